@@ -1,0 +1,6 @@
+"""Germline SNVs and CpG methylation from TAPS and 5-Base reads."""
+
+from tapwood.errors import TapwoodError
+
+__version__ = "0.1.0"
+__all__ = ["TapwoodError", "__version__"]

@@ -1,0 +1,58 @@
+"""Choose between the GPU and the CPU, and import Numba-CUDA safely."""
+
+import functools
+import importlib
+import importlib.util
+from typing import Any, Literal
+
+from tapwood.errors import TapwoodError
+
+Device = Literal["cpu", "gpu"]
+DEVICE_CHOICES = ("auto", "cpu", "gpu")
+
+
+def choose_device(request: str) -> Device:
+    """Settle `auto`, `cpu` or `gpu` on this machine."""
+    if request not in DEVICE_CHOICES:
+        raise TapwoodError(f"unknown device {request!r}; choose auto, cpu or gpu")
+    if request == "cpu":
+        return "cpu"
+    problem = gpu_problem()
+    if problem and request == "gpu":
+        raise TapwoodError(f"the GPU was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
+    return "cpu" if problem else "gpu"
+
+
+@functools.cache
+def gpu_problem() -> str | None:
+    """Why no GPU can be used here, or None if one can."""
+    if importlib.util.find_spec("cupy") is None:
+        return "CuPy is not installed (it comes with the 'gpu' extra)"
+    if importlib.util.find_spec("numba_cuda") is None:
+        return "numba-cuda is not installed (it comes with the 'gpu' extra)"
+    try:
+        import cupy
+
+        if cupy.cuda.runtime.getDeviceCount() == 0:
+            return "no NVIDIA card is visible"
+    except Exception as error:  # CuPy raises several types for a missing or old driver
+        return f"no usable NVIDIA card was found ({' '.join(str(error).split())[:120]})"
+    return None
+
+
+def describe_device(device: Device) -> str:
+    """The device in words, for logs."""
+    if device == "cpu":
+        return "the CPU"
+    import cupy
+
+    return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"
+
+
+def numba_cuda() -> Any:
+    """The `numba.cuda` module."""
+    import numpy
+
+    # numba-cuda 0.30 refers to this alias when it compiles, and NumPy 2.5 no longer has it.
+    vars(numpy).setdefault("row_stack", numpy.vstack)
+    return importlib.import_module("numba.cuda")

@@ -1,0 +1,38 @@
+"""Inputs that must exist, and outputs that appear only when they are whole."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tapwood.errors import TapwoodError
+
+
+def require_file(path: Path) -> Path:
+    """Return `path` if it is a readable file."""
+    if not path.is_file():
+        raise TapwoodError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}; check the path")
+    if not os.access(path, os.R_OK):
+        raise TapwoodError(f"{path}: not readable; check its permissions")
+    return path
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, which takes its name on success and is removed on failure."""
+    if path.is_dir():
+        raise TapwoodError(f"{path}: is a folder; name an output file")
+    if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+        yield path
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+    except OSError as error:
+        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

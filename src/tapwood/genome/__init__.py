@@ -1,0 +1,1 @@
+"""The reference genome and places on it."""

@@ -1,0 +1,97 @@
+"""Read a FASTA file by position, from any thread."""
+
+import hashlib
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pysam
+
+from tapwood.errors import TapwoodError
+from tapwood.files import require_file, whole_file
+from tapwood.genome.bases import N, encode
+from tapwood.jit import cache_root
+
+
+class Reference:
+    """A plain or bgzipped FASTA. Where it has no index, one is built in the cache folder, never beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = require_file(path)
+        self.indexed_path = _indexed(path)
+        """A name for the same file, beside which its indexes lie."""
+        self._local = threading.local()
+        self.lengths: dict[str, int] = dict(zip(self._file.references, self._file.lengths, strict=True))
+        """The length of each contig, in the file's order."""
+
+    @property
+    def _file(self) -> pysam.FastaFile:
+        if not hasattr(self._local, "file"):
+            try:
+                self._local.file = pysam.FastaFile(str(self.indexed_path))
+            except (OSError, ValueError) as error:
+                raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
+        return self._local.file
+
+    def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
+        """Base codes for the 0-based, half-open range, with N for any part beyond the contig's ends."""
+        codes = np.full(end - start, N, np.uint8)
+        first, last = max(start, 0), min(end, self.lengths[contig])
+        if first < last:
+            try:
+                codes[first - start : last - start] = encode(self._file.fetch(contig, first, last))
+            except (OSError, ValueError) as error:
+                raise TapwoodError(
+                    f"{self.path}: cannot read {contig}:{first + 1}-{last}; the file is truncated or its index is "
+                    "stale, so fetch it again or run samtools faidx on it"
+                ) from error
+        return codes
+
+    def mismatch(self, source: Path | str, contigs: Mapping[str, int | None]) -> TapwoodError:
+        """The error for a file whose contigs are not this reference's. It shows names from both."""
+        return TapwoodError(
+            f"{source}: its contigs ({name_a_few(contigs)}) are not in the reference {self.path} "
+            f"({name_a_few(self.lengths)}); use files of one genome build, with one style of contig names"
+        )
+
+    def check_lengths(self, source: Path | str, contigs: Mapping[str, int]) -> None:
+        """Refuse a file that gives one of this reference's contigs another length."""
+        for name, length in contigs.items():
+            if self.lengths.get(name, length) != length:
+                raise TapwoodError(
+                    f"{source}: contig {name} has {length:,} bases, but {self.lengths[name]:,} in the reference "
+                    f"{self.path}; use files of one genome build"
+                )
+
+
+def name_a_few(contigs: Mapping[str, object]) -> str:
+    """The first contig names, for a message."""
+    return ", ".join(list(contigs)[:3]) + (", ..." if len(contigs) > 3 else "")
+
+
+def _indexed(path: Path) -> Path:
+    with path.open("rb") as file:
+        head = file.read(16)
+    compressed = head.startswith(b"\x1f\x8b")
+    if compressed and head[12:14] != b"BC":
+        raise TapwoodError(f"{path}: compressed with gzip, which cannot be read by position; recompress it with bgzip")
+    suffixes = [".gzi", ".fai"] if compressed else [".fai"]
+    if all(Path(f"{path}{suffix}").exists() for suffix in suffixes):
+        return path
+
+    root = cache_root()
+    if root is None:
+        raise TapwoodError(f"{path}: has no index, and there is nowhere to build one; run samtools faidx on it")
+    status = path.stat()
+    key = hashlib.sha256(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:16]
+    link = root / "references" / key / "reference.fa"
+    if not Path(f"{link}.fai").exists():
+        with whole_file(Path(f"{link}.fai")) as fai, whole_file(Path(f"{link}.gzi")) as gzi, whole_file(link) as new:
+            new.unlink()
+            new.symlink_to(path.resolve())
+            try:
+                pysam.faidx(str(new), "--fai-idx", str(fai), "--gzi-idx", str(gzi))
+            except pysam.SamtoolsError as error:
+                raise TapwoodError(f"{path}: not a FASTA file with lines of even length; check the file") from error
+    return link

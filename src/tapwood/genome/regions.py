@@ -1,0 +1,153 @@
+"""Sets of genomic intervals, from BED files and from `chr:start-end` text."""
+
+import gzip
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tapwood.errors import TapwoodError
+from tapwood.files import require_file
+from tapwood.genome.reference import Reference
+
+_RANGE = re.compile(r"(.+):([\d,]+)(?:-([\d,]*))?")
+_NOT_AN_INTERVAL = re.compile(r"#|(track|browser)(\s|$)|$")
+_NO_INTERVALS = np.empty((0, 2), np.int64)
+
+
+class Regions:
+    """For each contig, sorted and disjoint 0-based half-open intervals, as an array of shape (n, 2)."""
+
+    def __init__(self, intervals: Mapping[str, ArrayLike]) -> None:
+        merged = {contig: _merge(np.asarray(rows, np.int64).reshape(-1, 2)) for contig, rows in intervals.items()}
+        self._intervals = {contig: rows for contig, rows in merged.items() if len(rows)}
+
+    @classmethod
+    def whole(cls, lengths: Mapping[str, int]) -> "Regions":
+        """All of each contig."""
+        return cls({contig: [(0, length)] for contig, length in lengths.items()})
+
+    def __getitem__(self, contig: str) -> np.ndarray:
+        return self._intervals.get(contig, _NO_INTERVALS)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._intervals)
+
+    def __len__(self) -> int:
+        return len(self._intervals)
+
+    def __or__(self, other: "Regions") -> "Regions":
+        return Regions({contig: np.concatenate([self[contig], other[contig]]) for contig in [*self, *other]})
+
+    def __and__(self, other: "Regions") -> "Regions":
+        return self._keep(other, inside=True)
+
+    def __sub__(self, other: "Regions") -> "Regions":
+        return self._keep(other, inside=False)
+
+    @property
+    def bases(self) -> int:
+        """The number of positions in the set."""
+        return sum(int(np.diff(rows).sum()) for rows in self._intervals.values())
+
+    def contains(self, contig: str, positions: np.ndarray) -> np.ndarray:
+        """Which 0-based positions lie in an interval."""
+        return within(self[contig], positions)
+
+    def _keep(self, other: "Regions", inside: bool) -> "Regions":
+        kept = {}
+        for contig in self:
+            edges = np.union1d(self[contig], other[contig])
+            pieces = np.column_stack([edges[:-1], edges[1:]])
+            kept[contig] = pieces[self.contains(contig, edges[:-1]) & (other.contains(contig, edges[:-1]) == inside)]
+        return Regions(kept)
+
+
+def within(intervals: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Which positions lie in one of the sorted, disjoint intervals."""
+    return np.searchsorted(intervals.ravel(), positions, side="right") % 2 == 1
+
+
+def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
+    """Join `chr`, 1-based inclusive `chr:start-end` and `@file.bed` texts. No text means the whole reference.
+
+    One text may hold several regions, separated by spaces.
+    """
+    texts = list(texts)
+    if not texts:
+        return Regions.whole(reference.lengths)
+    regions = Regions({})
+    intervals = defaultdict(list)
+    for text in texts:
+        if text.startswith("@"):
+            regions |= read_bed(Path(text[1:]), reference)
+            continue
+        for word in text.split() or [text]:
+            contig, start, end = _parse_region(word, reference)
+            intervals[contig].append((start, end))
+    return regions | Regions(intervals)
+
+
+def read_bed(path: Path, reference: Reference) -> Regions:
+    """Read a plain or gzipped BED. Contigs that the reference lacks are left out, unless they are all it has."""
+    intervals = defaultdict(list)
+    for number, line in enumerate(_lines(path), 1):
+        if _NOT_AN_INTERVAL.match(line.strip()):
+            continue
+        fields = line.split()
+        if len(fields) < 3 or not (fields[1].isdecimal() and fields[2].isdecimal()):
+            if not intervals and [field.lower()[-5:] for field in fields[1:2]] == ["start"]:  # column titles
+                continue
+            raise TapwoodError(f"{path}: line {number} is not a BED line; give a contig, a start and an end")
+        contig, start, end = fields[0], int(fields[1]), int(fields[2])
+        if start > end:
+            raise TapwoodError(f"{path}: line {number} ends before it starts; correct it")
+        if end > reference.lengths.get(contig, end):
+            raise TapwoodError(
+                f"{path}: line {number} ends at {end:,}, but {contig} has {reference.lengths[contig]:,} bases in "
+                f"{reference.path}; use files of one genome build"
+            )
+        intervals[contig].append((start, end))
+    known = {contig: rows for contig, rows in intervals.items() if contig in reference.lengths}
+    if intervals and not known:
+        raise reference.mismatch(path, dict.fromkeys(intervals))
+    return Regions(known)
+
+
+def _lines(path: Path) -> list[str]:
+    data = require_file(path).read_bytes()
+    try:
+        return (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode("utf-8-sig").splitlines()
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise TapwoodError(f"{path}: damaged, or not UTF-8 text; give a plain or gzipped BED file") from error
+
+
+def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
+    if text in reference.lengths:  # first, since a contig's name may hold a colon
+        return text, 0, reference.lengths[text]
+    match = _RANGE.fullmatch(text)
+    contig = match[1] if match else text
+    if not match and text.rpartition(":")[0] in reference.lengths:
+        raise TapwoodError(f"region {text}: not understood; write chr, chr:start-end or @file.bed")
+    if not match or contig not in reference.lengths:
+        raise reference.mismatch(f"region {text}", {contig: None})
+    length = reference.lengths[contig]
+    start = int(match[2].replace(",", "") or 0)
+    end = start if match[3] is None else int(match[3].replace(",", "") or length)
+    if not 1 <= start <= min(end, length):
+        raise TapwoodError(f"region {text}: give a start from 1 to {length:,}, and an end that is not before it")
+    return contig, start - 1, min(end, length)
+
+
+def _merge(rows: np.ndarray) -> np.ndarray:
+    rows = rows[rows[:, 0] < rows[:, 1]]
+    if not len(rows):
+        return _NO_INTERVALS
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    reach = np.maximum.accumulate(rows[:, 1])
+    gap = rows[1:, 0] > reach[:-1]
+    return np.column_stack([rows[np.append(True, gap), 0], reach[np.append(gap, True)]])

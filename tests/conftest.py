@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tapwood.device import gpu_problem
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_problem():
+        pytest.skip(gpu_problem())
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("TAPWOOD_TEST_DATA")
+    if not folder:
+        pytest.skip("TAPWOOD_TEST_DATA does not name the folder of real reads")
+    return Path(folder).resolve()
