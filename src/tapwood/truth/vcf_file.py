@@ -1,0 +1,130 @@
+"""Walk the records of a VCF or BCF through cyvcf2, turning each kind of damage into one clear error."""
+
+import contextlib
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from cyvcf2 import VCF, Variant
+from cyvcf2.cyvcf2 import set_htslib_log_level
+
+from tapwood.bgzf import EOF_BLOCK, MAX_BLOCK
+from tapwood.errors import TapwoodError
+from tapwood.files import require_file
+from tapwood.genome.regions import Regions
+
+_SEEK_GAP = 50_000
+"""Intervals closer than this are read in one query, since each query inflates at least one block again."""
+_FORMAT_COLUMN = 8
+_WARNINGS_LOCK = threading.Lock()
+
+set_htslib_log_level(0)  # cyvcf2 has its own copy of htslib, so this silences nothing else
+
+
+class VcfFile:
+    """One pass over a plain, gzipped or bgzipped VCF, or a BCF. Use it in a `with` statement."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = require_file(path)
+        try:
+            _check_ending(path)
+            self._vcf = VCF(str(path.absolute()), lazy=True)
+            header = [line.info(extra=True) for line in self._vcf.header_iter() if line.type == "CONTIG"]
+            self.samples: list[str] = self._vcf.samples
+            self.has_probabilities = bool(re.search(r"^##FORMAT=<ID=ML,.*?Type=Float", self._vcf.raw_header, re.M))
+            """Whether the header declares FORMAT `ML` as numbers."""
+        except TapwoodError:
+            raise
+        except Exception as error:  # cyvcf2 raises the base class
+            raise TapwoodError(f"{path}: not a VCF or BCF, or its header is damaged; check the file") from error
+        self.contigs: dict[str, int | None] = {line["ID"]: _length(line) for line in header}
+        """The contigs of the header and the index, and of the records read so far, with any declared lengths."""
+
+    def __enter__(self) -> "VcfFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._vcf.close()
+
+    def records(self, contigs: Iterable[str], regions: Regions | None = None) -> Iterator[Variant]:
+        """The records on `contigs` that have an ALT, each once. With an index, those far from `regions` are skipped."""
+        wanted = set(contigs)
+        # cyvcf2 hands over the half-parsed record, which can crash it, when a bad line is on an undeclared contig.
+        for name in wanted.difference(self.contigs):
+            with contextlib.suppress(Exception):
+                self._vcf.add_to_header(f"##contig=<ID={name}>")
+        contig, start, is_wanted = "", -1, False
+        try:
+            for record in self._near(regions) if regions is not None and self._has_index() else self._vcf:
+                if contig != record.CHROM:
+                    if record.end <= record.start:
+                        raise ValueError("a record without a REF")
+                    contig = record.CHROM
+                    is_wanted = contig in wanted
+                    self.contigs.setdefault(contig)
+                start = record.start
+                if is_wanted and record.ALT:
+                    yield record
+        except Exception as error:
+            place = f"after {contig}:{start + 1}" if contig else "at the first record read"
+            raise TapwoodError(
+                f"{self.path}: truncated or damaged {place}; fetch or write it again, and rebuild any index"
+            ) from error
+
+    def _has_index(self) -> bool:
+        """An index older than its file may belong to other records, so the file is then read from the start."""
+        indexes = [Path(f"{self.path}{suffix}") for suffix in (".csi", ".tbi")]
+        ages = [int(index.stat().st_mtime) for index in indexes if index.is_file()]
+        return bool(ages) and min(ages) >= int(self.path.stat().st_mtime)
+
+    def _near(self, regions: Regions) -> Iterator[Variant]:
+        for contig in [contig for contig in regions if contig in self.contigs]:
+            done = -1
+            for start, end in _queries(regions[contig]):
+                found = self._vcf(f"{{{contig}}}:{start + 1}-{end}")
+                with _WARNINGS_LOCK, warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "no intervals found")
+                    record = next(found, None)
+                while record is not None:
+                    if record.start >= done:
+                        yield record
+                    record = next(found, None)
+                done = end
+                # A query ends silently at a corrupt block. htslib remembers the fault, and a plain read raises it.
+                next(self._vcf, None)
+
+
+def _length(contig_line: dict) -> int | None:
+    length = contig_line.get(b"length") or contig_line.get("length", "")  # cyvcf2 gives some keys as bytes
+    return int(length) if length.isdigit() else None
+
+
+def _queries(intervals: np.ndarray) -> list[list[int]]:
+    apart = intervals[1:, 0] - intervals[:-1, 1] > _SEEK_GAP
+    return np.column_stack([intervals[np.append(True, apart), 0], intervals[np.append(apart, True), 1]]).tolist()
+
+
+def _check_ending(path: Path) -> None:
+    """Catch the cuts that htslib accepts: between two BGZF blocks, and inside the last line of plain text."""
+    with path.open("rb") as file:
+        head = file.read(16)
+        file.seek(max(path.stat().st_size - MAX_BLOCK, 0))
+        tail = file.read()
+    if head[:2] == EOF_BLOCK[:2] and head[12:14] == b"BC":
+        whole = tail.endswith(EOF_BLOCK)
+    elif head.startswith(b"##") and not tail.endswith(b"\n"):
+        *_, previous, last = [b"", *tail.split(b"\n")]
+        whole = _is_whole_line(last.split(b"\t"), previous.count(b"\t") + 1)
+    else:
+        whole = True
+    if not whole:
+        raise TapwoodError(f"{path}: truncated, since its end is missing; fetch or write it again")
+
+
+def _is_whole_line(columns: list[bytes], expected: int) -> bool:
+    if len(columns) < max(expected, _FORMAT_COLUMN):
+        return False
+    return len(columns) == _FORMAT_COLUMN or columns[-1].count(b":") >= columns[_FORMAT_COLUMN].count(b":")
