@@ -1,0 +1,86 @@
+"""`tapwood evaluate`."""
+
+from pathlib import Path
+
+import click
+
+from tapwood.errors import TapwoodError
+
+_PATH = click.Path(path_type=Path, readable=False)  # the library's own checks give the better message
+
+
+def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
+    beds = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        if not name or not path:
+            raise TapwoodError(f"--stratify {text}: not understood; write NAME=BED, such as exons=exons.bed")
+        if name in beds:
+            raise TapwoodError(f"--stratify {text}: the name {name} is used twice; give each BED its own")
+        beds[name] = Path(path)
+    return beds
+
+
+@click.command()
+@click.argument("calls", type=_PATH)
+@click.option("-r", "--fasta-file", type=_PATH, required=True, metavar="FASTA", help="The reference genome.")
+@click.option("--truth", type=_PATH, required=True, metavar="VCF", help="The sample's true variants.")
+@click.option("--confident", type=_PATH, required=True, metavar="BED", help="Where the truth set is complete.")
+@click.option(
+    "-l", "--region", "regions", multiple=True, metavar="REGION", help="chr, chr:start-end or @file.bed. Repeatable."
+)
+@click.option(
+    "--stratify",
+    "strata",
+    multiple=True,
+    metavar="NAME=BED",
+    callback=_named_beds,
+    help="Also report on these regions. Repeatable.",
+)
+@click.option(
+    "--model", type=_PATH, metavar="FILE", help="The model that made the calls, if it was not the starter model."
+)
+@click.option("--exclude-training", is_flag=True, help="Leave out the regions that the model was trained on.")
+@click.option("--json", "json_path", type=_PATH, metavar="FILE", help="Write every figure to this file.")
+def evaluate(
+    calls: Path,
+    fasta_file: Path,
+    truth: Path,
+    confident: Path,
+    regions: tuple[str, ...],
+    strata: dict[str, Path],
+    model: Path | None,
+    exclude_training: bool,
+    json_path: Path | None,
+) -> None:
+    """Score any caller's SNVs against a truth set.
+
+    CALLS is a VCF or BCF. The table gives precision, recall and F1, with and without regard to genotype.
+    """
+    from tapwood.files import require_file
+    from tapwood.genome.reference import Reference
+    from tapwood.genome.regions import parse_regions, read_bed
+    from tapwood.model.provenance import training_regions
+    from tapwood.truth import evaluation
+    from tapwood.truth.summary import summarise
+
+    inputs = [require_file(path) for path in (calls, fasta_file, truth, confident, model, *strata.values()) if path]
+    if json_path and json_path.exists() and any(map(json_path.samefile, inputs)):
+        raise TapwoodError(f"{json_path}: is one of the inputs; give --json another name")
+    reference = Reference(fasta_file)
+    trained_on = training_regions(calls, model, reference)
+    if exclude_training and trained_on is None:
+        raise TapwoodError(f"{calls}: the training regions of its model are unknown; name the model with --model")
+    result = evaluation.evaluate(
+        calls,
+        reference,
+        truth,
+        confident,
+        regions=parse_regions(regions, reference) if regions else None,
+        strata={name: read_bed(path, reference) for name, path in strata.items()},
+        trained_on=trained_on,
+        exclude_trained=exclude_training,
+    )
+    if json_path:
+        evaluation.write_json(result, json_path)
+    click.echo(summarise(result))
