@@ -1,0 +1,114 @@
+"""Write each read's true alignment as a CIGAR, with its ends treated as a local aligner treats them.
+
+An end that scores badly is cut back, whether for errors, an adapter, a chimera's junction or a nearby indel. It is
+then extended without gaps where that pays, and otherwise clipped. Scores are bwa mem's, on the unconverted bases.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pysam
+
+from tapwood.genome.bases import N
+from tapwood.jit import kernel, shared
+from tapwood.simulate.sequencer import INSERTED, UNPLACED, Reads
+
+MAX_OPERATIONS = 24
+OPERATION_BITS = 4
+"""A CIGAR operation is its length shifted by this, plus its kind."""
+MATCH, INSERTION, DELETION, SOFT_CLIP = int(pysam.CMATCH), int(pysam.CINS), int(pysam.CDEL), int(pysam.CSOFT_CLIP)
+
+_MISMATCH, _GAP_OPEN, _CLIP, _MIN_SCORE = 4, 6, 5, 30
+
+
+class Alignments(NamedTuple):
+    """One entry for each read. An unmapped read has no operations."""
+
+    start: np.ndarray
+    end: np.ndarray
+    score: np.ndarray
+    operations: np.ndarray
+    cigar: np.ndarray
+
+
+def align(reads: Reads, reference: np.ndarray) -> Alignments:
+    """Align the reads to the window's reference bases. This overwrites `reads.places`."""
+    count = len(reads.bases)
+    start, end, score, operations = np.zeros((4, count), np.int64)
+    alignments = Alignments(start, end, score, operations, np.zeros((count, MAX_OPERATIONS), "<u4"))
+    _align(reads.bases, reads.places, reference, alignments)
+    return alignments
+
+
+@shared
+def _best_stretch(bases: np.ndarray, places: np.ndarray, reference: np.ndarray) -> tuple[int, int, int]:
+    """The first and last base of the true alignment's best-scoring stretch, and its score."""
+    best = first = last = begin = score = 0
+    previous = UNPLACED
+    for i in range(len(bases)):
+        place = places[i]
+        if place == UNPLACED:
+            score = 0
+        elif place == INSERTED:
+            score -= 1 + _GAP_OPEN * (i > 0 and places[i - 1] != INSERTED)
+        else:
+            if place > previous + 1:
+                score -= _GAP_OPEN + place - previous - 1
+            if score <= 0:
+                begin, score = i, _CLIP * (i == 0)
+            score += (1 if bases[i] == reference[place] else -_MISMATCH) + _CLIP * (i == len(bases) - 1)
+            if score > best:
+                best, first, last = score, begin, i
+            previous = place
+    return first, last, best - _CLIP * (first == 0) - _CLIP * (last == len(bases) - 1)
+
+
+@shared
+def _extend(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, edge: int, step: int) -> int:
+    """Continue from the aligned base `edge` without gaps. Returns the base at which it is best to stop."""
+    best = score = 0
+    i = edge + step
+    while 0 <= i < len(bases) and reference[places[i - step] + step] != N:
+        places[i] = places[i - step] + step
+        score += (1 if bases[i] == reference[places[i]] else -_MISMATCH) + _CLIP * (i == 0 or i == len(bases) - 1)
+        if score > best:
+            best, edge = score, i
+        i += step
+    return edge
+
+
+@shared
+def _append(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
+    """Add to a CIGAR, and return its new count of operations, which may exceed the room for them."""
+    if length == 0:
+        return count
+    if 0 < count <= len(cigar) and cigar[count - 1] % (1 << OPERATION_BITS) == kind:
+        cigar[count - 1] += length << OPERATION_BITS
+        return count
+    if count < len(cigar):
+        cigar[count] = length << OPERATION_BITS | kind
+    return count + 1
+
+
+@shared
+def _write_cigar(places: np.ndarray, first: int, last: int, cigar: np.ndarray) -> int:
+    count, previous = np.int64(0), places[first] - 1
+    for i in range(len(places)):
+        kind = SOFT_CLIP if i < first or i > last else INSERTION if places[i] == INSERTED else MATCH
+        if kind == MATCH:
+            count = _append(cigar, count, np.int64(DELETION), places[i] - previous - 1)
+            previous = places[i]
+        count = _append(cigar, count, kind, np.int64(1))
+    return count
+
+
+@kernel
+def _align(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, out: Alignments) -> None:
+    for row in range(len(bases)):
+        first, last, score = _best_stretch(bases[row], places[row], reference)
+        if score >= _MIN_SCORE:
+            first = _extend(bases[row], places[row], reference, first, np.int64(-1))
+            last = _extend(bases[row], places[row], reference, last, np.int64(1))
+            count = _write_cigar(places[row], first, last, out.cigar[row])
+            out.operations[row] = count if count <= MAX_OPERATIONS else 0
+            out.start[row], out.end[row], out.score[row] = places[row, first], places[row, last] + 1, score

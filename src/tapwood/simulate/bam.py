@@ -1,0 +1,73 @@
+"""The layout of a BAM record, and a writer for records that are already sorted and compressed."""
+
+import contextlib
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pysam
+
+from tapwood import bgzf
+from tapwood.errors import TapwoodError
+from tapwood.files import whole_file
+
+CORE = np.dtype(
+    [
+        ("size", "<i4"),  # of the rest of the record
+        ("contig", "<i4"),
+        ("position", "<i4"),
+        ("name_size", "u1"),
+        ("mapq", "u1"),
+        ("bin", "<u2"),
+        ("operations", "<u2"),
+        ("flag", "<u2"),
+        ("length", "<i4"),
+        ("mate_contig", "<i4"),
+        ("mate_position", "<i4"),
+        ("insert", "<i4"),
+    ]
+)
+"""The fixed fields that begin each record. Its name, CIGAR, bases, qualities and tags follow."""
+SIZE_FIELD = CORE["size"].itemsize
+PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSED, MATE_REVERSED, READ1, READ2 = (1 << bit for bit in range(8))
+SECONDARY, DUPLICATE, SUPPLEMENTARY = 0x100, 0x400, 0x800
+
+_LEVEL = 4
+_BAI_LIMIT = 1 << 29
+
+
+def deflate(text: bytes | np.ndarray) -> bytes:
+    """BGZF blocks, which can be joined to others."""
+    return bgzf.compress(np.frombuffer(text, np.uint8), _LEVEL)[0].tobytes()
+
+
+@contextlib.contextmanager
+def open_output(path: Path, partial: Path) -> Iterator[BinaryIO]:
+    """Open the stand-in of `path` for writing, and explain a full disk."""
+    try:
+        with partial.open("wb") as file:
+            yield file
+    except OSError as error:
+        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); free space or choose another place") from error
+
+
+@contextlib.contextmanager
+def write_bam(path: Path, header: str, lengths: Mapping[str, int], threads: int) -> Iterator[BinaryIO]:
+    """Yield a file that takes deflated records in sorted order. The BAM and its index appear when it is closed."""
+    text = header.encode()
+    head = [b"BAM\1", struct.pack("<i", len(text)), text, struct.pack("<i", len(lengths))]
+    for name, length in lengths.items():
+        head += [struct.pack("<i", len(name.encode()) + 1), name.encode(), struct.pack("<xi", length)]
+    suffix, option = (".csi", "-c") if max(lengths.values(), default=0) >= _BAI_LIMIT else (".bai", "-b")
+    index_path = Path(f"{path}{suffix}")
+    with whole_file(index_path) as index, whole_file(path) as partial:
+        with open_output(path, partial) as file:
+            file.write(deflate(b"".join(head)))
+            yield file
+            file.write(bgzf.EOF_BLOCK)
+        try:
+            pysam.index(option, "-@", str(threads - 1), "-o", str(index), str(partial))
+        except pysam.SamtoolsError as error:
+            raise TapwoodError(f"{index_path}: cannot be written; free space or choose another place") from error

@@ -1,0 +1,52 @@
+"""A seeded methylome: β for a CpG at any position, whether or not the reference has one there."""
+
+import numpy as np
+
+from tapwood.genome.bases import C, G
+from tapwood.genome.reference import Reference
+from tapwood.simulate.draws import by_tile, logistic, root_key
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, Chemistry
+
+_DOMAIN_SIZE, _PARTIAL_SHARE, _PARTIAL_BETA = 20_000, 0.2, 0.5
+_ELEMENT_SIZE, _LOW_SHARE, _LOW_BETA = 1_000, 0.05, 0.15
+_ALLELIC_SHARE, _ALLELIC_BETAS = 0.02, (0.92, 0.06)
+_ISLAND_REACH, _BARE_ISLAND_SHARE, _ISLAND_BETA = 200, 0.8, 0.02
+_SHORE_DENSITY, _ISLAND_DENSITY = 0.03, 0.055  # CpGs a base
+_SITE_SPREAD = 0.7  # of the log odds
+
+
+def planted_beta(reference: Reference, contig: str, start: int, end: int, seed: int, level: float) -> np.ndarray:
+    """β, of shape (2 haplotypes, end - start), for a CpG whose C is at each position. Both its strands share it."""
+
+    def tiles(purpose: str, size: int) -> np.ndarray:
+        return by_tile(root_key(seed, contig, purpose), start, end, size)
+
+    bulk = DEFAULT_CHEMISTRY.methylation
+    beta = np.where(tiles("domain", _DOMAIN_SIZE) < _PARTIAL_SHARE, _PARTIAL_BETA, bulk)
+    element = tiles("element", _ELEMENT_SIZE)
+    beta[element < _LOW_SHARE] = _LOW_BETA
+    bare = _islandness(reference, contig, start, end) * (tiles("island", _DOMAIN_SIZE) < _BARE_ISLAND_SHARE)
+    beta = np.tile(beta + (_ISLAND_BETA - beta) * bare, (2, 1))
+    allelic = element > 1 - _ALLELIC_SHARE
+    first_is_high = element[allelic] > 1 - _ALLELIC_SHARE / 2
+    beta[0, allelic] = np.where(first_is_high, *_ALLELIC_BETAS)
+    beta[1, allelic] = np.where(~first_is_high, *_ALLELIC_BETAS)
+
+    site = np.exp(_SITE_SPREAD * logistic(root_key(seed, contig, "site"), np.arange(start, end)))
+    methylated = beta * (site * (level / bulk))
+    return (methylated / (methylated + (1 - beta) * ((1 - level) / (1 - bulk)))).astype(np.float32)
+
+
+def expected_beta(beta: np.ndarray, chemistry: Chemistry) -> np.ndarray:
+    """The share of molecules that read as T, after incomplete conversion and background."""
+    return beta * chemistry.conversion_rate + (1 - beta) * chemistry.background_rate
+
+
+def _islandness(reference: Reference, contig: str, start: int, end: int) -> np.ndarray:
+    """0 in CpG-poor sequence, rising over the shores to 1 in islands."""
+    if contig not in reference.lengths:
+        return np.zeros(end - start)
+    bases = reference.fetch(contig, start - _ISLAND_REACH, end + _ISLAND_REACH + 1)
+    count = np.cumsum((bases[:-1] == C) & (bases[1:] == G))
+    density = (count[2 * _ISLAND_REACH :] - count[: -2 * _ISLAND_REACH]) / (2 * _ISLAND_REACH)
+    return np.clip((density - _SHORE_DENSITY) / (_ISLAND_DENSITY - _SHORE_DENSITY), 0, 1)

@@ -1,0 +1,177 @@
+"""Turn fragments into reads: conversion, the errors of PCR, then qualities and the errors of sequencing.
+
+Everything is in reference orientation. A base code XOR 2 is its transition, so that also converts C to T and G to A.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.genome.bases import OT, N, T, encode
+from tapwood.jit import kernel, shared
+from tapwood.simulate.draws import mix, uniform
+from tapwood.simulate.fragments import Fragments
+from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
+from tapwood.simulate.templates import FORWARD, MAX_UNIT, Templates
+
+INSERTED, UNPLACED = -1, -2
+"""In place of a reference index: an inserted base, and a base of an adapter or of a chimera's far side."""
+
+_TRANSITION = 2
+_PCR_ERROR_RATE, _CONTRACTION_SHARE = 1e-4, 0.65
+_SUBSTITUTIONS = np.array([2, 2, 2, 2, 2, 1, 1, 3], np.uint8)  # PCR's, as XOR masks
+_ADAPTERS = np.stack(
+    [encode(adapter) for adapter in ("AGATCGGAAGAGCACACGTCTGAACTCCAGTCA", "AGATCGGAAGAGCGTCGTGTAGGGAAAGAGTGT")]
+)
+
+# Pairs hold the values of read 1 and read 2.
+_POOR_TAIL_SHARE, _NOISY_SHARE = (0.07, 0.10), (0.004, 0.025)
+_TOP_QUALITY, _READ_SPREAD = (41.5, 40.5), 1.2
+_DIP_RATE, _POOR_DIP_RATE, _POOR_PENALTY = 0.012, 0.55, 5.0
+_LOWEST_DIP, _DIP_RANGE, _LOWEST_TRAP, _TRAP_RANGE = 5, 22, 8, 24
+_ECHO_SHARE = 0.4  # of errors repeat the base before, as when a cluster falls out of phase
+_SCATTER = -2.2 * np.log((np.arange(64) + 0.5) / 64)  # quantiles of a base's shortfall from its cycle's quality
+_ERROR_RATES = 10 ** (-np.arange(64) / 10)
+_BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 30], np.arange(64), "right")]
+
+# Counters of the keys that are derived from a molecule's or a read's key.
+_SLIPS, _CONVERSIONS, _PCR_ERRORS = range(32, 35)
+_LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS = range(7)
+
+
+class Reads(NamedTuple):
+    """Arrays of shape (reads, read length). Row 2f is fragment f's forward read, and row 2f + 1 its reverse read."""
+
+    bases: np.ndarray
+    """As they would be read without conversion."""
+    conversions: np.ndarray
+    """The XOR masks that convert them."""
+    qualities: np.ndarray
+    places: np.ndarray
+    """Each base's true index in the window, `INSERTED` or `UNPLACED`."""
+
+
+class _Molecule(NamedTuple):
+    sources: np.ndarray
+    places: np.ndarray
+    bases: np.ndarray
+    conversions: np.ndarray
+
+
+def sequence(templates: Templates, fragments: Fragments, settings: SimulationSettings) -> Reads:
+    """Read both ends of each fragment."""
+    shape = 2 * len(fragments.start), settings.read_length
+    reads = Reads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
+    molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_UNIT + 1), np.int64))
+    shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
+    _sequence(templates, fragments, shortfall, molecule, reads)
+    return reads._replace(qualities=_BINNED[reads.qualities]) if settings.binned_qualities else reads
+
+
+@shared
+def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, molecule: _Molecule) -> int:
+    """Trace a molecule along its template, slipping in repeats. Returns its length, which an N may cut short."""
+    size = 0
+    while size < length and templates.bases[at] != N:
+        rate = templates.slip_rate[at]
+        if rate > 0 and size > 0:
+            draw = uniform(key, size)
+            if draw < rate * _CONTRACTION_SHARE:
+                at += templates.slip_unit[at]
+            elif draw < rate:
+                for offset in range(templates.slip_unit[at]):
+                    molecule.sources[size], molecule.places[size] = at + offset, INSERTED
+                    size += 1
+        molecule.sources[size] = at
+        molecule.places[size] = INSERTED if templates.ranks[at] else templates.places[at]
+        size += 1
+        at += 1
+    return min(size, length)
+
+
+@shared
+def _treat(templates: Templates, fragments: Fragments, index: int, length: int, molecule: _Molecule) -> None:
+    """Give the traced molecule its bases, its conversions and its PCR errors."""
+    strand, junction, filled = fragments.converted_strand[index], fragments.junction[index], fragments.filled[index]
+    conversions, errors = mix(fragments.molecule[index], _CONVERSIONS), mix(fragments.molecule[index], _PCR_ERRORS)
+    for i in range(length):
+        folded = i >= junction
+        source = molecule.sources[length - 1 - i + junction if folded else i]
+        base = np.int64(templates.bases[source])
+        if folded:
+            base, molecule.places[i] = T - base, UNPLACED
+        chance = templates.conversion[strand ^ folded, source]
+        original = (length - 1 - i if strand == OT else i) >= filled
+        molecule.conversions[i] = _TRANSITION if chance > 0 and original and uniform(conversions, i) < chance else 0
+        draw = uniform(errors, i)
+        if draw < _PCR_ERROR_RATE:
+            base ^= _SUBSTITUTIONS[int(draw / _PCR_ERROR_RATE * len(_SUBSTITUTIONS))]
+        molecule.bases[i] = base
+
+
+@shared
+def _quality(draw: float, level: float, dip_rate: float) -> int:
+    if draw < dip_rate:
+        return _LOWEST_DIP + int(draw / dip_rate * _DIP_RANGE)
+    return max(int(level - _SCATTER[int(draw * 2**20) % len(_SCATTER)]), _LOWEST_DIP)
+
+
+@shared
+def _misread(base: int, before: int, draw: float) -> int:
+    return before if draw < _ECHO_SHARE and before != base else base ^ (1 + int(draw * 2**20) % 3)
+
+
+@shared
+def _read_end(
+    templates: Templates, molecule: _Molecule, length: int, key: np.uint64, mate: int, shortfall: np.ndarray,
+    reads: Reads, row: int,
+) -> None:  # fmt: skip
+    cycles, direction = len(shortfall), row % 2
+    level = _TOP_QUALITY[mate] + _READ_SPREAD * np.log(uniform(key, _LEVEL))
+    poor_from = cycles * np.sqrt(uniform(key, _TAIL) / _POOR_TAIL_SHARE[mate])
+    if uniform(key, _NOISY) < _NOISY_SHARE[mate]:
+        poor_from = 0.0
+    poor_dip_rate = _POOR_DIP_RATE * uniform(key, _SEVERITY) + _DIP_RATE
+    qualities, errors, hazards = mix(key, _QUALITIES), mix(key, _ERRORS), mix(key, _HAZARDS)
+    before = 0
+    for cycle in range(cycles):
+        trapped = False
+        if cycle < length:
+            i = cycle if direction == FORWARD else length - 1 - cycle
+            base, place, conversion = molecule.bases[i], molecule.places[i], molecule.conversions[i]
+            trap = templates.trap_rate[direction, molecule.sources[i]]
+            derail = templates.derail_rate[direction, molecule.sources[i]]
+            if trap + derail > 0 and cycle > 2:
+                draw = uniform(hazards, cycle)
+                trapped = draw < trap
+                poor_from = 0.0 if 1 - draw < derail else poor_from
+        else:
+            base = np.int64(_ADAPTERS[mate, (cycle - length) % _ADAPTERS.shape[1]])
+            base, place, conversion = base if direction == FORWARD else T - base, UNPLACED, 0
+
+        draw, poor = uniform(qualities, cycle), cycle >= poor_from
+        dip_rate = poor_dip_rate if poor else _DIP_RATE * (0.3 + cycle / cycles)
+        quality = _quality(draw, level - shortfall[cycle] - _POOR_PENALTY * poor, dip_rate)
+        called, error = base, uniform(errors, cycle)
+        if trapped:
+            called, quality = before, _LOWEST_TRAP + int(draw * draw * _TRAP_RANGE)
+        elif error < _ERROR_RATES[quality]:
+            called = _misread(base, before, error / _ERROR_RATES[quality])
+        column = cycle if direction == FORWARD else cycles - 1 - cycle
+        reads.bases[row, column], reads.conversions[row, column] = called, conversion
+        reads.qualities[row, column], reads.places[row, column] = quality, place
+        before = base
+
+
+@kernel
+def _sequence(
+    templates: Templates, fragments: Fragments, shortfall: np.ndarray, molecule: _Molecule, reads: Reads
+) -> None:
+    for index in range(len(fragments.start)):
+        slips = mix(fragments.molecule[index], _SLIPS)
+        length = _copy_template(templates, slips, fragments.start[index], fragments.length[index], molecule)
+        _treat(templates, fragments, index, length, molecule)
+        for direction in range(2):
+            mate = direction ^ fragments.strand[index]
+            key = mix(fragments.name[index], mate)
+            _read_end(templates, molecule, length, key, mate, shortfall, reads, 2 * index + direction)

@@ -1,0 +1,64 @@
+"""What a user can choose about a simulated library."""
+
+from dataclasses import dataclass, replace
+
+from tapwood.errors import TapwoodError
+
+MIN_INSERT, MAX_INSERT = 40, 1200
+
+
+def _require(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise TapwoodError(f"{name} {value:g}: cannot be simulated; choose a value from {least:g} to {most:g}")
+
+
+@dataclass(frozen=True)
+class Chemistry:
+    """How much is methylated, and how well it converts."""
+
+    conversion_rate: float = 0.98
+    """The chance that a methylated C reads as T."""
+    background_rate: float = 0.003
+    """The chance that an unmethylated C reads as T."""
+    methylation: float = 0.85
+    """The median β of the genome's methylated bulk. 0 leaves every CpG bare, and 1 methylates every one."""
+    cpa_methylation: float = 0.01
+    """The β of every CpA."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            _require(name.replace("_", " "), value, 0, 1)
+
+
+DEFAULT_CHEMISTRY = Chemistry()
+
+
+@dataclass(frozen=True)
+class SimulationSettings:
+    """A paired-end library. The defaults are a whole-genome TAPS library."""
+
+    depth: float = 30
+    """Mean read depth. Overlapping mates count twice, and adapter bases not at all."""
+    seed: int = 1
+    read_length: int = 150
+    insert_size: float = 420
+    insert_sd: float = 100
+    binned_qualities: bool = False
+    chemistry: Chemistry = DEFAULT_CHEMISTRY
+    m_bias: float = 2
+    """The mean number of bases at read 2's 5' end that end repair fills in, and that so show no methylation."""
+    converted: bool = True
+    """False gives the same fragments, errors and alignments with no base converted."""
+    sample_name: str | None = None
+    """The read group's SM. By default, the truth set's sample."""
+
+    def __post_init__(self) -> None:
+        _require("depth", self.depth, 0.01, 10_000)
+        _require("read length", self.read_length, 50, 250)
+        _require("insert size", self.insert_size, MIN_INSERT, MAX_INSERT)
+        _require("insert size deviation", self.insert_sd, 0, MAX_INSERT)
+        _require("M-bias", self.m_bias, 0, MAX_INSERT)
+
+    def as_cfdna(self) -> "SimulationSettings":
+        """The same library with the short inserts of cell-free DNA: nine in ten have 120 to 170 bases."""
+        return replace(self, insert_size=145, insert_sd=15)

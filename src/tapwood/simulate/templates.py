@@ -1,0 +1,131 @@
+"""The chromosomes that a window's fragments are cut from, and what can go wrong at each of their bases."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.genome.bases import OB, OT, A, C, G, N, T
+from tapwood.simulate.draws import by_tile, exponential, root_key, uniform
+from tapwood.simulate.haplotypes import Haplotype
+from tapwood.simulate.methylome import expected_beta
+from tapwood.simulate.settings import SimulationSettings
+
+PARALOG = 2
+"""The number of the template after the two haplotypes: a diverged copy that the reference lacks."""
+FORWARD, REVERSE = range(2)
+MAX_UNIT = 4
+"""The longest repeat unit that slips."""
+
+_COVERAGE_KNOT, _COVERAGE_SWING = 700, 0.25
+_PARALOG_SIZE, _PARALOG_SHARE, _PARALOG_DIVERGENCE, _PARALOG_MEAN_YIELD = 1_000, 0.015, 0.015, 0.1
+_MIN_REPEAT, _SLIP_RATE, _MAX_SLIP_RATE = 7, 0.0012, 0.3
+_TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.03, 0.08, 0.5
+_DERAIL_RUN, _DERAIL_RATE, _MAX_DERAIL_RATE = 10, 0.025, 0.6
+
+
+class Window(NamedTuple):
+    """A stretch of the reference, and the sample over it."""
+
+    contig: str
+    origin: int
+    bases: np.ndarray
+    haplotypes: list[Haplotype]
+    beta: np.ndarray
+
+
+class Templates(NamedTuple):
+    """The two haplotypes and any paralog, end to end. The last axis of every array is their bases."""
+
+    bases: np.ndarray
+    places: np.ndarray
+    ranks: np.ndarray
+    source: np.ndarray
+    """0, 1 or `PARALOG`."""
+    abundance: np.ndarray
+    """How many fragments start here, relative to a haplotype's mean."""
+    conversion: np.ndarray
+    """For OT and OB, the chance that the base is converted."""
+    slip_unit: np.ndarray
+    slip_rate: np.ndarray
+    """At the first base of a tandem repeat, the chance that a molecule gains or loses one unit."""
+    trap_rate: np.ndarray
+    """For forward and reverse reads, the chance that the base before is read again in place of this one."""
+    derail_rate: np.ndarray
+    """For forward and reverse reads, the chance that the read is poor from here on."""
+
+
+def build_templates(window: Window, settings: SimulationSettings) -> Templates:
+    """Lay out the window's templates."""
+    positions = window.origin + np.arange(len(window.bases))
+    knots = np.arange(positions[0] // _COVERAGE_KNOT, positions[-1] // _COVERAGE_KNOT + 2)
+    swing = 2 * uniform(root_key(settings.seed, window.contig, "coverage"), knots) - 1
+    coverage = 1 + _COVERAGE_SWING * np.interp(positions, knots * _COVERAGE_KNOT, swing)
+
+    copies, yields = list(window.haplotypes), [coverage, coverage]
+    locus = by_tile(root_key(settings.seed, window.contig, "paralog"), window.origin, positions[-1] + 1, _PARALOG_SIZE)
+    if (locus < _PARALOG_SHARE).any():
+        copies.append(_paralog(window, positions, settings.seed))
+        yields.append(-2 * _PARALOG_MEAN_YIELD * np.log(np.clip(locus / _PARALOG_SHARE, 0.01, 1)))
+
+    bases, places, ranks = (np.concatenate(arrays) for arrays in zip(*copies, strict=True))
+    source = np.repeat(np.arange(len(copies), dtype=np.uint8), [len(copy.bases) for copy in copies])
+    abundance = np.concatenate([each[copy.places] for each, copy in zip(yields, copies, strict=True)])
+    conversion = _conversion(bases, window.beta[source % 2, places], settings)
+    hazards = _context_hazards(bases, positions[places], window.contig, settings.seed)
+    return Templates(bases, places, ranks, source, abundance, conversion, *_slippage(bases), *hazards)
+
+
+def _paralog(window: Window, positions: np.ndarray, seed: int) -> Haplotype:
+    draws = uniform(root_key(seed, window.contig, "divergence"), positions) / _PARALOG_DIVERGENCE
+    changed = (draws < 1) & (window.bases != N)
+    bases = window.bases.copy()
+    bases[changed] ^= np.array([2, 2, 2, 2, 1, 3], np.uint8)[(draws[changed] * 6).astype(int)]  # ^ 2 is a transition
+    return Haplotype(bases, np.arange(len(bases)), np.zeros(len(bases), np.int64))
+
+
+def _conversion(bases: np.ndarray, beta: np.ndarray, settings: SimulationSettings) -> np.ndarray:
+    methylation = np.zeros((2, len(bases)), np.float32)
+    if not settings.converted:
+        return methylation
+    left, right = bases[:-1], bases[1:]
+    methylation[OT, :-1][(left == C) & (right == A)] = settings.chemistry.cpa_methylation
+    methylation[OB, 1:][(left == T) & (right == G)] = settings.chemistry.cpa_methylation
+    cpgs = np.flatnonzero((left == C) & (right == G))
+    methylation[OT, cpgs] = methylation[OB, cpgs + 1] = beta[cpgs]
+    return expected_beta(methylation, settings.chemistry) * np.stack([bases == C, bases == G])
+
+
+def _repeats(bases: np.ndarray, unit: int, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and the lengths of the tandem repeats of a period that have `least` bases or more."""
+    same = (bases[:-unit] == bases[unit:]) & (bases[unit:] != N)
+    edges = np.flatnonzero(np.diff(same, prepend=False, append=False))
+    starts, lengths = edges[::2], edges[1::2] - edges[::2] + unit
+    return starts[lengths >= least], lengths[lengths >= least]
+
+
+def _slippage(bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    units, rates = np.zeros(len(bases), np.uint8), np.zeros(len(bases), np.float32)
+    for unit in range(MAX_UNIT, 0, -1):  # a homopolymer has every period, so the shortest is written last
+        starts, lengths = _repeats(bases, unit, max(_MIN_REPEAT, 4 * unit))
+        units[starts] = unit
+        rates[starts] = np.minimum(_SLIP_RATE * ((lengths - _MIN_REPEAT + 1) / unit) ** 2, _MAX_SLIP_RATE)
+    return units, rates
+
+
+def _context_hazards(bases: np.ndarray, positions: np.ndarray, contig: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Errors that follow GGC, GGT and homopolymers in the order of reading, and so fall on one direction only."""
+    traps, derails = np.zeros((2, 2, len(bases)), np.float32)
+    for direction, step, (g, c, t) in ((FORWARD, 1, (G, C, T)), (REVERSE, -1, (C, G, A))):
+        read = bases[::step]
+        starts, lengths = _repeats(read[:-1], 1, _TRAP_RUN)
+        after_gg = 2 + np.flatnonzero((read[:-2] == g) & (read[1:-1] == g) & ((read[2:] == c) | (read[2:] == t)))
+        sites = np.concatenate([after_gg, starts + lengths])
+        share = _TRAP_SHARE * np.concatenate([np.ones(len(after_gg)), (lengths - _TRAP_RUN + 1.0) ** 1.5])
+        at = positions[::step][sites]
+        chosen = uniform(root_key(seed, contig, f"trap {direction}"), at) < share
+        rates = _TRAP_MEAN_RATE * exponential(root_key(seed, contig, f"trap rate {direction}"), at[chosen])
+        traps[direction, ::step][sites[chosen]] = np.minimum(rates, _MAX_TRAP_RATE)
+        derails[direction, ::step][starts + lengths] = np.clip(
+            _DERAIL_RATE * (lengths - _DERAIL_RUN + 1), 0, _MAX_DERAIL_RATE
+        )
+    return traps, derails
