@@ -1,0 +1,1 @@
+"""Random forests for two classes that give the same result, bit for bit, on the CPU and on the GPU."""

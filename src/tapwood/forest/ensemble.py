@@ -1,0 +1,164 @@
+"""The trained forest, in the plain form that is stored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+LEAF = -1
+"""The feature of a node that does not split."""
+LEAF_SCALE = 1 << 15
+"""The vote of a leaf whose rows are all positive."""
+MAX_TREES = (1 << 16) - 1  # so that a row's votes fit an int32
+MAX_FEATURES = (1 << 23) - 1
+MAX_CUTS = 255  # so that a bin fits a byte
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Binary trees, one after another, each with its nodes in breadth-first order.
+
+    The order implies the links: the children of a tree's k-th split are its nodes 2k + 1 and 2k + 2. A row goes to
+    the first when its value is at most the split's threshold. The arrays' names and meanings are a file format.
+    """
+
+    tree_sizes: np.ndarray
+    """For each tree, its number of nodes."""
+    node_features: np.ndarray
+    """For each node, the column that it tests, or `LEAF`."""
+    split_cuts: np.ndarray
+    """For each split, which of its feature's cuts is its threshold."""
+    leaf_votes: np.ndarray
+    """For each leaf, its share of positive rows, times `LEAF_SCALE`."""
+    cut_counts: np.ndarray
+    """For each feature, its number of cuts."""
+    cuts: np.ndarray
+    """The float32 cuts of one feature after another, each feature's rising."""
+    importance_sums: np.ndarray
+    """For each feature, its share of each tree's fall in impurity, in fixed point, summed over the trees."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            getattr(self, field.name).setflags(write=False)
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_sizes)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.cut_counts)
+
+    @property
+    def full_vote(self) -> int:
+        """The vote total that means probability 1."""
+        return self.n_trees * LEAF_SCALE
+
+    @property
+    def importances(self) -> np.ndarray:
+        """Each feature's mean share of the fall in impurity. They sum to 1, or to 0 if no split lowers it."""
+        return self.importance_sums / max(self.importance_sums.sum(dtype=np.float64), 1.0)
+
+    def tree_starts(self) -> np.ndarray:
+        """Where each tree's nodes begin, and lastly where all end."""
+        return _starts(self.tree_sizes)
+
+    def left_children(self) -> np.ndarray:
+        """For each split, its left child's place within its tree. The right child follows the left."""
+        splits = self.tree_sizes // 2
+        return 2 * (np.arange(len(self.split_cuts)) - np.repeat(_starts(splits)[:-1], splits)) + 1
+
+    def thresholds(self) -> np.ndarray:
+        """For each split, the greatest float32 value that goes left."""
+        return self.cuts[_starts(self.cut_counts)[self.node_features[self.node_features != LEAF]] + self.split_cuts]
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return arrays | {"node_features": self.node_features.astype(np.min_scalar_type(-self.n_features))}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuild a forest from untrusted arrays. Kernels check no bounds, so whatever passes here must be safe."""
+        forest = cls(
+            tree_sizes=_integers(arrays, "tree_sizes", np.int32, 1, np.iinfo(np.int32).max),
+            node_features=_integers(arrays, "node_features", np.int32, LEAF, MAX_FEATURES - 1),
+            split_cuts=_integers(arrays, "split_cuts", np.uint8, 0, MAX_CUTS - 1),
+            leaf_votes=_integers(arrays, "leaf_votes", np.uint16, 0, LEAF_SCALE),
+            cut_counts=_integers(arrays, "cut_counts", np.int32, 0, MAX_CUTS),
+            cuts=_vector(arrays, "cuts", "f", itemsize=4).astype(np.float32),
+            importance_sums=_integers(arrays, "importance_sums", np.int64, 0, np.iinfo(np.int64).max),
+        )
+        _check_features(forest)
+        _check_trees(forest)
+        return forest
+
+    @classmethod
+    def merge(cls, parts: Sequence["Forest"]) -> Self:
+        """Join, in the order given, forests that were grown on the same table with the same bins."""
+        if not parts:
+            raise ValueError("there are no forests to merge")
+        first = parts[0]
+        if not all(
+            np.array_equal(p.cut_counts, first.cut_counts) and np.array_equal(p.cuts, first.cuts) for p in parts
+        ):
+            raise ValueError("only forests grown on the same table with the same bins can be merged")
+        if sum(part.n_trees for part in parts) > MAX_TREES:
+            raise ValueError(f"a forest holds at most {MAX_TREES} trees")
+        return cls(
+            tree_sizes=np.concatenate([part.tree_sizes for part in parts]),
+            node_features=np.concatenate([part.node_features for part in parts]),
+            split_cuts=np.concatenate([part.split_cuts for part in parts]),
+            leaf_votes=np.concatenate([part.leaf_votes for part in parts]),
+            cut_counts=first.cut_counts,
+            cuts=first.cuts,
+            importance_sums=np.sum([part.importance_sums for part in parts], axis=0),
+        )
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(f"not a valid forest: {problem}")
+
+
+def _vector(arrays: Mapping[str, np.ndarray], name: str, kinds: str, itemsize: int | None = None) -> np.ndarray:
+    _require(name in arrays, f"the array {name!r} is missing")
+    array = np.asarray(arrays[name])
+    well_typed = array.dtype.kind in kinds and itemsize in (None, array.itemsize)
+    _require(array.ndim == 1 and well_typed, f"{name!r} has the wrong shape or type")
+    return array
+
+
+def _integers(arrays: Mapping[str, np.ndarray], name: str, dtype: type, least: int, most: int) -> np.ndarray:
+    array = _vector(arrays, name, "iu")
+    _require(not array.size or least <= int(array.min()) <= int(array.max()) <= most, f"{name!r} is out of range")
+    return array.astype(dtype)
+
+
+def _check_features(forest: Forest) -> None:
+    _require(1 <= forest.n_features <= MAX_FEATURES, f"it must have from 1 to {MAX_FEATURES} features")
+    _require(len(forest.importance_sums) == forest.n_features, "there is not one importance for each feature")
+    _require(forest.cut_counts.sum(dtype=np.int64) == len(forest.cuts), "the cuts do not match their counts")
+    _require(np.isfinite(forest.cuts).all(), "a cut is not finite")
+    owners = np.repeat(np.arange(forest.n_features), forest.cut_counts)
+    _require(((forest.cuts[1:] > forest.cuts[:-1]) | (owners[1:] != owners[:-1])).all(), "the cuts do not rise")
+
+
+def _check_trees(forest: Forest) -> None:
+    _require(1 <= forest.n_trees <= MAX_TREES, f"it must have from 1 to {MAX_TREES} trees")
+    starts = forest.tree_starts()
+    _require(starts[-1] == len(forest.node_features), "the nodes do not match the trees' sizes")
+    splits = np.flatnonzero(forest.node_features != LEAF)
+    splits_per_tree = np.diff(np.searchsorted(splits, starts))
+    _require(np.array_equal(2 * splits_per_tree + 1, forest.tree_sizes), "a split does not have two children")
+    _require(len(forest.split_cuts) == len(splits), "there is not one cut for each split")
+    _require(len(forest.leaf_votes) == starts[-1] - len(splits), "there is not one vote for each leaf")
+    places = splits - np.repeat(starts[:-1], splits_per_tree)
+    _require((forest.left_children() > places).all(), "a node comes before its parent")
+    features = forest.node_features[splits]
+    _require((features < forest.n_features).all(), "a split tests a feature that does not exist")
+    _require((forest.split_cuts < forest.cut_counts[features]).all(), "a split uses a cut that does not exist")
