@@ -7,16 +7,15 @@ then extended without gaps where that pays, and otherwise clipped. Scores are bw
 from typing import NamedTuple
 
 import numpy as np
-import pysam
 
 from tapwood.genome.bases import N
 from tapwood.jit import kernel, shared
+from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP
 from tapwood.simulate.sequencer import INSERTED, UNPLACED, Reads
 
 MAX_OPERATIONS = 24
-OPERATION_BITS = 4
+_OPERATION_BITS = 4
 """A CIGAR operation is its length shifted by this, plus its kind."""
-MATCH, INSERTION, DELETION, SOFT_CLIP = int(pysam.CMATCH), int(pysam.CINS), int(pysam.CDEL), int(pysam.CSOFT_CLIP)
 
 _MISMATCH, _GAP_OPEN, _CLIP, _MIN_SCORE = 4, 6, 5, 30
 
@@ -82,23 +81,23 @@ def _append(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
     """Add to a CIGAR, and return its new count of operations, which may exceed the room for them."""
     if length == 0:
         return count
-    if 0 < count <= len(cigar) and cigar[count - 1] % (1 << OPERATION_BITS) == kind:
-        cigar[count - 1] += length << OPERATION_BITS
+    if 0 < count <= len(cigar) and cigar[count - 1] % (1 << _OPERATION_BITS) == kind:
+        cigar[count - 1] += length << _OPERATION_BITS
         return count
     if count < len(cigar):
-        cigar[count] = length << OPERATION_BITS | kind
+        cigar[count] = length << _OPERATION_BITS | kind
     return count + 1
 
 
 @shared
 def _write_cigar(places: np.ndarray, first: int, last: int, cigar: np.ndarray) -> int:
-    count, previous = np.int64(0), places[first] - 1
+    count, previous = 0, places[first] - 1
     for i in range(len(places)):
         kind = SOFT_CLIP if i < first or i > last else INSERTION if places[i] == INSERTED else MATCH
         if kind == MATCH:
-            count = _append(cigar, count, np.int64(DELETION), places[i] - previous - 1)
+            count = _append(cigar, count, DELETION, places[i] - previous - 1)
             previous = places[i]
-        count = _append(cigar, count, kind, np.int64(1))
+        count = _append(cigar, count, kind, 1)
     return count
 
 
@@ -107,8 +106,8 @@ def _align(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, out: Al
     for row in range(len(bases)):
         first, last, score = _best_stretch(bases[row], places[row], reference)
         if score >= _MIN_SCORE:
-            first = _extend(bases[row], places[row], reference, first, np.int64(-1))
-            last = _extend(bases[row], places[row], reference, last, np.int64(1))
+            first = _extend(bases[row], places[row], reference, first, -1)
+            last = _extend(bases[row], places[row], reference, last, 1)
             count = _write_cigar(places[row], first, last, out.cigar[row])
             out.operations[row] = count if count <= MAX_OPERATIONS else 0
             out.start[row], out.end[row], out.score[row] = places[row, first], places[row, last] + 1, score

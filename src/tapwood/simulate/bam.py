@@ -31,8 +31,6 @@ CORE = np.dtype(
 )
 """The fixed fields that begin each record. Its name, CIGAR, bases, qualities and tags follow."""
 SIZE_FIELD = CORE["size"].itemsize
-PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSED, MATE_REVERSED, READ1, READ2 = (1 << bit for bit in range(8))
-SECONDARY, DUPLICATE, SUPPLEMENTARY = 0x100, 0x400, 0x800
 
 _LEVEL = 4
 _BAI_LIMIT = 1 << 29
@@ -50,7 +48,9 @@ def open_output(path: Path, partial: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
     except OSError as error:
-        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); free space or choose another place") from error
+        raise TapwoodError(
+            f"{path}: cannot be written ({error.strerror}); free space or choose another place"
+        ) from error
 
 
 @contextlib.contextmanager

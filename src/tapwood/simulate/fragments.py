@@ -13,7 +13,7 @@ MAX_SPAN = 2_000
 """The most reference bases under one fragment, deletions included."""
 UNIQUE_MAPQ = 60
 
-_DUPLICATE_SHARE, _WRONG_STRAND_SHARE, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.008, 0.01
+_DUPLICATE_SHARE, _WRONG_STRAND_SHARE, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
 _FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
 
@@ -43,7 +43,9 @@ class Fragments(NamedTuple):
         return Fragments(*(column[which] for column in self))
 
 
-def cut_fragments(window: Window, templates: Templates, start: int, end: int, settings: SimulationSettings) -> Fragments:
+def cut_fragments(
+    window: Window, templates: Templates, start: int, end: int, settings: SimulationSettings
+) -> Fragments:
     """The fragments that begin in a range of the contig. None holds an N."""
     positions = window.origin + templates.places
     sites = np.flatnonzero((positions >= start) & (positions < end) & (templates.abundance > 0))
@@ -62,7 +64,9 @@ def cut_fragments(window: Window, templates: Templates, start: int, end: int, se
 
 
 def _describe(keys: np.ndarray, first: np.ndarray, templates: Templates, settings: SimulationSettings) -> Fragments:
-    length = np.clip(np.rint(settings.insert_size + settings.insert_sd * logistic(keys, _LENGTH)), MIN_INSERT, MAX_INSERT)
+    length = np.clip(
+        np.rint(settings.insert_size + settings.insert_sd * logistic(keys, _LENGTH)), MIN_INSERT, MAX_INSERT
+    )
     strand = np.where(uniform(keys, _STRAND) < 0.5, OT, OB)
     filled = np.rint(settings.m_bias * (exponential(keys, _FILL) + exponential(keys, _MORE_FILL)) / 2)
     doubt = uniform(keys, _MAPQ) / np.where(templates.source[first] == PARALOG, 0.6, _LOW_MAPQ_SHARE)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -164,10 +163,14 @@ def _edit(record: pysam.VariantRecord, index: int | None) -> _Edit | None:
     ref, alt = record.alleles[0].upper(), record.alleles[index].upper()
     if alt == ref or set(alt) - set("ACGT") or max(len(ref), len(alt)) > MAX_ALLELE:
         return None
-    tail = len(os.path.commonprefix([ref[::-1], alt[::-1]]))
+    tail = _shared_length(ref[::-1], alt[::-1])
     ref, alt = ref[: len(ref) - tail], alt[: len(alt) - tail]
-    head = len(os.path.commonprefix([ref, alt]))
+    head = _shared_length(ref, alt)
     return _Edit(record.start + head, record.start + len(ref), alt[head:])
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _fits(edit: _Edit | None, haplotype: list[_Edit]) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tapwood.genome.bases import LETTERS, OB, T
+from tapwood.reads import records as flags
 from tapwood.simulate import bam
 from tapwood.simulate.aligner import MAX_OPERATIONS, Alignments
 from tapwood.simulate.fragments import Fragments
@@ -73,13 +74,13 @@ def _core(fragments: Fragments, alignments: Alignments, contig: int, origin: int
     core["operations"] = alignments.operations
     core["insert"] = np.where(reverse, start[mates] - end, end[mates] - start) * both
     core["flag"] = (
-        bam.PAIRED
-        | bam.PROPER * both
-        | bam.UNMAPPED * ~mapped
-        | bam.MATE_UNMAPPED * ~mapped[mates]
-        | np.where(reverse, bam.REVERSED, bam.MATE_REVERSED)
-        | np.where(reverse == (fragments.strand[fragment] == OB), bam.READ1, bam.READ2)
-        | bam.DUPLICATE * (fragments.duplicate[fragment] & mapped)
+        flags.PAIRED
+        | flags.PROPER * both
+        | flags.UNMAPPED * ~mapped
+        | flags.MATE_UNMAPPED * ~mapped[mates]
+        | np.where(reverse, flags.REVERSE, flags.MATE_REVERSE)
+        | np.where(reverse == (fragments.strand[fragment] == OB), flags.READ1, flags.READ2)
+        | flags.DUPLICATE * (fragments.duplicate[fragment] & mapped)
     )
     for level, shift in enumerate(_BIN_SHIFTS, 1):
         fits = start >> shift == (end - 1) >> shift

@@ -123,7 +123,9 @@ class _Simulation:
             text = fastq_records(fragments, reads)
             return bam.deflate(text) if self.suffix == ".gz" else text.tobytes()
         number = list(self.reference.lengths).index(window.contig)
-        return bam.deflate(bam_records(fragments, reads, align(reads, window.bases), number, window.origin, (start, end)))
+        return bam.deflate(
+            bam_records(fragments, reads, align(reads, window.bases), number, window.origin, (start, end))
+        )
 
 
 @contextlib.contextmanager

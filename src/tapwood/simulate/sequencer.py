@@ -25,10 +25,11 @@ _ADAPTERS = np.stack(
 )
 
 # Pairs hold the values of read 1 and read 2.
-_POOR_TAIL_SHARE, _NOISY_SHARE = (0.07, 0.10), (0.004, 0.025)
-_TOP_QUALITY, _READ_SPREAD = (41.5, 40.5), 1.2
-_DIP_RATE, _POOR_DIP_RATE, _POOR_PENALTY = 0.012, 0.55, 5.0
+_POOR_TAIL_SHARE, _NOISY_SHARE = (0.10, 0.13), (0.008, 0.04)
+_TOP_QUALITY, _READ_SPREAD = (42.5, 42.0), 1.2
+_DIP_RATE, _POOR_DIP_RATE, _POOR_PENALTY = 0.012, 0.7, 6.0
 _LOWEST_DIP, _DIP_RANGE, _LOWEST_TRAP, _TRAP_RANGE = 5, 22, 8, 24
+_STEADY_SHARE, _STEADY_REACH = 0.6, 4  # a quality that is near its level tends to repeat
 _ECHO_SHARE = 0.4  # of errors repeat the base before, as when a cluster falls out of phase
 _SCATTER = -2.2 * np.log((np.arange(64) + 0.5) / 64)  # quantiles of a base's shortfall from its cycle's quality
 _ERROR_RATES = 10 ** (-np.arange(64) / 10)
@@ -110,9 +111,11 @@ def _treat(templates: Templates, fragments: Fragments, index: int, length: int, 
 
 
 @shared
-def _quality(draw: float, level: float, dip_rate: float) -> int:
+def _quality(draw: float, level: float, dip_rate: float, before: int) -> int:
     if draw < dip_rate:
         return _LOWEST_DIP + int(draw / dip_rate * _DIP_RANGE)
+    if draw > 1 - _STEADY_SHARE and abs(before - level) < _STEADY_REACH:
+        return before
     return max(int(level - _SCATTER[int(draw * 2**20) % len(_SCATTER)]), _LOWEST_DIP)
 
 
@@ -133,7 +136,7 @@ def _read_end(
         poor_from = 0.0
     poor_dip_rate = _POOR_DIP_RATE * uniform(key, _SEVERITY) + _DIP_RATE
     qualities, errors, hazards = mix(key, _QUALITIES), mix(key, _ERRORS), mix(key, _HAZARDS)
-    before = 0
+    before = quality = 0
     for cycle in range(cycles):
         trapped = False
         if cycle < length:
@@ -151,7 +154,7 @@ def _read_end(
 
         draw, poor = uniform(qualities, cycle), cycle >= poor_from
         dip_rate = poor_dip_rate if poor else _DIP_RATE * (0.3 + cycle / cycles)
-        quality = _quality(draw, level - shortfall[cycle] - _POOR_PENALTY * poor, dip_rate)
+        quality = _quality(draw, level - shortfall[cycle] - _POOR_PENALTY * poor, dip_rate, quality)
         called, error = base, uniform(errors, cycle)
         if trapped:
             called, quality = before, _LOWEST_TRAP + int(draw * draw * _TRAP_RANGE)

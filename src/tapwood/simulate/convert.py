@@ -1,0 +1,123 @@
+"""Convert ordinary reads in silico, which gives converted reads with real errors and real mismapping."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tapwood import __version__
+from tapwood.errors import TapwoodError
+from tapwood.genome.bases import N
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
+from tapwood.simulate import bam, rewrite
+from tapwood.simulate.draws import root_key
+from tapwood.simulate.methylome import expected_beta, planted_beta
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, Chemistry
+from tapwood.simulate.source import Batch, join, open_source
+from tapwood.threads import ordered_map
+
+_MATE_REACH = 1_000  # mates that start farther apart than this are taken not to overlap
+_STRETCH_BITS = 18
+_UNPLACED = "*"
+
+
+def convert_bam(
+    source: Path,
+    reference: Reference,
+    output: Path,
+    *,
+    seed: int,
+    regions: Regions | None = None,
+    threads: int = 1,
+    chemistry: Chemistry = DEFAULT_CHEMISTRY,
+    report: Callable[[int, int], None] | None = None,
+) -> None:
+    """Write every record of a sorted, indexed BAM or CRAM, or those that overlap `regions`, to an indexed BAM.
+
+    Whether a cytosine is converted depends on the seed, the read's name and the position, so mates agree.
+    """
+    if output.suffix != ".bam":
+        raise TapwoodError(f"{output}: converted reads are written as BAM; end the name in .bam")
+    Alignments([source], reference)  # refuses a missing index, the wrong reference and a truncated file
+    if output.exists() and output.samefile(source):
+        raise TapwoodError(f"{output}: is the input; give the output another name")
+    with open_source(source, reference, regions, threads) as opened:
+        converter = _Converter(reference, [*opened.lengths, _UNPLACED], seed, chemistry)
+        contig_starts = np.cumsum([0, *opened.lengths.values()])  # unplaced reads, on contig -1, find the total
+        note = f"@CO\tconverted in silico by tapwood {__version__} with seed {seed} and {chemistry}"
+        header = "\n".join([*opened.header.splitlines(), note, ""])
+        with bam.write_bam(output, header, opened.lengths, threads) as file:
+            for blocks, reached in ordered_map(converter.run, _with_neighbours(opened.batches), threads):
+                file.write(blocks)
+                if report:
+                    done = contig_starts[reached["contig"]] + max(reached["position"], 0)
+                    report(int(done), int(contig_starts[-1]))
+
+
+def _with_neighbours(batches: Iterator[Batch]) -> Iterator[tuple[Batch, Batch, Batch]]:
+    nothing = Batch(np.empty(0, np.uint8), np.zeros(1, np.int64))
+    before = nothing
+    for batch, after in itertools.pairwise(itertools.chain(batches, [nothing])):
+        yield before, batch, after
+        before = batch
+
+
+@dataclass(frozen=True)
+class _Converter:
+    reference: Reference
+    contigs: list[str]
+    seed: int
+    chemistry: Chemistry
+
+    def run(self, batches: tuple[Batch, Batch, Batch]) -> tuple[bytes, np.void]:
+        """The middle batch, converted and deflated, and its last record. The others lend the mates that it lacks."""
+        before, batch, after = batches
+        own = batch.cores()
+        count = len(before.offsets) - 1
+        first = _count_near(before.cores(), own[0])
+        joined = join(before.part(count - first, count), batch, after.part(0, _count_near(after.cores(), own[-1])))
+        cores = joined.cores()
+        names = np.empty(len(cores), np.uint64)
+        rewrite.hash_names(*joined, root_key(self.seed, "conversion"), names)
+        records = rewrite.Records(*joined, names, _overlapping_mates(cores, names))
+
+        longest = int(cores["length"].max())
+        room = [rewrite.Unpacked(*each) for each in np.empty((2, len(rewrite.Unpacked._fields), longest + 1), np.int64)]
+        out, size = np.empty(len(batch.data), np.uint8), 0
+        changes = (np.diff(own["contig"]) != 0) | (np.diff(own["position"] >> _STRETCH_BITS) != 0)
+        for start, end in itertools.pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(own)]):
+            stretch = self._stretch(own[start:end], longest + _MATE_REACH)
+            size += rewrite.convert_records(records, first + start, first + end, stretch, room[0], room[1], out[size:])
+        return bam.deflate(out[:size]), own[-1]
+
+    def _stretch(self, cores: np.ndarray, margin: int) -> rewrite.Stretch:
+        contig = self.contigs[cores["contig"][0]]
+        start, end = int(cores["position"].min()) - margin, int(cores["position"].max()) + margin
+        known = contig in self.reference.lengths
+        bases = self.reference.fetch(contig, start, end) if known else np.full(end - start, N, np.uint8)
+        # A read's haplotype is unknown, so an allele-specific stretch has its mean.
+        beta = planted_beta(self.reference, contig, start, end, self.seed, self.chemistry.methylation).mean(axis=0)
+        cpa, other = expected_beta(np.array([self.chemistry.cpa_methylation, 0]), self.chemistry)
+        return rewrite.Stretch(start, bases, expected_beta(beta, self.chemistry), cpa, other)
+
+
+def _count_near(cores: np.ndarray, edge: np.void) -> int:
+    near = (cores["contig"] == edge["contig"]) & (np.abs(cores["position"] - edge["position"]) <= _MATE_REACH)
+    return int(near.sum()) if edge["contig"] >= 0 else 0
+
+
+def _overlapping_mates(cores: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """For each record, the number of its mate if the two may overlap, and otherwise -1."""
+    primary = np.flatnonzero(cores["flag"] & (PAIRED | UNMAPPED | SECONDARY | SUPPLEMENTARY) == PAIRED)
+    order = primary[np.argsort(names[primary], kind="stable")]
+    left, right = order[:-1], order[1:]
+    paired = (names[left] == names[right]) & (cores["contig"][left] == cores["contig"][right])
+    paired &= cores["position"][right] - cores["position"][left] <= np.minimum(2 * cores["length"][left], _MATE_REACH)
+    mates = np.full(len(cores), -1, np.int64)
+    mates[left[paired]], mates[right[paired]] = right[paired], left[paired]
+    return mates

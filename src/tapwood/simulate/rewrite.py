@@ -1,0 +1,171 @@
+"""Copy raw BAM records with their bases converted, and without the tags that this makes stale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.bgzf import read_i32, read_u16, read_u32, write_little_endian
+from tapwood.genome.bases import A, C, G, N, T
+from tapwood.jit import kernel, shared
+from tapwood.reads import records as bam
+from tapwood.simulate.draws import mix, uniform
+
+_TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is likelier an error than a variant
+_RANK_BITS = 10
+_CODES = np.full(16, N, np.int64)
+_CODES[[1 << base for base in (A, C, G, T)]] = A, C, G, T
+_VALUE_SIZES = np.full(256, 4, np.int64)
+_VALUE_SIZES[list(b"AcCsSd")] = 1, 1, 1, 2, 2, 8
+_MD, _NM = int.from_bytes(b"MD", "little"), int.from_bytes(b"NM", "little")
+
+
+class Stretch(NamedTuple):
+    """The reference under some records, and the chance that a C is converted there."""
+
+    origin: int
+    bases: np.ndarray
+    cpg_chance: np.ndarray
+    """For a CpG whose C is at each position."""
+    cpa_chance: float
+    other_chance: float
+
+
+class Records(NamedTuple):
+    """Raw records, and for each the hash of its name and the number of its mate, or -1."""
+
+    data: np.ndarray
+    offsets: np.ndarray
+    names: np.ndarray
+    mates: np.ndarray
+
+
+class Unpacked(NamedTuple):
+    """Room for one read, with an entry for each base."""
+
+    bases: np.ndarray
+    qualities: np.ndarray
+    sites: np.ndarray
+    """The position shifted by `_RANK_BITS`, plus the rank in an insertion. Clips continue the alignment."""
+    clipped: np.ndarray
+
+
+@kernel
+def hash_names(data: np.ndarray, offsets: np.ndarray, key: np.uint64, names: np.ndarray) -> None:
+    """Give each record a key that its mate shares."""
+    for index in range(len(names)):
+        names[index] = key
+        for i in range(data[offsets[index] + bam.NAME_LENGTH]):
+            names[index] = mix(names[index], data[offsets[index] + bam.NAME + i])
+
+
+@kernel
+def convert_records(
+    records: Records, first: int, last: int, stretch: Stretch, own: Unpacked, mate: Unpacked, out: np.ndarray
+) -> int:
+    """Write a range of the records to `out`, converted. Returns the number of bytes."""
+    at = 0
+    for index in range(first, last):
+        record, other = records.offsets[index], records.mates[index]
+        size = _copy_without_stale_tags(records.data, record, out[at:])
+        lengths = (
+            _unpack(records.data, record, own),
+            _unpack(records.data, records.offsets[other], mate) if other >= 0 else 0,
+        )
+        flag, packed = read_u16(records.data, record + bam.FLAG), at + bam.seq_start(records.data, record) - record
+        _convert(own, mate, lengths, flag, records.names[index], stretch, out[packed:])
+        at += size
+    return at
+
+
+@shared
+def _tag_end(data: np.ndarray, tag: int, end: int) -> int:
+    kind = data[tag + 2]
+    after = tag + 3 + _VALUE_SIZES[kind]
+    if kind == ord("B") and tag + 8 <= end:
+        after = tag + 8 + _VALUE_SIZES[data[tag + 3]] * read_u32(data, tag + 4)
+    elif kind == ord("Z") or kind == ord("H"):
+        after = tag + 4
+        while after < end and data[after - 1] != 0:
+            after += 1
+    return min(after, end)
+
+
+@shared
+def _copy_without_stale_tags(data: np.ndarray, record: int, out: np.ndarray) -> int:
+    length, end = read_u32(data, record + bam.SEQ_LENGTH), bam.record_end(data, record)
+    start, stop = record, bam.seq_start(data, record) + (length + 1) // 2 + length  # first, all but the tags
+    size = 0
+    while start < end:
+        if start == record or stop - start < 3 or read_u16(data, start) not in (_MD, _NM):
+            for i in range(stop - start):
+                out[size + i] = data[start + i]
+            size += stop - start
+        start, stop = stop, _tag_end(data, stop, end) if stop + 3 <= end else end
+    write_little_endian(out, 0, size - 4, 4)
+    return size
+
+
+@shared
+def _unpack(data: np.ndarray, record: int, read: Unpacked) -> int:
+    length, packed = read_u32(data, record + bam.SEQ_LENGTH), bam.seq_start(data, record)
+    position = read_i32(data, record + bam.POSITION)
+    for i in range(length):
+        read.bases[i] = _CODES[data[packed + i // 2] >> 4 * (1 - i % 2) & 15]
+        read.qualities[i] = data[packed + (length + 1) // 2 + i]
+        read.sites[i], read.clipped[i] = position + i << _RANK_BITS, True
+    operations = 0 if read_u16(data, record + bam.FLAG) & bam.UNMAPPED else read_u16(data, record + bam.CIGAR_LENGTH)
+    i = 0
+    for index in range(operations):
+        kind, size = bam.cigar_operation(data, packed - 4 * operations, index)
+        start = position - size if kind == bam.SOFT_CLIP and i == 0 else position
+        for offset in range(min(bam.read_step(kind, size), length - i)):
+            inserted = (position - 1 << _RANK_BITS) + offset + 1
+            read.sites[i] = inserted if kind == bam.INSERTION else start + offset << _RANK_BITS
+            read.clipped[i] = kind == bam.SOFT_CLIP
+            i += 1
+        position += bam.reference_step(kind, size)
+    return length
+
+
+@shared
+def _evidence(read: Unpacked, length: int, i: int, step: int) -> tuple[int, int]:
+    """The quality and the base `step` from base i. A clip says nothing of an aligned base: it may be an adapter."""
+    if i < 0 or not 0 <= i + step < length or read.clipped[i + step] > read.clipped[i] or read.bases[i + step] == N:
+        return -1, N
+    return read.qualities[i + step], read.bases[i + step]
+
+
+@shared
+def _fragment_base(own: tuple[int, int], mate: tuple[int, int], reference: int) -> int:
+    """The better of the mates' bases, or the reference's if neither is to be trusted. Both mates get one answer."""
+    quality, base = own if own[0] > mate[0] or (own[0] == mate[0] and own[1] > mate[1]) else mate
+    return reference if quality < _TRUSTED_QUALITY and reference != N else base
+
+
+@shared
+def _convert(
+    own: Unpacked, mate: Unpacked, lengths: tuple[int, int], flag: int, name: np.uint64, stretch: Stretch,
+    packed: np.ndarray,
+) -> None:  # fmt: skip
+    top = (flag & bam.REVERSE == 0) == (flag & bam.READ2 == 0)
+    cytosine, guanine, adenine, thymine, step = (C, G, A, T, 1) if top else (G, C, T, A, -1)
+    j = 0
+    for i in range(lengths[0]):
+        if own.bases[i] != cytosine:
+            continue
+        site = own.sites[i]
+        while j < lengths[1] and mate.sites[j] < site:
+            j += 1
+        twin = j if j < lengths[1] and mate.sites[j] == site else -1
+        place = min(max((site >> _RANK_BITS) - stretch.origin, 1), len(stretch.bases) - 2)
+        aligned = not own.clipped[i] and site % (1 << _RANK_BITS) == 0
+        base = neighbour = N
+        for offset in (step, 0):
+            known = stretch.bases[place + offset] if aligned else N
+            evidence = _evidence(own, lengths[0], i, offset), _evidence(mate, lengths[1], twin, offset)
+            neighbour, base = base, _fragment_base(evidence[0], evidence[1], known)
+        chance = stretch.cpa_chance if neighbour == adenine else stretch.other_chance
+        if neighbour == guanine:
+            chance = stretch.cpg_chance[min(place, place + step)]
+        if base == cytosine and uniform(name, site) < chance:
+            packed[i // 2] ^= (1 << cytosine | 1 << thymine) << 4 * (1 - i % 2)
