@@ -13,6 +13,8 @@ from tapwood.files import require_file, whole_file
 from tapwood.genome.bases import N, encode
 from tapwood.jit import cache_root
 
+pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
+
 
 class Reference:
     """A plain or bgzipped FASTA. Where it has no index, one is built in the cache folder, never beside it."""

@@ -1,0 +1,119 @@
+import gzip
+import operator
+import random
+
+import numpy as np
+import pysam
+import pytest
+
+from tapwood.errors import TapwoodError
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions, parse_regions, read_bed
+
+LENGTHS = {"chr1": 3000, "chr2": 100, "HLA-A*01:01": 50}
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    path = tmp_path_factory.mktemp("genome") / "ref.fa"
+    path.write_text("".join(f">{name}\n{'A' * length}\n" for name, length in LENGTHS.items()))
+    pysam.faidx(str(path))
+    return Reference(path)
+
+
+def listed(regions):
+    return [(contig, *interval) for contig in regions for interval in regions[contig].tolist()]
+
+
+def places(intervals):
+    return {(contig, position) for contig, start, end in intervals for position in range(start, end)}
+
+
+def random_regions(rng):
+    """The same random set twice: as Regions, and as a Python set."""
+    rows = [(rng.choice("ab"), start, start + rng.randrange(8)) for start in rng.choices(range(30), k=rng.randrange(9))]
+    return Regions({name: [row[1:] for row in rows if row[0] == name] for name in "ab"}), places(rows)
+
+
+@pytest.mark.parametrize("operation", [operator.or_, operator.and_, operator.sub])
+def test_set_operations_agree_with_pythons(operation):
+    rng = random.Random(1)
+    for _ in range(200):
+        (one, one_set), (other, other_set) = random_regions(rng), random_regions(rng)
+        result, expected = operation(one, other), operation(one_set, other_set)
+        assert places(listed(result)) == expected
+        assert (result.bases, bool(result)) == (len(expected), bool(expected))
+        for contig in "abc":
+            assert (np.diff(result[contig].ravel()) > 0).all()  # sorted, and neither empty nor touching
+            assert result.contains(contig, np.arange(-1, 40)).tolist() == [
+                (contig, position) in expected for position in range(-1, 40)
+            ]
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ([], [(name, 0, length) for name, length in LENGTHS.items()]),
+        (["chr2"], [("chr2", 0, 100)]),
+        (["chr1:1,000-2,000"], [("chr1", 999, 2000)]),
+        (["chr1:7", "chr2:91-"], [("chr1", 6, 7), ("chr2", 90, 100)]),
+        (["chr2:91-500"], [("chr2", 90, 100)]),
+        (["chr1:21-30 chr1:1-10", "chr1:5-20", "chr1:32-40"], [("chr1", 0, 30), ("chr1", 31, 40)]),
+        (["HLA-A*01:01"], [("HLA-A*01:01", 0, 50)]),
+        (["HLA-A*01:01:2-3"], [("HLA-A*01:01", 1, 3)]),
+    ],
+)
+def test_region_texts_give_each_site_once(texts, expected, reference):
+    assert listed(parse_regions(texts, reference)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1:1-10", r"\(1\) are not in the reference .* \(chr1, chr2"),
+        ("chr1:a-b", "not understood"),
+        ("chr1:0-10", "start from 1"),
+        ("chr1:20-10", "not before it"),
+        ("chr2:101-200", "start from 1 to 100"),
+        ("", "not in the reference"),
+        ("@missing.bed", "no such file"),
+    ],
+)
+def test_a_bad_region_is_refused(text, message, reference):
+    with pytest.raises(TapwoodError, match=message):
+        parse_regions([text], reference)
+
+
+@pytest.mark.parametrize("encode", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "chr1\t0\t20\nchr2\t5\t6",
+        "chr1\t10\t20\tname\nchr2\t5\t6\nchr1\t0\t10\nchr1\t5\t15\nchr2\t9\t9\nchrUn\t0\t9\n",
+        '\ufefftrack name="a b"\r\nbrowser position chr1\r\n# note\r\n\r\nchr1 0 20\r\nchr2 5 6\r\n',
+        "chrom\tchromStart\tchromEnd\nchr1\t0\t20\nchr2\t5\t6\n",
+    ],
+    ids=["clean", "unsorted and overlapping", "track lines, BOM and CRLF", "column titles"],
+)
+def test_every_form_of_bed_reads_as_the_clean_one(text, encode, reference, tmp_path):
+    path = tmp_path / "my regions.bed"
+    path.write_bytes(encode(text.encode()))
+    assert listed(parse_regions([f"@{path}", "chr2:7-8"], reference)) == [("chr1", 0, 20), ("chr2", 5, 8)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"1\t0\t10\n", r"\(1\) are not in the reference .* \(chr1, chr2"),
+        (b"chr2\t0\t101\n", "line 1 ends at 101, but chr2 has 100 bases"),
+        (b"chr1\t0\t10\nchr1\t10\n", "line 2 is not a BED line"),
+        (b"chr1\t-1\t10\n", "line 1 is not a BED line"),
+        (b"chr1\t10\t5\n", "ends before it starts"),
+        (gzip.compress(b"chr1\t0\t10\n")[:-5], "damaged"),
+    ],
+    ids=["other style", "other length", "short line", "negative", "backwards", "cut gzip"],
+)
+def test_a_bad_bed_is_refused(content, message, reference, tmp_path):
+    (tmp_path / "bad.bed").write_bytes(content)
+    with pytest.raises(TapwoodError, match=f"bad.bed: .*{message}"):
+        read_bed(tmp_path / "bad.bed", reference)
