@@ -1,0 +1,1 @@
+"""The command line. Commands import their stages when they run, so that `--help` is instant."""

@@ -1,0 +1,115 @@
+"""What evidence holds, and how an observation is packed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.genome.bases import OT, C, G, N
+from tapwood.jit import shared
+
+FLANK = 20
+NEAR, FAR = 10, 50
+
+SITE = np.dtype(
+    [
+        ("position", "i4"),
+        ("counts", "i4", (2, 4)),  # fragments by strand and base
+        ("converted", "i4", (2,)),  # of those, the OT Ts before a G and the OB As after a C
+        ("deleted", "i4"),  # fragments with a deletion here
+        ("poor", "i4"),  # fragments whose base is N or below the quality threshold
+        ("ref", "u1"),
+        ("alts", "u1"),  # a bit for each base that passed the gate
+        ("in_cpg", "u1", (2,)),  # whether a G may follow, and a C precede: for fragments that do not show it
+        ("near_sites", "u1"),  # other candidate sites within NEAR bases
+        ("far_sites", "u1"),  # and within FAR
+        ("flank", "u1", (2 * FLANK + 1,)),  # the reference, centred here
+    ],
+    align=True,
+)
+
+# Each count has an entry for the C, whose own strand is OT, and one for the G, whose own strand is OB. "Kept" is the
+# base itself, and "turned" is what conversion makes of it: T for the C, A for the G.
+CPG_COUNTS = np.dtype(
+    [
+        ("position", "i4"),  # of the C
+        ("ref", "u1", (2,)),
+        ("coverage", "i4", (2,)),
+        ("unmod", "i4", (2,)),  # own strand, kept
+        ("mod", "i4", (2,)),  # own strand, turned
+        ("masked", "i4", (2,)),  # own strand, kept or turned, under an end mask
+        ("no_snp", "i4", (2,)),  # other strand, kept
+        ("snp", "i4", (2,)),  # other strand, turned
+        ("paired_unmod", "i4", (2,)),  # as above, from the fragments that show the CpG's other base kept
+        ("paired_mod", "i4", (2,)),
+        ("paired_snp", "i4", (2,)),
+    ],
+    align=True,
+)
+
+
+class Evidence(NamedTuple):
+    """The evidence of one window and of one base on either side, in order of position.
+
+    Site i has `observations[starts[i]:starts[i + 1]]`, in no particular order. `cpgs` holds the reference's CpGs
+    and those that candidate alleles would create.
+    """
+
+    sites: np.ndarray
+    starts: np.ndarray
+    observations: np.ndarray
+    cpgs: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "Evidence":
+        return cls(np.zeros(0, SITE), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, CPG_COUNTS))
+
+
+class Field(NamedTuple):
+    """Some bits of an integer. Larger values are stored as `most`."""
+
+    shift: int
+    most: int
+
+
+def _after(previous: Field, bits: int) -> Field:
+    return Field(previous.shift + previous.most.bit_length(), (1 << bits) - 1)
+
+
+# An observation is one fragment's base at one site, in 63 bits. Where mates overlap, "the read" is the one whose base
+# was kept. Distances to things that the read lacks are the field's largest value.
+BASE = Field(0, 3)
+STRAND = _after(BASE, 1)
+QUALITY = _after(STRAND, 6)
+BEFORE = _after(QUALITY, 3)  # the fragment's neighbouring bases, or N
+AFTER = _after(BEFORE, 3)
+MAPQ = _after(AFTER, 6)
+IS_REVERSE = _after(MAPQ, 1)
+CYCLE = _after(IS_REVERSE, 4)  # sixteenths of the read from its 5' end
+TO_END = _after(CYCLE, 6)  # bases to the nearer end of the alignment
+TO_CLIP = _after(TO_END, 6)
+TO_INDEL = _after(TO_CLIP, 6)
+CLIPPED = _after(TO_INDEL, 6)  # soft-clipped bases
+INDELS = _after(CLIPPED, 2)
+MISMATCHES = _after(INDELS, 4)  # elsewhere in the read, not counting CpGs converted on either strand
+WRONG_STRAND = _after(MISMATCHES, 2)  # CpGs elsewhere in the read that look converted on the other strand
+POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
+MATES_AGREE = _after(POOR_BASES, 1)
+MATES_DIFFER = _after(MATES_AGREE, 1)
+
+
+@shared
+def pack(field: Field, value: int) -> int:
+    return int(min(np.int64(value), field.most)) << field.shift
+
+
+@shared
+def unpack(word: int, field: Field) -> int:
+    return word >> field.shift & field.most
+
+
+@shared
+def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
+    """Whether a fragment's base could be a CpG's cytosine, given the base that follows it on its own strand."""
+    if neighbour == N:
+        return bool(site["in_cpg"][strand])
+    return neighbour == (G if strand == OT else C)

@@ -1,0 +1,71 @@
+"""The parse stage: the reads over one window become its evidence."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tapwood.evidence.count import Counts, add_counts
+from tapwood.evidence.gate import gate
+from tapwood.evidence.gather import Observations, gather, keep_lowest
+from tapwood.evidence.layout import Evidence
+from tapwood.evidence.pileup import BaseRules, Pileup, Stretch, pile_up
+from tapwood.genome.reference import Reference
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.batches import Batches, read_filter
+from tapwood.reads.view import Reads
+from tapwood.reads.windows import HALO, Window
+from tapwood.settings import ParseSettings
+
+_READ_REACH = 1000
+"""Fetched past the halo, so that short reads need no second look at the reference."""
+
+
+def parse_window(alignments: Alignments, window: Window, settings: ParseSettings) -> tuple[Evidence, np.ndarray]:
+    """The window's evidence, and what became of the records that start in it, indexed like `FATES`."""
+    start, end = window.start - HALO, window.end + HALO
+    batches = Batches(alignments, window.contig, read_filter(start, end, settings), (window.start, window.end))
+    if not batches:
+        return Evidence.empty(), batches.fates
+    piler = Piler(alignments.reference, window.contig, start, end, settings)
+
+    counts = piler.empty_counts()
+    for reads in batches:
+        pileup = piler.pile_up(reads)
+        add_counts(pileup, counts)
+    sites, cpgs = _near_targets(window, *gate(counts, window.start - 1, window.end + 1))
+
+    pileups: Iterable[Pileup] = [pileup] if batches.is_whole else map(piler.pile_up, batches)
+    kept: list[Observations] = []
+    for pileup in pileups:
+        kept = [keep_lowest([*kept, gather(pileup, sites, cpgs)], settings.max_coverage)]
+    return Evidence(sites, kept[0].starts, kept[0].words, cpgs[cpgs["coverage"].any(axis=1)]), batches.fates
+
+
+class Piler:
+    """Makes pileups, and counts for them, over one range of the reference."""
+
+    def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
+        self._reference, self._contig, self._start = reference, contig, start
+        self._rules = BaseRules.of(settings)
+        self._stretch = self._fetch(start - _READ_REACH, end + _READ_REACH)
+
+    def empty_counts(self) -> Counts:
+        return Counts.zeros(Stretch(self._start, self._stretch.bases[_READ_REACH:-_READ_REACH]))
+
+    def pile_up(self, reads: Reads) -> Pileup:
+        stretch = self._stretch
+        start, end = int(reads.rows["start"].min()) - 1, int(reads.rows["end"].max()) + 1
+        if start < stretch.origin or end > stretch.origin + len(stretch.bases):
+            stretch = self._fetch(start, end)
+        return pile_up(reads, stretch, self._rules)
+
+    def _fetch(self, start: int, end: int) -> Stretch:
+        return Stretch(start, self._reference.fetch(self._contig, start, end))
+
+
+def _near_targets(window: Window, sites: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
+    return (
+        sites[window.reaches(sites["position"], range(-2, 3))],
+        cpgs[window.reaches(cpgs["position"], range(2))],
+    )

@@ -1,0 +1,1 @@
+"""Checks of a library, made from its reads."""

@@ -1,0 +1,1 @@
+"""From BAM and CRAM files to batches of reads on flat arrays."""

@@ -1,0 +1,120 @@
+"""Stream one stretch of a CRAM file as BAM records.
+
+pysam's own htslib decodes the CRAM and writes uncompressed BAM to a scratch file, in a loop without the GIL. So
+there is no Python work for each read, and nothing here depends on the layout of htslib's structures.
+"""
+
+import contextlib
+import ctypes
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pysam import libchtslib
+
+from tapwood.errors import TapwoodError
+from tapwood.genome.reference import Reference
+from tapwood.jit import kernel
+from tapwood.native import INT, POINTER, external, library_of
+from tapwood.reads.index import find_index, read_cram_volumes
+from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records
+
+_END_OF_RANGE, _WRITE_FAILED = -1, -1000
+_CRAM_OPT_DECODE_MD = 0
+
+_htslib = library_of(libchtslib)
+_next_record = external(_htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
+_write_record = external(_htslib, "bam_write1", INT, POINTER, POINTER)
+
+
+def _pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:
+    call = _htslib[function]
+    call.restype = ctypes.c_void_p
+    address = call(*arguments)
+    if not address:
+        raise OSError(f"{function} failed")
+    return ctypes.c_void_p(address)
+
+
+class _Handle:
+    """An open file with its header and index, for one thread."""
+
+    def __init__(self, path: Path, index: Path, reference: Reference) -> None:
+        with contextlib.ExitStack() as stack:
+            self.file = _pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
+            stack.callback(_htslib.hts_close, self.file)
+            _htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
+            _htslib.hts_set_opt(self.file, _CRAM_OPT_DECODE_MD, 0)
+            stack.callback(_htslib.sam_hdr_destroy, _pointer_from("sam_hdr_read", self.file))
+            self.index = _pointer_from("sam_index_load2", self.file, os.fsencode(path), os.fsencode(index.absolute()))
+            stack.callback(_htslib.hts_idx_destroy, self.index)
+            self.record = _pointer_from("bam_init1")
+            stack.callback(_htslib.bam_destroy1, self.record)
+            weakref.finalize(self, stack.pop_all().close)
+
+
+class CramFile:
+    """An indexed CRAM file. Any number of threads may read it at once."""
+
+    def __init__(self, path: Path, lengths: list[int], reference: Reference) -> None:
+        self.path = path
+        self._index_path = find_index(path, (".crai",))
+        self._reference = reference
+        self._local = threading.local()
+        self.volumes = read_cram_volumes(self._index_path, lengths)
+        """The compressed bytes of each tile, by contig number."""
+
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
+        """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
+        try:
+            if not hasattr(self._local, "handle"):
+                self._local.handle = _Handle(self.path, self._index_path, self._reference)
+            handle = self._local.handle
+            span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
+            iterator = _pointer_from("sam_itr_queryi", handle.index, contig, *span)
+        except OSError as error:
+            raise self._undecodable() from error
+        try:
+            status = 0
+            while status != _END_OF_RANGE:
+                data, status = self._decode(handle, iterator, slab_bytes)
+                walk = find_records(data, 0, contig, end)
+                if status < _END_OF_RANGE or walk.status in (CORRUPT, UNSORTED):
+                    raise self._undecodable()
+                yield walk.slab
+        finally:
+            _htslib.hts_itr_destroy(iterator)
+
+    def _decode(self, handle: _Handle, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
+        with tempfile.TemporaryFile() as scratch:
+            sink = _pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
+            status = _copy_records(*(p.value or 0 for p in (handle.file, iterator, handle.record, sink)), most)
+            if _htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
+                raise TapwoodError(f"{tempfile.gettempdir()}: no room to decode {self.path}; free some, or set TMPDIR")
+            scratch.seek(0)
+            return np.fromfile(scratch, np.uint8), status
+
+    def _undecodable(self) -> TapwoodError:
+        return TapwoodError(
+            f"{self.path}: cannot be decoded; it is damaged, or was not written against {self._reference.path}, so "
+            "check it with samtools view -T and give the reference that it was made with"
+        )
+
+
+@kernel
+def _copy_records(file: int, iterator: int, record: int, sink: int, most: int) -> int:
+    written = 0
+    while written < most:
+        status = _next_record(0, iterator, record, file)
+        if status < 0:
+            return status
+        size = _write_record(sink, record)
+        if size < 0:
+            return _WRITE_FAILED
+        written += size
+    return 0

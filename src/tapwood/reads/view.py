@@ -1,0 +1,251 @@
+"""Filter records, and view the usable ones as a table of reads with fragment ids and mates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.bgzf import read_i32, read_u16, read_u32
+from tapwood.genome.bases import OB, OT
+from tapwood.jit import kernel, shared
+from tapwood.reads.records import (
+    DELETION,
+    DUPLICATE,
+    FLAG,
+    INSERTION,
+    MAPQ,
+    MATE_POSITION,
+    MATE_REVERSE,
+    MATE_UNMAPPED,
+    NAME,
+    NAME_LENGTH,
+    PAIRED,
+    POSITION,
+    PROPER,
+    QC_FAIL,
+    READ1,
+    READ2,
+    REVERSE,
+    SECONDARY,
+    SEQ_LENGTH,
+    SOFT_CLIP,
+    SUPPLEMENTARY,
+    UNMAPPED,
+    Slab,
+    cigar_operation,
+    find_cigar,
+    record_end,
+    reference_step,
+    seq_start,
+)
+
+READ = np.dtype(
+    [
+        ("record", "i8"),  # offset in the data; `cigar` and `seq` are offsets from it
+        ("fragment", "i8"),  # a hash of the read's name, never negative
+        ("size", "i4"),
+        ("cigar", "i4"),
+        ("operations", "i4"),
+        ("seq", "i4"),
+        ("length", "i4"),
+        ("start", "i4"),
+        ("end", "i4"),
+        ("mate_start", "i4"),
+        ("mate", "i4"),  # the mate's row, or -1
+        ("left_clip", "i4"),
+        ("right_clip", "i4"),
+        ("indels", "i4"),
+        ("flag", "u2"),
+        ("mapq", "u1"),
+        ("strand", "u1"),
+    ],
+    align=True,
+)
+
+FATES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
+_USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO_BASES = range(len(FATES))
+
+LOTS = 1 << 16
+"""Each fragment draws one of this many lots from its id. Thinning and splitting a batch keep a range of lots."""
+
+_UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
+_PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
+_FNV_BASIS, _FNV_PRIME, _MIXER = (np.uint64(n) for n in (0xCBF29CE484222325, 0x100000001B3, 0xFF51AFD7ED558CCD))
+
+
+class ReadFilter(NamedTuple):
+    """Which records to keep. Those that overlap `start` to `end` are wanted."""
+
+    start: int
+    end: int
+    min_mapq: int
+    include_flags: int
+    exclude_flags: int
+    reversed: bool
+    first_lot: int
+    end_lot: int
+
+
+class Reads(NamedTuple):
+    """BAM records, and a `READ` row for each usable one."""
+
+    data: np.ndarray
+    rows: np.ndarray
+
+
+def view_reads(slab: Slab, keep: ReadFilter) -> Reads:
+    """The records that pass the filter."""
+    rows = np.empty(len(slab.records), READ)
+    return Reads(slab.data, rows[: _view(slab, keep, rows)])
+
+
+def compact(reads: Reads) -> Reads:
+    """The same reads without the bytes of the records that were dropped."""
+    data = np.empty(reads.rows["size"].sum(dtype=np.int64), np.uint8)
+    _compact(reads, data)
+    return Reads(data, reads.rows)
+
+
+def join(parts: list[Reads]) -> Reads:
+    """One table from several."""
+    if len(parts) == 1:
+        return parts[0]
+    rows = np.concatenate([part.rows for part in parts], dtype=READ)
+    shifts = np.cumsum([0] + [len(part.data) for part in parts[:-1]])
+    rows["record"] += np.repeat(shifts, [len(part.rows) for part in parts])
+    return Reads(np.concatenate([part.data for part in parts]), rows)
+
+
+def pair_mates(rows: np.ndarray) -> None:
+    """Set each row's `mate`."""
+    _pair(rows, np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32))
+
+
+@kernel
+def tally_fates(slab: Slab, keep: ReadFilter, start: int, end: int, tally: np.ndarray) -> None:
+    """Add what becomes of each record that starts in the range to `tally`, which is indexed like `FATES`."""
+    for record in slab.records:
+        if start <= read_i32(slab.data, record + POSITION) < end:
+            tally[_fate(slab.data, record, keep)] += 1
+
+
+@shared
+def is_read2(flag: int) -> bool:
+    return flag & PAIRED != 0 and flag & READ2 != 0
+
+
+@shared
+def _mapq(data: np.ndarray, record: int) -> int:
+    mapq = int(np.int64(data[record + MAPQ]))
+    return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
+
+
+@shared
+def _fate(data: np.ndarray, record: int, keep: ReadFilter) -> int:
+    flag = read_u16(data, record + FLAG)
+    ignored = 0 if flag & PAIRED else _PAIR_FLAGS
+    excluded, required = flag & keep.exclude_flags & ~ignored, keep.include_flags & ~ignored
+    if flag & UNMAPPED or read_i32(data, record + POSITION) < 0:
+        return _UNMAPPED
+    if excluded & DUPLICATE:
+        return _DUPLICATE
+    if excluded & (SECONDARY | SUPPLEMENTARY):
+        return _SECONDARY
+    if excluded & QC_FAIL:
+        return _QC_FAIL
+    if excluded or flag & required != required:
+        return _OTHER_FLAGS
+    if _mapq(data, record) < keep.min_mapq:
+        return _LOW_MAPQ
+    if read_u32(data, record + SEQ_LENGTH) == 0 or find_cigar(data, record)[1] == 0:
+        return _NO_BASES
+    return _USED
+
+
+@shared
+def _fragment_id(data: np.ndarray, record: int) -> int:
+    """FNV-1a of the name, mixed once more so that both its high and its low bits are even."""
+    value = _FNV_BASIS
+    for at in range(record + NAME, record + NAME + np.int64(data[record + NAME_LENGTH]) - 1):
+        value = (value ^ np.uint64(data[at])) * _FNV_PRIME
+    value = (value ^ value >> np.uint64(33)) * _MIXER
+    return int(np.int64((value ^ value >> np.uint64(33)) >> np.uint64(1)))
+
+
+@shared
+def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.void) -> None:
+    flag = read_u16(data, record + FLAG)
+    cigar, operations = find_cigar(data, record)
+    row["record"] = record
+    row["fragment"] = _fragment_id(data, record)
+    row["size"] = record_end(data, record) - record
+    row["cigar"] = cigar - record
+    row["operations"] = operations
+    row["seq"] = seq_start(data, record) - record
+    row["length"] = read_u32(data, record + SEQ_LENGTH)
+    row["start"] = row["end"] = read_i32(data, record + POSITION)
+    row["mate_start"] = read_i32(data, record + MATE_POSITION)
+    row["mate"] = -1
+    row["flag"] = flag
+    row["mapq"] = _mapq(data, record)
+    row["strand"] = OB if (flag & REVERSE != 0) ^ is_read2(flag) ^ reversed_library else OT
+    row["left_clip"] = row["right_clip"] = row["indels"] = 0
+    for index in range(operations):
+        operation, length = cigar_operation(data, cigar, index)
+        if operation == SOFT_CLIP and row["end"] == row["start"]:
+            row["left_clip"] += length
+        elif operation == SOFT_CLIP:
+            row["right_clip"] += length
+        row["indels"] += operation == INSERTION or operation == DELETION
+        row["end"] += reference_step(operation, length)
+
+
+@kernel
+def _view(slab: Slab, keep: ReadFilter, rows: np.ndarray) -> int:
+    count = 0
+    for record in slab.records:
+        if _fate(slab.data, record, keep) == _USED:
+            row = rows[count]
+            _describe(slab.data, record, keep.reversed, row)
+            overlaps = max(row["start"], keep.start) < min(row["end"], keep.end)
+            count += overlaps and keep.first_lot <= row["fragment"] % LOTS < keep.end_lot
+    return count
+
+
+@kernel
+def _compact(reads: Reads, data: np.ndarray) -> None:
+    at = 0
+    for row in reads.rows:
+        source, target = reads.data[row["record"] :], data[at:]
+        for i in range(row["size"]):
+            target[i] = source[i]
+        row["record"] = at
+        at += row["size"]
+
+
+@shared
+def _are_mates(one: np.void, other: np.void) -> bool:
+    """Positions are checked too, since the lanes of one sample may repeat a name."""
+    return bool(
+        one["fragment"] == other["fragment"]
+        and one["strand"] == other["strand"]
+        and is_read2(one["flag"]) != is_read2(other["flag"])
+        and one["mate_start"] == other["start"]
+        and other["mate_start"] == one["start"]
+    )
+
+
+@kernel
+def _pair(rows: np.ndarray, table: np.ndarray) -> None:
+    """`table` is an open-addressed hash table of the reads that came before their mates."""
+    for index in range(len(rows)):
+        row = rows[index]
+        if row["flag"] & (PAIRED | SECONDARY | SUPPLEMENTARY) != PAIRED:
+            continue
+        slot = (row["fragment"] // LOTS + row["start"] + row["mate_start"]) & (len(table) - 1)
+        while table[slot] >= 0 and not (rows[table[slot]]["mate"] < 0 and _are_mates(row, rows[table[slot]])):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = index
+        else:
+            row["mate"] = table[slot]
+            rows[table[slot]]["mate"] = index

@@ -1,0 +1,81 @@
+"""Cut a sample's regions into windows of bounded data volume, and deal the windows to shards."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.genome.regions import Regions, within
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.index import TILE, TILE_BITS
+
+HALO = 320
+"""Reads this far beyond a window are read too, so that no site's result depends on where its window ends."""
+
+WINDOW_BYTES = 4 << 20
+_MAX_TILES = 64
+
+
+class Window(NamedTuple):
+    """The unit of work. It owns the positions from `start` up to `end`, and reports those that are targets.
+
+    A CpG with one base in a target is reported whole, so windows reach one base past each target.
+    """
+
+    contig: str
+    start: int
+    end: int
+    targets: np.ndarray
+    volume: int
+
+    def reaches(self, positions: np.ndarray, offsets: range = range(1)) -> np.ndarray:
+        """Which positions lie in a target, when moved by any of `offsets`."""
+        return np.any([within(self.targets, positions + offset) for offset in offsets], axis=0)
+
+    def owns(self, positions: np.ndarray) -> np.ndarray:
+        """Which positions are this window's, and not a neighbour's."""
+        return (self.start <= positions) & (positions < self.end)
+
+
+def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_BYTES) -> list[Window]:
+    """Windows over the parts of `regions` that may have reads, in the reference's order."""
+    return [
+        window
+        for contig, length in alignments.reference.lengths.items()
+        if contig in alignments.volumes and len(regions[contig])
+        for window in _contig_windows(contig, length, regions[contig], alignments.volumes[contig], window_bytes)
+    ]
+
+
+def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
+    """`count` consecutive runs of windows, of about equal volume. Some may be empty."""
+    volumes = np.array([window.volume for window in windows], np.int64)
+    middles = np.cumsum(volumes) - volumes / 2
+    edges = np.searchsorted(middles, np.linspace(0, volumes.sum(), count + 1)[1:-1]).tolist()
+    return [windows[first:end] for first, end in zip([0, *edges], [*edges, len(windows)], strict=True)]
+
+
+def _contig_windows(contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, most: int) -> Iterator[Window]:
+    starts, ends = np.maximum(targets[:, 0] - 1, 0), np.minimum(targets[:, 1] + 1, length)
+    for first, end in _tile_runs(starts, ends, volumes, most):
+        low = np.searchsorted(ends, first * TILE, side="right")
+        high = np.searchsorted(starts, end * TILE)
+        start, stop = max(first * TILE, int(starts[low])), min(end * TILE, int(ends[high - 1]))
+        yield Window(contig, start, stop, targets[low:high], int(volumes[first:end].sum()))
+
+
+def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
+    """Runs of adjacent tiles that hold a target and may hold reads."""
+    steps = np.zeros(len(volumes) + 1, np.int64)
+    np.add.at(steps, starts >> TILE_BITS, 1)
+    np.add.at(steps, (ends - 1 >> TILE_BITS) + 1, -1)
+    # An uncovered base may be half of a covered CpG, so the tiles beside those with reads count too.
+    near_reads = np.convolve(volumes > 0, [1, 1, 1])[1:-1] > 0
+    wanted = (np.cumsum(steps)[:-1] > 0) & near_reads
+    total = np.append(0, np.cumsum(volumes))
+    for first, run_end in np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist():
+        while first < run_end:
+            fits = int(np.searchsorted(total, total[first] + most, side="right")) - 1
+            end = min(max(fits, first + 1), first + _MAX_TILES, run_end)
+            yield first, end
+            first = end
