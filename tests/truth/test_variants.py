@@ -10,6 +10,7 @@ import pytest
 from tapwood.errors import TapwoodError
 from tapwood.genome.bases import CLASS_NAMES, LETTERS
 from tapwood.genome.regions import Regions
+from tapwood.truth import variant_lines
 from tapwood.truth.variants import decompose, read_variants
 from tapwood.truth.vcf_file import VcfFile
 
@@ -50,6 +51,15 @@ def test_records_become_snv_alleles(rows, expected, write_vcf, reference):
     assert called(write_vcf(*rows), reference) == expected
 
 
+@pytest.mark.parametrize("chunk", [1, 50, 10_000])
+def test_rows_without_an_alt_are_dropped_before_parsing_wherever_a_chunk_ends(chunk, write_vcf, reference, monkeypatch):
+    monkeypatch.setattr(variant_lines, "CHUNK_BYTES", chunk)
+    path = write_vcf("3 C . 0/0", "4 G A 0/1", "5 T .T 0/1", "20 C . 0/0", "21 G . 0/0", "22 G C 1/1", "40 G . 0/0")
+    lines = b"".join(variant_lines.variant_lines(path)).splitlines()
+    assert [int(line.split()[1]) for line in lines] == [4, 5, 22]
+    assert called(path, reference) == ["4 G>A 1/2", "22 G>C 2/2"]
+
+
 def test_alleles_get_the_class_of_their_forest(write_vcf, reference):
     path = write_vcf("1 A G 0/1", "3 C T,A 1/2", "4 G A 0/1", "7 A C 0/1", "10 A G 0/1", "40 G A 0/1")
     classes = [CLASS_NAMES[code] for code in read_variants(path, reference).snvs.allele_class]
@@ -67,6 +77,20 @@ def test_only_called_indels_are_listed_and_complex_ones_lose_their_padding(write
     path = write_vcf("3 C CA 0/0", "7 AGCAT ATT 0/1", "14 ATT A,AT,* 2/3", "20 C CGG 1/1")
     indels = read_variants(path, reference).indels
     assert indels[["start", "end", "complex"]].to_numpy().tolist() == [[7, 10, True], [13, 16, False], [19, 20, False]]
+
+
+def test_crlf_line_ends_change_nothing(write_vcf, reference):
+    path = write_vcf("3 C . 0/0", "4 G A 0/1")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert called(path, reference) == ["4 G>A 1/2"]
+
+
+@pytest.mark.parametrize("line", ["chr1", "chr1\t9\t.\tC", "chr1 9 . C T . . . GT 0/1"])
+def test_a_line_with_too_few_columns_is_refused(line, write_vcf, reference):
+    path = write_vcf("4 G A 0/1")
+    path.write_text(f"{path.read_text()}{line}\nchr1\t20\t.\tC\t.\t.\t.\t.\tGT\t0/0\n")
+    with pytest.raises(TapwoodError, match="damaged after chr1:4"):
+        read_variants(path, reference)
 
 
 def test_a_file_without_samples_gives_heterozygous_calls_and_a_warning(tmp_path, reference, caplog):
@@ -176,7 +200,7 @@ def test_a_stale_index_is_not_trusted(write_vcf, reference):
     pysam.tabix_index(str(path.with_suffix("")), preset="vcf")
     pysam.tabix_compress(str(write_vcf("5 T A 0/1")), str(path), force=True)
     os.utime(f"{path}.tbi", (0, 0))
-    assert called(path, reference, Regions({"chr1": [(0, 40)]})) == ["5 T>A 1/2"]
+    assert called(path, reference, Regions({"chr1": [(0, 10)]})) == ["5 T>A 1/2"]
 
 
 def test_the_valid_files_of_the_specification_are_parsed(real_data, tmp_path):

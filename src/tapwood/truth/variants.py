@@ -63,7 +63,9 @@ def read_variants(path: Path, reference: Reference, regions: Regions | None = No
         _check_names(file, reference)
         if len(file.samples) > 1:
             logger.warning("%s: has %d samples; only the first, %s, is used", path, len(file.samples), file.samples[0])
-        found = decompose(file, contigs, regions)
+        # For most of a genome, one pass that drops the rows without an ALT is faster than the index.
+        is_small = regions is not None and 2 * regions.bases < sum(reference.lengths.values())
+        found = decompose(file, contigs, regions if is_small else None)
         _check_names(file, reference)
     snvs, indels = found if regions is None else restrict(found, regions, contigs)
     snvs = snvs.assign(allele_class=_classify(snvs, path, reference))
@@ -89,7 +91,10 @@ def decompose(file: VcfFile, contigs: list[str], regions: Regions | None = None)
                         snvs.extend((contig, start + offset, _CODE[old], _CODE[new], *support))
             elif copies and alt not in ("*", ".", "<*>", "<NON_REF>"):
                 indels.extend((contig, *_indel_span(start, ref, alt)))
-    return Variants(_table(snvs, _SNV_COLUMNS), _table(indels, _INDEL_COLUMNS))
+    table = _table(snvs, _SNV_COLUMNS)
+    # htslib holds 32-bit floats. Rounding restores the written decimal, so that 0.9 stays on a bin's edge.
+    table["probability"] = table.probability.where(table.probability.between(0, 1)).round(7)
+    return Variants(table, _table(indels, _INDEL_COLUMNS))
 
 
 def restrict(variants: Variants, regions: Regions, contigs: list[str]) -> Variants:
@@ -149,9 +154,8 @@ def _genotyped(file: VcfFile, records: Iterable[Variant]) -> Iterator[tuple[Vari
 
 def _probabilities(record: Variant, alts: int) -> list[float]:
     values = record.format("ML", float)
-    # htslib holds 32-bit floats. Rounding restores the written decimal, so that 0.9 stays on a bin's edge.
-    found = [] if values is None else [round(value, 7) for value in values[0].tolist()]
-    return [value if 0 <= value <= 1 else math.nan for value in found] + [math.nan] * (alts - len(found))
+    found = [] if values is None else values.tolist()[0]
+    return found + [math.nan] * (alts - len(found))
 
 
 def _indel_span(start: int, ref: str, alt: str) -> tuple[int, int, bool]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from tapwood.bgzf import EOF_BLOCK, MAX_BLOCK
 from tapwood.errors import TapwoodError
 from tapwood.files import require_file
 from tapwood.genome.regions import Regions
+from tapwood.truth.variant_lines import is_text, variant_lines
 
 _SEEK_GAP = 50_000
 """Intervals closer than this are read in one query, since each query inflates at least one block again."""
@@ -58,7 +60,7 @@ class VcfFile:
                 self._vcf.add_to_header(f"##contig=<ID={name}>")
         contig, start, is_wanted = "", -1, False
         try:
-            for record in self._near(regions) if regions is not None and self._has_index() else self._vcf:
+            for record in self._near(regions) if regions is not None and self._has_index() else self._all():
                 if contig != record.CHROM:
                     if record.end <= record.start:
                         raise ValueError("a record without a REF")
@@ -68,6 +70,8 @@ class VcfFile:
                 start = record.start
                 if is_wanted and record.ALT:
                     yield record
+        except TapwoodError:
+            raise
         except Exception as error:
             place = f"after {contig}:{start + 1}" if contig else "at the first record read"
             raise TapwoodError(
@@ -79,6 +83,23 @@ class VcfFile:
         indexes = [Path(f"{self.path}{suffix}") for suffix in (".csi", ".tbi")]
         ages = [int(index.stat().st_mtime) for index in indexes if index.is_file()]
         return bool(ages) and min(ages) >= int(self.path.stat().st_mtime)
+
+    def _all(self) -> Iterator[Variant]:
+        if not is_text(self.path):
+            yield from self._vcf
+            return
+        header = self._vcf.raw_header.encode()
+        for lines in variant_lines(self.path):
+            with contextlib.ExitStack() as stack:
+                try:  # cyvcf2 parses only files
+                    piece = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".vcf"))
+                    piece.writelines([header, lines])
+                    piece.flush()
+                except OSError as error:
+                    raise TapwoodError(
+                        f"{self.path}: reading it needs a temporary file ({error.strerror}); set TMPDIR to a free disk"
+                    ) from error
+                yield from stack.enter_context(contextlib.closing(VCF(piece.name, lazy=True)))
 
     def _near(self, regions: Regions) -> Iterator[Variant]:
         for contig in [contig for contig in regions if contig in self.contigs]:
