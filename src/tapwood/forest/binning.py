@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.forest.ensemble import MAX_CUTS
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel
 from tapwood.threads import ordered_map
 
 BINS = MAX_CUTS + 1
@@ -17,6 +17,7 @@ QUANTILE_ROWS = 1 << 18
 NOT_FINITE = "the table holds NaN or infinity, or a value too large for float32; fill or drop those rows"
 
 _ROWS_PER_JOB = 1 << 14
+_ROWS_PER_SEARCH = 64
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -106,19 +107,22 @@ def bin_table(table: np.ndarray, cuts: Cuts, threads: int) -> np.ndarray:
 
 @kernel
 def bin_rows(table: np.ndarray, search_trees: np.ndarray, bins: np.ndarray) -> bool:
-    """Fill the first rows of `bins`, and tell whether every value was finite."""
+    """Fill `bins`, and tell whether every value was finite.
+
+    A few rows search one feature's cuts together, so that their loads overlap and stay in cache. Each keeps its place
+    in its own byte of `bins`, and the last step's overflow turns the place into the bin.
+    """
     finite = True
-    for row in range(table.shape[0]):
+    for start in range(0, len(table), _ROWS_PER_SEARCH):
         for feature in range(table.shape[1]):
-            value = table[row, feature]
-            finite &= abs(value) < np.inf
-            bins[row, feature] = _find_bin(search_trees[feature], value)
+            rows = slice(start, start + _ROWS_PER_SEARCH)
+            values, places, cuts = table[rows, feature], bins[rows, feature], search_trees[feature]
+            for row in range(len(values)):
+                finite &= abs(values[row]) < np.inf
+                places[row] = 1
+            for _ in range(SEARCH_STEPS // 2):
+                for row in range(len(values)):
+                    value, place = values[row], np.uint64(places[row])
+                    place += place + np.uint64(cuts[place] < value)
+                    places[row] = place + place + np.uint64(cuts[place] < value)
     return finite
-
-
-@shared
-def _find_bin(search_tree: np.ndarray, value: float) -> np.uint64:
-    place = np.uint64(1)
-    for _ in range(SEARCH_STEPS):
-        place += place + np.uint64(search_tree[place] < value)
-    return place - np.uint64(BINS)

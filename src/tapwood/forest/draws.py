@@ -23,6 +23,11 @@ def draw(key: np.uint64, index: int | np.uint64) -> np.uint64:
 
 
 @shared
+def tree_key(seed: np.uint64, tree: int) -> np.uint64:
+    return draw(draw(seed, 0), tree)
+
+
+@shared
 def shuffled(key: np.uint64, index: int, size: int) -> int:
     """The `index`-th item of a random order of `range(size)`, found without the others.
 

@@ -6,7 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.forest.binning import BINS, Cuts, bin_table
-from tapwood.forest.draws import FEATURES_KEY, LEFT_KEY, RIGHT_KEY, ROOT_KEY, ROWS_KEY, draw, drawn_row, shuffled
+from tapwood.forest.draws import (
+    FEATURES_KEY,
+    LEFT_KEY,
+    RIGHT_KEY,
+    ROOT_KEY,
+    ROWS_KEY,
+    draw,
+    drawn_row,
+    shuffled,
+    tree_key,
+)
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.growth import (
     LABEL_MASK,
@@ -68,9 +78,9 @@ def grow_trees(
 @kernel
 def _grow_tree(bins: np.ndarray, labels: np.ndarray, plan: Plan, tree: int, work: _Workspace) -> int:
     """Fill `work.nodes`, the root first, and return their number."""
-    tree_key = draw(draw(plan.seed, 0), tree)
-    n_samples = _draw_samples(labels, plan, draw(tree_key, ROWS_KEY), work)
-    _set_task(work.stack[0], draw(tree_key, ROOT_KEY), 0, 0, n_samples, 0)
+    key = tree_key(plan.seed, tree)
+    n_samples = _draw_samples(labels, plan, draw(key, ROWS_KEY), work)
+    _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, n_samples, 0)
     n_nodes, pending = 1, 1
     while pending:
         pending -= 1

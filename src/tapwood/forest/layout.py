@@ -14,6 +14,9 @@ from tapwood.forest.binning import Cuts
 from tapwood.forest.ensemble import LEAF, MAX_CUTS, Forest
 
 LINK_SHIFT = 8
+NARROW_LINK_BITS = 16
+WIDE_LINK_BITS = 32
+TREES_IN_FLIGHT = 4  # a walk is a chain of dependent loads, so a GPU thread interleaves several
 
 
 class NodeFormat(NamedTuple):
@@ -32,8 +35,8 @@ class NodeFormat(NamedTuple):
         return forest.n_features <= self.leaf_feature and int(forest.tree_sizes.max()) <= 1 << self.link_bits
 
 
-NARROW = NodeFormat(np.uint32, link_bits=16)
-WIDE = NodeFormat(np.uint64, link_bits=32)
+NARROW = NodeFormat(np.uint32, NARROW_LINK_BITS)
+WIDE = NodeFormat(np.uint64, WIDE_LINK_BITS)
 
 
 class PackedForest(NamedTuple):
@@ -48,3 +51,18 @@ def pack(forest: Forest, form: NodeFormat) -> PackedForest:
     nodes[is_leaf] |= forest.leaf_votes.astype(form.dtype) << LINK_SHIFT
     nodes[~is_leaf] |= forest.left_children().astype(form.dtype) << LINK_SHIFT | (MAX_CUTS - forest.split_cuts)
     return PackedForest(nodes, forest.tree_starts(), Cuts(forest.cut_counts, forest.cuts).search_trees())
+
+
+def plan_stages(tree_sizes: np.ndarray, capacity: int) -> np.ndarray:
+    """Part the trees into runs of at most `capacity` nodes: the first tree of each, and lastly the number of trees.
+
+    A run's length is a multiple of `TREES_IN_FLIGHT` where it can be, since a GPU thread walks that many at once.
+    """
+    ends = np.cumsum(tree_sizes, dtype=np.int64)
+    starts = [0]
+    while (first := starts[-1]) < len(tree_sizes):
+        count = int(np.searchsorted(ends, ends[first] - tree_sizes[first] + capacity, side="right")) - first
+        if count > TREES_IN_FLIGHT and first + count < len(tree_sizes):
+            count -= count % TREES_IN_FLIGHT
+        starts.append(first + count)
+    return np.array(starts, np.int32)

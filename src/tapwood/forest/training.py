@@ -64,10 +64,7 @@ def train_forest(
     if not trees or min(trees) < 0 or max(trees) >= settings.n_estimators:
         raise ValueError(f"trees must name some of the {settings.n_estimators} trees, not {trees}")
     table = as_table(X)
-    if not (1 <= table.shape[0] <= MAX_ROWS and 1 <= table.shape[1] <= MAX_FEATURES):
-        raise ValueError(
-            f"training takes from 1 to {MAX_ROWS:,} rows and from 1 to {MAX_FEATURES:,} features, not {table.shape}"
-        )
+    _check_shape(table.shape)
     labels = _as_labels(y, len(table))
     plan = _make_plan(settings, *table.shape)
     cuts = find_cuts(table, settings.n_bins, settings.binning, threads)
@@ -96,6 +93,13 @@ def _resolve_amount(name: str, amount: Any, whole: int) -> int:
     if int(amount) > whole:
         raise ValueError(f"{name} is {amount}, but the table has only {whole}")
     return int(amount)
+
+
+def _check_shape(shape: tuple[int, int]) -> None:
+    for size, most, unit in zip(shape, (MAX_ROWS, MAX_FEATURES), ("row(s)", "feature(s)"), strict=True):
+        if not 1 <= size <= most:
+            limit = f"at most {most:,} are allowed" if size else "a minimum of 1 is required"
+            raise ValueError(f"the table has {size} {unit} (shape={shape}) while {limit} for training")
 
 
 def _as_labels(y: Any, n_rows: int) -> np.ndarray:

@@ -1,0 +1,127 @@
+// Count votes, a thread a row. Twin: vote_cpu.py. The nodes' layout is in layout.py.
+//
+// A block first bins its rows into a tile, feature by feature. A row that is not finite gets a negative vote.
+
+template <typename Word, int LINK_BITS>
+struct Format {
+    using Node = Word;
+    static constexpr int FEATURE_SHIFT = LINK_SHIFT + LINK_BITS;
+    __device__ static bool is_split(Node node) { return node < ~Node(0) << FEATURE_SHIFT; }
+    __device__ static u32 feature(Node node) { return node >> FEATURE_SHIFT; }
+    __device__ static u32 link(Node node) {
+        // One instruction picks a narrow node's two middle bytes, where a shift and a mask take two.
+        if constexpr (sizeof(Node) == 4) return __byte_perm(node, 0, 0x4421);
+        return node >> LINK_SHIFT;
+    }
+};
+using Narrow = Format<u32, NARROW_LINK_BITS>;
+using Wide = Format<u64, WIDE_LINK_BITS>;
+
+struct Forest {  // resident.FOREST
+    const void* nodes;
+    const i64* tree_starts;
+    const float* search_trees;
+    const int* stage_starts;  // the first tree of each run of trees that fits in shared memory
+    int n_features, n_trees, n_stages, padding;
+};
+
+// A thread's column of the tile. Four warps share each word, a byte each, so a lane always reads its own bank,
+// whichever feature it wants. Blocks are therefore multiples of four warps.
+__device__ inline int tile_column() {
+    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    return (warp / 4 * WARP + lane) * 4 + warp % 4;
+}
+
+// A thread past the table's end repeats the last row, so that it can take part in the rest of the kernel.
+__device__ inline bool bin_own_row(const float* table, int n_rows, const Forest& forest, u8* bins) {
+    const i64 row = min(blockIdx.x * blockDim.x + threadIdx.x, n_rows - 1);
+    return bin_row(table + row * forest.n_features, forest.n_features, forest.search_trees, bins, blockDim.x);
+}
+
+__device__ inline void add_own_votes(int* votes, int n_rows, int total) {
+    const int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row < n_rows) atomicAdd(votes + row, total);
+}
+
+// The votes of trees `first` to `last`, exclusive, where `nodes` begins with the first one's root.
+// A thread that has reached a leaf loads nothing more, which spares the others its bank conflicts.
+template <typename Form, typename Offset>
+__device__ inline int walk_trees(const typename Form::Node* nodes, const i64* __restrict__ tree_starts, int first,
+                                 int last, const u8* bins) {
+    using Node = typename Form::Node;
+    constexpr Node NO_VOTE = ~Node(0) << Form::FEATURE_SHIFT;
+    const i64 origin = __ldg(tree_starts + first);
+    int total = 0;
+    for (; first < last; first += TREES_IN_FLIGHT) {
+        const Node* tree[TREES_IN_FLIGHT];
+        Node node[TREES_IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
+            tree[i] = nodes + Offset(__ldg(tree_starts + min(first + i, last - 1)) - origin);
+            node[i] = first + i < last ? *tree[i] : NO_VOTE;
+        }
+        Node common;  // is a leaf only when all are
+        do {
+            u32 bin[TREES_IN_FLIGHT];
+#pragma unroll
+            for (int i = 0; i < TREES_IN_FLIGHT; ++i)
+                if (Form::is_split(node[i])) bin[i] = bins[Form::feature(node[i]) * Offset(blockDim.x)];
+            common = NO_VOTE;
+#pragma unroll
+            for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
+                if (Form::is_split(node[i])) node[i] = tree[i][Form::link(node[i] + bin[i])];
+                common &= node[i];
+            }
+        } while (Form::is_split(common));
+#pragma unroll
+        for (int i = 0; i < TREES_IN_FLIGHT; ++i) total += Form::link(node[i]);
+    }
+    return total;
+}
+
+// Copy the trees through shared memory, a stage at a time. Its banks serve scattered nodes several times faster than
+// the L1 cache does. The grid's y shares out the stages.
+extern "C" __global__ void __launch_bounds__(MAX_BLOCK)
+    vote_staged(const float* table, int n_rows, Forest forest, int* votes) {
+    extern __shared__ uint4 memory[];
+    constexpr int NODES_PER_COPY = sizeof(uint4) / sizeof(u32);
+    u8* bins = reinterpret_cast<u8*>(memory) + tile_column();
+    uint4* stage = memory + forest.n_features * blockDim.x / sizeof(uint4);
+    const bool finite = bin_own_row(table, n_rows, forest, bins);
+    int total = 0;
+    for (int index = blockIdx.y; index < forest.n_stages; index += gridDim.y) {
+        const int first = forest.stage_starts[index], last = forest.stage_starts[index + 1];
+        const i64 start = forest.tree_starts[first];
+        const int skipped = start % NODES_PER_COPY, n_nodes = skipped + forest.tree_starts[last] - start;
+        const uint4* source = static_cast<const uint4*>(forest.nodes) + start / NODES_PER_COPY;
+        __syncthreads();
+        for (int i = threadIdx.x; i * NODES_PER_COPY < n_nodes; i += blockDim.x) stage[i] = __ldg(source + i);
+        __syncthreads();
+        total += walk_trees<Narrow, u32>(reinterpret_cast<u32*>(stage) + skipped, forest.tree_starts, first, last, bins);
+    }
+    add_own_votes(votes, n_rows, finite ? total : -1);
+}
+
+// Walk the trees where they lie. The grid's y shares them out, so that a few rows can still fill the card.
+template <typename Form, typename Offset>
+__device__ inline void vote_in_place(const float* table, int n_rows, const Forest& forest, int* votes, u8* tile) {
+    u8* bins = tile + tile_column();
+    const bool finite = bin_own_row(table, n_rows, forest, bins);
+    const int first = blockIdx.y * forest.n_trees / gridDim.y, last = (blockIdx.y + 1) * forest.n_trees / gridDim.y;
+    const auto* nodes = static_cast<const typename Form::Node*>(forest.nodes) + forest.tree_starts[first];
+    const int total = walk_trees<Form, Offset>(nodes, forest.tree_starts, first, last, bins);
+    add_own_votes(votes, n_rows, finite ? total : -1);
+}
+
+extern "C" __global__ void vote_narrow(const float* table, int n_rows, Forest forest, int* votes) {
+    extern __shared__ u8 tile[];
+    vote_in_place<Narrow, u32>(table, n_rows, forest, votes, tile);
+}
+
+// Rows too wide for shared memory have their tiles in `spilled`, which is otherwise null.
+extern "C" __global__ void vote_wide(const float* table, int n_rows, Forest forest, int* votes, u8* spilled) {
+    extern __shared__ u8 tile[];
+    const i64 block = i64(blockIdx.y) * gridDim.x + blockIdx.x;
+    u8* own = spilled ? spilled + block * forest.n_features * blockDim.x : tile;
+    vote_in_place<Wide, i64>(table, n_rows, forest, votes, own);
+}

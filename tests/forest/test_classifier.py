@@ -1,0 +1,123 @@
+import pickle
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from forest import naive
+
+import tapwood.forest
+from tapwood.forest import ForestClassifier
+
+X, Y = naive.make_table(400)
+
+
+def small(**settings):
+    return ForestClassifier(**{"n_estimators": 10, "random_state": 0, "device": "cpu"} | settings)
+
+
+def test_only_the_classifier_is_public():
+    assert tapwood.forest.__all__ == ["ForestClassifier"]
+
+
+def test_held_out_auc_matches_scikit_learns(device):
+    pytest.importorskip("sklearn")
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.metrics import roc_auc_score
+
+    rows, labels = naive.make_table(12_000)
+    settings = {"n_estimators": 100, "min_samples_leaf": 3, "random_state": 0}
+    ours, theirs = (
+        roc_auc_score(labels[2000:], model.fit(rows[:2000], labels[:2000]).predict_proba(rows[2000:])[:, 1])
+        for model in (ForestClassifier(**settings, device=device), RandomForestClassifier(**settings))
+    )
+    assert ours > theirs - 0.002
+
+
+def test_it_works_in_a_cross_validated_pipeline(device):
+    pytest.importorskip("sklearn")
+    from sklearn.model_selection import cross_val_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    pipeline = make_pipeline(StandardScaler(), small(device=device))
+    pipeline.set_params(forestclassifier__max_depth=6)
+    assert cross_val_score(pipeline, X, Y, cv=3, scoring="roc_auc").min() > 0.85
+
+
+def test_it_passes_scikit_learns_estimator_checks():
+    checks = pytest.importorskip("sklearn.utils.estimator_checks")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it does not inherit from scikit-learn
+        results = checks.check_estimator(small(), on_fail=None)
+    assert len(results) > 40
+    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+
+
+def test_it_works_without_scikit_learn():
+    code = """
+import sys
+sys.modules["sklearn"] = None
+from tapwood.forest import ForestClassifier
+model = ForestClassifier(5, bootstrap=False, device="cpu")
+try:
+    model.predict([[0]])
+except ValueError as error:
+    print(error)
+print(model.fit([[0], [1]], ["no", "yes"]).predict([[1], [0]]))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed == "this ForestClassifier is not fitted yet; call fit first\n['yes' 'no']\n"
+
+
+def test_a_data_frame_keeps_its_labels_and_column_names(device):
+    frame = pd.DataFrame(X, columns=list("abcdefghij"))
+    labels = pd.Series(np.where(Y, "variant", "error"))
+    model = small(device=device).fit(frame, labels)
+    assert model.classes_.tolist() == ["error", "variant"]
+    assert model.feature_names_in_.tolist() == list("abcdefghij")
+    assert model.score(frame, labels) > 0.95
+    np.testing.assert_array_equal(model.predict_proba(frame), small().fit(X, Y).predict_proba(X))
+    with pytest.raises(ValueError, match="names and the order"):
+        model.predict(frame[list("bacdefghij")])
+
+
+def test_a_used_model_can_be_pickled_and_fitted_again(device):
+    model = small(device=device).fit(X, Y)
+    before = model.predict_proba(X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), before)
+    np.testing.assert_allclose(model.fit(X, ~Y).predict_proba(X), before[:, ::-1], atol=1e-4)
+
+
+def test_treelite_predicts_the_same_even_on_the_thresholds():
+    treelite = pytest.importorskip("treelite")
+    model = small(min_samples_leaf=3).fit(np.round(X * 4), Y)
+    rows = np.round(X * 8) / 2
+    exported = treelite.Model.deserialize_bytes(model.to_treelite().serialize_bytes())
+    predicted = treelite.gtil.predict(exported, rows, nthread=1).ravel()
+    np.testing.assert_allclose(predicted, model.predict_proba(rows)[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("table", "labels", "problem"),
+    [
+        (X, np.zeros(400), "one class"),
+        (X, np.arange(400) % 3, "3 classes"),
+        (X, np.where(Y, 1, np.nan), "NaN"),
+        (X, np.where(Y, "yes", None), "missing labels"),
+        (X, Y[:-1], "400 rows"),
+        (X[:, 0], Y, "2D table"),
+        (X[:, :0], Y, "0 feature"),
+        (np.where(X > 2, np.inf, X), Y, "infinity"),
+    ],
+)
+def test_unusable_training_data_is_explained(table, labels, problem):
+    with pytest.raises(ValueError, match=problem):
+        small().fit(table, labels)
+
+
+def test_a_table_of_another_width_is_explained():
+    with pytest.raises(ValueError, match=r"9 features.*expecting 10"):
+        small().fit(X, Y).predict(X[:, :9])
