@@ -22,7 +22,7 @@ _GC, _ISLAND_GC, _LOST_CPG_SHARE = 0.44, 0.64, 0.78
 # The mean distance between two features of each kind.
 _ISLAND_SPACING, _COPY_SPACING, _HOMOPOLYMER_SPACING, _TANDEM_SPACING = 30_000, 6_000, 2_500, 6_000
 _VARIANT_SPACING, _INDEL_SHARE, _HOMOZYGOUS_SHARE = 250, 0.08, 0.38
-_TRANSITION_WEIGHT, _CPG_WEIGHT, _MAX_INDEL = 3.4, 12, 12
+_TRANSITION_WEIGHT, _CPG_WEIGHT, _DENOVO_WEIGHT, _MAX_INDEL = 3.4, 14, 1.8, 12
 
 
 def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: float = 25, threads: int = 1) -> None:
@@ -77,6 +77,8 @@ def _variants(generator: np.random.Generator, codes: np.ndarray) -> list[tuple[i
     weights[np.arange(len(codes)), codes ^ 2] = _TRANSITION_WEIGHT  # A <-> G and C <-> T
     weights[np.arange(len(codes)), codes] = 0
     cpgs = np.flatnonzero((codes[:-1] == C) & (codes[1:] == G))
+    weights[np.flatnonzero(codes[1:] == G), C] *= _DENOVO_WEIGHT
+    weights[np.flatnonzero(codes[:-1] == C) + 1, G] *= _DENOVO_WEIGHT
     weights[cpgs, T] = weights[cpgs + 1, A] = _TRANSITION_WEIGHT * _CPG_WEIGHT
     chosen = generator.choice(weights.size, int(count * (1 - _INDEL_SHARE)), p=weights.ravel() / weights.sum())
     variants = [(at, LETTERS[codes[at]], LETTERS[alt]) for at, alt in (divmod(int(each), 4) for each in chosen)]

@@ -11,8 +11,9 @@ from tapwood.simulate.templates import PARALOG, Templates, Window
 
 MAX_SPAN = 2_000
 """The most reference bases under one fragment, deletions included."""
-UNIQUE_MAPQ = 60
 
+_UNIQUE_MAPQ = 60
+_SLIP_ROOM = MAX_INSERT // 3  # a repeat has four units or more and loses one at most
 _DUPLICATE_SHARE, _WRONG_STRAND_SHARE, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
 _FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
@@ -58,8 +59,10 @@ def cut_fragments(
     serial = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
     fragments = _describe(mix(np.repeat(keys, counts), _FIRST_FRAGMENT + serial), first, templates, settings)
 
-    last, unknown = first + fragments.length - 1, np.cumsum(templates.bases == N)
-    whole = (unknown[last] == unknown[first - 1]) & (positions[last] - positions[first] < MAX_SPAN)
+    unknown, final = np.cumsum(templates.bases == N), len(positions) - 1
+    last, farthest = (np.minimum(first + fragments.length + extra, final) for extra in (-1, _SLIP_ROOM))
+    whole = (unknown[last] == unknown[first - 1]) & (templates.source[farthest] == templates.source[first])
+    whole &= positions[farthest] - positions[first] < MAX_SPAN
     return _with_duplicates(fragments.take(whole))
 
 
@@ -79,7 +82,7 @@ def _describe(keys: np.ndarray, first: np.ndarray, templates: Templates, setting
         converted_strand=strand ^ (uniform(keys, _WRONG) < _WRONG_STRAND_SHARE),
         junction=(length * np.minimum(uniform(keys, _CHIMERA) / _CHIMERA_SHARE, 1)).astype(np.int64),
         filled=filled.astype(np.int64),
-        mapq=(UNIQUE_MAPQ * np.minimum(doubt, 1)).astype(np.uint8),
+        mapq=(_UNIQUE_MAPQ * np.minimum(doubt, 1)).astype(np.uint8),
         duplicate=np.zeros(len(keys), bool),
     )
 

@@ -1,6 +1,5 @@
 """The two haplotypes of a sample, from a truth VCF."""
 
-import contextlib
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator
@@ -8,17 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pysam
+from cyvcf2 import Variant
 
 from tapwood.errors import TapwoodError
-from tapwood.files import require_file
 from tapwood.genome.bases import decode, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.truth.vcf_file import VcfFile
 
 MAX_ALLELE = 500
 """Longer alleles, like symbolic ones, are left out."""
 _RECENT = 8  # how many of a haplotype's last edits a new one is checked against
+
+
+class _Call(NamedTuple):
+    record: Variant
+    genotype: list[int]
+    phased: bool
 
 
 class _Edit(NamedTuple):
@@ -61,21 +66,20 @@ def read_individual(path: Path, reference: Reference, regions: Regions, seed: in
     phase is free, and otherwise its overlapping allele is left out.
     """
     edits = {contig: [_pack([]), _pack([])] for contig in regions}
-    seen: dict[str, None] = {}
-    with _open_vcf(path) as vcf:
-        if not vcf.header.samples:
+    seen = set()
+    with VcfFile(path) as vcf:
+        if not vcf.samples:
             raise TapwoodError(f"{path}: has no sample column; give a VCF with genotypes")
-        name = vcf.header.samples[0]
-        for contig, records in itertools.groupby(vcf, lambda record: record.chrom):
+        reference.check_lengths(path, {name: length for name, length in vcf.contigs.items() if length})
+        for contig, records in itertools.groupby(vcf.records(regions, regions), lambda record: record.CHROM):
             if contig in seen:
                 raise TapwoodError(f"{path}: the records of {contig} are not together; sort it with bcftools sort")
-            seen[contig] = None
-            if contig in edits:
-                haplotypes = _phase(_checked(records, path, reference, regions[contig]), seed)
-                edits[contig] = [_pack(_left_aligned(sorted(each), reference, contig)) for each in haplotypes]
-    if seen and not seen.keys() & reference.lengths.keys():
-        raise reference.mismatch(path, seen)
-    return Individual(name, edits)
+            seen.add(contig)
+            haplotypes = _phase(_checked(records, path, reference, regions[contig]), seed)
+            edits[contig] = [_pack(_left_aligned(sorted(each), reference, contig)) for each in haplotypes]
+    if vcf.contigs and vcf.contigs.keys().isdisjoint(reference.lengths):
+        raise reference.mismatch(path, vcf.contigs)
+    return Individual(vcf.samples[0], edits)
 
 
 def apply_edits(edits: Edits, bases: np.ndarray, origin: int) -> Haplotype:
@@ -103,51 +107,39 @@ def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-@contextlib.contextmanager
-def _open_vcf(path: Path) -> Iterator[pysam.VariantFile]:
-    verbosity = pysam.set_verbosity(0)
-    try:
-        with pysam.VariantFile(str(require_file(path))) as vcf:
-            yield vcf
-    except (OSError, ValueError, NotImplementedError) as error:
-        raise TapwoodError(f"{path}: damaged, or not a plain or bgzipped VCF; check it with bcftools view") from error
-    finally:
-        pysam.set_verbosity(verbosity)
-
-
-def _checked(
-    records: Iterable[pysam.VariantRecord], path: Path, reference: Reference, intervals: np.ndarray
-) -> Iterator[pysam.VariantRecord]:
+def _checked(records: Iterable[Variant], path: Path, reference: Reference, intervals: np.ndarray) -> Iterator[_Call]:
     """The passing records in the intervals, once their order and their REF are known to be right."""
     edges, previous = intervals.ravel(), 0
     for record in records:
         if record.start < previous:
-            raise TapwoodError(f"{path}: not sorted at {record.chrom}:{record.pos}; sort it with bcftools sort")
+            raise TapwoodError(f"{path}: not sorted at {record.CHROM}:{record.POS}; sort it with bcftools sort")
         previous = record.start
-        if edges.searchsorted(record.start, "right") % 2 == 0 or set(record.filter) - {"PASS"}:
+        if edges.searchsorted(record.start, "right") % 2 == 0 or record.FILTER:
             continue
-        ref = (record.ref or "").upper()
-        found = decode(reference.fetch(record.chrom, record.start, record.start + len(ref)))
+        ref = record.REF.upper()
+        found = decode(reference.fetch(record.CHROM, record.start, record.start + len(ref)))
         if "N" in found:
             continue
         if found != ref:
             raise TapwoodError(
-                f"{path}: REF at {record.chrom}:{record.pos} is {ref[:20]}, but {reference.path} has {found[:20]}; "
+                f"{path}: REF at {record.CHROM}:{record.POS} is {ref[:20]}, but {reference.path} has {found[:20]}; "
                 "use files of one genome build"
             )
-        yield record
+        try:
+            *genotype, phased = record.genotypes[0]
+        except Exception as error:  # cyvcf2 raises the base class
+            raise TapwoodError(f"{path}: no GT at {record.CHROM}:{record.POS}; give a VCF with genotypes") from error
+        yield _Call(record, genotype, phased)
 
 
-def _phase(records: Iterable[pysam.VariantRecord], seed: int) -> tuple[list[_Edit], list[_Edit]]:
+def _phase(calls: Iterable[_Call], seed: int) -> tuple[list[_Edit], list[_Edit]]:
     haplotypes: tuple[list[_Edit], list[_Edit]] = [], []
-    for record in records:
-        call = record.samples[0]
-        genotype = (call.get("GT") or (0,))[:2]
+    for record, genotype, phased in calls:
         pair = [_edit(record, index) for index in (genotype[0], genotype[-1])]
         choices = [pair]
-        if not call.phased:
+        if not phased:
             choices = [pair, pair[::-1]]
-            if zlib.crc32(f"{seed} {record.chrom} {record.pos}".encode()) % 1009 % 2:
+            if zlib.crc32(f"{seed} {record.CHROM} {record.POS}".encode()) % 1009 % 2:
                 choices.reverse()
         best = max(choices, key=lambda choice: sum(map(_fits, choice, haplotypes)))
         for edit, haplotype in zip(best, haplotypes, strict=True):
@@ -156,11 +148,11 @@ def _phase(records: Iterable[pysam.VariantRecord], seed: int) -> tuple[list[_Edi
     return haplotypes
 
 
-def _edit(record: pysam.VariantRecord, index: int | None) -> _Edit | None:
+def _edit(record: Variant, index: int) -> _Edit | None:
     """An allele without the bases that it shares with REF, so that it overlaps its neighbours only if it must."""
-    if not index or not record.alleles:
+    if not 0 < index <= len(record.ALT):
         return None
-    ref, alt = record.alleles[0].upper(), record.alleles[index].upper()
+    ref, alt = record.REF.upper(), record.ALT[index - 1].upper()
     if alt == ref or set(alt) - set("ACGT") or max(len(ref), len(alt)) > MAX_ALLELE:
         return None
     tail = _shared_length(ref[::-1], alt[::-1])

@@ -34,6 +34,8 @@ def bam_records(
         reads.qualities[rows],
         b"ASC",
         alignments.score[rows, None].astype(np.uint8),
+        b"msS",  # the mate's sum of qualities, which samtools fixmate adds
+        reads.qualities.sum(axis=1, dtype="<u2")[rows ^ 1, None].view(np.uint8),
         f"RGZ{READ_GROUP}\0".encode(),
     )
     cigar_start, operation_size = bam.CORE.itemsize + names.shape[1], alignments.cigar.itemsize

@@ -33,7 +33,7 @@ _STEADY_SHARE, _STEADY_REACH = 0.6, 4  # a quality that is near its level tends 
 _ECHO_SHARE = 0.4  # of errors repeat the base before, as when a cluster falls out of phase
 _SCATTER = -2.2 * np.log((np.arange(64) + 0.5) / 64)  # quantiles of a base's shortfall from its cycle's quality
 _ERROR_RATES = 10 ** (-np.arange(64) / 10)
-_BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 30], np.arange(64), "right")]
+_BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 31], np.arange(64), "right")]
 
 # Counters of the keys that are derived from a molecule's or a read's key.
 _SLIPS, _CONVERSIONS, _PCR_ERRORS = range(32, 35)

@@ -17,9 +17,9 @@ MAX_UNIT = 4
 """The longest repeat unit that slips."""
 
 _COVERAGE_KNOT, _COVERAGE_SWING = 700, 0.25
-_PARALOG_SIZE, _PARALOG_SHARE, _PARALOG_DIVERGENCE, _PARALOG_MEAN_YIELD = 1_000, 0.015, 0.015, 0.1
+_PARALOG_SIZE, _PARALOG_SHARE, _PARALOG_DIVERGENCE, _PARALOG_MAX_YIELD = 1_000, 0.025, 0.01, 0.075
 _MIN_REPEAT, _SLIP_RATE, _MAX_SLIP_RATE = 7, 0.002, 0.3
-_TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.05, 0.1, 0.6
+_TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.09, 0.08, 0.35
 _DERAIL_RUN, _DERAIL_RATE, _MAX_DERAIL_RATE = 10, 0.025, 0.6
 
 
@@ -65,7 +65,7 @@ def build_templates(window: Window, settings: SimulationSettings) -> Templates:
     locus = by_tile(root_key(settings.seed, window.contig, "paralog"), window.origin, positions[-1] + 1, _PARALOG_SIZE)
     if (locus < _PARALOG_SHARE).any():
         copies.append(_paralog(window, positions, settings.seed))
-        yields.append(-2 * _PARALOG_MEAN_YIELD * np.log(np.clip(locus / _PARALOG_SHARE, 0.01, 1)))
+        yields.append(2 * _PARALOG_MAX_YIELD * np.maximum(1 - locus / _PARALOG_SHARE, 0))
 
     bases, places, ranks = (np.concatenate(arrays) for arrays in zip(*copies, strict=True))
     source = np.repeat(np.arange(len(copies), dtype=np.uint8), [len(copy.bases) for copy in copies])

@@ -1,0 +1,42 @@
+import pysam
+import pytest
+from click.testing import CliRunner
+
+from tapwood.cli.simulate import simulate
+from tapwood.errors import TapwoodError
+
+
+def run(demo, *arguments):
+    result = CliRunner().invoke(simulate, ["-r", str(demo / "reference.fa"), *map(str, arguments)])
+    if result.exception:
+        raise result.exception
+
+
+def test_both_forms_write_indexed_reads(demo, tmp_path):
+    truth, plain = demo / "patient.truth.vcf.gz", tmp_path / "plain.bam"
+    run(demo, "--truth", truth, "-l", "demo2:1000-3000", "--unconverted", "--read-length", 100, "-o", plain)
+    run(demo, "--from-bam", plain, "--seed", 2, "-@", 2, "-o", tmp_path / "converted.bam")
+    assert (tmp_path / "plain.beta.bed.gz").exists()
+    with pysam.AlignmentFile(tmp_path / "converted.bam") as file:
+        assert {(read.reference_name, read.query_length) for read in file.fetch()} == {("demo2", 100)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-o a.bam", "either --truth"),
+        ("--from-bam {demo}/control.bam --depth 5 -o a.bam", "--depth"),
+        ("--from-bam {demo}/control.bam -o a.fq", r"end the name in \.bam"),
+        ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is the input"),
+        ("--truth {demo}/control.truth.vcf.gz -o a.sam", "not a format"),
+        ("--truth {demo}/control.truth.vcf.gz --depth 0 -o a.bam", "depth 0"),
+        ("--truth {demo}/control.truth.vcf.gz --conversion-rate 98 -o a.bam", "conversion rate 98"),
+        ("--truth {demo}/control.confident.bed -o a.bam", "not a VCF"),
+        ("--truth nothing.vcf -o a.bam", "no such file"),
+    ],
+)
+def test_mistakes_get_one_line_and_no_output(demo, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TapwoodError, match=message):
+        run(demo, *(word.format(demo=demo) for word in arguments.split()))
+    assert not list(tmp_path.iterdir())
