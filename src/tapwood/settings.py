@@ -65,7 +65,7 @@ class ModelSettings:
     min_leaf: int = 5
     depths: tuple[int, ...] = (8, 12, 20, 30, 45)
     """Each sample is also thinned to those of these depths that are well below its own."""
-    max_rows: int = 4_000_000
+    max_rows: int = 2_000_000
     """The most rows of each class that are held in memory."""
     seed: int = 1
 

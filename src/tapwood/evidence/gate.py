@@ -43,7 +43,9 @@ def gate(counts: Counts, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
 
 @shared
 def _depth(fragments: np.ndarray, at: int, strand: int) -> int:
-    return int(fragments[at, strand, A] + fragments[at, strand, C] + fragments[at, strand, G] + fragments[at, strand, T])
+    return int(
+        fragments[at, strand, A] + fragments[at, strand, C] + fragments[at, strand, G] + fragments[at, strand, T]
+    )
 
 
 @shared
@@ -61,7 +63,7 @@ def _passes(counts: Counts, at: int, alt: int) -> bool:
         return False
     depth, shallow = _depth(fragments, at, OT) + _depth(fragments, at, OB), _SHALLOW
 
-    own, other, kept, turned = (OT, OB, C, T) if alt == C or alt == T else (OB, OT, G, A)
+    own, other, kept, turned = (OT, OB, C, T) if alt in (C, T) else (OB, OT, G, A)
     if _may_hold(counts, at + 1, G) if own == OT else _may_hold(counts, at - 1, C):
         if ref == kept and alt == turned:  # on its own strand this is what methylation looks like
             support, depth, shallow = fragments[at, other, alt], _depth(fragments, at, other), _SHALLOW_STRAND

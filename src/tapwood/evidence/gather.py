@@ -22,7 +22,7 @@ from tapwood.evidence.pileup import (
     difference,
     quality_of,
 )
-from tapwood.genome.bases import OB, OT, A, C, G, T
+from tapwood.genome.bases import OB, OT, C, G, kept_base, turned_base
 from tapwood.jit import kernel, shared
 from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
 
@@ -95,7 +95,7 @@ def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, partner_kep
     if not cell & HAS_BASE:
         return
     cpg["coverage"][side] += 1
-    kept, turned = base_of(cell) == (C if side == OT else G), base_of(cell) == (T if side == OT else A)
+    kept, turned = base_of(cell) == kept_base(side), base_of(cell) == turned_base(side)
     if strand != side:
         cpg["no_snp"][side] += kept
         cpg["snp"][side] += turned
@@ -131,7 +131,7 @@ def _tally_sites(pileup: Pileup, places: _Places, sites: np.ndarray, depths: np.
             depths[index] += cell & HAS_BASE != 0
             site["poor"] += cell == POOR
             site["deleted"] += cell == DELETED
-            if base_of(cell) == (T if strand == OT else A):
+            if base_of(cell) == turned_base(strand):
                 neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
                 site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
 
@@ -180,7 +180,7 @@ def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
         after = at + reference_step(operation, length)
         if is_aligned(operation) and at <= position < after:
             offset = query + position - at
-        elif operation == INSERTION or operation == DELETION:
+        elif operation in (INSERTION, DELETION):
             to_indel = min(to_indel, at - 1 - position if position < at else position - after)
         at, query = after, query + read_step(operation, length)
 

@@ -28,6 +28,18 @@ def decode(codes: np.ndarray) -> str:
 
 
 @shared
+def kept_base(strand: int) -> int:
+    """The base that conversion acts on in fragments of a strand."""
+    return C if strand == OT else G
+
+
+@shared
+def turned_base(strand: int) -> int:
+    """What conversion makes of it."""
+    return T if strand == OT else A
+
+
+@shared
 def allele_class(before: int, ref: int, after: int, alt: int) -> int:
     """The class of an SNV, and so the forest that scores it, from the reference base and its two neighbours."""
     if (ref == C and after == G and alt == T) or (ref == G and before == C and alt == A):

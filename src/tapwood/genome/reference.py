@@ -67,6 +67,11 @@ class Reference:
                 )
 
 
+def bare_name(contig: str) -> str:
+    """A contig's name, the same in both common styles."""
+    return contig.removeprefix("chr")
+
+
 def name_a_few(contigs: Mapping[str, object]) -> str:
     """The first contig names, for a message."""
     return ", ".join(list(contigs)[:3]) + (", ..." if len(contigs) > 3 else "")

@@ -83,7 +83,9 @@ def profile_library(alignments: Alignments, settings: ParseSettings, threads: in
     convention = _strand_convention(alignments.label, tally, settings.strand_convention)
     duplicates_count = settings.exclude_flags & DUPLICATE and tally.fates[FATES.index("used")] >= _ENOUGH_READS
     if duplicates_count and not tally.fates[FATES.index("duplicate")]:
-        log.warning("%s: no sampled read is marked as a duplicate; mark them, unless they are removed", alignments.label)
+        log.warning(
+            "%s: no sampled read is marked as a duplicate; mark them, unless they are removed", alignments.label
+        )
     bases = np.cumsum(tally.depths * np.arange(len(tally.depths)))
     return Profile(convention, int(np.searchsorted(bases, bases[-1] / 2)))
 

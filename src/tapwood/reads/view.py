@@ -195,7 +195,7 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
             row["left_clip"] += length
         elif operation == SOFT_CLIP:
             row["right_clip"] += length
-        row["indels"] += operation == INSERTION or operation == DELETION
+        row["indels"] += operation in (INSERTION, DELETION)
         row["end"] += reference_step(operation, length)
 
 

@@ -1,0 +1,3 @@
+from tapwood.cli.main import main
+
+main()

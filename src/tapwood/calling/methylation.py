@@ -1,0 +1,121 @@
+"""Estimate each CpG's methylation on the chromosomes that, by the called genotypes, have it."""
+
+import math
+
+import numpy as np
+
+from tapwood.calling.variants import MAX_QUALITY
+from tapwood.genome.bases import OB, OT, kept_base, turned_base
+from tapwood.jit import kernel, shared
+from tapwood.settings import Chemistry
+
+CYTOSINE = np.dtype(
+    [
+        ("position", "i4"),
+        ("cpg", "i4"),  # its row in the evidence
+        ("mod", "i4"),  # corrected for genotype; β is mod / (mod + unmod), and missing if both are 0
+        ("unmod", "i4"),
+        ("strand", "u1"),  # OT for the CpG's C, OB for its G
+        ("ref", "u1"),
+        ("genotype", "u1", (2,)),  # bases; a haploid call has one base twice
+        ("ploidy", "u1"),
+        ("gq", "u1"),
+        ("is_new", "?"),
+        ("reported", "?"),  # every reference CpG is, and a de-novo CpG if the sample has it
+    ],
+    align=True,
+)
+
+_ERROR = 1e-3
+"""The chance that a base is wrong, where only counts are at hand."""
+
+
+def call_cytosines(cpgs: np.ndarray, calls: np.ndarray, ploidy: np.ndarray, chemistry: Chemistry) -> np.ndarray:
+    """`CYTOSINE` rows of shape (CpGs, 2): the C and the G. `ploidy` has that shape too."""
+    rows = np.zeros((len(cpgs), 2), CYTOSINE)
+    rows["position"], rows["ploidy"] = cpgs["position"][:, None] + np.arange(2), ploidy
+    _call_cpgs(cpgs, calls, (float(chemistry.background_rate), float(chemistry.conversion_rate)), rows)
+    return rows
+
+
+@kernel
+def _call_cpgs(cpgs: np.ndarray, calls: np.ndarray, rates: tuple[float, float], rows: np.ndarray) -> None:
+    site = 0
+    for index in range(len(cpgs)):
+        cpg, pair = cpgs[index], rows[index]
+        for side in (OT, OB):
+            row = pair[side]
+            row["cpg"], row["strand"], row["ref"] = index, side, cpg["ref"][side]
+            while site < len(calls) and calls[site]["position"] < row["position"]:
+                site += 1
+            if site < len(calls) and calls[site]["position"] == row["position"]:
+                for copy in range(2):
+                    row["genotype"][copy] = calls[site]["alleles"][calls[site]["genotype"][copy]]
+                row["gq"] = calls[site]["gq"]
+            else:
+                row["genotype"][0] = row["genotype"][1] = row["ref"]
+                row["gq"] = _reference_quality(cpg, side, row["ploidy"], rates)
+
+        is_new = cpg["ref"][OT] != kept_base(OT) or cpg["ref"][OB] != kept_base(OB)
+        intact = _is_intact(cpg, pair)
+        for side in (OT, OB):
+            pair[side]["is_new"], pair[side]["reported"] = is_new, intact or not is_new
+            if intact:
+                pair[side]["mod"], pair[side]["unmod"] = _methylated(cpg, pair, side), cpg["paired_unmod"][side]
+
+
+@shared
+def _copies(row: np.void, base: int) -> int:
+    return int(row["genotype"][0] == base) + int(row["genotype"][1] == base)
+
+
+@shared
+def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
+    """Whether one chromosome has both the C and the G. Where both are heterozygous, the fragments must tell."""
+    c_copies, g_copies = _copies(pair[OT], kept_base(OT)), _copies(pair[OB], kept_base(OB))
+    if c_copies != 1 or g_copies != 1:
+        return c_copies > 0 and g_copies > 0
+    together = apart = blurred = 0
+    for side in (OT, OB):
+        together += cpg["paired_unmod"][side]
+        if _copies(pair[side], turned_base(side)):
+            apart += cpg["paired_snp"][side]
+            blurred += 1
+        else:
+            together += cpg["paired_mod"][side]
+    # A fully methylated CG beside a TA chromosome shows no fragment for either side.
+    return together >= apart and (together > 0 or blurred == 2)
+
+
+@shared
+def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
+    """How many of the turned bases, in fragments that show the partner, come from methylation."""
+    turned = np.int64(cpg["paired_mod"][side])
+    if turned == 0 or not _copies(pair[side], turned_base(side)) or _copies(pair[1 - side], kept_base(1 - side)) < 2:
+        return turned
+    # A C/T heterozygote: this strand shows T with probability (1 + β) / 2, and the partner's shows β itself. The β
+    # that is likeliest given both is the root of a quadratic. Of the Ts, β / (1 + β) are then methylation.
+    mod, unmod = np.int64(cpg["paired_mod"][1 - side]), np.int64(cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB])
+    total, excess = mod + unmod + turned, turned - unmod
+    beta = (excess + math.sqrt(excess * excess + 4 * mod * total)) / (2 * total)
+    return int(turned * beta / (1 + beta) + 0.5)
+
+
+@shared
+def _reference_quality(cpg: np.void, side: int, ploidy: int, rates: tuple[float, float]) -> int:
+    """In phreds, how much better C/C fits the counts than C/T (in a haploid, C than T), each at its best β."""
+    kept, turned = cpg["unmod"][side], cpg["mod"][side]
+    c_share = 0.5 if ploidy == 2 else 0.0
+    seen = turned / max(kept + turned, 1)
+    as_reference = min(max(seen, rates[0]), rates[1])
+    as_variant = min(max(seen, 1 - c_share * (1 - rates[0])), 1 - c_share * (1 - rates[1]))
+    lead = _log_binomial(kept, turned, as_reference) - _log_binomial(kept, turned, as_variant)
+    kept, turned = cpg["no_snp"][side], cpg["snp"][side]
+    lead += _log_binomial(kept, turned, 0.0) - _log_binomial(kept, turned, 1 - c_share)
+    return int(min(max(10 * lead, 0.0), MAX_QUALITY))
+
+
+@shared
+def _log_binomial(kept: int, turned: int, rate: float) -> float:
+    rate = min(max(rate, _ERROR), 1 - _ERROR)
+    return kept * math.log10(1 - rate) + turned * math.log10(rate)

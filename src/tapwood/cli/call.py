@@ -1,0 +1,100 @@
+"""`tapwood call`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tapwood.cli import options
+from tapwood.cli.progress import progress_bar
+from tapwood.errors import TapwoodError
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.settings import SEXES, CallSettings, Chemistry
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("reads", type=options.PATH, nargs=-1, required=True)
+@options.reference_option
+@options.region_option
+@click.option(
+    "-o",
+    "--vcf",
+    type=options.PATH,
+    metavar="FILE",
+    help="A .vcf, .vcf.gz or .bcf. With neither this nor --bed, the VCF goes to standard output.",
+)
+@click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
+@click.option("--model", type=options.PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]")
+@click.option("--ml", type=options.RATE, default=CallSettings.ml, help="The probability at which an allele passes.")
+@click.option("--variants-only", is_flag=True, help="Leave CpGs without a variant out of the VCF.")
+@click.option("-c", "--cpgs-only", is_flag=True, help="Leave variants outside CpGs out of the VCF.")
+@click.option("--all", "all_candidates", is_flag=True, help="Add rejected candidates to the VCF.")
+@click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
+@click.option("--sex", type=click.Choice(SEXES), default=CallSettings.sex, help="A male's X and Y are haploid.")
+@click.option("--haploid", multiple=True, metavar="CONTIG", help="Call this contig as haploid. Repeatable.")
+@options.read_options
+@options.chemistry_options
+@options.device_options
+@options.threads_option
+def call(
+    reads: tuple[Path, ...],
+    fasta_file: Path,
+    regions: tuple[str, ...],
+    vcf: Path | None,
+    bed: Path | None,
+    model: Path | None,
+    ml: float,
+    variants_only: bool,
+    cpgs_only: bool,
+    all_candidates: bool,
+    sample_name: str | None,
+    sex: str,
+    haploid: tuple[str, ...],
+    conversion_rate: float,
+    background_rate: float,
+    device: str,
+    gpu: bool,
+    threads: int,
+    **read_options: Any,
+) -> None:
+    """Call SNVs and CpG methylation.
+
+    READS are the sorted, indexed BAM or CRAM files of one sample.
+    """
+    from tapwood.genome.reference import Reference
+    from tapwood.genome.regions import parse_regions
+    from tapwood.output.files import STANDARD_OUTPUT
+    from tapwood.output.header import check_sample_name
+    from tapwood.pipeline.call import CallJob, call_sample
+    from tapwood.pipeline.common import refuse_overwriting
+    from tapwood.reads.alignments import Alignments
+
+    if bed and bed.suffix.lower() == ".bcf":
+        raise TapwoodError(f"{bed}: methylation is written as BED; name a .bed or .bed.gz file")
+    beds = [Path(region[1:]) for region in regions if region.startswith("@")]
+    refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL, *beds], filter(None, (vcf, bed)))
+    alignments = Alignments(reads, Reference(fasta_file))
+    if sample_name is None and len(alignments.sample_names) > 1:
+        raise TapwoodError(
+            f"{alignments.label}: reads of several samples ({', '.join(alignments.sample_names[:3])}); call each "
+            "alone, or give --sample-name to call them as one"
+        )
+    if sample_name is None:
+        sample_name = next(iter(alignments.sample_names), reads[0].stem)
+    job = CallJob(
+        vcf=vcf if vcf or bed else STANDARD_OUTPUT,
+        bed=bed,
+        sample=check_sample_name(sample_name),
+        command=shlex.join(["tapwood", *sys.argv[1:]]),
+        model=model or STARTER_MODEL,
+        device=options.requested_device(device, gpu),
+        threads=threads,
+        parse=options.parse_settings(**read_options),
+        chemistry=Chemistry(conversion_rate, background_rate),
+        calling=CallSettings(ml, variants_only, cpgs_only, all_candidates, sex, haploid),
+    )
+    chosen = parse_regions(regions, alignments.reference)
+    with progress_bar("Calling") as report:
+        call_sample(alignments, chosen, job, report)

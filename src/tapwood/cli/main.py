@@ -1,0 +1,23 @@
+"""`tapwood`."""
+
+from collections.abc import Sequence
+
+import click
+
+from tapwood import __version__
+from tapwood.cli.call import call
+from tapwood.cli.evaluate import evaluate
+from tapwood.cli.reporting import reporting
+from tapwood.cli.simulate import simulate
+from tapwood.cli.train import train
+
+
+@click.group(commands=[call, train, evaluate, simulate], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tapwood")
+def tapwood() -> None:
+    """Germline SNVs and CpG methylation from TAPS and 5-Base reads."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with reporting():
+        tapwood.main(arguments, prog_name="tapwood")

@@ -1,0 +1,94 @@
+"""The features, by name. A model names those it uses, so a feature's meaning never changes under its name.
+
+G>A is the mirror of C>T, so each allele is seen from its *own* strand: the one on which conversion can blur it. On OB
+the bases are complemented and "before" and "after" swap. A fragment is *ambiguous* if both alleles could have given
+its base, and then counts for neither. An undefined feature is `UNDEFINED`.
+"""
+
+import numpy as np
+
+UNDEFINED = -1
+
+_OF_ALLELE = (
+    # Genotype likelihoods, in phreds.
+    "margin",  # the best genotype with the allele over the best without it
+    "margin_with_partner",  # the same, if β is that of the CpG's other base
+    "margin_per_fragment",
+    "homozygous_margin",  # alt/alt over ref/alt
+    # Depths, in observed fragments.
+    "depth",
+    "alt_fraction",  # of ref and alt
+    "ambiguous_fraction",
+    "third_base_fraction",
+    "deleted_fraction",
+    "poor_base_fraction",
+    "clear_depth",  # ref and alt fragments that conversion cannot have turned from one into the other
+    "clear_alt_fraction",
+    "clear_balance",  # signed chi-squared against one half
+    "own_strand_alt_fraction",
+    "other_strand_alt_fraction",
+    "own_strand_turned_fraction",  # T, of all bases
+    "strand_bias",  # chi-squared of allele by original strand
+    "direction_bias",  # chi-squared of allele by read direction
+    # The CpG's other base.
+    "partner_depth",
+    "partner_beta",
+    "cpg_context_fraction",  # of own-strand fragments
+    # All fragments.
+    "near_indel_fraction",
+    "near_clip_fraction",
+    "indel_distance",
+    # Alt less ref.
+    "quality_gap",
+    "mapq_gap",
+    "mismatch_gap",
+    # The reference, and other candidates.
+    "ref_base",
+    "alt_base",
+    "base_before",
+    "base_after",
+    "is_transition",
+    "ref_run",  # the homopolymer that holds the site
+    "alt_run",  # the one that the allele would be in
+    "ref_repeat",  # the longest tandem repeat, of period 2 to 6, that holds the site
+    "alt_repeat",
+    "nearby_repeat",  # the longest of period 1 to 6 that comes within 5 bases
+    "gc_fraction",
+    "entropy",  # of the flank's bases, in bits
+    "sites_within_10",
+    "sites_within_50",
+)
+
+REF, ALT = range(2)
+_OF_FRAGMENTS = (
+    "fragments",
+    "own_strand_fragments",
+    "other_strand_fragments",
+    "rarer_direction_fragments",
+    "clean_fragments",  # of good quality, well mapped, away from ends, clips and indels, in a read with few mismatches
+    "confirmed_fragments",  # shown by both mates
+    "disputed_fraction",
+    "mean_quality",
+    "best_quality",
+    "mean_mapq",  # each at most 40, since aligners differ above that
+    "mean_cycle",
+    "mean_end_distance",
+    "best_end_distance",
+    "clipped_fraction",
+    "near_clip_fraction",
+    "indel_fraction",
+    "near_indel_fraction",
+    "mean_mismatches",
+    "fewest_mismatches",
+    "odd_neighbour_fraction",  # a neighbouring base differs from the reference, and not by conversion
+    "mean_wrong_strand",
+    "mean_poor_bases",
+)
+
+FEATURE_ROW = np.dtype([(name, "f4") for name in _OF_ALLELE] + [(f"by_{name}", "f4", (2,)) for name in _OF_FRAGMENTS])
+"""A row as kernels fill it. Each `by_` field has an entry for the `REF` fragments and one for the `ALT` fragments."""
+FEATURE_NAMES = (*_OF_ALLELE, *(f"{allele}_reads_{name}" for name in _OF_FRAGMENTS for allele in ("ref", "alt")))
+"""The same row's columns."""
+
+ALLELE = np.dtype([("site", "i4"), ("position", "i4"), ("alt", "u1"), ("kind", "u1")], align=True)
+"""A candidate allele: its site's row in the evidence, its base and its class."""

@@ -1,0 +1,51 @@
+"""The features stage on the GPU: a thread for each site, then a thread for each allele."""
+
+import threading
+
+import numba
+
+from tapwood.device import numba_cuda
+from tapwood.features.likelihood import Tables
+from tapwood.features.site import Work, describe_allele, weigh_site
+from tapwood.jit import cached
+
+cuda = numba_cuda()
+# A window has a few thousand sites, too few to fill a card. Other windows, on other streams, fill it.
+numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+
+_BLOCK = 32
+
+
+@cached
+@cuda.jit
+def weigh_sites(work: Work, tables: Tables) -> None:
+    index = cuda.grid(1)
+    if index < len(work.sites):
+        weigh_site(work, tables, index)
+
+
+@cached
+@cuda.jit
+def describe_alleles(work: Work) -> None:
+    index = cuda.grid(1)
+    if index < len(work.alleles):
+        describe_allele(work, index)
+
+
+class GpuRunner:
+    """Fills a `Work` that lies on the host. Each calling thread has its own stream."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = Tables(*(cuda.to_device(table) for table in tables))
+        self._local = threading.local()
+
+    def run(self, work: Work) -> None:
+        if not hasattr(self._local, "stream"):
+            self._local.stream = cuda.stream()
+        stream = self._local.stream
+        on_device = Work(*(cuda.to_device(array, stream) for array in work))
+        weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, self._tables)
+        describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device)
+        for name in ("alleles", "likelihoods", "rows"):
+            getattr(on_device, name).copy_to_host(getattr(work, name), stream)
+        stream.synchronize()

@@ -1,0 +1,1 @@
+"""Three calibrated forests: their training, their file, and scoring with them."""

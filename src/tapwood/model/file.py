@@ -1,0 +1,118 @@
+"""The model file: a zip of one JSON manifest and NumPy arrays. docs/model.md gives the format."""
+
+import hashlib
+import io
+import json
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapwood.errors import TapwoodError
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.files import require_file, whole_file
+from tapwood.forest.calibration import Platt
+from tapwood.forest.ensemble import Forest
+from tapwood.genome.bases import CLASS_NAMES
+from tapwood.genome.regions import Regions
+
+FORMAT, FORMAT_VERSION = "tapwood-model", 1
+_MANIFEST = "model.json"
+_MOST_BYTES = 4 << 30
+_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError, RuntimeError)
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MemoryError)
+
+
+class CalibratedForest(NamedTuple):
+    """A forest, the names of its columns, and the curve from its score to a probability."""
+
+    forest: Forest
+    features: tuple[str, ...]
+    platt: Platt
+
+
+class Model(NamedTuple):
+    """A forest for each class of SNV, by the class's name."""
+
+    forests: Mapping[str, CalibratedForest]
+    trained_on: Regions
+    """Where the rows that trained or calibrated it lie."""
+    provenance: Mapping[str, Any]
+
+
+def save_model(model: Model, path: Path) -> None:
+    """The same model always gives the same bytes."""
+    contigs = list(model.trained_on)
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "provenance": model.provenance,
+        "trained_on_contigs": contigs,
+        "forests": [
+            {"name": name, "variant": "snv", "features": entry.features, "platt": vars(entry.platt)}
+            for name, entry in model.forests.items()
+        ],
+    }
+    intervals = [np.insert(model.trained_on[contig], 0, number, axis=1) for number, contig in enumerate(contigs)]
+    arrays = {"trained_on": np.concatenate([np.zeros((0, 3), np.int64), *intervals])}
+    for name, entry in model.forests.items():
+        arrays |= {f"{name}/{key}": array for key, array in entry.forest.to_arrays().items()}
+
+    with whole_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            buffer = io.BytesIO()
+            np.save(buffer, array, allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue(), zipfile.ZIP_DEFLATED)
+
+
+def load_model(path: Path) -> Model:
+    """Read and check a model file."""
+    try:
+        with zipfile.ZipFile(require_file(path)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+                raise ValueError("it unpacks to more than 4 GiB")
+            return _read(archive, path)
+    except _DAMAGE + _NONSENSE as error:
+        cause = " ".join(str(error).split())[:100]
+        raise TapwoodError(f"{path}: damaged, or not a Tapwood model ({cause}); copy or train it again") from error
+
+
+def model_hash(path: Path) -> str:
+    """The file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Model:
+    def array(member: str) -> np.ndarray:
+        return np.lib.format.read_array(io.BytesIO(archive.read(member)), allow_pickle=False)
+
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != FORMAT:
+        raise ValueError("it is of another format")
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise TapwoodError(f"{path}: model format {manifest['format_version']!r} is unknown here; upgrade Tapwood")
+
+    entries = {entry["name"]: entry for entry in manifest["forests"] if entry["variant"] == "snv"}
+    forests = {}
+    for name in CLASS_NAMES:
+        features = tuple(entries[name]["features"])
+        if unknown := [feature for feature in features if feature not in FEATURE_NAMES]:
+            raise TapwoodError(f"{path}: the model uses the feature {unknown[0]!r}, unknown here; upgrade Tapwood")
+        members = [member for member in archive.namelist() if member.startswith(f"{name}/")]
+        forest = Forest.from_arrays({Path(member).stem: array(member) for member in members})
+        platt = Platt(float(entries[name]["platt"]["slope"]), float(entries[name]["platt"]["intercept"]))
+        if forest.n_features != len(features) or not math.isfinite(platt.slope + platt.intercept):
+            raise ValueError(f"the {name} forest does not fit its description")
+        forests[name] = CalibratedForest(forest, features, platt)
+
+    intervals = array("trained_on.npy")
+    contigs = enumerate(manifest["trained_on_contigs"])
+    trained_on = Regions({str(contig): intervals[intervals[:, 0] == number, 1:] for number, contig in contigs})
+    return Model(forests, trained_on, dict(manifest["provenance"]))

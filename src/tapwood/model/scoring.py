@@ -1,0 +1,35 @@
+"""The score stage: a calibrated probability for each candidate allele."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tapwood.device import Device
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.forest.voting import Voter
+from tapwood.genome.bases import CLASS_NAMES
+from tapwood.model.file import Model
+
+
+class Scorer:
+    """A model resident on a device. Any number of threads may use it at once."""
+
+    def __init__(self, model: Model, device: Device) -> None:
+        self._entries = [model.forests[name] for name in CLASS_NAMES]
+        self._columns = [[FEATURE_NAMES.index(name) for name in entry.features] for entry in self._entries]
+        self._voter = Voter([entry.forest for entry in self._entries], device)
+
+    def score(self, kinds: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """The probability of each row, from the forest of its class. Votes are integers, so devices agree."""
+        rows = [np.flatnonzero(kinds == kind) for kind in range(len(CLASS_NAMES))]
+        tables = [table[some].take(columns, axis=1) for some, columns in zip(rows, self._columns, strict=True)]
+        probabilities = np.empty(len(kinds))
+        for some, entry, votes in zip(rows, self._entries, self._voter.votes(tables), strict=True):
+            probabilities[some] = entry.platt.probability(votes / entry.forest.full_vote)
+        return probabilities
+
+    def score_batch(self, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+        """Score several (kinds, table) pairs in one trip to the device."""
+        kinds, tables = zip(*parts, strict=True)
+        edges = np.cumsum([len(part) for part in kinds])[:-1]
+        return np.split(self.score(np.concatenate(kinds), np.concatenate(tables)), edges)

@@ -1,0 +1,5 @@
+"""Where the model that ships with the package lies."""
+
+from pathlib import Path
+
+STARTER_MODEL = Path(__file__).with_name("starter.tapwood")

@@ -1,0 +1,123 @@
+"""The train stage: grow a forest for each class of allele, and calibrate it on rows held out from it."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapwood import __version__
+from tapwood.device import Device
+from tapwood.errors import TapwoodError
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.forest.calibration import Platt
+from tapwood.forest.ensemble import Forest
+from tapwood.forest.training import TrainingSettings, train_forest
+from tapwood.forest.voting import Voter
+from tapwood.genome.bases import CLASS_NAMES
+from tapwood.genome.reference import Reference
+from tapwood.model.examples import CALIBRATE, TEST, TRAIN, Examples
+from tapwood.model.file import CalibratedForest, Model, load_model
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+_FEWEST = {TRAIN: 30, CALIBRATE: 8}
+"""Distinct true alleles, and distinct false ones, that a class needs."""
+_PURPOSES = {TRAIN: "training", CALIBRATE: "calibration", TEST: "test"}
+_FEATURES_PER_SPLIT = 0.25
+
+
+def grow_forests(
+    examples: Examples, settings: ModelSettings, device: Device, threads: int, trees: range | None = None
+) -> dict[str, Forest]:
+    """A forest, or the given trees of it, for each class that has enough examples."""
+    shortages = {name: _shortage(examples, kind) for kind, name in enumerate(CLASS_NAMES)}
+    if all(shortages.values()):
+        raise TapwoodError(
+            f"too few labelled alleles to train any forest (the other class has {shortages['other']}); give more "
+            "reads within the truth set's confident regions, or call with the starter model"
+        )
+    forest_settings = TrainingSettings(
+        n_estimators=settings.trees,
+        max_depth=settings.max_depth,
+        min_samples_leaf=settings.min_leaf,
+        max_features=_FEATURES_PER_SPLIT,
+        criterion="entropy",
+        seed=settings.seed,
+    )
+    return {
+        name: train_forest(*_rows(examples, kind, TRAIN), forest_settings, device, threads, trees)
+        for kind, name in enumerate(CLASS_NAMES)
+        if not shortages[name]
+    }
+
+
+def calibrate_model(
+    examples: Examples,
+    parts: Sequence[Mapping[str, Forest]],
+    reference: Reference,
+    settings: ModelSettings,
+    device: Device,
+    samples: Sequence[str],
+) -> Model:
+    """Join the parts of each forest and fit its Platt curve. A class without a forest takes the starter model's."""
+    forests, reports, trained_on = {}, {}, examples.regions(reference)
+    for kind, name in enumerate(CLASS_NAMES):
+        if name in parts[0]:
+            forests[name], reports[name] = _calibrate(examples, kind, Forest.merge([p[name] for p in parts]), device)
+            log.info("%s forest: %s", name, reports[name])
+        else:
+            shortage = _shortage(examples, kind)
+            log.warning(
+                "too few %s alleles to train on (%s); using the starter model's forest for them", name, shortage
+            )
+            starter = load_model(STARTER_MODEL)
+            forests[name], reports[name] = starter.forests[name], {"from": "the starter model", "reason": shortage}
+            trained_on |= starter.trained_on
+    provenance = {
+        "tapwood_version": __version__,
+        "samples": list(samples),
+        "reference": reference.path.name,
+        "settings": dataclasses.asdict(settings),
+        "forests": reports,
+    }
+    return Model(forests, trained_on, provenance)
+
+
+def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
+    return (examples.marks["kind"] == kind) & (examples.marks["split"] == split)
+
+
+def _rows(examples: Examples, kind: int, split: int) -> tuple[np.ndarray, np.ndarray]:
+    chosen = _chosen(examples, kind, split)
+    return examples.table[chosen], examples.marks["is_true"][chosen]
+
+
+def _shortage(examples: Examples, kind: int) -> str | None:
+    """What a class lacks, in words. One allele seen at several depths counts once."""
+    for split, fewest in _FEWEST.items():
+        marks = examples.marks[_chosen(examples, kind, split)]
+        true, false = (len(np.unique(marks["allele"][marks["is_true"] == truth])) for truth in (True, False))
+        if min(true, false) < fewest:
+            return f"{true} true and {false} false for {_PURPOSES[split]}, and needs {fewest} of each"
+    return None
+
+
+def _calibrate(
+    examples: Examples, kind: int, forest: Forest, device: Device
+) -> tuple[CalibratedForest, dict[str, Any]]:
+    voter = Voter([forest], device)
+    report: dict[str, Any] = {}
+    for split, purpose in _PURPOSES.items():
+        labels = examples.marks["is_true"][_chosen(examples, kind, split)]
+        report[purpose] = {"true": int(labels.sum()), "false": int((~labels).sum())}
+
+    table, labels = _rows(examples, kind, CALIBRATE)
+    platt = Platt.fit(voter.votes([table])[0] / forest.full_vote, labels)
+    table, labels = _rows(examples, kind, TEST)
+    passed = platt.probability(voter.votes([table])[0] / forest.full_vote) >= 0.5
+    report["test"] |= {"missed": int((labels & ~passed).sum()), "wrongly_passed": int((passed & ~labels).sum())}
+    return CalibratedForest(forest, FEATURE_NAMES, platt), report

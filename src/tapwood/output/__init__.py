@@ -1,0 +1,1 @@
+"""Write calls as indexed VCF and BED."""

@@ -1,0 +1,99 @@
+"""Join pieces into output files, which appear under their names only when they are whole and indexed."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tapwood import bgzf
+from tapwood.errors import TapwoodError
+from tapwood.files import whole_file
+from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.tabix import TBI_LIMIT, Columns, tabix_index
+from tapwood.output.text import Lines
+
+STANDARD_OUTPUT = Path("-")
+
+
+def is_compressed(path: Path) -> bool:
+    """Whether an output takes compressed pieces."""
+    return path.suffix.lower() in (".gz", ".bgz", ".bcf")
+
+
+class Sink:
+    """Takes pieces in order of position."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path, self._size = file, path, 0
+        self.chunks: dict[str, list[np.ndarray]] = {}
+
+    def add(self, contig: str, piece: Piece) -> None:
+        if len(piece.chunks):
+            chunks = piece.chunks.copy()
+            chunks["first"] += self._size << bgzf.OFFSET_BITS
+            chunks["last"] += self._size << bgzf.OFFSET_BITS
+            self.chunks.setdefault(contig, []).append(chunks)
+        try:
+            self._file.write(piece.data.data)
+            self._file.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise TapwoodError(f"{self._path}: cannot be written ({error.strerror}); free some space") from error
+        self._size += len(piece.data)
+
+
+class Outputs(contextlib.ExitStack):
+    """Output files that stand or fall together: none takes its name until all are complete."""
+
+    def __init__(self, longest_contig: int) -> None:
+        super().__init__()
+        self._csi = longest_contig > TBI_LIMIT
+        # Exits run in reverse: finish every file, then name the data, then name the indexes.
+        self._indexes, self._names, self._writers = (self.enter_context(contextlib.ExitStack()) for _ in range(3))
+
+    def open(self, path: Path, header: str, columns: Columns) -> Sink:
+        """Start a file. Its suffix chooses plain text, bgzipped and indexed text, or indexed BCF."""
+        if path == STANDARD_OUTPUT:
+            sink = Sink(sys.stdout.buffer, path)
+        else:
+            sink = self._writers.enter_context(self._write(path, columns))
+        text = np.frombuffer(header.encode(errors="replace"), np.uint8)
+        sink.add("", make_piece(Lines(text, np.zeros(1, np.int64), np.zeros(0, np.int64)), is_compressed(path)))
+        return sink
+
+    @contextlib.contextmanager
+    def _write(self, path: Path, columns: Columns) -> Iterator[Sink]:
+        is_bcf = path.suffix.lower() == ".bcf"
+        partial = self._names.enter_context(whole_file(path))
+        with partial.open("wb") as file:
+            sink = Sink(file, path)
+            yield sink
+            if not is_compressed(path):
+                return
+            file.write(bgzf.EOF_BLOCK)
+        index = self._indexes.enter_context(whole_file(Path(f"{path}.{'csi' if self._csi or is_bcf else 'tbi'}")))
+        if is_bcf:
+            _convert_to_bcf(partial, index)
+        else:
+            chunks = {contig: np.concatenate(parts) for contig, parts in sink.chunks.items()}
+            index.write_bytes(tabix_index(chunks, columns, self._csi))
+        for suffix in ("tbi", "csi"):  # an earlier run's index of the other kind would be read in place of ours
+            Path(f"{path}.{suffix}").unlink(missing_ok=True)
+
+
+def _convert_to_bcf(path: Path, index: Path) -> None:
+    import pysam
+    from pysam import bcftools
+
+    try:
+        with whole_file(path) as bcf:
+            bcftools.view("--no-version", "-Ob", "-o", str(bcf.absolute()), str(path.absolute()), catch_stdout=False)
+        bcftools.index("--force", "--csi", "-o", str(index.absolute()), str(path.absolute()), catch_stdout=False)
+    except pysam.SamtoolsError as error:
+        raise TapwoodError(
+            f"{path.parent}: BCF could not be written there; free some space, or write .vcf.gz"
+        ) from error

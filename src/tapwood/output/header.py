@@ -1,0 +1,69 @@
+"""The VCF header: how the calls were made, and what each field means."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tapwood import __version__
+from tapwood.errors import TapwoodError
+from tapwood.settings import Chemistry, ParseSettings
+
+MODEL_KEY = "##tapwoodModel=sha256:"
+
+_FIELDS = """\
+##FILTER=<ID=PASS,Description="All filters passed">
+##FILTER=<ID=LowML,Description="No ALT reached the probability threshold">
+##FILTER=<ID=NotHaploid,Description="In a haploid region, the reads favour REF over the ALT that passed">
+##INFO=<ID=CPG,Number=0,Type=Flag,Description="A base of a reference CpG">
+##INFO=<ID=CPGnovo,Number=0,Type=Flag,Description="A base of a CpG that a called allele creates">
+##FORMAT=<ID=GT,Number=1,Type=String,Description="The likeliest genotype that holds the passing alleles">
+##FORMAT=<ID=GQ,Number=1,Type=Integer,Description="Genotype quality, phred-scaled, at most 99">
+##FORMAT=<ID=PL,Number=G,Type=Integer,Description="Conversion-aware genotype likelihoods, phred-scaled">
+##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Fragments with a usable base">
+##FORMAT=<ID=AD,Number=R,Type=Integer,Description="Fragments for each allele. A converted base counts for the allele \
+it came from, and for neither where both could give it">
+##FORMAT=<ID=ML,Number=A,Type=Float,Description="Calibrated probability that the ALT is a real variant">
+##FORMAT=<ID=M5mC,Number=.,Type=Float,Description="Methylated fraction (beta) on the chromosomes that have the CpG, \
+corrected for genotype but not for conversion. One value a CpG, the reference CpG first; missing if the CpG is \
+destroyed or no fragment shows both of its bases">
+##FORMAT=<ID=DPM5mC,Number=.,Type=Integer,Description="Fragments behind each M5mC, corrected for genotype">
+##FORMAT=<ID=ADM5mC,Number=.,Type=Integer,Description="Methylated fragments behind each M5mC, corrected for genotype">
+"""
+
+# VCF 4.3's own escapes, so that nothing a user types can start a new line.
+_ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
+
+
+class Provenance(NamedTuple):
+    """What made a file of calls."""
+
+    sample: str
+    command: str
+    model_hash: str
+    parse: ParseSettings
+    chemistry: Chemistry
+
+
+def check_sample_name(name: str) -> str:
+    """Return `name` if a VCF column can hold it."""
+    if not name.strip() or not name.isprintable():
+        raise TapwoodError(f"sample name {name!r}: give a name without tabs, line breaks or other control characters")
+    return name
+
+
+def vcf_header(contigs: Mapping[str, int], made: Provenance) -> str:
+    """All lines up to and including `#CHROM`."""
+    mask_ot, mask_ob = (",".join(map(str, mask)) for mask in (made.parse.mask_ot, made.parse.mask_ob))
+    lines = [
+        "##fileformat=VCFv4.3",
+        f"##source=Tapwood {__version__}",
+        f"##tapwoodCommand={made.command.translate(_ESCAPES)}",
+        f"{MODEL_KEY}{made.model_hash}",
+        f"##tapwoodMasks=nOT {mask_ot}; nOB {mask_ob}",
+        f"##tapwoodStrandConvention={made.parse.strand_convention}",
+        f"##tapwoodChemistry=conversion {made.chemistry.conversion_rate}; background {made.chemistry.background_rate}",
+        "##tapwoodScope=Only germline SNVs are called: no indels, structural or somatic variants",
+        "##tapwoodQual=-10*log10(1-ML) of the best ALT, at most 99; GQ on a row without an ALT",
+        *(f"##contig=<ID={name},length={length}>" for name, length in contigs.items()),
+    ]
+    columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
+    return "\n".join(lines) + f"\n{_FIELDS}{columns}\t{check_sample_name(made.sample)}\n"

@@ -1,0 +1,130 @@
+"""Format VCF records."""
+
+import numpy as np
+
+from tapwood.calling.records import Records
+from tapwood.calling.variants import FILTERS, LOW_ML, PASS
+from tapwood.jit import kernel, shared
+from tapwood.output.text import (
+    COLON,
+    COMMA,
+    NEWLINE,
+    SLASH,
+    TAB,
+    Lines,
+    literal,
+    put_base,
+    put_beta,
+    put_byte,
+    put_decimal,
+    put_number,
+    put_text,
+)
+from tapwood.settings import CallSettings
+
+_LONGEST_CALL, _LONGEST_CYTOSINE = 360, 160  # but for the contig's name
+_MISSING, _NO_VALUE = literal("."), literal("\t.")
+_PASS, _LOW_ML, _NOT_HAPLOID = (literal(f"\t{name}") for name in FILTERS)
+_CPG, _NOVO, _BOTH = literal("\tCPG"), literal("\tCPGnovo"), literal("\tCPG;CPGnovo")
+_VARIANT_KEYS, _REFERENCE_KEYS = literal("\tGT:GQ:PL:DP:AD:ML"), literal("\tGT:GQ:DP:AD")
+_CPG_KEYS = literal(":M5mC:DPM5mC:ADM5mC")
+
+
+def format_vcf(contig: str, records: Records, settings: CallSettings) -> Lines:
+    """A line for each position that the settings ask for."""
+    name, calls, cytosines = literal(contig), len(records.calls), len(records.cytosines)
+    size = calls * (len(name) + _LONGEST_CALL) + cytosines * (len(name) + _LONGEST_CYTOSINE)
+    lines = Lines.with_room(calls + cytosines, size)
+    return lines.first(_format(name, records, settings.variants_only, settings.cpgs_only, lines))
+
+
+@kernel
+def _format(contig: np.ndarray, records: Records, variants_only: bool, cpgs_only: bool, lines: Lines) -> int:
+    calls, cytosines, out = records.calls, records.cytosines, lines.text
+    count = site = first = 0
+    while site < len(calls) or first < len(cytosines):
+        position = calls[site]["position"] if site < len(calls) else cytosines[first]["position"]
+        if first < len(cytosines):
+            position = min(position, cytosines[first]["position"])
+        end = first
+        while end < len(cytosines) and cytosines[end]["position"] == position:
+            end += 1
+        here = cytosines[first:end]
+        is_site = site < len(calls) and calls[site]["position"] == position
+        is_variant = is_site and calls[site]["listed"] > 1 and records.in_target[site]
+
+        if (is_variant or not variants_only) if len(here) else (is_variant and not cpgs_only):
+            at = put_number(out, put_text(out, lines.starts[count], contig), TAB, position + 1)
+            at = put_text(out, at, _NO_VALUE)
+            if is_site and calls[site]["listed"] > 1:
+                at = _put_variant(out, at, calls[site], here)
+            elif is_site:
+                at = _put_reference(out, at, here, calls[site]["depth"], calls[site]["support"][0])
+            else:
+                cpg, side = records.cpgs[here[0]["cpg"]], here[0]["strand"]
+                support = cpg["unmod"][side] + cpg["mod"][side] + cpg["masked"][side] + cpg["no_snp"][side]
+                at = _put_reference(out, at, here, cpg["coverage"][side], support)
+            lines.positions[count] = position
+            lines.starts[count + 1] = put_byte(out, _put_methylation(out, at, here), NEWLINE)
+            count += 1
+        site, first = site + is_site, end
+    return count
+
+
+@shared
+def _put_info_and_keys(out: np.ndarray, at: int, here: np.ndarray, keys: np.ndarray) -> int:
+    new = 0
+    for cytosine in here:
+        new += cytosine["is_new"]
+    at = put_text(out, at, _NO_VALUE if len(here) == 0 else _CPG if new == 0 else _NOVO if new == len(here) else _BOTH)
+    at = put_text(out, at, keys)
+    return put_text(out, at, _CPG_KEYS) if len(here) else at
+
+
+@shared
+def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, support: int) -> int:
+    """From REF to AD, for a CpG's base with no ALT."""
+    row = here[0]
+    at = put_text(out, put_base(out, at, TAB, row["ref"]), _NO_VALUE)
+    at = put_text(out, put_number(out, at, TAB, row["gq"]), _PASS)
+    at = _put_info_and_keys(out, at, here, _REFERENCE_KEYS)
+    for copy in range(row["ploidy"]):
+        at = put_number(out, at, SLASH if copy else TAB, 0)
+    at = put_number(out, at, COLON, row["gq"])
+    at = put_number(out, at, COLON, depth)
+    return put_number(out, at, COLON, support)
+
+
+@shared
+def _put_variant(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
+    """From REF to ML."""
+    listed = np.int64(call["listed"])
+    for allele in range(listed):
+        at = put_base(out, at, COMMA if allele > 1 else TAB, call["alleles"][allele])
+    at = put_decimal(out, at, TAB, call["quality"], 100)
+    at = put_text(out, at, _PASS if call["filter"] == PASS else _LOW_ML if call["filter"] == LOW_ML else _NOT_HAPLOID)
+    at = _put_info_and_keys(out, at, here, _VARIANT_KEYS)
+    for copy in range(call["ploidy"]):
+        at = put_number(out, at, SLASH if copy else TAB, call["genotype"][copy])
+    at = put_number(out, at, COLON, call["gq"])
+    for genotype in range(listed * (listed + 1) // 2 if call["ploidy"] == 2 else listed):
+        at = put_number(out, at, COMMA if genotype else COLON, call["pl"][genotype])
+    at = put_number(out, at, COLON, call["depth"])
+    for allele in range(listed):
+        at = put_number(out, at, COMMA if allele else COLON, call["support"][allele])
+    for allele in range(1, listed):
+        at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 100_000)
+    return at
+
+
+@shared
+def _put_methylation(out: np.ndarray, at: int, here: np.ndarray) -> int:
+    """M5mC, DPM5mC and ADM5mC, the reference CpG first."""
+    swap = np.int64(len(here) == 2 and not here[1]["is_new"])
+    for i in range(len(here)):
+        at = put_beta(out, at, COMMA if i else COLON, here[i ^ swap], _MISSING)
+    for i in range(len(here)):
+        at = put_number(out, at, COMMA if i else COLON, here[i ^ swap]["mod"] + here[i ^ swap]["unmod"])
+    for i in range(len(here)):
+        at = put_number(out, at, COMMA if i else COLON, here[i ^ swap]["mod"])
+    return at

@@ -1,0 +1,155 @@
+"""The workflow's jobs from reads to results. Each runs one stage on one shard, from files to a file."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tapwood.calling.records import Caller
+from tapwood.calling.variants import Scores
+from tapwood.errors import TapwoodError
+from tapwood.evidence.layout import Evidence
+from tapwood.evidence.parse import parse_window
+from tapwood.features.extract import FeatureExtractor, Features
+from tapwood.files import whole_file
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import parse_regions
+from tapwood.model.file import load_model, model_hash
+from tapwood.model.scoring import Scorer
+from tapwood.output.bed import BED_HEADER, format_bed
+from tapwood.output.files import Outputs
+from tapwood.output.header import Provenance, vcf_header
+from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.tabix import BED_COLUMNS, TBI_LIMIT, VCF_COLUMNS
+from tapwood.output.vcf import format_vcf
+from tapwood.pipeline import intermediates as kept
+from tapwood.pipeline.common import announce_device, log_fates, thinned
+from tapwood.qc.profile import Profile, profile_library
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.view import FATES
+from tapwood.reads.windows import Window, deal_shards, plan_windows
+from tapwood.settings import CallSettings, Chemistry, ParseSettings
+from tapwood.threads import ordered_map
+
+_BATCH_ROWS = 1 << 18
+
+
+def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
+    genome = Reference(reference)
+    if max(genome.lengths.values()) > TBI_LIMIT:
+        raise TapwoodError(f"{reference}: the workflow takes contigs of up to {TBI_LIMIT:,} bases; use tapwood call")
+    found = profile_library(Alignments(reads, genome), settings, threads)
+    with whole_file(output) as partial:
+        partial.write_text(json.dumps(found._asdict()))
+
+
+def parse(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    regions: list[str],
+    settings: ParseSettings,
+    thin_to: list[int],
+    shard: int,
+    shards: int,
+    threads: int,
+    output: Path,
+) -> None:
+    """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
+    alignments = Alignments(reads, Reference(reference))
+    settings, depth = _settled(settings, profile)
+    views = list(thinned(settings, depth, thin_to)) if thin_to else [settings]
+    windows = deal_shards(plan_windows(alignments, parse_regions(regions, alignments.reference)), shards)[shard]
+    all_fates = [np.zeros(len(FATES), np.int64)]
+
+    def process(task: tuple[Window, ParseSettings]) -> bytes:
+        evidence, fates = parse_window(alignments, *task)
+        all_fates.append(fates)
+        return kept.EVIDENCE.encode([*kept.window_arrays(task[0]), *evidence])
+
+    kept.EVIDENCE.write(output, ordered_map(process, [(window, view) for window in windows for view in views], threads))
+    if windows and not thin_to:
+        log_fates(f"{alignments.label}, shard {shard}", np.sum(all_fates, axis=0))
+
+
+def features(evidence: Path, chemistry: Chemistry, device: str, threads: int, output: Path) -> None:
+    extractor = FeatureExtractor(chemistry, announce_device(device))
+
+    def process(item: tuple[Window, Evidence]) -> bytes:
+        return kept.FEATURES.encode([*kept.window_arrays(item[0]), *extractor.extract(item[1])])
+
+    kept.FEATURES.write(output, ordered_map(process, kept.read_evidence(evidence), threads))
+
+
+def score(features: Path, model: Path, device: str, threads: int, output: Path) -> None:
+    scorer = Scorer(load_model(model), announce_device(device))
+
+    def process(batch: list[Features]) -> bytes:
+        scored = zip(batch, scorer.score_batch([(part.alleles["kind"], part.table) for part in batch]), strict=True)
+        return b"".join(kept.SCORES.encode(Scores(part.alleles, ml, part.likelihoods)) for part, ml in scored)
+
+    kept.SCORES.write(output, ordered_map(process, _batches(features), threads))
+
+
+def write(
+    evidence: Path,
+    scores: Path,
+    reference: Path,
+    chemistry: Chemistry,
+    settings: CallSettings,
+    threads: int,
+    output: Path,
+) -> None:
+    caller = Caller(Reference(reference), chemistry, settings)
+
+    def process(item: tuple[tuple[Window, Evidence], Scores]) -> bytes:
+        (window, found), scored = item
+        records = caller.call(window, found, scored)
+        vcf = make_piece(format_vcf(window.contig, records, settings), compressed=True)
+        bed = make_piece(format_bed(window.contig, records), compressed=True)
+        return kept.PIECES.encode([kept.text_array(window.contig), *vcf, *bed])
+
+    items = zip(kept.read_evidence(evidence), kept.read_scores(scores), strict=True)
+    kept.PIECES.write(output, ordered_map(process, items, threads))
+
+
+def merge(
+    pieces: list[Path],
+    reference: Path,
+    profile: Path,
+    model: Path,
+    sample: str,
+    command: str,
+    settings: ParseSettings,
+    chemistry: Chemistry,
+    vcf: Path,
+    bed: Path,
+) -> None:
+    lengths = Reference(reference).lengths
+    made = Provenance(sample, command, model_hash(model), _settled(settings, profile)[0], chemistry)
+    with Outputs(max(lengths.values())) as outputs:
+        vcf_sink = outputs.open(vcf, vcf_header(lengths, made), VCF_COLUMNS)
+        bed_sink = outputs.open(bed, BED_HEADER, BED_COLUMNS)
+        for path in pieces:
+            for name, vcf_data, vcf_chunks, bed_data, bed_chunks in kept.PIECES.read(path):
+                vcf_sink.add(name.tobytes().decode(), Piece(vcf_data, vcf_chunks))
+                bed_sink.add(name.tobytes().decode(), Piece(bed_data, bed_chunks))
+
+
+def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:
+    found = Profile(**json.loads(profile.read_text()))
+    return dataclasses.replace(settings, strand_convention=found.strand_convention), found.depth
+
+
+def _batches(path: Path) -> Iterator[list[Features]]:
+    batch, rows = [], 0
+    for _, part in kept.read_features(path):
+        batch.append(part)
+        rows += len(part.alleles)
+        if rows >= _BATCH_ROWS:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch

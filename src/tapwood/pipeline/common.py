@@ -1,0 +1,48 @@
+"""Steps that the commands and the workflow's jobs take alike."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tapwood.device import Device, choose_device, describe_device
+from tapwood.errors import TapwoodError
+from tapwood.reads.view import FATES
+from tapwood.settings import ParseSettings
+
+log = logging.getLogger(__name__)
+
+_WELL_BELOW = 0.8
+
+
+def announce_device(request: str) -> Device:
+    """Choose the device, and say which."""
+    device = choose_device(request)
+    log.info("running on %s", describe_device(device))
+    return device
+
+
+def thinned(settings: ParseSettings, depth: int, depths: Iterable[int]) -> Iterator[ParseSettings]:
+    """Settings that thin a sample of this depth to each of the lower `depths`."""
+    for target in depths:
+        if target < _WELL_BELOW * depth:
+            yield dataclasses.replace(settings, keep_fraction=target / depth)
+
+
+def log_fates(label: str, fates: np.ndarray) -> None:
+    """Say how many reads were used, and what each filter dropped."""
+    used, *dropped = fates.tolist()
+    reasons = ", ".join(f"{count:,} {name}" for name, count in zip(FATES[1:], dropped, strict=True) if count)
+    level = logging.INFO if used else logging.WARNING
+    log.log(level, "%s: used %s reads; dropped %s", label, f"{used:,}", reasons or "none")
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input, or another output."""
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise TapwoodError(f"{path}: is also an input or another output; give each output a name of its own")
+        taken.add(path.resolve())

@@ -1,0 +1,58 @@
+"""The workflow's jobs that make a model from labelled rows. They run in environments that have no VCF reader."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tapwood.files import whole_file
+from tapwood.forest.ensemble import Forest
+from tapwood.genome.bases import CLASS_NAMES
+from tapwood.genome.reference import Reference
+from tapwood.model.examples import Examples, Pool
+from tapwood.model.file import save_model
+from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.pipeline.common import announce_device
+from tapwood.pipeline.intermediates import EXAMPLES
+from tapwood.settings import ModelSettings
+
+
+def train(
+    examples: list[Path], settings: ModelSettings, shard: int, shards: int, device: str, threads: int, output: Path
+) -> None:
+    """Grow one share of each forest's trees."""
+    trees = range(settings.trees * shard // shards, settings.trees * (shard + 1) // shards)
+    forests = grow_forests(_pooled(examples, settings), settings, announce_device(device), threads, trees)
+    arrays = {f"{name}/{key}": array for name, forest in forests.items() for key, array in forest.to_arrays().items()}
+    with whole_file(output) as partial, partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def calibrate(
+    examples: list[Path],
+    trees: list[Path],
+    reference: Path,
+    samples: list[str],
+    settings: ModelSettings,
+    device: str,
+    output: Path,
+) -> None:
+    parts = [_read_trees(path) for path in trees]
+    rows, genome = _pooled(examples, settings), Reference(reference)
+    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples), output)
+
+
+def _pooled(paths: list[Path], settings: ModelSettings) -> Examples:
+    pool = Pool(settings.max_rows)
+    for path in paths:
+        for record in EXAMPLES.read(path):
+            pool.add(Examples(*record))
+    return pool.examples()
+
+
+def _read_trees(path: Path) -> dict[str, Forest]:
+    with np.load(path) as stored:
+        arrays = {
+            name: {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{name}/")}
+            for name in CLASS_NAMES
+        }
+    return {name: Forest.from_arrays(found) for name, found in arrays.items() if found}
