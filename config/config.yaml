@@ -1,0 +1,56 @@
+# Every value below the first two is the default. config/README.md says more of each.
+# As shipped, this runs on the data that `make demo` generates.
+samples: config/samples.tsv
+reference: demo/data/reference.fa
+
+# chr, chr:start-end or "@file.bed". None means the whole genome.
+regions: []
+
+# A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
+model: null
+
+# auto, cpu or gpu: where features, training and scoring run.
+device: auto
+
+# Jobs for each sample and stage, and the most threads for one job.
+shards: 8
+threads: 4
+
+reads:
+  min_mapq: 1
+  min_baseq: 10
+  include_flags: 3
+  exclude_flags: 3852
+  # Bases that give no methylation: at read 1's 5' and 3' ends, then at read 2's.
+  nOT: "0,0,0,0"
+  nOB: "0,0,0,0"
+  max_coverage: 1000
+  strand_convention: auto
+
+chemistry:
+  conversion_rate: 0.98
+  background_rate: 0.003
+
+calling:
+  # The probability at which an allele passes.
+  ml: 0.5
+  variants_only: true
+  cpgs_only: false
+  # Also write rejected candidates.
+  all: false
+  haploid: []
+
+training:
+  trees: 400
+  max_depth: 20
+  min_leaf: 5
+  # Each training sample is also thinned to these depths.
+  depths: [8, 12, 20, 30, 45]
+  max_rows: 2000000
+  seed: 1
+  # Jobs that share the trees. The model is the same for any number.
+  shards: 1
+
+evaluation:
+  # name: file.bed
+  strata: {}

@@ -1,0 +1,22 @@
+rule evaluate:
+    """Precision, recall and F1, on the regions that the model did not see."""
+    input:
+        unpack(sample_truth),
+        calls=rules.merge.output.vcf,
+        reference=RUN.reference,
+        model=MODEL,
+        regions=[*RUN.region_files, *RUN.strata.values()],
+    output:
+        json="results/evaluation/{sample}.json",
+    log:
+        "logs/evaluate/{sample}.log",
+    conda:
+        "../../envs/truth.yaml"
+    params:
+        job=JOB,
+        regions=as_json(RUN.regions),
+        strata=as_json(RUN.strata),
+    shell:
+        "{params.job:q} evaluate --log={log:q} --calls={input.calls:q} --reference={input.reference:q}"
+        " --truth={input.truth:q} --confident={input.confident:q} --model={input.model:q}"
+        " --regions={params.regions:q} --strata={params.strata:q} --output={output.json:q}"

@@ -1,0 +1,68 @@
+rule label:
+    """Label candidates from the truth set, inside its confident regions."""
+    input:
+        unpack(sample_truth),
+        features=training_features,
+        reference=RUN.reference,
+    output:
+        examples=temp("results/work/{sample}/{shard}.examples"),
+    log:
+        "logs/label/{sample}.{shard}.log",
+    conda:
+        "../../envs/truth.yaml"
+    params:
+        job=JOB,
+        settings=as_json(RUN.training),
+    shell:
+        "{params.job:q} label --log={log:q} --features {input.features:q} --reference={input.reference:q}"
+        " --truth={input.truth:q} --confident={input.confident:q} --settings={params.settings:q}"
+        " --output={output.examples:q}"
+
+
+rule train:
+    """Grow one share of the trees of all three forests."""
+    input:
+        examples=training_examples,
+    output:
+        trees=temp("results/model/trees.{shard}.npz"),
+    log:
+        "logs/train/{shard}.log",
+    conda:
+        DEVICE_ENV
+    threads: RUN.threads
+    resources:
+        gpu=GPUS,
+    params:
+        job=JOB,
+        settings=as_json(RUN.training),
+        shards=RUN.training_shards,
+        device=RUN.device,
+    shell:
+        "{params.job:q} train --log={log:q} --examples {input.examples:q} --settings={params.settings:q}"
+        " --shard={wildcards.shard} --shards={params.shards} --device={params.device} --threads={threads}"
+        " --output={output.trees:q}"
+
+
+rule calibrate:
+    """Join the trees, and fit each forest's Platt curve on rows held out from it."""
+    input:
+        examples=training_examples,
+        trees=expand(rules.train.output.trees, shard=range(RUN.training_shards)),
+        reference=RUN.reference,
+    output:
+        model="results/model/model.tapwood",
+    log:
+        "logs/calibrate/model.log",
+    conda:
+        DEVICE_ENV
+    resources:
+        gpu=GPUS,
+    params:
+        job=JOB,
+        samples=as_json(RUN.controls),
+        settings=as_json(RUN.training),
+        device=RUN.device,
+    shell:
+        "{params.job:q} calibrate --log={log:q} --examples {input.examples:q} --trees {input.trees:q}"
+        " --reference={input.reference:q} --samples={params.samples:q} --settings={params.settings:q}"
+        " --device={params.device} --output={output.model:q}"
