@@ -191,7 +191,23 @@ def quality(bench: Bench) -> None:
             report(f"kind {kind}, {len(rows):,} rows, {int(labels.sum()):,} positive: {name}", np.mean(aucs), "")
 
 
-SECTIONS = {section.__name__: section for section in (inference, training, growth, small_calls, quality)}
+def kernels(bench: Bench) -> None:
+    """One fit and one prediction on the GPU, marked for `ncu --profile-from-start off`."""
+    if "gpu" not in bench.devices:
+        return
+    import cupy
+    from cupyx.profiler import profile
+
+    fitted = len(bench.X) // 20
+    model = bench.ours("gpu", INFERENCE_FOREST).fit(bench.X[:fitted], bench.y[:fitted])
+    many = cupy.tile(cupy.asarray(bench.X), (10, 1))
+    with profile():
+        bench.ours("gpu", TRAINING_FOREST).fit(bench.X, bench.y)
+        model.predict_proba(many)
+        model.predict_proba(many[:5000])
+
+
+SECTIONS = {section.__name__: section for section in (inference, training, growth, small_calls, quality, kernels)}
 
 
 def _processor() -> str:

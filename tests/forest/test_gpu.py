@@ -29,7 +29,7 @@ def test_every_kernel_compiles_without_a_card(program, architecture):
     assert (int(status), log.strip(b"\0")) == (0, b"")
     binary = b" " * nvrtc.nvrtcGetCUBINSize(handle)[1]
     nvrtc.nvrtcGetCUBIN(handle, binary)
-    kernels = re.findall(r"__global__ void (?:__launch_bounds__\(.*\)\s+)?(\w+)", source)
+    kernels = re.findall(r"__global__ void (?:__\w+__\(.*\s+)?(\w+)", source)
     assert kernels
     assert all(f".text.{name}".encode() in binary for name in kernels)
 
@@ -101,7 +101,7 @@ def test_a_table_larger_than_free_memory_is_scored_in_batches(threads):
 def test_the_shared_memory_of_the_smallest_supported_card_is_enough(monkeypatch, n_features, n_splits):
     from tapwood.forest import resident, vote_gpu
 
-    card = resident.describe_card(0)._replace(shared_bytes=64 * 1024, processors=40)
+    card = resident.describe_card(0)._replace(processors=40, shared_bytes=64 * 1024, paired_bytes=0)
     monkeypatch.setattr(vote_gpu, "describe_card", lambda _: card)
     forest = naive.random_forest([naive.full_tree(n_splits + tree) for tree in range(23)], n_features)
     X = naive.random_rows(20_000, n_features)

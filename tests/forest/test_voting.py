@@ -68,8 +68,8 @@ def test_tables_that_do_not_fit_the_forests_are_refused(shapes):
 
 
 def test_stages_fit_their_room_and_hold_whole_groups_of_trees_where_they_can():
-    sizes = np.array([10] * 6 + [60, 1, 1, 1, 1, 1, 1])
-    assert plan_stages(sizes, 60).tolist() == [0, 4, 6, 7, 13]
+    sizes = np.array([10] * 5 + [60, 1, 1, 1, 1])
+    assert plan_stages(sizes, 60).tolist() == [0, 3, 5, 6, 10]
 
 
 def test_importing_the_engine_loads_no_heavy_package():

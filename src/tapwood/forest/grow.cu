@@ -2,7 +2,7 @@
 
 constexpr u32 ALL_LANES = 0xFFFFFFFF;
 constexpr int SLOTS = 8;  // features counted in one pass over a node's samples
-constexpr int LOADS_IN_FLIGHT = 4;
+constexpr int LOADS_IN_FLIGHT = 8;
 constexpr double NO_SCORE = -1e300;
 
 struct Node {  // growth.NODE

@@ -16,7 +16,7 @@ from tapwood.forest.ensemble import LEAF, MAX_CUTS, Forest
 LINK_SHIFT = 8
 NARROW_LINK_BITS = 16
 WIDE_LINK_BITS = 32
-TREES_IN_FLIGHT = 4  # a walk is a chain of dependent loads, so a GPU thread interleaves several
+TREES_IN_FLIGHT = 3  # a walk is a chain of dependent loads, so a GPU thread interleaves several
 
 
 class NodeFormat(NamedTuple):

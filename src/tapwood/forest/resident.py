@@ -24,6 +24,8 @@ class Card(NamedTuple):
     processors: int
     shared_bytes: int
     """The most shared memory that one block can have."""
+    paired_bytes: int
+    """The most that each of two full blocks on one multiprocessor can have, or 0 if it cannot run two."""
     reads_host_memory: bool
     """Whether host and device share memory, so that a kernel can read an ordinary array where it lies."""
 
@@ -33,7 +35,16 @@ def describe_card(device_id: int) -> Card:
     has = cupy.cuda.Device(device_id).attributes
     coherent = has.get("Integrated") or has.get("PageableMemoryAccessUsesHostPageTables")
     shares_memory = bool(coherent and has.get("PageableMemoryAccess"))
-    return Card(has["MultiProcessorCount"], has["MaxSharedMemoryPerBlockOptin"], shares_memory)
+    most = has["MaxSharedMemoryPerBlockOptin"]
+    reserved = has["MaxSharedMemoryPerMultiprocessor"] - most  # by the driver, for each block
+    paired = (most - reserved) // 2 if has["MaxThreadsPerMultiProcessor"] >= 2 * MAX_BLOCK else 0
+    return Card(has["MultiProcessorCount"], most, paired, shares_memory)
+
+
+class _Staging(NamedTuple):
+    block: int
+    shared_bytes: int
+    stage_starts: np.ndarray
 
 
 class ResidentForest:
@@ -41,7 +52,8 @@ class ResidentForest:
         self._card, self._n_features, self._n_trees = card, forest.n_features, forest.n_trees
         self._narrow = NARROW.holds(forest)
         self._spills = _MIN_BLOCK * forest.n_features > card.shared_bytes
-        self._staged_block, stages = self._choose_stages(forest) if self._narrow else (0, np.zeros(1, np.int32))
+        self._staging = _choose_staging(forest, card) if self._narrow else None
+        stages = self._staging.stage_starts if self._staging else np.zeros(1, np.int32)
         self._n_stages = len(stages) - 1
 
         packed = pack(forest, NARROW if self._narrow else WIDE)
@@ -60,10 +72,11 @@ class ResidentForest:
     def add_votes(self, table: int, n_rows: int, votes: int) -> None:
         """On the current stream, add the votes for the rows at one device address to the int32s at another."""
         arguments: tuple[Any, ...] = (np.uint64(table), np.int32(n_rows), self._argument, np.uint64(votes))
-        if self._staged_block and n_rows >= _STAGED_ROWS:
-            tiles = ceil_div(n_rows, self._staged_block)
+        if self._staging and n_rows >= _STAGED_ROWS:
+            block, shared_bytes, _ = self._staging
+            tiles = ceil_div(n_rows, block)
             shares = min(max(self._card.processors // tiles, 1), self._n_stages)
-            self._staged((tiles, shares), (self._staged_block,), arguments, shared_mem=self._card.shared_bytes)
+            self._staged((tiles, shares), (block,), arguments, shared_mem=shared_bytes)
             return
         tiles, tile_bytes = ceil_div(n_rows, _MIN_BLOCK), _MIN_BLOCK * self._n_features
         if self._spills:
@@ -74,14 +87,17 @@ class ResidentForest:
         arguments += () if self._narrow else (np.uint64(0),)
         self._in_place((tiles, max(shares, 1)), (_MIN_BLOCK,), arguments, shared_mem=tile_bytes)
 
-    def _choose_stages(self, forest: Forest) -> tuple[int, np.ndarray]:
-        """The largest block whose rows leave room for the largest tree, and the stages. The block is 0 if none does."""
-        for block in _STAGED_BLOCKS:
-            room = self._card.shared_bytes - block * forest.n_features - 2 * _COPY_BYTES
-            capacity = room // np.dtype(NARROW.dtype).itemsize
-            if capacity >= forest.tree_sizes.max():
-                return block, plan_stages(forest.tree_sizes, capacity)
-        return 0, np.zeros(1, np.int32)
+
+def _choose_staging(forest: Forest, card: Card) -> _Staging | None:
+    """The best launch whose rows leave room in shared memory for the trees, if there is one."""
+    largest = int(forest.tree_sizes.max())
+    # Two blocks on a multiprocessor hide each other's copying, but only pay if a stage keeps the threads busy.
+    paired = MAX_BLOCK, card.paired_bytes, max(largest, TREES_IN_FLIGHT * forest.tree_sizes.mean())
+    for block, shared_bytes, needed in (paired, *((block, card.shared_bytes, largest) for block in _STAGED_BLOCKS)):
+        capacity = (shared_bytes - block * forest.n_features - 2 * _COPY_BYTES) // np.dtype(NARROW.dtype).itemsize
+        if capacity >= needed:
+            return _Staging(block, shared_bytes, plan_stages(forest.tree_sizes, capacity))
+    return None
 
 
 def _kernel(name: str) -> Any:

@@ -79,9 +79,9 @@ __device__ inline int walk_trees(const typename Form::Node* nodes, const i64* __
     return total;
 }
 
-// Copy the trees through shared memory, a stage at a time. Its banks serve scattered nodes several times faster than
-// the L1 cache does. The grid's y shares out the stages.
-extern "C" __global__ void __launch_bounds__(MAX_BLOCK)
+// Copy the trees through shared memory, a stage at a time. Its banks serve scattered nodes faster than the L1 cache
+// does. The grid's y shares out the stages.
+extern "C" __global__ void __maxnreg__(32)  // so that two full blocks fit in a multiprocessor's registers
     vote_staged(const float* table, int n_rows, Forest forest, int* votes) {
     extern __shared__ uint4 memory[];
     constexpr int NODES_PER_COPY = sizeof(uint4) / sizeof(u32);
