@@ -4,7 +4,6 @@ pysam's samtools decodes the file in a child process, where it cannot hold our G
 """
 
 import contextlib
-import gzip
 import os
 import struct
 import subprocess
@@ -12,10 +11,11 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from tapwood import bgzf
 from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -24,6 +24,7 @@ from tapwood.reads.records import record_end
 from tapwood.simulate.bam import CORE
 
 _VIEW = "import sys, pysam; pysam.view(*sys.argv[1:], catch_stdout=False)"
+_PIPE_BYTES = 2 << 20
 BATCH_BYTES = 8 << 20
 
 
@@ -36,7 +37,9 @@ class Batch(NamedTuple):
 
     def cores(self) -> np.ndarray:
         """Each record's fixed fields."""
-        return self.data[self.offsets[:-1, None] + np.arange(CORE.itemsize)].view(CORE).ravel()
+        if not len(self.data):
+            return np.empty(0, CORE)
+        return np.lib.stride_tricks.sliding_window_view(self.data, CORE.itemsize)[self.offsets[:-1]].view(CORE).ravel()
 
     def part(self, first: int, last: int) -> "Batch":
         """The records of a half-open range."""
@@ -50,6 +53,27 @@ class Source(NamedTuple):
     header: str
     lengths: dict[str, int]
     batches: Iterator[Batch]
+
+
+class _Inflater:
+    """Reads BGZF from a pipe. `gzip` would too, but 8 kB at a time, and so always waiting for the GIL."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe = pipe
+        self._partial_block = bytearray()
+        self._ready = bytearray()
+
+    def read(self, size: int) -> bytearray:
+        while len(self._ready) < size and (fresh := self._pipe.read(_PIPE_BYTES)):
+            raw = np.frombuffer(self._partial_block + fresh, np.uint8)
+            blocks = bgzf.find_blocks(raw)
+            inflated = np.empty(blocks.inflated[-1], np.uint8)
+            bgzf.inflate(raw, blocks, inflated)
+            self._ready += inflated.data
+            self._partial_block = bytearray(raw[blocks.compressed[-1] :].data)
+        taken = self._ready[:size]
+        del self._ready[:size]
+        return taken
 
 
 def join(*batches: Batch) -> Batch:
@@ -80,16 +104,17 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
         )
         os.close(writer)
         try:
-            with os.fdopen(reader, "rb") as pipe, gzip.GzipFile(fileobj=pipe) as stream:
+            with os.fdopen(reader, "rb") as pipe:
+                stream = _Inflater(pipe)
                 yield Source(*_read_header(stream), _read_batches(stream, child))
-        except (EOFError, gzip.BadGzipFile, struct.error) as error:
+        except (EOFError, bgzf.CorruptBlockError, struct.error) as error:
             raise damaged from error
         finally:
             child.kill()
             child.wait()
 
 
-def _read_header(stream: gzip.GzipFile) -> tuple[str, dict[str, int]]:
+def _read_header(stream: _Inflater) -> tuple[str, dict[str, int]]:
     def integer() -> int:
         return int(struct.unpack("<i", stream.read(4))[0])
 
@@ -100,13 +125,13 @@ def _read_header(stream: gzip.GzipFile) -> tuple[str, dict[str, int]]:
     return text(), {text(): integer() for _ in range(integer())}
 
 
-def _read_batches(stream: gzip.GzipFile, child: subprocess.Popen[bytes]) -> Iterator[Batch]:
-    rest = b""
+def _read_batches(stream: _Inflater, child: subprocess.Popen[bytes]) -> Iterator[Batch]:
+    rest = bytearray()
     while fresh := stream.read(BATCH_BYTES):
-        data = np.frombuffer(bytearray(rest) + fresh, np.uint8)
+        data = np.frombuffer(rest + fresh, np.uint8)
         offsets = np.zeros(len(data) // CORE.itemsize + 1, np.int64)
         count = _find_offsets(data, offsets)
-        rest = data[offsets[count] :].tobytes()
+        rest = bytearray(data[offsets[count] :].data)
         if count:
             yield Batch(data, offsets).part(0, count)
     if rest or child.wait():
