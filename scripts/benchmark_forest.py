@@ -120,6 +120,7 @@ def _nvforest_rate(bench: Bench, model: ForestClassifier, rows: Any) -> float:
         key=lambda choice: bench.rate(loaded[choice[0]], some, chunk_size=choice[1]),
     )
     difference = abs(loaded[layout].predict_proba(some)[:, -1] - model.predict_proba(some)[:, 1]).max()
+    np.testing.assert_array_less(float(difference), 1e-6)
     report("largest difference between nvForest's probabilities and ours", float(difference), "")
     rate = bench.rate(loaded[layout], rows, 7, chunk_size=chunk)
     report(f"nvForest {nvforest.__version__}, {layout}, chunks of {chunk}, on the card", rate, "M rows/s")

@@ -121,3 +121,8 @@ def test_unusable_training_data_is_explained(table, labels, problem):
 def test_a_table_of_another_width_is_explained():
     with pytest.raises(ValueError, match=r"9 features.*expecting 10"):
         small().fit(X, Y).predict(X[:, :9])
+
+
+def test_a_long_table_gets_the_probabilities_of_its_parts():
+    model = small(n_estimators=2, n_jobs=2).fit(X, Y)
+    np.testing.assert_array_equal(model.predict_proba(np.tile(X, (400, 1))), np.tile(model.predict_proba(X), (400, 1)))

@@ -135,3 +135,14 @@ def test_cupy_tables_give_cupy_results_equal_to_numpys(device, binning):
     np.testing.assert_array_equal(model.predict_proba(on_card).get(), expected.predict_proba(X))
     np.testing.assert_array_equal(model.predict(on_card).get(), expected.predict(X))
     assert model.predict_proba(on_card[:0]).shape == (0, 2)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:(?s).*newer Treelite version")
+def test_nvforest_predicts_the_same_even_on_the_thresholds():
+    nvforest = pytest.importorskip("nvforest")
+    X, y = naive.make_table(2000)
+    model = ForestClassifier(20, min_samples_leaf=3, random_state=0).fit(np.round(X * 4), y)
+    rows = np.round(X * 8) / 2
+    predicted = nvforest.load_from_treelite_model(model.to_treelite(), device="gpu").predict_proba(rows)
+    np.testing.assert_allclose(predicted[:, -1].get(), model.predict_proba(rows)[:, 1], atol=1e-6)

@@ -38,7 +38,7 @@ class Cuts(NamedTuple):
 
 def find_cuts(table: Any, n_bins: int, binning: str, threads: int) -> Cuts:
     """Choose the cuts of a NumPy or CuPy table. They depend on nothing else, so all workers choose the same."""
-    sample = on_host(table[_sample_rows(len(table))] if len(table) > QUANTILE_ROWS else table)
+    sample = on_host(table.take(_sample_rows(len(table)), axis=0) if len(table) > QUANTILE_ROWS else table)
     if binning == "uniform":
         sample = np.vstack([sample, on_host(table.min(axis=0)), on_host(table.max(axis=0))])
     choose = _uniform_cuts if binning == "uniform" else _quantile_cuts

@@ -14,7 +14,9 @@ from tapwood.forest.export import to_treelite
 from tapwood.forest.tables import as_array, as_table, is_on_gpu
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
-from tapwood.threads import usable_cores
+from tapwood.threads import ordered_map, usable_cores
+
+_ROWS_PER_JOB = 1 << 17
 
 
 class ForestClassifier:
@@ -114,8 +116,16 @@ class ForestClassifier:
         votes = self._votes(X)
         xp = _array_module(X)
         probabilities = xp.empty((len(votes), 2))
-        xp.divide(xp.asarray(votes), self._forest.full_vote, out=probabilities[:, 1])
-        xp.subtract(1, probabilities[:, 1], out=probabilities[:, 0])
+
+        def fill(rows: slice) -> None:
+            negative, positive = probabilities[rows].T
+            xp.divide(xp.asarray(votes[rows]), self._forest.full_vote, out=positive)
+            xp.subtract(1, positive, out=negative)
+
+        # On one thread, writing the result to the host can take longer than the GPU took to count the votes.
+        step = _ROWS_PER_JOB if xp is np else max(len(votes), 1)
+        jobs = [slice(start, start + step) for start in range(0, len(votes), step)]
+        list(ordered_map(fill, jobs, min(_threads(self.n_jobs), len(jobs))))
         return probabilities
 
     def predict(self, X: Any) -> Any:

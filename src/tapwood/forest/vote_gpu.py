@@ -16,7 +16,7 @@ from tapwood.threads import ordered_map
 
 _BATCH_BYTES = 1 << 24
 _BATCHES_IN_FLIGHT = 3  # for each thread
-_MAX_THREADS = 8  # this many fill pinned buffers faster than the bus empties them
+_MAX_THREADS = 16  # which bounds the pinned memory that one call takes
 _VOTE_BYTES = np.dtype(np.int32).itemsize
 
 
