@@ -32,6 +32,7 @@ from tapwood.threads import usable_cores
 
 INFERENCE_FOREST: dict[str, Any] = {"max_depth": 20, "min_samples_leaf": 5, "random_state": 0}
 TRAINING_FOREST: dict[str, Any] = {"max_depth": 16, "random_state": 0}
+CALLER_FOREST: dict[str, Any] = INFERENCE_FOREST | {"criterion": "entropy", "max_features": 0.25}
 NVFOREST_LAYOUTS = ("depth_first", "breadth_first", "layered")
 NVFOREST_CHUNKS = (1, 2, 4, 8, 16, 32)
 
@@ -172,7 +173,7 @@ def small_calls(bench: Bench) -> None:
 
 
 def quality(bench: Bench) -> None:
-    """Three-fold held-out AUC on each kind of row in --table."""
+    """Three-fold held-out AUC on each kind of row in --table, with the variant caller's settings."""
     if bench.table is None:
         return
     with np.load(bench.table) as arrays:
@@ -181,8 +182,8 @@ def quality(bench: Bench) -> None:
         rows, labels = X[kinds == kind], y[kinds == kind]
         folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(rows, labels))
         models = {
-            "scikit-learn": bench.theirs(INFERENCE_FOREST),
-            "ours": bench.ours(bench.devices[-1], INFERENCE_FOREST),
+            "scikit-learn": bench.theirs(CALLER_FOREST),
+            "ours": bench.ours(bench.devices[-1], CALLER_FOREST),
         }
         for name, model in models.items():
             aucs = [
