@@ -213,8 +213,8 @@ __device__ inline Split find_split(const u32* samples, const Task& task, const N
 
 // Copy the samples that go left to the front and the others to the back, and return the number on the left.
 // Their order within a side varies from run to run, and nothing depends on it.
-__device__ inline int partition(const u32* __restrict__ samples, int count, const Split& split, u32* __restrict__ parted,
-                                const Rules& rules) {
+__device__ inline int partition(const u32* __restrict__ samples, int count, const Split& split,
+                                u32* __restrict__ parted, const Rules& rules) {
     __shared__ int n_left, n_right;
     if (threadIdx.x == 0) n_left = n_right = 0;
     __syncthreads();

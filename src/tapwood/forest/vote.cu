@@ -97,7 +97,8 @@ extern "C" __global__ void __maxnreg__(32)  // so that two full blocks fit in a 
         __syncthreads();
         for (int i = threadIdx.x; i * NODES_PER_COPY < n_nodes; i += blockDim.x) stage[i] = __ldg(source + i);
         __syncthreads();
-        total += walk_trees<Narrow, u32>(reinterpret_cast<u32*>(stage) + skipped, forest.tree_starts, first, last, bins);
+        total += walk_trees<Narrow, u32>(reinterpret_cast<u32*>(stage) + skipped, forest.tree_starts, first, last,
+                                         bins);
     }
     add_own_votes(votes, n_rows, finite ? total : -1);
 }
