@@ -17,3 +17,13 @@ def real_data():
     if not folder:
         pytest.skip("TAPWOOD_TEST_DATA does not name the folder of real reads")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A folder with a small generated genome and two samples."""
+    from tapwood.simulate.demo import write_demo
+
+    folder = tmp_path_factory.mktemp("demo")
+    write_demo(folder, bases=300_000)
+    return folder

@@ -6,7 +6,7 @@ import numpy as np
 from deflate import _deflate
 from numba import types
 
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 from tapwood.native import INT, POINTER, SIZE, VOID, external, library_of
 
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -71,13 +71,13 @@ def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
     count = -(-len(text) // BLOCK_TEXT)
     out = np.empty(count * MAX_BLOCK, np.uint8)
     starts = np.zeros(count + 1, np.int64)
-    _deflate_blocks(np.require(text, np.uint8, "CW"), level, out, starts)
+    _deflate_blocks(np.require(text, np.uint8, ["C", "W"]), level, out, starts)
     return out[: starts[-1]], starts
 
 
 @shared
 def read_u16(data: np.ndarray, at: int) -> int:
-    return int(np.int64(data[at]) | np.int64(data[at + 1]) << 8)
+    return wide(data[at]) | wide(data[at + 1]) << 8
 
 
 @shared

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tapwood.errors import TapwoodError
@@ -15,6 +15,15 @@ def require_file(path: Path) -> Path:
     if not os.access(path, os.R_OK):
         raise TapwoodError(f"{path}: not readable; check its permissions")
     return path
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input, or another output."""
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise TapwoodError(f"{path}: is also an input or another output; give each output a name of its own")
+        taken.add(path.resolve())
 
 
 @contextlib.contextmanager

@@ -18,10 +18,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+wide: Callable[[Any], int] = cast(Any, np.int64)
+"""Widen an array's element before arithmetic, so that compiled code and plain Python get the same result."""
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+"""An unsigned index spares a hot loop the test for negative ones."""
 
 _SOURCE_ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (tapwood[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

@@ -16,7 +16,7 @@ from tapwood.genome.regions import Regions
 from tapwood.simulate import sample
 from tapwood.simulate.demo import write_demo
 from tapwood.simulate.sample import simulate_sample
-from tapwood.simulate.settings import Chemistry, SimulationSettings
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 SETTINGS = SimulationSettings(depth=12, seed=4)
 
@@ -129,7 +129,7 @@ def test_cfdna_reads_run_into_clipped_adapters(demo, tmp_path):
 
 
 def test_end_repair_hides_methylation_at_the_start_of_read_2(make_reference, make_truth, tmp_path):
-    settings = replace(SETTINGS, m_bias=4, chemistry=Chemistry(methylation=1, conversion_rate=1))
+    settings = replace(SETTINGS, m_bias=4, chemistry=SimulatedChemistry(methylation=1, conversion_rate=1))
     simulate_sample(make_reference(20_000), make_truth(), tmp_path / "a.bam", settings=settings)
     reads = reads_of(tmp_path / "a.bam")
 

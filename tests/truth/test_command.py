@@ -45,7 +45,7 @@ def test_the_regions_of_the_named_model_are_flagged_or_excluded(run, monkeypatch
         ("--stratify a=missing.bed", "no such file"),
         ("--exclude-training", "name the model with --model"),
         ("-l chr2", "nothing to evaluate"),
-        ("--json truth.vcf", "is one of the inputs"),
+        ("--json truth.vcf", "is also an input"),
     ],
 )
 def test_a_failure_leaves_no_json(options, message, run, tmp_path):

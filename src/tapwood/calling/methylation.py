@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.calling.variants import MAX_QUALITY
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 from tapwood.settings import Chemistry
 
 CYTOSINE = np.dtype(
@@ -90,12 +90,12 @@ def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
 @shared
 def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
     """How many of the turned bases, in fragments that show the partner, come from methylation."""
-    turned = np.int64(cpg["paired_mod"][side])
+    turned = wide(cpg["paired_mod"][side])
     if turned == 0 or not _copies(pair[side], turned_base(side)) or _copies(pair[1 - side], kept_base(1 - side)) < 2:
         return turned
     # A C/T heterozygote: this strand shows T with probability (1 + β) / 2, and the partner's shows β itself. The β
     # that is likeliest given both is the root of a quadratic. Of the Ts, β / (1 + β) are then methylation.
-    mod, unmod = np.int64(cpg["paired_mod"][1 - side]), np.int64(cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB])
+    mod, unmod = wide(cpg["paired_mod"][1 - side]), wide(cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB])
     total, excess = mod + unmod + turned, turned - unmod
     beta = (excess + math.sqrt(excess * excess + 4 * mod * total)) / (2 * total)
     return int(turned * beta / (1 + beta) + 0.5)

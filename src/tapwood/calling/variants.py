@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 
 MAX_QUALITY = 99
 FILTERS = ("PASS", "LowML", "NotHaploid")
@@ -75,7 +75,7 @@ def _call_sites(sites: np.ndarray, likelihoods: np.ndarray, ml: float, list_reje
 
 @shared
 def _cost(call: np.void, likelihoods: np.ndarray, one: int, other: int) -> int:
-    return int(np.int64(likelihoods[genotype_index(np.int64(call["alleles"][one]), np.int64(call["alleles"][other]))]))
+    return wide(likelihoods[genotype_index(wide(call["alleles"][one]), wide(call["alleles"][other]))])
 
 
 @shared

@@ -10,6 +10,7 @@ import click
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.errors import TapwoodError
+from tapwood.files import refuse_overwriting
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.settings import SEXES, CallSettings, Chemistry
 
@@ -68,7 +69,6 @@ def call(
     from tapwood.output.files import STANDARD_OUTPUT
     from tapwood.output.header import check_sample_name
     from tapwood.pipeline.call import CallJob, call_sample
-    from tapwood.pipeline.common import refuse_overwriting
     from tapwood.reads.alignments import Alignments
 
     if bed and bed.suffix.lower() == ".bcf":

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
+from tapwood.cli import options
 from tapwood.errors import TapwoodError
-
-_PATH = click.Path(path_type=Path, readable=False)  # the library's own checks give the better message
 
 
 def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
@@ -22,13 +21,10 @@ def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[
 
 
 @click.command()
-@click.argument("calls", type=_PATH)
-@click.option("-r", "--fasta-file", type=_PATH, required=True, metavar="FASTA", help="The reference genome.")
-@click.option("--truth", type=_PATH, required=True, metavar="VCF", help="The sample's true variants.")
-@click.option("--confident", type=_PATH, required=True, metavar="BED", help="Where the truth set is complete.")
-@click.option(
-    "-l", "--region", "regions", multiple=True, metavar="REGION", help="chr, chr:start-end or @file.bed. Repeatable."
-)
+@click.argument("calls", type=options.PATH)
+@options.reference_option
+@options.truth_options
+@options.region_option
 @click.option(
     "--stratify",
     "strata",
@@ -38,10 +34,10 @@ def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[
     help="Also report on these regions. Repeatable.",
 )
 @click.option(
-    "--model", type=_PATH, metavar="FILE", help="The model that made the calls, if it was not the starter model."
+    "--model", type=options.PATH, metavar="FILE", help="The model that made the calls, if it was not the starter model."
 )
 @click.option("--exclude-training", is_flag=True, help="Leave out the regions that the model was trained on.")
-@click.option("--json", "json_path", type=_PATH, metavar="FILE", help="Write every figure to this file.")
+@click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Write every figure to this file.")
 def evaluate(
     calls: Path,
     fasta_file: Path,
@@ -57,7 +53,7 @@ def evaluate(
 
     CALLS is a VCF or BCF. The table gives precision, recall and F1, with and without regard to genotype.
     """
-    from tapwood.files import require_file
+    from tapwood.files import refuse_overwriting, require_file
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions, read_bed
     from tapwood.model.provenance import training_regions
@@ -65,8 +61,7 @@ def evaluate(
     from tapwood.truth.summary import summarise
 
     inputs = [require_file(path) for path in (calls, fasta_file, truth, confident, model, *strata.values()) if path]
-    if json_path and json_path.exists() and any(map(json_path.samefile, inputs)):
-        raise TapwoodError(f"{json_path}: is one of the inputs; give --json another name")
+    refuse_overwriting(inputs, [json_path] if json_path else [])
     reference = Reference(fasta_file)
     trained_on = training_regions(calls, model, reference)
     if exclude_training and trained_on is None:

@@ -5,24 +5,24 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.errors import TapwoodError
-from tapwood.simulate.settings import DEFAULT_CHEMISTRY, Chemistry, SimulationSettings
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
-_PATH = click.Path(path_type=Path, readable=False)  # the library's own checks give the better message
 _DEFAULTS = SimulationSettings()
 _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconverted")
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("-r", "--fasta-file", type=_PATH, required=True, metavar="FASTA", help="The reference genome.")
-@click.option("--truth", type=_PATH, metavar="VCF", help="Simulate reads of the sample with these variants.")
-@click.option("--from-bam", type=_PATH, metavar="READS", help="Convert these ordinary reads (BAM or CRAM) instead.")
+@options.reference_option
+@click.option("--truth", type=options.PATH, metavar="VCF", help="Simulate reads of the sample with these variants.")
 @click.option(
-    "-l", "--region", "regions", multiple=True, metavar="REGION", help="chr, chr:start-end or @file.bed. Repeatable."
+    "--from-bam", type=options.PATH, metavar="READS", help="Convert these ordinary reads (BAM or CRAM) instead."
 )
+@options.region_option
 @click.option(
-    "-o", "--output", type=_PATH, required=True, metavar="FILE", help="A .bam; with --truth also .fq or .fq.gz."
+    "-o", "--output", type=options.PATH, required=True, metavar="FILE", help="A .bam; with --truth also .fq or .fq.gz."
 )
 @click.option("--seed", default=_DEFAULTS.seed, help="The same seed gives the same reads.")
 @click.option("--depth", type=float, default=_DEFAULTS.depth, help="Mean read depth.")
@@ -30,9 +30,8 @@ _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconv
 @click.option("--cfdna", is_flag=True, help="Short inserts, with overlapping mates and adapters.")
 @click.option("--binned-qualities", is_flag=True, help="Only a few quality values, as NovaSeq writes.")
 @click.option("--unconverted", is_flag=True, help="The same fragments and errors, without conversion.")
-@click.option("--conversion-rate", default=DEFAULT_CHEMISTRY.conversion_rate, help="Of a methylated C.")
-@click.option("--background-rate", default=DEFAULT_CHEMISTRY.background_rate, help="Of an unmethylated C.")
-@click.option("-@", "--threads", type=click.IntRange(min=1), metavar="N", help="[default: every usable core]")
+@options.chemistry_options
+@options.threads_option
 def simulate(
     fasta_file: Path,
     truth: Path | None,
@@ -47,7 +46,7 @@ def simulate(
     unconverted: bool,
     conversion_rate: float,
     background_rate: float,
-    threads: int | None,
+    threads: int,
 ) -> None:
     """Make converted reads with known truth.
 
@@ -59,7 +58,7 @@ def simulate(
     for name in _LIBRARY_OPTIONS:
         if from_bam and click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
             raise TapwoodError(f"--{name.replace('_', '-')}: --from-bam keeps the reads that it is given; leave it out")
-    chemistry = Chemistry(conversion_rate, background_rate)
+    chemistry = SimulatedChemistry(conversion_rate, background_rate)
     settings = SimulationSettings(
         depth, seed, read_length, binned_qualities=binned_qualities, chemistry=chemistry, converted=not unconverted
     )
@@ -68,11 +67,9 @@ def simulate(
     from tapwood.genome.regions import parse_regions
     from tapwood.simulate.convert import convert_bam
     from tapwood.simulate.sample import simulate_sample
-    from tapwood.threads import usable_cores
 
     reference = Reference(fasta_file)
     chosen = parse_regions(regions, reference) if regions else None
-    threads = threads or usable_cores()
     with progress_bar("Converting" if from_bam else "Simulating") as report:
         if truth:
             settings = settings.as_cfdna() if cfdna else settings

@@ -42,11 +42,11 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
-    from tapwood.files import whole_file
+    from tapwood.files import refuse_overwriting, whole_file
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.file import save_model
-    from tapwood.pipeline.common import announce_device, refuse_overwriting
+    from tapwood.pipeline.common import announce_device
     from tapwood.pipeline.train import Control, TrainJob, train_model
     from tapwood.reads.alignments import Alignments
     from tapwood.truth.labels import TruthSet

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.evidence.pileup import HAS_BASE, Pileup, Stretch, base_of
-from tapwood.jit import kernel
+from tapwood.jit import kernel, unsigned, wide
 
 
 class Counts(NamedTuple):
@@ -30,4 +30,4 @@ def add_counts(pileup: Pileup, counts: Counts) -> None:
         strand = span["strand"]
         for i in range(end - first):
             if cells[i] & HAS_BASE:
-                fragments[i, strand, np.uint64(base_of(np.int64(cells[i])))] += 1
+                fragments[i, strand, unsigned(base_of(wide(cells[i])))] += 1

@@ -23,7 +23,7 @@ from tapwood.evidence.pileup import (
     quality_of,
 )
 from tapwood.genome.bases import OB, OT, C, G, kept_base, turned_base
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
 
 _BUCKET_BITS = 5
@@ -46,7 +46,7 @@ class _Places(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray) -> "_Places":
         positions = rows["position"].astype(np.int64)
-        sizes = np.bincount(positions - positions[0] >> _BUCKET_BITS) if len(rows) else []
+        sizes = np.bincount(positions - positions[0] >> _BUCKET_BITS) if len(rows) else positions
         return cls(positions, np.append(0, np.cumsum(sizes)).astype(np.int64))
 
 
@@ -112,7 +112,7 @@ def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, partner_kep
 @kernel
 def _tally_cpgs(pileup: Pileup, places: _Places, cpgs: np.ndarray) -> None:
     for span in pileup.spans:
-        first, end = _places_in(places, span["start"] - 1, np.int64(span["end"]))
+        first, end = _places_in(places, span["start"] - 1, wide(span["end"]))
         for index in range(first, end):
             at_c = cell_at(pileup, span, places.positions[index])
             at_g = cell_at(pileup, span, places.positions[index] + 1)
@@ -124,7 +124,7 @@ def _tally_cpgs(pileup: Pileup, places: _Places, cpgs: np.ndarray) -> None:
 def _tally_sites(pileup: Pileup, places: _Places, sites: np.ndarray, depths: np.ndarray) -> None:
     for span in pileup.spans:
         strand = span["strand"]
-        first, end = _places_in(places, np.int64(span["start"]), np.int64(span["end"]))
+        first, end = _places_in(places, wide(span["start"]), wide(span["end"]))
         for index in range(first, end):
             site, position = sites[index], places.positions[index]
             cell = cell_at(pileup, span, position)
@@ -139,7 +139,7 @@ def _tally_sites(pileup: Pileup, places: _Places, sites: np.ndarray, depths: np.
 @kernel
 def _observe_sites(pileup: Pileup, places: _Places, cursors: np.ndarray, observations: Observations) -> None:
     for span in pileup.spans:
-        first, end = _places_in(places, np.int64(span["start"]), np.int64(span["end"]))
+        first, end = _places_in(places, wide(span["start"]), wide(span["end"]))
         for index in range(first, end):
             if cell_at(pileup, span, places.positions[index]) & HAS_BASE:
                 observations.words[cursors[index]] = _observe(pileup, span, places.positions[index])
@@ -174,7 +174,7 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
 @shared
 def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
     """The fields of an observation that come from the read's alignment."""
-    at, query, offset, to_indel = np.int64(row["start"]), 0, 0, layout.TO_INDEL.most
+    at, query, offset, to_indel = wide(row["start"]), 0, 0, layout.TO_INDEL.most
     for index in range(row["operations"]):
         operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
         after = at + reference_step(operation, length)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.bases import OT, C, G, N
-from tapwood.jit import shared
+from tapwood.jit import shared, wide
 
 FLANK = 20
 NEAR, FAR = 10, 50
@@ -99,7 +99,7 @@ MATES_DIFFER = _after(MATES_AGREE, 1)
 
 @shared
 def pack(field: Field, value: int) -> int:
-    return int(min(np.int64(value), field.most)) << field.shift
+    return min(wide(value), field.most) << field.shift
 
 
 @shared

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.bases import OB, OT, A, C, G, N, T
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, unsigned, wide
 from tapwood.reads.records import DELETION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
 from tapwood.reads.view import Reads, is_read2
 from tapwood.settings import MAX_MASK, ParseSettings
@@ -68,7 +68,7 @@ def pile_up(reads: Reads, reference: Stretch, rules: BaseRules) -> Pileup:
 @shared
 def cell_at(pileup: Pileup, span: np.void, position: int) -> int:
     if span["start"] <= position < span["end"]:
-        return int(np.int64(pileup.cells[span["cells"] + position - span["start"]]))
+        return wide(pileup.cells[span["cells"] + position - span["start"]])
     return 0
 
 
@@ -134,8 +134,8 @@ def _fill_spans(pileup: Pileup, rules: BaseRules) -> None:
 @shared
 def _add_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, masking: bool) -> None:
     data, row = pileup.reads.data, pileup.reads.rows[span["reads"][which]]
-    clear = _unmasked_range(data, row, rules) if masking else (np.int64(row["start"]), np.int64(row["end"]))
-    position, query = np.int64(row["start"]), 0
+    clear = _unmasked_range(data, row, rules) if masking else (wide(row["start"]), wide(row["end"]))
+    position, query = wide(row["start"]), 0
     for index in range(row["operations"]):
         operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
         if is_aligned(operation):
@@ -143,7 +143,7 @@ def _add_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, maski
         elif operation == DELETION:
             cells = pileup.cells[span["cells"] + position - span["start"] :]
             for i in range(length):
-                cells[i] = _merge(np.int64(cells[i]), DELETED)
+                cells[i] = _merge(wide(cells[i]), DELETED)
         position += reference_step(operation, length)
         query += read_step(operation, length)
 
@@ -164,13 +164,13 @@ def _add_block(
     flags = HAS_BASE | FROM_SECOND * which
     poor_bases = 0
     for i in range(length):
-        nibble = sequence[np.uint64(query + i >> 1)] >> 4 * (~(query + i) & 1) & 15
-        base, quality = np.int64(_BASE_OF_NIBBLE[nibble]), np.int64(qualities[i])
+        nibble = sequence[unsigned(query + i >> 1)] >> 4 * (~(query + i) & 1) & 15
+        base, quality = wide(_BASE_OF_NIBBLE[nibble]), wide(qualities[i])
         if quality == _NO_QUALITY:
             quality = max(_GOOD_QUALITY, min_baseq)
         poor_bases += quality < _GOOD_QUALITY
         if base == _SAME_AS_REFERENCE:
-            base = np.int64(reference[i])
+            base = wide(reference[i])
         cell = POOR
         if quality >= min_baseq and base != N:
             cell = flags | min(quality, _QUALITY_BITS) << _QUALITY_SHIFT | base
@@ -180,7 +180,7 @@ def _add_block(
                 kind = difference(pileup.reference.bases, at + i, span["strand"], base)
                 noise["mismatches"] += kind == MISMATCH
                 noise["wrong_strand"] += kind == WRONG_STRAND
-        cells[i] = _merge(np.int64(cells[i]), cell) if which else cell
+        cells[i] = _merge(wide(cells[i]), cell) if which else cell
     noise["poor_bases"] += poor_bases
 
 
@@ -198,7 +198,7 @@ def _merge(first: int, second: int) -> int:
 @shared
 def _reference_position(data: np.ndarray, row: np.void, offset: int) -> int:
     """Where the read's base at `offset` lies, or the next aligned one. Soft clips count as if they were aligned."""
-    position, query = np.int64(row["start"]), 0
+    position, query = wide(row["start"]), 0
     if offset < row["left_clip"]:
         return position - (row["left_clip"] - offset)
     for index in range(row["operations"]):
@@ -213,9 +213,9 @@ def _reference_position(data: np.ndarray, row: np.void, offset: int) -> int:
 
 @shared
 def _unmasked_range(data: np.ndarray, row: np.void, rules: BaseRules) -> tuple[int, int]:
-    ends = rules.masks[row["strand"], np.int64(is_read2(row["flag"]))]
+    ends = rules.masks[row["strand"], wide(is_read2(row["flag"]))]
     left, right = (ends[1], ends[0]) if row["flag"] & REVERSE else (ends[0], ends[1])
-    length = np.int64(row["length"])
+    length = wide(row["length"])
     return _reference_position(data, row, min(left, length)), _reference_position(data, row, max(length - right, 0))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.evidence.layout import FLANK
 from tapwood.features.fragments import ratio
 from tapwood.genome.bases import OT, C, G, N, T
-from tapwood.jit import shared
+from tapwood.jit import shared, wide
 
 _WIDTH = 2 * FLANK + 1
 _LONGEST_PERIOD, _NEARBY = 6, 5
@@ -16,12 +16,12 @@ _N_LOG_N = np.rint([_BIT * n * np.log2(max(n, 1)) for n in range(_WIDTH + 1)]).a
 @shared
 def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
     """Fill the features that come from the site's flank and from the candidates near it."""
-    flank, ref = site["flank"], np.int64(site["ref"])
+    flank, ref = site["flank"], wide(site["ref"])
     step = 1 if own == OT else -1
     row["ref_base"] = _seen_from(own, ref)
     row["alt_base"] = _seen_from(own, alt)
-    row["base_before"] = _seen_from(own, np.int64(flank[FLANK - step]))
-    row["base_after"] = _seen_from(own, np.int64(flank[FLANK + step]))
+    row["base_before"] = _seen_from(own, wide(flank[FLANK - step]))
+    row["base_after"] = _seen_from(own, wide(flank[FLANK + step]))
     row["is_transition"] = abs(ref - alt) == 2
     row["ref_run"] = _longest_repeat(flank, ref, 1, 1, 0)
     row["alt_run"] = _longest_repeat(flank, alt, 1, 1, 0)
@@ -55,8 +55,8 @@ def _longest_repeat(flank: np.ndarray, centre: int, shortest: int, longest: int,
     for period in range(shortest, longest + 1):
         matches = 0
         for at in range(period, _WIDTH):
-            here = centre if at == FLANK else np.int64(flank[at])
-            earlier = centre if at - period == FLANK else np.int64(flank[at - period])
+            here = centre if at == FLANK else wide(flank[at])
+            earlier = centre if at - period == FLANK else wide(flank[at - period])
             matches = matches + 1 if here == earlier and here != N else 0
             if matches >= period and at - matches - period < FLANK + reach and at >= FLANK - reach:
                 best = max(best, matches + period)

@@ -7,7 +7,7 @@ from tapwood.evidence.layout import FLANK, unpack
 from tapwood.features.columns import ALT, REF, UNDEFINED
 from tapwood.features.likelihood import in_cpg
 from tapwood.genome.bases import OB, OT, N, kept_base, turned_base
-from tapwood.jit import shared
+from tapwood.jit import shared, wide
 
 AMBIGUOUS, THIRD_BASE = 2, 3
 GROUPS = 4
@@ -41,7 +41,7 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
-    ref, base, strand = np.int64(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
+    ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
     kept, turned, methylable = kept_base(strand), turned_base(strand), in_cpg(site, word)
     blurred = methylable and kept in (ref, alt) and turned in (ref, alt)
     source = kept if methylable and base == turned and kept in (ref, alt) else base
@@ -125,24 +125,24 @@ def _gap(alt_sum: int, alts: int, ref_sum: int, refs: int) -> np.float32:
     """The difference of two means, or 0 if one is missing."""
     if alts == 0 or refs == 0:
         return np.float32(0)
-    return ratio(np.int64(alt_sum) * refs - np.int64(ref_sum) * alts, np.int64(alts) * refs)
+    return ratio(wide(alt_sum) * refs - wide(ref_sum) * alts, wide(alts) * refs)
 
 
 @shared
 def _chi_squared(alt_part: int, alts: int, ref_part: int, refs: int) -> np.float32:
     """Of the two-by-two table of allele by membership of a part, or 0 if a margin is empty."""
-    part, whole = np.int64(alt_part) + ref_part, np.int64(alts) + refs
+    part, whole = wide(alt_part) + ref_part, wide(alts) + refs
     if alts == 0 or refs == 0 or part == 0 or part == whole:
         return np.float32(0)
-    cross = np.int64(alt_part) * refs - np.int64(ref_part) * alts
-    return ratio(cross, np.int64(alts) * refs) * ratio(cross * whole, part * (whole - part))
+    cross = wide(alt_part) * refs - wide(ref_part) * alts
+    return ratio(cross, wide(alts) * refs) * ratio(cross * whole, part * (whole - part))
 
 
 @shared
 def _compare_groups(ref: np.void, alt: np.void, row: np.void) -> None:
     refs, alts = ref["fragments"], alt["fragments"]
     own, clear = ref["own_strand"] + alt["own_strand"], ref["clear"] + alt["clear"]
-    excess = np.int64(alt["clear"]) - ref["clear"]
+    excess = wide(alt["clear"]) - ref["clear"]
     row["alt_fraction"] = ratio(alts, refs + alts)
     row["clear_depth"] = clear
     row["clear_alt_fraction"] = ratio(alt["clear"], clear)

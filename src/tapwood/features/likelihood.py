@@ -12,7 +12,7 @@ import numpy as np
 from tapwood.evidence import layout
 from tapwood.evidence.layout import is_cpg_context, unpack
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import shared
+from tapwood.jit import shared, wide
 from tapwood.settings import Chemistry
 
 PHRED = 100
@@ -79,7 +79,7 @@ def in_cpg(site: np.void, word: int) -> bool:
 @shared
 def log_add(one: int, other: int, tables: Tables) -> int:
     gap = abs(one - other)
-    return max(one, other) + (int(np.int64(tables.log_add[gap])) if gap < len(tables.log_add) else 0)
+    return max(one, other) + (wide(tables.log_add[gap]) if gap < len(tables.log_add) else 0)
 
 
 @shared
@@ -130,7 +130,7 @@ def _strand_likelihood(site: np.void, words: np.ndarray, tables: Tables, case: t
             base = unpack(word, layout.BASE)
             quality = min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ))
             level = beta if beta > 0 and in_cpg(site, word) else 0
-            total += int(np.int64(tables.base[level, _gives(one, base, strand), _gives(other, base, strand), quality]))
+            total += wide(tables.base[level, _gives(one, base, strand), _gives(other, base, strand), quality])
     return total
 
 
@@ -138,11 +138,11 @@ def _strand_likelihood(site: np.void, words: np.ndarray, tables: Tables, case: t
 def _sum_over_beta(
     site: np.void, words: np.ndarray, tables: Tables, case: tuple[int, int, int], out: np.void
 ) -> tuple[int, int]:
-    unmod, mod = np.int64(out["partner_unmod"][case[0]]), np.int64(out["partner_mod"][case[0]])
+    unmod, mod = wide(out["partner_unmod"][case[0]]), wide(out["partner_mod"][case[0]])
     alone = with_partner = partner_alone = _IMPOSSIBLE
     for beta in range(len(tables.prior)):
         own = _strand_likelihood(site, words, tables, case, beta)
-        prior = np.int64(tables.prior[beta])
+        prior = wide(tables.prior[beta])
         partner = prior + unmod * tables.base[beta, UNLESS_CONVERTED, UNLESS_CONVERTED, _PARTNER_QUALITY]
         partner += mod * tables.base[beta, IF_CONVERTED, IF_CONVERTED, _PARTNER_QUALITY]
         alone = log_add(alone, prior + own, tables)

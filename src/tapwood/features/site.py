@@ -9,7 +9,7 @@ from tapwood.features.context import context_features
 from tapwood.features.fragments import GROUPS, fragment_features, ratio
 from tapwood.features.likelihood import PHRED, Tables, genotype_index, site_likelihoods
 from tapwood.genome.bases import OB, OT, C, G, T, allele_class
-from tapwood.jit import shared
+from tapwood.jit import shared, wide
 
 _WORST = -(1 << 62)
 
@@ -39,7 +39,7 @@ def describe_allele(work: Work, index: int) -> None:
     allele, row = work.alleles[index], work.rows[index]
     site, likelihoods = work.sites[allele["site"]], work.likelihoods[allele["site"]]
     words = work.observations[work.starts[allele["site"]] : work.starts[allele["site"] + 1]]
-    ref, alt = np.int64(site["ref"]), np.int64(allele["alt"])
+    ref, alt = wide(site["ref"]), wide(allele["alt"])
     own = _own_strand(site, ref, alt)
     allele["kind"] = allele_class(site["flank"][FLANK - 1], ref, site["flank"][FLANK + 1], alt)
     fragment_features(site, alt, own, words, work.sums[GROUPS * index : GROUPS * (index + 1)], row)

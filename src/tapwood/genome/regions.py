@@ -94,7 +94,7 @@ def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
 
 def read_bed(path: Path, reference: Reference) -> Regions:
     """Read a plain or gzipped BED. Contigs that the reference lacks are left out, unless they are all it has."""
-    intervals = defaultdict(list)
+    intervals: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for number, line in enumerate(_lines(path), 1):
         if _NOT_AN_INTERVAL.match(line.strip()):
             continue

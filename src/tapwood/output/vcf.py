@@ -4,7 +4,7 @@ import numpy as np
 
 from tapwood.calling.records import Records
 from tapwood.calling.variants import FILTERS, LOW_ML, PASS
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 from tapwood.output.text import (
     COLON,
     COMMA,
@@ -98,7 +98,7 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
 @shared
 def _put_variant(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
     """From REF to ML."""
-    listed = np.int64(call["listed"])
+    listed = wide(call["listed"])
     for allele in range(listed):
         at = put_base(out, at, COMMA if allele > 1 else TAB, call["alleles"][allele])
     at = put_decimal(out, at, TAB, call["quality"], 100)
@@ -120,7 +120,7 @@ def _put_variant(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> i
 @shared
 def _put_methylation(out: np.ndarray, at: int, here: np.ndarray) -> int:
     """M5mC, DPM5mC and ADM5mC, the reference CpG first."""
-    swap = np.int64(len(here) == 2 and not here[1]["is_new"])
+    swap = wide(len(here) == 2 and not here[1]["is_new"])
     for i in range(len(here)):
         at = put_beta(out, at, COMMA if i else COLON, here[i ^ swap], _MISSING)
     for i in range(len(here)):

@@ -1,6 +1,7 @@
 """Call one sample, streaming each window through every stage in memory."""
 
 import dataclasses
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tapwood.calling.records import Caller
 from tapwood.calling.variants import Scores
+from tapwood.device import choose_device, describe_device
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.regions import Regions
@@ -20,13 +22,15 @@ from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
-from tapwood.pipeline.common import announce_device, log_fates
+from tapwood.pipeline.common import log_fates
 from tapwood.qc.profile import profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, plan_windows
 from tapwood.settings import CallSettings, Chemistry, ParseSettings
 from tapwood.threads import ordered_map
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +54,11 @@ def call_sample(
 ) -> None:
     """Write the VCF, the BED or both. `report` is told the work done and the work in all."""
     reference, model = alignments.reference, load_model(job.model)
-    device = announce_device(job.device)
+    device = choose_device(job.device)
     caller = Caller(reference, job.chemistry, job.calling)
     profile = profile_library(alignments, job.parse, job.threads)
     parse = dataclasses.replace(job.parse, strand_convention=profile.strand_convention)
+    log.info("running on %s", describe_device(device))
     extractor, scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)
 
     def process(window: Window) -> tuple[Window, list[Piece], np.ndarray]:

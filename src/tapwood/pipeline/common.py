@@ -3,12 +3,10 @@
 import dataclasses
 import logging
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from tapwood.device import Device, choose_device, describe_device
-from tapwood.errors import TapwoodError
 from tapwood.reads.view import FATES
 from tapwood.settings import ParseSettings
 
@@ -37,12 +35,3 @@ def log_fates(label: str, fates: np.ndarray) -> None:
     reasons = ", ".join(f"{count:,} {name}" for name, count in zip(FATES[1:], dropped, strict=True) if count)
     level = logging.INFO if used else logging.WARNING
     log.log(level, "%s: used %s reads; dropped %s", label, f"{used:,}", reasons or "none")
-
-
-def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuse an output that is an input, or another output."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise TapwoodError(f"{path}: is also an input or another output; give each output a name of its own")
-        taken.add(path.resolve())

@@ -64,9 +64,9 @@ def read_config(config: Mapping[str, Any], schemas: Path) -> Run:
     samples = read_sheet(Path(config["samples"]), Schema(schemas / "samples.schema.yaml"))
     reads, calling, training = (dict(config.get(section) or {}) for section in ("reads", "calling", "training"))
 
-    masks = {
-        field: parse_mask(reads.pop(key)) for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in reads
-    }
+    for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")):
+        if key in reads:
+            reads[field] = parse_mask(reads.pop(key))
     calling = {"variants_only": True, "all_candidates": calling.pop("all", False)} | calling
     calling["haploid"] = tuple(map(str, calling.get("haploid", ())))
     training_shards = training.pop("shards", 1)
@@ -86,7 +86,7 @@ def read_config(config: Mapping[str, Any], schemas: Path) -> Run:
         device=config.get("device", "auto"),
         shards=config.get("shards", 8),
         threads=config.get("threads", 4),
-        parse=ParseSettings(**reads, **masks),
+        parse=ParseSettings(**reads),
         chemistry=Chemistry(**config.get("chemistry") or {}),
         calling=CallSettings(**calling),
         training=ModelSettings(**training),

@@ -16,7 +16,7 @@ from tapwood.pipeline.store import Store
 from tapwood.reads.windows import Window
 
 _BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)))
-_WINDOW = [_BYTES, _INTEGERS, _PAIRS]
+_WINDOW: list[np.dtype] = [_BYTES, _INTEGERS, _PAIRS]
 _TABLE, _LIKELIHOODS = np.dtype(("f4", (len(FEATURE_NAMES),))), np.dtype(("i4", (GENOTYPES,)))
 
 EVIDENCE = Store([*_WINDOW, SITE, _INTEGERS, _INTEGERS, CPG_COUNTS])

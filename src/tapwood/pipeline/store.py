@@ -24,7 +24,7 @@ class Store(NamedTuple):
 
     def encode(self, record: Sequence[np.ndarray]) -> bytes:
         """One record's bytes. Threads may encode while another writes."""
-        parts = []
+        parts: list[bytes | bytearray] = []
         for array, dtype in zip(record, self.dtypes, strict=True):
             raw = np.ascontiguousarray(array, dtype.base).reshape(-1).view(np.uint8)
             stored = deflate.gzip_compress(raw.data, self.level)

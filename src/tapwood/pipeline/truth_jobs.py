@@ -19,8 +19,10 @@ log = logging.getLogger(__name__)
 
 def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threads: int, output: Path) -> None:
     from tapwood.simulate.convert import convert_bam
+    from tapwood.simulate.settings import SimulatedChemistry
 
-    convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=chemistry)
+    rates = SimulatedChemistry(chemistry.conversion_rate, chemistry.background_rate)
+    convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=rates)
 
 
 def label(

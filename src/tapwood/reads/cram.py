@@ -93,7 +93,8 @@ class CramFile:
     def _decode(self, handle: _Handle, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
         with tempfile.TemporaryFile() as scratch:
             sink = _pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
-            status = _copy_records(*(p.value or 0 for p in (handle.file, iterator, handle.record, sink)), most)
+            file, source, record, target = (p.value or 0 for p in (handle.file, iterator, handle.record, sink))
+            status = _copy_records(file, source, record, target, most)
             if _htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
                 raise TapwoodError(f"{tempfile.gettempdir()}: no room to decode {self.path}; free some, or set TMPDIR")
             scratch.seek(0)

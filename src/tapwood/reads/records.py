@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.bgzf import read_i32, read_u16, read_u32
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 
 # Byte offsets from a record's start.
 CONTIG, POSITION, NAME_LENGTH, MAPQ, CIGAR_LENGTH, FLAG, SEQ_LENGTH = 4, 8, 12, 13, 16, 18, 20
@@ -57,7 +57,7 @@ def record_end(data: np.ndarray, record: int) -> int:
 
 @shared
 def seq_start(data: np.ndarray, record: int) -> int:
-    return record + NAME + int(np.int64(data[record + NAME_LENGTH])) + 4 * read_u16(data, record + CIGAR_LENGTH)
+    return record + NAME + wide(data[record + NAME_LENGTH]) + 4 * read_u16(data, record + CIGAR_LENGTH)
 
 
 @shared

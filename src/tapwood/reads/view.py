@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.bgzf import read_i32, read_u16, read_u32
 from tapwood.genome.bases import OB, OT
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, wide
 from tapwood.reads.records import (
     DELETION,
     DUPLICATE,
@@ -135,7 +135,7 @@ def is_read2(flag: int) -> bool:
 
 @shared
 def _mapq(data: np.ndarray, record: int) -> int:
-    mapq = int(np.int64(data[record + MAPQ]))
+    mapq = wide(data[record + MAPQ])
     return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
 
 
@@ -165,10 +165,10 @@ def _fate(data: np.ndarray, record: int, keep: ReadFilter) -> int:
 def _fragment_id(data: np.ndarray, record: int) -> int:
     """FNV-1a of the name, mixed once more so that both its high and its low bits are even."""
     value = _FNV_BASIS
-    for at in range(record + NAME, record + NAME + np.int64(data[record + NAME_LENGTH]) - 1):
+    for at in range(record + NAME, record + NAME + wide(data[record + NAME_LENGTH]) - 1):
         value = (value ^ np.uint64(data[at])) * _FNV_PRIME
     value = (value ^ value >> np.uint64(33)) * _MIXER
-    return int(np.int64((value ^ value >> np.uint64(33)) >> np.uint64(1)))
+    return wide((value ^ value >> np.uint64(33)) >> np.uint64(1))
 
 
 @shared

@@ -17,7 +17,7 @@ from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.simulate import bam, rewrite
 from tapwood.simulate.draws import root_key
 from tapwood.simulate.methylome import expected_beta, planted_beta
-from tapwood.simulate.settings import DEFAULT_CHEMISTRY, Chemistry
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 from tapwood.simulate.source import Batch, join, open_source
 from tapwood.threads import ordered_map
 
@@ -34,7 +34,7 @@ def convert_bam(
     seed: int,
     regions: Regions | None = None,
     threads: int = 1,
-    chemistry: Chemistry = DEFAULT_CHEMISTRY,
+    chemistry: SimulatedChemistry = DEFAULT_CHEMISTRY,
     report: Callable[[int, int], None] | None = None,
 ) -> None:
     """Write every record of a sorted, indexed BAM or CRAM, or those that overlap `regions`, to an indexed BAM.
@@ -72,7 +72,7 @@ class _Converter:
     reference: Reference
     contigs: list[str]
     seed: int
-    chemistry: Chemistry
+    chemistry: SimulatedChemistry
 
     def run(self, batches: tuple[Batch, Batch, Batch]) -> tuple[bytes, np.void]:
         """The middle batch, converted and deflated, and its last record. The others lend the mates that it lacks."""

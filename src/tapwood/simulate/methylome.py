@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.simulate.draws import by_tile, logistic, root_key
-from tapwood.simulate.settings import DEFAULT_CHEMISTRY, Chemistry
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 
 _DOMAIN_SIZE, _PARTIAL_SHARE, _PARTIAL_BETA = 20_000, 0.2, 0.5
 _ELEMENT_SIZE, _LOW_SHARE, _LOW_BETA = 1_000, 0.05, 0.15
@@ -37,7 +37,7 @@ def planted_beta(reference: Reference, contig: str, start: int, end: int, seed: 
     return (methylated / (methylated + (1 - beta) * ((1 - level) / (1 - bulk)))).astype(np.float32)
 
 
-def expected_beta(beta: np.ndarray, chemistry: Chemistry) -> np.ndarray:
+def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
     """The share of molecules that read as T, after incomplete conversion and background."""
     return beta * chemistry.conversion_rate + (1 - beta) * chemistry.background_rate
 

@@ -13,7 +13,7 @@ def _require(name: str, value: float, least: float, most: float) -> None:
 
 
 @dataclass(frozen=True)
-class Chemistry:
+class SimulatedChemistry:
     """How much is methylated, and how well it converts."""
 
     conversion_rate: float = 0.98
@@ -30,7 +30,7 @@ class Chemistry:
             _require(name.replace("_", " "), value, 0, 1)
 
 
-DEFAULT_CHEMISTRY = Chemistry()
+DEFAULT_CHEMISTRY = SimulatedChemistry()
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class SimulationSettings:
     insert_size: float = 420
     insert_sd: float = 100
     binned_qualities: bool = False
-    chemistry: Chemistry = DEFAULT_CHEMISTRY
+    chemistry: SimulatedChemistry = DEFAULT_CHEMISTRY
     m_bias: float = 2
     """The mean number of bases at read 2's 5' end that end repair fills in, and that so show no methylation."""
     converted: bool = True

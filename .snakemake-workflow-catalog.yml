@@ -1,0 +1,5 @@
+usage:
+  mandatory-flags: null
+  software-stack-deployment:
+    conda: true
+  report: false

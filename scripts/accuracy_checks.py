@@ -1,0 +1,97 @@
+"""The measurements of the accuracy benchmark that `tapwood evaluate` does not make."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pysam
+
+from tapwood.genome.bases import CPG, LETTERS, decode
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions, read_bed
+from tapwood.settings import ParseSettings
+from tapwood.truth.variants import ALLELE_KEY, read_variants
+
+_THRESHOLDS = range(10, 81, 2)
+_LEVELS = {"below 0.25": (0, 0.25), "0.25 to 0.75": (0.25, 0.75), "above 0.75": (0.75, 1.01)}
+
+
+def likelihood_calls(candidates: Path, output: Path) -> Iterator[int]:
+    """For each threshold in turn, write the genotypes whose PL beats the reference's by that much, and yield it."""
+    calls = []
+    with pysam.VariantFile(str(candidates)) as file:
+        for record in file:
+            likelihoods = record.samples[0]["PL"]
+            genotypes = [(low, high) for high in range(len(record.alleles or ())) for low in range(high + 1)]
+            low, high = genotypes[int(np.argmin(likelihoods))]
+            calls.append((likelihoods[0], "\t".join([*str(record).split("\t")[:5], f".\t.\t.\tGT\t{low}/{high}\n"])))
+        header = str(file.header)
+    for threshold in _THRESHOLDS:
+        output.write_text(header + "".join(line for margin, line in calls if margin >= threshold))
+        yield threshold
+
+
+def gate_losses(
+    bam: Path, candidates: Path, reference: Reference, truth: Path, confident: Path, regions: Regions
+) -> tuple[int, int, str]:
+    """By a pysam pileup: the true SNVs that two fragments show clearly, and those that were no candidate."""
+    true = read_variants(truth, reference, read_bed(confident, reference) & regions).snvs.query("copies > 0")
+    gated = read_variants(candidates, reference, regions).snvs
+    known = set(gated[ALLELE_KEY].itertuples(index=False, name=None))
+    contigs, supported, lost = list(reference.lengths), 0, 0
+    with pysam.AlignmentFile(str(bam)) as file:
+        for key in true[ALLELE_KEY].itertuples(index=False, name=None):
+            contig, position = contigs[key[0]], key[1]
+            context = decode(reference.fetch(contig, position - 1, position + 2))
+            if _clear_fragments(file, contig, position, context, LETTERS[key[2]]) >= 2:
+                supported, lost = supported + 1, lost + (key not in known)
+    return supported, lost, f"{1000 * len(gated) / regions.bases:.1f}"
+
+
+def _clear_fragments(file: pysam.AlignmentFile, contig: str, position: int, context: str, alt: str) -> int:
+    settings = ParseSettings()
+    best: dict[str | None, tuple[int, str]] = {}
+    for read in sorted(file.fetch(contig, position, position + 1), key=lambda read: read.is_read2):
+        if read.flag & settings.exclude_flags or not read.is_proper_pair or read.mapping_quality < settings.min_mapq:
+            continue
+        on_top = read.is_reverse == read.is_read2
+        explained = (context[1:], alt) == ("CG", "T") if on_top else (context[:2], alt) == ("CG", "A")
+        for offset, at in read.get_aligned_pairs(matches_only=True):
+            if at == position and not explained and read.query_qualities and read.query_sequence:
+                seen = best.setdefault(read.query_name, (settings.min_baseq - 1, "N"))
+                if read.query_qualities[offset] > seen[0]:
+                    best[read.query_name] = read.query_qualities[offset], read.query_sequence[offset]
+    return sum(base == alt for _, base in best.values())
+
+
+def beta_errors(called: Path, planted: Path, reference: Reference, truth: Path) -> Iterator[list[object]]:
+    """Errors against the planted β after incomplete conversion, by the truth's kind of CpG and by level."""
+    rows = pd.read_csv(planted, sep="\t").merge(
+        pd.read_csv(called, sep="\t").drop(columns="cpg"), on=["#chr", "start", "strand"]
+    )
+    rows = rows.dropna(subset="beta_est")
+    snvs = read_variants(truth, reference).snvs
+    blurred = rows.start.isin(snvs.position[(snvs.allele_class == CPG) & (snvs.copies == 1)])
+    kinds = {
+        "plain": (rows.cpg == "REF") & (rows.haplotypes == 2),
+        "heterozygous C>T, that base": (rows.cpg == "REF") & blurred,
+        "de novo": rows.cpg == "NEW",
+    }
+    # Error-free counts: every fragment of the cytosine's own strand, drawn at exactly the planted rate.
+    depth = rows["mod"] + rows["unmod"]
+    ideal = (np.random.default_rng(0).binomial(depth, rows.expected_beta) / depth - rows.expected_beta).abs()
+    error = rows.beta_est - rows.expected_beta
+    for kind, of_kind in kinds.items():
+        for level, (low, high) in _LEVELS.items():
+            chosen = of_kind & (low <= rows.expected_beta) & (rows.expected_beta < high)
+            absolute = float(error[chosen].abs().mean())
+            ratio = f"{absolute / ideal[chosen].mean():.2f}" if kind == "plain" else ""
+            yield [kind, level, int(chosen.sum()), f"{error[chosen].mean():+.4f}", absolute, ratio]
+
+
+def passing_calls(vcf: Path, reference: Reference, contig: str) -> tuple[int, int]:
+    """A contig's passing alleles that methylation could mimic, and its others."""
+    snvs = read_variants(vcf, reference, Regions.whole({contig: reference.lengths[contig]})).snvs.query("copies > 0")
+    at_cpgs = int((snvs.allele_class == CPG).sum())
+    return at_cpgs, len(snvs) - at_cpgs

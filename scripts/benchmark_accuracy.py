@@ -1,0 +1,188 @@
+"""Measure the accuracy of a model, the starter by default, beside bcftools. Prints the tables of docs/accuracy.md."""
+
+import argparse
+import dataclasses
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import accuracy_checks as checks
+from datasets import SIMULATED, TRAINING_END, Datasets, pipe
+
+from tapwood.genome.regions import Regions
+from tapwood.model.file import load_model
+from tapwood.model.provenance import regions_on
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.pipeline.call import CallJob, call_sample
+from tapwood.reads.alignments import Alignments
+from tapwood.settings import CallSettings
+from tapwood.simulate.sample import beta_path
+from tapwood.simulate.settings import SimulationSettings
+from tapwood.threads import usable_cores
+from tapwood.truth.evaluation import evaluate
+
+HELD_OUT = f"chr20:{TRAINING_END + 1}-10000000"
+PANEL = "chr20:8000001-8100000"
+REAL = {
+    "hg002-31x": "20:10000001-10100000",
+    "hg001-52x": "chr20:10000001-10100000",
+    "hg001-7x": "20:10000001-10100000",
+}
+DRAWS = 5
+
+
+@dataclasses.dataclass
+class Bench:
+    """Calls and scores reads. Only the reads and the peer's calls are kept between runs."""
+
+    sets: Datasets
+    model: Path
+
+    def call(self, name: str, bam: Path) -> tuple[Path, Path]:
+        reference = self.sets.reference(name)
+        vcf, bed = (self.sets.work / f"{name}.{bam.stem}.{suffix}.gz" for suffix in ("vcf", "bed"))
+        settings = CallSettings(variants_only=True, all_candidates=True)
+        job = CallJob(vcf, bed, name, model=self.model, threads=usable_cores(), calling=settings)
+        call_sample(Alignments([bam], reference), Regions.whole(reference.lengths), job)
+        return vcf, bed
+
+    def peer(self, name: str, bam: Path, region: str) -> Path:
+        vcf = self.sets.work / f"{name}.{bam.stem}.bcftools.vcf"
+        if not vcf.exists():
+            pipe(
+                ["bcftools", "mpileup", "-Ou", "-f", self.sets.reference(name).path, "-r", region, bam],
+                ["bcftools", "call", "-mv", "-Ou"],
+                ["bcftools", "view", "-i", "QUAL>=20", "-o", vcf],
+            )
+        return vcf
+
+    def score(self, name: str, vcf: Path, region: str, confident: Path | None = None) -> dict[str, Any]:
+        reference, (truth, bed) = self.sets.reference(name), self.sets.truth(name)
+        regions = self.sets.regions(name, region)
+        if (regions_on(reference, load_model(self.model).trained_on) & regions).bases:
+            raise SystemExit(f"{self.model} was trained on part of {region}, so it cannot be scored there")
+        return evaluate(vcf, reference, truth, confident or bed, regions=regions)["snv"]
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n## {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(f'{cell:.4f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)
+
+
+def counts(scores: dict[str, Any]) -> list[object]:
+    genotype = scores["genotype"]
+    return [genotype["f1"], f"{genotype['tp']} / {genotype['fp']} / {genotype['fn']}"]
+
+
+def real_reads(bench: Bench) -> Iterable[list[object]]:
+    sets = bench.sets
+    for name, region in REAL.items():
+        ours = bench.call(name, sets.converted(name, 1))[0]
+        theirs = bench.peer(name, sets.data / name / "reads.bam", region)
+        yield [name, *counts(bench.score(name, ours, region)), *counts(bench.score(name, theirs, region))]
+
+    name, draws = "hg002-31x", []
+    for seed in range(1, DRAWS + 1):
+        third = sets.work / f"{name}-third{seed}.bam"
+        pipe(["samtools", "view", "-s", f"{seed}.3333", "-o", third, sets.data / name / "reads.bam"])
+        pipe(["samtools", "index", third])
+        calls = bench.call(name, sets.converted(name, seed, third))[0], bench.peer(name, third, REAL[name])
+        draws.append([bench.score(name, vcf, REAL[name])["genotype"] for vcf in calls])
+    cells: list[object] = []
+    for caller in zip(*draws, strict=True):
+        cells += [
+            mean(d["f1"] for d in caller),
+            " / ".join(f"{mean(d[k] for d in caller):g}" for k in ("tp", "fp", "fn")),
+        ]
+    yield [f"{name} at a third of its depth, mean of {DRAWS} draws", *cells]
+
+
+def novaseq_recall(bench: Bench) -> Iterable[list[object]]:
+    name, region = "hg001-novaseq", "chr22:16570001-16610000"
+    window, reads = (bench.sets.data / name / file for file in ("window.bed", "reads.bam"))
+    calls = bench.call(name, bench.sets.converted(name, 1))[0], bench.peer(name, reads, region)
+    found = [bench.score(name, vcf, region, window)["genotype"] for vcf in calls]
+    yield [name, *(f"{each['tp']} of {each['tp'] + each['fn']}" for each in found)]
+
+
+def simulated_reads(bench: Bench) -> None:
+    sets, reference = bench.sets, bench.sets.reference(SIMULATED)
+    libraries = {
+        "30x": (HELD_OUT, SimulationSettings(depth=30, seed=1)),
+        "10x": (HELD_OUT, SimulationSettings(depth=10, seed=2)),
+        "30x cfDNA": (HELD_OUT, SimulationSettings(depth=30, seed=3).as_cfdna()),
+        "2,000x panel": (PANEL, SimulationSettings(depth=2000, seed=4, insert_size=250, insert_sd=60)),
+    }
+    bams = {name: sets.aligned(f"test{s.seed}", region, s) for name, (region, s) in libraries.items()}
+    calls = {name: bench.call(SIMULATED, bam) for name, bam in bams.items()}
+    scores = {name: bench.score(SIMULATED, calls[name][0], libraries[name][0]) for name in libraries}
+    depths = ("30x", "10x")
+
+    def f1_row(name: str) -> list[object]:
+        region, settings = libraries[name]
+        row = [name, *counts(scores[name]), *(part["genotype"]["f1"] for part in scores[name]["by_class"].values())]
+        if name not in depths:
+            return [*row, "", ""]
+        plain = sets.aligned(f"test{settings.seed}-unconverted", region, dataclasses.replace(settings, converted=False))
+        return [*row, *counts(bench.score(SIMULATED, bench.peer(SIMULATED, plain, region), region))]
+
+    def forest_row(name: str) -> list[object]:
+        def errors(found: dict[str, Any]) -> int:
+            return found["genotype"]["fp"] + found["genotype"]["fn"]
+
+        alone = bench.sets.work / "likelihoods.vcf"
+        by_threshold = {
+            threshold: errors(bench.score(SIMULATED, alone, HELD_OUT))
+            for threshold in checks.likelihood_calls(calls[name][0], alone)
+        }
+        best, calibration = min(by_threshold, key=by_threshold.__getitem__), scores[name]["calibration"]
+        parts = [*calibration["by_class"].values(), calibration["uncertain"]]
+        return [
+            *(name, errors(scores[name]), f"{by_threshold[best]} at {best}"),
+            f"{1 - errors(scores[name]) / by_threshold[best]:.0%}",
+            *(part["expected_calibration_error"] for part in parts),
+            calibration["uncertain"]["alleles"],
+        ]
+
+    def gate_row(name: str) -> list[object]:
+        regions = sets.regions(SIMULATED, HELD_OUT)
+        return [name, *checks.gate_losses(bams[name], calls[name][0], reference, *sets.truth(SIMULATED), regions)]
+
+    header = ["library", "F1", "TP / FP / FN", "cpg", "denovo", "other", "bcftools F1", "TP / FP / FN"]
+    table("Simulated reads", header, map(f1_row, libraries))
+    header = ["depth", "errors", "likelihoods alone", "fewer", "ECE cpg", "denovo", "other", "0.1 < p < 0.9", "rows"]
+    table("The forests", header, map(forest_row, depths))
+    table("The gate", ["depth", "supported true SNVs", "lost", "candidates a kb"], map(gate_row, depths))
+    planted, truth = beta_path(bams["30x"]), sets.truth(SIMULATED)[0]
+    header = ["CpG", "planted β", "cytosines", "mean error", "mean absolute error", "times that of error-free counts"]
+    table("Methylation at 30x", header, checks.beta_errors(calls["30x"][1], planted, reference, truth))
+
+
+def real_taps(bench: Bench) -> Iterable[list[object]]:
+    name = "taps-mouse-lambda"
+    vcf, _ = bench.call(name, bench.sets.data / name / "reads.bam")
+    for contig in ("bacteriophage_lambda_CpG", "2kb_3_Unmodified"):
+        yield [contig, *checks.passing_calls(vcf, bench.sets.reference(name), contig)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
+    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 1 GB")
+    parser.add_argument("--model", type=Path, default=STARTER_MODEL)
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
+
+    bench = Bench(Datasets(arguments.data, arguments.work), arguments.model)
+    header = ["reads", "F1", "TP / FP / FN", "bcftools F1", "TP / FP / FN"]
+    table("Real reads, converted in silico", header, real_reads(bench))
+    table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
+    table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other passing calls"], real_taps(bench))
+    simulated_reads(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Rebuild the starter model that ships in the package. docs/model.md says what it learns from, and why."""
+
+import argparse
+from pathlib import Path
+
+from datasets import SIMULATED, TRAINING_END, Datasets
+
+from tapwood.cli.reporting import reporting
+from tapwood.errors import TapwoodError
+from tapwood.genome.regions import Regions
+from tapwood.model.examples import Examples, Pool
+from tapwood.model.file import save_model
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.pipeline.common import announce_device
+from tapwood.pipeline.train import Control, TrainJob, collect_examples
+from tapwood.reads.alignments import Alignments
+from tapwood.settings import ModelSettings
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
+from tapwood.threads import usable_cores
+from tapwood.truth.labels import TruthSet
+
+MOST_BYTES = 3_000_000
+SETTINGS = ModelSettings(trees=100, max_depth=20, min_leaf=5, depths=(6, 9, 13, 20, 30))
+REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
+
+LIBRARIES = {
+    "2x150": (f"chr20:1-{TRAINING_END}", SimulationSettings(depth=40, seed=101)),
+    "2x100": (
+        f"chr20:1-{TRAINING_END}",
+        SimulationSettings(
+            depth=22,
+            seed=102,
+            read_length=100,
+            insert_size=320,
+            insert_sd=70,
+            chemistry=SimulatedChemistry(0.95, 0.006, 0.6, 0.03),
+        ),
+    ),
+    "binned": (
+        f"chr20:3000001-{TRAINING_END}",
+        SimulationSettings(
+            depth=62, seed=103, binned_qualities=True, chemistry=SimulatedChemistry(0.99, 0.002, 0.95, 0.003)
+        ),
+    ),
+    "cfdna": ("chr20:1-3000000", SimulationSettings(depth=40, seed=104, binned_qualities=True).as_cfdna()),
+    "unmethylated": (
+        "chr20:1-2000000",
+        SimulationSettings(depth=30, seed=105, chemistry=SimulatedChemistry(methylation=0.1)),
+    ),
+    "deep": ("chr20:2000001-2300000", SimulationSettings(depth=400, seed=106, insert_size=250, insert_sd=60)),
+}
+
+
+def collect(sets: Datasets, job: TrainJob) -> tuple[Examples, Regions]:
+    """The labelled rows of every library, and the real set's training regions, which are of another reference."""
+    pool, reference = Pool(job.model.max_rows), sets.reference(SIMULATED)
+    for name, (region, settings) in LIBRARIES.items():
+        reads = Alignments([sets.aligned(f"starter-{name}", region, settings)], reference)
+        truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
+        collect_examples(Control(name, reads, truth), job, pool)
+
+    real, reference = Pool(job.model.max_rows), sets.reference(REAL)
+    truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
+    for seed in range(101, 104):
+        collect_examples(Control(REAL, Alignments([sets.converted(REAL, seed)], reference), truth), job, real)
+    pool.add(real.examples()._replace(blocks=Examples.empty().blocks))
+    return pool.examples(), real.examples().regions(reference)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
+    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
+    parser.add_argument("--output", type=Path, default=STARTER_MODEL)
+    arguments = parser.parse_args()
+
+    sets = Datasets(arguments.data, arguments.work)
+    job = TrainJob(announce_device("auto"), usable_cores(), model=SETTINGS)
+    examples, real_regions = collect(sets, job)
+    forests = grow_forests(examples, SETTINGS, job.device, job.threads)
+    samples = [*(f"HG002 simulated, {name}" for name in LIBRARIES), "HG001 real reads, converted in silico"]
+    model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, job.device, samples)
+    save_model(model._replace(trained_on=model.trained_on | real_regions), arguments.output)
+    if (size := arguments.output.stat().st_size) > MOST_BYTES:
+        raise TapwoodError(f"{arguments.output}: {size:,} bytes is too large to ship; grow fewer trees")
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

@@ -1,0 +1,155 @@
+"""Small references and alignment files, built in plain sight of the tests that use them."""
+
+import gzip
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pysam
+
+from tapwood.cli.main import main
+from tapwood.evidence.parse import parse_window
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.windows import plan_windows
+from tapwood.settings import ParseSettings
+
+OT_FLAGS, OB_FLAGS = (99, 147), (83, 163)
+
+
+@dataclass
+class Read:
+    name: str
+    flag: int
+    start: int
+    bases: str | None
+    cigar: str | None = None
+    quality: int | list | None = 35
+    mapq: int = 60
+    mate_start: int = -1
+    contig: str = "chr1"
+    tags: list = field(default_factory=list)
+
+
+def pair(one, other):
+    one.mate_start, other.mate_start = other.start, one.start
+    return [one, other]
+
+
+def random_bases(length, seed=0, without_cpg=False):
+    text = "".join(np.random.default_rng(seed).choice(list("ACGT"), length))
+    return text.replace("CG", "CA") if without_cpg else text
+
+
+def edited(text, at, new):
+    return text[:at] + new + text[at + len(new) :]
+
+
+def write_fasta(path, contigs):
+    path.write_text("".join(f">{name}\n{bases}\n" for name, bases in contigs.items()))
+    pysam.faidx(str(path))
+    return path
+
+
+def write_bam(path, contigs, reads, sample="s", index=True):
+    header = {
+        "HD": {"VN": "1.6", "SO": "coordinate"},
+        "SQ": [{"SN": name, "LN": len(bases)} for name, bases in contigs.items()],
+        "RG": [{"ID": "g", "SM": sample}],
+    }
+    order = list(contigs)
+    with pysam.AlignmentFile(path, "wb", header=header) as out:
+        for read in sorted(reads, key=lambda read: (order.index(read.contig), read.start)):
+            record = pysam.AlignedSegment(out.header)
+            record.query_name, record.flag, record.mapping_quality = read.name, read.flag, read.mapq
+            record.reference_name, record.reference_start = read.contig, read.start
+            record.cigarstring = read.cigar or f"{len(read.bases)}M"
+            record.query_sequence = read.bases
+            if read.bases and read.quality is not None:
+                uniform = isinstance(read.quality, int)
+                record.query_qualities = [read.quality] * len(read.bases) if uniform else read.quality
+            if read.flag & 1:
+                record.next_reference_name, record.next_reference_start = read.contig, read.mate_start
+            record.set_tags(read.tags)
+            out.write(record)
+    if index:
+        pysam.index(str(path))
+    return path
+
+
+def random_reads(bases, count, seed, contig="chr1"):
+    """Pairs that overlap, abut, pass each other or lie apart, and single reads, with every CIGAR operation."""
+    rng = np.random.default_rng(seed)
+
+    def read(name, flag, start):
+        start = int(np.clip(start, 0, len(bases) - 160))
+        at, letters, cigar = start, "", "3H" if rng.random() < 0.05 else ""
+        if rng.random() < 0.2:
+            letters += random_bases(clip := int(rng.integers(1, 12)), at)
+            cigar += f"{clip}S"
+        for block in range(rng.integers(1, 4)):
+            if block:
+                size, operation = int(rng.integers(1, 6)), rng.choice(list("IDNP"))
+                cigar += f"{size}{operation}"
+                letters += "A" * size * (operation == "I")
+                at += size * (operation in "DN")
+            size = int(rng.integers(5, 45))
+            wrong = rng.choice(list("ACGTTTAAN=R"), size)
+            letters += "".join(np.where(rng.random(size) < 0.08, wrong, list(bases[at : at + size])))
+            cigar += f"{size}{rng.choice(list('MMM=X'))}"
+            at += size
+        if rng.random() < 0.2:
+            letters += random_bases(clip := int(rng.integers(1, 12)), at)
+            cigar += f"{clip}S"
+        quality = None if rng.random() < 0.03 else rng.choice([2, 9, 10, 25, 37, 37, 37], len(letters)).tolist()
+        flag |= int(rng.choice([0] * 30 + [256, 512, 1024, 2048]))
+        mapq = int(rng.choice([0, 1, 60, 60, 60, 60, 255]))
+        return Read(name, flag, start, letters, cigar, quality, mapq, contig=contig)
+
+    reads = []
+    for number in range(count):
+        name, start = f"{contig}.{seed}.{number}", rng.integers(-20, len(bases))
+        if rng.random() < 0.15:
+            reads.append(read(name, int(rng.choice([0, 16])), start))
+        else:
+            flags = (OT_FLAGS, OB_FLAGS, (97, 145))[rng.choice([0, 0, 0, 0, 1, 1, 1, 1, 2])]
+            reads += pair(read(name, flags[0], start), read(name, flags[1], start + rng.integers(-120, 120)))
+    return reads
+
+
+def molecules(haplotype, count, methylated=0.0, centre=100, contig="chr1", strands="TB", label=""):
+    """`count` single-end reads of each strand over `centre`. The given share of them has every CpG converted."""
+    reads = []
+    for strand in strands:
+        for number in range(count):
+            bases = haplotype
+            if number < round(methylated * count):
+                bases = bases.replace("CG", "TG" if strand == "T" else "CA")
+            start = max(centre - 20 - number * 13 % 60, 0)
+            name = f"{label}{haplotype[centre - 2 : centre + 3]}{strand}{number}"
+            reads.append(Read(name, 0 if strand == "T" else 16, start, bases[start : start + 100], contig=contig))
+    return reads
+
+
+def evidence_of(bams, fasta, window_bytes=1 << 22, **settings):
+    """Each window with its evidence."""
+    alignments = Alignments(bams, Reference(fasta))
+    windows = plan_windows(alignments, Regions.whole(alignments.reference.lengths), window_bytes)
+    return [(window, parse_window(alignments, window, ParseSettings(**settings))[0]) for window in windows]
+
+
+def tapwood(*arguments):
+    """Run a command in this process, and return its exit status."""
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+def lines_of(path):
+    """The lines that are not header."""
+    data = path.read_bytes()
+    text = (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode()
+    return re.findall(r"^[^#].*", text, re.MULTILINE)

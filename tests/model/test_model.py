@@ -1,0 +1,183 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from builders import tapwood
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+
+from tapwood.errors import TapwoodError
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.genome.reference import Reference
+from tapwood.model import file as model_file
+from tapwood.model import scoring
+from tapwood.model.examples import BLOCK, CALIBRATE, TEST, TRAIN, Examples, Pool
+from tapwood.model.file import load_model, save_model
+from tapwood.model.scoring import Scorer
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.pipeline.train import Control, TrainJob, collect_examples
+from tapwood.reads.alignments import Alignments
+from tapwood.settings import ModelSettings
+from tapwood.truth.labels import TruthSet
+
+SETTINGS = ModelSettings(trees=20, depths=(6, 12))
+
+
+@pytest.fixture(scope="module")
+def reference(demo):
+    return Reference(demo / "reference.fa")
+
+
+@pytest.fixture(scope="module")
+def examples(demo, reference):
+    pool = Pool(10**6)
+    for name in ("control", "patient"):
+        truth = TruthSet(demo / f"{name}.truth.vcf.gz", demo / "control.confident.bed", reference)
+        collect_examples(
+            Control(name, Alignments([demo / f"{name}.bam"], reference), truth), TrainJob(model=SETTINGS), pool
+        )
+    return pool.examples()
+
+
+def train(examples, reference, device="cpu", parts=(None,)):
+    forests = [grow_forests(examples, SETTINGS, device, 1, trees) for trees in parts]
+    return calibrate_model(examples, forests, reference, SETTINGS, device, ["control"])
+
+
+@pytest.fixture(scope="module")
+def saved(examples, reference, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.tapwood"
+    save_model(train(examples, reference), path)
+    return path
+
+
+def subset(examples, chosen):
+    return Examples(examples.table[chosen], examples.marks[chosen], examples.blocks)
+
+
+def test_an_allele_has_one_role_at_every_depth_and_test_blocks_stay_unseen(examples, reference):
+    marks = examples.marks
+    train, calibrate, test = (set(marks["allele"][marks["split"] == split]) for split in (TRAIN, CALIBRATE, TEST))
+    assert min(map(len, (train, calibrate, test))) > 100
+    assert len(train | calibrate | test) == len(train) + len(calibrate) + len(test)
+    assert len(marks) > 1.4 * len(train | calibrate | test)
+    assert 0.6 < examples.regions(reference).bases / sum(reference.lengths.values()) < 1
+    assert examples.regions(reference).bases % BLOCK == 0
+
+
+def test_the_pool_keeps_the_same_bounded_sample_in_any_order(examples):
+    def pooled(seed):
+        pool = Pool(500)
+        for some in np.array_split(np.random.default_rng(seed).permutation(len(examples.marks)), 40):
+            pool.add(subset(examples, some))
+        return pool.examples()
+
+    one, other = pooled(1), pooled(2)
+    assert np.bincount(one.marks["kind"]).tolist() == [500] * 3
+    assert np.array_equal(one.table, other.table)
+    natural = examples.marks["is_true"][examples.marks["kind"] == 2].mean()
+    assert one.marks["is_true"][one.marks["kind"] == 2].mean() == pytest.approx(natural, abs=0.07)
+
+
+def test_held_out_rows_are_ranked_as_well_as_by_scikit_learn_and_calibrated(examples, saved):
+    training, test = (subset(examples, examples.marks["split"] == split) for split in (TRAIN, TEST))
+    ours = Scorer(load_model(saved), "cpu").score(test.marks["kind"], test.table)
+    peer = RandomForestClassifier(20, min_samples_leaf=5, random_state=0).fit(training.table, training.marks["is_true"])
+    truth = test.marks["is_true"]
+    assert roc_auc_score(truth, ours) > roc_auc_score(truth, peer.predict_proba(test.table)[:, 1]) - 0.005
+    assert ours.mean() == pytest.approx(truth.mean(), abs=0.02)
+
+
+def test_trees_grown_in_parts_give_the_same_file(examples, reference, saved, tmp_path):
+    save_model(train(examples, reference, parts=(range(7), range(7, 20))), tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == saved.read_bytes()
+
+
+@pytest.mark.gpu
+def test_the_gpu_trains_the_same_file_and_gives_the_same_scores(examples, reference, saved, tmp_path):
+    save_model(train(examples, reference, "gpu"), tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == saved.read_bytes()
+    cpu, gpu = (
+        Scorer(load_model(STARTER_MODEL), on).score(examples.marks["kind"], examples.table) for on in ("cpu", "gpu")
+    )
+    assert np.array_equal(cpu, gpu)
+
+
+def test_a_class_with_too_few_examples_takes_the_starter_forest_and_says_so(examples, reference, caplog):
+    marks = examples.marks
+    model = train(subset(examples, (marks["kind"] != 0) | marks["is_true"]), reference)
+    assert "too few cpg alleles" in caplog.text
+    assert model.forests["cpg"].platt == load_model(STARTER_MODEL).forests["cpg"].platt
+    assert model.forests["denovo"].forest.n_trees == SETTINGS.trees
+
+
+def test_training_on_too_little_is_refused_and_leaves_no_file(demo, tmp_path, capfd):
+    truth = ["--truth", demo / "control.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
+    options = ["-r", demo / "reference.fa", *truth, "-l", "demo1:1-3000", "-o", tmp_path / "a"]
+    assert tapwood("train", demo / "control.bam", *options) == 1
+    assert "too few labelled alleles" in capfd.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_model_keeps_working_when_features_are_added_or_reordered(examples, saved, monkeypatch):
+    before = Scorer(load_model(saved), "cpu").score(examples.marks["kind"], examples.table)
+    for module in (model_file, scoring):
+        monkeypatch.setattr(module, "FEATURE_NAMES", ("new", *reversed(FEATURE_NAMES)))
+    table = np.insert(examples.table[:, ::-1], 0, 7, axis=1)
+    assert np.array_equal(Scorer(load_model(saved), "cpu").score(examples.marks["kind"], table), before)
+
+
+def rewritten(saved, path, change):
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as target:
+        manifest = json.loads(source.read("model.json"))
+        change(manifest)
+        for name in source.namelist():
+            target.writestr(name, json.dumps(manifest) if name == "model.json" else source.read(name))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest: manifest.update(format_version=2), "upgrade Tapwood"),
+        (lambda manifest: manifest["forests"][0]["features"].append("novel"), "'novel', unknown here"),
+        (lambda manifest: manifest["forests"][0]["features"].pop(), "does not fit"),
+        (lambda manifest: manifest["forests"][1]["platt"].update(slope=float("nan")), "does not fit"),
+        (lambda manifest: manifest["forests"].pop(), "damaged"),
+    ],
+)
+def test_a_model_that_cannot_be_used_is_refused(saved, tmp_path, change, message):
+    with pytest.raises(TapwoodError, match=message):
+        load_model(rewritten(saved, tmp_path / "a", change))
+
+
+def test_a_forest_for_another_kind_of_variant_is_passed_over(saved, tmp_path):
+    path = rewritten(
+        saved, tmp_path / "a", lambda manifest: manifest["forests"].append({"name": "x", "variant": "indel"})
+    )
+    assert list(load_model(path).forests) == ["cpg", "denovo", "other"]
+
+
+def test_a_mutated_file_is_refused_or_reads_as_before(saved, tmp_path):
+    rng, data, refused = np.random.default_rng(0), saved.read_bytes(), 0
+    for _ in range(150):
+        mutated = bytearray(data)
+        mutated[rng.choice([rng.integers(len(data)), -rng.integers(1, 1500)])] ^= 1 << rng.integers(8)
+        (tmp_path / "a").write_bytes(mutated)
+        try:
+            save_model(load_model(tmp_path / "a"), tmp_path / "b")
+        except TapwoodError:
+            refused += 1
+        else:
+            assert (tmp_path / "b").read_bytes() == data
+    assert refused > 50
+
+
+def test_the_starter_model_is_small_and_never_saw_the_real_test_window():
+    assert STARTER_MODEL.stat().st_size <= 3_000_000
+    trained_on = load_model(STARTER_MODEL).trained_on
+    assert set(trained_on) == {"20", "chr20"}
+    for contig in trained_on:
+        assert not trained_on.contains(contig, np.arange(7_500_000, 10_100_000, 100)).any()

@@ -1,0 +1,89 @@
+"""A plain pysam pileup, one base at a time: what the compiled parser must agree with."""
+
+from collections import Counter, defaultdict
+
+import pysam
+
+KEPT, TURNED = "CG", "TA"
+
+
+def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0)), swap=False):
+    """Each fragment's strand and its {position: (base, quality, masked)}, by name, under the default read filters."""
+    by_name = defaultdict(list)
+    with pysam.AlignmentFile(bam) as file:
+        for read in file.fetch(contig):
+            proper = read.is_proper_pair or not read.is_paired
+            if proper and not read.flag & 3852 and read.mapping_quality >= 1 and read.query_sequence:
+                by_name[read.query_name].append(read)
+
+    result = {}
+    for name, reads in by_name.items():
+        reads.sort(key=lambda read: read.is_read2)
+        strand = int(reads[0].is_reverse ^ reads[0].is_read2 ^ swap)
+        shown, fragment_end = defaultdict(list), set()
+        for read in reads:
+            five, three = masks[strand][2:] if read.is_read2 else masks[strand][:2]
+            fragment_end |= _five_prime_positions(read, five)
+            qualities = read.query_qualities or [20] * read.query_length
+            for offset, position in _pairs(read):
+                base = read.query_sequence[offset].replace("=", bases[position])
+                cycle = read.query_length - 1 - offset if read.is_reverse else offset
+                if base in "ACGT" and qualities[offset] >= min_baseq:
+                    shown[position].append((base, qualities[offset], not five <= cycle < read.query_length - three))
+        merged = {}
+        for position, seen in shown.items():
+            base, quality, _ = max(seen, key=lambda entry: entry[1])
+            masked = position in fragment_end or all(entry[2] for entry in seen if entry[0] == base)
+            merged[position] = base, quality, masked
+        result[name] = strand, merged
+    return result
+
+
+def _pairs(read):
+    """As `get_aligned_pairs`, which takes padding for an insertion."""
+    offset, position = 0, read.reference_start
+    for operation, length in read.cigartuples:
+        if operation in (0, 7, 8):
+            yield from zip(range(offset, offset + length), range(position, position + length), strict=True)
+        offset += length * (operation in (0, 1, 4, 7, 8))
+        position += length * (operation in (0, 2, 3, 7, 8))
+
+
+def _five_prime_positions(read, mask):
+    """The reference from the unclipped 5' end up to the first base that the mask leaves."""
+    length, first, last = read.query_length, read.query_alignment_start, read.query_alignment_end
+    places = dict(_pairs(read))
+    places |= {offset: read.reference_start - first + offset for offset in range(first)}
+    places |= {offset: read.reference_end + offset - last for offset in range(last, length + 1)}
+    if read.is_reverse:
+        return set(range(min(place for offset, place in places.items() if offset >= length - mask), places[length]))
+    return set(range(places[0], min(place for offset, place in places.items() if offset >= min(mask, length))))
+
+
+def by_position(found):
+    """For each position, the (strand, bases) of the fragments that show a base there."""
+    covering = defaultdict(list)
+    for strand, shown in found.values():
+        for position in shown:
+            covering[position].append((strand, shown))
+    return covering
+
+
+def cpg_counts(covering, position, side):
+    """The counts of one base of the CpG whose C is at `position`."""
+    counts = Counter()
+    for strand, shown in covering[position + side]:
+        base, _, masked = shown[position + side]
+        paired = shown.get(position + 1 - side, "N")[0] == KEPT[1 - side]
+        names = (
+            {KEPT[side]: "unmod", TURNED[side]: "mod"}
+            if strand == side
+            else {KEPT[side]: "no_snp", TURNED[side]: "snp"}
+        )
+        counts["coverage"] += 1
+        if base in names:
+            name = "masked" if masked and strand == side else names[base]
+            counts[name] += 1
+            if paired and name in ("unmod", "mod", "snp"):
+                counts[f"paired_{name}"] += 1
+    return counts
