@@ -6,7 +6,7 @@ import numpy as np
 from deflate import _deflate
 from numba import types
 
-from tapwood.jit import kernel, shared, wide
+from tapwood.jit import kernel, shared, unsigned, wide
 from tapwood.native import INT, POINTER, SIZE, VOID, external, library_of
 
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -76,13 +76,19 @@ def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @shared
+def _byte(data: np.ndarray, at: int, index: int) -> int:
+    """Shifted into its place. With unsigned indexes, the compiler joins neighbouring bytes into one load."""
+    return wide(data[unsigned(at) + unsigned(index)]) << 8 * index
+
+
+@shared
 def read_u16(data: np.ndarray, at: int) -> int:
-    return wide(data[at]) | wide(data[at + 1]) << 8
+    return _byte(data, at, 0) | _byte(data, at, 1)
 
 
 @shared
 def read_u32(data: np.ndarray, at: int) -> int:
-    return read_u16(data, at) | read_u16(data, at + 2) << 16
+    return _byte(data, at, 0) | _byte(data, at, 1) | _byte(data, at, 2) | _byte(data, at, 3)
 
 
 @shared

@@ -1,13 +1,16 @@
 """Run a function over many items on threads, in order and in bounded memory."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_worker = threading.local()
 
 
 def usable_cores() -> int:
@@ -15,19 +18,54 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`, with at most two items a thread in flight. A failure cancels the items that have not begun."""
-    if threads <= 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
-    try:
+class Workers:
+    """One pool of threads, which several chained maps may share. Leaving it cancels all that is unfinished."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._cancelled = threads, threading.Event()
+        self._pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "cancelled", self._cancelled))
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cancelled.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0) -> Iterator[Result]:
+        """Like `map`, with at most `ahead` items in flight: by default, two a thread."""
+        if self._threads == 1:
+            yield from map(function, items)
+            return
+        pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * threads:
+            pending.append(self._pool.submit(function, item))
+            if len(pending) >= (ahead or 2 * self._threads):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """One map, on threads of its own."""
+    with Workers(max(threads, 1)) as workers:
+        yield from workers.map(function, items)
+
+
+def stop_if_cancelled() -> None:
+    """A task that may take long calls this now and then, so that a failure or Ctrl-C need not wait for it."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError
+
+
+def in_batches(items: Iterable[Item], size: Callable[[Item], int], least: int) -> Iterator[list[Item]]:
+    """Consecutive items, in lists whose sizes add up to at least `least`, but for the last."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if total >= least:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

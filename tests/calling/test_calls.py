@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from builders import Read, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
+from tapwood.model.scores import Scores
 
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller
-from tapwood.calling.variants import Scores
 from tapwood.errors import TapwoodError
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.bases import LETTERS

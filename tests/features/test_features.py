@@ -129,6 +129,13 @@ def test_an_allele_and_its_mirror_on_the_other_strand_have_the_same_features(tmp
     assert row == row_of(extract(parsed(tmp_path, mirror(bases), mirrored)), len(bases) - 101, mirror(alt))
 
 
+def test_a_batch_of_windows_gives_each_its_own_features(demo):
+    parts = [evidence for _, evidence in evidence_of([demo / "control.bam"], demo / "reference.fa", window_bytes=1)]
+    parts.insert(2, layout.Evidence.empty())
+    for features, evidence in zip(FeatureExtractor(Chemistry(), "cpu").extract_batch(parts), parts, strict=True):
+        assert_same(features, extract(evidence))
+
+
 def test_no_feature_is_nan(noisy):
     assert np.isfinite(extract(noisy).table).all()
 
@@ -163,6 +170,7 @@ def test_the_cuda_kernels_compile_without_fused_or_approximate_arithmetic(noisy,
     extractor = FeatureExtractor(Chemistry(), "cpu")
     monkeypatch.setattr(extractor._runner, "run", seen.append)
     extractor.extract(noisy)
+    seen.append(gpu.Scratch.zeros(seen[0]))
     card = types.SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
     for kernel, arguments in ((gpu.weigh_sites, (*seen, likelihood_tables(Chemistry()))), (gpu.describe_alleles, seen)):

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.arrays import chosen
 from tapwood.calling.methylation import call_cytosines
 from tapwood.calling.ploidy import haploid_regions
-from tapwood.calling.variants import Scores, call_variants
+from tapwood.calling.variants import call_variants
 from tapwood.evidence.layout import Evidence
 from tapwood.genome.reference import Reference
+from tapwood.model.scores import Scores
 from tapwood.reads.windows import Window
 from tapwood.settings import CallSettings, Chemistry
 
@@ -40,6 +42,6 @@ class Caller:
         sites, cpgs, settings = evidence.sites, evidence.cpgs, self._settings
         calls = call_variants(sites, scores, ploidy(sites["position"]), settings.ml, settings.all_candidates)
         pairs = call_cytosines(cpgs, calls, ploidy(cpgs["position"][:, None] + np.arange(2)), self._chemistry)
-        cytosines = pairs[pairs["reported"] & window.owns(pairs["position"])]
-        calls = calls[window.owns(calls["position"])]
+        cytosines = chosen(pairs, pairs["reported"] & window.owns(pairs["position"]))
+        calls = chosen(calls, window.owns(calls["position"]))
         return Records(calls, cytosines, cpgs, window.reaches(calls["position"]))

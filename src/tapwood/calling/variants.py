@@ -1,13 +1,13 @@
 """Genotype each candidate site: the forests choose the alleles, and the likelihoods the genotype that holds them."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
 from tapwood.jit import kernel, shared, wide
+from tapwood.model.scores import Scores
 
 MAX_QUALITY = 99
 FILTERS = ("PASS", "LowML", "NotHaploid")
@@ -30,14 +30,6 @@ CALL = np.dtype(
     ],
     align=True,
 )
-
-
-class Scores(NamedTuple):
-    """The score stage's result for one window. `alleles` and `likelihoods` are as in `Features`."""
-
-    alleles: np.ndarray
-    probabilities: np.ndarray
-    likelihoods: np.ndarray
 
 
 def call_variants(sites: np.ndarray, scores: Scores, ploidy: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:

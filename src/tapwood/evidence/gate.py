@@ -18,27 +18,54 @@ def gate(counts: Counts, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
 
     `counts` must reach more than `FAR` bases further on both sides.
     """
-    bases, origin = counts.reference.bases, counts.reference.origin
-    alts = np.zeros(len(bases), np.uint8)
+    alts = np.zeros(len(counts.fragments), np.uint8)
     _gate_positions(counts, alts)
-    alleles = alts | np.uint8(1) << bases
-    may_be_c, may_be_g = alleles & 1 << C != 0, alleles & 1 << G != 0
-    first, end = first - origin, end - origin
-
-    gated = np.flatnonzero(alts != 0)
-    at = gated[(first <= gated) & (gated < end)]
-    sites = np.zeros(len(at), SITE)
-    sites["position"], sites["ref"], sites["alts"] = at + origin, bases[at], alts[at]
-    sites["counts"] = counts.fragments[at]
-    sites["in_cpg"] = np.column_stack([may_be_g[at + 1], may_be_c[at - 1]])
-    sites["flank"] = bases[at[:, None] + np.arange(-FLANK, FLANK + 1)]
-    for name, reach in (("near_sites", NEAR), ("far_sites", FAR)):
-        sites[name] = np.searchsorted(gated, at + reach, side="right") - np.searchsorted(gated, at - reach) - 1
-
-    at = first + np.flatnonzero(may_be_c[first : end - 1] & may_be_g[first + 1 : end])
-    cpgs = np.zeros(len(at), CPG_COUNTS)
-    cpgs["position"], cpgs["ref"] = at + origin, np.column_stack([bases[at], bases[at + 1]])
+    span = first - counts.reference.origin, end - counts.reference.origin
+    site_count, cpg_count = _list(counts, alts, span, np.zeros(0, SITE), np.zeros(0, CPG_COUNTS))
+    sites, cpgs = np.zeros(site_count, SITE), np.zeros(cpg_count, CPG_COUNTS)
+    _list(counts, alts, span, sites, cpgs)
     return sites, cpgs
+
+
+@shared
+def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> bool:
+    return bool((alts[at] | 1 << counts.reference.bases[at]) >> base & 1)
+
+
+@kernel
+def _list(
+    counts: Counts, alts: np.ndarray, span: tuple[int, int], sites: np.ndarray, cpgs: np.ndarray
+) -> tuple[int, int]:
+    """Count the sites and the CpGs, and describe those that there is room for."""
+    origin, bases = counts.reference
+    site_count = cpg_count = 0
+    for at in range(span[0], span[1]):
+        if alts[at]:
+            if site_count < len(sites):
+                _describe_site(counts, alts, at, sites[site_count])
+            site_count += 1
+        if _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) and at + 1 < span[1]:
+            if cpg_count < len(cpgs):
+                cpg = cpgs[cpg_count]
+                cpg["position"], cpg["ref"][OT], cpg["ref"][OB] = origin + at, bases[at], bases[at + 1]
+            cpg_count += 1
+    return site_count, cpg_count
+
+
+@shared
+def _describe_site(counts: Counts, alts: np.ndarray, at: int, site: np.void) -> None:
+    origin, bases = counts.reference
+    site["position"], site["ref"], site["alts"] = origin + at, bases[at], alts[at]
+    site["in_cpg"][OT], site["in_cpg"][OB] = _is_allele(counts, alts, at + 1, G), _is_allele(counts, alts, at - 1, C)
+    for strand in (OT, OB):
+        for base in range(4):
+            site["counts"][strand, base] = counts.fragments[at, strand, base]
+    for i in range(2 * FLANK + 1):
+        site["flank"][i] = bases[at - FLANK + i]
+    for step in range(1, FAR + 1):
+        others = int(alts[at - step] != 0) + int(alts[at + step] != 0)
+        site["far_sites"] += others
+        site["near_sites"] += others * (step <= NEAR)
 
 
 @shared

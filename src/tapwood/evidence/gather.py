@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.evidence import layout
-from tapwood.evidence.layout import pack
-from tapwood.evidence.pileup import (
+from tapwood.evidence.cells import (
     AGREED,
     DELETED,
     DISPUTED,
@@ -16,12 +15,12 @@ from tapwood.evidence.pileup import (
     MISMATCH,
     POOR,
     WRONG_STRAND,
-    Pileup,
     base_of,
-    cell_at,
     difference,
     quality_of,
 )
+from tapwood.evidence.layout import pack
+from tapwood.evidence.pileup import Pileup, cell_at
 from tapwood.genome.bases import OB, OT, C, G, kept_base, turned_base
 from tapwood.jit import kernel, shared, wide
 from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
@@ -174,8 +173,8 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
 @shared
 def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
     """The fields of an observation that come from the read's alignment."""
-    at, query, offset, to_indel = wide(row["start"]), 0, 0, layout.TO_INDEL.most
-    for index in range(row["operations"]):
+    at, query, offset, to_indel = wide(row["start"]), 0, position - row["start"], layout.TO_INDEL.most
+    for index in range(row["operations"] if row["operations"] > 1 else 0):  # most reads need no look at their record
         operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
         after = at + reference_step(operation, length)
         if is_aligned(operation) and at <= position < after:

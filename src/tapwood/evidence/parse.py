@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tapwood.arrays import chosen
 from tapwood.evidence.count import Counts, add_counts
 from tapwood.evidence.gate import gate
 from tapwood.evidence.gather import Observations, gather, keep_lowest
@@ -23,7 +24,7 @@ _READ_REACH = 1000
 def parse_window(alignments: Alignments, window: Window, settings: ParseSettings) -> tuple[Evidence, np.ndarray]:
     """The window's evidence, and what became of the records that start in it, indexed like `FATES`."""
     start, end = window.start - HALO, window.end + HALO
-    batches = Batches(alignments, window.contig, read_filter(start, end, settings), (window.start, window.end))
+    batches = Batches(alignments, window.contig, read_filter(window.start, window.end, settings, HALO))
     if not batches:
         return Evidence.empty(), batches.fates
     piler = Piler(alignments.reference, window.contig, start, end, settings)
@@ -38,7 +39,8 @@ def parse_window(alignments: Alignments, window: Window, settings: ParseSettings
     kept: list[Observations] = []
     for pileup in pileups:
         kept = [keep_lowest([*kept, gather(pileup, sites, cpgs)], settings.max_coverage)]
-    return Evidence(sites, kept[0].starts, kept[0].words, cpgs[cpgs["coverage"].any(axis=1)]), batches.fates
+    covered = cpgs["coverage"][:, 0] + cpgs["coverage"][:, 1] > 0
+    return Evidence(sites, kept[0].starts, kept[0].words, chosen(cpgs, covered)), batches.fates
 
 
 class Piler:
@@ -66,6 +68,6 @@ class Piler:
 def _near_targets(window: Window, sites: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
     return (
-        sites[window.reaches(sites["position"], range(-2, 3))],
-        cpgs[window.reaches(cpgs["position"], range(2))],
+        chosen(sites, window.reaches(sites["position"], before=2, after=2)),
+        chosen(cpgs, window.reaches(cpgs["position"], after=1)),
     )

@@ -1,7 +1,7 @@
 """The CPU twin of the features stage."""
 
 from tapwood.features.likelihood import Tables
-from tapwood.features.site import Work, describe_allele, weigh_site
+from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
 from tapwood.jit import kernel
 
 
@@ -12,12 +12,12 @@ class CpuRunner:
         self._tables = tables
 
     def run(self, work: Work) -> None:
-        _run(work, self._tables)
+        _run(work, Scratch.zeros(work), self._tables)
 
 
 @kernel
-def _run(work: Work, tables: Tables) -> None:
+def _run(work: Work, scratch: Scratch, tables: Tables) -> None:
     for index in range(len(work.sites)):
-        weigh_site(work, tables, index)
+        weigh_site(work, scratch, tables, index)
     for index in range(len(work.alleles)):
-        describe_allele(work, index)
+        describe_allele(work, scratch, index)

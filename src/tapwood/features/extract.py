@@ -1,14 +1,16 @@
 """The features stage: evidence becomes genotype likelihoods and feature rows, on either device."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tapwood.arrays import joined
 from tapwood.device import Device
 from tapwood.evidence.layout import Evidence
 from tapwood.features.columns import ALLELE, FEATURE_NAMES, FEATURE_ROW
 from tapwood.features.cpu import CpuRunner
-from tapwood.features.fragments import GROUPS, SUMS
 from tapwood.features.likelihood import LIKELIHOODS, likelihood_tables
 from tapwood.features.site import Work
 from tapwood.settings import Chemistry
@@ -51,7 +53,6 @@ class FeatureExtractor:
             evidence.observations,
             alleles,
             likelihoods=np.zeros(len(sites), LIKELIHOODS),
-            sums=np.zeros(GROUPS * len(alleles), SUMS),
             rows=np.zeros(len(alleles), FEATURE_ROW),
         )
         if len(sites):
@@ -59,3 +60,16 @@ class FeatureExtractor:
         alone = work.likelihoods["alone"]
         below_best = np.minimum(alone.max(axis=1, keepdims=True) - alone, np.iinfo(np.int32).max).astype(np.int32)
         return Features(alleles, work.rows.view(np.float32).reshape(-1, len(FEATURE_NAMES)), below_best)
+
+    def extract_batch(self, parts: Sequence[Evidence]) -> list[Features]:
+        """Several windows in one trip to the device."""
+        starts = np.append(0, np.concatenate([np.diff(part.starts) for part in parts]).cumsum())
+        sites, words = joined([part.sites for part in parts]), joined([part.observations for part in parts])
+        whole = self.extract(Evidence.empty()._replace(sites=sites, starts=starts, observations=words))
+        site_edges = np.cumsum([0] + [len(part.sites) for part in parts])
+        allele_edges = np.searchsorted(whole.alleles["site"], site_edges)
+        whole.alleles["site"] -= np.repeat(site_edges[:-1], np.diff(allele_edges))
+        return [
+            Features(whole.alleles[slice(*alleles)], whole.table[slice(*alleles)], whole.likelihoods[slice(*own_sites)])
+            for alleles, own_sites in zip(pairwise(allele_edges), pairwise(site_edges), strict=True)
+        ]

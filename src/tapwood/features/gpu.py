@@ -6,11 +6,11 @@ import numba
 
 from tapwood.device import numba_cuda
 from tapwood.features.likelihood import Tables
-from tapwood.features.site import Work, describe_allele, weigh_site
+from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
 from tapwood.jit import cached
 
 cuda = numba_cuda()
-# A window has a few thousand sites, too few to fill a card. Other windows, on other streams, fill it.
+# A small region cannot fill a card, and its user cannot help that.
 numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
 
 _BLOCK = 32
@@ -18,18 +18,18 @@ _BLOCK = 32
 
 @cached
 @cuda.jit
-def weigh_sites(work: Work, tables: Tables) -> None:
+def weigh_sites(work: Work, scratch: Scratch, tables: Tables) -> None:
     index = cuda.grid(1)
     if index < len(work.sites):
-        weigh_site(work, tables, index)
+        weigh_site(work, scratch, tables, index)
 
 
 @cached
 @cuda.jit
-def describe_alleles(work: Work) -> None:
+def describe_alleles(work: Work, scratch: Scratch) -> None:
     index = cuda.grid(1)
     if index < len(work.alleles):
-        describe_allele(work, index)
+        describe_allele(work, scratch, index)
 
 
 class GpuRunner:
@@ -44,8 +44,9 @@ class GpuRunner:
             self._local.stream = cuda.stream()
         stream = self._local.stream
         on_device = Work(*(cuda.to_device(array, stream) for array in work))
-        weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, self._tables)
-        describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device)
+        scratch = Scratch(*(cuda.to_device(array, stream) for array in Scratch.zeros(work)))
+        weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, scratch, self._tables)
+        describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device, scratch)
         for name in ("alleles", "likelihoods", "rows"):
             getattr(on_device, name).copy_to_host(getattr(work, name), stream)
         stream.synchronize()

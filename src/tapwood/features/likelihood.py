@@ -19,6 +19,12 @@ PHRED = 100
 """Table units in one phred."""
 GENOTYPES = 10
 
+_BETAS = np.linspace(0, 1, 11)
+_BETA_PRIOR = np.array([15, 5, 4, 4, 4, 5, 5, 7, 11, 18, 22]) / 100  # most CpGs lie near an end
+_WORST_QUALITY, _BEST_QUALITY = 2, 40  # library preparation errs about as often as the latter
+_PARTNER_QUALITY = 15
+_IMPOSSIBLE = -(1 << 60)
+
 LIKELIHOODS = np.dtype(
     [
         ("alone", "i8", (GENOTYPES,)),  # by `genotype_index`
@@ -27,21 +33,15 @@ LIKELIHOODS = np.dtype(
         ("partner_mod", "i4", (2,)),
     ]
 )
-
-# How often a chromosome gives a base, before sequencing errors.
-NEVER, ALWAYS, UNLESS_CONVERTED, IF_CONVERTED = range(4)
-_BETAS = np.linspace(0, 1, 11)
-_BETA_PRIOR = np.array([15, 5, 4, 4, 4, 5, 5, 7, 11, 18, 22]) / 100  # most CpGs lie near an end
-_WORST_QUALITY, _BEST_QUALITY = 2, 40  # library preparation errs about as often as the latter
-_PARTNER_QUALITY = 15
-_IMPOSSIBLE = -(1 << 60)
+BY_BETA = np.dtype([("sums", "i4", (2, len(_BETAS), GENOTYPES)), ("observations", "i4", (2,))])
+"""Scratch space for a site: each strand's likelihoods from its observations in a CpG."""
 
 
 class Tables(NamedTuple):
     """Logarithms for one chemistry."""
 
     base: np.ndarray
-    """Of one base, by β's place in the grid, by how often each chromosome gives the base, and by its quality."""
+    """Of one observation, by its strand, base and quality, by β's place in the grid, and by genotype."""
     prior: np.ndarray
     """Of each β."""
     log_add: np.ndarray
@@ -51,15 +51,19 @@ class Tables(NamedTuple):
 def likelihood_tables(chemistry: Chemistry) -> Tables:
     """The tables, on the host."""
     rate = _BETAS * chemistry.conversion_rate + (1 - _BETAS) * chemistry.background_rate
-    gives = np.column_stack([0 * rate, 0 * rate + 1, 1 - rate, rate])
-    share = (gives[:, :, None, None] + gives[:, None, :, None]) / 2
-    error = 10 ** (-np.clip(np.arange(layout.QUALITY.most + 1), _WORST_QUALITY, _BEST_QUALITY) / 10)
+    gives = np.zeros((2, 4, len(_BETAS), 4)) + np.eye(4)[:, None]  # by strand, the molecule's base, β and the allele
+    for strand in (OT, OB):
+        gives[strand, kept_base(strand), :, kept_base(strand)] = 1 - rate
+        gives[strand, turned_base(strand), :, kept_base(strand)] = rate
+    high, low = np.tril_indices(4)
+    share = (gives[..., low] + gives[..., high])[:, :, None] / 2
+    error = 10 ** (-np.maximum(np.arange(_BEST_QUALITY + 1), _WORST_QUALITY) / 10)[:, None, None]
     gaps = 10 ** (-np.arange(30 * PHRED) / (10 * PHRED))
     return Tables(_log(share * (1 - error) + (1 - share) * error / 3), _log(_BETA_PRIOR), _log(1 + gaps))
 
 
 def _log(probability: np.ndarray) -> np.ndarray:
-    return np.rint(10 * PHRED * np.log10(probability)).astype(np.int32)
+    return np.rint(10 * PHRED * np.log10(probability)).astype(np.int32, order="C")
 
 
 @shared
@@ -83,22 +87,37 @@ def log_add(one: int, other: int, tables: Tables) -> int:
 
 
 @shared
-def site_likelihoods(site: np.void, words: np.ndarray, tables: Tables, out: np.void) -> None:
-    """Fill one `LIKELIHOODS` row, which starts as zeros."""
+def site_likelihoods(site: np.void, words: np.ndarray, tables: Tables, by_beta: np.void, out: np.void) -> None:
+    """Fill one `LIKELIHOODS` row. It and `by_beta` start as zeros."""
     for i in range(len(words)):
         _count_partner(words[i], out)
+        _add_observation(site, words[i], tables, by_beta, out)
+    for genotype in range(GENOTYPES):
+        out["with_partner"][genotype] = out["alone"][genotype]
     for strand in (OT, OB):
-        methylable = False
-        for i in range(len(words)):
-            methylable |= unpack(words[i], layout.STRAND) == strand and in_cpg(site, words[i])
         for high in range(4):
             for low in range(high + 1):
-                if methylable and kept_base(strand) in (low, high):
-                    alone, with_partner = _sum_over_beta(site, words, tables, (strand, low, high), out)
-                else:
-                    alone = with_partner = _strand_likelihood(site, words, tables, (strand, low, high), 0)
-                out["alone"][genotype_index(low, high)] += alone
-                out["with_partner"][genotype_index(low, high)] += with_partner
+                genotype = genotype_index(low, high)
+                alone = with_partner = wide(by_beta["sums"][strand, 0, genotype])
+                if by_beta["observations"][strand] and kept_base(strand) in (low, high):
+                    alone, with_partner = _sum_over_beta(tables, by_beta, strand, genotype, out)
+                out["alone"][genotype] += alone
+                out["with_partner"][genotype] += with_partner
+
+
+@shared
+def _add_observation(site: np.void, word: int, tables: Tables, by_beta: np.void, out: np.void) -> None:
+    strand = unpack(word, layout.STRAND)
+    quality = min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ), _BEST_QUALITY)
+    logs = tables.base[strand, unpack(word, layout.BASE), quality]
+    if in_cpg(site, word):
+        by_beta["observations"][strand] += 1
+        for beta in range(len(_BETAS)):
+            for genotype in range(GENOTYPES):
+                by_beta["sums"][strand, beta, genotype] += logs[beta, genotype]
+    else:
+        for genotype in range(GENOTYPES):
+            out["alone"][genotype] += logs[0, genotype]
 
 
 @shared
@@ -113,38 +132,14 @@ def _count_partner(word: int, out: np.void) -> None:
 
 
 @shared
-def _gives(allele: int, base: int, strand: int) -> int:
-    if allele == kept_base(strand):
-        return UNLESS_CONVERTED if base == allele else IF_CONVERTED if base == turned_base(strand) else NEVER
-    return ALWAYS if base == allele else NEVER
-
-
-@shared
-def _strand_likelihood(site: np.void, words: np.ndarray, tables: Tables, case: tuple[int, int, int], beta: int) -> int:
-    """Of one strand's observations, where `case` is the strand and the genotype's two bases."""
-    strand, one, other = case
-    total = 0
-    for i in range(len(words)):
-        word = words[i]
-        if unpack(word, layout.STRAND) == strand:
-            base = unpack(word, layout.BASE)
-            quality = min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ))
-            level = beta if beta > 0 and in_cpg(site, word) else 0
-            total += wide(tables.base[level, _gives(one, base, strand), _gives(other, base, strand), quality])
-    return total
-
-
-@shared
-def _sum_over_beta(
-    site: np.void, words: np.ndarray, tables: Tables, case: tuple[int, int, int], out: np.void
-) -> tuple[int, int]:
-    unmod, mod = wide(out["partner_unmod"][case[0]]), wide(out["partner_mod"][case[0]])
+def _sum_over_beta(tables: Tables, by_beta: np.void, strand: int, genotype: int, out: np.void) -> tuple[int, int]:
+    kept, turned = kept_base(strand), turned_base(strand)
     alone = with_partner = partner_alone = _IMPOSSIBLE
-    for beta in range(len(tables.prior)):
-        own = _strand_likelihood(site, words, tables, case, beta)
-        prior = wide(tables.prior[beta])
-        partner = prior + unmod * tables.base[beta, UNLESS_CONVERTED, UNLESS_CONVERTED, _PARTNER_QUALITY]
-        partner += mod * tables.base[beta, IF_CONVERTED, IF_CONVERTED, _PARTNER_QUALITY]
+    for beta in range(len(_BETAS)):
+        own, prior = wide(by_beta["sums"][strand, beta, genotype]), wide(tables.prior[beta])
+        if_unmod = tables.base[strand, kept, _PARTNER_QUALITY, beta, genotype_index(kept, kept)]
+        if_mod = tables.base[strand, turned, _PARTNER_QUALITY, beta, genotype_index(kept, kept)]
+        partner = prior + wide(out["partner_unmod"][strand]) * if_unmod + wide(out["partner_mod"][strand]) * if_mod
         alone = log_add(alone, prior + own, tables)
         with_partner = log_add(with_partner, partner + own, tables)
         partner_alone = log_add(partner_alone, partner, tables)

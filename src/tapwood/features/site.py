@@ -6,8 +6,8 @@ import numpy as np
 
 from tapwood.evidence.layout import FLANK
 from tapwood.features.context import context_features
-from tapwood.features.fragments import GROUPS, fragment_features, ratio
-from tapwood.features.likelihood import PHRED, Tables, genotype_index, site_likelihoods
+from tapwood.features.fragments import GROUPS, SUMS, fragment_features, ratio
+from tapwood.features.likelihood import BY_BETA, PHRED, Tables, genotype_index, site_likelihoods
 from tapwood.genome.bases import OB, OT, C, G, T, allele_class
 from tapwood.jit import shared, wide
 
@@ -15,26 +15,36 @@ _WORST = -(1 << 62)
 
 
 class Work(NamedTuple):
-    """The stage's arrays, all on one device. The last three start as zeros, and `alleles` gains its `kind`."""
+    """Inputs and outputs, all on one device. The last two start as zeros, and `alleles` gains its `kind`."""
 
     sites: np.ndarray
     starts: np.ndarray
     observations: np.ndarray
     alleles: np.ndarray
     likelihoods: np.ndarray
-    sums: np.ndarray
     rows: np.ndarray
 
 
+class Scratch(NamedTuple):
+    """Zeros on the same device: a `BY_BETA` for each site, and `GROUPS` of `SUMS` for each allele."""
+
+    by_beta: np.ndarray
+    sums: np.ndarray
+
+    @classmethod
+    def zeros(cls, work: Work) -> "Scratch":
+        return cls(np.zeros(len(work.sites), BY_BETA), np.zeros(GROUPS * len(work.alleles), SUMS))
+
+
 @shared
-def weigh_site(work: Work, tables: Tables, index: int) -> None:
+def weigh_site(work: Work, scratch: Scratch, tables: Tables, index: int) -> None:
     """One site's genotype likelihoods."""
     words = work.observations[work.starts[index] : work.starts[index + 1]]
-    site_likelihoods(work.sites[index], words, tables, work.likelihoods[index])
+    site_likelihoods(work.sites[index], words, tables, scratch.by_beta[index], work.likelihoods[index])
 
 
 @shared
-def describe_allele(work: Work, index: int) -> None:
+def describe_allele(work: Work, scratch: Scratch, index: int) -> None:
     """One allele's class and feature row. Its site must have been weighed."""
     allele, row = work.alleles[index], work.rows[index]
     site, likelihoods = work.sites[allele["site"]], work.likelihoods[allele["site"]]
@@ -42,7 +52,7 @@ def describe_allele(work: Work, index: int) -> None:
     ref, alt = wide(site["ref"]), wide(allele["alt"])
     own = _own_strand(site, ref, alt)
     allele["kind"] = allele_class(site["flank"][FLANK - 1], ref, site["flank"][FLANK + 1], alt)
-    fragment_features(site, alt, own, words, work.sums[GROUPS * index : GROUPS * (index + 1)], row)
+    fragment_features(site, alt, own, words, scratch.sums[GROUPS * index : GROUPS * (index + 1)], row)
     context_features(site, alt, own, row)
 
     alone, margin = likelihoods["alone"], _margin(likelihoods["alone"], alt)

@@ -6,9 +6,11 @@ import numpy as np
 
 from tapwood.device import Device
 from tapwood.features.columns import FEATURE_NAMES
+from tapwood.features.extract import Features
 from tapwood.forest.voting import Voter
 from tapwood.genome.bases import CLASS_NAMES
 from tapwood.model.file import Model
+from tapwood.model.scores import Scores
 
 
 class Scorer:
@@ -28,8 +30,9 @@ class Scorer:
             probabilities[some] = entry.platt.probability(votes / entry.forest.full_vote)
         return probabilities
 
-    def score_batch(self, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
-        """Score several (kinds, table) pairs in one trip to the device."""
-        kinds, tables = zip(*parts, strict=True)
-        edges = np.cumsum([len(part) for part in kinds])[:-1]
-        return np.split(self.score(np.concatenate(kinds), np.concatenate(tables)), edges)
+    def score_batch(self, parts: Sequence[Features]) -> list[Scores]:
+        """Several windows in one trip to the device."""
+        kinds = [part.alleles["kind"] for part in parts]
+        whole = self.score(np.concatenate(kinds), np.concatenate([part.table for part in parts]))
+        scored = zip(parts, np.split(whole, np.cumsum([len(some) for some in kinds])[:-1]), strict=True)
+        return [Scores(part.alleles, probabilities, part.likelihoods) for part, probabilities in scored]

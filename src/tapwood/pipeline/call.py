@@ -1,19 +1,26 @@
-"""Call one sample, streaming each window through every stage in memory."""
+"""Call one sample in memory: threads parse windows, the device scores batches of them, and threads format them."""
 
+import contextlib
 import dataclasses
+import itertools
 import logging
-from collections.abc import Callable
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.calling.variants import Scores
 from tapwood.device import choose_device, describe_device
+from tapwood.evidence.layout import Evidence
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model, model_hash
+from tapwood.model.scores import Scores
 from tapwood.model.scoring import Scorer
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.bed import BED_HEADER, format_bed
@@ -22,13 +29,13 @@ from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
-from tapwood.pipeline.common import log_fates
+from tapwood.pipeline.common import device_batches, log_fates
 from tapwood.qc.profile import profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, plan_windows
 from tapwood.settings import CallSettings, Chemistry, ParseSettings
-from tapwood.threads import ordered_map
+from tapwood.threads import Workers
 
 log = logging.getLogger(__name__)
 
@@ -53,37 +60,72 @@ def call_sample(
     alignments: Alignments, regions: Regions, job: CallJob, report: Callable[[int, int], None] | None = None
 ) -> None:
     """Write the VCF, the BED or both. `report` is told the work done and the work in all."""
-    reference, model = alignments.reference, load_model(job.model)
-    device = choose_device(job.device)
-    caller = Caller(reference, job.chemistry, job.calling)
-    profile = profile_library(alignments, job.parse, job.threads)
-    parse = dataclasses.replace(job.parse, strand_convention=profile.strand_convention)
-    log.info("running on %s", describe_device(device))
-    extractor, scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)
-
-    def process(window: Window) -> tuple[Window, list[Piece], np.ndarray]:
-        evidence, fates = parse_window(alignments, window, parse)
-        features = extractor.extract(evidence)
-        probabilities = scorer.score(features.alleles["kind"], features.table)
-        records = caller.call(window, evidence, Scores(features.alleles, probabilities, features.likelihoods))
-        pieces = []
-        if job.vcf:
-            pieces.append(make_piece(format_vcf(window.contig, records, job.calling), is_compressed(job.vcf)))
-        if job.bed:
-            pieces.append(make_piece(format_bed(window.contig, records), is_compressed(job.bed)))
-        return window, pieces, fates
-
+    reference, stages = alignments.reference, _Stages(alignments, job)
     windows = plan_windows(alignments, regions)
-    done, total, all_fates = 0, sum(window.volume for window in windows), np.zeros(len(FATES), np.int64)
-    made = Provenance(job.sample, job.command, model_hash(job.model), parse, job.chemistry)
-    with Outputs(max(reference.lengths.values())) as outputs:
+    done, total, fates = 0, sum(window.volume for window in windows), np.zeros(len(FATES), np.int64)
+    made = Provenance(job.sample, job.command, model_hash(job.model), stages.settings, job.chemistry)
+    with Outputs(max(reference.lengths.values())) as outputs, Workers(job.threads) as workers:
         sinks = [outputs.open(job.vcf, vcf_header(reference.lengths, made), VCF_COLUMNS)] if job.vcf else []
         sinks += [outputs.open(job.bed, BED_HEADER, BED_COLUMNS)] if job.bed else []
-        for window, pieces, fates in ordered_map(process, windows, job.threads):
-            for sink, piece in zip(sinks, pieces, strict=True):
-                sink.add(window.contig, piece)
-            all_fates += fates
-            done += window.volume
+        batches = device_batches(workers.map(stages.parse, windows), lambda parsed: len(parsed.evidence.sites))
+        scored = itertools.chain.from_iterable(workers.map(stages.score, batches, ahead=2 + job.threads // 4))
+        for parsed, pieces in workers.map(stages.write, scored):
+            with stages.timed("join"):
+                for sink, piece in zip(sinks, pieces, strict=True):
+                    sink.add(parsed.window.contig, piece)
+            fates += parsed.fates
+            done += parsed.window.volume
             if report:
                 report(done, total)
-    log_fates(alignments.label, all_fates)
+    log_fates(alignments.label, fates)
+    log.info("seconds, summed over threads: %s", ", ".join(f"{name} {n:.1f}" for name, n in stages.seconds.items()))
+
+
+class _Parsed(NamedTuple):
+    window: Window
+    evidence: Evidence
+    fates: np.ndarray
+
+
+class _Stages:
+    """Each stage as a function of its input alone, for any thread to run."""
+
+    def __init__(self, alignments: Alignments, job: CallJob) -> None:
+        self._alignments, self._job, self._lock = alignments, job, threading.Lock()
+        self.seconds: dict[str, float] = defaultdict(float)
+        with self.timed("load"):
+            model, device = load_model(job.model), choose_device(job.device)
+            self._caller = Caller(alignments.reference, job.chemistry, job.calling)
+        with self.timed("profile"):
+            profile = profile_library(alignments, job.parse, job.threads)
+        self.settings = dataclasses.replace(job.parse, strand_convention=profile.strand_convention)
+        log.info("running on %s", describe_device(device))
+        with self.timed("load"):
+            self._extractor, self._scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)
+
+    @contextlib.contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        with self._lock:
+            self.seconds[stage] += time.perf_counter() - began
+
+    def parse(self, window: Window) -> _Parsed:
+        with self.timed("parse"):
+            return _Parsed(window, *parse_window(self._alignments, window, self.settings))
+
+    def score(self, batch: list[_Parsed]) -> list[tuple[_Parsed, Scores]]:
+        with self.timed("features"):
+            features = self._extractor.extract_batch([parsed.evidence for parsed in batch])
+        with self.timed("score"):
+            return list(zip(batch, self._scorer.score_batch(features), strict=True))
+
+    def write(self, item: tuple[_Parsed, Scores]) -> tuple[_Parsed, list[Piece]]:
+        (parsed, scores), job, pieces = item, self._job, []
+        with self.timed("write"):
+            contig, records = parsed.window.contig, self._caller.call(parsed.window, parsed.evidence, scores)
+            if job.vcf:
+                pieces.append(make_piece(format_vcf(contig, records, job.calling), is_compressed(job.vcf)))
+            if job.bed:
+                pieces.append(make_piece(format_bed(contig, records), is_compressed(job.bed)))
+        return parsed, pieces

@@ -2,13 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.calling.variants import Scores
 from tapwood.errors import TapwoodError
 from tapwood.evidence.layout import Evidence
 from tapwood.evidence.parse import parse_window
@@ -17,6 +15,7 @@ from tapwood.files import whole_file
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
 from tapwood.model.file import load_model, model_hash
+from tapwood.model.scores import Scores
 from tapwood.model.scoring import Scorer
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs
@@ -25,15 +24,13 @@ from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.tabix import BED_COLUMNS, TBI_LIMIT, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
 from tapwood.pipeline import intermediates as kept
-from tapwood.pipeline.common import announce_device, log_fates, thinned
+from tapwood.pipeline.common import announce_device, device_batches, log_fates, thinned
 from tapwood.qc.profile import Profile, profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, deal_shards, plan_windows
 from tapwood.settings import CallSettings, Chemistry, ParseSettings
 from tapwood.threads import ordered_map
-
-_BATCH_ROWS = 1 << 18
 
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
@@ -77,20 +74,23 @@ def parse(
 def features(evidence: Path, chemistry: Chemistry, device: str, threads: int, output: Path) -> None:
     extractor = FeatureExtractor(chemistry, announce_device(device))
 
-    def process(item: tuple[Window, Evidence]) -> bytes:
-        return kept.FEATURES.encode([*kept.window_arrays(item[0]), *extractor.extract(item[1])])
+    def process(batch: list[tuple[Window, Evidence]]) -> bytes:
+        windows, parts = zip(*batch, strict=True)
+        found = zip(windows, extractor.extract_batch(parts), strict=True)
+        return b"".join(kept.FEATURES.encode([*kept.window_arrays(window), *rows]) for window, rows in found)
 
-    kept.FEATURES.write(output, ordered_map(process, kept.read_evidence(evidence), threads))
+    batches = device_batches(kept.read_evidence(evidence), lambda item: len(item[1].sites))
+    kept.FEATURES.write(output, ordered_map(process, batches, threads))
 
 
 def score(features: Path, model: Path, device: str, threads: int, output: Path) -> None:
     scorer = Scorer(load_model(model), announce_device(device))
 
     def process(batch: list[Features]) -> bytes:
-        scored = zip(batch, scorer.score_batch([(part.alleles["kind"], part.table) for part in batch]), strict=True)
-        return b"".join(kept.SCORES.encode(Scores(part.alleles, ml, part.likelihoods)) for part, ml in scored)
+        return b"".join(map(kept.SCORES.encode, scorer.score_batch(batch)))
 
-    kept.SCORES.write(output, ordered_map(process, _batches(features), threads))
+    batches = device_batches((rows for _, rows in kept.read_features(features)), lambda rows: len(rows.alleles))
+    kept.SCORES.write(output, ordered_map(process, batches, threads))
 
 
 def write(
@@ -141,15 +141,3 @@ def merge(
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:
     found = Profile(**json.loads(profile.read_text()))
     return dataclasses.replace(settings, strand_convention=found.strand_convention), found.depth
-
-
-def _batches(path: Path) -> Iterator[list[Features]]:
-    batch, rows = [], 0
-    for _, part in kept.read_features(path):
-        batch.append(part)
-        rows += len(part.alleles)
-        if rows >= _BATCH_ROWS:
-            yield batch
-            batch, rows = [], 0
-    if batch:
-        yield batch

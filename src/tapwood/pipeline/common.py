@@ -2,17 +2,22 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from tapwood.device import Device, choose_device, describe_device
 from tapwood.reads.view import FATES
 from tapwood.settings import ParseSettings
+from tapwood.threads import in_batches
 
 log = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
+
 _WELL_BELOW = 0.8
+_BATCH_SITES, _BATCH_WINDOWS = 24_000, 24
 
 
 def announce_device(request: str) -> Device:
@@ -35,3 +40,8 @@ def log_fates(label: str, fates: np.ndarray) -> None:
     reasons = ", ".join(f"{count:,} {name}" for name, count in zip(FATES[1:], dropped, strict=True) if count)
     level = logging.INFO if used else logging.WARNING
     log.log(level, "%s: used %s reads; dropped %s", label, f"{used:,}", reasons or "none")
+
+
+def device_batches(items: Iterable[Item], sites: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Windows in batches that are worth a trip to the GPU, and that stay small where candidates are few."""
+    return in_batches(items, lambda item: sites(item) + _BATCH_SITES // _BATCH_WINDOWS, _BATCH_SITES)

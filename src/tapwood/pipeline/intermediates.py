@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.calling.variants import Scores
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Evidence
 from tapwood.features.columns import ALLELE, FEATURE_NAMES
 from tapwood.features.extract import Features
 from tapwood.features.likelihood import GENOTYPES
 from tapwood.model.examples import MARK
+from tapwood.model.scores import Scores
 from tapwood.output.tabix import CHUNK
 from tapwood.pipeline.store import Store
 from tapwood.reads.windows import Window

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.arrays import joined
 from tapwood.bgzf import read_i32, read_u16, read_u32
 from tapwood.genome.bases import OB, OT
 from tapwood.jit import kernel, shared, wide
 from tapwood.reads.records import (
+    CIGAR_LENGTH,
     DELETION,
     DUPLICATE,
     FLAG,
@@ -65,7 +67,7 @@ FATES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags
 _USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO_BASES = range(len(FATES))
 
 LOTS = 1 << 16
-"""Each fragment draws one of this many lots from its id. Thinning and splitting a batch keep a range of lots."""
+"""Each fragment draws one of this many lots from its id. Thinning keeps the lowest."""
 
 _UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
@@ -77,12 +79,13 @@ class ReadFilter(NamedTuple):
 
     start: int
     end: int
+    margin: int
+    """The range less this on both sides is owned."""
     min_mapq: int
     include_flags: int
     exclude_flags: int
     reversed: bool
-    first_lot: int
-    end_lot: int
+    lots: int
 
 
 class Reads(NamedTuple):
@@ -92,14 +95,14 @@ class Reads(NamedTuple):
     rows: np.ndarray
 
 
-def view_reads(slab: Slab, keep: ReadFilter) -> Reads:
-    """The records that pass the filter."""
-    rows = np.empty(len(slab.records), READ)
-    return Reads(slab.data, rows[: _view(slab, keep, rows)])
+def view_reads(slab: Slab, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
+    """The records that pass the filter, and a count by `FATES` of those that start in its owned range."""
+    rows, fates = np.empty(len(slab.records), READ), np.zeros(len(FATES), np.int64)
+    return Reads(slab.data, rows[: _view(slab, keep, rows, fates)]), fates
 
 
 def compact(reads: Reads) -> Reads:
-    """The same reads without the bytes of the records that were dropped."""
+    """The same reads, with only their own bytes and in their rows' order. It takes the rows over."""
     data = np.empty(reads.rows["size"].sum(dtype=np.int64), np.uint8)
     _compact(reads, data)
     return Reads(data, reads.rows)
@@ -109,7 +112,7 @@ def join(parts: list[Reads]) -> Reads:
     """One table from several."""
     if len(parts) == 1:
         return parts[0]
-    rows = np.concatenate([part.rows for part in parts], dtype=READ)
+    rows = joined([part.rows for part in parts])
     shifts = np.cumsum([0] + [len(part.data) for part in parts[:-1]])
     rows["record"] += np.repeat(shifts, [len(part.rows) for part in parts])
     return Reads(np.concatenate([part.data for part in parts]), rows)
@@ -118,14 +121,6 @@ def join(parts: list[Reads]) -> Reads:
 def pair_mates(rows: np.ndarray) -> None:
     """Set each row's `mate`."""
     _pair(rows, np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32))
-
-
-@kernel
-def tally_fates(slab: Slab, keep: ReadFilter, start: int, end: int, tally: np.ndarray) -> None:
-    """Add what becomes of each record that starts in the range to `tally`, which is indexed like `FATES`."""
-    for record in slab.records:
-        if start <= read_i32(slab.data, record + POSITION) < end:
-            tally[_fate(slab.data, record, keep)] += 1
 
 
 @shared
@@ -156,17 +151,19 @@ def _fate(data: np.ndarray, record: int, keep: ReadFilter) -> int:
         return _OTHER_FLAGS
     if _mapq(data, record) < keep.min_mapq:
         return _LOW_MAPQ
-    if read_u32(data, record + SEQ_LENGTH) == 0 or find_cigar(data, record)[1] == 0:
+    if read_u32(data, record + SEQ_LENGTH) == 0 or read_u16(data, record + CIGAR_LENGTH) == 0:
         return _NO_BASES
     return _USED
 
 
 @shared
 def _fragment_id(data: np.ndarray, record: int) -> int:
-    """FNV-1a of the name, mixed once more so that both its high and its low bits are even."""
-    value = _FNV_BASIS
-    for at in range(record + NAME, record + NAME + wide(data[record + NAME_LENGTH]) - 1):
-        value = (value ^ np.uint64(data[at])) * _FNV_PRIME
+    """As FNV-1a, but four bytes a step, and mixed so that both its high and its low bits are even."""
+    value, at, end = _FNV_BASIS, record + NAME, record + NAME + wide(data[record + NAME_LENGTH]) - 1
+    while at < end:
+        step = 4 if at + 4 <= end else 1
+        value = (value ^ np.uint64(read_u32(data, at) if step == 4 else data[at])) * _FNV_PRIME
+        value, at = value ^ value >> np.uint64(29), at + step
     value = (value ^ value >> np.uint64(33)) * _MIXER
     return wide((value ^ value >> np.uint64(33)) >> np.uint64(1))
 
@@ -200,14 +197,16 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
 
 
 @kernel
-def _view(slab: Slab, keep: ReadFilter, rows: np.ndarray) -> int:
+def _view(slab: Slab, keep: ReadFilter, rows: np.ndarray, fates: np.ndarray) -> int:
     count = 0
     for record in slab.records:
-        if _fate(slab.data, record, keep) == _USED:
+        fate = _fate(slab.data, record, keep)
+        fates[fate] += keep.start + keep.margin <= read_i32(slab.data, record + POSITION) < keep.end - keep.margin
+        if fate == _USED:
             row = rows[count]
             _describe(slab.data, record, keep.reversed, row)
             overlaps = max(row["start"], keep.start) < min(row["end"], keep.end)
-            count += overlaps and keep.first_lot <= row["fragment"] % LOTS < keep.end_lot
+            count += overlaps and row["fragment"] % LOTS < keep.lots
     return count
 
 

@@ -1,0 +1,16 @@
+"""Copy rows of structured arrays as bytes. NumPy's own ways go field by field, and hold the GIL meanwhile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def chosen(rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """`rows[keep]`, flattened."""
+    rows = rows.reshape(-1)
+    return rows if keep.all() else rows.take(np.flatnonzero(keep))
+
+
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Contiguous vectors of one type, end to end."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)

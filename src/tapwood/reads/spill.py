@@ -1,0 +1,69 @@
+"""Hold a pile of reads that is too deep for memory in a temporary file, and give it back in parts."""
+
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.errors import TapwoodError
+from tapwood.reads.view import LOTS, READ, Reads, compact, join
+from tapwood.threads import stop_if_cancelled
+
+_BUCKETS = 4096
+
+
+class _Piece(NamedTuple):
+    """Where in the file each bucket's rows begin, and each bucket's records."""
+
+    rows: np.ndarray
+    data: np.ndarray
+
+
+class Spill:
+    """Reads in buckets by fragment id, so that mates always fall in one part."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, self._file.close)
+        self._pieces: list[_Piece] = []
+
+    def add(self, reads: Reads) -> None:
+        buckets = (reads.rows["fragment"] // LOTS % _BUCKETS).astype(np.uint16)
+        data, rows = compact(Reads(reads.data, reads.rows.take(np.argsort(buckets, kind="stable"))))
+        firsts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
+        records = np.append(rows["record"], len(data))[firsts]
+        self._pieces.append(
+            _Piece(self._write(rows.view(np.uint8)) + firsts * READ.itemsize, self._write(data) + records)
+        )
+
+    def parts(self, count: int) -> Iterator[Reads]:
+        """All the reads, in about `count` parts of like size."""
+        for first, end in itertools.pairwise(np.unique(np.linspace(0, _BUCKETS, count + 1).astype(int))):
+            stop_if_cancelled()
+            found = []
+            for piece in self._pieces:
+                rows = self._read(piece.rows[first], piece.rows[end]).view(READ)
+                rows["record"] -= piece.data[first] - piece.data[0]
+                found.append(Reads(self._read(piece.data[first], piece.data[end]), rows))
+            yield join(found)
+
+    def _write(self, data: np.ndarray) -> int:
+        start, rest = self._file.seek(0, os.SEEK_END), data.data
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            raise TapwoodError(
+                f"{tempfile.gettempdir()}: no room for a very deep pile of reads; free some, or set TMPDIR"
+            ) from error
+        return start
+
+    def _read(self, start: int, end: int) -> np.ndarray:
+        data = np.empty(end - start, np.uint8)
+        self._file.seek(start)
+        self._file.readinto(data.data)
+        return data
