@@ -1,7 +1,8 @@
 """The measurements of the accuracy benchmark that `tapwood evaluate` does not make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from tapwood.genome.regions import Regions, read_bed
 from tapwood.settings import ParseSettings
 from tapwood.truth.variants import ALLELE_KEY, read_variants
 
-_THRESHOLDS = range(10, 81, 2)
+_THRESHOLDS = range(24, 125, 4)
 _LEVELS = {"below 0.25": (0, 0.25), "0.25 to 0.75": (0.25, 0.75), "above 0.75": (0.75, 1.01)}
 
 
@@ -30,6 +31,13 @@ def likelihood_calls(candidates: Path, output: Path) -> Iterator[int]:
     for threshold in _THRESHOLDS:
         output.write_text(header + "".join(line for margin, line in calls if margin >= threshold))
         yield threshold
+
+
+def pooled_calibration_error(groups: Sequence[dict[str, Any]]) -> float:
+    """The expected calibration error of the alleles of several evaluations together."""
+    bins = pd.DataFrame([row for group in groups for row in group["reliability"]])
+    excess = (bins.mean_probability - bins.true_fraction) * bins.alleles
+    return float(excess.groupby(bins.low).sum().abs().sum() / bins.alleles.sum())
 
 
 def gate_losses(

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mean
@@ -30,7 +31,7 @@ REAL = {
     "hg001-52x": "chr20:10000001-10100000",
     "hg001-7x": "20:10000001-10100000",
 }
-DRAWS = 5
+DRAWS, LIBRARIES = 5, 4
 
 
 @dataclasses.dataclass
@@ -108,12 +109,35 @@ def novaseq_recall(bench: Bench) -> Iterable[list[object]]:
     yield [name, *(f"{each['tp']} of {each['tp'] + each['fn']}" for each in found)]
 
 
+def forest_row(bench: Bench, first: SimulationSettings) -> list[object]:
+    """Libraries are pooled, since one has too few uncertain alleles for a calibration error to mean anything."""
+
+    def errors(found: dict[str, Any]) -> int:
+        return found["genotype"]["fp"] + found["genotype"]["fn"]
+
+    scores, by_threshold, alone = [], Counter[int](), bench.sets.work / "likelihoods.vcf"
+    for seed in range(first.seed, first.seed + 10 * LIBRARIES, 10):
+        bam = bench.sets.aligned(f"test{seed}", HELD_OUT, dataclasses.replace(first, seed=seed))
+        vcf, _ = bench.call(SIMULATED, bam)
+        scores.append(bench.score(SIMULATED, vcf, HELD_OUT))
+        for threshold in checks.likelihood_calls(vcf, alone):
+            by_threshold[threshold] += errors(bench.score(SIMULATED, alone, HELD_OUT))
+    ours, best = sum(map(errors, scores)), min(by_threshold, key=by_threshold.__getitem__)
+    groups = [[*each["calibration"]["by_class"].values(), each["calibration"]["uncertain"]] for each in scores]
+    return [
+        *(f"{first.depth:g}x", ours, f"{by_threshold[best]}, at PL {best}", f"{1 - ours / by_threshold[best]:.0%}"),
+        *(checks.pooled_calibration_error(group) for group in zip(*groups, strict=True)),
+        sum(each["calibration"]["uncertain"]["alleles"] for each in scores),
+    ]
+
+
 def simulated_reads(bench: Bench) -> None:
     sets, reference = bench.sets, bench.sets.reference(SIMULATED)
     libraries = {
         "30x": (HELD_OUT, SimulationSettings(depth=30, seed=1)),
         "10x": (HELD_OUT, SimulationSettings(depth=10, seed=2)),
-        "30x cfDNA": (HELD_OUT, SimulationSettings(depth=30, seed=3).as_cfdna()),
+        "cfDNA, 30x in reads": (HELD_OUT, SimulationSettings(depth=30, seed=3).as_cfdna()),
+        "cfDNA, 30x in fragments": (HELD_OUT, SimulationSettings(depth=60, seed=5).as_cfdna()),
         "2,000x panel": (PANEL, SimulationSettings(depth=2000, seed=4, insert_size=250, insert_sd=60)),
     }
     bams = {name: sets.aligned(f"test{s.seed}", region, s) for name, (region, s) in libraries.items()}
@@ -124,28 +148,10 @@ def simulated_reads(bench: Bench) -> None:
     def f1_row(name: str) -> list[object]:
         region, settings = libraries[name]
         row = [name, *counts(scores[name]), *(part["genotype"]["f1"] for part in scores[name]["by_class"].values())]
-        if name not in depths:
+        if region == PANEL or name.endswith("fragments"):
             return [*row, "", ""]
         plain = sets.aligned(f"test{settings.seed}-unconverted", region, dataclasses.replace(settings, converted=False))
         return [*row, *counts(bench.score(SIMULATED, bench.peer(SIMULATED, plain, region), region))]
-
-    def forest_row(name: str) -> list[object]:
-        def errors(found: dict[str, Any]) -> int:
-            return found["genotype"]["fp"] + found["genotype"]["fn"]
-
-        alone = bench.sets.work / "likelihoods.vcf"
-        by_threshold = {
-            threshold: errors(bench.score(SIMULATED, alone, HELD_OUT))
-            for threshold in checks.likelihood_calls(calls[name][0], alone)
-        }
-        best, calibration = min(by_threshold, key=by_threshold.__getitem__), scores[name]["calibration"]
-        parts = [*calibration["by_class"].values(), calibration["uncertain"]]
-        return [
-            *(name, errors(scores[name]), f"{by_threshold[best]} at {best}"),
-            f"{1 - errors(scores[name]) / by_threshold[best]:.0%}",
-            *(part["expected_calibration_error"] for part in parts),
-            calibration["uncertain"]["alleles"],
-        ]
 
     def gate_row(name: str) -> list[object]:
         regions = sets.regions(SIMULATED, HELD_OUT)
@@ -154,7 +160,9 @@ def simulated_reads(bench: Bench) -> None:
     header = ["library", "F1", "TP / FP / FN", "cpg", "denovo", "other", "bcftools F1", "TP / FP / FN"]
     table("Simulated reads", header, map(f1_row, libraries))
     header = ["depth", "errors", "likelihoods alone", "fewer", "ECE cpg", "denovo", "other", "0.1 < p < 0.9", "rows"]
-    table("The forests", header, map(forest_row, depths))
+    table(
+        f"The forests, over {LIBRARIES} libraries", header, (forest_row(bench, libraries[name][1]) for name in depths)
+    )
     table("The gate", ["depth", "supported true SNVs", "lost", "candidates a kb"], map(gate_row, depths))
     planted, truth = beta_path(bams["30x"]), sets.truth(SIMULATED)[0]
     header = ["CpG", "planted β", "cytosines", "mean error", "mean absolute error", "times that of error-free counts"]

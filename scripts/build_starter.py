@@ -21,7 +21,7 @@ from tapwood.threads import usable_cores
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 3_000_000
-SETTINGS = ModelSettings(trees=100, max_depth=20, min_leaf=5, depths=(6, 9, 13, 20, 30))
+SETTINGS = ModelSettings(trees=300, max_depth=20, min_leaf=5, depths=(6, 9, 13, 20, 30))
 REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
 
 LIBRARIES = {

@@ -53,7 +53,8 @@ def naive_likelihood(site, words, genotype, chemistry):
         by_beta = np.ones(11)
         for word in words[unpack(words, layout.STRAND) == strand]:
             base, neighbour = LETTERS[unpack(word, layout.BASE)], LETTERS[unpack(word, field)]
-            error = 10 ** (-np.clip(min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ)), 2, 40) / 10)
+            most = 10 if unpack(word, layout.TO_CLIP) < 5 or unpack(word, layout.MATES_DIFFER) else 40
+            error = 10 ** (-np.clip(min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ)), 2, most) / 10)
             beta = np.linspace(0, 1, 11) * (site["in_cpg"][strand] if neighbour == "N" else neighbour == partner)
             rate = beta * chemistry.conversion_rate + (1 - beta) * chemistry.background_rate
             molecules = [{kept: 1 - rate, turned: rate} if allele == kept else {allele: 1} for allele in genotype]

@@ -11,6 +11,8 @@ rule score:
         DEVICE_ENV
     threads: RUN.threads
     resources:
+        mem_mb=streaming_memory,
+        runtime=minutes(50),
         gpu=GPUS,
     params:
         job=JOB,
@@ -33,6 +35,9 @@ rule write:
     conda:
         "../../envs/cpu.yaml"
     threads: RUN.threads
+    resources:
+        mem_mb=streaming_memory,
+        runtime=minutes(100),
     params:
         job=JOB,
         chemistry=as_json(RUN.chemistry),
@@ -59,6 +64,9 @@ rule merge:
         "logs/merge/{sample}.log",
     conda:
         "../../envs/cpu.yaml"
+    resources:
+        mem_mb=streaming_memory,
+        runtime=minutes(1000),
     params:
         job=JOB,
         command=command_line,

@@ -12,6 +12,9 @@ rule evaluate:
         "logs/evaluate/{sample}.log",
     conda:
         "../../envs/truth.yaml"
+    resources:
+        mem_mb=truth_memory,
+        runtime=minutes(50),
     params:
         job=JOB,
         regions=as_json(RUN.regions),

@@ -13,6 +13,9 @@ rule convert:
     conda:
         "../../envs/truth.yaml"
     threads: RUN.threads
+    resources:
+        mem_mb=streaming_memory,
+        runtime=minutes(100),
     params:
         job=JOB,
         chemistry=as_json(RUN.chemistry),
@@ -33,6 +36,9 @@ rule profile:
         "logs/profile/{sample}.log",
     conda:
         "../../envs/cpu.yaml"
+    resources:
+        mem_mb=streaming_memory,
+        runtime=10,
     params:
         job=JOB,
         settings=as_json(RUN.parse),
@@ -55,6 +61,9 @@ rule parse:
     conda:
         "../../envs/cpu.yaml"
     threads: RUN.threads
+    resources:
+        mem_mb=streaming_memory,
+        runtime=parse_minutes,
     params:
         job=JOB,
         regions=as_json(RUN.regions),
@@ -80,6 +89,8 @@ rule features:
         DEVICE_ENV
     threads: RUN.threads
     resources:
+        mem_mb=streaming_memory,
+        runtime=minutes(50),
         gpu=GPUS,
     params:
         job=JOB,

@@ -10,6 +10,9 @@ rule label:
         "logs/label/{sample}.{shard}.log",
     conda:
         "../../envs/truth.yaml"
+    resources:
+        mem_mb=truth_memory,
+        runtime=minutes(50),
     params:
         job=JOB,
         settings=as_json(RUN.training),
@@ -31,6 +34,8 @@ rule train:
         DEVICE_ENV
     threads: RUN.threads
     resources:
+        mem_mb=training_memory,
+        runtime=minutes(1),
         gpu=GPUS,
     params:
         job=JOB,
@@ -56,6 +61,8 @@ rule calibrate:
     conda:
         DEVICE_ENV
     resources:
+        mem_mb=training_memory,
+        runtime=minutes(50),
         gpu=GPUS,
     params:
         job=JOB,

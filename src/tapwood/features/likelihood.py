@@ -22,6 +22,7 @@ GENOTYPES = 10
 _BETAS = np.linspace(0, 1, 11)
 _BETA_PRIOR = np.array([15, 5, 4, 4, 4, 5, 5, 7, 11, 18, 22]) / 100  # most CpGs lie near an end
 _WORST_QUALITY, _BEST_QUALITY = 2, 40  # library preparation errs about as often as the latter
+_DOUBTFUL_QUALITY, _BESIDE_CLIP = 10, 5
 _PARTNER_QUALITY = 15
 _IMPOSSIBLE = -(1 << 60)
 
@@ -81,6 +82,14 @@ def in_cpg(site: np.void, word: int) -> bool:
 
 
 @shared
+def trusted_quality(word: int) -> int:
+    """An aligner keeps the bases beside a clip because they match, though they may be adapter or lie past an indel."""
+    doubtful = unpack(word, layout.TO_CLIP) < _BESIDE_CLIP or unpack(word, layout.MATES_DIFFER)
+    most = _DOUBTFUL_QUALITY if doubtful else _BEST_QUALITY
+    return min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ), most)
+
+
+@shared
 def log_add(one: int, other: int, tables: Tables) -> int:
     gap = abs(one - other)
     return max(one, other) + (wide(tables.log_add[gap]) if gap < len(tables.log_add) else 0)
@@ -108,8 +117,7 @@ def site_likelihoods(site: np.void, words: np.ndarray, tables: Tables, by_beta: 
 @shared
 def _add_observation(site: np.void, word: int, tables: Tables, by_beta: np.void, out: np.void) -> None:
     strand = unpack(word, layout.STRAND)
-    quality = min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ), _BEST_QUALITY)
-    logs = tables.base[strand, unpack(word, layout.BASE), quality]
+    logs = tables.base[strand, unpack(word, layout.BASE), trusted_quality(word)]
     if in_cpg(site, word):
         by_beta["observations"][strand] += 1
         for beta in range(len(_BETAS)):

@@ -15,7 +15,7 @@ _EXP_TERMS = 14
 
 @dataclass(frozen=True)
 class Platt:
-    """The log-odds are `slope * score + intercept`, where a score is votes over the forest's full vote."""
+    """The log-odds are `slope * score + intercept`, for any score that rises with a forest's votes."""
 
     slope: float
     intercept: float

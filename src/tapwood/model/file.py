@@ -22,6 +22,7 @@ from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.regions import Regions
 
 FORMAT, FORMAT_VERSION = "tapwood-model", 1
+_SMOOTHING = 0.001  # part of the format
 _MANIFEST = "model.json"
 _MOST_BYTES = 4 << 30
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError, RuntimeError)
@@ -34,6 +35,15 @@ class CalibratedForest(NamedTuple):
     forest: Forest
     features: tuple[str, ...]
     platt: Platt
+
+    def probability(self, votes: np.ndarray) -> np.ndarray:
+        return self.platt.probability(vote_log_odds(votes, self.forest))
+
+
+def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:
+    """The score that Platt scaling takes. A curve on the share itself errs by 0.1 mid-range, and stops near QUAL 26."""
+    share = votes / forest.full_vote
+    return np.log((share + _SMOOTHING) / (1 - share + _SMOOTHING))
 
 
 class Model(NamedTuple):

@@ -18,7 +18,7 @@ from tapwood.forest.voting import Voter
 from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model.examples import CALIBRATE, TEST, TRAIN, Examples
-from tapwood.model.file import CalibratedForest, Model, load_model
+from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.settings import ModelSettings
 
@@ -116,8 +116,9 @@ def _calibrate(
         report[purpose] = {"true": int(labels.sum()), "false": int((~labels).sum())}
 
     table, labels = _rows(examples, kind, CALIBRATE)
-    platt = Platt.fit(voter.votes([table])[0] / forest.full_vote, labels)
+    platt = Platt.fit(vote_log_odds(voter.votes([table])[0], forest), labels)
+    calibrated = CalibratedForest(forest, FEATURE_NAMES, platt)
     table, labels = _rows(examples, kind, TEST)
-    passed = platt.probability(voter.votes([table])[0] / forest.full_vote) >= 0.5
+    passed = calibrated.probability(voter.votes([table])[0]) >= 0.5
     report["test"] |= {"missed": int((labels & ~passed).sum()), "wrongly_passed": int((passed & ~labels).sum())}
-    return CalibratedForest(forest, FEATURE_NAMES, platt), report
+    return calibrated, report
