@@ -30,7 +30,7 @@ from tapwood.reads.index import read_bam_index
 from tapwood.threads import ordered_map
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ("cold", "large", "variants", "workflow", "peer", "pile")
+PARTS = ("large", "variants", "workflow", "cold", "peer", "pile")
 _INFLATE_TILES = 16
 
 # A forked child inherits its parent's peak memory, so a small interpreter stands between this script and a run.
@@ -192,7 +192,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
     parser.add_argument("work", type=Path, help="a folder for the generated reads: 0.25 GB a copy")
-    parser.add_argument("--copies", type=int, default=70, help="of the 10 Mb chromosome, 0.3 Gbases each")
+    parser.add_argument("--copies", type=int, default=50, help="of the 10 Mb chromosome, 0.3 Gbases each")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
 
@@ -205,7 +205,7 @@ def main() -> None:
     density = inputs.bam(1).stat().st_size / inputs.bases_per_copy
     print(f"On {describe_device(bench.device)}: {density:.2f} BAM bytes a base, {candidates:.1f} candidates a kb.\n")
     print("| run | Gbases | seconds | Mbases/s | peak GB | |\n|---|---|---|---|---|---|")
-    steps = (bench.cold, bench.large_run, bench.variants, bench.workflow, bench.peer, bench.pile)
+    steps = (bench.large_run, bench.variants, bench.workflow, bench.cold, bench.peer, bench.pile)
     for part, step in zip(PARTS, steps, strict=True):
         if part in arguments.parts and (part != "peer" or shutil.which("bcftools")):
             step()

@@ -34,8 +34,11 @@ _IMPORT = re.compile(r"^from (tapwood[\w.]*) import (\([^)]*\)|.*)", re.MULTILIN
 
 
 def shared(function: Function) -> Function:
-    """Mark a plain function that CPU kernels, CUDA kernels and Python may all call."""
-    return cast(Function, register_jitable(function))
+    """Mark a plain function that CPU kernels, CUDA kernels and Python may all call.
+
+    It is inlined, since a call would pass each array of a named tuple as seven or more arguments.
+    """
+    return cast(Function, register_jitable(forceinline=True)(function))
 
 
 def kernel(function: Function) -> Function:

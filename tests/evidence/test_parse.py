@@ -104,6 +104,15 @@ def test_an_observation_describes_its_read(tmp_path):
     assert values == [10, 10, 4, 4, 1, 1, 1, 27 * 16 // 42, 30]
 
 
+def test_conversion_is_no_mismatch_and_the_other_strands_is_counted_apart(tmp_path):
+    bases = edited(edited(PLAIN, 110, "ACGA"), 120, "ACGA")
+    shown = edited(edited(edited(bases, 98, "T"), 100, "T"), 112, "A")  # a variant, a conversion, and OB's conversion
+    evidence = parse(tmp_path, bases, [Read(name, 0, 80, shown[80:130]) for name in "ab"])
+    assert evidence.sites["position"].tolist() == [98, 112]
+    assert unpack(evidence.observations, layout.MISMATCHES).tolist() == [0, 0, 1, 1]
+    assert unpack(evidence.observations, layout.WRONG_STRAND).tolist() == [1, 1, 0, 0]
+
+
 def test_a_cigar_too_long_for_its_record_is_read_from_the_cg_tag(tmp_path):
     bases = "CG" * 35_000
     read = Read("long", 0, 0, "T" * 34_000, "1M1D" * 33_999 + "1M", tags=[("XZ", "text"), ("XI", 7)])

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tapwood.cli.process import tune_process
 from tapwood.cli.reporting import reporting
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ _MODULES = {
 
 def main(arguments: Sequence[str]) -> None:
     began = time.perf_counter()
+    tune_process()
     parser = argparse.ArgumentParser(prog="tapwood job", description=__doc__, allow_abbrev=False)
     parser.add_argument("job", choices=_MODULES)
     parser.add_argument("--log", type=Path, required=True)

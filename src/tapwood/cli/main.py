@@ -7,6 +7,7 @@ import click
 from tapwood import __version__
 from tapwood.cli.call import call
 from tapwood.cli.evaluate import evaluate
+from tapwood.cli.process import tune_process
 from tapwood.cli.reporting import reporting
 from tapwood.cli.simulate import simulate
 from tapwood.cli.train import train
@@ -19,5 +20,6 @@ def tapwood() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    tune_process()
     with reporting():
         tapwood.main(arguments, prog_name="tapwood")

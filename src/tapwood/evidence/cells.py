@@ -1,7 +1,5 @@
 """A cell is what one fragment shows at one reference position, in 16 bits."""
 
-import numpy as np
-
 from tapwood.genome.bases import OB, OT, A, C, G, N, T
 from tapwood.jit import shared
 
@@ -14,8 +12,6 @@ MASKED, FROM_SECOND, AGREED, DISPUTED, DIFFERS, HAS_BASE = (1 << bit for bit in 
 WORD = 4
 """Cells in 64 bits."""
 DIFFERS_IN_WORD = DIFFERS * 0x0001_0001_0001_0001
-
-EXPECTED, MISMATCH, WRONG_STRAND = range(3)
 
 
 @shared
@@ -40,13 +36,7 @@ def merge(first: int, second: int) -> int:
 
 
 @shared
-def difference(bases: np.ndarray, at: int, strand: int, base: int) -> int:
-    """What it says about a read that it shows `base` at index `at` of the reference."""
-    ref = bases[at]
-    if base == ref or ref == N:
-        return EXPECTED
-    if ref == C and base == T and bases[at + 1] == G:
-        return EXPECTED if strand == OT else WRONG_STRAND
-    if ref == G and base == A and bases[at - 1] == C:
-        return EXPECTED if strand == OB else WRONG_STRAND
-    return MISMATCH
+def differences(before: int, ref: int, after: int, strand: int, base: int) -> tuple[bool, bool]:
+    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion."""
+    as_ot, as_ob = (ref == C) & (base == T) & (after == G), (ref == G) & (base == A) & (before == C)
+    return (base != ref) & (ref != N) & (as_ot == as_ob), (as_ot & (strand == OB)) | (as_ob & (strand == OT))

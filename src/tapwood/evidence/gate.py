@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.evidence.count import Counts
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
 from tapwood.genome.bases import OB, OT, A, C, G, N, T
-from tapwood.jit import kernel, shared
+from tapwood.jit import kernel, shared, unsigned, wide
 
 _RAREST = 25
 """An allele needs two fragments, and one in this many of those that could show it."""
@@ -20,36 +20,41 @@ def gate(counts: Counts, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
     """
     alts = np.zeros(len(counts.fragments), np.uint8)
     _gate_positions(counts, alts)
-    span = first - counts.reference.origin, end - counts.reference.origin
-    site_count, cpg_count = _list(counts, alts, span, np.zeros(0, SITE), np.zeros(0, CPG_COUNTS))
+    first, end = first - counts.reference.origin, end - counts.reference.origin
+    site_places, cpg_places = np.empty((2, end - first + 1), np.int32)
+    site_count, cpg_count = _find(counts, alts, (first, end), site_places, cpg_places)
     sites, cpgs = np.zeros(site_count, SITE), np.zeros(cpg_count, CPG_COUNTS)
-    _list(counts, alts, span, sites, cpgs)
+    _describe(counts, alts, (site_places, cpg_places), sites, cpgs)
     return sites, cpgs
 
 
 @shared
-def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> bool:
-    return bool((alts[at] | 1 << counts.reference.bases[at]) >> base & 1)
+def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
+    return (wide(alts[unsigned(at)]) | 1 << wide(counts.reference.bases[unsigned(at)])) >> base & 1
 
 
 @kernel
-def _list(
-    counts: Counts, alts: np.ndarray, span: tuple[int, int], sites: np.ndarray, cpgs: np.ndarray
+def _find(
+    counts: Counts, alts: np.ndarray, span: tuple[int, int], site_places: np.ndarray, cpg_places: np.ndarray
 ) -> tuple[int, int]:
-    """Count the sites and the CpGs, and describe those that there is room for."""
-    origin, bases = counts.reference
     site_count = cpg_count = 0
     for at in range(span[0], span[1]):
-        if alts[at]:
-            if site_count < len(sites):
-                _describe_site(counts, alts, at, sites[site_count])
-            site_count += 1
-        if _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) and at + 1 < span[1]:
-            if cpg_count < len(cpgs):
-                cpg = cpgs[cpg_count]
-                cpg["position"], cpg["ref"][OT], cpg["ref"][OB] = origin + at, bases[at], bases[at + 1]
-            cpg_count += 1
+        site_places[unsigned(site_count)] = cpg_places[unsigned(cpg_count)] = at
+        site_count += alts[unsigned(at)] != 0
+        cpg_count += _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) & (at + 1 < span[1])
     return site_count, cpg_count
+
+
+@kernel
+def _describe(
+    counts: Counts, alts: np.ndarray, places: tuple[np.ndarray, np.ndarray], sites: np.ndarray, cpgs: np.ndarray
+) -> None:
+    origin, bases = counts.reference
+    for index in range(len(sites)):
+        _describe_site(counts, alts, wide(places[0][index]), sites[index])
+    for index in range(len(cpgs)):
+        cpg, at = cpgs[index], places[1][index]
+        cpg["position"], cpg["ref"][OT], cpg["ref"][OB] = origin + at, bases[at], bases[at + 1]
 
 
 @shared

@@ -12,11 +12,9 @@ from tapwood.evidence.cells import (
     FROM_SECOND,
     HAS_BASE,
     MASKED,
-    MISMATCH,
     POOR,
-    WRONG_STRAND,
     base_of,
-    difference,
+    differences,
     quality_of,
 )
 from tapwood.evidence.layout import pack
@@ -151,7 +149,8 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     cell = cell_at(pileup, span, position)
     read = span["reads"][1 if cell & FROM_SECOND else 0]
     noise = pileup.noise[read]
-    own = difference(pileup.reference.bases, position - pileup.reference.origin, span["strand"], base_of(cell))
+    bases, at = pileup.reference.bases, position - pileup.reference.origin
+    mismatch, wrong_strand = differences(bases[at - 1], bases[at], bases[at + 1], span["strand"], base_of(cell))
     poor_bits = 0
     while noise["poor_bases"] >> poor_bits:
         poor_bits += 1
@@ -163,8 +162,8 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
         | pack(layout.AFTER, base_of(cell_at(pileup, span, position + 1)))
         | pack(layout.MATES_AGREE, cell & AGREED)
         | pack(layout.MATES_DIFFER, cell & DISPUTED)
-        | pack(layout.MISMATCHES, noise["mismatches"] - (own == MISMATCH))
-        | pack(layout.WRONG_STRAND, noise["wrong_strand"] - (own == WRONG_STRAND))
+        | pack(layout.MISMATCHES, noise["mismatches"] - mismatch)
+        | pack(layout.WRONG_STRAND, noise["wrong_strand"] - wrong_strand)
         | pack(layout.POOR_BASES, poor_bits)
         | _place_in_read(pileup.reads.data, pileup.reads.rows[read], position)
     )

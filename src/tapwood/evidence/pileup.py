@@ -4,32 +4,28 @@ Mates that overlap or abut share a span; any other read has its own. A span has 
 so counting and gathering never look at a CIGAR to find a base or its neighbours.
 
 The loops over all bases are written for the compiler to vectorise: no branches, narrow types, and slices indexed from
-zero. That makes them about four times as fast.
+zero.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tapwood.evidence.cells import (
     DELETED,
     DIFFERS,
-    DIFFERS_IN_WORD,
     FROM_SECOND,
     HAS_BASE,
     MASKED,
-    MISMATCH,
     POOR,
     QUALITY_SHIFT,
     TOP_QUALITY,
     WORD,
-    WRONG_STRAND,
-    base_of,
-    difference,
+    differences,
     merge,
 )
 from tapwood.evidence.masks import fragment_end_range, unmasked_range
-from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.bases import N
 from tapwood.jit import kernel, shared, unsigned, wide
 from tapwood.reads.records import DELETION, cigar_operation, is_aligned, read_step, reference_step
 from tapwood.reads.view import Reads, is_read2
@@ -38,12 +34,9 @@ from tapwood.settings import ParseSettings
 SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
 NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")])
 
-_SAME_AS_REFERENCE = 5
-_BASE_OF_NIBBLE = np.array([_SAME_AS_REFERENCE, A, C, N, G, N, N, N, T, N, N, N, N, N, N, N], np.uint8)
-_BASES_OF_BYTE = np.column_stack([np.repeat(_BASE_OF_NIBBLE, 16), np.tile(_BASE_OF_NIBBLE, 16)]).view(np.uint16).ravel()
 _NO_QUALITY, _GOOD_QUALITY = 255, 20
 _LONGEST_RUN = 255  # bases in one vectorised loop, so that a byte can count them
-_u8, _u16 = np.uint8, np.uint16
+_u8, _u16 = cast(Any, np.uint8), cast(Any, np.uint16)
 
 
 class Stretch(NamedTuple):
@@ -81,21 +74,37 @@ class Pileup(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Room for one read: its bases, a byte each and viewed in pairs, and the cells of a second mate."""
+    """Room for one read: its BAM base codes, a byte each and viewed in pairs, and the cells of a second mate."""
 
-    bases: np.ndarray
-    base_pairs: np.ndarray
+    codes: np.ndarray
+    code_pairs: np.ndarray
     cells: np.ndarray
-    words: np.ndarray
+
+
+class _Run(NamedTuple):
+    """Aligned bases without a gap. `reference` starts one base before them."""
+
+    codes: np.ndarray
+    qualities: np.ndarray
+    reference: np.ndarray
+
+
+class _Limits(NamedTuple):
+    """What holds for all of a read, in narrow types."""
+
+    min_baseq: int
+    top_quality: int
+    strand: int
+    flags: int
 
 
 def pile_up(reads: Reads, reference: Stretch, rules: BaseRules) -> Pileup:
     """`reference` must reach one base past every read on both sides."""
     spans = np.empty(len(reads.rows), SPAN)
     count, size, longest = _lay_out(reads.rows, spans)
-    cells, bases, spare = np.empty(size, np.uint16), np.empty(longest, np.uint8), np.empty(longest, np.uint16)
+    cells, codes, spare = np.empty(size, np.uint16), np.empty(longest, np.uint8), np.empty(longest, np.uint16)
     pileup = Pileup(reads, reference, spans[:count], cells, cells.view(np.int64), np.zeros(len(reads.rows), NOISE))
-    _fill_spans(pileup, rules, _Scratch(bases, bases.view(np.uint16), spare, spare.view(np.int64)))
+    _fill_spans(pileup, rules, _Scratch(codes, codes.view(np.uint16), spare))
     return pileup
 
 
@@ -138,10 +147,9 @@ def _lay_out(rows: np.ndarray, spans: np.ndarray) -> tuple[int, int, int]:
 def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: _Scratch) -> None:
     for span in pileup.spans:
         length = span["end"] - span["start"]
-        cells, words = pileup.cells[span["cells"] :], pileup.words[span["cells"] // WORD :]
+        cells, room = pileup.cells[span["cells"] :], WORD * word_count(length)
         for which in range(2 if span["reads"][1] >= 0 else 1):
-            own_cells, own_words = (scratch.cells, scratch.words) if which else (cells, words)
-            _lay_read(pileup, span, which, rules, scratch, own_cells, own_words[: word_count(length)])
+            _lay_read(pileup, span, which, rules, scratch, scratch.cells[:room] if which else cells[:room])
         if span["reads"][1] >= 0:
             for i in range(length):
                 cells[i] = merge(wide(cells[i]), wide(scratch.cells[i]))
@@ -155,34 +163,33 @@ def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: _Scratch) -> None:
 
 @shared
 def _lay_read(
-    pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: _Scratch, cells: np.ndarray, words: np.ndarray
+    pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: _Scratch, cells: np.ndarray
 ) -> None:
     """Fill `cells`, which start where the span does, from one of its reads alone."""
     data, row, noise = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.noise[span["reads"][which]]
     sequence, packed = data[row["record"] + row["seq"] :], (row["length"] + 1) // 2
     for i in range(packed):
-        scratch.base_pairs[i] = _BASES_OF_BYTE[sequence[i]]
-    for i in range(len(words)):
-        words[i] = 0
-    qualities, reference = sequence[packed:], pileup.reference.bases[span["start"] - pileup.reference.origin :]
+        scratch.code_pairs[i] = _u16(sequence[i] >> 4 | (sequence[i] & 15) << 8)
+    for i in range(len(cells)):
+        cells[i] = 0
+    qualities, reference = sequence[packed:], pileup.reference.bases[span["start"] - 1 - pileup.reference.origin :]
     top = max(_GOOD_QUALITY, rules.min_baseq) if qualities[0] == _NO_QUALITY else TOP_QUALITY
-    limits = _u8(rules.min_baseq), _u8(top), _u16(HAS_BASE | FROM_SECOND * which)
+    limits = _Limits(_u8(rules.min_baseq), _u8(top), span["strand"], _u16(HAS_BASE | FROM_SECOND * which))
 
     at, query = wide(row["start"] - span["start"]), 0
     for index in range(row["operations"]):
         operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
         if is_aligned(operation):
             for done in range(0, length, _LONGEST_RUN):
-                bases = scratch.bases[query + done : query + min(done + _LONGEST_RUN, length)]
-                run = bases, qualities[query + done :], reference[at + done :]
-                noise["poor_bases"] += _lay_run(run, limits, cells[at + done :])
+                codes = scratch.codes[query + done : query + min(done + _LONGEST_RUN, length)]
+                run = _Run(codes, qualities[query + done :], reference[at + done :])
+                _lay_run(run, limits, cells[at + done :], noise)
         elif operation == DELETION:
             for i in range(at, at + length):
                 cells[i] = DELETED
         at += reference_step(operation, length)
         query += read_step(operation, length)
 
-    _count_differences(pileup.reference, span, cells, words, noise)
     if rules.masking:
         first, end = unmasked_range(data, row, rules.masks)
         _mask(span, cells, wide(span["start"]), first)
@@ -190,32 +197,22 @@ def _lay_read(
 
 
 @shared
-def _lay_run(
-    run: tuple[np.ndarray, np.ndarray, np.ndarray], limits: tuple[np.uint8, np.uint8, np.uint16], cells: np.ndarray
-) -> int:
-    """Make cells of aligned bases, qualities and reference bases. Returns how many qualities are poor."""
-    bases, qualities, reference = run
-    min_baseq, top_quality, flags = limits
-    poor = _u8(0)
-    for i in range(len(bases)):
-        ref, quality = reference[i], min(qualities[i], top_quality)
-        base = ref if bases[i] == _SAME_AS_REFERENCE else bases[i]
-        cell = _u16(flags | quality << QUALITY_SHIFT | base | _u16(DIFFERS * (base != ref)))
-        cells[i] = cell if (quality >= min_baseq) & (base != N) else _u16(POOR)
+def _lay_run(run: _Run, limits: _Limits, cells: np.ndarray, noise: np.void) -> None:
+    poor = mismatches = wrong_strand = _u8(0)
+    for i in range(len(run.codes)):
+        code, ref, quality = run.codes[i], run.reference[i + 1], min(run.qualities[i], limits.top_quality)
+        # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
+        base = _u8((code >> 1) - (code >> 3)) if code else ref
+        usable = (quality >= limits.min_baseq) & (_u8(code & code - 1) == 0) & (base != N)
+        cell = _u16(limits.flags | quality << QUALITY_SHIFT | base | _u16(DIFFERS * (base != ref)))
+        cells[i] = cell if usable else _u16(POOR)
+        mismatch, wrong = differences(run.reference[i], ref, run.reference[i + 2], limits.strand, base)
         poor = _u8(poor + _u8(quality < _GOOD_QUALITY))
-    return wide(poor)
-
-
-@shared
-def _count_differences(reference: Stretch, span: np.void, cells: np.ndarray, words: np.ndarray, noise: np.void) -> None:
-    for word in range(len(words)):
-        if words[word] & DIFFERS_IN_WORD:
-            for i in range(WORD * word, WORD * word + WORD):
-                if cells[i] & DIFFERS:
-                    at = span["start"] - reference.origin + i
-                    kind = difference(reference.bases, at, span["strand"], base_of(wide(cells[i])))
-                    noise["mismatches"] += kind == MISMATCH
-                    noise["wrong_strand"] += kind == WRONG_STRAND
+        mismatches = _u8(mismatches + _u8(usable & mismatch))
+        wrong_strand = _u8(wrong_strand + _u8(usable & wrong))
+    noise["poor_bases"] += poor
+    noise["mismatches"] += mismatches
+    noise["wrong_strand"] += wrong_strand
 
 
 @shared

@@ -1,13 +1,12 @@
 """Stream one stretch of a CRAM file as BAM records.
 
-pysam's own htslib decodes the CRAM and writes uncompressed BAM to a scratch file, in a loop without the GIL. So
-there is no Python work for each read, and nothing here depends on the layout of htslib's structures.
+pysam's own htslib decodes the CRAM and writes uncompressed BAM to a file in memory, in a loop without the GIL.
+So there is no Python work for each read, and nothing here depends on the layout of htslib's structures.
 """
 
 import contextlib
 import ctypes
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -25,9 +24,10 @@ from tapwood.reads.index import find_index, read_cram_volumes
 from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records
 
 _END_OF_RANGE, _WRITE_FAILED = -1, -1000
-_CRAM_OPT_DECODE_MD = 0
+_ALL_BUT_TAGS = b"required_fields=0x7ff"
+_CLOSE_ON_EXEC = 1
 
-_htslib = library_of(libchtslib)
+_libc, _htslib = ctypes.CDLL(None), library_of(libchtslib)
 _next_record = external(_htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
 _write_record = external(_htslib, "bam_write1", INT, POINTER, POINTER)
 
@@ -49,7 +49,11 @@ class _Handle:
             self.file = _pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
             stack.callback(_htslib.hts_close, self.file)
             _htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
-            _htslib.hts_set_opt(self.file, _CRAM_OPT_DECODE_MD, 0)
+            options = ctypes.c_void_p()
+            for option in (_ALL_BUT_TAGS, b"decode_md=0"):
+                _htslib.hts_opt_add(ctypes.byref(options), option)
+            _htslib.hts_opt_apply(self.file, options)
+            _htslib.hts_opt_free(options)
             stack.callback(_htslib.sam_hdr_destroy, _pointer_from("sam_hdr_read", self.file))
             self.index = _pointer_from("sam_index_load2", self.file, os.fsencode(path), os.fsencode(index.absolute()))
             stack.callback(_htslib.hts_idx_destroy, self.index)
@@ -91,12 +95,13 @@ class CramFile:
             _htslib.hts_itr_destroy(iterator)
 
     def _decode(self, handle: _Handle, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
-        with tempfile.TemporaryFile() as scratch:
+        # The file lies in memory, since htslib syncs what it closes. Not every Python has `os.memfd_create`.
+        with os.fdopen(_libc.memfd_create(b"tapwood", _CLOSE_ON_EXEC), "w+b") as scratch:
             sink = _pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
             file, source, record, target = (p.value or 0 for p in (handle.file, iterator, handle.record, sink))
             status = _copy_records(file, source, record, target, most)
             if _htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
-                raise TapwoodError(f"{tempfile.gettempdir()}: no room to decode {self.path}; free some, or set TMPDIR")
+                raise TapwoodError(f"{self.path}: too little memory to decode it; use fewer threads")
             scratch.seek(0)
             return np.fromfile(scratch, np.uint8), status
 

@@ -17,6 +17,7 @@ TILE = 1 << TILE_BITS
 """Indexes are reduced to tiles of this many bases, which is as fine as a BAI resolves."""
 
 _BAI_LEVELS = 5
+_BAM_PER_CRAM = 3
 _BIN = np.dtype([("number", "i8"), ("floor", "i8"), ("first", "i8"), ("last", "i8")])
 
 
@@ -58,7 +59,7 @@ def read_bam_index(path: Path, lengths: list[int]) -> dict[int, Tiles]:
 
 
 def read_cram_volumes(path: Path, lengths: list[int]) -> dict[int, np.ndarray]:
-    """The compressed bytes of each tile of each contig that has reads."""
+    """Roughly the bytes that each tile would take as BAM, for each contig that has reads."""
     volumes: dict[int, np.ndarray] = {}
     try:
         for line in gzip.decompress(path.read_bytes()).splitlines():
@@ -67,7 +68,7 @@ def read_cram_volumes(path: Path, lengths: list[int]) -> dict[int, np.ndarray]:
                 if contig not in volumes:
                     volumes[contig] = np.zeros(tile_count(lengths[contig]), np.int64)
                 tiles = volumes[contig][max(start - 1, 0) >> TILE_BITS : (start + span >> TILE_BITS) + 1]
-                tiles += max(1, size // max(1, len(tiles)))
+                tiles += max(1, _BAM_PER_CRAM * size // max(1, len(tiles)))
     except (ValueError, IndexError, OverflowError, OSError, EOFError, zlib.error) as error:
         raise _damaged(path) from error
     return volumes
