@@ -90,6 +90,14 @@ def test_held_out_rows_are_ranked_as_well_as_by_scikit_learn_and_calibrated(exam
     assert ours.mean() == pytest.approx(truth.mean(), abs=0.02)
 
 
+def test_a_probability_is_the_documented_curve_for_its_depth():
+    entry = load_model(STARTER_MODEL).forests["other"]
+    votes = np.full(2, entry.forest.full_vote * 3 // 4)
+    expected = [1 / (1 + np.exp(-c.slope * np.log(0.751 / 0.251) - c.intercept)) for c in entry.curves.values()]
+    assert list(entry.curves) == [0, 16]
+    assert entry.probability(votes, np.array([15, 16])) == pytest.approx(expected)
+
+
 def test_trees_grown_in_parts_give_the_same_file(examples, reference, saved, tmp_path):
     save_model(train(examples, reference, parts=(range(7), range(7, 20))), tmp_path / "a")
     assert (tmp_path / "a").read_bytes() == saved.read_bytes()
@@ -109,7 +117,7 @@ def test_a_class_with_too_few_examples_takes_the_starter_forest_and_says_so(exam
     marks = examples.marks
     model = train(subset(examples, (marks["kind"] != 0) | marks["is_true"]), reference)
     assert "too few cpg alleles" in caplog.text
-    assert model.forests["cpg"].platt == load_model(STARTER_MODEL).forests["cpg"].platt
+    assert model.forests["cpg"].curves == load_model(STARTER_MODEL).forests["cpg"].curves
     assert model.forests["denovo"].forest.n_trees == SETTINGS.trees
 
 
@@ -144,7 +152,8 @@ def rewritten(saved, path, change):
         (lambda manifest: manifest.update(format_version=2), "upgrade Tapwood"),
         (lambda manifest: manifest["forests"][0]["features"].append("novel"), "'novel', unknown here"),
         (lambda manifest: manifest["forests"][0]["features"].pop(), "does not fit"),
-        (lambda manifest: manifest["forests"][1]["platt"].update(slope=float("nan")), "does not fit"),
+        (lambda manifest: manifest["forests"][1]["platt"][0].update(slope=float("nan")), "does not fit"),
+        (lambda manifest: manifest["forests"][1]["platt"][0].update(from_depth=3), "does not fit"),
         (lambda manifest: manifest["forests"].pop(), "damaged"),
     ],
 )

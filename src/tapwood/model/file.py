@@ -30,14 +30,19 @@ _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, 
 
 
 class CalibratedForest(NamedTuple):
-    """A forest, the names of its columns, and the curve from its score to a probability."""
+    """A forest, the names of its columns, and the curves from its votes to a probability."""
 
     forest: Forest
     features: tuple[str, ...]
-    platt: Platt
+    curves: Mapping[int, Platt]
+    """By the least depth at which each applies, rising from 0."""
 
-    def probability(self, votes: np.ndarray) -> np.ndarray:
-        return self.platt.probability(vote_log_odds(votes, self.forest))
+    def probability(self, votes: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        scores, probabilities = vote_log_odds(votes, self.forest), np.empty(len(votes))
+        bands = np.searchsorted(list(self.curves), depths, side="right") - 1
+        for band, curve in enumerate(self.curves.values()):
+            probabilities[bands == band] = curve.probability(scores[bands == band])
+        return probabilities
 
 
 def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:
@@ -64,7 +69,12 @@ def save_model(model: Model, path: Path) -> None:
         "provenance": model.provenance,
         "trained_on_contigs": contigs,
         "forests": [
-            {"name": name, "variant": "snv", "features": entry.features, "platt": vars(entry.platt)}
+            {
+                "name": name,
+                "variant": "snv",
+                "features": entry.features,
+                "platt": [{"from_depth": depth, **vars(curve)} for depth, curve in entry.curves.items()],
+            }
             for name, entry in model.forests.items()
         ],
     }
@@ -117,10 +127,11 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
             raise TapwoodError(f"{path}: the model uses the feature {unknown[0]!r}, unknown here; upgrade Tapwood")
         members = [member for member in archive.namelist() if member.startswith(f"{name}/")]
         forest = Forest.from_arrays({Path(member).stem: array(member) for member in members})
-        platt = Platt(float(entries[name]["platt"]["slope"]), float(entries[name]["platt"]["intercept"]))
-        if forest.n_features != len(features) or not math.isfinite(platt.slope + platt.intercept):
+        curves = {int(c["from_depth"]): Platt(float(c["slope"]), float(c["intercept"])) for c in entries[name]["platt"]}
+        finite = all(math.isfinite(curve.slope + curve.intercept) for curve in curves.values())
+        if forest.n_features != len(features) or not finite or list(curves) != sorted(curves) or min(curves) != 0:
             raise ValueError(f"the {name} forest does not fit its description")
-        forests[name] = CalibratedForest(forest, features, platt)
+        forests[name] = CalibratedForest(forest, features, curves)
 
     intervals = array("trained_on.npy")
     contigs = enumerate(manifest["trained_on_contigs"])

@@ -27,7 +27,7 @@ class Scorer:
         tables = [table[some].take(columns, axis=1) for some, columns in zip(rows, self._columns, strict=True)]
         probabilities = np.empty(len(kinds))
         for some, entry, votes in zip(rows, self._entries, self._voter.votes(tables), strict=True):
-            probabilities[some] = entry.probability(votes)
+            probabilities[some] = entry.probability(votes, table[some, FEATURE_NAMES.index("depth")])
         return probabilities
 
     def score_batch(self, parts: Sequence[Features]) -> list[Scores]:

@@ -28,6 +28,7 @@ _FEWEST = {TRAIN: 30, CALIBRATE: 8}
 """Distinct true alleles, and distinct false ones, that a class needs."""
 _PURPOSES = {TRAIN: "training", CALIBRATE: "calibration", TEST: "test"}
 _FEATURES_PER_SPLIT = 0.25
+_DEPTH, _DEEP, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 16, 50
 
 
 def grow_forests(
@@ -97,10 +98,9 @@ def _rows(examples: Examples, kind: int, split: int) -> tuple[np.ndarray, np.nda
 
 
 def _shortage(examples: Examples, kind: int) -> str | None:
-    """What a class lacks, in words. One allele seen at several depths counts once."""
+    """What a class lacks, in words."""
     for split, fewest in _FEWEST.items():
-        marks = examples.marks[_chosen(examples, kind, split)]
-        true, false = (len(np.unique(marks["allele"][marks["is_true"] == truth])) for truth in (True, False))
+        true, false = _distinct(examples.marks[_chosen(examples, kind, split)])
         if min(true, false) < fewest:
             return f"{true} true and {false} false for {_PURPOSES[split]}, and needs {fewest} of each"
     return None
@@ -115,10 +115,24 @@ def _calibrate(
         labels = examples.marks["is_true"][_chosen(examples, kind, split)]
         report[purpose] = {"true": int(labels.sum()), "false": int((~labels).sum())}
 
-    table, labels = _rows(examples, kind, CALIBRATE)
-    platt = Platt.fit(vote_log_odds(voter.votes([table])[0], forest), labels)
-    calibrated = CalibratedForest(forest, FEATURE_NAMES, platt)
+    calibrated = CalibratedForest(forest, FEATURE_NAMES, _fit_curves(examples, kind, forest, voter))
     table, labels = _rows(examples, kind, TEST)
-    passed = calibrated.probability(voter.votes([table])[0]) >= 0.5
+    passed = calibrated.probability(voter.votes([table])[0], table[:, _DEPTH]) >= 0.5
     report["test"] |= {"missed": int((labels & ~passed).sum()), "wrongly_passed": int((passed & ~labels).sum())}
     return calibrated, report
+
+
+def _fit_curves(examples: Examples, kind: int, forest: Forest, voter: Voter) -> dict[int, Platt]:
+    """Shallow sites give most of the doubtful rows, so one curve for all depths is too timid at deep ones."""
+    chosen = _chosen(examples, kind, CALIBRATE)
+    table, marks = examples.table[chosen], examples.marks[chosen]
+    scores, deep = vote_log_odds(voter.votes([table])[0], forest), table[:, _DEPTH] >= _DEEP
+    bands = {0: ~deep, _DEEP: deep}
+    if min(min(_distinct(marks[band])) for band in bands.values()) < _FEWEST_IN_BAND:
+        bands = {0: np.ones_like(deep)}
+    return {depth: Platt.fit(scores[band], marks["is_true"][band]) for depth, band in bands.items()}
+
+
+def _distinct(marks: np.ndarray) -> list[int]:
+    """How many true alleles there are, and how many false. One allele seen at several depths counts once."""
+    return [len(np.unique(marks["allele"][marks["is_true"] == truth])) for truth in (True, False)]
