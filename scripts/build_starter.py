@@ -50,15 +50,23 @@ LIBRARIES = {
     ),
     "deep": ("chr20:2000001-2300000", SimulationSettings(depth=400, seed=106, insert_size=250, insert_sd=60)),
 }
+# Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
+RESCALED = {
+    "qualities-flat-20": ("2x150", "chr20:1-1500000", [20] * 94),
+    "qualities-at-most-20": ("binned", "chr20:3000001-4500000", [min(q, 20) for q in range(94)]),
+    "qualities-two-thirds": ("2x150", "chr20:5000001-6500000", [q * 2 // 3 for q in range(94)]),
+}
 
 
 def collect(sets: Datasets, job: TrainJob) -> tuple[Examples, Regions]:
     """The labelled rows of every library, and the real set's training regions, which are of another reference."""
     pool, reference = Pool(job.model.max_rows), sets.reference(SIMULATED)
-    for name, (region, settings) in LIBRARIES.items():
-        reads = Alignments([sets.aligned(f"starter-{name}", region, settings)], reference)
+    bams = {name: (sets.aligned(f"starter-{name}", *library), library[0]) for name, library in LIBRARIES.items()}
+    for name, (source, region, qualities) in RESCALED.items():
+        bams[name] = sets.requalified(bams[source][0], f"starter-{name}", region, qualities), region
+    for name, (bam, region) in bams.items():
         truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
-        collect_examples(Control(name, reads, truth), job, pool)
+        collect_examples(Control(name, Alignments([bam], reference), truth), job, pool)
 
     real, reference = Pool(job.model.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
@@ -79,7 +87,10 @@ def main() -> None:
     job = TrainJob(announce_device("auto"), usable_cores(), model=SETTINGS)
     examples, real_regions = collect(sets, job)
     forests = grow_forests(examples, SETTINGS, job.device, job.threads)
-    samples = [*(f"HG002 simulated, {name}" for name in LIBRARIES), "HG001 real reads, converted in silico"]
+    samples = [
+        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *RESCALED)),
+        "HG001 real reads, converted in silico",
+    ]
     model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, job.device, samples)
     save_model(model._replace(trained_on=model.trained_on | real_regions), arguments.output)
     if (size := arguments.output.stat().st_size) > MOST_BYTES:

@@ -5,7 +5,11 @@ The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and
 
 import subprocess
 import tempfile
+from array import array
+from collections.abc import Sequence
 from pathlib import Path
+
+import pysam
 
 from tapwood.files import whole_file
 from tapwood.genome.reference import Reference
@@ -57,6 +61,21 @@ class Datasets:
         bam = self.work / f"{source.stem if source else name}.converted{seed}.bam"
         if not bam.exists():
             convert_bam(source or self.data / name / "reads.bam", self.reference(name), bam, seed=seed)
+        return bam
+
+    def requalified(self, source: Path, name: str, region: str, qualities: Sequence[int]) -> Path:
+        """The reads of a region, with each base quality q replaced by `qualities[q]`."""
+        bam, table = self.work / f"{name}.bam", bytes(qualities).ljust(256, b"\0")
+        if not bam.exists():
+            with (
+                pysam.AlignmentFile(str(source)) as reads,
+                whole_file(bam) as partial,
+                pysam.AlignmentFile(str(partial), "wb", template=reads) as out,
+            ):
+                for read in reads.fetch(region=region):
+                    read.query_qualities = array("B", bytes(read.query_qualities or b"").translate(table))
+                    out.write(read)
+            pysam.index(str(bam))
         return bam
 
     def aligned(self, name: str, region: str, settings: SimulationSettings) -> Path:

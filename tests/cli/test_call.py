@@ -40,6 +40,24 @@ def test_the_starter_model_calls_a_genome_that_it_never_saw(demo, called, tmp_pa
     assert json.loads((tmp_path / "a").read_text())["snv"]["genotype"]["f1"] > 0.98
 
 
+def test_reads_without_qualities_are_called_nearly_as_well(demo, tmp_path):
+    with (
+        pysam.AlignmentFile(demo / "patient.bam") as source,
+        pysam.AlignmentFile(tmp_path / "a.bam", "wb", template=source) as target,
+    ):
+        for read in source.fetch("demo2"):
+            read.query_qualities = None
+            target.write(read)
+    pysam.index(str(tmp_path / "a.bam"))
+    call(tmp_path, [tmp_path / "a.bam"], demo / "reference.fa")
+    truth = ["--truth", demo / "patient.truth.vcf.gz", "--confident", demo / "control.confident.bed", "-l", "demo2"]
+    assert (
+        tapwood("evaluate", tmp_path / "calls.vcf.gz", "-r", demo / "reference.fa", *truth, "--json", tmp_path / "a")
+        == 0
+    )
+    assert json.loads((tmp_path / "a").read_text())["snv"]["genotype"]["f1"] > 0.97
+
+
 def test_beta_follows_the_planted_methylation(demo, called):
     ours, planted = (pd.read_csv(path, sep="\t") for path in (called[0] / "cpg.bed.gz", demo / "patient.beta.bed.gz"))
     both = ours.merge(planted, on=["#chr", "start", "strand"]).dropna()
@@ -162,6 +180,9 @@ def no_card(_):
         (lambda _: ["--bed", "patient.bam"], "is also an input"),
         (lambda _: ["--nOB", "1,2"], "four whole numbers"),
         (lambda _: ["-l", "chr1"], "demo1"),
+        (lambda _: ["-l", "control.confident.bed"], "write @control.confident.bed"),
+        (lambda folder: (folder / "none.bed").touch() or ["-l", "@none.bed"], "holds no regions"),
+        (lambda _: ["-o", "out/b.bed.gz"], "use --bed"),
     ],
 )
 def test_a_fault_gives_one_line_and_leaves_no_output(demo, tmp_path, fault, words):

@@ -67,7 +67,7 @@ def test_rows_of_one_sample_are_its_files(read):
     [
         (CLEAN + "NA\tit's.bam\n", "line 4: repeats line 3"),
         (CLEAN + "001\tb.bam\t\t\tfemale\n", "line 4: its sex is not that of line 2"),
-        (CLEAN + "x\tb.bam\tt.vcf\n", "line 4: 'confident' is a dependency"),
+        (CLEAN + "x\tb.bam\tt.vcf\n", "line 4: truth and confident go together"),
         (CLEAN + "x\n", "line 4: 'reads' is a required"),
         (CLEAN + "a/b\tb.bam\n", "line 4: 'a/b' cannot name a file"),
         (CLEAN + "x\tb.bam\t\t\tboth\n", "line 4: sex: 'both'"),

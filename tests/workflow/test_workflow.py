@@ -74,6 +74,10 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     assert evaluation["snv"]["genotype"]["f1"] > 0.95
     assert {path.suffix for path in (results / "work").rglob("*") if path.is_file()} == {".json"}
 
+    again = snakemake(tmp_path, rows, "--dry-run", **config, model="results/model/model.tapwood", training={"trees": 5})
+    assert again.returncode == 0, again.stderr
+    assert "Nothing to be done" in again.stdout
+
 
 def test_ordinary_reads_are_converted_and_called_with_the_starter_model(demo, tmp_path):
     reference, truth = Reference(demo / "reference.fa"), demo / "control.truth.vcf.gz"

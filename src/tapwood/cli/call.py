@@ -71,8 +71,10 @@ def call(
     from tapwood.pipeline.call import CallJob, call_sample
     from tapwood.reads.alignments import Alignments
 
-    if bed and bed.suffix.lower() == ".bcf":
-        raise TapwoodError(f"{bed}: methylation is written as BED; name a .bed or .bed.gz file")
+    if vcf and vcf.name.lower().endswith((".bed", ".bed.gz")):
+        raise TapwoodError(f"{vcf}: -o names the VCF; for the methylation BED, use --bed")
+    if bed and bed.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
+        raise TapwoodError(f"{bed}: --bed names the methylation BED; for the VCF, use -o")
     beds = [Path(region[1:]) for region in regions if region.startswith("@")]
     refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL, *beds], filter(None, (vcf, bed)))
     alignments = Alignments(reads, Reference(fasta_file))

@@ -84,7 +84,9 @@ def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
     intervals = defaultdict(list)
     for text in texts:
         if text.startswith("@"):
-            regions |= read_bed(Path(text[1:]), reference)
+            if not (listed := read_bed(Path(text[1:]), reference)):
+                raise TapwoodError(f"{text[1:]}: holds no regions; give a BED file with at least one")
+            regions |= listed
             continue
         for word in text.split() or [text]:
             contig, start, end = _parse_region(word, reference)
@@ -133,6 +135,8 @@ def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
     contig = match[1] if match else text
     if not match and text.rpartition(":")[0] in reference.lengths:
         raise TapwoodError(f"region {text}: not understood; write chr, chr:start-end or @file.bed")
+    if not match and text.lower().endswith((".bed", ".bed.gz")):
+        raise TapwoodError(f"region {text}: not a contig; to read regions from a file, write @{text}")
     if not match or contig not in reference.lengths:
         raise reference.mismatch(f"region {text}", {contig: None})
     length = reference.lengths[contig]

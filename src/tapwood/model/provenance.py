@@ -1,6 +1,7 @@
 """Find the regions that the model behind a file of calls was trained on."""
 
 import gzip
+import logging
 import zlib
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.header import MODEL_KEY
+
+log = logging.getLogger(__name__)
 
 _HEAD = 1 << 20
 
@@ -21,6 +24,10 @@ def training_regions(calls: Path, model: Path | None, reference: Reference) -> R
     """
     recorded = _recorded_hash(calls)
     if model is None and recorded != model_hash(STARTER_MODEL):
+        if recorded:
+            log.warning(
+                "%s: may overlap the regions that trained its model; name the model with --model to check", calls
+            )
         return None
     regions = load_model(model or STARTER_MODEL).trained_on
     if model and recorded not in (None, model_hash(model)):

@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 _FEWEST = {TRAIN: 30, CALIBRATE: 8}
 """Distinct true alleles, and distinct false ones, that a class needs."""
 _PURPOSES = {TRAIN: "training", CALIBRATE: "calibration", TEST: "test"}
+_SUMMARY = (
+    "{name} forest: trained on {training[true]:,} true and {training[false]:,} false rows; in the test blocks it "
+    "missed {test[missed]:,} of {test[true]:,} true rows, and passed {test[wrongly_passed]:,} of {test[false]:,} false"
+)
 _FEATURES_PER_SPLIT = 0.25
 _DEPTH, _DEEP, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 16, 50
 
@@ -69,7 +73,7 @@ def calibrate_model(
     for kind, name in enumerate(CLASS_NAMES):
         if name in parts[0]:
             forests[name], reports[name] = _calibrate(examples, kind, Forest.merge([p[name] for p in parts]), device)
-            log.info("%s forest: %s", name, reports[name])
+            log.info(_SUMMARY.format(name=name, **reports[name]))
         else:
             shortage = _shortage(examples, kind)
             log.warning(

@@ -113,7 +113,7 @@ def _put_variant(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> i
     for allele in range(listed):
         at = put_number(out, at, COMMA if allele else COLON, call["support"][allele])
     for allele in range(1, listed):
-        at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 100_000)
+        at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 10_000)
     return at
 
 

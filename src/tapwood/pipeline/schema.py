@@ -30,6 +30,8 @@ class Schema:
             unknown = str(next(key for key in error.instance if key not in known))
             hint = f"did you mean {near}?" if (near := nearest(unknown, known)) else "see config/README.md"
             raise TapwoodError(f"{where}: unknown key {'.'.join([*path, unknown])}; {hint}")
+        if error.validator == "dependentRequired":
+            raise TapwoodError(f"{where}: {' and '.join(error.validator_value)} go together; give both or neither")
         raise TapwoodError(f"{where}: {'.'.join(path) + ': ' if path else ''}{error.message}; see config/README.md")
 
 

@@ -94,7 +94,7 @@ def _header(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[list[str], st
             names = [cell.lower() for cell in _cells(line.lstrip("# "), separator)]
             if {"sample", "reads"} <= set(names):
                 return names, separator
-    raise TapwoodError(f"{path}: no header; begin with the columns sample and reads, separated by tabs or commas")
+    raise TapwoodError(f"{path}: no header has the columns sample and reads; add both, separated by tabs or commas")
 
 
 def _cells(line: str, separator: str) -> list[str]:
