@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 from builders import lines_of, tapwood
@@ -90,8 +91,12 @@ def test_ordinary_reads_are_converted_and_called_with_the_starter_model(demo, tm
     done = snakemake(tmp_path, rows, snakefile="workflow/Snakefile", threads=1, **config)  # one shard is empty
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "results/model").exists()
-    betas = [line.split()[4] for line in lines_of(tmp_path / "results/methylation/a.cpg.bed.gz")]
-    assert sum(float(beta) > 0.5 for beta in betas if beta != "NA") > len(betas) / 4
+    # One seed is one methylome, so the conversion plants the β that the simulator wrote down.
+    ours, planted = (
+        pd.read_csv(tmp_path / name, sep="\t") for name in ("results/methylation/a.cpg.bed.gz", "wgs.beta.bed.gz")
+    )
+    both = ours.merge(planted, on=["#chr", "start", "strand"])
+    assert both.beta_est.corr(both.beta) > 0.85
     assert json.loads((tmp_path / "results/evaluation/a.json").read_text())["snv"]["genotype"]["f1"] > 0.95
 
 
