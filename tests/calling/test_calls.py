@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from builders import Read, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
-from tapwood.model.scores import Scores
 
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller
@@ -11,6 +10,7 @@ from tapwood.errors import TapwoodError
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.bases import LETTERS
 from tapwood.genome.reference import Reference
+from tapwood.model.scores import Scores
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.vcf import format_vcf
 from tapwood.settings import CallSettings, Chemistry
