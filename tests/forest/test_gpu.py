@@ -24,10 +24,10 @@ def test_every_kernel_compiles_without_a_card(program, architecture):
     options = [option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture={architecture}")]
     _, handle = nvrtc.nvrtcCreateProgram(source.encode(), b"program.cu", 0, [], [])
     [status] = nvrtc.nvrtcCompileProgram(handle, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(handle)[1])
     nvrtc.nvrtcGetProgramLog(handle, log)
     assert (int(status), log.strip(b"\0")) == (0, b"")
-    binary = b" " * nvrtc.nvrtcGetCUBINSize(handle)[1]
+    binary = bytearray(nvrtc.nvrtcGetCUBINSize(handle)[1])
     nvrtc.nvrtcGetCUBIN(handle, binary)
     kernels = re.findall(r"__global__ void (?:__\w+__\(.*\s+)?(\w+)", source)
     assert kernels

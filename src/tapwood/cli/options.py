@@ -57,8 +57,8 @@ device_options = _all(
     click.option("--gpu", is_flag=True, help="The same as --device gpu."),
 )
 chemistry_options = _all(
-    click.option("--conversion-rate", type=RATE, default=_CHEMISTRY.conversion_rate, help="Of a methylated C."),
-    click.option("--background-rate", type=RATE, default=_CHEMISTRY.background_rate, help="Of an unmethylated C."),
+    click.option("--conversion-rate", default=_CHEMISTRY.conversion_rate, help="Of a methylated C."),
+    click.option("--background-rate", default=_CHEMISTRY.background_rate, help="Of an unmethylated C."),
 )
 read_options = _all(
     click.option("-q", "--min-mapq", type=click.IntRange(0, 255), default=_PARSE.min_mapq, help="Of a read."),
