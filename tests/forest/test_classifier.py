@@ -126,3 +126,21 @@ def test_a_table_of_another_width_is_explained():
 def test_a_long_table_gets_the_probabilities_of_its_parts():
     model = small(n_estimators=2, n_jobs=2).fit(X, Y)
     np.testing.assert_array_equal(model.predict_proba(np.tile(X, (400, 1))), np.tile(model.predict_proba(X), (400, 1)))
+
+
+def test_a_missing_value_of_pandas_is_refused_like_nan():
+    table = pd.DataFrame({"a": [1, 2, None, 4], "b": [1, 2, 3, 4]}, dtype="Float64")
+    with pytest.raises(ValueError, match="NaN"):
+        small().fit(table, [0, 0, 1, 1])
+
+
+def test_labels_may_be_scored_as_a_column():
+    table, labels = np.arange(40.0).reshape(20, 2), np.arange(20) >= 10
+    model = small().fit(table, labels)
+    assert model.score(table, labels[:, None]) == model.score(table, labels) > 0.8
+
+
+@pytest.mark.parametrize("setting", [{"device": "cuda"}, {"random_state": -1}])
+def test_a_wrong_setting_is_named(setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
+        ForestClassifier(**setting).fit([[0], [1]], [0, 1])

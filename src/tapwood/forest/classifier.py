@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tapwood.device import choose_device
+from tapwood.device import DEVICE_CHOICES, Device, choose_device
 from tapwood.forest.binning import on_host
 from tapwood.forest.export import to_treelite
 from tapwood.forest.tables import as_array, as_table, is_on_gpu
@@ -99,7 +99,7 @@ class ForestClassifier:
         """Grow the forest on a table of rows by features, and a label for each row."""
         parameters = self.get_params()
         seed = _seed(parameters.pop("random_state"))
-        device, threads = choose_device(parameters.pop("device")), _threads(parameters.pop("n_jobs"))
+        device, threads = _device(parameters.pop("device")), _threads(parameters.pop("n_jobs"))
         settings = TrainingSettings(**parameters, seed=seed)
         classes, labels = _encode_labels(y)
         self._forest = train_forest(X, labels, settings, device, threads)
@@ -139,6 +139,8 @@ class ForestClassifier:
     def score(self, X: Any, y: Any) -> float:
         """The share of rows whose label is predicted."""
         predicted, labels = on_host(self.predict(X)), on_host(as_array(y))
+        if labels.shape[1:] == (1,):
+            labels = labels[:, 0]
         if labels.shape != predicted.shape:
             raise ValueError(f"the table has {len(predicted)} rows, but the labels have the shape {labels.shape}")
         return float(np.mean(predicted == labels))
@@ -194,7 +196,7 @@ class ForestClassifier:
             )
         if names and names != list(getattr(self, "feature_names_in_", names)):
             raise ValueError("the table's columns must have the names and the order that they had in fit")
-        place = choose_device(self.device), _threads(self.n_jobs)
+        place = _device(self.device), _threads(self.n_jobs)
         voter = self._resident.get(place)
         if voter is None:
             voter = self._resident[place] = Voter([self._forest], *place)
@@ -250,7 +252,15 @@ def _seed(random_state: Any) -> Any:
         return secrets.randbits(64)
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(8), "little")
+    if not isinstance(random_state, int | np.integer) or not 0 <= random_state < 2**64:
+        raise ValueError(f"random_state must be a whole number from 0, a NumPy generator or None, not {random_state!r}")
     return random_state
+
+
+def _device(request: str) -> Device:
+    if request not in DEVICE_CHOICES:
+        raise ValueError(f"device must be 'auto', 'cpu' or 'gpu', not {request!r}")
+    return choose_device(request)
 
 
 def _threads(n_jobs: int | None) -> int:

@@ -23,6 +23,8 @@ def as_table(values: Any) -> Any:
     if hasattr(values, "tocsr"):
         raise TypeError("sparse input is not supported; convert it with .toarray()")
     table = as_array(values)
+    if table.dtype == object and hasattr(values, "isna"):  # pandas' own missing value is not a float
+        table = np.where(values.isna(), np.nan, table)
     if table.ndim != 2:
         raise ValueError(f"expected a 2D table of rows by features, not the shape {table.shape}. Reshape your data")
     if table.dtype.kind == "c":
