@@ -8,11 +8,11 @@ import numpy as np
 import pysam
 
 from tapwood import bgzf
-from tapwood.files import whole_file
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import CONTIG, MATE_POSITION, NAME, SEQ_LENGTH, Slab, record_end
+from tapwood.simulate.bam import write_bam
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 from tapwood.threads import ordered_map, usable_cores
@@ -83,14 +83,8 @@ class Inputs:
     def _write(self, name: str, blocks: Iterable[np.ndarray]) -> Path:
         path = self.work / name
         if not path.exists():
-            header = b"BAM\1" + struct.pack("<ii", 0, len(self.contigs))
-            for contig in self.contigs:
-                header += struct.pack(f"<i{len(contig) + 1}si", len(contig) + 1, contig.encode(), self.length)
-            with whole_file(path) as partial, partial.open("wb") as file:
-                file.write(bgzf.compress(np.frombuffer(header, np.uint8), 1)[0].data)
+            with write_bam(path, "", dict.fromkeys(self.contigs, self.length), self.threads) as file:
                 file.writelines(block.data for block in blocks)
-                file.write(bgzf.EOF_BLOCK)
-            pysam.index(f"-@{self.threads}", str(path))
         return path
 
 
