@@ -191,3 +191,16 @@ def test_the_gpu_equals_the_cpu_at_awkward_sizes(noisy, sites):
 def test_the_gpu_equals_the_cpu_on_a_whole_sample(demo):
     for _, evidence in evidence_of([demo / "control.bam"], demo / "reference.fa"):
         assert_same(extract(evidence, "gpu"), extract(evidence))
+
+
+@pytest.mark.gpu
+def test_many_threads_may_be_the_first_to_launch_a_kernel(noisy):
+    script = (
+        "import pickle, sys; from tapwood.features.extract import *; from tapwood.threads import ordered_map;"
+        "found = ordered_map(FeatureExtractor(Chemistry(), 'gpu').extract, [pickle.load(sys.stdin.buffer)] * 16, 16);"
+        "pickle.dump(list(found), sys.stdout.buffer)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(noisy), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    for features in pickle.loads(done.stdout):
+        assert_same(features, extract(noisy))

@@ -14,6 +14,7 @@ cuda = numba_cuda()
 numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
 
 _BLOCK = 32
+_LAUNCHING = threading.Lock()  # a kernel's first launch loads it, and numba-cuda fails if two threads do that at once
 
 
 @cached
@@ -45,8 +46,9 @@ class GpuRunner:
         stream = self._local.stream
         on_device = Work(*(cuda.to_device(array, stream) for array in work))
         scratch = Scratch(*(cuda.to_device(array, stream) for array in Scratch.zeros(work)))
-        weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, scratch, self._tables)
-        describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device, scratch)
+        with _LAUNCHING:
+            weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, scratch, self._tables)
+            describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device, scratch)
         for name in ("alleles", "likelihoods", "rows"):
             getattr(on_device, name).copy_to_host(getattr(work, name), stream)
         stream.synchronize()
