@@ -25,6 +25,8 @@ class ParseSettings:
     mask_ob: EndMask = (0, 0, 0, 0)
     max_coverage: int = 1000
     strand_convention: str = "auto"
+    callable_depth: int = 0
+    """Evidence notes the positions that have this many fragments. With 0, it notes none."""
     keep_fraction: float = 1.0
     """The share of fragments to use. Training thins its samples to learn other depths."""
 

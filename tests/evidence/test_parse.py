@@ -163,3 +163,14 @@ def test_the_gate_drops_methylation_and_single_errors_and_keeps_variants(tmp_pat
     assert gated(background, molecules(edited(PLAIN, 102, "A"), 1, strands="T", label="x")) == []
     assert gated(background, molecules(transition, 2, strands="B")) == [(100, "T")]
     assert gated(molecules(transition, 1, strands="B"), molecules(PLAIN, 3)) == [(100, "T")]
+
+
+def test_callable_runs_are_the_positions_with_enough_fragments(tmp_path):
+    bases = random_bases(2000, 5)
+    bam = write_bam(tmp_path / "reads.bam", {"chr1": bases}, random_reads(bases, 200, 5))
+    ((_, evidence),) = evidence_of([bam], write_fasta(tmp_path / "ref.fa", {"chr1": bases}), callable_depth=6)
+    covering = oracle.by_position(oracle.fragments(bam, "chr1", bases))
+    assert len(evidence.callable) > 10
+    assert [at for run in evidence.callable for at in range(*run)] == sorted(
+        at for at, seen in covering.items() if len(seen) >= 6
+    )

@@ -26,6 +26,15 @@ def add_counts(pileup: Pileup, counts: Counts) -> None:
     _add_counts(pileup, counts, np.zeros((2, len(counts.fragments)), np.int32))
 
 
+def deep_runs(counts: Counts, start: int, end: int, depth: int) -> np.ndarray:
+    """The (start, end) of each run of positions in a range that have a known base and `depth` fragments, if not 0."""
+    if not depth:
+        return np.zeros((0, 2), np.int64)
+    own = slice(start - counts.reference.origin, end - counts.reference.origin)
+    deep = (np.einsum("ijk->i", counts.fragments[own]) >= depth) & (counts.reference.bases[own] != N)
+    return start + np.flatnonzero(np.diff(deep, prepend=False, append=False)).reshape(-1, 2)
+
+
 @kernel
 def _add_counts(pileup: Pileup, counts: Counts, matching: np.ndarray) -> None:
     """Nearly all bases are the reference's. They are summed apart, by strand, in a loop that vectorises."""

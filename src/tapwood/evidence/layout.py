@@ -51,17 +51,20 @@ class Evidence(NamedTuple):
     """The evidence of one window and of one base on either side, in order of position.
 
     Site i has `observations[starts[i]:starts[i + 1]]`, in no particular order. `cpgs` holds the reference's CpGs
-    and those that candidate alleles would create.
+    and those that candidate alleles would create. `callable` has the (start, end) of each run of the window's own
+    positions that reach `ParseSettings.callable_depth`, in a target or not.
     """
 
     sites: np.ndarray
     starts: np.ndarray
     observations: np.ndarray
     cpgs: np.ndarray
+    callable: np.ndarray
 
     @classmethod
     def empty(cls) -> "Evidence":
-        return cls(np.zeros(0, SITE), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, CPG_COUNTS))
+        nothing = np.zeros(0, np.int64)
+        return cls(np.zeros(0, SITE), np.zeros(1, np.int64), nothing, np.zeros(0, CPG_COUNTS), nothing.reshape(0, 2))
 
 
 class Field(NamedTuple):

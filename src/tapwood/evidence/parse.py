@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapwood.arrays import chosen
-from tapwood.evidence.count import Counts, add_counts
+from tapwood.evidence.count import Counts, add_counts, deep_runs
 from tapwood.evidence.gate import gate
 from tapwood.evidence.gather import Observations, gather, keep_lowest
 from tapwood.evidence.layout import Evidence
@@ -40,7 +40,8 @@ def parse_window(alignments: Alignments, window: Window, settings: ParseSettings
     for pileup in pileups:
         kept = [keep_lowest([*kept, gather(pileup, sites, cpgs)], settings.max_coverage)]
     covered = cpgs["coverage"][:, 0] + cpgs["coverage"][:, 1] > 0
-    return Evidence(sites, kept[0].starts, kept[0].words, chosen(cpgs, covered)), batches.fates
+    deep = deep_runs(counts, window.start, window.end, settings.callable_depth)
+    return Evidence(sites, kept[0].starts, kept[0].words, chosen(cpgs, covered), deep), batches.fates
 
 
 class Piler:

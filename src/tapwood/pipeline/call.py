@@ -30,7 +30,7 @@ from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
 from tapwood.pipeline.common import device_batches, log_fates
-from tapwood.qc.profile import profile_library
+from tapwood.qc.profile import Profile, profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, plan_windows
@@ -56,9 +56,17 @@ class CallJob:
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
 
 
+class Called(NamedTuple):
+    """What a call learnt of the library."""
+
+    profile: Profile
+    fates: np.ndarray
+    """The records, counted by `FATES`."""
+
+
 def call_sample(
     alignments: Alignments, regions: Regions, job: CallJob, report: Callable[[int, int], None] | None = None
-) -> None:
+) -> Called:
     """Write the VCF, the BED or both. `report` is told the work done and the work in all."""
     reference, stages = alignments.reference, _Stages(alignments, job)
     windows = plan_windows(alignments, regions)
@@ -79,6 +87,7 @@ def call_sample(
                 report(done, total)
     log_fates(alignments.label, fates)
     log.info("seconds, summed over threads: %s", ", ".join(f"{name} {n:.1f}" for name, n in stages.seconds.items()))
+    return Called(stages.profile, fates)
 
 
 class _Parsed(NamedTuple):
@@ -97,8 +106,8 @@ class _Stages:
             model, device = load_model(job.model), choose_device(job.device)
             self._caller = Caller(alignments.reference, job.chemistry, job.calling)
         with self.timed("profile"):
-            profile = profile_library(alignments, job.parse, job.threads)
-        self.settings = dataclasses.replace(job.parse, strand_convention=profile.strand_convention)
+            self.profile = profile_library(alignments, job.parse, job.threads)
+        self.settings = self.profile.settle(job.parse)
         log.info("running on %s", describe_device(device))
         with self.timed("load"):
             self._extractor, self._scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)

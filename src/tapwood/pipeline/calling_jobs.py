@@ -1,6 +1,5 @@
 """The workflow's jobs from reads to results. Each runs one stage on one shard, from files to a file."""
 
-import dataclasses
 import json
 from pathlib import Path
 
@@ -140,4 +139,4 @@ def merge(
 
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:
     found = Profile(**json.loads(profile.read_text()))
-    return dataclasses.replace(settings, strand_convention=found.strand_convention), found.depth
+    return found.settle(settings), found.depth

@@ -19,7 +19,7 @@ _BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)
 _WINDOW: list[np.dtype] = [_BYTES, _INTEGERS, _PAIRS]
 _TABLE, _LIKELIHOODS = np.dtype(("f4", (len(FEATURE_NAMES),))), np.dtype(("i4", (GENOTYPES,)))
 
-EVIDENCE = Store([*_WINDOW, SITE, _INTEGERS, _INTEGERS, CPG_COUNTS])
+EVIDENCE = Store([*_WINDOW, SITE, _INTEGERS, _INTEGERS, CPG_COUNTS, _PAIRS])
 FEATURES = Store([*_WINDOW, ALLELE, _TABLE, _LIKELIHOODS])
 SCORES = Store([ALLELE, np.dtype("f8"), _LIKELIHOODS])
 EXAMPLES = Store([_TABLE, MARK, _PAIRS])

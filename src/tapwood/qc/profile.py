@@ -37,6 +37,10 @@ class Profile(NamedTuple):
     depth: int
     """The depth, in fragments, that the median sampled base lies at."""
 
+    def settle(self, settings: ParseSettings) -> ParseSettings:
+        """The settings, with what was learnt in place of each `auto`."""
+        return dataclasses.replace(settings, strand_convention=self.strand_convention)
+
 
 class _Rate(NamedTuple):
     """Of the fragments that show some kind of cytosine, the share that show it converted."""
