@@ -56,6 +56,7 @@ dependencies:
       - nvidia-cuda-cccl==13.0.85
       - nvidia-cuda-nvrtc==13.0.88
       - nvidia-cuda-runtime==13.0.96
+      - nvidia-libnvcomp-cu13==6.0.0.12
       - nvidia-nvjitlink==13.5.79
       - nvidia-nvvm==13.0.88
       - pysam==0.24.1

@@ -1,9 +1,10 @@
 """Write requirements/*.txt and envs/*.yaml from pyproject.toml, with every package at an exact version.
 
-Run it on Linux with uv and conda on the PATH. Each run takes the newest versions that pyproject.toml allows.
+Run it on Linux with uv and conda on the PATH. A package keeps its pin where it can; with --upgrade, each takes the
+newest version that pyproject.toml allows.
 """
 
-import functools
+import argparse
 import json
 import os
 import re
@@ -22,11 +23,12 @@ CONDA_PYTHON = "3.12"
 FROM_CONDA = {"click", "numba", "numpy", "pandas", "rich"}
 """The rest come through pip: conda-forge lacks them or is behind, and its CuPy needs gigabytes more."""
 TRUTH_ONLY = {"cyvcf2", "pandas"}
+REPORT_ONLY = {"jinja2", "matplotlib"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Names under which conda and pip offer different things."""
 
 
-def main() -> None:
+def main(upgrade: bool) -> None:
     for tool in ("uv", "conda"):
         if not shutil.which(tool):
             sys.exit(f"{tool} is not on the PATH; see docs/install.md")
@@ -38,31 +40,45 @@ def main() -> None:
 
     # One resolution of everything binds the others, so that any of the files can be installed together.
     any_python = ["--universal", "--python-version", project["requires-python"].removeprefix(">=")]
-    lock = resolve_with_uv(everything, [], any_python)
+    old_pins = [] if upgrade else [pin for path in sorted(ROOT.glob("requirements/*.txt")) for pin in pins_in(path)]
+    lock = resolve_with_uv([*everything, "uv"], [], any_python, preferred=old_pins)
     for_pip = {
         "installer": ["uv"],
         "workflow": [*base, *build, *extras["workflow"]],
         "dev": [*base, *extras["workflow"], *extras["dev"]],
         "gpu": [*base, *extras["gpu"]],
     }
-    cpu = [requirement for requirement in base if name_of(requirement) not in TRUTH_ONLY]
-    for_conda = {"cpu": cpu, "gpu": [*cpu, *extras["gpu"]], "truth": base}
+    cpu = without(base, TRUTH_ONLY | REPORT_ONLY)
+    for_conda = {
+        "cpu": cpu,
+        "gpu": [*cpu, *extras["gpu"]],
+        "truth": without(base, REPORT_ONLY),
+        "report": without(base, {"cyvcf2"}),
+    }
+    old_conda_pins = [] if upgrade else pins_in(ROOT / "envs" / "cpu.yaml", "  - ")
 
     files = {
         f"requirements/{name}.txt": listed("", resolve_with_uv(requirements, lock, any_python))
         for name, requirements in for_pip.items()
-    } | {f"envs/{name}.yaml": environment(requirements, everything, lock) for name, requirements in for_conda.items()}
+    } | {
+        f"envs/{name}.yaml": environment(requirements, everything, lock, old_conda_pins)
+        for name, requirements in for_conda.items()
+    }
     for name, text in files.items():
         (ROOT / name).parent.mkdir(exist_ok=True)
         (ROOT / name).write_text(HEADER + text, encoding="utf-8")
         print(f"wrote {name}")
 
 
-def environment(requirements: Sequence[str], everything: Sequence[str], lock: Sequence[str]) -> str:
+def environment(
+    requirements: Sequence[str], everything: Sequence[str], lock: Sequence[str], kept: Sequence[str]
+) -> str:
     """A conda environment file. Its pins are in the YAML: a .pin.txt would make Snakemake skip the pip section."""
     names = {name_of(requirement) for requirement in requirements} & FROM_CONDA
     # A limit from any extra holds in every environment, so that all stages run on one NumPy.
-    from_conda = resolve_with_conda(tuple(requirement for requirement in everything if name_of(requirement) in names))
+    from_conda = resolve_with_conda(
+        [*kept, *(requirement for requirement in everything if name_of(requirement) in names)]
+    )
     provided = set(map(name_of, from_conda)) & set(map(name_of, lock)) - NOT_PYTHON_IN_CONDA
     constraints = [pin for pin in from_conda if name_of(pin) in provided]
     constraints += [pin for pin in lock if name_of(pin) not in provided]
@@ -71,30 +87,42 @@ def environment(requirements: Sequence[str], everything: Sequence[str], lock: Se
         constraints,
         ["--python-version", CONDA_PYTHON],
     )
-    from_pip = [pin for pin in pins if name_of(pin) not in provided]
+    from_pip = [pin for pin in pins if name_of(pin) not in provided and pin not in from_conda]
     return (
         f"channels:\n  - conda-forge\ndependencies:\n{listed('  - ', from_conda)}"
         f"  - pip:\n{listed('      - ', from_pip)}"
     )
 
 
-def resolve_with_uv(requirements: Sequence[str], constraints: Sequence[str], target: Sequence[str]) -> list[str]:
+def resolve_with_uv(
+    requirements: Sequence[str], constraints: Sequence[str], target: Sequence[str], preferred: Sequence[str] = ()
+) -> list[str]:
     """`name==version` lines for the requirements and all that they need."""
     with tempfile.TemporaryDirectory() as folder:
-        wanted, limits = Path(folder, "wanted.txt"), Path(folder, "limits.txt")
+        wanted, limits, pins = (Path(folder, name) for name in ("wanted.txt", "limits.txt", "pins.txt"))
         wanted.write_text(listed("", requirements), encoding="utf-8")
         limits.write_text(listed("", constraints), encoding="utf-8")
+        pins.write_text(listed("", preferred), encoding="utf-8")  # uv keeps what it can of its output file
         options = ["--quiet", "--no-header", "--no-annotate", "--python", sys.executable, *target]
-        return run("uv", "pip", "compile", str(wanted), "--constraint", str(limits), *options).splitlines()
+        run("uv", "pip", "compile", str(wanted), "--constraint", str(limits), "--output-file", str(pins), *options)
+        return pins_in(pins)
 
 
-@functools.cache
-def resolve_with_conda(requirements: tuple[str, ...]) -> list[str]:
+def resolve_with_conda(requirements: Sequence[str]) -> list[str]:
     """`name==version` lines for Python, pip, the requirements and all that they need."""
     options = ["--name", f"tapwood-pins-{os.getpid()}", "--dry-run", "--json", "--override-channels"]
     plan = run("conda", "create", *options, "--channel", "conda-forge", f"python={CONDA_PYTHON}", "pip", *requirements)
     packages = sorted((package["name"], package["version"]) for package in json.loads(plan)["actions"]["LINK"])
     return [f"{name}=={version}" for name, version in packages]
+
+
+def pins_in(path: Path, prefix: str = "") -> list[str]:
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return [line.removeprefix(prefix) for line in lines if line.startswith(prefix) and "==" in line]
+
+
+def without(requirements: Sequence[str], names: set[str]) -> list[str]:
+    return [requirement for requirement in requirements if name_of(requirement) not in names]
 
 
 def name_of(requirement: str) -> str:
@@ -114,4 +142,6 @@ def run(*command: str) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--upgrade", action="store_true")
+    main(parser.parse_args().upgrade)
