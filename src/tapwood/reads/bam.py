@@ -8,7 +8,7 @@ import numpy as np
 from tapwood import bgzf
 from tapwood.errors import TapwoodError
 from tapwood.reads.index import TILE_BITS, find_index, read_bam_index
-from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, UNSORTED, Slab, find_records
+from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, UNSORTED, Slab, find_records, refuse_too_long
 
 _WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
 _TYPICAL_RATIO = 6  # inflated bytes for each compressed byte, at the high end of what real files show
@@ -23,7 +23,7 @@ class BamFile:
         self._tiles = read_bam_index(self._index_path, lengths)
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each tile, by contig number."""
-        self._check_index_ends_with_file(max((int(t.last[-1]) for t in self._tiles.values()), default=header_end))
+        self._check_index_ends_with_file(max((tiles.end for tiles in self._tiles.values()), default=header_end))
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
         """Yield all records that overlap the range, and some before it, in about `slab_bytes` of memory each."""
@@ -34,6 +34,8 @@ class BamFile:
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
         while first < last and block << bgzf.OFFSET_BITS < last:
             data, block = self._inflate(block, last, carried, slab_bytes)
+            if skip > len(data):
+                raise self._corrupt("its index points past a block's end")
             walk = find_records(data, skip, contig, end)
             if walk.status == UNSORTED:
                 raise TapwoodError(
@@ -41,6 +43,7 @@ class BamFile:
                     "sort and samtools index on it"
                 )
             if walk.status == CORRUPT:
+                refuse_too_long(self.path, data, walk.stop)
                 raise self._corrupt("a record has an impossible length")
             yield walk.slab
             if walk.status == FINISHED:
@@ -76,7 +79,7 @@ class BamFile:
     def _check_index_ends_with_file(self, end: int) -> None:
         """After the last indexed record there may only be unplaced reads. Else the index would hide some."""
         size = self.path.stat().st_size
-        if end >> bgzf.OFFSET_BITS > size:
+        if end > size << bgzf.OFFSET_BITS:
             raise self._corrupt("it ends before its index does")
         if end >> bgzf.OFFSET_BITS < size:
             nothing = np.empty(0, np.uint8)

@@ -26,6 +26,8 @@ class Tiles(NamedTuple):
 
     first: np.ndarray
     last: np.ndarray
+    end: int
+    """Where its records end. That is past the last tile's if some begin beyond the contig's end."""
 
     def volumes(self) -> np.ndarray:
         """Roughly the compressed bytes of each tile: at least 1, unless it surely has no reads."""
@@ -131,7 +133,7 @@ def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, co
     np.maximum.at(floor, np.minimum(start + TILE - 1 >> TILE_BITS, count), bins["floor"])
     first = np.maximum(np.maximum.accumulate(floor), least_from(start + (1 << bits) - 1 >> TILE_BITS))[:-1]
     # The file is sorted, so whatever starts in a tile comes before every record of a bin that starts after it.
-    return Tiles(first, least_from(start >> TILE_BITS)[1:])
+    return Tiles(first, least_from(start >> TILE_BITS)[1:], int(end))
 
 
 @shared

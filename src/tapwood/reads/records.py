@@ -3,16 +3,39 @@
 Compiled code checks no bounds, so nothing reads a record that `find_records` has not passed.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.bgzf import read_i32, read_u16, read_u32
+from tapwood.errors import TapwoodError
 from tapwood.jit import kernel, shared, wide
 
+CORE = np.dtype(
+    [
+        ("size", "<i4"),  # of the rest of the record
+        ("contig", "<i4"),
+        ("position", "<i4"),
+        ("name_size", "u1"),
+        ("mapq", "u1"),
+        ("bin", "<u2"),
+        ("operations", "<u2"),
+        ("flag", "<u2"),
+        ("length", "<i4"),
+        ("mate_contig", "<i4"),
+        ("mate_position", "<i4"),
+        ("insert", "<i4"),
+    ]
+)
+"""The fixed fields that begin each record. Its name, CIGAR, bases, qualities and tags follow."""
+SIZE_FIELD = CORE["size"].itemsize
+
 # Byte offsets from a record's start.
-CONTIG, POSITION, NAME_LENGTH, MAPQ, CIGAR_LENGTH, FLAG, SEQ_LENGTH = 4, 8, 12, 13, 16, 18, 20
-MATE_POSITION, NAME = 28, 36
+_OFFSETS = {name: offset for name, (_, offset, *_) in dict(CORE.fields or {}).items()}
+CONTIG, POSITION, MATE_POSITION = _OFFSETS["contig"], _OFFSETS["position"], _OFFSETS["mate_position"]
+NAME_LENGTH, CIGAR_LENGTH, SEQ_LENGTH = _OFFSETS["name_size"], _OFFSETS["operations"], _OFFSETS["length"]
+MAPQ, FLAG, NAME = _OFFSETS["mapq"], _OFFSETS["flag"], CORE.itemsize
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, READ1, READ2 = (1 << bit for bit in range(8))
 SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = (1 << bit for bit in range(8, 12))
@@ -23,9 +46,12 @@ _ON_READ = _ALIGNED | 1 << INSERTION | 1 << SOFT_CLIP
 _ON_REFERENCE = _ALIGNED | 1 << DELETION | 1 << SKIP
 
 MORE, FINISHED, CORRUPT, UNSORTED = range(4)
-"""Why a walk stopped: at the data's end, past the wanted range, at an impossible length, or at a step backwards."""
+"""Why a walk stopped: at the data's end, past the wanted range, at an unsound record, or at a step backwards."""
 
-_MAX_RECORD = 1 << 28
+MAX_READ = 1 << 20
+"""The most bases in an aligned read, and in the reference under it: a pileup keeps a cell for each, gaps too."""
+_MAX_RECORD = 1 << 26
+_MALFORMED = -1
 
 
 class Slab(NamedTuple):
@@ -50,9 +76,19 @@ def find_records(data: np.ndarray, start: int, contig: int, end: int) -> Walk:
     return Walk(Slab(data, records[:count]), stop, status)
 
 
+def refuse_too_long(path: Path, data: np.ndarray, record: int) -> None:
+    """Given an unsound record, raise if all that is wrong with it is that it passes `MAX_READ`."""
+    if (extent := _measure(data, record)) > MAX_READ:
+        name = data[record + NAME : record + NAME + int(data[record + NAME_LENGTH]) - 1].tobytes()
+        raise TapwoodError(
+            f"{path}: read {name.decode(errors='replace')!r} has or spans {extent:,} bases, and the limit is "
+            f"{MAX_READ:,}; drop such reads with samtools view -e 'qlen <= {MAX_READ} && rlen <= {MAX_READ}'"
+        )
+
+
 @shared
 def record_end(data: np.ndarray, record: int) -> int:
-    return record + 4 + read_u32(data, record)
+    return record + SIZE_FIELD + read_u32(data, record)
 
 
 @shared
@@ -90,14 +126,14 @@ def find_cigar(data: np.ndarray, record: int) -> tuple[int, int]:
     if count > 0:
         operation, length = cigar_operation(data, cigar, 0)
         if operation == SOFT_CLIP and length == read_u32(data, record + SEQ_LENGTH):
-            tag = _find_cigar_tag(data, _tags_start(data, record), record_end(data, record))
-            if tag >= 0:
+            tag = _find_cigar_tag(data, tags_start(data, record), record_end(data, record))
+            if tag >= 0 and read_u32(data, tag + 4) >= count:
                 return tag + 8, read_u32(data, tag + 4)
     return cigar, count
 
 
 @shared
-def _tags_start(data: np.ndarray, record: int) -> int:
+def tags_start(data: np.ndarray, record: int) -> int:
     length = read_u32(data, record + SEQ_LENGTH)
     return seq_start(data, record) + (length + 1) // 2 + length
 
@@ -110,41 +146,69 @@ def _value_size(kind: int) -> int:
 
 
 @shared
+def tag_end(data: np.ndarray, tag: int, end: int) -> int:
+    """Where a tag ends, which is past its record's `end` if it is cut short. Its name and type must lie before that."""
+    kind = data[tag + 2]
+    if kind == ord("B") and tag + 8 <= end:
+        return tag + 8 + _value_size(data[tag + 3]) * read_u32(data, tag + 4)
+    if kind == ord("Z") or kind == ord("H"):
+        tag += 3
+        while tag < end and data[tag] != 0:
+            tag += 1
+        return tag + 1
+    return tag + 3 + _value_size(kind)
+
+
+@shared
 def _find_cigar_tag(data: np.ndarray, tag: int, end: int) -> int:
     """Where a whole `CG:B:I` tag starts, or -1."""
     while tag + 8 <= end:
-        kind = data[tag + 2]
-        if kind == ord("B"):
-            after = tag + 8 + _value_size(data[tag + 3]) * read_u32(data, tag + 4)
-            if data[tag] == ord("C") and data[tag + 1] == ord("G") and _value_size(data[tag + 3]) == 4:
-                return tag if after <= end else -1
-            tag = after
-        elif kind == ord("Z") or kind == ord("H"):
-            tag += 3
-            while tag < end and data[tag] != 0:
-                tag += 1
-            tag += 1
-        else:
-            tag += 3 + _value_size(kind)
+        after = tag_end(data, tag, end)
+        if data[tag] == ord("C") and data[tag + 1] == ord("G") and data[tag + 2] == ord("B"):
+            holds_integers = data[tag + 3] == ord("I") or data[tag + 3] == ord("i")
+            return tag if holds_integers and after <= end else -1
+        tag = after
     return -1
 
 
 @shared
-def _is_sound(data: np.ndarray, record: int) -> bool:
-    if data[record + NAME_LENGTH] == 0 or _tags_start(data, record) > record_end(data, record):
-        return False
+def has_sound_size(data: np.ndarray, record: int) -> bool:
+    """All that can be asked of a record that ends beyond the data."""
+    return NAME < record_end(data, record) - record < _MAX_RECORD
+
+
+@shared
+def is_sound(data: np.ndarray, record: int) -> bool:
+    """Whether a record lies whole in the data, its lengths agree, and it is within `MAX_READ`. Any offset is safe."""
+    return 0 <= _extent(data, record) <= MAX_READ
+
+
+@shared
+def _extent(data: np.ndarray, record: int) -> int:
+    """The greater of a read's length and its span on the reference; 0 if it is unmapped; or `_MALFORMED`."""
+    if record < 0 or record + NAME > len(data) or not has_sound_size(data, record):
+        return _MALFORMED
+    if data[record + NAME_LENGTH] == 0 or not tags_start(data, record) <= record_end(data, record) <= len(data):
+        return _MALFORMED
     if read_u16(data, record + FLAG) & UNMAPPED:
-        return True
+        return 0
     cigar, count = find_cigar(data, record)
-    on_read, end = 0, read_i32(data, record + POSITION)
+    on_read = span = 0
     for index in range(count):
         operation, length = cigar_operation(data, cigar, index)
         if operation > DIFFERENT:
-            return False
+            return _MALFORMED
         on_read += read_step(operation, length)
-        end += reference_step(operation, length)
+        span += reference_step(operation, length)
     length = read_u32(data, record + SEQ_LENGTH)
-    return end < 1 << 31 and (count == 0 or length == 0 or on_read == length)
+    if read_i32(data, record + POSITION) + span >= 1 << 31 or (count > 0 and length > 0 and on_read != length):
+        return _MALFORMED
+    return max(length, span)
+
+
+@kernel
+def _measure(data: np.ndarray, record: int) -> int:
+    return _extent(data, record)
 
 
 @kernel
@@ -152,7 +216,7 @@ def _walk(data: np.ndarray, at: int, contig: int, end: int, records: np.ndarray)
     count, previous = 0, -1
     while at + NAME <= len(data):
         after = record_end(data, at)
-        if not NAME < after - at < _MAX_RECORD:
+        if not has_sound_size(data, at):
             return count, at, CORRUPT
         position = read_i32(data, at + POSITION)
         if read_i32(data, at + CONTIG) != contig:
@@ -163,7 +227,7 @@ def _walk(data: np.ndarray, at: int, contig: int, end: int, records: np.ndarray)
             break
         if position < previous:
             return count, at, UNSORTED
-        if not _is_sound(data, at):
+        if not is_sound(data, at):
             return count, at, CORRUPT
         records[count] = at
         count, previous, at = count + 1, position, after

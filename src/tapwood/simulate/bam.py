@@ -1,4 +1,4 @@
-"""The layout of a BAM record, and a writer for records that are already sorted and compressed."""
+"""A writer for BAM records that are already sorted and compressed."""
 
 import contextlib
 import struct
@@ -12,25 +12,6 @@ import pysam
 from tapwood import bgzf
 from tapwood.errors import TapwoodError
 from tapwood.files import whole_file
-
-CORE = np.dtype(
-    [
-        ("size", "<i4"),  # of the rest of the record
-        ("contig", "<i4"),
-        ("position", "<i4"),
-        ("name_size", "u1"),
-        ("mapq", "u1"),
-        ("bin", "<u2"),
-        ("operations", "<u2"),
-        ("flag", "<u2"),
-        ("length", "<i4"),
-        ("mate_contig", "<i4"),
-        ("mate_position", "<i4"),
-        ("insert", "<i4"),
-    ]
-)
-"""The fixed fields that begin each record. Its name, CIGAR, bases, qualities and tags follow."""
-SIZE_FIELD = CORE["size"].itemsize
 
 _LEVEL = 4
 _BAI_LIMIT = 1 << 29

@@ -4,7 +4,7 @@ import numpy as np
 
 from tapwood.genome.bases import LETTERS, OB, T
 from tapwood.reads import records as flags
-from tapwood.simulate import bam
+from tapwood.reads.records import CORE, SIZE_FIELD
 from tapwood.simulate.aligner import MAX_OPERATIONS, Alignments
 from tapwood.simulate.fragments import Fragments
 from tapwood.simulate.sequencer import Reads
@@ -38,12 +38,12 @@ def bam_records(
         reads.qualities.sum(axis=1, dtype="<u2")[rows ^ 1, None].view(np.uint8),
         f"RGZ{READ_GROUP}\0".encode(),
     )
-    cigar_start, operation_size = bam.CORE.itemsize + names.shape[1], alignments.cigar.itemsize
+    cigar_start, operation_size = CORE.itemsize + names.shape[1], alignments.cigar.itemsize
     cigar_sizes = operation_size * core["operations"]
-    core["size"] = cigar_start - bam.SIZE_FIELD + cigar_sizes + rest.shape[1]
+    core["size"] = cigar_start - SIZE_FIELD + cigar_sizes + rest.shape[1]
     core["name_size"], core["length"] = names.shape[1], length
 
-    table = _table(len(rows), core.view(np.uint8).reshape(-1, bam.CORE.itemsize), names, cigars, rest)
+    table = _table(len(rows), core.view(np.uint8).reshape(-1, CORE.itemsize), names, cigars, rest)
     used = np.ones(table.shape, bool)
     room = operation_size * MAX_OPERATIONS
     used[:, cigar_start : cigar_start + room] = np.arange(room) < cigar_sizes[:, None]
@@ -69,7 +69,7 @@ def _core(fragments: Fragments, alignments: Alignments, contig: int, origin: int
     start[~mapped & ~mapped[mates]] = -1  # no window owns a pair of which neither read aligns
     end = np.where(mapped, origin + alignments.end, start + 1)
 
-    core = np.zeros(len(rows), bam.CORE)
+    core = np.zeros(len(rows), CORE)
     core["contig"] = core["mate_contig"] = contig
     core["position"], core["mate_position"] = start, start[mates]
     core["mapq"] = np.minimum(fragments.mapq[fragment], alignments.score) * mapped

@@ -14,8 +14,6 @@ _TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is l
 _RANK_BITS = 10
 _CODES = np.full(16, N, np.int64)
 _CODES[[1 << base for base in (A, C, G, T)]] = A, C, G, T
-_VALUE_SIZES = np.full(256, 4, np.int64)
-_VALUE_SIZES[list(b"AcCsSd")] = 1, 1, 1, 2, 2, 8
 _MD, _NM = int.from_bytes(b"MD", "little"), int.from_bytes(b"NM", "little")
 
 
@@ -78,30 +76,17 @@ def convert_records(
 
 
 @shared
-def _tag_end(data: np.ndarray, tag: int, end: int) -> int:
-    kind = data[tag + 2]
-    after = tag + 3 + _VALUE_SIZES[kind]
-    if kind == ord("B") and tag + 8 <= end:
-        after = tag + 8 + _VALUE_SIZES[data[tag + 3]] * read_u32(data, tag + 4)
-    elif kind == ord("Z") or kind == ord("H"):
-        after = tag + 4
-        while after < end and data[after - 1] != 0:
-            after += 1
-    return min(after, end)
-
-
-@shared
 def _copy_without_stale_tags(data: np.ndarray, record: int, out: np.ndarray) -> int:
-    length, end = read_u32(data, record + bam.SEQ_LENGTH), bam.record_end(data, record)
-    start, stop = record, bam.seq_start(data, record) + (length + 1) // 2 + length  # first, all but the tags
+    end = bam.record_end(data, record)
+    start, stop = record, bam.tags_start(data, record)  # first, all but the tags
     size = 0
     while start < end:
         if start == record or stop - start < 3 or read_u16(data, start) not in (_MD, _NM):
             for i in range(stop - start):
                 out[size + i] = data[start + i]
             size += stop - start
-        start, stop = stop, _tag_end(data, stop, end) if stop + 3 <= end else end
-    write_little_endian(out, 0, size - 4, 4)
+        start, stop = stop, min(bam.tag_end(data, stop, end), end) if stop + 3 <= end else end
+    write_little_endian(out, 0, size - bam.SIZE_FIELD, bam.SIZE_FIELD)
     return size
 
 

@@ -20,8 +20,7 @@ from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.jit import kernel
-from tapwood.reads.records import record_end
-from tapwood.simulate.bam import CORE
+from tapwood.reads.records import CORE, record_end
 
 _VIEW = "import sys, pysam; pysam.view(*sys.argv[1:], catch_stdout=False)"
 _PIPE_BYTES = 2 << 20
