@@ -9,6 +9,18 @@ MAX_MASK = 250
 EndMask = tuple[int, int, int, int]
 """Bases masked at read 1's 5' and 3' ends, then at read 2's."""
 
+AUTO, COHORT = "auto", "cohort"
+"""In place of a mask: the one that the library's M-bias calls for, and the widest such among a run's samples."""
+
+FORMATS = {
+    "merged": "merged.bed.gz",
+    "methylkit": "methylkit.txt.gz",
+    "bismark": "bismark.cov.gz",
+    "bedgraph": "bedGraph.gz",
+    "bedmethyl": "bedmethyl.gz",
+}
+"""The further formats of methylation, with their files' suffixes."""
+
 STRAND_CONVENTIONS = ("auto", "standard", "reversed")
 SEXES = ("unknown", "female", "male")
 
@@ -21,8 +33,9 @@ class ParseSettings:
     min_baseq: int = 10
     include_flags: int = 3
     exclude_flags: int = 3852
-    mask_ot: EndMask = (0, 0, 0, 0)
-    mask_ob: EndMask = (0, 0, 0, 0)
+    mask_ot: EndMask | str = (0, 0, 0, 0)
+    mask_ob: EndMask | str = (0, 0, 0, 0)
+    """`Profile.settle` puts a mask in place of `AUTO` or `COHORT`, before any read is parsed."""
     max_coverage: int = 1000
     strand_convention: str = "auto"
     callable_depth: int = 0
@@ -59,6 +72,22 @@ class CallSettings:
 
 
 @dataclass(frozen=True)
+class SpikeIns:
+    """The control contigs. Only the user knows them: lambda is methylated in TAPS kits, and unmethylated in 5-Base."""
+
+    methylated_control: str | None = None
+    unmethylated_control: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(set(self.contigs)) < len(self.contigs):
+            raise TapwoodError(f"control {self.methylated_control}: named as methylated and as unmethylated; choose")
+
+    @property
+    def contigs(self) -> list[str]:
+        return [contig for contig in (self.methylated_control, self.unmethylated_control) if contig is not None]
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     """How a model is trained."""
 
@@ -72,9 +101,14 @@ class ModelSettings:
     seed: int = 1
 
 
-def parse_mask(text: str) -> EndMask:
-    """Read `a,b,c,d`."""
+def parse_mask(text: str, words: tuple[str, ...] = (AUTO,)) -> EndMask | str:
+    """Read `a,b,c,d`, or one of `words`."""
+    if text.strip().lower() in words:
+        return text.strip().lower()
     parts = [part.strip() for part in text.split(",")]
     if len(parts) != 4 or not all(part.isdecimal() and int(part) <= MAX_MASK for part in parts):
-        raise TapwoodError(f"end mask {text!r}: give four whole numbers from 0 to {MAX_MASK}, such as 5,0,10,0")
+        raise TapwoodError(
+            f"end mask {text!r}: give four whole numbers from 0 to {MAX_MASK}, such as 5,0,10,0, "
+            f"or {' or '.join(words)}"
+        )
     return int(parts[0]), int(parts[1]), int(parts[2]), int(parts[3])
