@@ -4,13 +4,16 @@ import importlib
 import inspect
 import secrets
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from tapwood.device import DEVICE_CHOICES, Device, choose_device
 from tapwood.forest.binning import on_host
+from tapwood.forest.explaining import Explainer
 from tapwood.forest.export import to_treelite
+from tapwood.forest.lines import Baselines
 from tapwood.forest.tables import as_array, as_table, is_on_gpu
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
@@ -108,7 +111,7 @@ class ForestClassifier:
         vars(self).pop("feature_names_in_", None)
         if names := _column_names(X):
             self.feature_names_in_ = np.array(names, object)
-        self._resident: dict[tuple[str, int], Voter] = {}
+        self._resident: dict[tuple[str, Device, int], Any] = {}
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -144,6 +147,18 @@ class ForestClassifier:
         if labels.shape != predicted.shape:
             raise ValueError(f"the table has {len(predicted)} rows, but the labels have the shape {labels.shape}")
         return float(np.mean(predicted == labels))
+
+    def explain(self, X: Any, baselines: Any, weights: Any = None) -> Any:
+        """Exact integrated gradients of the positive class's probability: float64, rows by features.
+
+        `baselines` is a table or a single row, and `weights`, which are equal by default, need not sum to 1. A row's
+        attributions sum to its probability less the baselines' weighted mean. A CuPy table gives a CuPy array.
+        """
+        table = self._table(X)
+        self._check_names(baselines)
+        starts = Baselines.checked(baselines, weights, self.n_features_in_)
+        explainer = self._on_device("explainer", lambda *place: Explainer(self._forest, *place))
+        return _array_module(X).asarray(explainer.attributions(table, starts))
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -187,20 +202,31 @@ class ForestClassifier:
             )
 
     def _votes(self, X: Any) -> Any:
+        table = self._table(X)
+        return self._on_device("voter", lambda *place: Voter([self._forest], *place)).votes([table])[0]
+
+    def _table(self, X: Any) -> Any:
         self._require_fitted()
-        table, names = as_table(X), _column_names(X)
+        table = as_table(X)
         if table.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
+        self._check_names(X)
+        return table
+
+    def _check_names(self, table: Any) -> None:
+        names = _column_names(table)
         if names and names != list(getattr(self, "feature_names_in_", names)):
             raise ValueError("the table's columns must have the names and the order that they had in fit")
-        place = _device(self.device), _threads(self.n_jobs)
-        voter = self._resident.get(place)
-        if voter is None:
-            voter = self._resident[place] = Voter([self._forest], *place)
-        return voter.votes([table])[0]
+
+    def _on_device(self, role: str, make: Callable[[Device, int], Any]) -> Any:
+        """What `make` gave when it was first called for this role, device and number of threads."""
+        key = role, _device(self.device), _threads(self.n_jobs)
+        if key not in self._resident:
+            self._resident[key] = make(*key[1:])
+        return self._resident[key]
 
 
 class _NotFittedError(ValueError, AttributeError):
@@ -220,7 +246,8 @@ def _array_module(array: Any) -> Any:
 
 
 def _column_names(table: Any) -> list[str]:
-    names = list(getattr(table, "columns", ()))
+    """Of a pandas table, or of one of its rows."""
+    names = list(table.axes[-1] if hasattr(table, "axes") else getattr(table, "columns", ()))
     return names if all(isinstance(name, str) for name in names) else []
 
 

@@ -1,4 +1,4 @@
-"""Compile the `.cu` files with NVRTC, and what else the GPU's trainer and voter share."""
+"""Compile the `.cu` files with NVRTC, and what else the GPU's trainer, voter and explainer share."""
 
 import contextlib
 import functools
@@ -14,7 +14,11 @@ from tapwood.forest import binning, draws, ensemble, growth, layout
 WARP = 32
 MAX_BLOCK = 1024
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round unlike the CPU
-PROGRAMS = {"grow": ("binning.cu", "draws.cu", "grow.cu"), "vote": ("binning.cu", "vote.cu")}
+PROGRAMS = {
+    "grow": ("binning.cu", "draws.cu", "grow.cu"),
+    "vote": ("binning.cu", "vote.cu"),
+    "explain": ("explain.cu",),
+}
 
 _CONSTANTS = {
     binning: ("BINS", "SEARCH_STEPS"),

@@ -1,0 +1,48 @@
+"""Exact integrated gradients of a forest that stays resident on a device."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from tapwood.device import Device
+from tapwood.forest.binning import NOT_FINITE, on_host
+from tapwood.forest.ensemble import Forest
+from tapwood.forest.explain_cpu import CpuExplainer
+from tapwood.forest.lines import Baselines
+from tapwood.forest.tables import as_table
+
+
+class _Engine(Protocol):
+    def hold(self, baselines: np.ndarray, scales: np.ndarray) -> Any: ...
+
+    def attributions(self, table: Any, starts: Any) -> Any: ...
+
+
+class Explainer:
+    """A forest, and the baselines last used with it. Any number of threads may use one explainer at once."""
+
+    def __init__(self, forest: Forest, device: Device, threads: int = 1) -> None:
+        self._forest, self._device = forest, device
+        self._held: tuple[Baselines, Any] | None = None
+        self._engine: _Engine
+        if device == "cpu":
+            self._engine = CpuExplainer(forest, threads)
+        else:
+            from tapwood.forest.explain_gpu import GpuExplainer
+
+            self._engine = GpuExplainer(forest)
+
+    def attributions(self, table: Any, baselines: Baselines) -> Any:
+        """For each row, each feature's float64 part of the change from the baselines' mean share of the vote.
+
+        A CuPy table given to a GPU explainer is read in place, and its attributions stay on the GPU.
+        """
+        table = as_table(table)
+        if not table.shape[1] == baselines.rows.shape[1] == self._forest.n_features:
+            raise ValueError(f"the forest takes rows and baselines of {self._forest.n_features} features")
+        if not np.isfinite(table).all():
+            raise ValueError(NOT_FINITE)
+        held = self._held
+        if held is None or not held[0].equals(baselines):
+            held = self._held = baselines, self._engine.hold(baselines.rows, baselines.scales(self._forest))
+        return self._engine.attributions(on_host(table) if self._device == "cpu" else table, held[1])
