@@ -1,12 +1,14 @@
 """The score stage: a calibrated probability for each candidate allele."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tapwood.device import Device
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import Features
+from tapwood.forest.binning import on_host
 from tapwood.forest.voting import Voter
 from tapwood.genome.bases import CLASS_NAMES
 from tapwood.model.file import Model
@@ -21,13 +23,16 @@ class Scorer:
         self._columns = [[FEATURE_NAMES.index(name) for name in entry.features] for entry in self._entries]
         self._voter = Voter([entry.forest for entry in self._entries], device)
 
-    def score(self, kinds: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """The probability of each row, from the forest of its class. Votes are integers, so devices agree."""
+    def score(self, kinds: np.ndarray, table: Any) -> np.ndarray:
+        """The probability of each row, from the forest of its class. Votes are integers, so devices agree.
+
+        The table may be NumPy's or CuPy's.
+        """
         rows = [np.flatnonzero(kinds == kind) for kind in range(len(CLASS_NAMES))]
         tables = [table[some].take(columns, axis=1) for some, columns in zip(rows, self._columns, strict=True)]
-        probabilities = np.empty(len(kinds))
+        probabilities, depths = np.empty(len(kinds)), on_host(table[:, FEATURE_NAMES.index("depth")])
         for some, entry, votes in zip(rows, self._entries, self._voter.votes(tables), strict=True):
-            probabilities[some] = entry.probability(votes, table[some, FEATURE_NAMES.index("depth")])
+            probabilities[some] = entry.probability(on_host(votes), depths[some])
         return probabilities
 
     def score_batch(self, parts: Sequence[Features]) -> list[Scores]:
