@@ -7,11 +7,12 @@ from datasets import SIMULATED, TRAINING_END, Datasets
 
 from tapwood.cli.reporting import reporting
 from tapwood.errors import TapwoodError
+from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.regions import Regions
 from tapwood.model.examples import Examples, Pool
-from tapwood.model.file import save_model
+from tapwood.model.file import Model, load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
 from tapwood.pipeline.common import announce_device
 from tapwood.pipeline.train import Control, TrainJob, collect_examples
 from tapwood.reads.alignments import Alignments
@@ -56,17 +57,24 @@ RESCALED = {
     "qualities-at-most-20": ("binned", "chr20:3000001-4500000", [min(q, 20) for q in range(94)]),
     "qualities-two-thirds": ("2x150", "chr20:5000001-6500000", [q * 2 // 3 for q in range(94)]),
 }
+# The baselines have a small library of their own, so that they can be drawn again without growing the forests.
+TYPICAL = "chr20:1000001-2000000", SimulationSettings(depth=40, seed=107)
+
+
+def collect_simulated(sets: Datasets, bam: Path, region: str, job: TrainJob, pool: Pool) -> None:
+    reference = sets.reference(SIMULATED)
+    truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
+    collect_examples(Control(bam.stem, Alignments([bam], reference), truth), job, pool)
 
 
 def collect(sets: Datasets, job: TrainJob) -> tuple[Examples, Regions]:
     """The labelled rows of every library, and the real set's training regions, which are of another reference."""
-    pool, reference = Pool(job.model.max_rows), sets.reference(SIMULATED)
+    pool = Pool(job.model.max_rows)
     bams = {name: (sets.aligned(f"starter-{name}", *library), library[0]) for name, library in LIBRARIES.items()}
     for name, (source, region, qualities) in RESCALED.items():
         bams[name] = sets.requalified(bams[source][0], f"starter-{name}", region, qualities), region
-    for name, (bam, region) in bams.items():
-        truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
-        collect_examples(Control(name, Alignments([bam], reference), truth), job, pool)
+    for bam, region in bams.values():
+        collect_simulated(sets, bam, region, job, pool)
 
     real, reference = Pool(job.model.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
@@ -76,15 +84,7 @@ def collect(sets: Datasets, job: TrainJob) -> tuple[Examples, Regions]:
     return pool.examples(), real.examples().regions(reference)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
-    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
-    parser.add_argument("--output", type=Path, default=STARTER_MODEL)
-    arguments = parser.parse_args()
-
-    sets = Datasets(arguments.data, arguments.work)
-    job = TrainJob(announce_device("auto"), usable_cores(), model=SETTINGS)
+def train(sets: Datasets, job: TrainJob) -> Model:
     examples, real_regions = collect(sets, job)
     forests = grow_forests(examples, SETTINGS, job.device, job.threads)
     samples = [
@@ -92,7 +92,31 @@ def main() -> None:
         "HG001 real reads, converted in silico",
     ]
     model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, job.device, samples)
-    save_model(model._replace(trained_on=model.trained_on | real_regions), arguments.output)
+    return model._replace(trained_on=model.trained_on | real_regions)
+
+
+def with_typical_baselines(model: Model, sets: Datasets, job: TrainJob) -> Model:
+    pool = Pool(job.model.max_rows)
+    collect_simulated(sets, sets.aligned("starter-typical", *TYPICAL), TYPICAL[0], job, pool)
+    forests = {
+        name: model.forests[name]._replace(baselines=draw_baselines(pool.examples(), kind))
+        for kind, name in enumerate(CLASS_NAMES)
+    }
+    return model._replace(forests=forests)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
+    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
+    parser.add_argument("--output", type=Path, default=STARTER_MODEL)
+    parser.add_argument("--baselines-only", action="store_true", help="keep the shipped forests and their curves")
+    arguments = parser.parse_args()
+
+    sets = Datasets(arguments.data, arguments.work)
+    job = TrainJob(announce_device("auto"), usable_cores(), model=SETTINGS)
+    model = load_model(STARTER_MODEL) if arguments.baselines_only else train(sets, job)
+    save_model(with_typical_baselines(model, sets, job), arguments.output)
     if (size := arguments.output.stat().st_size) > MOST_BYTES:
         raise TapwoodError(f"{arguments.output}: {size:,} bytes is too large to ship; grow fewer trees")
 

@@ -36,13 +36,19 @@ class CalibratedForest(NamedTuple):
     features: tuple[str, ...]
     curves: Mapping[int, Platt]
     """By the least depth at which each applies, rising from 0."""
+    baselines: np.ndarray | None = None
+    """Typical rows of `features`, from which explanations start. A file need not have them."""
 
     def probability(self, votes: np.ndarray, depths: np.ndarray) -> np.ndarray:
         scores, probabilities = vote_log_odds(votes, self.forest), np.empty(len(votes))
-        bands = np.searchsorted(list(self.curves), depths, side="right") - 1
-        for band, curve in enumerate(self.curves.values()):
-            probabilities[bands == band] = curve.probability(scores[bands == band])
+        for rows, curve in self.bands(depths):
+            probabilities[rows] = curve.probability(scores[rows])
         return probabilities
+
+    def bands(self, depths: np.ndarray) -> list[tuple[np.ndarray, Platt]]:
+        """Each curve, after a mask of the depths at which it applies."""
+        bands = np.searchsorted(list(self.curves), depths, side="right") - 1
+        return [(bands == band, curve) for band, curve in enumerate(self.curves.values())]
 
 
 def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:
@@ -75,6 +81,7 @@ def save_model(model: Model, path: Path) -> None:
                 "features": entry.features,
                 "platt": [{"from_depth": depth, **vars(curve)} for depth, curve in entry.curves.items()],
             }
+            | ({} if entry.baselines is None else {"has_baselines": True})
             for name, entry in model.forests.items()
         ],
     }
@@ -82,6 +89,8 @@ def save_model(model: Model, path: Path) -> None:
     arrays = {"trained_on": np.concatenate([np.zeros((0, 3), np.int64), *intervals])}
     for name, entry in model.forests.items():
         arrays |= {f"{name}/{key}": array for key, array in entry.forest.to_arrays().items()}
+        if entry.baselines is not None:
+            arrays[f"{name}/baselines"] = entry.baselines
 
     with whole_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
@@ -126,14 +135,23 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         if unknown := [feature for feature in features if feature not in FEATURE_NAMES]:
             raise TapwoodError(f"{path}: the model uses the feature {unknown[0]!r}, unknown here; upgrade Tapwood")
         members = [member for member in archive.namelist() if member.startswith(f"{name}/")]
-        forest = Forest.from_arrays({Path(member).stem: array(member) for member in members})
+        arrays = {Path(member).stem: array(member) for member in members}
+        forest = Forest.from_arrays(arrays)
+        baselines = arrays["baselines"] if entries[name].get("has_baselines") else None
         curves = {int(c["from_depth"]): Platt(float(c["slope"]), float(c["intercept"])) for c in entries[name]["platt"]}
         finite = all(math.isfinite(curve.slope + curve.intercept) for curve in curves.values())
         if forest.n_features != len(features) or not finite or list(curves) != sorted(curves) or min(curves) != 0:
             raise ValueError(f"the {name} forest does not fit its description")
-        forests[name] = CalibratedForest(forest, features, curves)
+        if baselines is not None and not _are_rows(baselines, len(features)):
+            raise ValueError(f"the {name} forest's baselines are not rows of its features")
+        forests[name] = CalibratedForest(forest, features, curves, baselines)
 
     intervals = array("trained_on.npy")
     contigs = enumerate(manifest["trained_on_contigs"])
     trained_on = Regions({str(contig): intervals[intervals[:, 0] == number, 1:] for number, contig in contigs})
     return Model(forests, trained_on, dict(manifest["provenance"]))
+
+
+def _are_rows(table: np.ndarray, width: int) -> bool:
+    well_formed = table.dtype == np.float32 and table.shape[1:] == (width,) and len(table) > 0
+    return well_formed and bool(np.isfinite(table).all())

@@ -6,10 +6,11 @@ import zlib
 from pathlib import Path
 
 from tapwood.errors import TapwoodError
+from tapwood.files import require_file
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model, model_hash
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
 from tapwood.output.header import MODEL_KEY
 
 log = logging.getLogger(__name__)
@@ -22,15 +23,17 @@ def training_regions(calls: Path, model: Path | None, reference: Reference) -> R
 
     Contigs are matched with or without `chr`. Positions are not lifted between genome builds.
     """
-    recorded = _recorded_hash(calls)
-    if model is None and recorded != model_hash(STARTER_MODEL):
+    recorded, named = _recorded_hash(calls), model_hash(require_file(model or STARTER_MODEL))
+    if recorded == STARTER_WITHOUT_BASELINES and named == model_hash(STARTER_MODEL):
+        recorded = named
+    if model is None and recorded != named:
         if recorded:
             log.warning(
                 "%s: may overlap the regions that trained its model; name the model with --model to check", calls
             )
         return None
     regions = load_model(model or STARTER_MODEL).trained_on
-    if model and recorded not in (None, model_hash(model)):
+    if model and recorded not in (None, named):
         raise TapwoodError(f"{calls}: made with another model than {model}; name the model that made these calls")
     return regions_on(reference, regions)
 

@@ -33,6 +33,7 @@ _SUMMARY = (
 )
 _FEATURES_PER_SPLIT = 0.25
 _DEPTH, _DEEP, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 16, 50
+_MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), 16
 
 
 def grow_forests(
@@ -92,6 +93,19 @@ def calibrate_model(
     return Model(forests, trained_on, provenance)
 
 
+def draw_baselines(examples: Examples, kind: int) -> np.ndarray:
+    """Typical rows of a class: false ones, then as many true ones, at even ranks of their likelihood margins.
+
+    With equal numbers an explanation starts near even odds, whatever the ratio of true to false in the samples.
+    """
+    drawn = []
+    for truth in (False, True):
+        rows = np.flatnonzero((examples.marks["kind"] == kind) & (examples.marks["is_true"] == truth))
+        ranked = rows[np.argsort(examples.table[rows, _MARGIN], kind="stable")]
+        drawn.append(ranked[np.arange(1, 2 * _BASELINES_OF_EACH, 2) * len(rows) // (2 * _BASELINES_OF_EACH)])
+    return examples.table[np.concatenate(drawn)]
+
+
 def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
     return (examples.marks["kind"] == kind) & (examples.marks["split"] == split)
 
@@ -119,7 +133,8 @@ def _calibrate(
         labels = examples.marks["is_true"][_chosen(examples, kind, split)]
         report[purpose] = {"true": int(labels.sum()), "false": int((~labels).sum())}
 
-    calibrated = CalibratedForest(forest, FEATURE_NAMES, _fit_curves(examples, kind, forest, voter))
+    curves = _fit_curves(examples, kind, forest, voter)
+    calibrated = CalibratedForest(forest, FEATURE_NAMES, curves, draw_baselines(examples, kind))
     table, labels = _rows(examples, kind, TEST)
     passed = calibrated.probability(voter.votes([table])[0], table[:, _DEPTH]) >= 0.5
     report["test"] |= {"missed": int((labels & ~passed).sum()), "wrongly_passed": int((passed & ~labels).sum())}

@@ -53,7 +53,7 @@ def collect_examples(
 ) -> None:
     """Add a sample's labelled rows, at its own depth and thinned, to the pool."""
     profile = profile_library(control.alignments, job.parse, job.threads)
-    full = dataclasses.replace(job.parse, strand_convention=profile.strand_convention)
+    full = profile.settle(job.parse)
     extractor = FeatureExtractor(job.chemistry, job.device)
     labeller = Labeller(control.truth, control.alignments.reference, job.model.seed)
 
