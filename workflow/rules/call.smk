@@ -1,33 +1,35 @@
 rule score:
     """Each candidate allele gets a calibrated probability."""
     input:
-        features="results/work/{sample}/{shard}.full.features",
+        features=of_device_job("results/work/{sample}/{shard}.full.features"),
         model=MODEL,
     output:
-        scores=temp("results/work/{sample}/{shard}.scores"),
+        scores=intermediate(of_device_job("results/work/{sample}/{shard}.scores")),
     log:
-        "logs/score/{sample}.{shard}.log",
+        device_log("logs/score/{sample}.{shard}.log"),
+    group:
+        device_group
     conda:
         DEVICE_ENV
     threads: RUN.threads
     resources:
-        mem_mb=streaming_memory,
-        runtime=minutes(50),
+        mem_mb=device_memory,
+        runtime=sample_minutes(500),
         gpu=GPUS,
     params:
         job=JOB,
-        device=RUN.device,
+        device=untracked(RUN.device),
     shell:
-        "{params.job:q} score --log={log:q} --features={input.features:q} --model={input.model:q}"
-        " --device={params.device} --threads={threads} --output={output.scores:q}"
+        "{params.job:q} score --log={log:q} --features {input.features:q} --model={input.model:q}"
+        " --device={params.device} --threads={threads} --outputs {output.scores:q}"
 
 
 rule write:
     """Genotype, estimate methylation, and format one shard of the VCF and the BED."""
     input:
         evidence="results/work/{sample}/{shard}.full.evidence",
-        scores=rules.score.output.scores,
-        reference=RUN.reference,
+        scores="results/work/{sample}/{shard}.scores",
+        reference=REFERENCE,
     output:
         pieces=temp("results/work/{sample}/{shard}.pieces"),
     log:
@@ -51,15 +53,15 @@ rule write:
 rule merge:
     """Join a sample's shards, without recompression, and index them."""
     input:
-        pieces=expand(rules.write.output.pieces, shard=SHARDS, allow_missing=True),
-        reference=RUN.reference,
-        profile=rules.profile.output.profile,
+        pieces=expand("results/work/{sample}/{shard}.pieces", shard=SHARDS, allow_missing=True),
+        reference=REFERENCE,
+        profile=settled_profile,
         model=MODEL,
     output:
-        vcf="results/calls/{sample}.vcf.gz",
-        vcf_index="results/calls/{sample}.vcf.gz.tbi",
-        bed="results/methylation/{sample}.cpg.bed.gz",
-        bed_index="results/methylation/{sample}.cpg.bed.gz.tbi",
+        vcf=CALLS,
+        vcf_index=CALLS + INDEX,
+        bed=METHYLATION,
+        bed_index=METHYLATION + INDEX,
     log:
         "logs/merge/{sample}.log",
     conda:
@@ -70,7 +72,7 @@ rule merge:
     params:
         job=JOB,
         command=command_line,
-        settings=as_json(RUN.parse),
+        settings=parse_settings,
         chemistry=as_json(RUN.chemistry),
     shell:
         "{params.job:q} merge --log={log:q} --pieces {input.pieces:q} --reference={input.reference:q}"

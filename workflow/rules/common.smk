@@ -1,33 +1,59 @@
+import contextlib
+import functools
 import json
-import os
+import re
 import shlex
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
-from snakemake.settings.types import DeploymentMethod
-
-# The rules, and this file, run the package that lies beside the workflow, whatever else is installed.
-ROOT = Path(str(workflow.current_basedir)).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "src"))
 
 from tapwood.errors import TapwoodError
-from tapwood.pipeline.config import read_config
+from tapwood.pipeline import inputs
+from tapwood.pipeline.config import DEMO_FILES, bed_files, read_config
+from tapwood.settings import COHORT
 
-try:
+
+@contextlib.contextmanager
+def one_line():
+    """Report a user's mistake without a traceback."""
+    try:
+        yield
+    except TapwoodError as error:
+        raise WorkflowError(str(error)) from None
+
+
+def given(paths):
+    """The user's files, which lie where the config says even in a module with a prefix."""
+    return [local(str(path)) for path in paths]
+
+
+def is_link_to(link, path):
+    """Once an index was built here it stays in use, so that indexing the file later reruns nothing."""
+    return Path(link).is_symlink() and Path(link).resolve() == Path(path).resolve()
+
+
+with one_line():
+    if not config:
+        raise TapwoodError("there is no config/config.yaml here; write one with tapwood init, or give --configfile")
     RUN = read_config(config, ROOT / "workflow" / "schemas")
-except TapwoodError as error:
-    raise WorkflowError(str(error)) from None
-
-IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-JOB = ["python" if IN_CONDA else sys.executable, "-I", str(ROOT / "scripts" / "run_job.py")]
 
 # With `auto`, only the job's own node can tell whether it has a card, so the job needs the GPU's packages.
 DEVICE_ENV = "../../envs/cpu.yaml" if RUN.device == "cpu" else "../../envs/gpu.yaml"
-GPUS = int(RUN.device == "gpu")
-MODEL = str(RUN.model) if RUN.model else "results/model/model.tapwood"
+MODEL = local(str(RUN.model)) if RUN.model else "results/model/model.tapwood"
 SHARDS = range(RUN.shards)
+
+LINKED_REFERENCE = str(Path("results/indexes", re.sub("[{}]", "", Path(RUN.reference).name)))
+REFERENCE_IS_READY = RUN.is_demo or (
+    inputs.reference_is_indexed(Path(RUN.reference)) and not is_link_to(LINKED_REFERENCE, RUN.reference)
+)
+REFERENCE = local(RUN.reference) if REFERENCE_IS_READY else LINKED_REFERENCE
+
+CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{sample}.cpg.bed.gz"
+INDEX = inputs.index_suffix(Path(RUN.reference), Path(next(iter(RUN.samples.values())).reads[0]))
+
+# A job that may run on a GPU takes all of a sample's shards, so that it queues, and starts CUDA, only once.
+DEVICE_SHARDS = ["{shard}"] if RUN.device == "cpu" else SHARDS
 
 
 wildcard_constraints:
@@ -37,15 +63,42 @@ wildcard_constraints:
 
 
 def all_results(wildcards):
-    try:
+    with one_line():
         RUN.require_files()
-    except TapwoodError as error:
-        raise WorkflowError(str(error)) from None
+        if has_current_index(Path(REFERENCE)):  # else the job that builds it checks them
+            inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [
         *(f"results/calls/{name}.vcf.gz" for name in RUN.samples),
         *(f"results/methylation/{name}.cpg.bed.gz" for name in RUN.samples),
-        *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.truth),
+        *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
     ]
+
+
+def has_current_index(reference):
+    if REFERENCE_IS_READY:
+        return inputs.reference_is_indexed(reference)
+    index = Path(f"{reference}.fai")
+    is_built = is_link_to(reference, RUN.reference) and inputs.reference_is_indexed(reference)
+    return is_built and index.stat().st_mtime >= reference.stat().st_mtime
+
+
+def intermediate(paths):
+    """Files from which a new model or threshold starts."""
+    return paths if RUN.keep_evidence else temp(paths)
+
+
+def of_device_job(pattern):
+    return expand(pattern, shard=DEVICE_SHARDS, allow_missing=True)
+
+
+def device_log(pattern):
+    return pattern if RUN.device == "cpu" else pattern.replace(".{shard}", "")
+
+
+def device_group(wildcards):
+    """A sample's features and scores share a place in the queue, unless training must come between them."""
+    trains = RUN.model is None and RUN.samples[wildcards.sample].train
+    return None if trains else "device"
 
 
 def as_json(value):
@@ -54,29 +107,79 @@ def as_json(value):
     return lambda wildcards: text
 
 
-def command_line(wildcards):
-    """For the VCF header. The cores and the scheduler's options do not change the calls, so they are left out."""
+def command_line(wildcards, threads):
+    """For the VCF header. The cores and the scheduler's options do not change the calls, so they are left out.
+
+    Like `untracked`, it takes the threads so that another name for the config reruns nothing.
+    """
     return shlex.join(["snakemake", *(word for path in workflow.configfiles for word in ("--configfile", str(path)))])
+
+
+@functools.cache
+def indexed_reads(name):
+    """A sample's files, or for each that has no index, a link with one beside it."""
+    found = []
+    for number, path in enumerate(map(Path, RUN.samples[name].reads)):
+        link = f"results/indexes/{name}/{number}.{inputs.format_of(path)}"
+        is_ready = RUN.is_demo or (inputs.reads_are_indexed(path) and not is_link_to(link, path))
+        found.append(local(RUN.samples[name].reads[number]) if is_ready else link)
+    return found
 
 
 def sample_reads(wildcards):
     sample = RUN.samples[wildcards.sample]
     if sample.convert:
         return [f"results/converted/{sample.name}/{number}.bam" for number in range(len(sample.reads))]
-    return sample.reads
+    return indexed_reads(sample.name)
+
+
+def reads_to_index(wildcards):
+    return local(RUN.samples[wildcards.sample].reads[int(wildcards.number)])
 
 
 def reads_to_convert(wildcards):
-    return RUN.samples[wildcards.sample].reads[int(wildcards.number)]
+    return indexed_reads(wildcards.sample)[int(wildcards.number)]
 
 
 def sample_truth(wildcards):
     sample = RUN.samples[wildcards.sample]
-    return {"truth": sample.truth, "confident": sample.confident}
+    if sample.giab:
+        return {"truth": f"results/truth/{sample.giab}.vcf.gz", "confident": f"results/truth/{sample.giab}.bed"}
+    return {"truth": local(sample.truth), "confident": local(sample.confident)}
+
+
+def sample_regions(wildcards):
+    return json.dumps(RUN.regions_of(wildcards.sample))
+
+
+def region_files(wildcards):
+    return given(bed_files(RUN.regions_of(wildcards.sample)))
+
+
+@functools.cache
+def parse_settings_of(name):
+    return json.dumps(asdict(RUN.parse_of(name)))
+
+
+def parse_settings(wildcards):
+    return parse_settings_of(wildcards.sample)
+
+
+def settled_profile(wildcards):
+    """The profile that holds the sample's masks."""
+    settings = RUN.parse_of(wildcards.sample)
+    kind = ".cohort" if COHORT in (settings.mask_ot, settings.mask_ob) else ""
+    return f"results/work/{wildcards.sample}/profile{kind}.json"
+
+
+def sample_fates(wildcards):
+    """The files that count what became of the sample's reads."""
+    parts = ["all"] if RUN.one_job else [f"{shard}.full" for shard in SHARDS]
+    return [f"results/work/{wildcards.sample}/{part}.fates.json" for part in parts]
 
 
 def call_settings(wildcards):
-    return json.dumps(asdict(RUN.calling) | {"sex": RUN.samples[wildcards.sample].sex})
+    return json.dumps(vars(RUN.calling) | {"sex": RUN.samples[wildcards.sample].sex})
 
 
 def depths_to_thin_to(wildcards):

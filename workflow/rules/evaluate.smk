@@ -2,12 +2,13 @@ rule evaluate:
     """Precision, recall and F1, on the regions that the model did not see."""
     input:
         unpack(sample_truth),
-        calls=rules.merge.output.vcf,
-        reference=RUN.reference,
+        calls=CALLS,
+        reference=REFERENCE,
         model=MODEL,
-        regions=[*RUN.region_files, *RUN.strata.values()],
+        regions=region_files,
+        strata=given(RUN.strata.values()),
     output:
-        json="results/evaluation/{sample}.json",
+        json=report("results/evaluation/{sample}.json", category="Evaluation"),
     log:
         "logs/evaluate/{sample}.log",
     conda:
@@ -17,7 +18,7 @@ rule evaluate:
         runtime=minutes(50),
     params:
         job=JOB,
-        regions=as_json(RUN.regions),
+        regions=sample_regions,
         strata=as_json(RUN.strata),
     shell:
         "{params.job:q} evaluate --log={log:q} --calls={input.calls:q} --reference={input.reference:q}"

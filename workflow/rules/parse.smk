@@ -2,7 +2,7 @@ rule convert:
     """Convert ordinary reads in silico."""
     input:
         reads=reads_to_convert,
-        reference=RUN.reference,
+        reference=REFERENCE,
     output:
         bam="results/converted/{sample}/{number}.bam",
         index="results/converted/{sample}/{number}.bam.bai",
@@ -29,19 +29,20 @@ rule profile:
     """Check a library, and find its strand convention and depth."""
     input:
         reads=sample_reads,
-        reference=RUN.reference,
+        reference=REFERENCE,
     output:
         profile="results/work/{sample}/profile.json",
     log:
         "logs/profile/{sample}.log",
     conda:
         "../../envs/cpu.yaml"
+    threads: RUN.threads
     resources:
         mem_mb=streaming_memory,
-        runtime=10,
+        runtime=minutes(100_000),
     params:
         job=JOB,
-        settings=as_json(RUN.parse),
+        settings=parse_settings,
     shell:
         "{params.job:q} profile --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
         " --settings={params.settings:q} --threads={threads} --output={output.profile:q}"
@@ -51,11 +52,12 @@ rule parse:
     """Reads become evidence. For training, they are also thinned to lower depths."""
     input:
         reads=sample_reads,
-        reference=RUN.reference,
-        profile=rules.profile.output.profile,
-        regions=RUN.region_files,
+        reference=REFERENCE,
+        profile=settled_profile,
+        regions=region_files,
     output:
-        evidence=temp("results/work/{sample}/{shard}.{depth}.evidence"),
+        evidence=intermediate("results/work/{sample}/{shard}.{depth}.evidence"),
+        fates="results/work/{sample}/{shard}.{depth}.fates.json",
     log:
         "logs/parse/{sample}.{shard}.{depth}.log",
     conda:
@@ -66,36 +68,38 @@ rule parse:
         runtime=parse_minutes,
     params:
         job=JOB,
-        regions=as_json(RUN.regions),
-        settings=as_json(RUN.parse),
+        regions=sample_regions,
+        settings=parse_settings,
         thin_to=depths_to_thin_to,
         shards=RUN.shards,
     shell:
         "{params.job:q} parse --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
         " --profile={input.profile:q} --regions={params.regions:q} --settings={params.settings:q}"
         " --thin-to={params.thin_to:q} --shard={wildcards.shard} --shards={params.shards} --threads={threads}"
-        " --output={output.evidence:q}"
+        " --output={output.evidence:q} --fates={output.fates:q}"
 
 
 rule features:
     """Evidence becomes genotype likelihoods and feature rows."""
     input:
-        evidence=rules.parse.output.evidence,
+        evidence=of_device_job("results/work/{sample}/{shard}.{depth}.evidence"),
     output:
-        features=temp("results/work/{sample}/{shard}.{depth}.features"),
+        features=intermediate(of_device_job("results/work/{sample}/{shard}.{depth}.features")),
     log:
-        "logs/features/{sample}.{shard}.{depth}.log",
+        device_log("logs/features/{sample}.{shard}.{depth}.log"),
+    group:
+        device_group
     conda:
         DEVICE_ENV
     threads: RUN.threads
     resources:
-        mem_mb=streaming_memory,
-        runtime=minutes(50),
+        mem_mb=device_memory,
+        runtime=sample_minutes(500),
         gpu=GPUS,
     params:
         job=JOB,
         chemistry=as_json(RUN.chemistry),
-        device=RUN.device,
+        device=untracked(RUN.device),
     shell:
-        "{params.job:q} features --log={log:q} --evidence={input.evidence:q} --chemistry={params.chemistry:q}"
-        " --device={params.device} --threads={threads} --output={output.features:q}"
+        "{params.job:q} features --log={log:q} --evidence {input.evidence:q} --chemistry={params.chemistry:q}"
+        " --device={params.device} --threads={threads} --outputs {output.features:q}"

@@ -1,26 +1,49 @@
 # What each job asks a scheduler for. A retry asks for more.
 
+# `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own cards play no part.
+GPUS = int(RUN.device == "gpu" or (RUN.device == "auto" and bool(workflow.global_resources.get("gpu").value)))
+
+
+def size_mb(files):
+    """If an input is not there yet, Snakemake asks again when it is."""
+    return sum(Path(path).stat().st_size for path in files) / 1e6
+
 
 def streaming_memory(wildcards, threads, attempt):
     """In MB, for a job that holds a few windows a thread, whatever its input's size."""
     return attempt * (1500 + 400 * threads)
 
 
+def device_memory(wildcards, threads, attempt):
+    """In MB, with room for the model, and for CUDA's libraries and pinned buffers."""
+    return streaming_memory(wildcards, threads, attempt) + attempt * (500 if RUN.device == "cpu" else 3000)
+
+
 def truth_memory(wildcards, input, attempt):
     """In MB, for a job that holds a truth set, and perhaps calls or rows, as tables."""
-    return int(attempt * (2000 + min(10 * input.size_mb, 8000)))
+    return int(attempt * (2000 + min(10 * size_mb(input), 8000)))
 
 
 def training_memory(wildcards, input, attempt):
     """In MB. Rows inflate about fourfold and are held up to three times, until the pool's bound is reached."""
-    return int(attempt * (3000 + min(12 * input.size_mb, RUN.training.max_rows * 3500 / 1e6)))
+    return int(attempt * (3000 + min(12 * size_mb(input), RUN.training.max_rows * 3500 / 1e6)))
 
 
 def minutes(mb_per_thread_minute, shards=1):
     """Run time from the input's size, at a rate several times below what was measured, with room to compile."""
 
     def runtime(wildcards, input, threads, attempt):
-        return int(attempt * (10 + input.size_mb / shards / threads / mb_per_thread_minute))
+        return int(attempt * (10 + size_mb(input) / shards / threads / mb_per_thread_minute))
+
+    return runtime
+
+
+def sample_minutes(mb_per_thread_minute):
+    """Likewise from the size of the sample's reads, for a job that is submitted before its own input exists."""
+
+    def runtime(wildcards, threads, attempt):
+        files = [Path(path) for path in RUN.samples[wildcards.sample].reads]
+        return int(attempt * (10 + size_mb(filter(Path.exists, files)) / threads / mb_per_thread_minute))
 
     return runtime
 

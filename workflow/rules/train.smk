@@ -3,7 +3,7 @@ rule label:
     input:
         unpack(sample_truth),
         features=training_features,
-        reference=RUN.reference,
+        reference=REFERENCE,
     output:
         examples=temp("results/work/{sample}/{shard}.examples"),
     log:
@@ -41,7 +41,7 @@ rule train:
         job=JOB,
         settings=as_json(RUN.training),
         shards=RUN.training_shards,
-        device=RUN.device,
+        device=untracked(RUN.device),
     shell:
         "{params.job:q} train --log={log:q} --examples {input.examples:q} --settings={params.settings:q}"
         " --shard={wildcards.shard} --shards={params.shards} --device={params.device} --threads={threads}"
@@ -52,8 +52,8 @@ rule calibrate:
     """Join the trees, and fit each forest's Platt curve on rows held out from it."""
     input:
         examples=training_examples,
-        trees=expand(rules.train.output.trees, shard=range(RUN.training_shards)),
-        reference=RUN.reference,
+        trees=expand("results/model/trees.{shard}.npz", shard=range(RUN.training_shards)),
+        reference=REFERENCE,
     output:
         model="results/model/model.tapwood",
     log:
@@ -68,7 +68,7 @@ rule calibrate:
         job=JOB,
         samples=as_json(RUN.controls),
         settings=as_json(RUN.training),
-        device=RUN.device,
+        device=untracked(RUN.device),
     shell:
         "{params.job:q} calibrate --log={log:q} --examples {input.examples:q} --trees {input.trees:q}"
         " --reference={input.reference:q} --samples={params.samples:q} --settings={params.settings:q}"

@@ -1,5 +1,5 @@
 $schema: "https://json-schema.org/draft/2020-12/schema"
-description: Tapwood's configuration. config/README.md explains each key.
+description: Tapwood's configuration, without its empty keys. config/README.md explains each key.
 type: object
 additionalProperties: false
 required: [samples, reference]
@@ -7,32 +7,36 @@ properties:
   samples: {type: string, minLength: 1}
   reference: {type: string, minLength: 1}
   regions:
-    type: [array, string, integer, "null"]
+    type: [array, string, integer]
     items: {type: [string, integer]}
-  model: {type: [string, "null"], minLength: 1}
+  model: {type: string, minLength: 1}
   device: {enum: [auto, cpu, gpu]}
   shards: {type: integer, minimum: 1, maximum: 10000}
   threads: {type: integer, minimum: 1}
+  keep_evidence: {type: boolean}
+  one_job: {type: boolean}
+  build: {enum: [GRCh37, GRCh38]}
+  giab_url: {type: string, pattern: "^https?://"}
   reads:
-    type: [object, "null"]
+    type: object
     additionalProperties: false
     properties:
       min_mapq: {type: integer, minimum: 0, maximum: 255}
       min_baseq: {type: integer, minimum: 0, maximum: 93}
       include_flags: {type: integer, minimum: 0, maximum: 65535}
       exclude_flags: {type: integer, minimum: 0, maximum: 65535}
-      nOT: {type: string}
-      nOB: {type: string}
+      nOT: {type: [string, array]}
+      nOB: {type: [string, array]}
       max_coverage: {type: integer, minimum: 1, maximum: 100000}
       strand_convention: {enum: [auto, standard, reversed]}
   chemistry:
-    type: [object, "null"]
+    type: object
     additionalProperties: false
     properties:
       conversion_rate: {type: number, minimum: 0, maximum: 1}
       background_rate: {type: number, minimum: 0, maximum: 1}
   calling:
-    type: [object, "null"]
+    type: object
     additionalProperties: false
     properties:
       ml: {type: number, minimum: 0, maximum: 1}
@@ -43,7 +47,7 @@ properties:
         type: array
         items: {type: [string, integer]}
   training:
-    type: [object, "null"]
+    type: object
     additionalProperties: false
     properties:
       trees: {type: integer, minimum: 1, maximum: 10000}
@@ -56,10 +60,25 @@ properties:
       max_rows: {type: integer, minimum: 1000}
       seed: {type: integer, minimum: 0, maximum: 9223372036854775807}
       shards: {type: integer, minimum: 1}
+  qc:
+    type: object
+    additionalProperties: false
+    properties:
+      methylated_control: {type: [string, integer]}
+      unmethylated_control: {type: [string, integer]}
+  outputs:
+    type: object
+    additionalProperties: false
+    properties:
+      formats:
+        type: array
+        items: {enum: [merged, methylkit, bismark, bedgraph, bedmethyl]}
+      callable_depth: {type: integer, minimum: 0}
+      matrices: {type: boolean}
   evaluation:
-    type: [object, "null"]
+    type: object
     additionalProperties: false
     properties:
       strata:
-        type: [object, "null"]
+        type: object
         additionalProperties: {type: string, minLength: 1}

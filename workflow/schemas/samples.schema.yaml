@@ -10,6 +10,10 @@ properties:
   reads: {type: string}
   truth: {type: string}
   confident: {type: string}
+  giab: {type: string}
+  regions: {type: string}
+  nOT: {type: string}
+  nOB: {type: string}
   sex: {enum: [female, male, unknown, f, m]}
-  train: {enum: ["yes", "no", "true", "false"]}
-  convert: {enum: ["yes", "no", "true", "false"]}
+  train: {type: boolean}
+  convert: {type: boolean}

@@ -5,6 +5,7 @@ anything else, as JSON.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
 import json
@@ -17,15 +18,24 @@ from typing import Any
 
 from tapwood.cli.process import tune_process
 from tapwood.cli.reporting import reporting
+from tapwood.pipeline.cards import WHOLE_CARD, claim_card
 
 log = logging.getLogger(__name__)
 
 # A job imports only its own module, since each conda environment holds only what its jobs need.
 _MODULES = {
-    **dict.fromkeys(("profile", "parse", "features", "score", "write", "merge"), "tapwood.pipeline.calling_jobs"),
+    **dict.fromkeys(("index_reads", "index_reference", "download_truth", "demo"), "tapwood.pipeline.input_jobs"),
+    **dict.fromkeys(
+        ("profile", "parse", "features", "score", "write", "merge", "call"), "tapwood.pipeline.calling_jobs"
+    ),
     **dict.fromkeys(("train", "calibrate"), "tapwood.pipeline.training_jobs"),
     **dict.fromkeys(("convert", "label", "evaluate"), "tapwood.pipeline.truth_jobs"),
+    **dict.fromkeys(("cohort_masks", "adopt_masks", "qc"), "tapwood.pipeline.qc_jobs"),
+    **dict.fromkeys(("report", "multiqc"), "tapwood.pipeline.report_jobs"),
+    **dict.fromkeys(("reformat", "callable_regions", "matrices"), "tapwood.pipeline.format_jobs"),
 }
+# Training fills whatever memory it finds with trees.
+_CARD_MB = {"features": 1500, "score": 1500, "calibrate": 1500, "call": 6500, "train": WHOLE_CARD}
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -41,7 +51,9 @@ def main(arguments: Sequence[str]) -> None:
         for name, kind in kinds.items():
             parser.add_argument(f"--{name.replace('_', '-')}", required=True, **_reader(kind))
         values = parser.parse_args(arguments)
-        job(**{name: getattr(values, name) for name in kinds})
+        on_cpu = getattr(values, "device", "cpu") == "cpu"
+        with contextlib.nullcontext() if on_cpu else claim_card(_CARD_MB[known.job]):
+            job(**{name: getattr(values, name) for name in kinds})
         log.info("%s took %.1f s", known.job, time.perf_counter() - began)
 
 

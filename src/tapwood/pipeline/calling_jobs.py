@@ -1,4 +1,4 @@
-"""The workflow's jobs from reads to results. Each runs one stage on one shard, from files to a file."""
+"""The workflow's jobs from reads to results. Each runs one stage on one or more shards, from files to files."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.errors import TapwoodError
 from tapwood.evidence.layout import Evidence
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor, Features
@@ -20,9 +19,10 @@ from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.tabix import BED_COLUMNS, TBI_LIMIT, VCF_COLUMNS
+from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
 from tapwood.pipeline import intermediates as kept
+from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.pipeline.common import announce_device, device_batches, log_fates, thinned
 from tapwood.qc.profile import Profile, profile_library
 from tapwood.reads.alignments import Alignments
@@ -33,12 +33,7 @@ from tapwood.threads import ordered_map
 
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
-    genome = Reference(reference)
-    if max(genome.lengths.values()) > TBI_LIMIT:
-        raise TapwoodError(f"{reference}: the workflow takes contigs of up to {TBI_LIMIT:,} bases; use tapwood call")
-    found = profile_library(Alignments(reads, genome), settings, threads)
-    with whole_file(output) as partial:
-        partial.write_text(json.dumps(found._asdict()))
+    _write_json(output, profile_library(Alignments(reads, Reference(reference)), settings, threads)._asdict())
 
 
 def parse(
@@ -52,6 +47,7 @@ def parse(
     shards: int,
     threads: int,
     output: Path,
+    fates: Path,
 ) -> None:
     """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
     alignments = Alignments(reads, Reference(reference))
@@ -61,16 +57,17 @@ def parse(
     all_fates = [np.zeros(len(FATES), np.int64)]
 
     def process(task: tuple[Window, ParseSettings]) -> bytes:
-        evidence, fates = parse_window(alignments, *task)
-        all_fates.append(fates)
+        evidence, counts = parse_window(alignments, *task)
+        all_fates.append(counts)
         return kept.EVIDENCE.encode([*kept.window_arrays(task[0]), *evidence])
 
     kept.EVIDENCE.write(output, ordered_map(process, [(window, view) for window in windows for view in views], threads))
+    _write_json(fates, np.sum(all_fates, axis=0).tolist())
     if windows and not thin_to:
         log_fates(f"{alignments.label}, shard {shard}", np.sum(all_fates, axis=0))
 
 
-def features(evidence: Path, chemistry: Chemistry, device: str, threads: int, output: Path) -> None:
+def features(evidence: list[Path], chemistry: Chemistry, device: str, threads: int, outputs: list[Path]) -> None:
     extractor = FeatureExtractor(chemistry, announce_device(device))
 
     def process(batch: list[tuple[Window, Evidence]]) -> bytes:
@@ -78,18 +75,20 @@ def features(evidence: Path, chemistry: Chemistry, device: str, threads: int, ou
         found = zip(windows, extractor.extract_batch(parts), strict=True)
         return b"".join(kept.FEATURES.encode([*kept.window_arrays(window), *rows]) for window, rows in found)
 
-    batches = device_batches(kept.read_evidence(evidence), lambda item: len(item[1].sites))
-    kept.FEATURES.write(output, ordered_map(process, batches, threads))
+    for shard, output in zip(evidence, outputs, strict=True):
+        batches = device_batches(kept.read_evidence(shard), lambda item: len(item[1].sites))
+        kept.FEATURES.write(output, ordered_map(process, batches, threads))
 
 
-def score(features: Path, model: Path, device: str, threads: int, output: Path) -> None:
+def score(features: list[Path], model: Path, device: str, threads: int, outputs: list[Path]) -> None:
     scorer = Scorer(load_model(model), announce_device(device))
 
     def process(batch: list[Features]) -> bytes:
         return b"".join(map(kept.SCORES.encode, scorer.score_batch(batch)))
 
-    batches = device_batches((rows for _, rows in kept.read_features(features)), lambda rows: len(rows.alleles))
-    kept.SCORES.write(output, ordered_map(process, batches, threads))
+    for shard, output in zip(features, outputs, strict=True):
+        batches = device_batches((rows for _, rows in kept.read_features(shard)), lambda rows: len(rows.alleles))
+        kept.SCORES.write(output, ordered_map(process, batches, threads))
 
 
 def write(
@@ -135,6 +134,34 @@ def merge(
             for name, vcf_data, vcf_chunks, bed_data, bed_chunks in kept.PIECES.read(path):
                 vcf_sink.add(name.tobytes().decode(), Piece(vcf_data, vcf_chunks))
                 bed_sink.add(name.tobytes().decode(), Piece(bed_data, bed_chunks))
+
+
+def call(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    model: Path,
+    regions: list[str],
+    sample: str,
+    command: str,
+    settings: ParseSettings,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    device: str,
+    threads: int,
+    vcf: Path,
+    bed: Path,
+    fates: Path,
+) -> None:
+    """Every stage from `parse` to `merge`, through memory."""
+    alignments, settled = Alignments(reads, Reference(reference)), _settled(settings, profile)[0]
+    job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling)
+    _write_json(fates, call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())
+
+
+def _write_json(path: Path, value: object) -> None:
+    with whole_file(path) as partial:
+        partial.write_text(json.dumps(value))
 
 
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:

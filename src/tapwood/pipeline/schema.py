@@ -1,6 +1,8 @@
 """Check the config and the sample sheet against their schemas, with one line for the first fault."""
 
+import contextlib
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,31 +12,71 @@ import yaml
 
 from tapwood.errors import TapwoodError
 
+_BOOLEANS = {
+    **dict.fromkeys(("yes", "y", "true", "on", "1"), True),
+    **dict.fromkeys(("no", "n", "false", "off", "0"), False),
+}
+
 
 class Schema:
     """A JSON schema, written as YAML."""
 
     def __init__(self, path: Path) -> None:
-        schema = yaml.safe_load(path.read_text(encoding="utf-8"))
-        self.keys: list[str] = list(schema["properties"])
-        self._validator = jsonschema.Draft202012Validator(schema)
+        self._schema = yaml.safe_load(path.read_text(encoding="utf-8"))
+        self.keys: list[str] = list(self._schema["properties"])
+        self._validator = jsonschema.Draft202012Validator(self._schema)
 
-    def check(self, values: Mapping[str, Any], where: str) -> None:
+    def check(self, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+        """The values, with each key spelt and each value typed as the schema has it, and without the empty ones."""
+        tidy = _tidy(values, self._schema)
         # A misspelt key comes first: it is often the cause of a missing one.
-        errors = sorted(self._validator.iter_errors(values), key=lambda e: e.validator != "additionalProperties")
-        if not errors:
-            return
-        error, path = errors[0], [str(part) for part in errors[0].path]
+        errors = sorted(self._validator.iter_errors(tidy), key=lambda e: e.validator != "additionalProperties")
+        if errors:
+            raise TapwoodError(f"{where}: {self._explain(errors[0])}")
+        return tidy
+
+    def _explain(self, error: jsonschema.ValidationError) -> str:
+        path = [str(part) for part in error.path]
         if error.validator == "additionalProperties":
             known = error.schema["properties"]
             unknown = str(next(key for key in error.instance if key not in known))
-            hint = f"did you mean {near}?" if (near := nearest(unknown, known)) else "see config/README.md"
-            raise TapwoodError(f"{where}: unknown key {'.'.join([*path, unknown])}; {hint}")
+            sections = self._schema["properties"].items()
+            homes = [f"it belongs under {name}" for name, rule in sections if unknown in rule.get("properties", ())]
+            homes += ["it belongs at the top, not indented"] if unknown in self.keys else []
+            homes += [f"did you mean {near}?"] if (near := nearest(unknown, known)) else []
+            return f"unknown key {'.'.join([*path, unknown])}; {next(iter(homes), 'see config/README.md')}"
         if error.validator == "dependentRequired":
-            raise TapwoodError(f"{where}: {' and '.join(error.validator_value)} go together; give both or neither")
-        raise TapwoodError(f"{where}: {'.'.join(path) + ': ' if path else ''}{error.message}; see config/README.md")
+            return f"{' and '.join(error.validator_value)} go together; give both or neither"
+        return f"{'.'.join(path) + ': ' if path else ''}{error.message}; see config/README.md"
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is likely a misspelling of."""
     return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=0.75)), None)
+
+
+def respell(word: Any, known: Iterable[str]) -> Any:
+    """The known word that differs from `word` only in letter case or in hyphens for underscores; else `word`."""
+    return {name.lower(): name for name in known}.get(str(word).lower().replace("-", "_"), word)
+
+
+def _tidy(value: Any, rule: Mapping[str, Any]) -> Any:
+    """A sheet holds only text, as does a section given with --config, and YAML reads 3e-3 as text too."""
+    kinds = [rule["type"]] if isinstance(rule.get("type"), str) else rule.get("type", [])
+    if isinstance(value, Mapping):
+        known = rule.get("properties", {})
+        named = {respell(key, known): inner for key, inner in value.items()}
+        filled = {key: inner for key, inner in named.items() if key not in known or inner not in (None, "")}
+        return {key: _tidy(inner, known.get(key, {})) for key, inner in filled.items()}
+    if kinds == ["array"] and isinstance(value, str | int):
+        value = re.findall(r"[^\s,]+", str(value))
+    if isinstance(value, list):
+        return [_tidy(item, rule.get("items", {})) for item in value]
+    if "enum" in rule:
+        return respell(value, rule["enum"])
+    if kinds == ["boolean"]:
+        return _BOOLEANS.get(str(value).lower(), value)
+    if kinds in (["integer"], ["number"]) and isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            value = int(value) if value.isdecimal() else float(value)
+    return int(value) if kinds == ["integer"] and isinstance(value, float) and value.is_integer() else value

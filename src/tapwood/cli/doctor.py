@@ -1,0 +1,85 @@
+"""`tapwood doctor`."""
+
+import importlib.metadata
+import os
+import platform
+import shutil
+
+import click
+
+from tapwood import __version__
+
+_CUDA_13_DRIVER = 580
+
+
+@click.command()
+def doctor() -> None:
+    """Say whether the GPU is usable and, if not, why; and what else is installed."""
+    from tapwood.jit import cache_root
+    from tapwood.threads import usable_cores
+
+    no_extra = "not installed (it comes with the 'workflow' extra)"
+    lines = {
+        "Tapwood": f"{__version__}, on Python {platform.python_version()} with {usable_cores()} cores",
+        "GPU": _gpu(),
+        "Snakemake": _version("snakemake") or no_extra,
+        "Slurm plugin": _version("snakemake-executor-plugin-slurm") or no_extra,
+        "sbatch": shutil.which("sbatch") or "not on the PATH (only tapwood run --slurm needs it)",
+        "conda": shutil.which("conda") or "not on the PATH (only --sdm conda needs it)",
+        "compile cache": cache_root() or "no folder can be written, so each run compiles; set TAPWOOD_CACHE",
+    }
+    for name, text in lines.items():
+        click.echo(f"{name + ':':15}{text}")
+
+
+def _gpu() -> str:
+    from tapwood.device import describe_device, gpu_problem
+
+    if problem := gpu_problem():
+        reasons = "; and ".join(filter(None, (_card_problem(), problem)))
+        return f"not usable: {reasons}. Device auto runs on the CPU, with the same results."
+    try:
+        _run_kernels()
+    except Exception as error:  # the compilers and the driver raise many types
+        reason = _card_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
+        return f"not usable: {reason}. Choose device cpu, or see docs/install.md."
+    return f"usable: test kernels ran on {describe_device('gpu')}"
+
+
+def _card_problem() -> str | None:
+    from tapwood.pipeline.cards import ask_nvidia_smi
+
+    cards = ask_nvidia_smi("driver_version")
+    if not cards:
+        return "nvidia-smi shows no card here (on a cluster, ask from a GPU node)"
+    driver = cards[0][0]
+    if (major := driver.partition(".")[0]).isdecimal() and int(major) < _CUDA_13_DRIVER:
+        return f"NVIDIA driver {driver} is too old for CUDA 13, which needs {_CUDA_13_DRIVER} or later"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
+        return "CUDA_VISIBLE_DEVICES hides every card"
+    return None
+
+
+def _run_kernels() -> None:
+    """One through each of the two compilers that Tapwood uses."""
+    import warnings
+
+    import cupy
+
+    from tapwood.device import numba_cuda
+
+    def add_one(values):  # type: ignore[no-untyped-def]
+        values[0] += 1
+
+    values = cupy.arange(1) + 1
+    with warnings.catch_warnings(action="ignore"):  # that one thread makes poor use of a card
+        numba_cuda().jit(add_one)[1, 1](values)
+    if values.get().tolist() != [2]:
+        raise ArithmeticError("it gave a wrong result")
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None

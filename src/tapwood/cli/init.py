@@ -1,0 +1,35 @@
+"""`tapwood init`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from tapwood.errors import TapwoodError
+from tapwood.files import whole_file
+
+_EDITED = ("config.yaml", "samples.tsv")
+
+
+@click.command()
+@click.argument("directory", type=click.Path(path_type=Path), metavar="DIR")
+def init(directory: Path) -> None:
+    """Write a config and a sample sheet for the workflow.
+
+    They go into DIR/config, with a README that explains them. Left unedited, they run the demo.
+    """
+    from tapwood.pipeline.launch import SHIPPED
+
+    folder = directory / "config"
+    names = (*_EDITED, "README.md")
+    for name in names:
+        if (folder / name).exists():
+            raise TapwoodError(f"{folder / name}: is already there; remove it, or name another folder")
+    for name in names:
+        with whole_file(folder / name) as partial:
+            partial.write_bytes((SHIPPED / "config" / name).read_bytes())
+    click.echo(
+        f"Wrote {' and '.join(str(folder / name) for name in _EDITED)}.\n"
+        "Name your reference and samples there, or leave them as they are for the demo. Then:\n"
+        f"  tapwood run --directory {shlex.quote(str(directory))}"
+    )

@@ -1,0 +1,31 @@
+"""`tapwood run`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from tapwood.errors import TapwoodError
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.option(
+    "--directory",
+    type=click.Path(path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The folder that holds config/ and gets results/.  [default: the current one]",
+)
+@click.option("--slurm", is_flag=True, help="Submit the jobs to Slurm, with the profile that comes with Tapwood.")
+@click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="[SNAKEMAKE OPTIONS]")
+def run(directory: Path, slurm: bool, options: tuple[str, ...]) -> None:
+    """Run the workflow on a folder that tapwood init made.
+
+    Other options go to Snakemake, such as --dry-run, --cores 16 (the default is all) or --sdm conda. A run that was
+    killed is taken up where it stopped.
+    """
+    from tapwood.pipeline.launch import run_snakemake
+
+    if not directory.is_dir():
+        raise TapwoodError(f"{directory}: no such folder; make it with tapwood init")
+    sys.exit(run_snakemake(directory, options, slurm))

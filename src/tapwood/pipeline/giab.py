@@ -1,0 +1,39 @@
+"""Where Genome in a Bottle keeps its v4.2.1 truth sets, and which build a reference is."""
+
+from collections.abc import Mapping
+
+from tapwood.errors import TapwoodError
+
+RELEASES = "https://ftp-trace.ncbi.nlm.nih.gov/ReferenceSamples/giab/release"
+
+# Each genome's folder, and the ending of its BED's name.
+_GENOMES = {
+    "HG001": ("NA12878_HG001", ".bed"),
+    "HG002": ("AshkenazimTrio/HG002_NA24385_son", "_noinconsistent.bed"),
+}
+_OTHER_NAMES = {"NA12878": "HG001", "NA24385": "HG002"}
+# Chromosome 1, and the small ones that trial references hold.
+_LENGTHS = {
+    "GRCh37": {"1": 249_250_621, "20": 63_025_520, "21": 48_129_895, "22": 51_304_566},
+    "GRCh38": {"1": 248_956_422, "20": 64_444_167, "21": 46_709_983, "22": 50_818_468},
+}
+
+
+def genome_named(text: str) -> str:
+    """The genome's HG number."""
+    name = _OTHER_NAMES.get(text.upper(), text.upper())
+    if name not in _GENOMES:
+        raise TapwoodError(f"giab {text!r}: write {' or '.join(_GENOMES)}; for another, give truth and confident files")
+    return name
+
+
+def build_of(lengths: Mapping[str, int]) -> str | None:
+    """The build that has these contigs, named without `chr`."""
+    return next((build for build, known in _LENGTHS.items() if known.items() & lengths.items()), None)
+
+
+def addresses(releases: str, genome: str, build: str) -> tuple[str, str]:
+    """Of the truth VCF and of the confident regions."""
+    folder, bed_ending = _GENOMES[genome]
+    stem = f"{releases.rstrip('/')}/{folder}/NISTv4.2.1/{build}/{genome}_{build}_1_22_v4.2.1_benchmark"
+    return f"{stem}.vcf.gz", f"{stem}{bed_ending}"

@@ -1,0 +1,37 @@
+rule call:
+    """A sample's reads become its results in one job, with no files between the stages."""
+    input:
+        reads=sample_reads,
+        reference=REFERENCE,
+        profile=settled_profile,
+        regions=region_files,
+        model=MODEL,
+    output:
+        vcf=CALLS,
+        vcf_index=CALLS + INDEX,
+        bed=METHYLATION,
+        bed_index=METHYLATION + INDEX,
+        fates="results/work/{sample}/all.fates.json",
+    log:
+        "logs/call/{sample}.log",
+    conda:
+        DEVICE_ENV
+    threads: RUN.threads
+    resources:
+        mem_mb=device_memory,
+        runtime=sample_minutes(200),
+        gpu=GPUS,
+    params:
+        job=JOB,
+        regions=sample_regions,
+        command=command_line,
+        settings=parse_settings,
+        chemistry=as_json(RUN.chemistry),
+        calling=call_settings,
+        device=untracked(RUN.device),
+    shell:
+        "{params.job:q} call --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
+        " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q}"
+        " --sample={wildcards.sample:q} --command={params.command:q} --settings={params.settings:q}"
+        " --chemistry={params.chemistry:q} --calling={params.calling:q} --device={params.device} --threads={threads}"
+        " --vcf={output.vcf:q} --bed={output.bed:q} --fates={output.fates:q}"
