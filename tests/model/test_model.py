@@ -98,6 +98,23 @@ def test_a_probability_is_the_documented_curve_for_its_depth():
     assert entry.probability(votes, np.array([15, 16])) == pytest.approx(expected)
 
 
+def test_each_forest_stores_rows_of_its_class_as_baselines_half_of_them_true(examples, saved):
+    for kind, entry in enumerate(load_model(saved).forests.values()):
+        own = subset(examples, examples.marks["kind"] == kind)
+        truths = [own.marks["is_true"][(own.table == row).all(axis=1)][0] for row in entry.baselines]
+        assert truths == [False] * 16 + [True] * 16
+        assert len(np.unique(entry.baselines, axis=0)) == 32
+
+
+@pytest.mark.parametrize("spoil", [lambda rows: rows[:0], lambda rows: rows[:, 1:], lambda rows: rows * np.nan])
+def test_unusable_baselines_are_refused(saved, tmp_path, spoil):
+    model = load_model(saved)
+    model.forests["cpg"] = model.forests["cpg"]._replace(baselines=spoil(model.forests["cpg"].baselines))
+    save_model(model, tmp_path / "a")
+    with pytest.raises(TapwoodError, match="baselines are not rows"):
+        load_model(tmp_path / "a")
+
+
 def test_trees_grown_in_parts_give_the_same_file(examples, reference, saved, tmp_path):
     save_model(train(examples, reference, parts=(range(7), range(7, 20))), tmp_path / "a")
     assert (tmp_path / "a").read_bytes() == saved.read_bytes()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from tapwood.explain.site import Allele, Site
@@ -15,13 +16,13 @@ from tapwood.genome.bases import LETTERS, N
 
 _BASE_COLOURS = ("#009e73", "#56b4e9", "#e69f00", "#cc79a7")
 _FOR, _AGAINST, _INK = "#0072b2", "#d55e00", "#444444"
-_WIDTH, _COUNTS_HEIGHT, _ROW_HEIGHT, _MARGIN_ROWS = 10, 1.7, 0.3, 5
+_WIDTH, _COUNTS_HEIGHT, _ROW_HEIGHT, _MARGIN_ROWS = 11, 1.9, 0.3, 5
 
 
 def plot_site(site: Site, ml: float, path: Path) -> None:
     """The suffix of `path` chooses the format."""
     heights = [_COUNTS_HEIGHT, *(_ROW_HEIGHT * (len(allele.steps) + _MARGIN_ROWS) for allele in site.alleles)]
-    figure = Figure((_WIDTH, sum(heights)), dpi=150, layout="constrained")
+    figure = Figure((_WIDTH, sum(heights)), dpi=150, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.06))
     first, *others = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
     title = [f"{site.name}  reference {LETTERS[site.ref]}", *([] if site.alleles else unscored_lines(site))]
     _draw_counts(_panel(first, "\n".join(title)), site.counts)
@@ -68,4 +69,4 @@ def _draw_waterfall(axes: Axes, allele: Allele, ml: float) -> None:
     axes.set_yticks(rows, [START, *names, "this allele"])
     axes.set_xlabel(label)
     axes.use_sticky_edges = False
-    axes.margins(x=0.13)
+    axes.margins(x=0.15)

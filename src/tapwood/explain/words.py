@@ -10,10 +10,10 @@ FORESTS = {
 }
 
 _OF_ALLELE = {
-    "margin": "lead of genotypes with ALT over those without (phred)",
-    "margin_with_partner": "lead of ALT, if methylated like the CpG's other base (phred)",
-    "margin_per_fragment": "lead of genotypes with ALT, per fragment (phred)",
-    "homozygous_margin": "lead of ALT/ALT over REF/ALT (phred)",
+    "margin": "likelihood ratio for ALT (phred)",
+    "margin_with_partner": "likelihood ratio for ALT, using any CpG partner's methylation (phred)",
+    "margin_per_fragment": "likelihood ratio for ALT, per fragment (phred)",
+    "homozygous_margin": "likelihood ratio for ALT/ALT over REF/ALT (phred)",
     "depth": "fragments at the site",
     "alt_fraction": "ALT's share of the REF and ALT fragments",
     "ambiguous_fraction": "share of fragments that could be either allele",
@@ -22,9 +22,9 @@ _OF_ALLELE = {
     "poor_base_fraction": "share of fragments whose base is too poor to use",
     "clear_depth": "fragments that conversion cannot blur",
     "clear_alt_fraction": "ALT's share of the fragments that conversion cannot blur",
-    "clear_balance": "excess of ALT over REF where conversion cannot blur (chi-squared)",
+    "clear_balance": "excess of ALT over REF in unblurred fragments (chi-squared)",
     "own_strand_alt_fraction": "ALT's share on the convertible strand",
-    "other_strand_alt_fraction": "ALT's share on the opposite strand",
+    "other_strand_alt_fraction": "ALT's share on the unconvertible strand",
     "own_strand_turned_fraction": "share of the convertible strand that reads as T",
     "strand_bias": "imbalance of the alleles between OT and OB (chi-squared)",
     "direction_bias": "imbalance of the alleles between read directions (chi-squared)",
@@ -55,7 +55,7 @@ _OF_ALLELE = {
 _OF_FRAGMENTS = {
     "fragments": "{} fragments",
     "own_strand_fragments": "{} fragments on the convertible strand",
-    "other_strand_fragments": "{} fragments on the opposite strand",
+    "other_strand_fragments": "{} fragments on the unconvertible strand",
     "rarer_direction_fragments": "{} fragments in the rarer read direction",
     "clean_fragments": "{} fragments of good quality that align cleanly",
     "confirmed_fragments": "{} fragments on which both mates agree",

@@ -1,0 +1,133 @@
+import hashlib
+import zipfile
+
+import numpy as np
+import pysam
+import pytest
+from builders import evidence_of, lines_of, tapwood
+
+from tapwood.explain.contributions import ModelExplainer, load_with_baselines
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.features.extract import FeatureExtractor
+from tapwood.genome.reference import Reference
+from tapwood.model.file import load_model, model_hash, save_model
+from tapwood.model.provenance import training_regions
+from tapwood.model.scoring import Scorer
+from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
+from tapwood.output.header import MODEL_KEY
+from tapwood.pipeline import intermediates as kept
+from tapwood.pipeline.explain_jobs import explain, merge_explanations
+from tapwood.settings import CallSettings, Chemistry
+
+DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return load_model(STARTER_MODEL)
+
+
+@pytest.fixture(scope="module")
+def windows(demo):
+    extractor = FeatureExtractor(Chemistry(), "cpu")
+    parsed = evidence_of([demo / "patient.bam"], demo / "reference.fa", 1, strand_convention="standard")
+    return [(window, evidence, extractor.extract(evidence)) for window, evidence in parsed]
+
+
+@pytest.fixture(scope="module")
+def without_baselines(starter, tmp_path_factory):
+    path = tmp_path_factory.mktemp("earlier") / "model.tapwood"
+    forests = {name: entry._replace(baselines=None) for name, entry in starter.forests.items()}
+    save_model(starter._replace(forests=forests), path)
+    return path
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starter, windows, device):
+    features = windows[0][2]
+    kinds, table = features.alleles["kind"], features.table
+    assert set(kinds) == {0, 1, 2}
+    assert set(table[:, FEATURE_NAMES.index("depth")] < 16) == {True, False}
+    found, probabilities = (
+        ModelExplainer(starter, device).explain(kinds, table),
+        Scorer(starter, "cpu").score(kinds, table),
+    )
+    log_odds = np.log(probabilities / (1 - probabilities))
+    np.testing.assert_allclose(found.start + found.by_feature.sum(axis=1), log_odds, rtol=0, atol=1e-8)
+    assert np.abs(found.start).max() < 1
+
+
+def test_a_row_that_equals_the_only_baseline_has_no_contributions(starter):
+    entry = starter.forests["cpg"]
+    model = starter._replace(forests={**starter.forests, "cpg": entry._replace(baselines=entry.baselines[:1])})
+    assert not ModelExplainer(model, "cpu").explain(np.zeros(1, int), entry.baselines[:1]).by_feature.any()
+
+
+def test_the_starter_without_its_baselines_holds_what_earlier_releases_shipped(without_baselines):
+    with zipfile.ZipFile(without_baselines) as archive:
+        members = b"".join(name.encode() + archive.read(name) for name in archive.namelist())
+    assert hashlib.sha256(members).hexdigest() == "ad9edba6adc1b9656e3c7e6beb2e7e50461dd679d79751a2260027acd4adb0a4"
+
+
+def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_baselines, starter, tmp_path, capfd):
+    given = [demo / "patient.bam", "-r", demo / "reference.fa"]
+    for name, model in (("a.vcf", without_baselines), ("b.vcf", STARTER_MODEL)):
+        assert tapwood("call", *given, "-l", "demo1:1-9000", "--model", model, "-o", tmp_path / name) == 0
+    assert lines_of(tmp_path / "a.vcf") == lines_of(tmp_path / "b.vcf") != []
+    assert "baselines" not in capfd.readouterr().err
+    assert tapwood("explain", *given, "-l", "demo1:5000", "--model", without_baselines) == 0
+    assert "holds no baselines" in capfd.readouterr().err
+    for name, entry in load_with_baselines(without_baselines).forests.items():
+        np.testing.assert_array_equal(entry.baselines, starter.forests[name].baselines)
+
+
+@pytest.mark.parametrize("model", [None, STARTER_MODEL])
+def test_calls_that_name_the_starters_earlier_file_are_known_as_its_own(demo, tmp_path, model):
+    assert model_hash(STARTER_MODEL) != STARTER_WITHOUT_BASELINES
+    (tmp_path / "a.vcf").write_text(f"##fileformat=VCFv4.3\n{MODEL_KEY}{STARTER_WITHOUT_BASELINES}\n")
+    assert training_regions(tmp_path / "a.vcf", model, Reference(demo / "reference.fa")) is not None
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        (["--all", "--ml", 0.00001], CallSettings(ml=0.00001, all_candidates=True)),
+        (["-c", "--haploid", "demo1"], CallSettings(cpgs_only=True, haploid=("demo1",))),
+    ],
+)
+def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(
+    demo, starter, windows, tmp_path, device, options, settings
+):
+    shards = [windows[:1], [], [next(item for item in windows if item[0].contig == "demo2")]]
+    files = {
+        kind: [tmp_path / f"{n}.{kind}" for n in range(3)] for kind in ("evidence", "features", "scores", "pieces")
+    }
+    scorer, reference, table = Scorer(starter, "cpu"), demo / "reference.fa", tmp_path / "a.tsv.gz"
+    for shard, evidence, features, scores, _ in zip(shards, *files.values(), strict=True):
+        kept.EVIDENCE.write(evidence, [kept.EVIDENCE.encode([*kept.window_arrays(w), *e]) for w, e, _ in shard])
+        kept.FEATURES.write(features, [kept.FEATURES.encode([*kept.window_arrays(w), *f]) for w, _, f in shard])
+        kept.SCORES.write(scores, [kept.SCORES.encode(*scorer.score_batch([f])) for _, _, f in shard])
+    *inputs, pieces = files.values()
+    explain(*inputs, reference, STARTER_MODEL, Chemistry(), settings, 3, device, 2, pieces)
+    merge_explanations(pieces, reference, table)
+
+    regions = " ".join(f"{w.contig}:{w.start + 1}-{w.end}" for shard in shards for w, _, _ in shard)
+    assert (
+        tapwood("call", demo / "patient.bam", "-r", reference, "-l", regions, *options, "-o", tmp_path / "a.vcf") == 0
+    )
+    with pysam.VariantFile(tmp_path / "a.vcf") as vcf:
+        expected = {
+            (record.chrom, str(record.pos), record.ref, record.alleles[number]): record.samples[0]["ML"][number - 1]
+            for record in vcf
+            for number in sorted(set(record.samples[0]["GT"]) - {0})
+        }
+    rows = [line.split("\t") for line in lines_of(table)]
+    assert len(expected) > 20
+    assert [(*row[:4], row[7]) for row in rows] == [(*allele, rank) for allele in expected for rank in "123"]
+    log_odds, contributions = (np.array([row[column] for row in rows], float).reshape(-1, 3) for column in (6, 10))
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds[:, 0])), list(expected.values()), atol=2e-4)
+    assert (np.diff(np.abs(contributions)) <= 0).all()
+    with pysam.TabixFile(str(table)) as indexed:
+        position = int(rows[-1][1])
+        assert list(indexed.fetch("demo2", position - 1, position))[-3:] == lines_of(table)[-3:]
