@@ -79,10 +79,11 @@ read_options = _all(
         "--nOT",
         "mask_ot",
         default="0,0,0,0",
-        metavar="A,B,C,D",
-        help="Bases of OT fragments that give no methylation: at read 1's 5' and 3' ends, then at read 2's.",
+        metavar="A,B,C,D|auto",
+        help="Bases of OT fragments that give no methylation: at read 1's 5' and 3' ends, then at read 2's. "
+        "With auto, those that the library's M-bias calls for.",
     ),
-    click.option("--nOB", "mask_ob", default="0,0,0,0", metavar="A,B,C,D", help="The same for OB fragments."),
+    click.option("--nOB", "mask_ob", default="0,0,0,0", metavar="A,B,C,D|auto", help="The same for OB fragments."),
     click.option(
         "--max-coverage",
         type=click.IntRange(1, 100_000),

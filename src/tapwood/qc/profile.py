@@ -1,11 +1,11 @@
-"""The profile stage: learn a library's strand convention from a sample of its reads, and refuse what cannot be called.
+"""The profile stage: learn a library's strand convention and M-bias from some reads, and refuse what cannot be called.
 
 The sample is chosen by reference position from the whole file, so a region's calls do not depend on the region.
 """
 
 import dataclasses
 import logging
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,33 +13,51 @@ from tapwood.errors import TapwoodError
 from tapwood.evidence.count import Counts, add_counts
 from tapwood.evidence.parse import Piler
 from tapwood.genome.bases import OB, OT, A, C, G, N, T
+from tapwood.qc import mbias
+from tapwood.qc.table import bias_warning, mask_text
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import first_reads, read_filter
 from tapwood.reads.index import TILE
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.view import FATES
-from tapwood.settings import ParseSettings
+from tapwood.settings import AUTO, EndMask, ParseSettings
 from tapwood.threads import ordered_map
 
 log = logging.getLogger(__name__)
 
-_PLACES = 24
+NO_MASK = (0, 0, 0, 0)
+
+_PLACES, _THOROUGH_PLACES = 24, 512
 _PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
+_MOST_PLACE_BYTES = 32 << 20
 _ENOUGH_SITES, _ENOUGH_READS = 50, 1000
 _MOST_MISMATCHES = 0.15
 _DEEPEST = 10_000
 
 
 class Profile(NamedTuple):
-    """What later stages need to know of a library."""
+    """What later stages need to know of a library, in values that JSON can hold."""
 
     strand_convention: str
     depth: int
     """The depth, in fragments, that the median sampled base lies at."""
+    masks: dict[str, list[int]]
+    """By the strand's name, the end masks that the M-bias calls for."""
+    m_bias: mbias.Curves
+    cpc: list[int]
+    """The fragments that show a CpC's first cytosine kept, and turned. Only the larger sample counts them."""
+    warnings: list[str]
+    cohort_masks: dict[str, list[int]] | None = None
+    """The workflow fills these in for the strands that ask for them."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """The settings, with what was learnt in place of each `auto`."""
-        return dataclasses.replace(settings, strand_convention=self.strand_convention)
+        derived = self.masks | (self.cohort_masks or {})
+        mask_ot, mask_ob = (
+            cast(EndMask, tuple(derived[strand])) if isinstance(asked, str) else asked
+            for strand, asked in zip(mbias.STRANDS, (settings.mask_ot, settings.mask_ob), strict=True)
+        )
+        return dataclasses.replace(settings, strand_convention=self.strand_convention, mask_ot=mask_ot, mask_ob=mask_ob)
 
 
 class _Rate(NamedTuple):
@@ -57,6 +75,9 @@ class _Tally:
     depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2, 3), np.int64))
     """By context (CpG, CpC or CpT) and by strand (own, other): fragments kept, fragments turned, and sites."""
+    background: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2), np.int64))
+    """The first two of those at CpCs, without the sites where the opposite strand shows a variant."""
+    ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
     on_reference: int = 0
     mismatches: int = 0
 
@@ -75,47 +96,91 @@ class _Tally:
                     shown = seen[:, own ^ other, [kept, turned]]
                     self.cytosines[context, other] += [*shown.sum(axis=0), shown.any(axis=1).sum()]
 
+    def add_background(self, counts: Counts) -> None:
+        bases = counts.reference.bases
+        for own, kept, turned in ((OT, C, T), (OB, G, A)):
+            seen = counts.fragments[own + np.flatnonzero((bases[:-1] == kept) & (bases[1:] == kept))]
+            shown = seen[:, :, [kept, turned]]
+            for other in (0, 1):
+                plain = ~is_variant(*shown[:, own ^ other ^ 1].T)
+                self.background[other] += shown[plain, own ^ other].sum(axis=0)
+
     def rates(self, context: int) -> list[_Rate]:
         return [_Rate(turned / max(kept + turned, 1), sites) for kept, turned, sites in self.cytosines[context]]
 
 
-def profile_library(alignments: Alignments, settings: ParseSettings, threads: int = 1) -> Profile:
-    """Check a library, warn of what looks odd, and settle an `auto` strand convention."""
+def profile_library(
+    alignments: Alignments, settings: ParseSettings, threads: int = 1, thorough: bool = False
+) -> Profile:
+    """Check a library, warn of what looks odd, and learn what `Profile.settle` needs.
+
+    If `thorough`, or if a mask is to be derived, M-bias and background come from a second, larger sample.
+    """
     alignments.warn_of_skipped_contigs()
-    tally = _sample(alignments, dataclasses.replace(settings, strand_convention="standard"), threads)
+    masks = settings.mask_ot, settings.mask_ob
+    plain = dataclasses.replace(settings, strand_convention="standard", mask_ot=NO_MASK, mask_ob=NO_MASK)
+    tally = _sample(alignments, plain, threads)
     _check_reference(alignments, tally)
-    convention = _strand_convention(alignments.label, tally, settings.strand_convention)
+    warnings: list[str] = []
+    convention = _strand_convention(alignments.label, tally, settings.strand_convention, warnings)
     duplicates_count = settings.exclude_flags & DUPLICATE and tally.fates[FATES.index("used")] >= _ENOUGH_READS
     if duplicates_count and not tally.fates[FATES.index("duplicate")]:
-        log.warning(
-            "%s: no sampled read is marked as a duplicate; mark them, unless they are removed", alignments.label
-        )
+        warnings.append("no sampled read is marked as a duplicate; mark them, unless they are removed")
     bases = np.cumsum(tally.depths * np.arange(len(tally.depths)))
-    return Profile(convention, int(np.searchsorted(bases, bases[-1] / 2)))
+
+    if thorough or any(isinstance(mask, str) for mask in masks):
+        tally = _sample(alignments, plain, threads, thorough=True)
+    ends = mbias.own_strands(tally.ends, convention)
+    found = Profile(
+        strand_convention=convention,
+        depth=int(np.searchsorted(bases, bases[-1] / 2)),
+        masks=mbias.needed_masks(ends),
+        m_bias=mbias.curves(ends),
+        cpc=tally.background[int(convention == "reversed")].tolist(),
+        warnings=warnings,
+    )
+    for warning in warnings:
+        log.warning("%s: %s", alignments.label, warning)
+    if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())):
+        log.warning("%s: %s", alignments.label, bias_warning(found.masks, prefix="--"))
+    elif AUTO in masks:
+        log.info("%s: the M-bias calls for the masks %s", alignments.label, mask_text(found.masks, prefix="--"))
+    return found
 
 
-def _sample(alignments: Alignments, settings: ParseSettings, threads: int) -> _Tally:
-    def count(place: tuple[str, int, int]) -> tuple[Counts | None, np.ndarray]:
+def is_variant(kept: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    """Which cytosines are no guide to the chemistry, by their counts on the strand that conversion leaves alone."""
+    return (turned > 0) & (10 * turned >= kept + turned)
+
+
+def _sample(alignments: Alignments, settings: ParseSettings, threads: int, thorough: bool = False) -> _Tally:
+    places = _places(alignments, _THOROUGH_PLACES if thorough else _PLACES)
+    # A panel has few places, so each must give more.
+    share = _THOROUGH_PLACES * _PLACE_BYTES // max(len(places), 1)
+    most = min(share, _MOST_PLACE_BYTES) if thorough else _PLACE_BYTES
+
+    def count(place: tuple[str, int, int]) -> tuple[np.ndarray, tuple[Counts, np.ndarray] | None]:
         contig, start, end = place
         fates = np.zeros(len(FATES), np.int64)
-        reads = first_reads(alignments, contig, read_filter(start, end, settings), _PLACE_BYTES, fates)
+        reads = first_reads(alignments, contig, read_filter(start, end, settings), most, fates)
         if reads is None:
-            return None, fates
+            return fates, None
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        counts = piler.empty_counts()
-        add_counts(piler.pile_up(reads), counts)
-        return counts, fates
+        counts, pileup = piler.empty_counts(), piler.pile_up(reads)
+        add_counts(pileup, counts)
+        return fates, (counts, mbias.tally_ends(pileup))
 
     tally = _Tally()
-    for counts, fates in ordered_map(count, _places(alignments), threads):
+    for fates, found in ordered_map(count, places, threads):
         tally.fates += fates
-        if counts is not None:
-            tally.add(counts)
+        if found is not None:
+            (tally.add_background if thorough else tally.add)(found[0])
+            mbias.add_sums(tally.ends, found[1])
     return tally
 
 
-def _places(alignments: Alignments) -> list[tuple[str, int, int]]:
+def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
     """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened."""
     if not alignments.volumes:
         return []
@@ -123,7 +188,7 @@ def _places(alignments: Alignments) -> list[tuple[str, int, int]]:
     firsts = np.cumsum([0] + [len(alignments.volumes[contig]) for contig in contigs])
     total = np.cumsum(np.concatenate([alignments.volumes[contig] for contig in contigs]))
     places: list[tuple[str, int, int]] = []
-    for tile in np.unique(np.searchsorted(total, (np.arange(_PLACES) + 0.5) * total[-1] / _PLACES)).tolist():
+    for tile in np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)).tolist():
         number = int(np.searchsorted(firsts, tile, side="right")) - 1
         volumes, tile, reach = alignments.volumes[contigs[number]], tile - int(firsts[number]), 0
         while reach < _PLACE_REACH and volumes[max(tile - reach, 0) : tile + reach + 1].sum() < _PLACE_VOLUME:
@@ -144,7 +209,7 @@ def _check_reference(alignments: Alignments, tally: _Tally) -> None:
         raise TapwoodError(f"{wrong} ({tally.mismatches / tally.on_reference:.0%} of bases differ); give that one")
 
 
-def _strand_convention(label: str, tally: _Tally, request: str) -> str:
+def _strand_convention(label: str, tally: _Tally, request: str, warnings: list[str]) -> str:
     elsewhere = max(tally.rates(1))
     if elsewhere.sites >= _ENOUGH_SITES and elsewhere.share > 0.25:
         raise TapwoodError(
@@ -163,10 +228,10 @@ def _strand_convention(label: str, tally: _Tally, request: str) -> str:
     # Variants at CpGs make about 1% of both strands look converted.
     converted = high > 2 * low + 0.02
     if enough and not converted:
-        log.warning("%s: no methylation was seen (%.1f%% of CpGs read as converted)", label, 100 * high)
+        warnings.append(f"no methylation was seen ({high:.1%} of CpGs read as converted)")
     seen = "reversed" if converted and swapped.share == high and swapped.sites >= 10 else "standard"
     if request == "auto" and seen == "reversed":
         log.info("%s: a reversed library (read 2 is the original strand)", label)
     if request not in ("auto", seen) and enough and converted:
-        log.warning("%s: called as a %s library, as asked, but it looks %s", label, request, seen)
+        warnings.append(f"called as a {request} library, as asked, but it looks {seen}")
     return seen if request == "auto" else request

@@ -1,0 +1,93 @@
+"""The headline figures of a sample's QC, as the command, the report and MultiQC all show them."""
+
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+MISSING = "-"
+
+
+class Column(NamedTuple):
+    """`find` takes the QC JSON's content."""
+
+    key: str
+    title: str
+    about: str
+    find: Callable[[Mapping[str, Any]], float | None]
+    digits: int = 0
+    percent: bool = False
+
+    def number(self, summary: Mapping[str, Any]) -> float | None:
+        value = self.find(summary)
+        return 100 * value if self.percent and value is not None else value
+
+    def text(self, summary: Mapping[str, Any]) -> str:
+        value = self.number(summary)
+        return MISSING if value is None else f"{value:,.{self.digits}f}{'%' * self.percent}"
+
+    def interval(self, summary: Mapping[str, Any]) -> str:
+        """A rate's 95% interval, if it has one."""
+        bounds = summary.get(f"{self.key}_interval")
+        return " to ".join(f"{bound:.{self.digits}%}" for bound in bounds) if bounds else ""
+
+
+def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
+    return lambda summary: summary[section][key]
+
+
+def _share_used(summary: Mapping[str, Any]) -> float | None:
+    total = sum(summary["reads"].values())
+    return summary["reads"]["used"] / total if total else None
+
+
+COLUMNS = (
+    Column("conversion", "Conversion", "Of CpGs in the methylated control", itemgetter("conversion_rate"), 1, True),
+    Column(
+        "background",
+        "Background",
+        "Conversion of CpGs in the unmethylated control, or without one of CpCs",
+        itemgetter("background_rate"),
+        2,
+        True,
+    ),
+    Column("used", "Reads used", "The share of reads that passed every filter", _share_used, 1, True),
+    Column("depth", "Depth", "Median fragments at a covered CpG base", _in("depth", "median")),
+    Column("beta", "Mean β", "Over CpGs, with strands merged", _in("beta", "mean"), 3),
+    Column("snvs", "SNVs", "Sites with a passing variant", _in("variants", "snvs")),
+    Column("ti_tv", "Ti/Tv", "Transitions for each transversion", _in("variants", "ti_tv"), 2),
+    Column("het_hom", "Het/hom", "Heterozygous SNVs for each homozygous one", _in("variants", "het_hom"), 2),
+    Column("destroyed", "Destroyed CpGs", "Reference CpGs that no chromosome has", _in("cpgs", "destroyed")),
+    Column("de_novo", "De-novo CpGs", "CpGs that a variant creates", _in("cpgs", "de_novo")),
+)
+
+
+def fate_name(key: str) -> str:
+    """A key of `reads`, in words."""
+    return key.replace("_", " ").replace("qc", "QC").replace("mapq", "MAPQ")
+
+
+def mask_text(masks: Mapping[str, list[int]], prefix: str = "") -> str:
+    """Both strands' masks, as a user would set them."""
+    return " ".join(f"{prefix}n{strand} {','.join(map(str, mask))}" for strand, mask in masks.items())
+
+
+def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
+    return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """For a terminal."""
+    dropped = [f"{count:,} {fate_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
+    notes = {
+        "conversion": "" if summary["conversion_bases"] else "needs a methylated control",
+        "background": f"from {'the control' if summary['background_source'] == 'control' else 'CpC'}",
+        "used": f"dropped {', '.join(dropped) or 'none'}",
+    }
+    lines = {"Sample": summary["sample"], "Strand convention": summary["strand_convention"]}
+    for column in COLUMNS:
+        note = ", ".join(filter(None, (column.interval(summary), notes.get(column.key))))
+        lines[column.title] = column.text(summary) + (f" ({note})" if note else "")
+    lines |= {f"Masks {kind}": mask_text(masks) for kind, masks in summary["masks"].items()}
+    width = max(map(len, lines)) + 2
+    rows = [*lines.items(), *(("Warning", warning) for warning in summary["warnings"])]
+    return "\n".join(f"{title:{width}}{text}" for title, text in rows)
