@@ -1,0 +1,32 @@
+"""Check one sample in memory: call it into a temporary folder, and summarise the result as the workflow does."""
+
+import dataclasses
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tapwood.genome.regions import Regions
+from tapwood.pipeline.call import CallJob, call_sample
+from tapwood.qc.controls import check_controls
+from tapwood.qc.profile import profile_library
+from tapwood.qc.summary import Finished, Summary, summarise
+from tapwood.reads.alignments import Alignments
+from tapwood.settings import SpikeIns
+
+
+def check_sample(
+    alignments: Alignments,
+    regions: Regions,
+    job: CallJob,
+    spike_ins: SpikeIns,
+    report: Callable[[int, int], None] | None = None,
+) -> Summary:
+    """The job's own outputs are not written."""
+    check_controls(alignments.reference, spike_ins)
+    with tempfile.TemporaryDirectory(prefix="tapwood-") as folder:
+        vcf, bed = Path(folder, "calls.vcf.gz"), Path(folder, "cpg.bed.gz")
+        calling = dataclasses.replace(job.calling, variants_only=True)
+        called = call_sample(alignments, regions, dataclasses.replace(job, vcf=vcf, bed=bed, calling=calling), report)
+        profile = profile_library(alignments, job.parse, job.threads, thorough=True)
+        finished = Finished(job.sample, vcf, bed, profile, called.fates)
+        return summarise(alignments, finished, job.parse, spike_ins, job.threads)

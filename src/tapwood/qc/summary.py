@@ -1,0 +1,102 @@
+"""One sample's QC, from what its call left behind and from the reads of its controls. docs/qc.md gives the keys."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapwood.qc.calls import summarise_cpgs, summarise_variants
+from tapwood.qc.controls import Rate, check_controls, control_rate
+from tapwood.qc.mbias import STRANDS
+from tapwood.qc.profile import Profile
+from tapwood.qc.table import bias_warning, fate_name
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.view import FATES
+from tapwood.settings import ParseSettings, SpikeIns
+
+Summary = dict[str, Any]
+
+_LOW_CONVERSION, _HIGH_BACKGROUND, _LOW_DEPTH, _FEW_USED = 0.95, 0.01, 10, 0.5
+_FEW_BASES = 1000
+
+
+class Finished(NamedTuple):
+    """What a call leaves behind."""
+
+    sample: str
+    vcf: Path
+    bed: Path
+    profile: Profile
+    fates: np.ndarray
+
+
+def summarise(
+    alignments: Alignments, call: Finished, settings: ParseSettings, spike_ins: SpikeIns, threads: int = 1
+) -> Summary:
+    """The QC JSON's content. `settings` are the call's, as they were asked for."""
+    check_controls(alignments.reference, spike_ins)
+    profile, settled = call.profile, call.profile.settle(settings)
+    conversion = control_rate(alignments, spike_ins.methylated_control, settled, threads)
+    unmethylated = control_rate(alignments, spike_ins.unmethylated_control, settled, threads)
+    summary = {
+        "sample": call.sample,
+        "strand_convention": profile.strand_convention,
+        **_rate_figures("conversion", conversion),
+        **_rate_figures("background", unmethylated if unmethylated.bases else Rate(*profile.cpc)),
+        "background_source": "control" if unmethylated.bases else "CpC",
+        "reads": {name.lower().replace(" ", "_"): int(count) for name, count in zip(FATES, call.fates, strict=True)},
+        **summarise_cpgs(call.bed, spike_ins.contigs),
+        "variants": summarise_variants(call.vcf, spike_ins.contigs),
+        "masks": {
+            "used": dict(zip(STRANDS, map(list, (settled.mask_ot, settled.mask_ob)), strict=True)),
+            "needed": profile.masks,
+        },
+        "m_bias": profile.m_bias,
+    }
+    controls = {spike_ins.methylated_control: conversion, spike_ins.unmethylated_control: unmethylated}
+    warnings = [*profile.warnings, *_control_warnings(controls), *_rate_warnings(summary), *_call_warnings(summary)]
+    return {"warnings": warnings, **summary}
+
+
+def as_json(summary: Summary) -> str:
+    """A key a line, since the histograms would otherwise run to thousands of lines."""
+    lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in summary.items()]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
+    return {f"{name}_rate": rate.value, f"{name}_interval": rate.interval, f"{name}_bases": rate.bases}
+
+
+def _control_warnings(controls: Mapping[str | None, Rate]) -> Iterator[str]:
+    for contig, rate in controls.items():
+        if contig is not None and rate.bases < _FEW_BASES:
+            seen = f"only {rate.bases:,}" if rate.bases else "no"
+            yield f"the control {contig} has {seen} CpG bases in usable reads; check that it was spiked in"
+
+
+def _rate_warnings(summary: Summary) -> Iterator[str]:
+    """A rate is judged by its whole interval, so that chance alone raises no alarm."""
+    conversion, background = summary["conversion_rate"], summary["background_rate"]
+    if conversion is not None and summary["conversion_interval"][1] < _LOW_CONVERSION:
+        advice = "check that the control is a methylated one" if conversion < 0.5 else "β is too low by as much"
+        yield f"conversion is {conversion:.1%}, under {_LOW_CONVERSION:.0%}; {advice}"
+    if background is not None and summary["background_interval"][0] > _HIGH_BACKGROUND:
+        advice = "check that the control is an unmethylated one" if background > 0.5 else "low β values are too high"
+        yield f"background is {background:.1%}, over {_HIGH_BACKGROUND:.0%}; {advice}"
+
+
+def _call_warnings(summary: Summary) -> Iterator[str]:
+    used, needed = summary["masks"]["used"], summary["masks"]["needed"]
+    if (enough := {strand: np.maximum(used[strand], needed[strand]).tolist() for strand in STRANDS}) != used:
+        yield bias_warning(enough)
+    reads, depth = summary["reads"], summary["depth"]["median"]
+    if not reads["used"]:
+        yield "no read was usable; check the regions and the read filters"
+    elif (share := reads["used"] / sum(reads.values())) < _FEW_USED:
+        cause = fate_name(max(list(reads)[1:], key=reads.get))
+        yield f"only {share:.0%} of reads were used; the commonest cause of a drop is: {cause}"
+    if depth is not None and depth < _LOW_DEPTH:
+        yield f"the median depth is {depth}, under {_LOW_DEPTH}; many heterozygous variants will be missed"
