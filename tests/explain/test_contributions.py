@@ -113,9 +113,8 @@ def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(
     merge_explanations(pieces, reference, table)
 
     regions = " ".join(f"{w.contig}:{w.start + 1}-{w.end}" for shard in shards for w, _, _ in shard)
-    assert (
-        tapwood("call", demo / "patient.bam", "-r", reference, "-l", regions, *options, "-o", tmp_path / "a.vcf") == 0
-    )
+    given = ["-r", reference, "-l", regions, *options, "--device", "cpu"]
+    assert tapwood("call", demo / "patient.bam", *given, "-o", tmp_path / "a.vcf") == 0
     with pysam.VariantFile(tmp_path / "a.vcf") as vcf:
         expected = {
             (record.chrom, str(record.pos), record.ref, record.alleles[number]): record.samples[0]["ML"][number - 1]
