@@ -170,6 +170,7 @@ def rewritten(saved, path, change):
         (lambda manifest: manifest["forests"][0]["features"].append("novel"), "'novel', unknown here"),
         (lambda manifest: manifest["forests"][0]["features"].pop(), "does not fit"),
         (lambda manifest: manifest["forests"][1]["platt"][0].update(slope=float("nan")), "does not fit"),
+        (lambda manifest: manifest["forests"][1]["platt"][0].update(slope=1e308), "does not fit"),
         (lambda manifest: manifest["forests"][1]["platt"][0].update(from_depth=3), "does not fit"),
         (lambda manifest: manifest["forests"].pop(), "damaged"),
     ],

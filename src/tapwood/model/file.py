@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import math
 import tokenize
 import zipfile
 import zlib
@@ -25,6 +24,7 @@ FORMAT, FORMAT_VERSION = "tapwood-model", 1
 _SMOOTHING = 0.001  # part of the format
 _MANIFEST = "model.json"
 _MOST_BYTES = 4 << 30
+_STEEPEST = 1e6  # far beyond any fitted curve, and far from overflow
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError, RuntimeError)
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MemoryError)
 
@@ -139,7 +139,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         forest = Forest.from_arrays(arrays)
         baselines = arrays["baselines"] if entries[name].get("has_baselines") else None
         curves = {int(c["from_depth"]): Platt(float(c["slope"]), float(c["intercept"])) for c in entries[name]["platt"]}
-        finite = all(math.isfinite(curve.slope + curve.intercept) for curve in curves.values())
+        finite = all(abs(curve.slope) + abs(curve.intercept) < _STEEPEST for curve in curves.values())
         if forest.n_features != len(features) or not finite or list(curves) != sorted(curves) or min(curves) != 0:
             raise ValueError(f"the {name} forest does not fit its description")
         if baselines is not None and not _are_rows(baselines, len(features)):
