@@ -1,8 +1,9 @@
 """Read a FASTA file by position, from any thread."""
 
 import hashlib
+import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from tapwood.errors import TapwoodError
 from tapwood.files import require_file, whole_file
 from tapwood.genome.bases import N, encode
 from tapwood.jit import cache_root
+
+log = logging.getLogger(__name__)
 
 pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
 
@@ -50,12 +53,32 @@ class Reference:
                 ) from error
         return codes
 
-    def mismatch(self, source: Path | str, contigs: Mapping[str, int | None]) -> TapwoodError:
+    def mismatch(self, source: Path | str, contigs: Collection[str]) -> TapwoodError:
         """The error for a file whose contigs are not this reference's. It shows names from both."""
         return TapwoodError(
             f"{source}: its contigs ({name_a_few(contigs)}) are not in the reference {self.path} "
             f"({name_a_few(self.lengths)}); use files of one genome build, with one style of contig names"
         )
+
+    def check_names(self, source: Path | str, contigs: Collection[str]) -> None:
+        """Refuse a file whose contigs are all unknown, or that names one of this reference's in the other style.
+
+        One shared name proves little: a spike-in control has the same one in both styles.
+        """
+        unknown = [name for name in contigs if name not in self.lengths]
+        if unknown and len(unknown) == len(contigs):
+            raise self.mismatch(source, contigs)
+        unmatched = self.lengths.keys() - contigs
+        if restyled := [name for name in unknown if not unmatched.isdisjoint([bare_name(name), f"chr{name}"])]:
+            raise self.mismatch(source, restyled)
+
+    def warn_of_unknown(self, source: Path | str, things: str, contigs: Iterable[str]) -> None:
+        """Say that the things on those of `contigs` that this reference lacks are left out."""
+        if unknown := [name for name in contigs if name not in self.lengths]:
+            log.warning(
+                "%s: skipping the %s on %d contig(s) that %s lacks (%s)",
+                *(source, things, len(unknown), self.path, name_a_few(unknown)),
+            )
 
     def check_lengths(self, source: Path | str, contigs: Mapping[str, int]) -> None:
         """Refuse a file that gives one of this reference's contigs another length."""
@@ -72,9 +95,10 @@ def bare_name(contig: str) -> str:
     return contig.removeprefix("chr")
 
 
-def name_a_few(contigs: Mapping[str, object]) -> str:
+def name_a_few(contigs: Collection[str]) -> str:
     """The first contig names, for a message."""
-    return ", ".join(list(contigs)[:3]) + (", ..." if len(contigs) > 3 else "")
+    names = [name if name.isprintable() else repr(name) for name in list(contigs)[:3]]
+    return ", ".join(names) + (", ..." if len(contigs) > 3 else "")
 
 
 def _indexed(path: Path) -> Path:

@@ -114,13 +114,17 @@ def _parse_bam_index(raw: bytes, lengths: list[int]) -> dict[int, Tiles]:
 
 def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, count: int) -> Tiles | None:
     level_starts = np.array([(8**level - 1) // 7 for level in range(levels + 2)])
-    bins = bins[(bins["number"] < level_starts[-1]) & (bins["first"] < bins["last"])]  # one more bin holds statistics
+    bins = bins[bins["number"] != level_starts[-1] + 1]  # this one holds statistics
+    if ((bins["number"] >= level_starts[-1]) | (bins["first"] > bins["last"])).any():
+        raise ValueError("an impossible bin")
+    bins = bins[bins["first"] < bins["last"]]
     if not len(bins):
         return None
     level = np.searchsorted(level_starts, bins["number"], side="right") - 1
     bits = leaf_bits + 3 * (levels - level)
     start = bins["number"] - level_starts[level] << bits
     end = bins["last"].max()
+    _check_order(start, start + (1 << bits), bins["first"])
 
     def least_from(tile: np.ndarray) -> np.ndarray:
         """For each tile and one more, the first offset of any bin that is put at that tile or a later one."""
@@ -133,7 +137,16 @@ def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, co
     np.maximum.at(floor, np.minimum(start + TILE - 1 >> TILE_BITS, count), bins["floor"])
     first = np.maximum(np.maximum.accumulate(floor), least_from(start + (1 << bits) - 1 >> TILE_BITS))[:-1]
     # The file is sorted, so whatever starts in a tile comes before every record of a bin that starts after it.
-    return Tiles(first, least_from(start >> TILE_BITS)[1:], int(end))
+    later = least_from(start >> TILE_BITS)
+    # Some writers leave unmapped reads out of the floors, so a floor may lie past a bin's first record.
+    return Tiles(np.minimum(first, later[:-1]), later[1:], int(end))
+
+
+def _check_order(starts: np.ndarray, ends: np.ndarray, firsts: np.ndarray) -> None:
+    """An index has no checksum, but no bin can come later in the file than one that lies wholly after it."""
+    order = np.argsort(firsts, kind="stable")
+    if (np.maximum.accumulate(starts[order]) >= ends[order]).any():
+        raise ValueError("bins out of order")
 
 
 @shared

@@ -20,6 +20,7 @@ from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.jit import kernel
+from tapwood.reads.header import parse_bam_header
 from tapwood.reads.records import CORE, record_end
 
 _VIEW = "import sys, pysam; pysam.view(*sys.argv[1:], catch_stdout=False)"
@@ -105,23 +106,15 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
         try:
             with os.fdopen(reader, "rb") as pipe:
                 stream = _Inflater(pipe)
-                yield Source(*_read_header(stream), _read_batches(stream, child))
+                header = parse_bam_header(stream.read, path)
+                yield Source(
+                    header.text, dict(zip(header.names, header.lengths, strict=True)), _read_batches(stream, child)
+                )
         except (EOFError, bgzf.CorruptBlockError, struct.error) as error:
             raise damaged from error
         finally:
             child.kill()
             child.wait()
-
-
-def _read_header(stream: _Inflater) -> tuple[str, dict[str, int]]:
-    def integer() -> int:
-        return int(struct.unpack("<i", stream.read(4))[0])
-
-    def text() -> str:
-        return stream.read(integer()).rstrip(b"\0").decode(errors="replace")
-
-    integer()  # the magic number
-    return text(), {text(): integer() for _ in range(integer())}
 
 
 def _read_batches(stream: _Inflater, child: subprocess.Popen[bytes]) -> Iterator[Batch]:

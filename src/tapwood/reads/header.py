@@ -1,0 +1,131 @@
+"""Read the header of a BAM or CRAM file, and nothing else of it.
+
+pysam would also load whatever index lies beside the file, and a damaged one can abort the process.
+"""
+
+import re
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pysam
+
+from tapwood import bgzf
+from tapwood.errors import TapwoodError
+
+MAX_CONTIGS, MAX_CONTIG_LENGTH = 1 << 24, (1 << 31) - 1
+_MAX_TEXT, _MAX_NAME = 1 << 30, 1 << 16
+_BAM_MAGIC, _CRAM_MAGIC, _BGZF_MAGIC = b"BAM\1", b"CRAM", bgzf.EOF_BLOCK[:4]
+_CRAM_EOF, _CRAM_EOF_SIZE = b"\xe0EOF", 38  # the last container's start position spells EOF, from version 2.1 on
+
+
+class Header(NamedTuple):
+    """The header's text, and its contigs in order."""
+
+    text: str
+    names: list[str]
+    lengths: list[int]
+    end: int | None = None
+    """In a BAM file, the virtual offset of the first record."""
+
+    def values(self, kind: str, key: str) -> list[str]:
+        """A field's value in each line of a kind, such as `SM` in `RG`. Other lines may break the specification."""
+        return re.findall(rf"^@{kind}(?:\t[^\t\n]*)*?\t{key}:([^\t\r\n\0]+)", self.text, re.MULTILINE)
+
+
+def read_header(path: Path) -> Header:
+    """Refuses a file of another format, and one whose end-of-file marker is missing."""
+    with path.open("rb") as file:
+        magic = file.read(len(_CRAM_MAGIC))
+        file.seek(max(0, path.stat().st_size - _CRAM_EOF_SIZE))
+        tail = file.read()
+        file.seek(0)
+        try:
+            if magic == _CRAM_MAGIC:
+                header = _cram_header(path) if _CRAM_EOF in tail else None
+            elif magic == _BGZF_MAGIC:
+                blocks = _BlockReader(file)
+                header = parse_bam_header(blocks.read, path)._replace(end=blocks.tell())
+                header = header if tail.endswith(bgzf.EOF_BLOCK) else None
+            else:
+                raise _not_alignments(path)
+        except (OSError, ValueError, NotImplementedError, EOFError, struct.error, bgzf.CorruptBlockError):
+            header = None
+    if header is None:
+        raise TapwoodError(f"{path}: truncated or damaged (no end-of-file marker, or a bad header); copy it again")
+    if not header.names:
+        raise _not_alignments(path)
+    if len(set(header.names)) < len(header.names):
+        raise TapwoodError(f"{path}: its header names one contig twice; align the reads to a reference that does not")
+    if max(header.lengths) > MAX_CONTIG_LENGTH:
+        raise TapwoodError(f"{path}: a contig passes the limit of {MAX_CONTIG_LENGTH:,} bases; align to it in parts")
+    return header
+
+
+def parse_bam_header(read: Callable[[int], bytes | bytearray], path: Path) -> Header:
+    """From a source of inflated bytes. Raises `struct.error` if it ends too soon."""
+
+    def integer() -> int:
+        return int(struct.unpack("<I", read(4))[0])
+
+    def count(most: int, things: str) -> int:
+        if (found := integer()) > most:
+            raise TapwoodError(f"{path}: its header has {found:,} {things}, and the limit is {most:,}; check the file")
+        return found
+
+    def string(most: int, things: str) -> str:
+        return read(count(most, things)).rstrip(b"\0").decode(errors="replace")
+
+    if read(len(_BAM_MAGIC)) != _BAM_MAGIC:
+        raise _not_alignments(path)
+    header = Header(string(_MAX_TEXT, "bytes of text"), [], [])
+    for _ in range(count(MAX_CONTIGS, "contigs")):
+        header.names.append(string(_MAX_NAME, "bytes in a contig's name"))
+        header.lengths.append(integer())
+    return header
+
+
+def _not_alignments(path: Path) -> TapwoodError:
+    return TapwoodError(f"{path}: not a BAM or CRAM file of aligned reads; give a sorted, indexed one")
+
+
+def _cram_header(path: Path) -> Header:
+    pysam.set_verbosity(0)  # htslib would print its own lines beside ours
+    with path.open("rb", buffering=0) as nameless, pysam.AlignmentFile(nameless, check_sq=False) as opened:
+        return Header(str(opened.header), list(opened.references), list(opened.lengths))
+
+
+class _BlockReader:
+    """Inflates one block at a time, so that it knows its virtual offset."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._block, self._next_block = file, 0, 0
+        self._data, self._used = b"", 0
+
+    def read(self, size: int) -> bytes:
+        parts = []
+        while size:
+            if self._used == len(self._data):
+                self._advance()
+            parts.append(self._data[self._used : self._used + size])
+            self._used += len(parts[-1])
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def tell(self) -> int:
+        if self._used == len(self._data):
+            return self._next_block << bgzf.OFFSET_BITS
+        return self._block << bgzf.OFFSET_BITS | self._used
+
+    def _advance(self) -> None:
+        self._file.seek(self._next_block)
+        raw = np.frombuffer(bytearray(self._file.read(bgzf.MAX_BLOCK)), np.uint8)
+        first = bgzf.Blocks(*(offsets[:2] for offsets in bgzf.find_blocks(raw)))
+        if len(first.compressed) < 2:
+            raise EOFError
+        data = np.empty(first.inflated[1], np.uint8)
+        bgzf.inflate(raw, first, data)
+        self._block, self._next_block = self._next_block, self._next_block + int(first.compressed[1])
+        self._data, self._used = data.tobytes(), 0
