@@ -1,5 +1,6 @@
 """Inputs that must exist, and outputs that appear only when they are whole."""
 
+import codecs
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,11 @@ def require_file(path: Path) -> Path:
     if not os.access(path, os.R_OK):
         raise TapwoodError(f"{path}: not readable; check its permissions")
     return path
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or the UTF-16 with a byte order mark that spreadsheets and PowerShell write."""
+    return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig", errors)
 
 
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:

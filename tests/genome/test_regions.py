@@ -92,13 +92,40 @@ def test_a_bad_region_is_refused(text, message, reference):
         "chr1\t10\t20\tname\nchr2\t5\t6\nchr1\t0\t10\nchr1\t5\t15\nchr2\t9\t9\nchrUn\t0\t9\n",
         '\ufefftrack name="a b"\r\nbrowser position chr1\r\n# note\r\n\r\nchr1 0 20\r\nchr2 5 6\r\n',
         "chrom\tchromStart\tchromEnd\nchr1\t0\t20\nchr2\t5\t6\n",
+        "My panel, version 2\n\nChr\tStart\tEnd\n\tbp\tbp\nchr1\t0\t20\nchr2\t5\t6\n\t\t\n",
+        '"chr","start","end"\r"chr1","0","20","a,b"\r"chr2",5,6\r,,\r',
+        "chr1;0;20;a b\tc\nchr2; 5; 6\n",
+        "chr1\t0.0\t2e+01\ta\u2028b\nchr2 5 6 a,b,c\n",
     ],
-    ids=["clean", "unsorted and overlapping", "track lines, BOM and CRLF", "column titles"],
+    ids=[
+        "clean",
+        "unsorted and overlapping",
+        "track lines, BOM and CRLF",
+        "column titles",
+        "title rows",
+        "commas, quotes and CR",
+        "semicolons",
+        "R and pandas",
+    ],
 )
 def test_every_form_of_bed_reads_as_the_clean_one(text, encode, reference, tmp_path):
     path = tmp_path / "my regions.bed"
     path.write_bytes(encode(text.encode()))
     assert listed(parse_regions([f"@{path}", "chr2:7-8"], reference)) == [("chr1", 0, 20), ("chr2", 5, 8)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_bed_from_a_spreadsheet_is_read_in_its_encoding(encoding, reference, tmp_path):
+    (tmp_path / "a.bed").write_text("chr1\t1,000\t2,500\tgène\n", encoding)
+    assert listed(read_bed(tmp_path / "a.bed", reference)) == [("chr1", 1000, 2500)]
+
+
+def test_regions_on_unknown_contigs_are_left_out_with_one_warning(reference, tmp_path, caplog):
+    (tmp_path / "a.bed").write_text("chr1\t0\t5\nChr2\t0\t5\nChr2\t7\t9\n")
+    assert listed(read_bed(tmp_path / "a.bed", reference)) == [("chr1", 0, 5)]
+    (warning,) = caplog.messages
+    assert "1 contig(s)" in warning
+    assert "(Chr2)" in warning
 
 
 @pytest.mark.parametrize(
@@ -110,8 +137,31 @@ def test_every_form_of_bed_reads_as_the_clean_one(text, encode, reference, tmp_p
         (b"chr1\t-1\t10\n", "line 1 is not a BED line"),
         (b"chr1\t10\t5\n", "ends before it starts"),
         (gzip.compress(b"chr1\t0\t10\n")[:-5], "damaged"),
+        (b"chr1\t0\t10\n2\t0\t10\n", r"\(2\) are not in the reference"),
+        ("chr1\t0\t1\xa0500\n".encode(), "line 1 is not a BED line"),
+        (b"chr1\t0\t2.000\n", "line 1 is not a BED line"),
+        (b"chr1\t0\t1.55e+01\n", "line 1 is not a BED line"),
+        (b"chr\tid\tstart\tend\nchr1\t1\t5\t9\n", "line 1 is not a BED line"),
+        (b"@HD\tVN:1.6\nchr1\t1\t10\t+\ta\n", "line 1 is not a BED line"),
+        (b"chr1:1-10\nchr1\t0\t10\n", "line 1 is not a BED line"),
+        (b">a\nACGT\n", "line 1 is not a BED line"),
     ],
-    ids=["other style", "other length", "short line", "negative", "backwards", "cut gzip"],
+    ids=[
+        "other style",
+        "other length",
+        "short line",
+        "negative",
+        "backwards",
+        "cut gzip",
+        "two styles",
+        "space in a number",
+        "point in a number",
+        "fraction",
+        "other column order",
+        "interval list",
+        "region text",
+        "FASTA",
+    ],
 )
 def test_a_bad_bed_is_refused(content, message, reference, tmp_path):
     (tmp_path / "bad.bed").write_bytes(content)

@@ -1,18 +1,20 @@
 import gzip
 import os
 import random
+import re
 import tarfile
 
 import pandas as pd
 import pysam
 import pytest
+from input_files import write_sparse_fasta
 
 from tapwood.errors import TapwoodError
 from tapwood.genome.bases import CLASS_NAMES, LETTERS
+from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.truth import variant_lines
-from tapwood.truth.variants import decompose, read_variants
-from tapwood.truth.vcf_file import VcfFile
+from tapwood.truth.variants import read_variants
 
 LENGTH = 400_000
 
@@ -77,6 +79,28 @@ def test_only_called_indels_are_listed_and_complex_ones_lose_their_padding(write
     path = write_vcf("3 C CA 0/0", "7 AGCAT ATT 0/1", "14 ATT A,AT,* 2/3", "20 C CGG 1/1")
     indels = read_variants(path, reference).indels
     assert indels[["start", "end", "complex"]].to_numpy().tolist() == [[7, 10, True], [13, 16, False], [19, 20, False]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("1/1\n", "1/1\n\n  \n\t\t\n"), ("0/1\n", "0/1\n\n "), ("\n", " \n"), ("\n", " \r\n"), ("PASS", "pass")],
+)
+def test_what_an_editor_leaves_changes_nothing(old, new, write_vcf, reference):
+    path = write_vcf("1 A T 1/1", "3 C T 0/1")
+    path.write_bytes(path.read_text().replace(old, new).encode())
+    assert read_variants(path, reference).snvs.copies.tolist() == [2, 1]
+
+
+def test_a_header_in_another_encoding_is_refused(write_vcf, reference):
+    path = write_vcf("1 A T 1/1")
+    path.write_text(path.read_text().replace("Genotype", "Génotype").replace("sample", "Zoë"), "cp1252")
+    with pytest.raises(TapwoodError, match="not UTF-8"):
+        read_variants(path, reference)
+
+
+def test_records_on_unknown_contigs_are_left_out_with_a_warning(write_vcf, reference, caplog):
+    assert len(read_variants(write_vcf("1 A T 1/1", "Chr2:3 C T 0/1"), reference).snvs) == 1
+    assert "skipping the records on 1 contig(s)" in caplog.text
 
 
 def test_crlf_line_ends_change_nothing(write_vcf, reference):
@@ -203,14 +227,16 @@ def test_a_stale_index_is_not_trusted(write_vcf, reference):
     assert called(path, reference, Regions({"chr1": [(0, 10)]})) == ["5 T>A 1/2"]
 
 
-def test_the_valid_files_of_the_specification_are_parsed(real_data, tmp_path):
+def test_the_valid_files_of_the_specification_are_read(real_data, tmp_path):
     with tarfile.open(real_data / "hts-specs-passed.tar.gz") as archive:
         texts = [archive.extractfile(member).read() for member in archive if member.name.endswith(".vcf")]
     assert len(texts) > 70
     for text in texts:
         (tmp_path / "valid.vcf").write_bytes(text)
         rows = [line.split("\t") for line in text.decode().splitlines() if line and not line.startswith("#")]
-        with VcfFile(tmp_path / "valid.vcf") as file:
-            snvs = decompose(file, sorted({row[0] for row in rows})).snvs
+        lengths = {row[0]: 2_000_000 for row in rows} or {"1": 1}
+        lengths |= {name: int(size) for name, size in re.findall(r"contig=<ID=([^,>]+),.*?length=(\d+)", text.decode())}
+        masked = write_sparse_fasta(tmp_path / "ref.fa", lengths, "N" * 2_000_000)
+        snvs = read_variants(tmp_path / "valid.vcf", Reference(masked)).snvs
         simple = {int(row[1]) - 1 for row in rows if row[3] != row[4] and {row[3], row[4]} <= set("ACGT")}
         assert simple <= set(snvs.position)

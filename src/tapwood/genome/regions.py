@@ -1,8 +1,6 @@
 """Sets of genomic intervals, from BED files and from `chr:start-end` text."""
 
-import gzip
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tapwood.errors import TapwoodError
-from tapwood.files import require_file
+from tapwood.genome.bed import read_intervals
 from tapwood.genome.reference import Reference
 
 _RANGE = re.compile(r"(.+):([\d,]+)(?:-([\d,]*))?")
-_NOT_AN_INTERVAL = re.compile(r"#|(track|browser)(\s|$)|$")
 _NO_INTERVALS = np.empty((0, 2), np.int64)
 
 
@@ -96,36 +93,10 @@ def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
 
 def read_bed(path: Path, reference: Reference) -> Regions:
     """Read a plain or gzipped BED. Contigs that the reference lacks are left out, unless they are all it has."""
-    intervals: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for number, line in enumerate(_lines(path), 1):
-        if _NOT_AN_INTERVAL.match(line.strip()):
-            continue
-        fields = line.split()
-        if len(fields) < 3 or not (fields[1].isdecimal() and fields[2].isdecimal()):
-            if not intervals and [field.lower()[-5:] for field in fields[1:2]] == ["start"]:  # column titles
-                continue
-            raise TapwoodError(f"{path}: line {number} is not a BED line; give a contig, a start and an end")
-        contig, start, end = fields[0], int(fields[1]), int(fields[2])
-        if start > end:
-            raise TapwoodError(f"{path}: line {number} ends before it starts; correct it")
-        if end > reference.lengths.get(contig, end):
-            raise TapwoodError(
-                f"{path}: line {number} ends at {end:,}, but {contig} has {reference.lengths[contig]:,} bases in "
-                f"{reference.path}; use files of one genome build"
-            )
-        intervals[contig].append((start, end))
-    known = {contig: rows for contig, rows in intervals.items() if contig in reference.lengths}
-    if intervals and not known:
-        raise reference.mismatch(path, dict.fromkeys(intervals))
-    return Regions(known)
-
-
-def _lines(path: Path) -> list[str]:
-    data = require_file(path).read_bytes()
-    try:
-        return (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode("utf-8-sig").splitlines()
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise TapwoodError(f"{path}: damaged, or not UTF-8 text; give a plain or gzipped BED file") from error
+    intervals = read_intervals(path, reference)
+    reference.check_names(path, intervals)
+    reference.warn_of_unknown(path, "regions", intervals)
+    return Regions({contig: rows for contig, rows in intervals.items() if contig in reference.lengths})
 
 
 def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 CHUNK_BYTES = 1 << 23
 _TABS_BEFORE_ALT = 4
-_TAB, _NEWLINE, _DOT, _HASH = b"\t\n.#"
+_TAB, _NEWLINE, _DOT, _HASH, _SPACE = b"\t\n.# "
 
 
 def is_text(path: Path) -> bool:
@@ -22,7 +22,10 @@ def is_text(path: Path) -> bool:
 
 
 def variant_lines(path: Path) -> Iterator[bytes]:
-    """Runs of whole lines: all but the header and those whose ALT is `.`. Malformed lines stay, to be refused."""
+    """Runs of whole lines: all but the header and those whose ALT is `.`. Malformed lines stay, to be refused.
+
+    Blank lines and trailing spaces, which editors leave and htslib refuses, are removed.
+    """
     with _open(path) as file:
         while chunk := file.read(CHUNK_BYTES) + file.readline():
             text = np.frombuffer(chunk if chunk.endswith(b"\n") else chunk + b"\n", np.uint8)
@@ -33,8 +36,11 @@ def variant_lines(path: Path) -> Iterator[bytes]:
             first, last = tabs.take(before_alt, mode="clip") + 1, tabs.take(before_alt + 1, mode="clip")
             no_alt = (last < ends) & (last - first == 1) & (text.take(first, mode="clip") == _DOT)
             kept = ~no_alt & (text[starts] != _HASH)
-            if kept.any():
-                yield text[np.repeat(kept, ends - starts)].tobytes()
+            lines = text[np.repeat(kept, ends - starts)].tobytes()
+            if (text[starts] <= _SPACE).any() or (text.take([ends - 2, ends - 3], mode="clip") == _SPACE).any():
+                lines = b"".join(line.rstrip(b" \r") + b"\n" for line in lines.split(b"\n") if line.strip())
+            if lines:
+                yield lines
 
 
 def _open(path: Path) -> IO[bytes]:

@@ -60,13 +60,14 @@ def read_variants(path: Path, reference: Reference, regions: Regions | None = No
     contigs = list(reference.lengths)
     with VcfFile(path) as file:
         reference.check_lengths(path, {name: length for name, length in file.contigs.items() if length})
-        _check_names(file, reference)
+        reference.check_names(path, file.contigs)
         if len(file.samples) > 1:
             logger.warning("%s: has %d samples; only the first, %s, is used", path, len(file.samples), file.samples[0])
         # For most of a genome, one pass that drops the rows without an ALT is faster than the index.
         is_small = regions is not None and 2 * regions.bases < sum(reference.lengths.values())
         found = decompose(file, contigs, regions if is_small else None)
-        _check_names(file, reference)
+        reference.check_names(path, file.contigs)
+        reference.warn_of_unknown(path, "records", file.skipped)
     snvs, indels = found if regions is None else restrict(found, regions, contigs)
     snvs = snvs.assign(allele_class=_classify(snvs, path, reference))
     return Variants(_join_records(snvs), indels.reset_index(drop=True))
@@ -78,7 +79,7 @@ def decompose(file: VcfFile, contigs: list[str], regions: Regions | None = None)
     snvs, indels = array("d"), array("d")  # flat, since a tuple for each row of a genome would take gigabytes
     for record, genotype in _genotyped(file, file.records(contigs, regions)):
         contig, start, ref = numbers[record.CHROM], record.start, record.REF.upper()
-        passes = record.FILTER is None
+        passes = (record.FILTER or "PASS").upper() == "PASS"
         quality = math.nan if record.QUAL is None else record.QUAL
         alts = record.ALT
         probabilities = _probabilities(record, len(alts)) if file.has_probabilities else [math.nan] * len(alts)
@@ -184,17 +185,6 @@ def _touching(indels: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.
         begun = np.searchsorted(starts, indels.end.to_numpy()[rows], side="left")
         found[rows] = begun > np.searchsorted(ends, indels.start.to_numpy()[rows], side="right")
     return found
-
-
-def _check_names(file: VcfFile, reference: Reference) -> None:
-    """Other contigs are passed over, unless they are all there is, or are the reference's in the other style."""
-    unknown = [name for name in file.contigs if name not in reference.lengths]
-    if unknown and len(unknown) == len(file.contigs):
-        raise reference.mismatch(file.path, file.contigs)
-    for name in unknown:
-        other_style = name.removeprefix("chr") if name.startswith("chr") else f"chr{name}"
-        if other_style in reference.lengths and other_style not in file.contigs:
-            raise reference.mismatch(file.path, {name: None})
 
 
 def _classify(snvs: pd.DataFrame, path: Path, reference: Reference) -> np.ndarray:

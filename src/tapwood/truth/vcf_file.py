@@ -40,10 +40,14 @@ class VcfFile:
             """Whether the header declares FORMAT `ML` as numbers."""
         except TapwoodError:
             raise
+        except UnicodeDecodeError as error:
+            raise TapwoodError(f"{path}: its header is not UTF-8, as VCF must be; convert it with iconv") from error
         except Exception as error:  # cyvcf2 raises the base class
             raise TapwoodError(f"{path}: not a VCF or BCF, or its header is damaged; check the file") from error
         self.contigs: dict[str, int | None] = {line["ID"]: _length(line) for line in header}
         """The contigs of the header and the index, and of the records read so far, with any declared lengths."""
+        self.skipped: dict[str, None] = {}
+        """The unwanted contigs of the records read so far."""
 
     def __enter__(self) -> "VcfFile":
         return self
@@ -67,6 +71,8 @@ class VcfFile:
                     contig = record.CHROM
                     is_wanted = contig in wanted
                     self.contigs.setdefault(contig)
+                    if not is_wanted:
+                        self.skipped[contig] = None
                 start = record.start
                 if is_wanted and record.ALT:
                     yield record
@@ -136,7 +142,7 @@ def _check_ending(path: Path) -> None:
         tail = file.read()
     if head[:2] == EOF_BLOCK[:2] and head[12:14] == b"BC":
         whole = tail.endswith(EOF_BLOCK)
-    elif head.startswith(b"##") and not tail.endswith(b"\n"):
+    elif head.startswith(b"##") and not tail.rstrip(b" ").endswith(b"\n"):
         *_, previous, last = [b"", *tail.split(b"\n")]
         whole = _is_whole_line(last.split(b"\t"), previous.count(b"\t") + 1)
     else:

@@ -1,0 +1,91 @@
+"""Read the intervals of a BED file, as genome tools, R, pandas and spreadsheets write them."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+from tapwood.errors import TapwoodError
+from tapwood.files import decode_text, require_file
+from tapwood.genome.reference import Reference
+
+_NOT_AN_INTERVAL = re.compile(r'\s*("?#|(track|browser)(\s|$))|[\s,;"]*$')
+_SEPARATOR = re.compile(r"[\t ,;]")
+_DECIMAL = re.compile(r"\d{1,18}(\.0)?|\d{1,3}(,\d{3}){1,5}|\d(\.\d+)?[eE]\+?\d\d?")  # 5.000 may be 5 or 5,000
+_MOST_DIGITS = 18
+
+
+def read_intervals(path: Path, reference: Reference) -> dict[str, list[tuple[int, int]]]:
+    """Each contig's intervals, whether or not the reference has the contig. Titles above the first are skipped."""
+    intervals: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    titles: dict[int, list[str]] = {}
+    for number, line in enumerate(_lines(path), 1):
+        if _NOT_AN_INTERVAL.match(line):
+            continue
+        padded = [*_cells(line), "", ""]
+        contig, cells = padded[0], padded[1:]
+        start, end = _position(cells[0]), _position(cells[1])
+        if start is None or end is None:
+            if intervals or not _may_be_title(contig, cells, reference):
+                raise _not_bed(path, number)
+            titles[number] = cells
+            continue
+        if start > end:
+            raise TapwoodError(f"{path}: line {number} ends before it starts; correct it")
+        if end > reference.lengths.get(contig, end):
+            raise TapwoodError(
+                f"{path}: line {number} ends at {end:,}, but {contig} has {reference.lengths[contig]:,} bases in "
+                f"{reference.path}; use files of one genome build"
+            )
+        intervals[contig].append((start, end))
+    for number, cells in titles.items():
+        if not intervals and not _is_start(cells[0]):  # column titles alone are an empty table
+            raise _not_bed(path, number)
+    return intervals
+
+
+def _lines(path: Path) -> list[str]:
+    data = require_file(path).read_bytes()
+    try:
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise TapwoodError(f"{path}: damaged; give a plain or gzipped BED file") from error
+    # Only the columns that are not read can hold more than ASCII, so their encoding does not matter.
+    return decode_text(data, errors="replace").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _cells(line: str) -> list[str]:
+    cells = line.lstrip().split("\t")
+    if len(cells) < 3 or " " in cells[0].rstrip():
+        separator = _SEPARATOR.search(line.lstrip())
+        if separator and separator[0] in ",;":
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator[0]))
+        else:
+            cells = re.split(r"[\t ]+", line.strip())  # a no-break space may lie inside a number
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def _position(text: str) -> int | None:
+    """R writes 100000 as 1e+05, and pandas as 100000.0."""
+    if text.isdecimal() and len(text) <= _MOST_DIGITS:
+        return int(text)
+    if _DECIMAL.fullmatch(text) and (value := float(text.replace(",", ""))).is_integer():
+        return int(value)
+    return None
+
+
+def _may_be_title(first: str, others: list[str], reference: Reference) -> bool:
+    """Not a faulty interval, nor the titles of columns in another order, nor the head of a 1-based interval list."""
+    names_a_contig = first in reference.lengths or first.rpartition(":")[0] in reference.lengths
+    start_is_elsewhere = not _is_start(others[0]) and any(map(_is_start, [first, *others]))
+    return not (names_a_contig or start_is_elsewhere or first.startswith("@"))
+
+
+def _is_start(title: str) -> bool:
+    return title.lower().endswith("start")
+
+
+def _not_bed(path: Path, number: int) -> TapwoodError:
+    return TapwoodError(f"{path}: line {number} is not a BED line; give a contig, a 0-based start and an end")
