@@ -35,7 +35,8 @@ def main():
     from fuzzing.targets import TARGETS  # only now, since Numba reads its settings on import
 
     faulthandler.enable()
-    warnings.simplefilter("error", RuntimeWarning)  # an overflow, say
+    warnings.filterwarnings("error", category=RuntimeWarning, module="tapwood")  # an overflow, say
+    warnings.filterwarnings("ignore", module="numpy.lib")  # of an absurd shape, which it then refuses
     logging.disable()
     print(f"working in {folder}", flush=True)
     names, failures = options.targets or list(TARGETS), 0

@@ -50,7 +50,8 @@ def test_every_form_reads_as_the_clean_file_and_its_folder_is_left_alone(text, b
 
 def test_beyond_a_contigs_ends_lies_n(tmp_path):
     reference = Reference(write(tmp_path, ">a\nCGCG\n>b\nTT\n"))
-    assert [decode(reference.fetch("a", *span)) for span in [(-2, 6), (4, 6), (2, 2)]] == ["NNCGCGNN", "NN", ""]
+    expected = {(-2, 6): "NNCGCGNN", (4, 6): "NN", (5, 8): "NNN", (-4, -1): "NNN", (2, 2): ""}
+    assert {span: decode(reference.fetch("a", *span)) for span in expected} == expected
 
 
 def test_thousands_of_contigs_are_read_from_many_threads(tmp_path):

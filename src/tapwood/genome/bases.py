@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapwood.jit import shared
+from tapwood.jit import kernel, shared
 
 A, C, G, T, N = range(5)
 LETTERS = "ACGTN"
@@ -17,9 +17,21 @@ _CODES = np.full(256, N, np.uint8)
 _CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
 
 
-def encode(letters: str) -> np.ndarray:
+def encode(letters: str, out: np.ndarray | None = None) -> np.ndarray:
     """Base codes for a sequence in either case. Every other letter becomes N."""
-    return np.frombuffer(bytearray(letters, "ascii", "replace").translate(_CODES.tobytes()), np.uint8)
+    text = np.frombuffer(letters.encode("ascii", "replace"), np.uint8)
+    codes = np.empty(len(text), np.uint8) if out is None else out
+    if len(codes) != len(text):
+        raise ValueError("the letters do not fit")
+    _look_up(text, codes)
+    return codes
+
+
+@kernel
+def _look_up(text: np.ndarray, codes: np.ndarray) -> None:
+    """Compiled only so that it runs without the GIL."""
+    for i in range(len(text)):
+        codes[i] = _CODES[text[i]]
 
 
 def decode(codes: np.ndarray) -> str:

@@ -41,11 +41,12 @@ class Reference:
 
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
         """Base codes for the 0-based, half-open range, with N for any part beyond the contig's ends."""
-        codes = np.full(end - start, N, np.uint8)
+        codes = np.empty(end - start, np.uint8)
         first, last = max(start, 0), min(end, self.lengths[contig])
+        codes[: first - start] = codes[max(last - start, 0) :] = N
         if first < last:
             try:
-                codes[first - start : last - start] = encode(self._file.fetch(contig, first, last))
+                encode(self._file.fetch(contig, first, last), codes[first - start : last - start])
             except (OSError, ValueError) as error:
                 raise TapwoodError(
                     f"{self.path}: cannot read {contig}:{first + 1}-{last}; the file is truncated or its index is "

@@ -32,9 +32,17 @@ class Alignments:
         for path in paths:
             self._add(path)
 
+    @property
+    def has_cram(self) -> bool:
+        return any(isinstance(file, CramFile) for files in self._files.values() for file, _ in files)
+
+    def files_of(self, contig: str) -> list[tuple[BamFile | CramFile, int]]:
+        """The files that have reads on a contig, each with its own number for the contig."""
+        return self._files.get(contig, [])
+
     def slabs(self, contig: str, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
         """Yield all records that overlap the range, and perhaps others of that contig."""
-        for file, number in self._files.get(contig, []):
+        for file, number in self.files_of(contig):
             yield from file.slabs(number, start, end, slab_bytes)
 
     def warn_of_skipped_contigs(self) -> None:
