@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tapwood.calling.variants import MAX_QUALITY
+from tapwood.calling.variants import MAX_QUALITY, ploidy_at
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
 from tapwood.jit import kernel, shared, wide
 from tapwood.settings import Chemistry
@@ -21,7 +21,6 @@ CYTOSINE = np.dtype(
         ("ploidy", "u1"),
         ("gq", "u1"),
         ("is_new", "?"),
-        ("reported", "?"),  # every reference CpG is, and a de-novo CpG if the sample has it
     ],
     align=True,
 )
@@ -30,21 +29,23 @@ _ERROR = 1e-3
 """The chance that a base is wrong, where only counts are at hand."""
 
 
-def call_cytosines(cpgs: np.ndarray, calls: np.ndarray, ploidy: np.ndarray, chemistry: Chemistry) -> np.ndarray:
-    """`CYTOSINE` rows of shape (CpGs, 2): the C and the G. `ploidy` has that shape too."""
-    rows = np.zeros((len(cpgs), 2), CYTOSINE)
-    rows["position"], rows["ploidy"] = cpgs["position"][:, None] + np.arange(2), ploidy
-    _call_cpgs(cpgs, calls, (float(chemistry.background_rate), float(chemistry.conversion_rate)), rows)
-    return rows
+def call_cytosines(cpgs: np.ndarray, calls: np.ndarray, haploid: np.ndarray, chemistry: Chemistry) -> np.ndarray:
+    """`CYTOSINE` rows for the C and the G of each reference CpG, and of each de-novo CpG that the sample has."""
+    rows = np.empty(2 * len(cpgs), CYTOSINE)
+    rates = float(chemistry.background_rate), float(chemistry.conversion_rate)
+    return rows[: _call_cpgs(cpgs, calls, haploid, rates, rows)]
 
 
 @kernel
-def _call_cpgs(cpgs: np.ndarray, calls: np.ndarray, rates: tuple[float, float], rows: np.ndarray) -> None:
-    site = 0
+def _call_cpgs(
+    cpgs: np.ndarray, calls: np.ndarray, haploid: np.ndarray, rates: tuple[float, float], rows: np.ndarray
+) -> int:
+    count = site = 0
     for index in range(len(cpgs)):
-        cpg, pair = cpgs[index], rows[index]
+        cpg, pair = cpgs[index], rows[count : count + 2]
         for side in (OT, OB):
             row = pair[side]
+            row["position"], row["ploidy"] = cpg["position"] + side, ploidy_at(haploid, cpg["position"] + side)
             row["cpg"], row["strand"], row["ref"] = index, side, cpg["ref"][side]
             while site < len(calls) and calls[site]["position"] < row["position"]:
                 site += 1
@@ -59,9 +60,11 @@ def _call_cpgs(cpgs: np.ndarray, calls: np.ndarray, rates: tuple[float, float], 
         is_new = cpg["ref"][OT] != kept_base(OT) or cpg["ref"][OB] != kept_base(OB)
         intact = _is_intact(cpg, pair)
         for side in (OT, OB):
-            pair[side]["is_new"], pair[side]["reported"] = is_new, intact or not is_new
-            if intact:
-                pair[side]["mod"], pair[side]["unmod"] = _methylated(cpg, pair, side), cpg["paired_unmod"][side]
+            pair[side]["is_new"] = is_new
+            pair[side]["mod"] = _methylated(cpg, pair, side) if intact else 0
+            pair[side]["unmod"] = cpg["paired_unmod"][side] if intact else 0
+        count += 2 * (intact or not is_new)
+    return count
 
 
 @shared

@@ -1,17 +1,19 @@
 """Turn one window's evidence and scores into the rows that it reports."""
 
+import bisect
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.arrays import chosen
 from tapwood.calling.methylation import call_cytosines
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.variants import call_variants
 from tapwood.evidence.layout import Evidence
 from tapwood.genome.reference import Reference
+from tapwood.jit import kernel
 from tapwood.model.scores import Scores
 from tapwood.reads.windows import Window
+from tapwood.search import touches
 from tapwood.settings import CallSettings, Chemistry
 
 
@@ -36,12 +38,21 @@ class Caller:
         self._haploid = haploid_regions(reference, settings)
 
     def call(self, window: Window, evidence: Evidence, scores: Scores) -> Records:
-        def ploidy(positions: np.ndarray) -> np.ndarray:
-            return 2 - self._haploid.contains(window.contig, positions)
+        haploid, settings = self._haploid[window.contig], self._settings
+        calls = call_variants(evidence.sites, scores, haploid, settings.ml, settings.all_candidates)
+        cytosines = call_cytosines(evidence.cpgs, calls, haploid, self._chemistry)
+        calls = _owned(window, calls)
+        in_target = np.empty(len(calls), np.bool_)
+        _mark_targets(calls, window.targets, in_target)
+        return Records(calls, _owned(window, cytosines), evidence.cpgs, in_target)
 
-        sites, cpgs, settings = evidence.sites, evidence.cpgs, self._settings
-        calls = call_variants(sites, scores, ploidy(sites["position"]), settings.ml, settings.all_candidates)
-        pairs = call_cytosines(cpgs, calls, ploidy(cpgs["position"][:, None] + np.arange(2)), self._chemistry)
-        cytosines = chosen(pairs, pairs["reported"] & window.owns(pairs["position"]))
-        calls = chosen(calls, window.owns(calls["position"]))
-        return Records(calls, cytosines, cpgs, window.reaches(calls["position"]))
+
+def _owned(window: Window, rows: np.ndarray) -> np.ndarray:
+    positions = rows["position"]
+    return rows[bisect.bisect_left(positions, window.start) : bisect.bisect_left(positions, window.end)]
+
+
+@kernel
+def _mark_targets(calls: np.ndarray, targets: np.ndarray, marks: np.ndarray) -> None:
+    for index in range(len(calls)):
+        marks[index] = touches(targets, calls[index]["position"], calls[index]["position"])

@@ -8,6 +8,7 @@ from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
 from tapwood.genome.bases import OB, OT, kept_base, turned_base
 from tapwood.jit import kernel, shared, wide
 from tapwood.model.scores import Scores
+from tapwood.search import touches
 
 MAX_QUALITY = 99
 FILTERS = ("PASS", "LowML", "NotHaploid")
@@ -32,17 +33,16 @@ CALL = np.dtype(
 )
 
 
-def call_variants(sites: np.ndarray, scores: Scores, ploidy: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
-    """A `CALL` for each site. Alleles pass at a probability of `ml` or more."""
-    by_base = np.full((len(sites), 4), -1.0)
-    by_base[scores.alleles["site"], scores.alleles["alt"]] = scores.probabilities
-    ranked = np.argsort(-by_base, axis=1, kind="stable")[:, :3]  # the reference base is never a candidate
+def call_variants(sites: np.ndarray, scores: Scores, haploid: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
+    """A `CALL` for each site, haploid in the given intervals. Alleles pass at a probability of `ml` or more."""
     calls = np.zeros(len(sites), CALL)
-    calls["position"], calls["ploidy"], calls["depth"] = sites["position"], ploidy, sites["counts"].sum(axis=(1, 2))
-    calls["alleles"] = np.column_stack([sites["ref"], ranked])
-    calls["ml"][:, 1:] = np.take_along_axis(by_base, ranked, axis=1)
-    _call_sites(sites, scores.likelihoods, float(ml), list_rejected, calls)
+    _call_sites(sites, scores, haploid, float(ml), list_rejected, calls)
     return calls
+
+
+@shared
+def ploidy_at(haploid: np.ndarray, position: int) -> int:
+    return 1 if touches(haploid, position, position) else 2
 
 
 @shared
@@ -51,18 +51,36 @@ def _phred(probability: float) -> float:
 
 
 @kernel
-def _call_sites(sites: np.ndarray, likelihoods: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray) -> None:
+def _call_sites(
+    sites: np.ndarray, scores: Scores, haploid: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray
+) -> None:
+    row = 0
     for index in range(len(calls)):
-        call = calls[index]
+        call, site, likelihoods = calls[index], sites[index], scores.likelihoods[index]
+        call["position"], call["ploidy"] = site["position"], ploidy_at(haploid, site["position"])
+        call["alleles"][0] = site["ref"]
+        for base in range(4):
+            call["depth"] += site["counts"][OT, base] + site["counts"][OB, base]
         candidates = passing = 0
-        for allele in range(1, 4):
-            candidates += call["ml"][allele] >= 0
-            passing += call["ml"][allele] >= ml and allele <= call["ploidy"]
-        passing = _genotype(call, likelihoods[index], passing)
+        while row < len(scores.alleles) and scores.alleles[row]["site"] == index:
+            candidates += 1
+            passing += scores.probabilities[row] >= ml
+            _rank(call, candidates, scores.alleles[row]["alt"], scores.probabilities[row])
+            row += 1
+        passing = _genotype(call, likelihoods, min(passing, wide(call["ploidy"])))
         call["quality"] = _phred(1 - call["ml"][1])
         call["listed"] = 1 + (candidates if list_rejected else passing)
-        _fill_likelihoods(call, likelihoods[index])
-        _fill_support(call, sites[index])
+        _fill_likelihoods(call, likelihoods)
+        _fill_support(call, site)
+
+
+@shared
+def _rank(call: np.void, place: int, base: int, probability: float) -> None:
+    """Add an allele at the first free place, and move it ahead of those that are less likely."""
+    while place > 1 and call["ml"][place - 1] < probability:
+        call["alleles"][place], call["ml"][place] = call["alleles"][place - 1], call["ml"][place - 1]
+        place -= 1
+    call["alleles"][place], call["ml"][place] = base, probability
 
 
 @shared

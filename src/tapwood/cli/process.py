@@ -1,16 +1,22 @@
 """Settings for the whole process. Only a command makes them: a library must leave its host's alone."""
 
+import atexit
 import ctypes
+import gc
 import os
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # glibc's numbers for these settings
 
 
 def tune_process() -> None:
     """Call this before NumPy is imported."""
     # No stage uses BLAS, whose idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make a million objects that all live on. Searching them for cycles, then and at exit, only takes time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Each window frees some tens of megabytes. Kept for the next window, they need no page faults.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_TOP_PAD, 64 << 20)  # or a thread's heap is unmapped whenever it is empty
         mallopt(_MMAP_THRESHOLD, 32 << 20)

@@ -6,12 +6,7 @@ from tapwood.jit import shared
 # A cell is 0 where the fragment shows nothing, POOR or DELETED, or else a base with its quality and flags.
 POOR, DELETED = 1, 2
 BASE_BITS, QUALITY_SHIFT, TOP_QUALITY = 3, 2, 127
-MASKED, FROM_SECOND, AGREED, DISPUTED, DIFFERS, HAS_BASE = (1 << bit for bit in range(9, 15))
-"""`DIFFERS` marks a base that is not the reference's. Few do, so loops look for them four cells at a time."""
-
-WORD = 4
-"""Cells in 64 bits."""
-DIFFERS_IN_WORD = DIFFERS * 0x0001_0001_0001_0001
+MASKED, FROM_SECOND, AGREED, DISPUTED, HAS_BASE = (1 << bit for bit in range(9, 14))
 
 
 @shared

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.evidence.cells import DIFFERS, DIFFERS_IN_WORD, HAS_BASE, WORD, base_of
-from tapwood.evidence.pileup import Pileup, Stretch, word_count
-from tapwood.genome.bases import OB, OT, N
+from tapwood.evidence.cells import BASE_BITS, HAS_BASE
+from tapwood.evidence.pileup import Pileup, Stretch
+from tapwood.genome.bases import OB, OT, A, C, G, N, T
 from tapwood.jit import kernel, shared, wide
+
+_LANE_BITS = 16
+_LANE_FULL = (1 << _LANE_BITS) - 1
 
 
 class Counts(NamedTuple):
@@ -23,41 +26,65 @@ class Counts(NamedTuple):
 
 def add_counts(pileup: Pileup, counts: Counts) -> None:
     """Add a pileup's fragments to `counts`."""
-    _add_counts(pileup, counts, np.zeros((2, len(counts.fragments)), np.int32))
+    packed = np.empty((2, len(counts.fragments)), np.uint64)
+    _add_counts(pileup, counts, packed, packed.view(np.uint16))
 
 
 def deep_runs(counts: Counts, start: int, end: int, depth: int) -> np.ndarray:
     """The (start, end) of each run of positions in a range that have a known base and `depth` fragments, if not 0."""
-    if not depth:
-        return np.zeros((0, 2), np.int64)
-    own = slice(start - counts.reference.origin, end - counts.reference.origin)
-    deep = (np.einsum("ijk->i", counts.fragments[own]) >= depth) & (counts.reference.bases[own] != N)
-    return start + np.flatnonzero(np.diff(deep, prepend=False, append=False)).reshape(-1, 2)
+    deep = np.empty(end - start if depth else 0, np.bool_)
+    if depth:
+        _mark_deep(counts, start, depth, deep)
+    return runs_of(deep, start)
 
 
-@kernel
-def _add_counts(pileup: Pileup, counts: Counts, matching: np.ndarray) -> None:
-    """Nearly all bases are the reference's. They are summed apart, by strand, in a loop that vectorises."""
-    origin, bases = counts.reference
-    for span in pileup.spans:
-        first, end = max(span["start"], origin), min(span["end"], origin + len(bases))
-        cells = pileup.cells[span["cells"] + first - span["start"] :]
-        sums = matching[span["strand"], first - origin :]
-        for i in range(end - first):
-            sums[i] += np.int32(cells[i] & (HAS_BASE | DIFFERS) == HAS_BASE)
-        _add_differences(pileup, span, counts)
-    for at in range(len(bases)):
-        if bases[at] != N:
-            counts.fragments[at, OT, bases[at]] += matching[OT, at]
-            counts.fragments[at, OB, bases[at]] += matching[OB, at]
+def runs_of(marks: np.ndarray, start: int) -> np.ndarray:
+    """The (start, end) of each run of marked positions."""
+    if not len(marks):
+        return np.empty((0, 2), np.int64)
+    return start + np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)
 
 
 @shared
-def _add_differences(pileup: Pileup, span: np.void, counts: Counts) -> None:
-    cells, words = pileup.cells[span["cells"] :], pileup.words[span["cells"] // WORD :]
-    for word in range(word_count(span["end"] - span["start"])):
-        if words[word] & DIFFERS_IN_WORD:
-            for i in range(WORD * word, WORD * word + WORD):
-                at = span["start"] - counts.reference.origin + i
-                if cells[i] & DIFFERS and 0 <= at < len(counts.fragments):
-                    counts.fragments[at, span["strand"], base_of(wide(cells[i]))] += 1
+def strand_depth(counts: Counts, at: int, strand: int) -> int:
+    seen = counts.fragments
+    return wide(seen[at, strand, A]) + seen[at, strand, C] + seen[at, strand, G] + seen[at, strand, T]
+
+
+@shared
+def depth_at(counts: Counts, at: int) -> int:
+    return strand_depth(counts, at, OT) + strand_depth(counts, at, OB)
+
+
+@shared
+def is_deep(counts: Counts, position: int, depth: int) -> bool:
+    at = position - counts.reference.origin
+    return bool(depth_at(counts, at) >= depth and counts.reference.bases[at] != N)
+
+
+@kernel
+def _mark_deep(counts: Counts, start: int, depth: int, deep: np.ndarray) -> None:
+    for i in range(len(deep)):
+        deep[i] = is_deep(counts, start + i, depth)
+
+
+@kernel
+def _add_counts(pileup: Pileup, counts: Counts, packed: np.ndarray, lanes: np.ndarray) -> None:
+    """A position's four counts share a word, so that the loop over cells vectorises. `lanes` views those words."""
+    origin, bases = counts.reference
+    for first_span in range(0, len(pileup.spans), _LANE_FULL):
+        for strand in range(2):
+            for at in range(len(bases)):
+                packed[strand, at] = 0
+        for span in pileup.spans[first_span : first_span + _LANE_FULL]:
+            first, end = max(span["start"], origin), min(span["end"], origin + len(bases))
+            cells, sums = (
+                pileup.cells[span["cells"] + first - span["start"] :],
+                packed[span["strand"], first - origin :],
+            )
+            for i in range(end - first):
+                sums[i] += np.uint64(cells[i] & HAS_BASE != 0) << np.uint64(_LANE_BITS * (cells[i] & BASE_BITS))
+        for at in range(len(bases)):
+            for strand in range(2):
+                for base in range(4):
+                    counts.fragments[at, strand, base] += lanes[strand, 4 * at + base]

@@ -1,7 +1,5 @@
 """Gather what each fragment shows at the CpGs and the candidate sites."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tapwood.evidence import layout
@@ -18,73 +16,65 @@ from tapwood.evidence.cells import (
     quality_of,
 )
 from tapwood.evidence.layout import pack
+from tapwood.evidence.observations import Observations, offer
 from tapwood.evidence.pileup import Pileup, cell_at
 from tapwood.genome.bases import OB, OT, C, G, kept_base, turned_base
 from tapwood.jit import kernel, shared, wide
 from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
-
-_BUCKET_BITS = 5
-
-
-class Observations(NamedTuple):
-    """Packed observations grouped by site, as in `Evidence`, with each one's fragment id."""
-
-    starts: np.ndarray
-    words: np.ndarray
-    fragments: np.ndarray
+from tapwood.search import count_below
 
 
-class _Places(NamedTuple):
-    """Sorted positions, with the index of the first in each bucket, so that a span finds its own with no search."""
-
-    positions: np.ndarray
-    buckets: np.ndarray
-
-    @classmethod
-    def of(cls, rows: np.ndarray) -> "_Places":
-        positions = rows["position"].astype(np.int64)
-        sizes = np.bincount(positions - positions[0] >> _BUCKET_BITS) if len(rows) else positions
-        return cls(positions, np.append(0, np.cumsum(sizes)).astype(np.int64))
-
-
-def gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray) -> Observations:
-    """Add a pileup to the counts of `sites` and `cpgs`, and return its observations at the sites."""
-    _tally_cpgs(pileup, _Places.of(cpgs), cpgs)
-    places, depths = _Places.of(sites), np.zeros(len(sites), np.int64)
-    _tally_sites(pileup, places, sites, depths)
-    starts = np.append(0, np.cumsum(depths))
-    observations = Observations(starts, np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int64))
-    _observe_sites(pileup, places, starts[:-1].copy(), observations)
-    return observations
-
-
-def keep_lowest(parts: list[Observations], most: int) -> Observations:
-    """Pool observations of the same sites, keeping at each the `most` with the lowest fragment ids."""
-    depths = sum(np.diff(part.starts) for part in parts)
-    if len(parts) == 1 and not np.any(depths > most):
-        return parts[0]
-    site = np.concatenate([np.repeat(np.arange(len(part.starts) - 1), np.diff(part.starts)) for part in parts])
-    words = np.concatenate([part.words for part in parts])
-    fragments = np.concatenate([part.fragments for part in parts])
-    order = np.lexsort([words, fragments, site])
-    rank = np.arange(len(order)) - np.append(0, np.cumsum(depths))[site[order]]
-    kept = order[rank < most]
-    return Observations(np.append(0, np.cumsum(np.minimum(depths, most))), words[kept], fragments[kept])
+def gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray, observations: Observations) -> None:
+    """Add a pileup to the counts of `sites` and `cpgs`, and to the sites' observations."""
+    _gather(pileup, sites, cpgs, observations)
 
 
 @shared
-def _places_in(places: _Places, start: int, end: int) -> tuple[int, int]:
-    """The indexes of the positions from `start` up to `end`."""
-    count = len(places.positions)
-    if count == 0:
-        return 0, 0
-    first = places.buckets[min(max(start - places.positions[0], 0) >> _BUCKET_BITS, len(places.buckets) - 1)]
-    while first < count and places.positions[first] < start:
-        first += 1
-    last = first
-    while last < count and places.positions[last] < end:
-        last += 1
-    return first, last
+def gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
+    """Add one span to a CpG's counts."""
+    at_c, at_g = cell_at(pileup, span, wide(cpg["position"])), cell_at(pileup, span, wide(cpg["position"]) + 1)
+    _tally_cpg_base(cpg, OT, span["strand"], at_c, base_of(at_g) == G)
+    _tally_cpg_base(cpg, OB, span["strand"], at_g, base_of(at_c) == C)
+
+
+@shared
+def gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, observations: Observations) -> None:
+    """Add one span to a site's counts and observations."""
+    site, strand = sites[index], span["strand"]
+    position = wide(site["position"])
+    cell = cell_at(pileup, span, position)
+    if not cell & HAS_BASE:
+        site["poor"] += cell == POOR
+        site["deleted"] += cell == DELETED
+        return
+    if base_of(cell) == turned_base(strand):
+        neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
+        site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
+    offer(observations, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
+
+
+@kernel
+def _gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray, observations: Observations) -> None:
+    first_site = first_cpg = 0
+    for span in pileup.spans:
+        first_cpg = index = _seek(cpgs["position"], first_cpg, span["start"] - 1)
+        while index < len(cpgs) and cpgs[index]["position"] < span["end"]:
+            gather_cpg(pileup, span, cpgs[index])
+            index += 1
+        first_site = index = _seek(sites["position"], first_site, wide(span["start"]))
+        while index < len(sites) and sites[index]["position"] < span["end"]:
+            gather_site(pileup, span, sites, index, observations)
+            index += 1
+
+
+@shared
+def _seek(positions: np.ndarray, guess: int, start: int) -> int:
+    """The index of the first position from `start` on. Spans come in sorted runs, so it is mostly near the last."""
+    if guess > 0 and positions[guess - 1] >= start:
+        return count_below(positions, start)
+    while guess < len(positions) and positions[guess] < start:
+        guess += 1
+    return guess
 
 
 @shared
@@ -104,44 +94,6 @@ def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, partner_kep
         cpg["mod"][side] += turned
         cpg["paired_unmod"][side] += kept and partner_kept
         cpg["paired_mod"][side] += turned and partner_kept
-
-
-@kernel
-def _tally_cpgs(pileup: Pileup, places: _Places, cpgs: np.ndarray) -> None:
-    for span in pileup.spans:
-        first, end = _places_in(places, span["start"] - 1, wide(span["end"]))
-        for index in range(first, end):
-            at_c = cell_at(pileup, span, places.positions[index])
-            at_g = cell_at(pileup, span, places.positions[index] + 1)
-            _tally_cpg_base(cpgs[index], OT, span["strand"], at_c, base_of(at_g) == G)
-            _tally_cpg_base(cpgs[index], OB, span["strand"], at_g, base_of(at_c) == C)
-
-
-@kernel
-def _tally_sites(pileup: Pileup, places: _Places, sites: np.ndarray, depths: np.ndarray) -> None:
-    for span in pileup.spans:
-        strand = span["strand"]
-        first, end = _places_in(places, wide(span["start"]), wide(span["end"]))
-        for index in range(first, end):
-            site, position = sites[index], places.positions[index]
-            cell = cell_at(pileup, span, position)
-            depths[index] += cell & HAS_BASE != 0
-            site["poor"] += cell == POOR
-            site["deleted"] += cell == DELETED
-            if base_of(cell) == turned_base(strand):
-                neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
-                site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
-
-
-@kernel
-def _observe_sites(pileup: Pileup, places: _Places, cursors: np.ndarray, observations: Observations) -> None:
-    for span in pileup.spans:
-        first, end = _places_in(places, wide(span["start"]), wide(span["end"]))
-        for index in range(first, end):
-            if cell_at(pileup, span, places.positions[index]) & HAS_BASE:
-                observations.words[cursors[index]] = _observe(pileup, span, places.positions[index])
-                observations.fragments[cursors[index]] = pileup.reads.rows[span["reads"][0]]["fragment"]
-                cursors[index] += 1
 
 
 @shared

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tapwood.arrays import chosen
 from tapwood.evidence.count import Counts, add_counts, deep_runs
 from tapwood.evidence.gate import gate
-from tapwood.evidence.gather import Observations, gather, keep_lowest
+from tapwood.evidence.gather import gather
 from tapwood.evidence.layout import Evidence
+from tapwood.evidence.observations import Observations
 from tapwood.evidence.pileup import BaseRules, Pileup, Stretch, pile_up
 from tapwood.genome.reference import Reference
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import Batches, read_filter
-from tapwood.reads.view import Reads
+from tapwood.reads.view import Reads, extent
 from tapwood.reads.windows import HALO, Window
 from tapwood.settings import ParseSettings
 
@@ -33,15 +33,14 @@ def parse_window(alignments: Alignments, window: Window, settings: ParseSettings
     for reads in batches:
         pileup = piler.pile_up(reads)
         add_counts(pileup, counts)
-    sites, cpgs = _near_targets(window, *gate(counts, window.start - 1, window.end + 1))
+    sites, cpgs = gate(counts, window)
 
     pileups: Iterable[Pileup] = [pileup] if batches.is_whole else map(piler.pile_up, batches)
-    kept: list[Observations] = []
+    kept = Observations.with_room(sites, settings.max_coverage)
     for pileup in pileups:
-        kept = [keep_lowest([*kept, gather(pileup, sites, cpgs)], settings.max_coverage)]
-    covered = cpgs["coverage"][:, 0] + cpgs["coverage"][:, 1] > 0
+        gather(pileup, sites, cpgs, kept)
     deep = deep_runs(counts, window.start, window.end, settings.callable_depth)
-    return Evidence(sites, kept[0].starts, kept[0].words, chosen(cpgs, covered), deep), batches.fates
+    return Evidence(sites, kept.starts, kept.words, cpgs, deep), batches.fates
 
 
 class Piler:
@@ -56,19 +55,10 @@ class Piler:
         return Counts.zeros(Stretch(self._start, self._stretch.bases[_READ_REACH:-_READ_REACH]))
 
     def pile_up(self, reads: Reads) -> Pileup:
-        stretch = self._stretch
-        start, end = int(reads.rows["start"].min()) - 1, int(reads.rows["end"].max()) + 1
-        if start < stretch.origin or end > stretch.origin + len(stretch.bases):
-            stretch = self._fetch(start, end)
+        stretch, (start, end, _) = self._stretch, extent(reads.rows)
+        if start <= stretch.origin or end >= stretch.origin + len(stretch.bases):
+            stretch = self._fetch(start - 1, end + 1)
         return pile_up(reads, stretch, self._rules)
 
     def _fetch(self, start: int, end: int) -> Stretch:
         return Stretch(start, self._reference.fetch(self._contig, start, end))
-
-
-def _near_targets(window: Window, sites: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
-    return (
-        chosen(sites, window.reaches(sites["position"], before=2, after=2)),
-        chosen(cpgs, window.reaches(cpgs["position"], after=1)),
-    )

@@ -13,14 +13,12 @@ import numpy as np
 
 from tapwood.evidence.cells import (
     DELETED,
-    DIFFERS,
     FROM_SECOND,
     HAS_BASE,
     MASKED,
     POOR,
     QUALITY_SHIFT,
     TOP_QUALITY,
-    WORD,
     differences,
     merge,
 )
@@ -60,20 +58,16 @@ class BaseRules(NamedTuple):
 
 
 class Pileup(NamedTuple):
-    """A batch of reads laid along the reference. A span's `reads` are rows: read 1's first, then read 2's or -1.
-
-    Each span's cells fill whole `words`, which view the same memory.
-    """
+    """A batch of reads laid along the reference. A span's `reads` are rows: read 1's first, then read 2's or -1."""
 
     reads: Reads
     reference: Stretch
     spans: np.ndarray
     cells: np.ndarray
-    words: np.ndarray
     noise: np.ndarray
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     """Room for one read: its BAM base codes, a byte each and viewed in pairs, and the cells of a second mate."""
 
     codes: np.ndarray
@@ -101,10 +95,10 @@ class _Limits(NamedTuple):
 def pile_up(reads: Reads, reference: Stretch, rules: BaseRules) -> Pileup:
     """`reference` must reach one base past every read on both sides."""
     spans = np.empty(len(reads.rows), SPAN)
-    count, size, longest = _lay_out(reads.rows, spans)
-    cells, codes, spare = np.empty(size, np.uint16), np.empty(longest, np.uint8), np.empty(longest, np.uint16)
-    pileup = Pileup(reads, reference, spans[:count], cells, cells.view(np.int64), np.zeros(len(reads.rows), NOISE))
-    _fill_spans(pileup, rules, _Scratch(codes, codes.view(np.uint16), spare))
+    count, size, longest = _lay_out_all(reads.rows, spans)
+    codes, spare = np.empty(longest, np.uint8), np.empty(longest, np.uint16)
+    pileup = Pileup(reads, reference, spans[:count], np.empty(size, np.uint16), np.empty(len(reads.rows), NOISE))
+    _fill_spans(pileup, rules, Scratch(codes, codes.view(np.uint16), spare))
     return pileup
 
 
@@ -116,55 +110,62 @@ def cell_at(pileup: Pileup, span: np.void, position: int) -> int:
 
 
 @shared
-def word_count(cells: int) -> int:
-    return (cells + WORD - 1) // WORD
+def lay_out(rows: np.ndarray, first: int, end: int, spans: np.ndarray, first_cell: int) -> tuple[int, int, int]:
+    """Start `spans` with those of some rows. Mates' joint span is the earlier row's, so spans keep the rows' order.
 
-
-@kernel
-def _lay_out(rows: np.ndarray, spans: np.ndarray) -> tuple[int, int, int]:
-    """Returns the number of spans, their cells in all, and the room that any one read or span needs."""
+    Returns the number of spans, their cells in all, and an even number of cells that any one read or span fits in.
+    """
     count = size = longest = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        longest = max(longest, row["length"])
-        mate = rows[row["mate"]] if row["mate"] >= 0 else row
-        together = row["mate"] >= 0 and max(row["start"], mate["start"]) <= min(row["end"], mate["end"])
-        if together and is_read2(row["flag"]):
+    for index in range(first, end):
+        row, other = rows[index], wide(rows[index]["mate"])
+        longest = max(longest, wide(row["length"]))
+        mate = rows[other] if other >= 0 else row
+        together = other >= 0 and max(row["start"], mate["start"]) <= min(row["end"], mate["end"])
+        if together and other < index:
             continue
-        span = spans[count]
-        span["cells"] = size
+        span, swap = spans[count], together and is_read2(row["flag"])
+        span["cells"] = first_cell + size
         span["start"] = min(row["start"], mate["start"]) if together else row["start"]
         span["end"] = max(row["end"], mate["end"]) if together else row["end"]
-        span["reads"][0] = index
-        span["reads"][1] = row["mate"] if together else -1
+        span["reads"][0] = other if swap else index
+        span["reads"][1] = index if swap else other if together else -1
         span["strand"] = row["strand"]
-        longest = max(longest, span["end"] - span["start"])
-        count, size = count + 1, size + WORD * word_count(span["end"] - span["start"])
-    return count, size, WORD * word_count(longest)
-
-
-@kernel
-def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: _Scratch) -> None:
-    for span in pileup.spans:
-        length = span["end"] - span["start"]
-        cells, room = pileup.cells[span["cells"] :], WORD * word_count(length)
-        for which in range(2 if span["reads"][1] >= 0 else 1):
-            _lay_read(pileup, span, which, rules, scratch, scratch.cells[:room] if which else cells[:room])
-        if span["reads"][1] >= 0:
-            for i in range(length):
-                cells[i] = merge(wide(cells[i]), wide(scratch.cells[i]))
-        if rules.masking:
-            rows = pileup.reads.rows
-            for read in (span["reads"][0], rows[span["reads"][0]]["mate"]):
-                if read >= 0:
-                    first, end = fragment_end_range(pileup.reads.data, rows[read], rules.masks)
-                    _mask(span, cells, first, end)
+        length = wide(span["end"]) - span["start"]
+        count, size, longest = count + 1, size + length, max(longest, length)
+    return count, size, longest + longest % 2
 
 
 @shared
-def _lay_read(
-    pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: _Scratch, cells: np.ndarray
-) -> None:
+def fill_span(pileup: Pileup, span: np.void, rules: BaseRules, scratch: Scratch) -> None:
+    """Set a span's cells, and its reads' noise."""
+    length = span["end"] - span["start"]
+    cells = pileup.cells[span["cells"] : span["cells"] + length]
+    for which in range(2 if span["reads"][1] >= 0 else 1):
+        _lay_read(pileup, span, which, rules, scratch, scratch.cells[:length] if which else cells)
+    if span["reads"][1] >= 0:
+        for i in range(length):
+            cells[i] = merge(wide(cells[i]), wide(scratch.cells[i]))
+    if rules.masking:
+        rows = pileup.reads.rows
+        for read in (span["reads"][0], rows[span["reads"][0]]["mate"]):
+            if read >= 0:
+                first, end = fragment_end_range(pileup.reads.data, rows[read], rules.masks)
+                _mask(span, cells, first, end)
+
+
+@kernel
+def _lay_out_all(rows: np.ndarray, spans: np.ndarray) -> tuple[int, int, int]:
+    return lay_out(rows, wide(0), len(rows), spans, wide(0))
+
+
+@kernel
+def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: Scratch) -> None:
+    for span in pileup.spans:
+        fill_span(pileup, span, rules, scratch)
+
+
+@shared
+def _lay_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: Scratch, cells: np.ndarray) -> None:
     """Fill `cells`, which start where the span does, from one of its reads alone."""
     data, row, noise = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.noise[span["reads"][which]]
     sequence, packed = data[row["record"] + row["seq"] :], (row["length"] + 1) // 2
@@ -172,6 +173,7 @@ def _lay_read(
         scratch.code_pairs[i] = _u16(sequence[i] >> 4 | (sequence[i] & 15) << 8)
     for i in range(len(cells)):
         cells[i] = 0
+    noise["mismatches"] = noise["wrong_strand"] = noise["poor_bases"] = 0
     qualities, reference = sequence[packed:], pileup.reference.bases[span["start"] - 1 - pileup.reference.origin :]
     top = max(_GOOD_QUALITY, rules.min_baseq) if qualities[0] == _NO_QUALITY else TOP_QUALITY
     limits = _Limits(_u8(rules.min_baseq), _u8(top), span["strand"], _u16(HAS_BASE | FROM_SECOND * which))
@@ -204,7 +206,7 @@ def _lay_run(run: _Run, limits: _Limits, cells: np.ndarray, noise: np.void) -> N
         # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
         base = _u8((code >> 1) - (code >> 3)) if code else ref
         usable = (quality >= limits.min_baseq) & (_u8(code & code - 1) == 0) & (base != N)
-        cell = _u16(limits.flags | quality << QUALITY_SHIFT | base | _u16(DIFFERS * (base != ref)))
+        cell = _u16(limits.flags | quality << QUALITY_SHIFT | base)
         cells[i] = cell if usable else _u16(POOR)
         mismatch, wrong = differences(run.reference[i], ref, run.reference[i + 2], limits.strand, base)
         poor = _u8(poor + _u8(quality < _GOOD_QUALITY))

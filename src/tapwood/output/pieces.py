@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood import bgzf
+from tapwood.jit import kernel, shared
 from tapwood.output.tabix import CHUNK
 from tapwood.output.text import Lines
 from tapwood.reads.index import TILE_BITS
@@ -24,11 +25,28 @@ def make_piece(lines: Lines, compressed: bool) -> Piece:
     if not compressed:
         return Piece(lines.text, np.zeros(0, CHUNK))
     data, block_starts = bgzf.compress(lines.text, _LEVEL)
-    tiles = lines.positions >> TILE_BITS
-    edges = np.append(np.flatnonzero(np.diff(tiles, prepend=-1)), len(tiles))
-    block, within = np.divmod(lines.starts[edges[:-1]], bgzf.BLOCK_TEXT)
-    offsets = np.append(block_starts[block] << bgzf.OFFSET_BITS | within, len(data) << bgzf.OFFSET_BITS)
-    chunks = np.zeros(len(edges) - 1, CHUNK)
-    chunks["tile"], chunks["lines"] = tiles[edges[:-1]], np.diff(edges)
-    chunks["first"], chunks["last"] = offsets[:-1], offsets[1:]
-    return Piece(data, chunks)
+    tiles = (lines.positions[-1] >> TILE_BITS) - (lines.positions[0] >> TILE_BITS) + 1 if len(lines.positions) else 0
+    chunks = np.empty(tiles, CHUNK)
+    return Piece(data, chunks[: _find_chunks(lines, block_starts, chunks)])
+
+
+@shared
+def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
+    """The virtual offset of a line, or of the end of the last."""
+    if line == len(lines.positions):
+        return int(block_starts[-1] << bgzf.OFFSET_BITS)
+    block, within = divmod(lines.starts[line], bgzf.BLOCK_TEXT)
+    return int(block_starts[block] << bgzf.OFFSET_BITS | within)
+
+
+@kernel
+def _find_chunks(lines: Lines, block_starts: np.ndarray, chunks: np.ndarray) -> int:
+    count = first = 0
+    for end in range(1, len(lines.positions) + 1):
+        tile = lines.positions[first] >> TILE_BITS
+        if end == len(lines.positions) or lines.positions[end] >> TILE_BITS != tile:
+            chunk = chunks[count]
+            chunk["tile"], chunk["lines"] = tile, end - first
+            chunk["first"], chunk["last"] = _offset(lines, block_starts, first), _offset(lines, block_starts, end)
+            count, first = count + 1, end
+    return count

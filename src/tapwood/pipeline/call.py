@@ -54,6 +54,7 @@ class CallJob:
     parse: ParseSettings = dataclasses.field(default_factory=ParseSettings)
     chemistry: Chemistry = dataclasses.field(default_factory=Chemistry)
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
+    thorough_profile: bool = False
 
 
 class Called(NamedTuple):
@@ -106,7 +107,7 @@ class _Stages:
             model, device = load_model(job.model), choose_device(job.device)
             self._caller = Caller(alignments.reference, job.chemistry, job.calling)
         with self.timed("profile"):
-            self.profile = profile_library(alignments, job.parse, job.threads)
+            self.profile = profile_library(alignments, job.parse, job.threads, job.thorough_profile)
         self.settings = self.profile.settle(job.parse)
         log.info("running on %s", describe_device(device))
         with self.timed("load"):

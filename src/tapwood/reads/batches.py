@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.mates import pair_mates
 from tapwood.reads.spill import Spill
-from tapwood.reads.view import FATES, LOTS, ReadFilter, Reads, compact, join, pair_mates, view_reads
+from tapwood.reads.view import FATES, LOTS, ReadFilter, Reads, compact, extent, footprint, join, view_reads
 from tapwood.settings import ParseSettings
 from tapwood.threads import stop_if_cancelled
 
 SLAB_BYTES = 64 << 20
 BATCH_BYTES = 96 << 20
+_FIRST_READS_SLACK = 8  # a slab of ordinary reads fits whole; one of reads with long gaps is cut
 
 
 def read_filter(start: int, end: int, settings: ParseSettings, margin: int = 0) -> ReadFilter:
@@ -45,11 +47,11 @@ class Batches:
             stop_if_cancelled()
             reads, fates = view_reads(slab, keep)
             self.fates += fates
-            self._size += _footprint(reads)
+            self._size += extent(reads.rows)[2]
             if len(reads.rows):
                 parts.append(compact(reads) if parts else reads)
             while parts and self._size > BATCH_BYTES:
-                self._spill = self._spill or Spill()
+                self._spill = self._spill or Spill(alignments.label)
                 self._spill.add(parts.pop())
         self._whole = [_paired(join(parts))] if parts else []
 
@@ -73,17 +75,13 @@ def first_reads(alignments: Alignments, contig: str, keep: ReadFilter, most: int
     for slab in alignments.slabs(contig, keep.start, keep.end, most):
         reads, more_fates = view_reads(slab, keep)
         fates += more_fates
-        parts.append(compact(reads))
-        size += _footprint(parts[-1])
+        sizes = size + np.append(0, np.cumsum(footprint(reads.rows), dtype=np.int64))
+        count = min(int(np.searchsorted(sizes, _FIRST_READS_SLACK * most)), len(reads.rows))
+        parts.append(compact(Reads(reads.data, reads.rows[:count])))
+        size = int(sizes[count])
         if size >= most:
             break
     return _paired(join(parts)) if size else None
-
-
-def _footprint(reads: Reads) -> int:
-    """The bytes of the records, and of their bases once laid along the reference."""
-    rows = reads.rows
-    return int(rows["size"].sum(dtype=np.int64) + 2 * (rows["end"] - rows["start"]).sum(dtype=np.int64))
 
 
 def _paired(reads: Reads) -> Reads:

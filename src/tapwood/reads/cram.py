@@ -21,7 +21,7 @@ from tapwood.genome.reference import Reference
 from tapwood.jit import kernel
 from tapwood.native import INT, POINTER, external, library_of
 from tapwood.reads.index import find_index, read_cram_volumes
-from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records
+from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records, refuse_too_long
 
 _END_OF_RANGE, _WRITE_FAILED = -1, -1000
 _ALL_BUT_TAGS = b"required_fields=0x7ff"
@@ -88,6 +88,8 @@ class CramFile:
             while status != _END_OF_RANGE:
                 data, status = self._decode(handle, iterator, slab_bytes)
                 walk = find_records(data, 0, contig, end)
+                if walk.status == CORRUPT:
+                    refuse_too_long(self.path, data, walk.stop)
                 if status < _END_OF_RANGE or walk.status in (CORRUPT, UNSORTED):
                     raise self._undecodable()
                 yield walk.slab

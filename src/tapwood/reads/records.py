@@ -213,6 +213,12 @@ def _measure(data: np.ndarray, record: int) -> int:
 
 @kernel
 def _walk(data: np.ndarray, at: int, contig: int, end: int, records: np.ndarray) -> tuple[int, int, int]:
+    return walk(data, at, len(data), contig, end, records)
+
+
+@shared
+def walk(data: np.ndarray, at: int, stop: int, contig: int, end: int, records: np.ndarray) -> tuple[int, int, int]:
+    """List the records that start from byte `at` up to `stop`. Returns their number, where it stopped, and why."""
     count, previous = 0, -1
     while at + NAME <= len(data):
         after = record_end(data, at)
@@ -227,6 +233,8 @@ def _walk(data: np.ndarray, at: int, contig: int, end: int, records: np.ndarray)
             break
         if position < previous:
             return count, at, UNSORTED
+        if at >= stop:
+            break
         if not is_sound(data, at):
             return count, at, CORRUPT
         records[count] = at

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.errors import TapwoodError
-from tapwood.reads.view import LOTS, READ, Reads, compact, join
+from tapwood.reads.view import LOTS, READ, Reads, compact, footprint, join
 from tapwood.threads import stop_if_cancelled
 
 _BUCKETS = 4096
+_FULLEST_BUCKET = 256 << 20
 
 
 class _Piece(NamedTuple):
@@ -26,13 +27,20 @@ class _Piece(NamedTuple):
 class Spill:
     """Reads in buckets by fragment id, so that mates always fall in one part."""
 
-    def __init__(self) -> None:
+    def __init__(self, label: str) -> None:
+        self._label, self._footprints = label, np.zeros(_BUCKETS)
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, self._file.close)
         self._pieces: list[_Piece] = []
 
     def add(self, reads: Reads) -> None:
         buckets = (reads.rows["fragment"] // LOTS % _BUCKETS).astype(np.uint16)
+        self._footprints += np.bincount(buckets, footprint(reads.rows), _BUCKETS)
+        if self._footprints.max() > _FULLEST_BUCKET:
+            raise TapwoodError(
+                f"{self._label}: too many reads near position {reads.rows['start'][0] + 1:,} share one name to be "
+                "held at once; give each fragment a name of its own"
+            )
         data, rows = compact(Reads(reads.data, reads.rows.take(np.argsort(buckets, kind="stable"))))
         firsts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
         records = np.append(rows["record"], len(data))[firsts]

@@ -1,6 +1,6 @@
-"""Filter records, and view the usable ones as a table of reads with fragment ids and mates."""
+"""Filter records, and view the usable ones as a table of reads with fragment ids."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,9 +118,24 @@ def join(parts: list[Reads]) -> Reads:
     return Reads(np.concatenate([part.data for part in parts]), rows)
 
 
-def pair_mates(rows: np.ndarray) -> None:
-    """Set each row's `mate`."""
-    _pair(rows, np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32))
+def extent(rows: np.ndarray) -> tuple[int, int, int]:
+    """The first position of some reads, their end, and their `footprint` in all."""
+    return _extent(rows)
+
+
+@shared
+def reach_of(rows: np.ndarray) -> tuple[int, int, int]:
+    """`extent`, for kernels."""
+    start, end, size = 1 << 31, 0, 0
+    for row in rows:
+        start, end, size = min(start, wide(row["start"])), max(end, wide(row["end"])), size + footprint(row)
+    return start, end, size
+
+
+@shared
+def footprint(row: Any) -> Any:
+    """The bytes of a record, and of its bases once laid along the reference. It takes a table of rows too."""
+    return row["size"] + 2 * (row["end"] - row["start"])
 
 
 @shared
@@ -197,7 +212,18 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
 
 
 @kernel
+def _extent(rows: np.ndarray) -> tuple[int, int, int]:
+    return reach_of(rows)
+
+
+@kernel
 def _view(slab: Slab, keep: ReadFilter, rows: np.ndarray, fates: np.ndarray) -> int:
+    return view_records(slab, keep, rows, fates)
+
+
+@shared
+def view_records(slab: Slab, keep: ReadFilter, rows: np.ndarray, fates: np.ndarray) -> int:
+    """Start `rows`, which has room for every record, with the usable ones, and add to `fates`. Returns their number."""
     count = 0
     for record in slab.records:
         fate = _fate(slab.data, record, keep)
@@ -219,32 +245,3 @@ def _compact(reads: Reads, data: np.ndarray) -> None:
             target[i] = source[i]
         row["record"] = at
         at += row["size"]
-
-
-@shared
-def _are_mates(one: np.void, other: np.void) -> bool:
-    """Positions are checked too, since the lanes of one sample may repeat a name."""
-    return bool(
-        one["fragment"] == other["fragment"]
-        and one["strand"] == other["strand"]
-        and is_read2(one["flag"]) != is_read2(other["flag"])
-        and one["mate_start"] == other["start"]
-        and other["mate_start"] == one["start"]
-    )
-
-
-@kernel
-def _pair(rows: np.ndarray, table: np.ndarray) -> None:
-    """`table` is an open-addressed hash table of the reads that came before their mates."""
-    for index in range(len(rows)):
-        row = rows[index]
-        if row["flag"] & (PAIRED | SECONDARY | SUPPLEMENTARY) != PAIRED:
-            continue
-        slot = (row["fragment"] // LOTS + row["start"] + row["mate_start"]) & (len(table) - 1)
-        while table[slot] >= 0 and not (rows[table[slot]]["mate"] < 0 and _are_mates(row, rows[table[slot]])):
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot] < 0:
-            table[slot] = index
-        else:
-            row["mate"] = table[slot]
-            rows[table[slot]]["mate"] = index

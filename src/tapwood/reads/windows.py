@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.genome.regions import Regions
+from tapwood.genome.regions import Regions, within
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.index import TILE, TILE_BITS
 
@@ -28,10 +28,9 @@ class Window(NamedTuple):
     targets: np.ndarray
     volume: int
 
-    def reaches(self, positions: np.ndarray, before: int = 0, after: int = 0) -> np.ndarray:
-        """Which positions have a target on them, or within so many bases before or after them."""
-        next_target = np.searchsorted(self.targets[:, 1], positions - before, side="right")
-        return np.append(self.targets[:, 0], np.iinfo(np.int64).max)[next_target] <= positions + after
+    def reaches(self, positions: np.ndarray) -> np.ndarray:
+        """Which positions lie in a target."""
+        return within(self.targets, positions)
 
     def owns(self, positions: np.ndarray) -> np.ndarray:
         """Which positions are this window's, and not a neighbour's."""
