@@ -6,6 +6,7 @@ import yaml
 from tapwood.errors import TapwoodError
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.config import read_config
+from tapwood.settings import ParseSettings
 
 ROOT = Path(__file__).parents[2]
 ROWS = [
@@ -42,6 +43,12 @@ def summary(run):
         ("#" + CLEAN.replace("sample\treads", "Sample\tREADS").replace("male", "M"), "utf-8"),
         ("".join(",".join(f'"{cell}"' for cell in [*row, "notes"]) + "\n" for row in ROWS), "utf-8"),
         (CLEAN.replace("\t\t\t", ""), "utf-8"),
+        (CLEAN.replace("\t\t\t", "\tNA\t-\t.").replace("\n", "\r"), "utf-8"),
+        ("sep=|\n" + CLEAN.replace("\t", "|"), "utf-8"),
+        (CLEAN.replace("\nNA", "\n" + "\t".join(ROWS[0]) + "\nNA"), "utf-8"),
+        (CLEAN.replace("sex", "sex\tnote").replace("male", "male\tcafé"), "cp1252"),
+        (CLEAN.replace("sex", "sex\tnote").replace("male", 'male\t"two\n# lines, ""quoted"""'), "utf-8"),
+        (CLEAN.replace("sex", "sex\tnote").replace("male", 'male\t"never closed'), "utf-8"),
     ],
 )
 def test_a_sheet_reads_the_same_however_it_was_saved(read, sheet, encoding):
@@ -74,6 +81,11 @@ def test_rows_of_one_sample_are_its_files(read):
         (CLEAN.replace("truth", "truht"), "unknown column truht; did you mean truth"),
         (CLEAN.replace("reads", "bam"), "no header"),
         ("sample,reads\n", "has no samples"),
+        ("sample,reads\na,a.bam\na,./a.bam\n", "line 3: repeats line 2"),
+        ("sample,reads,nOT\na,a.bam,5,0,0,0\n", "line 2: more cells than the header has; quote"),
+        ("sample,reads,nOT\na,a.bam,5\n", "sample a: end mask '5'"),
+        ("sample,reads,giab\na,a.bam,HG009\n", "sample a: giab 'HG009': write HG001 or HG002"),
+        ("sample,reads,train\na,a.bam,maybe\n", "line 2: train: 'maybe'"),
     ],
 )
 def test_a_bad_sheet_is_refused_with_its_line(read, sheet, message):
@@ -89,11 +101,81 @@ def test_a_bad_sheet_is_refused_with_its_line(read, sheet, message):
         ({"calling": {"ml": 2}}, "calling.ml: 2 is greater"),
         ({"reads": {"nOT": "1,2"}}, "four whole numbers"),
         ({"training": {"trees": 2, "shards": 3}}, "training.shards"),
+        ({"ml": 0.7}, "unknown key ml; it belongs under calling"),
+        ({"calling": {"device": "cpu"}}, "unknown key calling.device; it belongs at the top"),
+        ({"shards": "2.5"}, "shards: 2.5 is not of type"),
+        ({"calling": {"ml": "0,7"}}, "calling.ml: '0,7' is not of type"),
+        ({"calling": {"ml": "nan"}}, "calling.ml: 'nan' is not of type"),
+        ({"giab": "HG002"}, "giab is a column of the sample sheet"),
+        ({"one_job": True, "keep_evidence": True}, "choose one_job or keep_evidence"),
     ],
 )
 def test_a_bad_config_is_refused_with_its_key(read, config, message):
     with pytest.raises(TapwoodError, match=message):
         read(**config)
+
+
+def test_a_name_or_path_in_another_encoding_is_refused_and_not_guessed(read):
+    with pytest.raises(TapwoodError, match="line 2: not UTF-8"):
+        read("sample,reads\ncafé,a.bam\n", "cp1252")
+
+
+def test_names_and_paths_stay_text(read):
+    sheet = 'sample,reads\n1e3,"a, ""b"".bam"\nNA,NA\na.b-c,$HOME.bam\ntrue,~/x.bam\n'
+    assert {name: sample.reads for name, sample in read(sheet).samples.items()} == {
+        "1e3": ('a, "b".bam',),
+        "NA": ("NA",),
+        "a.b-c": ("$HOME.bam",),
+        "true": (f"{Path.home()}/x.bam",),
+    }
+
+
+def test_a_samples_own_regions_and_masks_replace_the_configs(read):
+    sheet = 'sample,reads,Regions,NOT,n_ob\na,a.bam,t 1.bed,"1,2,3,4",Auto\nb,b.bam,chr1:1-50 chr2\nc,c.bam\n'
+    run = read(sheet, regions=["chr3", "@all.txt"], reads={"nOT": "9,9,9,9", "min_mapq": 7})
+    assert [run.regions_of(name) for name in "abc"] == [["@t 1.bed"], ["chr1:1-50 chr2"], ["chr3", "@all.txt"]]
+    assert run.parse_of("a") == ParseSettings(min_mapq=7, mask_ot=(1, 2, 3, 4), mask_ob="auto")
+    assert run.parse_of("b") == ParseSettings(min_mapq=7, mask_ot=(9, 9, 9, 9))
+
+
+def test_a_truth_set_may_be_named_but_files_come_first(read):
+    run = read("sample,reads,giab,truth,confident\na,a.bam,na12878\nb,b.bam,yes,t.vcf,c.bed\nc,c.bam\n")
+    assert [(s.giab, s.truth) for s in run.samples.values()] == [("HG001", None), (None, "t.vcf"), (None, None)]
+    assert run.controls == ["a", "b"]
+
+
+def test_a_users_own_column_that_is_near_a_newer_one_gets_only_a_warning(read, caplog):
+    assert read("sample,reads,region,note\na,a.bam,cortex,x\n") == read("sample,reads\na,a.bam\n")
+    assert [record.getMessage() for record in caplog.records] == [
+        "s.tsv: the column region is ignored; did you mean regions?"
+    ]
+
+
+def test_a_config_reads_the_same_however_it_was_typed(read):
+    typed = """
+        Device: CPU
+        shards: "4"
+        model: ""
+        keep-evidence: "Yes"
+        reads: {NOT: [1, 2, 3, 4], exclude_flags: 0xF00}
+        chemistry: {background_rate: 2e-3}
+        calling: {haploid: "chrM, 21", ml: "0.7"}
+        training: {max_rows: 1e6, depths: 8, trees: 10.0}
+        evaluation:
+    """
+    run = read(**yaml.safe_load(typed))
+    assert repr(run) == repr(
+        read(
+            device="cpu",
+            shards=4,
+            keep_evidence=True,
+            reads={"nOT": "1,2,3,4", "exclude_flags": 3840},
+            chemistry={"background_rate": 0.002},
+            calling={"haploid": ["chrM", 21], "ml": 0.7},
+            training={"max_rows": 1_000_000, "depths": [8], "trees": 10},
+        )
+    )
+    assert (run.shards, run.calling.haploid, run.training.depths) == (4, ("chrM", "21"), (8,))
 
 
 def test_a_missing_file_is_named_with_its_line(read):

@@ -10,7 +10,7 @@ from snakemake.exceptions import WorkflowError
 
 from tapwood.errors import TapwoodError
 from tapwood.pipeline import inputs
-from tapwood.pipeline.config import DEMO_FILES, bed_files, read_config
+from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, bed_files, read_config
 from tapwood.settings import COHORT
 
 

@@ -8,12 +8,13 @@ import contextlib
 import fcntl
 import logging
 import os
+import secrets
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def claim_card(need_mb: int) -> Iterator[None]:
             folder.mkdir(mode=0o700, exist_ok=True)
             with _locked(folder / "turn"):
                 if card := _roomiest(cards, folder, need_mb):
-                    held.enter_context(_locked(folder / f"{card.uuid}.{need_mb}.{os.getpid()}"))
+                    held.enter_context(_locked(folder / f"{card.uuid}.{need_mb}.{secrets.token_hex(8)}"))
                     if len(cards) > 1:
                         os.environ[_VISIBLE] = card.name
                         log.info("took card %s", card.name)
@@ -104,8 +105,8 @@ def _claimed_mb(folder: Path, card: Card) -> int:
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[IO[str]]:
+def _locked(path: Path) -> Iterator[None]:
     with path.open("w") as file:
         with contextlib.suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
-        yield file
+        yield

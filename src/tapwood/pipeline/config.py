@@ -18,6 +18,10 @@ DEMO_FILES = tuple(
     for name in ("reference.fa", "control.bam", "control.truth.vcf.gz", "control.confident.bed", "patient.bam")
 )
 """What the shipped config and sheet name."""
+DEMO_INDEXES = tuple(
+    f"demo/data/{name}"
+    for name in ("reference.fa.fai", "control.bam.bai", "control.truth.vcf.gz.tbi", "patient.bam.bai")
+)
 
 
 @dataclasses.dataclass(frozen=True)

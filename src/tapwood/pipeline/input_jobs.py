@@ -29,7 +29,7 @@ def index_reads(reads: Path, threads: int, link: Path, index: Path) -> None:
     _link(link, reads)
     with whole_file(index) as partial:
         try:  # CSI takes contigs of any length; a CRAM gets its CRAI whatever is asked
-            pysam.index("-c", "-@", str(threads - 1), str(link.absolute()), str(partial.absolute()))
+            pysam.index("-c", "-@", str(threads - 1), "-o", str(partial.absolute()), str(link.absolute()))
         except pysam.SamtoolsError as error:
             raise TapwoodError(
                 f"{reads}: cannot be indexed; it must be a whole BAM or CRAM, sorted by position (samtools sort), and "

@@ -1,6 +1,5 @@
 """Check the config and the sample sheet against their schemas, with one line for the first fault."""
 
-import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Mapping
@@ -12,6 +11,7 @@ import yaml
 
 from tapwood.errors import TapwoodError
 
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _BOOLEANS = {
     **dict.fromkeys(("yes", "y", "true", "on", "1"), True),
     **dict.fromkeys(("no", "n", "false", "off", "0"), False),
@@ -56,8 +56,12 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def respell(word: Any, known: Iterable[str]) -> Any:
-    """The known word that differs from `word` only in letter case or in hyphens for underscores; else `word`."""
-    return {name.lower(): name for name in known}.get(str(word).lower().replace("-", "_"), word)
+    """The known word that differs from `word` only in letter case or in what joins its parts; else `word`."""
+    return {_bare(name): name for name in known}.get(_bare(str(word)), word)
+
+
+def _bare(word: str) -> str:
+    return re.sub(r"[\s_-]", "", word.lower())
 
 
 def _tidy(value: Any, rule: Mapping[str, Any]) -> Any:
@@ -76,7 +80,6 @@ def _tidy(value: Any, rule: Mapping[str, Any]) -> Any:
         return respell(value, rule["enum"])
     if kinds == ["boolean"]:
         return _BOOLEANS.get(str(value).lower(), value)
-    if kinds in (["integer"], ["number"]) and isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            value = int(value) if value.isdecimal() else float(value)
+    if kinds in (["integer"], ["number"]) and isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = int(value) if value.isdecimal() else float(value)
     return int(value) if kinds == ["integer"] and isinstance(value, float) and value.is_integer() else value
