@@ -72,6 +72,8 @@ outputs:
   callable_depth: 0
   # Counts for the whole cohort, as CpGs by samples.
   matrices: false
+  # Over 0, write this many of the features behind each passing variant.
+  top_features: 0
 
 evaluation:
   # name: file.bed

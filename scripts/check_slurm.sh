@@ -88,7 +88,7 @@ check_jobs() {
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
     # The control's features, at its own depth and thinned, come before training; the patient's go with its scores.
-    local on_gpu="calibrate device_features_score features features score train"
+    local on_gpu="calibrate device_features_score device_score features features train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""

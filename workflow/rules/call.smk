@@ -8,7 +8,7 @@ rule score:
     log:
         device_log("logs/score/{sample}.{shard}.log"),
     group:
-        device_group
+        "device"
     conda:
         DEVICE_ENV
     threads: RUN.threads

@@ -50,6 +50,7 @@ REFERENCE_IS_READY = RUN.is_demo or (
 REFERENCE = local(RUN.reference) if REFERENCE_IS_READY else LINKED_REFERENCE
 
 CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{sample}.cpg.bed.gz"
+TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
 INDEX = inputs.index_suffix(Path(RUN.reference), Path(next(iter(RUN.samples.values())).reads[0]))
 
 # A job that may run on a GPU takes all of a sample's shards, so that it queues, and starts CUDA, only once.
@@ -69,6 +70,7 @@ def all_results(wildcards):
             inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [
         *(f"results/calls/{name}.vcf.gz" for name in RUN.samples),
+        *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.top_features),
         *(f"results/methylation/{name}.cpg.bed.gz" for name in RUN.samples),
         *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
     ]
@@ -95,7 +97,7 @@ def device_log(pattern):
     return pattern if RUN.device == "cpu" else pattern.replace(".{shard}", "")
 
 
-def device_group(wildcards):
+def features_group(wildcards):
     """A sample's features and scores share a place in the queue, unless training must come between them."""
     trains = RUN.model is None and RUN.samples[wildcards.sample].train
     return None if trains else "device"

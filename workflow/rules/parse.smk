@@ -88,7 +88,7 @@ rule features:
     log:
         device_log("logs/features/{sample}.{shard}.{depth}.log"),
     group:
-        device_group
+        features_group
     conda:
         DEVICE_ENV
     threads: RUN.threads

@@ -74,6 +74,7 @@ properties:
         type: array
         items: {enum: [merged, methylkit, bismark, bedgraph, bedmethyl]}
       callable_depth: {type: integer, minimum: 0}
+      top_features: {type: integer, minimum: 0}
       matrices: {type: boolean}
   evaluation:
     type: object

@@ -33,9 +33,11 @@ _MODULES = {
     **dict.fromkeys(("cohort_masks", "adopt_masks", "qc"), "tapwood.pipeline.qc_jobs"),
     **dict.fromkeys(("report", "multiqc"), "tapwood.pipeline.report_jobs"),
     **dict.fromkeys(("reformat", "callable_regions", "matrices"), "tapwood.pipeline.format_jobs"),
+    **dict.fromkeys(("explain", "merge_explanations"), "tapwood.pipeline.explain_jobs"),
 }
 # Training fills whatever memory it finds with trees.
-_CARD_MB = {"features": 1500, "score": 1500, "calibrate": 1500, "call": 6500, "train": WHOLE_CARD}
+_CARD_MB = {"call": 6500, "train": WHOLE_CARD}
+_USUAL_CARD_MB = 1500
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -52,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
             parser.add_argument(f"--{name.replace('_', '-')}", required=True, **_reader(kind))
         values = parser.parse_args(arguments)
         on_cpu = getattr(values, "device", "cpu") == "cpu"
-        with contextlib.nullcontext() if on_cpu else claim_card(_CARD_MB[known.job]):
+        with contextlib.nullcontext() if on_cpu else claim_card(_CARD_MB.get(known.job, _USUAL_CARD_MB)):
             job(**{name: getattr(values, name) for name in kinds})
         log.info("%s took %.1f s", known.job, time.perf_counter() - began)
 

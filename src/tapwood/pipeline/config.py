@@ -50,6 +50,7 @@ class Run:
     spike_ins: SpikeIns
     formats: list[str]
     matrices: bool
+    top_features: int
 
     @property
     def controls(self) -> list[str]:
@@ -123,6 +124,8 @@ def read_config(given: Mapping[str, Any], schemas: Path) -> Run:
         raise TapwoodError("config: training.shards is more than training.trees; lower it")
     if config.get("one_job") and config.get("keep_evidence"):
         raise TapwoodError("config: with one_job there is no evidence to keep; choose one_job or keep_evidence")
+    if config.get("one_job") and outputs.get("top_features"):
+        raise TapwoodError("config: outputs.top_features needs the stages' files; choose it or one_job")
 
     regions, model = config.get("regions") or [], config.get("model")
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
@@ -149,4 +152,5 @@ def read_config(given: Mapping[str, Any], schemas: Path) -> Run:
         spike_ins=SpikeIns(**{key: str(contig) for key, contig in config.get("qc", {}).items()}),
         formats=list(dict.fromkeys(outputs.get("formats", []))),
         matrices=outputs.get("matrices", False),
+        top_features=outputs.get("top_features", 0),
     )
