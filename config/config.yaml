@@ -12,7 +12,7 @@ model: null
 # auto, cpu or gpu: where features, training and scoring run.
 device: auto
 
-# The parts that each sample is worked on in, and the most threads for one job.
+# The parts that each sample is parsed in, and the most threads for one job.
 shards: 8
 threads: 4
 

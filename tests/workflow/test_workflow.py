@@ -37,6 +37,7 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
         [AWKWARD, f"{AWKWARD}.bam"],
     ]
     config = {"reference": str(reference), "device": device, "shards": 2, "threads": 1, "reads": {"nOT": "0,0,4,0"}}
+    config["outputs"] = {"top_features": 2}
     done = snakemake(tmp_path, rows, **config, training={"trees": 12, "shards": 2})
     assert done.returncode == 0, done.stderr
     results, model = tmp_path / "results", tmp_path / "model"
@@ -67,6 +68,8 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     assert len(lines_of(vcf)) > 500
     assert lines_of(results / f"calls/{AWKWARD}.vcf.gz") == lines_of(vcf)
     assert lines_of(results / f"methylation/{AWKWARD}.cpg.bed.gz") == lines_of(bed)
+    alleles = sum(len(line.split("\t")[4].split(",")) for line in lines_of(vcf))
+    assert len(lines_of(results / f"calls/{AWKWARD}.features.tsv.gz")) == 2 * alleles
 
     assert [path.name for path in (results / "evaluation").iterdir()] == ["control.json"]
     evaluation = json.loads((results / "evaluation/control.json").read_text())

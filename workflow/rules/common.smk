@@ -53,9 +53,6 @@ CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{samp
 TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
 INDEX = inputs.index_suffix(Path(RUN.reference), Path(next(iter(RUN.samples.values())).reads[0]))
 
-# A job that may run on a GPU takes all of a sample's shards, so that it queues, and starts CUDA, only once.
-DEVICE_SHARDS = ["{shard}"] if RUN.device == "cpu" else SHARDS
-
 
 wildcard_constraints:
     sample="[^/]+",
@@ -89,12 +86,9 @@ def intermediate(paths):
     return paths if RUN.keep_evidence else temp(paths)
 
 
-def of_device_job(pattern):
-    return expand(pattern, shard=DEVICE_SHARDS, allow_missing=True)
-
-
-def device_log(pattern):
-    return pattern if RUN.device == "cpu" else pattern.replace(".{shard}", "")
+def all_shards(pattern):
+    """Parsing is most of the work. A later stage takes all of a sample's shards, and so queues only once."""
+    return expand(pattern, shard=SHARDS, allow_missing=True)
 
 
 def features_group(wildcards):

@@ -1,15 +1,15 @@
 rule explain:
     """Find the features that moved each passing variant's log-odds most."""
     input:
-        evidence=of_device_job("results/work/{sample}/{shard}.full.evidence"),
-        features=of_device_job("results/work/{sample}/{shard}.full.features"),
-        scores=of_device_job("results/work/{sample}/{shard}.scores"),
+        evidence=all_shards("results/work/{sample}/{shard}.full.evidence"),
+        features=all_shards("results/work/{sample}/{shard}.full.features"),
+        scores=all_shards("results/work/{sample}/{shard}.scores"),
         reference=REFERENCE,
         model=MODEL,
     output:
-        pieces=temp(of_device_job("results/work/{sample}/{shard}.explained")),
+        pieces=temp(all_shards("results/work/{sample}/{shard}.explained")),
     log:
-        device_log("logs/explain/{sample}.{shard}.log"),
+        "logs/explain/{sample}.log",
     group:
         "device"
     conda:
@@ -35,7 +35,7 @@ rule explain:
 rule merge_explanations:
     """Join a sample's shards into one indexed table."""
     input:
-        pieces=expand("results/work/{sample}/{shard}.explained", shard=SHARDS, allow_missing=True),
+        pieces=all_shards("results/work/{sample}/{shard}.explained"),
         reference=REFERENCE,
     output:
         table=TOP_FEATURES,

@@ -82,11 +82,11 @@ rule parse:
 rule features:
     """Evidence becomes genotype likelihoods and feature rows."""
     input:
-        evidence=of_device_job("results/work/{sample}/{shard}.{depth}.evidence"),
+        evidence=all_shards("results/work/{sample}/{shard}.{depth}.evidence"),
     output:
-        features=intermediate(of_device_job("results/work/{sample}/{shard}.{depth}.features")),
+        features=intermediate(all_shards("results/work/{sample}/{shard}.{depth}.features")),
     log:
-        device_log("logs/features/{sample}.{shard}.{depth}.log"),
+        "logs/features/{sample}.{depth}.log",
     group:
         features_group
     conda:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _MODULES = {
     **dict.fromkeys(("index_reads", "index_reference", "download_truth", "demo"), "tapwood.pipeline.input_jobs"),
     **dict.fromkeys(
-        ("profile", "parse", "features", "score", "write", "merge", "call"), "tapwood.pipeline.calling_jobs"
+        ("profile", "parse", "features", "score", "write", "call"), "tapwood.pipeline.calling_jobs"
     ),
     **dict.fromkeys(("train", "calibrate"), "tapwood.pipeline.training_jobs"),
     **dict.fromkeys(("convert", "label", "evaluate"), "tapwood.pipeline.truth_jobs"),

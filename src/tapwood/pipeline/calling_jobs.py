@@ -92,29 +92,8 @@ def score(features: list[Path], model: Path, device: str, threads: int, outputs:
 
 
 def write(
-    evidence: Path,
-    scores: Path,
-    reference: Path,
-    chemistry: Chemistry,
-    settings: CallSettings,
-    threads: int,
-    output: Path,
-) -> None:
-    caller = Caller(Reference(reference), chemistry, settings)
-
-    def process(item: tuple[tuple[Window, Evidence], Scores]) -> bytes:
-        (window, found), scored = item
-        records = caller.call(window, found, scored)
-        vcf = make_piece(format_vcf(window.contig, records, settings), compressed=True)
-        bed = make_piece(format_bed(window.contig, records), compressed=True)
-        return kept.PIECES.encode([kept.text_array(window.contig), *vcf, *bed])
-
-    items = zip(kept.read_evidence(evidence), kept.read_scores(scores), strict=True)
-    kept.PIECES.write(output, ordered_map(process, items, threads))
-
-
-def merge(
-    pieces: list[Path],
+    evidence: list[Path],
+    scores: list[Path],
     reference: Path,
     profile: Path,
     model: Path,
@@ -122,18 +101,32 @@ def merge(
     command: str,
     settings: ParseSettings,
     chemistry: Chemistry,
+    calling: CallSettings,
+    threads: int,
     vcf: Path,
     bed: Path,
 ) -> None:
-    lengths = Reference(reference).lengths
+    genome = Reference(reference)
+    caller = Caller(genome, chemistry, calling)
     made = Provenance(sample, command, model_hash(model), _settled(settings, profile)[0], chemistry)
-    with Outputs(max(lengths.values())) as outputs:
-        vcf_sink = outputs.open(vcf, vcf_header(lengths, made), VCF_COLUMNS)
+
+    def process(item: tuple[tuple[Window, Evidence], Scores]) -> tuple[str, Piece, Piece]:
+        (window, found), scored = item
+        records = caller.call(window, found, scored)
+        vcf_piece = make_piece(format_vcf(window.contig, records, calling), compressed=True)
+        return window.contig, vcf_piece, make_piece(format_bed(window.contig, records), compressed=True)
+
+    items = (
+        item
+        for parsed, scored in zip(evidence, scores, strict=True)
+        for item in zip(kept.read_evidence(parsed), kept.read_scores(scored), strict=True)
+    )
+    with Outputs(max(genome.lengths.values())) as outputs:
+        vcf_sink = outputs.open(vcf, vcf_header(genome.lengths, made), VCF_COLUMNS)
         bed_sink = outputs.open(bed, BED_HEADER, BED_COLUMNS)
-        for path in pieces:
-            for name, vcf_data, vcf_chunks, bed_data, bed_chunks in kept.PIECES.read(path):
-                vcf_sink.add(name.tobytes().decode(), Piece(vcf_data, vcf_chunks))
-                bed_sink.add(name.tobytes().decode(), Piece(bed_data, bed_chunks))
+        for contig, vcf_piece, bed_piece in ordered_map(process, items, threads):
+            vcf_sink.add(contig, vcf_piece)
+            bed_sink.add(contig, bed_piece)
 
 
 def call(
@@ -153,7 +146,7 @@ def call(
     bed: Path,
     fates: Path,
 ) -> None:
-    """Every stage from `parse` to `merge`, through memory."""
+    """Every stage from `parse` to `write`, through memory."""
     alignments, settled = Alignments(reads, Reference(reference)), _settled(settings, profile)[0]
     job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling)
     _write_json(fates, call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())

@@ -11,7 +11,6 @@ from tapwood.features.extract import Features
 from tapwood.features.likelihood import GENOTYPES
 from tapwood.model.examples import MARK
 from tapwood.model.scores import Scores
-from tapwood.output.tabix import CHUNK
 from tapwood.pipeline.store import Store
 from tapwood.reads.windows import Window
 
@@ -23,8 +22,6 @@ EVIDENCE = Store([*_WINDOW, SITE, _INTEGERS, _INTEGERS, CPG_COUNTS, _PAIRS])
 FEATURES = Store([*_WINDOW, ALLELE, _TABLE, _LIKELIHOODS])
 SCORES = Store([ALLELE, np.dtype("f8"), _LIKELIHOODS])
 EXAMPLES = Store([_TABLE, MARK, _PAIRS])
-PIECES = Store([_BYTES, _BYTES, CHUNK, _BYTES, CHUNK], level=0)
-"""The contig's name, then the piece of the VCF and the piece of the BED."""
 
 
 def text_array(text: str) -> np.ndarray:
