@@ -1,0 +1,28 @@
+import pytest
+from builders import tapwood
+
+from tapwood import device
+from tapwood.pipeline import cards
+
+
+@pytest.mark.parametrize(
+    ("drivers", "visible", "reason"),
+    [
+        ([], "0", "nvidia-smi shows no card"),
+        ([["550.54.15"]], "0", "NVIDIA driver 550.54.15 is too old"),
+        ([["580.65"]], "", "CUDA_VISIBLE_DEVICES hides every card"),
+        ([["580.65"]], "0", "CuPy is not installed"),
+    ],
+)
+def test_the_doctor_says_why_the_gpu_is_not_usable(monkeypatch, capsys, drivers, visible, reason):
+    monkeypatch.setattr(device, "gpu_problem", lambda: "CuPy is not installed")
+    monkeypatch.setattr(cards, "ask_nvidia_smi", lambda *_: drivers)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert tapwood("doctor") == 0
+    assert f"not usable: {reason}" in capsys.readouterr().out
+
+
+@pytest.mark.gpu
+def test_the_doctor_runs_kernels_on_a_card(capsys):
+    assert tapwood("doctor") == 0
+    assert " usable: test kernels ran on the GPU" in capsys.readouterr().out

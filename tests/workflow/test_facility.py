@@ -1,0 +1,145 @@
+"""What a core facility does to the workflow: install it elsewhere, queue it, kill it, and change it afterwards."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from builders import lines_of, tapwood
+
+pytest.importorskip("snakemake")
+
+ROOT = Path(__file__).parents[2]
+RESULTS = ["results/calls/a.vcf.gz", "results/methylation/a.cpg.bed.gz"]
+SHEET = 'sample,reads,regions,nOT,sex\na,theirs/patient.bam,theirs/my targets.bed,"0,0,6,0",male\n'
+CONFIG = {"samples": "sheet.csv", "reference": "theirs/reference.fa", "shards": 1, "keep_evidence": True}
+
+
+def configure(folder, sheet=SHEET, **changes):
+    (folder / "config").mkdir(exist_ok=True)
+    (folder / "config/config.yaml").write_text(yaml.safe_dump(CONFIG | {"device": "cpu"} | changes))
+    (folder / "sheet.csv").write_text(sheet)
+
+
+def command(folder, *options):
+    return [sys.executable, "-m", "tapwood", "run", "--directory", str(folder), "--cores", "2", *options]
+
+
+def run(*words, **options):
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def planned(text):
+    """Each job of a dry run, by rule and sample."""
+    return set(re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +wildcards: sample=(\w+)", text))
+
+
+@pytest.fixture(scope="module")
+def finished(demo, tmp_path_factory):
+    """A run on files without indexes, which was killed while it parsed and then started again."""
+    folder = tmp_path_factory.mktemp("facility")
+    (folder / "theirs").mkdir()
+    for name in ("reference.fa", "patient.bam"):
+        shutil.copy(demo / name, folder / "theirs")
+    (folder / "theirs/my targets.bed").write_text("demo2\t1000\t40000\n")
+    configure(folder)
+    with subprocess.Popen(command(folder, *RESULTS), start_new_session=True, stderr=subprocess.DEVNULL) as first:
+        while first.poll() is None and not list(folder.glob("logs/parse/*")):
+            time.sleep(0.01)
+        os.killpg(first.pid, signal.SIGKILL)
+    assert not (folder / RESULTS[0]).exists()
+    assert "was killed" in run(*command(folder, *RESULTS))
+    return folder
+
+
+def test_a_killed_run_ends_with_the_records_of_the_command(demo, finished, tmp_path):
+    options = ["-r", demo / "reference.fa", "-l", "demo2:1001-40000", "--nOT", "0,0,6,0", "--variants-only"]
+    assert tapwood("call", demo / "patient.bam", *options, "-o", tmp_path / "a.vcf", "--bed", tmp_path / "a.bed") == 0
+    assert len(lines_of(tmp_path / "a.vcf")) > 100
+    assert [lines_of(finished / name) for name in RESULTS] == [lines_of(tmp_path / name) for name in ("a.vcf", "a.bed")]
+
+
+def test_nothing_is_written_beside_the_users_files(finished):
+    assert sorted(os.listdir(finished / "theirs")) == ["my targets.bed", "patient.bam", "reference.fa"]  # noqa: PTH208
+
+
+def test_a_new_sample_and_threshold_rerun_only_the_writing_of_the_others(finished):
+    configure(finished, SHEET + "b,theirs/patient.bam\n", calling={"ml": 0.9})
+    jobs = planned(run(*command(finished, "--dry-run")))
+    assert {rule for rule, sample in jobs if sample == "a"} - {"qc"} == {"write"}
+    assert {("index_bam", "b"), ("parse", "b"), ("write", "b")} < jobs
+
+
+def test_a_new_model_reruns_nothing_before_the_scores(finished):
+    shutil.copy(ROOT / "src/tapwood/model/starter.tapwood", finished / "mine.tapwood")
+    configure(finished, model="mine.tapwood")
+    assert planned(run(*command(finished, "--dry-run", *RESULTS))) == {("score", "a"), ("write", "a")}
+
+
+def test_a_wrong_contig_stops_the_run_before_any_job(finished):
+    configure(finished, calling={"haploid": ["MT"]})
+    done = subprocess.run(command(finished), capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "config key calling.haploid: its contigs (MT) are not in the reference" in done.stderr
+    assert "localrule" not in done.stderr
+
+
+def test_one_job_in_a_module_gives_the_records_of_the_stages(demo, finished, tmp_path):
+    (tmp_path / "theirs").symlink_to(finished / "theirs")
+    for name in ("patient.bam", "patient.bam.bai"):
+        (tmp_path / name).symlink_to(demo / name)
+    (tmp_path / "sheet.csv").write_text(SHEET.replace("theirs/patient", "patient"))
+    config = {"samples": "sheet.csv", "reference": str(demo / "reference.fa"), "device": "cpu", "one_job": True}
+    (tmp_path / "Snakefile").write_text(
+        f'module taps:\n    snakefile: "{ROOT}/workflow/Snakefile"\n    config: {config}\n    prefix: "taps"\n'
+        "use rule * from taps as taps_*\n"
+    )
+    output = run(sys.executable, "-m", "snakemake", "--cores", "2", f"taps/{RESULTS[0]}", cwd=tmp_path)
+    assert planned(output) == {("taps_profile", "a"), ("taps_call", "a")}
+    assert [lines_of(tmp_path / "taps" / name) for name in RESULTS] == [lines_of(finished / name) for name in RESULTS]
+
+
+@pytest.mark.parametrize(("device", "on_gpu"), [("auto", {"features", "score"}), ("cpu", set())])
+def test_on_slurm_a_sample_queues_for_one_gpu_once(finished, tmp_path, device, on_gpu):
+    (tmp_path / "theirs").symlink_to(finished / "theirs")
+    configure(tmp_path, device=device, shards=3)
+    snakefile, profile = ROOT / "workflow/Snakefile", ROOT / "workflow/profiles/slurm"
+    output = run(sys.executable, "-m", "snakemake", "-s", snakefile, "--profile", profile, "--dry-run", cwd=tmp_path)
+    asking = re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +resources: .*\bgpu=1", output)
+    assert sorted(asking) == sorted(on_gpu)
+    assert output.count("Group job device") == 1
+
+
+def test_the_wheel_runs_its_own_workflow_and_package(tmp_path):
+    pytest.importorskip("hatchling")
+    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    run(sys.executable, "-m", "tapwood", "init", "new", **installed)
+    plan = run(*command("new", "--dry-run", "--printshellcmds"), **installed)
+    launcher = tmp_path / "site/tapwood/shipped/scripts/run_job.py"
+    assert f"{launcher} demo " in plan
+    assert {("evaluate", "control"), ("write", "patient")} < planned(plan)
+
+    (tmp_path / "site/numpy.py").write_text("raise SystemExit('a conda job took a package from beside the wheel')")
+    probe = f"import runpy; runpy.run_path('{launcher}')['load_package'](); import numpy, tapwood; print(tapwood)"
+    assert str(tmp_path / "site/tapwood") in run(sys.executable, "-I", "-c", probe)
+
+
+def test_init_keeps_what_is_there(tmp_path, capsys):
+    assert tapwood("init", tmp_path) == 0
+    (tmp_path / "config/samples.tsv").write_text("mine")
+    (tmp_path / "config/config.yaml").unlink()
+    assert tapwood("init", tmp_path) == 1
+    assert "samples.tsv: is already there" in capsys.readouterr().err
+    assert (tmp_path / "config/samples.tsv").read_text() == "mine"
+    assert not (tmp_path / "config/config.yaml").exists()
