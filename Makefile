@@ -8,6 +8,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# uv installs no bytecode, so with this set each start of Snakemake would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 CUDA_13_DRIVER := 580
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
