@@ -81,10 +81,10 @@ def _rate_warnings(summary: Summary) -> Iterator[str]:
     """A rate is judged by its whole interval, so that chance alone raises no alarm."""
     conversion, background = summary["conversion_rate"], summary["background_rate"]
     if conversion is not None and summary["conversion_interval"][1] < _LOW_CONVERSION:
-        advice = "check that the control is a methylated one" if conversion < 0.5 else "β is too low by as much"
+        advice = "check that the control is a methylated one" if conversion < 0.5 else "β understates methylation"
         yield f"conversion is {conversion:.1%}, under {_LOW_CONVERSION:.0%}; {advice}"
     if background is not None and summary["background_interval"][0] > _HIGH_BACKGROUND:
-        advice = "check that the control is an unmethylated one" if background > 0.5 else "low β values are too high"
+        advice = "check that the control is an unmethylated one" if background > 0.5 else "β overstates low methylation"
         yield f"background is {background:.1%}, over {_HIGH_BACKGROUND:.0%}; {advice}"
 
 

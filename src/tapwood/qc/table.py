@@ -21,14 +21,19 @@ class Column(NamedTuple):
         value = self.find(summary)
         return 100 * value if self.percent and value is not None else value
 
-    def text(self, summary: Mapping[str, Any]) -> str:
-        value = self.number(summary)
-        return MISSING if value is None else f"{value:,.{self.digits}f}{'%' * self.percent}"
+    def show(self, number: float | None) -> str:
+        return MISSING if number is None else f"{number:,.{self.digits}f}{'%' * self.percent}"
 
-    def interval(self, summary: Mapping[str, Any]) -> str:
-        """A rate's 95% interval, if it has one."""
-        bounds = summary.get(f"{self.key}_interval")
-        return " to ".join(f"{bound:.{self.digits}%}" for bound in bounds) if bounds else ""
+    def text(self, summary: Mapping[str, Any]) -> str:
+        return self.show(self.number(summary))
+
+    def note(self, summary: Mapping[str, Any]) -> str:
+        """A rate's 95% interval, and its source if it has two."""
+        bounds, source = summary.get(f"{self.key}_interval"), summary.get(f"{self.key}_source")
+        if not bounds:
+            return ""
+        interval = " to ".join(f"{bound:.{self.digits}%}" for bound in bounds)
+        return f"{interval}, from {'the control' if source == 'control' else source}" if source else interval
 
 
 def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
@@ -80,12 +85,11 @@ def describe(summary: Mapping[str, Any]) -> str:
     dropped = [f"{count:,} {fate_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
     notes = {
         "conversion": "" if summary["conversion_bases"] else "needs a methylated control",
-        "background": f"from {'the control' if summary['background_source'] == 'control' else 'CpC'}",
         "used": f"dropped {', '.join(dropped) or 'none'}",
     }
     lines = {"Sample": summary["sample"], "Strand convention": summary["strand_convention"]}
     for column in COLUMNS:
-        note = ", ".join(filter(None, (column.interval(summary), notes.get(column.key))))
+        note = column.note(summary) or notes.get(column.key)
         lines[column.title] = column.text(summary) + (f" ({note})" if note else "")
     lines |= {f"Masks {kind}": mask_text(masks) for kind, masks in summary["masks"].items()}
     width = max(map(len, lines)) + 2

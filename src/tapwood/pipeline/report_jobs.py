@@ -1,0 +1,33 @@
+"""The workflow's jobs that show all samples' QC."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tapwood.files import whole_file
+from tapwood.model.file import load_model
+from tapwood.report.multiqc import sections
+from tapwood.report.page import render
+
+
+def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Path) -> None:
+    """`evaluations` is by the sample's name."""
+    importances = {
+        name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
+        for name, entry in (load_model(model).forests.items() if evaluations else ())
+    }
+    page = render(list(map(_read, qc)), {name: _read(Path(path)) for name, path in evaluations.items()}, importances)
+    with whole_file(output) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def multiqc(qc: list[Path], outputs: list[Path]) -> None:
+    """Each output is named for its section."""
+    content = sections(list(map(_read, qc)))
+    for output in outputs:
+        with whole_file(output) as partial:
+            partial.write_text(json.dumps(content[output.name.removesuffix("_mqc.json")]))
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))

@@ -1,0 +1,42 @@
+"""The lines that the report and MultiQC both draw, from the QC JSON's content."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Curve = dict[float, float]
+
+END_TITLES = {
+    "read1_5prime": "read 1, 5' end",
+    "read1_3prime": "read 1, 3' end",
+    "read2_5prime": "read 2, 5' end",
+    "read2_3prime": "read 2, 3' end",
+}
+FEWEST_BASES = 30
+"""A point of M-bias from fewer is only noise."""
+
+
+def m_bias(summary: Mapping[str, Any], strand: str, end: str) -> Curve:
+    """β by the base's number, from 1 at the read's end."""
+    curve = summary["m_bias"][strand][end]
+    points = enumerate(zip(curve["bases"], curve["beta"], strict=True), 1)
+    return {number: beta for number, (bases, beta) in points if bases >= FEWEST_BASES}
+
+
+def betas(summary: Mapping[str, Any]) -> Curve:
+    """The percentage of CpGs by the middle of each bin."""
+    counts = summary["beta"]["histogram"]
+    return {round((index + 0.5) / len(counts), 4): share for index, share in enumerate(_percentages(counts))}
+
+
+def depths(summary: Mapping[str, Any]) -> Curve:
+    """The percentage of CpG bases that have at least each depth."""
+    curve: Curve = {}
+    left = 100.0
+    for depth, share in enumerate(_percentages(summary["depth"]["histogram"])):
+        curve[depth], left = round(left, 3), left - share
+    return curve
+
+
+def _percentages(counts: list[int]) -> list[float]:
+    total = sum(counts)
+    return [100 * count / total for count in counts] if total else []

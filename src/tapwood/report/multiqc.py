@@ -1,0 +1,90 @@
+"""MultiQC's custom content: a JSON file for each of its sections."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tapwood.qc.table import COLUMNS, fate_name
+from tapwood.report import curves
+
+Json = Mapping[str, Any]
+
+_SHOWN = ("conversion", "background", "depth", "beta", "ti_tv")
+_MARKUP = {ord(sign): f"%{ord(sign):02X}" for sign in "<>&\"'"}
+"""MultiQC puts a sample's name into its page as it is."""
+
+
+def sections(summaries: Sequence[Json]) -> dict[str, Json]:
+    """By the section's id."""
+
+    def each(find: Callable[[Json], Any]) -> dict[str, Any]:
+        return {summary["sample"].translate(_MARKUP): values for summary in summaries if (values := find(summary))}
+
+    def lines(find: Callable[[Json], curves.Curve]) -> dict[str, Any]:
+        """As pairs, since JSON's keys are text, which MultiQC would sort as such."""
+        return each(lambda summary: list(find(summary).items()))
+
+    panels = {
+        f"{strand} {title.replace('read ', 'R').replace(',', '').removesuffix(' end')}": lines(
+            partial(curves.m_bias, strand=strand, end=end)
+        )
+        for strand in ("OT", "OB")
+        for end, title in curves.END_TITLES.items()
+    }
+    headers = {
+        column.key: {
+            "title": column.title,
+            "description": column.about,
+            "format": f"{{:,.{column.digits}f}}",
+            "suffix": "%" * column.percent,
+            "min": 0,
+            "hidden": column.key not in _SHOWN,
+        }
+        for column in COLUMNS
+    }
+    stats = each(lambda summary: {c.key: c.number(summary) for c in COLUMNS if c.number(summary) is not None})
+    reads = each(lambda summary: {fate_name(key): count for key, count in summary["reads"].items()})
+    return {
+        "tapwood_stats": {"id": "tapwood_stats", "namespace": "Tapwood", "plot_type": "generalstats"}
+        | {"headers": headers, "data": stats},
+        **_section("reads", "Reads", "What each filter dropped.", "bargraph", reads, ylab="reads"),
+        **_section(
+            "m_bias",
+            "M-bias",
+            "Methylation by a base's place in its read, before masking. Lines should be flat.",
+            "linegraph",
+            list(panels.values()),
+            data_labels=[{"name": name} for name in panels],
+            xlab="bases from the end",
+            ylab="β",
+            ymin=0,
+            ymax=1,
+        ),
+        **_section("beta", "Methylation", "CpGs by β.", "linegraph", lines(curves.betas), xlab="β", ylab="% of CpGs"),
+        **_section(
+            "depth",
+            "Depth",
+            "Covered CpG bases that have at least each depth.",
+            "linegraph",
+            lines(curves.depths),
+            xlab="fragments",
+            ylab="% of CpG bases",
+        ),
+    }
+
+
+def _section(key: str, title: str, about: str, kind: str, data: Any, **config: Any) -> dict[str, Json]:
+    name = f"tapwood_{key}"
+    return {
+        name: {
+            "id": name,
+            "parent_id": "tapwood",
+            "parent_name": "Tapwood",
+            "parent_description": "Germline SNVs and CpG methylation from TAPS and 5-Base reads.",
+            "section_name": title,
+            "description": about,
+            "plot_type": kind,
+            "pconfig": {"id": f"{name}_plot", "title": f"Tapwood: {title}", **config},
+            "data": data,
+        }
+    }

@@ -1,0 +1,83 @@
+"""The report: one page that needs no other file and no network."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tapwood import __version__
+from tapwood.qc.calls import BETA_DEPTH
+from tapwood.qc.table import COLUMNS, Column, fate_name, mask_text
+from tapwood.report import plots
+from tapwood.report.curves import FEWEST_BASES
+
+Json = Mapping[str, Any]
+
+
+def render(
+    summaries: Sequence[Json], evaluations: Mapping[str, Json], importances: Mapping[str, Mapping[str, float]]
+) -> str:
+    """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature."""
+    names = [summary["sample"] for summary in summaries]
+    samples = _series(dict(enumerate(summaries)))
+    judged = {names.index(name): evaluation for name, evaluation in evaluations.items()}
+    # A sample keeps its colour if it has one.
+    evaluated = (
+        _series(judged)
+        if samples[0].colour == plots.CROWD
+        else [samples[number]._replace(data=evaluation) for number, evaluation in judged.items()]
+    )
+    figures = {
+        "m_bias": plots.svg(plots.m_bias, samples, 4.4),
+        "beta_and_depth": plots.svg(plots.beta_and_depth, samples, 3.4),
+    }
+    if evaluated:
+        figures["accuracy"] = plots.svg(plots.accuracy, evaluated, 3.6)
+        figures["importance"] = plots.svg(plots.importance, importances, 3.3)
+
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template("page.html").render(
+        version=__version__,
+        names=names,
+        samples=samples,
+        evaluated=evaluated,
+        crowd=plots.CROWD,
+        columns=COLUMNS,
+        medians=[_median(column, summaries) for column in COLUMNS],
+        warnings=_grouped_warnings(summaries),
+        figures=figures,
+        fate_name=fate_name,
+        mask_text=mask_text,
+        beta_depth=BETA_DEPTH,
+        fewest_bases=FEWEST_BASES,
+    )
+
+
+def _series(data: Mapping[int, Json]) -> list[plots.Series]:
+    colours = plots.COLOURS if len(data) <= len(plots.COLOURS) else [plots.CROWD] * len(data)
+    return [plots.Series(number, colour, data[number]) for number, colour in zip(data, colours, strict=False)]
+
+
+def _median(column: Column, summaries: Sequence[Json]) -> str:
+    values = [value for value in map(column.number, summaries) if value is not None]
+    return column.show(statistics.median(values) if values else None)
+
+
+def _grouped_warnings(summaries: Sequence[Json]) -> list[list[tuple[str, list[int]]]]:
+    """Warnings that differ only in their numbers form a group, of texts with their samples. The rarest come first."""
+    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, summary in enumerate(summaries):
+        for warning in summary["warnings"]:
+            groups[re.sub(r"[\d.,]+", "", warning)][warning].append(number)
+    ranked = sorted(groups.values(), key=lambda group: sum(map(len, group.values())))
+    return [sorted(group.items(), key=lambda item: -len(item[1])) for group in ranked]

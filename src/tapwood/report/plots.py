@@ -1,0 +1,169 @@
+"""The report's plots, as SVG. No sample's name enters one: a line carries its sample's number, which the page knows."""
+
+import io
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tapwood.explain.words import DESCRIPTIONS
+from tapwood.qc.controls import Rate
+from tapwood.report import curves
+from tapwood.report.curves import END_TITLES, Curve
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#444444")
+"""Apart for colour-blind readers too. More samples than these all get `CROWD`."""
+CROWD = "#6b8aa6"
+
+_INK, _RULE, _FAINT = "#1d2733", "#8792a0", "#e3e7ec"
+_WIDTH, _TOP_FEATURES = 11, 12
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _RULE,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": _FAINT,
+    "text.color": _INK,
+    "figure.labelsize": 9.5,
+    "figure.constrained_layout.use": True,
+}
+_UNUSED_IDS = re.compile(r' id="(?:figure|axes|patch|line2d|text|[xy]tick|matplotlib\.axis)_\d+"')
+
+
+class Series(NamedTuple):
+    """One sample's JSON, with its row in the table and its colour."""
+
+    number: int
+    colour: str
+    data: Mapping[str, Any]
+
+
+def svg(draw: Callable[[Figure, Any], None], data: Any, height: float) -> str:
+    """An element that can stand in a page beside others. The same data always gives the same text."""
+    text = io.StringIO()
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({**_STYLE, "svg.hashsalt": draw.__name__})
+        figure = Figure(figsize=(_WIDTH, height))
+        draw(figure, data)
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    element = _UNUSED_IDS.sub("", text.getvalue()[text.getvalue().index("<svg") :])
+    return re.sub(r' id="sample-(\d+)"', r' data-sample="\1"', element)
+
+
+def m_bias(figure: Figure, samples: Sequence[Series]) -> None:
+    grid = figure.subplots(2, len(END_TITLES), sharex="col", sharey=True)
+    for row, strand in zip(grid, ("OT", "OB"), strict=True):
+        for place, (axes, end) in enumerate(zip(row, END_TITLES, strict=True)):
+            for sample in samples:
+                curve, mask = curves.m_bias(sample.data, strand, end), sample.data["masks"]["used"][strand][place]
+                kept = {number: beta for number, beta in curve.items() if number > mask}
+                _line(axes, sample, kept, len(samples))
+                masked = dict(itertools.islice(curve.items(), len(curve) - len(kept) + 1))
+                _line(axes, sample, masked if len(kept) < len(curve) else {}, len(samples), linestyle=":")
+            axes.set(title=f"{strand}, {END_TITLES[end]}", ylim=(-0.02, 1.02))
+            _note_if_empty(axes, "too few bases")
+        row[0].set_ylabel("β")
+    longest = max([10, *(line.get_xdata()[-1] for axes in grid.flat for line in axes.lines)])
+    for axes, end in zip(grid[0], END_TITLES, strict=True):
+        axes.set_xlim((-0.02 * longest, longest)[:: -1 if "3prime" in end else 1])
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    figure.supxlabel("bases from the end")
+
+
+def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
+    beta, depth = figure.subplots(1, 2)
+    for sample in samples:
+        _line(beta, sample, curves.betas(sample.data), len(samples), marker="o" if sample.colour != CROWD else "")
+        _line(depth, sample, curves.depths(sample.data), len(samples))
+    beta.set(title="Methylation", xlabel="β", ylabel="% of CpGs", xlim=(0, 1), ylim=(0, None))
+    depth.set(title="Depth", xlabel="fragments", ylabel="% of CpG bases with at least this depth", ylim=(0, 102))
+    deepest = [line.get_xdata()[-1] for line in depth.lines] or [1]
+    if max(deepest) > 5 * np.median(deepest):  # a panel among genomes
+        depth.set_xscale("log")
+        depth.xaxis.set_major_formatter("{x:,.0f}")
+    depth.set_xlim(1 if depth.get_xscale() == "log" else 0, max(*deepest, 2))
+    for axes in (beta, depth):
+        _note_if_empty(axes, "too few CpGs")
+
+
+def accuracy(figure: Figure, samples: Sequence[Series]) -> None:
+    ranked, calibrated = figure.subplots(1, 2)
+    for sample in samples:
+        _precision_recall(ranked, sample, len(samples))
+        _calibration(calibrated, sample, len(samples))
+    for axes in (ranked, calibrated):
+        _note_if_empty(axes, "no calls")
+
+    # All that matters lies in the corner around the calls as they were made.
+    worst = min(sample.data["snv"]["allele"][rate] for sample in samples for rate in ("precision", "recall"))
+    span = min(max(4 * (1 - worst), 0.02), 1)
+    limits = 1 - span, 1 + 0.05 * span
+    ranked.set(title="Precision and recall", xlabel="recall", ylabel="precision", xlim=limits, ylim=limits)
+    ranked.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    calibrated.plot([0, 1], [0, 1], color=_RULE, linewidth=0.8, linestyle="--", zorder=1)
+    calibrated.set(title="Calibration", xlabel="probability given (ML)", ylabel="share that is true")
+
+
+def importance(figure: Figure, forests: Mapping[str, Mapping[str, float]]) -> None:
+    features = {feature: max(each.get(feature, 0) for each in forests.values()) for feature in DESCRIPTIONS}
+    top = sorted(features, key=features.__getitem__)[-_TOP_FEATURES:]
+    grid = figure.subplots(1, len(forests), sharex=True, sharey=True)
+    for axes, (name, shares) in zip(grid, forests.items(), strict=True):
+        axes.barh(
+            [DESCRIPTIONS[feature] for feature in top], [100 * shares.get(feature, 0) for feature in top], color=CROWD
+        )
+        axes.set(title=f"{name} forest", xlabel="% of importance")
+        axes.grid(False, axis="y")
+        axes.tick_params(axis="y", length=0, labelsize=9)
+
+
+def _precision_recall(axes: Axes, sample: Series, count: int) -> None:
+    def points(*rows: Mapping[str, Any]) -> list[tuple[float, float]]:
+        return [(row["allele"]["recall"], row["allele"]["precision"]) for row in rows if row["allele"]["tp"]]
+
+    snv = sample.data["snv"]
+    _points(axes, sample, points(*snv["precision_recall"]["table"]), count, marker=".")
+    _points(axes, sample, points(snv), count, marker="o", markersize=9, markerfacecolor="none")
+
+
+def _calibration(axes: Axes, sample: Series, count: int) -> None:
+    calibration = sample.data["snv"]["calibration"]
+    bins = calibration["overall"]["reliability"] if calibration else []
+    for row in bins:
+        true = round(row["true_fraction"] * row["alleles"])
+        bounds = Rate(row["alleles"] - true, true).interval or []
+        _points(axes, sample, [(row["mean_probability"], bound) for bound in bounds], count, linewidth=0.8, alpha=0.5)
+    points = [(row["mean_probability"], row["true_fraction"]) for row in bins]
+    _points(axes, sample, points, count, marker="o", markersize=5, linestyle="")
+
+
+def _line(axes: Axes, sample: Series, curve: Curve, count: int, **style: Any) -> None:
+    _points(axes, sample, list(curve.items()), count, **style)
+
+
+def _points(axes: Axes, sample: Series, points: Sequence[tuple[float, float]], count: int, **style: Any) -> None:
+    """The more samples, the fainter each."""
+    if points:
+        look: dict[str, Any] = (
+            {"linewidth": 1.5}
+            if sample.colour != CROWD
+            else {"linewidth": 0.9, "alpha": max(min(4 / count**0.5, 0.8), 0.2)}
+        )
+        look |= {"markersize": 4, "color": sample.colour, "gid": f"sample-{sample.number}"}
+        axes.plot(*np.transpose(points), **look | style)
+
+
+def _note_if_empty(axes: Axes, note: str) -> None:
+    if not axes.lines:
+        axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", color="#6a7685")

@@ -1,0 +1,94 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import pytest
+from builders import tapwood
+
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.pipeline import report_jobs
+
+HOSTILE = ['"><img src=x onerror=alert(1)>', "</svg><script>", r"$\frac{$", "{{ 7 * 7 }} &amp; 样本", "001"]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.source, self.tags, self.texts = text, [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+    def having(self, name, key):
+        return [attributes[key] for tag, attributes in self.tags if name in (tag, "*") and key in attributes]
+
+
+@pytest.fixture(scope="module")
+def made(demo, tmp_path_factory):
+    """The QC of a sample and of one without a usable read, and the first one's evaluation."""
+    folder = tmp_path_factory.mktemp("report")
+    reads, common = demo / "control.bam", ["-r", demo / "reference.fa", "-l", "demo3"]
+    truth = ["--truth", demo / "control.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
+    assert tapwood("qc", reads, *common, "--json", folder / "full.json") == 0
+    assert tapwood("qc", reads, *common, "-q", 255, "--json", folder / "empty.json") == 0
+    assert tapwood("call", reads, *common, "-o", folder / "a.vcf") == 0
+    assert tapwood("evaluate", folder / "a.vcf", *common, *truth, "--json", folder / "evaluation.json") == 0
+    return folder
+
+
+def named(made, folder, names, kind="full"):
+    summary, paths = json.loads((made / f"{kind}.json").read_text()), []
+    for number, name in enumerate(names):
+        paths.append(folder / f"{kind}{number}.json")
+        paths[-1].write_text(json.dumps(summary | {"sample": name}))
+    return paths
+
+
+def page_of(paths, evaluations=None):
+    report_jobs.report(paths, evaluations or {}, STARTER_MODEL, output := paths[0].with_name("report.html"))
+    return Page(output.read_text(encoding="utf-8"))
+
+
+def test_the_page_stands_alone_and_keeps_names_as_text(made, tmp_path):
+    page = page_of(named(made, tmp_path, HOSTILE), {HOSTILE[1]: str(made / "evaluation.json")})
+    assert set(HOSTILE) <= set(page.texts)
+    assert [tag for tag, _ in page.tags if tag in ("script", "img", "link")] == ["script"]
+    links = [link for key in ("src", "href", "xlink:href") for link in page.having("*", key)]
+    links += re.findall(r"url\((.*?)\)", page.source)
+    ids = page.having("*", "id")
+    assert {link.removeprefix("#") for link in links} <= set(ids)
+    assert len(set(ids)) == len(ids)
+
+    assert page.having("section", "id") == ["samples", "warnings", "m-bias", "methylation", "accuracy", "importance"]
+    summary, evaluation = (json.loads((made / f"{name}.json").read_text()) for name in ("full", "evaluation"))
+    assert page.texts.count(f"{summary['background_rate']:.2%}") == len(HOSTILE) + 1  # and the median
+    assert f"{evaluation['snv']['genotype']['f1']:.4f}" in page.texts
+    assert set(Page(page.source[page.source.index('id="accuracy"') :]).having("g", "data-sample")) == {"1"}
+
+
+def test_a_crowd_shares_each_warning_and_has_a_line_for_each_sample_with_reads(made, tmp_path):
+    page = page_of(named(made, tmp_path, map(str, range(11))) + named(made, tmp_path, ["blank"], "empty"))
+    assert page.having("section", "id") == ["samples", "warnings", "m-bias", "methylation"]
+    assert set(page.having("g", "data-sample")) == set(map(str, range(11)))
+    warnings = [text for text in page.texts if text.startswith(("No read was usable", "Methylation is", "11 samples"))]
+    assert [text.split(" ")[0] for text in warnings] == ["No", "Methylation", "11"]
+
+
+def test_a_run_without_reads_still_has_a_page(made, tmp_path):
+    assert page_of(named(made, tmp_path, ["blank"], "empty")).texts.count("too few bases") == 8
+
+
+def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
+    paths = named(made, tmp_path, ["<b>", "a"]) + named(made, tmp_path, ["blank"], "empty")
+    report_jobs.multiqc(paths, outputs := [tmp_path / f"tapwood_{part}_mqc.json" for part in ("stats", "depth")])
+    stats, depths = (json.loads(path.read_text())["data"] for path in outputs)
+    summary = json.loads(paths[0].read_text())
+    assert list(stats) == ["%3Cb%3E", "a", "blank"]
+    assert stats["a"]["background"] == 100 * summary["background_rate"]
+    assert "conversion" not in stats["a"]
+    assert depths["a"][0] == [0, 100]
+    assert max(depth for depth, share in depths["a"] if share > 50) == summary["depth"]["median"]
