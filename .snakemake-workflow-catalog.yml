@@ -2,4 +2,4 @@ usage:
   mandatory-flags: null
   software-stack-deployment:
     conda: true
-  report: false
+  report: true

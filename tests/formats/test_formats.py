@@ -163,7 +163,8 @@ def test_matrices_refuse_a_bed_of_another_reference(tmp_path, contigs):
         matrices.write_matrices(beds, contigs, [], tmp_path / "m.gz", tmp_path / "c.gz")
 
 
-def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path):
+@pytest.mark.parametrize("kind", ["tbi", "csi"])
+def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path, kind):
     contigs = {"chr1": random_bases(40_000), "chr2": random_bases(40_000, 1)}
     spans = [("chr1", 16_300, 2), ("chr1", 16_400, 3), ("chr1", 20_000, 1), ("chr1", 32_700, 2), ("chr2", 32_800, 2)]
     reads = [
@@ -175,10 +176,11 @@ def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_
     parsed = evidence_of([bam], fasta, window_bytes=1, callable_depth=2)
     assert 16_384 in [window.start for window, _ in parsed]
     targets, output = np.array([[0, 32_710], [32_720, 40_000]]), tmp_path / "callable.bed.gz"
-    write_callable([(window._replace(targets=targets), evidence.callable) for window, evidence in parsed], output)
-    with pysam.TabixFile(str(output)) as file:
+    index = tmp_path / f"callable.bed.gz.{kind}"
+    write_callable([(window._replace(targets=targets), found.callable) for window, found in parsed], output, index)
+    with pysam.TabixFile(str(output), index=str(index)) as file:
         assert list(file.fetch())[1:] == ["chr1\t32700\t32710", "chr1\t32720\t32800", "chr2\t32800\t32900"]
         assert list(file.fetch("chr1", 16_450, 16_451)) == ["chr1\t16300\t16500"]
 
-    write_callable([], output)
+    write_callable([], output, index)
     assert gzip.decompress(output.read_bytes()) == b""

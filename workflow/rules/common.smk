@@ -70,6 +70,8 @@ def all_results(wildcards):
         *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.top_features),
         *(f"results/methylation/{name}.cpg.bed.gz" for name in RUN.samples),
         *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
+        *qc_results(),
+        *format_results(),
     ]
 
 

@@ -17,9 +17,9 @@ from tapwood.reads.windows import Window
 _LONGEST_LINE = 24  # but for the contig's name
 
 
-def write_callable(windows: Iterable[tuple[Window, np.ndarray]], output: Path) -> None:
-    """From each window's `Evidence.callable`, in order. The file is bgzipped, and has a tabix index."""
-    with whole_file(Path(f"{output}.tbi")) as index, whole_file(output) as partial:
+def write_callable(windows: Iterable[tuple[Window, np.ndarray]], output: Path, index: Path) -> None:
+    """From each window's `Evidence.callable`, in order. The file is bgzipped, and its index a `.tbi` or a `.csi`."""
+    with whole_file(index) as partial_index, whole_file(output) as partial:
         with block_writer(partial, "") as write:
             for contig, runs in _joined_runs(windows):
                 name = literal(contig)
@@ -27,7 +27,7 @@ def write_callable(windows: Iterable[tuple[Window, np.ndarray]], output: Path) -
                 write(compress(text[: _format(name, runs, text)]))
         try:
             pysam.tabix_index(
-                str(partial), seq_col=0, start_col=1, end_col=2, zerobased=True, index=str(index), force=True
+                str(partial), preset="bed", index=str(partial_index), csi=index.suffix == ".csi", force=True
             )
         except OSError as error:
             raise TapwoodError(f"{output}: its index cannot be written; free some space") from error

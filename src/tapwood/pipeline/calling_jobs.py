@@ -33,7 +33,8 @@ from tapwood.threads import ordered_map
 
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
-    _write_json(output, profile_library(Alignments(reads, Reference(reference)), settings, threads)._asdict())
+    found = profile_library(Alignments(reads, Reference(reference)), settings, threads, thorough=True)
+    _write_json(output, found._asdict())
 
 
 def parse(

@@ -15,8 +15,9 @@ def reformat(bed: Path, name: str, threads: int, output: Path) -> None:
     write_format(bed, name, output, threads)
 
 
-def callable_regions(evidence: list[Path], output: Path) -> None:
-    write_callable(((window, found.callable) for path in evidence for window, found in read_evidence(path)), output)
+def callable_regions(evidence: list[Path], output: Path, index: Path) -> None:
+    runs = ((window, found.callable) for path in evidence for window, found in read_evidence(path))
+    write_callable(runs, output, index)
 
 
 def matrices(

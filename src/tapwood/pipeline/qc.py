@@ -8,7 +8,6 @@ from pathlib import Path
 from tapwood.genome.regions import Regions
 from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.qc.controls import check_controls
-from tapwood.qc.profile import profile_library
 from tapwood.qc.summary import Finished, Summary, summarise
 from tapwood.reads.alignments import Alignments
 from tapwood.settings import SpikeIns
@@ -26,7 +25,7 @@ def check_sample(
     with tempfile.TemporaryDirectory(prefix="tapwood-") as folder:
         vcf, bed = Path(folder, "calls.vcf.gz"), Path(folder, "cpg.bed.gz")
         calling = dataclasses.replace(job.calling, variants_only=True)
-        called = call_sample(alignments, regions, dataclasses.replace(job, vcf=vcf, bed=bed, calling=calling), report)
-        profile = profile_library(alignments, job.parse, job.threads, thorough=True)
-        finished = Finished(job.sample, vcf, bed, profile, called.fates)
+        job = dataclasses.replace(job, vcf=vcf, bed=bed, calling=calling, thorough_profile=True)
+        called = call_sample(alignments, regions, job, report)
+        finished = Finished(job.sample, vcf, bed, called.profile, called.fates)
         return summarise(alignments, finished, job.parse, spike_ins, job.threads)

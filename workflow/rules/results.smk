@@ -1,0 +1,38 @@
+# What the rules of QC and of the further formats share.
+
+from tapwood.settings import FORMATS
+
+MULTIQC = expand("results/multiqc/tapwood_{part}_mqc.json", part=["stats", "reads", "m_bias", "beta", "depth"])
+CALLABLE = "results/callable/{sample}.bed.gz"
+ALL_QC = [f"results/qc/{name}.json" for name in RUN.samples]
+EVALUATED = [name for name, sample in RUN.samples.items() if sample.has_truth]
+
+
+def qc_results():
+    return [*ALL_QC, "results/report.html", *MULTIQC]
+
+
+def format_results():
+    return [
+        *(f"results/formats/{name}.{FORMATS[kind]}" for name in RUN.samples for kind in RUN.formats),
+        *(CALLABLE.format(sample=name) for name in RUN.samples if RUN.parse.callable_depth),
+        *(f"results/cohort/{name}.tsv.gz" for name in ("methylated", "coverage") if RUN.matrices),
+    ]
+
+
+def cohort_profiles(wildcards):
+    masks = {name: (RUN.parse_of(name).mask_ot, RUN.parse_of(name).mask_ob) for name in RUN.samples}
+    return [f"results/work/{name}/profile.json" for name in RUN.samples if COHORT in masks[name]]
+
+
+def evaluations_by_sample(wildcards, input):
+    return json.dumps(dict(zip(EVALUATED, map(str, input.evaluations), strict=True)))
+
+
+def format_name(wildcards):
+    return next(name for name, suffix in FORMATS.items() if suffix == wildcards.suffix)
+
+
+def matrix_memory(wildcards, threads, attempt):
+    """In MB. Each sample holds a few blocks of its BED."""
+    return streaming_memory(wildcards, threads, attempt) + attempt * len(RUN.samples)
