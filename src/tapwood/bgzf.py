@@ -46,6 +46,17 @@ class Blocks(NamedTuple):
     compressed: np.ndarray
     inflated: np.ndarray
 
+    def first(self, count: int) -> "Blocks":
+        return Blocks(self.compressed[: count + 1], self.inflated[: count + 1])
+
+
+class Frames(NamedTuple):
+    """For each block: where its deflate stream starts, that stream's size, and the CRC that is stored after it."""
+
+    payloads: np.ndarray
+    sizes: np.ndarray
+    crcs: np.ndarray
+
 
 def find_blocks(data: np.ndarray) -> Blocks:
     """Locate the whole blocks at the start of `data`. A last, partial block is left out."""
@@ -54,7 +65,14 @@ def find_blocks(data: np.ndarray) -> Blocks:
     count, sound = _find_blocks(data, blocks)
     if not sound:
         raise CorruptBlockError(int(blocks.compressed[count]))
-    return Blocks(blocks.compressed[: count + 1], blocks.inflated[: count + 1])
+    return blocks.first(count)
+
+
+def frames(data: np.ndarray, blocks: Blocks) -> Frames:
+    """What another inflater needs to know of `blocks` of `data`."""
+    found = Frames(*np.empty((len(Frames._fields), len(blocks.compressed) - 1), np.int64))
+    _read_frames(data, blocks, found)
+    return found
 
 
 def inflate(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> None:
@@ -136,6 +154,13 @@ def _find_blocks(data: np.ndarray, blocks: Blocks) -> tuple[int, bool]:
         blocks.inflated[count + 1] = blocks.inflated[count] + read_u32(data, end - 4)
         count += 1
     return count, True
+
+
+@kernel
+def _read_frames(data: np.ndarray, blocks: Blocks, found: Frames) -> None:
+    for i in range(len(found.payloads)):
+        payload, trailer = _payload_start(data, blocks.compressed[i]), blocks.compressed[i + 1] - _TRAILER_SIZE
+        found.payloads[i], found.sizes[i], found.crcs[i] = payload, trailer - payload, read_u32(data, trailer)
 
 
 @kernel

@@ -9,6 +9,8 @@ from tapwood.errors import TapwoodError
 
 Device = Literal["cpu", "gpu"]
 DEVICE_CHOICES = ("auto", "cpu", "gpu")
+GPU_MEMORY = 7.0
+"""The GiB of card memory that a call may use by default. Two such calls share a 16 GB card."""
 
 
 def choose_device(request: str) -> Device:

@@ -1,9 +1,7 @@
 import itertools
-import os
 import pickle
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
@@ -145,39 +143,6 @@ def assert_same(features, expected):
     assert np.array_equal(features.alleles, expected.alleles)
     assert np.array_equal(features.likelihoods, expected.likelihoods)
     assert np.array_equal(features.table.view(np.uint32), expected.table.view(np.uint32))
-
-
-def test_the_cuda_kernels_equal_the_cpu_in_the_simulator(noisy, tmp_path):
-    pytest.importorskip("numba_cuda")
-    script = (
-        "import pickle, sys; from tapwood.features.extract import *;"
-        "pickle.dump(FeatureExtractor(Chemistry(), 'gpu').extract(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"
-    )
-    few = noisy._replace(sites=noisy.sites[:33], starts=noisy.starts[:34])  # one more than a block
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(few), env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    assert_same(pickle.loads(done.stdout), extract(few))
-
-
-def test_the_cuda_kernels_compile_without_fused_or_approximate_arithmetic(noisy, monkeypatch):
-    pytest.importorskip("numba_cuda")
-    import numba
-
-    from tapwood.features import gpu
-    from tapwood.features.likelihood import likelihood_tables
-
-    seen = []
-    extractor = FeatureExtractor(Chemistry(), "cpu")
-    monkeypatch.setattr(extractor._runner, "run", seen.append)
-    extractor.extract(noisy)
-    seen.append(gpu.Scratch.zeros(seen[0]))
-    card = types.SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    for kernel, arguments in ((gpu.weigh_sites, (*seen, likelihood_tables(Chemistry()))), (gpu.describe_alleles, seen)):
-        ptx, _ = gpu.cuda.compile_ptx(kernel.py_func, tuple(map(numba.typeof, arguments)), cc=(9, 0))
-        assert ".entry" in ptx
-        assert not any(instruction in ptx for instruction in ("fma.", "div.approx", "div.full"))
 
 
 @pytest.mark.gpu

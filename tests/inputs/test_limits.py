@@ -54,6 +54,7 @@ def test_a_read_may_be_as_long_or_span_as_much_as_the_limit(long_fasta, tmp_path
     ("read", "cram"),
     [
         (spanning(MAX_READ + 1), False),
+        (spanning(MAX_READ + 1), True),
         (spanning(1 << 28, "D"), False),
         (Read("wide", 0, 0, "A" * (MAX_READ + 1), f"1M{MAX_READ}S"), False),
     ],
@@ -63,6 +64,14 @@ def test_a_read_beyond_the_limit_is_refused_by_name(long_fasta, tmp_path, capfd,
     line = refusal(tmp_path, [write_cram(bam, long_fasta) if cram else bam], long_fasta, capfd)
     assert "read 'wide'" in line
     assert f"the limit is {MAX_READ:,}" in line
+
+
+def test_many_reads_with_huge_gaps_are_called_in_bounded_memory(long_fasta, tmp_path, monkeypatch):
+    bam = write_bam(tmp_path / "a.bam", LONG, [spanning(MAX_READ, name=str(number)) for number in range(100)])
+    monkeypatch.setattr(batches, "BATCH_BYTES", 8 << 20)
+    called(tmp_path, [write_bam(tmp_path / "b.bam", LONG, [spanning(10)])], long_fasta)  # loads the kernels
+    with at_most(100):  # of the 200 that their cells take
+        assert coverage(called(tmp_path, [bam], long_fasta, "-l", "chr1:1-300")[1]) == [100, 100]
 
 
 def test_a_deep_pile_is_parsed_in_bounded_memory_and_capped_without_bias(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import click
 
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
+from tapwood.device import GPU_MEMORY
 from tapwood.errors import TapwoodError
 from tapwood.files import refuse_overwriting
 from tapwood.model.starter import STARTER_MODEL
@@ -38,6 +39,13 @@ from tapwood.settings import SEXES, CallSettings, Chemistry
 @options.read_options
 @options.chemistry_options
 @options.device_options
+@click.option(
+    "--gpu-memory",
+    type=click.FloatRange(0, 1024),
+    default=GPU_MEMORY,
+    metavar="GIB",
+    help="The most card memory to use. Below 2, the CPU parses the reads.",
+)
 @options.threads_option
 def call(
     reads: tuple[Path, ...],
@@ -57,6 +65,7 @@ def call(
     background_rate: float,
     device: str,
     gpu: bool,
+    gpu_memory: float,
     threads: int,
     **read_options: Any,
 ) -> None:
@@ -92,6 +101,7 @@ def call(
         command=shlex.join(["tapwood", *sys.argv[1:]]),
         model=model or STARTER_MODEL,
         device=options.requested_device(device, gpu),
+        gpu_memory=gpu_memory,
         threads=threads,
         parse=options.parse_settings(**read_options),
         chemistry=Chemistry(conversion_rate, background_rate),

@@ -25,9 +25,7 @@ log = logging.getLogger(__name__)
 # A job imports only its own module, since each conda environment holds only what its jobs need.
 _MODULES = {
     **dict.fromkeys(("index_reads", "index_reference", "download_truth", "demo"), "tapwood.pipeline.input_jobs"),
-    **dict.fromkeys(
-        ("profile", "parse", "features", "score", "write", "call"), "tapwood.pipeline.calling_jobs"
-    ),
+    **dict.fromkeys(("profile", "parse", "features", "score", "write", "call"), "tapwood.pipeline.calling_jobs"),
     **dict.fromkeys(("train", "calibrate"), "tapwood.pipeline.training_jobs"),
     **dict.fromkeys(("convert", "label", "evaluate"), "tapwood.pipeline.truth_jobs"),
     **dict.fromkeys(("cohort_masks", "adopt_masks", "qc"), "tapwood.pipeline.qc_jobs"),

@@ -47,18 +47,21 @@ class Piler:
     """Makes pileups, and counts for them, over one range of the reference."""
 
     def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
-        self._reference, self._contig, self._start = reference, contig, start
-        self._rules = BaseRules.of(settings)
+        self._reference, self._contig = reference, contig
         self._stretch = self._fetch(start - _READ_REACH, end + _READ_REACH)
+        self.rules = BaseRules.of(settings)
+        self.counted = Stretch(start, self._stretch.bases[_READ_REACH:-_READ_REACH])
 
     def empty_counts(self) -> Counts:
-        return Counts.zeros(Stretch(self._start, self._stretch.bases[_READ_REACH:-_READ_REACH]))
+        return Counts.zeros(self.counted)
 
     def pile_up(self, reads: Reads) -> Pileup:
-        stretch, (start, end, _) = self._stretch, extent(reads.rows)
-        if start <= stretch.origin or end >= stretch.origin + len(stretch.bases):
-            stretch = self._fetch(start - 1, end + 1)
-        return pile_up(reads, stretch, self._rules)
+        return pile_up(reads, self.stretch_under(*extent(reads.rows)[:2]), self.rules)
+
+    def stretch_under(self, start: int, end: int) -> Stretch:
+        """The reference from before `start` to past `end`."""
+        origin, bases = self._stretch
+        return self._stretch if origin < start and end < origin + len(bases) else self._fetch(start - 1, end + 1)
 
     def _fetch(self, start: int, end: int) -> Stretch:
         return Stretch(start, self._reference.fetch(self._contig, start, end))

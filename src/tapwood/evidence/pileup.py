@@ -170,7 +170,7 @@ def _lay_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, scrat
     data, row, noise = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.noise[span["reads"][which]]
     sequence, packed = data[row["record"] + row["seq"] :], (row["length"] + 1) // 2
     for i in range(packed):
-        scratch.code_pairs[i] = _u16(sequence[i] >> 4 | (sequence[i] & 15) << 8)
+        scratch.code_pairs[i] = _u16(sequence[i] >> 4 | _u16(sequence[i] & 15) << 8)
     for i in range(len(cells)):
         cells[i] = 0
     noise["mismatches"] = noise["wrong_strand"] = noise["poor_bases"] = 0
@@ -206,7 +206,7 @@ def _lay_run(run: _Run, limits: _Limits, cells: np.ndarray, noise: np.void) -> N
         # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
         base = _u8((code >> 1) - (code >> 3)) if code else ref
         usable = (quality >= limits.min_baseq) & (_u8(code & code - 1) == 0) & (base != N)
-        cell = _u16(limits.flags | quality << QUALITY_SHIFT | base)
+        cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
         cells[i] = cell if usable else _u16(POOR)
         mismatch, wrong = differences(run.reference[i], ref, run.reference[i + 2], limits.strand, base)
         poor = _u8(poor + _u8(quality < _GOOD_QUALITY))

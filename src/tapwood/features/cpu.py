@@ -1,18 +1,26 @@
 """The CPU twin of the features stage."""
 
-from tapwood.features.likelihood import Tables
+import numpy as np
+
+from tapwood.evidence.layout import Evidence
+from tapwood.features.columns import FEATURE_ROW
+from tapwood.features.fragments import GROUPS, SUMS
+from tapwood.features.likelihood import BY_BETA, LIKELIHOODS, Tables
 from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
 from tapwood.jit import kernel
 
 
 class CpuRunner:
-    """Fills a `Work` in place."""
-
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
-    def run(self, work: Work) -> None:
-        _run(work, Scratch.zeros(work), self._tables)
+    def run(self, evidence: Evidence, alleles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The alleles, the likelihoods and the rows, as in `Work`."""
+        sites = len(evidence.sites)
+        results = np.zeros(sites, LIKELIHOODS), np.zeros(len(alleles), FEATURE_ROW)
+        work = Work(evidence.sites, evidence.starts, evidence.observations, alleles, *results)
+        _run(work, Scratch(np.zeros(sites, BY_BETA), np.zeros(GROUPS * len(alleles), SUMS)), self._tables)
+        return alleles, *results
 
 
 @kernel

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from tapwood.arrays import joined
 from tapwood.device import Device
 from tapwood.evidence.layout import Evidence
-from tapwood.features.columns import ALLELE, FEATURE_NAMES, FEATURE_ROW
+from tapwood.features.columns import ALLELE, FEATURE_NAMES
 from tapwood.features.cpu import CpuRunner
-from tapwood.features.likelihood import LIKELIHOODS, likelihood_tables
-from tapwood.features.site import Work
+from tapwood.features.likelihood import likelihood_tables
+from tapwood.jit import kernel
 from tapwood.settings import Chemistry
 
 if TYPE_CHECKING:
+    from tapwood.card import Lane
     from tapwood.features.gpu import GpuRunner
 
 
@@ -43,23 +44,15 @@ class FeatureExtractor:
             self._runner = CpuRunner(likelihood_tables(chemistry))
 
     def extract(self, evidence: Evidence) -> Features:
-        sites = evidence.sites
-        site, alt = np.nonzero(sites["alts"][:, None] >> np.arange(4) & 1)
-        alleles = np.zeros(len(site), ALLELE)
-        alleles["site"], alleles["position"], alleles["alt"] = site, sites["position"][site], alt
-        work = Work(
-            sites,
-            evidence.starts,
-            evidence.observations,
-            alleles,
-            likelihoods=np.zeros(len(sites), LIKELIHOODS),
-            rows=np.zeros(len(alleles), FEATURE_ROW),
-        )
-        if len(sites):
-            self._runner.run(work)
-        alone = work.likelihoods["alone"]
-        below_best = np.minimum(alone.max(axis=1, keepdims=True) - alone, np.iinfo(np.int32).max).astype(np.int32)
-        return Features(alleles, work.rows.view(np.float32).reshape(-1, len(FEATURE_NAMES)), below_best)
+        alleles, likelihoods, rows = self._runner.run(evidence, _alleles(evidence.sites))
+        return Features(alleles, rows.view(np.float32).reshape(-1, len(FEATURE_NAMES)), _below_best(likelihoods))
+
+    def extract_on_card(
+        self, lane: "Lane", evidence: Evidence, sites: np.ndarray
+    ) -> tuple[np.ndarray, Any, np.ndarray]:
+        """As `Features`, but the evidence lies on the GPU, and the table stays there. `sites` is the host's copy."""
+        alleles, likelihoods, rows = cast("GpuRunner", self._runner).run_on_card(lane, evidence, _alleles(sites))
+        return alleles, lane.as_table(rows, np.float32), _below_best(likelihoods)
 
     def extract_batch(self, parts: Sequence[Evidence]) -> list[Features]:
         """Several windows in one trip to the device."""
@@ -73,3 +66,25 @@ class FeatureExtractor:
             Features(whole.alleles[slice(*alleles)], whole.table[slice(*alleles)], whole.likelihoods[slice(*own_sites)])
             for alleles, own_sites in zip(pairwise(allele_edges), pairwise(site_edges), strict=True)
         ]
+
+
+def _alleles(sites: np.ndarray) -> np.ndarray:
+    alleles = np.zeros(3 * len(sites), ALLELE)
+    return alleles[: _list_alleles(sites, alleles)]
+
+
+@kernel
+def _list_alleles(sites: np.ndarray, alleles: np.ndarray) -> int:
+    count = 0
+    for index in range(len(sites)):
+        for alt in range(4):
+            if sites[index]["alts"] >> alt & 1:
+                allele = alleles[count]
+                allele["site"], allele["position"], allele["alt"] = index, sites[index]["position"], alt
+                count += 1
+    return count
+
+
+def _below_best(likelihoods: np.ndarray) -> np.ndarray:
+    alone = likelihoods["alone"]
+    return np.minimum(alone.max(axis=1, keepdims=True) - alone, np.iinfo(np.int32).max).astype(np.int32)

@@ -1,54 +1,57 @@
 """The features stage on the GPU: a thread for each site, then a thread for each allele."""
 
-import threading
+import numpy as np
 
-import numba
-
-from tapwood.device import numba_cuda
-from tapwood.features.likelihood import Tables
+from tapwood.card import CardArray, Lane, card_kernel, cuda
+from tapwood.evidence.layout import Evidence
+from tapwood.features.columns import FEATURE_ROW
+from tapwood.features.fragments import GROUPS, SUMS
+from tapwood.features.likelihood import BY_BETA, LIKELIHOODS, Tables
 from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
-from tapwood.jit import cached
-
-cuda = numba_cuda()
-# A small region cannot fill a card, and its user cannot help that.
-numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
-
-_BLOCK = 32
-_LAUNCHING = threading.Lock()  # a kernel's first launch loads it, and numba-cuda fails if two threads do that at once
 
 
-@cached
-@cuda.jit
+@card_kernel
 def weigh_sites(work: Work, scratch: Scratch, tables: Tables) -> None:
-    index = cuda.grid(1)
-    if index < len(work.sites):
+    for index in range(cuda.grid(1), len(work.sites), cuda.gridsize(1)):
         weigh_site(work, scratch, tables, index)
 
 
-@cached
-@cuda.jit
+@card_kernel
 def describe_alleles(work: Work, scratch: Scratch) -> None:
-    index = cuda.grid(1)
-    if index < len(work.alleles):
+    for index in range(cuda.grid(1), len(work.alleles), cuda.gridsize(1)):
         describe_allele(work, scratch, index)
 
 
 class GpuRunner:
-    """Fills a `Work` that lies on the host. Each calling thread has its own stream."""
+    """Any number of threads may use it at once. Each method returns the alleles, the likelihoods and the rows."""
 
     def __init__(self, tables: Tables) -> None:
-        self._tables = Tables(*(cuda.to_device(table) for table in tables))
-        self._local = threading.local()
+        lane = Lane()
+        with lane.working():
+            self._tables = Tables(*map(lane.upload, tables))
+            lane.wait()
+        self._idle = [lane]
 
-    def run(self, work: Work) -> None:
-        if not hasattr(self._local, "stream"):
-            self._local.stream = cuda.stream()
-        stream = self._local.stream
-        on_device = Work(*(cuda.to_device(array, stream) for array in work))
-        scratch = Scratch(*(cuda.to_device(array, stream) for array in Scratch.zeros(work)))
-        with _LAUNCHING:
-            weigh_sites[-(-len(work.sites) // _BLOCK), _BLOCK, stream](on_device, scratch, self._tables)
-            describe_alleles[-(-len(work.alleles) // _BLOCK), _BLOCK, stream](on_device, scratch)
-        for name in ("alleles", "likelihoods", "rows"):
-            getattr(on_device, name).copy_to_host(getattr(work, name), stream)
-        stream.synchronize()
+    def run(self, evidence: Evidence, alleles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From the host to the host."""
+        try:
+            lane = self._idle.pop()
+        except IndexError:
+            lane = Lane()
+        with lane.working():
+            alleles, likelihoods, rows = self.run_on_card(lane, Evidence(*map(lane.upload, evidence)), alleles)
+            rows = lane.download(rows)
+        self._idle.append(lane)
+        return alleles, likelihoods, rows
+
+    def run_on_card(
+        self, lane: Lane, evidence: Evidence, alleles: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, CardArray]:
+        """The evidence lies on the card, and the rows stay there."""
+        sites = len(evidence.sites)
+        results = lane.zeros(sites, LIKELIHOODS), lane.zeros(len(alleles), FEATURE_ROW)
+        work = Work(evidence.sites, evidence.starts, evidence.observations, lane.upload(alleles), *results)
+        scratch = Scratch(lane.zeros(sites, BY_BETA), lane.zeros(GROUPS * len(alleles), SUMS))
+        lane.launch(weigh_sites, sites, work, scratch, self._tables)
+        lane.launch(describe_alleles, len(alleles), work, scratch)
+        return lane.download(work.alleles), lane.download(work.likelihoods), work.rows

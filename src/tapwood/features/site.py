@@ -6,8 +6,8 @@ import numpy as np
 
 from tapwood.evidence.layout import FLANK
 from tapwood.features.context import context_features
-from tapwood.features.fragments import GROUPS, SUMS, fragment_features, ratio
-from tapwood.features.likelihood import BY_BETA, PHRED, Tables, genotype_index, site_likelihoods
+from tapwood.features.fragments import GROUPS, fragment_features, ratio
+from tapwood.features.likelihood import PHRED, Tables, genotype_index, site_likelihoods
 from tapwood.genome.bases import OB, OT, C, G, T, allele_class
 from tapwood.jit import shared, wide
 
@@ -30,10 +30,6 @@ class Scratch(NamedTuple):
 
     by_beta: np.ndarray
     sums: np.ndarray
-
-    @classmethod
-    def zeros(cls, work: Work) -> "Scratch":
-        return cls(np.zeros(len(work.sites), BY_BETA), np.zeros(GROUPS * len(work.alleles), SUMS))
 
 
 @shared

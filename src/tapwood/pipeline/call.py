@@ -1,4 +1,4 @@
-"""Call one sample in memory: threads parse windows, the device scores batches of them, and threads format them."""
+"""Call one sample in memory: windows are parsed and scored on the GPU or by threads, and threads format them."""
 
 import contextlib
 import dataclasses
@@ -9,13 +9,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.device import choose_device, describe_device
-from tapwood.evidence.layout import Evidence
+from tapwood.device import GPU_MEMORY, choose_device, describe_device
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.regions import Regions
@@ -29,13 +28,16 @@ from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
-from tapwood.pipeline.common import device_batches, log_fates
+from tapwood.pipeline.common import Parsed, device_batches, log_fates
 from tapwood.qc.profile import Profile, profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, plan_windows
 from tapwood.settings import CallSettings, Chemistry, ParseSettings
 from tapwood.threads import Workers
+
+if TYPE_CHECKING:
+    from tapwood.pipeline.on_card import CardParser
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +57,7 @@ class CallJob:
     chemistry: Chemistry = dataclasses.field(default_factory=Chemistry)
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
     thorough_profile: bool = False
+    gpu_memory: float = GPU_MEMORY
 
 
 class Called(NamedTuple):
@@ -70,13 +73,14 @@ def call_sample(
 ) -> Called:
     """Write the VCF, the BED or both. `report` is told the work done and the work in all."""
     reference, stages = alignments.reference, _Stages(alignments, job)
-    windows = plan_windows(alignments, regions)
+    windows = stages.plan(regions)
     done, total, fates = 0, sum(window.volume for window in windows), np.zeros(len(FATES), np.int64)
     made = Provenance(job.sample, job.command, model_hash(job.model), stages.settings, job.chemistry)
     with Outputs(max(reference.lengths.values())) as outputs, Workers(job.threads) as workers:
         sinks = [outputs.open(job.vcf, vcf_header(reference.lengths, made), VCF_COLUMNS)] if job.vcf else []
         sinks += [outputs.open(job.bed, BED_HEADER, BED_COLUMNS)] if job.bed else []
-        batches = device_batches(workers.map(stages.parse, windows), lambda parsed: len(parsed.evidence.sites))
+        parts = itertools.chain.from_iterable(workers.map(stages.parse, windows))
+        batches = device_batches(parts, lambda parsed: len(parsed.evidence.sites))
         scored = itertools.chain.from_iterable(workers.map(stages.score, batches, ahead=2 + job.threads // 4))
         for parsed, pieces in workers.map(stages.write, scored):
             with stages.timed("join"):
@@ -89,12 +93,6 @@ def call_sample(
     log_fates(alignments.label, fates)
     log.info("seconds, summed over threads: %s", ", ".join(f"{name} {n:.1f}" for name, n in stages.seconds.items()))
     return Called(stages.profile, fates)
-
-
-class _Parsed(NamedTuple):
-    window: Window
-    evidence: Evidence
-    fates: np.ndarray
 
 
 class _Stages:
@@ -112,6 +110,13 @@ class _Stages:
         log.info("running on %s", describe_device(device))
         with self.timed("load"):
             self._extractor, self._scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)
+            self._card = self._card_parser() if device == "gpu" else None
+
+    def _card_parser(self) -> "CardParser | None":
+        from tapwood.pipeline.on_card import CardParser, parser_memory
+
+        memory = parser_memory(self._alignments, self._job.gpu_memory)
+        return CardParser(self._alignments, self.settings, self._extractor, self._scorer, memory) if memory else None
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -120,17 +125,25 @@ class _Stages:
         with self._lock:
             self.seconds[stage] += time.perf_counter() - began
 
-    def parse(self, window: Window) -> _Parsed:
+    def plan(self, regions: Regions) -> list[Window]:
+        return self._card.plan(regions) if self._card else plan_windows(self._alignments, regions)
+
+    def parse(self, window: Window) -> list[Parsed]:
         with self.timed("parse"):
-            return _Parsed(window, *parse_window(self._alignments, window, self.settings))
+            if self._card:
+                return list(self._card.parse(window))
+            return [Parsed(window, *parse_window(self._alignments, window, self.settings))]
 
-    def score(self, batch: list[_Parsed]) -> list[tuple[_Parsed, Scores]]:
-        with self.timed("features"):
-            features = self._extractor.extract_batch([parsed.evidence for parsed in batch])
-        with self.timed("score"):
-            return list(zip(batch, self._scorer.score_batch(features), strict=True))
+    def score(self, batch: list[Parsed]) -> list[tuple[Parsed, Scores]]:
+        scores: Iterator[Scores] = iter(())
+        if unscored := [parsed.evidence for parsed in batch if parsed.scores is None]:
+            with self.timed("features"):
+                features = self._extractor.extract_batch(unscored)
+            with self.timed("score"):
+                scores = iter(self._scorer.score_batch(features))
+        return [(parsed, parsed.scores or next(scores)) for parsed in batch]
 
-    def write(self, item: tuple[_Parsed, Scores]) -> tuple[_Parsed, list[Piece]]:
+    def write(self, item: tuple[Parsed, Scores]) -> tuple[Parsed, list[Piece]]:
         (parsed, scores), job, pieces = item, self._job, []
         with self.timed("write"):
             contig, records = parsed.window.contig, self._caller.call(parsed.window, parsed.evidence, scores)

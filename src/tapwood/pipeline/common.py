@@ -3,12 +3,15 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tapwood.device import Device, choose_device, describe_device
+from tapwood.evidence.layout import Evidence
+from tapwood.model.scores import Scores
 from tapwood.reads.view import FATES
+from tapwood.reads.windows import Window
 from tapwood.settings import ParseSettings
 from tapwood.threads import in_batches
 
@@ -18,6 +21,15 @@ Item = TypeVar("Item")
 
 _WELL_BELOW = 0.8
 _BATCH_SITES, _BATCH_WINDOWS = 24_000, 24
+
+
+class Parsed(NamedTuple):
+    """One window on its way through a call."""
+
+    window: Window
+    evidence: Evidence
+    fates: np.ndarray
+    scores: Scores | None = None
 
 
 def announce_device(request: str) -> Device:

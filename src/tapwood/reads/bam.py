@@ -1,7 +1,9 @@
 """Stream the records of one stretch of a BAM file, inflating its blocks in bulk."""
 
+import bisect
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,40 @@ from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, UNSORTED, Slab, fin
 
 _WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
 _TYPICAL_RATIO = 6  # inflated bytes for each compressed byte, at the high end of what real files show
+
+
+class Span(NamedTuple):
+    """A file's text from one virtual offset up to another."""
+
+    first: int
+    last: int
+
+    @property
+    def block(self) -> int:
+        """Where in the file its first block starts."""
+        return self.first >> bgzf.OFFSET_BITS
+
+    @property
+    def skip(self) -> int:
+        """The text of that block that comes before it."""
+        return self.first & _WITHIN_BLOCK
+
+    @property
+    def last_block(self) -> int:
+        """Where its last block starts, counted from its first."""
+        return (self.last >> bgzf.OFFSET_BITS) - self.block
+
+    @property
+    def most_bytes(self) -> int:
+        """Room for all its blocks."""
+        return self.last_block + bgzf.MAX_BLOCK
+
+    def text_size(self, blocks: bgzf.Blocks) -> int | None:
+        """Where it ends in the text of its first blocks, or None if it does not end in the last of them."""
+        if blocks.compressed[-2] == self.last_block:
+            return min(int(blocks.inflated[-2]) + (self.last & _WITHIN_BLOCK), int(blocks.inflated[-1]))
+        ends_with_block = blocks.compressed[-1] == self.last_block and not self.last & _WITHIN_BLOCK
+        return int(blocks.inflated[-1]) if ends_with_block else None
 
 
 class BamFile:
@@ -25,15 +61,20 @@ class BamFile:
         """The compressed bytes of each tile, by contig number."""
         self._check_index_ends_with_file(max((tiles.end for tiles in self._tiles.values()), default=header_end))
 
-    def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
-        """Yield all records that overlap the range, and some before it, in about `slab_bytes` of memory each."""
+    def span(self, contig: int, start: int, end: int) -> Span | None:
+        """What holds all records that overlap the range, and some before it, if there are any."""
         tiles = self._tiles[contig]
         first = int(tiles.first[min(max(start, 0) >> TILE_BITS, len(tiles.first) - 1)])
         last = int(tiles.last[min(end - 1 >> TILE_BITS, len(tiles.last) - 1)])
-        block, skip = first >> bgzf.OFFSET_BITS, first & _WITHIN_BLOCK
+        return Span(first, last) if first < last else None
+
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
+        """Yield the records of the range's `span`, in about `slab_bytes` of memory each."""
+        span = self.span(contig, start, end)
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
-        while first < last and block << bgzf.OFFSET_BITS < last:
-            data, block = self._inflate(block, last, carried, slab_bytes)
+        while span and span.first < span.last:
+            skip = span.skip
+            data, span = self._inflate(span, carried, slab_bytes)
             if skip > len(data):
                 raise self._corrupt("its index points past a block's end")
             walk = find_records(data, skip, contig, end)
@@ -48,33 +89,41 @@ class BamFile:
             yield walk.slab
             if walk.status == FINISHED:
                 return
-            carried, skip = data[walk.stop :].copy(), 0
+            carried = data[walk.stop :].copy()
         if len(carried):
             raise self._corrupt("a record is cut short")
 
-    def _inflate(self, block: int, last: int, prefix: np.ndarray, most: int) -> tuple[np.ndarray, int]:
-        """`prefix`, then the bytes from the block at `block` on, short of virtual offset `last`; and the next block."""
-        last_block = (last >> bgzf.OFFSET_BITS) - block
-        size = min(last_block, most // _TYPICAL_RATIO) + bgzf.MAX_BLOCK
+    def read_blocks(self, span: Span, room: np.ndarray) -> bgzf.Blocks:
+        """Read into `room` as many of a span's blocks as fit: at least one."""
         with self.path.open("rb", buffering=0) as file:
-            file.seek(block)
-            raw = np.empty(size, np.uint8)
-            raw = raw[: file.readinto(raw.data)]
+            file.seek(span.block)
+            raw = room[: file.readinto(room.data)]
         try:
             blocks = bgzf.find_blocks(raw)
-            wanted = np.searchsorted(blocks.compressed[:-1], last_block + bool(last & _WITHIN_BLOCK))
-            count = min(wanted, np.searchsorted(blocks.inflated, most))
-            if count == 0:
-                raise bgzf.CorruptBlockError(0)
-            blocks = bgzf.Blocks(blocks.compressed[: count + 1], blocks.inflated[: count + 1])
-            data = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
-            data[: len(prefix)] = prefix
+        except bgzf.CorruptBlockError as error:
+            raise self.corrupt_block(span.block + error.offset) from error
+        count = bisect.bisect_left(blocks.compressed[:-1], span.last_block + bool(span.last & _WITHIN_BLOCK))
+        if count == 0:
+            raise self.corrupt_block(span.block)
+        return blocks.first(count)
+
+    def corrupt_block(self, offset: int) -> TapwoodError:
+        return self._corrupt(f"the block at byte {offset:,} is corrupt")
+
+    def _inflate(self, span: Span, prefix: np.ndarray, most: int) -> tuple[np.ndarray, Span]:
+        """`prefix`, then about `most` bytes of text from the span's first block on; and the rest of the span."""
+        raw = np.empty(min(span.most_bytes, most // _TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
+        blocks = self.read_blocks(span, raw)
+        blocks = blocks.first(bisect.bisect_left(blocks.inflated, most))
+        data = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
+        data[: len(prefix)] = prefix
+        try:
             bgzf.inflate(raw, blocks, data[len(prefix) :])
         except bgzf.CorruptBlockError as error:
-            raise self._corrupt(f"the block at byte {block + error.offset:,} is corrupt") from error
-        if blocks.compressed[-2] == last_block:
-            data = data[: len(prefix) + blocks.inflated[-2] + (last & _WITHIN_BLOCK)]
-        return data, block + int(blocks.compressed[-1])
+            raise self.corrupt_block(span.block + error.offset) from error
+        if (size := span.text_size(blocks)) is not None:
+            data = data[: len(prefix) + size]
+        return data, Span(span.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, span.last)
 
     def _check_index_ends_with_file(self, end: int) -> None:
         """After the last indexed record there may only be unplaced reads. Else the index would hide some."""
@@ -83,7 +132,7 @@ class BamFile:
             raise self._corrupt("it ends before its index does")
         if end >> bgzf.OFFSET_BITS < size:
             nothing = np.empty(0, np.uint8)
-            data, _ = self._inflate(end >> bgzf.OFFSET_BITS, size << bgzf.OFFSET_BITS, nothing, 2 * bgzf.MAX_BLOCK)
+            data, _ = self._inflate(Span(end, size << bgzf.OFFSET_BITS), nothing, 2 * bgzf.MAX_BLOCK)
             rest = data[end & _WITHIN_BLOCK :]
             if len(data) < end & _WITHIN_BLOCK or rest[CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
                 raise self._corrupt("it holds reads that its index lacks")

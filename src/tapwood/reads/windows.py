@@ -12,8 +12,15 @@ from tapwood.reads.index import TILE, TILE_BITS
 HALO = 320
 """Reads this far beyond a window are read too, so that no site's result depends on where its window ends."""
 
-WINDOW_BYTES = 4 << 20
-_MAX_TILES = 64
+
+class WindowSize(NamedTuple):
+    """The most compressed bytes in a window, unless it is a single tile, and the most tiles."""
+
+    volume: int
+    tiles: int
+
+
+WINDOW_SIZE = WindowSize(4 << 20, 64)
 
 
 class Window(NamedTuple):
@@ -37,13 +44,32 @@ class Window(NamedTuple):
         return (self.start <= positions) & (positions < self.end)
 
 
-def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_BYTES) -> list[Window]:
+def plan_windows(
+    alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_SIZE.volume, tiles: int = WINDOW_SIZE.tiles
+) -> list[Window]:
     """Windows over the parts of `regions` that may have reads, in the reference's order."""
+    size = WindowSize(window_bytes, tiles)
     return [
         window
         for contig, length in alignments.reference.lengths.items()
         if contig in alignments.volumes and len(regions[contig])
-        for window in _contig_windows(contig, length, regions[contig], alignments.volumes[contig], window_bytes)
+        for window in _contig_windows(contig, length, regions[contig], alignments.volumes[contig], size)
+    ]
+
+
+def split_window(alignments: Alignments, window: Window, size: WindowSize) -> list[Window]:
+    """Windows of at most `size` that share out this one's positions."""
+    first_tile, end_tile = window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1
+    if window.volume <= size.volume and end_tile - first_tile <= size.tiles:
+        return [window]
+    total = np.append(0, np.cumsum(alignments.volumes[window.contig][:end_tile]))
+    return [
+        window._replace(
+            start=max(first * TILE, window.start),
+            end=min(end * TILE, window.end),
+            volume=int(total[end] - total[first]),
+        )
+        for first, end in _cut(total, first_tile, end_tile, size)
     ]
 
 
@@ -55,16 +81,20 @@ def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
     return [windows[first:end] for first, end in zip([0, *edges], [*edges, len(windows)], strict=True)]
 
 
-def _contig_windows(contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, most: int) -> Iterator[Window]:
+def _contig_windows(
+    contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, size: WindowSize
+) -> Iterator[Window]:
     starts, ends = np.maximum(targets[:, 0] - 1, 0), np.minimum(targets[:, 1] + 1, length)
-    for first, end in _tile_runs(starts, ends, volumes, most):
+    for first, end in _tile_runs(starts, ends, volumes, size):
         low = np.searchsorted(ends, first * TILE, side="right")
         high = np.searchsorted(starts, end * TILE)
         start, stop = max(first * TILE, int(starts[low])), min(end * TILE, int(ends[high - 1]))
         yield Window(contig, start, stop, targets[low:high], int(volumes[first:end].sum()))
 
 
-def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
+def _tile_runs(
+    starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray, size: WindowSize
+) -> Iterator[tuple[int, int]]:
     """Runs of adjacent tiles that hold a target and may hold reads."""
     steps = np.zeros(len(volumes) + 1, np.int64)
     np.add.at(steps, starts >> TILE_BITS, 1)
@@ -73,9 +103,14 @@ def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray, most: 
     near_reads = np.convolve(volumes > 0, [1, 1, 1])[1:-1] > 0
     wanted = (np.cumsum(steps)[:-1] > 0) & near_reads
     total = np.append(0, np.cumsum(volumes))
-    for first, run_end in np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist():
-        while first < run_end:
-            fits = int(np.searchsorted(total, total[first] + most, side="right")) - 1
-            end = min(max(fits, first + 1), first + _MAX_TILES, run_end)
-            yield first, end
-            first = end
+    for first, end in np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist():
+        yield from _cut(total, first, end, size)
+
+
+def _cut(total: np.ndarray, first: int, run_end: int, size: WindowSize) -> Iterator[tuple[int, int]]:
+    """Cut one run of tiles to size. `total` is the volume before each tile."""
+    while first < run_end:
+        fits = int(np.searchsorted(total, total[first] + size.volume, side="right")) - 1
+        end = min(max(fits, first + 1), first + size.tiles, run_end)
+        yield first, end
+        first = end

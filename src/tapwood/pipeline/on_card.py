@@ -1,0 +1,128 @@
+"""Take windows from compressed bytes to scores on the GPU, and leave to the CPU's parser what only it can take."""
+
+import contextlib
+import logging
+import queue
+from collections.abc import Iterator
+
+from tapwood.card import Lane, NoRoomError, NotForCardError
+from tapwood.evidence import parse_gpu
+from tapwood.evidence.parse import parse_window
+from tapwood.features.extract import FeatureExtractor
+from tapwood.forest.gpu import free_memory
+from tapwood.genome.regions import Regions
+from tapwood.model.scores import Scores
+from tapwood.model.scoring import Scorer
+from tapwood.nvcomp import nvcomp_problem
+from tapwood.pipeline.common import Parsed
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.index import TILE
+from tapwood.reads.windows import WINDOW_SIZE, Window, WindowSize, plan_windows, split_window
+from tapwood.settings import ParseSettings
+from tapwood.threads import stop_if_cancelled
+
+log = logging.getLogger(__name__)
+
+LANES = 4
+"""Windows on the card at once, so that reading, copying and computing overlap."""
+
+# Lane memory for each compressed byte and each position of a window. Reads that compress unusually well need more, and
+# the first window that does not fit makes all later ones smaller.
+_PER_BYTE, _PER_POSITION = 26, 200
+_RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
+_SMALL_WINDOW, _FEW = 1 << 20, 64
+
+
+def parser_memory(alignments: Alignments, allowed_gib: float) -> int:
+    """The bytes of card memory for a `CardParser`; or 0, with the reason in the log, if the CPU must parse."""
+    allowed = int(allowed_gib * 2**30) - _RESERVED
+    problem = "the GPU reads only BAM, not CRAM" if alignments.has_cram else nvcomp_problem()
+    if not problem and allowed < _LEAST_MEMORY:
+        problem = f"the GPU needs {(_LEAST_MEMORY + _RESERVED) / 2**30:g} GiB for that, and is allowed {allowed_gib:g}"
+    memory = 0 if problem else min(allowed, free_memory() - _RESERVED)
+    if not problem and memory < _LEAST_MEMORY:
+        problem = "the card has too little free memory"
+    log.info("parsing on the %s", f"CPU: {problem}" if problem else "GPU")
+    return 0 if problem else memory
+
+
+class CardParser:
+    """Any number of threads may parse at once, and they take turns at the lanes."""
+
+    def __init__(
+        self, alignments: Alignments, settings: ParseSettings, extractor: FeatureExtractor, scorer: Scorer, memory: int
+    ) -> None:
+        self._alignments, self._settings, self._extractor, self._scorer = alignments, settings, extractor, scorer
+        self._lane_memory = memory // LANES >> 20 << 20
+        self._size = WindowSize(self._lane_memory // _PER_BYTE, max(self._lane_memory // (_PER_POSITION * TILE), 1))
+        self._least_volume = 0
+        self._said: set[str] = set()
+        self._lanes: queue.LifoQueue[Lane | None] = queue.LifoQueue()
+        for _ in range(LANES):
+            self._lanes.put(None)  # a lane is made only when all the others are busy
+
+    def plan(self, regions: Regions) -> list[Window]:
+        windows = plan_windows(self._alignments, regions, *self._size)
+        # A trip to the card takes some milliseconds however small the window, and only `LANES` can be under way.
+        if (small := sum(window.volume < _SMALL_WINDOW for window in windows)) > _FEW:
+            log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(windows))
+            self._least_volume = _SMALL_WINDOW
+        return windows
+
+    def parse(self, window: Window) -> Iterator[Parsed]:
+        """The window, whole or in parts. Those that the CPU parsed have no scores yet."""
+        if window.volume < self._least_volume:
+            yield from self._on_cpu(window)
+            return
+        for part in split_window(self._alignments, window, self._size):
+            stop_if_cancelled()
+            parsed, problem = self._on_card(part)
+            if parsed:
+                yield parsed
+            elif isinstance(problem, NoRoomError) and len(halves := self._halves(part)) > 1:
+                for half in halves:
+                    yield from self.parse(half)
+            else:
+                self._say(part, str(problem))
+                yield from self._on_cpu(part)
+
+    def _on_card(self, window: Window) -> tuple[Parsed | None, NotForCardError | None]:
+        try:
+            with self._lane() as lane:
+                return self._score(lane, window), None
+        except NotForCardError as problem:
+            problem.__cause__ = problem.__context__ = None  # whose frames hold the card's memory
+            return None, problem.with_traceback(None)
+
+    def _score(self, lane: Lane, window: Window) -> Parsed:
+        on_card, on_host, fates = parse_gpu.parse_window(lane, self._alignments, window, self._settings)
+        if on_card is None or not len(on_host.sites):
+            return Parsed(window, on_host, fates)
+        alleles, table, likelihoods = self._extractor.extract_on_card(lane, on_card, on_host.sites)
+        return Parsed(window, on_host, fates, Scores(alleles, self._scorer.score(alleles["kind"], table), likelihoods))
+
+    def _on_cpu(self, window: Window) -> Iterator[Parsed]:
+        for part in split_window(self._alignments, window, WINDOW_SIZE):
+            yield Parsed(part, *parse_window(self._alignments, part, self._settings))
+
+    def _halves(self, window: Window) -> list[Window]:
+        size = WindowSize(max(window.volume * 2 // 3, 1), self._size.tiles)
+        if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > WINDOW_SIZE.volume:
+            self._size = size
+        return split_window(self._alignments, window, size)
+
+    @contextlib.contextmanager
+    def _lane(self) -> Iterator[Lane]:
+        lane = self._lanes.get()
+        try:
+            lane = lane or Lane(self._lane_memory)
+            with lane.working():
+                yield lane
+        finally:
+            self._lanes.put(lane)
+
+    def _say(self, window: Window, reason: str) -> None:
+        if reason not in self._said:
+            self._said.add(reason)
+            place = f"{window.contig}:{window.start + 1}-{window.end}"
+            log.info("parsing %s on the CPU, and any more places where %s", place, reason)

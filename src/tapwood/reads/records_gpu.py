@@ -1,0 +1,141 @@
+"""Bring one range of a sample's BAM files onto the GPU, inflate it there, and find its records.
+
+A thread takes each BGZF block. Records may span blocks, so it looks for the first place in its block that reads as a
+record, and walks from there. The host then checks that each walk ends where the next began. The first begins where the
+index says, so if they all meet, no guess was wrong.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood import bgzf, bgzf_gpu
+from tapwood.bgzf import read_i32
+from tapwood.card import Lane, NoRoomError, NotForCardError, card_kernel, cuda
+from tapwood.jit import shared, wide
+from tapwood.reads.bam import BamFile, Span
+from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
+
+WALK = np.dtype(
+    [
+        ("start", "i8"),  # the block's bytes in the inflated data
+        ("stop", "i8"),
+        ("limit", "i8"),  # where its file's bytes end
+        ("slot", "i8"),  # where its records are listed
+        ("entry", "i8"),  # its first record, or `_NONE`
+        ("exit", "i8"),
+        ("records", "i8"),
+        ("file", "i4"),
+        ("contig", "i4"),
+        ("status", "i8"),
+    ]
+)
+_NONE = -1
+_LEAST_GROWTH = 4  # lane memory for each compressed byte, at the very least
+_IRREGULAR = "the records do not follow one another as they should"
+
+
+class Found(NamedTuple):
+    """Inflated bytes and lists of records on the card, and on the host a `WALK` for each block with records."""
+
+    slab: Slab
+    walks: np.ndarray
+
+
+class _Part(NamedTuple):
+    """One file's blocks, and where they lie in the pinned buffer."""
+
+    file: BamFile
+    contig: int
+    span: Span
+    offset: int
+    blocks: bgzf.Blocks
+
+
+def find_records(lane: Lane, files: Sequence[tuple[BamFile, int]], start: int, end: int) -> Found | None:
+    """All records that overlap a range of one contig, and some before it. Each file comes with its contig number."""
+    raw, parts = _read(lane, files, start, end)
+    if not parts:
+        return None
+    sizes = [np.concatenate([np.diff(part.blocks[side]) for part in parts]) for side in range(2)]
+    blocks = bgzf.Blocks(*(np.append(0, np.cumsum(some)) for some in sizes))
+    try:
+        data = bgzf_gpu.inflate(lane, raw, blocks)
+    except bgzf.CorruptBlockError as error:
+        part = next(part for part in reversed(parts) if part.offset <= error.offset)
+        raise part.file.corrupt_block(part.span.block + error.offset - part.offset) from error
+
+    slab = Slab(data, lane.empty(len(data) // NAME + len(blocks.inflated), np.int64))
+    on_card = lane.upload(_plan_walks(parts, blocks))
+    lane.launch(_walk_blocks, len(on_card), slab, on_card, end)
+    walks = lane.download(on_card)
+    return Found(slab, np.concatenate([_checked(walks[walks["file"] == file]) for file in range(len(parts))]))
+
+
+def _read(lane: Lane, files: Sequence[tuple[BamFile, int]], start: int, end: int) -> tuple[np.ndarray, list[_Part]]:
+    spans = [(file, contig, span) for file, contig in files if (span := file.span(contig, start, end))]
+    size = sum(span.most_bytes for _, _, span in spans)
+    if _LEAST_GROWTH * size > lane.memory:
+        raise NoRoomError
+    raw, parts, offset = lane.pinned(size), [], 0
+    for file, contig, span in spans:
+        blocks = file.read_blocks(span, raw[offset : offset + span.most_bytes])
+        if span.text_size(blocks) is None:
+            raise NotForCardError(_IRREGULAR)
+        parts.append(_Part(file, contig, span, offset, blocks))
+        offset += int(blocks.compressed[-1])
+    return raw[:offset], parts
+
+
+def _plan_walks(parts: list[_Part], blocks: bgzf.Blocks) -> np.ndarray:
+    walks, first = np.zeros(len(blocks.inflated) - 1, WALK), 0
+    walks["start"], walks["stop"], walks["entry"] = blocks.inflated[:-1], blocks.inflated[1:], _NONE
+    walks["slot"] = walks["start"] // NAME + np.arange(len(walks))  # each record is longer than `NAME`
+    for file, part in enumerate(parts):
+        own, origin = walks[first : first + len(part.blocks.inflated) - 1], blocks.inflated[first]
+        own["file"], own["contig"], own["limit"] = file, part.contig, origin + part.span.text_size(part.blocks)
+        own["entry"][0] = origin + part.span.skip
+        first += len(own)
+    return walks
+
+
+def _checked(walks: np.ndarray) -> np.ndarray:
+    """One file's walks, up to the range's end. The CPU's parser is left to name whatever is wrong with them."""
+    walks = walks[walks["entry"] != _NONE]
+    stopped = np.flatnonzero(walks["status"] != MORE)
+    walks = walks[: stopped[0] + 1] if len(stopped) else walks
+    last = walks[-1]
+    ended = last["status"] == FINISHED or (last["status"] == MORE and last["exit"] == last["limit"])
+    if not ended or not np.array_equal(walks["exit"][:-1], walks["entry"][1:]):
+        raise NotForCardError(_IRREGULAR)
+    return walks
+
+
+@shared
+def _may_be_record(data: np.ndarray, at: int, contig: int) -> bool:
+    if at + NAME > len(data) or read_i32(data, at + CONTIG) != contig or not is_sound(data, at):
+        return False
+    return bool(data[at + NAME + wide(data[at + NAME_LENGTH]) - 1] == 0)
+
+
+@shared
+def _first_record(data: np.ndarray, block: np.void) -> int:
+    for at in range(block["start"], block["stop"]):
+        if _may_be_record(data, at, block["contig"]):
+            after = record_end(data, at)
+            if after == len(data) or _may_be_record(data, after, block["contig"]):
+                return at
+    return _NONE
+
+
+@card_kernel
+def _walk_blocks(slab: Slab, walks: np.ndarray, end: int) -> None:
+    for index in range(cuda.grid(1), len(walks), cuda.gridsize(1)):
+        block = walks[index]
+        data, records = slab.data[: block["limit"]], slab.records[block["slot"] :]
+        if block["entry"] == _NONE:
+            block["entry"] = _first_record(data, block)
+        if block["entry"] != _NONE:
+            found = walk(data, block["entry"], block["stop"], block["contig"], end, records)
+            block["records"], block["exit"], block["status"] = found

@@ -1,0 +1,186 @@
+"""`tapwood call --device gpu`, with the GPU's parser."""
+
+import gzip
+import shutil
+import struct
+
+import numpy as np
+import pysam
+import pytest
+from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
+
+from tapwood import bgzf, nvcomp
+from tapwood.card import Lane
+from tapwood.errors import TapwoodError
+from tapwood.genome.reference import Reference
+from tapwood.pipeline import call as pipeline
+from tapwood.pipeline import on_card
+from tapwood.reads.alignments import Alignments
+from tapwood.settings import ParseSettings
+
+pytestmark = pytest.mark.usefixtures("card")
+
+
+def call(folder, reads, fasta, device, *options):
+    folder.mkdir(exist_ok=True)
+    outputs = "-o", folder / "a.vcf.gz", "--bed", folder / "a.bed.gz"
+    return tapwood("call", reads, "-r", fasta, *outputs, "--all", "--device", device, "-@", 3, *options)
+
+
+@pytest.fixture
+def same_records(tmp_path, capsys):
+    """Check that both devices write the same records and use the same reads, and return the GPU's log."""
+
+    def check(reads, fasta, *options):
+        found = []
+        for device in ("cpu", "gpu"):
+            assert call(tmp_path / device, reads, fasta, device, *options) == 0
+            log = capsys.readouterr().err
+            records = [lines_of(tmp_path / device / name) for name in ("a.vcf.gz", "a.bed.gz")]
+            found.append((records, [line for line in log.splitlines() if ": used " in line]))
+        assert found[0] == found[1]
+        assert all(records)
+        return log
+
+    return check
+
+
+def only_on_gpu(log):
+    return "parsing on the GPU" in log and "on the CPU" not in log
+
+
+def test_a_simulated_sample(demo, same_records):
+    assert only_on_gpu(same_records(demo / "patient.bam", demo / "reference.fa", "--nOT", "2,0,5,1"))
+
+
+@pytest.mark.parametrize(
+    "name", ["hg001-52x", "hg001-7x", "hg001-novaseq", "hg002-31x", "taps-lambda-reversed", "taps-mouse-lambda"]
+)
+def test_real_reads(real_data, same_records, name):
+    assert only_on_gpu(same_records(real_data / name / "reads.bam", real_data / name / "ref.fa.gz"))
+
+
+@pytest.mark.parametrize(("lane_mib", "fits"), [(12, True), (1, False)])
+def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
+    card, demo, same_records, monkeypatch, lane_mib, fits
+):
+    if card == "exact":
+        pytest.skip("this allocator has no limit")
+    monkeypatch.setattr(on_card, "parser_memory", lambda *_: on_card.LANES * lane_mib << 20)
+    monkeypatch.setattr(on_card, "_PER_BYTE", 1)
+    monkeypatch.setattr(on_card, "_PER_POSITION", 1)
+    cut, halves = [], on_card.CardParser._halves
+    monkeypatch.setattr(on_card.CardParser, "_halves", lambda self, window: cut.append(window) or halves(self, window))
+    log = same_records(demo / "patient.bam", demo / "reference.fa")
+    assert cut
+    assert ("too deep for the card memory" in log) != fits
+
+
+def test_many_small_windows_go_to_the_cpu(demo, same_records, monkeypatch):
+    monkeypatch.setattr(on_card, "_FEW", 1)
+    regions = [word for start in (1000, 40_000, 80_000) for word in ("-l", f"demo1:{start}-{start + 900}")]
+    assert "parsing 3 of 3 windows on the CPU" in same_records(demo / "patient.bam", demo / "reference.fa", *regions)
+
+
+def test_a_very_long_gap_goes_to_the_cpu(tmp_path, same_records):
+    contigs = {"chr1": (bases := random_bases(70_200))}
+    bam = write_bam(tmp_path / "a.bam", contigs, [Read("r", 0, 0, bases[:50] + bases[70_050:70_100], "50M70000N50M")])
+    assert "spans more than 65,536 bases" in same_records(bam, write_fasta(tmp_path / "ref.fa", contigs))
+
+
+def test_the_log_says_why_the_cpu_parses(demo, tmp_path, same_records, monkeypatch):
+    bam, cram, fasta, region = demo / "patient.bam", tmp_path / "a.cram", demo / "reference.fa", "demo1:1-20000"
+    pysam.view("-C", "-T", str(fasta), "-o", str(cram), str(bam), region, catch_stdout=False)
+    pysam.index(str(cram))
+    assert "parsing on the CPU: the GPU reads only BAM" in same_records(cram, fasta)
+    assert "parsing on the CPU: the GPU needs 2 GiB" in same_records(bam, fasta, "-l", region, "--gpu-memory", 0)
+    monkeypatch.setattr(on_card, "nvcomp_problem", nvcomp.nvcomp_problem)
+    monkeypatch.setattr(nvcomp, "_library", lambda: __import__("no_such_library"))
+    assert "parsing on the CPU: nvCOMP 6 is not installed" in same_records(bam, fasta, "-l", region)
+
+
+@pytest.fixture
+def refusal(demo, tmp_path, capsys, monkeypatch):
+    """The one error line of a call that must fail and leave nothing. Only the parser reads the file."""
+    profile = pipeline.profile_library(
+        Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")), ParseSettings()
+    )
+    monkeypatch.setattr(pipeline, "profile_library", lambda *_: profile)
+
+    def refuse(bam):
+        assert call(tmp_path / "out", bam, demo / "reference.fa", "gpu") == 1
+        assert not list((tmp_path / "out").iterdir())
+        (error,) = [line for line in capsys.readouterr().err.splitlines() if "error" in line]
+        return error
+
+    return refuse
+
+
+def edited_copy(demo, folder, edit):
+    """`edit` changes the bytes of the ninth block. Returns the file, and where that block starts."""
+    data = bytearray((demo / "patient.bam").read_bytes())
+    start, end = bgzf.find_blocks(np.frombuffer(data, np.uint8)).compressed[8:10].tolist()
+    data = data[:start] + edit(data[start:end]) + data[end:]
+    (folder / "a.bam").write_bytes(data)
+    shutil.copy(demo / "patient.bam.bai", folder / "a.bam.bai")
+    return folder / "a.bam", start
+
+
+# Only what is stored beside a deflate stream is damaged, since nvCOMP promises nothing for a corrupt stream.
+@pytest.mark.parametrize(
+    "trailer",
+    [lambda crc, size: (crc ^ 1, size), lambda crc, size: (crc, size + 1), lambda crc, size: (0, 0)],
+    ids=["crc", "length", "empty"],
+)
+def test_a_wrong_stored_crc_or_length_is_an_error(demo, tmp_path, refusal, trailer):
+    def edit(block):
+        return block[:-8] + struct.pack("<II", *trailer(*struct.unpack("<II", block[-8:])))
+
+    bam, start = edited_copy(demo, tmp_path, edit)
+    assert f"a.bam: the block at byte {start:,} is corrupt" in refusal(bam)
+
+
+def test_a_failed_status_is_an_error(demo, refusal, monkeypatch):
+    def failing(*arguments, inflate=nvcomp.inflate):
+        found = inflate(*arguments)
+        found.statuses[-1] = 12
+        return found
+
+    monkeypatch.setattr(nvcomp, "inflate", failing)
+    assert "is corrupt" in refusal(demo / "patient.bam")
+
+
+def test_a_record_with_an_impossible_length_gets_the_error_of_the_cpu(demo, tmp_path, refusal):
+    with pysam.AlignmentFile(demo / "patient.bam") as file:
+        header, reads = file.header, list(file.fetch("demo1", 0, 2000))
+    with pysam.AlignmentFile(tmp_path / "a.bam", "wb0", header=header) as out:
+        for read in reads:
+            out.write(read)
+    data = bytearray(gzip.decompress((tmp_path / "a.bam").read_bytes()))
+    (tmp_path / "a.bam").write_bytes(stored(data))
+    pysam.index(str(tmp_path / "a.bam"))
+    index = (tmp_path / "a.bam.bai").read_bytes()
+    data[data.index(reads[200].query_name.encode() + b"\0") - 13] = 0x7F  # the top byte of its number of bases
+    (tmp_path / "a.bam").write_bytes(stored(data))
+    (tmp_path / "a.bam.bai").write_bytes(index)
+    assert "a record has an impossible length" in refusal(tmp_path / "a.bam")
+
+
+def stored(data):
+    """Blocks that are not compressed, so that an edit moves none."""
+    return bgzf.compress(np.frombuffer(data, np.uint8), 0)[0].tobytes() + bgzf.EOF_BLOCK
+
+
+def test_a_device_fault_is_an_error(card, demo, refusal, monkeypatch):
+    if card == "host":
+        pytest.skip("the stand-in has no faults")
+    import cupy
+
+    def fault(*_):
+        raise cupy.cuda.runtime.CUDARuntimeError(700)  # an illegal address
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Lane, "launch", fault)
+        assert "the GPU failed (cudaErrorIllegalAddress" in refusal(demo / "patient.bam")
+    with pytest.raises(TapwoodError, match=r"the GPU failed .* gave status"):
+        nvcomp._call("nvcompBatchedDeflateDecompressGetRequiredAlignments", nvcomp._InflateOptions(), None)
