@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from builders import Read, pair, random_bases, write_bam, write_fasta
 
+from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.pipeline.qc_jobs import adopt_masks, cohort_masks
-from tapwood.qc.profile import Profile, profile_library
+from tapwood.qc.profile import Profile, profile_library, read_profile
 from tapwood.reads.alignments import Alignments
 from tapwood.settings import ParseSettings
 
@@ -90,5 +91,11 @@ def test_the_cohort_takes_the_widest_mask_at_each_end(tmp_path):
     cohort_masks(paths, tmp_path / "masks.json")
     settings = ParseSettings(mask_ot="cohort", mask_ob="auto")
     adopt_masks(paths[0], tmp_path / "masks.json", settings, tmp_path / "adopted.json")
-    settled = Profile(**json.loads((tmp_path / "adopted.json").read_text())).settle(settings)
+    settled = read_profile(tmp_path / "adopted.json").settle(settings)
     assert (settled.mask_ot, settled.mask_ob) == ((1, 2, 5, 0), (0, 0, 4, 0))
+
+
+def test_a_profile_of_an_earlier_release_is_one_line(tmp_path):
+    (tmp_path / "old.json").write_text('{"strand_convention": "standard", "depth": 30}')
+    with pytest.raises(TapwoodError, match="another release"):
+        read_profile(tmp_path / "old.json")

@@ -9,7 +9,7 @@ import numpy as np
 from tapwood.files import whole_file
 from tapwood.genome.reference import Reference
 from tapwood.qc.mbias import STRANDS
-from tapwood.qc.profile import Profile
+from tapwood.qc.profile import read_profile
 from tapwood.qc.summary import Finished, as_json, summarise
 from tapwood.qc.table import mask_text
 from tapwood.reads.alignments import Alignments
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def cohort_masks(profiles: list[Path], output: Path) -> None:
     """At each end, the widest mask that any sample needs, so that none keeps its bias."""
-    needed = [_read(path).masks for path in profiles]
+    needed = [read_profile(path).masks for path in profiles]
     masks = {strand: np.max([masks[strand] for masks in needed], axis=0).tolist() for strand in STRANDS}
     log.info("the cohort's masks are %s", mask_text(masks))
     _write(output, json.dumps(masks))
@@ -31,7 +31,7 @@ def adopt_masks(profile: Path, masks: Path, settings: ParseSettings, output: Pat
     cohort = json.loads(masks.read_text())
     asked = dict(zip(STRANDS, (settings.mask_ot, settings.mask_ob), strict=True))
     adopted = {strand: mask for strand, mask in cohort.items() if asked[strand] == COHORT}
-    _write(output, json.dumps(_read(profile)._replace(cohort_masks=adopted)._asdict()))
+    _write(output, json.dumps(read_profile(profile)._replace(cohort_masks=adopted)._asdict()))
 
 
 def qc(
@@ -49,15 +49,11 @@ def qc(
 ) -> None:
     """Of the reads, only the controls' are read."""
     all_fates = np.sum([json.loads(path.read_text()) for path in fates], axis=0)
-    call = Finished(sample, vcf, bed, _read(profile), all_fates)
+    call = Finished(sample, vcf, bed, read_profile(profile), all_fates)
     summary = summarise(Alignments(reads, Reference(reference)), call, settings, spike_ins, threads)
     for warning in summary["warnings"][len(call.profile.warnings) :]:  # the profile's job has given its own
         log.warning("%s: %s", sample, warning)
     _write(output, as_json(summary))
-
-
-def _read(profile: Path) -> Profile:
-    return Profile(**json.loads(profile.read_text()))
 
 
 def _write(path: Path, text: str) -> None:

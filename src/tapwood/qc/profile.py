@@ -4,7 +4,9 @@ The sample is chosen by reference position from the whole file, so a region's ca
 """
 
 import dataclasses
+import json
 import logging
+from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -146,6 +148,14 @@ def profile_library(
     elif AUTO in masks:
         log.info("%s: the M-bias calls for the masks %s", alignments.label, mask_text(found.masks, prefix="--"))
     return found
+
+
+def read_profile(path: Path) -> Profile:
+    """From the JSON in which the workflow keeps it."""
+    try:
+        return Profile(**json.loads(path.read_text()))
+    except (TypeError, ValueError) as error:
+        raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
 
 
 def is_variant(kept: np.ndarray, turned: np.ndarray) -> np.ndarray:

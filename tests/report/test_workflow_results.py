@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from builders import lines_of, tapwood
+
+from tapwood.genome.reference import Reference
+from tapwood.simulate.sample import simulate_sample
+from tapwood.simulate.settings import SimulationSettings
+
+pytest.importorskip("snakemake")
+
+
+def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path):
+    reference, settings = demo / "reference.fa", SimulationSettings(depth=15, m_bias=10)
+    simulate_sample(Reference(reference), demo / "control.truth.vcf.gz", tmp_path / "wide.bam", settings=settings)
+    (tmp_path / "samples.tsv").write_text(f"sample\treads\npatient\t{demo / 'patient.bam'}\nwide\twide.bam\n")
+    config = {
+        "samples": "samples.tsv",
+        "reference": str(reference),
+        "regions": ["demo1:1001-9000", "demo3:1-5000"],
+        "device": "cpu",
+        "one_job": True,
+        "shards": 1,
+        "reads": {"nOT": "cohort", "nOB": "auto"},
+        "qc": {"methylated_control": "demo3"},
+        "outputs": {"formats": ["merged"], "callable_depth": 1, "matrices": True},
+    }
+    (tmp_path / "run.json").write_text(json.dumps(config))
+    names = "qc/patient.json", "formats/patient.merged.bed.gz", "callable/patient.bed.gz", "cohort/coverage.tsv.gz"
+    snakemake = [sys.executable, "-m", "snakemake", "-s", Path(__file__).parents[2] / "Snakefile"]
+    command = [*snakemake, *(f"results/{name}" for name in names), "--configfile", "run.json", "--cores", "2"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    qc, merged, deep, coverage = (tmp_path / "results" / name for name in names)
+
+    found = json.loads(qc.read_text())
+    used, needed = found["masks"]["used"], found["masks"]["needed"]
+    assert used["OT"][2] > 12 > needed["OT"][2]
+    assert used["OB"] == needed["OB"]
+    options = ["--nOT", ",".join(map(str, used["OT"])), "--nOB", "auto", "-l", " ".join(config["regions"])]
+    options += ["--methylated-control", "demo3", "--json", tmp_path / "qc.json"]
+    assert tapwood("qc", demo / "patient.bam", "-r", reference, *options) == 0
+    assert json.loads((tmp_path / "qc.json").read_text()) == found
+
+    assert lines_of(deep)[0] == "demo1\t1000\t9000"
+    cpgs, matrix = pd.read_csv(merged, sep="\t"), pd.read_csv(coverage, sep="\t", index_col="pos")
+    cpgs = cpgs[cpgs["#chr"] == "demo1"].dropna()
+    assert set(matrix.chr) == {"demo1"}
+    assert matrix.patient[cpgs.start + 1].tolist() == (cpgs.mod_corrected + cpgs.unmod_corrected).tolist()
+    assert (matrix.patient[matrix.cpg == "NEW"] == 0).any()
