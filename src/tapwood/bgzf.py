@@ -23,8 +23,8 @@ _FIXED_HEADER_SIZE = 12  # gzip's, up to its extra fields
 _TRAILER_SIZE = 8  # CRC and inflated size
 
 _library = library_of(_deflate)
-_new_inflater = external(_library, "libdeflate_alloc_decompressor", POINTER)
-_free_inflater = external(_library, "libdeflate_free_decompressor", VOID, POINTER)
+new_inflater = external(_library, "libdeflate_alloc_decompressor", POINTER)
+free_inflater = external(_library, "libdeflate_free_decompressor", VOID, POINTER)
 _inflate = external(_library, "libdeflate_deflate_decompress", INT, POINTER, POINTER, SIZE, POINTER, SIZE, POINTER)
 _new_deflater = external(_library, "libdeflate_alloc_compressor", POINTER, INT)
 _free_deflater = external(_library, "libdeflate_free_compressor", VOID, POINTER)
@@ -163,21 +163,24 @@ def _read_frames(data: np.ndarray, blocks: Blocks, found: Frames) -> None:
         found.payloads[i], found.sizes[i], found.crcs[i] = payload, trailer - payload, read_u32(data, trailer)
 
 
+@shared
+def inflate_block(inflater: int, data: np.ndarray, blocks: Blocks, i: int, out: np.ndarray) -> bool:
+    """Inflate one block into its place in `out`. Returns whether its length and CRC are right."""
+    payload, trailer = _payload_start(data, blocks.compressed[i]), blocks.compressed[i + 1] - _TRAILER_SIZE
+    source, target = np.intp(data.ctypes.data) + payload, np.intp(out.ctypes.data) + blocks.inflated[i]
+    size = blocks.inflated[i + 1] - blocks.inflated[i]
+    status = _inflate(inflater, source, trailer - payload, target, size, 0)
+    return bool(status == 0 and _crc32(0, target, size) == read_u32(data, trailer))
+
+
 @kernel
 def _inflate_blocks(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> int:
-    inflater = _new_inflater()
-    failed = -1
+    inflater, failed = new_inflater(), -1
     for i in range(len(blocks.compressed) - 1):
-        payload = _payload_start(data, blocks.compressed[i])
-        trailer = blocks.compressed[i + 1] - _TRAILER_SIZE
-        source = np.intp(data.ctypes.data) + payload
-        target = np.intp(out.ctypes.data) + blocks.inflated[i]
-        size = blocks.inflated[i + 1] - blocks.inflated[i]
-        status = _inflate(inflater, source, trailer - payload, target, size, 0)
-        if status != 0 or _crc32(0, target, size) != read_u32(data, trailer):
+        if not inflate_block(inflater, data, blocks, i, out):
             failed = i
             break
-    _free_inflater(inflater)
+    free_inflater(inflater)
     return failed
 
 

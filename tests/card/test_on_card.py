@@ -67,7 +67,7 @@ def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     if card == "exact":
         pytest.skip("this allocator has no limit")
     monkeypatch.setattr(on_card, "parser_memory", lambda *_: on_card.LANES * lane_mib << 20)
-    monkeypatch.setattr(on_card, "_PER_BYTE", 1)
+    monkeypatch.setattr(on_card, "_PER_BYTE", 0.1)
     monkeypatch.setattr(on_card, "_PER_POSITION", 1)
     cut, halves = [], on_card.CardParser._halves
     monkeypatch.setattr(on_card.CardParser, "_halves", lambda self, window: cut.append(window) or halves(self, window))

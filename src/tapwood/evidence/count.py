@@ -7,7 +7,7 @@ import numpy as np
 from tapwood.evidence.cells import BASE_BITS, HAS_BASE
 from tapwood.evidence.pileup import Pileup, Stretch
 from tapwood.genome.bases import OB, OT, A, C, G, N, T
-from tapwood.jit import kernel, shared, wide
+from tapwood.jit import kernel, shared, unsigned, wide
 
 _LANE_BITS = 16
 _LANE_FULL = (1 << _LANE_BITS) - 1
@@ -47,7 +47,7 @@ def runs_of(marks: np.ndarray, start: int) -> np.ndarray:
 
 @shared
 def strand_depth(counts: Counts, at: int, strand: int) -> int:
-    seen = counts.fragments
+    seen, at = counts.fragments, unsigned(at)
     return wide(seen[at, strand, A]) + seen[at, strand, C] + seen[at, strand, G] + seen[at, strand, T]
 
 

@@ -57,10 +57,11 @@ def gate(counts: Counts, window: Window) -> tuple[np.ndarray, np.ndarray]:
 @shared
 def passing_alleles(counts: Counts, at: int) -> int:
     """A bit for each base that passes the gate."""
-    ref, alts = counts.reference.bases[at], 0
+    place, alts = unsigned(at), 0
+    ref = counts.reference.bases[place]
     if ref == N or not 0 < at < len(counts.fragments) - 1:
         return 0
-    if depth_at(counts, at) > counts.fragments[at, OT, ref] + counts.fragments[at, OB, ref]:
+    if depth_at(counts, at) > counts.fragments[place, OT, ref] + counts.fragments[place, OB, ref]:
         for alt in range(4):
             if alt != ref and _passes(counts, at, alt):
                 alts |= 1 << alt

@@ -10,7 +10,7 @@ from tapwood.output.tabix import CHUNK
 from tapwood.output.text import Lines
 from tapwood.reads.index import TILE_BITS
 
-_LEVEL = 2
+_LEVEL = 1  # for the BED, half the time of level 2 and 2% larger
 
 
 class Piece(NamedTuple):

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import queue
 from collections.abc import Iterator
+from typing import cast
 
 from tapwood.card import Lane, NoRoomError, NotForCardError
 from tapwood.evidence import parse_gpu
@@ -16,6 +17,7 @@ from tapwood.model.scoring import Scorer
 from tapwood.nvcomp import nvcomp_problem
 from tapwood.pipeline.common import Parsed
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.bam import BamFile
 from tapwood.reads.index import TILE
 from tapwood.reads.windows import WINDOW_SIZE, Window, WindowSize, plan_windows, split_window
 from tapwood.settings import ParseSettings
@@ -26,10 +28,11 @@ log = logging.getLogger(__name__)
 LANES = 4
 """Windows on the card at once, so that reading, copying and computing overlap."""
 
-# Lane memory for each compressed byte and each position of a window. Reads that compress unusually well need more, and
+# Lane memory for each inflated byte and each position of a window. Where reads compress better than the sampled ones,
 # the first window that does not fit makes all later ones smaller.
-_PER_BYTE, _PER_POSITION = 26, 200
+_PER_BYTE, _PER_POSITION = 5.5, 200
 _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
+_LARGEST_READ = 124 << 20  # with its halo it fits a pinned buffer, whose size is a power of two
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 
 
@@ -54,7 +57,10 @@ class CardParser:
     ) -> None:
         self._alignments, self._settings, self._extractor, self._scorer = alignments, settings, extractor, scorer
         self._lane_memory = memory // LANES >> 20 << 20
-        self._size = WindowSize(self._lane_memory // _PER_BYTE, max(self._lane_memory // (_PER_POSITION * TILE), 1))
+        files = {file for contig in alignments.volumes for file, _ in alignments.files_of(contig)}
+        ratio = max((cast(BamFile, file).text_ratio() for file in files), default=1.0)
+        volume = min(int(self._lane_memory / _PER_BYTE / ratio), _LARGEST_READ)
+        self._size = WindowSize(volume, max(self._lane_memory // (_PER_POSITION * TILE), 1))
         self._least_volume = 0
         self._said: set[str] = set()
         self._lanes: queue.LifoQueue[Lane | None] = queue.LifoQueue()

@@ -9,10 +9,12 @@ import numpy as np
 
 from tapwood import bgzf
 from tapwood.errors import TapwoodError
+from tapwood.jit import kernel
 from tapwood.reads.index import TILE_BITS, find_index, read_bam_index
-from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, UNSORTED, Slab, find_records, refuse_too_long
+from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, MORE, NAME, UNSORTED, Slab, Walk, refuse_too_long, walk
 
 _WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
+_SAMPLE_BYTES = 1 << 20
 _TYPICAL_RATIO = 6  # inflated bytes for each compressed byte, at the high end of what real files show
 
 
@@ -73,23 +75,20 @@ class BamFile:
         span = self.span(contig, start, end)
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
         while span and span.first < span.last:
-            skip = span.skip
-            data, span = self._inflate(span, carried, slab_bytes)
-            if skip > len(data):
-                raise self._corrupt("its index points past a block's end")
-            walk = find_records(data, skip, contig, end)
-            if walk.status == UNSORTED:
+            found, span = self._read_slab(span, carried, contig, end, slab_bytes)
+            data = found.slab.data
+            if found.status == UNSORTED:
                 raise TapwoodError(
                     f"{self.path}: not sorted by position, or {self._index_path.name} is not its index; run samtools "
                     "sort and samtools index on it"
                 )
-            if walk.status == CORRUPT:
-                refuse_too_long(self.path, data, walk.stop)
+            if found.status == CORRUPT:
+                refuse_too_long(self.path, data, found.stop)
                 raise self._corrupt("a record has an impossible length")
-            yield walk.slab
-            if walk.status == FINISHED:
+            yield found.slab
+            if found.status == FINISHED:
                 return
-            carried = data[walk.stop :].copy()
+            carried = data[found.stop :].copy()
         if len(carried):
             raise self._corrupt("a record is cut short")
 
@@ -110,20 +109,34 @@ class BamFile:
     def corrupt_block(self, offset: int) -> TapwoodError:
         return self._corrupt(f"the block at byte {offset:,} is corrupt")
 
-    def _inflate(self, span: Span, prefix: np.ndarray, most: int) -> tuple[np.ndarray, Span]:
-        """`prefix`, then about `most` bytes of text from the span's first block on; and the rest of the span."""
+    def text_ratio(self) -> float:
+        """Inflated bytes for each compressed byte, in a few blocks from the middle of the fullest contig."""
+        if not self.volumes:
+            return 1.0
+        tiles = self._tiles[contig := max(self.volumes, key=lambda contig: self.volumes[contig].sum())]
+        total = np.cumsum(self.volumes[contig])
+        span = Span(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
+        blocks = self.read_blocks(span, np.empty(_SAMPLE_BYTES, np.uint8)) if span.first < span.last else None
+        return max(blocks.inflated[-1] / blocks.compressed[-1], 1.0) if blocks else 1.0
+
+    def _read_slab(self, span: Span, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Span]:
+        """The records of `prefix` and of about `most` bytes of a span's text, and the rest of the span."""
         raw = np.empty(min(span.most_bytes, most // _TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
         blocks = self.read_blocks(span, raw)
         blocks = blocks.first(bisect.bisect_left(blocks.inflated, most))
-        data = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
-        data[: len(prefix)] = prefix
-        try:
-            bgzf.inflate(raw, blocks, data[len(prefix) :])
-        except bgzf.CorruptBlockError as error:
-            raise self.corrupt_block(span.block + error.offset) from error
-        if (size := span.text_size(blocks)) is not None:
-            data = data[: len(prefix) + size]
-        return data, Span(span.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, span.last)
+        room = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
+        room[: len(prefix)] = prefix
+        size = span.text_size(blocks)
+        slab = Slab(room if size is None else room[: len(prefix) + size], np.empty(len(room) // NAME + 1, np.int64))
+        if span.skip > len(slab.data):
+            raise self._corrupt("its index points past a block's end")
+        failed, count, stop, status = _inflate_and_walk(
+            raw, blocks, room[len(prefix) :], len(prefix), slab, span.skip, contig, end
+        )
+        if failed >= 0:
+            raise self.corrupt_block(span.block + int(blocks.compressed[failed]))
+        rest = Span(span.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, span.last)
+        return Walk(Slab(slab.data, slab.records[:count]), stop, status), rest
 
     def _check_index_ends_with_file(self, end: int) -> None:
         """After the last indexed record there may only be unplaced reads. Else the index would hide some."""
@@ -131,10 +144,15 @@ class BamFile:
         if end > size << bgzf.OFFSET_BITS:
             raise self._corrupt("it ends before its index does")
         if end >> bgzf.OFFSET_BITS < size:
-            nothing = np.empty(0, np.uint8)
-            data, _ = self._inflate(Span(end, size << bgzf.OFFSET_BITS), nothing, 2 * bgzf.MAX_BLOCK)
-            rest = data[end & _WITHIN_BLOCK :]
-            if len(data) < end & _WITHIN_BLOCK or rest[CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
+            span, raw = Span(end, size << bgzf.OFFSET_BITS), np.empty(2 * bgzf.MAX_BLOCK, np.uint8)
+            blocks = self.read_blocks(span, raw)
+            blocks = blocks.first(bisect.bisect_left(blocks.inflated, 2 * bgzf.MAX_BLOCK))
+            text = np.empty(blocks.inflated[-1], np.uint8)
+            try:
+                bgzf.inflate(raw, blocks, text)
+            except bgzf.CorruptBlockError as error:
+                raise self.corrupt_block(span.block + error.offset) from error
+            if len(text) < span.skip or text[span.skip :][CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
                 raise self._corrupt("it holds reads that its index lacks")
 
     def _corrupt(self, cause: str) -> TapwoodError:
@@ -142,3 +160,28 @@ class BamFile:
             f"{self.path}: {cause}; the file is damaged or truncated, or {self._index_path.name} is not its index, "
             "so copy it again and run samtools index on it"
         )
+
+
+@kernel
+def _inflate_and_walk(
+    raw: np.ndarray, blocks: bgzf.Blocks, text: np.ndarray, prefix: int, slab: Slab, at: int, contig: int, end: int
+) -> tuple[int, int, int, int]:
+    """Walk each block while it is in the cache, and inflate none past the range. `text` starts at byte `prefix`.
+
+    Returns the block that is corrupt or -1, then what `walk` does.
+    """
+    inflater, failed, count, status = bgzf.new_inflater(), -1, 0, MORE
+    for i in range(len(blocks.compressed) - 1):
+        if not bgzf.inflate_block(inflater, raw, blocks, i, text):
+            failed = i
+            break
+        known = slab.data[: prefix + blocks.inflated[i + 1]]
+        if count:  # the last record is walked again, so that the next is checked against its position
+            count -= 1
+            at = slab.records[count]
+        found, at, status = walk(known, at, len(known), contig, end, slab.records[count:])
+        count += found
+        if status != MORE:
+            break
+    bgzf.free_inflater(inflater)
+    return failed, count, at, status

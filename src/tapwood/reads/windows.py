@@ -60,16 +60,12 @@ def plan_windows(
 def split_window(alignments: Alignments, window: Window, size: WindowSize) -> list[Window]:
     """Windows of at most `size` that share out this one's positions."""
     first_tile, end_tile = window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1
-    if window.volume <= size.volume and end_tile - first_tile <= size.tiles:
+    if window.volume <= size.volume and window.end - window.start <= size.tiles * TILE + HALO:
         return [window]
     total = np.append(0, np.cumsum(alignments.volumes[window.contig][:end_tile]))
     return [
-        window._replace(
-            start=max(first * TILE, window.start),
-            end=min(end * TILE, window.end),
-            volume=int(total[end] - total[first]),
-        )
-        for first, end in _cut(total, first_tile, end_tile, size)
+        window._replace(start=start, end=stop, volume=volume)
+        for start, stop, volume in _cut(total, first_tile, end_tile, size, window.start, window.end)
     ]
 
 
@@ -85,16 +81,16 @@ def _contig_windows(
     contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, size: WindowSize
 ) -> Iterator[Window]:
     starts, ends = np.maximum(targets[:, 0] - 1, 0), np.minimum(targets[:, 1] + 1, length)
-    for first, end in _tile_runs(starts, ends, volumes, size):
-        low = np.searchsorted(ends, first * TILE, side="right")
-        high = np.searchsorted(starts, end * TILE)
-        start, stop = max(first * TILE, int(starts[low])), min(end * TILE, int(ends[high - 1]))
-        yield Window(contig, start, stop, targets[low:high], int(volumes[first:end].sum()))
+    total = np.append(0, np.cumsum(volumes))
+    for first, end in _tile_runs(starts, ends, volumes):
+        for start, stop, volume in _cut(total, first, end, size, first * TILE, min(end * TILE, length)):
+            low, high = np.searchsorted(ends, start, side="right"), np.searchsorted(starts, stop)
+            if low < high:
+                start, stop = max(start, int(starts[low])), min(stop, int(ends[high - 1]))
+                yield Window(contig, start, stop, targets[low:high], volume)
 
 
-def _tile_runs(
-    starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray, size: WindowSize
-) -> Iterator[tuple[int, int]]:
+def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> list[list[int]]:
     """Runs of adjacent tiles that hold a target and may hold reads."""
     steps = np.zeros(len(volumes) + 1, np.int64)
     np.add.at(steps, starts >> TILE_BITS, 1)
@@ -102,15 +98,19 @@ def _tile_runs(
     # An uncovered base may be half of a covered CpG, so the tiles beside those with reads count too.
     near_reads = np.convolve(volumes > 0, [1, 1, 1])[1:-1] > 0
     wanted = (np.cumsum(steps)[:-1] > 0) & near_reads
-    total = np.append(0, np.cumsum(volumes))
-    for first, end in np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist():
-        yield from _cut(total, first, end, size)
+    return np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
-def _cut(total: np.ndarray, first: int, run_end: int, size: WindowSize) -> Iterator[tuple[int, int]]:
-    """Cut one run of tiles to size. `total` is the volume before each tile."""
-    while first < run_end:
+def _cut(
+    total: np.ndarray, first: int, run_end: int, size: WindowSize, start: int, stop: int
+) -> Iterator[tuple[int, int, int]]:
+    """The start, end and volume of each part of a run of tiles. `total` is the volume before each tile.
+
+    Cuts lie a halo past a tile's edge, or each part would have to inflate the whole tile before it.
+    """
+    while start < stop:
         fits = int(np.searchsorted(total, total[first] + size.volume, side="right")) - 1
         end = min(max(fits, first + 1), first + size.tiles, run_end)
-        yield first, end
-        first = end
+        cut = min(end * TILE + HALO, stop)
+        yield start, cut, int(total[end] - total[first])
+        first, start = end, cut
