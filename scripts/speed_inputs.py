@@ -1,5 +1,6 @@
 """Generate the speed benchmark's inputs: one simulated 30x chromosome, repeated over many contigs, and a deep pile."""
 
+import os
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -85,6 +86,7 @@ class Inputs:
         if not path.exists():
             with write_bam(path, "", dict.fromkeys(self.contigs, self.length), self.threads) as file:
                 file.writelines(block.data for block in blocks)
+            os.sync()  # or the writing would go on beside the runs that are timed
         return path
 
 
