@@ -125,14 +125,14 @@ class Bench:
         folder, bam = self.inputs.work / "workflow", self.inputs.bam(self.large)
         results = ["results/calls/a.vcf.gz", "results/methylation/a.cpg.bed.gz"]
         config = {"samples": "samples.tsv", "reference": str(self.inputs.fasta), "device": self.device, "shards": 1}
-        config |= {"threads": self.threads, "keep_evidence": True}
         for one_job in (False, True):
+            config |= {"threads": self.threads, "one_job": one_job, "keep_evidence": not one_job}
             seconds = []
             for regions in ([_FEW_READS], []):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 (folder / "samples.tsv").write_text(f"sample\treads\na\t{bam}\n")
-                (folder / "run.json").write_text(json.dumps(config | {"regions": regions, "one_job": one_job}))
+                (folder / "run.json").write_text(json.dumps(config | {"regions": regions}))
                 options = ["-d", folder, "--configfile", folder / "run.json", "--cores", self.threads]
                 snakemake = [sys.executable, "-m", "snakemake", *results, "-s", ROOT / "Snakefile"]
                 seconds.append(run([*snakemake, *options]).seconds)
