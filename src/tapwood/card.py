@@ -3,9 +3,12 @@
 Every kernel loops over its items in strides of the grid, so it is right for any number of threads.
 """
 
+import atexit
 import contextlib
 import math
+import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,6 +28,7 @@ CardArray = Any
 """An array in the card's memory."""
 
 _WARP, _WIDE_BLOCK, _MANY_THREADS = 32, 128, 1 << 16
+_POLL = 0.001
 _CUDA_PACKAGES = ("cupy", "cuda.", "numba.cuda.cudadrv")
 _LAUNCHING = threading.Lock()  # a kernel's first launch loads it, and numba-cuda fails if two threads do that at once
 
@@ -46,7 +50,7 @@ def card_kernel(function: Callable[..., None]) -> Any:
 
 
 class Lane:
-    """Its methods queue work in order, and must be called inside `working`. Only `download` and `wait` block."""
+    """Its methods queue work in order, and must be called inside `working`. Only downloads and waits block."""
 
     def __init__(self, memory: int = 0) -> None:
         """With `memory`, the lane takes that many bytes at once, and never more."""
@@ -131,6 +135,17 @@ class Lane:
     def wait(self) -> None:
         self._done.record(self.stream)
         self._done.synchronize()
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For work that may never end. Nothing can stop it then but the end of the process."""
+        self._done.record(self.stream)
+        deadline = time.monotonic() + seconds
+        while not self._done.done:
+            if time.monotonic() > deadline:
+                # Freeing the card's memory would wait for that work, so the lane is kept, and teardown is skipped.
+                atexit.register(lambda _: os._exit(1), self)
+                raise device_fault(f"a step did not end within {seconds:g} s")
+            time.sleep(_POLL)
 
     @staticmethod
     def address(array: CardArray) -> int:

@@ -15,6 +15,7 @@ ALIGNMENT = 16
 """Of each stream's first byte. nvCOMP needs 4, and is faster with more."""
 
 _MAJOR_VERSION = "6"
+_PATIENCE = 120.0  # seconds, for work that takes milliseconds unless a corrupt stream sends nvCOMP round in circles
 _CUDA_BACKEND, _WHOLE_MESSAGES = 2, 0
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 
@@ -86,6 +87,7 @@ def inflate(lane: "Lane", streams: Streams) -> Inflated:
         *(sources, source_sizes, target_sizes, sizes, count, scratch, room, targets, options, statuses, stream),
     )
     _call("nvcompBatchedCRC32Async", targets, target_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
+    lane.wait_at_most(_PATIENCE)
     return Inflated(*map(lane.download, results))
 
 

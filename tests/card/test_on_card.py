@@ -3,6 +3,8 @@
 import gzip
 import shutil
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pysam
@@ -184,3 +186,18 @@ def test_a_device_fault_is_an_error(card, demo, refusal, monkeypatch):
         assert "the GPU failed (cudaErrorIllegalAddress" in refusal(demo / "patient.bam")
     with pytest.raises(TapwoodError, match=r"the GPU failed .* gave status"):
         nvcomp._call("nvcompBatchedDeflateDecompressGetRequiredAlignments", nvcomp._InflateOptions(), None)
+
+
+def test_inflating_that_does_not_end_is_an_error(card, demo, tmp_path):
+    if card != "pooled":
+        pytest.skip("it needs a card, and a process of its own")
+    script = (
+        "import types; from tapwood import card, nvcomp; from tapwood.cli.main import main; nvcomp._PATIENCE = 0.1;"
+        "never = types.SimpleNamespace(record=id, done=False, synchronize=int);"
+        "card.Lane._done = property(lambda _: never, lambda *_: None); main()"
+    )
+    command = ["call", demo / "patient.bam", "-r", demo / "reference.fa", "-o", tmp_path / "a.vcf.gz", "--gpu"]
+    done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1
+    assert "error: the GPU failed (a step did not end within 0.1 s)" in done.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())

@@ -81,7 +81,6 @@ class CardParser:
             yield from self._on_cpu(window)
             return
         for part in split_window(self._alignments, window, self._size):
-            stop_if_cancelled()
             parsed, problem = self._on_card(part)
             if parsed:
                 yield parsed
@@ -121,11 +120,18 @@ class CardParser:
     def _lane(self) -> Iterator[Lane]:
         lane = self._lanes.get()
         try:
-            lane = lane or Lane(self._lane_memory)
+            stop_if_cancelled()
+            lane = lane or self._new_lane()
             with lane.working():
                 yield lane
         finally:
             self._lanes.put(lane)
+
+    def _new_lane(self) -> Lane:
+        try:
+            return Lane(self._lane_memory)
+        except NoRoomError as error:
+            raise NotForCardError("another program has taken the card's memory") from error
 
     def _say(self, window: Window, reason: str) -> None:
         if reason not in self._said:
