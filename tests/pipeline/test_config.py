@@ -77,6 +77,7 @@ def test_rows_of_one_sample_are_its_files(read):
         (CLEAN + "x\tb.bam\tt.vcf\n", "line 4: truth and confident go together"),
         (CLEAN + "x\n", "line 4: 'reads' is a required"),
         (CLEAN + "a/b\tb.bam\n", "line 4: 'a/b' cannot name a file"),
+        (CLEAN + "a <results>\tb.bam\n", "line 4: 'a <results>' cannot name a file"),
         (CLEAN + "x\tb.bam\t\t\tboth\n", "line 4: sex: 'both'"),
         (CLEAN.replace("truth", "truht"), "unknown column truht; did you mean truth"),
         (CLEAN.replace("reads", "bam"), "no header"),
@@ -176,6 +177,13 @@ def test_a_config_reads_the_same_however_it_was_typed(read):
         )
     )
     assert (run.shards, run.calling.haploid, run.training.depths) == (4, ("chrM", "21"), (8,))
+
+
+@pytest.mark.parametrize("row", ["a,b\ta.bam", "a'\ta.bam", "it's $x\ta.bam", "a\tit's `x`.bam", "a\tb\\c.bam"])
+def test_what_would_not_reach_a_clusters_job_as_text_is_refused(read, row):
+    read('sample\treads\nit\'s b\t$a, "b".bam\n').require_plain_names()
+    with pytest.raises(TapwoodError, match=r"s\.tsv.*cannot pass"):
+        read(f"sample\treads\n{row}\n").require_plain_names()
 
 
 def test_a_missing_file_is_named_with_its_line(read):

@@ -3,10 +3,9 @@ import functools
 import json
 import re
 import shlex
+import sys
 from dataclasses import asdict
 from pathlib import Path
-
-from snakemake.exceptions import WorkflowError
 
 from tapwood.errors import TapwoodError
 from tapwood.pipeline import inputs
@@ -16,11 +15,11 @@ from tapwood.settings import COHORT
 
 @contextlib.contextmanager
 def one_line():
-    """Report a user's mistake without a traceback."""
+    """Report a user's mistake without a traceback, which Snakemake adds to any exception."""
     try:
         yield
     except TapwoodError as error:
-        raise WorkflowError(str(error)) from None
+        sys.exit(f"tapwood: error: {error}")
 
 
 def given(paths):
@@ -63,6 +62,8 @@ wildcard_constraints:
 def all_results(wildcards):
     with one_line():
         RUN.require_files()
+        if workflow.non_local_exec:
+            RUN.require_plain_names()
         if has_current_index(Path(REFERENCE)):  # else the job that builds it checks them
             inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [

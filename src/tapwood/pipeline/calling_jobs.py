@@ -24,7 +24,7 @@ from tapwood.output.vcf import format_vcf
 from tapwood.pipeline import intermediates as kept
 from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.pipeline.common import announce_device, device_batches, log_fates, thinned
-from tapwood.qc.profile import Profile, profile_library
+from tapwood.qc.profile import profile_library, read_profile
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, deal_shards, plan_windows
@@ -159,5 +159,5 @@ def _write_json(path: Path, value: object) -> None:
 
 
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:
-    found = Profile(**json.loads(profile.read_text()))
+    found = read_profile(profile)
     return found.settle(settings), found.depth

@@ -1,6 +1,7 @@
 """Turn the workflow's config and sample sheet into checked settings."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ DEMO_INDEXES = tuple(
     f"demo/data/{name}"
     for name in ("reference.fa.fai", "control.bam.bai", "control.truth.vcf.gz.tbi", "patient.bam.bai")
 )
+
+# Snakemake hands a scheduler's shell each path as Python would quote it, and a job's wildcards joined by commas.
+_UNFIT_PATH = re.compile(r"""\\|^(?=.*')(?=.*["$`])""")
+_UNFIT_NAME = re.compile(rf"""{_UNFIT_PATH.pattern}|,|^['"]|['"]$""")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,15 +89,27 @@ class Run:
 
     def require_files(self) -> None:
         """Refuse a run that names a missing file, saying where it is named."""
-        named = [] if self.is_demo else list(self._data_files())
-        named += [("config key model", str(self.model))] if self.model else []
-        named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
-        named += [("config key evaluation.strata", path) for path in self.strata.values()]
-        for where, path in named:
+        for where, path in self._named_files():
             try:
                 require_file(Path(path))
             except TapwoodError as error:
                 raise TapwoodError(f"{where}: {error}") from None
+
+    def require_plain_names(self) -> None:
+        """Refuse a sample's name or a path that would not reach a scheduler's job as it is."""
+        unfit = [(str(self.sheet), name) for name in self.samples if _UNFIT_NAME.search(name)]
+        unfit += [(where, path) for where, path in self._named_files() if _UNFIT_PATH.search(path)]
+        if unfit:
+            where, text = unfit[0]
+            raise TapwoodError(
+                f"{where}: Snakemake cannot pass {text} to a cluster's jobs; leave out quotes, commas and backslashes"
+            )
+
+    def _named_files(self) -> list[tuple[str, str]]:
+        named = [] if self.is_demo else list(self._data_files())
+        named += [("config key model", str(self.model))] if self.model else []
+        named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
+        return named + [("config key evaluation.strata", path) for path in self.strata.values()]
 
     def _data_files(self) -> Iterator[tuple[str, str]]:
         yield "config key reference", self.reference

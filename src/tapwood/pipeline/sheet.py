@@ -24,7 +24,7 @@ _NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
 _SEPARATORS = "\t,;|"
 _EMPTY = ("", "na", "n/a", "-", ".")
 _SEXES = {"f": "female", "m": "male"}
-_UNFIT_NAME = re.compile(r"[/{}]|^\.")
+_UNFIT_NAME = re.compile(r"[/{}]|<[a-z][a-z0-9_]*>|^\.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,9 @@ def read_sheet(path: Path, schema: Schema) -> dict[str, Sample]:
         row = schema.check(cells, where)
         row |= {"sex": _SEXES[row["sex"]]} if row.get("sex") in _SEXES else {}
         if _UNFIT_NAME.search(row["sample"]) or not row["sample"].isprintable():
-            raise TapwoodError(f"{where}: {row['sample']!r} cannot name a file; leave out /, braces and a first dot")
+            raise TapwoodError(
+                f"{where}: {row['sample']!r} cannot name a file; leave out /, braces, <> and a first dot"
+            )
         for earlier_line, earlier in rows.get(row["sample"], {}).items():
             if Path(earlier["reads"]).resolve() == Path(row["reads"]).resolve():
                 raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")

@@ -13,3 +13,5 @@ rerun-incomplete: true
 latency-wait: 60
 # The default solver is slow with thousands of jobs, and Slurm does the packing.
 scheduler: greedy
+# With sbatch --wrap, a shell would expand any $ in a sample's name or a path.
+slurm-pass-command-as-script: true
