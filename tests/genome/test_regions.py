@@ -50,6 +50,11 @@ def test_set_operations_agree_with_pythons(operation):
             ]
 
 
+def test_positions_must_be_integers():
+    with pytest.raises(TypeError):
+        Regions({"a": [(0.5, 2)]})
+
+
 @pytest.mark.parametrize(
     ("texts", "expected"),
     [

@@ -20,7 +20,7 @@ class Regions:
     """For each contig, sorted and disjoint 0-based half-open intervals, as an array of shape (n, 2)."""
 
     def __init__(self, intervals: Mapping[str, ArrayLike]) -> None:
-        merged = {contig: _merge(np.asarray(rows, np.int64).reshape(-1, 2)) for contig, rows in intervals.items()}
+        merged = {contig: _merge(_as_intervals(rows)) for contig, rows in intervals.items()}
         self._intervals = {contig: rows for contig, rows in merged.items() if len(rows)}
 
     @classmethod
@@ -116,6 +116,12 @@ def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
     if not 1 <= start <= min(end, length):
         raise TapwoodError(f"region {text}: give a start from 1 to {length:,}, and an end that is not before it")
     return contig, start - 1, min(end, length)
+
+
+def _as_intervals(rows: ArrayLike) -> np.ndarray:
+    """Raises `TypeError` for anything but integers, as a damaged model may hold."""
+    array = np.asarray(rows)
+    return array.astype(np.int64, casting="same_kind", copy=False).reshape(-1, 2) if array.size else _NO_INTERVALS
 
 
 def _merge(rows: np.ndarray) -> np.ndarray:
