@@ -74,6 +74,11 @@ def test_many_reads_with_huge_gaps_are_called_in_bounded_memory(long_fasta, tmp_
         assert coverage(called(tmp_path, [bam], long_fasta, "-l", "chr1:1-300")[1]) == [100, 100]
 
 
+def test_reads_of_one_name_that_cannot_be_held_at_once_are_refused(long_fasta, tmp_path, capfd):
+    bam = write_bam(tmp_path / "a.bam", LONG, [spanning(MAX_READ)] * 129)
+    assert "share one name" in refusal(tmp_path, [bam], long_fasta, capfd)
+
+
 def test_a_deep_pile_is_parsed_in_bounded_memory_and_capped_without_bias(tmp_path, monkeypatch):
     variant = edited(BASES, 100, "A")
     reads = molecules(variant, 10_000) + [Read(f"z{n}", 0, 50, BASES[50:150], mapq=0) for n in range(10_000)]
