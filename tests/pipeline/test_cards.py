@@ -2,10 +2,10 @@ import contextlib
 import os
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
+from tapwood import jit
 from tapwood.pipeline import cards
 from tapwood.pipeline.cards import WHOLE_CARD, claim_card
 
@@ -22,8 +22,8 @@ def machine(tmp_path, monkeypatch):
         raise WouldWaitError
 
     monkeypatch.setattr(cards, "time", type("Clock", (), {"sleep": staticmethod(wait)}))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(jit, "cache_root", lambda: tmp_path)
+    monkeypatch.setenv("TAPWOOD_CACHE", str(tmp_path))
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # so that what a claim sets is undone
 

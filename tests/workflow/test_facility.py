@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -70,6 +71,24 @@ def test_a_killed_run_ends_with_the_records_of_the_command(demo, finished, tmp_p
 
 def test_nothing_is_written_beside_the_users_files(finished):
     assert sorted(os.listdir(finished / "theirs")) == ["my targets.bed", "patient.bam", "reference.fa"]  # noqa: PTH208
+
+
+def test_a_full_disk_leaves_no_result(finished, tmp_path):
+    work, most = finished / "results/work/a", (finished / RESULTS[1]).stat().st_size - 1  # the VCF would fit
+    options = {
+        **{"evidence": work / "0.full.evidence", "scores": work / "0.scores", "profile": work / "profile.json"},
+        **{"reference": finished / "results/indexes/reference.fa", "model": ROOT / "src/tapwood/model/starter.tapwood"},
+        **{"sample": "a", "command": "", "settings": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
+        **{"threads": 1, "log": tmp_path / "log", "vcf": tmp_path / "a.vcf.gz", "bed": tmp_path / "a.bed.gz"},
+    }
+    done = subprocess.run(
+        [sys.executable, ROOT / "scripts/run_job.py", "write", *(f"--{key}={value}" for key, value in options.items())],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.count("\n"), "File too large" in done.stderr) == (1, 1, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 
 def test_a_new_sample_and_threshold_rerun_only_the_writing_of_the_others(finished):

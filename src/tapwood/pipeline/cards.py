@@ -10,7 +10,6 @@ import logging
 import os
 import secrets
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,11 +33,14 @@ class Card(NamedTuple):
 @contextlib.contextmanager
 def claim_card(need_mb: int) -> Iterator[None]:
     """Wait for a card with room, and hide the others from this process. Enter it before CUDA starts."""
-    folder = Path(tempfile.gettempdir()) / f"tapwood-cards-{os.getuid()}"
+    from tapwood.jit import cache_root
+
+    root = cache_root()
     with contextlib.ExitStack() as held:
         waited = False
-        while cards := visible_cards():
-            folder.mkdir(mode=0o700, exist_ok=True)
+        while root and (cards := visible_cards()):
+            folder = root / "cards"
+            folder.mkdir(exist_ok=True)
             with _locked(folder / "turn"):
                 if card := _roomiest(cards, folder, need_mb):
                     held.enter_context(_locked(folder / f"{card.uuid}.{need_mb}.{secrets.token_hex(8)}"))
