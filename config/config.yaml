@@ -21,6 +21,8 @@ keep_evidence: false
 
 # Call each sample in a single job, with no files between the stages.
 one_job: false
+# The most GiB of card memory for such a job. Below 2, the CPU parses the reads.
+gpu_memory: 7
 
 # GRCh37 or GRCh38, for truth sets that the sheet names in its giab column. With none, the reference tells.
 build: null

@@ -20,7 +20,7 @@ pytest.importorskip("snakemake")
 ROOT = Path(__file__).parents[2]
 RESULTS = ["results/calls/a.vcf.gz", "results/methylation/a.cpg.bed.gz"]
 SHEET = 'sample,reads,regions,nOT,sex\na,theirs/patient.bam,theirs/my targets.bed,"0,0,6,0",male\n'
-CONFIG = {"samples": "sheet.csv", "reference": "theirs/reference.fa", "shards": 1, "keep_evidence": True}
+CONFIG = {"samples": "sheet.csv", "reference": "theirs/reference.fa", "shards": 1, "threads": 2, "keep_evidence": True}
 
 
 def configure(folder, sheet=SHEET, **changes):

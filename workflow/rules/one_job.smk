@@ -29,9 +29,10 @@ rule call:
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
         device=untracked(RUN.device),
+        gpu_memory=untracked(RUN.gpu_memory),
     shell:
         "{params.job:q} call --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
         " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q}"
         " --sample={wildcards.sample:q} --command={params.command:q} --settings={params.settings:q}"
         " --chemistry={params.chemistry:q} --calling={params.calling:q} --device={params.device} --threads={threads}"
-        " --vcf={output.vcf:q} --bed={output.bed:q} --fates={output.fates:q}"
+        " --gpu-memory={params.gpu_memory} --vcf={output.vcf:q} --bed={output.bed:q} --fates={output.fates:q}"

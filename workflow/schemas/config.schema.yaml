@@ -15,6 +15,7 @@ properties:
   threads: {type: integer, minimum: 1}
   keep_evidence: {type: boolean}
   one_job: {type: boolean}
+  gpu_memory: {type: number, minimum: 0, maximum: 1024}
   build: {enum: [GRCh37, GRCh38]}
   giab_url: {type: string, pattern: "^https?://"}
   reads:

@@ -16,12 +16,14 @@ _CUDA_13_DRIVER = 580
 def doctor() -> None:
     """Say whether the GPU is usable and, if not, why; and what else is installed."""
     from tapwood.jit import cache_root
+    from tapwood.nvcomp import nvcomp_problem
     from tapwood.threads import usable_cores
 
     no_extra = "not installed (it comes with the 'workflow' extra)"
     lines = {
         "Tapwood": f"{__version__}, on Python {platform.python_version()} with {usable_cores()} cores",
         "GPU": _gpu(),
+        "nvCOMP": nvcomp_problem() or "installed, so a usable GPU also parses BAM files",
         "Snakemake": _version("snakemake") or no_extra,
         "Slurm plugin": _version("snakemake-executor-plugin-slurm") or no_extra,
         "sbatch": shutil.which("sbatch") or "not on the PATH (only tapwood run --slurm needs it)",

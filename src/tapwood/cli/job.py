@@ -33,8 +33,6 @@ _MODULES = {
     **dict.fromkeys(("reformat", "callable_regions", "matrices"), "tapwood.pipeline.format_jobs"),
     **dict.fromkeys(("explain", "merge_explanations"), "tapwood.pipeline.explain_jobs"),
 }
-# Training fills whatever memory it finds with trees.
-_CARD_MB = {"call": 6500, "train": WHOLE_CARD}
 _USUAL_CARD_MB = 1500
 
 
@@ -52,9 +50,15 @@ def main(arguments: Sequence[str]) -> None:
             parser.add_argument(f"--{name.replace('_', '-')}", required=True, **_reader(kind))
         values = parser.parse_args(arguments)
         on_cpu = getattr(values, "device", "cpu") == "cpu"
-        with contextlib.nullcontext() if on_cpu else claim_card(_CARD_MB.get(known.job, _USUAL_CARD_MB)):
+        with contextlib.nullcontext() if on_cpu else claim_card(_card_mb(values)):
             job(**{name: getattr(values, name) for name in kinds})
         log.info("%s took %.1f s", known.job, time.perf_counter() - began)
+
+
+def _card_mb(values: argparse.Namespace) -> int:
+    if values.job == "train":  # it fills whatever memory it finds with trees
+        return WHOLE_CARD
+    return max(_USUAL_CARD_MB, int(1024 * getattr(values, "gpu_memory", 0)))
 
 
 def _reader(kind: Any) -> dict[str, Any]:

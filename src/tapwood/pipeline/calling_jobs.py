@@ -29,7 +29,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.view import FATES
 from tapwood.reads.windows import Window, deal_shards, plan_windows
 from tapwood.settings import CallSettings, Chemistry, ParseSettings
-from tapwood.threads import ordered_map
+from tapwood.threads import Workers, ordered_map
 
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
@@ -76,9 +76,10 @@ def features(evidence: list[Path], chemistry: Chemistry, device: str, threads: i
         found = zip(windows, extractor.extract_batch(parts), strict=True)
         return b"".join(kept.FEATURES.encode([*kept.window_arrays(window), *rows]) for window, rows in found)
 
-    for shard, output in zip(evidence, outputs, strict=True):
-        batches = device_batches(kept.read_evidence(shard), lambda item: len(item[1].sites))
-        kept.FEATURES.write(output, ordered_map(process, batches, threads))
+    with Workers(threads) as workers:
+        for shard, output in zip(evidence, outputs, strict=True):
+            batches = device_batches(kept.read_evidence(shard, workers), lambda item: len(item[1].sites))
+            kept.FEATURES.write(output, workers.map(process, batches))
 
 
 def score(features: list[Path], model: Path, device: str, threads: int, outputs: list[Path]) -> None:
@@ -87,9 +88,10 @@ def score(features: list[Path], model: Path, device: str, threads: int, outputs:
     def process(batch: list[Features]) -> bytes:
         return b"".join(map(kept.SCORES.encode, scorer.score_batch(batch)))
 
-    for shard, output in zip(features, outputs, strict=True):
-        batches = device_batches((rows for _, rows in kept.read_features(shard)), lambda rows: len(rows.alleles))
-        kept.SCORES.write(output, ordered_map(process, batches, threads))
+    with Workers(threads) as workers:
+        for shard, output in zip(features, outputs, strict=True):
+            tables = (rows for _, rows in kept.read_features(shard, workers))
+            kept.SCORES.write(output, workers.map(process, device_batches(tables, lambda rows: len(rows.alleles))))
 
 
 def write(
@@ -117,15 +119,12 @@ def write(
         vcf_piece = make_piece(format_vcf(window.contig, records, calling), compressed=True)
         return window.contig, vcf_piece, make_piece(format_bed(window.contig, records), compressed=True)
 
-    items = (
-        item
-        for parsed, scored in zip(evidence, scores, strict=True)
-        for item in zip(kept.read_evidence(parsed), kept.read_scores(scored), strict=True)
-    )
-    with Outputs(max(genome.lengths.values())) as outputs:
+    with Outputs(max(genome.lengths.values())) as outputs, Workers(threads) as workers:
+        all_evidence = (item for shard in evidence for item in kept.read_evidence(shard, workers, observations=False))
+        all_scores = (scored for shard in scores for scored in kept.read_scores(shard, workers))
         vcf_sink = outputs.open(vcf, vcf_header(genome.lengths, made), VCF_COLUMNS)
         bed_sink = outputs.open(bed, BED_HEADER, BED_COLUMNS)
-        for contig, vcf_piece, bed_piece in ordered_map(process, items, threads):
+        for contig, vcf_piece, bed_piece in workers.map(process, zip(all_evidence, all_scores, strict=True)):
             vcf_sink.add(contig, vcf_piece)
             bed_sink.add(contig, bed_piece)
 
@@ -142,6 +141,7 @@ def call(
     chemistry: Chemistry,
     calling: CallSettings,
     device: str,
+    gpu_memory: float,
     threads: int,
     vcf: Path,
     bed: Path,
@@ -149,7 +149,7 @@ def call(
 ) -> None:
     """Every stage from `parse` to `write`, through memory."""
     alignments, settled = Alignments(reads, Reference(reference)), _settled(settings, profile)[0]
-    job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling)
+    job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling, gpu_memory=gpu_memory)
     _write_json(fates, call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())
 
 

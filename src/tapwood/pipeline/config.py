@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tapwood.device import GPU_MEMORY
 from tapwood.errors import TapwoodError
 from tapwood.files import require_file
 from tapwood.model.starter import STARTER_MODEL
@@ -44,6 +45,7 @@ class Run:
     threads: int
     keep_evidence: bool
     one_job: bool
+    gpu_memory: float
     build: str | None
     giab_url: str
     parse: ParseSettings
@@ -158,6 +160,7 @@ def read_config(given: Mapping[str, Any], schemas: Path) -> Run:
         threads=config.get("threads", 4),
         keep_evidence=config.get("keep_evidence", False),
         one_job=config.get("one_job", False),
+        gpu_memory=config.get("gpu_memory", GPU_MEMORY),
         build=config.get("build"),
         giab_url=config.get("giab_url", RELEASES),
         parse=ParseSettings(**reads | masks, callable_depth=outputs.get("callable_depth", 0)),

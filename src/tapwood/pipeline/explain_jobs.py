@@ -49,7 +49,8 @@ def explain(
         return _PIECES.encode([kept.text_array(window.contig), *make_piece(lines, compressed=True)])
 
     for evidence_file, features_file, scores_file, output in zip(evidence, features, scores, outputs, strict=True):
-        readers = kept.read_evidence(evidence_file), kept.read_features(features_file), kept.read_scores(scores_file)
+        counts = kept.read_evidence(evidence_file, observations=False)
+        readers = counts, kept.read_features(features_file), kept.read_scores(scores_file)
         _PIECES.write(output, ordered_map(process, zip(*readers, strict=True), threads))
 
 

@@ -16,7 +16,7 @@ def reformat(bed: Path, name: str, threads: int, output: Path) -> None:
 
 
 def callable_regions(evidence: list[Path], output: Path, index: Path) -> None:
-    runs = ((window, found.callable) for path in evidence for window, found in read_evidence(path))
+    runs = ((window, found.callable) for path in evidence for window, found in read_evidence(path, observations=False))
     write_callable(runs, output, index)
 
 

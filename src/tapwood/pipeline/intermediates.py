@@ -13,6 +13,7 @@ from tapwood.model.examples import MARK
 from tapwood.model.scores import Scores
 from tapwood.pipeline.store import Store
 from tapwood.reads.windows import Window
+from tapwood.threads import Workers
 
 _BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)))
 _WINDOW: list[np.dtype] = [_BYTES, _INTEGERS, _PAIRS]
@@ -32,16 +33,20 @@ def window_arrays(window: Window) -> list[np.ndarray]:
     return [text_array(window.contig), np.array([window.start, window.end, window.volume]), window.targets]
 
 
-def read_evidence(path: Path) -> Iterator[tuple[Window, Evidence]]:
-    return ((_window(record), Evidence(*record[len(_WINDOW) :])) for record in EVIDENCE.read(path))
+def read_evidence(
+    path: Path, workers: Workers | None = None, observations: bool = True
+) -> Iterator[tuple[Window, Evidence]]:
+    """The observations are most of the file, and only the features need them."""
+    skip = () if observations else (len(_WINDOW) + Evidence._fields.index("observations"),)
+    return ((_window(record), Evidence(*record[len(_WINDOW) :])) for record in EVIDENCE.read(path, workers, skip))
 
 
-def read_features(path: Path) -> Iterator[tuple[Window, Features]]:
-    return ((_window(record), Features(*record[len(_WINDOW) :])) for record in FEATURES.read(path))
+def read_features(path: Path, workers: Workers | None = None) -> Iterator[tuple[Window, Features]]:
+    return ((_window(record), Features(*record[len(_WINDOW) :])) for record in FEATURES.read(path, workers))
 
 
-def read_scores(path: Path) -> Iterator[Scores]:
-    return (Scores(*record) for record in SCORES.read(path))
+def read_scores(path: Path, workers: Workers | None = None) -> Iterator[Scores]:
+    return (Scores(*record) for record in SCORES.read(path, workers))
 
 
 def _window(record: list[np.ndarray]) -> Window:

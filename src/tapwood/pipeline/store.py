@@ -1,8 +1,9 @@
 """The workflow's intermediate files: a stream of records, each a fixed list of arrays. The format is internal."""
 
 import hashlib
+import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from tapwood import __version__
 from tapwood.errors import TapwoodError
 from tapwood.files import require_file, whole_file
+from tapwood.threads import Workers
 
 _SIZES = struct.Struct("<QQ")  # stored and inflated
 
@@ -36,22 +38,31 @@ class Store(NamedTuple):
             file.write(self._stamp())
             file.writelines(encoded)
 
-    def read(self, path: Path) -> Iterator[list[np.ndarray]]:
+    def read(self, path: Path, workers: Workers | None = None, skip: Container[int] = ()) -> Iterator[list[np.ndarray]]:
+        """The records, which any `workers` inflate. The arrays at the places in `skip` are left unread, and empty."""
+        try:
+            yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip))
+        except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
+            raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
+
+    def _stored(self, path: Path, skip: Container[int]) -> Iterator[list[tuple[bytes, int]]]:
         with require_file(path).open("rb") as file:
-            try:
-                if file.read(len(self._stamp())) != self._stamp():
-                    raise ValueError("another layout")
-                while file.peek(1):
-                    record = []
-                    for dtype in self.dtypes:
-                        stored, size = _SIZES.unpack(file.read(_SIZES.size))
-                        data = file.read(stored)
-                        record.append(
-                            np.frombuffer(deflate.gzip_decompress(data, size) if size else bytearray(), dtype)
-                        )
-                    yield record
-            except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
-                raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
+            if file.read(len(self._stamp())) != self._stamp():
+                raise ValueError("another layout")
+            while file.peek(1):
+                record = []
+                for place in range(len(self.dtypes)):
+                    stored, size = _SIZES.unpack(file.read(_SIZES.size))
+                    if place in skip:
+                        file.seek(stored, os.SEEK_CUR)
+                    record.append((b"", 0) if place in skip else (file.read(stored), size))
+                yield record
+
+    def _inflate(self, record: list[tuple[bytes, int]]) -> list[np.ndarray]:
+        return [
+            np.frombuffer(deflate.gzip_decompress(data, size) if size else bytearray(), dtype)
+            for (data, size), dtype in zip(record, self.dtypes, strict=True)
+        ]
 
     def _stamp(self) -> bytes:
         return hashlib.sha256(f"{__version__} {self.dtypes}".encode()).digest()
