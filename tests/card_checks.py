@@ -26,7 +26,8 @@ def assert_parsed_alike(bams, fasta, regions=(), window_bytes=1 << 22, **options
     for window in plan_windows(alignments, parse_regions(regions, alignments.reference), window_bytes):
         expected, fates = parse.parse_window(alignments, window, settings)
         with lane.working():
-            found = parse_gpu.parse_window(lane, alignments, window, settings)
+            fetched = parse_gpu.fetch_window(alignments, window, settings, lambda size: np.empty(size, np.uint8))
+            found = parse_gpu.parse_window(lane, fetched, lambda: None)
             assert np.array_equal(found.fates, fates)
             for name in ("sites", "starts", "cpgs", "callable"):
                 assert np.array_equal(getattr(found.on_host, name), getattr(expected, name)), name

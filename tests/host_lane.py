@@ -60,7 +60,6 @@ class HostLane:
         else:
             _for_the_cpu(kernel)(*arguments)
 
-    pinned = staticmethod(lambda size: np.empty(size, np.uint8))
     download = staticmethod(np.copy)
     as_table = staticmethod(lambda rows, dtype: rows.view(dtype).reshape(len(rows), -1))
     address = staticmethod(lambda array: array.ctypes.data)
@@ -89,4 +88,5 @@ def stand_in(patch):
     """Make the GPU's features and parser run on the host. `patch` is like `setattr`."""
     for module in (card, features_gpu, on_card):
         patch(module, "Lane", HostLane)
+    patch(on_card, "pinned_bytes", lambda size: np.empty(size, np.uint8))
     patch(nvcomp, "inflate", inflate_with_zlib)

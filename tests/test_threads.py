@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tapwood.threads import Workers, in_batches, stop_if_cancelled
+from tapwood.threads import Shelf, Workers, in_batches, ordered_map, stop_if_cancelled
 
 
 def test_chained_maps_keep_their_order_and_take_a_bounded_lead():
@@ -27,3 +27,19 @@ def test_a_failure_stops_a_task_that_would_never_end():
 
     with pytest.raises(OSError, match="full"), Workers(2) as workers:
         list(workers.map(task, range(100)))
+
+
+def test_a_shelf_makes_no_more_than_are_out_at_once_and_never_more_than_its_limit():
+    made, together = [], threading.Barrier(2, timeout=30)
+    shelf = Shelf(2, lambda: made.append(object()) or made[-1])
+    for _ in range(3):
+        with shelf.borrow():
+            assert len(made) == 1
+
+    def use(_):
+        with shelf.borrow() as item:
+            together.wait()
+            return item
+
+    assert set(ordered_map(use, range(12), 6)) == set(made)
+    assert len(made) == 2

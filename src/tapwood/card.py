@@ -61,7 +61,6 @@ class Lane:
         self._numba_stream = cuda.external_stream(self.stream.ptr)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # so that a waiting thread frees its core
         self._pool = cupy.cuda.MemoryPool()
-        self._pinned = np.empty(0, np.uint8)
         if memory:
             self._pool.set_limit(memory)
             with self.working():
@@ -70,26 +69,14 @@ class Lane:
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """CuPy's own work goes through the lane too, and CUDA's failures become errors that say what to do."""
-        try:
-            with self.stream, self._cupy.cuda.using_allocator(self._pool.malloc):
-                yield
-        except self._cupy.cuda.memory.OutOfMemoryError as error:
-            if self.memory:
-                raise NoRoomError from error
-            raise TapwoodError("the GPU has too little free memory; free some, or use device cpu") from error
-        except Exception as error:
-            if not type(error).__module__.startswith(_CUDA_PACKAGES):
-                raise
-            raise device_fault(" ".join(str(error).split())[:160]) from error
-
-    def pinned(self, size: int) -> np.ndarray:
-        """Host bytes that the card copies at full speed. Each call reuses them."""
-        import cupyx
-
-        self.wait()
-        if size > len(self._pinned):
-            self._pinned = cupyx.empty_pinned(1 << (size - 1).bit_length(), np.uint8)
-        return self._pinned[:size]
+        with _explaining_faults():
+            try:
+                with self.stream, self._cupy.cuda.using_allocator(self._pool.malloc):
+                    yield
+            except self._cupy.cuda.memory.OutOfMemoryError as error:
+                if self.memory:
+                    raise NoRoomError from error
+                raise TapwoodError("the GPU has too little free memory; free some, or use device cpu") from error
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> CardArray:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
@@ -150,6 +137,24 @@ class Lane:
     @staticmethod
     def address(array: CardArray) -> int:
         return int(array.device_ctypes_pointer.value or 0)
+
+
+def pinned_bytes(size: int) -> np.ndarray:
+    """Host memory that the card copies at full speed. It is slow to allocate."""
+    import cupy
+
+    with _explaining_faults():
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0), np.uint8, size)
+
+
+@contextlib.contextmanager
+def _explaining_faults() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(_CUDA_PACKAGES):
+            raise
+        raise device_fault(" ".join(str(error).split())[:160]) from error
 
 
 def device_fault(cause: str) -> TapwoodError:

@@ -1,11 +1,13 @@
 """Run a function over many items on threads, in order and in bounded memory."""
 
+import contextlib
 import os
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,6 +46,26 @@ class Workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+class Shelf(Generic[Item]):
+    """A few costly things for threads to borrow in turn. One is made only when all the others are out."""
+
+    def __init__(self, most: int, make: Callable[[], Item]) -> None:
+        self._make = make
+        self._idle: queue.LifoQueue[Item | None] = queue.LifoQueue()
+        for _ in range(most):
+            self._idle.put(None)
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[Item]:
+        item = self._idle.get()
+        try:
+            stop_if_cancelled()
+            item = self._make() if item is None else item
+            yield item
+        finally:
+            self._idle.put(item)
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -4,6 +4,7 @@ It runs the CPU's functions of one read, span or site. But where the CPU adds ea
 thread takes each site and visits the spans over it, so no two threads write to one place.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from tapwood.jit import shared, wide
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
 from tapwood.reads.batches import read_filter
-from tapwood.reads.records_gpu import find_records
+from tapwood.reads.records_gpu import Compressed, find_records, read_range
 from tapwood.reads.view import FATES
 from tapwood.reads.view_gpu import view_reads
 from tapwood.reads.windows import HALO, Window
@@ -40,19 +41,40 @@ class Parsed(NamedTuple):
     fates: np.ndarray
 
 
-def parse_window(lane: Lane, alignments: Alignments, window: Window, settings: ParseSettings) -> Parsed:
-    """As the CPU's function of this name, for BAM files. It raises `NotForCardError` for what only that can take."""
-    keep = read_filter(window.start, window.end, settings, HALO)
+class Fetched(NamedTuple):
+    """All that a window needs from its files. It has no `compressed` if the index shows no reads."""
+
+    window: Window
+    settings: ParseSettings
+    compressed: Compressed | None
+    piler: Piler
+
+
+def fetch_window(
+    alignments: Alignments, window: Window, settings: ParseSettings, room: Callable[[int], np.ndarray]
+) -> Fetched:
+    """The host's part of the work, for BAM files. `room` gives bytes to read them into."""
+    start, end = window.start - HALO, window.end + HALO
+    piler = Piler(alignments.reference, window.contig, start, end, settings)
     files = cast(list[tuple[BamFile, int]], alignments.files_of(window.contig))
-    found = find_records(lane, files, keep.start, keep.end)
-    if found is None:
+    return Fetched(window, settings, read_range(files, start, end, room), piler)
+
+
+def parse_window(lane: Lane, fetched: Fetched, free_room: Callable[[], None]) -> Parsed:
+    """As the CPU's function of this name. Both steps raise `NotForCardError` for what only that one can take.
+
+    It calls `free_room` once the card has the bytes that were fetched.
+    """
+    window, settings, compressed, piler = fetched
+    if compressed is None:
         return Parsed(None, Evidence.empty(), np.zeros(len(FATES), np.int64))
-    reads, fates = view_reads(lane, found, keep)
+    found = find_records(lane, compressed)
+    free_room()
+    reads, fates = view_reads(lane, found, read_filter(window.start, window.end, settings, HALO))
     del found
     if not len(reads.rows):
         return Parsed(None, Evidence.empty(), fates)
 
-    piler = Piler(alignments.reference, window.contig, keep.start, keep.end, settings)
     piled = pile_up(lane, reads, piler.stretch_under, piler.rules)
     origin, bases = piler.counted
     counts = Counts(Stretch(origin, lane.upload(bases)), lane.zeros((len(bases), 2, 4), np.int32))

@@ -8,6 +8,9 @@ from tapwood.features.columns import FEATURE_ROW
 from tapwood.features.fragments import GROUPS, SUMS
 from tapwood.features.likelihood import BY_BETA, LIKELIHOODS, Tables
 from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
+from tapwood.threads import Shelf
+
+_LANES = 4
 
 
 @card_kernel
@@ -26,23 +29,16 @@ class GpuRunner:
     """Any number of threads may use it at once. Each method returns the alleles, the likelihoods and the rows."""
 
     def __init__(self, tables: Tables) -> None:
-        lane = Lane()
-        with lane.working():
+        self._lanes = Shelf(_LANES, Lane)
+        with self._lanes.borrow() as lane, lane.working():
             self._tables = Tables(*map(lane.upload, tables))
             lane.wait()
-        self._idle = [lane]
 
     def run(self, evidence: Evidence, alleles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """From the host to the host."""
-        try:
-            lane = self._idle.pop()
-        except IndexError:
-            lane = Lane()
-        with lane.working():
+        with self._lanes.borrow() as lane, lane.working():
             alleles, likelihoods, rows = self.run_on_card(lane, Evidence(*map(lane.upload, evidence)), alleles)
-            rows = lane.download(rows)
-        self._idle.append(lane)
-        return alleles, likelihoods, rows
+            return alleles, likelihoods, lane.download(rows)
 
     def run_on_card(
         self, lane: Lane, evidence: Evidence, alleles: np.ndarray

@@ -1,12 +1,14 @@
 """Take windows from compressed bytes to scores on the GPU, and leave to the CPU's parser what only it can take."""
 
 import contextlib
+import functools
 import logging
-import queue
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import cast
 
-from tapwood.card import Lane, NoRoomError, NotForCardError
+import numpy as np
+
+from tapwood.card import Lane, NoRoomError, NotForCardError, pinned_bytes
 from tapwood.evidence import parse_gpu
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
@@ -21,18 +23,19 @@ from tapwood.reads.bam import BamFile
 from tapwood.reads.index import TILE
 from tapwood.reads.windows import WINDOW_SIZE, Window, WindowSize, plan_windows, split_window
 from tapwood.settings import ParseSettings
-from tapwood.threads import stop_if_cancelled
+from tapwood.threads import Shelf
 
 log = logging.getLogger(__name__)
 
-LANES = 4
-"""Windows on the card at once, so that reading, copying and computing overlap."""
+LANES, BUFFERS = 4, 3
+"""Windows on the card at once, and windows being read or copied to it."""
 
 # Lane memory for each inflated byte and each position of a window. Where reads compress better than the sampled ones,
 # the first window that does not fit makes all later ones smaller.
 _PER_BYTE, _PER_POSITION = 5.5, 200
 _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
-_LARGEST_READ = 124 << 20  # with its halo it fits a pinned buffer, whose size is a power of two
+_LARGEST_READ = 128 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
+_LEAST_GROWTH = 4  # lane memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 
 
@@ -61,14 +64,14 @@ class CardParser:
         ratio = max((cast(BamFile, file).text_ratio() for file in files), default=1.0)
         volume = min(int(self._lane_memory / _PER_BYTE / ratio), _LARGEST_READ)
         self._size = WindowSize(volume, max(self._lane_memory // (_PER_POSITION * TILE), 1))
-        self._least_volume = 0
+        self._least_volume = self._usual_read = 0
         self._said: set[str] = set()
-        self._lanes: queue.LifoQueue[Lane | None] = queue.LifoQueue()
-        for _ in range(LANES):
-            self._lanes.put(None)  # a lane is made only when all the others are busy
+        self._lanes, self._buffers = Shelf(LANES, self._new_lane), Shelf(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
     def plan(self, regions: Regions) -> list[Window]:
         windows = plan_windows(self._alignments, regions, *self._size)
+        largest = min(max((window.volume for window in windows), default=0), self._size.volume)
+        self._usual_read = largest + largest // 8  # with its halo
         # A trip to the card takes some milliseconds however small the window, and only `LANES` can be under way.
         if (small := sum(window.volume < _SMALL_WINDOW for window in windows)) > _FEW:
             log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(windows))
@@ -93,14 +96,17 @@ class CardParser:
 
     def _on_card(self, window: Window) -> tuple[Parsed | None, NotForCardError | None]:
         try:
-            with self._lane() as lane:
-                return self._score(lane, window), None
+            with contextlib.ExitStack() as held:
+                room = functools.partial(self._room, held)
+                fetched = parse_gpu.fetch_window(self._alignments, window, self._settings, room)
+                with self._lanes.borrow() as lane, lane.working():
+                    return self._score(lane, fetched, held.close), None
         except NotForCardError as problem:
             problem.__cause__ = problem.__context__ = None  # whose frames hold the card's memory
             return None, problem.with_traceback(None)
 
-    def _score(self, lane: Lane, window: Window) -> Parsed:
-        on_card, on_host, fates = parse_gpu.parse_window(lane, self._alignments, window, self._settings)
+    def _score(self, lane: Lane, fetched: parse_gpu.Fetched, free_room: Callable[[], None]) -> Parsed:
+        window, (on_card, on_host, fates) = fetched.window, parse_gpu.parse_window(lane, fetched, free_room)
         if on_card is None or not len(on_host.sites):
             return Parsed(window, on_host, fates)
         alleles, table, likelihoods = self._extractor.extract_on_card(lane, on_card, on_host.sites)
@@ -116,16 +122,13 @@ class CardParser:
             self._size = size
         return split_window(self._alignments, window, size)
 
-    @contextlib.contextmanager
-    def _lane(self) -> Iterator[Lane]:
-        lane = self._lanes.get()
-        try:
-            stop_if_cancelled()
-            lane = lane or self._new_lane()
-            with lane.working():
-                yield lane
-        finally:
-            self._lanes.put(lane)
+    def _room(self, held: contextlib.ExitStack, size: int) -> np.ndarray:
+        if _LEAST_GROWTH * size > self._lane_memory:
+            raise NoRoomError
+        buffer = held.enter_context(self._buffers.borrow())
+        if len(buffer[0]) < size:
+            buffer[0] = pinned_bytes(max(size, self._usual_read))
+        return buffer[0][:size]
 
     def _new_lane(self) -> Lane:
         try:

@@ -5,14 +5,14 @@ record, and walks from there. The host then checks that each walk ends where the
 index says, so if they all meet, no guess was wrong.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tapwood import bgzf, bgzf_gpu
 from tapwood.bgzf import read_i32
-from tapwood.card import Lane, NoRoomError, NotForCardError, card_kernel, cuda
+from tapwood.card import Lane, NotForCardError, card_kernel, cuda
 from tapwood.jit import shared, wide
 from tapwood.reads.bam import BamFile, Span
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
@@ -32,7 +32,6 @@ WALK = np.dtype(
     ]
 )
 _NONE = -1
-_LEAST_GROWTH = 4  # lane memory for each compressed byte, at the very least
 _IRREGULAR = "the records do not follow one another as they should"
 
 
@@ -53,11 +52,34 @@ class _Part(NamedTuple):
     blocks: bgzf.Blocks
 
 
-def find_records(lane: Lane, files: Sequence[tuple[BamFile, int]], start: int, end: int) -> Found | None:
-    """All records that overlap a range of one contig, and some before it. Each file comes with its contig number."""
-    raw, parts = _read(lane, files, start, end)
-    if not parts:
+class Compressed(NamedTuple):
+    """The blocks of each file that has any, end to end in `raw`, and the position at which the range ends."""
+
+    raw: np.ndarray
+    parts: list[_Part]
+    end: int
+
+
+def read_range(
+    files: Sequence[tuple[BamFile, int]], start: int, end: int, room: Callable[[int], np.ndarray]
+) -> Compressed | None:
+    """Read a range of one contig into the bytes that `room` gives. Each file comes with its number for that contig."""
+    spans = [(file, contig, span) for file, contig in files if (span := file.span(contig, start, end))]
+    if not spans:
         return None
+    raw, parts, offset = room(sum(span.most_bytes for _, _, span in spans)), [], 0
+    for file, contig, span in spans:
+        blocks = file.read_blocks(span, raw[offset : offset + span.most_bytes])
+        if span.text_size(blocks) is None:
+            raise NotForCardError(_IRREGULAR)
+        parts.append(_Part(file, contig, span, offset, blocks))
+        offset += int(blocks.compressed[-1])
+    return Compressed(raw[:offset], parts, end)
+
+
+def find_records(lane: Lane, compressed: Compressed) -> Found:
+    """All records that overlap the range, and some before it."""
+    raw, parts, end = compressed
     sizes = [np.concatenate([np.diff(part.blocks[side]) for part in parts]) for side in range(2)]
     blocks = bgzf.Blocks(*(np.append(0, np.cumsum(some)) for some in sizes))
     try:
@@ -71,21 +93,6 @@ def find_records(lane: Lane, files: Sequence[tuple[BamFile, int]], start: int, e
     lane.launch(_walk_blocks, len(on_card), slab, on_card, end)
     walks = lane.download(on_card)
     return Found(slab, np.concatenate([_checked(walks[walks["file"] == file]) for file in range(len(parts))]))
-
-
-def _read(lane: Lane, files: Sequence[tuple[BamFile, int]], start: int, end: int) -> tuple[np.ndarray, list[_Part]]:
-    spans = [(file, contig, span) for file, contig in files if (span := file.span(contig, start, end))]
-    size = sum(span.most_bytes for _, _, span in spans)
-    if _LEAST_GROWTH * size > lane.memory:
-        raise NoRoomError
-    raw, parts, offset = lane.pinned(size), [], 0
-    for file, contig, span in spans:
-        blocks = file.read_blocks(span, raw[offset : offset + span.most_bytes])
-        if span.text_size(blocks) is None:
-            raise NotForCardError(_IRREGULAR)
-        parts.append(_Part(file, contig, span, offset, blocks))
-        offset += int(blocks.compressed[-1])
-    return raw[:offset], parts
 
 
 def _plan_walks(parts: list[_Part], blocks: bgzf.Blocks) -> np.ndarray:

@@ -31,7 +31,7 @@ def view_reads(lane: Lane, found: Found, keep: ReadFilter) -> tuple[Reads, np.nd
     blocks = np.zeros(len(found.walks), _BLOCK_ROWS)
     blocks["slot"], blocks["records"] = found.walks["slot"], found.walks["records"]
     blocks["source"] = np.cumsum(blocks["records"]) - blocks["records"]
-    spread, on_card = lane.empty(blocks["records"].sum(), READ), lane.upload(blocks)
+    spread, on_card = lane.zeros(blocks["records"].sum(), READ), lane.upload(blocks)
     lane.launch(_view_blocks, len(blocks), found.slab, keep, on_card, spread)
     blocks = lane.download(on_card)
 
