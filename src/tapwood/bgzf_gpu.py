@@ -15,7 +15,7 @@ def inflate(lane: Lane, data: np.ndarray, blocks: bgzf.Blocks) -> CardArray:
     for empty in np.flatnonzero(sizes == 0):  # nvCOMP does not promise to take these, and they are rare
         bgzf.inflate(data, bgzf.Blocks(blocks.compressed[empty : empty + 2], np.zeros(2, np.int64)), data[:0])
     full = np.flatnonzero(sizes)
-    text = lane.empty(blocks.inflated[-1], np.uint8)
+    text = lane.zeros(blocks.inflated[-1], np.uint8)  # nvCOMP reads whole words of it, partly written ones too
     if not len(full):
         return text
 

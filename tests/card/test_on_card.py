@@ -71,8 +71,8 @@ def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     monkeypatch.setattr(on_card, "parser_memory", lambda *_: on_card.LANES * lane_mib << 20)
     monkeypatch.setattr(on_card, "_PER_BYTE", 0.1)
     monkeypatch.setattr(on_card, "_PER_POSITION", 1)
-    cut, halves = [], on_card.CardParser._halves
-    monkeypatch.setattr(on_card.CardParser, "_halves", lambda self, window: cut.append(window) or halves(self, window))
+    cut, smaller = [], on_card.CardParser._smaller
+    monkeypatch.setattr(on_card.CardParser, "_smaller", lambda *arguments: cut.append(arguments) or smaller(*arguments))
     log = same_records(demo / "patient.bam", demo / "reference.fa")
     assert cut
     assert ("too deep for the card memory" in log) != fits

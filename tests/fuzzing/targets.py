@@ -12,6 +12,7 @@ from fuzzing.mutations import damage_array, damage_bytes, damage_json, damage_nu
 from input_files import write_cram
 
 from tapwood import bgzf
+from tapwood.errors import TapwoodError
 from tapwood.evidence.parse import parse_window
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
@@ -51,7 +52,7 @@ def some_times(rng):
 class Records:
     """Damaged records, in sound blocks that end anywhere, under an index that fits them."""
 
-    share = 45
+    share = 35
 
     def __init__(self, folder):
         contigs = {"chr1": random_bases(400)}
@@ -91,6 +92,39 @@ class Records:
     def check(self):
         alignments, _ = parsed(self.path, self.reference, self.regions, self.settings, self.count)
         assert profile_library(alignments, self.settings).depth <= self.count
+        return "read"
+
+
+class Card(Records):
+    """The same, for the GPU's parser, compiled for the CPU. It must equal the CPU's, or leave the window to it."""
+
+    share = 10
+
+    def __init__(self, folder):
+        import host_lane
+
+        host_lane.stand_in(setattr)
+        super().__init__(folder)
+
+    def check(self):
+        from tapwood import card
+        from tapwood.evidence import parse_gpu
+
+        alignments = Alignments([self.path], self.reference)
+        for window in plan_windows(alignments, self.regions):
+            try:
+                fetched = parse_gpu.fetch_window(alignments, window, self.settings, lambda size: np.empty(size, "u1"))
+                _, found, fates = parse_gpu.parse_window(card.Lane(1 << 28), fetched, lambda: None)
+            except card.NotForCardError:
+                parse_window(alignments, window, self.settings)
+                return "read by the CPU"
+            try:
+                expected, expected_fates = parse_window(alignments, window, self.settings)
+            except TapwoodError as error:
+                raise AssertionError("only the CPU refuses this") from error
+            assert all(
+                map(np.array_equal, (found.sites, found.cpgs, fates), (expected.sites, expected.cpgs, expected_fates))
+            )
         return "read"
 
 
@@ -239,6 +273,7 @@ class ModelFile:
 
 TARGETS = {
     "records": Records,
+    "card": Card,
     "header": Header,
     "blocks": Blocks,
     "bai": Bai,

@@ -1,10 +1,13 @@
 """Platt scaling: a logistic curve from a forest's score to a probability."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from tapwood.jit import kernel, shared
 
 _MAX_STEPS = 100
 _RIDGE = 1e-12  # keeps the Newton step defined when all scores are equal
@@ -70,14 +73,23 @@ def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[fl
 
 
 def _logistic(log_odds: np.ndarray) -> np.ndarray:
-    small = _exp(-np.minimum(np.abs(log_odds), 700))
-    return np.where(log_odds >= 0, 1, small) / (1 + small)
+    values = np.array(log_odds, np.float64, order="C")
+    _to_probabilities(values.reshape(-1))
+    return values
 
 
-def _exp(x: np.ndarray) -> np.ndarray:
-    """By a series, since the last bit of `np.exp` depends on which of a processor's instructions compute it."""
+@kernel
+def _to_probabilities(values: np.ndarray) -> None:
+    for i in range(len(values)):
+        small = _exp(-min(abs(values[i]), 700.0))
+        values[i] = (1.0 if values[i] >= 0 else small) / (1 + small)
+
+
+@shared
+def _exp(x: float) -> float:
+    """By a series, since the last bit of `exp` depends on which of a processor's instructions compute it."""
     twos = np.rint(x * _INVERSE_LOG_OF_TWO)
-    rest, series = x - twos * _LOG_OF_TWO, np.ones_like(x)
+    rest, series = x - twos * _LOG_OF_TWO, 1.0
     for term in range(_EXP_TERMS, 0, -1):
         series = 1 + series * rest / term
-    return np.ldexp(series, twos.astype(np.int32))
+    return math.ldexp(series, int(twos))

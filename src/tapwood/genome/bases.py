@@ -17,19 +17,14 @@ _CODES = np.full(256, N, np.uint8)
 _CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
 
 
-def encode(letters: str, out: np.ndarray | None = None) -> np.ndarray:
+def encode(letters: str) -> np.ndarray:
     """Base codes for a sequence in either case. Every other letter becomes N."""
-    text = np.frombuffer(letters.encode("ascii", "replace"), np.uint8)
-    codes = np.empty(len(text), np.uint8) if out is None else out
-    if len(codes) != len(text):
-        raise ValueError("the letters do not fit")
-    _look_up(text, codes)
-    return codes
+    return _CODES[np.frombuffer(letters.encode("ascii", "replace"), np.uint8)]
 
 
 @kernel
-def _look_up(text: np.ndarray, codes: np.ndarray) -> None:
-    """Compiled only so that it runs without the GIL."""
+def encode_into(text: np.ndarray, codes: np.ndarray) -> None:
+    """The same from bytes, without the GIL."""
     for i in range(len(text)):
         codes[i] = _CODES[text[i]]
 

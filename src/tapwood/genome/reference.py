@@ -1,8 +1,11 @@
 """Read a FASTA file by position, from any thread."""
 
+import ctypes
 import hashlib
 import logging
+import os
 import threading
+import weakref
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
@@ -11,12 +14,34 @@ import pysam
 
 from tapwood.errors import TapwoodError
 from tapwood.files import require_file, whole_file
-from tapwood.genome.bases import N, encode
+from tapwood.genome.bases import N, encode_into
+from tapwood.htslib import htslib, libc, pointer_from
 from tapwood.jit import cache_root
 
 log = logging.getLogger(__name__)
 
 pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
+
+
+_ANY_TEXT = ctypes.c_uint8 * (1 << 40)  # one type for all lengths, since ctypes would keep one for each
+
+
+class _Handle:
+    """An open file, for one thread."""
+
+    def __init__(self, path: Path) -> None:
+        self._index = pointer_from("fai_load3", os.fsencode(path), None, None, 0)
+        weakref.finalize(self, htslib.fai_destroy, self._index)
+
+    def read(self, contig: str, start: int, codes: np.ndarray) -> None:
+        first, last, length = ctypes.c_int64(start), ctypes.c_int64(start + len(codes) - 1), ctypes.c_int64()
+        text = pointer_from("faidx_fetch_seq64", self._index, contig.encode(), first, last, ctypes.byref(length))
+        try:
+            if length.value != len(codes):
+                raise OSError("the contig is cut short")
+            encode_into(np.frombuffer(memoryview(_ANY_TEXT.from_address(text.value or 0)), np.uint8, len(codes)), codes)
+        finally:
+            libc.free(text)
 
 
 class Reference:
@@ -27,17 +52,12 @@ class Reference:
         self.indexed_path = _indexed(path)
         """A name for the same file, beside which its indexes lie."""
         self._local = threading.local()
-        self.lengths: dict[str, int] = dict(zip(self._file.references, self._file.lengths, strict=True))
-        """The length of each contig, in the file's order."""
-
-    @property
-    def _file(self) -> pysam.FastaFile:
-        if not hasattr(self._local, "file"):
-            try:
-                self._local.file = pysam.FastaFile(str(self.indexed_path))
-            except (OSError, ValueError) as error:
-                raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
-        return self._local.file
+        try:
+            with pysam.FastaFile(str(self.indexed_path)) as file:
+                self.lengths: dict[str, int] = dict(zip(file.references, file.lengths, strict=True))
+                """The length of each contig, in the file's order."""
+        except (OSError, ValueError) as error:
+            raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
 
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
         """Base codes for the 0-based, half-open range, with N for any part beyond the contig's ends."""
@@ -46,8 +66,10 @@ class Reference:
         codes[: first - start] = codes[max(last - start, 0) :] = N
         if first < last:
             try:
-                encode(self._file.fetch(contig, first, last), codes[first - start : last - start])
-            except (OSError, ValueError) as error:
+                if not hasattr(self._local, "file"):
+                    self._local.file = _Handle(self.indexed_path)
+                self._local.file.read(contig, first, codes[first - start : last - start])
+            except OSError as error:
                 raise TapwoodError(
                     f"{self.path}: cannot read {contig}:{first + 1}-{last}; the file is truncated or its index is "
                     "stale, so fetch it again or run samtools faidx on it"

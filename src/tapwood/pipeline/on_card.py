@@ -27,14 +27,14 @@ from tapwood.threads import Shelf
 
 log = logging.getLogger(__name__)
 
-LANES, BUFFERS = 4, 3
+LANES, BUFFERS = 2, 3
 """Windows on the card at once, and windows being read or copied to it."""
 
 # Lane memory for each inflated byte and each position of a window. Where reads compress better than the sampled ones,
 # the first window that does not fit makes all later ones smaller.
 _PER_BYTE, _PER_POSITION = 5.5, 200
 _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
-_LARGEST_READ = 128 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
+_LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LEAST_GROWTH = 4  # lane memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 
@@ -87,9 +87,9 @@ class CardParser:
             parsed, problem = self._on_card(part)
             if parsed:
                 yield parsed
-            elif isinstance(problem, NoRoomError) and len(halves := self._halves(part)) > 1:
-                for half in halves:
-                    yield from self.parse(half)
+            elif len(smaller := self._smaller(part, problem)) > 1:
+                for piece in smaller:
+                    yield from self.parse(piece)
             else:
                 self._say(part, str(problem))
                 yield from self._on_cpu(part)
@@ -116,8 +116,12 @@ class CardParser:
         for part in split_window(self._alignments, window, WINDOW_SIZE):
             yield Parsed(part, *parse_window(self._alignments, part, self._settings))
 
-    def _halves(self, window: Window) -> list[Window]:
-        size = WindowSize(max(window.volume * 2 // 3, 1), self._size.tiles)
+    def _smaller(self, window: Window, problem: NotForCardError | None) -> list[Window]:
+        """Smaller windows, so that the CPU gets little more than the place that the card cannot take."""
+        if not isinstance(problem, NoRoomError):
+            size = self._size._replace(volume=max(window.volume // 8, WINDOW_SIZE.volume))
+            return split_window(self._alignments, window, size)
+        size = self._size._replace(volume=max(window.volume * 2 // 3, 1))
         if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > WINDOW_SIZE.volume:
             self._size = size
         return split_window(self._alignments, window, size)

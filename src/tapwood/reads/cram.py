@@ -11,15 +11,14 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pysam import libchtslib
 
 from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
+from tapwood.htslib import htslib, libc, pointer_from
 from tapwood.jit import kernel
-from tapwood.native import INT, POINTER, external, library_of
+from tapwood.native import INT, POINTER, external
 from tapwood.reads.index import find_index, read_cram_volumes
 from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records, refuse_too_long
 
@@ -27,18 +26,8 @@ _END_OF_RANGE, _WRITE_FAILED = -1, -1000
 _ALL_BUT_TAGS = b"required_fields=0x7ff"
 _CLOSE_ON_EXEC = 1
 
-_libc, _htslib = ctypes.CDLL(None), library_of(libchtslib)
-_next_record = external(_htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
-_write_record = external(_htslib, "bam_write1", INT, POINTER, POINTER)
-
-
-def _pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:
-    call = _htslib[function]
-    call.restype = ctypes.c_void_p
-    address = call(*arguments)
-    if not address:
-        raise OSError(f"{function} failed")
-    return ctypes.c_void_p(address)
+_next_record = external(htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
+_write_record = external(htslib, "bam_write1", INT, POINTER, POINTER)
 
 
 class _Handle:
@@ -46,19 +35,19 @@ class _Handle:
 
     def __init__(self, path: Path, index: Path, reference: Reference) -> None:
         with contextlib.ExitStack() as stack:
-            self.file = _pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
-            stack.callback(_htslib.hts_close, self.file)
-            _htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
+            self.file = pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
+            stack.callback(htslib.hts_close, self.file)
+            htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
             options = ctypes.c_void_p()
             for option in (_ALL_BUT_TAGS, b"decode_md=0"):
-                _htslib.hts_opt_add(ctypes.byref(options), option)
-            _htslib.hts_opt_apply(self.file, options)
-            _htslib.hts_opt_free(options)
-            stack.callback(_htslib.sam_hdr_destroy, _pointer_from("sam_hdr_read", self.file))
-            self.index = _pointer_from("sam_index_load2", self.file, os.fsencode(path), os.fsencode(index.absolute()))
-            stack.callback(_htslib.hts_idx_destroy, self.index)
-            self.record = _pointer_from("bam_init1")
-            stack.callback(_htslib.bam_destroy1, self.record)
+                htslib.hts_opt_add(ctypes.byref(options), option)
+            htslib.hts_opt_apply(self.file, options)
+            htslib.hts_opt_free(options)
+            stack.callback(htslib.sam_hdr_destroy, pointer_from("sam_hdr_read", self.file))
+            self.index = pointer_from("sam_index_load2", self.file, os.fsencode(path), os.fsencode(index.absolute()))
+            stack.callback(htslib.hts_idx_destroy, self.index)
+            self.record = pointer_from("bam_init1")
+            stack.callback(htslib.bam_destroy1, self.record)
             weakref.finalize(self, stack.pop_all().close)
 
 
@@ -80,7 +69,7 @@ class CramFile:
                 self._local.handle = _Handle(self.path, self._index_path, self._reference)
             handle = self._local.handle
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
-            iterator = _pointer_from("sam_itr_queryi", handle.index, contig, *span)
+            iterator = pointer_from("sam_itr_queryi", handle.index, contig, *span)
         except OSError as error:
             raise self._undecodable() from error
         try:
@@ -94,15 +83,15 @@ class CramFile:
                     raise self._undecodable()
                 yield walk.slab
         finally:
-            _htslib.hts_itr_destroy(iterator)
+            htslib.hts_itr_destroy(iterator)
 
     def _decode(self, handle: _Handle, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
         # The file lies in memory, since htslib syncs what it closes. Not every Python has `os.memfd_create`.
-        with os.fdopen(_libc.memfd_create(b"tapwood", _CLOSE_ON_EXEC), "w+b") as scratch:
-            sink = _pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
+        with os.fdopen(libc.memfd_create(b"tapwood", _CLOSE_ON_EXEC), "w+b") as scratch:
+            sink = pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
             file, source, record, target = (p.value or 0 for p in (handle.file, iterator, handle.record, sink))
             status = _copy_records(file, source, record, target, most)
-            if _htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
+            if htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
                 raise TapwoodError(f"{self.path}: too little memory to decode it; use fewer threads")
             scratch.seek(0)
             return np.fromfile(scratch, np.uint8), status
