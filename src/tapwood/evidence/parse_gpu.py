@@ -97,7 +97,7 @@ def _gate(lane: Lane, counts: Counts, window: Window) -> tuple[CardArray, CardAr
     gating = Gating.of(counts, lane.empty(len(counts.fragments), np.uint8), lane.upload(window.targets), window)
     lane.launch(_gate_positions, len(gating.alts), gating)
     places = Places(*(lane.empty(gating.end - gating.first, np.int32) for _ in Places._fields))
-    on_card = lane.empty(-(-len(places.sites) // _CHUNK_POSITIONS), _CHUNK)
+    on_card = lane.zeros(-(-len(places.sites) // _CHUNK_POSITIONS), _CHUNK)
     lane.launch(_find_places, len(on_card), gating, places, on_card)
 
     chunks = lane.download(on_card)

@@ -27,7 +27,7 @@ from tapwood.threads import Shelf
 
 log = logging.getLogger(__name__)
 
-LANES, BUFFERS = 2, 3
+LANES, BUFFERS = 3, 3
 """Windows on the card at once, and windows being read or copied to it."""
 
 # Lane memory for each inflated byte and each position of a window. Where reads compress better than the sampled ones,
