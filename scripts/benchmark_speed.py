@@ -82,7 +82,7 @@ class Bench:
         with card_memory(watch="gpu" in PATHS[path]) as peaks:
             usage = self.call(reads, path, "-@", threads, cpgs=cpgs)
         notes = [*(f"{peak / 1e9:.1f} GB on the card" for peak in peaks), *re.findall("threads: (.*)", usage.messages)]
-        bases, title = copies * self.inputs.bases_per_copy, f"{path}, {threads} threads{title and ', ' + title}"
+        bases, title = copies * self.inputs.bases_per_copy, f"{path}, -@ {threads}{title and ', ' + title}"
         row(title, usage.seconds, bases, self.start_up[path], usage.peak_bytes, "; ".join(notes))
         self.check_records(self.vcf, self.bed, copies)
         return usage.seconds
