@@ -138,6 +138,19 @@ def test_on_slurm_a_sample_queues_for_one_gpu_once(finished, tmp_path, device, o
     assert output.count("Group job device") == 1
 
 
+def test_planning_needs_only_snakemake(demo, tmp_path):
+    """Under conda, only the jobs have the rest. Here the names would be checked, and the demo's header read."""
+    configure(tmp_path, f"sample,reads,regions\na,{demo}/patient.bam,demo1\n", reference=str(demo / "reference.fa"))
+    assert tapwood("init", tmp_path / "new") == 0
+    bare = (
+        "import runpy, sys; sys.modules.update(pysam=None, numba=None, deflate=None, cyvcf2=None);"
+        "runpy.run_module('snakemake', run_name='__main__')"
+    )
+    for folder, sample in ((tmp_path, "a"), (tmp_path / "new", "patient")):
+        plan = run(sys.executable, "-c", bare, "-s", ROOT / "workflow/Snakefile", "--dry-run", cwd=folder)
+        assert ("write", sample) in planned(plan)
+
+
 def test_the_wheel_runs_its_own_workflow_and_package(tmp_path):
     pytest.importorskip("hatchling")
     run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)

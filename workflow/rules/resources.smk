@@ -1,7 +1,9 @@
 # What each job asks a scheduler for. A retry asks for more.
 
+GIVEN_GPUS = workflow.global_resources.get("gpu")  # a number in early releases of Snakemake 9, and later an object
+
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own cards play no part.
-GPUS = int(RUN.device == "gpu" or (RUN.device == "auto" and bool(workflow.global_resources.get("gpu").value)))
+GPUS = int(RUN.device == "gpu" or (RUN.device == "auto" and bool(getattr(GIVEN_GPUS, "value", GIVEN_GPUS))))
 
 
 def size_mb(files):

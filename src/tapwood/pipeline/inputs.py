@@ -1,4 +1,7 @@
-"""What the workflow must know of the user's files to plan its jobs. Reading no more than that keeps planning quick."""
+"""What the workflow must know of the user's files to plan its jobs. Reading no more than that keeps planning quick.
+
+Where the jobs run in conda environments, Snakemake may have none of Tapwood's dependencies beside it.
+"""
 
 from pathlib import Path
 
@@ -41,7 +44,7 @@ def _longest_contig(reference: Path, reads: Path) -> int:
         pysam.set_verbosity(0)
         with pysam.AlignmentFile(str(reads.absolute())) as file:
             return max(file.lengths)
-    except (OSError, ValueError, IndexError, NotImplementedError):
+    except (OSError, ValueError, IndexError, NotImplementedError, ModuleNotFoundError):
         return 0
 
 
@@ -49,8 +52,11 @@ def check_names(reference: Path, regions: dict[str, list[str]], contigs: dict[st
     """Refuse regions and contigs that the reference lacks. The keys say where they were named."""
     if not (regions or contigs):
         return
-    from tapwood.genome.reference import Reference
-    from tapwood.genome.regions import parse_regions
+    try:
+        from tapwood.genome.reference import Reference
+        from tapwood.genome.regions import parse_regions
+    except ModuleNotFoundError:  # the jobs that use the names check them too
+        return
 
     genome = Reference(reference)
     for where, names in contigs.items():
