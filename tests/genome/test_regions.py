@@ -101,6 +101,7 @@ def test_a_bad_region_is_refused(text, message, reference):
         '"chr","start","end"\r"chr1","0","20","a,b"\r"chr2",5,6\r,,\r',
         "chr1;0;20;a b\tc\nchr2; 5; 6\n",
         "chr1\t0.0\t2e+01\ta\u2028b\nchr2 5 6 a,b,c\n",
+        "chr1\t0\t20 name\nchr2\t\t5\t\t6 7\n",
     ],
     ids=[
         "clean",
@@ -111,6 +112,7 @@ def test_a_bad_region_is_refused(text, message, reference):
         "commas, quotes and CR",
         "semicolons",
         "R and pandas",
+        "tabs and spaces mixed",
     ],
 )
 def test_every_form_of_bed_reads_as_the_clean_one(text, encode, reference, tmp_path):
@@ -144,6 +146,7 @@ def test_regions_on_unknown_contigs_are_left_out_with_one_warning(reference, tmp
         (gzip.compress(b"chr1\t0\t10\n")[:-5], "damaged"),
         (b"chr1\t0\t10\n2\t0\t10\n", r"\(2\) are not in the reference"),
         ("chr1\t0\t1\xa0500\n".encode(), "line 1 is not a BED line"),
+        (b"chr1\t0\t1 500\n", "line 1 is not a BED line"),
         (b"chr1\t0\t2.000\n", "line 1 is not a BED line"),
         (b"chr1\t0\t1.55e+01\n", "line 1 is not a BED line"),
         (b"chr\tid\tstart\tend\nchr1\t1\t5\t9\n", "line 1 is not a BED line"),
@@ -159,6 +162,7 @@ def test_regions_on_unknown_contigs_are_left_out_with_one_warning(reference, tmp
         "backwards",
         "cut gzip",
         "two styles",
+        "no-break space in a number",
         "space in a number",
         "point in a number",
         "fraction",

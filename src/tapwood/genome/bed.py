@@ -14,6 +14,8 @@ from tapwood.genome.reference import Reference
 _NOT_AN_INTERVAL = re.compile(r'\s*("?#|(track|browser)(\s|$))|[\s,;"]*$')
 _SEPARATOR = re.compile(r"[\t ,;]")
 _DECIMAL = re.compile(r"\d{1,18}(\.0)?|\d{1,3}(,\d{3}){1,5}|\d(\.\d+)?[eE]\+?\d\d?")  # 5.000 may be 5 or 5,000
+# awk puts a space before a further column. Three digits after it may instead be the rest of 1 500.
+_END_AND_MORE = re.compile(r"(\d+) (?!\d{3}\b)")
 _MOST_DIGITS = 18
 
 
@@ -57,13 +59,15 @@ def _lines(path: Path) -> list[str]:
 
 
 def _cells(line: str) -> list[str]:
-    cells = line.lstrip().split("\t")
+    cells = re.split(r"\t+", line.lstrip())
     if len(cells) < 3 or " " in cells[0].rstrip():
         separator = _SEPARATOR.search(line.lstrip())
         if separator and separator[0] in ",;":
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator[0]))
         else:
             cells = re.split(r"[\t ]+", line.strip())  # a no-break space may lie inside a number
+    elif end := _END_AND_MORE.match(cells[2]):
+        cells[2] = end[1]
     return [cell.strip().strip('"') for cell in cells]
 
 
