@@ -12,6 +12,8 @@ def test_damaged_files_give_an_error_or_a_valid_answer(tmp_path):
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    for summary in done.stdout.splitlines()[1:]:
+    _, *summaries = done.stdout.splitlines()
+    assert summaries
+    for summary in summaries:
         assert " read" in summary
         assert " refused" in summary

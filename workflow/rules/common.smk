@@ -67,9 +67,9 @@ def all_results(wildcards):
         if has_current_index(Path(REFERENCE)):  # else the job that builds it checks them
             inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [
-        *(f"results/calls/{name}.vcf.gz" for name in RUN.samples),
+        *(CALLS.format(sample=name) for name in RUN.samples),
         *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.top_features),
-        *(f"results/methylation/{name}.cpg.bed.gz" for name in RUN.samples),
+        *(METHYLATION.format(sample=name) for name in RUN.samples),
         *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
         *qc_results(),
         *format_results(),

@@ -27,7 +27,7 @@ if RUN.parse.callable_depth:
     rule callable_regions:
         """Where a sample had enough fragments to show a variant."""
         input:
-            evidence=expand("results/work/{sample}/{shard}.full.evidence", shard=SHARDS, allow_missing=True),
+            evidence=all_shards("results/work/{sample}/{shard}.full.evidence"),
         output:
             bed=CALLABLE,
             bed_index=CALLABLE + INDEX,

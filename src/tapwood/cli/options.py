@@ -53,7 +53,7 @@ threads_option = click.option(
     help="CPU threads.",
 )
 device_options = _all(
-    click.option("--device", type=click.Choice(DEVICE_CHOICES), default="auto", help="Where the forests run."),
+    click.option("--device", type=click.Choice(DEVICE_CHOICES), default="auto", help="Where the stages run."),
     click.option("--gpu", is_flag=True, help="The same as --device gpu."),
 )
 chemistry_options = _all(

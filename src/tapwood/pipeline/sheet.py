@@ -1,6 +1,5 @@
 """Read the sample sheet."""
 
-import codecs
 import csv
 import dataclasses
 import logging
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tapwood.errors import TapwoodError
-from tapwood.files import require_file
+from tapwood.files import decode_text, require_file
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import Schema, nearest, respell
 from tapwood.settings import AUTO, COHORT, EndMask, parse_mask
@@ -182,6 +181,4 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _text(path: Path) -> str:
     """Bytes of another encoding do no harm in a column of the user's own."""
-    data = require_file(path).read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return decode_text(require_file(path).read_bytes(), errors="replace")
