@@ -5,8 +5,10 @@ Every kernel loops over its items in strides of the grid, so it is right for any
 
 import atexit
 import contextlib
+import logging
 import math
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +22,8 @@ from tapwood.device import numba_cuda
 from tapwood.errors import TapwoodError
 from tapwood.jit import cached
 
+log = logging.getLogger(__name__)
+
 cuda = numba_cuda()
 # A small region cannot fill a card, and its user cannot help that.
 numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
@@ -28,7 +32,7 @@ CardArray = Any
 """An array in the card's memory."""
 
 _WARP, _WIDE_BLOCK, _MANY_THREADS = 32, 128, 1 << 16
-_POLL = 0.001
+_POLL, _GRACE = 0.001, 30
 _CUDA_PACKAGES = ("cupy", "cuda.", "numba.cuda.cudadrv")
 _LAUNCHING = threading.Lock()  # a kernel's first launch loads it, and numba-cuda fails if two threads do that at once
 
@@ -61,6 +65,7 @@ class Lane:
         self._numba_stream = cuda.external_stream(self.stream.ptr)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # so that a waiting thread frees its core
         self._pool = cupy.cuda.MemoryPool()
+        self._stuck = ""
         if memory:
             self._pool.set_limit(memory)
             with self.working():
@@ -69,6 +74,8 @@ class Lane:
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """CuPy's own work goes through the lane too, and CUDA's failures become errors that say what to do."""
+        if self._stuck:
+            raise device_fault(self._stuck)
         with _explaining_faults():
             try:
                 with self.stream, self._cupy.cuda.using_allocator(self._pool.malloc):
@@ -129,9 +136,12 @@ class Lane:
         deadline = time.monotonic() + seconds
         while not self._done.done:
             if time.monotonic() > deadline:
+                self._stuck = f"a step did not end within {seconds:g} s"
                 # Freeing the card's memory would wait for that work, so the lane is kept, and teardown is skipped.
                 atexit.register(lambda _: os._exit(1), self)
-                raise device_fault(f"a step did not end within {seconds:g} s")
+                log.warning("the GPU is stuck; if that holds up other threads, a signal ends this run in %d s", _GRACE)
+                signal.alarm(_GRACE)
+                raise device_fault(self._stuck)
             time.sleep(_POLL)
 
     @staticmethod
