@@ -9,7 +9,7 @@ regions: []
 # A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
 model: null
 
-# auto, cpu or gpu: where features, training and scoring run.
+# auto, cpu or gpu: where features, training and scoring run, and with one_job parsing too.
 device: auto
 
 # The parts that each sample is parsed in, and the most threads for one job.

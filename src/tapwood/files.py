@@ -51,3 +51,9 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a small file, which appears only when it is whole."""
+    with whole_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")

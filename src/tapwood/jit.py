@@ -50,11 +50,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)))
 
 
-def allocating_kernel(function: Function) -> Function:
-    """Compile a CPU kernel that releases the GIL and may allocate arrays."""
-    return cast(Function, cached(numba.njit(nogil=True, error_model="numpy")(function)))
-
-
 def cached(dispatcher: Any) -> Any:
     """Give a Numba or Numba-CUDA dispatcher the package's cache. Without a writable folder it compiles each time."""
     root = cache_root()

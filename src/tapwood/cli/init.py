@@ -1,5 +1,6 @@
 """`tapwood init`."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tapwood.errors import TapwoodError
 from tapwood.files import whole_file
 
 _EDITED = ("config.yaml", "samples.tsv")
+_MANUAL_LINK = re.compile(r"\[([^]]+)]\(\.\./(docs/[^)#]+)[^)]*\)")  # which would lead nowhere from the new folder
 
 
 @click.command()
@@ -27,7 +29,8 @@ def init(directory: Path) -> None:
             raise TapwoodError(f"{folder / name}: is already there; remove it, or name another folder")
     for name in names:
         with whole_file(folder / name) as partial:
-            partial.write_bytes((SHIPPED / "config" / name).read_bytes())
+            text = (SHIPPED / "config" / name).read_text(encoding="utf-8")
+            partial.write_text(_MANUAL_LINK.sub(r"\1 (Tapwood's \2)", text), encoding="utf-8")
     click.echo(
         f"Wrote {' and '.join(str(folder / name) for name in _EDITED)}.\n"
         "Name your reference and samples there, or leave them as they are for the demo. Then:\n"

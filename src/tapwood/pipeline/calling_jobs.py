@@ -9,7 +9,7 @@ from tapwood.calling.records import Caller
 from tapwood.evidence.layout import Evidence
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor, Features
-from tapwood.files import whole_file
+from tapwood.files import write_text
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
 from tapwood.model.file import load_model, model_hash
@@ -34,7 +34,7 @@ from tapwood.threads import Workers, ordered_map
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:
     found = profile_library(Alignments(reads, Reference(reference)), settings, threads, thorough=True)
-    _write_json(output, found._asdict())
+    write_text(output, json.dumps(found._asdict()))
 
 
 def parse(
@@ -63,7 +63,7 @@ def parse(
         return kept.EVIDENCE.encode([*kept.window_arrays(task[0]), *evidence])
 
     kept.EVIDENCE.write(output, ordered_map(process, [(window, view) for window in windows for view in views], threads))
-    _write_json(fates, np.sum(all_fates, axis=0).tolist())
+    write_text(fates, json.dumps(np.sum(all_fates, axis=0).tolist()))
     if windows and not thin_to:
         log_fates(f"{alignments.label}, shard {shard}", np.sum(all_fates, axis=0))
 
@@ -150,12 +150,9 @@ def call(
     """Every stage from `parse` to `write`, through memory."""
     alignments, settled = Alignments(reads, Reference(reference)), _settled(settings, profile)[0]
     job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling, gpu_memory=gpu_memory)
-    _write_json(fates, call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())
-
-
-def _write_json(path: Path, value: object) -> None:
-    with whole_file(path) as partial:
-        partial.write_text(json.dumps(value))
+    write_text(
+        fates, json.dumps(call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())
+    )
 
 
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.files import whole_file
+from tapwood.files import write_text
 from tapwood.genome.reference import Reference
 from tapwood.qc.mbias import STRANDS
 from tapwood.qc.profile import read_profile
@@ -23,7 +23,7 @@ def cohort_masks(profiles: list[Path], output: Path) -> None:
     needed = [read_profile(path).masks for path in profiles]
     masks = {strand: np.max([masks[strand] for masks in needed], axis=0).tolist() for strand in STRANDS}
     log.info("the cohort's masks are %s", mask_text(masks))
-    _write(output, json.dumps(masks))
+    write_text(output, json.dumps(masks))
 
 
 def adopt_masks(profile: Path, masks: Path, settings: ParseSettings, output: Path) -> None:
@@ -31,7 +31,7 @@ def adopt_masks(profile: Path, masks: Path, settings: ParseSettings, output: Pat
     cohort = json.loads(masks.read_text())
     asked = dict(zip(STRANDS, (settings.mask_ot, settings.mask_ob), strict=True))
     adopted = {strand: mask for strand, mask in cohort.items() if asked[strand] == COHORT}
-    _write(output, json.dumps(read_profile(profile)._replace(cohort_masks=adopted)._asdict()))
+    write_text(output, json.dumps(read_profile(profile)._replace(cohort_masks=adopted)._asdict()))
 
 
 def qc(
@@ -53,9 +53,4 @@ def qc(
     summary = summarise(Alignments(reads, Reference(reference)), call, settings, spike_ins, threads)
     for warning in summary["warnings"][len(call.profile.warnings) :]:  # the profile's job has given its own
         log.warning("%s: %s", sample, warning)
-    _write(output, as_json(summary))
-
-
-def _write(path: Path, text: str) -> None:
-    with whole_file(path) as partial:
-        partial.write_text(text)
+    write_text(output, as_json(summary))

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tapwood.files import whole_file
+from tapwood.files import write_text
 from tapwood.model.file import load_model
 from tapwood.report.multiqc import sections
 from tapwood.report.page import render
@@ -17,16 +17,14 @@ def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Pat
         for name, entry in (load_model(model).forests.items() if evaluations else ())
     }
     page = render(list(map(_read, qc)), {name: _read(Path(path)) for name, path in evaluations.items()}, importances)
-    with whole_file(output) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_text(output, page)
 
 
 def multiqc(qc: list[Path], outputs: list[Path]) -> None:
     """Each output is named for its section."""
     content = sections(list(map(_read, qc)))
     for output in outputs:
-        with whole_file(output) as partial:
-            partial.write_text(json.dumps(content[output.name.removesuffix("_mqc.json")]))
+        write_text(output, json.dumps(content[output.name.removesuffix("_mqc.json")]))
 
 
 def _read(path: Path) -> Any:
