@@ -27,6 +27,9 @@ gpu_memory: 7
 # GRCh37 or GRCh38, for truth sets that the sheet names in its giab column. With none, the reference tells.
 build: null
 
+# A mirror of Genome in a Bottle's release folder. With none, NCBI's is used.
+giab_url: null
+
 reads:
   min_mapq: 1
   min_baseq: 10

@@ -57,3 +57,8 @@ def write_text(path: Path, text: str) -> None:
     """Write a small file, which appears only when it is whole."""
     with whole_file(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def is_stale(index: Path, data: Path) -> bool:
+    """A copy of the pair may write the index a moment earlier."""
+    return index.stat().st_mtime + 2 < data.stat().st_mtime

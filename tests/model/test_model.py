@@ -1,4 +1,5 @@
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -136,6 +137,14 @@ def test_a_class_with_too_few_examples_takes_the_starter_forest_and_says_so(exam
     assert "too few cpg alleles" in caplog.text
     assert model.forests["cpg"].curves == load_model(STARTER_MODEL).forests["cpg"].curves
     assert model.forests["denovo"].forest.n_trees == SETTINGS.trees
+
+
+def test_a_truth_set_that_lacks_half_the_variants_gets_a_warning_which_the_model_keeps(examples, reference, saved):
+    marks = examples.marks.copy()
+    marks["is_true"] &= marks["allele"] // 4 % 2 == 0
+    warnings = train(examples._replace(marks=marks), reference).provenance["warnings"]
+    assert re.match(r"the truth set lacks [45]\d% of the alleles", warnings[0])
+    assert "the truth set lacks" not in str(load_model(saved).provenance)
 
 
 def test_training_on_too_little_is_refused_and_leaves_no_file(demo, tmp_path, capfd):

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import yaml
 from tapwood.errors import TapwoodError
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.config import read_config
+from tapwood.pipeline.inputs import reads_are_indexed
+from tapwood.pipeline.schema import refuse_repeated_keys
 from tapwood.settings import ParseSettings
 
 ROOT = Path(__file__).parents[2]
@@ -75,7 +78,7 @@ def test_rows_of_one_sample_are_its_files(read):
         (CLEAN + "NA\tit's.bam\n", "line 4: repeats line 3"),
         (CLEAN + "001\tb.bam\t\t\tfemale\n", "line 4: its sex is not that of line 2"),
         (CLEAN + "x\tb.bam\tt.vcf\n", "line 4: truth and confident go together"),
-        (CLEAN + "x\n", "line 4: 'reads' is a required"),
+        (CLEAN + "x\n", "line 4: reads is missing or empty"),
         (CLEAN + "a/b\tb.bam\n", "line 4: 'a/b' cannot name a file"),
         (CLEAN + "a <results>\tb.bam\n", "line 4: 'a <results>' cannot name a file"),
         (CLEAN + "x\tb.bam\t\t\tboth\n", "line 4: sex: 'both'"),
@@ -148,7 +151,7 @@ def test_a_truth_set_may_be_named_but_files_come_first(read):
 def test_a_users_own_column_that_is_near_a_newer_one_gets_only_a_warning(read, caplog):
     assert read("sample,reads,region,note\na,a.bam,cortex,x\n") == read("sample,reads\na,a.bam\n")
     assert [record.getMessage() for record in caplog.records] == [
-        "s.tsv: the column region is ignored; did you mean regions?"
+        "warning: s.tsv: the column region is ignored; did you mean regions?"
     ]
 
 
@@ -211,3 +214,20 @@ def test_the_shipped_config_shows_the_defaults_and_the_readme_explains_every_key
         ].items():
             for full in [f"{key}.{inner}" for inner in rule.get("properties", [])] or [key]:
                 assert f"`{full}`" in readme
+
+
+def test_a_repeated_key_is_refused_with_both_lines(tmp_path):
+    path = tmp_path / "c.yaml"
+    path.write_text("reads:\n  ml: 1\ncalling:\n  ml: 1\n")
+    refuse_repeated_keys(path)
+    path.write_text("outputs: {formats: [bismark]}\nshards: 2\noutputs:\n  matrices: true\n")
+    with pytest.raises(TapwoodError, match="outputs is on lines 1 and 3"):
+        refuse_repeated_keys(path)
+
+
+def test_reads_whose_index_is_older_are_indexed_anew(tmp_path):
+    bam, index = tmp_path / "a.bam", tmp_path / "a.bai"
+    bam.touch(), index.touch()
+    assert reads_are_indexed(bam)
+    os.utime(index, (0, 0))
+    assert not reads_are_indexed(bam)

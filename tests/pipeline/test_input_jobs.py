@@ -119,7 +119,7 @@ def test_what_cannot_be_indexed_is_named(tmp_path):
 
 def test_the_job_that_indexes_the_reference_checks_contig_names(tmp_path):
     (tmp_path / "r.fa").write_text(">chrM\nACGT\n")
-    with pytest.raises(TapwoodError, match=r"calling.haploid: its contigs \(MT\) are not in the reference .*chrM"):
+    with pytest.raises(TapwoodError, match=r"calling.haploid: MT is not in the reference .*chrM"):
         input_jobs.index_reference(tmp_path / "r.fa", {}, {"calling.haploid": ["MT"]}, tmp_path / "link.fa")
 
 

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import pytest
 from builders import tapwood
 
+from tapwood.model.file import load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline import report_jobs
 
@@ -92,3 +93,11 @@ def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
     assert "conversion" not in stats["a"]
     assert depths["a"][0] == [0, 100]
     assert max(depth for depth, share in depths["a"] if share > 50) == summary["depth"]["median"]
+
+
+def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, tmp_path):
+    assert "the starter model" in page_of(named(made, tmp_path, ["a"])).texts
+    model = load_model(STARTER_MODEL)
+    save_model(model._replace(provenance={"warnings": ["too few <b>alleles"]}), tmp_path / "my.model")
+    report_jobs.report(named(made, tmp_path, ["a"]), {}, tmp_path / "my.model", tmp_path / "page.html")
+    assert {"my.model", "In training: too few <b>alleles."} <= set(Page((tmp_path / "page.html").read_text()).texts)

@@ -1,5 +1,6 @@
 import pysam
 import pytest
+from builders import tapwood
 from click.testing import CliRunner
 
 from tapwood.cli.simulate import simulate
@@ -40,3 +41,11 @@ def test_mistakes_get_one_line_and_no_output(demo, tmp_path, monkeypatch, argume
     with pytest.raises(TapwoodError, match=message):
         run(demo, *(word.format(demo=demo) for word in arguments.split()))
     assert not list(tmp_path.iterdir())
+
+
+def test_converting_reads_that_are_converted_already_gets_a_warning(demo, tmp_path, capsys):
+    common = ["simulate", "-r", demo / "reference.fa", "-l", "demo2:1-20000"]
+    assert tapwood(*common, "--truth", demo / "patient.truth.vcf.gz", "--unconverted", "-o", tmp_path / "0.bam") == 0
+    for times in (0, 1):
+        assert tapwood(*common, "--from-bam", tmp_path / f"{times}.bam", "-o", tmp_path / f"{times + 1}.bam") == 0
+        assert ("converted already" in capsys.readouterr().err) == bool(times)

@@ -108,7 +108,7 @@ def test_a_wrong_contig_stops_the_run_before_any_job(finished):
     configure(finished, calling={"haploid": ["MT"]})
     done = subprocess.run(command(finished), capture_output=True, text=True)
     assert done.returncode == 1
-    assert "config key calling.haploid: its contigs (MT) are not in the reference" in done.stderr
+    assert "config key calling.haploid: MT is not in the reference" in done.stderr
     assert "localrule" not in done.stderr
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tapwood.errors import TapwoodError
 from tapwood.pipeline import inputs
 from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, bed_files, read_config
+from tapwood.pipeline.schema import refuse_repeated_keys
 from tapwood.settings import COHORT
 
 
@@ -35,6 +36,8 @@ def is_link_to(link, path):
 with one_line():
     if not config:
         raise TapwoodError("there is no config/config.yaml here; write one with tapwood init, or give --configfile")
+    for path in workflow.configfiles:
+        refuse_repeated_keys(Path(path))
     RUN = read_config(config, ROOT / "workflow" / "schemas")
 
 # With `auto`, only the job's own node can tell whether it has a card, so the job needs the GPU's packages.

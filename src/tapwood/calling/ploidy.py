@@ -20,7 +20,7 @@ def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
     """The contigs named as haploid; and in a male, Y and all of X but its pseudo-autosomal regions."""
     lengths = reference.lengths
     if unknown := [contig for contig in settings.haploid if contig not in lengths]:
-        raise reference.mismatch("the haploid setting", dict.fromkeys(unknown))
+        raise reference.no_such_contig("the haploid setting", unknown[0])
     haploid = Regions.whole({contig: lengths[contig] for contig in settings.haploid})
     if settings.sex != "male":
         return haploid

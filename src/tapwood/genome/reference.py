@@ -1,6 +1,7 @@
 """Read a FASTA file by position, from any thread."""
 
 import ctypes
+import difflib
 import hashlib
 import logging
 import os
@@ -81,6 +82,14 @@ class Reference:
         return TapwoodError(
             f"{source}: its contigs ({name_a_few(contigs)}) are not in the reference {self.path} "
             f"({name_a_few(self.lengths)}); use files of one genome build, with one style of contig names"
+        )
+
+    def no_such_contig(self, setting: str, contig: str) -> TapwoodError:
+        """The error for a name that a user typed. It offers the names that are most like it."""
+        alike = [name for name in self.lengths if bare_name(contig).lower() in name.lower()]
+        offered = alike or difflib.get_close_matches(contig, self.lengths) or self.lengths
+        return TapwoodError(
+            f"{setting}: {contig} is not in the reference {self.path}; name one of its contigs ({name_a_few(offered)})"
         )
 
     def check_names(self, source: Path | str, contigs: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ _SUMMARY = (
 )
 _FEATURES_PER_SPLIT = 0.25
 _DEPTH, _DEEP, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 16, 50
+_SURE_MARGIN, _FEWEST_SURE, _MOST_SURE_BUT_FALSE = 100, 20, 0.2
 _MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), 16
 
 
@@ -71,14 +72,15 @@ def calibrate_model(
 ) -> Model:
     """Join the parts of each forest and fit its Platt curve. A class without a forest takes the starter model's."""
     forests, reports, trained_on = {}, {}, examples.regions(reference)
+    warnings = list(_doubts_of_the_truth(examples))
     for kind, name in enumerate(CLASS_NAMES):
         if name in parts[0]:
             forests[name], reports[name] = _calibrate(examples, kind, Forest.merge([p[name] for p in parts]), device)
             log.info(_SUMMARY.format(name=name, **reports[name]))
         else:
             shortage = _shortage(examples, kind)
-            log.warning(
-                "too few %s alleles to train on (%s); using the starter model's forest for them", name, shortage
+            warnings.append(
+                f"too few {name} alleles to train on ({shortage}); using the starter model's forest for them"
             )
             starter = load_model(STARTER_MODEL)
             forests[name], reports[name] = starter.forests[name], {"from": "the starter model", "reason": shortage}
@@ -90,7 +92,19 @@ def calibrate_model(
         "settings": dataclasses.asdict(settings),
         "forests": reports,
     }
-    return Model(forests, trained_on, provenance)
+    for warning in warnings:
+        log.warning("%s", warning)
+    return Model(forests, trained_on, provenance | ({"warnings": warnings} if warnings else {}))
+
+
+def _doubts_of_the_truth(examples: Examples) -> Iterator[str]:
+    """With the right truth set, few of the alleles that the reads leave no doubt of are false."""
+    true, false = _distinct(examples.marks[examples.table[:, _MARGIN] >= _SURE_MARGIN])
+    if false >= _FEWEST_SURE and false > _MOST_SURE_BUT_FALSE * (true + false):
+        yield (
+            f"the truth set lacks {false / (true + false):.0%} of the alleles that the reads show plainly, so the "
+            "model may have learnt to reject true variants; check that each truth set is its own sample's"
+        )
 
 
 def draw_baselines(examples: Examples, kind: int) -> np.ndarray:

@@ -150,9 +150,8 @@ def call(
     """Every stage from `parse` to `write`, through memory."""
     alignments, settled = Alignments(reads, Reference(reference)), _settled(settings, profile)[0]
     job = CallJob(vcf, bed, sample, command, model, device, threads, settled, chemistry, calling, gpu_memory=gpu_memory)
-    write_text(
-        fates, json.dumps(call_sample(alignments, parse_regions(regions, alignments.reference), job).fates.tolist())
-    )
+    called = call_sample(alignments, parse_regions(regions, alignments.reference), job)
+    write_text(fates, json.dumps(called.fates.tolist()))
 
 
 def _settled(settings: ParseSettings, profile: Path) -> tuple[ParseSettings, int]:

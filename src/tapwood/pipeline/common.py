@@ -50,6 +50,9 @@ def log_fates(label: str, fates: np.ndarray) -> None:
     """Say how many reads were used, and what each filter dropped."""
     used, *dropped = fates.tolist()
     reasons = ", ".join(f"{count:,} {name}" for name, count in zip(FATES[1:], dropped, strict=True) if count)
+    if not fates.any():
+        log.warning("%s: used 0 reads, since none lies in the regions", label)
+        return
     level = logging.INFO if used else logging.WARNING
     log.log(level, "%s: used %s reads; dropped %s", label, f"{used:,}", reasons or "none")
 

@@ -6,6 +6,7 @@ Where the jobs run in conda environments, Snakemake may have none of Tapwood's d
 from pathlib import Path
 
 from tapwood.errors import TapwoodError
+from tapwood.files import is_stale
 
 READ_INDEXES = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 
@@ -16,8 +17,9 @@ def format_of(reads: Path) -> str:
 
 
 def reads_are_indexed(reads: Path) -> bool:
-    suffixes = READ_INDEXES[format_of(reads)]
-    return any(index.exists() for end in suffixes for index in (Path(f"{reads}{end}"), reads.with_suffix(end)))
+    """With an index that is not older than they are."""
+    names = [name for end in READ_INDEXES[format_of(reads)] for name in (Path(f"{reads}{end}"), reads.with_suffix(end))]
+    return any(index.exists() and not (reads.exists() and is_stale(index, reads)) for index in names)
 
 
 def reference_indexes(reference: Path) -> list[str]:
@@ -61,7 +63,7 @@ def check_names(reference: Path, regions: dict[str, list[str]], contigs: dict[st
     genome = Reference(reference)
     for where, names in contigs.items():
         if unknown := [name for name in names if name not in genome.lengths]:
-            raise genome.mismatch(where, dict.fromkeys(unknown))
+            raise genome.no_such_contig(where, unknown[0])
     for where, texts in regions.items():
         try:
             parse_regions(texts, genome)

@@ -5,18 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from tapwood.files import write_text
-from tapwood.model.file import load_model
+from tapwood.model.file import load_model, model_hash
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.report.multiqc import sections
-from tapwood.report.page import render
+from tapwood.report.page import ModelNote, render
 
 
 def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Path) -> None:
     """`evaluations` is by the sample's name."""
+    loaded = load_model(model)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
-        for name, entry in (load_model(model).forests.items() if evaluations else ())
+        for name, entry in loaded.forests.items()
     }
-    page = render(list(map(_read, qc)), {name: _read(Path(path)) for name, path in evaluations.items()}, importances)
+    is_starter = model_hash(model) == model_hash(STARTER_MODEL)
+    note = ModelNote("the starter model" if is_starter else model.name, loaded.provenance.get("warnings", ()))
+    judged = {name: _read(Path(path)) for name, path in evaluations.items()}
+    page = render(list(map(_read, qc)), judged, importances, note)
     write_text(output, page)
 
 

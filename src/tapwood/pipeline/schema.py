@@ -45,9 +45,30 @@ class Schema:
             homes += ["it belongs at the top, not indented"] if unknown in self.keys else []
             homes += [f"did you mean {near}?"] if (near := nearest(unknown, known)) else []
             return f"unknown key {'.'.join([*path, unknown])}; {next(iter(homes), 'see config/README.md')}"
+        if error.validator == "required":
+            missing = next(key for key in error.validator_value if key not in error.instance)
+            return f"{missing} is missing or empty; fill it in"
         if error.validator == "dependentRequired":
             return f"{' and '.join(error.validator_value)} go together; give both or neither"
         return f"{'.'.join(path) + ': ' if path else ''}{error.message}; see config/README.md"
+
+
+def refuse_repeated_keys(path: Path) -> None:
+    """YAML readers keep only the last of two like keys, and a section pasted below its namesake would erase it."""
+    try:
+        pending = [yaml.compose(path.read_bytes(), yaml.SafeLoader)]
+    except (OSError, yaml.YAMLError):  # Snakemake has read it in some other way
+        return
+    while pending:
+        if isinstance(node := pending.pop(), yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, value in node.value:
+                line = key.start_mark.line + 1
+                if str(key.value) in lines:
+                    first = lines[str(key.value)]
+                    raise TapwoodError(f"{path}: {key.value} is on lines {first} and {line}; join the two")
+                lines[str(key.value)] = line
+                pending.append(value)
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

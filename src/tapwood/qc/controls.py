@@ -44,7 +44,7 @@ class Rate(NamedTuple):
 def check_controls(reference: Reference, spike_ins: SpikeIns) -> None:
     for contig in spike_ins.contigs:
         if contig not in reference.lengths:
-            raise reference.mismatch(f"control {contig}", {contig: None})
+            raise reference.no_such_contig(f"control {contig}", contig)
 
 
 def control_rate(alignments: Alignments, contig: str | None, settings: ParseSettings, threads: int) -> Rate:

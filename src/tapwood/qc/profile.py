@@ -144,10 +144,18 @@ def profile_library(
     for warning in warnings:
         log.warning("%s: %s", alignments.label, warning)
     if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())):
-        log.warning("%s: %s", alignments.label, bias_warning(found.masks, prefix="--"))
+        caveat = "" if thorough else ", which takes a larger sample and may find more"
+        log.warning("%s: %s%s", alignments.label, bias_warning(found.masks, prefix="--"), caveat)
     elif AUTO in masks:
         log.info("%s: the M-bias calls for the masks %s", alignments.label, mask_text(found.masks, prefix="--"))
     return found
+
+
+def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
+    """Whether the CpGs of one strand are plainly converted."""
+    tally = _sample(alignments, ParseSettings(strand_convention="standard"), threads)
+    low, high = sorted(tally.rates(0))
+    return high.sites >= _ENOUGH_SITES and _is_converted(low.share, high.share)
 
 
 def read_profile(path: Path) -> Profile:
@@ -219,6 +227,11 @@ def _check_reference(alignments: Alignments, tally: _Tally) -> None:
         raise TapwoodError(f"{wrong} ({tally.mismatches / tally.on_reference:.0%} of bases differ); give that one")
 
 
+def _is_converted(low: float, high: float) -> bool:
+    """From the two strands' rates. Variants at CpGs make about 1% of both look converted."""
+    return bool(high > 2 * low + 0.02)
+
+
 def _strand_convention(label: str, tally: _Tally, request: str, warnings: list[str]) -> str:
     elsewhere = max(tally.rates(1))
     if elsewhere.sites >= _ENOUGH_SITES and elsewhere.share > 0.25:
@@ -235,8 +248,7 @@ def _strand_convention(label: str, tally: _Tally, request: str, warnings: list[s
             "non-directional or duplex-consensus library; Tapwood needs flags that tell the strand, so give the reads "
             "of a directional library, before any duplex consensus"
         )
-    # Variants at CpGs make about 1% of both strands look converted.
-    converted = high > 2 * low + 0.02
+    converted = _is_converted(low, high)
     if enough and not converted:
         warnings.append(f"no methylation was seen ({high:.1%} of CpGs read as converted)")
     seen = "reversed" if converted and swapped.share == high and swapped.sites >= 10 else "standard"

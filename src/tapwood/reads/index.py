@@ -10,6 +10,7 @@ import numpy as np
 
 from tapwood.bgzf import OFFSET_BITS, read_i32, read_u32
 from tapwood.errors import TapwoodError
+from tapwood.files import is_stale
 from tapwood.jit import kernel, shared
 
 TILE_BITS = 14
@@ -47,7 +48,7 @@ def find_index(path: Path, suffixes: tuple[str, ...]) -> Path:
     if not found:
         raise TapwoodError(f"{path}: has no index; sort it by position if it is not, and run samtools index on it")
     index = max(found, key=lambda name: name.stat().st_mtime)
-    if index.stat().st_mtime + 2 < path.stat().st_mtime:  # a copy of the pair may write the index a moment earlier
+    if is_stale(index, path):
         raise TapwoodError(f"{index}: the index is older than {path.name}; run samtools index on that file again")
     return index
 

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -18,8 +18,18 @@ from tapwood.report.curves import FEWEST_BASES
 Json = Mapping[str, Any]
 
 
+class ModelNote(NamedTuple):
+    """The model that made the calls, and the warnings of its training."""
+
+    name: str
+    warnings: Sequence[str]
+
+
 def render(
-    summaries: Sequence[Json], evaluations: Mapping[str, Json], importances: Mapping[str, Mapping[str, float]]
+    summaries: Sequence[Json],
+    evaluations: Mapping[str, Json],
+    importances: Mapping[str, Mapping[str, float]],
+    model: ModelNote,
 ) -> str:
     """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature."""
     names = [summary["sample"] for summary in summaries]
@@ -48,6 +58,7 @@ def render(
     )
     return pages.get_template("page.html").render(
         version=__version__,
+        model=model,
         names=names,
         samples=samples,
         evaluated=evaluated,

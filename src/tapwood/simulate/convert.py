@@ -1,6 +1,7 @@
 """Convert ordinary reads in silico, which gives converted reads with real errors and real mismapping."""
 
 import itertools
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from tapwood.errors import TapwoodError
 from tapwood.genome.bases import N
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.qc.profile import shows_conversion
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.simulate import bam, rewrite
@@ -22,6 +24,8 @@ from tapwood.simulate.source import Batch, join, open_source
 from tapwood.threads import ordered_map
 
 _MATE_REACH = 1_000  # mates that start farther apart than this are taken not to overlap
+log = logging.getLogger(__name__)
+
 _STRETCH_BITS = 18
 _UNPLACED = "*"
 
@@ -43,9 +47,11 @@ def convert_bam(
     """
     if output.suffix != ".bam":
         raise TapwoodError(f"{output}: converted reads are written as BAM; end the name in .bam")
-    Alignments([source], reference)  # refuses a missing index, the wrong reference and a truncated file
+    alignments = Alignments([source], reference)  # refuses a missing index, the wrong reference and a truncated file
     if output.exists() and output.samefile(source):
         raise TapwoodError(f"{output}: is the input; give the output another name")
+    if shows_conversion(alignments, threads):
+        log.warning("%s: its CpGs are converted already; converting is for ordinary reads, not TAPS or 5-Base", source)
     with open_source(source, reference, regions, threads) as opened:
         converter = _Converter(reference, [*opened.lengths, _UNPLACED], seed, chemistry)
         contig_starts = np.cumsum([0, *opened.lengths.values()])  # unplaced reads, on contig -1, find the total
