@@ -23,6 +23,11 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig", errors)
 
 
+def bed_files(regions: Iterable[str]) -> list[str]:
+    """The files that regions name as `@file`."""
+    return [region[1:] for region in regions if region.startswith("@")]
+
+
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Refuse an output that is an input, or another output."""
     taken = {path.resolve() for path in inputs}

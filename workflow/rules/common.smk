@@ -8,8 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tapwood.errors import TapwoodError
+from tapwood.files import bed_files
 from tapwood.pipeline import inputs
-from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, bed_files, read_config
+from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
 from tapwood.settings import COHORT
 

@@ -11,9 +11,9 @@ from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.device import GPU_MEMORY
 from tapwood.errors import TapwoodError
-from tapwood.files import refuse_overwriting
+from tapwood.files import bed_files, refuse_overwriting
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import SEXES, CallSettings, Chemistry
+from tapwood.settings import CallSettings
 
 
 @click.command(context_settings={"show_default": True})
@@ -28,14 +28,13 @@ from tapwood.settings import SEXES, CallSettings, Chemistry
     help="A .vcf, .vcf.gz or .bcf. With neither this nor --bed, the VCF goes to standard output.",
 )
 @click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
-@click.option("--model", type=options.PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]")
-@click.option("--ml", type=options.RATE, default=CallSettings.ml, help="The probability at which an allele passes.")
+@options.model_option
+@options.ml_option
 @click.option("--variants-only", is_flag=True, help="Leave CpGs without a variant out of the VCF.")
 @click.option("-c", "--cpgs-only", is_flag=True, help="Leave variants outside CpGs out of the VCF.")
 @click.option("--all", "all_candidates", is_flag=True, help="Add rejected candidates to the VCF.")
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
-@click.option("--sex", type=click.Choice(SEXES), default=CallSettings.sex, help="A male's X and Y are haploid.")
-@click.option("--haploid", multiple=True, metavar="CONTIG", help="Call this contig as haploid. Repeatable.")
+@options.ploidy_options
 @options.read_options
 @options.chemistry_options
 @options.device_options
@@ -61,13 +60,8 @@ def call(
     sample_name: str | None,
     sex: str,
     haploid: tuple[str, ...],
-    conversion_rate: float,
-    background_rate: float,
-    device: str,
-    gpu: bool,
     gpu_memory: float,
-    threads: int,
-    **read_options: Any,
+    **stage_options: Any,
 ) -> None:
     """Call SNVs and CpG methylation.
 
@@ -84,7 +78,7 @@ def call(
         raise TapwoodError(f"{vcf}: -o names the VCF; for the methylation BED, use --bed")
     if bed and bed.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
         raise TapwoodError(f"{bed}: --bed names the methylation BED; for the VCF, use -o")
-    beds = [Path(region[1:]) for region in regions if region.startswith("@")]
+    beds = map(Path, bed_files(regions))
     refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL, *beds], filter(None, (vcf, bed)))
     alignments = Alignments(reads, Reference(fasta_file))
     if sample_name is None and len(alignments.sample_names) > 1:
@@ -100,12 +94,9 @@ def call(
         sample=check_sample_name(sample_name),
         command=shlex.join(["tapwood", *sys.argv[1:]]),
         model=model or STARTER_MODEL,
-        device=options.requested_device(device, gpu),
         gpu_memory=gpu_memory,
-        threads=threads,
-        parse=options.parse_settings(**read_options),
-        chemistry=Chemistry(conversion_rate, background_rate),
         calling=CallSettings(ml, variants_only, cpgs_only, all_candidates, sex, haploid),
+        **options.stage_settings(**stage_options),
     )
     chosen = parse_regions(regions, alignments.reference)
     with progress_bar("Calling") as report:

@@ -9,7 +9,7 @@ from tapwood.cli import options
 from tapwood.errors import TapwoodError
 from tapwood.files import refuse_overwriting
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import SEXES, CallSettings, Chemistry
+from tapwood.settings import CallSettings
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -20,10 +20,9 @@ _PICTURES = (".png", ".svg", ".pdf")
 @click.option("-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, as in the VCF.")
 @click.option("--top", type=click.IntRange(min=1), default=8, help="How many features to name for each allele.")
 @click.option("--plot", type=options.PATH, metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
-@click.option("--model", type=options.PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]")
-@click.option("--ml", type=options.RATE, default=CallSettings.ml, help="The probability at which an allele passes.")
-@click.option("--sex", type=click.Choice(SEXES), default=CallSettings.sex, help="A male's X and Y are haploid.")
-@click.option("--haploid", multiple=True, metavar="CONTIG", help="Call this contig as haploid. Repeatable.")
+@options.model_option
+@options.ml_option
+@options.ploidy_options
 @options.read_options
 @options.chemistry_options
 @options.device_options
@@ -38,12 +37,7 @@ def explain(
     ml: float,
     sex: str,
     haploid: tuple[str, ...],
-    conversion_rate: float,
-    background_rate: float,
-    device: str,
-    gpu: bool,
-    threads: int,
-    **read_options: Any,
+    **stage_options: Any,
 ) -> None:
     """Show why a site was called, or why it was not.
 
@@ -64,11 +58,8 @@ def explain(
         bed=None,
         sample="",
         model=model or STARTER_MODEL,
-        device=options.requested_device(device, gpu),
-        threads=threads,
-        parse=options.parse_settings(**read_options),
-        chemistry=Chemistry(conversion_rate, background_rate),
         calling=CallSettings(ml, sex=sex, haploid=haploid),
+        **options.stage_settings(**stage_options),
     )
     found = explain_site(alignments, *parse_site(site, alignments.reference), job, top)
     click.echo(site_text(found, ml))

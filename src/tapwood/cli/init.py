@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
+from tapwood.files import write_text
 
 _EDITED = ("config.yaml", "samples.tsv")
 _MANUAL_LINK = re.compile(r"\[([^]]+)]\(\.\./(docs/[^)#]+)[^)]*\)")  # which would lead nowhere from the new folder
@@ -28,9 +28,8 @@ def init(directory: Path) -> None:
         if (folder / name).exists():
             raise TapwoodError(f"{folder / name}: is already there; remove it, or name another folder")
     for name in names:
-        with whole_file(folder / name) as partial:
-            text = (SHIPPED / "config" / name).read_text(encoding="utf-8")
-            partial.write_text(_MANUAL_LINK.sub(r"\1 (Tapwood's \2)", text), encoding="utf-8")
+        text = (SHIPPED / "config" / name).read_text(encoding="utf-8")
+        write_text(folder / name, _MANUAL_LINK.sub(r"\1 (Tapwood's \2)", text))
     click.echo(
         f"Wrote {' and '.join(str(folder / name) for name in _EDITED)}.\n"
         "Name your reference and samples there, or leave them as they are for the demo. Then:\n"

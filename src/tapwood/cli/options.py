@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import click
 
 from tapwood.device import DEVICE_CHOICES
 from tapwood.errors import TapwoodError
-from tapwood.settings import STRAND_CONVENTIONS, Chemistry, ParseSettings, parse_mask
+from tapwood.settings import SEXES, STRAND_CONVENTIONS, CallSettings, Chemistry, ParseSettings, parse_mask
 from tapwood.threads import usable_cores
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -43,6 +43,14 @@ region_option = click.option(
 truth_options = _all(
     click.option("--truth", type=PATH, required=True, metavar="VCF", help="The sample's true variants."),
     click.option("--confident", type=PATH, required=True, metavar="BED", help="Where the truth set is complete."),
+)
+model_option = click.option(
+    "--model", type=PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]"
+)
+ml_option = click.option("--ml", type=RATE, default=CallSettings.ml, help="The probability at which an allele passes.")
+ploidy_options = _all(
+    click.option("--sex", type=click.Choice(SEXES), default=CallSettings.sex, help="A male's X and Y are haploid."),
+    click.option("--haploid", multiple=True, metavar="CONTIG", help="Call this contig as haploid. Repeatable."),
 )
 threads_option = click.option(
     "-@",
@@ -99,13 +107,31 @@ read_options = _all(
 )
 
 
-def parse_settings(mask_ot: str, mask_ob: str, **others: Any) -> ParseSettings:
-    """From the values of `read_options`."""
-    return ParseSettings(mask_ot=parse_mask(mask_ot), mask_ob=parse_mask(mask_ob), **others)
+class StageSettings(TypedDict):
+    """What every command that runs the stages takes, as fields of `CallJob`."""
+
+    device: str
+    threads: int
+    parse: ParseSettings
+    chemistry: Chemistry
 
 
-def requested_device(device: str, gpu: bool) -> str:
-    """From the values of `device_options`."""
+def stage_settings(
+    mask_ot: str,
+    mask_ob: str,
+    conversion_rate: float,
+    background_rate: float,
+    device: str,
+    gpu: bool,
+    threads: int,
+    **filters: Any,
+) -> StageSettings:
+    """From the values of `read_options`, `chemistry_options`, `device_options` and `threads_option`."""
     if gpu and device == "cpu":
         raise TapwoodError("--gpu and --device cpu contradict each other; give one")
-    return "gpu" if gpu else device
+    return StageSettings(
+        device="gpu" if gpu else device,
+        threads=threads,
+        parse=ParseSettings(mask_ot=parse_mask(mask_ot), mask_ob=parse_mask(mask_ob), **filters),
+        chemistry=Chemistry(conversion_rate, background_rate),
+    )

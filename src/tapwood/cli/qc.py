@@ -9,7 +9,7 @@ import click
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import Chemistry, SpikeIns
+from tapwood.settings import SpikeIns
 
 
 @click.command(context_settings={"show_default": True})
@@ -19,7 +19,7 @@ from tapwood.settings import Chemistry, SpikeIns
 @click.option("--methylated-control", metavar="CONTIG", help="Gives the conversion rate.")
 @click.option("--unmethylated-control", metavar="CONTIG", help="Gives the background rate.  [default: from CpC]")
 @click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Write every figure to this file.")
-@click.option("--model", type=options.PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]")
+@options.model_option
 @options.read_options
 @options.chemistry_options
 @options.device_options
@@ -32,19 +32,14 @@ def qc(
     unmethylated_control: str | None,
     json_path: Path | None,
     model: Path | None,
-    conversion_rate: float,
-    background_rate: float,
-    device: str,
-    gpu: bool,
-    threads: int,
-    **read_options: Any,
+    **stage_options: Any,
 ) -> None:
     """Check a library: conversion, background, M-bias, depth and calls.
 
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
-    from tapwood.files import refuse_overwriting, whole_file
+    from tapwood.files import bed_files, refuse_overwriting, whole_file
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.pipeline.call import CallJob
@@ -53,7 +48,7 @@ def qc(
     from tapwood.qc.table import describe
     from tapwood.reads.alignments import Alignments
 
-    beds = [Path(region[1:]) for region in regions if region.startswith("@")]
+    beds = map(Path, bed_files(regions))
     refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL, *beds], [json_path] if json_path else [])
     alignments = Alignments(reads, Reference(fasta_file))
     job = CallJob(
@@ -61,10 +56,7 @@ def qc(
         bed=None,
         sample=", ".join(alignments.sample_names) or reads[0].stem,
         model=model or STARTER_MODEL,
-        device=options.requested_device(device, gpu),
-        threads=threads,
-        parse=options.parse_settings(**read_options),
-        chemistry=Chemistry(conversion_rate, background_rate),
+        **options.stage_settings(**stage_options),
     )
     spike_ins = SpikeIns(methylated_control, unmethylated_control)
     chosen = parse_regions(regions, alignments.reference)

@@ -7,7 +7,7 @@ import click
 
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
-from tapwood.settings import Chemistry, ModelSettings
+from tapwood.settings import ModelSettings
 
 
 @click.command(context_settings={"show_default": True})
@@ -31,12 +31,7 @@ def train(
     output: Path,
     trees: int,
     seed: int,
-    conversion_rate: float,
-    background_rate: float,
-    device: str,
-    gpu: bool,
-    threads: int,
-    **read_options: Any,
+    **stage_options: Any,
 ) -> None:
     """Train a model on a sample with a truth set.
 
@@ -55,12 +50,13 @@ def train(
     reference = Reference(fasta_file)
     alignments = Alignments(reads, reference)
     truth_set = TruthSet(truth, confident, reference, parse_regions(regions, reference))
+    settings = options.stage_settings(**stage_options)
     job = TrainJob(
-        parse=options.parse_settings(**read_options),
-        chemistry=Chemistry(conversion_rate, background_rate),
+        parse=settings["parse"],
+        chemistry=settings["chemistry"],
         model=ModelSettings(trees=trees, seed=seed),
-        device=announce_device(options.requested_device(device, gpu)),
-        threads=threads,
+        device=announce_device(settings["device"]),
+        threads=settings["threads"],
     )
     control = Control(next(iter(alignments.sample_names), reads[0].stem), alignments, truth_set)
     # The output is opened first, so that a bad path fails before the work and not after it.

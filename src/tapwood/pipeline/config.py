@@ -8,7 +8,7 @@ from typing import Any
 
 from tapwood.device import GPU_MEMORY
 from tapwood.errors import TapwoodError
-from tapwood.files import require_file
+from tapwood.files import bed_files, require_file
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.giab import RELEASES
 from tapwood.pipeline.schema import Schema
@@ -119,10 +119,6 @@ class Run:
             for line, reads in zip(sample.lines, sample.reads, strict=True):
                 for path in filter(None, (reads, sample.truth, sample.confident)):
                     yield f"{self.sheet}, line {line}", path
-
-
-def bed_files(regions: list[str]) -> list[str]:
-    return [region[1:] for region in regions if region.startswith("@")]
 
 
 def read_config(given: Mapping[str, Any], schemas: Path) -> Run:

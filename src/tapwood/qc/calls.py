@@ -9,7 +9,7 @@ import numpy as np
 
 from tapwood.arrays import chosen
 from tapwood.formats.blocks import TextReader, by_contig, same_contig, split_line
-from tapwood.formats.cpg_bed import cpg_starts, merge_strands, read_cpg_bed
+from tapwood.formats.cpg_bed import cpg_starts, has_beta, merge_strands, read_cpg_bed
 from tapwood.genome.bases import encode
 from tapwood.jit import kernel, wide
 from tapwood.output.text import SLASH, literal
@@ -39,7 +39,7 @@ def summarise_cpgs(bed: Path, left_out: Collection[str]) -> dict[str, Any]:
         kinds.update(_kinds(rows))
 
         cpgs = merge_strands(rows)
-        cpgs = chosen(cpgs, cpgs["mod"] + cpgs["unmod"] > 0)
+        cpgs = chosen(cpgs, has_beta(cpgs))
         mod, depth = cpgs["mod"].astype(np.int64), cpgs["mod"] + cpgs["unmod"]
         beta_sum, with_beta = beta_sum + float((mod / depth).sum()), with_beta + len(cpgs)
         bins = np.minimum(BETA_BINS * mod // depth, BETA_BINS - 1)

@@ -122,7 +122,7 @@ class _BlockReader:
     def _advance(self) -> None:
         self._file.seek(self._next_block)
         raw = np.frombuffer(bytearray(self._file.read(bgzf.MAX_BLOCK)), np.uint8)
-        first = bgzf.Blocks(*(offsets[:2] for offsets in bgzf.find_blocks(raw)))
+        first = bgzf.find_blocks(raw).first(1)
         if len(first.compressed) < 2:
             raise EOFError
         data = np.empty(first.inflated[1], np.uint8)
