@@ -18,6 +18,15 @@ from tapwood.pipeline import on_card
 
 _ONE_THREAD = types.ModuleType("one_thread")
 _ONE_THREAD.grid, _ONE_THREAD.gridsize = numba.njit(lambda _: 0), numba.njit(lambda _: 1)
+_ONE_THREAD.atomic = types.ModuleType("atomic")
+
+
+@numba.njit(_nrt=False)
+def _add(array, index, value):
+    array[index] += value
+
+
+_ONE_THREAD.atomic.add = _add
 
 
 class HostLane:

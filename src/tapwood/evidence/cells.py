@@ -20,6 +20,11 @@ def quality_of(cell: int) -> int:
 
 
 @shared
+def masked(cell: int) -> int:
+    return cell | MASKED if cell & HAS_BASE else cell
+
+
+@shared
 def merge(first: int, second: int) -> int:
     """The better of two mates' cells, read 1's on a tie. A base is unmasked if either mate shows it unmasked."""
     if not first & second & HAS_BASE:

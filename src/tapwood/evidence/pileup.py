@@ -15,11 +15,11 @@ from tapwood.evidence.cells import (
     DELETED,
     FROM_SECOND,
     HAS_BASE,
-    MASKED,
     POOR,
     QUALITY_SHIFT,
     TOP_QUALITY,
     differences,
+    masked,
     merge,
 )
 from tapwood.evidence.masks import fragment_end_range, unmasked_range
@@ -67,7 +67,7 @@ class Pileup(NamedTuple):
     noise: np.ndarray
 
 
-class Scratch(NamedTuple):
+class _Scratch(NamedTuple):
     """Room for one read: its BAM base codes, a byte each and viewed in pairs, and the cells of a second mate."""
 
     codes: np.ndarray
@@ -83,7 +83,7 @@ class _Run(NamedTuple):
     reference: np.ndarray
 
 
-class _Limits(NamedTuple):
+class Limits(NamedTuple):
     """What holds for all of a read, in narrow types."""
 
     min_baseq: int
@@ -98,7 +98,7 @@ def pile_up(reads: Reads, reference: Stretch, rules: BaseRules) -> Pileup:
     count, size, longest = _lay_out_all(reads.rows, spans)
     codes, spare = np.empty(longest, np.uint8), np.empty(longest, np.uint16)
     pileup = Pileup(reads, reference, spans[:count], np.empty(size, np.uint16), np.empty(len(reads.rows), NOISE))
-    _fill_spans(pileup, rules, Scratch(codes, codes.view(np.uint16), spare))
+    _fill_spans(pileup, rules, _Scratch(codes, codes.view(np.uint16), spare))
     return pileup
 
 
@@ -136,7 +136,30 @@ def lay_out(rows: np.ndarray, first: int, end: int, spans: np.ndarray, first_cel
 
 
 @shared
-def fill_span(pileup: Pileup, span: np.void, rules: BaseRules, scratch: Scratch) -> None:
+def limits_of(span: np.void, which: int, qualities: np.ndarray, rules: BaseRules) -> Limits:
+    """For a span's first read or its second."""
+    top = max(_GOOD_QUALITY, rules.min_baseq) if qualities[0] == _NO_QUALITY else TOP_QUALITY
+    return Limits(_u8(rules.min_baseq), _u8(top), span["strand"], _u16(HAS_BASE | FROM_SECOND * which))
+
+
+@shared
+def judge_base(code: int, quality: int, around: tuple[int, int, int], limits: Limits) -> tuple[int, bool, bool, bool]:
+    """An aligned base's cell, and whether it counts as a poor base, as a mismatch, and as the wrong strand's.
+
+    `around` is the reference before it, under it and after it.
+    """
+    (before, ref, after), quality = around, min(quality, limits.top_quality)
+    # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
+    base = _u8((code >> 1) - (code >> 3)) if code else ref
+    plain = (code <= 2) | (code == 4) | (code == 8)  # `code & code - 1` becomes an intrinsic that does not vectorise
+    usable = (quality >= limits.min_baseq) & plain & (base != N)
+    cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
+    mismatch, wrong = differences(before, ref, after, limits.strand, base)
+    return cell if usable else _u16(POOR), quality < _GOOD_QUALITY, usable & mismatch, usable & wrong
+
+
+@shared
+def _fill_span(pileup: Pileup, span: np.void, rules: BaseRules, scratch: _Scratch) -> None:
     """Set a span's cells, and its reads' noise."""
     length = span["end"] - span["start"]
     cells = pileup.cells[span["cells"] : span["cells"] + length]
@@ -159,13 +182,15 @@ def _lay_out_all(rows: np.ndarray, spans: np.ndarray) -> tuple[int, int, int]:
 
 
 @kernel
-def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: Scratch) -> None:
+def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: _Scratch) -> None:
     for span in pileup.spans:
-        fill_span(pileup, span, rules, scratch)
+        _fill_span(pileup, span, rules, scratch)
 
 
 @shared
-def _lay_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: Scratch, cells: np.ndarray) -> None:
+def _lay_read(
+    pileup: Pileup, span: np.void, which: int, rules: BaseRules, scratch: _Scratch, cells: np.ndarray
+) -> None:
     """Fill `cells`, which start where the span does, from one of its reads alone."""
     data, row, noise = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.noise[span["reads"][which]]
     sequence, packed = data[row["record"] + row["seq"] :], (row["length"] + 1) // 2
@@ -175,8 +200,7 @@ def _lay_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, scrat
         cells[i] = 0
     noise["mismatches"] = noise["wrong_strand"] = noise["poor_bases"] = 0
     qualities, reference = sequence[packed:], pileup.reference.bases[span["start"] - 1 - pileup.reference.origin :]
-    top = max(_GOOD_QUALITY, rules.min_baseq) if qualities[0] == _NO_QUALITY else TOP_QUALITY
-    limits = _Limits(_u8(rules.min_baseq), _u8(top), span["strand"], _u16(HAS_BASE | FROM_SECOND * which))
+    limits = limits_of(span, which, qualities, rules)
 
     at, query = wide(row["start"] - span["start"]), 0
     for index in range(row["operations"]):
@@ -199,19 +223,14 @@ def _lay_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, scrat
 
 
 @shared
-def _lay_run(run: _Run, limits: _Limits, cells: np.ndarray, noise: np.void) -> None:
+def _lay_run(run: _Run, limits: Limits, cells: np.ndarray, noise: np.void) -> None:
     poor = mismatches = wrong_strand = _u8(0)
     for i in range(len(run.codes)):
-        code, ref, quality = run.codes[i], run.reference[i + 1], min(run.qualities[i], limits.top_quality)
-        # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
-        base = _u8((code >> 1) - (code >> 3)) if code else ref
-        usable = (quality >= limits.min_baseq) & (_u8(code & code - 1) == 0) & (base != N)
-        cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
-        cells[i] = cell if usable else _u16(POOR)
-        mismatch, wrong = differences(run.reference[i], ref, run.reference[i + 2], limits.strand, base)
-        poor = _u8(poor + _u8(quality < _GOOD_QUALITY))
-        mismatches = _u8(mismatches + _u8(usable & mismatch))
-        wrong_strand = _u8(wrong_strand + _u8(usable & wrong))
+        around = run.reference[i], run.reference[i + 1], run.reference[i + 2]
+        cells[i], is_poor, mismatch, wrong = judge_base(run.codes[i], run.qualities[i], around, limits)
+        poor = _u8(poor + _u8(is_poor))
+        mismatches = _u8(mismatches + _u8(mismatch))
+        wrong_strand = _u8(wrong_strand + _u8(wrong))
     noise["poor_bases"] += poor
     noise["mismatches"] += mismatches
     noise["wrong_strand"] += wrong_strand
@@ -220,5 +239,4 @@ def _lay_run(run: _Run, limits: _Limits, cells: np.ndarray, noise: np.void) -> N
 @shared
 def _mask(span: np.void, cells: np.ndarray, first: int, end: int) -> None:
     for i in range(max(first, span["start"]) - span["start"], min(end, span["end"]) - span["start"]):
-        if cells[i] & HAS_BASE:
-            cells[i] |= MASKED
+        cells[i] = masked(wide(cells[i]))

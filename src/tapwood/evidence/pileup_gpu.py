@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.card import Lane, NotForCardError, card_kernel, cuda
-from tapwood.evidence.pileup import NOISE, SPAN, BaseRules, Pileup, Scratch, Stretch, fill_span, lay_out
-from tapwood.jit import shared
+from tapwood.evidence.cells import DELETED, masked, merge
+from tapwood.evidence.masks import fragment_end_range, unmasked_range
+from tapwood.evidence.pileup import NOISE, SPAN, BaseRules, Pileup, Stretch, judge_base, lay_out, limits_of
+from tapwood.jit import shared, unsigned, wide
+from tapwood.reads.records import DELETION, cigar_operation, is_aligned, read_step, reference_step
 from tapwood.reads.view import Reads, reach_of
 from tapwood.search import count_below
 
@@ -15,7 +18,7 @@ LONGEST_SPAN = 1 << 16
 """Each position looks at all spans that start within the longest one's length before it."""
 
 _CHUNK_ROWS = 64
-_FILLERS, _SCRATCH_SHARE = 1 << 16, 16
+_TEAM = 16  # threads for each span; they take its positions in turn, so that together they read and write in a row
 _CHUNK = np.dtype([(name, "i8") for name in ("first_span", "first_cell", "spans", "cells", "longest", "start", "end")])
 
 
@@ -39,15 +42,12 @@ def pile_up(lane: Lane, reads: Reads, reference: Callable[[int, int], Stretch], 
         raise NotForCardError(f"a fragment has or spans more than {LONGEST_SPAN:,} bases")
     for first, size in (("first_span", "spans"), ("first_cell", "cells")):
         chunks[first] = np.cumsum(chunks[size]) - chunks[size]
-    spans, cells = lane.empty(chunks["spans"].sum(), SPAN), lane.empty(chunks["cells"].sum(), np.uint16)
+    spans, cells = lane.empty(chunks["spans"].sum(), SPAN), lane.zeros(chunks["cells"].sum(), np.uint16)
     lane.launch(_lay_out_chunks, len(chunks), reads.rows, lane.upload(chunks), spans)
 
     origin, bases = reference(int(chunks["start"].min()), int(chunks["end"].max()))
-    pileup = Pileup(reads, Stretch(origin, lane.upload(bases)), spans, cells, lane.empty(len(reads.rows), NOISE))
-    fillers = max(min(len(spans), _FILLERS, lane.memory // _SCRATCH_SHARE // (3 * longest)), 1)
-    codes = lane.empty((fillers, longest), np.uint8)
-    scratch = Scratch(codes, codes.view(np.uint16), lane.empty((fillers, longest), np.uint16))
-    lane.launch(_fill_spans, fillers, pileup, rules._replace(masks=lane.upload(rules.masks)), scratch)
+    pileup = Pileup(reads, Stretch(origin, lane.upload(bases)), spans, cells, lane.zeros(len(reads.rows), NOISE))
+    lane.launch(_fill_spans, _TEAM * len(spans), pileup, rules._replace(masks=lane.upload(rules.masks)))
     return SortedPileup(pileup, longest)
 
 
@@ -69,10 +69,54 @@ def _lay_out_chunks(rows: np.ndarray, chunks: np.ndarray, spans: np.ndarray) -> 
 
 
 @card_kernel
-def _fill_spans(pileup: Pileup, rules: BaseRules, scratch: Scratch) -> None:
-    """`scratch` has a row for each filler, which takes a share of the spans."""
-    fillers = len(scratch.codes)
-    for filler in range(cuda.grid(1), fillers, cuda.gridsize(1)):
-        own = Scratch(scratch.codes[filler], scratch.code_pairs[filler], scratch.cells[filler])
-        for index in range(filler, len(pileup.spans), fillers):
-            fill_span(pileup, pileup.spans[index], rules, own)
+def _fill_spans(pileup: Pileup, rules: BaseRules) -> None:
+    """The cells and the noise start as zeros."""
+    rows, noise = pileup.reads.rows, pileup.noise
+    for thread in range(cuda.grid(1), _TEAM * len(pileup.spans), cuda.gridsize(1)):
+        span, member = pileup.spans[thread // _TEAM], thread % _TEAM
+        for which in range(2 if span["reads"][1] >= 0 else 1):
+            poor, mismatches, wrong_strand = _add_read(pileup, span, which, rules, member)
+            if poor:
+                cuda.atomic.add(noise["poor_bases"], span["reads"][which], poor)
+            if mismatches:
+                cuda.atomic.add(noise["mismatches"], span["reads"][which], mismatches)
+            if wrong_strand:
+                cuda.atomic.add(noise["wrong_strand"], span["reads"][which], wrong_strand)
+        for read in (span["reads"][0], rows[span["reads"][0]]["mate"]):
+            if rules.masking and read >= 0:
+                first, end = fragment_end_range(pileup.reads.data, rows[read], rules.masks)
+                for position in range(_first_own(max(first, span["start"]), member), min(end, span["end"]), _TEAM):
+                    at = span["cells"] + position - span["start"]
+                    pileup.cells[at] = masked(wide(pileup.cells[at]))
+
+
+@shared
+def _first_own(position: int, member: int) -> int:
+    return position + (member - position) % _TEAM
+
+
+@shared
+def _add_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, member: int) -> tuple[int, int, int]:
+    """Merge one of a span's reads into one member's cells, and return the noise of its bases there."""
+    data, row, (origin, bases) = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.reference
+    sequence = data[row["record"] + row["seq"] :]
+    qualities = sequence[(row["length"] + 1) // 2 :]
+    limits = limits_of(span, which, qualities, rules)
+    start, query = wide(row["start"]), 0
+    first, end = unmasked_range(data, row, rules.masks) if rules.masking else (start, wide(row["end"]))
+    poor = mismatches = wrong_strand = 0
+    for index in range(row["operations"]):
+        operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
+        shown = length if is_aligned(operation) or operation == DELETION else 0
+        for position in range(_first_own(start, member), start + shown, _TEAM):
+            cell, at, i = DELETED, position - origin, query + position - start
+            if operation != DELETION:
+                code = sequence[unsigned(i >> 1)] >> (0 if i & 1 else 4) & 15
+                around = bases[unsigned(at - 1)], bases[unsigned(at)], bases[unsigned(at + 1)]
+                cell, is_poor, mismatch, wrong = judge_base(wide(code), qualities[unsigned(i)], around, limits)
+                poor, mismatches, wrong_strand = poor + is_poor, mismatches + mismatch, wrong_strand + wrong
+            own, cell = unsigned(span["cells"] + position - span["start"]), wide(cell)
+            pileup.cells[own] = merge(wide(pileup.cells[own]), cell if first <= position < end else masked(cell))
+        start += reference_step(operation, length)
+        query += read_step(operation, length)
+    return poor, mismatches, wrong_strand
