@@ -86,7 +86,8 @@ class GpuVoter:
             # A thread is worth starting only for a full batch.
             threads = max(min(self._threads, sum(batch.table.nbytes for batch in batches) // _BATCH_BYTES), 1)
             list(ordered_map(self._run, [batches[first::threads] for first in range(threads)], threads))
-            if any(len(votes) and votes.min() < 0 for votes in results):
+            lowest = [votes.min() for votes in results if len(votes)]  # all are queued before the first is awaited
+            if any(int(vote) < 0 for vote in lowest):
                 raise ValueError(NOT_FINITE)
         return results
 
