@@ -1,5 +1,6 @@
 import itertools
 import threading
+from concurrent.futures import Future
 
 import pytest
 
@@ -10,8 +11,17 @@ def test_chained_maps_keep_their_order_and_take_a_bounded_lead():
     taken = itertools.count()
     with Workers(3) as workers:
         batches = in_batches(workers.map(lambda n: 2 * n, taken), lambda _: 1, 4)
-        assert list(itertools.islice(workers.map(sum, batches, ahead=2), 3)) == [12, 44, 76]
+        assert list(itertools.islice(workers.map(sum, batches, lambda _: 2), 3)) == [12, 44, 76]
     assert next(taken) <= (3 + 2) * 4 + 2 * 3
+
+
+@pytest.mark.parametrize(("fit", "in_flight"), [([3] * 9, 3), ([99] * 9, 8), ([2, *[99] * 8], 5)])
+def test_a_map_waits_once_its_items_fill_the_room(fit, in_flight, monkeypatch):
+    taken, waiting, result = [], threading.Event(), Future.result
+    monkeypatch.setattr(Future, "result", lambda future: waiting.set() or result(future))
+    with Workers(4) as workers:
+        next(workers.map(lambda _: waiting.wait(30), (taken.append(n) or n for n in fit), lambda n: n))
+    assert len(taken) == in_flight
 
 
 def test_a_failure_stops_a_task_that_would_never_end():

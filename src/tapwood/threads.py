@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_ROOM = 1 << 30  # what a map's items in flight share
 _worker = threading.local()
 
 
@@ -34,18 +35,25 @@ class Workers:
         self._cancelled.set()
         self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0) -> Iterator[Result]:
-        """Like `map`, with at most `ahead` items in flight: by default, two a thread."""
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
+    ) -> Iterator[Result]:
+        """Like `map`, with at most two items a thread in flight. `ahead` may say that fewer of an item's kind fit."""
         if self._threads == 1:
             yield from map(function, items)
             return
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Future[Result], int]] = deque()
+        most, taken = 2 * self._threads, 0
         for item in items:
-            pending.append(self._pool.submit(function, item))
-            if len(pending) >= (ahead or 2 * self._threads):
-                yield pending.popleft().result()
+            share = -(-_ROOM // (min(ahead(item), most) if ahead else most))
+            pending.append((self._pool.submit(function, item), share))
+            taken += share
+            while pending and (taken >= _ROOM or pending[0][0].done()):
+                future, share = pending.popleft()
+                taken -= share
+                yield future.result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
 
 class Shelf(Generic[Item]):

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -79,9 +80,9 @@ def call_sample(
     with Outputs(max(reference.lengths.values())) as outputs, Workers(job.threads) as workers:
         sinks = [outputs.open(job.vcf, vcf_header(reference.lengths, made), VCF_COLUMNS)] if job.vcf else []
         sinks += [outputs.open(job.bed, BED_HEADER, BED_COLUMNS)] if job.bed else []
-        parts = itertools.chain.from_iterable(workers.map(stages.parse, windows))
+        parts = itertools.chain.from_iterable(workers.map(stages.parse, windows, stages.ahead))
         batches = device_batches(parts, lambda parsed: len(parsed.evidence.sites))
-        scored = itertools.chain.from_iterable(workers.map(stages.score, batches, ahead=2 + job.threads // 4))
+        scored = itertools.chain.from_iterable(workers.map(stages.score, batches, lambda _: 2 + job.threads // 4))
         for parsed, pieces in workers.map(stages.write, scored):
             with stages.timed("join"):
                 for sink, piece in zip(sinks, pieces, strict=True):
@@ -127,6 +128,10 @@ class _Stages:
 
     def plan(self, regions: Regions) -> list[Window]:
         return self._card.plan(regions) if self._card else plan_windows(self._alignments, regions)
+
+    def ahead(self, window: Window) -> int:
+        """More windows than the card has a place for would only keep threads from writing."""
+        return self._card.places if self._card and self._card.takes(window) else sys.maxsize
 
     def parse(self, window: Window) -> list[Parsed]:
         with self.timed("parse"):

@@ -65,6 +65,8 @@ class CardParser:
         volume = min(int(self._lane_memory / _PER_BYTE / ratio), _LARGEST_READ)
         self._size = WindowSize(volume, max(self._lane_memory // (_PER_POSITION * TILE), 1))
         self._least_volume = self._usual_read = 0
+        self.places = LANES + BUFFERS + 2
+        """Windows worth starting at once: two may have ended before an earlier one."""
         self._said: set[str] = set()
         self._lanes, self._buffers = Shelf(LANES, self._new_lane), Shelf(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
@@ -78,9 +80,13 @@ class CardParser:
             self._least_volume = _SMALL_WINDOW
         return windows
 
+    def takes(self, window: Window) -> bool:
+        """Whether `parse` will try this window on the card."""
+        return window.volume >= self._least_volume
+
     def parse(self, window: Window) -> Iterator[Parsed]:
         """The window, whole or in parts. Those that the CPU parsed have no scores yet."""
-        if window.volume < self._least_volume:
+        if not self.takes(window):
             yield from self._on_cpu(window)
             return
         for part in split_window(self._alignments, window, self._size):
