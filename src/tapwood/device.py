@@ -1,8 +1,11 @@
 """Choose between the GPU and the CPU, and import Numba-CUDA safely."""
 
+import contextlib
+import ctypes
 import functools
 import importlib
 import importlib.util
+import threading
 from typing import Any, Literal
 
 from tapwood.errors import TapwoodError
@@ -23,6 +26,19 @@ def choose_device(request: str) -> Device:
     if problem and request == "gpu":
         raise TapwoodError(f"the GPU was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
     return "cpu" if problem else "gpu"
+
+
+def wake_gpu(request: str) -> None:
+    """Start the driver on a thread, if a GPU may be used. It takes over half a second, in which imports can go on."""
+    if request != "cpu" and all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
+        threading.Thread(target=_start_driver).start()
+
+
+def _start_driver() -> None:
+    with contextlib.suppress(OSError):  # `gpu_problem` will meet any failure again, and explain it
+        driver, card, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(card), 0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), card)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import click
 
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
-from tapwood.device import GPU_MEMORY
+from tapwood.device import GPU_MEMORY, wake_gpu
 from tapwood.errors import TapwoodError
 from tapwood.files import bed_files, refuse_overwriting
 from tapwood.model.starter import STARTER_MODEL
@@ -67,6 +67,7 @@ def call(
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
+    wake_gpu(stage_options["device"])
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.output.files import STANDARD_OUTPUT
