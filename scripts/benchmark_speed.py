@@ -76,11 +76,18 @@ class Bench:
             self.start_up[path] = self.call(self.inputs.bam(1), path, "-l", _FEW_READS).seconds
 
     def timed_call(
-        self, path: str, copies: int, threads: int = 0, title: str = "", cpgs: bool = False, cram: bool = False
+        self,
+        path: str,
+        copies: int,
+        *options: object,
+        threads: int = 0,
+        title: str = "",
+        cpgs: bool = False,
+        cram: bool = False,
     ) -> float:
         reads, threads = self.inputs.cram(copies) if cram else self.inputs.bam(copies), threads or self.threads
         with card_memory(watch="gpu" in PATHS[path]) as peaks:
-            usage = self.call(reads, path, "-@", threads, cpgs=cpgs)
+            usage = self.call(reads, path, "-@", threads, *options, cpgs=cpgs)
         notes = [*(f"{peak / 1e9:.1f} GB on the card" for peak in peaks), *re.findall("threads: (.*)", usage.messages)]
         bases, title = copies * self.inputs.bases_per_copy, f"{path}, -@ {threads}{title and ', ' + title}"
         row(title, usage.seconds, bases, self.start_up[path], usage.peak_bytes, "; ".join(notes))
@@ -102,6 +109,7 @@ class Bench:
             self.timed_call(path, self.large)
         if self.device == "gpu":
             self.timed_call(self.paths[0], self.large, threads=4)
+            self.timed_call(self.paths[0], self.large, "--gpu-memory", 14, title="14 GiB of the card")
 
     def disk(self) -> None:
         bam, bases = self.inputs.bam(self.large), self.large * self.inputs.bases_per_copy
