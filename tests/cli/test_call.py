@@ -133,6 +133,12 @@ def test_with_every_read_filtered_out_the_outputs_are_valid_and_empty(demo, tmp_
         assert list(file.fetch("demo1")) == []
 
 
+@pytest.mark.parametrize("option", ["--ml", "--gpu-memory"])
+def test_nan_is_refused(demo, option, capfd):
+    assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", option, "nan") == 2
+    assert "nan is not a number" in capfd.readouterr().err
+
+
 def no_index(folder):
     (folder / "patient.bam.bai").unlink()
 

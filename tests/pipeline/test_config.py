@@ -110,6 +110,7 @@ def test_a_bad_sheet_is_refused_with_its_line(read, sheet, message):
         ({"shards": "2.5"}, "shards: 2.5 is not of type"),
         ({"calling": {"ml": "0,7"}}, "calling.ml: '0,7' is not of type"),
         ({"calling": {"ml": "nan"}}, "calling.ml: 'nan' is not of type"),
+        ({"calling": {"ml": float("nan")}}, "calling.ml: 'nan' is not of type"),
         ({"giab": "HG002"}, "giab is a column of the sample sheet"),
         ({"one_job": True, "keep_evidence": True}, "choose one_job or keep_evidence"),
     ],

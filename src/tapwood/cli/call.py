@@ -40,7 +40,7 @@ from tapwood.settings import CallSettings
 @options.device_options
 @click.option(
     "--gpu-memory",
-    type=click.FloatRange(0, 1024),
+    type=options.NumberRange(0, 1024),
     default=GPU_MEMORY,
     metavar="GIB",
     help="The most card memory to use. Below 2, the CPU parses the reads.",

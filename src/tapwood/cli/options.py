@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
@@ -13,8 +14,19 @@ from tapwood.threads import usable_cores
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+class NumberRange(click.FloatRange):
+    """Click's own lets NaN through, which is neither under nor over a bound."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)  # the library's own checks give the better message
-RATE = click.FloatRange(0, 1)
+RATE = NumberRange(0, 1)
 _PARSE, _CHEMISTRY = ParseSettings(), Chemistry()
 
 

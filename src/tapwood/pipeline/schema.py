@@ -1,6 +1,7 @@
 """Check the config and the sample sheet against their schemas, with one line for the first fault."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -99,6 +100,8 @@ def _tidy(value: Any, rule: Mapping[str, Any]) -> Any:
         return [_tidy(item, rule.get("items", {})) for item in value]
     if "enum" in rule:
         return respell(value, rule["enum"])
+    if isinstance(value, float) and math.isnan(value):
+        return "nan"  # as a number it would pass every bound
     if kinds == ["boolean"]:
         return _BOOLEANS.get(str(value).lower(), value)
     if kinds in (["integer"], ["number"]) and isinstance(value, str) and _NUMBER.fullmatch(value):
