@@ -58,10 +58,10 @@ def gpu_problem() -> str | None:
     return None
 
 
-def describe_device(device: Device) -> str:
-    """The device in words, for logs."""
+def describe_device(device: Device, request: str = "") -> str:
+    """The device in words, for logs, with the reason if a request for `auto` came to the CPU."""
     if device == "cpu":
-        return "the CPU"
+        return f"the CPU, since {gpu_problem()}; see tapwood doctor" if request == "auto" else "the CPU"
     import cupy
 
     return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"

@@ -20,7 +20,7 @@ def card(request, monkeypatch):
 
         host_lane.stand_in(monkeypatch.setattr)
         monkeypatch.setattr(call, "choose_device", lambda request: request)
-        monkeypatch.setattr(call, "describe_device", str)
+        monkeypatch.setattr(call, "describe_device", lambda device, _: device)
         monkeypatch.setattr(call, "Scorer", lambda model, _: Scorer(model, "cpu"))
         monkeypatch.setattr(on_card, "free_memory", lambda: 1 << 36)
         monkeypatch.setattr(on_card, "nvcomp_problem", lambda: None)

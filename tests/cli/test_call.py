@@ -133,6 +133,13 @@ def test_with_every_read_filtered_out_the_outputs_are_valid_and_empty(demo, tmp_
         assert list(file.fetch("demo1")) == []
 
 
+@pytest.mark.parametrize(("device", "says_why"), [("auto", True), ("cpu", False)])
+def test_falling_back_to_the_cpu_says_why(demo, tmp_path, device, says_why, capfd, monkeypatch):
+    monkeypatch.setattr("tapwood.device.gpu_problem", lambda: "the driver is old")
+    call(tmp_path, [demo / "patient.bam"], demo / "reference.fa", "-l", "demo3", "--device", device)
+    assert ("running on the CPU, since the driver is old" in capfd.readouterr().err) == says_why
+
+
 @pytest.mark.parametrize("option", ["--ml", "--gpu-memory"])
 def test_nan_is_refused(demo, option, capfd):
     assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", option, "nan") == 2

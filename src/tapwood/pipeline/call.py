@@ -108,7 +108,7 @@ class _Stages:
         with self.timed("profile"):
             self.profile = profile_library(alignments, job.parse, job.threads, job.thorough_profile)
         self.settings = self.profile.settle(job.parse)
-        log.info("running on %s", describe_device(device))
+        log.info("running on %s", describe_device(device, job.device))
         with self.timed("load"):
             self._extractor, self._scorer = FeatureExtractor(job.chemistry, device), Scorer(model, device)
             self._card = self._card_parser() if device == "gpu" else None

@@ -35,7 +35,7 @@ class Parsed(NamedTuple):
 def announce_device(request: str) -> Device:
     """Choose the device, and say which."""
     device = choose_device(request)
-    log.info("running on %s", describe_device(device))
+    log.info("running on %s", describe_device(device, request))
     return device
 
 
