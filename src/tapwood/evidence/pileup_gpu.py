@@ -10,7 +10,7 @@ from tapwood.evidence.cells import DELETED, masked, merge
 from tapwood.evidence.masks import fragment_end_range, unmasked_range
 from tapwood.evidence.pileup import NOISE, SPAN, BaseRules, Pileup, Stretch, judge_base, lay_out, limits_of
 from tapwood.jit import shared, unsigned, wide
-from tapwood.reads.records import DELETION, cigar_operation, is_aligned, read_step, reference_step
+from tapwood.reads.records import DELETION, base_code, cigar_operation, is_aligned, read_step, reference_step
 from tapwood.reads.view import Reads, reach_of
 from tapwood.search import count_below
 
@@ -99,8 +99,8 @@ def _first_own(position: int, member: int) -> int:
 def _add_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, member: int) -> tuple[int, int, int]:
     """Merge one of a span's reads into one member's cells, and return the noise of its bases there."""
     data, row, (origin, bases) = pileup.reads.data, pileup.reads.rows[span["reads"][which]], pileup.reference
-    sequence = data[row["record"] + row["seq"] :]
-    qualities = sequence[(row["length"] + 1) // 2 :]
+    sequence = wide(row["record"] + row["seq"])
+    qualities = data[sequence + (row["length"] + 1) // 2 :]
     limits = limits_of(span, which, qualities, rules)
     start, query = wide(row["start"]), 0
     first, end = unmasked_range(data, row, rules.masks) if rules.masking else (start, wide(row["end"]))
@@ -111,9 +111,9 @@ def _add_read(pileup: Pileup, span: np.void, which: int, rules: BaseRules, membe
         for position in range(_first_own(start, member), start + shown, _TEAM):
             cell, at, i = DELETED, position - origin, query + position - start
             if operation != DELETION:
-                code = sequence[unsigned(i >> 1)] >> (0 if i & 1 else 4) & 15
+                code = base_code(data, sequence, i)
                 around = bases[unsigned(at - 1)], bases[unsigned(at)], bases[unsigned(at + 1)]
-                cell, is_poor, mismatch, wrong = judge_base(wide(code), qualities[unsigned(i)], around, limits)
+                cell, is_poor, mismatch, wrong = judge_base(code, qualities[unsigned(i)], around, limits)
                 poor, mismatches, wrong_strand = poor + is_poor, mismatches + mismatch, wrong_strand + wrong
             own, cell = unsigned(span["cells"] + position - span["start"]), wide(cell)
             pileup.cells[own] = merge(wide(pileup.cells[own]), cell if first <= position < end else masked(cell))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tapwood.bgzf import read_i32, read_u16, read_u32
 from tapwood.errors import TapwoodError
-from tapwood.jit import kernel, shared, wide
+from tapwood.jit import kernel, shared, unsigned, wide
 
 CORE = np.dtype(
     [
@@ -94,6 +94,12 @@ def record_end(data: np.ndarray, record: int) -> int:
 @shared
 def seq_start(data: np.ndarray, record: int) -> int:
     return record + NAME + wide(data[record + NAME_LENGTH]) + 4 * read_u16(data, record + CIGAR_LENGTH)
+
+
+@shared
+def base_code(data: np.ndarray, sequence: int, index: int) -> int:
+    """BAM's four bits for one base of a read."""
+    return wide(data[unsigned(sequence + (index >> 1))]) >> (0 if index & 1 else 4) & 15
 
 
 @shared

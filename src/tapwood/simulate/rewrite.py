@@ -95,7 +95,7 @@ def _unpack(data: np.ndarray, record: int, read: Unpacked) -> int:
     length, packed = read_u32(data, record + bam.SEQ_LENGTH), bam.seq_start(data, record)
     position = read_i32(data, record + bam.POSITION)
     for i in range(length):
-        read.bases[i] = _CODES[data[packed + i // 2] >> 4 * (1 - i % 2) & 15]
+        read.bases[i] = _CODES[bam.base_code(data, packed, i)]
         read.qualities[i] = data[packed + (length + 1) // 2 + i]
         read.sites[i], read.clipped[i] = position + i << _RANK_BITS, True
     operations = 0 if read_u16(data, record + bam.FLAG) & bam.UNMAPPED else read_u16(data, record + bam.CIGAR_LENGTH)
