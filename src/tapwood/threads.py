@@ -7,12 +7,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from fractions import Fraction
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ROOM = 1 << 30  # what a map's items in flight share
 _worker = threading.local()
 
 
@@ -42,13 +42,13 @@ class Workers:
         if self._threads == 1:
             yield from map(function, items)
             return
-        pending: deque[tuple[Future[Result], int]] = deque()
-        most, taken = 2 * self._threads, 0
+        pending: deque[tuple[Future[Result], Fraction]] = deque()
+        most, taken = 2 * self._threads, Fraction(0)
         for item in items:
-            share = -(-_ROOM // (min(ahead(item), most) if ahead else most))
+            share = Fraction(1, min(ahead(item), most) if ahead else most)
             pending.append((self._pool.submit(function, item), share))
             taken += share
-            while pending and (taken >= _ROOM or pending[0][0].done()):
+            while pending and (taken >= 1 or pending[0][0].done()):
                 future, share = pending.popleft()
                 taken -= share
                 yield future.result()
