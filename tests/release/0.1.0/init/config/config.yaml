@@ -1,0 +1,85 @@
+# Every value below the first two is the default. config/README.md says more of each.
+# As shipped, this runs the demo, whose data the workflow generates.
+samples: config/samples.tsv
+reference: demo/data/reference.fa
+
+# chr, chr:start-end or file.bed. None means the whole genome.
+regions: []
+
+# A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
+model: null
+
+# auto, cpu or gpu: where features, training and scoring run, and with one_job parsing too.
+device: auto
+
+# The parts that each sample is parsed in, and the most threads for one job.
+shards: 8
+threads: 4
+
+# Keep what a new model or threshold starts from, so that neither needs the reads again.
+keep_evidence: false
+
+# Call each sample in a single job, with no files between the stages.
+one_job: false
+# The most GiB of card memory for such a job. Below 2, the CPU parses the reads.
+gpu_memory: 7
+
+# GRCh37 or GRCh38, for truth sets that the sheet names in its giab column. With none, the reference tells.
+build: null
+
+# A mirror of Genome in a Bottle's release folder. With none, NCBI's is used.
+giab_url: null
+
+reads:
+  min_mapq: 1
+  min_baseq: 10
+  include_flags: 3
+  exclude_flags: 3852
+  # Bases that give no methylation: at read 1's 5' and 3' ends, then at read 2's. Or auto, or cohort.
+  nOT: "0,0,0,0"
+  nOB: "0,0,0,0"
+  max_coverage: 1000
+  strand_convention: auto
+
+chemistry:
+  conversion_rate: 0.98
+  background_rate: 0.003
+
+calling:
+  # The probability at which an allele passes.
+  ml: 0.5
+  variants_only: true
+  cpgs_only: false
+  # Also write rejected candidates.
+  all: false
+  haploid: []
+
+training:
+  trees: 400
+  max_depth: 20
+  min_leaf: 5
+  # Each training sample is also thinned to these depths.
+  depths: [8, 12, 20, 30, 45]
+  max_rows: 2000000
+  seed: 1
+  # Jobs that share the trees. The model is the same for any number.
+  shards: 1
+
+qc:
+  # Contigs that give the conversion rate and the background rate.
+  methylated_control: null
+  unmethylated_control: null
+
+outputs:
+  # Any of merged, methylkit, bismark, bedgraph and bedmethyl.
+  formats: []
+  # Over 0, write a BED of where each sample has this many fragments.
+  callable_depth: 0
+  # Counts for the whole cohort, as CpGs by samples.
+  matrices: false
+  # Over 0, write this many of the features behind each passing variant.
+  top_features: 0
+
+evaluation:
+  # name: file.bed
+  strata: {}

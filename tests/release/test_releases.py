@@ -1,0 +1,48 @@
+"""All that a release offered, and all that users stored with it, still works. `release_survey.py` pins a release."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import pytest
+import release_survey
+from builders import tapwood
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/offered.json"))
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def expected(release):
+    return json.loads((release / "probabilities.json").read_text())
+
+
+def test_its_folder_runs_and_gives_every_name_that_it_offered(release, demo, tmp_path):
+    pytest.importorskip("snakemake")
+    results = release_survey.run_workflow(shutil.copytree(release / "init", tmp_path / "run"), demo)
+    today = release_survey.survey(results)
+    for kind, names in json.loads((release / "offered.json").read_text()).items():
+        if kind.endswith("columns"):
+            assert today[kind][: len(names)] == names
+        else:
+            assert not set(names) - set(today[kind]), kind
+
+
+def test_its_model_gives_the_same_probabilities(release):
+    for name, found in release_survey.baseline_probabilities(release / "model.tapwood").items():
+        assert found == pytest.approx(expected(release)["model"][name], rel=1e-12)
+
+
+def test_its_model_calls_a_sample(release, demo, tmp_path):
+    vcf, figures = tmp_path / "a.vcf", tmp_path / "a.json"
+    options = ["-r", demo / "reference.fa", "--model", release / "model.tapwood"]
+    assert tapwood("call", demo / "patient.bam", *options, "--variants-only", "-o", vcf) == 0
+    truth = ["--truth", demo / "patient.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
+    assert tapwood("evaluate", vcf, *options, *truth, "--json", figures) == 0
+    assert json.loads(figures.read_text())["snv"]["genotype"]["f1"] > 0.95
+
+
+def test_its_pickled_forest_predicts_the_same(release):
+    forest = pickle.loads((release / "forest.pickle").read_bytes())
+    assert forest.classes_.tolist() == ["no", "yes"]
+    assert forest.predict_proba(release_survey.FOREST_TABLE)[:, 1].tolist() == expected(release)["forest"]

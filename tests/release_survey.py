@@ -1,0 +1,140 @@
+"""List what this version offers its users. Run as a script, it also pins that in tests/release/VERSION.
+
+Pin each release once, from its own code, and never edit the folder afterwards.
+"""
+
+import gzip
+import json
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+import tapwood
+import tapwood.forest
+from tapwood.cli.main import tapwood as commands
+from tapwood.model.file import load_model
+from tapwood.model.scoring import Scorer
+from tapwood.simulate.demo import write_demo
+
+ROOT = Path(__file__).parents[1]
+EVERY_OUTPUT = {
+    "device": "cpu",
+    "shards": 1,
+    "training": {"trees": 6, "depths": [12]},
+    "qc": {"methylated_control": "demo3"},
+    "outputs": {
+        "formats": ["merged", "methylkit", "bismark", "bedgraph", "bedmethyl"],
+        "callable_depth": 10,
+        "matrices": True,
+        "top_features": 1,
+    },
+}
+FOREST_TABLE = np.random.default_rng(0).normal(size=(200, 5))
+
+
+def run_workflow(folder, demo):
+    """Run a folder that `tapwood init` made on a small demo's data, with every output on."""
+    shutil.copytree(demo, folder / "demo/data")
+    (folder / "more.yaml").write_text(yaml.safe_dump(EVERY_OUTPUT))
+    command = [sys.executable, "-m", "tapwood", "run", "--cores", "2", "--configfile", "more.yaml"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder / "results"
+
+
+def survey(results):
+    """Lists of names by their kind. Those whose kind ends in `columns` are in order."""
+    public = [path for path in results.rglob("*") if path.is_file() and not {"work", "indexes"} & set(path.parts)]
+    header = gzip.decompress((results / "calls/patient.vcf.gz").read_bytes()).decode()
+    found = {
+        "python": [*tapwood.__all__, *(f"forest.{name}" for name in tapwood.forest.__all__)],
+        "forest": [name for name in dir(_forest()) if not name.startswith("_")] + list(_forest().get_params()),
+        "commands": sorted(_options(commands, "tapwood")),
+        "config keys": sorted(_schema_keys(_schema("config"))),
+        "sheet": sorted(_schema_keys(_schema("samples"))),
+        "results": sorted(str(path.relative_to(results)) for path in public),
+        "VCF fields": re.findall(r"^##((?:FILTER|INFO|FORMAT)=<ID=.*?),Description", header, re.MULTILINE),
+        "VCF header": re.findall(r"^##(tapwood\w+)=", header, re.MULTILINE),
+    }
+    for name in ("qc/patient.json", "evaluation/control.json"):
+        found[f"{name} keys"] = sorted(set(_json_keys(json.loads((results / name).read_text()))))
+    titled = ["methylation/patient.cpg.bed", "calls/patient.features.tsv", "cohort/coverage.tsv"]
+    for name in (*titled, "formats/patient.merged.bed", "formats/patient.methylkit.txt"):
+        with gzip.open(results / f"{name}.gz", "rt") as file:
+            found[f"{name} columns"] = file.readline().split()
+    return found
+
+
+def baseline_probabilities(model_file):
+    """What each forest of a model makes of the typical rows that the file holds."""
+    from tapwood.features.columns import FEATURE_NAMES
+
+    model, found = load_model(model_file), {}
+    for kind, name in enumerate(("cpg", "denovo", "other")):
+        entry = model.forests[name]
+        table = np.zeros((len(entry.baselines), len(FEATURE_NAMES)), np.float32)
+        table[:, [FEATURE_NAMES.index(feature) for feature in entry.features]] = entry.baselines
+        found[name] = Scorer(model, "cpu").score(np.full(len(table), kind), table).tolist()
+    return found
+
+
+def _forest():
+    labels = np.where(FOREST_TABLE[:, 0] + FOREST_TABLE[:, 1] ** 2 > 1, "yes", "no")
+    return tapwood.forest.ForestClassifier(n_estimators=5, random_state=0, device="cpu").fit(FOREST_TABLE, labels)
+
+
+def _options(command, name):
+    yield name
+    for parameter in command.params:
+        flags = parameter.opts if parameter.param_type_name == "option" else []
+        yield from (f"{name} {flag}" for flag in flags)
+        yield from (f"{name} {flags[-1]} {choice}" for choice in getattr(parameter.type, "choices", ()))
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from _options(inner, f"{name} {word}")
+
+
+def _schema(name):
+    return yaml.safe_load((ROOT / f"workflow/schemas/{name}.schema.yaml").read_text())
+
+
+def _schema_keys(rule, path=""):
+    yield from (f"{path}={word}" for word in rule.get("enum", ()))
+    for inner in (*rule.get("anyOf", ()), *([rule["items"]] if "items" in rule else ())):
+        yield from _schema_keys(inner, path)
+    for key, inner in rule.get("properties", {}).items():
+        yield (name := f"{path}.{key}".lstrip("."))
+        yield from _schema_keys(inner, name)
+
+
+def _json_keys(value, path=""):
+    if isinstance(value, list):
+        for item in value:
+            yield from _json_keys(item, path)
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield (name := f"{path}.{key}".lstrip("."))
+            yield from _json_keys(inner, name)
+
+
+def pin(target):
+    subprocess.run([sys.executable, "-m", "tapwood", "init", target / "init"], check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_demo(demo := Path(scratch, "data"), bases=300_000)
+        results = run_workflow(shutil.copytree(target / "init", Path(scratch, "run")), demo)
+        (target / "offered.json").write_text(json.dumps(survey(results), indent=1) + "\n")
+        shutil.copy(results / "model/model.tapwood", target)
+    (target / "forest.pickle").write_bytes(pickle.dumps(forest := _forest()))
+    expected = {"model": baseline_probabilities(target / "model.tapwood")}
+    expected["forest"] = forest.predict_proba(FOREST_TABLE)[:, 1].tolist()
+    (target / "probabilities.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    pin(ROOT / "tests/release" / tapwood.__version__)
