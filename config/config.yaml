@@ -14,13 +14,13 @@ device: auto
 
 # The parts that each sample is parsed in, and the most threads for one job.
 shards: 8
-threads: 4
+threads: null
 
 # Keep what a new model or threshold starts from, so that neither needs the reads again.
 keep_evidence: false
 
 # Call each sample in a single job, with no files between the stages.
-one_job: false
+one_job: auto
 # The most GiB of card memory for such a job. Below 2, the CPU parses the reads.
 gpu_memory: 7
 

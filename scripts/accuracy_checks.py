@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pysam
 
-from tapwood.genome.bases import CPG, LETTERS, decode
+from tapwood.chemistry.conversion import CPG
+from tapwood.genome.bases import LETTERS, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, read_bed
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
 from tapwood.truth.variants import ALLELE_KEY, read_variants
 
 _THRESHOLDS = range(24, 125, 4)

@@ -12,17 +12,17 @@ from typing import Any
 import accuracy_checks as checks
 from datasets import SIMULATED, TRAINING_END, Datasets, pipe
 
+from tapwood.calling.settings import CallSettings
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model
-from tapwood.model.provenance import regions_on
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import CallSettings
+from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import beta_path
 from tapwood.simulate.settings import SimulationSettings
-from tapwood.threads import usable_cores
 from tapwood.truth.evaluation import evaluate
+from tapwood.truth.provenance import regions_on
 
 HELD_OUT = f"chr20:{TRAINING_END + 1}-10000000"
 PANEL = "chr20:8000001-8100000"

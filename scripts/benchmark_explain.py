@@ -17,21 +17,22 @@ import treeig
 import treelite
 from sklearn.datasets import make_classification
 
-from tapwood.device import Device, choose_device, describe_device, numba_cuda
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.explain.contributions import ModelExplainer
 from tapwood.features.extract import FeatureExtractor
-from tapwood.files import whole_file
 from tapwood.forest import ForestClassifier
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import plan_windows
-from tapwood.settings import Chemistry, ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Device, choose_device, describe_device, numba_cuda
+from tapwood.runtime.files import whole_file
+from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.demo import write_demo
-from tapwood.threads import usable_cores
 
 ROWS, BASELINES, TREES, DEPTH, FITTED = 1000, 100, 100, 6, 20_000
 ALLELES, ALLELES_ON_CPU = 100_000, 500

@@ -24,11 +24,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-from tapwood.device import Device, choose_device, describe_device
 from tapwood.forest import ForestClassifier
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
-from tapwood.threads import usable_cores
+from tapwood.runtime.device import Device, choose_device, describe_device
+from tapwood.runtime.threads import usable_cores
 
 INFERENCE_FOREST: dict[str, Any] = {"max_depth": 20, "min_samples_leaf": 5, "random_state": 0}
 TRAINING_FOREST: dict[str, Any] = {"max_depth": 16, "random_state": 0}

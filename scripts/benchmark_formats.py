@@ -14,14 +14,14 @@ from tapwood.calling.methylation import CYTOSINE
 from tapwood.calling.records import Records
 from tapwood.calling.variants import CALL
 from tapwood.cli.process import tune_process
+from tapwood.cohort.matrices import write_matrices
 from tapwood.evidence.layout import CPG_COUNTS
-from tapwood.formats.blocks import block_writer, compress
-from tapwood.formats.matrices import write_matrices
-from tapwood.formats.methylation import write_format
 from tapwood.genome.bases import C, G
 from tapwood.output.bed import BED_HEADER, format_bed
+from tapwood.output.blocks import block_writer, compress
+from tapwood.output.formats import write_format
+from tapwood.output.settings import FORMATS
 from tapwood.qc.calls import summarise_cpgs
-from tapwood.settings import FORMATS
 
 _PIECE, _SPACING, _STRAND_DEPTH = 100_000, 100, 15
 

@@ -21,7 +21,7 @@ from datasets import SIMULATED, pipe
 from speed_inputs import Inputs
 from speed_meters import Usage, card_memory, forget, inflating_seconds, reading_seconds, run
 
-from tapwood.device import choose_device, describe_device
+from tapwood.runtime.device import choose_device, describe_device
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile")

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from datasets import SIMULATED, TRAINING_END, Datasets
 
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.cli.reporting import reporting
-from tapwood.errors import TapwoodError
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.regions import Regions
 from tapwood.model.examples import Examples, Pool
 from tapwood.model.file import Model, load_model, save_model
+from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
 from tapwood.pipeline.common import announce_device
 from tapwood.pipeline.train import Control, TrainJob, collect_examples
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import ModelSettings
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
-from tapwood.threads import usable_cores
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 3_000_000

@@ -27,7 +27,8 @@ def source_of(commit: str, scratch: Path) -> Path:
     if Path(commit, "src").is_dir():
         return Path(commit, "src").resolve()
     archive = subprocess.run(["git", "archive", commit, "src"], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(scratch, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch, filter="data")
     return scratch / "src"
 
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pysam
 
-from tapwood.files import whole_file
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
+from tapwood.runtime.files import whole_file
+from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.convert import convert_bam
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
-from tapwood.threads import usable_cores
 
 SIMULATED = "hg002-chr20-10mb"
 TRAINING_END = 7_500_000

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 from tapwood.cli.reporting import reporting
-from tapwood.device import choose_device
 from tapwood.pipeline.launch import run_snakemake
+from tapwood.runtime.device import choose_device
+from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.demo import write_demo
-from tapwood.threads import usable_cores
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "demo"

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pysam
 
-from tapwood import bgzf
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
+from tapwood.hts import bgzf
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import CONTIG, MATE_POSITION, NAME, SEQ_LENGTH, Slab, record_end
+from tapwood.runtime.threads import ordered_map, usable_cores
 from tapwood.simulate.bam import write_bam
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
-from tapwood.threads import ordered_map, usable_cores
 
 _LEVEL = 5  # what Picard and most sequencing centres write
 _MATE_CONTIG = MATE_POSITION - 4

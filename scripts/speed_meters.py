@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood import bgzf
-from tapwood.reads.index import read_bam_index
-from tapwood.threads import ordered_map
+from tapwood.hts import bgzf
+from tapwood.hts.index import read_bam_index
+from tapwood.runtime.threads import ordered_map
 
 _INFLATE_TILES, _READ_BYTES = 16, 64 << 20
 

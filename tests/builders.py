@@ -8,12 +8,12 @@ import numpy as np
 import pysam
 
 from tapwood.cli.main import main
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import plan_windows
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
 
 OT_FLAGS, OB_FLAGS = (99, 147), (83, 163)
 

@@ -7,14 +7,16 @@ import numpy as np
 import pysam
 from builders import random_bases, random_reads, write_bam, write_fasta
 
-from tapwood import bgzf, card
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence import parse, parse_gpu
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
+from tapwood.hts import bgzf
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import plan_windows
-from tapwood.settings import Chemistry, ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime import cuda as card
 from tapwood.simulate.bam import deflate
 
 

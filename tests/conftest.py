@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tapwood.device import gpu_problem
+from tapwood.runtime.device import gpu_problem
 
 
 def pytest_runtest_setup(item):

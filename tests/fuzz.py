@@ -52,7 +52,7 @@ def main():
 
 
 def run(name, target, seed, cases):
-    from tapwood.errors import TapwoodError
+    from tapwood.runtime.errors import TapwoodError
 
     outcomes, reported = Counter(), set()
     limits = resource.getrlimit(resource.RLIMIT_AS)

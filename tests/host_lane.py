@@ -12,9 +12,11 @@ import zlib
 import numba
 import numpy as np
 
-from tapwood import card, jit, nvcomp
 from tapwood.features import gpu as features_gpu
+from tapwood.hts import nvcomp
 from tapwood.pipeline import on_card
+from tapwood.runtime import cuda as card
+from tapwood.runtime import jit
 
 _ONE_THREAD = types.ModuleType("one_thread")
 _ONE_THREAD.grid, _ONE_THREAD.gridsize = numba.njit(lambda _: 0), numba.njit(lambda _: 1)

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from tapwood import device
+from tapwood.runtime import device
 
 
 def wake(monkeypatch, request, load, installed=True):

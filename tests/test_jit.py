@@ -7,14 +7,14 @@ from pathlib import Path
 import tapwood
 
 KERNEL = """
-from tapwood.jit import kernel
+from tapwood.runtime.jit import kernel
 from tapwood.probe_helper import value
 
 @kernel
 def probe():
     return value()
 """
-HELPER = "from tapwood.jit import shared\n\n@shared\ndef value():\n    return {}\n"
+HELPER = "from tapwood.runtime.jit import shared\n\n@shared\ndef value():\n    return {}\n"
 SCRIPT = "from tapwood.probe import probe; print(probe(), sum(probe.stats.cache_misses.values()))"
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from tapwood.threads import Shelf, Workers, in_batches, ordered_map, stop_if_cancelled
+from tapwood.runtime.threads import Shelf, Workers, in_batches, ordered_map, stop_if_cancelled
 
 
 def test_chained_maps_keep_their_order_and_take_a_bounded_lead():

@@ -1,6 +1,6 @@
 """Germline SNVs and CpG methylation from TAPS and 5-Base reads."""
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 __version__ = "0.2.0"
 __all__ = ["TapwoodError", "__version__"]

@@ -6,14 +6,15 @@ from builders import Read, edited, evidence_of, molecules, random_bases, write_b
 
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller
-from tapwood.errors import TapwoodError
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.bases import LETTERS
 from tapwood.genome.reference import Reference
 from tapwood.model.scores import Scores
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.vcf import format_vcf
-from tapwood.settings import CallSettings, Chemistry
+from tapwood.runtime.errors import TapwoodError
 
 FLANKED = edited(random_bases(300, without_cpg=True), 96, "AAAAAAAAA")
 

@@ -12,7 +12,7 @@ import numba
 from card_checks import small_sample
 
 import tapwood
-from tapwood.card import cuda
+from tapwood.runtime.cuda import cuda
 
 
 def test_the_kernels_equal_the_cpu_in_the_simulator(tmp_path):

@@ -7,8 +7,8 @@ import sys
 STUCK = """
 import sys, time
 from unittest import mock
-from tapwood import card
-from tapwood.errors import TapwoodError
+from tapwood.runtime import cuda as card
+from tapwood.runtime.errors import TapwoodError
 
 sys.modules["cupy"] = cupy = mock.MagicMock()
 cupy.cuda.memory.OutOfMemoryError, cupy.cuda.Event().done, card.cuda, card._GRACE = MemoryError, False, cupy, 1

@@ -11,14 +11,14 @@ import pysam
 import pytest
 from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
 
-from tapwood import bgzf, nvcomp
-from tapwood.card import Lane
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
+from tapwood.hts import bgzf, nvcomp
 from tapwood.pipeline import call as pipeline
 from tapwood.pipeline import on_card
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.cuda import Lane
+from tapwood.runtime.errors import TapwoodError
 
 pytestmark = pytest.mark.usefixtures("card")
 

@@ -7,8 +7,8 @@ import pytest
 from builders import Read, pair, random_bases, random_reads, write_bam, write_fasta
 from card_checks import assert_parsed_alike, cut_into_blocks, small_sample
 
-from tapwood.card import NotForCardError
 from tapwood.reads import view_gpu
+from tapwood.runtime.cuda import NotForCardError
 
 pytestmark = pytest.mark.usefixtures("card")
 

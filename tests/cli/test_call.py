@@ -9,11 +9,11 @@ import pysam
 import pytest
 from builders import lines_of, random_bases, tapwood, write_fasta
 
-from tapwood.device import gpu_problem
+from tapwood.engine.windows import plan_windows
 from tapwood.model.file import model_hash
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline import call as pipeline
-from tapwood.reads.windows import plan_windows
+from tapwood.runtime.device import gpu_problem
 
 needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftools is not installed")
 
@@ -135,7 +135,7 @@ def test_with_every_read_filtered_out_the_outputs_are_valid_and_empty(demo, tmp_
 
 @pytest.mark.parametrize(("device", "says_why"), [("auto", True), ("cpu", False)])
 def test_falling_back_to_the_cpu_says_why(demo, tmp_path, device, says_why, capfd, monkeypatch):
-    monkeypatch.setattr("tapwood.device.gpu_problem", lambda: "the driver is old")
+    monkeypatch.setattr("tapwood.runtime.device.gpu_problem", lambda: "the driver is old")
     call(tmp_path, [demo / "patient.bam"], demo / "reference.fa", "-l", "demo3", "--device", device)
     assert ("running on the CPU, since the driver is old" in capfd.readouterr().err) == says_why
 

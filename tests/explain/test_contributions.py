@@ -6,18 +6,19 @@ import pysam
 import pytest
 from builders import evidence_of, lines_of, tapwood
 
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.reference import Reference
 from tapwood.model.file import load_model, model_hash, save_model
-from tapwood.model.provenance import training_regions
 from tapwood.model.scoring import Scorer
 from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
 from tapwood.output.header import MODEL_KEY
 from tapwood.pipeline import intermediates as kept
 from tapwood.pipeline.explain_jobs import explain, merge_explanations
-from tapwood.settings import CallSettings, Chemistry
+from tapwood.truth.provenance import training_regions
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 

@@ -8,13 +8,14 @@ import pytest
 from builders import Read, edited, evidence_of, molecules, random_bases, random_reads, write_bam, write_fasta
 from scipy.stats import chi2_contingency, entropy
 
+from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.rates import Chemistry
 from tapwood.evidence import layout
 from tapwood.evidence.layout import unpack
 from tapwood.features.columns import FEATURE_NAMES, UNDEFINED
 from tapwood.features.extract import FeatureExtractor
 from tapwood.features.likelihood import genotype_index
-from tapwood.genome.bases import CLASS_NAMES, LETTERS
-from tapwood.settings import Chemistry
+from tapwood.genome.bases import LETTERS
 
 PLAIN = edited(random_bases(300, without_cpg=True), 98, "AACGTT")
 
@@ -161,7 +162,7 @@ def test_the_gpu_equals_the_cpu_on_a_whole_sample(demo):
 @pytest.mark.gpu
 def test_many_threads_may_be_the_first_to_launch_a_kernel(noisy):
     script = (
-        "import pickle, sys; from tapwood.features.extract import *; from tapwood.threads import ordered_map;"
+        "import pickle, sys; from tapwood.features.extract import *; from tapwood.runtime.threads import ordered_map;"
         "found = ordered_map(FeatureExtractor(Chemistry(), 'gpu').extract, [pickle.load(sys.stdin.buffer)] * 16, 16);"
         "pickle.dump(list(found), sys.stdout.buffer)"
     )

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from forest import naive
 
-from tapwood.errors import TapwoodError
 from tapwood.forest import ForestClassifier
 from tapwood.forest.gpu import COMPILER_OPTIONS, PROGRAMS, program_source
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
+from tapwood.runtime.errors import TapwoodError
 
 MEBIBYTE = 1 << 20
 

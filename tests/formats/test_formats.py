@@ -7,13 +7,13 @@ import pysam
 import pytest
 from builders import Read, edited, evidence_of, molecules, random_bases, tapwood, write_bam, write_fasta
 
-from tapwood.errors import TapwoodError
-from tapwood.formats import matrices
-from tapwood.formats.callable import write_callable
-from tapwood.formats.cpg_bed import merge_strands, read_cpg_bed
-from tapwood.formats.methylation import write_format
+from tapwood.cohort import matrices
 from tapwood.output.bed import BED_HEADER
-from tapwood.settings import FORMATS
+from tapwood.output.bed_reader import merge_strands, read_cpg_bed
+from tapwood.output.callable import write_callable
+from tapwood.output.formats import write_format
+from tapwood.output.settings import FORMATS
+from tapwood.runtime.errors import TapwoodError
 
 PLAIN = random_bases(200, without_cpg=True)
 

@@ -11,22 +11,22 @@ from builders import random_bases, random_reads, write_bam, write_fasta
 from fuzzing.mutations import damage_array, damage_bytes, damage_json, damage_number, damage_record, get
 from input_files import write_cram
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
+from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.hts import bgzf
 from tapwood.model.file import CalibratedForest, Model, load_model, save_model
 from tapwood.model.scoring import Scorer
-from tapwood.qc.profile import profile_library
+from tapwood.profile.library import profile_library
 from tapwood.reads import records as bam
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import plan_windows
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate.bam import deflate
 
 LENIENT = ParseSettings(min_mapq=0, include_flags=0, exclude_flags=0, mask_ot=(3, 250, 0, 9), mask_ob=(250, 1, 7, 0))
@@ -107,8 +107,8 @@ class Card(Records):
         super().__init__(folder)
 
     def check(self):
-        from tapwood import card
         from tapwood.evidence import parse_gpu
+        from tapwood.runtime import cuda as card
 
         alignments = Alignments([self.path], self.reference)
         for window in plan_windows(alignments, self.regions):

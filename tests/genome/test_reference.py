@@ -4,11 +4,11 @@ import random
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
 from tapwood.genome import reference as reference_module
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
-from tapwood.threads import ordered_map
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.threads import ordered_map
 
 CLEAN = ">chr2\nACGTN\nNCG\n>HLA-A*01:01 a description\nGGCC\n"
 

@@ -6,9 +6,9 @@ import numpy as np
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
+from tapwood.runtime.errors import TapwoodError
 
 LENGTHS = {"chr1": 3000, "chr2": 100, "HLA-A*01:01": 50}
 

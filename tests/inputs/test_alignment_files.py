@@ -11,7 +11,7 @@ import pytest
 from builders import molecules, random_bases, write_bam, write_fasta
 from input_files import called, refusal, write_cram
 
-from tapwood import bgzf
+from tapwood.hts import bgzf
 from tapwood.simulate.bam import deflate
 
 

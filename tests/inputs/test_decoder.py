@@ -11,15 +11,15 @@ import pysam
 import pytest
 from input_files import write_cram, write_sparse_fasta
 
-from tapwood import bgzf
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.output.tabix import TBI_LIMIT
+from tapwood.hts import bgzf
+from tapwood.hts.tabix import TBI_LIMIT
 from tapwood.reads import records as bam
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import plan_windows
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
 from tapwood.simulate.bam import deflate
 
 CODES = "=ACMGRSVTWYHKDBN"

@@ -11,8 +11,8 @@ import pytest
 from builders import Read, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
 from input_files import called, refusal, write_cram, write_sparse_fasta
 
-from tapwood import bgzf
 from tapwood.evidence import layout
+from tapwood.hts import bgzf
 from tapwood.reads import batches
 from tapwood.reads.header import MAX_CONTIG_LENGTH, MAX_CONTIGS
 from tapwood.reads.records import MAX_READ

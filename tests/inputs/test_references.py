@@ -8,7 +8,7 @@ import pytest
 from builders import Read, edited, molecules, random_bases, write_bam, write_fasta
 from input_files import called, refusal, write_cram
 
-from tapwood.reads.index import TILE
+from tapwood.hts.index import TILE
 
 BASES = edited(random_bases(200, without_cpg=True), 99, "ACGA")
 

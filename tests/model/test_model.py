@@ -8,7 +8,6 @@ from builders import tapwood
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from tapwood.errors import TapwoodError
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model import file as model_file
@@ -16,11 +15,12 @@ from tapwood.model import scoring
 from tapwood.model.examples import BLOCK, CALIBRATE, TEST, TRAIN, Examples, Pool
 from tapwood.model.file import load_model, save_model
 from tapwood.model.scoring import Scorer
+from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, grow_forests
 from tapwood.pipeline.train import Control, TrainJob, collect_examples
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import ModelSettings
+from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.labels import TruthSet
 
 SETTINGS = ModelSettings(trees=20, depths=(6, 12))

@@ -2,13 +2,14 @@ import numpy as np
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
+from tapwood.chemistry.rates import Chemistry
+from tapwood.hts.tabix import BED_COLUMNS
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import make_piece
-from tapwood.output.tabix import BED_COLUMNS
 from tapwood.output.text import Lines, put_decimal
-from tapwood.settings import Chemistry, ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 
 def bed_lines(contig, positions):

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from tapwood import jit
-from tapwood.pipeline import cards
-from tapwood.pipeline.cards import WHOLE_CARD, claim_card
+from tapwood.runtime import claims as cards
+from tapwood.runtime import jit
+from tapwood.runtime.claims import WHOLE_CARD, claim_card
 
 
 class WouldWaitError(Exception):
@@ -84,7 +84,7 @@ def test_a_job_keeps_to_its_grant_and_never_waits_for_nothing(machine, free, vis
 def test_a_killed_jobs_claim_ends_with_it(machine):
     machine(2000)
     del os.environ["CUDA_VISIBLE_DEVICES"]
-    hold = "from tapwood.pipeline.cards import *\nwith claim_card(1500): print(flush=True); input()"
+    hold = "from tapwood.runtime.claims import *\nwith claim_card(1500): print(flush=True); input()"
     with (
         subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other,
         contextlib.ExitStack() as jobs,

@@ -1,15 +1,16 @@
 import os
+import runpy
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tapwood.errors import TapwoodError
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.config import read_config
 from tapwood.pipeline.inputs import reads_are_indexed
 from tapwood.pipeline.schema import refuse_repeated_keys
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 ROOT = Path(__file__).parents[2]
 ROWS = [
@@ -26,7 +27,7 @@ def read(tmp_path, monkeypatch):
 
     def run(sheet=CLEAN, encoding="utf-8", **config):
         Path("s.tsv").write_bytes(sheet.encode(encoding))
-        return read_config({"samples": "s.tsv", "reference": "r.fa", **config}, ROOT / "workflow/schemas")
+        return read_config({"samples": "s.tsv", "reference": "r.fa", **config})
 
     return run
 
@@ -87,7 +88,7 @@ def test_rows_of_one_sample_are_its_files(read):
         ("sample,reads\n", "has no samples"),
         ("sample,reads\na,a.bam\na,./a.bam\n", "line 3: repeats line 2"),
         ("sample,reads,nOT\na,a.bam,5,0,0,0\n", "line 2: more cells than the header has; quote"),
-        ("sample,reads,nOT\na,a.bam,5\n", "sample a: end mask '5'"),
+        ("sample,reads,nOT\na,a.bam,5\n", "line 2: nOT: end mask '5'"),
         ("sample,reads,giab\na,a.bam,HG009\n", "sample a: giab 'HG009': write HG001 or HG002"),
         ("sample,reads,train\na,a.bam,maybe\n", "line 2: train: 'maybe'"),
     ],
@@ -102,15 +103,20 @@ def test_a_bad_sheet_is_refused_with_its_line(read, sheet, message):
     [
         ({"devise": "cpu"}, "unknown key devise; did you mean device"),
         ({"training": {"tress": 5}}, "unknown key training.tress; did you mean trees"),
-        ({"calling": {"ml": 2}}, "calling.ml: 2 is greater"),
+        ({"calling": {"ml": 2}}, "calling.ml: 2 should be less than or equal to 1"),
         ({"reads": {"nOT": "1,2"}}, "four whole numbers"),
         ({"training": {"trees": 2, "shards": 3}}, "training.shards"),
         ({"ml": 0.7}, "unknown key ml; it belongs under calling"),
         ({"calling": {"device": "cpu"}}, "unknown key calling.device; it belongs at the top"),
-        ({"shards": "2.5"}, "shards: 2.5 is not of type"),
-        ({"calling": {"ml": "0,7"}}, "calling.ml: '0,7' is not of type"),
-        ({"calling": {"ml": "nan"}}, "calling.ml: 'nan' is not of type"),
-        ({"calling": {"ml": float("nan")}}, "calling.ml: 'nan' is not of type"),
+        ({"shards": "2.5"}, "shards: '2.5' should be a valid integer"),
+        ({"calling": {"ml": "0,7"}}, "calling.ml: '0,7' should be a valid number"),
+        ({"calling": {"ml": "nan"}}, "calling.ml: 'nan' should be a finite number"),
+        ({"calling": {"ml": float("nan")}}, "calling.ml: nan should be a finite number"),
+        ({"outputs": {"top_features": True}}, "outputs.top_features: 'true' should be a valid integer"),
+        ({"outputs": {"formats": "merged, bigbed"}}, "outputs.formats: 'bigbed' should be 'merged', "),
+        ({"outputs": "merged"}, "outputs: 'merged' should be a section of keys"),
+        ({"one_job": "sometimes"}, "one_job: 'sometimes' should be a valid boolean"),
+        ({"giab_url": "ftp.example.org"}, "should start with http"),
         ({"giab": "HG002"}, "giab is a column of the sample sheet"),
         ({"one_job": True, "keep_evidence": True}, "choose one_job or keep_evidence"),
     ],
@@ -180,7 +186,7 @@ def test_a_config_reads_the_same_however_it_was_typed(read):
             training={"max_rows": 1_000_000, "depths": [8], "trees": 10},
         )
     )
-    assert (run.shards, run.calling.haploid, run.training.depths) == (4, ("chrM", "21"), (8,))
+    assert (run.workflow.shards, run.calling.haploid, run.training.depths) == (4, ("chrM", "21"), (8,))
 
 
 @pytest.mark.parametrize("row", ["a,b\ta.bam", "a'\ta.bam", "it's $x\ta.bam", "a\tit's `x`.bam", "a\tb\\c.bam"])
@@ -215,6 +221,26 @@ def test_the_shipped_config_shows_the_defaults_and_the_readme_explains_every_key
         ].items():
             for full in [f"{key}.{inner}" for inner in rule.get("properties", [])] or [key]:
                 assert f"`{full}`" in readme
+
+
+def test_the_schema_files_are_those_of_the_settings():
+    for path, text in runpy.run_path(str(ROOT / "scripts/write_schemas.py"))["schemas"]().items():
+        assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("config", "staged"),
+    [
+        ({}, ["001"]),
+        ({"one_job": "Auto", "model": "results/model/model.tapwood"}, ["001"]),
+        ({"model": "starter", "outputs": {"top_features": 3, "callable_depth": 5}}, []),
+        ({"keep_evidence": True}, ["001", "NA"]),
+        ({"one_job": "no"}, ["001", "NA"]),
+        ({"one_job": True}, []),
+    ],
+)
+def test_a_sample_takes_the_stages_only_if_something_needs_them(read, config, staged):
+    assert read(**config).staged == staged
 
 
 def test_a_repeated_key_is_refused_with_both_lines(tmp_path):

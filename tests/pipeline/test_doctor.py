@@ -1,8 +1,8 @@
 import pytest
 from builders import tapwood
 
-from tapwood import device
-from tapwood.pipeline import cards
+from tapwood.runtime import claims as cards
+from tapwood.runtime import device
 
 
 @pytest.mark.parametrize(

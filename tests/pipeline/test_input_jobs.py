@@ -5,9 +5,9 @@ import threading
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
-from tapwood.output.tabix import TBI_LIMIT
+from tapwood.hts.tabix import TBI_LIMIT
 from tapwood.pipeline import download, giab, input_jobs, inputs
+from tapwood.runtime.errors import TapwoodError
 
 STEM = "/AshkenazimTrio/HG002_NA24385_son/NISTv4.2.1/GRCh37/HG002_GRCh37_1_22_v4.2.1_benchmark"
 VCF_PATH, BED_PATH = f"{STEM}.vcf.gz", f"{STEM}_noinconsistent.bed"

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tapwood.errors import TapwoodError
-from tapwood.pipeline.store import Store
-from tapwood.threads import Workers
+from tapwood.engine.store import Store
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.threads import Workers
 
 STORE = Store([np.dtype("u1"), np.dtype("i8"), np.dtype("f4")])
 RECORDS = [[np.arange(size) + place for place in range(3)] for size in range(20)]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from builders import Read, pair, random_bases, write_bam, write_fasta
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.pipeline.qc_jobs import adopt_masks, cohort_masks
-from tapwood.qc.profile import Profile, profile_library, read_profile
+from tapwood.profile.library import Profile, profile_library, read_profile
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 BASES = random_bases(3000).replace("AT", "CG")
 CPGS = np.array([at for at in range(len(BASES)) if BASES.startswith("CG", at)])

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from builders import Read, pair, random_bases, write_bam, write_fasta
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
-from tapwood.qc.profile import profile_library
+from tapwood.profile.library import profile_library
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import ParseSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 BASES = random_bases(4000)
 TOP, BOTTOM = BASES.replace("CG", "TG"), BASES.replace("CG", "CA")

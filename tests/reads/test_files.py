@@ -9,15 +9,15 @@ import pysam
 import pytest
 from builders import random_bases, random_reads, write_bam, write_fasta
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
+from tapwood.engine.windows import deal_shards, plan_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.hts import bgzf
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import read_filter
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import view_reads
-from tapwood.reads.windows import deal_shards, plan_windows
-from tapwood.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 CONTIGS = {"chr1": random_bases(200_000, 1), "empty": "ACGT" * 100, "HLA-A*01:01": random_bases(3000, 2)}
 EVERYTHING = ParseSettings(min_mapq=0, include_flags=0, exclude_flags=0)

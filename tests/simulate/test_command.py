@@ -4,7 +4,7 @@ from builders import tapwood
 from click.testing import CliRunner
 
 from tapwood.cli.simulate import simulate
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 
 def run(demo, *arguments):

@@ -4,9 +4,9 @@ import numpy as np
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate import source
 from tapwood.simulate.convert import convert_bam
 from tapwood.simulate.sample import simulate_sample

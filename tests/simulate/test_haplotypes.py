@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate.haplotypes import apply_edits, read_individual
 
 TEXT = "GATCAAAAAGCTCTCTGGAC"  # at 1-based positions 11 to 30

@@ -9,10 +9,11 @@ import pandas as pd
 import pysam
 import pytest
 
-from tapwood.errors import TapwoodError
-from tapwood.genome.bases import CLASS_NAMES, allele_class, encode
+from tapwood.chemistry.conversion import CLASS_NAMES, allele_class
+from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate import sample
 from tapwood.simulate.demo import write_demo
 from tapwood.simulate.sample import simulate_sample

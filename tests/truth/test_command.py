@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from tapwood.cli.evaluate import evaluate
-from tapwood.errors import TapwoodError
 from tapwood.genome.regions import read_bed
-from tapwood.model import provenance
+from tapwood.runtime.errors import TapwoodError
+from tapwood.truth import provenance
 
 
 @pytest.fixture

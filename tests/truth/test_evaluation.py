@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.evaluation import evaluate, write_json
 from tapwood.truth.summary import summarise
 

@@ -9,10 +9,11 @@ import pysam
 import pytest
 from input_files import write_sparse_fasta
 
-from tapwood.errors import TapwoodError
-from tapwood.genome.bases import CLASS_NAMES, LETTERS
+from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.genome.bases import LETTERS
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.truth import variant_lines
 from tapwood.truth.variants import read_variants
 

@@ -11,14 +11,14 @@ rule score:
         "device"
     conda:
         DEVICE_ENV
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=device_memory,
         runtime=sample_minutes(500),
         gpu=GPUS,
     params:
         job=JOB,
-        device=untracked(RUN.device),
+        device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} score --log={log:q} --features {input.features:q} --model={input.model:q}"
         " --device={params.device} --threads={threads} --outputs {output.scores:q}"
@@ -41,7 +41,7 @@ rule write:
         "logs/write/{sample}.log",
     conda:
         "../../envs/cpu.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(100),

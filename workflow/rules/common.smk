@@ -7,12 +7,12 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tapwood.errors import TapwoodError
-from tapwood.files import bed_files
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import bed_files
 from tapwood.pipeline import inputs
 from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
-from tapwood.settings import COHORT
+from tapwood.reads.settings import COHORT
 
 
 @contextlib.contextmanager
@@ -39,12 +39,14 @@ with one_line():
         raise TapwoodError("there is no config/config.yaml here; write one with tapwood init, or give --configfile")
     for path in workflow.configfiles:
         refuse_repeated_keys(Path(path))
-    RUN = read_config(config, ROOT / "workflow" / "schemas")
+    RUN = read_config(config)
+
+THREADS, ONE_JOB = RUN.compute.threads or 4, RUN.workflow.one_job is True
 
 # With `auto`, only the job's own node can tell whether it has a card, so the job needs the GPU's packages.
-DEVICE_ENV = "../../envs/cpu.yaml" if RUN.device == "cpu" else "../../envs/gpu.yaml"
+DEVICE_ENV = "../../envs/cpu.yaml" if RUN.compute.device == "cpu" else "../../envs/gpu.yaml"
 MODEL = local(str(RUN.model)) if RUN.model else "results/model/model.tapwood"
-SHARDS = range(RUN.shards)
+SHARDS = range(RUN.workflow.shards)
 
 LINKED_REFERENCE = str(Path("results/indexes", re.sub("[{}]", "", Path(RUN.reference).name)))
 REFERENCE_IS_READY = RUN.is_demo or (
@@ -72,7 +74,7 @@ def all_results(wildcards):
             inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [
         *(CALLS.format(sample=name) for name in RUN.samples),
-        *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.top_features),
+        *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.outputs.top_features),
         *(METHYLATION.format(sample=name) for name in RUN.samples),
         *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
         *qc_results(),
@@ -90,7 +92,7 @@ def has_current_index(reference):
 
 def intermediate(paths):
     """Files from which a new model or threshold starts."""
-    return paths if RUN.keep_evidence else temp(paths)
+    return paths if RUN.workflow.keep_evidence else temp(paths)
 
 
 def all_shards(pattern):
@@ -161,7 +163,7 @@ def region_files(wildcards):
 
 @functools.cache
 def parse_settings_of(name):
-    return json.dumps(asdict(RUN.parse_of(name)))
+    return json.dumps(asdict(RUN.parse_of(name)) | {"callable_depth": RUN.outputs.callable_depth})
 
 
 def parse_settings(wildcards):
@@ -177,7 +179,7 @@ def settled_profile(wildcards):
 
 def sample_fates(wildcards):
     """The files that count what became of the sample's reads."""
-    parts = ["all"] if RUN.one_job else [f"{shard}.full" for shard in SHARDS]
+    parts = ["all"] if ONE_JOB else [f"{shard}.full" for shard in SHARDS]
     return [f"results/work/{wildcards.sample}/{part}.fates.json" for part in parts]
 
 

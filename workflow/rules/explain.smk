@@ -14,7 +14,7 @@ rule explain:
         "device"
     conda:
         DEVICE_ENV
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=device_memory,
         runtime=sample_minutes(100),
@@ -23,8 +23,8 @@ rule explain:
         job=JOB,
         chemistry=as_json(RUN.chemistry),
         settings=call_settings,
-        top=RUN.top_features,
-        device=untracked(RUN.device),
+        top=RUN.outputs.top_features,
+        device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} explain --log={log:q} --evidence {input.evidence:q} --features {input.features:q}"
         " --scores {input.scores:q} --reference={input.reference:q} --model={input.model:q}"

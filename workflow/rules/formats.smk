@@ -10,7 +10,7 @@ rule reformat:
         suffix="|".join(map(re.escape, FORMATS.values())),
     conda:
         "../../envs/cpu.yaml"
-    threads: min(RUN.threads, 3)
+    threads: min(THREADS, 3)
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(100),
@@ -22,7 +22,7 @@ rule reformat:
         " --output={output.text:q}"
 
 
-if RUN.parse.callable_depth:
+if RUN.outputs.callable_depth:
 
     rule callable_regions:
         """Where a sample had enough fragments to show a variant."""
@@ -57,7 +57,7 @@ rule matrices:
         "logs/matrices/cohort.log",
     conda:
         "../../envs/cpu.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=matrix_memory,
         runtime=minutes(100),

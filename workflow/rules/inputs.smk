@@ -34,7 +34,7 @@ rule index_bam:
         number=r"\d+",
     conda:
         "../../envs/cpu.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(500),
@@ -68,8 +68,8 @@ rule download_truth:
         "../../envs/cpu.yaml"
     params:
         job=JOB,
-        url=untracked(RUN.giab_url),
-        build=RUN.build or "",
+        url=untracked(RUN.workflow.giab_url),
+        build=RUN.workflow.build or "",
     shell:
         "{params.job:q} download_truth --log={log:q} --genome={wildcards.genome} --url={params.url:q}"
         " --build={params.build} --reference={input.reference:q} --truth={output.truth:q}"
@@ -89,7 +89,7 @@ if RUN.is_demo:
             "logs/demo/data.log",
         conda:
             "../../envs/truth.yaml"
-        threads: RUN.threads
+        threads: THREADS
         resources:
             mem_mb=streaming_memory,
             runtime=20,

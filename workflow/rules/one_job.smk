@@ -16,7 +16,7 @@ rule call:
         "logs/call/{sample}.log",
     conda:
         DEVICE_ENV
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=device_memory,
         runtime=sample_minutes(200),
@@ -28,8 +28,8 @@ rule call:
         settings=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
-        device=untracked(RUN.device),
-        gpu_memory=untracked(RUN.gpu_memory),
+        device=untracked(RUN.compute.device),
+        gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
         "{params.job:q} call --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
         " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q}"

@@ -12,7 +12,7 @@ rule convert:
         number=r"\d+",
     conda:
         "../../envs/truth.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(100),
@@ -36,7 +36,7 @@ rule profile:
         "logs/profile/{sample}.log",
     conda:
         "../../envs/cpu.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(100_000),
@@ -62,7 +62,7 @@ rule parse:
         "logs/parse/{sample}.{shard}.{depth}.log",
     conda:
         "../../envs/cpu.yaml"
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=parse_minutes,
@@ -71,7 +71,7 @@ rule parse:
         regions=sample_regions,
         settings=parse_settings,
         thin_to=depths_to_thin_to,
-        shards=RUN.shards,
+        shards=RUN.workflow.shards,
     shell:
         "{params.job:q} parse --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
         " --profile={input.profile:q} --regions={params.regions:q} --settings={params.settings:q}"
@@ -91,7 +91,7 @@ rule features:
         features_group
     conda:
         DEVICE_ENV
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=device_memory,
         runtime=sample_minutes(500),
@@ -99,7 +99,7 @@ rule features:
     params:
         job=JOB,
         chemistry=as_json(RUN.chemistry),
-        device=untracked(RUN.device),
+        device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} features --log={log:q} --evidence {input.evidence:q} --chemistry={params.chemistry:q}"
         " --device={params.device} --threads={threads} --outputs {output.features:q}"

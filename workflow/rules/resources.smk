@@ -3,7 +3,9 @@
 GIVEN_GPUS = workflow.global_resources.get("gpu")  # a number in early releases of Snakemake 9, and later an object
 
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own cards play no part.
-GPUS = int(RUN.device == "gpu" or (RUN.device == "auto" and bool(getattr(GIVEN_GPUS, "value", GIVEN_GPUS))))
+GPUS = int(
+    RUN.compute.device == "gpu" or (RUN.compute.device == "auto" and bool(getattr(GIVEN_GPUS, "value", GIVEN_GPUS)))
+)
 
 
 def size_mb(files):
@@ -18,7 +20,7 @@ def streaming_memory(wildcards, threads, attempt):
 
 def device_memory(wildcards, threads, attempt):
     """In MB, with room for the model, and for CUDA's libraries and pinned buffers."""
-    return streaming_memory(wildcards, threads, attempt) + attempt * (500 if RUN.device == "cpu" else 3000)
+    return streaming_memory(wildcards, threads, attempt) + attempt * (500 if RUN.compute.device == "cpu" else 3000)
 
 
 def truth_memory(wildcards, input, attempt):
@@ -52,4 +54,4 @@ def sample_minutes(mb_per_thread_minute):
 
 def parse_minutes(wildcards, input, threads, attempt):
     passes = len(RUN.training.depths) if wildcards.depth == "thinned" else 1
-    return minutes(400 / max(passes, 1), RUN.shards)(wildcards, input, threads, attempt)
+    return minutes(400 / max(passes, 1), RUN.workflow.shards)(wildcards, input, threads, attempt)

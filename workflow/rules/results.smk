@@ -1,6 +1,6 @@
 # What the rules of QC and of the further formats share.
 
-from tapwood.settings import FORMATS
+from tapwood.output.settings import FORMATS
 
 MULTIQC = expand("results/multiqc/tapwood_{part}_mqc.json", part=["stats", "reads", "m_bias", "beta", "depth"])
 CALLABLE = "results/callable/{sample}.bed.gz"
@@ -14,9 +14,9 @@ def qc_results():
 
 def format_results():
     return [
-        *(f"results/formats/{name}.{FORMATS[kind]}" for name in RUN.samples for kind in RUN.formats),
-        *(CALLABLE.format(sample=name) for name in RUN.samples if RUN.parse.callable_depth),
-        *(f"results/cohort/{name}.tsv.gz" for name in ("methylated", "coverage") if RUN.matrices),
+        *(f"results/formats/{name}.{FORMATS[kind]}" for name in RUN.samples for kind in RUN.outputs.formats),
+        *(CALLABLE.format(sample=name) for name in RUN.samples if RUN.outputs.callable_depth),
+        *(f"results/cohort/{name}.tsv.gz" for name in ("methylated", "coverage") if RUN.outputs.matrices),
     ]
 
 

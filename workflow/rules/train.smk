@@ -32,7 +32,7 @@ rule train:
         "logs/train/{shard}.log",
     conda:
         DEVICE_ENV
-    threads: RUN.threads
+    threads: THREADS
     resources:
         mem_mb=training_memory,
         runtime=minutes(1),
@@ -41,7 +41,7 @@ rule train:
         job=JOB,
         settings=as_json(RUN.training),
         shards=RUN.training_shards,
-        device=untracked(RUN.device),
+        device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} train --log={log:q} --examples {input.examples:q} --settings={params.settings:q}"
         " --shard={wildcards.shard} --shards={params.shards} --device={params.device} --threads={threads}"
@@ -68,7 +68,7 @@ rule calibrate:
         job=JOB,
         samples=as_json(RUN.controls),
         settings=as_json(RUN.training),
-        device=untracked(RUN.device),
+        device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} calibrate --log={log:q} --examples {input.examples:q} --trees {input.trees:q}"
         " --reference={input.reference:q} --samples={params.samples:q} --settings={params.settings:q}"

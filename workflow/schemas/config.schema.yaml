@@ -1,86 +1,188 @@
-$schema: "https://json-schema.org/draft/2020-12/schema"
-description: Tapwood's configuration, without its empty keys. config/README.md explains each key.
-type: object
+# Written by scripts/write_schemas.py. A key that is left empty counts as left out.
+$schema: https://json-schema.org/draft/2020-12/schema
 additionalProperties: false
-required: [samples, reference]
 properties:
-  samples: {type: string, minLength: 1}
-  reference: {type: string, minLength: 1}
+  samples: {description: The sample sheet., title: Samples, type: string}
+  reference: {description: The FASTA that the reads were aligned to., title: Reference, type: string}
   regions:
-    type: [array, string, integer]
-    items: {type: [string, integer]}
-  model: {type: string, minLength: 1}
-  device: {enum: [auto, cpu, gpu]}
-  shards: {type: integer, minimum: 1, maximum: 10000}
-  threads: {type: integer, minimum: 1}
-  keep_evidence: {type: boolean}
-  one_job: {type: boolean}
-  gpu_memory: {type: number, minimum: 0, maximum: 1024}
-  build: {enum: [GRCh37, GRCh38]}
-  giab_url: {type: string, pattern: "^https?://"}
+    default: []
+    description: chr, chr:start-end or file.bed. None means everywhere.
+    items: {type: string}
+    title: Regions
+    type: array
+  model:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: A model file, or starter. With none, samples with a truth set train one.
+    title: Model
+  one_job:
+    anyOf:
+    - {type: boolean}
+    - {const: auto, type: string}
+    default: auto
+    description: Call each sample in one job, or through the stages. With auto, as it needs.
+    title: One Job
+  shards: {default: 8, description: The parts that a staged sample is parsed in., maximum: 10000, minimum: 1, title: Shards,
+    type: integer}
+  keep_evidence: {default: false, description: Keep what a new model or threshold starts from., title: Keep Evidence, type: boolean}
+  build:
+    default: null
+    description: Of the truth sets to download.
+    enum: [GRCh37, GRCh38]
+    title: Build
+    type: string
+  giab_url: {default: 'https://ftp-trace.ncbi.nlm.nih.gov/ReferenceSamples/giab/release', description: A mirror of Genome
+      in a Bottle's release folder., title: Giab Url, type: string}
+  device:
+    default: auto
+    description: Where the stages run.
+    enum: [auto, cpu, gpu]
+    title: Device
+    type: string
+  threads: {default: null, description: CPU threads., minimum: 1, title: Threads, type: integer}
+  gpu_memory: {default: 7.0, description: 'The most GiB of GPU memory to use. Below 2, the CPU parses the reads.', maximum: 1024,
+    minimum: 0, title: Gpu Memory, type: number}
   reads:
-    type: object
     additionalProperties: false
     properties:
-      min_mapq: {type: integer, minimum: 0, maximum: 255}
-      min_baseq: {type: integer, minimum: 0, maximum: 93}
-      include_flags: {type: integer, minimum: 0, maximum: 65535}
-      exclude_flags: {type: integer, minimum: 0, maximum: 65535}
-      nOT: {type: [string, array]}
-      nOB: {type: [string, array]}
-      max_coverage: {type: integer, minimum: 1, maximum: 100000}
-      strand_convention: {enum: [auto, standard, reversed]}
+      min_mapq: {default: 1, description: The least mapping quality of a read., maximum: 255, minimum: 0, title: Min Mapq,
+        type: integer}
+      min_baseq: {default: 10, description: The least quality of a base., maximum: 93, minimum: 0, title: Min Baseq, type: integer}
+      include_flags: {default: 3, description: A read needs all of these. Flags of pairs do not apply to single-end reads.,
+        maximum: 65535, minimum: 0, title: Include Flags, type: integer}
+      exclude_flags: {default: 3852, description: A read may have none of these., maximum: 65535, minimum: 0, title: Exclude
+          Flags, type: integer}
+      nOT:
+        anyOf:
+        - maxItems: 4
+          minItems: 4
+          prefixItems:
+          - {type: integer}
+          - {type: integer}
+          - {type: integer}
+          - {type: integer}
+          type: array
+        - {type: string}
+        default: [0, 0, 0, 0]
+        description: 'Bases of OT fragments that give no methylation: at read 1''s 5'' and 3'' ends, then at read 2''s. With
+          auto, those that the library''s M-bias calls for.'
+        title: Not
+      nOB:
+        anyOf:
+        - maxItems: 4
+          minItems: 4
+          prefixItems:
+          - {type: integer}
+          - {type: integer}
+          - {type: integer}
+          - {type: integer}
+          type: array
+        - {type: string}
+        default: [0, 0, 0, 0]
+        description: The same for OB fragments.
+        title: Nob
+      max_coverage: {default: 1000, description: The most fragments that score one site. Counts use all., maximum: 100000,
+        minimum: 1, title: Max Coverage, type: integer}
+      strand_convention:
+        default: auto
+        description: In a reversed library, read 2 is the original strand.
+        enum: [auto, standard, reversed]
+        title: Strand Convention
+        type: string
+    title: reads
+    type: object
   chemistry:
-    type: object
     additionalProperties: false
     properties:
-      conversion_rate: {type: number, minimum: 0, maximum: 1}
-      background_rate: {type: number, minimum: 0, maximum: 1}
+      conversion_rate: {default: 0.98, description: How often a methylated C reads as T., title: Conversion Rate, type: number}
+      background_rate: {default: 0.003, description: How often an unmethylated C does., title: Background Rate, type: number}
+    title: chemistry
+    type: object
   calling:
-    type: object
     additionalProperties: false
     properties:
-      ml: {type: number, minimum: 0, maximum: 1}
-      variants_only: {type: boolean}
-      cpgs_only: {type: boolean}
-      all: {type: boolean}
+      ml: {default: 0.5, description: The probability at which an allele passes., maximum: 1, minimum: 0, title: Ml, type: number}
+      variants_only: {default: true, description: Leave CpGs without a variant out of the VCF., title: Variants Only, type: boolean}
+      cpgs_only: {default: false, description: Leave variants outside CpGs out of the VCF., title: Cpgs Only, type: boolean}
+      all: {default: false, description: Add rejected candidates to the VCF., title: All, type: boolean}
       haploid:
+        default: []
+        description: Call this contig as haploid.
+        items: {type: string}
+        title: Haploid
         type: array
-        items: {type: [string, integer]}
+    title: calling
+    type: object
   training:
-    type: object
     additionalProperties: false
     properties:
-      trees: {type: integer, minimum: 1, maximum: 10000}
-      max_depth: {type: integer, minimum: 1}
-      min_leaf: {type: integer, minimum: 1}
+      trees: {default: 400, description: Trees in each forest., maximum: 10000, minimum: 1, title: Trees, type: integer}
+      max_depth: {default: 20, description: The greatest depth of a tree., minimum: 1, title: Max Depth, type: integer}
+      min_leaf: {default: 5, description: The fewest rows in a leaf., minimum: 1, title: Min Leaf, type: integer}
       depths:
+        default: [8, 12, 20, 30, 45]
+        description: Each sample is also thinned to those of these that are well below its depth.
+        items: {minimum: 1, type: integer}
+        title: Depths
         type: array
-        items: {type: integer, minimum: 1}
-        uniqueItems: true
-      max_rows: {type: integer, minimum: 1000}
-      seed: {type: integer, minimum: 0, maximum: 9223372036854775807}
-      shards: {type: integer, minimum: 1}
-  qc:
+      max_rows: {default: 2000000, description: The most rows of each class that are held in memory., minimum: 1000, title: Max
+          Rows, type: integer}
+      seed: {default: 1, description: One seed gives one model., maximum: 9223372036854775808, minimum: 0, title: Seed, type: integer}
+      shards: {default: 1, description: Jobs that share the trees., minimum: 1, title: Shards, type: integer}
+    title: training
     type: object
+  qc:
     additionalProperties: false
     properties:
-      methylated_control: {type: [string, integer]}
-      unmethylated_control: {type: [string, integer]}
-  outputs:
+      methylated_control:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: Gives the conversion rate.
+        title: Methylated Control
+      unmethylated_control:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: Gives the background rate, which otherwise comes from CpCs.
+        title: Unmethylated Control
+    title: qc
     type: object
+  outputs:
     additionalProperties: false
     properties:
       formats:
+        default: []
+        description: Further formats of methylation.
+        items:
+          enum: [merged, methylkit, bismark, bedgraph, bedmethyl]
+          type: string
+        title: Formats
         type: array
-        items: {enum: [merged, methylkit, bismark, bedgraph, bedmethyl]}
-      callable_depth: {type: integer, minimum: 0}
-      top_features: {type: integer, minimum: 0}
-      matrices: {type: boolean}
-  evaluation:
+      callable_depth: {default: 0, description: The fragments that make a position callable., minimum: 0, title: Callable
+          Depth, type: integer}
+      matrices: {default: false, description: 'Write counts for the whole cohort, as CpGs by samples.', title: Matrices, type: boolean}
+      top_features: {default: 0, description: Write this many of the features behind each passing variant., minimum: 0, title: Top
+          Features, type: integer}
+    title: outputs
     type: object
+  evaluation:
     additionalProperties: false
     properties:
       strata:
-        type: object
-        additionalProperties: {type: string, minLength: 1}
+        anyOf:
+        - additionalProperties: {type: string}
+          type: object
+        - {type: 'null'}
+        default: null
+        description: Names and BED files of regions to report on apart.
+        title: Strata
+    title: evaluation
+    type: object
+required: [samples, reference]
+title: config
+type: object

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from tapwood.calling.variants import MAX_QUALITY, ploidy_at
-from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import kernel, shared, wide
-from tapwood.settings import Chemistry
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.rates import Chemistry
+from tapwood.runtime.jit import kernel, shared, wide
 
 CYTOSINE = np.dtype(
     [
@@ -57,7 +57,7 @@ def _call_cpgs(
                 row["genotype"][0] = row["genotype"][1] = row["ref"]
                 row["gq"] = _reference_quality(cpg, side, row["ploidy"], rates)
 
-        is_new = cpg["ref"][OT] != kept_base(OT) or cpg["ref"][OB] != kept_base(OB)
+        is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair)
         for side in (OT, OB):
             pair[side]["is_new"] = is_new
@@ -75,13 +75,13 @@ def _copies(row: np.void, base: int) -> int:
 @shared
 def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
     """Whether one chromosome has both the C and the G. Where both are heterozygous, the fragments must tell."""
-    c_copies, g_copies = _copies(pair[OT], kept_base(OT)), _copies(pair[OB], kept_base(OB))
+    c_copies, g_copies = _copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB))
     if c_copies != 1 or g_copies != 1:
         return c_copies > 0 and g_copies > 0
     together = apart = blurred = 0
     for side in (OT, OB):
         together += cpg["paired_unmod"][side]
-        if _copies(pair[side], turned_base(side)):
+        if _copies(pair[side], converted_base(side)):
             apart += cpg["paired_snp"][side]
             blurred += 1
         else:
@@ -94,7 +94,11 @@ def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
 def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
     """How many of the turned bases, in fragments that show the partner, come from methylation."""
     turned = wide(cpg["paired_mod"][side])
-    if turned == 0 or not _copies(pair[side], turned_base(side)) or _copies(pair[1 - side], kept_base(1 - side)) < 2:
+    if (
+        turned == 0
+        or not _copies(pair[side], converted_base(side))
+        or _copies(pair[1 - side], unconverted_base(1 - side)) < 2
+    ):
         return turned
     # A C/T heterozygote: this strand shows T with probability (1 + β) / 2, and the partner's shows β itself. The β
     # that is likeliest given both is the root of a quadratic. Of the Ts, β / (1 + β) are then methylation.

@@ -2,9 +2,9 @@
 
 import logging
 
+from tapwood.calling.settings import CallSettings
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.settings import CallSettings
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from tapwood.calling.methylation import call_cytosines
 from tapwood.calling.ploidy import haploid_regions
+from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import call_variants
+from tapwood.chemistry.rates import Chemistry
 from tapwood.evidence.layout import Evidence
 from tapwood.genome.reference import Reference
-from tapwood.jit import kernel
+from tapwood.genome.window import Window
 from tapwood.model.scores import Scores
-from tapwood.reads.windows import Window
-from tapwood.search import touches
-from tapwood.settings import CallSettings, Chemistry
+from tapwood.runtime.jit import kernel
+from tapwood.runtime.search import touches
 
 
 class Records(NamedTuple):

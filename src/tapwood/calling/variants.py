@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
-from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import kernel, shared, wide
 from tapwood.model.scores import Scores
-from tapwood.search import touches
+from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import touches
 
 MAX_QUALITY = 99
 FILTERS = ("PASS", "LowML", "NotHaploid")
@@ -132,7 +132,7 @@ def _fill_support(call: np.void, site: np.void) -> None:
         base = call["alleles"][allele]
         for strand in (OT, OB):
             call["support"][allele] += site["counts"][strand, base]
-            if base == kept_base(strand) and not listed >> turned_base(strand) & 1:
+            if base == unconverted_base(strand) and not listed >> converted_base(strand) & 1:
                 call["support"][allele] += site["converted"][strand]
-            if base == turned_base(strand) and listed >> kept_base(strand) & 1:
+            if base == converted_base(strand) and listed >> unconverted_base(strand) & 1:
                 call["support"][allele] -= site["converted"][strand]

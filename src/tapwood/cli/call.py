@@ -3,21 +3,21 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
-from tapwood.device import GPU_MEMORY, wake_gpu
-from tapwood.errors import TapwoodError
-from tapwood.files import bed_files, refuse_overwriting
-from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import CallSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import bed_files, refuse_overwriting
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("reads", type=options.PATH, nargs=-1, required=True)
+@options.reads_argument
 @options.reference_option
 @options.region_option
 @click.option(
@@ -29,45 +29,28 @@ from tapwood.settings import CallSettings
 )
 @click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
 @options.model_option
-@options.ml_option
-@click.option("--variants-only", is_flag=True, help="Leave CpGs without a variant out of the VCF.")
-@click.option("-c", "--cpgs-only", is_flag=True, help="Leave variants outside CpGs out of the VCF.")
-@click.option("--all", "all_candidates", is_flag=True, help="Add rejected candidates to the VCF.")
+@options.settings("calling", CallSettings)
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
-@options.ploidy_options
-@options.read_options
-@options.chemistry_options
-@options.device_options
-@click.option(
-    "--gpu-memory",
-    type=options.NumberRange(0, 1024),
-    default=GPU_MEMORY,
-    metavar="GIB",
-    help="The most card memory to use. Below 2, the CPU parses the reads.",
-)
-@options.threads_option
+@options.settings("chemistry", Chemistry)
+@options.stage_options
 def call(
     reads: tuple[Path, ...],
     fasta_file: Path,
     regions: tuple[str, ...],
     vcf: Path | None,
     bed: Path | None,
-    model: Path | None,
-    ml: float,
-    variants_only: bool,
-    cpgs_only: bool,
-    all_candidates: bool,
+    model: Path,
+    calling: CallSettings,
     sample_name: str | None,
-    sex: str,
-    haploid: tuple[str, ...],
-    gpu_memory: float,
-    **stage_options: Any,
+    chemistry: Chemistry,
+    parse: ParseSettings,
+    compute: Compute,
 ) -> None:
     """Call SNVs and CpG methylation.
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
-    wake_gpu(stage_options["device"])
+    wake_gpu(compute.device)
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.output.files import STANDARD_OUTPUT
@@ -80,7 +63,7 @@ def call(
     if bed and bed.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
         raise TapwoodError(f"{bed}: --bed names the methylation BED; for the VCF, use -o")
     beds = map(Path, bed_files(regions))
-    refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL, *beds], filter(None, (vcf, bed)))
+    refuse_overwriting([*reads, fasta_file, model, *beds], filter(None, (vcf, bed)))
     alignments = Alignments(reads, Reference(fasta_file))
     if sample_name is None and len(alignments.sample_names) > 1:
         raise TapwoodError(
@@ -94,10 +77,13 @@ def call(
         bed=bed,
         sample=check_sample_name(sample_name),
         command=shlex.join(["tapwood", *sys.argv[1:]]),
-        model=model or STARTER_MODEL,
-        gpu_memory=gpu_memory,
-        calling=CallSettings(ml, variants_only, cpgs_only, all_candidates, sex, haploid),
-        **options.stage_settings(**stage_options),
+        model=model,
+        calling=calling,
+        parse=parse,
+        chemistry=chemistry,
+        device=compute.device,
+        threads=compute.threads,
+        gpu_memory=compute.gpu_memory,
     )
     chosen = parse_regions(regions, alignments.reference)
     with progress_bar("Calling") as report:

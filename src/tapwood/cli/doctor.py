@@ -15,9 +15,9 @@ _CUDA_13_DRIVER = 580
 @click.command()
 def doctor() -> None:
     """Say whether the GPU is usable and, if not, why; and what else is installed."""
-    from tapwood.jit import cache_root
-    from tapwood.nvcomp import nvcomp_problem
-    from tapwood.threads import usable_cores
+    from tapwood.hts.nvcomp import nvcomp_problem
+    from tapwood.runtime.jit import cache_root
+    from tapwood.runtime.threads import usable_cores
 
     no_extra = "not installed (it comes with the 'workflow' extra)"
     lines = {
@@ -35,7 +35,7 @@ def doctor() -> None:
 
 
 def _gpu() -> str:
-    from tapwood.device import describe_device, gpu_problem
+    from tapwood.runtime.device import describe_device, gpu_problem
 
     if problem := gpu_problem():
         reasons = "; and ".join(filter(None, (_card_problem(), problem)))
@@ -49,7 +49,7 @@ def _gpu() -> str:
 
 
 def _card_problem() -> str | None:
-    from tapwood.pipeline.cards import ask_nvidia_smi
+    from tapwood.runtime.claims import ask_nvidia_smi
 
     cards = ask_nvidia_smi("driver_version")
     if not cards:
@@ -68,7 +68,7 @@ def _run_kernels() -> None:
 
     import cupy
 
-    from tapwood.device import numba_cuda
+    from tapwood.runtime.device import numba_cuda
 
     def add_one(values):  # type: ignore[no-untyped-def]
         values[0] += 1

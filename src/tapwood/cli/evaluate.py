@@ -5,19 +5,7 @@ from pathlib import Path
 import click
 
 from tapwood.cli import options
-from tapwood.errors import TapwoodError
-
-
-def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
-    beds = {}
-    for text in texts:
-        name, _, path = text.partition("=")
-        if not name or not path:
-            raise TapwoodError(f"--stratify {text}: not understood; write NAME=BED, such as exons=exons.bed")
-        if name in beds:
-            raise TapwoodError(f"--stratify {text}: the name {name} is used twice; give each BED its own")
-        beds[name] = Path(path)
-    return beds
+from tapwood.runtime.errors import TapwoodError
 
 
 @click.command()
@@ -27,10 +15,8 @@ def _named_beds(_context: click.Context, _option: click.Parameter, texts: tuple[
 @options.region_option
 @click.option(
     "--stratify",
-    "strata",
     multiple=True,
     metavar="NAME=BED",
-    callback=_named_beds,
     help="Also report on these regions. Repeatable.",
 )
 @click.option(
@@ -44,7 +30,7 @@ def evaluate(
     truth: Path,
     confident: Path,
     regions: tuple[str, ...],
-    strata: dict[str, Path],
+    stratify: tuple[str, ...],
     model: Path | None,
     exclude_training: bool,
     json_path: Path | None,
@@ -53,13 +39,14 @@ def evaluate(
 
     CALLS is a VCF or BCF. The table gives precision, recall and F1, with and without regard to genotype.
     """
-    from tapwood.files import refuse_overwriting, require_file
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions, read_bed
-    from tapwood.model.provenance import training_regions
+    from tapwood.runtime.files import refuse_overwriting, require_file
     from tapwood.truth import evaluation
+    from tapwood.truth.provenance import training_regions
     from tapwood.truth.summary import summarise
 
+    strata = options.named_paths("--stratify", stratify, "NAME=BED, such as exons=exons.bed")
     inputs = [require_file(path) for path in (calls, fasta_file, truth, confident, model, *strata.values()) if path]
     refuse_overwriting(inputs, [json_path] if json_path else [])
     reference = Reference(fasta_file)

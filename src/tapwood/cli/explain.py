@@ -1,43 +1,41 @@
 """`tapwood explain`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
-from tapwood.errors import TapwoodError
-from tapwood.files import refuse_overwriting
-from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import CallSettings
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import refuse_overwriting
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("reads", type=options.PATH, nargs=-1, required=True)
+@options.reads_argument
 @options.reference_option
 @click.option("-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, as in the VCF.")
 @click.option("--top", type=click.IntRange(min=1), default=8, help="How many features to name for each allele.")
 @click.option("--plot", type=options.PATH, metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
 @options.model_option
-@options.ml_option
-@options.ploidy_options
-@options.read_options
-@options.chemistry_options
-@options.device_options
-@options.threads_option
+@options.settings("calling", CallSettings, "ml", "sex", "haploid")
+@options.settings("chemistry", Chemistry)
+@options.stage_options
 def explain(
     reads: tuple[Path, ...],
     fasta_file: Path,
     site: str,
     top: int,
     plot: Path | None,
-    model: Path | None,
-    ml: float,
-    sex: str,
-    haploid: tuple[str, ...],
-    **stage_options: Any,
+    model: Path,
+    calling: CallSettings,
+    chemistry: Chemistry,
+    parse: ParseSettings,
+    compute: Compute,
 ) -> None:
     """Show why a site was called, or why it was not.
 
@@ -51,19 +49,23 @@ def explain(
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
-    refuse_overwriting([*reads, fasta_file, model or STARTER_MODEL], [plot] if plot else [])
+    refuse_overwriting([*reads, fasta_file, model], [plot] if plot else [])
     alignments = Alignments(reads, Reference(fasta_file))
     job = CallJob(
         vcf=None,
         bed=None,
         sample="",
-        model=model or STARTER_MODEL,
-        calling=CallSettings(ml, sex=sex, haploid=haploid),
-        **options.stage_settings(**stage_options),
+        model=model,
+        calling=calling,
+        parse=parse,
+        chemistry=chemistry,
+        device=compute.device,
+        threads=compute.threads,
+        gpu_memory=compute.gpu_memory,
     )
     found = explain_site(alignments, *parse_site(site, alignments.reference), job, top)
-    click.echo(site_text(found, ml))
+    click.echo(site_text(found, calling.ml))
     if plot:
         from tapwood.explain.plot import plot_site
 
-        plot_site(found, ml, plot)
+        plot_site(found, calling.ml, plot)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from tapwood.errors import TapwoodError
-from tapwood.files import write_text
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import write_text
 
 _EDITED = ("config.yaml", "samples.tsv")
 _MANUAL_LINK = re.compile(r"\[([^]]+)]\(\.\./(docs/[^)#]+)[^)]*\)")  # which would lead nowhere from the new folder

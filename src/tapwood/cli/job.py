@@ -18,7 +18,7 @@ from typing import Any
 
 from tapwood.cli.process import tune_process
 from tapwood.cli.reporting import reporting
-from tapwood.pipeline.cards import WHOLE_CARD, claim_card
+from tapwood.runtime.claims import WHOLE_CARD, claim_card
 
 log = logging.getLogger(__name__)
 

@@ -1,18 +1,21 @@
-"""Options that several commands share."""
+"""Options that several commands share. Those of the stages are derived from their settings."""
 
+import functools
 import math
+import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any
 
 import click
 
-from tapwood.device import DEVICE_CHOICES
-from tapwood.errors import TapwoodError
-from tapwood.settings import SEXES, STRAND_CONVENTIONS, CallSettings, Chemistry, ParseSettings, parse_mask
-from tapwood.threads import usable_cores
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.reads.settings import COHORT, ParseSettings
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.setting import Setting, settings_of
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Command = Callable[..., Any]
 
 
 class NumberRange(click.FloatRange):
@@ -27,123 +30,106 @@ class NumberRange(click.FloatRange):
 
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)  # the library's own checks give the better message
 RATE = NumberRange(0, 1)
-_PARSE, _CHEMISTRY = ParseSettings(), Chemistry()
 
-
-def _flags(text: str) -> int:
-    flags = int(text, 16) if str(text).lower().startswith("0x") else int(text)
-    if not 0 <= flags < 1 << 16:
-        raise ValueError(f"{text} is not a set of SAM flags")
-    return flags
-
-
-def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
+reads_argument = click.argument("reads", type=PATH, nargs=-1, required=True)
 reference_option = click.option(
     "-r", "--fasta-file", type=PATH, required=True, metavar="FASTA", help="The reference genome."
 )
 region_option = click.option(
     "-l", "--region", "regions", multiple=True, metavar="REGION", help="chr, chr:start-end or @file.bed. Repeatable."
 )
-truth_options = _all(
-    click.option("--truth", type=PATH, required=True, metavar="VCF", help="The sample's true variants."),
-    click.option("--confident", type=PATH, required=True, metavar="BED", help="Where the truth set is complete."),
-)
 model_option = click.option(
-    "--model", type=PATH, metavar="FILE", help="From tapwood train.  [default: the starter model]"
-)
-ml_option = click.option("--ml", type=RATE, default=CallSettings.ml, help="The probability at which an allele passes.")
-ploidy_options = _all(
-    click.option("--sex", type=click.Choice(SEXES), default=CallSettings.sex, help="A male's X and Y are haploid."),
-    click.option("--haploid", multiple=True, metavar="CONTIG", help="Call this contig as haploid. Repeatable."),
-)
-threads_option = click.option(
-    "-@",
-    "--threads",
-    type=click.IntRange(min=1),
-    default=usable_cores,
-    show_default="every usable core",
-    help="CPU threads.",
-)
-device_options = _all(
-    click.option("--device", type=click.Choice(DEVICE_CHOICES), default="auto", help="Where the stages run."),
-    click.option("--gpu", is_flag=True, help="The same as --device gpu."),
-)
-chemistry_options = _all(
-    click.option("--conversion-rate", default=_CHEMISTRY.conversion_rate, help="Of a methylated C."),
-    click.option("--background-rate", default=_CHEMISTRY.background_rate, help="Of an unmethylated C."),
-)
-read_options = _all(
-    click.option("-q", "--min-mapq", type=click.IntRange(0, 255), default=_PARSE.min_mapq, help="Of a read."),
-    click.option("-Q", "--min-baseq", type=click.IntRange(0, 93), default=_PARSE.min_baseq, help="Of a base."),
-    click.option(
-        "-f",
-        "--include-flags",
-        type=_flags,
-        metavar="FLAGS",
-        default=_PARSE.include_flags,
-        help="A read needs all of these. Flags of pairs do not apply to single-end reads.",
-    ),
-    click.option(
-        "-F", "--exclude-flags", type=_flags, metavar="FLAGS", default=_PARSE.exclude_flags, help="And none of these."
-    ),
-    click.option("--unpaired", is_flag=True, expose_value=False, help="Accepted; single-end reads need no flag."),
-    click.option(
-        "--nOT",
-        "mask_ot",
-        default="0,0,0,0",
-        metavar="A,B,C,D|auto",
-        help="Bases of OT fragments that give no methylation: at read 1's 5' and 3' ends, then at read 2's. "
-        "With auto, those that the library's M-bias calls for.",
-    ),
-    click.option("--nOB", "mask_ob", default="0,0,0,0", metavar="A,B,C,D|auto", help="The same for OB fragments."),
-    click.option(
-        "--max-coverage",
-        type=click.IntRange(1, 100_000),
-        default=_PARSE.max_coverage,
-        help="The most fragments that score one site. Counts use all.",
-    ),
-    click.option(
-        "--strand-convention",
-        type=click.Choice(STRAND_CONVENTIONS),
-        default=_PARSE.strand_convention,
-        help="In a reversed library, read 2 is the original strand.",
-    ),
+    "--model",
+    type=PATH,
+    metavar="FILE",
+    default=STARTER_MODEL,
+    show_default="the starter model",
+    help="From tapwood train.",
 )
 
 
-class StageSettings(TypedDict):
-    """What every command that runs the stages takes, as fields of `CallJob`."""
-
-    device: str
-    threads: int
-    parse: ParseSettings
-    chemistry: Chemistry
+def truth_options(command: Command) -> Command:
+    truth = click.option("--truth", type=PATH, required=True, metavar="VCF", help="The sample's true variants.")
+    where = click.option("--confident", type=PATH, required=True, metavar="BED", help="Where the truth is complete.")
+    return truth(where(command))
 
 
-def stage_settings(
-    mask_ot: str,
-    mask_ob: str,
-    conversion_rate: float,
-    background_rate: float,
-    device: str,
-    gpu: bool,
-    threads: int,
-    **filters: Any,
-) -> StageSettings:
-    """From the values of `read_options`, `chemistry_options`, `device_options` and `threads_option`."""
-    if gpu and device == "cpu":
-        raise TapwoodError("--gpu and --device cpu contradict each other; give one")
-    return StageSettings(
-        device="gpu" if gpu else device,
-        threads=threads,
-        parse=ParseSettings(mask_ot=parse_mask(mask_ot), mask_ob=parse_mask(mask_ob), **filters),
-        chemistry=Chemistry(conversion_rate, background_rate),
+def option_of(kind: Any, name: str) -> Callable[[Command], Command]:
+    """The option for one field of a settings class."""
+    return next(_option(*described) for described in settings_of(kind) if described[0] == name)
+
+
+def settings(argument: str, kind: Any, *names: str) -> Callable[[Command], Command]:
+    """The options of a settings class, or of the named fields. The command gets one instance, as `argument`."""
+    names = names or tuple(name for name, _, defined in settings_of(kind) if defined.flags)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_settings(**values: Any) -> Any:
+            chosen = kind(**{name: values.pop(name) for name in names})
+            return command(**values, **{argument: chosen})
+
+        decorated: Command = with_settings
+        for name in reversed(names):
+            decorated = option_of(kind, name)(decorated)
+        return decorated
+
+    return decorate
+
+
+def stage_options(command: Command) -> Command:
+    """What every command that parses reads takes: `parse` and `compute`."""
+
+    @settings("parse", ParseSettings)
+    @click.option("--unpaired", is_flag=True, expose_value=False, help="Accepted; single-end reads need no flag.")
+    @settings("compute", Compute)
+    @click.option("--gpu", is_flag=True, help="The same as --device gpu.")
+    @functools.wraps(command)
+    def checked(parse: ParseSettings, compute: Compute, gpu: bool, **values: Any) -> Any:
+        if gpu and compute.device == "cpu":
+            raise TapwoodError("--gpu and --device cpu contradict each other; give one")
+        if COHORT in (parse.mask_ot, parse.mask_ob):
+            raise TapwoodError(f"end mask {COHORT!r}: only the workflow has a cohort; give auto, or four numbers")
+        compute = Compute("gpu", compute.threads, compute.gpu_memory) if gpu else compute
+        return command(parse=parse, compute=compute, **values)
+
+    return checked
+
+
+def named_paths(option: str, texts: tuple[str, ...], example: str) -> dict[str, Path]:
+    """From the values of an option that takes `NAME=FILE`."""
+    paths = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        if not name or not path:
+            raise TapwoodError(f"{option} {text}: not understood; write {example}")
+        if name in paths:
+            raise TapwoodError(f"{option} {text}: the name {name} is used twice; give each file its own")
+        paths[name] = Path(path).expanduser()  # a shell leaves a ~ after the = alone
+    return paths
+
+
+def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Command]:
+    ranges: dict[type, Any] = {int: click.IntRange, float: NumberRange}
+    number = ranges[kind](defined.minimum, defined.maximum) if defined.minimum is not None else None
+    details = {"type": click.Choice(defined.choices) if defined.choices else number, "default": defined.default}
+    if read := defined.read:
+
+        def convert(text: str) -> Any:
+            try:
+                return number(read(text)) if number else read(text)
+            except ValueError as error:
+                raise TapwoodError(f"{defined.flags.split()[-1]}: {error}") from None
+
+        details = {"type": convert, "default": str(defined.default).strip("()").replace(" ", "")}
+    repeatable = typing.get_origin(kind) is tuple
+    help = f"{defined.help} Repeatable." if repeatable else defined.help
+    return click.option(
+        *defined.flags.split(),
+        name,
+        is_flag=kind is bool,
+        multiple=repeatable,
+        metavar=defined.metavar,
+        help=help,
+        **details,
     )

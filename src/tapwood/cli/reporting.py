@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger("tapwood")
 

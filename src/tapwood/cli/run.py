@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
-from tapwood.errors import TapwoodError
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 _DEFAULTS = SimulationSettings()
@@ -30,8 +32,9 @@ _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconv
 @click.option("--cfdna", is_flag=True, help="Short inserts, with overlapping mates and adapters.")
 @click.option("--binned-qualities", is_flag=True, help="Only a few quality values, as NovaSeq writes.")
 @click.option("--unconverted", is_flag=True, help="The same fragments and errors, without conversion.")
-@options.chemistry_options
-@options.threads_option
+@options.option_of(Chemistry, "conversion_rate")
+@options.option_of(Chemistry, "background_rate")
+@options.option_of(Compute, "threads")
 def simulate(
     fasta_file: Path,
     truth: Path | None,

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.evidence.count import Counts, depth_at, strand_depth
+from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
-from tapwood.genome.bases import OB, OT, A, C, G, N, T
-from tapwood.jit import kernel, shared, unsigned, wide
-from tapwood.reads.windows import Window
-from tapwood.search import touches
+from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.window import Window
+from tapwood.reads.count import Counts, depth_at, strand_depth
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.runtime.search import touches
 
 _RAREST = 25
 """An allele needs two fragments, and one in this many of those that could show it."""

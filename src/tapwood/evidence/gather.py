@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.cells import (
+from tapwood.evidence.layout import pack
+from tapwood.evidence.observations import Observations, offer
+from tapwood.genome.bases import C, G
+from tapwood.reads.cells import (
     AGREED,
     DELETED,
     DISPUTED,
@@ -15,13 +19,10 @@ from tapwood.evidence.cells import (
     differences,
     quality_of,
 )
-from tapwood.evidence.layout import pack
-from tapwood.evidence.observations import Observations, offer
-from tapwood.evidence.pileup import Pileup, cell_at
-from tapwood.genome.bases import OB, OT, C, G, kept_base, turned_base
-from tapwood.jit import kernel, shared, wide
+from tapwood.reads.pileup import Pileup, cell_at
 from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
-from tapwood.search import count_below
+from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import count_below
 
 
 def gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray, observations: Observations) -> None:
@@ -47,7 +48,7 @@ def gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, ob
         site["poor"] += cell == POOR
         site["deleted"] += cell == DELETED
         return
-    if base_of(cell) == turned_base(strand):
+    if base_of(cell) == converted_base(strand):
         neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
         site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
     offer(observations, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
@@ -82,7 +83,7 @@ def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, partner_kep
     if not cell & HAS_BASE:
         return
     cpg["coverage"][side] += 1
-    kept, turned = base_of(cell) == kept_base(side), base_of(cell) == turned_base(side)
+    kept, turned = base_of(cell) == unconverted_base(side), base_of(cell) == converted_base(side)
     if strand != side:
         cpg["no_snp"][side] += kept
         cpg["snp"][side] += turned

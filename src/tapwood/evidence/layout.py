@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.genome.bases import OT, C, G, N
-from tapwood.jit import shared, wide
+from tapwood.chemistry.conversion import OT
+from tapwood.genome.bases import C, G, N
+from tapwood.runtime.jit import shared, wide
 
 FLANK = 20
 NEAR, FAR = 10, 50

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.jit import kernel, shared
+from tapwood.runtime.jit import kernel, shared
 
 
 class Observations(NamedTuple):

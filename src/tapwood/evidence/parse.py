@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tapwood.evidence.count import Counts, add_counts, deep_runs
 from tapwood.evidence.gate import gate
 from tapwood.evidence.gather import gather
 from tapwood.evidence.layout import Evidence
 from tapwood.evidence.observations import Observations
-from tapwood.evidence.pileup import BaseRules, Pileup, Stretch, pile_up
 from tapwood.genome.reference import Reference
+from tapwood.genome.window import HALO, Window
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import Batches, read_filter
+from tapwood.reads.count import Counts, add_counts, deep_runs
+from tapwood.reads.pileup import BaseRules, Pileup, Stretch, pile_up
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import Reads, extent
-from tapwood.reads.windows import HALO, Window
-from tapwood.settings import ParseSettings
 
 _READ_REACH = 1000
 """Fetched past the halo, so that short reads need no second look at the reference."""

@@ -9,25 +9,25 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tapwood.card import CardArray, Lane, card_kernel, cuda
-from tapwood.evidence.cells import HAS_BASE, base_of
-from tapwood.evidence.count import Counts, is_deep, runs_of
 from tapwood.evidence.gate import Gating, Places, describe_places, find_places, passing_alleles
 from tapwood.evidence.gather import gather_cpg, gather_site
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Evidence
 from tapwood.evidence.observations import Observations, observation_starts
 from tapwood.evidence.parse import Piler
-from tapwood.evidence.pileup import Stretch, cell_at
-from tapwood.evidence.pileup_gpu import SortedPileup, pile_up, spans_near
-from tapwood.jit import shared, wide
+from tapwood.genome.window import HALO, Window
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
 from tapwood.reads.batches import read_filter
+from tapwood.reads.cells import HAS_BASE, base_of
+from tapwood.reads.count import Counts, is_deep, runs_of
+from tapwood.reads.pileup import Stretch, cell_at
+from tapwood.reads.pileup_gpu import SortedPileup, pile_up, spans_near
 from tapwood.reads.records_gpu import Compressed, find_records, read_range
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import FATES
 from tapwood.reads.view_gpu import view_reads
-from tapwood.reads.windows import HALO, Window
-from tapwood.settings import ParseSettings
+from tapwood.runtime.cuda import CardArray, Lane, card_kernel, cuda
+from tapwood.runtime.jit import shared, wide
 
 _CHUNK_POSITIONS = 256
 _CHUNK = np.dtype([(name, "i4") for name in ("sites", "cpgs", "first_site", "first_cpg")])

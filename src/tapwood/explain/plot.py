@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from tapwood.explain.site import Allele, Site
 from tapwood.explain.text import START, unscored_lines, verdict
-from tapwood.files import whole_file
 from tapwood.genome.bases import LETTERS, N
+from tapwood.runtime.files import whole_file
 
 _BASE_COLOURS = ("#009e73", "#56b4e9", "#e69f00", "#cc79a7")
 _FOR, _AGAINST, _INK = "#0072b2", "#d55e00", "#444444"

@@ -5,24 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.device import choose_device
-from tapwood.errors import TapwoodError
-from tapwood.evidence.count import add_counts
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.evidence.parse import Piler, parse_window
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.explain.words import DESCRIPTIONS, value_in_words
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import FeatureExtractor
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
+from tapwood.genome.window import HALO, Window
 from tapwood.model.scoring import Scorer
 from tapwood.pipeline.call import CallJob
-from tapwood.qc.profile import profile_library
+from tapwood.profile.library import profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import Batches, read_filter
-from tapwood.reads.windows import HALO, Window
-from tapwood.settings import ParseSettings
+from tapwood.reads.count import add_counts
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import choose_device
+from tapwood.runtime.errors import TapwoodError
 
 
 class Step(NamedTuple):

@@ -4,11 +4,12 @@ import numpy as np
 
 from tapwood.calling.records import Records
 from tapwood.calling.variants import PASS
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.explain.contributions import ModelExplainer
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import Features
-from tapwood.genome.bases import CLASS_NAMES, LETTERS
-from tapwood.output.tabix import Columns
+from tapwood.genome.bases import LETTERS
+from tapwood.hts.tabix import Columns
 from tapwood.output.text import Lines
 
 HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfeature\tvalue\tcontribution\n"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapwood.calling.variants import FILTERS, NOT_HAPLOID, PASS
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.explain.site import Allele, Site
 from tapwood.explain.words import FORESTS
-from tapwood.genome.bases import LETTERS, OB, OT, C, G, N, kept_base, turned_base
+from tapwood.genome.bases import LETTERS, C, G, N
 
 START = "typical candidates, half of them true"
 _STRANDS = {OT: "OT", OB: "OB"}
@@ -52,7 +53,7 @@ def _cpg_strand(site: Site) -> int | None:
 def _count_lines(site: Site) -> Iterator[str]:
     yield "  fragments" + "".join(f"{letter:>6}" for letter in LETTERS[:N])
     for strand, name in _STRANDS.items():
-        note = f"   a methylated {LETTERS[kept_base(strand)]} reads as {LETTERS[turned_base(strand)]} here"
+        note = f"   a methylated {LETTERS[unconverted_base(strand)]} reads as {LETTERS[converted_base(strand)]} here"
         counts = "".join(f"{count:>6}" for count in site.counts[strand])
         yield f"  {name:<9}{counts}{note if _may_convert(site, strand) else ''}"
 
@@ -60,7 +61,7 @@ def _count_lines(site: Site) -> Iterator[str]:
 def _may_convert(site: Site, strand: int) -> bool:
     """Whether the reference or a candidate allele puts a CpG's cytosine on this strand."""
     neighbour = site.flank[2] == G if strand == OT else site.flank[0] == C
-    return bool(neighbour) and kept_base(strand) in (site.ref, *(allele.base for allele in site.alleles))
+    return bool(neighbour) and unconverted_base(strand) in (site.ref, *(allele.base for allele in site.alleles))
 
 
 def unscored_lines(site: Site) -> Iterator[str]:
@@ -76,8 +77,8 @@ def unscored_lines(site: Site) -> Iterator[str]:
     elif dropped:
         yield f"The gate dropped this site, so no forest saw it: too few fragments support {' or '.join(dropped)}."
         strand = _cpg_strand(site)
-        if strand is not None and site.counts[strand, turned_base(strand)]:
-            yield f"On {_STRANDS[strand]}, {LETTERS[turned_base(strand)]} counts as methylation, and not as support."
+        if strand is not None and site.counts[strand, converted_base(strand)]:
+            yield f"On {_STRANDS[strand]}, {LETTERS[converted_base(strand)]} counts as methylation, and not as support."
     elif not site.alleles:
         yield "The gate dropped this site, so no forest saw it: every fragment shows the reference base."
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OT
 from tapwood.evidence.layout import FLANK
 from tapwood.features.fragments import ratio
-from tapwood.genome.bases import OT, C, G, N, T
-from tapwood.jit import shared, wide
+from tapwood.genome.bases import C, G, N, T
+from tapwood.runtime.jit import shared, wide
 
 _WIDTH = 2 * FLANK + 1
 _LONGEST_PERIOD, _NEARBY = 6, 5

@@ -7,7 +7,7 @@ from tapwood.features.columns import FEATURE_ROW
 from tapwood.features.fragments import GROUPS, SUMS
 from tapwood.features.likelihood import BY_BETA, LIKELIHOODS, Tables
 from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
-from tapwood.jit import kernel
+from tapwood.runtime.jit import kernel
 
 
 class CpuRunner:

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tapwood.arrays import joined
-from tapwood.device import Device
+from tapwood.chemistry.rates import Chemistry
 from tapwood.evidence.layout import Evidence
 from tapwood.features.columns import ALLELE, FEATURE_NAMES
 from tapwood.features.cpu import CpuRunner
 from tapwood.features.likelihood import likelihood_tables
-from tapwood.jit import kernel
-from tapwood.settings import Chemistry
+from tapwood.runtime.arrays import joined
+from tapwood.runtime.device import Device
+from tapwood.runtime.jit import kernel
 
 if TYPE_CHECKING:
-    from tapwood.card import Lane
     from tapwood.features.gpu import GpuRunner
+    from tapwood.runtime.cuda import Lane
 
 
 class Features(NamedTuple):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.layout import FLANK, unpack
 from tapwood.features.columns import ALT, REF, UNDEFINED
 from tapwood.features.likelihood import in_cpg
-from tapwood.genome.bases import OB, OT, N, kept_base, turned_base
-from tapwood.jit import shared, wide
+from tapwood.genome.bases import N
+from tapwood.runtime.jit import shared, wide
 
 AMBIGUOUS, THIRD_BASE = 2, 3
 GROUPS = 4
@@ -42,7 +43,7 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    kept, turned, methylable = kept_base(strand), turned_base(strand), in_cpg(site, word)
+    kept, turned, methylable = unconverted_base(strand), converted_base(strand), in_cpg(site, word)
     blurred = methylable and kept in (ref, alt) and turned in (ref, alt)
     source = kept if methylable and base == turned and kept in (ref, alt) else base
     group = AMBIGUOUS if blurred and base == turned else REF if source == ref else ALT if source == alt else THIRD_BASE
@@ -63,7 +64,7 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
 
 @shared
 def _is_odd(ref: int, base: int, strand: int) -> bool:
-    return base != N and base != ref and not (ref == kept_base(strand) and base == turned_base(strand))
+    return base != N and base != ref and not (ref == unconverted_base(strand) and base == converted_base(strand))
 
 
 @shared

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tapwood.card import CardArray, Lane, card_kernel, cuda
 from tapwood.evidence.layout import Evidence
 from tapwood.features.columns import FEATURE_ROW
 from tapwood.features.fragments import GROUPS, SUMS
 from tapwood.features.likelihood import BY_BETA, LIKELIHOODS, Tables
 from tapwood.features.site import Scratch, Work, describe_allele, weigh_site
-from tapwood.threads import Shelf
+from tapwood.runtime.cuda import CardArray, Lane, card_kernel, cuda
+from tapwood.runtime.threads import Shelf
 
 _LANES = 4
 

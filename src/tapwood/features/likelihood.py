@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.rates import Chemistry
 from tapwood.evidence import layout
 from tapwood.evidence.layout import is_cpg_context, unpack
-from tapwood.genome.bases import OB, OT, kept_base, turned_base
-from tapwood.jit import shared, wide
-from tapwood.settings import Chemistry
+from tapwood.runtime.jit import shared, wide
 
 PHRED = 100
 """Table units in one phred."""
@@ -54,8 +54,8 @@ def likelihood_tables(chemistry: Chemistry) -> Tables:
     rate = _BETAS * chemistry.conversion_rate + (1 - _BETAS) * chemistry.background_rate
     gives = np.zeros((2, 4, len(_BETAS), 4)) + np.eye(4)[:, None]  # by strand, the molecule's base, β and the allele
     for strand in (OT, OB):
-        gives[strand, kept_base(strand), :, kept_base(strand)] = 1 - rate
-        gives[strand, turned_base(strand), :, kept_base(strand)] = rate
+        gives[strand, unconverted_base(strand), :, unconverted_base(strand)] = 1 - rate
+        gives[strand, converted_base(strand), :, unconverted_base(strand)] = rate
     high, low = np.tril_indices(4)
     share = (gives[..., low] + gives[..., high])[:, :, None] / 2
     error = 10 ** (-np.maximum(np.arange(_BEST_QUALITY + 1), _WORST_QUALITY) / 10)[:, None, None]
@@ -108,7 +108,7 @@ def site_likelihoods(site: np.void, words: np.ndarray, tables: Tables, by_beta: 
             for low in range(high + 1):
                 genotype = genotype_index(low, high)
                 alone = with_partner = wide(by_beta["sums"][strand, 0, genotype])
-                if by_beta["observations"][strand] and kept_base(strand) in (low, high):
+                if by_beta["observations"][strand] and unconverted_base(strand) in (low, high):
                     alone, with_partner = _sum_over_beta(tables, by_beta, strand, genotype, out)
                 out["alone"][genotype] += alone
                 out["with_partner"][genotype] += with_partner
@@ -133,15 +133,15 @@ def _count_partner(word: int, out: np.void) -> None:
     """An OB fragment with a C here shows whether the G after it is methylated; and the mirror of that."""
     strand = unpack(word, layout.STRAND)
     side = 1 - strand
-    if unpack(word, layout.BASE) == kept_base(side):
+    if unpack(word, layout.BASE) == unconverted_base(side):
         partner = unpack(word, layout.AFTER) if side == OT else unpack(word, layout.BEFORE)
-        out["partner_unmod"][side] += partner == kept_base(strand)
-        out["partner_mod"][side] += partner == turned_base(strand)
+        out["partner_unmod"][side] += partner == unconverted_base(strand)
+        out["partner_mod"][side] += partner == converted_base(strand)
 
 
 @shared
 def _sum_over_beta(tables: Tables, by_beta: np.void, strand: int, genotype: int, out: np.void) -> tuple[int, int]:
-    kept, turned = kept_base(strand), turned_base(strand)
+    kept, turned = unconverted_base(strand), converted_base(strand)
     alone = with_partner = partner_alone = _IMPOSSIBLE
     for beta in range(len(_BETAS)):
         own, prior = wide(by_beta["sums"][strand, beta, genotype]), wide(tables.prior[beta])

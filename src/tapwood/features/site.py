@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OB, OT, allele_class
 from tapwood.evidence.layout import FLANK
 from tapwood.features.context import context_features
 from tapwood.features.fragments import GROUPS, fragment_features, ratio
 from tapwood.features.likelihood import PHRED, Tables, genotype_index, site_likelihoods
-from tapwood.genome.bases import OB, OT, C, G, T, allele_class
-from tapwood.jit import shared, wide
+from tapwood.genome.bases import C, G, T
+from tapwood.runtime.jit import shared, wide
 
 _WORST = -(1 << 62)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.forest.ensemble import MAX_CUTS
-from tapwood.jit import kernel
-from tapwood.threads import ordered_map
+from tapwood.runtime.jit import kernel
+from tapwood.runtime.threads import ordered_map
 
 BINS = MAX_CUTS + 1
 SEARCH_STEPS = 8

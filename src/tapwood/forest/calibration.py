@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwood.jit import kernel, shared
+from tapwood.runtime.jit import kernel, shared
 
 _MAX_STEPS = 100
 _RIDGE = 1e-12  # keeps the Newton step defined when all scores are equal

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from tapwood.device import DEVICE_CHOICES, Device, choose_device
 from tapwood.forest.binning import on_host
 from tapwood.forest.explaining import Explainer
 from tapwood.forest.export import to_treelite
@@ -17,7 +16,8 @@ from tapwood.forest.lines import Baselines
 from tapwood.forest.tables import as_array, as_table, is_on_gpu
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
-from tapwood.threads import ordered_map, usable_cores
+from tapwood.runtime.device import DEVICE_CHOICES, Device, choose_device
+from tapwood.runtime.threads import ordered_map, usable_cores
 
 _ROWS_PER_JOB = 1 << 17
 

@@ -6,7 +6,7 @@ gives its children's keys and the order in which it tries the features.
 
 import numpy as np
 
-from tapwood.jit import shared
+from tapwood.runtime.jit import shared
 
 ROWS_KEY, ROOT_KEY = 0, 1  # drawn from a tree's key
 LEFT_KEY, RIGHT_KEY, FEATURES_KEY = 0, 1, 2  # drawn from a node's key

@@ -10,8 +10,8 @@ import numpy as np
 from tapwood.forest.binning import read_only
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.lines import UNIT, raw_nodes
-from tapwood.jit import kernel, shared, unsigned
-from tapwood.threads import ordered_map, stop_if_cancelled
+from tapwood.runtime.jit import kernel, shared, unsigned
+from tapwood.runtime.threads import ordered_map, stop_if_cancelled
 
 _LINES_PER_JOB = 1 << 12
 _CROSSING = np.dtype([("time", np.float64), ("feature", np.int32), ("far_child", np.int32)])

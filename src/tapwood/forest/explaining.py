@@ -4,12 +4,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tapwood.device import Device
 from tapwood.forest.binning import NOT_FINITE, on_host
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.explain_cpu import CpuExplainer
 from tapwood.forest.lines import Baselines
 from tapwood.forest.tables import as_table
+from tapwood.runtime.device import Device
 
 
 class _Engine(Protocol):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.errors import TapwoodError
 from tapwood.forest import binning, draws, ensemble, growth, layout
+from tapwood.runtime.errors import TapwoodError
 
 WARP = 32
 MAX_BLOCK = 1024

@@ -28,8 +28,8 @@ from tapwood.forest.growth import (
     split_score,
     store_tree,
 )
-from tapwood.jit import kernel, shared
-from tapwood.threads import ordered_map
+from tapwood.runtime.jit import kernel, shared
+from tapwood.runtime.threads import ordered_map
 
 _TASK = np.dtype([("key", np.uint64), *((name, np.int64) for name in ("node", "start", "stop", "depth"))])
 _SLOTS = 8  # features counted in one pass over a node's samples

@@ -10,7 +10,7 @@ from tapwood.forest.draws import tree_key
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.gpu import MAX_BLOCK, ceil_div, enough_memory, free_memory, load_kernel, struct
 from tapwood.forest.growth import NODE, Plan, store_tree
-from tapwood.threads import ordered_map
+from tapwood.runtime.threads import ordered_map
 
 TASK = struct("key", "tree node start count")
 RULES = struct("bins x_log_x", "n_rows n_features max_features max_depth min_leaf large_node")

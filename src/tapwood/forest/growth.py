@@ -15,7 +15,7 @@ import numpy as np
 
 from tapwood.forest.binning import Cuts
 from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest
-from tapwood.jit import kernel, shared
+from tapwood.runtime.jit import kernel, shared
 
 # A sample is a uint32: from the top, the row, the weight and the label.
 LABEL_MASK = 1

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.device import Device
 from tapwood.forest import grow_cpu
 from tapwood.forest.binning import BINS, find_cuts, on_host
 from tapwood.forest.ensemble import MAX_FEATURES, MAX_TREES, Forest
 from tapwood.forest.growth import MAX_ROWS, Plan, x_log_x_table
 from tapwood.forest.tables import as_array, as_table
+from tapwood.runtime.device import Device
 
 
 @dataclass(frozen=True)

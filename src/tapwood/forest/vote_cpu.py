@@ -12,8 +12,8 @@ import numpy as np
 from tapwood.forest.binning import NOT_FINITE, bin_rows, read_only
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.layout import LINK_SHIFT, WIDE, pack
-from tapwood.jit import kernel, shared
-from tapwood.threads import ordered_map
+from tapwood.runtime.jit import kernel, shared
+from tapwood.runtime.threads import ordered_map
 
 _ROWS_PER_JOB = 4096
 _TILE_ROWS = 8

@@ -12,7 +12,7 @@ from tapwood.forest.binning import NOT_FINITE
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.gpu import enough_memory, free_memory
 from tapwood.forest.resident import ResidentForest, describe_card
-from tapwood.threads import ordered_map
+from tapwood.runtime.threads import ordered_map
 
 _BATCH_BYTES = 1 << 24
 _BATCHES_IN_FLIGHT = 3  # for each thread

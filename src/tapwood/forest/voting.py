@@ -5,11 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tapwood.device import Device
 from tapwood.forest.binning import on_host
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.tables import as_table
 from tapwood.forest.vote_cpu import CpuVoter
+from tapwood.runtime.device import Device
 
 
 class _Engine(Protocol):

@@ -7,9 +7,9 @@ import zlib
 from collections import defaultdict
 from pathlib import Path
 
-from tapwood.errors import TapwoodError
-from tapwood.files import decode_text, require_file
 from tapwood.genome.reference import Reference
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import decode_text, require_file
 
 _NOT_AN_INTERVAL = re.compile(r'\s*("?#|(track|browser)(\s|$))|[\s,;"]*$')
 _SEPARATOR = re.compile(r"[\t ,;]")
@@ -55,7 +55,7 @@ def _lines(path: Path) -> list[str]:
     except (OSError, EOFError, zlib.error) as error:
         raise TapwoodError(f"{path}: damaged; give a plain or gzipped BED file") from error
     # Only the columns that are not read can hold more than ASCII, so their encoding does not matter.
-    return decode_text(data, errors="replace").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return decode_text(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _cells(line: str) -> list[str]:

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pysam
 
-from tapwood.errors import TapwoodError
-from tapwood.files import require_file, whole_file
 from tapwood.genome.bases import N, encode_into
-from tapwood.htslib import htslib, libc, pointer_from
-from tapwood.jit import cache_root
+from tapwood.hts.htslib import htslib, libc, pointer_from
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file, whole_file
+from tapwood.runtime.jit import cache_root
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.bed import read_intervals
 from tapwood.genome.reference import Reference
+from tapwood.runtime.errors import TapwoodError
 
 _RANGE = re.compile(r"(.+):([\d,]+)(?:-([\d,]*))?")
 _NO_INTERVALS = np.empty((0, 2), np.int64)

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.errors import TapwoodError
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.files import require_file, whole_file
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import Forest
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file, whole_file
 
 FORMAT, FORMAT_VERSION = "tapwood-model", 1
 _SMOOTHING = 0.001  # part of the format

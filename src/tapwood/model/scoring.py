@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.device import Device
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import Features
 from tapwood.forest.binning import on_host
 from tapwood.forest.voting import Voter
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.model.file import Model
 from tapwood.model.scores import Scores
+from tapwood.runtime.device import Device
 
 
 class Scorer:

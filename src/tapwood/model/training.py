@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from tapwood import __version__
-from tapwood.device import Device
-from tapwood.errors import TapwoodError
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model.examples import CALIBRATE, TEST, TRAIN, Examples
 from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
+from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.settings import ModelSettings
+from tapwood.runtime.device import Device
+from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 

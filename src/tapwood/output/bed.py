@@ -3,8 +3,7 @@
 import numpy as np
 
 from tapwood.calling.records import Records
-from tapwood.genome.bases import OT
-from tapwood.jit import kernel, shared
+from tapwood.chemistry.conversion import OT
 from tapwood.output.text import (
     DOT,
     NEWLINE,
@@ -18,6 +17,7 @@ from tapwood.output.text import (
     put_number,
     put_text,
 )
+from tapwood.runtime.jit import kernel, shared
 
 _COLUMNS = (
     "#chr start end name beta_est strand unmod mod no_snp snp coverage genotype gt_p_score gt_conf_score cpg "

@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
+from tapwood.hts import bgzf
+from tapwood.hts.tabix import TBI_LIMIT, Columns, tabix_index
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.tabix import TBI_LIMIT, Columns, tabix_index
 from tapwood.output.text import Lines
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
 
 STANDARD_OUTPUT = Path("-")
 

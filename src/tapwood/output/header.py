@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tapwood import __version__
-from tapwood.errors import TapwoodError
-from tapwood.settings import Chemistry, ParseSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.errors import TapwoodError
 
 MODEL_KEY = "##tapwoodModel=sha256:"
 

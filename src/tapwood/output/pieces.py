@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood import bgzf
-from tapwood.jit import kernel, shared
-from tapwood.output.tabix import CHUNK
+from tapwood.hts import bgzf
+from tapwood.hts.index import TILE_BITS
+from tapwood.hts.tabix import CHUNK
 from tapwood.output.text import Lines
-from tapwood.reads.index import TILE_BITS
+from tapwood.runtime.jit import kernel, shared
 
 _LEVEL = 1  # for the BED, half the time of level 2 and 2% larger
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.bases import LETTERS
-from tapwood.jit import shared
+from tapwood.runtime.jit import shared
 
 TAB, NEWLINE, COLON, COMMA, DOT, SLASH = b"\t\n:,./"
 _ZERO = ord("0")

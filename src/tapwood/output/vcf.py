@@ -3,8 +3,8 @@
 import numpy as np
 
 from tapwood.calling.records import Records
+from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import FILTERS, LOW_ML, PASS
-from tapwood.jit import kernel, shared, wide
 from tapwood.output.text import (
     COLON,
     COMMA,
@@ -20,7 +20,7 @@ from tapwood.output.text import (
     put_number,
     put_text,
 )
-from tapwood.settings import CallSettings
+from tapwood.runtime.jit import kernel, shared, wide
 
 _LONGEST_CALL, _LONGEST_CYTOSINE = 360, 160  # but for the contig's name
 _MISSING, _NO_VALUE = literal("."), literal("\t.")

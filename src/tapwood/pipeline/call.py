@@ -15,10 +15,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tapwood.calling.records import Caller
-from tapwood.device import GPU_MEMORY, choose_device, describe_device
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.scores import Scores
 from tapwood.model.scoring import Scorer
@@ -27,15 +31,14 @@ from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs, is_compressed
 from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
 from tapwood.pipeline.common import Parsed, device_batches, log_fates
-from tapwood.qc.profile import Profile, profile_library
+from tapwood.profile.library import Profile, profile_library
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import FATES
-from tapwood.reads.windows import Window, plan_windows
-from tapwood.settings import CallSettings, Chemistry, ParseSettings
-from tapwood.threads import Workers
+from tapwood.runtime.device import Compute, choose_device, describe_device
+from tapwood.runtime.threads import Workers
 
 if TYPE_CHECKING:
     from tapwood.pipeline.on_card import CardParser
@@ -58,7 +61,7 @@ class CallJob:
     chemistry: Chemistry = dataclasses.field(default_factory=Chemistry)
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
     thorough_profile: bool = False
-    gpu_memory: float = GPU_MEMORY
+    gpu_memory: float = Compute.gpu_memory
 
 
 class Called(NamedTuple):

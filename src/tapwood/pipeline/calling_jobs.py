@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.calling.records import Caller
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.windows import deal_shards, plan_windows
 from tapwood.evidence.layout import Evidence
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor, Features
-from tapwood.files import write_text
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.scores import Scores
 from tapwood.model.scoring import Scorer
@@ -19,17 +23,16 @@ from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.vcf import format_vcf
 from tapwood.pipeline import intermediates as kept
 from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.pipeline.common import announce_device, device_batches, log_fates, thinned
-from tapwood.qc.profile import profile_library, read_profile
+from tapwood.profile.library import profile_library, read_profile
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import FATES
-from tapwood.reads.windows import Window, deal_shards, plan_windows
-from tapwood.settings import CallSettings, Chemistry, ParseSettings
-from tapwood.threads import Workers, ordered_map
+from tapwood.runtime.files import write_text
+from tapwood.runtime.threads import Workers, ordered_map
 
 
 def profile(reads: list[Path], reference: Path, settings: ParseSettings, threads: int, output: Path) -> None:

@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tapwood.device import Device, choose_device, describe_device
 from tapwood.evidence.layout import Evidence
+from tapwood.genome.window import Window
 from tapwood.model.scores import Scores
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import FATES
-from tapwood.reads.windows import Window
-from tapwood.settings import ParseSettings
-from tapwood.threads import in_batches
+from tapwood.runtime.device import Device, choose_device, describe_device
+from tapwood.runtime.threads import in_batches
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tapwood.device import GPU_MEMORY
-from tapwood.errors import TapwoodError
-from tapwood.files import bed_files, require_file
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.pipeline.giab import RELEASES
-from tapwood.pipeline.schema import Schema
-from tapwood.pipeline.sheet import Sample, at_home, masks_in, read_sheet, region_text
-from tapwood.settings import CallSettings, Chemistry, ModelSettings, ParseSettings, SpikeIns
+from tapwood.output.settings import OutputSettings
+from tapwood.pipeline.schema import CONFIG, check, settings_from
+from tapwood.pipeline.settings import WorkflowSettings
+from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
+from tapwood.qc.settings import SpikeIns
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import bed_files, require_file
 
+TRAINED_MODEL = Path("results/model/model.tapwood")
 DEMO_FILES = tuple(
     f"demo/data/{name}"
     for name in ("reference.fa", "control.bam", "control.truth.vcf.gz", "control.confident.bed", "patient.bam")
@@ -40,14 +46,9 @@ class Run:
     regions: list[str]
     model: Path | None
     """None if the run trains its own."""
-    device: str
-    shards: int
-    threads: int
-    keep_evidence: bool
-    one_job: bool
-    gpu_memory: float
-    build: str | None
-    giab_url: str
+    compute: Compute
+    """Its `threads` are None if each job is to take as many as suit it."""
+    workflow: WorkflowSettings
     parse: ParseSettings
     chemistry: Chemistry
     calling: CallSettings
@@ -55,9 +56,17 @@ class Run:
     training_shards: int
     strata: dict[str, str]
     spike_ins: SpikeIns
-    formats: list[str]
-    matrices: bool
-    top_features: int
+    outputs: OutputSettings
+
+    @property
+    def staged(self) -> list[str]:
+        """The samples whose results come through the chain of rules. The others are called in one job."""
+        if self.workflow.one_job is True:
+            return []
+        if self.workflow.one_job is False or self.workflow.keep_evidence:
+            return list(self.samples)
+        # Naming the model that this folder trained must not call its training samples again by another rule.
+        return self.controls if self.model in (None, TRAINED_MODEL) else []
 
     @property
     def controls(self) -> list[str]:
@@ -121,52 +130,36 @@ class Run:
                     yield f"{self.sheet}, line {line}", path
 
 
-def read_config(given: Mapping[str, Any], schemas: Path) -> Run:
-    """Check a config and the sheet that it names. A key that is left out has the commands' default."""
+def read_config(given: Mapping[str, Any]) -> Run:
+    """Check a config and the sheet that it names."""
     if "giab" in given:
         raise TapwoodError("config: giab is a column of the sample sheet; name the genome there, in its sample's row")
-    config = Schema(schemas / "config.schema.yaml").check(given, "config")
-    sheet = Path(at_home(config["samples"]))
-    samples = read_sheet(sheet, Schema(schemas / "samples.schema.yaml"))
-    reads, calling, training, outputs = (config.get(name, {}) for name in ("reads", "calling", "training", "outputs"))
-
-    masks = masks_in(reads)
-    calling = {"variants_only": True, "all_candidates": calling.pop("all", False)} | calling
-    calling["haploid"] = tuple(map(str, calling.get("haploid", ())))
-    training_shards = training.pop("shards", 1)
-    training["depths"] = tuple(training.get("depths", ModelSettings.depths))
-    if training_shards > training.get("trees", ModelSettings.trees):
+    config = check(CONFIG, given, "config")
+    if config.training.shards > config.training.trees:
         raise TapwoodError("config: training.shards is more than training.trees; lower it")
-    if config.get("one_job") and config.get("keep_evidence"):
+    if config.one_job is True and config.keep_evidence:
         raise TapwoodError("config: with one_job there is no evidence to keep; choose one_job or keep_evidence")
-    if config.get("one_job") and outputs.get("top_features"):
-        raise TapwoodError("config: outputs.top_features needs the stages' files; choose it or one_job")
+    if not config.giab_url.startswith(("http://", "https://")):
+        raise TapwoodError(f"config: giab_url: {config.giab_url!r} should start with http:// or https://")
 
-    regions, model = config.get("regions") or [], config.get("model")
+    sheet, model = Path(at_home(config.samples)), config.model
+    samples = read_sheet(sheet)
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
         model = STARTER_MODEL
     return Run(
         sheet=sheet,
         samples=samples,
-        reference=at_home(config["reference"]),
-        regions=[region_text(region) for region in (regions if isinstance(regions, list) else [regions])],
+        reference=at_home(config.reference),
+        regions=list(map(region_text, config.regions)),
         model=Path(at_home(model)) if model else None,
-        device=config.get("device", "auto"),
-        shards=config.get("shards", 8),
-        threads=config.get("threads", 4),
-        keep_evidence=config.get("keep_evidence", False),
-        one_job=config.get("one_job", False),
-        gpu_memory=config.get("gpu_memory", GPU_MEMORY),
-        build=config.get("build"),
-        giab_url=config.get("giab_url", RELEASES),
-        parse=ParseSettings(**reads | masks, callable_depth=outputs.get("callable_depth", 0)),
-        chemistry=Chemistry(**config.get("chemistry", {})),
-        calling=CallSettings(**calling),
-        training=ModelSettings(**training),
-        training_shards=training_shards,
-        strata={str(name): at_home(path) for name, path in config.get("evaluation", {}).get("strata", {}).items()},
-        spike_ins=SpikeIns(**{key: str(contig) for key, contig in config.get("qc", {}).items()}),
-        formats=list(dict.fromkeys(outputs.get("formats", []))),
-        matrices=outputs.get("matrices", False),
-        top_features=outputs.get("top_features", 0),
+        compute=settings_from(Compute, config),
+        workflow=settings_from(WorkflowSettings, config),
+        parse=settings_from(ParseSettings, config.reads),
+        chemistry=settings_from(Chemistry, config.chemistry),
+        calling=settings_from(CallSettings, config.calling),
+        training=settings_from(ModelSettings, config.training),
+        training_shards=config.training.shards,
+        strata={name: at_home(path) for name, path in (config.evaluation.strata or {}).items()},
+        spike_ins=settings_from(SpikeIns, config.qc),
+        outputs=settings_from(OutputSettings, config.outputs),
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 

@@ -5,21 +5,22 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.calling.records import Caller
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.store import Store
 from tapwood.evidence.layout import Evidence
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.explain.table import COLUMNS, HEADER, format_top_features, passing_alleles
 from tapwood.features.extract import Features
 from tapwood.genome.reference import Reference
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import CHUNK
 from tapwood.model.scores import Scores
 from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.tabix import CHUNK
 from tapwood.pipeline import intermediates as kept
 from tapwood.pipeline.common import announce_device
-from tapwood.pipeline.store import Store
-from tapwood.reads.windows import Window
-from tapwood.settings import CallSettings, Chemistry
-from tapwood.threads import ordered_map
+from tapwood.runtime.threads import ordered_map
 
 _PIECES = Store([np.dtype("u1"), np.dtype("u1"), CHUNK], level=0)
 """For each window, the contig's name and the piece of the table."""

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from tapwood.formats.callable import write_callable
-from tapwood.formats.matrices import write_matrices
-from tapwood.formats.methylation import write_format
+from tapwood.cohort.matrices import write_matrices
 from tapwood.genome.reference import Reference
+from tapwood.output.callable import write_callable
+from tapwood.output.formats import write_format
 from tapwood.pipeline.intermediates import read_evidence
 from tapwood.qc.controls import check_controls
-from tapwood.settings import SpikeIns
+from tapwood.qc.settings import SpikeIns
 
 
 def reformat(bed: Path, name: str, threads: int, output: Path) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 RELEASES = "https://ftp-trace.ncbi.nlm.nih.gov/ReferenceSamples/giab/release"
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pysam
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
 from tapwood.genome.reference import Reference, bare_name
+from tapwood.hts import bgzf
 from tapwood.pipeline import giab
 from tapwood.pipeline.download import download
 from tapwood.pipeline.inputs import check_names
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
 
 log = logging.getLogger(__name__)
 

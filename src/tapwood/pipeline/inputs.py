@@ -5,8 +5,8 @@ Where the jobs run in conda environments, Snakemake may have none of Tapwood's d
 
 from pathlib import Path
 
-from tapwood.errors import TapwoodError
-from tapwood.files import is_stale
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import is_stale
 
 READ_INDEXES = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tapwood.engine.store import Store
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Evidence
 from tapwood.features.columns import ALLELE, FEATURE_NAMES
 from tapwood.features.extract import Features
 from tapwood.features.likelihood import GENOTYPES
+from tapwood.genome.window import Window
 from tapwood.model.examples import MARK
 from tapwood.model.scores import Scores
-from tapwood.pipeline.store import Store
-from tapwood.reads.windows import Window
-from tapwood.threads import Workers
+from tapwood.runtime.threads import Workers
 
 _BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)))
 _WINDOW: list[np.dtype] = [_BYTES, _INTEGERS, _PAIRS]

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 
-from tapwood.errors import TapwoodError
+from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 

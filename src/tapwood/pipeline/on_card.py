@@ -8,22 +8,23 @@ from typing import cast
 
 import numpy as np
 
-from tapwood.card import Lane, NoRoomError, NotForCardError, pinned_bytes
+from tapwood.engine.windows import WINDOW_SIZE, WindowSize, plan_windows, split_window
 from tapwood.evidence import parse_gpu
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
 from tapwood.forest.gpu import free_memory
 from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts.index import TILE
+from tapwood.hts.nvcomp import nvcomp_problem
 from tapwood.model.scores import Scores
 from tapwood.model.scoring import Scorer
-from tapwood.nvcomp import nvcomp_problem
 from tapwood.pipeline.common import Parsed
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
-from tapwood.reads.index import TILE
-from tapwood.reads.windows import WINDOW_SIZE, Window, WindowSize, plan_windows, split_window
-from tapwood.settings import ParseSettings
-from tapwood.threads import Shelf
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.cuda import Lane, NoRoomError, NotForCardError, pinned_bytes
+from tapwood.runtime.threads import Shelf
 
 log = logging.getLogger(__name__)
 

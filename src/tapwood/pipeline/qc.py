@@ -8,9 +8,9 @@ from pathlib import Path
 from tapwood.genome.regions import Regions
 from tapwood.pipeline.call import CallJob, call_sample
 from tapwood.qc.controls import check_controls
+from tapwood.qc.settings import SpikeIns
 from tapwood.qc.summary import Finished, Summary, summarise
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import SpikeIns
 
 
 def check_sample(

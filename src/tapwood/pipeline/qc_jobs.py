@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.files import write_text
 from tapwood.genome.reference import Reference
-from tapwood.qc.mbias import STRANDS
-from tapwood.qc.profile import read_profile
+from tapwood.profile.library import read_profile
+from tapwood.profile.mbias import STRANDS
+from tapwood.qc.settings import SpikeIns
 from tapwood.qc.summary import Finished, as_json, summarise
 from tapwood.qc.table import mask_text
 from tapwood.reads.alignments import Alignments
-from tapwood.settings import COHORT, ParseSettings, SpikeIns
+from tapwood.reads.settings import COHORT, ParseSettings
+from tapwood.runtime.files import write_text
 
 log = logging.getLogger(__name__)
 

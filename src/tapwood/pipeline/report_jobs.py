@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tapwood.files import write_text
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.report.multiqc import sections
 from tapwood.report.page import ModelNote, render
+from tapwood.runtime.files import write_text
 
 
 def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Path) -> None:

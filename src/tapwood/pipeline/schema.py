@@ -1,57 +1,62 @@
-"""Check the config and the sample sheet against their schemas, with one line for the first fault."""
+"""Pydantic models of the config and of a row of the sheet, derived from the settings, and their faults in one line."""
 
 import difflib
-import math
+import itertools
 import re
+import typing
 from collections.abc import Iterable, Mapping
+from dataclasses import MISSING
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import jsonschema
 import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model, model_validator
 
-from tapwood.errors import TapwoodError
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.model.settings import ModelSettings
+from tapwood.output.settings import OutputSettings
+from tapwood.pipeline.settings import EvaluationSettings, SheetRow, TrainingJobs, WorkflowSettings
+from tapwood.qc.settings import SpikeIns
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.setting import SAME, Setting, settings_of
 
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_BOOLEANS = {
-    **dict.fromkeys(("yes", "y", "true", "on", "1"), True),
-    **dict.fromkeys(("no", "n", "false", "off", "0"), False),
-}
+
+class _Lenient(BaseModel):
+    """A key may be in any letter case, and one that is left empty has its default."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        known = keys_of(cls)
+        named = {respell(str(key), known): value for key, value in values.items()}
+        return {key: value for key, value in named.items() if key not in known or value not in (None, "")}
 
 
-class Schema:
-    """A JSON schema, written as YAML."""
+def keys_of(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
 
-    def __init__(self, path: Path) -> None:
-        self._schema = yaml.safe_load(path.read_text(encoding="utf-8"))
-        self.keys: list[str] = list(self._schema["properties"])
-        self._validator = jsonschema.Draft202012Validator(self._schema)
 
-    def check(self, values: Mapping[str, Any], where: str) -> dict[str, Any]:
-        """The values, with each key spelt and each value typed as the schema has it, and without the empty ones."""
-        tidy = _tidy(values, self._schema)
+def check(model: type[BaseModel], values: Mapping[str, Any], where: str) -> Any:
+    """An instance of the model, or an error for the first fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
         # A misspelt key comes first: it is often the cause of a missing one.
-        errors = sorted(self._validator.iter_errors(tidy), key=lambda e: e.validator != "additionalProperties")
-        if errors:
-            raise TapwoodError(f"{where}: {self._explain(errors[0])}")
-        return tidy
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise TapwoodError(f"{where}: {_explain(fault)}") from None
 
-    def _explain(self, error: jsonschema.ValidationError) -> str:
-        path = [str(part) for part in error.path]
-        if error.validator == "additionalProperties":
-            known = error.schema["properties"]
-            unknown = str(next(key for key in error.instance if key not in known))
-            sections = self._schema["properties"].items()
-            homes = [f"it belongs under {name}" for name, rule in sections if unknown in rule.get("properties", ())]
-            homes += ["it belongs at the top, not indented"] if unknown in self.keys else []
-            homes += [f"did you mean {near}?"] if (near := nearest(unknown, known)) else []
-            return f"unknown key {'.'.join([*path, unknown])}; {next(iter(homes), 'see config/README.md')}"
-        if error.validator == "required":
-            missing = next(key for key in error.validator_value if key not in error.instance)
-            return f"{missing} is missing or empty; fill it in"
-        if error.validator == "dependentRequired":
-            return f"{' and '.join(error.validator_value)} go together; give both or neither"
-        return f"{'.'.join(path) + ': ' if path else ''}{error.message}; see config/README.md"
+
+def settings_from(kind: Any, checked: BaseModel) -> Any:
+    """An instance of a settings class, from the checked section that holds its keys."""
+    values = {name: getattr(checked, name) for name, _, defined in settings_of(kind) if defined.key is not None}
+    return kind(**values | {name: tuple(dict.fromkeys(given)) for name, given in values.items() if type(given) is list})
 
 
 def refuse_repeated_keys(path: Path) -> None:
@@ -86,24 +91,64 @@ def _bare(word: str) -> str:
     return re.sub(r"[\s_-]", "", word.lower())
 
 
-def _tidy(value: Any, rule: Mapping[str, Any]) -> Any:
-    """A sheet holds only text, as does a section given with --config, and YAML reads 3e-3 as text too."""
-    kinds = [rule["type"]] if isinstance(rule.get("type"), str) else rule.get("type", [])
-    if isinstance(value, Mapping):
-        known = rule.get("properties", {})
-        named = {respell(key, known): inner for key, inner in value.items()}
-        filled = {key: inner for key, inner in named.items() if key not in known or inner not in (None, "")}
-        return {key: _tidy(inner, known.get(key, {})) for key, inner in filled.items()}
-    if kinds == ["array"] and isinstance(value, str | int):
-        value = re.findall(r"[^\s,]+", str(value))
-    if isinstance(value, list):
-        return [_tidy(item, rule.get("items", {})) for item in value]
-    if "enum" in rule:
-        return respell(value, rule["enum"])
-    if isinstance(value, float) and math.isnan(value):
-        return "nan"  # as a number it would pass every bound
-    if kinds == ["boolean"]:
-        return _BOOLEANS.get(str(value).lower(), value)
-    if kinds in (["integer"], ["number"]) and isinstance(value, str) and _NUMBER.fullmatch(value):
-        value = int(value) if value.isdecimal() else float(value)
-    return int(value) if kinds == ["integer"] and isinstance(value, float) and value.is_integer() else value
+def _explain(fault: Any) -> str:
+    path = [str(part) for part in fault["loc"][: 1 + (fault["loc"][0] in _SECTIONS)]]
+    name = ".".join(path)
+    if fault["type"] == "extra_forbidden":
+        homes = [f"it belongs under {home}" for home, section in _SECTIONS.items() if path[-1] in keys_of(section)]
+        homes += ["it belongs at the top, not indented"] if path[-1] in keys_of(CONFIG) else []
+        near = nearest(path[-1], keys_of(_SECTIONS.get(path[0], CONFIG)))
+        return f"unknown key {name}; {next(iter(homes), f'did you mean {near}?' if near else 'see config/README.md')}"
+    if fault["type"] == "missing":
+        return f"{name} is missing or empty; fill it in"
+    if fault["type"] == "value_error":
+        return f"{name}: {fault['ctx']['error']}"
+    wanted = "should be a section of keys" if fault["type"] == "model_type" else fault["msg"].removeprefix("Input ")
+    return f"{name}: {fault['input']!r} {wanted.partition(', unable')[0]}; see config/README.md"
+
+
+def _read_number(given: Any) -> Any:
+    """YAML reads 1e6 as text, and Python takes true for 1."""
+    if isinstance(given, bool):
+        return str(given).lower()
+    return float(given) if isinstance(given, str) and re.fullmatch(r"[\d.]+[eE][-+]?\d+", given) else given
+
+
+def _read_words(given: Any) -> Any:
+    return re.findall(r"[^\s,]+", str(given)) if isinstance(given, str | int) else given
+
+
+def _annotation(kind: Any, defined: Setting) -> Any:
+    is_list = typing.get_origin(kind) is tuple
+    item: Any = typing.get_args(kind)[0] if is_list else kind
+    if defined.choices:
+        item = Annotated[Literal[defined.choices], BeforeValidator(lambda word: respell(word, defined.choices))]
+    elif item in (int, float):
+        item = Annotated[item, Field(ge=defined.minimum, le=defined.maximum), BeforeValidator(_read_number)]
+    if is_list:
+        return Annotated[list[item], BeforeValidator(defined.read or _read_words)]
+    return Annotated[item, BeforeValidator(defined.read)] if defined.read else item
+
+
+def _model(title: str, *classes: Any, **sections: type[BaseModel]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for name, kind, defined in itertools.chain.from_iterable(map(settings_of, classes)):
+        default = defined.default if defined.config_default is SAME else defined.config_default
+        if defined.key is not None:
+            about = Field(... if default is MISSING else default, alias=defined.key or name, description=defined.help)
+            fields[name] = _annotation(kind, defined), about
+    fields |= {name: (section, Field(default_factory=section)) for name, section in sections.items()}
+    return create_model(title, __base__=_Lenient, **fields)
+
+
+_SECTIONS = {
+    "reads": _model("reads", ParseSettings),
+    "chemistry": _model("chemistry", Chemistry),
+    "calling": _model("calling", CallSettings),
+    "training": _model("training", ModelSettings, TrainingJobs),
+    "qc": _model("qc", SpikeIns),
+    "outputs": _model("outputs", OutputSettings),
+    "evaluation": _model("evaluation", EvaluationSettings),
+}
+CONFIG = _model("config", WorkflowSettings, Compute, **_SECTIONS)
+SHEET_ROW = _model("samples", SheetRow)

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tapwood.errors import TapwoodError
-from tapwood.files import decode_text, require_file
 from tapwood.pipeline.giab import genome_named
-from tapwood.pipeline.schema import Schema, nearest, respell
-from tapwood.settings import AUTO, COHORT, EndMask, parse_mask
+from tapwood.pipeline.schema import SHEET_ROW, check, keys_of, nearest, respell
+from tapwood.pipeline.settings import SheetRow
+from tapwood.reads.settings import EndMask
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import decode_text, require_file
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +51,14 @@ class Sample:
         return bool(self.truth or self.giab)
 
 
-def read_sheet(path: Path, schema: Schema) -> dict[str, Sample]:
+def read_sheet(path: Path) -> dict[str, Sample]:
     """The samples by name, in the sheet's order. A sample with several files has a row for each."""
     rows: dict[str, dict[int, dict[str, Any]]] = {}
-    for line, cells in _rows(path, schema.keys):
+    for line, cells in _rows(path, keys_of(SHEET_ROW)):
         where = f"{path}, line {line}"
-        row = schema.check(cells, where)
+        row = check(SHEET_ROW, cells, where).model_dump(by_alias=True, exclude_unset=True)
+        if ("truth" in row) != ("confident" in row):
+            raise TapwoodError(f"{where}: truth and confident go together; give both or neither")
         row |= {"sex": _SEXES[row["sex"]]} if row.get("sex") in _SEXES else {}
         if _UNFIT_NAME.search(row["sample"]) or not row["sample"].isprintable():
             raise TapwoodError(
@@ -78,18 +81,8 @@ def read_sheet(path: Path, schema: Schema) -> dict[str, Sample]:
     return samples
 
 
-def masks_in(values: dict[str, Any]) -> dict[str, EndMask | str]:
-    """Take nOT and nOB out of a row or of the config's section, as fields of `ParseSettings`."""
-    given = {field: values.pop(key) for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in values}
-    return {
-        field: parse_mask(",".join(map(str, mask)) if isinstance(mask, list) else mask, (AUTO, COHORT))
-        for field, mask in given.items()
-    }
-
-
-def region_text(value: str | int) -> str:
+def region_text(text: str) -> str:
     """A region as `parse_regions` takes it. A BED needs no @, which spreadsheets and YAML both trip over."""
-    text = str(value)
     is_bed = text.startswith("@") or text.lower().endswith((".bed", ".bed.gz"))
     return f"@{at_home(text.removeprefix('@'))}" if is_bed else text
 
@@ -107,11 +100,11 @@ def _sample(rows: dict[int, dict[str, Any]]) -> Sample:
         truth=at_home(cells["truth"]) if by_path else None,
         confident=at_home(cells["confident"]) if by_path else None,
         giab=genome_named(cells["giab"]) if "giab" in cells and not by_path else None,
-        sex=cells.get("sex", "unknown"),
-        train=(by_path or "giab" in cells) and cells.get("train", True),
-        convert=cells.get("convert", False),
+        sex=cells.get("sex", SheetRow.sex),
+        train=(by_path or "giab" in cells) and cells.get("train", SheetRow.train),
+        convert=cells.get("convert", SheetRow.convert),
         regions=(region_text(cells["regions"]),) if "regions" in cells else (),
-        masks=masks_in(cells),
+        masks={field: cells[key] for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in cells},
         reads=tuple(at_home(row["reads"]) for row in rows.values()),
         lines=tuple(rows),
     )
@@ -183,4 +176,4 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _text(path: Path) -> str:
     """Bytes of another encoding do no harm in a column of the user's own."""
-    return decode_text(require_file(path).read_bytes(), errors="replace")
+    return decode_text(require_file(path).read_bytes())

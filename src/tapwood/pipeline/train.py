@@ -4,18 +4,22 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tapwood.device import Device
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.features.extract import FeatureExtractor
-from tapwood.model.examples import Examples, Labeller, Pool
+from tapwood.genome.window import Window
+from tapwood.model.examples import Examples, Pool
 from tapwood.model.file import Model
+from tapwood.model.settings import ModelSettings
 from tapwood.model.training import calibrate_model, grow_forests
 from tapwood.pipeline.common import thinned
-from tapwood.qc.profile import profile_library
+from tapwood.profile.library import profile_library
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import Window, plan_windows
-from tapwood.settings import Chemistry, ModelSettings, ParseSettings
-from tapwood.threads import ordered_map
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Device
+from tapwood.runtime.threads import ordered_map
+from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
 
 

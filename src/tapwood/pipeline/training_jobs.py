@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.files import whole_file
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.forest.ensemble import Forest
-from tapwood.genome.bases import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model.examples import Examples, Pool
 from tapwood.model.file import save_model
+from tapwood.model.settings import ModelSettings
 from tapwood.model.training import calibrate_model, grow_forests
 from tapwood.pipeline.common import announce_device
 from tapwood.pipeline.intermediates import EXAMPLES
-from tapwood.settings import ModelSettings
+from tapwood.runtime.files import whole_file
 
 
 def train(

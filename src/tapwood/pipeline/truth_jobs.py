@@ -4,14 +4,16 @@ import logging
 from collections import defaultdict
 from pathlib import Path
 
+from tapwood.chemistry.rates import Chemistry
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
-from tapwood.model.examples import Labeller, Pool
-from tapwood.model.provenance import training_regions
+from tapwood.model.examples import Pool
+from tapwood.model.settings import ModelSettings
 from tapwood.pipeline.intermediates import EXAMPLES, read_features
-from tapwood.settings import Chemistry, ModelSettings
 from tapwood.truth import evaluation
+from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
+from tapwood.truth.provenance import training_regions
 from tapwood.truth.summary import summarise
 
 log = logging.getLogger(__name__)

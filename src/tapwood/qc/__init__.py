@@ -1,1 +1,1 @@
-"""Checks of a library, made from its reads."""
+"""Tallies of a sample's calls, and the checks that are made on them."""

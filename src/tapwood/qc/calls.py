@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.arrays import chosen
-from tapwood.formats.blocks import TextReader, by_contig, same_contig, split_line
-from tapwood.formats.cpg_bed import cpg_starts, has_beta, merge_strands, read_cpg_bed
 from tapwood.genome.bases import encode
-from tapwood.jit import kernel, wide
+from tapwood.output.bed_reader import cpg_starts, has_beta, merge_strands, read_cpg_bed
+from tapwood.output.blocks import TextReader, by_contig, same_contig, split_line
 from tapwood.output.text import SLASH, literal
+from tapwood.runtime.arrays import chosen
+from tapwood.runtime.jit import kernel, wide
 
 BETA_BINS, BETA_DEPTH = 10, 5
 """The β distribution is of the CpGs that have this many fragments."""

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.engine.windows import plan_windows
 from tapwood.evidence.parse import parse_window
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.qc.profile import is_variant
+from tapwood.genome.window import Window
+from tapwood.profile.library import is_variant
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.windows import Window, plan_windows
-from tapwood.settings import ParseSettings, SpikeIns
-from tapwood.threads import ordered_map
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.threads import ordered_map
 
 _Z = 1.959964  # of a 95% interval
 

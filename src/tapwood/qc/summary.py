@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.profile.library import Profile
+from tapwood.profile.mbias import STRANDS
 from tapwood.qc.calls import summarise_cpgs, summarise_variants
 from tapwood.qc.controls import Rate, check_controls, control_rate
-from tapwood.qc.mbias import STRANDS
-from tapwood.qc.profile import Profile
+from tapwood.qc.settings import SpikeIns
 from tapwood.qc.table import bias_warning, fate_name
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import FATES
-from tapwood.settings import ParseSettings, SpikeIns
 
 Summary = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""From BAM and CRAM files to batches of reads on flat arrays."""
+"""The reads stage: from BAM and CRAM files to fragments laid along the reference."""

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.errors import TapwoodError
-from tapwood.files import require_file
 from tapwood.genome.reference import Reference
 from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
 from tapwood.reads.header import read_header
 from tapwood.reads.records import Slab
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file
 
 
 class Alignments:

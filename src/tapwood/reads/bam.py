@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
-from tapwood.jit import kernel
-from tapwood.reads.index import TILE_BITS, find_index, read_bam_index
+from tapwood.hts import bgzf
+from tapwood.hts.index import TILE_BITS, find_index, read_bam_index
 from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, MORE, NAME, UNSORTED, Slab, Walk, refuse_too_long, walk
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel
 
 _WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
 _SAMPLE_BYTES = 1 << 20

@@ -6,10 +6,10 @@ import numpy as np
 
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.mates import pair_mates
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
 from tapwood.reads.view import FATES, LOTS, ReadFilter, Reads, compact, extent, footprint, join, view_reads
-from tapwood.settings import ParseSettings
-from tapwood.threads import stop_if_cancelled
+from tapwood.runtime.threads import stop_if_cancelled
 
 SLAB_BYTES = 64 << 20
 BATCH_BYTES = 96 << 20

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
-from tapwood.htslib import htslib, libc, pointer_from
-from tapwood.jit import kernel
-from tapwood.native import INT, POINTER, external
-from tapwood.reads.index import find_index, read_cram_volumes
+from tapwood.hts.htslib import htslib, libc, pointer_from
+from tapwood.hts.index import find_index, read_cram_volumes
 from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records, refuse_too_long
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel
+from tapwood.runtime.native import INT, POINTER, external
 
 _END_OF_RANGE, _WRITE_FAILED = -1, -1000
 _ALL_BUT_TAGS = b"required_fields=0x7ff"

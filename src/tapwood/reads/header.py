@@ -12,8 +12,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pysam
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
+from tapwood.hts import bgzf
+from tapwood.runtime.errors import TapwoodError
 
 MAX_CONTIGS, MAX_CONTIG_LENGTH = 1 << 24, (1 << 31) - 1
 _MAX_TEXT, _MAX_NAME = 1 << 30, 1 << 16

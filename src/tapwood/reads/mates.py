@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tapwood.jit import kernel, shared
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY
 from tapwood.reads.view import LOTS, is_read2
+from tapwood.runtime.jit import kernel, shared
 
 _SPREAD = 40_503  # so that neighbouring reads of one name do not crowd neighbouring slots
 

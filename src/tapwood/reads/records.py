@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.bgzf import read_i32, read_u16, read_u32
-from tapwood.errors import TapwoodError
-from tapwood.jit import kernel, shared, unsigned, wide
+from tapwood.hts.bgzf import read_i32, read_u16, read_u32
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
 
 CORE = np.dtype(
     [

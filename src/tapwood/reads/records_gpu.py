@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood import bgzf, bgzf_gpu
-from tapwood.bgzf import read_i32
-from tapwood.card import Lane, NotForCardError, card_kernel, cuda
-from tapwood.jit import shared, wide
+from tapwood.hts import bgzf, bgzf_gpu
+from tapwood.hts.bgzf import read_i32
 from tapwood.reads.bam import BamFile, Span
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
+from tapwood.runtime.cuda import Lane, NotForCardError, card_kernel, cuda
+from tapwood.runtime.jit import shared, wide
 
 WALK = np.dtype(
     [

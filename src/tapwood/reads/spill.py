@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.errors import TapwoodError
 from tapwood.reads.view import LOTS, READ, Reads, compact, footprint, join
-from tapwood.threads import stop_if_cancelled
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.threads import stop_if_cancelled
 
 _BUCKETS = 4096
 _FULLEST_BUCKET = 256 << 20

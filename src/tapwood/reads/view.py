@@ -4,10 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.arrays import joined
-from tapwood.bgzf import read_i32, read_u16, read_u32
-from tapwood.genome.bases import OB, OT
-from tapwood.jit import kernel, shared, wide
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.records import (
     CIGAR_LENGTH,
     DELETION,
@@ -39,6 +37,8 @@ from tapwood.reads.records import (
     reference_step,
     seq_start,
 )
+from tapwood.runtime.arrays import joined
+from tapwood.runtime.jit import kernel, shared, wide
 
 READ = np.dtype(
     [

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tapwood.card import CardArray, Lane, NotForCardError, card_kernel, cuda
-from tapwood.jit import shared, wide
 from tapwood.reads.mates import are_alike, are_mates, may_have_mate
 from tapwood.reads.records import Slab
 from tapwood.reads.records_gpu import Found
 from tapwood.reads.view import FATES, READ, ReadFilter, Reads, view_records
-from tapwood.search import count_below
+from tapwood.runtime.cuda import CardArray, Lane, NotForCardError, card_kernel, cuda
+from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.search import count_below
 
 MOST_AT_ONE_START = 1 << 15
 """A read looks for its mate among all that start where the mate does, so that work grows with their square."""

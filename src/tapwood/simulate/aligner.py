@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.bases import N
-from tapwood.jit import kernel, shared
 from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP
+from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.sequencer import INSERTED, UNPLACED, Reads
 
 MAX_OPERATIONS = 24

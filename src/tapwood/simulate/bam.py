@@ -9,9 +9,9 @@ from typing import BinaryIO
 import numpy as np
 import pysam
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
+from tapwood.hts import bgzf
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
 
 _LEVEL = 4
 _BAI_LIMIT = 1 << 29

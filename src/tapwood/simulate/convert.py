@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from tapwood import __version__
-from tapwood.errors import TapwoodError
 from tapwood.genome.bases import N
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.qc.profile import shows_conversion
+from tapwood.profile.library import shows_conversion
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, rewrite
 from tapwood.simulate.draws import root_key
 from tapwood.simulate.methylome import expected_beta, planted_beta
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 from tapwood.simulate.source import Batch, join, open_source
-from tapwood.threads import ordered_map
 
 _MATE_REACH = 1_000  # mates that start farther apart than this are taken not to overlap
 log = logging.getLogger(__name__)

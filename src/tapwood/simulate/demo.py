@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pysam
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
 from tapwood.genome.bases import LETTERS, A, C, G, T, decode
 from tapwood.genome.reference import Reference
+from tapwood.hts import bgzf
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
 from tapwood.simulate.bam import deflate
 from tapwood.simulate.draws import root_key
 from tapwood.simulate.sample import simulate_sample

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.jit import shared
+from tapwood.runtime.jit import shared
 
 _MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _SHIFTS = np.uint64(30), np.uint64(27), np.uint64(31)

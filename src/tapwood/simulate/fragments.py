@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.genome.bases import OB, OT, N
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.genome.bases import N
 from tapwood.simulate.draws import exponential, logistic, mix, root_key, uniform
 from tapwood.simulate.settings import MAX_INSERT, MIN_INSERT, SimulationSettings
 from tapwood.simulate.templates import PARALOG, Templates, Window

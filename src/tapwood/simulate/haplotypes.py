@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from cyvcf2 import Variant
 
-from tapwood.errors import TapwoodError
 from tapwood.genome.bases import decode, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.vcf_file import VcfFile
 
 MAX_ALLELE = 500

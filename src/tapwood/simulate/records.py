@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tapwood.genome.bases import LETTERS, OB, T
+from tapwood.chemistry.conversion import OB
+from tapwood.genome.bases import LETTERS, T
 from tapwood.reads import records as flags
 from tapwood.reads.records import CORE, SIZE_FIELD
 from tapwood.simulate.aligner import MAX_OPERATIONS, Alignments

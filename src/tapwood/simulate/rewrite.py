@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.genome.bases import A, C, G, N, T
-from tapwood.jit import kernel, shared
+from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.reads import records as bam
+from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.draws import mix, uniform
 
 _TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is likelier an error than a variant

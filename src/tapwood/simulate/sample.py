@@ -8,12 +8,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tapwood import __version__, bgzf
-from tapwood.errors import TapwoodError
-from tapwood.files import whole_file
+from tapwood import __version__
 from tapwood.genome.bases import N
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.hts import bgzf
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
+from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, planted
 from tapwood.simulate.aligner import align
 from tapwood.simulate.fragments import MAX_SPAN, cut_fragments
@@ -23,7 +25,6 @@ from tapwood.simulate.records import READ_GROUP, bam_records, fastq_records
 from tapwood.simulate.sequencer import sequence
 from tapwood.simulate.settings import SimulationSettings
 from tapwood.simulate.templates import Window, build_templates
-from tapwood.threads import ordered_map
 
 _SUFFIXES = (".bam", ".fq", ".fastq", ".fq.gz", ".fastq.gz")
 _SHARD_READ_BASES, _SHARD_SIZES = 4_000_000, (1_000, 150_000)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.genome.bases import OT, N, T, encode
-from tapwood.jit import kernel, shared
+from tapwood.chemistry.conversion import OT
+from tapwood.genome.bases import N, T, encode
+from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.draws import mix, uniform
 from tapwood.simulate.fragments import Fragments
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from tapwood.errors import TapwoodError
+from tapwood.chemistry.rates import Chemistry
+from tapwood.runtime.errors import TapwoodError
 
 MIN_INSERT, MAX_INSERT = 40, 1200
 
@@ -16,9 +17,9 @@ def _require(name: str, value: float, least: float, most: float) -> None:
 class SimulatedChemistry:
     """How much is methylated, and how well it converts."""
 
-    conversion_rate: float = 0.98
+    conversion_rate: float = Chemistry.conversion_rate
     """The chance that a methylated C reads as T."""
-    background_rate: float = 0.003
+    background_rate: float = Chemistry.background_rate
     """The chance that an unmethylated C reads as T."""
     methylation: float = 0.85
     """The median β of the genome's methylated bulk. 0 leaves every CpG bare, and 1 methylates every one."""

@@ -15,13 +15,13 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from tapwood import bgzf
-from tapwood.errors import TapwoodError
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.jit import kernel
+from tapwood.hts import bgzf
 from tapwood.reads.header import parse_bam_header
 from tapwood.reads.records import CORE, record_end
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel
 
 _VIEW = "import sys, pysam; pysam.view(*sys.argv[1:], catch_stdout=False)"
 _PIPE_BYTES = 2 << 20

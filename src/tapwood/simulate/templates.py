@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.genome.bases import OB, OT, A, C, G, N, T
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.genome.bases import A, C, G, N, T
 from tapwood.simulate.draws import by_tile, exponential, root_key, uniform
 from tapwood.simulate.haplotypes import Haplotype
 from tapwood.simulate.methylome import expected_beta

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from tapwood.errors import TapwoodError
-from tapwood.files import require_file, whole_file
-from tapwood.genome.bases import CLASS_NAMES
+from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, read_bed
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file, whole_file
 from tapwood.truth.metrics import accuracy, calibration, precision_recall
 from tapwood.truth.variants import ALLELE_KEY, complex_regions, inside, read_variants, restrict
 

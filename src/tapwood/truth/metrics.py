@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapwood.genome.bases import CLASS_NAMES
+from tapwood.chemistry.conversion import CLASS_NAMES
 
 _ML_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 _QUAL_THRESHOLDS = (0, 3, 5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 150, 200, 500, 1000)

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from cyvcf2 import Variant
 
-from tapwood.errors import TapwoodError
-from tapwood.genome.bases import LETTERS, N, allele_class
+from tapwood.chemistry.conversion import allele_class
+from tapwood.genome.bases import LETTERS, N
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.vcf_file import VcfFile
 
 logger = logging.getLogger(__name__)

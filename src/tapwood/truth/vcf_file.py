@@ -12,10 +12,10 @@ import numpy as np
 from cyvcf2 import VCF, Variant
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from tapwood.bgzf import EOF_BLOCK, MAX_BLOCK
-from tapwood.errors import TapwoodError
-from tapwood.files import require_file
 from tapwood.genome.regions import Regions
+from tapwood.hts.bgzf import EOF_BLOCK, MAX_BLOCK
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file
 from tapwood.truth.variant_lines import is_text, variant_lines
 
 _SEEK_GAP = 50_000

@@ -1,0 +1,19 @@
+"""Which alleles pass, and which rows the VCF holds."""
+
+from dataclasses import dataclass
+
+from tapwood.runtime.setting import setting
+
+SEXES = ("unknown", "female", "male")
+
+
+@dataclass(frozen=True)
+class CallSettings:
+    ml: float = setting(0.5, "The probability at which an allele passes.", "--ml", minimum=0, maximum=1)
+    variants_only: bool = setting(
+        False, "Leave CpGs without a variant out of the VCF.", "--variants-only", config_default=True
+    )
+    cpgs_only: bool = setting(False, "Leave variants outside CpGs out of the VCF.", "-c --cpgs-only")
+    all_candidates: bool = setting(False, "Add rejected candidates to the VCF.", "--all", key="all")
+    sex: str = setting("unknown", "A male's X and Y are haploid.", "--sex", choices=SEXES, key=None)
+    haploid: tuple[str, ...] = setting((), "Call this contig as haploid.", "--haploid", metavar="CONTIG")

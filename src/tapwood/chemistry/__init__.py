@@ -1,0 +1,1 @@
+"""What conversion does to a base, and how often."""

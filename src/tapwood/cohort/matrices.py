@@ -1,0 +1,140 @@
+"""The cohort's matrices of methylated counts and of coverage: strand-merged CpGs by samples, on one site list.
+
+All samples' BEDs are read side by side, one span of the genome at a time.
+"""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.hts import bgzf
+from tapwood.output.bed_reader import ROW, has_beta, merge_strands, read_cpg_bed
+from tapwood.output.blocks import block_writer, compress
+from tapwood.output.text import NEWLINE, TAB, literal, put_byte, put_number, put_text
+from tapwood.runtime.arrays import chosen, joined
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel
+from tapwood.runtime.threads import Workers
+
+_SPAN_BY_SAMPLES = 1 << 26
+"""A span's bases times the samples. With a CpG in a hundred bases, a matrix then has under a million cells a span."""
+_LONGEST_SPAN = 1 << 22
+_LONGEST_NUMBER = 11  # with its tab
+_REF, _NEW = literal("\tREF"), literal("\tNEW")
+
+
+class _Span(NamedTuple):
+    contig: str
+    start: int
+    rows: list[np.ndarray]
+    """Each sample's."""
+
+
+class _Sample:
+    """One BED's CpGs that have a β, taken from the front."""
+
+    def __init__(self, bed: Path, ranks: Mapping[str, int], left_out: Collection[str]) -> None:
+        self._bed, self._ranks, self._left_out = bed, ranks, left_out
+        self._runs, self._rows = read_cpg_bed(bed, 2 * bgzf.MAX_BLOCK), np.zeros(0, ROW)
+        self._last = (-1, 0)
+        self.next: tuple[int, int] | None = None
+        """The contig's rank and the position of the first CpG not yet taken."""
+        self._refill()
+
+    def take(self, rank: int, end: int) -> np.ndarray:
+        """The rows of a contig before `end`."""
+        parts = []
+        while self.next and self.next < (rank, end):
+            count = self._rows["position"].searchsorted(np.int32(end))
+            parts.append(self._rows[:count])
+            self._rows = self._rows[count:]
+            if len(self._rows):
+                self.next = rank, int(self._rows["position"][0])
+            else:
+                self._refill()
+        return parts[0] if len(parts) == 1 else joined([np.zeros(0, ROW), *parts])
+
+    def _refill(self) -> None:
+        self.next = None
+        for contig, rows in self._runs:
+            rows = merge_strands(rows)
+            rows = chosen(rows, has_beta(rows))
+            if len(rows) and contig not in self._left_out:
+                rank, positions = self._ranks.get(contig, -1), rows["position"]
+                if (rank, positions[0]) <= self._last or rank < 0 or (np.diff(positions) <= 0).any():
+                    raise TapwoodError(f"{self._bed}: not in the reference's order; call the sample again")
+                self._rows, self.next, self._last = rows, (rank, int(positions[0])), (rank, int(positions[-1]))
+                return
+
+
+def write_matrices(
+    beds: Mapping[str, Path],
+    contigs: Sequence[str],
+    left_out: Collection[str],
+    methylated: Path,
+    coverage: Path,
+    threads: int = 1,
+) -> None:
+    """`beds` is by the sample's name, and `contigs` are the reference's, in its order."""
+    header = io.StringIO()
+    csv.writer(header, delimiter="\t", lineterminator="\n").writerow(["chr", "pos", "cpg", *beds])
+    ranks = {contig: rank for rank, contig in enumerate(contigs)}
+    samples = [_Sample(bed, ranks, left_out) for bed in beds.values()]
+    with (
+        block_writer(methylated, header.getvalue()) as write_methylated,
+        block_writer(coverage, header.getvalue()) as write_coverage,
+        Workers(threads) as workers,
+    ):
+        for blocks in workers.map(_format_span, _spans(samples, contigs, workers, threads)):
+            write_methylated(blocks[0])
+            write_coverage(blocks[1])
+
+
+def _spans(samples: list[_Sample], contigs: Sequence[str], workers: Workers, threads: int) -> Iterator[_Span]:
+    length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN)
+    share = -(-len(samples) // threads)
+    groups = [samples[first : first + share] for first in range(0, len(samples), share)]
+    while waiting := [sample.next for sample in samples if sample.next]:
+        rank, start = min(waiting)
+        tasks = [(group, rank, min(start + length, np.iinfo(np.int32).max)) for group in groups]
+        yield _Span(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken])
+
+
+def _take(task: tuple[list[_Sample], int, int]) -> list[np.ndarray]:
+    samples, rank, end = task
+    return [sample.take(rank, end) for sample in samples]
+
+
+def _format_span(span: _Span) -> list[np.ndarray]:
+    """The compressed lines of both matrices."""
+    rows, contig = joined(span.rows), literal(span.contig)
+    offsets = rows["position"] - span.start
+    sources = np.full(offsets.max() + 1, -1, np.int32)
+    sources[offsets] = np.arange(len(rows), dtype=np.int32)
+    listed = sources >= 0
+    sites = rows.take(sources[listed])
+    lines = np.cumsum(listed, dtype=np.int32)[offsets] - 1
+    columns = np.repeat(np.arange(len(span.rows)), [len(part) for part in span.rows])
+
+    table, blocks = np.zeros((len(sites), len(span.rows)), np.int32), []
+    text = np.empty(len(sites) * (len(contig) + (len(span.rows) + 2) * _LONGEST_NUMBER), np.uint8)
+    for counts in (rows["mod"], rows["mod"] + rows["unmod"]):
+        table[lines, columns] = counts
+        blocks.append(compress(text[: _format(contig, sites, table, text)]))
+    return blocks
+
+
+@kernel
+def _format(contig: np.ndarray, sites: np.ndarray, table: np.ndarray, out: np.ndarray) -> int:
+    at = 0
+    for line in range(len(sites)):
+        at = put_number(out, put_text(out, at, contig), TAB, sites[line]["position"] + 1)
+        at = put_text(out, at, _NEW if sites[line]["is_new"] else _REF)
+        for count in table[line]:
+            at = put_number(out, at, TAB, count)
+        at = put_byte(out, at, NEWLINE)
+    return at

@@ -1,1 +1,0 @@
-"""Further formats of a sample's results, and the cohort's matrices. All stream, in bounded memory."""

@@ -1,0 +1,202 @@
+"""Inflate and deflate BGZF blocks in bulk with libdeflate, without the GIL."""
+
+from typing import NamedTuple
+
+import numpy as np
+from deflate import _deflate
+from numba import types
+
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.runtime.native import INT, POINTER, SIZE, VOID, external, library_of
+
+EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+MAX_BLOCK = 1 << 16
+"""The most bytes in a block, compressed or not."""
+BLOCK_TEXT = 0xFF00
+"""The uncompressed bytes in each block that we write, but the last: what does not compress must still fit."""
+OFFSET_BITS = 16
+"""A virtual offset is a block's place in the file, shifted by this, plus a place in the inflated block."""
+
+_HEADER = np.frombuffer(EOF_BLOCK[:16], np.uint8)
+_HEADER_SIZE = 18  # with the block's size
+_FIXED_HEADER_SIZE = 12  # gzip's, up to its extra fields
+_TRAILER_SIZE = 8  # CRC and inflated size
+
+_library = library_of(_deflate)
+new_inflater = external(_library, "libdeflate_alloc_decompressor", POINTER)
+free_inflater = external(_library, "libdeflate_free_decompressor", VOID, POINTER)
+_inflate = external(_library, "libdeflate_deflate_decompress", INT, POINTER, POINTER, SIZE, POINTER, SIZE, POINTER)
+_new_deflater = external(_library, "libdeflate_alloc_compressor", POINTER, INT)
+_free_deflater = external(_library, "libdeflate_free_compressor", VOID, POINTER)
+_deflate_block = external(_library, "libdeflate_deflate_compress", SIZE, POINTER, POINTER, SIZE, POINTER, SIZE)
+_crc32 = external(_library, "libdeflate_crc32", types.uint32, types.uint32, POINTER, SIZE)
+
+
+class CorruptBlockError(Exception):
+    """A block has a bad header, length, deflate stream or CRC."""
+
+    def __init__(self, offset: int) -> None:
+        super().__init__(f"corrupt BGZF block at byte {offset}")
+        self.offset = offset
+
+
+class Blocks(NamedTuple):
+    """Where consecutive blocks lie. Both arrays have one more entry than there are blocks."""
+
+    compressed: np.ndarray
+    inflated: np.ndarray
+
+    def first(self, count: int) -> "Blocks":
+        return Blocks(self.compressed[: count + 1], self.inflated[: count + 1])
+
+
+class Frames(NamedTuple):
+    """For each block: where its deflate stream starts, that stream's size, and the CRC that is stored after it."""
+
+    payloads: np.ndarray
+    sizes: np.ndarray
+    crcs: np.ndarray
+
+
+def find_blocks(data: np.ndarray) -> Blocks:
+    """Locate the whole blocks at the start of `data`. A last, partial block is left out."""
+    most = len(data) // len(EOF_BLOCK) + 2
+    blocks = Blocks(np.empty(most, np.int64), np.empty(most, np.int64))
+    count, sound = _find_blocks(data, blocks)
+    if not sound:
+        raise CorruptBlockError(int(blocks.compressed[count]))
+    return blocks.first(count)
+
+
+def frames(data: np.ndarray, blocks: Blocks) -> Frames:
+    """What another inflater needs to know of `blocks` of `data`."""
+    found = Frames(*np.empty((len(Frames._fields), len(blocks.compressed) - 1), np.int64))
+    _read_frames(data, blocks, found)
+    return found
+
+
+def inflate(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> None:
+    """Inflate `blocks` of `data` into the start of `out`, and check each one's length and CRC."""
+    if len(out) < blocks.inflated[-1]:
+        raise ValueError("the output buffer is too small")
+    failed = _inflate_blocks(data, blocks, out)
+    if failed >= 0:
+        raise CorruptBlockError(int(blocks.compressed[failed]))
+
+
+def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
+    """Deflate bytes into blocks of `BLOCK_TEXT`, with no EOF block. Returns them, and their starts and their end."""
+    count = -(-len(text) // BLOCK_TEXT)
+    out = np.empty(count * MAX_BLOCK, np.uint8)
+    starts = np.zeros(count + 1, np.int64)
+    _deflate_blocks(np.require(text, np.uint8, ["C", "W"]), level, out, starts)
+    return out[: starts[-1]], starts
+
+
+@shared
+def _byte(data: np.ndarray, at: int, index: int) -> int:
+    """Shifted into its place. With unsigned indexes, the compiler joins neighbouring bytes into one load."""
+    return wide(data[unsigned(at) + unsigned(index)]) << 8 * index
+
+
+@shared
+def read_u16(data: np.ndarray, at: int) -> int:
+    return _byte(data, at, 0) | _byte(data, at, 1)
+
+
+@shared
+def read_u32(data: np.ndarray, at: int) -> int:
+    return _byte(data, at, 0) | _byte(data, at, 1) | _byte(data, at, 2) | _byte(data, at, 3)
+
+
+@shared
+def read_i32(data: np.ndarray, at: int) -> int:
+    return (read_u32(data, at) ^ 0x80000000) - 0x80000000
+
+
+@shared
+def write_little_endian(data: np.ndarray, at: int, value: int, size: int) -> None:
+    for i in range(size):
+        data[at + i] = value >> 8 * i & 0xFF
+
+
+@shared
+def _payload_start(data: np.ndarray, block: int) -> int:
+    return block + _FIXED_HEADER_SIZE + read_u16(data, block + _FIXED_HEADER_SIZE - 2)
+
+
+@shared
+def _block_size(data: np.ndarray, block: int) -> int:
+    """The size in the block's `BC` field, or 0 if it has none."""
+    field, end = block + _FIXED_HEADER_SIZE, _payload_start(data, block)
+    while field + 6 <= end:
+        if data[field] == ord("B") and data[field + 1] == ord("C"):
+            return read_u16(data, field + 4) + 1
+        field += 4 + read_u16(data, field + 2)
+    return 0
+
+
+@kernel
+def _find_blocks(data: np.ndarray, blocks: Blocks) -> tuple[int, bool]:
+    count = at = 0
+    blocks.compressed[0] = blocks.inflated[0] = 0
+    while at + _HEADER_SIZE <= len(data):
+        if read_u32(data, at) != read_u32(_HEADER, 0):
+            return count, False
+        if _payload_start(data, at) > len(data):
+            break
+        end = at + _block_size(data, at)
+        if end > len(data):
+            break
+        if end < _payload_start(data, at) + 2 + _TRAILER_SIZE or read_u32(data, end - 4) > MAX_BLOCK:
+            return count, False
+        blocks.compressed[count + 1] = at = end
+        blocks.inflated[count + 1] = blocks.inflated[count] + read_u32(data, end - 4)
+        count += 1
+    return count, True
+
+
+@kernel
+def _read_frames(data: np.ndarray, blocks: Blocks, found: Frames) -> None:
+    for i in range(len(found.payloads)):
+        payload, trailer = _payload_start(data, blocks.compressed[i]), blocks.compressed[i + 1] - _TRAILER_SIZE
+        found.payloads[i], found.sizes[i], found.crcs[i] = payload, trailer - payload, read_u32(data, trailer)
+
+
+@shared
+def inflate_block(inflater: int, data: np.ndarray, blocks: Blocks, i: int, out: np.ndarray) -> bool:
+    """Inflate one block into its place in `out`. Returns whether its length and CRC are right."""
+    payload, trailer = _payload_start(data, blocks.compressed[i]), blocks.compressed[i + 1] - _TRAILER_SIZE
+    source, target = np.intp(data.ctypes.data) + payload, np.intp(out.ctypes.data) + blocks.inflated[i]
+    size = blocks.inflated[i + 1] - blocks.inflated[i]
+    status = _inflate(inflater, source, trailer - payload, target, size, 0)
+    return bool(status == 0 and _crc32(0, target, size) == read_u32(data, trailer))
+
+
+@kernel
+def _inflate_blocks(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> int:
+    inflater, failed = new_inflater(), -1
+    for i in range(len(blocks.compressed) - 1):
+        if not inflate_block(inflater, data, blocks, i, out):
+            failed = i
+            break
+    free_inflater(inflater)
+    return failed
+
+
+@kernel
+def _deflate_blocks(text: np.ndarray, level: int, out: np.ndarray, starts: np.ndarray) -> None:
+    deflater = _new_deflater(level)
+    for i in range(len(starts) - 1):
+        source = np.intp(text.ctypes.data) + i * BLOCK_TEXT
+        size = min(BLOCK_TEXT, len(text) - i * BLOCK_TEXT)
+        payload = starts[i] + _HEADER_SIZE
+        room = MAX_BLOCK - _HEADER_SIZE - _TRAILER_SIZE
+        trailer = payload + _deflate_block(deflater, source, size, np.intp(out.ctypes.data) + payload, room)
+        starts[i + 1] = trailer + _TRAILER_SIZE
+        for j in range(len(_HEADER)):
+            out[starts[i] + j] = _HEADER[j]
+        write_little_endian(out, payload - 2, starts[i + 1] - starts[i] - 1, 2)
+        write_little_endian(out, trailer, _crc32(0, source, size), 4)
+        write_little_endian(out, trailer + 4, size, 4)
+    _free_deflater(deflater)

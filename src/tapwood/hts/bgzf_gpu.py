@@ -1,0 +1,43 @@
+"""Inflate BGZF blocks on the GPU, and check each one's status, length and CRC."""
+
+import numpy as np
+
+from tapwood.hts import bgzf, nvcomp
+from tapwood.runtime.cuda import CardArray, Lane, card_kernel, cuda
+
+_COPIERS = 256  # threads for each block
+_MOVE = np.dtype([("source", "i8"), ("target", "i8"), ("size", "i8")])
+
+
+def inflate(lane: Lane, data: np.ndarray, blocks: bgzf.Blocks) -> CardArray:
+    """The text of `blocks` of the host's `data`. It raises `CorruptBlockError`, as `bgzf.inflate` does."""
+    frames, sizes = bgzf.frames(data, blocks), np.diff(blocks.inflated)
+    for empty in np.flatnonzero(sizes == 0):  # nvCOMP does not promise to take these, and they are rare
+        bgzf.inflate(data, bgzf.Blocks(blocks.compressed[empty : empty + 2], np.zeros(2, np.int64)), data[:0])
+    full = np.flatnonzero(sizes)
+    text = lane.zeros(blocks.inflated[-1], np.uint8)  # nvCOMP reads whole words of it, partly written ones too
+    if not len(full):
+        return text
+
+    moves = np.empty(len(full), _MOVE)
+    moves["source"], moves["size"] = frames.payloads[full], frames.sizes[full]
+    ends = np.cumsum(-(-moves["size"] // nvcomp.ALIGNMENT) * nvcomp.ALIGNMENT)
+    moves["target"] = np.append(0, ends[:-1])
+    aligned = lane.zeros(ends[-1] + nvcomp.ALIGNMENT, np.uint8)
+    lane.launch(_align, _COPIERS * len(moves), lane.upload(data), lane.upload(moves), aligned)
+
+    sources, targets = lane.address(aligned) + moves["target"], lane.address(text) + blocks.inflated[full]
+    found = nvcomp.inflate(lane, nvcomp.Streams(sources, moves["size"], targets, sizes[full]))
+    bad = (found.statuses != 0) | (found.sizes != sizes[full]) | (found.crcs != frames.crcs[full])
+    if bad.any():
+        raise bgzf.CorruptBlockError(int(blocks.compressed[full[bad.argmax()]]))
+    return text
+
+
+@card_kernel
+def _align(data: np.ndarray, moves: np.ndarray, aligned: np.ndarray) -> None:
+    for thread in range(cuda.grid(1), _COPIERS * len(moves), cuda.gridsize(1)):
+        move = moves[thread // _COPIERS]
+        source, target = move["source"], move["target"]
+        for i in range(thread % _COPIERS, move["size"], _COPIERS):
+            aligned[target + i] = data[source + i]

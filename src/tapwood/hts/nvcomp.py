@@ -1,0 +1,108 @@
+"""Inflate deflate streams on the GPU and take their CRCs, through nvCOMP's C interface."""
+
+import ctypes
+import functools
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tapwood.hts.bgzf import MAX_BLOCK
+
+if TYPE_CHECKING:
+    from tapwood.runtime.cuda import Lane
+
+ALIGNMENT = 16
+"""Of each stream's first byte. nvCOMP needs 4, and is faster with more."""
+
+_MAJOR_VERSION = "6"
+_PATIENCE = 120.0  # seconds, for work that takes milliseconds unless a corrupt stream sends nvCOMP round in circles
+_CUDA_BACKEND, _WHOLE_MESSAGES = 2, 0
+_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+
+
+class _InflateOptions(ctypes.Structure):
+    _fields_ = (("backend", ctypes.c_int), ("reserved", ctypes.c_char * 60))
+
+
+class _CrcModel(ctypes.Structure):
+    _fields_ = (
+        ("polynomial", ctypes.c_uint32),
+        ("initial", ctypes.c_uint32),
+        ("reflect_in", ctypes.c_bool),
+        ("reflect_out", ctypes.c_bool),
+        ("final_xor", ctypes.c_uint32),
+        ("reserved", ctypes.c_char * 16),
+    )
+
+
+class _CrcOptions(ctypes.Structure):
+    _fields_ = (("model", _CrcModel), ("kernel", ctypes.c_int32 * 8), ("reserved", ctypes.c_char * 64))
+
+
+_GZIP_CRC = _CrcModel(0x04C11DB7, 0xFFFFFFFF, True, True, 0xFFFFFFFF)
+
+
+class Streams(NamedTuple):
+    """For each stream: its address and size on the card, and those of the room for its text."""
+
+    sources: np.ndarray
+    source_sizes: np.ndarray
+    targets: np.ndarray
+    target_sizes: np.ndarray
+
+
+class Inflated(NamedTuple):
+    """For each stream: nvCOMP's status, which is 0 for success, the bytes that it wrote, and its target's CRC."""
+
+    statuses: np.ndarray
+    sizes: np.ndarray
+    crcs: np.ndarray
+
+
+def nvcomp_problem() -> str | None:
+    """Why nvCOMP cannot be used here, or None if it can."""
+    try:
+        _library()
+    except (ImportError, OSError):
+        return f"nvCOMP {_MAJOR_VERSION} is not installed (it comes with the 'gpu' extra)"
+    return None
+
+
+def inflate(lane: "Lane", streams: Streams) -> Inflated:
+    """Inflate streams of at most `MAX_BLOCK` bytes, and wait for the results."""
+    count, stream = _SIZE(len(streams.sources)), _POINTER(lane.stream.ptr)
+    options, crc_options, room = _InflateOptions(_CUDA_BACKEND), _CrcOptions(_GZIP_CRC), _SIZE()
+    most, total = _SIZE(MAX_BLOCK), _SIZE(int(streams.target_sizes.sum()))
+    _call("nvcompBatchedDeflateDecompressGetTempSize", count, most, options, ctypes.byref(room), total, stream)
+    _call("nvcompBatchedCRC32GetHeuristicConf", None, count, crc_options.kernel, most, stream)
+
+    given = [lane.upload(column.astype(np.int64)) for column in streams]
+    results = [lane.zeros(count.value, kind) for kind in (np.int32, np.int64, np.uint32)]
+    arrays = [*given, *results, lane.empty(room.value, np.uint8)]
+    sources, source_sizes, targets, target_sizes, statuses, sizes, crcs, scratch = (
+        _POINTER(lane.address(array)) for array in arrays
+    )
+    _call(
+        "nvcompBatchedDeflateDecompressAsync",
+        *(sources, source_sizes, target_sizes, sizes, count, scratch, room, targets, options, statuses, stream),
+    )
+    _call("nvcompBatchedCRC32Async", targets, target_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
+    lane.wait_at_most(_PATIENCE)
+    return Inflated(*map(lane.download, results))
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    from nvidia import libnvcomp
+
+    library = libnvcomp.load_library() if libnvcomp.__version__.split(".")[0] == _MAJOR_VERSION else None
+    if library is None:
+        raise OSError("nvCOMP is missing, or has another interface")
+    return library
+
+
+def _call(function: str, *arguments: object) -> None:
+    from tapwood.runtime.cuda import device_fault
+
+    if status := getattr(_library(), function)(*arguments):
+        raise device_fault(f"{function} gave status {status}")

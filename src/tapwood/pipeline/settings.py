@@ -1,0 +1,58 @@
+"""The config's keys and the sheet's columns that belong to no stage."""
+
+from dataclasses import MISSING, dataclass
+from typing import Any, Literal
+
+from tapwood.calling.settings import SEXES
+from tapwood.pipeline.giab import RELEASES
+from tapwood.reads.settings import AUTO, EndMask, read_mask
+from tapwood.runtime.setting import setting
+
+
+def _as_list(given: Any) -> Any:
+    """A region may hold commas, so a text is not split."""
+    return given if isinstance(given, list) else [given]
+
+
+def _read_one_job(given: Any) -> Any:
+    return AUTO if str(given).lower() == AUTO else given
+
+
+@dataclass(frozen=True)
+class WorkflowSettings:
+    samples: str = setting(MISSING, "The sample sheet.")
+    reference: str = setting(MISSING, "The FASTA that the reads were aligned to.")
+    regions: tuple[str, ...] = setting((), "chr, chr:start-end or file.bed. None means everywhere.", read=_as_list)
+    model: str | None = setting(None, "A model file, or starter. With none, samples with a truth set train one.")
+    one_job: bool | Literal["auto"] = setting(
+        AUTO, "Call each sample in one job, or through the stages. With auto, as it needs.", read=_read_one_job
+    )
+    shards: int = setting(8, "The parts that a staged sample is parsed in.", minimum=1, maximum=10_000)
+    keep_evidence: bool = setting(False, "Keep what a new model or threshold starts from.")
+    build: str | None = setting(None, "Of the truth sets to download.", choices=("GRCh37", "GRCh38"))
+    giab_url: str = setting(RELEASES, "A mirror of Genome in a Bottle's release folder.")
+
+
+@dataclass(frozen=True)
+class TrainingJobs:
+    shards: int = setting(1, "Jobs that share the trees.", minimum=1)
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    strata: dict[str, str] | None = setting(None, "Names and BED files of regions to report on apart.")
+
+
+@dataclass(frozen=True)
+class SheetRow:
+    sample: str = setting(MISSING, "Names the result files.")
+    reads: str = setting(MISSING, "A sorted BAM or CRAM.")
+    truth: str | None = setting(None, "A VCF of true variants.")
+    confident: str | None = setting(None, "A BED of where the truth set is complete.")
+    giab: str | None = setting(None, "The genome whose truth set is to be downloaded.")
+    regions: str | None = setting(None, "In place of the config's.")
+    mask_ot: EndMask | str | None = setting(None, "In place of the config's.", key="nOT", read=read_mask)
+    mask_ob: EndMask | str | None = setting(None, "In place of the config's.", key="nOB", read=read_mask)
+    sex: str = setting(SEXES[0], "A male's X and Y are haploid.", choices=(*SEXES, "f", "m"))
+    train: bool = setting(True, "Whether a sample with a truth set trains the model.")
+    convert: bool = setting(False, "Whether these are ordinary reads, to be converted in silico.")

@@ -1,0 +1,1 @@
+"""The profile stage: what a sample of the reads tells of the whole library."""

@@ -1,0 +1,167 @@
+"""M-bias: methylation by a base's distance from the nearer end of its read, and the end masks that remove it.
+
+A base is compared with the other fragments at its own cytosine. So it matters little which CpGs a distance happened
+to sample, even in amplicons, where each distance is one CpG.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.genome.bases import C, G
+from tapwood.reads.cells import AGREED, FROM_SECOND, base_of
+from tapwood.reads.pileup import Pileup, cell_at
+from tapwood.reads.records import REVERSE, cigar_operation, is_aligned, read_step, reference_step
+from tapwood.reads.settings import MAX_MASK
+from tapwood.reads.view import is_read2
+from tapwood.runtime.jit import kernel, shared, wide
+
+STRANDS = ("OT", "OB")
+ENDS = ("read1_5prime", "read1_3prime", "read2_5prime", "read2_3prime")
+"""In the order of an `EndMask`."""
+
+SUMS = np.dtype([("bases", "f8"), ("turned", "f8"), ("excess", "f8"), ("squares", "f8")])
+"""Of the bases at one distance. A base's excess is 1 if turned, else 0, less the β of its cytosine."""
+SHAPE = (2, 2, len(ENDS), MAX_MASK)
+"""By the strand that the flags tell, the CpG's side, the end and the distance from it."""
+
+Curves = dict[str, dict[str, dict[str, list]]]
+"""By the names of the strand and the end: `bases` and `beta` at each distance."""
+
+_TOLERANCE = 0.03
+"""A smaller shift of β is not worth the lost bases."""
+_TOLERATED_SIGMAS, _SIGMAS = 1.5, 5
+"""Standard errors: the noise allowed at one distance, and the shift that a whole run must show."""
+_FEWEST_BASES = 20
+
+_SEEN = np.dtype([("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("side", "u1"), ("end", "u1"), ("turned", "u1")])
+
+
+class _Found(NamedTuple):
+    """`seen` has a row for each base of a read at a CpG; `fragments` is by CpG, strand, side, and kept or turned."""
+
+    seen: np.ndarray
+    fragments: np.ndarray
+
+
+def tally_ends(pileup: Pileup) -> np.ndarray:
+    """`SUMS` of `SHAPE`. Both sides are counted for both strands, since the strand convention is not yet known."""
+    bases, spans = pileup.reference.bases, pileup.spans
+    cpgs = pileup.reference.origin + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
+    firsts, ends = np.searchsorted(cpgs, spans["start"]), np.searchsorted(cpgs, spans["end"])
+    found = _Found(np.empty(4 * (ends - firsts).sum(), _SEEN), np.zeros((len(cpgs), 2, 2, 2), np.int64))
+    seen = found.seen[: _observe(pileup, cpgs, firsts, ends, found)]
+
+    turned, depth = found.fragments[..., 1], found.fragments.sum(axis=3)
+    # One fragment's worth of the mean stands in where a cytosine has no other.
+    mean = turned.sum(axis=0) / np.maximum(depth.sum(axis=0), 1)
+    site = seen["cpg"], seen["strand"], seen["side"]
+    excess = seen["turned"] - (turned[site] - seen["turned"] + mean[site[1:]]) / depth[site]
+
+    sums = np.zeros(SHAPE, SUMS)
+    places = np.ravel_multi_index((seen["strand"], seen["side"], seen["end"], seen["distance"]), SHAPE, mode="clip")
+    for name, weights in (("bases", None), ("turned", seen["turned"]), ("excess", excess), ("squares", excess**2)):
+        sums[name] = np.bincount(places, weights, sums.size).reshape(SHAPE)
+    return sums
+
+
+def add_sums(total: np.ndarray, more: np.ndarray) -> None:
+    total.view(np.float64)[...] += more.view(np.float64)
+
+
+def own_strands(sums: np.ndarray, convention: str) -> np.ndarray:
+    """The sums by original strand, end and distance."""
+    return np.stack([sums[side ^ (convention == "reversed"), side] for side in (OT, OB)])
+
+
+def needed_masks(sums: np.ndarray) -> dict[str, list[int]]:
+    """By the strand's name."""
+    return {
+        name: [_biased_bases(end, mate) for mate in strand.reshape(2, 2, -1) for end in mate]
+        for name, strand in zip(STRANDS, sums, strict=True)
+    }
+
+
+def curves(sums: np.ndarray) -> Curves:
+    """β at each distance, as it would be had each distance sampled the same CpGs."""
+    return {
+        name: dict(zip(ENDS, (_curve(end, mate) for mate in strand.reshape(2, 2, -1) for end in mate), strict=True))
+        for name, strand in zip(STRANDS, sums, strict=True)
+    }
+
+
+def _curve(end: np.ndarray, mate: np.ndarray) -> dict[str, list]:
+    end = end[: len(np.trim_zeros(end["bases"], "b"))]
+    level = (mate["turned"].sum() - mate["excess"].sum()) / max(mate["bases"].sum(), 1)
+    betas = np.clip(level + end["excess"] / np.maximum(end["bases"], 1), 0, 1).round(4)
+    return {
+        "bases": end["bases"].astype(int).tolist(),
+        "beta": np.where(end["bases"] > 0, betas, np.array(None)).tolist(),
+    }
+
+
+def _biased_bases(end: np.ndarray, mate: np.ndarray) -> int:
+    """How many bases at one end differ from the middle of the read, visibly and beyond chance.
+
+    The run chosen is the one whose shifts most exceed what is tolerated, so one noisy distance neither ends nor
+    extends it. In a small sample more is tolerated, and the mask errs on the short side.
+    """
+    reach = np.cumsum(mate["bases"].sum(axis=0))
+    if reach[-1] < 10 * _FEWEST_BASES:
+        return 0
+    inner = int(np.searchsorted(reach, reach[-1] * 2 / 3))
+    middle, end = mate[:, inner:], end[: max(inner, 1)]
+    level, variance = middle["excess"].sum() / middle["bases"].sum(), mate["squares"].sum() / reach[-1]
+
+    shifts = end["excess"] - level * end["bases"]
+    tolerated = np.maximum(_TOLERANCE * end["bases"], _TOLERATED_SIGMAS * np.sqrt(variance * end["bases"]))
+    widths = [0]
+    for sign in (-1, 1):
+        width = int(np.argmax(np.append(0, np.cumsum(sign * shifts - tolerated))))
+        bases = end["bases"][:width].sum()
+        noise = max(variance * bases, end["squares"][:width].sum()) + variance * bases**2 / middle["bases"].sum()
+        if bases >= _FEWEST_BASES and sign * shifts[:width].sum() > _SIGMAS * np.sqrt(noise):
+            widths.append(width)
+    return max(widths)
+
+
+@kernel
+def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndarray, found: _Found) -> int:
+    """As for β, a fragment counts only if it shows the CpG's other base."""
+    count = 0
+    for index in range(len(pileup.spans)):
+        span = pileup.spans[index]
+        for cpg in range(firsts[index], ends[index]):
+            for side in range(2):
+                cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
+                turned = base_of(cell) == converted_base(side)
+                if base_of(partner) != unconverted_base(1 - side) or not (
+                    turned or base_of(cell) == unconverted_base(side)
+                ):
+                    continue
+                found.fragments[cpg, span["strand"], side, wide(turned)] += 1
+                for which in range(2):
+                    if cell & AGREED or which == wide(cell & FROM_SECOND != 0):
+                        seen = found.seen[count]
+                        seen["cpg"], seen["strand"], seen["side"], seen["turned"] = cpg, span["strand"], side, turned
+                        is_3prime = _place(pileup.reads.data, pileup.reads.rows[span["reads"][which]], cpgs[cpg], seen)
+                        # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
+                        count += not (is_3prime and cell & AGREED)
+    return count
+
+
+@shared
+def _place(data: np.ndarray, row: np.void, cpg: int, seen: np.void) -> bool:
+    """Note the read's nearer end and the distance to it, soft clips counted. Returns whether that is the 3' end."""
+    position, at, query, offset = cpg + seen["side"], wide(row["start"]), 0, 0
+    for index in range(row["operations"]):
+        operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
+        if is_aligned(operation) and at <= position:
+            offset = query + position - at
+        at, query = at + reference_step(operation, length), query + read_step(operation, length)
+    cycle = row["length"] - 1 - offset if row["flag"] & REVERSE else offset
+    is_3prime = 2 * cycle >= row["length"]
+    seen["end"] = 2 * is_read2(row["flag"]) + is_3prime
+    seen["distance"] = row["length"] - 1 - cycle if is_3prime else cycle
+    return bool(is_3prime)

@@ -1,0 +1,70 @@
+"""Which reads and bases become evidence."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tapwood.runtime.setting import setting
+
+MAX_MASK = 250
+
+EndMask = tuple[int, int, int, int]
+"""Bases masked at read 1's 5' and 3' ends, then at read 2's."""
+NO_MASK = (0, 0, 0, 0)
+
+AUTO, COHORT = "auto", "cohort"
+"""In place of a mask: the one that the library's M-bias calls for, and the widest such among a run's samples."""
+
+
+def read_mask(given: Any) -> EndMask | str:
+    """From `a,b,c,d`, four numbers, `AUTO` or `COHORT`."""
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    if text.strip().lower() in (AUTO, COHORT):
+        return text.strip().lower()
+    parts = [part.strip() for part in text.split(",")]
+    if len(parts) != 4 or not all(part.isdecimal() and int(part) <= MAX_MASK for part in parts):
+        raise ValueError(
+            f"end mask {text!r}: give four whole numbers from 0 to {MAX_MASK}, such as 5,0,10,0; or {AUTO}; or, in the "
+            f"workflow, {COHORT}"
+        )
+    return int(parts[0]), int(parts[1]), int(parts[2]), int(parts[3])
+
+
+def _read_flags(given: Any) -> Any:
+    return int(given, 16) if str(given).lower().startswith("0x") else given
+
+
+_FLAGS = {"metavar": "FLAGS", "minimum": 0, "maximum": 0xFFFF, "read": _read_flags}
+_MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
+
+
+@dataclass(frozen=True)
+class ParseSettings:
+    """`Profile.settle` puts what it has learnt in place of each `AUTO` and `COHORT`, before any read is parsed."""
+
+    min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
+    min_baseq: int = setting(10, "The least quality of a base.", "-Q --min-baseq", minimum=0, maximum=93)
+    include_flags: int = setting(
+        3, "A read needs all of these. Flags of pairs do not apply to single-end reads.", "-f --include-flags", **_FLAGS
+    )
+    exclude_flags: int = setting(3852, "A read may have none of these.", "-F --exclude-flags", **_FLAGS)
+    mask_ot: EndMask | str = setting(
+        NO_MASK,
+        "Bases of OT fragments that give no methylation: at read 1's 5' and 3' ends, then at read 2's. "
+        "With auto, those that the library's M-bias calls for.",
+        "--nOT",
+        key="nOT",
+        **_MASK,
+    )
+    mask_ob: EndMask | str = setting(NO_MASK, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
+    max_coverage: int = setting(
+        1000, "The most fragments that score one site. Counts use all.", "--max-coverage", minimum=1, maximum=100_000
+    )
+    strand_convention: str = setting(
+        AUTO,
+        "In a reversed library, read 2 is the original strand.",
+        "--strand-convention",
+        choices=(AUTO, "standard", "reversed"),
+    )
+    callable_depth: int = 0
+    keep_fraction: float = 1.0
+    """The share of fragments to use. Training thins its samples to learn other depths."""

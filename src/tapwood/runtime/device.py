@@ -1,0 +1,93 @@
+"""Choose between the GPU and the CPU, and import Numba-CUDA safely."""
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import importlib.util
+import threading
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.setting import setting
+from tapwood.runtime.threads import usable_cores
+
+Device = Literal["cpu", "gpu"]
+DEVICE_CHOICES = ("auto", "cpu", "gpu")
+
+
+@dataclass(frozen=True)
+class Compute:
+    """What a job may use."""
+
+    device: str = setting("auto", "Where the stages run.", "--device", choices=DEVICE_CHOICES)
+    threads: int = setting(usable_cores(), "CPU threads.", "-@ --threads", minimum=1, config_default=None)
+    gpu_memory: float = setting(
+        7.0,  # so that two jobs share a GPU of 16 GB
+        "The most GiB of GPU memory to use. Below 2, the CPU parses the reads.",
+        "--gpu-memory",
+        metavar="GIB",
+        minimum=0,
+        maximum=1024,
+    )
+
+
+def choose_device(request: str) -> Device:
+    """Settle `auto`, `cpu` or `gpu` on this machine."""
+    if request not in DEVICE_CHOICES:
+        raise TapwoodError(f"unknown device {request!r}; choose auto, cpu or gpu")
+    if request == "cpu":
+        return "cpu"
+    problem = gpu_problem()
+    if problem and request == "gpu":
+        raise TapwoodError(f"the GPU was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
+    return "cpu" if problem else "gpu"
+
+
+def wake_gpu(request: str) -> None:
+    """Start the driver on a thread, if a GPU may be used. It takes over half a second, in which imports can go on."""
+    if request != "cpu" and all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
+        threading.Thread(target=_start_driver).start()
+
+
+def _start_driver() -> None:
+    with contextlib.suppress(OSError):  # `gpu_problem` will meet any failure again, and explain it
+        driver, card, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(card), 0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), card)
+
+
+@functools.cache
+def gpu_problem() -> str | None:
+    """Why no GPU can be used here, or None if one can."""
+    if importlib.util.find_spec("cupy") is None:
+        return "CuPy is not installed (it comes with the 'gpu' extra)"
+    if importlib.util.find_spec("numba_cuda") is None:
+        return "numba-cuda is not installed (it comes with the 'gpu' extra)"
+    try:
+        import cupy
+
+        if cupy.cuda.runtime.getDeviceCount() == 0:
+            return "no NVIDIA card is visible"
+    except Exception as error:  # CuPy raises several types for a missing or old driver
+        return f"no usable NVIDIA card was found ({' '.join(str(error).split())[:120]})"
+    return None
+
+
+def describe_device(device: Device, request: str = "") -> str:
+    """The device in words, for logs, with the reason if a request for `auto` came to the CPU."""
+    if device == "cpu":
+        return f"the CPU, since {gpu_problem()}; see tapwood doctor" if request == "auto" else "the CPU"
+    import cupy
+
+    return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"
+
+
+def numba_cuda() -> Any:
+    """The `numba.cuda` module."""
+    import numpy
+
+    # numba-cuda 0.30 refers to this alias when it compiles, and NumPy 2.5 no longer has it.
+    vars(numpy).setdefault("row_stack", numpy.vstack)
+    return importlib.import_module("numba.cuda")

@@ -1,0 +1,69 @@
+"""Inputs that must exist, and outputs that appear only when they are whole."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tapwood.runtime.errors import TapwoodError
+
+
+def require_file(path: Path) -> Path:
+    """Return `path` if it is a readable file."""
+    if not path.is_file():
+        raise TapwoodError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}; check the path")
+    if not os.access(path, os.R_OK):
+        raise TapwoodError(f"{path}: not readable; check its permissions")
+    return path
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or the UTF-16 that spreadsheets and PowerShell write. Any other bytes become U+FFFD."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def bed_files(regions: Iterable[str]) -> list[str]:
+    """The files that regions name as `@file`."""
+    return [region[1:] for region in regions if region.startswith("@")]
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input, or another output."""
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise TapwoodError(f"{path}: is also an input or another output; give each output a name of its own")
+        taken.add(path.resolve())
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, which takes its name on success and is removed on failure."""
+    if path.is_dir():
+        raise TapwoodError(f"{path}: is a folder; name an output file")
+    if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+        yield path
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+    except OSError as error:
+        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a small file, which appears only when it is whole."""
+    with whole_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def is_stale(index: Path, data: Path) -> bool:
+    """A copy of the pair may write the index a moment earlier."""
+    return index.stat().st_mtime + 2 < data.stat().st_mtime

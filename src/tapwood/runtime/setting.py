@@ -1,0 +1,40 @@
+"""Define a setting once. Its option, its config key and its schema are all derived from that definition.
+
+Modules of settings import no compiled library, since `--help` and the workflow's planning load them.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+SAME = object()
+
+
+class Setting(NamedTuple):
+    """What is known of a field of a settings class besides its type."""
+
+    default: Any
+    help: str
+    flags: str = ""
+    """Its option's spellings, with spaces between them. With none, only the config has it."""
+    metavar: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    choices: tuple[str, ...] = ()
+    key: str | None = ""
+    """Its config key, if that is not the field's name. With None, the config lacks it."""
+    config_default: Any = SAME
+    read: Callable[[Any], Any] | None = None
+    """Turns what a user typed into the value, where the type alone cannot. It raises `ValueError`."""
+
+
+def setting(default: Any, help: str, flags: str = "", **details: Any) -> Any:
+    """A dataclass field that users may set. `details` are further fields of `Setting`."""
+    return dataclasses.field(default=default, metadata={"setting": Setting(default, help, flags, **details)})
+
+
+def settings_of(kind: Any) -> Iterator[tuple[str, Any, Setting]]:
+    """The name, type and definition of each field of a class that users may set."""
+    for field in dataclasses.fields(kind):
+        if "setting" in field.metadata:
+            yield field.name, field.type, field.metadata["setting"]

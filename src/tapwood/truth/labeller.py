@@ -1,0 +1,48 @@
+"""Turn feature rows into training examples: label each, and give it its role and its random draw."""
+
+import zlib
+
+import numpy as np
+
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.features.extract import Features
+from tapwood.genome.reference import Reference, bare_name
+from tapwood.genome.window import Window
+from tapwood.model.examples import BLOCK, CALIBRATE, MARK, TEST, TRAIN, Examples
+from tapwood.truth.labels import TruthSet
+
+_SPLITS = np.array([TRAIN] * 13 + [CALIBRATE] * 4 + [TEST] * 3, np.uint8)
+"""A block draws one of these from its place alone, so a site has the same role in every sample and at every depth."""
+
+
+class Labeller:
+    """The label stage, for one sample."""
+
+    def __init__(self, truth: TruthSet, reference: Reference, seed: int) -> None:
+        self._truth, self._seed = truth, np.uint64(seed)
+        self._numbers = {contig: number for number, contig in enumerate(reference.lengths)}
+        self._weights = _mix(np.arange(1, len(FEATURE_NAMES) + 1, dtype=np.uint64))
+
+    def label(self, window: Window, features: Features) -> Examples:
+        """The window's own alleles whose truth is known."""
+        positions = features.alleles["position"].astype(np.int64)
+        labels = self._truth.label(window.contig, positions, features.alleles["alt"])
+        known = (labels >= 0) & window.owns(positions) & window.reaches(positions)
+        alleles, table, positions = features.alleles[known], features.table[known], positions[known]
+
+        contig = np.uint64(zlib.crc32(bare_name(window.contig).encode())) << np.uint64(32)
+        blocks = positions // BLOCK
+        marks = np.zeros(len(alleles), MARK)
+        marks["kind"], marks["is_true"] = alleles["kind"], labels[known]
+        marks["split"] = _SPLITS[_mix(contig | blocks.astype(np.uint64)) % np.uint64(len(_SPLITS))]
+        marks["allele"] = _mix(contig | positions.astype(np.uint64)) + alleles["alt"]
+        marks["draw"] = _mix(marks["allele"] + self._seed + table.view(np.uint32) @ self._weights)
+        seen = np.unique(blocks[marks["split"] != TEST])
+        return Examples(table, marks, np.column_stack([np.full(len(seen), self._numbers[window.contig]), seen]))
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)

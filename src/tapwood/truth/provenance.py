@@ -1,0 +1,59 @@
+"""Find the regions that the model behind a file of calls was trained on."""
+
+import gzip
+import logging
+import zlib
+from pathlib import Path
+
+from tapwood.genome.reference import Reference, bare_name
+from tapwood.genome.regions import Regions
+from tapwood.model.file import load_model, model_hash
+from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
+from tapwood.output.header import MODEL_KEY
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file
+
+log = logging.getLogger(__name__)
+
+_HEAD = 1 << 20
+
+
+def training_regions(calls: Path, model: Path | None, reference: Reference) -> Regions | None:
+    """The regions of `model`, or of the starter model if it made the calls. None if they cannot be known.
+
+    Contigs are matched with or without `chr`. Positions are not lifted between genome builds.
+    """
+    recorded, named = _recorded_hash(calls), model_hash(require_file(model or STARTER_MODEL))
+    if recorded == STARTER_WITHOUT_BASELINES and named == model_hash(STARTER_MODEL):
+        recorded = named
+    if model is None and recorded != named:
+        if recorded:
+            log.warning(
+                "%s: may overlap the regions that trained its model; name the model with --model to check", calls
+            )
+        return None
+    regions = load_model(model or STARTER_MODEL).trained_on
+    if model and recorded not in (None, named):
+        raise TapwoodError(f"{calls}: made with another model than {model}; name the model that made these calls")
+    return regions_on(reference, regions)
+
+
+def regions_on(reference: Reference, regions: Regions) -> Regions:
+    """A model's regions under the reference's own contig names."""
+    names = {bare_name(contig): contig for contig in reference.lengths}
+    found = Regions({})
+    for contig in regions:
+        if name := contig if contig in reference.lengths else names.get(bare_name(contig)):
+            found |= Regions({name: regions[contig]})
+    return found
+
+
+def _recorded_hash(calls: Path) -> str | None:
+    with calls.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+    try:
+        with (gzip.open if compressed else open)(calls, "rb") as file:
+            _, found, rest = file.read(_HEAD).partition(f"\n{MODEL_KEY}".encode())
+    except (OSError, EOFError, zlib.error):
+        return None  # the reader of the calls will say what is wrong
+    return rest[:64].decode(errors="replace") if found else None
