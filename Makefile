@@ -1,7 +1,7 @@
-# make install   install into .venv, with the GPU extras if an NVIDIA card is present
+# make install   install into .venv, with the GPU extras if an NVIDIA GPU is present
 # make demo      install, generate a small data set and run the workflow on it; DEMO_ARGS go to Snakemake
 # make test      install the test tools too, and run the tests; TEST_ARGS go to pytest
-# make lint      check style and types
+# make lint      check style, types and the layers of imports
 
 PYTHON ?= python3
 VENV := .venv
@@ -15,7 +15,7 @@ CUDA_13_DRIVER := 580
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
 	| sed -n '1s/^\([0-9][0-9]*\)\..*/\1/p')
 DRIVER_FITS := $(shell [ "0$(DRIVER)" -ge $(CUDA_13_DRIVER) ] && echo yes)
-# The tests compile every CUDA kernel, which needs the GPU packages but no card.
+# The tests compile every CUDA kernel, which needs the GPU packages but no GPU.
 CUDA_COMPILER := $(if $(filter Linux,$(shell uname -s)),$(STAMPS)/gpu)
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min(max(os.cpu_count() or 2, 2), 8))')
 
@@ -31,7 +31,7 @@ install: $(STAMPS)/tapwood $(if $(DRIVER_FITS),$(STAMPS)/gpu)
 ifneq ($(DRIVER),)
 ifeq ($(DRIVER_FITS),)
 	@echo "Note: NVIDIA driver $(DRIVER) is too old for CUDA 13, which needs $(CUDA_13_DRIVER) or later, so Tapwood" \
-		"will use the CPU. Update the driver and run make install again to use the card."
+		"will use the CPU. Update the driver and run make install again to use the GPU."
 endif
 endif
 
@@ -45,6 +45,7 @@ lint: install $(STAMPS)/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 

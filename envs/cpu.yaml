@@ -47,4 +47,6 @@ dependencies:
   - zstd==1.5.7
   - pip:
       - deflate==0.9.0
+      - filelock==4.7.0
+      - nvidia-ml-py==13.620.70
       - pysam==0.24.1

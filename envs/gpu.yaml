@@ -52,11 +52,13 @@ dependencies:
       - cuda-toolkit==13.0.3.0
       - cupy-cuda13x==14.2.0
       - deflate==0.9.0
+      - filelock==4.7.0
       - numba-cuda==0.30.4
       - nvidia-cuda-cccl==13.0.85
       - nvidia-cuda-nvrtc==13.0.88
       - nvidia-cuda-runtime==13.0.96
       - nvidia-libnvcomp-cu13==6.0.0.12
+      - nvidia-ml-py==13.620.70
       - nvidia-nvjitlink==13.5.79
       - nvidia-nvvm==13.0.88
       - pysam==0.24.1

@@ -52,11 +52,13 @@ dependencies:
       - contourpy==1.4.0
       - cycler==0.12.1
       - deflate==0.9.0
+      - filelock==4.7.0
       - fonttools==4.69.1
       - jinja2==3.1.6
       - kiwisolver==1.5.1
       - markupsafe==3.0.4
       - matplotlib==3.11.2
+      - nvidia-ml-py==13.620.70
       - pillow==13.0.0
       - pyparsing==3.3.4
       - pysam==0.24.1

@@ -49,8 +49,16 @@ dependencies:
   - wheel==0.48.0
   - zstd==1.5.7
   - pip:
+      - certifi==2026.10.19.post1
+      - charset-normalizer==3.5.3
       - coloredlogs==15.0.1
       - cyvcf2==0.35.1
       - deflate==0.9.0
+      - filelock==4.7.0
       - humanfriendly==10.1
+      - idna==3.22
+      - nvidia-ml-py==13.620.70
       - pysam==0.24.1
+      - requests==2.34.2
+      - tenacity==9.2.1
+      - urllib3==2.8.1

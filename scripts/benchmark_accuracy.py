@@ -12,13 +12,9 @@ from typing import Any
 import accuracy_checks as checks
 from datasets import SIMULATED, TRAINING_END, Datasets, pipe
 
-from tapwood.calling.settings import CallSettings
-from tapwood.genome.regions import Regions
+from tapwood.cli.main import tapwood
 from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.pipeline.call import CallJob, call_sample
-from tapwood.reads.alignments import Alignments
-from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import beta_path
 from tapwood.simulate.settings import SimulationSettings
 from tapwood.truth.evaluation import evaluate
@@ -44,9 +40,8 @@ class Bench:
     def call(self, name: str, bam: Path) -> tuple[Path, Path]:
         reference = self.sets.reference(name)
         vcf, bed = (self.sets.work / f"{name}.{bam.stem}.{suffix}.gz" for suffix in ("vcf", "bed"))
-        settings = CallSettings(variants_only=True, all_candidates=True)
-        job = CallJob(vcf, bed, name, model=self.model, threads=usable_cores(), calling=settings)
-        call_sample(Alignments([bam], reference), Regions.whole(reference.lengths), job)
+        words = [bam, "-r", reference.path, "-o", vcf, "--bed", bed, "--model", self.model, "--sample-name", name]
+        tapwood(["call", *map(str, words), "--variants-only", "--all"], standalone_mode=False)
         return vcf, bed
 
     def peer(self, name: str, bam: Path, region: str) -> Path:

@@ -17,11 +17,10 @@ import treeig
 import treelite
 from sklearn.datasets import make_classification
 
-from tapwood.chemistry.rates import Chemistry
-from tapwood.engine.windows import plan_windows
-from tapwood.evidence.parse import parse_window
+from tapwood.engine.loop import Engine
+from tapwood.engine.sinks import Collector
+from tapwood.engine.sources import ReadsSource
 from tapwood.explain.contributions import ModelExplainer
-from tapwood.features.extract import FeatureExtractor
 from tapwood.forest import ForestClassifier
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -29,7 +28,7 @@ from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Device, choose_device, describe_device, numba_cuda
+from tapwood.runtime.device import Compute, Device, choose_device, describe_device, numba_cuda
 from tapwood.runtime.files import whole_file
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.demo import write_demo
@@ -79,17 +78,16 @@ def beside_treeig(device: Device, threads: int) -> None:
 
 def simulate_alleles(path: Path, threads: int) -> None:
     """Store the feature rows of two simulated samples, each whole and thinned."""
-    extractor, parts = FeatureExtractor(Chemistry(), "cpu"), []
+    engine = Engine(Compute("cpu", threads))
+    rows = Collector(lambda result: (result.alleles.rows["kind"], result.features), "alleles", "features")
+    views = [ParseSettings(strand_convention="standard", keep_fraction=share) for share in SHARES_OF_READS]
     with tempfile.TemporaryDirectory() as name:
         write_demo(Path(name), bases=GENOME, depth=30, threads=threads)
         reference = Reference(Path(name) / "reference.fa")
         for bam in sorted(Path(name).glob("*.bam")):
             alignments = Alignments([bam], reference)
-            for window in plan_windows(alignments, Regions.whole(reference.lengths)):
-                for share in SHARES_OF_READS:
-                    settings = ParseSettings(strand_convention="standard", keep_fraction=share)
-                    parts.append(extractor.extract(parse_window(alignments, window, settings)[0]))
-    kinds, table = np.concatenate([p.alleles["kind"] for p in parts]), np.concatenate([p.table for p in parts])
+            engine.run(ReadsSource(alignments, Regions.whole(reference.lengths), engine.compute, *views), [rows])
+    kinds, table = map(np.concatenate, zip(*rows.found, strict=True))
     chosen = np.random.default_rng(0).choice(len(kinds), ALLELES, replace=False)
     with whole_file(path) as unfinished, unfinished.open("wb") as file:
         np.savez_compressed(file, kinds=kinds[chosen], table=table[chosen])

@@ -15,21 +15,26 @@ from tapwood.calling.records import Records
 from tapwood.calling.variants import CALL
 from tapwood.cli.process import tune_process
 from tapwood.cohort.matrices import write_matrices
+from tapwood.engine.loop import Engine
+from tapwood.engine.sinks import format_sink
+from tapwood.engine.sources import BedSource
+from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS
 from tapwood.genome.bases import C, G
 from tapwood.output.bed import BED_HEADER, format_bed
-from tapwood.output.blocks import block_writer, compress
-from tapwood.output.formats import write_format
+from tapwood.output.files import Outputs
+from tapwood.output.pieces import make_piece
 from tapwood.output.settings import FORMATS
-from tapwood.qc.calls import summarise_cpgs
+from tapwood.runtime.device import Compute
 
-_PIECE, _SPACING, _STRAND_DEPTH = 100_000, 100, 15
+_PIECE, _SPACING, _STRAND_DEPTH, _LONGEST = 100_000, 100, 15, 200_000_000
 
 
 def write_bed(path: Path, rows: int, seed: int) -> Path:
     """All samples have the same CpGs and β, and their own counts."""
     genome, sample = np.random.default_rng(0), np.random.default_rng(seed)
-    with block_writer(path, BED_HEADER) as write:
+    with Outputs(_LONGEST) as outputs:
+        file = outputs.open(path, BED_HEADER, columns=None)
         for first in range(0, rows // 2, _PIECE):
             count = min(_PIECE, rows // 2 - first)
             cpgs, pairs = np.zeros(count, CPG_COUNTS), np.zeros((count, 2), CYTOSINE)
@@ -41,9 +46,16 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
             pairs["position"], pairs["cpg"] = starts[:, None] + np.arange(2), np.arange(count)[:, None]
             pairs["strand"], pairs["ploidy"], pairs["gq"] = (0, 1), 2, 3 * depths[:, ::-1]
             pairs["genotype"] = ((C, C), (G, G))
-            records = Records(np.zeros(0, CALL), pairs.ravel(), cpgs, np.zeros(0, bool))
-            write(compress(format_bed(f"chr{1 + first // 2_000_000}", records).text))
+            records = Records(
+                np.zeros(0, CALL), Alleles(np.zeros(0, ALLELE), np.zeros(0, np.uint8)), pairs.ravel(), cpgs
+            )
+            file.add("", make_piece(format_bed(f"chr{1 + first // 2_000_000}", records), compressed=True))
     return path
+
+
+def write_format(bed: Path, name: str, output: Path) -> None:
+    with Outputs(_LONGEST) as outputs:
+        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output)])
 
 
 def _measured(job: Callable[..., object], *arguments: Any) -> str:
@@ -75,7 +87,6 @@ def main() -> None:
         write_matrices({"small": small}, contigs, [], *outputs)
 
         bed = write_bed(folder / "sample.bed.gz", options.rows, 0)
-        print("QC", measure(summarise_cpgs, bed, []), flush=True)
         for kind in FORMATS:
             print(kind, measure(write_format, bed, kind, outputs[0]), flush=True)
         beds = {f"s{n}": write_bed(folder / f"{n}.bed.gz", options.cohort_rows, n) for n in range(options.samples)}

@@ -19,11 +19,10 @@ from pathlib import Path
 import pysam
 from datasets import SIMULATED, pipe
 from speed_inputs import Inputs
-from speed_meters import Usage, card_memory, forget, inflating_seconds, reading_seconds, run
+from speed_meters import Usage, forget, gpu_memory, inflating_seconds, reading_seconds, run
 
 from tapwood.runtime.device import choose_device, describe_device
 
-ROOT = Path(__file__).resolve().parent.parent
 PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile")
 PATHS = {
     "all on the GPU": ("--device", "gpu"),
@@ -86,7 +85,7 @@ class Bench:
         cram: bool = False,
     ) -> float:
         reads, threads = self.inputs.cram(copies) if cram else self.inputs.bam(copies), threads or self.threads
-        with card_memory(watch="gpu" in PATHS[path]) as peaks:
+        with gpu_memory(watch="gpu" in PATHS[path]) as peaks:
             usage = self.call(reads, path, "-@", threads, *options, cpgs=cpgs)
         notes = [*(f"{peak / 1e9:.1f} GB on the card" for peak in peaks), *re.findall("threads: (.*)", usage.messages)]
         bases, title = copies * self.inputs.bases_per_copy, f"{path}, -@ {threads}{title and ', ' + title}"
@@ -129,27 +128,22 @@ class Bench:
         self.timed_call(path, 1, threads=1)
 
     def workflow(self) -> None:
-        """Start-up is the same jobs on a region with next to no reads."""
+        """Whole runs, with their QC and report. Start-up is the same jobs on a region with next to no reads."""
         folder, bam = self.inputs.work / "workflow", self.inputs.bam(self.large)
-        results = ["results/calls/a.vcf.gz", "results/methylation/a.cpg.bed.gz"]
-        config = {"samples": "samples.tsv", "reference": str(self.inputs.fasta), "device": self.device, "shards": 1}
-        for one_job in (False, True):
-            config |= {"threads": self.threads, "one_job": one_job, "keep_evidence": not one_job}
-            seconds = []
+        for title, more in (("default", {}), ("stages", {"keep_evidence": True, "shards": 1})):
+            config, seconds = {"samples": "samples.tsv", "reference": str(self.inputs.fasta), **more}, []
             for regions in ([_FEW_READS], []):
                 shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir()
+                (folder / "config").mkdir(parents=True)
                 (folder / "samples.tsv").write_text(f"sample\treads\na\t{bam}\n")
-                (folder / "run.json").write_text(json.dumps(config | {"regions": regions}))
-                options = ["-d", folder, "--configfile", folder / "run.json", "--cores", self.threads]
-                snakemake = [sys.executable, "-m", "snakemake", *results, "-s", ROOT / "Snakefile"]
-                seconds.append(run([*snakemake, *options]).seconds)
-            self.check_records(folder / results[0], folder / results[1], self.large)
+                (folder / "config/config.yaml").write_text(json.dumps(config | {"regions": regions}))
+                seconds.append(run([sys.executable, "-m", "tapwood", "run", "--directory", folder]).seconds)
+            results = folder / "results/calls/a.vcf.gz", folder / "results/methylation/a.cpg.bed.gz"
+            self.check_records(*results, self.large)
             share = sum(path.stat().st_size for path in (folder / "results/work/a").iterdir()) / bam.stat().st_size
             jobs = re.findall(r"(\w+) took ([\d.]+)", "".join(log.read_text() for log in folder.glob("logs/*/*.log")))
             note = f"intermediates are {share:.1%} of the BAM; {', '.join(map(' '.join, jobs))}"
-            title = f"Snakemake, {'one job' if one_job else 'a job a stage'}"
-            row(title, seconds[1], self.large * self.inputs.bases_per_copy, seconds[0], note=note)
+            row(f"tapwood run, {title}", seconds[1], self.large * self.inputs.bases_per_copy, seconds[0], note=note)
 
     def cold(self) -> None:
         with tempfile.TemporaryDirectory() as cache:

@@ -7,17 +7,18 @@ from datasets import SIMULATED, TRAINING_END, Datasets
 
 from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.cli.reporting import reporting
+from tapwood.engine.loop import Engine
+from tapwood.engine.training import collect_examples
 from tapwood.genome.regions import Regions
-from tapwood.model.examples import Examples, Pool
+from tapwood.model.examples import Examples, Reservoir
 from tapwood.model.file import Model, load_model, save_model
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
-from tapwood.pipeline.common import announce_device
-from tapwood.pipeline.train import Control, TrainJob, collect_examples
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 from tapwood.truth.labels import TruthSet
 
@@ -61,45 +62,47 @@ RESCALED = {
 TYPICAL = "chr20:1000001-2000000", SimulationSettings(depth=40, seed=107)
 
 
-def collect_simulated(sets: Datasets, bam: Path, region: str, job: TrainJob, pool: Pool) -> None:
+def collect_simulated(sets: Datasets, bam: Path, region: str, engine: Engine, rows: Reservoir) -> None:
     reference = sets.reference(SIMULATED)
     truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
-    collect_examples(Control(bam.stem, Alignments([bam], reference), truth), job, pool)
+    collect_examples(engine, Alignments([bam], reference), truth, ParseSettings(), SETTINGS, rows)
 
 
-def collect(sets: Datasets, job: TrainJob) -> tuple[Examples, Regions]:
+def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
     """The labelled rows of every library, and the real set's training regions, which are of another reference."""
-    pool = Pool(job.model.max_rows)
+    rows = Reservoir(SETTINGS.max_rows)
     bams = {name: (sets.aligned(f"starter-{name}", *library), library[0]) for name, library in LIBRARIES.items()}
     for name, (source, region, qualities) in RESCALED.items():
         bams[name] = sets.requalified(bams[source][0], f"starter-{name}", region, qualities), region
     for bam, region in bams.values():
-        collect_simulated(sets, bam, region, job, pool)
+        collect_simulated(sets, bam, region, engine, rows)
 
-    real, reference = Pool(job.model.max_rows), sets.reference(REAL)
+    real, reference = Reservoir(SETTINGS.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
     for seed in range(101, 104):
-        collect_examples(Control(REAL, Alignments([sets.converted(REAL, seed)], reference), truth), job, real)
-    pool.add(real.examples()._replace(blocks=Examples.empty().blocks))
-    return pool.examples(), real.examples().regions(reference)
+        collect_examples(
+            engine, Alignments([sets.converted(REAL, seed)], reference), truth, ParseSettings(), SETTINGS, real
+        )
+    rows.add(real.examples()._replace(blocks=Examples.empty().blocks))
+    return rows.examples(), real.examples().regions(reference)
 
 
-def train(sets: Datasets, job: TrainJob) -> Model:
-    examples, real_regions = collect(sets, job)
-    forests = grow_forests(examples, SETTINGS, job.device, job.threads)
+def train(sets: Datasets, engine: Engine) -> Model:
+    examples, real_regions = collect(sets, engine)
+    forests = grow_forests(examples, SETTINGS, engine.device, engine.compute.threads)
     samples = [
         *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *RESCALED)),
         "HG001 real reads, converted in silico",
     ]
-    model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, job.device, samples)
+    model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, engine.device, samples)
     return model._replace(trained_on=model.trained_on | real_regions)
 
 
-def with_typical_baselines(model: Model, sets: Datasets, job: TrainJob) -> Model:
-    pool = Pool(job.model.max_rows)
-    collect_simulated(sets, sets.aligned("starter-typical", *TYPICAL), TYPICAL[0], job, pool)
+def with_typical_baselines(model: Model, sets: Datasets, engine: Engine) -> Model:
+    rows = Reservoir(SETTINGS.max_rows)
+    collect_simulated(sets, sets.aligned("starter-typical", *TYPICAL), TYPICAL[0], engine, rows)
     forests = {
-        name: model.forests[name]._replace(baselines=draw_baselines(pool.examples(), kind))
+        name: model.forests[name]._replace(baselines=draw_baselines(rows.examples(), kind))
         for kind, name in enumerate(CLASS_NAMES)
     }
     return model._replace(forests=forests)
@@ -114,9 +117,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     sets = Datasets(arguments.data, arguments.work)
-    job = TrainJob(announce_device("auto"), usable_cores(), model=SETTINGS)
-    model = load_model(STARTER_MODEL) if arguments.baselines_only else train(sets, job)
-    save_model(with_typical_baselines(model, sets, job), arguments.output)
+    engine = Engine(Compute())
+    model = load_model(STARTER_MODEL) if arguments.baselines_only else train(sets, engine)
+    save_model(with_typical_baselines(model, sets, engine), arguments.output)
     if (size := arguments.output.stat().st_size) > MOST_BYTES:
         raise TapwoodError(f"{arguments.output}: {size:,} bytes is too large to ship; grow fewer trees")
 

@@ -36,8 +36,12 @@ def main(snakemake_arguments: list[str]) -> None:
     device = choose_device("auto")
     (FOLDER / "config" / "config.yaml").write_text(f"{CONFIG}device: {device}\n")
 
-    print(f"Running the workflow on the {device.upper()}", flush=True)
-    status = run_snakemake(FOLDER, ["--quiet", "rules", "host", "--cores", str(usable_cores()), *snakemake_arguments])
+    print(
+        f"Running the workflow on the {device.upper()}. The control trains the model, so it takes the chain of stages; "
+        "the patient is called in one job.",
+        flush=True,
+    )
+    status = run_snakemake(FOLDER, ["--cores", str(usable_cores()), *snakemake_arguments])
     evaluation = FOLDER / "results" / "evaluation" / "control.json"
     if status or not evaluation.exists():
         sys.exit(status)

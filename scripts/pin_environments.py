@@ -22,7 +22,9 @@ HEADER = "# Written by scripts/pin_environments.py. To change it, edit pyproject
 CONDA_PYTHON = "3.12"
 FROM_CONDA = {"click", "numba", "numpy", "pandas", "rich"}
 """The rest come through pip: conda-forge lacks them or is behind, and its CuPy needs gigabytes more."""
-TRUTH_ONLY = {"cyvcf2", "pandas"}
+PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-slurm"}
+"""What only the process that starts the jobs needs."""
+TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Names under which conda and pip offer different things."""
@@ -44,16 +46,17 @@ def main(upgrade: bool) -> None:
     lock = resolve_with_uv([*everything, "uv"], [], any_python, preferred=old_pins)
     for_pip = {
         "installer": ["uv"],
-        "workflow": [*base, *build, *extras["workflow"]],
-        "dev": [*base, *extras["workflow"], *extras["dev"]],
-        "gpu": [*base, *extras["gpu"]],
+        "workflow": [*base, *build],
+        "dev": [*base, *extras["dev"]],
+        "gpu": [*without(base, PLANNING_ONLY), *extras["gpu"]],
     }
-    cpu = without(base, TRUTH_ONLY | REPORT_ONLY)
+    for_jobs = without(base, PLANNING_ONLY)
+    cpu = without(for_jobs, TRUTH_ONLY | REPORT_ONLY)
     for_conda = {
         "cpu": cpu,
         "gpu": [*cpu, *extras["gpu"]],
-        "truth": without(base, REPORT_ONLY),
-        "report": without(base, {"cyvcf2"}),
+        "truth": without(for_jobs, REPORT_ONLY),
+        "report": without(for_jobs, TRUTH_ONLY - {"pandas"}),
     }
     old_conda_pins = [] if upgrade else pins_in(ROOT / "envs" / "cpu.yaml", "  - ")
 

@@ -40,7 +40,7 @@ def run(command: list[object], **environment: str) -> Usage:
 
 
 @contextlib.contextmanager
-def card_memory(watch: bool) -> Iterator[list[int]]:
+def gpu_memory(watch: bool) -> Iterator[list[int]]:
     """On exit, the list holds the most bytes that the card had in use, sampled five times a second."""
     peaks: list[int] = []
     if not watch:

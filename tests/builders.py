@@ -1,19 +1,26 @@
 """Small references and alignment files, built in plain sight of the tests that use them."""
 
+import functools
 import gzip
 import re
 from dataclasses import dataclass, field
+from unittest import mock
 
 import numpy as np
 import pysam
 
 from tapwood.cli.main import main
+from tapwood.engine import sources
+from tapwood.engine.loop import Engine
+from tapwood.engine.sinks import Collector
+from tapwood.engine.stages import Recipe
 from tapwood.engine.windows import plan_windows
-from tapwood.evidence.parse import parse_window
+from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
-from tapwood.genome.regions import Regions
+from tapwood.genome.regions import parse_regions
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
 
 OT_FLAGS, OB_FLAGS = (99, 147), (83, 163)
 
@@ -132,11 +139,29 @@ def molecules(haplotype, count, methylated=0.0, centre=100, contig="chr1", stran
     return reads
 
 
-def evidence_of(bams, fasta, window_bytes=1 << 22, **settings):
-    """Each window with its evidence."""
-    alignments = Alignments(bams, Reference(fasta))
-    windows = plan_windows(alignments, Regions.whole(alignments.reference.lengths), window_bytes)
-    return [(window, parse_window(alignments, window, ParseSettings(**settings))[0]) for window in windows]
+EVIDENCE = ("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations", "fragments")
+
+
+def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu", recipe=None, **settings):
+    """Each window's result, with the named products."""
+    alignments, engine = Alignments(bams, Reference(fasta)), Engine(Compute(device, threads=1), recipe)
+    with mock.patch.object(sources, "plan_windows", functools.partial(plan_windows, window_bytes=window_bytes)):
+        chosen = parse_regions(regions, alignments.reference)
+        source = sources.ReadsSource(alignments, chosen, engine.compute, ParseSettings(**settings))
+    engine.run(source, [results := Collector(lambda result: result, *needs)])
+    return results.found
+
+
+def evidence_of(bams, fasta, *more, callable_depth=0, **options):
+    """Each window with its evidence, and with any further products that are named."""
+    results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=Recipe(callable_depth=callable_depth), **options)
+    return [(result.window, result) for result in results]
+
+
+def alts_of(result):
+    """The position and the base of each candidate allele."""
+    rows, bases = result.alleles
+    return [(int(row["position"]), decode(bases[row["alt"] :][: row["length"]])) for row in rows]
 
 
 def tapwood(*arguments):

@@ -1,14 +1,18 @@
+import functools
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tapwood
+from tapwood.runtime import cache
 
 KERNEL = """
 from tapwood.runtime.jit import kernel
-from tapwood.probe_helper import value
+from .probe_helper import value
 
 @kernel
 def probe():
@@ -35,3 +39,30 @@ def test_racing_processes_compile_once_and_an_edit_in_another_file_recompiles(tm
 
     assert run(1, processes=3) == ["1 0", "1 0", "1 1"]
     assert run(2, processes=1) == ["2 1"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from tapwood.b.helper import value",
+        "from tapwood.b import other, helper as h",
+        "import tapwood.b.helper",
+        "from ..b import helper",
+        "from ..b.helper import (\n    value,\n)",
+        "from . import middle",
+        "try:\n    from tapwood.b import helper\nexcept ImportError:\n    pass",
+    ],
+)
+def test_every_form_of_import_is_followed(tmp_path, monkeypatch, statement):
+    monkeypatch.setattr(cache, "_SOURCE_ROOT", tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def source_hash(**changed):
+        sources = {"a/user": statement, "a/middle": "from ..b.helper import *", "b/helper": "", "b/unused": ""}
+        for name, text in (sources | {f"b/{name}": text for name, text in changed.items()}).items():
+            (tmp_path / "tapwood" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "tapwood" / f"{name}.py").write_text(text)
+        monkeypatch.setattr(cache, "_read", functools.cache(cache._read.__wrapped__))
+        return cache.source_hash.__wrapped__("tapwood.a.user")
+
+    assert source_hash() == source_hash(unused="value = 1") != source_hash(helper="value = 1")

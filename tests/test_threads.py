@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from tapwood.runtime.threads import Shelf, Workers, in_batches, ordered_map, stop_if_cancelled
+from tapwood.runtime.threads import Lender, Workers, in_batches, ordered_map, stop_if_cancelled
 
 
 def test_chained_maps_keep_their_order_and_take_a_bounded_lead():
@@ -41,7 +41,7 @@ def test_a_failure_stops_a_task_that_would_never_end():
 
 def test_a_shelf_makes_no_more_than_are_out_at_once_and_never_more_than_its_limit():
     made, together = [], threading.Barrier(2, timeout=30)
-    shelf = Shelf(2, lambda: made.append(object()) or made[-1])
+    shelf = Lender(2, lambda: made.append(object()) or made[-1])
     for _ in range(3):
         with shelf.borrow():
             assert len(made) == 1

@@ -2,16 +2,14 @@
 
 import numpy as np
 import pytest
-from builders import Read, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
+from builders import Read, alts_of, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
 
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller
 from tapwood.calling.settings import CallSettings
+from tapwood.calling.variants import Scored
 from tapwood.chemistry.rates import Chemistry
-from tapwood.features.extract import FeatureExtractor
-from tapwood.genome.bases import LETTERS
 from tapwood.genome.reference import Reference
-from tapwood.model.scores import Scores
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.vcf import format_vcf
 from tapwood.runtime.errors import TapwoodError
@@ -31,13 +29,12 @@ def call(tmp_path):
             write_bam(tmp_path / "a.bam", {"chr1": bases}, reads),
             write_fasta(tmp_path / "a.fa", {"chr1": bases}),
         )
-        ((window, evidence),) = evidence_of([bam], fasta)
-        features, settings = FeatureExtractor(Chemistry(), "cpu").extract(evidence), CallSettings(**settings)
-        stated = [dict(ml).get((row["position"], LETTERS[row["alt"]]), 0.001) for row in features.alleles]
-        scores = Scores(features.alleles, np.array(stated), features.likelihoods)
-        records = Caller(Reference(fasta), Chemistry(), settings).call(window, evidence, scores)
+        ((window, found),), settings = evidence_of([bam], fasta, "costs"), CallSettings(**settings)
+        stated = np.array([dict(ml).get(allele, 0.001) for allele in alts_of(found)])
+        scored = Scored(found.sites, found.costs, found.alleles, stated)
+        records, _ = Caller(Reference(fasta), Chemistry(), settings).call(window, scored, found.cpgs)
         vcf, bed = {}, {}
-        for line in format_vcf("chr1", records, settings).text.tobytes().decode().splitlines():
+        for line in format_vcf("chr1", records, settings.variants_only).text.tobytes().decode().splitlines():
             _, position, _, *fixed, keys, values = line.split("\t")
             names = ["REF", "ALT", "QUAL", "FILTER", "INFO", *keys.split(":")]
             vcf[int(position) - 1] = dict(zip(names, fixed + values.split(":"), strict=True))

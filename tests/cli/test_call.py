@@ -9,10 +9,10 @@ import pysam
 import pytest
 from builders import lines_of, random_bases, tapwood, write_fasta
 
+from tapwood.engine import sinks, sources
 from tapwood.engine.windows import plan_windows
 from tapwood.model.file import model_hash
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.pipeline import call as pipeline
 from tapwood.runtime.device import gpu_problem
 
 needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftools is not installed")
@@ -67,7 +67,7 @@ def test_beta_follows_the_planted_methylation(demo, called):
 
 
 def test_threads_and_window_size_do_not_change_the_records(demo, called, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
     assert call(tmp_path, [demo / "patient.bam"], demo / "reference.fa", "-@", 3) == called[1]
 
 
@@ -217,7 +217,7 @@ def test_a_late_failure_leaves_earlier_results_as_they_were(demo, called, tmp_pa
     def full_disk(contig, records):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(pipeline, "format_bed", full_disk)
+    monkeypatch.setattr(sinks, "format_bed", full_disk)
     outputs = ["-o", tmp_path / "calls.vcf.gz", "--bed", tmp_path / "cpg.bed.gz"]
     assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", *outputs) == 1
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -4,11 +4,22 @@ import numpy as np
 import oracle
 import pysam
 import pytest
-from builders import Read, edited, evidence_of, molecules, pair, random_bases, random_reads, write_bam, write_fasta
+from builders import (
+    Read,
+    alts_of,
+    edited,
+    evidence_of,
+    molecules,
+    pair,
+    random_bases,
+    random_reads,
+    write_bam,
+    write_fasta,
+)
 
 from tapwood.evidence import layout
 from tapwood.evidence.layout import unpack
-from tapwood.genome.bases import LETTERS
+from tapwood.genome.bases import LETTERS, decode
 from tapwood.reads import batches
 
 COUNTS = [name for name in layout.CPG_COUNTS.names if name not in ("position", "ref")]
@@ -29,7 +40,9 @@ def assert_equals_oracle(windows, found, bases):
                 counts = Counter({name: cpg[name][side] for name in COUNTS})
                 assert counts == oracle.cpg_counts(covering, cpg["position"], side), (cpg["position"], side)
         reference_cpgs |= {at for at in evidence.cpgs["position"].tolist() if bases[at : at + 2] == "CG"}
-        for site, words in zip(evidence.sites, np.split(evidence.observations, evidence.starts[1:-1]), strict=False):
+        for site, words in zip(
+            evidence.sites, np.split(evidence.observations.words, evidence.observations.starts[1:-1]), strict=False
+        ):
             at = site["position"]
             fields = (layout.STRAND, layout.QUALITY, layout.BEFORE, layout.BASE, layout.AFTER)
             observed = Counter(tuple(unpack(int(word), field) for field in fields) for word in words)
@@ -100,7 +113,7 @@ def test_an_observation_describes_its_read(tmp_path):
     evidence = parse(tmp_path, PLAIN, reads)
     assert evidence.sites["position"].tolist() == [100, 110]
     names = ["TO_END", "TO_CLIP", "TO_INDEL", "CLIPPED", "INDELS", "MISMATCHES", "IS_REVERSE", "CYCLE", "MAPQ"]
-    values = [unpack(int(evidence.observations[0]), getattr(layout, name)) for name in names]
+    values = [unpack(int(evidence.observations.words[0]), getattr(layout, name)) for name in names]
     assert values == [10, 10, 4, 4, 1, 1, 1, 27 * 16 // 42, 30]
 
 
@@ -109,8 +122,8 @@ def test_conversion_is_no_mismatch_and_the_other_strands_is_counted_apart(tmp_pa
     shown = edited(edited(edited(bases, 98, "T"), 100, "T"), 112, "A")  # a variant, a conversion, and OB's conversion
     evidence = parse(tmp_path, bases, [Read(name, 0, 80, shown[80:130]) for name in "ab"])
     assert evidence.sites["position"].tolist() == [98, 112]
-    assert unpack(evidence.observations, layout.MISMATCHES).tolist() == [0, 0, 1, 1]
-    assert unpack(evidence.observations, layout.WRONG_STRAND).tolist() == [1, 1, 0, 0]
+    assert unpack(evidence.observations.words, layout.MISMATCHES).tolist() == [0, 0, 1, 1]
+    assert unpack(evidence.observations.words, layout.WRONG_STRAND).tolist() == [1, 1, 0, 0]
 
 
 def test_a_cigar_too_long_for_its_record_is_read_from_the_cg_tag(tmp_path):
@@ -126,7 +139,7 @@ def test_reads_without_bases_and_placed_unmapped_reads_are_skipped(tmp_path):
     assert parse(tmp_path, PLAIN, reads, exclude_flags=0).cpgs[0]["coverage"].tolist() == [1, 1]
 
 
-def test_two_lanes_may_use_one_name(tmp_path):
+def test_two_sequencer_lanes_may_use_one_name(tmp_path):
     reads = pair(Read("a", 99, 60, PLAIN[60:130]), Read("a", 147, 95, PLAIN[95:165]))
     reads += pair(Read("a", 99, 70, PLAIN[70:105]), Read("a", 147, 80, PLAIN[80:99]))
     assert parse(tmp_path, PLAIN, reads).cpgs[0]["coverage"].tolist() == [2, 2]
@@ -136,8 +149,8 @@ def test_the_cap_limits_observations_but_not_counts_and_draws_evenly(tmp_path):
     unusable = [Read(f"zero{number}", 0, 50, PLAIN[50:150], mapq=0) for number in range(500)]
     evidence = parse(tmp_path, PLAIN, molecules(edited(PLAIN, 100, "A"), 1000) + unusable, max_coverage=400)
     assert (evidence.sites["counts"].sum(), evidence.cpgs[0]["coverage"][0]) == (2000, 2000)
-    assert len(evidence.observations) == 400
-    assert 160 < unpack(evidence.observations, layout.STRAND).sum() < 240
+    assert len(evidence.observations.words) == 400
+    assert 160 < unpack(evidence.observations.words, layout.STRAND).sum() < 240
 
 
 def test_a_pile_too_deep_for_one_batch_gives_the_same_evidence(tmp_path, monkeypatch):
@@ -148,15 +161,16 @@ def test_a_pile_too_deep_for_one_batch_gives_the_same_evidence(tmp_path, monkeyp
     monkeypatch.setattr(batches, "BATCH_BYTES", 100_000)
     split = parse(tmp_path, bases, reads, max_coverage=50)
     assert len(whole.sites) > 5
-    for name in ("sites", "starts", "cpgs"):
+    for name in ("sites", "cpgs"):
         assert np.array_equal(getattr(whole, name), getattr(split, name))
-    assert sorted(whole.observations) == sorted(split.observations)
+    assert sorted(zip(whole.observations.words, whole.fragments, strict=True)) == sorted(
+        zip(split.observations.words, split.fragments, strict=True)
+    )
 
 
 def test_the_gate_drops_methylation_and_single_errors_and_keeps_variants(tmp_path):
     def gated(*reads):
-        sites = parse(tmp_path, PLAIN, [read for some in reads for read in some]).sites
-        return [(site["position"], LETTERS[int(site["alts"]).bit_length() - 1]) for site in sites]
+        return alts_of(parse(tmp_path, PLAIN, [read for some in reads for read in some]))
 
     background, transition = molecules(PLAIN, 15, methylated=0.8), edited(PLAIN, 100, "T")
     assert gated(background) == []
@@ -165,12 +179,43 @@ def test_the_gate_drops_methylation_and_single_errors_and_keeps_variants(tmp_pat
     assert gated(molecules(transition, 1, strands="B"), molecules(PLAIN, 3)) == [(100, "T")]
 
 
+def test_a_site_has_a_row_for_each_allele_with_its_reference_span(tmp_path):
+    shown = [(100, "T"), (100, "A"), (120, "C" if PLAIN[120] == "A" else "A")]
+    evidence = parse(
+        tmp_path, PLAIN, [r for n, a in enumerate(shown) for r in molecules(edited(PLAIN, *a), 4, label=n)]
+    )
+    rows, bases = evidence.alleles
+    assert alts_of(evidence) == sorted(shown)
+    assert [decode(bases[row["ref"] :][: row["span"]]) for row in rows] == ["C", "C", PLAIN[120]]
+    assert evidence.sites[["first_allele", "alleles"]].tolist() == [(0, 2), (2, 1)]
+    assert rows["site"].tolist() == [0, 0, 1]
+
+
+def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windows(tmp_path):
+    bases = edited(edited(random_bases(40_000, without_cpg=True), 16_600, "A"), 16_900, "A")
+    haplotypes = edited(bases, 16_600, "T"), edited(bases, 16_900, "C")
+    reads = []
+    for number in range(12):
+        own, starts = haplotypes[number % 2], (16_550 + number, 16_850 + number)
+        reads += pair(
+            *(Read(f"f{number}", flag, at, own[at : at + 80]) for flag, at in zip((99, 147), starts, strict=True))
+        )
+    reads.append(Read("earlier", 0, 100, bases[100:150]))
+    bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
+    windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
+    assert [found.sites["position"].tolist() for found in windows] == [[16_600], [16_900]]
+    left, right = (
+        dict(zip(w.fragments, decode(unpack(w.observations.words, layout.BASE)), strict=True)) for w in windows
+    )
+    assert Counter(left[fragment] + right[fragment] for fragment in left) == {"TA": 6, "AC": 6}
+
+
 def test_callable_runs_are_the_positions_with_enough_fragments(tmp_path):
     bases = random_bases(2000, 5)
     bam = write_bam(tmp_path / "reads.bam", {"chr1": bases}, random_reads(bases, 200, 5))
     ((_, evidence),) = evidence_of([bam], write_fasta(tmp_path / "ref.fa", {"chr1": bases}), callable_depth=6)
     covering = oracle.by_position(oracle.fragments(bam, "chr1", bases))
-    assert len(evidence.callable) > 10
-    assert [at for run in evidence.callable for at in range(*run)] == sorted(
+    assert len(evidence.callable_runs) > 10
+    assert [at for run in evidence.callable_runs for at in range(*run)] == sorted(
         at for at, seen in covering.items() if len(seen) >= 6
     )

@@ -10,14 +10,14 @@ from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.features.extract import FeatureExtractor
 from tapwood.genome.reference import Reference
 from tapwood.model.file import load_model, model_hash, save_model
 from tapwood.model.scoring import Scorer
 from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
 from tapwood.output.header import MODEL_KEY
-from tapwood.pipeline import intermediates as kept
-from tapwood.pipeline.explain_jobs import explain, merge_explanations
+from tapwood.pipeline.jobs import samples as jobs
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
 from tapwood.truth.provenance import training_regions
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -29,13 +29,6 @@ def starter():
 
 
 @pytest.fixture(scope="module")
-def windows(demo):
-    extractor = FeatureExtractor(Chemistry(), "cpu")
-    parsed = evidence_of([demo / "patient.bam"], demo / "reference.fa", 1, strand_convention="standard")
-    return [(window, evidence, extractor.extract(evidence)) for window, evidence in parsed]
-
-
-@pytest.fixture(scope="module")
 def without_baselines(starter, tmp_path_factory):
     path = tmp_path_factory.mktemp("earlier") / "model.tapwood"
     forests = {name: entry._replace(baselines=None) for name, entry in starter.forests.items()}
@@ -44,9 +37,9 @@ def without_baselines(starter, tmp_path_factory):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starter, windows, device):
-    features = windows[0][2]
-    kinds, table = features.alleles["kind"], features.table
+def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starter, demo, device):
+    [(_, found)] = evidence_of([demo / "patient.bam"], demo / "reference.fa", "features", regions=["demo1:1-17000"])
+    kinds, table = found.alleles.rows["kind"], found.features
     assert set(kinds) == {0, 1, 2}
     assert set(table[:, FEATURE_NAMES.index("depth")] < 16) == {True, False}
     found, probabilities = (
@@ -97,23 +90,17 @@ def test_calls_that_name_the_starters_earlier_file_are_known_as_its_own(demo, tm
         (["-c", "--haploid", "demo1"], CallSettings(cpgs_only=True, haploid=("demo1",))),
     ],
 )
-def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(
-    demo, starter, windows, tmp_path, device, options, settings
-):
-    shards = [windows[:1], [], [next(item for item in windows if item[0].contig == "demo2")]]
-    files = {
-        kind: [tmp_path / f"{n}.{kind}" for n in range(3)] for kind in ("evidence", "features", "scores", "pieces")
-    }
-    scorer, reference, table = Scorer(starter, "cpu"), demo / "reference.fa", tmp_path / "a.tsv.gz"
-    for shard, evidence, features, scores, _ in zip(shards, *files.values(), strict=True):
-        kept.EVIDENCE.write(evidence, [kept.EVIDENCE.encode([*kept.window_arrays(w), *e]) for w, e, _ in shard])
-        kept.FEATURES.write(features, [kept.FEATURES.encode([*kept.window_arrays(w), *f]) for w, _, f in shard])
-        kept.SCORES.write(scores, [kept.SCORES.encode(*scorer.score_batch([f])) for _, _, f in shard])
-    *inputs, pieces = files.values()
-    explain(*inputs, reference, STARTER_MODEL, Chemistry(), settings, 3, device, 2, pieces)
-    merge_explanations(pieces, reference, table)
+def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(demo, tmp_path, device, options, settings):
+    reads, reference, table = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "a.tsv.gz"
+    regions, profile, compute = "demo1:1-17000 demo2:1-17000", tmp_path / "profile.json", Compute(device, 2)
+    evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")  # one shard is empty
+    jobs.profile(reads, reference, ParseSettings(), 1, profile)
+    for shard, path in enumerate(evidence):
+        jobs.parse(reads, reference, profile, [regions], ParseSettings(), 0, [], shard, 3, compute, path)
+    jobs.features(evidence, Chemistry(), compute, features)
+    jobs.score(features, STARTER_MODEL, compute, scores)
+    jobs.explain(evidence, features, scores, reference, STARTER_MODEL, Chemistry(), settings, 3, compute, table)
 
-    regions = " ".join(f"{w.contig}:{w.start + 1}-{w.end}" for shard in shards for w, _, _ in shard)
     given = ["-r", reference, "-l", regions, *options, "--device", "cpu"]
     assert tapwood("call", demo / "patient.bam", *given, "-o", tmp_path / "a.vcf") == 0
     with pysam.VariantFile(tmp_path / "a.vcf") as vcf:

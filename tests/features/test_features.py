@@ -1,52 +1,59 @@
 import itertools
-import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from builders import Read, edited, evidence_of, molecules, random_bases, random_reads, write_bam, write_fasta
+from builders import (
+    EVIDENCE,
+    Read,
+    alts_of,
+    edited,
+    molecules,
+    random_bases,
+    random_reads,
+    results_of,
+    write_bam,
+    write_fasta,
+)
 from scipy.stats import chi2_contingency, entropy
 
 from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.stages import Recipe
 from tapwood.evidence import layout
-from tapwood.evidence.layout import unpack
+from tapwood.evidence.layout import Observations, unpack
 from tapwood.features.columns import FEATURE_NAMES, UNDEFINED
-from tapwood.features.extract import FeatureExtractor
-from tapwood.features.likelihood import genotype_index
+from tapwood.features.extract import extract_features
+from tapwood.features.likelihood import likelihood_tables
 from tapwood.genome.bases import LETTERS
+from tapwood.runtime.backend import CPU
 
 PLAIN = edited(random_bases(300, without_cpg=True), 98, "AACGTT")
+NOISY = Chemistry(0.95, 0.01)
 
 
-def parsed(tmp_path, bases, reads):
-    bam = write_bam(tmp_path / "reads.bam", {"chr1": bases}, reads)
-    return evidence_of([bam], write_fasta(tmp_path / "ref.fa", {"chr1": bases}))[0][1]
+def described(tmp_path, bases, reads, chemistry=None):
+    bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
+    return results_of(
+        [bam], fasta, (*EVIDENCE, "costs", "features"), recipe=Recipe(chemistry=chemistry or Chemistry())
+    )[0]
 
 
-def extract(evidence, device="cpu", chemistry=None):
-    return FeatureExtractor(chemistry or Chemistry(), device).extract(evidence)
-
-
-def row_of(features, position, alt):
-    (row,) = np.flatnonzero(
-        (features.alleles["position"] == position) & (features.alleles["alt"] == LETTERS.index(alt))
-    )
-    kind = CLASS_NAMES[features.alleles["kind"][row]]
-    return dict(zip(FEATURE_NAMES, features.table[row].tolist(), strict=True)) | {"kind": kind}
+def row_of(result, position, alt):
+    row = alts_of(result).index((position, alt))
+    kind = CLASS_NAMES[result.alleles.rows["kind"][row]]
+    return dict(zip(FEATURE_NAMES, result.features[row].tolist(), strict=True)) | {"kind": kind}
 
 
 @pytest.fixture(scope="module")
 def noisy(tmp_path_factory):
     bases = random_bases(700, 5)
-    return parsed(tmp_path_factory.mktemp("noisy"), bases, random_reads(bases, 150, 5))
+    return described(tmp_path_factory.mktemp("noisy"), bases, random_reads(bases, 150, 5), NOISY)
 
 
 def naive_likelihood(site, words, genotype, chemistry):
     """The model in floating point, in phreds."""
     prior, total = np.array([15, 5, 4, 4, 4, 5, 5, 7, 11, 18, 22]) / 100, 0
-    for strand, (kept, turned, partner, field) in enumerate(
+    for strand, (plain, converted, partner, field) in enumerate(
         [("C", "T", "G", layout.AFTER), ("G", "A", "C", layout.BEFORE)]
     ):
         by_beta = np.ones(11)
@@ -56,7 +63,7 @@ def naive_likelihood(site, words, genotype, chemistry):
             error = 10 ** (-np.clip(min(unpack(word, layout.QUALITY), unpack(word, layout.MAPQ)), 2, most) / 10)
             beta = np.linspace(0, 1, 11) * (site["in_cpg"][strand] if neighbour == "N" else neighbour == partner)
             rate = beta * chemistry.conversion_rate + (1 - beta) * chemistry.background_rate
-            molecules = [{kept: 1 - rate, turned: rate} if allele == kept else {allele: 1} for allele in genotype]
+            molecules = [{plain: 1 - rate, converted: rate} if allele == plain else {allele: 1} for allele in genotype]
             share = sum(molecule.get(base, 0) for molecule in molecules) / 2
             by_beta *= share * (1 - error) + (1 - share) * error / 3
         total += 10 * np.log10(prior @ by_beta)
@@ -64,21 +71,25 @@ def naive_likelihood(site, words, genotype, chemistry):
 
 
 def test_likelihoods_equal_the_model_in_floating_point(noisy):
-    chemistry = Chemistry(0.95, 0.01)
-    likelihoods = extract(noisy, chemistry=chemistry).likelihoods
     assert noisy.sites["in_cpg"].sum() > 10
-    for index, site in enumerate(noisy.sites):
-        words, expected = noisy.observations[noisy.starts[index] : noisy.starts[index + 1]], np.zeros(10)
-        for one, other in itertools.combinations_with_replacement(range(4), 2):
-            expected[genotype_index(one, other)] = naive_likelihood(
-                site, words, LETTERS[one] + LETTERS[other], chemistry
-            )
-        assert likelihoods[index] / 100 == pytest.approx(expected.max() - expected, abs=0.3)
+    assert noisy.sites["alleles"].max() > 1
+    for site, costs, words in zip(
+        noisy.sites, noisy.costs, np.split(noisy.observations.words, noisy.observations.starts[1:-1]), strict=True
+    ):
+        expected = {
+            pair: naive_likelihood(site, words, pair, NOISY)
+            for pair in map("".join, itertools.product("ACGT", repeat=2))
+        }
+        alleles = [LETTERS[site["ref"]], *(alt for at, alt in alts_of(noisy) if at == site["position"])]
+        in_vcf_order = [expected[low + high] for n, high in enumerate(alleles) for low in alleles[: n + 1]]
+        assert costs[: len(in_vcf_order)] / 100 == pytest.approx(
+            max(expected.values()) - np.array(in_vcf_order), abs=0.3
+        )
 
 
 def test_a_worked_heterozygote_at_a_methylated_cpg(tmp_path):
     reads = molecules(PLAIN, 8, methylated=0.75) + molecules(edited(PLAIN, 100, "T"), 6)
-    row = row_of(extract(parsed(tmp_path, PLAIN, reads)), 100, "T")
+    row = row_of(described(tmp_path, PLAIN, reads), 100, "T")
     expected = {
         "kind": "cpg",
         "depth": 28,
@@ -104,7 +115,7 @@ def test_a_worked_heterozygote_at_a_methylated_cpg(tmp_path):
 
 def test_repeats_are_measured_with_each_allele_and_missing_reads_are_undefined(tmp_path):
     bases = edited(PLAIN, 90, "GCACACACACTCACAG")
-    row = row_of(extract(parsed(tmp_path, bases, molecules(edited(bases, 100, "A"), 3))), 100, "A")
+    row = row_of(described(tmp_path, bases, molecules(edited(bases, 100, "A"), 3)), 100, "A")
     assert (row["alt_repeat"], row["nearby_repeat"], row["kind"]) == (14, 9, "other")
     assert row["ref_repeat"] < 9
     assert row["ref_reads_mean_quality"] == UNDEFINED
@@ -124,49 +135,40 @@ def test_an_allele_and_its_mirror_on_the_other_strand_have_the_same_features(tmp
         + molecules(bases, 2, strands="T", label="x")
     )
     mirrored = [Read(r.name, r.flag ^ 16, len(bases) - r.start - 100, mirror(r.bases)) for r in reads]
-    row = row_of(extract(parsed(tmp_path, bases, reads)), 100, alt)
+    row = row_of(described(tmp_path, bases, reads), 100, alt)
     assert row["kind"] == kind
-    assert row == row_of(extract(parsed(tmp_path, mirror(bases), mirrored)), len(bases) - 101, mirror(alt))
+    assert row == row_of(described(tmp_path, mirror(bases), mirrored), len(bases) - 101, mirror(alt))
 
 
 def test_a_batch_of_windows_gives_each_its_own_features(demo):
-    parts = [evidence for _, evidence in evidence_of([demo / "control.bam"], demo / "reference.fa", window_bytes=1)]
-    parts.insert(2, layout.Evidence.empty())
-    for features, evidence in zip(FeatureExtractor(Chemistry(), "cpu").extract_batch(parts), parts, strict=True):
-        assert_same(features, extract(evidence))
+    regions = ["demo1:1-40000", "demo2:1-1", "demo3"]
+    results = results_of([demo / "control.bam"], demo / "reference.fa", (*EVIDENCE, "costs", "features"), 1, regions)
+    assert {len(result.sites) > 0 for result in results} == {True, False}
+    for result in results:
+        assert_same((result.costs, result.features), extract(CPU, result))
 
 
 def test_no_feature_is_nan(noisy):
-    assert np.isfinite(extract(noisy).table).all()
+    assert np.isfinite(noisy.features).all()
 
 
-def assert_same(features, expected):
-    assert np.array_equal(features.alleles, expected.alleles)
-    assert np.array_equal(features.likelihoods, expected.likelihoods)
-    assert np.array_equal(features.table.view(np.uint32), expected.table.view(np.uint32))
+def extract(backend, result, sites=None):
+    """The costs and the features of a result's first sites."""
+    rows, (starts, words) = result.sites[:sites], result.observations
+    alleles = result.alleles._replace(rows=result.alleles.rows[: rows["alleles"].sum()])
+    inputs = backend.upload((rows, alleles, Observations(starts[: len(rows) + 1], words)))
+    return backend.download(extract_features(backend, likelihood_tables(Chemistry()), *inputs))
+
+
+def assert_same(found, expected):
+    assert np.array_equal(found[0], expected[0])
+    assert np.array_equal(found[1].view(np.uint32), expected[1].view(np.uint32))
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("sites", [0, 1, 31, 32, 33, None])
 def test_the_gpu_equals_the_cpu_at_awkward_sizes(noisy, sites):
-    some = noisy._replace(sites=noisy.sites[:sites], starts=noisy.starts[: None if sites is None else sites + 1])
-    assert_same(extract(some, "gpu"), extract(some))
+    from tapwood.runtime.cuda_backend import CudaBackend
 
-
-@pytest.mark.gpu
-def test_the_gpu_equals_the_cpu_on_a_whole_sample(demo):
-    for _, evidence in evidence_of([demo / "control.bam"], demo / "reference.fa"):
-        assert_same(extract(evidence, "gpu"), extract(evidence))
-
-
-@pytest.mark.gpu
-def test_many_threads_may_be_the_first_to_launch_a_kernel(noisy):
-    script = (
-        "import pickle, sys; from tapwood.features.extract import *; from tapwood.runtime.threads import ordered_map;"
-        "found = ordered_map(FeatureExtractor(Chemistry(), 'gpu').extract, [pickle.load(sys.stdin.buffer)] * 16, 16);"
-        "pickle.dump(list(found), sys.stdout.buffer)"
-    )
-    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(noisy), capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    for features in pickle.loads(done.stdout):
-        assert_same(features, extract(noisy))
+    with (backend := CudaBackend()).working():
+        assert_same(extract(backend, noisy, sites), extract(CPU, noisy, sites))

@@ -8,10 +8,11 @@ import pytest
 from forest import naive
 
 from tapwood.forest import ForestClassifier
-from tapwood.forest.gpu import COMPILER_OPTIONS, PROGRAMS, program_source
+from tapwood.forest.programs import PROGRAMS, program_source
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.gpu import COMPILER_OPTIONS
 
 MEBIBYTE = 1 << 20
 
@@ -99,10 +100,10 @@ def test_a_table_larger_than_free_memory_is_scored_in_batches(threads):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("n_features", "n_splits"), [(20, 900), (65, 900), (200, 900), (20, 9000), (600, 900)])
 def test_the_shared_memory_of_the_smallest_supported_card_is_enough(monkeypatch, n_features, n_splits):
-    from tapwood.forest import resident, vote_gpu
+    from tapwood.forest import vote_gpu
 
-    card = resident.describe_card(0)._replace(processors=40, shared_bytes=64 * 1024, paired_bytes=0)
-    monkeypatch.setattr(vote_gpu, "describe_card", lambda _: card)
+    limits = vote_gpu.describe_gpu(0)._replace(processors=40, shared_bytes=64 * 1024, paired_bytes=0)
+    monkeypatch.setattr(vote_gpu, "describe_gpu", lambda _: limits)
     forest = naive.random_forest([naive.full_tree(n_splits + tree) for tree in range(23)], n_features)
     X = naive.random_rows(20_000, n_features)
     np.testing.assert_array_equal(Voter([forest], "gpu").votes([X]), Voter([forest], "cpu").votes([X]))
@@ -112,10 +113,10 @@ def test_the_shared_memory_of_the_smallest_supported_card_is_enough(monkeypatch,
 def test_a_card_that_shares_host_memory_reads_the_table_in_place(monkeypatch):
     import cupyx
 
-    from tapwood.forest import resident, vote_gpu
+    from tapwood.forest import vote_gpu
 
-    card = resident.describe_card(0)._replace(reads_host_memory=True)
-    monkeypatch.setattr(vote_gpu, "describe_card", lambda _: card)
+    limits = vote_gpu.describe_gpu(0)._replace(reads_host_memory=True)
+    monkeypatch.setattr(vote_gpu, "describe_gpu", lambda _: limits)
     forest = naive.random_forest([naive.full_tree(100)] * 5, 9)
     X = cupyx.empty_pinned((1000, 9), np.float32)  # which any card can read
     X[:] = naive.random_rows(1000, 9)
@@ -129,12 +130,12 @@ def test_cupy_tables_give_cupy_results_equal_to_numpys(device, binning):
 
     X, y = naive.make_table(300_000, 5)
     settings = {"n_estimators": 4, "max_depth": 8, "binning": binning, "random_state": 1}
-    on_card = cupy.asarray(X, np.float64, order="F")
-    model = ForestClassifier(**settings, device=device).fit(on_card, cupy.asarray(y))
+    on_gpu = cupy.asarray(X, np.float64, order="F")
+    model = ForestClassifier(**settings, device=device).fit(on_gpu, cupy.asarray(y))
     expected = ForestClassifier(**settings, device="cpu").fit(X, y)
-    np.testing.assert_array_equal(model.predict_proba(on_card).get(), expected.predict_proba(X))
-    np.testing.assert_array_equal(model.predict(on_card).get(), expected.predict(X))
-    assert model.predict_proba(on_card[:0]).shape == (0, 2)
+    np.testing.assert_array_equal(model.predict_proba(on_gpu).get(), expected.predict_proba(X))
+    np.testing.assert_array_equal(model.predict(on_gpu).get(), expected.predict(X))
+    assert model.predict_proba(on_gpu[:0]).shape == (0, 2)
 
 
 @pytest.mark.gpu

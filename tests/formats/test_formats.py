@@ -5,14 +5,19 @@ import numpy as np
 import pandas as pd
 import pysam
 import pytest
-from builders import Read, edited, evidence_of, molecules, random_bases, tapwood, write_bam, write_fasta
+from builders import Read, edited, lines_of, molecules, random_bases, tapwood, write_bam, write_fasta
 
+from tapwood.calling.methylation import merge_strands
 from tapwood.cohort import matrices
+from tapwood.engine import sources
+from tapwood.engine.loop import Engine
+from tapwood.engine.sinks import format_sink
+from tapwood.engine.windows import plan_windows
 from tapwood.output.bed import BED_HEADER
-from tapwood.output.bed_reader import merge_strands, read_cpg_bed
-from tapwood.output.callable import write_callable
-from tapwood.output.formats import write_format
+from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.output.files import Outputs
 from tapwood.output.settings import FORMATS
+from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 
 PLAIN = random_bases(200, without_cpg=True)
@@ -42,7 +47,9 @@ def random_cpgs(seed, count):
 
 
 def converted(bed, name):
-    write_format(bed, name, output := bed.with_name(name), threads=2)
+    with Outputs(1 << 20) as outputs:
+        sink = format_sink(outputs, name, output := bed.with_name(f"{name}.gz"))
+        Engine(Compute("cpu", threads=2)).run(sources.BedSource(bed), [sink])
     return gzip.decompress(output.read_bytes()).decode().replace("\t", " ").splitlines()
 
 
@@ -163,24 +170,71 @@ def test_matrices_refuse_a_bed_of_another_reference(tmp_path, contigs):
         matrices.write_matrices(beds, contigs, [], tmp_path / "m.gz", tmp_path / "c.gz")
 
 
-@pytest.mark.parametrize("kind", ["tbi", "csi"])
-def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path, kind):
+def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path, monkeypatch):
     contigs = {"chr1": random_bases(40_000), "chr2": random_bases(40_000, 1)}
-    spans = [("chr1", 16_300, 2), ("chr1", 16_400, 3), ("chr1", 20_000, 1), ("chr1", 32_700, 2), ("chr2", 32_800, 2)]
+    spans = [
+        ("chr1", 100, 1),
+        ("chr1", 16_600, 2),
+        ("chr1", 16_700, 3),
+        ("chr1", 20_000, 1),
+        ("chr1", 32_700, 2),
+        ("chr2", 32_800, 2),
+    ]
     reads = [
         Read(f"{start}.{copy}", 0, start, contigs[contig][start : start + 100], contig=contig)
         for contig, start, depth in spans
         for copy in range(depth)
     ]
     bam, fasta = write_bam(tmp_path / "a.bam", contigs, reads), write_fasta(tmp_path / "a.fa", contigs)
-    parsed = evidence_of([bam], fasta, window_bytes=1, callable_depth=2)
-    assert 16_384 in [window.start for window, _ in parsed]
-    targets, output = np.array([[0, 32_710], [32_720, 40_000]]), tmp_path / "callable.bed.gz"
-    index = tmp_path / f"callable.bed.gz.{kind}"
-    write_callable([(window._replace(targets=targets), found.callable) for window, found in parsed], output, index)
-    with pysam.TabixFile(str(output), index=str(index)) as file:
+    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+    output, regions = tmp_path / "callable.bed.gz", "chr1:1-32710 chr1:32721-40000 chr2"
+    call = ["call", bam, "-r", fasta, "-l", regions, "--format", f"callable={output}", "--callable-depth"]
+    assert tapwood(*call, 2) == 0
+    with pysam.TabixFile(str(output)) as file:
         assert list(file.fetch())[1:] == ["chr1\t32700\t32710", "chr1\t32720\t32800", "chr2\t32800\t32900"]
-        assert list(file.fetch("chr1", 16_450, 16_451)) == ["chr1\t16300\t16500"]
+        assert list(file.fetch("chr1", 16_750, 16_751)) == ["chr1\t16600\t16800"]
 
-    write_callable([], output, index)
+    assert tapwood(*call, 4) == 0
     assert gzip.decompress(output.read_bytes()) == b""
+
+
+def test_the_command_writes_each_format_as_the_finished_bed_gives_it_with_an_index(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+    bases = (demo / "reference.fa").read_text().split(">")[1].partition("\n")[2].replace("\n", "")
+    edge = bases.index("CG", 5000) + 1  # one region ends with a C, and the next starts with its G
+    formats = [f"--format={name.upper()}={tmp_path}/direct.{name}.gz" for name in FORMATS]
+    given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", f"demo1:1-{edge} demo1:{edge + 2}-60000 demo3"]
+    assert tapwood("call", *given, "--bed", tmp_path / "a.bed.gz", *formats) == 0
+    for name in FORMATS:
+        lines = gzip.decompress((tmp_path / f"direct.{name}.gz").read_bytes()).decode().replace("\t", " ").splitlines()
+        assert lines == converted(tmp_path / "a.bed.gz", name)
+        with pysam.TabixFile(str(tmp_path / f"direct.{name}.gz")) as file:
+            assert file.contigs == ["demo1", "demo3"]
+            assert len(list(file.fetch("demo1", edge - 1, edge))) == 1
+            assert len(list(file.fetch("demo1", edge, edge + 1))) == 1
+            assert len(list(file.fetch("demo1", edge + 1, edge + 2))) == (bases[edge + 1 : edge + 3] == "CG")
+
+
+def test_a_format_alone_goes_to_its_file_and_no_vcf_to_standard_output(demo, tmp_path, capfd):
+    given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", "demo3:1-9000"]
+    assert tapwood("call", *given, "--format", f"bismark={tmp_path}/a=b.cov") == 0
+    assert capfd.readouterr().out == ""
+    assert [len(lines_of(path)) > 50 for path in tmp_path.iterdir()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--format", "bismark"], "write NAME=FILE"),
+        (["--format", "bigbed=a"], "no such format; choose from merged,"),
+        (["--format", "merged=a", "--format", "Merged=b"], "used twice"),
+        (["--format", "merged=a", "--bed", "a"], "also an input or another output"),
+        (["--format", "merged=a.bcf"], "writes no VCF"),
+        (["--format", "callable=a", "--callable-depth", "0"], "--callable-depth over 0"),
+    ],
+)
+def test_a_wrong_format_is_refused(demo, tmp_path, monkeypatch, capsys, options, words):
+    monkeypatch.chdir(tmp_path)
+    assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", *options) == 1
+    assert words in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

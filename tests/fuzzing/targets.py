@@ -7,13 +7,11 @@ import zipfile
 
 import numpy as np
 import pysam
-from builders import random_bases, random_reads, write_bam, write_fasta
+from builders import evidence_of, random_bases, random_reads, write_bam, write_fasta
 from fuzzing.mutations import damage_array, damage_bytes, damage_json, damage_number, damage_record, get
 from input_files import write_cram
 
 from tapwood.chemistry.conversion import CLASS_NAMES
-from tapwood.engine.windows import plan_windows
-from tapwood.evidence.parse import parse_window
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest
@@ -26,7 +24,7 @@ from tapwood.profile.library import profile_library
 from tapwood.reads import records as bam
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.errors import NotForGpuError
 from tapwood.simulate.bam import deflate
 
 LENIENT = ParseSettings(min_mapq=0, include_flags=0, exclude_flags=0, mask_ot=(3, 250, 0, 9), mask_ob=(250, 1, 7, 0))
@@ -35,12 +33,12 @@ LENIENT = ParseSettings(min_mapq=0, include_flags=0, exclude_flags=0, mask_ot=(3
 def parsed(reads, reference, regions, settings, most_reads):
     """Each window's evidence, which must be possible for so many reads."""
     alignments, found = Alignments([reads], reference), []
-    for window in plan_windows(alignments, regions, window_bytes=1):
-        evidence, fates = parse_window(alignments, window, settings)
+    texts = [f"{contig}:{start + 1}-{end}" for contig in regions for start, end in regions[contig]]
+    for window, evidence in evidence_of([reads], reference.path, window_bytes=1, regions=texts, **vars(settings)):
         for positions in (evidence.sites["position"], evidence.cpgs["position"]):
             assert (np.diff(positions, prepend=-1, append=reference.lengths[window.contig]) > 0).all()
-        assert np.array_equal(np.diff(evidence.starts), evidence.sites["counts"].sum(axis=(1, 2)))
-        assert max(fates.sum(), evidence.cpgs["coverage"].max(initial=0)) <= most_reads
+        assert np.array_equal(np.diff(evidence.observations.starts), evidence.sites["counts"].sum(axis=(1, 2)))
+        assert max(evidence.read_counts.sum(), evidence.cpgs["coverage"].max(initial=0)) <= most_reads
         found.append(evidence)
     return alignments, found
 
@@ -95,36 +93,25 @@ class Records:
         return "read"
 
 
-class Card(Records):
+class Gpu(Records):
     """The same, for the GPU's parser, compiled for the CPU. It must equal the CPU's, or leave the window to it."""
 
     share = 10
 
     def __init__(self, folder):
-        import host_lane
+        import gpu_stand_in
 
-        host_lane.stand_in(setattr)
+        gpu_stand_in.stand_in(setattr)
         super().__init__(folder)
 
     def check(self):
-        from tapwood.evidence import parse_gpu
-        from tapwood.runtime import cuda as card
+        from gpu_checks import assert_parsed_alike
 
-        alignments = Alignments([self.path], self.reference)
-        for window in plan_windows(alignments, self.regions):
-            try:
-                fetched = parse_gpu.fetch_window(alignments, window, self.settings, lambda size: np.empty(size, "u1"))
-                _, found, fates = parse_gpu.parse_window(card.Lane(1 << 28), fetched, lambda: None)
-            except card.NotForCardError:
-                parse_window(alignments, window, self.settings)
-                return "read by the CPU"
-            try:
-                expected, expected_fates = parse_window(alignments, window, self.settings)
-            except TapwoodError as error:
-                raise AssertionError("only the CPU refuses this") from error
-            assert all(
-                map(np.array_equal, (found.sites, found.cpgs, fates), (expected.sites, expected.cpgs, expected_fates))
-            )
+        try:
+            assert_parsed_alike([self.path], self.reference.path, **vars(self.settings))
+        except NotForGpuError:
+            evidence_of([self.path], self.reference.path, **vars(self.settings))
+            return "read by the CPU"
         return "read"
 
 
@@ -273,7 +260,7 @@ class ModelFile:
 
 TARGETS = {
     "records": Records,
-    "card": Card,
+    "gpu": Gpu,
     "header": Header,
     "blocks": Blocks,
     "bai": Bai,

@@ -5,8 +5,8 @@ import pytest
 from builders import tapwood
 from input_files import called
 
+from tapwood.model import file
 from tapwood.model.file import load_model
-from tapwood.pipeline import call
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def load_once():
 @pytest.fixture(autouse=True)
 def _one_model(load_once, monkeypatch):
     """Loading it would take most of each small call's time."""
-    monkeypatch.setattr(call, "load_model", load_once)
+    monkeypatch.setattr(file, "load_model", load_once)
 
 
 class Sample:

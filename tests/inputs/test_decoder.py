@@ -9,17 +9,14 @@ import tarfile
 import oracle
 import pysam
 import pytest
+from builders import evidence_of
 from input_files import write_cram, write_sparse_fasta
 
-from tapwood.engine.windows import plan_windows
-from tapwood.evidence.parse import parse_window
 from tapwood.genome.reference import Reference
-from tapwood.genome.regions import Regions
 from tapwood.hts import bgzf
 from tapwood.hts.tabix import TBI_LIMIT
 from tapwood.reads import records as bam
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.simulate.bam import deflate
 
 CODES = "=ACMGRSVTWYHKDBN"
@@ -76,9 +73,9 @@ def compare_records(path, fasta, slab_bytes=1 << 20):
 
 def compare_counts(path, fasta):
     """At each reference CpG. Returns their number."""
-    alignments, compared = Alignments([path], Reference(fasta)), 0
-    for window in plan_windows(alignments, Regions.whole(alignments.reference.lengths)):
-        cpgs = parse_window(alignments, window, ParseSettings())[0].cpgs
+    compared = 0
+    for window, evidence in evidence_of([path], fasta):
+        cpgs = evidence.cpgs
         with pysam.FastaFile(str(fasta)) as file:
             bases = file.fetch(window.contig, 0, window.end + len(BASES)).upper() + "N" * bam.MAX_READ
         covering = oracle.by_position(oracle.fragments(path, window.contig, bases))

@@ -89,9 +89,9 @@ def test_a_deep_pile_is_parsed_in_bounded_memory_and_capped_without_bias(tmp_pat
     evidence_of([bam], fasta)  # loads the kernels
     with at_most(5):  # the records alone take 6
         ((_, capped),) = evidence_of([bam], fasta)
-    assert (len(capped.observations), capped.sites["counts"].sum()) == (1000, 20_000)
+    assert (len(capped.observations.words), capped.sites["counts"].sum()) == (1000, 20_000)
     for field in (layout.STRAND, layout.CYCLE, layout.TO_END):
-        some, every = (layout.unpack(evidence.observations, field) for evidence in (capped, whole))
+        some, every = (layout.unpack(evidence.observations.words, field) for evidence in (capped, whole))
         assert abs(some.mean() - every.mean()) < 4 * every.std() / np.sqrt(len(some))
 
 

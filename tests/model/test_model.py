@@ -8,18 +8,21 @@ from builders import tapwood
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
+from tapwood.engine.loop import Engine
+from tapwood.engine.training import collect_examples
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model import file as model_file
 from tapwood.model import scoring
-from tapwood.model.examples import BLOCK, CALIBRATE, TEST, TRAIN, Examples, Pool
+from tapwood.model.examples import BLOCK, CALIBRATE, TEST, TRAIN, Examples, Reservoir
 from tapwood.model.file import load_model, save_model
 from tapwood.model.scoring import Scorer
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, grow_forests
-from tapwood.pipeline.train import Control, TrainJob, collect_examples
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.labels import TruthSet
 
@@ -33,12 +36,11 @@ def reference(demo):
 
 @pytest.fixture(scope="module")
 def examples(demo, reference):
-    pool = Pool(10**6)
+    pool = Reservoir(10**6)
     for name in ("control", "patient"):
         truth = TruthSet(demo / f"{name}.truth.vcf.gz", demo / "control.confident.bed", reference)
-        collect_examples(
-            Control(name, Alignments([demo / f"{name}.bam"], reference), truth), TrainJob(model=SETTINGS), pool
-        )
+        alignments = Alignments([demo / f"{name}.bam"], reference)
+        collect_examples(Engine(Compute("cpu")), alignments, truth, ParseSettings(), SETTINGS, pool)
     return pool.examples()
 
 
@@ -70,7 +72,7 @@ def test_an_allele_has_one_role_at_every_depth_and_test_blocks_stay_unseen(examp
 
 def test_the_pool_keeps_the_same_bounded_sample_in_any_order(examples):
     def pooled(seed):
-        pool = Pool(500)
+        pool = Reservoir(500)
         for some in np.array_split(np.random.default_rng(seed).permutation(len(examples.marks)), 40):
             pool.add(subset(examples, some))
         return pool.examples()

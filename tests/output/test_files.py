@@ -1,40 +1,72 @@
 import numpy as np
 import pysam
 import pytest
+from builders import random_bases
 
+from tapwood.calling.methylation import CYTOSINE
+from tapwood.calling.records import Records
+from tapwood.calling.variants import CALL
 from tapwood.chemistry.rates import Chemistry
-from tapwood.hts.tabix import BED_COLUMNS
+from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.evidence.layout import CPG_COUNTS
+from tapwood.genome.bases import encode
+from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
+from tapwood.output.callable import format_runs
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
 from tapwood.output.pieces import make_piece
-from tapwood.output.text import Lines, put_decimal
+from tapwood.output.text import put_decimal
+from tapwood.output.vcf import format_vcf
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
 
 
-def bed_lines(contig, positions):
-    lines = [f"{contig}\t{at}\t{at + 1}\n".encode() for at in positions]
-    return Lines(np.frombuffer(b"".join(lines), np.uint8), np.cumsum([0, *map(len, lines)]), positions)
-
-
 @pytest.mark.parametrize(("length", "suffix"), [(1 << 29, "tbi"), (2_000_000_000, "csi")])
-def test_htslib_finds_any_range_through_our_index(tmp_path, length, suffix):
+def test_htslib_finds_every_record_that_overlaps_a_range_through_our_index(tmp_path, length, suffix):
     rng, path = np.random.default_rng(0), tmp_path / "a.bed.gz"
     dense, sparse = rng.integers(0, 200_000, 20_000), rng.integers(0, length, 50)
-    contigs = {"b:1": np.sort(np.concatenate([dense, sparse, [length - 1]])), "a": np.array([16_383, 16_384])}
+    starts = np.sort(np.concatenate([dense, sparse, [length - 1]]))
+    spans = np.where(rng.random(len(starts)) < 0.99, 1, 2 ** rng.integers(1, 29, len(starts)))
+    contigs = {"b:1": np.column_stack([starts, np.minimum(starts + spans, length)]), "a": np.array([[16_383, 16_385]])}
     with Outputs(length) as outputs:
-        sink = outputs.open(path, "#chr\tstart\tend\n", BED_COLUMNS)
-        for contig, positions in contigs.items():
-            for some in np.array_split(positions, 3):
-                sink.add(contig, make_piece(bed_lines(contig, some), compressed=True))
+        file = outputs.open(path, "#chr\tstart\tend\n", BED_COLUMNS)
+        for contig, runs in contigs.items():
+            for some in np.array_split(runs, 3):
+                file.add(contig, make_piece(format_runs(contig, some), compressed=True))
 
     with pysam.TabixFile(str(path), index=f"{path}.{suffix}") as file:
         assert file.contigs == list(contigs)
-        for contig, positions in contigs.items():
-            for start in [0, 16_384, *rng.choice(positions, 20).tolist(), *sparse[:5].tolist(), length - 1]:
+        for contig, runs in contigs.items():
+            long = runs[np.diff(runs)[:, 0] > 1]
+            for start in [
+                0,
+                16_384,
+                *rng.choice(runs[:, 0], 20),
+                *rng.choice(long[:, 1] - 1, 20),
+                *sparse[:5],
+                length - 1,
+            ]:
                 end = min(start + int(rng.integers(1, 40_000)), length)
-                found = [int(line.split()[1]) for line in file.fetch(contig, start, end)]
-                assert found == positions[(start <= positions) & (positions < end)].tolist()
+                found = [list(map(int, line.split()[1:])) for line in file.fetch(contig, start, end)]
+                assert found == runs[(start < runs[:, 1]) & (runs[:, 0] < end)].tolist()
+
+
+def test_a_record_of_any_length_is_written_whole_and_found_from_inside(tmp_path):
+    """A deletion of 40,000 bases, as a row of the table of alleles."""
+    deleted, calls, rows = random_bases(40_001), np.zeros(1, CALL), np.zeros(1, ALLELE)
+    rows[["position", "span", "length"]] = 9, len(deleted), 1
+    calls[["position", "listed", "ploidy", "reported"]] = 9, 2, 2, True
+    calls["alleles"][0, 1] = calls["genotype"][0, 1] = 1
+    records = Records(calls, Alleles(rows, encode(deleted)), np.zeros(0, CYTOSINE), np.zeros(0, CPG_COUNTS))
+    with Outputs(100_000) as outputs:
+        header = vcf_header({"chr1": 100_000}, Provenance("s", "", "0", ParseSettings(), Chemistry()))
+        file = outputs.open(tmp_path / "a.vcf.gz", header, VCF_COLUMNS)
+        file.add("chr1", make_piece(format_vcf("chr1", records, variants_only=True), compressed=True))
+    with pysam.VariantFile(str(tmp_path / "a.vcf.gz")) as vcf:
+        assert [(record.pos, record.alleles) for record in vcf.fetch("chr1", 40_009, 40_010)] == [
+            (10, (deleted, deleted[0]))
+        ]
+        assert not list(vcf.fetch("chr1", 40_010, 40_011))
 
 
 def test_an_earlier_index_of_the_other_kind_is_removed(tmp_path):

@@ -158,7 +158,7 @@ def test_a_truth_set_may_be_named_but_files_come_first(read):
 def test_a_users_own_column_that_is_near_a_newer_one_gets_only_a_warning(read, caplog):
     assert read("sample,reads,region,note\na,a.bam,cortex,x\n") == read("sample,reads\na,a.bam\n")
     assert [record.getMessage() for record in caplog.records] == [
-        "warning: s.tsv: the column region is ignored; did you mean regions?"
+        "s.tsv: the column region is ignored; did you mean regions?"
     ]
 
 

@@ -1,22 +1,21 @@
 import pytest
 from builders import tapwood
 
-from tapwood.runtime import claims as cards
 from tapwood.runtime import device
 
 
 @pytest.mark.parametrize(
-    ("drivers", "visible", "reason"),
+    ("driver", "visible", "reason"),
     [
-        ([], "0", "nvidia-smi shows no card"),
-        ([["550.54.15"]], "0", "NVIDIA driver 550.54.15 is too old"),
-        ([["580.65"]], "", "CUDA_VISIBLE_DEVICES hides every card"),
-        ([["580.65"]], "0", "CuPy is not installed"),
+        (None, "0", "no NVIDIA driver shows a GPU"),
+        ("550.54.15", "0", "NVIDIA driver 550.54.15 is too old"),
+        ("580.65", "", "CUDA_VISIBLE_DEVICES hides every card"),
+        ("580.65", "0", "CuPy is not installed"),
     ],
 )
-def test_the_doctor_says_why_the_gpu_is_not_usable(monkeypatch, capsys, drivers, visible, reason):
+def test_the_doctor_says_why_the_gpu_is_not_usable(monkeypatch, capsys, driver, visible, reason):
     monkeypatch.setattr(device, "gpu_problem", lambda: "CuPy is not installed")
-    monkeypatch.setattr(cards, "ask_nvidia_smi", lambda *_: drivers)
+    monkeypatch.setattr(device, "ask_driver", lambda *_: driver)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert tapwood("doctor") == 0
     assert f"not usable: {reason}" in capsys.readouterr().out

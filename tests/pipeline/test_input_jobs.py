@@ -6,7 +6,9 @@ import pysam
 import pytest
 
 from tapwood.hts.tabix import TBI_LIMIT
-from tapwood.pipeline import download, giab, input_jobs, inputs
+from tapwood.pipeline import giab, inputs
+from tapwood.pipeline.jobs import download
+from tapwood.pipeline.jobs import inputs as input_jobs
 from tapwood.runtime.errors import TapwoodError
 
 STEM = "/AshkenazimTrio/HG002_NA24385_son/NISTv4.2.1/GRCh37/HG002_GRCh37_1_22_v4.2.1_benchmark"
@@ -21,7 +23,7 @@ VCF = (
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """A local release folder. Each request for a path meets the next of its faults."""
-    monkeypatch.setattr(download, "PAUSES", (0,) * len(download.PAUSES))
+    monkeypatch.setattr(download._fetch.retry, "sleep", lambda _: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with pysam.BGZFile(str(tmp_path / "served"), "wb") as file:
         file.write(VCF.format("20").encode())
@@ -54,7 +56,7 @@ def fetch(server, folder, genome="HG002", length=63_025_520, build=""):
     (folder / "r.fa").write_text(">chr20\nACGT\n")
     (folder / "r.fa.fai").write_text(f"chr20\t{length}\t7\t4\t5\n")
     url, out = f"http://127.0.0.1:{server.server_port}/", folder / "truth"
-    input_jobs.download_truth(genome, url, build, folder / "r.fa", out / "t.vcf.gz", out / "t.bed")
+    download.download_truth(genome, url, build, folder / "r.fa", out / "t.vcf.gz", out / "t.bed")
     return out
 
 

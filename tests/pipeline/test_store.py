@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 
-from tapwood.engine.store import Store
+from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import Workers
 
-STORE = Store([np.dtype("u1"), np.dtype("i8"), np.dtype("f4")])
+STORE = ArrayFile([np.dtype("u1"), np.dtype("i8"), np.dtype("f4")])
 RECORDS = [[np.arange(size) + place for place in range(3)] for size in range(20)]
 
 
 @pytest.fixture
 def stored(tmp_path):
-    STORE.write(tmp_path / "file", map(STORE.encode, RECORDS))
+    with STORE.writer(tmp_path / "file") as file:
+        file.writelines(map(STORE.encode, RECORDS))
     return tmp_path / "file"
 
 

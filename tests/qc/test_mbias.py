@@ -5,7 +5,7 @@ import pytest
 from builders import Read, pair, random_bases, write_bam, write_fasta
 
 from tapwood.genome.reference import Reference
-from tapwood.pipeline.qc_jobs import adopt_masks, cohort_masks
+from tapwood.pipeline.jobs.cohort import adopt_masks, cohort_masks
 from tapwood.profile.library import Profile, profile_library, read_profile
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings

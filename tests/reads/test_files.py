@@ -17,6 +17,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import read_filter
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import view_reads
+from tapwood.runtime.backend import CPU
 from tapwood.runtime.errors import TapwoodError
 
 CONTIGS = {"chr1": random_bases(200_000, 1), "empty": "ACGT" * 100, "HLA-A*01:01": random_bases(3000, 2)}
@@ -43,7 +44,7 @@ def opened(folder, name="reads.bam"):
 
 def fetch(alignments, contig, start, end, slab_bytes=1 << 20):
     keep = read_filter(start, end, EVERYTHING)
-    rows = [view_reads(slab, keep)[0].rows for slab in alignments.slabs(contig, start, end, slab_bytes)]
+    rows = [view_reads(CPU, slab, keep)[0].rows for slab in alignments.slabs(contig, start, end, slab_bytes)]
     return [tuple(row) for some in rows for row in some[["start", "end", "flag", "length"]].tolist()]
 
 

@@ -7,7 +7,7 @@ from builders import tapwood
 
 from tapwood.model.file import load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.pipeline import report_jobs
+from tapwood.pipeline.jobs import reports as report_jobs
 
 HOSTILE = ['"><img src=x onerror=alert(1)>', "</svg><script>", r"$\frac{$", "{{ 7 * 7 }} &amp; 样本", "001"]
 

@@ -44,6 +44,10 @@ def planned(text):
     return set(re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +wildcards: sample=(\w+)", text))
 
 
+def threads_of(text):
+    return {rule: int(n) for rule, n in re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +threads: (\d+)", text)}
+
+
 @pytest.fixture(scope="module")
 def finished(demo, tmp_path_factory):
     """A run on files without indexes, which was killed while it parsed and then started again."""
@@ -78,8 +82,9 @@ def test_a_full_disk_leaves_no_result(finished, tmp_path):
     options = {
         **{"evidence": work / "0.full.evidence", "scores": work / "0.scores", "profile": work / "profile.json"},
         **{"reference": finished / "results/indexes/reference.fa", "model": ROOT / "src/tapwood/model/starter.tapwood"},
-        **{"sample": "a", "command": "", "settings": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
+        **{"sample": "a", "command": "", "parse": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
         **{"threads": 1, "log": tmp_path / "log", "vcf": tmp_path / "a.vcf.gz", "bed": tmp_path / "a.bed.gz"},
+        **{"tallies": tmp_path / "tallies.json", "callable": tmp_path / "deep.bed.gz"},
     }
     done = subprocess.run(
         [sys.executable, ROOT / "scripts/run_job.py", "write", *(f"--{key}={value}" for key, value in options.items())],
@@ -127,15 +132,33 @@ def test_one_job_in_a_module_gives_the_records_of_the_stages(demo, finished, tmp
     assert [lines_of(tmp_path / "taps" / name) for name in RESULTS] == [lines_of(finished / name) for name in RESULTS]
 
 
-@pytest.mark.parametrize(("device", "on_gpu"), [("auto", {"features", "score"}), ("cpu", set())])
-def test_on_slurm_a_sample_queues_for_one_gpu_once(finished, tmp_path, device, on_gpu):
+@pytest.mark.parametrize(
+    ("device", "staged", "on_gpu"),
+    [
+        ("auto", False, ["call"]),
+        ("auto", True, ["features", "score"]),
+        ("gpu", True, ["features", "score", "parse", "parse", "parse"]),
+        ("cpu", True, []),
+    ],
+)
+def test_on_slurm_a_sample_queues_for_one_gpu_once_unless_the_config_insists(
+    finished, tmp_path, device, staged, on_gpu
+):
     (tmp_path / "theirs").symlink_to(finished / "theirs")
-    configure(tmp_path, device=device, shards=3)
+    configure(tmp_path, device=device, shards=3, keep_evidence=staged, threads=None)
     snakefile, profile = ROOT / "workflow/Snakefile", ROOT / "workflow/profiles/slurm"
-    output = run(sys.executable, "-m", "snakemake", "-s", snakefile, "--profile", profile, "--dry-run", cwd=tmp_path)
+    options = ["--profile", profile, "--dry-run"]
+    output = run(sys.executable, "-m", "snakemake", "-s", snakefile, *options, cwd=tmp_path)
     asking = re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +resources: .*\bgpu=1", output)
     assert sorted(asking) == sorted(on_gpu)
-    assert output.count("Group job device") == 1
+    assert output.count("Group job device") == staged
+
+
+@pytest.mark.parametrize(("samples", "threads", "expected"), [(1, None, 16), (2, None, 8), (40, None, 8), (1, 3, 3)])
+def test_the_samples_share_the_machines_cores(demo, tmp_path, samples, threads, expected):
+    sheet = "sample,reads\n" + "".join(f"s{number},{demo}/patient.bam\n" for number in range(samples))
+    configure(tmp_path, sheet, reference=str(demo / "reference.fa"), threads=threads, keep_evidence=False)
+    assert threads_of(run(*command(tmp_path, "--dry-run", "--cores", "16")))["call"] == expected
 
 
 def test_planning_needs_only_snakemake(demo, tmp_path):
@@ -146,7 +169,7 @@ def test_planning_needs_only_snakemake(demo, tmp_path):
         "import runpy, sys; sys.modules.update(pysam=None, numba=None, deflate=None, cyvcf2=None);"
         "runpy.run_module('snakemake', run_name='__main__')"
     )
-    for folder, sample in ((tmp_path, "a"), (tmp_path / "new", "patient")):
+    for folder, sample in ((tmp_path, "a"), (tmp_path / "new", "control")):
         plan = run(sys.executable, "-c", bare, "-s", ROOT / "workflow/Snakefile", "--dry-run", cwd=folder)
         assert ("write", sample) in planned(plan)
 
@@ -160,7 +183,11 @@ def test_the_wheel_runs_its_own_workflow_and_package(tmp_path):
     plan = run(*command("new", "--dry-run", "--printshellcmds"), **installed)
     launcher = tmp_path / "site/tapwood/shipped/scripts/run_job.py"
     assert f"{launcher} demo " in plan
-    assert {("evaluate", "control"), ("write", "patient")} < planned(plan)
+    assert {("evaluate", "control"), ("write", "control"), ("call", "patient")} < planned(plan)
+    assert not {("call", "control"), ("parse", "patient")} & planned(plan)
+    needs = next((tmp_path / "site").glob("*.dist-info/METADATA")).read_text()
+    assert re.search(r"^Requires-Dist: snakemake>=[\d.]+$", needs, re.MULTILINE)
+    assert "Provides-Extra: workflow" in needs
 
     (tmp_path / "site/numpy.py").write_text("raise SystemExit('a conda job took a package from beside the wheel')")
     probe = f"import runpy; runpy.run_path('{launcher}')['load_package'](); import numpy, tapwood; print(tapwood)"

@@ -71,6 +71,10 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     alleles = sum(len(line.split("\t")[4].split(",")) for line in lines_of(vcf))
     assert len(lines_of(results / f"calls/{AWKWARD}.features.tsv.gz")) == 2 * alleles
 
+    assert [[log.stem for log in tmp_path.glob(f"logs/{rule}/*")] for rule in ("write", "call")] == [
+        ["control"],
+        [AWKWARD],
+    ]
     assert [path.name for path in (results / "evaluation").iterdir()] == ["control.json"]
     evaluation = json.loads((results / "evaluation/control.json").read_text())
     assert evaluation["training_overlap"]["excluded"]
@@ -91,7 +95,9 @@ def test_ordinary_reads_are_converted_and_called_with_the_starter_model(demo, tm
         ["a", "wgs.bam", truth, demo / "control.confident.bed", "yes", "no"],
     ]
     config = {"reference": str(reference.path), "device": "cpu", "shards": 2, "regions": "demo2:1-30000"}
-    done = snakemake(tmp_path, rows, snakefile="workflow/Snakefile", threads=1, **config)  # one shard is empty
+    done = snakemake(
+        tmp_path, rows, snakefile="workflow/Snakefile", threads=1, one_job=False, **config
+    )  # one shard is empty
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "results/model").exists()
     # One seed is one methylome, so the conversion plants the β that the simulator wrote down.

@@ -1,59 +1,47 @@
-rule score:
-    """Each candidate allele gets a calibrated probability."""
+rule call:
+    """A sample's reads become its results in one job, with no files between the stages."""
     input:
-        features=all_shards("results/work/{sample}/{shard}.full.features"),
-        model=MODEL,
-    output:
-        scores=intermediate(all_shards("results/work/{sample}/{shard}.scores")),
-    log:
-        "logs/score/{sample}.log",
-    group:
-        "device"
-    conda:
-        DEVICE_ENV
-    threads: THREADS
-    resources:
-        mem_mb=device_memory,
-        runtime=sample_minutes(500),
-        gpu=GPUS,
-    params:
-        job=JOB,
-        device=untracked(RUN.compute.device),
-    shell:
-        "{params.job:q} score --log={log:q} --features {input.features:q} --model={input.model:q}"
-        " --device={params.device} --threads={threads} --outputs {output.scores:q}"
-
-
-rule write:
-    """Genotype, estimate methylation, and write the VCF and the BED with their indexes."""
-    input:
-        evidence=all_shards("results/work/{sample}/{shard}.full.evidence"),
-        scores=all_shards("results/work/{sample}/{shard}.scores"),
+        reads=sample_reads,
         reference=REFERENCE,
         profile=settled_profile,
+        regions=region_files,
         model=MODEL,
     output:
         vcf=CALLS,
         vcf_index=CALLS + INDEX,
         bed=METHYLATION,
         bed_index=METHYLATION + INDEX,
+        tallies=TALLIES,
+        callable=if_asked(RUN.outputs.callable_depth, CALLABLE),
+        callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
+        top_features=if_asked(RUN.outputs.top_features, TOP_FEATURES),
+        top_features_index=if_asked(RUN.outputs.top_features, TOP_FEATURES + INDEX),
     log:
-        "logs/write/{sample}.log",
+        "logs/call/{sample}.log",
+    benchmark:
+        "benchmarks/call/{sample}.tsv"
     conda:
-        "../../envs/cpu.yaml"
-    threads: THREADS
+        DEVICE_ENV
+    threads: CALL_THREADS
     resources:
-        mem_mb=streaming_memory,
-        runtime=minutes(100),
+        mem_mb=device_memory,
+        runtime=sample_minutes(100 if RUN.outputs.top_features else 200),
+        gpu=GPUS,
     params:
         job=JOB,
+        regions=sample_regions,
         command=command_line,
-        settings=parse_settings,
+        parse=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
+        callable_depth=RUN.outputs.callable_depth,
+        top=RUN.outputs.top_features,
+        device=untracked(RUN.compute.device),
+        gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
-        "{params.job:q} write --log={log:q} --evidence {input.evidence:q} --scores {input.scores:q}"
-        " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
-        " --sample={wildcards.sample:q} --command={params.command:q} --settings={params.settings:q}"
-        " --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
-        " --vcf={output.vcf:q} --bed={output.bed:q}"
+        "{params.job:q} call --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
+        " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
+        " --chemistry={params.chemistry:q} --calling={params.calling:q} --callable-depth={params.callable_depth}"
+        " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
+        " --sample={wildcards.sample:q} --command={params.command:q} --vcf={output.vcf:q} --bed={output.bed:q}"
+        " --tallies={output.tallies:q} --callable {output.callable:q} --top-features {output.top_features:q}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
 from tapwood.pipeline import inputs
-from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, read_config
+from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, TRAINED_MODEL, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
 from tapwood.reads.settings import COHORT
 
@@ -41,11 +41,11 @@ with one_line():
         refuse_repeated_keys(Path(path))
     RUN = read_config(config)
 
-THREADS, ONE_JOB = RUN.compute.threads or 4, RUN.workflow.one_job is True
-
 # With `auto`, only the job's own node can tell whether it has a card, so the job needs the GPU's packages.
 DEVICE_ENV = "../../envs/cpu.yaml" if RUN.compute.device == "cpu" else "../../envs/gpu.yaml"
-MODEL = local(str(RUN.model)) if RUN.model else "results/model/model.tapwood"
+MODEL = local(str(RUN.model)) if RUN.model else str(TRAINED_MODEL)
+# The samples that take the chain of rules. The rule for one job takes the rest.
+STAGED = "[^/]+" if len(RUN.staged) == len(RUN.samples) else "|".join(map(re.escape, RUN.staged)) or "(?!)"
 SHARDS = range(RUN.workflow.shards)
 
 LINKED_REFERENCE = str(Path("results/indexes", re.sub("[{}]", "", Path(RUN.reference).name)))
@@ -56,6 +56,7 @@ REFERENCE = local(RUN.reference) if REFERENCE_IS_READY else LINKED_REFERENCE
 
 CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{sample}.cpg.bed.gz"
 TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
+CALLABLE, TALLIES = "results/callable/{sample}.bed.gz", "results/work/{sample}/tallies.json"
 INDEX = inputs.index_suffix(Path(RUN.reference), Path(next(iter(RUN.samples.values())).reads[0]))
 
 
@@ -98,6 +99,10 @@ def intermediate(paths):
 def all_shards(pattern):
     """Parsing is most of the work. A later stage takes all of a sample's shards, and so queues only once."""
     return expand(pattern, shard=SHARDS, allow_missing=True)
+
+
+def if_asked(wanted, path):
+    return path if wanted else []
 
 
 def features_group(wildcards):
@@ -163,7 +168,7 @@ def region_files(wildcards):
 
 @functools.cache
 def parse_settings_of(name):
-    return json.dumps(asdict(RUN.parse_of(name)) | {"callable_depth": RUN.outputs.callable_depth})
+    return json.dumps(asdict(RUN.parse_of(name)))
 
 
 def parse_settings(wildcards):
@@ -175,12 +180,6 @@ def settled_profile(wildcards):
     settings = RUN.parse_of(wildcards.sample)
     kind = ".cohort" if COHORT in (settings.mask_ot, settings.mask_ob) else ""
     return f"results/work/{wildcards.sample}/profile{kind}.json"
-
-
-def sample_fates(wildcards):
-    """The files that count what became of the sample's reads."""
-    parts = ["all"] if ONE_JOB else [f"{shard}.full" for shard in SHARDS]
-    return [f"results/work/{wildcards.sample}/{part}.fates.json" for part in parts]
 
 
 def call_settings(wildcards):

@@ -11,6 +11,8 @@ rule evaluate:
         json=report("results/evaluation/{sample}.json", category="Evaluation"),
     log:
         "logs/evaluate/{sample}.log",
+    benchmark:
+        "benchmarks/evaluate/{sample}.tsv"
     conda:
         "../../envs/truth.yaml"
     resources:

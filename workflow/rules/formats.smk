@@ -2,15 +2,17 @@ rule reformat:
     """A sample's corrected counts, in another tool's format."""
     input:
         bed=METHYLATION,
+        reference=REFERENCE,
     output:
-        text="results/formats/{sample}.{suffix}",
+        text=FORMATTED,
+        index=FORMATTED + INDEX,
     log:
         "logs/reformat/{sample}.{suffix}.log",
     wildcard_constraints:
         suffix="|".join(map(re.escape, FORMATS.values())),
     conda:
         "../../envs/cpu.yaml"
-    threads: min(THREADS, 3)
+    threads: min(RUN.compute.threads or 3, 3)  # more would wait for the one that reads the BED
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(100),
@@ -18,31 +20,8 @@ rule reformat:
         job=JOB,
         name=format_name,
     shell:
-        "{params.job:q} reformat --log={log:q} --bed={input.bed:q} --name={params.name} --threads={threads}"
-        " --output={output.text:q}"
-
-
-if RUN.outputs.callable_depth:
-
-    rule callable_regions:
-        """Where a sample had enough fragments to show a variant."""
-        input:
-            evidence=all_shards("results/work/{sample}/{shard}.full.evidence"),
-        output:
-            bed=CALLABLE,
-            bed_index=CALLABLE + INDEX,
-        log:
-            "logs/callable_regions/{sample}.log",
-        conda:
-            "../../envs/cpu.yaml"
-        resources:
-            mem_mb=streaming_memory,
-            runtime=sample_minutes(2000),
-        params:
-            job=JOB,
-        shell:
-            "{params.job:q} callable_regions --log={log:q} --evidence {input.evidence:q} --output={output.bed:q}"
-            " --index={output.bed_index:q}"
+        "{params.job:q} reformat --log={log:q} --bed={input.bed:q} --reference={input.reference:q}"
+        " --name={params.name} --threads={threads} --output={output.text:q}"
 
 
 rule matrices:
@@ -55,9 +34,11 @@ rule matrices:
         coverage="results/cohort/coverage.tsv.gz",
     log:
         "logs/matrices/cohort.log",
+    benchmark:
+        "benchmarks/matrices/cohort.tsv"
     conda:
         "../../envs/cpu.yaml"
-    threads: THREADS
+    threads: threads_for(1)
     resources:
         mem_mb=matrix_memory,
         runtime=minutes(100),

@@ -34,7 +34,7 @@ rule index_bam:
         number=r"\d+",
     conda:
         "../../envs/cpu.yaml"
-    threads: THREADS
+    threads: SAMPLE_THREADS
     resources:
         mem_mb=streaming_memory,
         runtime=minutes(500),
@@ -65,7 +65,7 @@ rule download_truth:
         genome="|".join({sample.giab for sample in RUN.samples.values() if sample.giab}) or "(?!)",
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        "../../envs/truth.yaml"
     params:
         job=JOB,
         url=untracked(RUN.workflow.giab_url),
@@ -89,7 +89,7 @@ if RUN.is_demo:
             "logs/demo/data.log",
         conda:
             "../../envs/truth.yaml"
-        threads: THREADS
+        threads: threads_for(1)
         resources:
             mem_mb=streaming_memory,
             runtime=20,

@@ -33,21 +33,19 @@ rule adopt_masks:
         runtime=10,
     params:
         job=JOB,
-        settings=parse_settings,
+        parse=parse_settings,
     shell:
         "{params.job:q} adopt_masks --log={log:q} --profile={input.profile:q} --masks={input.masks:q}"
-        " --settings={params.settings:q} --output={output.profile:q}"
+        " --parse={params.parse:q} --output={output.profile:q}"
 
 
 rule qc:
-    """Summarise a sample's profile and calls, and read its controls."""
+    """Summarise a sample's profile and tallies, and read its controls."""
     input:
         reads=sample_reads,
         reference=REFERENCE,
         profile=settled_profile,
-        fates=sample_fates,
-        vcf=CALLS,
-        bed=METHYLATION,
+        tallies=TALLIES,
     output:
         json=report("results/qc/{sample}.json", caption="../report/qc.rst", category="QC"),
     log:
@@ -59,12 +57,12 @@ rule qc:
         runtime=sample_minutes(5000),
     params:
         job=JOB,
-        settings=parse_settings,
+        parse=parse_settings,
         spike_ins=as_json(RUN.spike_ins),
     shell:
         "{params.job:q} qc --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --profile={input.profile:q} --fates {input.fates:q} --vcf={input.vcf:q} --bed={input.bed:q}"
-        " --sample={wildcards.sample:q} --settings={params.settings:q} --spike-ins={params.spike_ins:q}"
+        " --profile={input.profile:q} --tallies={input.tallies:q}"
+        " --sample={wildcards.sample:q} --parse={params.parse:q} --spike-ins={params.spike_ins:q}"
         " --threads={threads} --output={output.json:q}"
 
 

@@ -8,6 +8,31 @@ GPUS = int(
 )
 
 
+def on_cluster():
+    """A job on a cluster's node reads these rules too, and must come to the same answers as the run that submitted it."""
+    return workflow.non_local_exec or workflow.remote_exec
+
+
+def parse_device(wildcards, threads):
+    """On a cluster, the stages leave the GPUs to the jobs that need them most, unless the config insists."""
+    return "cpu" if on_cluster() and RUN.compute.device == "auto" else RUN.compute.device
+
+
+def threads_for(jobs, least=4):
+    """The config's threads; else this machine's cores, shared among a rule's jobs; on a cluster, twice `least`."""
+
+    def threads(wildcards):
+        return RUN.compute.threads or (2 * least if on_cluster() else max(workflow.cores // max(jobs, 1), least))
+
+    return threads
+
+
+SAMPLE_THREADS = threads_for(len(RUN.samples))
+CALL_THREADS = threads_for(len(RUN.samples) - len(RUN.staged), least=8)
+STAGE_THREADS = threads_for(len({*RUN.staged, *RUN.controls}))
+PARSE_THREADS = threads_for(RUN.workflow.shards * len({*RUN.staged, *RUN.controls}), least=2)
+
+
 def size_mb(files):
     """If an input is not there yet, Snakemake asks again when it is."""
     return sum(Path(path).stat().st_size for path in files) / 1e6
@@ -21,6 +46,11 @@ def streaming_memory(wildcards, threads, attempt):
 def device_memory(wildcards, threads, attempt):
     """In MB, with room for the model, and for CUDA's libraries and pinned buffers."""
     return streaming_memory(wildcards, threads, attempt) + attempt * (500 if RUN.compute.device == "cpu" else 3000)
+
+
+def parse_memory(wildcards, threads, attempt):
+    memory = streaming_memory if parse_device(wildcards, threads) == "cpu" else device_memory
+    return memory(wildcards, threads, attempt)
 
 
 def truth_memory(wildcards, input, attempt):

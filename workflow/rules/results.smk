@@ -3,7 +3,7 @@
 from tapwood.output.settings import FORMATS
 
 MULTIQC = expand("results/multiqc/tapwood_{part}_mqc.json", part=["stats", "reads", "m_bias", "beta", "depth"])
-CALLABLE = "results/callable/{sample}.bed.gz"
+FORMATTED = "results/formats/{sample}.{suffix}"
 ALL_QC = [f"results/qc/{name}.json" for name in RUN.samples]
 EVALUATED = [name for name, sample in RUN.samples.items() if sample.has_truth]
 
@@ -14,7 +14,7 @@ def qc_results():
 
 def format_results():
     return [
-        *(f"results/formats/{name}.{FORMATS[kind]}" for name in RUN.samples for kind in RUN.outputs.formats),
+        *(FORMATTED.format(sample=name, suffix=FORMATS[kind]) for name in RUN.samples for kind in RUN.outputs.formats),
         *(CALLABLE.format(sample=name) for name in RUN.samples if RUN.outputs.callable_depth),
         *(f"results/cohort/{name}.tsv.gz" for name in ("methylated", "coverage") if RUN.outputs.matrices),
     ]

@@ -8,6 +8,8 @@ rule label:
         examples=temp("results/work/{sample}/{shard}.examples"),
     log:
         "logs/label/{sample}.{shard}.log",
+    benchmark:
+        "benchmarks/label/{sample}.{shard}.tsv"
     conda:
         "../../envs/truth.yaml"
     resources:
@@ -30,9 +32,11 @@ rule train:
         trees=temp("results/model/trees.{shard}.npz"),
     log:
         "logs/train/{shard}.log",
+    benchmark:
+        "benchmarks/train/{shard}.tsv"
     conda:
         DEVICE_ENV
-    threads: THREADS
+    threads: threads_for(RUN.training_shards)
     resources:
         mem_mb=training_memory,
         runtime=minutes(1),
@@ -55,7 +59,7 @@ rule calibrate:
         trees=expand("results/model/trees.{shard}.npz", shard=range(RUN.training_shards)),
         reference=REFERENCE,
     output:
-        model="results/model/model.tapwood",
+        model=str(TRAINED_MODEL),
     log:
         "logs/calibrate/model.log",
     conda:

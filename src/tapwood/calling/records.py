@@ -1,34 +1,31 @@
-"""Turn one window's evidence and scores into the rows that it reports."""
+"""The calling stage: turn one window's evidence and scores into the rows that it reports."""
 
 import bisect
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.methylation import call_cytosines
+from tapwood.calling.methylation import Methylation, call_cytosines
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.settings import CallSettings
-from tapwood.calling.variants import call_variants
+from tapwood.calling.variants import Scored, call_variants
 from tapwood.chemistry.rates import Chemistry
-from tapwood.evidence.layout import Evidence
+from tapwood.evidence.alleles import Alleles
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
-from tapwood.model.scores import Scores
 from tapwood.runtime.jit import kernel
-from tapwood.runtime.search import touches
+from tapwood.runtime.search import count_below, touches
 
 
 class Records(NamedTuple):
-    """Rows in order of position."""
+    """Rows at a window's own positions, in order, and the tables that they refer to."""
 
     calls: np.ndarray
     """`CALL` rows. One that lists no alternative allele is written only as part of a CpG."""
+    alleles: Alleles
     cytosines: np.ndarray
-    """`CYTOSINE` rows. Two share a position where one base belongs to two CpGs."""
     cpgs: np.ndarray
-    """The raw counts that `cytosines` refer to."""
-    in_target: np.ndarray
-    """For each call, whether it was asked for itself, and not only as the other base of a CpG."""
+    """The raw counts behind `cytosines`."""
 
 
 class Caller:
@@ -38,22 +35,32 @@ class Caller:
         self._chemistry, self._settings = chemistry, settings
         self._haploid = haploid_regions(reference, settings)
 
-    def call(self, window: Window, evidence: Evidence, scores: Scores) -> Records:
+    def call(self, window: Window, scored: Scored, cpgs: np.ndarray) -> tuple[Records, Methylation]:
         haploid, settings = self._haploid[window.contig], self._settings
-        calls = call_variants(evidence.sites, scores, haploid, settings.ml, settings.all_candidates)
-        cytosines = call_cytosines(evidence.cpgs, calls, haploid, self._chemistry)
-        calls = _owned(window, calls)
-        in_target = np.empty(len(calls), np.bool_)
-        _mark_targets(calls, window.targets, in_target)
-        return Records(calls, _owned(window, cytosines), evidence.cpgs, in_target)
+        calls = call_variants(scored, haploid, settings.ml, settings.all_candidates)
+        rows = call_cytosines(cpgs, calls, scored.alleles, haploid, self._chemistry)
+        calls, cytosines = calls[_owned(window, calls)], rows[_owned(window, rows)]
+        _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
+        cpg_rows = _owned(window, rows[::2])
+        pairs = rows[2 * cpg_rows.start : 2 * cpg_rows.stop]
+        return Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
 
 
-def _owned(window: Window, rows: np.ndarray) -> np.ndarray:
+def _owned(window: Window, rows: np.ndarray) -> slice:
     positions = rows["position"]
-    return rows[bisect.bisect_left(positions, window.start) : bisect.bisect_left(positions, window.end)]
+    return slice(bisect.bisect_left(positions, window.start), bisect.bisect_left(positions, window.end))
 
 
 @kernel
-def _mark_targets(calls: np.ndarray, targets: np.ndarray, marks: np.ndarray) -> None:
-    for index in range(len(calls)):
-        marks[index] = touches(targets, calls[index]["position"], calls[index]["position"])
+def _mark_reported(
+    calls: np.ndarray, cytosines: np.ndarray, targets: np.ndarray, variants_only: bool, cpgs_only: bool
+) -> None:
+    for call in calls:
+        position = call["position"]
+        call["in_target"] = touches(targets, position, position)
+        at = count_below(cytosines["position"], position)
+        if at < len(cytosines) and cytosines[at]["position"] == position:
+            wanted = call["in_target"] or not variants_only
+        else:
+            wanted = call["in_target"] and not cpgs_only
+        call["reported"] = wanted and call["listed"] > 1

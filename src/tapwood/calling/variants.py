@@ -1,12 +1,14 @@
 """Genotype each candidate site: the forests choose the alleles, and the likelihoods the genotype that holds them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.evidence.alleles import MOST_ALLELES, Alleles, snv_base
+from tapwood.evidence.layout import site_depth
 from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
-from tapwood.model.scores import Scores
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
@@ -17,27 +19,53 @@ PASS, LOW_ML, NOT_HAPLOID = range(len(FILTERS))
 CALL = np.dtype(
     [
         ("position", "i4"),
+        ("first_allele", "i4"),  # the site's first row in the table of alleles
         ("depth", "i4"),
         ("quality", "f8"),
-        ("ml", "f8", (4,)),  # by allele number, like `alleles` and `support`
-        ("support", "i4", (4,)),
+        # The site's allele numbers in the VCF's order: the reference, the passing alleles, then the rejected ones.
+        ("alleles", "u1", (MOST_ALLELES,)),
+        ("listed", "u1"),  # how many of those the VCF lists
+        ("ml", "f8", (MOST_ALLELES,)),  # in that order, like `support`
+        ("support", "i4", (MOST_ALLELES,)),
         ("pl", "i4", (GENOTYPES,)),
-        ("alleles", "u1", (4,)),  # the reference base, the passing alleles, then any rejected ones that are listed
-        ("listed", "u1"),  # how many of those there are
-        ("genotype", "u1", (2,)),  # allele numbers; a haploid call has one number twice
+        ("genotype", "u1", (2,)),  # places in that order; a haploid call has one twice
         ("ploidy", "u1"),
         ("gq", "u1"),
         ("filter", "u1"),
+        ("in_target", "?"),  # asked for itself, and not only as the other base of a CpG
+        ("reported", "?"),  # the VCF has a row for it, with an ALT
     ],
     align=True,
 )
 
 
-def call_variants(sites: np.ndarray, scores: Scores, haploid: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
+class Scored(NamedTuple):
+    """A window's candidate sites with their genotype costs, and their alleles with their probabilities."""
+
+    sites: np.ndarray
+    costs: np.ndarray
+    alleles: Alleles
+    probabilities: np.ndarray
+
+
+def call_variants(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
     """A `CALL` for each site, haploid in the given intervals. Alleles pass at a probability of `ml` or more."""
-    calls = np.zeros(len(sites), CALL)
-    _call_sites(sites, scores, haploid, float(ml), list_rejected, calls)
+    calls = np.zeros(len(scored.sites), CALL)
+    _call_sites(scored, haploid, float(ml), list_rejected, calls)
     return calls
+
+
+def called_alleles(calls: np.ndarray) -> np.ndarray:
+    """The rows, in the table of alleles, of each ALT that the calls' genotypes hold, in the VCF's order."""
+    # The passing alleles come first, so a genotype's highest place is how many it holds.
+    call, place = np.nonzero(np.arange(1, 3) <= calls["genotype"][:, 1:])
+    return calls["first_allele"][call] + calls["alleles"][call, place + 1] - 1
+
+
+@shared
+def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
+    """The base of an SNV's allele, by its place in the VCF's order."""
+    return snv_base(alleles, call["first_allele"], wide(call["alleles"][place]))
 
 
 @shared
@@ -51,45 +79,40 @@ def _phred(probability: float) -> float:
 
 
 @kernel
-def _call_sites(
-    sites: np.ndarray, scores: Scores, haploid: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray
-) -> None:
-    row = 0
+def _call_sites(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray) -> None:
     for index in range(len(calls)):
-        call, site, likelihoods = calls[index], sites[index], scores.likelihoods[index]
+        call, site, costs = calls[index], scored.sites[index], scored.costs[index]
         call["position"], call["ploidy"] = site["position"], ploidy_at(haploid, site["position"])
-        call["alleles"][0] = site["ref"]
-        for base in range(4):
-            call["depth"] += site["counts"][OT, base] + site["counts"][OB, base]
-        candidates = passing = 0
-        while row < len(scores.alleles) and scores.alleles[row]["site"] == index:
-            candidates += 1
-            passing += scores.probabilities[row] >= ml
-            _rank(call, candidates, scores.alleles[row]["alt"], scores.probabilities[row])
-            row += 1
-        passing = _genotype(call, likelihoods, min(passing, wide(call["ploidy"])))
+        call["first_allele"], call["depth"] = site["first_allele"], site_depth(site)
+        passing = 0
+        for number in range(1, site["alleles"] + 1):
+            probability = scored.probabilities[site["first_allele"] + number - 1]
+            passing += probability >= ml
+            _rank(call, number, probability)
+        passing = _genotype(call, costs, min(passing, wide(call["ploidy"])))
         call["quality"] = _phred(1 - call["ml"][1])
-        call["listed"] = 1 + (candidates if list_rejected else passing)
-        _fill_likelihoods(call, likelihoods)
-        _fill_support(call, site)
+        call["listed"] = 1 + (site["alleles"] if list_rejected else passing)
+        _fill_likelihoods(call, costs)
+        _fill_support(call, site, scored.alleles)
 
 
 @shared
-def _rank(call: np.void, place: int, base: int, probability: float) -> None:
+def _rank(call: np.void, number: int, probability: float) -> None:
     """Add an allele at the first free place, and move it ahead of those that are less likely."""
+    place = number
     while place > 1 and call["ml"][place - 1] < probability:
         call["alleles"][place], call["ml"][place] = call["alleles"][place - 1], call["ml"][place - 1]
         place -= 1
-    call["alleles"][place], call["ml"][place] = base, probability
+    call["alleles"][place], call["ml"][place] = number, probability
 
 
 @shared
-def _cost(call: np.void, likelihoods: np.ndarray, one: int, other: int) -> int:
-    return wide(likelihoods[genotype_index(wide(call["alleles"][one]), wide(call["alleles"][other]))])
+def _cost(call: np.void, costs: np.ndarray, one: int, other: int) -> int:
+    return wide(costs[genotype_index(wide(call["alleles"][one]), wide(call["alleles"][other]))])
 
 
 @shared
-def _genotype(call: np.void, likelihoods: np.ndarray, passing: int) -> int:
+def _genotype(call: np.void, costs: np.ndarray, passing: int) -> int:
     """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds."""
     if passing == 0:
         call["filter"], call["gq"] = LOW_ML, int(_phred(call["ml"][1]))
@@ -98,10 +121,10 @@ def _genotype(call: np.void, likelihoods: np.ndarray, passing: int) -> int:
         call["genotype"][0], call["genotype"][1] = 1, 2
         lead = MAX_QUALITY * PHRED
     elif call["ploidy"] == 2:
-        lead = _cost(call, likelihoods, 0, 1) - _cost(call, likelihoods, 1, 1)
+        lead = _cost(call, costs, 0, 1) - _cost(call, costs, 1, 1)
         call["genotype"][0], call["genotype"][1] = lead > 0, 1
     else:
-        lead = _cost(call, likelihoods, 0, 0) - _cost(call, likelihoods, 1, 1)
+        lead = _cost(call, costs, 0, 0) - _cost(call, costs, 1, 1)
         if lead <= 0:  # the forests know only diploids, and took a minority of the reads for a heterozygote
             call["filter"], call["gq"] = NOT_HAPLOID, min(-lead // PHRED, MAX_QUALITY)
             return 0
@@ -111,11 +134,11 @@ def _genotype(call: np.void, likelihoods: np.ndarray, passing: int) -> int:
 
 
 @shared
-def _fill_likelihoods(call: np.void, likelihoods: np.ndarray) -> None:
+def _fill_likelihoods(call: np.void, costs: np.ndarray) -> None:
     count, best = 0, 1 << 62
     for high in range(call["listed"]):
         for low in range(0 if call["ploidy"] == 2 else high, high + 1):
-            call["pl"][count] = _cost(call, likelihoods, low, high)
+            call["pl"][count] = _cost(call, costs, low, high)
             best = min(best, call["pl"][count])
             count += 1
     for index in range(count):
@@ -123,13 +146,13 @@ def _fill_likelihoods(call: np.void, likelihoods: np.ndarray) -> None:
 
 
 @shared
-def _fill_support(call: np.void, site: np.void) -> None:
+def _fill_support(call: np.void, site: np.void, alleles: Alleles) -> None:
     """A converted base counts for the allele it came from, and for neither where two listed alleles could give it."""
     listed = 0
     for allele in range(call["listed"]):
-        listed |= 1 << call["alleles"][allele]
+        listed |= 1 << listed_base(alleles, call, allele)
     for allele in range(call["listed"]):
-        base = call["alleles"][allele]
+        base = listed_base(alleles, call, allele)
         for strand in (OT, OB):
             call["support"][allele] += site["counts"][strand, base]
             if base == unconverted_base(strand) and not listed >> converted_base(strand) & 1:

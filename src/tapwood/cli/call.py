@@ -10,10 +10,13 @@ from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
+from tapwood.output.settings import CALLABLE, FORMATS, OutputSettings
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute, wake_gpu
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files, refuse_overwriting
+
+_FORMAT_NAMES = (*FORMATS, CALLABLE)
 
 
 @click.command(context_settings={"show_default": True})
@@ -25,9 +28,17 @@ from tapwood.runtime.files import bed_files, refuse_overwriting
     "--vcf",
     type=options.PATH,
     metavar="FILE",
-    help="A .vcf, .vcf.gz or .bcf. With neither this nor --bed, the VCF goes to standard output.",
+    help="A .vcf, .vcf.gz or .bcf. With no output named, the VCF goes to standard output.",
 )
 @click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="NAME=FILE",
+    help=f"A further output: {', '.join(_FORMAT_NAMES)}. A .gz is indexed. Repeatable.",
+)
+@options.option_of(OutputSettings, "callable_depth")
 @options.model_option
 @options.settings("calling", CallSettings)
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
@@ -39,6 +50,8 @@ def call(
     regions: tuple[str, ...],
     vcf: Path | None,
     bed: Path | None,
+    formats: tuple[str, ...],
+    callable_depth: int,
     model: Path,
     calling: CallSettings,
     sample_name: str | None,
@@ -51,40 +64,55 @@ def call(
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
     wake_gpu(compute.device)
+    from tapwood.engine.loop import Engine, Sink
+    from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, vcf_sink
+    from tapwood.engine.sources import ReadsSource
+    from tapwood.engine.stages import Recipe
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
-    from tapwood.output.files import STANDARD_OUTPUT
-    from tapwood.output.header import check_sample_name
-    from tapwood.pipeline.call import CallJob, call_sample
+    from tapwood.model.file import load_model, model_hash
+    from tapwood.output.files import STANDARD_OUTPUT, Outputs
+    from tapwood.output.header import Provenance, vcf_header
+    from tapwood.profile.library import profile_library
     from tapwood.reads.alignments import Alignments
 
+    further = options.named_paths("--format", formats, "NAME=FILE, such as bismark=sample.cov.gz", ignore_case=True)
+    _check_outputs(vcf, bed, further, callable_depth)
+    vcf = vcf if vcf or bed or further else STANDARD_OUTPUT
+    beds = map(Path, bed_files(regions))
+    refuse_overwriting([*reads, fasta_file, model, *beds], filter(None, (vcf, bed, *further.values())))
+    reference = Reference(fasta_file)
+    alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
+    sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
+    engine = Engine(compute, Recipe(reference, chemistry, load_model(model), calling, callable_depth))
+    settled = profile_library(alignments, parse, compute.threads).settle(parse)
+    made = Provenance(sample, shlex.join(["tapwood", *sys.argv[1:]]), model_hash(model), settled, chemistry)
+    with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
+        sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
+        sinks += [vcf_sink(outputs, vcf, vcf_header(reference.lengths, made), calling.variants_only)] if vcf else []
+        sinks += [bed_sink(outputs, bed)] if bed else []
+        source = ReadsSource(alignments, chosen, engine.compute, settled)
+        engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
+
+
+def _check_outputs(vcf: Path | None, bed: Path | None, further: dict[str, Path], callable_depth: int) -> None:
     if vcf and vcf.name.lower().endswith((".bed", ".bed.gz")):
         raise TapwoodError(f"{vcf}: -o names the VCF; for the methylation BED, use --bed")
-    if bed and bed.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
-        raise TapwoodError(f"{bed}: --bed names the methylation BED; for the VCF, use -o")
-    beds = map(Path, bed_files(regions))
-    refuse_overwriting([*reads, fasta_file, model, *beds], filter(None, (vcf, bed)))
-    alignments = Alignments(reads, Reference(fasta_file))
-    if sample_name is None and len(alignments.sample_names) > 1:
+    for path in filter(None, (bed, *further.values())):
+        if path.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
+            raise TapwoodError(f"{path}: {'--bed' if path == bed else '--format'} writes no VCF; for the VCF, use -o")
+    if unknown := [name for name in further if name not in _FORMAT_NAMES]:
+        raise TapwoodError(f"--format {unknown[0]}: no such format; choose from {', '.join(_FORMAT_NAMES)}")
+    if CALLABLE in further and not callable_depth:
+        raise TapwoodError(f"--format {CALLABLE}: every position would be; give a --callable-depth over 0")
+
+
+def _sample_name(given: str | None, in_header: list[str], label: str) -> str | None:
+    from tapwood.output.header import check_sample_name
+
+    if given is None and len(in_header) > 1:
         raise TapwoodError(
-            f"{alignments.label}: reads of several samples ({', '.join(alignments.sample_names[:3])}); call each "
-            "alone, or give --sample-name to call them as one"
+            f"{label}: reads of several samples ({', '.join(in_header[:3])}); call each alone, or give --sample-name "
+            "to call them as one"
         )
-    if sample_name is None:
-        sample_name = next(iter(alignments.sample_names), reads[0].stem)
-    job = CallJob(
-        vcf=vcf if vcf or bed else STANDARD_OUTPUT,
-        bed=bed,
-        sample=check_sample_name(sample_name),
-        command=shlex.join(["tapwood", *sys.argv[1:]]),
-        model=model,
-        calling=calling,
-        parse=parse,
-        chemistry=chemistry,
-        device=compute.device,
-        threads=compute.threads,
-        gpu_memory=compute.gpu_memory,
-    )
-    chosen = parse_regions(regions, alignments.reference)
-    with progress_bar("Calling") as report:
-        call_sample(alignments, chosen, job, report)
+    return next(iter(in_header), None) if given is None else check_sample_name(given)

@@ -16,16 +16,15 @@ _CUDA_13_DRIVER = 580
 def doctor() -> None:
     """Say whether the GPU is usable and, if not, why; and what else is installed."""
     from tapwood.hts.nvcomp import nvcomp_problem
-    from tapwood.runtime.jit import cache_root
+    from tapwood.runtime.files import cache_root
     from tapwood.runtime.threads import usable_cores
 
-    no_extra = "not installed (it comes with the 'workflow' extra)"
     lines = {
         "Tapwood": f"{__version__}, on Python {platform.python_version()} with {usable_cores()} cores",
         "GPU": _gpu(),
         "nvCOMP": nvcomp_problem() or "installed, so a usable GPU also parses BAM files",
-        "Snakemake": _version("snakemake") or no_extra,
-        "Slurm plugin": _version("snakemake-executor-plugin-slurm") or no_extra,
+        "Snakemake": _version("snakemake") or "not installed; install Tapwood again",
+        "Slurm plugin": _version("snakemake-executor-plugin-slurm") or "not installed; install Tapwood again",
         "sbatch": shutil.which("sbatch") or "not on the PATH (only tapwood run --slurm needs it)",
         "conda": shutil.which("conda") or "not on the PATH (only --sdm conda needs it)",
         "compile cache": cache_root() or "no folder can be written, so each run compiles; set TAPWOOD_CACHE",
@@ -38,23 +37,22 @@ def _gpu() -> str:
     from tapwood.runtime.device import describe_device, gpu_problem
 
     if problem := gpu_problem():
-        reasons = "; and ".join(filter(None, (_card_problem(), problem)))
+        reasons = "; and ".join(filter(None, (_driver_problem(), problem)))
         return f"not usable: {reasons}. Device auto runs on the CPU, with the same results."
     try:
         _run_kernels()
     except Exception as error:  # the compilers and the driver raise many types
-        reason = _card_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
+        reason = _driver_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
         return f"not usable: {reason}. Choose device cpu, or see docs/install.md."
     return f"usable: test kernels ran on {describe_device('gpu')}"
 
 
-def _card_problem() -> str | None:
-    from tapwood.runtime.claims import ask_nvidia_smi
+def _driver_problem() -> str | None:
+    from tapwood.runtime.device import ask_driver
 
-    cards = ask_nvidia_smi("driver_version")
-    if not cards:
-        return "nvidia-smi shows no card here (on a cluster, ask from a GPU node)"
-    driver = cards[0][0]
+    driver = ask_driver(lambda nvml: nvml.nvmlDeviceGetCount() and nvml.nvmlSystemGetDriverVersion())
+    if not driver:
+        return "no NVIDIA driver shows a GPU here (on a cluster, ask from a GPU node)"
     if (major := driver.partition(".")[0]).isdecimal() and int(major) < _CUDA_13_DRIVER:
         return f"NVIDIA driver {driver} is too old for CUDA 13, which needs {_CUDA_13_DRIVER} or later"
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):

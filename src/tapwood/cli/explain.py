@@ -41,29 +41,24 @@ def explain(
 
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
+    from tapwood.engine.loop import Engine
+    from tapwood.engine.stages import Recipe
+    from tapwood.explain.contributions import load_with_baselines
     from tapwood.explain.site import explain_site, parse_site
     from tapwood.explain.text import site_text
     from tapwood.genome.reference import Reference
-    from tapwood.pipeline.call import CallJob
+    from tapwood.profile.library import profile_library
     from tapwood.reads.alignments import Alignments
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
     refuse_overwriting([*reads, fasta_file, model], [plot] if plot else [])
     alignments = Alignments(reads, Reference(fasta_file))
-    job = CallJob(
-        vcf=None,
-        bed=None,
-        sample="",
-        model=model,
-        calling=calling,
-        parse=parse,
-        chemistry=chemistry,
-        device=compute.device,
-        threads=compute.threads,
-        gpu_memory=compute.gpu_memory,
-    )
-    found = explain_site(alignments, *parse_site(site, alignments.reference), job, top)
+    contig, position = parse_site(site, alignments.reference)
+    loaded = load_with_baselines(model)
+    engine = Engine(compute, Recipe(alignments.reference, chemistry, loaded, calling))
+    settled = profile_library(alignments, parse, compute.threads).settle(parse)
+    found = explain_site(engine, loaded, alignments, settled, contig, position, top)
     click.echo(site_text(found, calling.ml))
     if plot:
         from tapwood.explain.plot import plot_site

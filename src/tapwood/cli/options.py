@@ -96,11 +96,12 @@ def stage_options(command: Command) -> Command:
     return checked
 
 
-def named_paths(option: str, texts: tuple[str, ...], example: str) -> dict[str, Path]:
+def named_paths(option: str, texts: tuple[str, ...], example: str, ignore_case: bool = False) -> dict[str, Path]:
     """From the values of an option that takes `NAME=FILE`."""
     paths = {}
     for text in texts:
         name, _, path = text.partition("=")
+        name = name.strip().lower() if ignore_case else name
         if not name or not path:
             raise TapwoodError(f"{option} {text}: not understood; write {example}")
         if name in paths:

@@ -4,6 +4,8 @@ import atexit
 import ctypes
 import gc
 import os
+import sys
+from typing import Any, cast
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # glibc's numbers for these settings
 
@@ -12,6 +14,9 @@ def tune_process() -> None:
     """Call this before NumPy is imported."""
     # No stage uses BLAS, whose idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba would also import SciPy's BLAS wherever that is installed, which takes a sixth of a second.
+    if "numpy" not in sys.modules:
+        sys.modules.setdefault("scipy.linalg", cast(Any, None))
     # Imports make a million objects that all live on. Searching them for cycles, then and at exit, only takes time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
+from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Compute
+from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.files import bed_files, refuse_overwriting, whole_file
 
 
 @click.command(context_settings={"show_default": True})
@@ -38,33 +40,36 @@ def qc(
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
+    wake_gpu(compute.device)
+    from tapwood.engine.checks import control_rates
+    from tapwood.engine.loop import Engine
+    from tapwood.engine.sinks import ReadCounter, TallySink
+    from tapwood.engine.sources import ReadsSource
+    from tapwood.engine.stages import Recipe
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
-    from tapwood.pipeline.call import CallJob
-    from tapwood.pipeline.qc import check_sample
-    from tapwood.qc.summary import as_json
+    from tapwood.model.file import load_model
+    from tapwood.profile.library import profile_library
+    from tapwood.qc.controls import check_controls
+    from tapwood.qc.summary import as_json, summarise
     from tapwood.qc.table import describe
     from tapwood.reads.alignments import Alignments
-    from tapwood.runtime.files import bed_files, refuse_overwriting, whole_file
 
-    beds = map(Path, bed_files(regions))
-    refuse_overwriting([*reads, fasta_file, model, *beds], [json_path] if json_path else [])
-    alignments = Alignments(reads, Reference(fasta_file))
-    job = CallJob(
-        vcf=None,
-        bed=None,
-        sample=", ".join(alignments.sample_names) or reads[0].stem,
-        model=model,
-        parse=parse,
-        chemistry=chemistry,
-        device=compute.device,
-        threads=compute.threads,
-        gpu_memory=compute.gpu_memory,
-    )
-    chosen = parse_regions(regions, alignments.reference)
+    refuse_overwriting([*reads, fasta_file, model, *map(Path, bed_files(regions))], [json_path] if json_path else [])
+    reference = Reference(fasta_file)
+    alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
+    sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink()
+    check_controls(reference, spike_ins)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
-        summary = check_sample(alignments, chosen, job, spike_ins, report)
+        engine = Engine(compute, Recipe(reference, chemistry, load_model(model), CallSettings(variants_only=True)))
+        profile = profile_library(alignments, parse, compute.threads, thorough=True)
+        settled = profile.settle(parse)
+        engine.run(
+            ReadsSource(alignments, chosen, engine.compute, settled), [tally, ReadCounter(alignments.label)], report
+        )
+        rates = control_rates(engine, alignments, settled, spike_ins)
+        summary = summarise(sample, profile, settled, tally.tallies, spike_ins, rates)
         if partial:
             partial.write_text(as_json(summary))
     click.echo(describe(summary))

@@ -17,8 +17,9 @@ from tapwood.runtime.errors import TapwoodError
     help="The folder that holds config/ and gets results/.  [default: the current one]",
 )
 @click.option("--slurm", is_flag=True, help="Submit the jobs to Slurm, with the profile that comes with Tapwood.")
+@click.option("--verbose", is_flag=True, help="Show all of Snakemake's output, which otherwise goes only to its log.")
 @click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="[SNAKEMAKE OPTIONS]")
-def run(directory: Path, slurm: bool, options: tuple[str, ...]) -> None:
+def run(directory: Path, slurm: bool, verbose: bool, options: tuple[str, ...]) -> None:
     """Run the workflow on a folder that tapwood init made.
 
     Other options go to Snakemake, such as --dry-run, --cores 16 (the default is all) or --sdm conda. A run that was
@@ -28,4 +29,4 @@ def run(directory: Path, slurm: bool, options: tuple[str, ...]) -> None:
 
     if not directory.is_dir():
         raise TapwoodError(f"{directory}: no such folder; make it with tapwood init")
-    sys.exit(run_snakemake(directory, options, slurm))
+    sys.exit(run_snakemake(directory, options, slurm, verbose))

@@ -9,7 +9,8 @@ from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.model.settings import ModelSettings
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Compute
+from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.files import refuse_overwriting, whole_file
 
 
 @click.command(context_settings={"show_default": True})
@@ -37,27 +38,26 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
+    wake_gpu(compute.device)
+    from tapwood.engine.loop import Engine
+    from tapwood.engine.stages import Recipe
+    from tapwood.engine.training import collect_examples
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
+    from tapwood.model.examples import Reservoir
     from tapwood.model.file import save_model
-    from tapwood.pipeline.common import announce_device
-    from tapwood.pipeline.train import Control, TrainJob, train_model
+    from tapwood.model.training import calibrate_model, grow_forests
     from tapwood.reads.alignments import Alignments
-    from tapwood.runtime.files import refuse_overwriting, whole_file
     from tapwood.truth.labels import TruthSet
 
     refuse_overwriting([*reads, fasta_file, truth, confident], [output])
     reference = Reference(fasta_file)
     alignments = Alignments(reads, reference)
     truth_set = TruthSet(truth, confident, reference, parse_regions(regions, reference))
-    job = TrainJob(
-        parse=parse,
-        chemistry=chemistry,
-        model=training,
-        device=announce_device(compute.device),
-        threads=compute.threads,
-    )
-    control = Control(next(iter(alignments.sample_names), reads[0].stem), alignments, truth_set)
+    engine, reservoir = Engine(compute, Recipe(chemistry=chemistry)), Reservoir(training.max_rows)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(output) as partial, progress_bar("Training") as report:
-        save_model(train_model([control], job, report), partial)
+        collect_examples(engine, alignments, truth_set, parse, training, reservoir, report)
+        examples, sample = reservoir.examples(), next(iter(alignments.sample_names), reads[0].stem)
+        forests = grow_forests(examples, training, engine.device, compute.threads)
+        save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample]), partial)

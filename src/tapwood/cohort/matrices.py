@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.calling.methylation import CYTOSINE, has_beta, merge_strands
 from tapwood.hts import bgzf
-from tapwood.output.bed_reader import ROW, has_beta, merge_strands, read_cpg_bed
-from tapwood.output.blocks import block_writer, compress
-from tapwood.output.text import NEWLINE, TAB, literal, put_byte, put_number, put_text
+from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.output.files import Outputs
+from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.text import TAB, Lines, end_line, format_lines, literal, put_number, put_text
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
@@ -23,23 +25,23 @@ from tapwood.runtime.threads import Workers
 _SPAN_BY_SAMPLES = 1 << 26
 """A span's bases times the samples. With a CpG in a hundred bases, a matrix then has under a million cells a span."""
 _LONGEST_SPAN = 1 << 22
-_LONGEST_NUMBER = 11  # with its tab
+_USUAL_START, _USUAL_CELL = 16, 4
 _REF, _NEW = literal("\tREF"), literal("\tNEW")
 
 
-class _Span(NamedTuple):
+class _Slice(NamedTuple):
     contig: str
     start: int
     rows: list[np.ndarray]
     """Each sample's."""
 
 
-class _Sample:
+class _SampleBed:
     """One BED's CpGs that have a β, taken from the front."""
 
     def __init__(self, bed: Path, ranks: Mapping[str, int], left_out: Collection[str]) -> None:
         self._bed, self._ranks, self._left_out = bed, ranks, left_out
-        self._runs, self._rows = read_cpg_bed(bed, 2 * bgzf.MAX_BLOCK), np.zeros(0, ROW)
+        self._runs, self._rows = read_cpg_bed(bed, 2 * bgzf.MAX_BLOCK), np.zeros(0, CYTOSINE)
         self._last = (-1, 0)
         self.next: tuple[int, int] | None = None
         """The contig's rank and the position of the first CpG not yet taken."""
@@ -56,7 +58,7 @@ class _Sample:
                 self.next = rank, int(self._rows["position"][0])
             else:
                 self._refill()
-        return parts[0] if len(parts) == 1 else joined([np.zeros(0, ROW), *parts])
+        return parts[0] if len(parts) == 1 else joined([np.zeros(0, CYTOSINE), *parts])
 
     def _refill(self) -> None:
         self.next = None
@@ -83,35 +85,32 @@ def write_matrices(
     header = io.StringIO()
     csv.writer(header, delimiter="\t", lineterminator="\n").writerow(["chr", "pos", "cpg", *beds])
     ranks = {contig: rank for rank, contig in enumerate(contigs)}
-    samples = [_Sample(bed, ranks, left_out) for bed in beds.values()]
-    with (
-        block_writer(methylated, header.getvalue()) as write_methylated,
-        block_writer(coverage, header.getvalue()) as write_coverage,
-        Workers(threads) as workers,
-    ):
-        for blocks in workers.map(_format_span, _spans(samples, contigs, workers, threads)):
-            write_methylated(blocks[0])
-            write_coverage(blocks[1])
+    samples = [_SampleBed(bed, ranks, left_out) for bed in beds.values()]
+    with Outputs(longest_contig=0) as outputs, Workers(threads) as workers:
+        files = [outputs.open(path, header.getvalue(), columns=None) for path in (methylated, coverage)]
+        for pieces in workers.map(_format_span, _spans(samples, contigs, workers, threads)):
+            for file, piece in zip(files, pieces, strict=True):
+                file.add("", piece)
 
 
-def _spans(samples: list[_Sample], contigs: Sequence[str], workers: Workers, threads: int) -> Iterator[_Span]:
+def _spans(samples: list[_SampleBed], contigs: Sequence[str], workers: Workers, threads: int) -> Iterator[_Slice]:
     length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN)
     share = -(-len(samples) // threads)
     groups = [samples[first : first + share] for first in range(0, len(samples), share)]
     while waiting := [sample.next for sample in samples if sample.next]:
         rank, start = min(waiting)
         tasks = [(group, rank, min(start + length, np.iinfo(np.int32).max)) for group in groups]
-        yield _Span(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken])
+        yield _Slice(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken])
 
 
-def _take(task: tuple[list[_Sample], int, int]) -> list[np.ndarray]:
+def _take(task: tuple[list[_SampleBed], int, int]) -> list[np.ndarray]:
     samples, rank, end = task
     return [sample.take(rank, end) for sample in samples]
 
 
-def _format_span(span: _Span) -> list[np.ndarray]:
+def _format_span(span: _Slice) -> list[Piece]:
     """The compressed lines of both matrices."""
-    rows, contig = joined(span.rows), literal(span.contig)
+    rows = joined(span.rows)
     offsets = rows["position"] - span.start
     sources = np.full(offsets.max() + 1, -1, np.int32)
     sources[offsets] = np.arange(len(rows), dtype=np.int32)
@@ -120,21 +119,22 @@ def _format_span(span: _Span) -> list[np.ndarray]:
     lines = np.cumsum(listed, dtype=np.int32)[offsets] - 1
     columns = np.repeat(np.arange(len(span.rows)), [len(part) for part in span.rows])
 
-    table, blocks = np.zeros((len(sites), len(span.rows)), np.int32), []
-    text = np.empty(len(sites) * (len(contig) + (len(span.rows) + 2) * _LONGEST_NUMBER), np.uint8)
+    table, pieces = np.zeros((len(sites), len(span.rows)), np.int32), []
     for counts in (rows["mod"], rows["mod"] + rows["unmod"]):
         table[lines, columns] = counts
-        blocks.append(compress(text[: _format(contig, sites, table, text)]))
-    return blocks
+        text = format_lines(_format, span.contig, len(sites), _USUAL_START + _USUAL_CELL * len(span.rows), sites, table)
+        pieces.append(make_piece(text, compressed=True))
+    return pieces
 
 
 @kernel
-def _format(contig: np.ndarray, sites: np.ndarray, table: np.ndarray, out: np.ndarray) -> int:
-    at = 0
+def _format(lines: Lines, contig: np.ndarray, sites: np.ndarray, table: np.ndarray) -> int:
+    out = lines.text
     for line in range(len(sites)):
-        at = put_number(out, put_text(out, at, contig), TAB, sites[line]["position"] + 1)
+        position = sites[line]["position"]
+        at = put_number(out, put_text(out, lines.starts[line], contig), TAB, position + 1)
         at = put_text(out, at, _NEW if sites[line]["is_new"] else _REF)
         for count in table[line]:
             at = put_number(out, at, TAB, count)
-        at = put_byte(out, at, NEWLINE)
-    return at
+        end_line(lines, line, at, position, position + 1)
+    return len(sites)

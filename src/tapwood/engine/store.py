@@ -1,68 +1,117 @@
-"""The workflow's intermediate files: a stream of records, each a fixed list of arrays. The format is internal."""
+"""Keep products in files between jobs, a record for each window. The format is internal."""
 
-import hashlib
-import os
-import struct
-from collections.abc import Container, Iterable, Iterator, Sequence
+import contextlib
+import functools
+import itertools
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO
 
-import deflate
 import numpy as np
 
-from tapwood import __version__
-from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import require_file, whole_file
+from tapwood.engine.loop import Process, Sink
+from tapwood.engine.result import Result
+from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
+from tapwood.features.columns import FEATURE_NAMES
+from tapwood.features.likelihood import GENOTYPES
+from tapwood.genome.window import Window
+from tapwood.model.examples import MARK
+from tapwood.runtime.array_files import ArrayFile
+from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Workers
 
-_SIZES = struct.Struct("<QQ")  # stored and inflated
+_BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)))
+_TABLE = np.dtype(("f4", (len(FEATURE_NAMES),)))
+_DTYPES: dict[str, list[np.dtype]] = {
+    "window": [_BYTES, _INTEGERS, _PAIRS],
+    "read_counts": [_INTEGERS],
+    "callable_runs": [_PAIRS],
+    "sites": [SITE],
+    "alleles": [ALLELE, _BYTES],
+    "cpgs": [CPG_COUNTS],
+    "observations": [_INTEGERS, _INTEGERS],
+    "fragments": [_INTEGERS],
+    "costs": [np.dtype(("i4", (GENOTYPES,)))],
+    "features": [_TABLE],
+    "probabilities": [np.dtype("f8")],
+}
+"""The arrays of each product that can be stored."""
+
+EXAMPLES = ArrayFile([_TABLE, MARK, _PAIRS])
 
 
-class Store(NamedTuple):
-    """One kind of file. A dtype with a shape stands for a table with rows of that shape."""
+class Store:
+    """One kind of file, by the products that it holds."""
 
-    dtypes: Sequence[np.dtype]
-    level: int = 1
+    def __init__(self, *products: str) -> None:
+        self.products = ("window", *products)
+        self._owners = [name for name in self.products for _ in _DTYPES[name]]
+        self._file = ArrayFile([dtype for name in self.products for dtype in _DTYPES[name]])
 
-    def encode(self, record: Sequence[np.ndarray]) -> bytes:
-        """One record's bytes. Threads may encode while another writes."""
-        parts: list[bytes | bytearray] = []
-        for array, dtype in zip(record, self.dtypes, strict=True):
-            raw = np.ascontiguousarray(array, dtype.base).reshape(-1).view(np.uint8)
-            stored = deflate.gzip_compress(raw.data, self.level)
-            parts += [_SIZES.pack(len(stored), len(raw)), stored]
-        return b"".join(parts)
+    @contextlib.contextmanager
+    def sink(self, path: Path) -> Iterator[Sink]:
+        with self._file.writer(path) as file:
+            yield _StoreSink(self, file)
 
-    def write(self, path: Path, encoded: Iterable[bytes]) -> None:
-        with whole_file(path) as partial, partial.open("wb") as file:
-            file.write(self._stamp())
-            file.writelines(encoded)
+    def encode(self, result: Result) -> bytes:
+        return self._file.encode([array for name in self.products for array in _to_arrays(getattr(result, name))])
 
-    def read(self, path: Path, workers: Workers | None = None, skip: Container[int] = ()) -> Iterator[list[np.ndarray]]:
-        """The records, which any `workers` inflate. The arrays at the places in `skip` are left unread, and empty."""
-        try:
-            yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip))
-        except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
-            raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
+    def read(self, paths: Sequence[Path], needs: Collection[str], workers: Workers | None) -> Iterator[dict[str, Any]]:
+        """The needed products of each window. The others are not inflated."""
+        skip = [place for place, name in enumerate(self._owners) if name not in needs]
+        for record in itertools.chain.from_iterable(self._file.read(path, workers, skip) for path in paths):
+            arrays = iter(record)
+            grouped = {name: list(itertools.islice(arrays, len(_DTYPES[name]))) for name in self.products}
+            yield {name: _from_arrays(name, some) for name, some in grouped.items() if name in needs}
 
-    def _stored(self, path: Path, skip: Container[int]) -> Iterator[list[tuple[bytes, int]]]:
-        with require_file(path).open("rb") as file:
-            if file.read(len(self._stamp())) != self._stamp():
-                raise ValueError("another layout")
-            while file.peek(1):
-                record = []
-                for place in range(len(self.dtypes)):
-                    stored, size = _SIZES.unpack(file.read(_SIZES.size))
-                    if place in skip:
-                        file.seek(stored, os.SEEK_CUR)
-                    record.append((b"", 0) if place in skip else (file.read(stored), size))
-                yield record
 
-    def _inflate(self, record: list[tuple[bytes, int]]) -> list[np.ndarray]:
-        return [
-            np.frombuffer(deflate.gzip_decompress(data, size) if size else bytearray(), dtype)
-            for (data, size), dtype in zip(record, self.dtypes, strict=True)
-        ]
+# No stage takes the fragments' ids from a file. They do not compress, and would double it.
+EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations")
+FEATURES = Store("alleles", "costs", "features")
+SCORES = Store("costs", "probabilities")
 
-    def _stamp(self) -> bytes:
-        return hashlib.sha256(f"{__version__} {self.dtypes}".encode()).digest()
+
+class StoreSource:
+    """Files of one or more kinds that hold the same windows. Each kind has a list of files, read one after another."""
+
+    volume = 0
+
+    def __init__(self, files: Mapping[Store, Sequence[Path]]) -> None:
+        self._files = files
+        self.gives: Collection[str] = {name for store in files for name in store.products}
+
+    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+        readers, unread = [], {"window", *needs}
+        for store, paths in self._files.items():
+            readers.append(store.read(paths, unread, workers))
+            unread = unread.difference(store.products)
+        for parts in zip(*readers, strict=True):
+            yield process(CPU, functools.partial(Result, **ChainMap(*parts)))
+
+
+class _StoreSink(Sink):
+    def __init__(self, store: Store, file: BinaryIO) -> None:
+        self._store, self._file, self.needs = store, file, store.products
+
+    def prepare(self, result: Result) -> bytes:
+        return self._store.encode(result)
+
+    def add(self, window: Window, prepared: bytes) -> None:
+        self._file.write(prepared)
+
+
+def _to_arrays(product: Any) -> Sequence[np.ndarray]:
+    if isinstance(product, Window):
+        name = np.frombuffer(product.contig.encode(), np.uint8)
+        return name, np.array([product.start, product.end, product.volume]), product.targets
+    return product if isinstance(product, tuple) else [product]
+
+
+def _from_arrays(name: str, arrays: list[np.ndarray]) -> Any:
+    if name == "window":
+        start, end, volume = arrays[1].tolist()
+        return Window(arrays[0].tobytes().decode(), start, end, arrays[2], volume)
+    kinds: dict[str, Any] = {"alleles": Alleles, "observations": Observations}
+    return kinds[name](*arrays) if name in kinds else arrays[0]

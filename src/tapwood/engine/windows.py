@@ -17,15 +17,16 @@ class WindowSize(NamedTuple):
     volume: int
     tiles: int
 
+    def holds(self, volume: int, length: int) -> bool:
+        return volume <= self.volume and length <= self.tiles * TILE + HALO
+
 
 WINDOW_SIZE = WindowSize(4 << 20, 64)
 
 
-def plan_windows(
-    alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_SIZE.volume, tiles: int = WINDOW_SIZE.tiles
-) -> list[Window]:
+def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_SIZE.volume) -> list[Window]:
     """Windows over the parts of `regions` that may have reads, in the reference's order."""
-    size = WindowSize(window_bytes, tiles)
+    size = WINDOW_SIZE._replace(volume=window_bytes)
     return [
         window
         for contig, length in alignments.reference.lengths.items()
@@ -37,12 +38,33 @@ def plan_windows(
 def split_window(alignments: Alignments, window: Window, size: WindowSize) -> list[Window]:
     """Windows of at most `size` that share out this one's positions."""
     first_tile, end_tile = window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1
-    if window.volume <= size.volume and window.end - window.start <= size.tiles * TILE + HALO:
+    if size.holds(window.volume, window.end - window.start):
         return [window]
     total = np.append(0, np.cumsum(alignments.volumes[window.contig][:end_tile]))
     return [
         window._replace(start=start, end=stop, volume=volume)
         for start, stop, volume in _cut(total, first_tile, end_tile, size, window.start, window.end)
+    ]
+
+
+def merge_windows(windows: list[Window], size: WindowSize) -> list[Window]:
+    """Join windows that abut, up to `size`. They own the same positions, so nothing that is counted changes."""
+    groups: list[list[Window]] = []
+    volume = 0
+    for window in windows:
+        abuts = groups and (groups[-1][-1].contig, groups[-1][-1].end) == (window.contig, window.start)
+        if not (abuts and size.holds(volume + window.volume, window.end - groups[-1][0].start)):
+            groups.append([])
+            volume = 0
+        groups[-1].append(window)
+        volume += window.volume
+    return [
+        group[0]._replace(
+            end=group[-1].end,
+            targets=np.unique(np.concatenate([window.targets for window in group]), axis=0),
+            volume=sum(window.volume for window in group),
+        )
+        for group in groups
     ]
 
 

@@ -1,1 +1,1 @@
-"""From reads to evidence: counts at each CpG, and packed observations at each candidate site."""
+"""The evidence stage: candidate sites with their alleles, what each fragment shows there, and counts at CpGs."""

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
+from tapwood.chemistry.conversion import OB, OT, allele_class
+from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
 from tapwood.genome.bases import A, C, G, N, T
 from tapwood.genome.window import Window
-from tapwood.reads.count import Counts, depth_at, strand_depth
-from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.reads.counts import Counts, depth_at, strand_depth
+from tapwood.reads.pileup import Stretch
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import touches
 
 _RAREST = 25
@@ -18,46 +21,39 @@ _SHALLOW, _SHALLOW_STRAND = 3, 8
 """One fragment will do at this depth or less; and at this depth of the one strand that can tell, at a CpG."""
 
 
-class Gating(NamedTuple):
-    """Counts, the `passing_alleles` of each of their positions, and the window that they are for."""
+class _Gating(NamedTuple):
+    """Counts, and for each of their positions a bit for each base that passes the gate."""
 
     counts: Counts
     alts: np.ndarray
-    targets: np.ndarray
-    first: int
-    """The index of the base before the window."""
-    end: int
-    """And that after the base that follows it."""
-
-    @classmethod
-    def of(cls, counts: Counts, alts: np.ndarray, targets: np.ndarray, window: Window) -> "Gating":
-        origin = counts.reference.origin
-        return cls(counts, alts, targets, window.start - 1 - origin, window.end + 1 - origin)
 
 
-class Places(NamedTuple):
-    """Indexes into the counts."""
+def gate(backend: Backend, counts: Counts, window: Window) -> tuple[Array, Alleles, Array]:
+    """The candidate sites of a window and one base on either side, their alleles, and the possible CpGs there.
 
-    sites: np.ndarray
-    cpgs: np.ndarray
-
-
-def gate(counts: Counts, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """The candidate sites and the possible CpGs of a window and one base on either side, with nothing gathered yet.
-
-    `counts` must reach more than `FAR` bases further on both sides.
+    Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. `counts`
+    must reach more than `FAR` bases further on both sides.
     """
-    gating = Gating.of(counts, np.empty(len(counts.fragments), np.uint8), window.targets, window)
-    places = Places(*np.empty((2, gating.end - gating.first), np.int32))
-    site_count, cpg_count = _find(gating, places)
-    sites, cpgs = np.zeros(site_count, SITE), np.zeros(cpg_count, CPG_COUNTS)
-    _describe(gating, places, sites, cpgs)
-    return sites, cpgs
+    gating = _Gating(counts, backend.empty(len(counts.fragments), np.uint8))
+    backend.launch(_gate_positions, len(gating.alts), gating)
+    first, length = window.start - 1 - counts.reference.origin, window.end - window.start + 2
+    is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
+    backend.launch(_mark_places, length, gating, first, backend.upload(window.targets), is_site, is_cpg)
+
+    site_places, cpg_places = backend.nonzero(is_site), backend.nonzero(is_cpg)
+    sites, cpgs = backend.zeros(len(site_places), SITE), backend.zeros(len(cpg_places), CPG_COUNTS)
+    allele_counts = backend.empty(len(sites), np.int64)
+    backend.launch(_describe_cpgs, len(cpgs), counts.reference, first, cpg_places, cpgs)
+    backend.launch(_describe_sites, len(sites), gating, first, site_places, sites, allele_counts)
+
+    first_alleles, total = backend.scan(allele_counts)
+    alleles = Alleles(backend.zeros(total, ALLELE), backend.empty(total + len(sites), np.uint8))
+    backend.launch(_list_alleles, len(sites), gating, first_alleles, sites, alleles)
+    return sites, alleles, cpgs
 
 
 @shared
-def passing_alleles(counts: Counts, at: int) -> int:
-    """A bit for each base that passes the gate."""
+def _passing_alleles(counts: Counts, at: int) -> int:
     place, alts = unsigned(at), 0
     ref = counts.reference.bases[place]
     if ref == N or not 0 < at < len(counts.fragments) - 1:
@@ -69,43 +65,61 @@ def passing_alleles(counts: Counts, at: int) -> int:
     return alts
 
 
-@shared
-def find_places(gating: Gating, first: int, end: int, places: Places) -> tuple[int, int]:
-    """List the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
-    counts, alts, site_count, cpg_count = gating.counts, gating.alts, 0, 0
-    for at in range(first, end):
-        position = counts.reference.origin + at
-        if alts[unsigned(at)] and touches(gating.targets, position - 2, position + 2):
-            places.sites[site_count] = at
-            site_count += 1
-        if _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) and at + 1 < gating.end:
-            covered = depth_at(counts, at) + depth_at(counts, at + 1) > 0
-            places.cpgs[cpg_count] = at
-            cpg_count += covered and touches(gating.targets, position, position + 1)
-    return site_count, cpg_count
+@step
+def _gate_positions(share: Share, gating: _Gating) -> None:
+    for at in range(share.first, share.end):
+        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, at)
 
 
-@shared
-def describe_places(gating: Gating, places: Places, sites: np.ndarray, cpgs: np.ndarray) -> None:
-    """Fill `sites` and `cpgs`, which start as zeros, from the first places."""
-    origin, bases = gating.counts.reference
-    for index in range(len(sites)):
-        _describe_site(gating.counts, gating.alts, wide(places.sites[index]), sites[index])
-    for index in range(len(cpgs)):
-        cpg, at = cpgs[index], places.cpgs[index]
+@step
+def _mark_places(
+    share: Share, gating: _Gating, first: int, targets: np.ndarray, is_site: np.ndarray, is_cpg: np.ndarray
+) -> None:
+    """Mark the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
+    counts, alts = gating
+    for i in range(share.first, share.end):
+        at, position = first + i, counts.reference.origin + first + i
+        is_site[unsigned(i)] = alts[unsigned(at)] != 0 and touches(targets, position - 2, position + 2)
+        is_cpg[unsigned(i)] = (
+            _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) != 0
+            and i + 1 < len(is_cpg)
+            and depth_at(counts, at) + depth_at(counts, at + 1) > 0
+            and touches(targets, position, position + 1)
+        )
+
+
+@step
+def _describe_cpgs(share: Share, reference: Stretch, first: int, places: np.ndarray, cpgs: np.ndarray) -> None:
+    origin, bases = reference
+    for index in range(share.first, share.end):
+        cpg, at = cpgs[index], first + places[index]
         cpg["position"], cpg["ref"][OT], cpg["ref"][OB] = origin + at, bases[at], bases[at + 1]
 
 
-@kernel
-def _find(gating: Gating, places: Places) -> tuple[int, int]:
-    for at in range(len(gating.alts)):
-        gating.alts[at] = passing_alleles(gating.counts, at)
-    return find_places(gating, gating.first, gating.end, places)
+@step
+def _describe_sites(
+    share: Share, gating: _Gating, first: int, places: np.ndarray, sites: np.ndarray, allele_counts: np.ndarray
+) -> None:
+    for index in range(share.first, share.end):
+        _describe_site(gating.counts, gating.alts, first + places[index], sites[index])
+        allele_counts[index] = sites[index]["alleles"]
 
 
-@kernel
-def _describe(gating: Gating, places: Places, sites: np.ndarray, cpgs: np.ndarray) -> None:
-    describe_places(gating, places, sites, cpgs)
+@step
+def _list_alleles(share: Share, gating: _Gating, first_rows: np.ndarray, sites: np.ndarray, alleles: Alleles) -> None:
+    """A site's bases are the reference's, then one for each of its rows."""
+    for index in range(share.first, share.end):
+        site, row = sites[index], first_rows[index]
+        alts, ref = gating.alts[site["position"] - gating.counts.reference.origin], row + index
+        site["first_allele"], alleles.bases[ref] = row, site["ref"]
+        for base in range(4):
+            if alts >> base & 1:
+                allele = alleles.rows[row]
+                allele["site"], allele["position"] = index, site["position"]
+                allele["ref"], allele["span"], allele["alt"], allele["length"] = ref, 1, row + index + 1, 1
+                allele["kind"] = allele_class(site["flank"][FLANK - 1], site["ref"], site["flank"][FLANK + 1], base)
+                alleles.bases[allele["alt"]] = base
+                row += 1
 
 
 @shared
@@ -116,17 +130,19 @@ def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
 @shared
 def _describe_site(counts: Counts, alts: np.ndarray, at: int, site: np.void) -> None:
     origin, bases = counts.reference
-    site["position"], site["ref"], site["alts"] = origin + at, bases[at], alts[at]
+    site["position"], site["ref"] = origin + at, bases[at]
+    for base in range(4):
+        site["alleles"] += alts[at] >> base & 1
     site["in_cpg"][OT], site["in_cpg"][OB] = _is_allele(counts, alts, at + 1, G), _is_allele(counts, alts, at - 1, C)
     for strand in (OT, OB):
         for base in range(4):
             site["counts"][strand, base] = counts.fragments[at, strand, base]
     for i in range(2 * FLANK + 1):
         site["flank"][i] = bases[at - FLANK + i]
-    for step in range(1, FAR + 1):
-        others = int(alts[at - step] != 0) + int(alts[at + step] != 0)
+    for distance in range(1, FAR + 1):
+        others = int(alts[at - distance] != 0) + int(alts[at + distance] != 0)
         site["far_sites"] += others
-        site["near_sites"] += others * (step <= NEAR)
+        site["near_sites"] += others * (distance <= NEAR)
 
 
 @shared
@@ -143,12 +159,12 @@ def _passes(counts: Counts, at: int, alt: int) -> bool:
         return False
     depth, shallow = depth_at(counts, at), _SHALLOW
 
-    own, other, kept, turned = (OT, OB, C, T) if alt in (C, T) else (OB, OT, G, A)
+    own, other, unconverted, converted = (OT, OB, C, T) if alt in (C, T) else (OB, OT, G, A)
     if _may_hold(counts, at + 1, G) if own == OT else _may_hold(counts, at - 1, C):
-        if ref == kept and alt == turned:  # on its own strand this is what methylation looks like
+        if ref == unconverted and alt == converted:  # on its own strand this is what methylation looks like
             support, depth, shallow = fragments[at, other, alt], strand_depth(counts, at, other), _SHALLOW_STRAND
-        elif ref == turned and alt == kept:  # a methylated new CpG looks like the reference on its own strand
-            depth, shallow = depth - fragments[at, own, turned], _SHALLOW_STRAND
-        elif alt == kept:
-            support += fragments[at, own, turned]
+        elif ref == converted and alt == unconverted:  # a methylated new CpG looks like the reference on its own strand
+            depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
+        elif alt == unconverted:
+            support += fragments[at, own, converted]
     return bool(support * _RAREST >= depth if support >= 2 else support == 1 and depth <= shallow)

@@ -1,11 +1,13 @@
 """Gather what each fragment shows at the CpGs and the candidate sites."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import pack
-from tapwood.evidence.observations import Observations, offer
+from tapwood.evidence.layout import Observations, pack
+from tapwood.evidence.observations import Gathered, offer
 from tapwood.genome.bases import C, G
 from tapwood.reads.cells import (
     AGREED,
@@ -19,19 +21,29 @@ from tapwood.reads.cells import (
     differences,
     quality_of,
 )
-from tapwood.reads.pileup import Pileup, cell_at
-from tapwood.reads.records import DELETION, INSERTION, REVERSE, cigar_operation, is_aligned, read_step, reference_step
-from tapwood.runtime.jit import kernel, shared, wide
-from tapwood.runtime.search import count_below
+from tapwood.reads.cigar import locate
+from tapwood.reads.pileup import Pileup, cell_at, spans_near
+from tapwood.reads.records import REVERSE
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
 
 
-def gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray, observations: Observations) -> None:
-    """Add a pileup to the counts of `sites` and `cpgs`, and to the sites' observations."""
-    _gather(pileup, sites, cpgs, observations)
+def gather(
+    backend: Backend, pileups: Iterable[Pileup], sites: Array, cpgs: Array, most: int
+) -> tuple[Observations, Array]:
+    """Add to the counts of `sites` and `cpgs`. Returns up to `most` observations a site, and each one's fragment id.
+
+    Mates have one id, which is the same in every window.
+    """
+    gathered = Gathered.with_room(backend, sites, most)
+    for pileup in pileups:
+        backend.launch(_gather_cpgs, len(cpgs), pileup, cpgs)
+        backend.launch(_gather_sites, len(sites), pileup, sites, gathered)
+    return Observations(gathered.starts, gathered.words), gathered.fragments
 
 
 @shared
-def gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
+def _gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
     """Add one span to a CpG's counts."""
     at_c, at_g = cell_at(pileup, span, wide(cpg["position"])), cell_at(pileup, span, wide(cpg["position"]) + 1)
     _tally_cpg_base(cpg, OT, span["strand"], at_c, base_of(at_g) == G)
@@ -39,7 +51,7 @@ def gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
 
 
 @shared
-def gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, observations: Observations) -> None:
+def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, gathered: Gathered) -> None:
     """Add one span to a site's counts and observations."""
     site, strand = sites[index], span["strand"]
     position = wide(site["position"])
@@ -51,50 +63,56 @@ def gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, ob
     if base_of(cell) == converted_base(strand):
         neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
         site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
-    offer(observations, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
+    offer(gathered, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
 
 
-@kernel
-def _gather(pileup: Pileup, sites: np.ndarray, cpgs: np.ndarray, observations: Observations) -> None:
-    first_site = first_cpg = 0
-    for span in pileup.spans:
-        first_cpg = index = _seek(cpgs["position"], first_cpg, span["start"] - 1)
-        while index < len(cpgs) and cpgs[index]["position"] < span["end"]:
-            gather_cpg(pileup, span, cpgs[index])
+@step
+def _gather_cpgs(share: Share, pileup: Pileup, cpgs: np.ndarray) -> None:
+    positions, first = cpgs["position"], share.first
+    low, high = spans_near(pileup, wide(positions[first]), wide(positions[share.end - 1]) + 1)
+    for span in pileup.spans[low:high]:
+        first = index = _seek(positions, first, share.end, span["start"] - 1)
+        while index < share.end and positions[index] < span["end"]:
+            _gather_cpg(pileup, span, cpgs[index])
             index += 1
-        first_site = index = _seek(sites["position"], first_site, wide(span["start"]))
-        while index < len(sites) and sites[index]["position"] < span["end"]:
-            gather_site(pileup, span, sites, index, observations)
+
+
+@step
+def _gather_sites(share: Share, pileup: Pileup, sites: np.ndarray, gathered: Gathered) -> None:
+    positions, first = sites["position"], share.first
+    low, high = spans_near(pileup, wide(positions[first]), wide(positions[share.end - 1]))
+    for span in pileup.spans[low:high]:
+        first = index = _seek(positions, first, share.end, wide(span["start"]))
+        while index < share.end and positions[index] < span["end"]:
+            _gather_site(pileup, span, sites, index, gathered)
             index += 1
 
 
 @shared
-def _seek(positions: np.ndarray, guess: int, start: int) -> int:
-    """The index of the first position from `start` on. Spans come in sorted runs, so it is mostly near the last."""
-    if guess > 0 and positions[guess - 1] >= start:
-        return count_below(positions, start)
-    while guess < len(positions) and positions[guess] < start:
-        guess += 1
-    return guess
+def _seek(positions: np.ndarray, index: int, end: int, start: int) -> int:
+    """Move an index on to the first position from `start`. Spans are sorted, so it never has to move back."""
+    while index < end and positions[index] < start:
+        index += 1
+    return index
 
 
 @shared
-def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, partner_kept: bool) -> None:
+def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, has_partner: bool) -> None:
     if not cell & HAS_BASE:
         return
     cpg["coverage"][side] += 1
-    kept, turned = base_of(cell) == unconverted_base(side), base_of(cell) == converted_base(side)
+    unconverted, converted = base_of(cell) == unconverted_base(side), base_of(cell) == converted_base(side)
     if strand != side:
-        cpg["no_snp"][side] += kept
-        cpg["snp"][side] += turned
-        cpg["paired_snp"][side] += turned and partner_kept
+        cpg["no_snp"][side] += unconverted
+        cpg["snp"][side] += converted
+        cpg["paired_snp"][side] += converted and has_partner
     elif cell & MASKED:
-        cpg["masked"][side] += kept or turned
+        cpg["masked"][side] += unconverted or converted
     else:
-        cpg["unmod"][side] += kept
-        cpg["mod"][side] += turned
-        cpg["paired_unmod"][side] += kept and partner_kept
-        cpg["paired_mod"][side] += turned and partner_kept
+        cpg["unmod"][side] += unconverted
+        cpg["mod"][side] += converted
+        cpg["paired_unmod"][side] += unconverted and has_partner
+        cpg["paired_mod"][side] += converted and has_partner
 
 
 @shared
@@ -125,16 +143,7 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
 @shared
 def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
     """The fields of an observation that come from the read's alignment."""
-    at, query, offset, to_indel = wide(row["start"]), 0, position - row["start"], layout.TO_INDEL.most
-    for index in range(row["operations"] if row["operations"] > 1 else 0):  # most reads need no look at their record
-        operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
-        after = at + reference_step(operation, length)
-        if is_aligned(operation) and at <= position < after:
-            offset = query + position - at
-        elif operation in (INSERTION, DELETION):
-            to_indel = min(to_indel, at - 1 - position if position < at else position - after)
-        at, query = after, query + read_step(operation, length)
-
+    offset, to_indel = locate(data, row, position, layout.TO_INDEL.most)
     reverse = row["flag"] & REVERSE != 0
     to_left, to_right, no_clip = position - row["start"], row["end"] - 1 - position, layout.TO_CLIP.most
     to_clip = min(to_left if row["left_clip"] else no_clip, to_right if row["right_clip"] else no_clip)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OT
+from tapwood.chemistry.conversion import OB, OT
 from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, wide
 
@@ -18,8 +18,9 @@ SITE = np.dtype(
         ("converted", "i4", (2,)),  # of those, the OT Ts before a G and the OB As after a C
         ("deleted", "i4"),  # fragments with a deletion here
         ("poor", "i4"),  # fragments whose base is N or below the quality threshold
+        ("first_allele", "i4"),  # its first row in the table of alleles
+        ("alleles", "u1"),  # how many rows it has there
         ("ref", "u1"),
-        ("alts", "u1"),  # a bit for each base that passed the gate
         ("in_cpg", "u1", (2,)),  # whether a G may follow, and a C precede: for fragments that do not show it
         ("near_sites", "u1"),  # other candidate sites within NEAR bases
         ("far_sites", "u1"),  # and within FAR
@@ -28,19 +29,19 @@ SITE = np.dtype(
     align=True,
 )
 
-# Each count has an entry for the C, whose own strand is OT, and one for the G, whose own strand is OB. "Kept" is the
-# base itself, and "turned" is what conversion makes of it: T for the C, A for the G.
+# Each count has an entry for the C, whose own strand is OT, and one for the G, whose own strand is OB. The
+# converted base is T for the C, and A for the G.
 CPG_COUNTS = np.dtype(
     [
         ("position", "i4"),  # of the C
         ("ref", "u1", (2,)),
         ("coverage", "i4", (2,)),
-        ("unmod", "i4", (2,)),  # own strand, kept
-        ("mod", "i4", (2,)),  # own strand, turned
-        ("masked", "i4", (2,)),  # own strand, kept or turned, under an end mask
-        ("no_snp", "i4", (2,)),  # other strand, kept
-        ("snp", "i4", (2,)),  # other strand, turned
-        ("paired_unmod", "i4", (2,)),  # as above, from the fragments that show the CpG's other base kept
+        ("unmod", "i4", (2,)),  # own strand, unconverted
+        ("mod", "i4", (2,)),  # own strand, converted
+        ("masked", "i4", (2,)),  # own strand, either, under an end mask
+        ("no_snp", "i4", (2,)),  # other strand, unconverted
+        ("snp", "i4", (2,)),  # other strand, converted
+        ("paired_unmod", "i4", (2,)),  # as above, from the fragments that show the CpG's other base unconverted
         ("paired_mod", "i4", (2,)),
         ("paired_snp", "i4", (2,)),
     ],
@@ -48,24 +49,11 @@ CPG_COUNTS = np.dtype(
 )
 
 
-class Evidence(NamedTuple):
-    """The evidence of one window and of one base on either side, in order of position.
+class Observations(NamedTuple):
+    """Site i has `words[starts[i]:starts[i + 1]]`, in no particular order."""
 
-    Site i has `observations[starts[i]:starts[i + 1]]`, in no particular order. `cpgs` holds the reference's CpGs
-    and those that candidate alleles would create. `callable` has the (start, end) of each run of the window's own
-    positions that reach `ParseSettings.callable_depth`, in a target or not.
-    """
-
-    sites: np.ndarray
     starts: np.ndarray
-    observations: np.ndarray
-    cpgs: np.ndarray
-    callable: np.ndarray
-
-    @classmethod
-    def empty(cls) -> "Evidence":
-        nothing = np.zeros(0, np.int64)
-        return cls(np.zeros(0, SITE), np.zeros(1, np.int64), nothing, np.zeros(0, CPG_COUNTS), nothing.reshape(0, 2))
+    words: np.ndarray
 
 
 class Field(NamedTuple):
@@ -80,7 +68,7 @@ def _after(previous: Field, bits: int) -> Field:
 
 
 # An observation is one fragment's base at one site, in 63 bits. Where mates overlap, "the read" is the one whose base
-# was kept. Distances to things that the read lacks are the field's largest value.
+# was chosen. Distances to things that the read lacks are the field's largest value.
 BASE = Field(0, 3)
 STRAND = _after(BASE, 1)
 QUALITY = _after(STRAND, 6)
@@ -109,6 +97,14 @@ def pack(field: Field, value: int) -> int:
 @shared
 def unpack(word: int, field: Field) -> int:
     return word >> field.shift & field.most
+
+
+@shared
+def site_depth(site: np.void) -> int:
+    depth = 0
+    for base in range(4):
+        depth += site["counts"][OT, base] + site["counts"][OB, base]
+    return depth
 
 
 @shared

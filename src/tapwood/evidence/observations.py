@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.runtime.jit import kernel, shared
+from tapwood.evidence.layout import site_depth
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared
 
 
-class Observations(NamedTuple):
-    """Packed observations grouped by site, as in `Evidence`, with each one's fragment id."""
+class Gathered(NamedTuple):
+    """`Observations` while they are gathered, with each one's fragment id."""
 
     starts: np.ndarray
     words: np.ndarray
@@ -17,28 +19,29 @@ class Observations(NamedTuple):
     """For each site, how many it has been offered so far."""
 
     @classmethod
-    def with_room(cls, sites: np.ndarray, most: int) -> "Observations":
-        starts = observation_starts(sites, most)
-        words, fragments = np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int64)
-        return cls(starts, words, fragments, np.zeros(len(sites), np.int64))
+    def with_room(cls, backend: Backend, sites: Array, most: int) -> "Gathered":
+        sizes = backend.empty(len(sites), np.int64)
+        backend.launch(_count_observations, len(sites), sites, most, sizes)
+        starts, total = backend.scan(sizes)
+        words, fragments = backend.empty(total, np.int64), backend.empty(total, np.int64)
+        return cls(starts, words, fragments, backend.zeros(len(sites), np.int64))
 
 
-def observation_starts(sites: np.ndarray, most: int) -> np.ndarray:
-    """Where each site's observations will start, and the last one's end. The gate has counted them."""
-    starts = np.empty(len(sites) + 1, np.int64)
-    _fill_starts(sites, most, starts)
-    return starts
+@step
+def _count_observations(share: Share, sites: np.ndarray, most: int, sizes: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        sizes[index] = min(site_depth(sites[index]), most)
 
 
 @shared
-def offer(kept: Observations, site: int, fragment: int, word: int) -> None:
+def offer(gathered: Gathered, site: int, fragment: int, word: int) -> None:
     """Once a site is full, its observations become a heap, with the one that is next to go on top."""
-    first, end, offered = kept.starts[site], kept.starts[site + 1], kept.offered[site]
-    kept.offered[site] += 1
+    first, end, offered = gathered.starts[site], gathered.starts[site + 1], gathered.offered[site]
+    gathered.offered[site] += 1
     if offered < end - first:
-        kept.fragments[first + offered], kept.words[first + offered] = fragment, word
+        gathered.fragments[first + offered], gathered.words[first + offered] = fragment, word
         return
-    fragments, words = kept.fragments[first:end], kept.words[first:end]
+    fragments, words = gathered.fragments[first:end], gathered.words[first:end]
     if offered == end - first:
         for node in range(offered // 2 - 1, -1, -1):
             _sink(fragments, words, node)
@@ -62,14 +65,3 @@ def _sink(fragments: np.ndarray, words: np.ndarray, node: int) -> None:
         fragments[node], fragments[child] = fragments[child], fragments[node]
         words[node], words[child] = words[child], words[node]
         node = child
-
-
-@kernel
-def _fill_starts(sites: np.ndarray, most: int, starts: np.ndarray) -> None:
-    starts[0] = 0
-    for index in range(len(sites)):
-        depth = 0
-        for strand in range(2):
-            for base in range(4):
-                depth += sites[index]["counts"][strand, base]
-        starts[index + 1] = starts[index] + min(depth, most)

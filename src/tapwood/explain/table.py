@@ -1,55 +1,50 @@
-"""The top features of each passing variant, as lines of a table."""
+"""The top features of each passing variant, as a table."""
+
+import functools
+from pathlib import Path
 
 import numpy as np
 
 from tapwood.calling.records import Records
-from tapwood.calling.variants import PASS
+from tapwood.calling.variants import called_alleles
 from tapwood.chemistry.conversion import CLASS_NAMES
-from tapwood.explain.contributions import ModelExplainer
+from tapwood.engine.loop import Sink
+from tapwood.engine.sinks import LinesSink
+from tapwood.evidence.alleles import allele_extent
+from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.features.extract import Features
-from tapwood.genome.bases import LETTERS
+from tapwood.genome.bases import decode
 from tapwood.hts.tabix import Columns
+from tapwood.output.files import Outputs
 from tapwood.output.text import Lines
+from tapwood.runtime.device import Device
 
-HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfeature\tvalue\tcontribution\n"
-COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
-
-
-def passing_alleles(records: Records, features: Features, cpgs_only: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For each ALT of each passing variant of the VCF, in its order: the row of `features`, and the reference base."""
-    calls = records.calls[(records.calls["filter"] == PASS) & records.in_target]
-    if cpgs_only:
-        calls = calls[np.isin(calls["position"], records.cytosines["position"])]
-    # The passing alleles come first, so the genotype's highest number is how many there are.
-    call, number = np.nonzero(np.arange(1, 3) <= calls["genotype"][:, 1:])
-    known = _keys(features.alleles["position"], features.alleles["alt"])
-    rows = np.searchsorted(known, _keys(calls["position"][call], calls["alleles"][call, number + 1]))
-    return rows, calls["alleles"][call, 0]
+_HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfeature\tvalue\tcontribution\n"
+_COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 
-def format_top_features(
-    contig: str, features: Features, rows: np.ndarray, refs: np.ndarray, explainer: ModelExplainer, top: int
-) -> Lines:
-    """A line for each of the `top` features of each of those rows."""
-    alleles, table = features.alleles[rows], features.table[rows]
+def top_features_sink(outputs: Outputs, path: Path, model: Path, device: Device, top: int) -> Sink:
+    """A line for each of the `top` features of each ALT of each passing variant, in the VCF's order."""
+    explainer = ModelExplainer(load_with_baselines(model), device)
+    lines_of = functools.partial(_format, explainer, top)
+    return LinesSink(outputs.open(path, _HEADER, _COLUMNS), lines_of, "records", "features")
+
+
+def _format(explainer: ModelExplainer, top: int, contig: str, records: Records, features: np.ndarray) -> Lines:
+    rows = called_alleles(records.calls[records.calls["reported"] & records.calls["in_target"]])
+    alleles, table = records.alleles.rows[rows], features[rows]
     found = explainer.explain(alleles["kind"], table)
     columns, lines = found.largest(top), []
-    for allele, ref, values, start, changes, largest in zip(alleles, refs, table, *found, columns, strict=True):
+    for row, allele, values, start, changes, largest in zip(rows, alleles, table, *found, columns, strict=True):
+        extents = (allele_extent(records.alleles, row, number) for number in range(2))
+        ref, alt = (decode(records.alleles.bases[first:end]) for first, end in extents)
         head = (
-            f"{contig}\t{allele['position'] + 1}\t{LETTERS[ref]}\t{LETTERS[allele['alt']]}\t"
+            f"{contig}\t{allele['position'] + 1}\t{ref}\t{alt}\t"
             f"{CLASS_NAMES[allele['kind']]}\t{start:.3f}\t{start + changes.sum():.3f}"
         )
         lines += [
             f"{head}\t{rank}\t{FEATURE_NAMES[column]}\t{values[column]:.5g}\t{changes[column]:.3f}\n".encode()
             for rank, column in enumerate(largest, 1)
         ]
-    return Lines(
-        text=np.frombuffer(b"".join(lines), np.uint8),
-        starts=np.cumsum([0, *map(len, lines)]),
-        positions=np.repeat(alleles["position"].astype(np.int64), columns.shape[1]),
-    )
-
-
-def _keys(positions: np.ndarray, bases: np.ndarray) -> np.ndarray:
-    return positions.astype(np.int64) * len(LETTERS) + bases
+    positions = np.repeat(alleles["position"].astype(np.int64), columns.shape[1])
+    return Lines(np.frombuffer(b"".join(lines), np.uint8), np.cumsum([0, *map(len, lines)]), positions, positions + 1)

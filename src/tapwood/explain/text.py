@@ -28,20 +28,18 @@ def site_text(site: Site, ml: float) -> str:
 
 def verdict(site: Site, allele: Allele, ml: float) -> str:
     """The change, its probability as the VCF gives it, and what became of it."""
-    return (
-        f"{LETTERS[site.ref]}>{LETTERS[allele.base]}  probability {allele.probability:.4f}  {_fate(site, allele, ml)}"
-    )
+    change = f"{LETTERS[site.ref]}>{LETTERS[allele.base]}"
+    return f"{change}  probability {allele.probability:.4f}  {_outcome(site, allele, ml)}"
 
 
-def _fate(site: Site, allele: Allele, ml: float) -> str:
-    if site.call is None or allele.probability < ml:
+def _outcome(site: Site, allele: Allele, ml: float) -> str:
+    if allele.probability < ml:
         return f"rejected: below {ml:g}"
-    genotype = site.call["alleles"][site.call["genotype"][: site.call["ploidy"]]]
-    if site.call["filter"] == NOT_HAPLOID:
+    if site.filter == NOT_HAPLOID:
         return f"rejected as {FILTERS[NOT_HAPLOID]}: the site is haploid, and the reads favour the reference"
-    if allele.base not in genotype:
+    if allele.base not in site.genotype:
         return "rejected: likelier alleles fill the genotype"
-    return f"{FILTERS[PASS]}, genotype {'/'.join(LETTERS[base] for base in genotype)}"
+    return f"{FILTERS[PASS]}, genotype {'/'.join(LETTERS[base] for base in site.genotype)}"
 
 
 def _cpg_strand(site: Site) -> int | None:

@@ -89,6 +89,3 @@ FEATURE_ROW = np.dtype([(name, "f4") for name in _OF_ALLELE] + [(f"by_{name}", "
 """A row as kernels fill it. Each `by_` field has an entry for the `REF` fragments and one for the `ALT` fragments."""
 FEATURE_NAMES = (*_OF_ALLELE, *(f"{allele}_reads_{name}" for name in _OF_FRAGMENTS for allele in ("ref", "alt")))
 """The same row's columns."""
-
-ALLELE = np.dtype([("site", "i4"), ("position", "i4"), ("alt", "u1"), ("kind", "u1")], align=True)
-"""A candidate allele: its site's row in the evidence, its base and its class."""

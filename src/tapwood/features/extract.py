@@ -1,90 +1,105 @@
-"""The features stage: evidence becomes genotype likelihoods and feature rows, on either device."""
+"""The features stage: each site gets genotype likelihoods, and then each allele a row of features."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.rates import Chemistry
-from tapwood.evidence.layout import Evidence
-from tapwood.features.columns import ALLELE, FEATURE_NAMES
-from tapwood.features.cpu import CpuRunner
-from tapwood.features.likelihood import likelihood_tables
-from tapwood.runtime.arrays import joined
-from tapwood.runtime.device import Device
-from tapwood.runtime.jit import kernel
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.evidence.alleles import Alleles, snv_base
+from tapwood.evidence.layout import Observations
+from tapwood.features.columns import FEATURE_ROW
+from tapwood.features.context import context_features
+from tapwood.features.fragments import GROUPS, SUMS, fragment_features, ratio
+from tapwood.features.likelihood import BY_BETA, GENOTYPES, LIKELIHOODS, PHRED, Tables, genotype_index, site_likelihoods
+from tapwood.genome.bases import C, G, T
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
 
-if TYPE_CHECKING:
-    from tapwood.features.gpu import GpuRunner
-    from tapwood.runtime.cuda import Lane
+_WORST, _MOST_COST = -(1 << 62), (1 << 31) - 1
 
 
-class Features(NamedTuple):
-    """What the forests and the genotyper need of one window."""
+class _Sites(NamedTuple):
+    """The sites' evidence, and a row of `LIKELIHOODS` for each."""
 
-    alleles: np.ndarray
-    """`ALLELE` rows, by site and then by base."""
-    table: np.ndarray
-    """float32, of shape (alleles, `FEATURE_NAMES`)."""
+    rows: np.ndarray
+    alleles: Alleles
+    observations: Observations
     likelihoods: np.ndarray
-    """Of shape (sites, genotypes), in hundredths of a phred below the site's best."""
 
 
-class FeatureExtractor:
-    """Holds the likelihood tables on a device. Any number of threads may use it at once."""
+def extract_features(
+    backend: Backend, tables: Tables, sites: Array, alleles: Alleles, observations: Observations
+) -> tuple[Array, Any]:
+    """Each site's genotype costs, and a float32 table of shape (alleles, `FEATURE_NAMES`). `tables` are on the host.
 
-    def __init__(self, chemistry: Chemistry, device: Device) -> None:
-        self._runner: CpuRunner | GpuRunner
-        if device == "gpu":
-            from tapwood.features import gpu
-
-            self._runner = gpu.GpuRunner(likelihood_tables(chemistry))
-        else:
-            self._runner = CpuRunner(likelihood_tables(chemistry))
-
-    def extract(self, evidence: Evidence) -> Features:
-        alleles, likelihoods, rows = self._runner.run(evidence, _alleles(evidence.sites))
-        return Features(alleles, rows.view(np.float32).reshape(-1, len(FEATURE_NAMES)), _below_best(likelihoods))
-
-    def extract_on_card(
-        self, lane: "Lane", evidence: Evidence, sites: np.ndarray
-    ) -> tuple[np.ndarray, Any, np.ndarray]:
-        """As `Features`, but the evidence lies on the GPU, and the table stays there. `sites` is the host's copy."""
-        alleles, likelihoods, rows = cast("GpuRunner", self._runner).run_on_card(lane, evidence, _alleles(sites))
-        return alleles, lane.as_table(rows, np.float32), _below_best(likelihoods)
-
-    def extract_batch(self, parts: Sequence[Evidence]) -> list[Features]:
-        """Several windows in one trip to the device."""
-        starts = np.append(0, np.concatenate([np.diff(part.starts) for part in parts]).cumsum())
-        sites, words = joined([part.sites for part in parts]), joined([part.observations for part in parts])
-        whole = self.extract(Evidence.empty()._replace(sites=sites, starts=starts, observations=words))
-        site_edges = np.cumsum([0] + [len(part.sites) for part in parts])
-        allele_edges = np.searchsorted(whole.alleles["site"], site_edges)
-        whole.alleles["site"] -= np.repeat(site_edges[:-1], np.diff(allele_edges))
-        return [
-            Features(whole.alleles[slice(*alleles)], whole.table[slice(*alleles)], whole.likelihoods[slice(*own_sites)])
-            for alleles, own_sites in zip(pairwise(allele_edges), pairwise(site_edges), strict=True)
-        ]
+    A cost is how far a genotype's likelihood lies below the best, in hundredths of a phred. A site's costs are in VCF's
+    order for its alleles' numbers.
+    """
+    found = _Sites(sites, alleles, observations, backend.zeros(len(sites), LIKELIHOODS))
+    costs, rows = backend.zeros((len(sites), GENOTYPES), np.int32), backend.zeros(len(alleles.rows), FEATURE_ROW)
+    backend.launch(_weigh_sites, len(sites), found, backend.upload(tables), backend.zeros(len(sites), BY_BETA), costs)
+    backend.launch(_describe_alleles, len(rows), found, backend.zeros(GROUPS * len(rows), SUMS), rows)
+    return costs, backend.as_table(rows, np.float32)
 
 
-def _alleles(sites: np.ndarray) -> np.ndarray:
-    alleles = np.zeros(3 * len(sites), ALLELE)
-    return alleles[: _list_alleles(sites, alleles)]
+@step
+def _weigh_sites(share: Share, sites: _Sites, tables: Tables, by_beta: np.ndarray, costs: np.ndarray) -> None:
+    starts, words = sites.observations
+    for index in range(share.first, share.end):
+        site, likelihoods = sites.rows[index], sites.likelihoods[index]
+        site_likelihoods(site, words[starts[index] : starts[index + 1]], tables, by_beta[index], likelihoods)
+        by_bases, best = likelihoods["alone"], _WORST
+        for genotype in range(GENOTYPES):
+            best = max(best, by_bases[genotype])
+        for high in range(site["alleles"] + 1):
+            for low in range(high + 1):
+                one = snv_base(sites.alleles, site["first_allele"], low)
+                other = snv_base(sites.alleles, site["first_allele"], high)
+                costs[index, genotype_index(low, high)] = min(best - by_bases[genotype_index(one, other)], _MOST_COST)
 
 
-@kernel
-def _list_alleles(sites: np.ndarray, alleles: np.ndarray) -> int:
-    count = 0
-    for index in range(len(sites)):
-        for alt in range(4):
-            if sites[index]["alts"] >> alt & 1:
-                allele = alleles[count]
-                allele["site"], allele["position"], allele["alt"] = index, sites[index]["position"], alt
-                count += 1
-    return count
+@step
+def _describe_alleles(share: Share, sites: _Sites, sums: np.ndarray, rows: np.ndarray) -> None:
+    starts, words = sites.observations
+    for index in range(share.first, share.end):
+        allele, row = sites.alleles.rows[index], rows[index]
+        site, shown = sites.rows[allele["site"]], words[starts[allele["site"]] : starts[allele["site"] + 1]]
+        ref, alt = wide(site["ref"]), wide(sites.alleles.bases[allele["alt"]])
+        own = _own_strand(site, ref, alt)
+        fragment_features(site, alt, own, shown, sums[GROUPS * index : GROUPS * (index + 1)], row)
+        context_features(site, alt, own, row)
+        _likelihood_features(sites.likelihoods[allele["site"]], ref, alt, own, len(shown), row)
 
 
-def _below_best(likelihoods: np.ndarray) -> np.ndarray:
-    alone = likelihoods["alone"]
-    return np.minimum(alone.max(axis=1, keepdims=True) - alone, np.iinfo(np.int32).max).astype(np.int32)
+@shared
+def _likelihood_features(likelihoods: np.void, ref: int, alt: int, own: int, depth: int, row: np.void) -> None:
+    alone, margin = likelihoods["alone"], _margin(likelihoods["alone"], alt)
+    row["margin"] = ratio(margin, PHRED)
+    row["margin_with_partner"] = ratio(_margin(likelihoods["with_partner"], alt), PHRED)
+    row["margin_per_fragment"] = ratio(margin, PHRED * depth)
+    row["homozygous_margin"] = ratio(alone[genotype_index(alt, alt)] - alone[genotype_index(ref, alt)], PHRED)
+    partner_depth = likelihoods["partner_unmod"][own] + likelihoods["partner_mod"][own]
+    row["partner_depth"] = partner_depth
+    row["partner_beta"] = ratio(likelihoods["partner_mod"][own], partner_depth)
+
+
+@shared
+def _own_strand(site: np.void, ref: int, alt: int) -> int:
+    has_c, has_g = C in (ref, alt), G in (ref, alt)
+    if has_c != has_g:
+        return OT if has_c else OB
+    if has_c and site["in_cpg"][OT] != site["in_cpg"][OB]:
+        return OT if site["in_cpg"][OT] else OB
+    return OT if alt in (C, T) else OB
+
+
+@shared
+def _margin(likelihoods: np.ndarray, alt: int) -> int:
+    best_with = best_without = _WORST
+    for high in range(4):
+        for low in range(high + 1):
+            if alt in (low, high):
+                best_with = max(best_with, likelihoods[genotype_index(low, high)])
+            else:
+                best_without = max(best_without, likelihoods[genotype_index(low, high)])
+    return best_with - best_without

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import FLANK, unpack
+from tapwood.evidence.layout import FLANK, site_depth, unpack
 from tapwood.features.columns import ALT, REF, UNDEFINED
 from tapwood.features.likelihood import in_cpg
 from tapwood.genome.bases import N
@@ -13,7 +13,7 @@ from tapwood.runtime.jit import shared, wide
 AMBIGUOUS, THIRD_BASE = 2, 3
 GROUPS = 4
 _SUM_NAMES = (
-    "fragments own_strand reverse clear clean confirmed disputed turned in_cpg quality best_quality mapq cycle "
+    "fragments own_strand reverse clear clean confirmed disputed converted in_cpg quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
     "odd_neighbour wrong_strand poor_bases"
 )
@@ -43,17 +43,19 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    kept, turned, methylable = unconverted_base(strand), converted_base(strand), in_cpg(site, word)
-    blurred = methylable and kept in (ref, alt) and turned in (ref, alt)
-    source = kept if methylable and base == turned and kept in (ref, alt) else base
-    group = AMBIGUOUS if blurred and base == turned else REF if source == ref else ALT if source == alt else THIRD_BASE
+    unconverted, converted, methylable = unconverted_base(strand), converted_base(strand), in_cpg(site, word)
+    blurred = methylable and unconverted in (ref, alt) and converted in (ref, alt)
+    source = unconverted if methylable and base == converted and unconverted in (ref, alt) else base
+    group = (
+        AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else THIRD_BASE
+    )
 
     total = sums[group]
     total["fragments"] += 1
     total["clear"] += not blurred
     if strand == own:
         total["own_strand"] += 1
-        total["turned"] += base == turned
+        total["converted"] += base == converted
         total["in_cpg"] += methylable
     before, after = unpack(word, layout.BEFORE), unpack(word, layout.AFTER)
     total["odd_neighbour"] += _is_odd(site["flank"][FLANK - 1], before, strand) or _is_odd(
@@ -159,24 +161,23 @@ def _compare_groups(ref: np.void, alt: np.void, row: np.void) -> None:
 
 @shared
 def _describe_all(site: np.void, sums: np.ndarray, row: np.void) -> None:
-    depth = own = turned = methylable = near_indel = near_clip = indel_nearness = counted = 0
+    depth = own = converted = methylable = near_indel = near_clip = indel_nearness = 0
     for group in range(GROUPS):
         total = sums[group]
         depth += total["fragments"]
         own += total["own_strand"]
-        turned += total["turned"]
+        converted += total["converted"]
         methylable += total["in_cpg"]
         near_indel += total["near_indel"]
         near_clip += total["near_clip"]
         indel_nearness = max(indel_nearness, total["indel_nearness"])
-    for base in range(4):
-        counted += site["counts"][OT, base] + site["counts"][OB, base]
+    counted = site_depth(site)
     row["depth"] = depth
     row["ambiguous_fraction"] = ratio(sums[AMBIGUOUS]["fragments"], depth)
     row["third_base_fraction"] = ratio(sums[THIRD_BASE]["fragments"], depth)
     row["deleted_fraction"] = ratio(site["deleted"], counted + site["deleted"])
     row["poor_base_fraction"] = ratio(site["poor"], counted + site["poor"])
-    row["own_strand_turned_fraction"] = ratio(turned, own)
+    row["own_strand_turned_fraction"] = ratio(converted, own)
     row["cpg_context_fraction"] = ratio(methylable, own)
     row["near_indel_fraction"] = ratio(near_indel, depth)
     row["near_clip_fraction"] = ratio(near_clip, depth)

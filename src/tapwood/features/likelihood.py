@@ -141,12 +141,12 @@ def _count_partner(word: int, out: np.void) -> None:
 
 @shared
 def _sum_over_beta(tables: Tables, by_beta: np.void, strand: int, genotype: int, out: np.void) -> tuple[int, int]:
-    kept, turned = unconverted_base(strand), converted_base(strand)
+    unconverted, converted = unconverted_base(strand), converted_base(strand)
     alone = with_partner = partner_alone = _IMPOSSIBLE
     for beta in range(len(_BETAS)):
         own, prior = wide(by_beta["sums"][strand, beta, genotype]), wide(tables.prior[beta])
-        if_unmod = tables.base[strand, kept, _PARTNER_QUALITY, beta, genotype_index(kept, kept)]
-        if_mod = tables.base[strand, turned, _PARTNER_QUALITY, beta, genotype_index(kept, kept)]
+        if_unmod = tables.base[strand, unconverted, _PARTNER_QUALITY, beta, genotype_index(unconverted, unconverted)]
+        if_mod = tables.base[strand, converted, _PARTNER_QUALITY, beta, genotype_index(unconverted, unconverted)]
         partner = prior + wide(out["partner_unmod"][strand]) * if_unmod + wide(out["partner_mod"][strand]) * if_mod
         alone = log_add(alone, prior + own, tables)
         with_partner = log_add(with_partner, partner + own, tables)

@@ -6,8 +6,9 @@ import cupy
 import numpy as np
 
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.gpu import WARP, ceil_div, enough_memory, load_kernel
 from tapwood.forest.lines import UNIT, raw_nodes
+from tapwood.forest.programs import ceil_div, load_kernel
+from tapwood.runtime.gpu import WARP, explaining_failures
 
 _WARPS = 8
 _TILE_BYTES = 48 << 10  # what any card gives a block without being asked
@@ -15,7 +16,7 @@ _BATCH_BYTES = 1 << 22
 _BLOCKS = 1 << 13  # several times what a large card runs at once, so that the last to finish hold up little
 
 
-class _Starts(NamedTuple):
+class _HeldBaselines(NamedTuple):
     rows: Any
     scales: Any
 
@@ -26,16 +27,16 @@ class GpuExplainer:
         self._trees = self._upload(raw_nodes(forest).view(np.int32), forest.tree_starts())
         self._kernel = load_kernel("explain", "add_jumps")
 
-    def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _Starts:
-        return _Starts(*self._upload(baselines, scales))
+    def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _HeldBaselines:
+        return _HeldBaselines(*self._upload(baselines, scales))
 
-    def attributions(self, table: Any, starts: _Starts) -> Any:
+    def attributions(self, table: Any, starts: _HeldBaselines) -> Any:
         """On the side where the table is."""
         from_host = isinstance(table, np.ndarray)
         if not from_host and table.device.id != self._device_id:
             raise ValueError(f"the table is on GPU {table.device.id}, but the forest is on GPU {self._device_id}")
         step = max(_BATCH_BYTES // (table.shape[1] * table.itemsize), 1)
-        with cupy.cuda.Device(self._device_id), enough_memory("explain the rows", "free some"):
+        with cupy.cuda.Device(self._device_id), explaining_failures("explain the rows"):
             result = (np if from_host else cupy).empty(table.shape, np.float64)
             for start in range(0, len(table), step):
                 sums = self._sums(cupy.asarray(table[start : start + step]), starts)
@@ -43,12 +44,12 @@ class GpuExplainer:
         return result
 
     def _upload(self, *arrays: np.ndarray) -> list[Any]:
-        with cupy.cuda.Device(self._device_id), enough_memory("hold the forest and its baselines", "free some"):
+        with cupy.cuda.Device(self._device_id), explaining_failures("hold the forest and its baselines"):
             held = [cupy.asarray(array) for array in arrays]
             cupy.cuda.get_current_stream().synchronize()  # other streams may read them
         return held
 
-    def _sums(self, rows: Any, starts: _Starts) -> Any:
+    def _sums(self, rows: Any, starts: _HeldBaselines) -> Any:
         sums = cupy.zeros(rows.shape, np.int64)
         tiles, tile_bytes = ceil_div(len(rows), WARP), WARP * rows.shape[1] * rows.itemsize
         shares = min(ceil_div(_BLOCKS, tiles), ceil_div(self._n_trees * len(starts.rows), _WARPS))

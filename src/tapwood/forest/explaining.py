@@ -12,7 +12,7 @@ from tapwood.forest.tables import as_table
 from tapwood.runtime.device import Device
 
 
-class _Engine(Protocol):
+class _DeviceExplainer(Protocol):
     def hold(self, baselines: np.ndarray, scales: np.ndarray) -> Any: ...
 
     def attributions(self, table: Any, starts: Any) -> Any: ...
@@ -24,7 +24,7 @@ class Explainer:
     def __init__(self, forest: Forest, device: Device, threads: int = 1) -> None:
         self._forest, self._device = forest, device
         self._held: tuple[Baselines, Any] | None = None
-        self._engine: _Engine
+        self._engine: _DeviceExplainer
         if device == "cpu":
             self._engine = CpuExplainer(forest, threads)
         else:

@@ -8,8 +8,9 @@ import numpy as np
 from tapwood.forest.binning import NOT_FINITE, Cuts
 from tapwood.forest.draws import tree_key
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.gpu import MAX_BLOCK, ceil_div, enough_memory, free_memory, load_kernel, struct
 from tapwood.forest.growth import NODE, Plan, store_tree
+from tapwood.forest.programs import ceil_div, load_kernel, struct
+from tapwood.runtime.gpu import MAX_BLOCK, explaining_failures, free_memory
 from tapwood.runtime.threads import ordered_map
 
 TASK = struct("key", "tree node start count")
@@ -91,7 +92,7 @@ class _Grower:
 
 def grow_trees(table: Any, labels: np.ndarray, cuts: Cuts, plan: Plan, trees: range, threads: int) -> list[Forest]:
     grown: list[Forest] = []
-    with enough_memory(f"train on {table.shape[0]:,} rows of {table.shape[1]} features", "train on fewer rows"):
+    with explaining_failures(f"train on {table.shape[0]:,} rows of {table.shape[1]} features", "train on fewer rows"):
         grower = _Grower(table, labels, cuts, plan)
         most = grower.batch_size()
         while left := trees[len(grown) :]:

@@ -1,14 +1,14 @@
 """A forest that lives on the GPU, and the choice among the kernels of `vote.cu` that can walk it."""
 
-import functools
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.gpu import MAX_BLOCK, WARP, ceil_div, load_kernel, struct
 from tapwood.forest.layout import NARROW, TREES_IN_FLIGHT, WIDE, pack, plan_stages
+from tapwood.forest.programs import ceil_div, load_kernel, struct
+from tapwood.runtime.gpu import MAX_BLOCK, WARP, GpuLimits, describe_gpu
 
 FOREST = struct("nodes tree_starts search_trees stage_starts", "n_features n_trees n_stages padding")
 
@@ -20,27 +20,6 @@ _BLOCKS_PER_PROCESSOR = 8
 _SPILL_BYTES = 1 << 26
 
 
-class Card(NamedTuple):
-    processors: int
-    shared_bytes: int
-    """The most shared memory that one block can have."""
-    paired_bytes: int
-    """The most that each of two full blocks on one multiprocessor can have, or 0 if it cannot run two."""
-    reads_host_memory: bool
-    """Whether host and device share memory, so that a kernel can read an ordinary array where it lies."""
-
-
-@functools.cache
-def describe_card(device_id: int) -> Card:
-    has = cupy.cuda.Device(device_id).attributes
-    coherent = has.get("Integrated") or has.get("PageableMemoryAccessUsesHostPageTables")
-    shares_memory = bool(coherent and has.get("PageableMemoryAccess"))
-    most = has["MaxSharedMemoryPerBlockOptin"]
-    reserved = has["MaxSharedMemoryPerMultiprocessor"] - most  # by the driver, for each block
-    paired = (most - reserved) // 2 if has["MaxThreadsPerMultiProcessor"] >= 2 * MAX_BLOCK else 0
-    return Card(has["MultiProcessorCount"], most, paired, shares_memory)
-
-
 class _Staging(NamedTuple):
     block: int
     shared_bytes: int
@@ -48,11 +27,11 @@ class _Staging(NamedTuple):
 
 
 class ResidentForest:
-    def __init__(self, forest: Forest, card: Card) -> None:
-        self._card, self._n_features, self._n_trees = card, forest.n_features, forest.n_trees
+    def __init__(self, forest: Forest, limits: GpuLimits) -> None:
+        self._limits, self._n_features, self._n_trees = limits, forest.n_features, forest.n_trees
         self._narrow = NARROW.holds(forest)
-        self._spills = _MIN_BLOCK * forest.n_features > card.shared_bytes
-        self._staging = _choose_staging(forest, card) if self._narrow else None
+        self._spills = _MIN_BLOCK * forest.n_features > limits.shared_bytes
+        self._staging = _choose_staging(forest, limits) if self._narrow else None
         stages = self._staging.stage_starts if self._staging else np.zeros(1, np.int32)
         self._n_stages = len(stages) - 1
 
@@ -75,7 +54,7 @@ class ResidentForest:
         if self._staging and n_rows >= _STAGED_ROWS:
             block, shared_bytes, _ = self._staging
             tiles = ceil_div(n_rows, block)
-            shares = min(max(self._card.processors // tiles, 1), self._n_stages)
+            shares = min(max(self._limits.processors // tiles, 1), self._n_stages)
             self._staged((tiles, shares), (block,), arguments, shared_mem=shared_bytes)
             return
         tiles, tile_bytes = ceil_div(n_rows, _MIN_BLOCK), _MIN_BLOCK * self._n_features
@@ -83,17 +62,17 @@ class ResidentForest:
             spilled = cupy.empty(tiles * tile_bytes, np.uint8)
             self._in_place((tiles,), (_MIN_BLOCK,), (*arguments, spilled))
             return
-        shares = min(self._card.processors * _BLOCKS_PER_PROCESSOR // tiles, self._n_trees // TREES_IN_FLIGHT)
+        shares = min(self._limits.processors * _BLOCKS_PER_PROCESSOR // tiles, self._n_trees // TREES_IN_FLIGHT)
         arguments += () if self._narrow else (np.uint64(0),)
         self._in_place((tiles, max(shares, 1)), (_MIN_BLOCK,), arguments, shared_mem=tile_bytes)
 
 
-def _choose_staging(forest: Forest, card: Card) -> _Staging | None:
+def _choose_staging(forest: Forest, limits: GpuLimits) -> _Staging | None:
     """The best launch whose rows leave room in shared memory for the trees, if there is one."""
     largest = int(forest.tree_sizes.max())
     # Two blocks on a multiprocessor hide each other's copying, but only pay if a stage keeps the threads busy.
-    paired = MAX_BLOCK, card.paired_bytes, max(largest, TREES_IN_FLIGHT * forest.tree_sizes.mean())
-    for block, shared_bytes, needed in (paired, *((block, card.shared_bytes, largest) for block in _STAGED_BLOCKS)):
+    paired = MAX_BLOCK, limits.paired_bytes, max(largest, TREES_IN_FLIGHT * forest.tree_sizes.mean())
+    for block, shared_bytes, needed in (paired, *((block, limits.shared_bytes, largest) for block in _STAGED_BLOCKS)):
         capacity = (shared_bytes - block * forest.n_features - 2 * _COPY_BYTES) // np.dtype(NARROW.dtype).itemsize
         if capacity >= needed:
             return _Staging(block, shared_bytes, plan_stages(forest.tree_sizes, capacity))
@@ -102,5 +81,5 @@ def _choose_staging(forest: Forest, card: Card) -> _Staging | None:
 
 def _kernel(name: str) -> Any:
     kernel = load_kernel("vote", name)
-    kernel.max_dynamic_shared_size_bytes = describe_card(cupy.cuda.Device().id).shared_bytes
+    kernel.max_dynamic_shared_size_bytes = describe_gpu(cupy.cuda.Device().id).shared_bytes
     return kernel

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cupy
-import cupyx
 import numpy as np
 
 from tapwood.forest.binning import NOT_FINITE
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.gpu import enough_memory, free_memory
-from tapwood.forest.resident import ResidentForest, describe_card
+from tapwood.forest.resident import ResidentForest
+from tapwood.runtime.gpu import Stream, describe_gpu, explaining_failures, free_memory, pinned_bytes
 from tapwood.runtime.threads import ordered_map
 
 _BATCH_BYTES = 1 << 24
@@ -20,67 +19,65 @@ _MAX_THREADS = 16  # which bounds the pinned memory that one call takes
 _VOTE_BYTES = np.dtype(np.int32).itemsize
 
 
-class _Batch(NamedTuple):
+class _Rows(NamedTuple):
     forest: ResidentForest
     table: np.ndarray
     votes: np.ndarray
 
 
-class _Lane:
+class _Transfer:
     """A stream with a pinned buffer and a device buffer. Each buffer holds a batch's rows, then its votes."""
 
     def __init__(self) -> None:
-        self.stream = cupy.cuda.Stream(non_blocking=True)
-        self._size = 0
+        self.stream, self._size = Stream(), 0
 
-    def submit(self, batch: _Batch, in_place: bool) -> None:
-        runtime, stream = cupy.cuda.runtime, self.stream.ptr
+    def submit(self, batch: _Rows, in_place: bool) -> None:
         row_bytes, vote_bytes = 0 if in_place else batch.table.nbytes, batch.votes.nbytes
-        with self.stream:
+        with self.stream.queue:
             self._reserve(row_bytes + vote_bytes)
             host, device = self._host_address, self._device.data.ptr
             if not in_place:
                 self._host[:row_bytes] = batch.table.reshape(-1).view(np.uint8)
-                runtime.memcpyAsync(device, host, row_bytes, runtime.memcpyHostToDevice, stream)
-            runtime.memsetAsync(device + row_bytes, 0, vote_bytes, stream)
+                self.stream.copy(device, host, row_bytes)
+            self.stream.clear(device + row_bytes, vote_bytes)
             batch.forest.add_votes(
                 batch.table.ctypes.data if in_place else device, len(batch.table), device + row_bytes
             )
-            runtime.memcpyAsync(host + row_bytes, device + row_bytes, vote_bytes, runtime.memcpyDeviceToHost, stream)
+            self.stream.copy(host + row_bytes, device + row_bytes, vote_bytes)
         self._arriving = self._host[row_bytes : row_bytes + vote_bytes].view(np.int32)
 
-    def collect(self, batch: _Batch) -> None:
-        self.stream.synchronize()
+    def collect(self, batch: _Rows) -> None:
+        self.stream.queue.synchronize()
         batch.votes[:] = self._arriving
 
     def _reserve(self, size: int) -> None:
         if size > self._size:
             size = 1 << (size - 1).bit_length()
-            self._device, self._host = cupy.empty(size, np.uint8), cupyx.empty_pinned(size, np.uint8)
+            self._device, self._host = cupy.empty(size, np.uint8), pinned_bytes(size)
             self._size, self._host_address = size, self._host.ctypes.data
 
 
-# Pinned memory is slow to allocate, so lanes outlive threads and voters. A thread takes those it needs, by card.
-_idle_lanes: defaultdict[int, list[_Lane]] = defaultdict(list)
+# Pinned memory is slow to allocate, so transfers outlive threads and voters. A thread takes those it needs, by GPU.
+_idle_transfers: defaultdict[int, list[_Transfer]] = defaultdict(list)
 
 
 class GpuVoter:
     def __init__(self, forests: Sequence[Forest], threads: int) -> None:
         self._device_id = cupy.cuda.Device().id
-        self._card = describe_card(self._device_id)
+        self._limits = describe_gpu(self._device_id)
         self._threads = min(threads, _MAX_THREADS)
-        with enough_memory("hold the forests", "free some"):
-            self._forests = [ResidentForest(forest, self._card) for forest in forests]
+        with explaining_failures("hold the forests"):
+            self._forests = [ResidentForest(forest, self._limits) for forest in forests]
         self._batch_bytes = min(_BATCH_BYTES, free_memory() // (4 * _BATCHES_IN_FLIGHT * self._threads))
 
     def votes(self, tables: Sequence[Any]) -> list[Any]:
         results: list[Any] = []
-        batches: list[_Batch] = []
-        with cupy.cuda.Device(self._device_id), enough_memory("score the rows", "free some"):
+        batches: list[_Rows] = []
+        with cupy.cuda.Device(self._device_id), explaining_failures("score the rows"):
             for forest, table in zip(self._forests, tables, strict=True):
                 if isinstance(table, np.ndarray):
                     results.append(np.empty(len(table), np.int32))
-                    batches += self._split(_Batch(forest, table, results[-1]))
+                    batches += self._split(_Rows(forest, table, results[-1]))
                 else:
                     results.append(self._vote_on_device(forest, table))
             # A thread is worth starting only for a full batch.
@@ -91,10 +88,10 @@ class GpuVoter:
                 raise ValueError(NOT_FINITE)
         return results
 
-    def _split(self, whole: _Batch) -> list[_Batch]:
+    def _split(self, whole: _Rows) -> list[_Rows]:
         forest, table, votes = whole
         step = max(self._batch_bytes // (table.shape[1] * table.itemsize + _VOTE_BYTES), 1)
-        return [_Batch(forest, table[at : at + step], votes[at : at + step]) for at in range(0, len(table), step)]
+        return [_Rows(forest, table[at : at + step], votes[at : at + step]) for at in range(0, len(table), step)]
 
     def _vote_on_device(self, forest: ResidentForest, table: Any) -> Any:
         if table.device.id != self._device_id:
@@ -105,15 +102,15 @@ class GpuVoter:
             forest.add_votes(rows.data.ptr, len(rows), votes[start:].data.ptr)
         return votes
 
-    def _run(self, batches: list[_Batch]) -> None:
+    def _run(self, batches: list[_Rows]) -> None:
         """Keep a few batches in flight. One for each forest always fits, so a small call submits all, then waits."""
-        idle = _idle_lanes[self._device_id]
+        idle = _idle_transfers[self._device_id]
         window = max(_BATCHES_IN_FLIGHT, len(self._forests))
-        flying: deque[tuple[_Lane, _Batch]] = deque()
+        flying: deque[tuple[_Transfer, _Rows]] = deque()
 
         def land() -> None:
-            lane, batch = flying[0]
-            lane.collect(batch)
+            transfer, batch = flying[0]
+            transfer.collect(batch)
             idle.append(flying.popleft()[0])
 
         with cupy.cuda.Device(self._device_id):
@@ -121,18 +118,18 @@ class GpuVoter:
                 for batch in batches:
                     if len(flying) == window:
                         land()
-                    lane = _take_lane(idle)
-                    flying.append((lane, batch))
-                    lane.submit(batch, self._card.reads_host_memory)
+                    transfer = _take_transfer(idle)
+                    flying.append((transfer, batch))
+                    transfer.submit(batch, self._limits.reads_host_memory)
                 while flying:
                     land()
             finally:
-                for lane, _ in flying:  # after a failure, the card must finish with their buffers before they are freed
-                    lane.stream.synchronize()
+                for transfer, _ in flying:  # after a failure, the GPU must finish with their buffers before they go
+                    transfer.stream.queue.synchronize()
 
 
-def _take_lane(idle: list[_Lane]) -> _Lane:
+def _take_transfer(idle: list[_Transfer]) -> _Transfer:
     try:
         return idle.pop()
     except IndexError:
-        return _Lane()
+        return _Transfer()

@@ -12,7 +12,7 @@ from tapwood.forest.vote_cpu import CpuVoter
 from tapwood.runtime.device import Device
 
 
-class _Engine(Protocol):
+class _DeviceVoter(Protocol):
     def votes(self, tables: Sequence[Any]) -> list[Any]: ...
 
 
@@ -25,7 +25,7 @@ class Voter:
     def __init__(self, forests: Sequence[Forest], device: Device, threads: int = 1) -> None:
         self._widths = [forest.n_features for forest in forests]
         self._device = device
-        self._engine: _Engine
+        self._engine: _DeviceVoter
         if device == "cpu":
             self._engine = CpuVoter(forests, threads)
         else:

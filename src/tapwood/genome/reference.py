@@ -16,8 +16,7 @@ import pysam
 from tapwood.genome.bases import N, encode_into
 from tapwood.hts.htslib import htslib, libc, pointer_from
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import require_file, whole_file
-from tapwood.runtime.jit import cache_root
+from tapwood.runtime.files import cache_root, require_file, whole_file
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ pysam.set_verbosity(0)  # htslib would print its own account of each failure abo
 _ANY_TEXT = ctypes.c_uint8 * (1 << 40)  # one type for all lengths, since ctypes would keep one for each
 
 
-class _Handle:
+class _OpenFasta:
     """An open file, for one thread."""
 
     def __init__(self, path: Path) -> None:
@@ -60,6 +59,11 @@ class Reference:
         except (OSError, ValueError) as error:
             raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
 
+    @property
+    def longest(self) -> int:
+        """The length of the longest contig."""
+        return max(self.lengths.values())
+
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
         """Base codes for the 0-based, half-open range, with N for any part beyond the contig's ends."""
         codes = np.empty(end - start, np.uint8)
@@ -68,7 +72,7 @@ class Reference:
         if first < last:
             try:
                 if not hasattr(self._local, "file"):
-                    self._local.file = _Handle(self.indexed_path)
+                    self._local.file = _OpenFasta(self.indexed_path)
                 self._local.file.read(contig, first, codes[first - start : last - start])
             except OSError as error:
                 raise TapwoodError(

@@ -3,19 +3,20 @@
 import numpy as np
 
 from tapwood.hts import bgzf, nvcomp
-from tapwood.runtime.cuda import CardArray, Lane, card_kernel, cuda
+from tapwood.runtime.backend import Array, Share, team_step
+from tapwood.runtime.cuda_backend import CudaBackend
 
 _COPIERS = 256  # threads for each block
 _MOVE = np.dtype([("source", "i8"), ("target", "i8"), ("size", "i8")])
 
 
-def inflate(lane: Lane, data: np.ndarray, blocks: bgzf.Blocks) -> CardArray:
+def inflate(backend: CudaBackend, data: np.ndarray, blocks: bgzf.Blocks) -> Array:
     """The text of `blocks` of the host's `data`. It raises `CorruptBlockError`, as `bgzf.inflate` does."""
     frames, sizes = bgzf.frames(data, blocks), np.diff(blocks.inflated)
     for empty in np.flatnonzero(sizes == 0):  # nvCOMP does not promise to take these, and they are rare
         bgzf.inflate(data, bgzf.Blocks(blocks.compressed[empty : empty + 2], np.zeros(2, np.int64)), data[:0])
     full = np.flatnonzero(sizes)
-    text = lane.zeros(blocks.inflated[-1], np.uint8)  # nvCOMP reads whole words of it, partly written ones too
+    text = backend.zeros(blocks.inflated[-1], np.uint8)  # nvCOMP reads whole words of it, partly written ones too
     if not len(full):
         return text
 
@@ -23,21 +24,20 @@ def inflate(lane: Lane, data: np.ndarray, blocks: bgzf.Blocks) -> CardArray:
     moves["source"], moves["size"] = frames.payloads[full], frames.sizes[full]
     ends = np.cumsum(-(-moves["size"] // nvcomp.ALIGNMENT) * nvcomp.ALIGNMENT)
     moves["target"] = np.append(0, ends[:-1])
-    aligned = lane.zeros(ends[-1] + nvcomp.ALIGNMENT, np.uint8)
-    lane.launch(_align, _COPIERS * len(moves), lane.upload(data), lane.upload(moves), aligned)
+    aligned = backend.zeros(ends[-1] + nvcomp.ALIGNMENT, np.uint8)
+    backend.launch(_align, len(moves), backend.upload(data), backend.upload(moves), aligned)
 
-    sources, targets = lane.address(aligned) + moves["target"], lane.address(text) + blocks.inflated[full]
-    found = nvcomp.inflate(lane, nvcomp.Streams(sources, moves["size"], targets, sizes[full]))
+    sources, targets = backend.address(aligned) + moves["target"], backend.address(text) + blocks.inflated[full]
+    found = nvcomp.inflate(backend, nvcomp.Payloads(sources, moves["size"], targets, sizes[full]))
     bad = (found.statuses != 0) | (found.sizes != sizes[full]) | (found.crcs != frames.crcs[full])
     if bad.any():
         raise bgzf.CorruptBlockError(int(blocks.compressed[full[bad.argmax()]]))
     return text
 
 
-@card_kernel
-def _align(data: np.ndarray, moves: np.ndarray, aligned: np.ndarray) -> None:
-    for thread in range(cuda.grid(1), _COPIERS * len(moves), cuda.gridsize(1)):
-        move = moves[thread // _COPIERS]
+@team_step(_COPIERS)
+def _align(share: Share, data: np.ndarray, moves: np.ndarray, aligned: np.ndarray) -> None:
+    for move in moves[share.first : share.end]:
         source, target = move["source"], move["target"]
-        for i in range(thread % _COPIERS, move["size"], _COPIERS):
+        for i in range(share.member, move["size"], share.team):
             aligned[target + i] = data[source + i]

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tapwood.hts.bgzf import MAX_BLOCK
+from tapwood.runtime.gpu import gpu_fault
 
 if TYPE_CHECKING:
-    from tapwood.runtime.cuda import Lane
+    from tapwood.runtime.cuda_backend import CudaBackend
 
 ALIGNMENT = 16
 """Of each stream's first byte. nvCOMP needs 4, and is faster with more."""
@@ -42,8 +43,8 @@ class _CrcOptions(ctypes.Structure):
 _GZIP_CRC = _CrcModel(0x04C11DB7, 0xFFFFFFFF, True, True, 0xFFFFFFFF)
 
 
-class Streams(NamedTuple):
-    """For each stream: its address and size on the card, and those of the room for its text."""
+class Payloads(NamedTuple):
+    """For each deflate stream: its address and size on the card, and those of the room for its text."""
 
     sources: np.ndarray
     source_sizes: np.ndarray
@@ -68,27 +69,27 @@ def nvcomp_problem() -> str | None:
     return None
 
 
-def inflate(lane: "Lane", streams: Streams) -> Inflated:
+def inflate(backend: "CudaBackend", payloads: Payloads) -> Inflated:
     """Inflate streams of at most `MAX_BLOCK` bytes, and wait for the results."""
-    count, stream = _SIZE(len(streams.sources)), _POINTER(lane.stream.ptr)
+    count, stream = _SIZE(len(payloads.sources)), _POINTER(backend.queue.ptr)
     options, crc_options, room = _InflateOptions(_CUDA_BACKEND), _CrcOptions(_GZIP_CRC), _SIZE()
-    most, total = _SIZE(MAX_BLOCK), _SIZE(int(streams.target_sizes.sum()))
+    most, total = _SIZE(MAX_BLOCK), _SIZE(int(payloads.target_sizes.sum()))
     _call("nvcompBatchedDeflateDecompressGetTempSize", count, most, options, ctypes.byref(room), total, stream)
     _call("nvcompBatchedCRC32GetHeuristicConf", None, count, crc_options.kernel, most, stream)
 
-    given = [lane.upload(column.astype(np.int64)) for column in streams]
-    results = [lane.zeros(count.value, kind) for kind in (np.int32, np.int64, np.uint32)]
-    arrays = [*given, *results, lane.empty(room.value, np.uint8)]
+    given = [backend.upload(column.astype(np.int64)) for column in payloads]
+    results = [backend.zeros(count.value, kind) for kind in (np.int32, np.int64, np.uint32)]
+    arrays = [*given, *results, backend.empty(room.value, np.uint8)]
     sources, source_sizes, targets, target_sizes, statuses, sizes, crcs, scratch = (
-        _POINTER(lane.address(array)) for array in arrays
+        _POINTER(backend.address(array)) for array in arrays
     )
     _call(
         "nvcompBatchedDeflateDecompressAsync",
         *(sources, source_sizes, target_sizes, sizes, count, scratch, room, targets, options, statuses, stream),
     )
     _call("nvcompBatchedCRC32Async", targets, target_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
-    lane.wait_at_most(_PATIENCE)
-    return Inflated(*map(lane.download, results))
+    backend.wait_at_most(_PATIENCE)
+    return Inflated(*backend.download(results))
 
 
 @functools.cache
@@ -102,7 +103,5 @@ def _library() -> ctypes.CDLL:
 
 
 def _call(function: str, *arguments: object) -> None:
-    from tapwood.runtime.cuda import device_fault
-
     if status := getattr(_library(), function)(*arguments):
-        raise device_fault(f"{function} gave status {status}")
+        raise gpu_fault(f"{function} gave status {status}")

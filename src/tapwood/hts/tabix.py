@@ -1,7 +1,4 @@
-"""Build a tabix index from offsets noted while writing, so that the output is never read again.
-
-Every line is about one base, so it falls in a leaf bin, and each bin is one chunk of the file.
-"""
+"""Build a tabix index from offsets noted while writing, so that the output is never read again."""
 
 import struct
 from collections.abc import Mapping
@@ -12,8 +9,8 @@ import numpy as np
 from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
 
-CHUNK = np.dtype([("tile", "i8"), ("first", "i8"), ("last", "i8"), ("lines", "i8")])
-"""Lines of one tile, from one virtual offset up to another."""
+CHUNK = np.dtype([("tile", "i8"), ("last_tile", "i8"), ("first", "i8"), ("last", "i8"), ("lines", "i8")])
+"""Consecutive lines that start in one tile and end in one, from one virtual offset up to another."""
 
 TBI_LIMIT = 1 << 29
 """A longer contig needs a CSI index."""
@@ -26,6 +23,7 @@ class Columns(NamedTuple):
     contig: int
     start: int
     end: int
+    title_lines: int = 0
 
 
 VCF_COLUMNS, BED_COLUMNS = Columns(2, 1, 2, 0), Columns(0x10000, 1, 2, 3)
@@ -34,7 +32,7 @@ VCF_COLUMNS, BED_COLUMNS = Columns(2, 1, 2, 0), Columns(0x10000, 1, 2, 3)
 def tabix_index(chunks: Mapping[str, np.ndarray], columns: Columns, csi: bool) -> bytes:
     """A TBI or CSI file for each contig's chunks, which are in the file's order."""
     names = b"".join(name.encode() + b"\0" for name in chunks)
-    layout = struct.pack("<7i", *columns, ord("#"), 0, len(names)) + names
+    layout = struct.pack("<7i", *columns[:4], ord("#"), columns.title_lines, len(names)) + names
     count, levels = struct.pack("<i", len(chunks)), 6 if csi else 5
     head = (
         b"CSI\1" + struct.pack("<3i", TILE_BITS, levels, len(layout)) + layout + count
@@ -46,17 +44,23 @@ def tabix_index(chunks: Mapping[str, np.ndarray], columns: Columns, csi: bool) -
 
 
 def _contig_index(chunks: np.ndarray, levels: int, csi: bool) -> bytes:
-    tiles, firsts = np.unique(chunks["tile"], return_index=True)  # a tile that two pieces share is joined here
-    floor = [("floor", "<u8")] if csi else []
-    bins = np.zeros(len(tiles), [("number", "<u4"), *floor, ("chunks", "<i4"), ("first", "<u8"), ("last", "<u8")])
-    bins["number"], bins["chunks"] = (8**levels - 1) // 7 + tiles, 1
-    bins["first"], bins["last"] = chunks["first"][firsts], np.maximum.reduceat(chunks["last"], firsts)
-    linear = b""
-    if csi:
-        bins["floor"] = bins["first"]
-    else:
-        offsets = bins["first"][np.searchsorted(tiles, np.arange(tiles[-1] + 1))]
-        linear = struct.pack("<i", len(offsets)) + offsets.tobytes()
+    # A line lies in the smallest bin that holds all of it. Each level up, a bin is eight times as wide.
+    up = sum(chunks["tile"] >> 3 * level != chunks["last_tile"] >> 3 * level for level in range(levels))
+    numbers = (8 ** (levels - up) - 1) // 7 + (chunks["tile"] >> 3 * up)
+    heads = np.flatnonzero(np.diff(numbers, prepend=-1))  # a run of lines that two pieces share is joined here
+    spans = np.column_stack([chunks["first"][heads], np.maximum.reduceat(chunks["last"], heads)])
+    order = np.argsort(numbers[heads], kind="stable")
+    bins, firsts, counts = np.unique(numbers[heads][order], return_index=True, return_counts=True)
+
+    # For each tile, the offset of the first line that reaches it or goes past it.
+    reach = np.maximum.accumulate(chunks["last_tile"])
+    floors = chunks["first"][np.searchsorted(reach, np.arange(reach[-1] + 1))].astype("<u8")
+    first_tiles = (chunks["tile"] >> 3 * up << 3 * up)[heads[order[firsts]]]
+    titles = np.column_stack([bins, *(floors[first_tiles].view("<u4").reshape(-1, 2).T if csi else ()), counts])
+    words = spans[order].astype("<u8").view("<u4").ravel()
+    body = np.insert(words, np.repeat(4 * firsts, titles.shape[1]), titles.ravel())  # each bin's title before its spans
+
     statistics = struct.pack("<I", (8 ** (levels + 1) - 1) // 7 + 1) + bytes(8 * csi)
     statistics += struct.pack("<i4Q", 2, chunks["first"][0], chunks["last"][-1], chunks["lines"].sum(), 0)
-    return struct.pack("<i", len(bins) + 1) + bins.tobytes() + statistics + linear
+    linear = b"" if csi else struct.pack("<i", len(floors)) + floors.tobytes()
+    return struct.pack("<i", len(bins) + 1) + body.tobytes() + statistics + linear

@@ -35,7 +35,7 @@ class Examples(NamedTuple):
         return Regions({contig: np.column_stack([start, start + BLOCK]) for contig, start in starts.items()})
 
 
-class Pool:
+class Reservoir:
     """Keeps the rows of each class with the lowest draws: a uniform sample, whatever order they come in.
 
     True and false rows are kept alike, so calibration sees their natural ratio.

@@ -1,17 +1,14 @@
 """The score stage: a calibrated probability for each candidate allele."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.features.extract import Features
 from tapwood.forest.binning import on_host
 from tapwood.forest.voting import Voter
 from tapwood.model.file import Model
-from tapwood.model.scores import Scores
 from tapwood.runtime.device import Device
 
 
@@ -35,10 +32,3 @@ class Scorer:
         for some, entry, votes in zip(rows, self._entries, all_votes, strict=True):
             probabilities[some] = entry.probability(on_host(votes), depths[some])
         return probabilities
-
-    def score_batch(self, parts: Sequence[Features]) -> list[Scores]:
-        """Several windows in one trip to the device."""
-        kinds = [part.alleles["kind"] for part in parts]
-        whole = self.score(np.concatenate(kinds), np.concatenate([part.table for part in parts]))
-        scored = zip(parts, np.split(whole, np.cumsum([len(some) for some in kinds])[:-1]), strict=True)
-        return [Scores(part.alleles, probabilities, part.likelihoods) for part, probabilities in scored]

@@ -6,10 +6,11 @@ from tapwood.calling.records import Records
 from tapwood.chemistry.conversion import OT
 from tapwood.output.text import (
     DOT,
-    NEWLINE,
     SLASH,
     TAB,
     Lines,
+    end_line,
+    format_lines,
     literal,
     put_base,
     put_beta,
@@ -25,24 +26,22 @@ _COLUMNS = (
 )
 BED_HEADER = _COLUMNS.replace(" ", "\t") + "\n"
 
-_LONGEST_LINE = 140  # but for the contig's name
+_USUAL_LINE = 90
 _NA, _PLUS, _MINUS, _REF, _NEW = map(literal, ("NA", "\t+", "\t-", "\tREF", "\tNEW"))
 
 
 def format_bed(contig: str, records: Records) -> Lines:
     """A line for each cytosine."""
-    name, count = literal(contig), len(records.cytosines)
-    lines = Lines.with_room(count, count * (len(name) + _LONGEST_LINE))
-    _format(name, records.cytosines, records.cpgs, lines)
-    return lines.first(count)
+    return format_lines(_format, contig, len(records.cytosines), _USUAL_LINE, records.cytosines, records.cpgs)
 
 
 @kernel
-def _format(contig: np.ndarray, cytosines: np.ndarray, cpgs: np.ndarray, lines: Lines) -> None:
+def _format(lines: Lines, contig: np.ndarray, cytosines: np.ndarray, cpgs: np.ndarray) -> int:
     for index in range(len(cytosines)):
         row = cytosines[index]
-        lines.positions[index] = row["position"]
-        lines.starts[index + 1] = _put_row(lines.text, put_text(lines.text, lines.starts[index], contig), row, cpgs)
+        at = _put_row(lines.text, put_text(lines.text, lines.starts[index], contig), row, cpgs)
+        end_line(lines, index, at, row["position"], row["position"] + 1)
+    return len(cytosines)
 
 
 @shared
@@ -61,5 +60,4 @@ def _put_row(out: np.ndarray, at: int, row: np.void, cpgs: np.ndarray) -> int:
     at = put_number(out, at, TAB, row["gq"])
     at = put_text(out, at, _NEW if row["is_new"] else _REF)
     at = put_number(out, at, TAB, row["mod"])
-    at = put_number(out, at, TAB, row["unmod"])
-    return put_byte(out, at, NEWLINE)
+    return put_number(out, at, TAB, row["unmod"])

@@ -1,42 +1,33 @@
 """Read a finished CpG BED back as arrays."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from tapwood.calling.methylation import CYTOSINE
 from tapwood.chemistry.conversion import OB, OT
+from tapwood.hts.text_reader import READ_BYTES, TextReader, damaged
 from tapwood.output.bed import BED_HEADER
-from tapwood.output.blocks import READ_BYTES, TextReader, by_contig, number_at, same_contig, split_line
+from tapwood.output.text import NEWLINE, TAB
 from tapwood.runtime.arrays import joined
-from tapwood.runtime.jit import kernel
-
-ROW = np.dtype(
-    [
-        ("position", "i4"),
-        ("mod", "i4"),  # corrected for genotype, like `unmod`
-        ("unmod", "i4"),
-        ("coverage", "i4"),
-        ("strand", "u1"),
-        ("is_new", "?"),
-        ("ploidy", "u1"),
-        ("copies", "u1"),  # of the CpG's own base in the genotype
-    ],
-    align=True,
-)
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
 
 _NAMES = BED_HEADER.split()
 _COLUMNS = len(_NAMES)
-_START, _STRAND, _COVERAGE, _GENOTYPE, _CPG, _MOD, _UNMOD = map(
-    _NAMES.index, ("start", "strand", "coverage", "genotype", "cpg", "mod_corrected", "unmod_corrected")
-)
-_PLUS, _C, _G, _NEW = b"+CGN"
+_START, _STRAND, _CPG, _MOD, _UNMOD = map(_NAMES.index, ("start", "strand", "cpg", "mod_corrected", "unmod_corrected"))
+_PLUS, _NEW, _ZERO = b"+N0"
+_CONTIG = re.compile(rb"(?:#.*\n)*([^\t\n]*)")  # after any header lines
 
 
 def read_cpg_bed(path: Path, read_bytes: int = READ_BYTES) -> Iterator[tuple[str, np.ndarray]]:
-    """Runs of `ROW`s, each of one contig. No run parts the two bases of a CpG, or two rows of one base."""
-    held_contig, held = "", np.zeros(0, ROW)
-    for runs in map(lambda text: by_contig(path, text, _parse), TextReader(path, read_bytes)):  # noqa: C417 (frees text)
+    """Runs of `CYTOSINE` rows, each of one contig, with only their place, `is_new` and their corrected counts.
+
+    No run parts the two bases of a CpG, or two rows of one base.
+    """
+    held_contig, held = "", np.zeros(0, CYTOSINE)
+    for runs in map(lambda text: _by_contig(path, text), TextReader(path, read_bytes)):  # noqa: C417 (frees the text)
         for contig, rows in runs:
             if contig == held_contig:
                 rows = joined([held, rows])
@@ -51,48 +42,70 @@ def read_cpg_bed(path: Path, read_bytes: int = READ_BYTES) -> Iterator[tuple[str
         yield held_contig, held
 
 
-def cpg_starts(rows: np.ndarray) -> np.ndarray:
-    """The index of each CpG's first row."""
-    return np.flatnonzero(np.diff(rows["position"] - rows["strand"], prepend=-2))
-
-
-def merge_strands(rows: np.ndarray) -> np.ndarray:
-    """A row for each CpG, at its C, with the counts of both strands added."""
-    starts = cpg_starts(rows)
-    merged = rows.take(starts)
-    merged["position"] -= merged["strand"]
-    merged["strand"] = OT
-    for name in ("mod", "unmod"):
-        merged[name] = np.add.reduceat(rows[name], starts)
-    return merged
-
-
-def has_beta(rows: np.ndarray) -> np.ndarray:
-    return (rows["mod"] > 0) | (rows["unmod"] > 0)
-
-
-def _parse(text: np.ndarray, contig: np.ndarray) -> tuple[np.ndarray, int]:
-    rows = np.empty(len(text) // _COLUMNS, ROW)
-    count, size = _parse_rows(text, contig, np.zeros(_COLUMNS + 2, np.int64), rows)
-    return joined([rows[:count]]), size
+def _by_contig(path: Path, text: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    found, at = [], 0
+    while (line := _CONTIG.match(text.data, at)) and line.start(1) < len(text):
+        at, name = line.start(1), bytes(line[1])
+        rows = np.empty(len(text) // _COLUMNS, CYTOSINE)
+        count, size = _parse_rows(text[at:], np.frombuffer(name, np.uint8), np.zeros(_COLUMNS + 2, np.int64), rows)
+        if not size:
+            raise damaged(path)
+        found.append((name.decode(errors="replace"), joined([rows[:count]])))
+        at += size
+    return found
 
 
 @kernel
 def _parse_rows(text: np.ndarray, contig: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
+    """Read the first lines that are sound and of the contig. Returns how many they are, and their bytes."""
     count = at = 0
     while at < len(text):
-        columns, end = split_line(text, at, fields)
-        if columns != _COLUMNS or not same_contig(text, fields, contig):
+        columns, end = _split_line(text, at, fields)
+        if columns != _COLUMNS or not _same_contig(text, fields, contig):
             break
         row = rows[count]
-        row["position"], row["coverage"] = number_at(text, fields, _START), number_at(text, fields, _COVERAGE)
-        row["mod"], row["unmod"] = number_at(text, fields, _MOD), number_at(text, fields, _UNMOD)
+        row["position"] = _number_at(text, fields, _START)
+        row["mod"], row["unmod"] = _number_at(text, fields, _MOD), _number_at(text, fields, _UNMOD)
         row["strand"], row["is_new"] = OT if text[fields[_STRAND]] == _PLUS else OB, text[fields[_CPG]] == _NEW
-        if min(row["position"] - row["strand"], row["coverage"], row["mod"], row["unmod"]) < 0:
+        if min(row["position"] - row["strand"], row["mod"], row["unmod"]) < 0:
             break
-        row["ploidy"] = row["copies"] = 0
-        for base in range(fields[_GENOTYPE], fields[_GENOTYPE + 1] - 1, 2):
-            row["ploidy"] += 1
-            row["copies"] += text[base] == (_C if row["strand"] == OT else _G)
         count, at = count + 1, end
     return count, at
+
+
+@shared
+def _split_line(text: np.ndarray, at: int, fields: np.ndarray) -> tuple[int, int]:
+    """Note where the line's first fields start. Returns the number of its fields, and where the next line starts.
+
+    Field i ends one byte before `fields[i + 1]`. The text must end with a line break.
+    """
+    count, fields[0] = 1, at
+    while True:
+        byte = text[unsigned(at)]
+        at += 1
+        if (byte == TAB) | (byte == NEWLINE):
+            fields[unsigned(min(count, len(fields) - 1))] = at
+            if byte == NEWLINE:
+                return count, at
+            count += 1
+
+
+@shared
+def _number_at(text: np.ndarray, fields: np.ndarray, column: int) -> int:
+    """A field's value, or -1 if it is not a whole number that 32 bits can hold."""
+    value = 0
+    for at in range(fields[column], fields[column + 1] - 1):
+        digit = wide(text[unsigned(at)]) - _ZERO
+        value = 10 * value + digit
+        if not 0 <= digit <= 9 or value >= 1 << 31:
+            return -1
+    return value
+
+
+@shared
+def _same_contig(text: np.ndarray, fields: np.ndarray, name: np.ndarray) -> bool:
+    """Whether the line's first field is `name`."""
+    same = fields[1] - 1 - fields[0] == len(name)
+    for i in range(len(name) if same else 0):
+        same &= text[fields[0] + i] == name[i]
+    return bool(same)

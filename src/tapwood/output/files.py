@@ -23,11 +23,12 @@ def is_compressed(path: Path) -> bool:
     return path.suffix.lower() in (".gz", ".bgz", ".bcf")
 
 
-class Sink:
+class OutputFile:
     """Takes pieces in order of position."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path, self._size = file, path, 0
+        self.compressed = is_compressed(path)
         self.chunks: dict[str, list[np.ndarray]] = {}
 
     def add(self, contig: str, piece: Piece) -> None:
@@ -55,31 +56,36 @@ class Outputs(contextlib.ExitStack):
         # Exits run in reverse: finish every file, then name the data, then name the indexes.
         self._indexes, self._names, self._writers = (self.enter_context(contextlib.ExitStack()) for _ in range(3))
 
-    def open(self, path: Path, header: str, columns: Columns) -> Sink:
-        """Start a file. Its suffix chooses plain text, bgzipped and indexed text, or indexed BCF."""
+    def open(self, path: Path, header: str, columns: Columns | None) -> OutputFile:
+        """Start a file. Its suffix chooses plain text, bgzipped and indexed text, or indexed BCF.
+
+        Without `columns` it has no index.
+        """
         if path == STANDARD_OUTPUT:
-            sink = Sink(sys.stdout.buffer, path)
+            output = OutputFile(sys.stdout.buffer, path)
         else:
-            sink = self._writers.enter_context(self._write(path, columns))
+            output = self._writers.enter_context(self._write(path, columns))
         text = np.frombuffer(header.encode(errors="replace"), np.uint8)
-        sink.add("", make_piece(Lines(text, np.zeros(1, np.int64), np.zeros(0, np.int64)), is_compressed(path)))
-        return sink
+        output.add("", make_piece(Lines(text, *np.zeros((3, 0), np.int64)), output.compressed))
+        return output
 
     @contextlib.contextmanager
-    def _write(self, path: Path, columns: Columns) -> Iterator[Sink]:
+    def _write(self, path: Path, columns: Columns | None) -> Iterator[OutputFile]:
         is_bcf = path.suffix.lower() == ".bcf"
         partial = self._names.enter_context(whole_file(path))
         with partial.open("wb") as file:
-            sink = Sink(file, path)
-            yield sink
+            output = OutputFile(file, path)
+            yield output
             if not is_compressed(path):
                 return
             file.write(bgzf.EOF_BLOCK)
+        if columns is None:
+            return
         index = self._indexes.enter_context(whole_file(Path(f"{path}.{'csi' if self._csi or is_bcf else 'tbi'}")))
         if is_bcf:
             _convert_to_bcf(partial, index)
         else:
-            chunks = {contig: np.concatenate(parts) for contig, parts in sink.chunks.items()}
+            chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
             index.write_bytes(tabix_index(chunks, columns, self._csi))
         for suffix in ("tbi", "csi"):  # an earlier run's index of the other kind would be read in place of ours
             Path(f"{path}.{suffix}").unlink(missing_ok=True)

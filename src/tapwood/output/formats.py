@@ -1,74 +1,86 @@
-"""Write a CpG BED's corrected counts in the formats of other tools. docs/formats.md gives each one's columns."""
+"""Format corrected counts for other tools. docs/formats.md gives each one's columns."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.calling.methylation import Methylation, has_beta, merge_strands
 from tapwood.chemistry.conversion import OT
-from tapwood.output.bed_reader import has_beta, merge_strands, read_cpg_bed
-from tapwood.output.blocks import block_writer, compress
-from tapwood.output.text import DOT, NEWLINE, TAB, literal, put_beta, put_byte, put_decimal, put_number, put_text
+from tapwood.hts.tabix import BED_COLUMNS, Columns
+from tapwood.output.text import (
+    DOT,
+    TAB,
+    Lines,
+    end_line,
+    format_lines,
+    literal,
+    put_beta,
+    put_byte,
+    put_decimal,
+    put_number,
+    put_text,
+)
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.jit import kernel, shared, wide
-from tapwood.runtime.threads import ordered_map
 
 _MERGED, _METHYLKIT, _BISMARK, _BEDGRAPH, _BEDMETHYL = range(5)
-_LONGEST_LINE = 110  # but for the contig's name, which may stand twice
+_USUAL_LINE = 80
 _PERCENT_SCALE = 10_000  # methylKit gets its counts back by rounding, which this keeps exact up to a depth of 10^6
 _TOP_SCORE = 1000
 _NA, _REF, _NEW, _NAME, _COLOUR = map(literal, ("NA", "\tREF", "\tNEW", "\tCpG", "\t0,0,0"))
 _PLUS, _MINUS, _FORWARD, _REVERSE = map(literal, ("\t+", "\t-", "\tF", "\tR"))
 
 
-def _with_beta(rows: np.ndarray) -> np.ndarray:
-    return chosen(rows, has_beta(rows))
+def _with_beta(methylation: Methylation) -> np.ndarray:
+    return chosen(methylation.cytosines, has_beta(methylation.cytosines))
 
 
-def _one_a_base(rows: np.ndarray) -> np.ndarray:
+def _one_a_base(methylation: Methylation) -> np.ndarray:
     """For formats without a strand. Of a base in two CpGs, the reference CpG's row stays, or else the first."""
-    rows = _with_beta(rows)
+    rows = _with_beta(methylation)
     firsts = np.flatnonzero(np.diff(rows["position"]) == 0)
     keep = np.ones(len(rows), bool)
     keep[firsts + rows["is_new"][firsts + 1]] = False
     return chosen(rows, keep)
 
 
-class _Format(NamedTuple):
+class Format(NamedTuple):
     code: int
     header: str
-    select: Callable[[np.ndarray], np.ndarray]
+    columns: Columns
+    select: Callable[[Methylation], np.ndarray]
+
+    def lines(self, contig: str, methylation: Methylation) -> Lines:
+        rows = self.select(methylation)
+        return format_lines(_format, contig, len(rows), _USUAL_LINE, self.code, rows)
 
 
-_FORMATS = {
-    "merged": _Format(_MERGED, "#chr\tstart\tend\tbeta_est\tmod_corrected\tunmod_corrected\tcpg\n", merge_strands),
-    "methylkit": _Format(_METHYLKIT, "chrBase\tchr\tbase\tstrand\tcoverage\tfreqC\tfreqT\n", _with_beta),
-    "bismark": _Format(_BISMARK, "", _one_a_base),
-    "bedgraph": _Format(_BEDGRAPH, "track type=bedGraph\n", _one_a_base),
-    "bedmethyl": _Format(_BEDMETHYL, "", _with_beta),
+LAYOUTS = {
+    "merged": Format(
+        _MERGED,
+        "#chr\tstart\tend\tbeta_est\tmod_corrected\tunmod_corrected\tcpg\n",
+        BED_COLUMNS,
+        lambda methylation: merge_strands(methylation.pairs),
+    ),
+    "methylkit": Format(
+        _METHYLKIT,
+        "chrBase\tchr\tbase\tstrand\tcoverage\tfreqC\tfreqT\n",
+        Columns(preset=0, contig=2, start=3, end=3, title_lines=1),
+        _with_beta,
+    ),
+    "bismark": Format(_BISMARK, "", Columns(preset=0, contig=1, start=2, end=3), _one_a_base),
+    "bedgraph": Format(_BEDGRAPH, "track type=bedGraph\n", BED_COLUMNS._replace(title_lines=1), _one_a_base),
+    "bedmethyl": Format(_BEDMETHYL, "", BED_COLUMNS, _with_beta),
 }
-
-
-def write_format(bed: Path, name: str, output: Path, threads: int = 1) -> None:
-    """`name` is a key of `settings.FORMATS`."""
-    code, header, select = _FORMATS[name]
-
-    def convert(run: tuple[str, np.ndarray]) -> np.ndarray:
-        contig, rows = literal(run[0]), select(run[1])
-        text = np.empty(len(rows) * (2 * len(contig) + _LONGEST_LINE), np.uint8)
-        return compress(text[: _format(code, contig, rows, text)])
-
-    with block_writer(output, header) as write:
-        for blocks in ordered_map(convert, read_cpg_bed(bed), threads):
-            write(blocks)
+"""By the keys of `settings.FORMATS`."""
 
 
 @kernel
-def _format(code: int, contig: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
-    at = 0
-    for row in rows:
-        at = put_text(out, at, contig)
+def _format(lines: Lines, contig: np.ndarray, code: int, rows: np.ndarray) -> int:
+    out = lines.text
+    for index in range(len(rows)):
+        row, at = rows[index], put_text(out, lines.starts[index], contig)
         if code == _MERGED:
             at = _put_counts(out, put_beta(out, _put_span(out, at, row, 0, 2), TAB, row, _NA), row)
             at = put_text(out, at, _NEW if row["is_new"] else _REF)
@@ -79,8 +91,8 @@ def _format(code: int, contig: np.ndarray, rows: np.ndarray, out: np.ndarray) ->
         else:
             at = _put_percent(out, _put_span(out, at, row, wide(code == _BISMARK), 1), row, row["mod"])
             at = _put_counts(out, at, row) if code == _BISMARK else at
-        at = put_byte(out, at, NEWLINE)
-    return at
+        end_line(lines, index, at, row["position"], row["position"] + (2 if code == _MERGED else 1))
+    return len(rows)
 
 
 @shared

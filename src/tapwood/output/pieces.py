@@ -1,4 +1,4 @@
-"""The write stage: one window's records become pieces of the outputs, which are joined without recompression."""
+"""One window's lines become a piece of an output, to be joined without recompression."""
 
 from typing import NamedTuple
 
@@ -25,9 +25,13 @@ def make_piece(lines: Lines, compressed: bool) -> Piece:
     if not compressed:
         return Piece(lines.text, np.zeros(0, CHUNK))
     data, block_starts = bgzf.compress(lines.text, _LEVEL)
-    tiles = (lines.positions[-1] >> TILE_BITS) - (lines.positions[0] >> TILE_BITS) + 1 if len(lines.positions) else 0
-    chunks = np.empty(tiles, CHUNK)
+    chunks = np.empty(len(lines.positions), CHUNK)
     return Piece(data, chunks[: _find_chunks(lines, block_starts, chunks)])
+
+
+@shared
+def _tiles(lines: Lines, line: int) -> tuple[int, int]:
+    return lines.positions[line] >> TILE_BITS, lines.ends[line] - 1 >> TILE_BITS
 
 
 @shared
@@ -43,10 +47,9 @@ def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
 def _find_chunks(lines: Lines, block_starts: np.ndarray, chunks: np.ndarray) -> int:
     count = first = 0
     for end in range(1, len(lines.positions) + 1):
-        tile = lines.positions[first] >> TILE_BITS
-        if end == len(lines.positions) or lines.positions[end] >> TILE_BITS != tile:
+        if end == len(lines.positions) or _tiles(lines, end) != _tiles(lines, first):
             chunk = chunks[count]
-            chunk["tile"], chunk["lines"] = tile, end - first
+            (chunk["tile"], chunk["last_tile"]), chunk["lines"] = _tiles(lines, first), end - first
             chunk["first"], chunk["last"] = _offset(lines, block_starts, first), _offset(lines, block_starts, end)
             count, first = count + 1, end
     return count

@@ -1,29 +1,43 @@
-"""Write text into a byte array from compiled code. Each function returns where the next byte goes."""
+"""Write lines into a byte array from compiled code.
 
-from typing import NamedTuple
+Each `put_` function returns where the next byte goes, and writes nothing past the array's end. So a kernel that has too
+little room still learns how much it needs.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapwood.genome.bases import LETTERS
-from tapwood.runtime.jit import shared
+from tapwood.runtime.jit import shared, unsigned
 
 TAB, NEWLINE, COLON, COMMA, DOT, SLASH = b"\t\n:,./"
 _ZERO = ord("0")
 
 
 class Lines(NamedTuple):
-    """Lines of one contig, each about one base. Line i is `text[starts[i]:starts[i + 1]]`."""
+    """Lines of one contig. Line i is `text[starts[i]:starts[i + 1]]`, and is about `positions[i]` up to `ends[i]`."""
 
     text: np.ndarray
     starts: np.ndarray
     positions: np.ndarray
+    ends: np.ndarray
 
-    @classmethod
-    def with_room(cls, lines: int, size: int) -> "Lines":
-        return cls(np.empty(size, np.uint8), np.zeros(lines + 1, np.int64), np.empty(lines, np.int64))
 
-    def first(self, count: int) -> "Lines":
-        return Lines(self.text[: self.starts[count]], self.starts[: count + 1], self.positions[:count])
+def format_lines(write: Callable[..., int], contig: str, most: int, usual_length: int, *arguments: Any) -> Lines:
+    """Run a kernel that takes `Lines`, the contig's name and `arguments`, and returns how many lines it wrote.
+
+    That is up to `most`. Their usual length, without the name, is only a first guess at the room that they need.
+    """
+    name = literal(contig)
+    text = np.empty(most * (len(name) + usual_length), np.uint8)
+    lines = Lines(text, np.zeros(most + 1, np.int64), np.empty(most, np.int64), np.empty(most, np.int64))
+    count = write(lines, name, *arguments)
+    if (size := lines.starts[count]) > len(text):
+        lines = lines._replace(text=np.empty(size, np.uint8))
+        write(lines, name, *arguments)
+    return Lines(lines.text[:size], lines.starts[: count + 1], lines.positions[:count], lines.ends[:count])
 
 
 def literal(text: str) -> np.ndarray:
@@ -35,15 +49,23 @@ _LETTERS = literal(LETTERS)
 
 
 @shared
+def end_line(lines: Lines, number: int, at: int, position: int, end: int) -> None:
+    lines.starts[number + 1] = put_byte(lines.text, at, NEWLINE)
+    lines.positions[number], lines.ends[number] = position, end
+
+
+@shared
 def put_byte(out: np.ndarray, at: int, byte: int) -> int:
-    out[at] = byte
+    if at < len(out):
+        out[unsigned(at)] = byte
     return at + 1
 
 
 @shared
 def put_text(out: np.ndarray, at: int, text: np.ndarray) -> int:
-    for i in range(len(text)):
-        out[at + i] = text[i]
+    if at + len(text) <= len(out):
+        for i in range(len(text)):
+            out[unsigned(at + i)] = text[i]
     return at + len(text)
 
 
@@ -53,17 +75,25 @@ def put_base(out: np.ndarray, at: int, separator: int, base: int) -> int:
 
 
 @shared
+def put_bases(out: np.ndarray, at: int, separator: int, bases: np.ndarray) -> int:
+    at = put_byte(out, at, separator)
+    for base in bases:
+        at = put_byte(out, at, _LETTERS[base])
+    return at
+
+
+@shared
 def put_number(out: np.ndarray, at: int, separator: int, value: int) -> int:
     """A separator, then a number that is not negative."""
-    out[at] = separator
     ten, digits = np.uint64(10), 1
     rest = np.uint64(value) // ten
     while rest:
         rest, digits = rest // ten, digits + 1
-    rest = np.uint64(value)
-    for i in range(digits):
-        out[at + digits - i] = np.uint64(_ZERO) + rest % ten
-        rest //= ten
+    if at + digits < len(out):
+        out[unsigned(at)], rest = separator, np.uint64(value)
+        for i in range(digits):
+            out[unsigned(at + digits - i)] = np.uint64(_ZERO) + rest % ten
+            rest //= ten
     return at + 1 + digits
 
 

@@ -3,26 +3,27 @@
 import numpy as np
 
 from tapwood.calling.records import Records
-from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import FILTERS, LOW_ML, PASS
+from tapwood.evidence.alleles import Alleles, allele_extent
 from tapwood.output.text import (
     COLON,
     COMMA,
-    NEWLINE,
     SLASH,
     TAB,
     Lines,
+    end_line,
+    format_lines,
     literal,
     put_base,
+    put_bases,
     put_beta,
-    put_byte,
     put_decimal,
     put_number,
     put_text,
 )
 from tapwood.runtime.jit import kernel, shared, wide
 
-_LONGEST_CALL, _LONGEST_CYTOSINE = 360, 160  # but for the contig's name
+_USUAL_LINE = 130
 _MISSING, _NO_VALUE = literal("."), literal("\t.")
 _PASS, _LOW_ML, _NOT_HAPLOID = (literal(f"\t{name}") for name in FILTERS)
 _CPG, _NOVO, _BOTH = literal("\tCPG"), literal("\tCPGnovo"), literal("\tCPG;CPGnovo")
@@ -30,16 +31,14 @@ _VARIANT_KEYS, _REFERENCE_KEYS = literal("\tGT:GQ:PL:DP:AD:ML"), literal("\tGT:G
 _CPG_KEYS = literal(":M5mC:DPM5mC:ADM5mC")
 
 
-def format_vcf(contig: str, records: Records, settings: CallSettings) -> Lines:
-    """A line for each position that the settings ask for."""
-    name, calls, cytosines = literal(contig), len(records.calls), len(records.cytosines)
-    size = calls * (len(name) + _LONGEST_CALL) + cytosines * (len(name) + _LONGEST_CYTOSINE)
-    lines = Lines.with_room(calls + cytosines, size)
-    return lines.first(_format(name, records, settings.variants_only, settings.cpgs_only, lines))
+def format_vcf(contig: str, records: Records, variants_only: bool) -> Lines:
+    """A line for each reported call and, unless `variants_only`, for each other base of a CpG."""
+    most = len(records.calls) + (0 if variants_only else len(records.cytosines))
+    return format_lines(_format, contig, most, _USUAL_LINE, records, variants_only)
 
 
 @kernel
-def _format(contig: np.ndarray, records: Records, variants_only: bool, cpgs_only: bool, lines: Lines) -> int:
+def _format(lines: Lines, contig: np.ndarray, records: Records, variants_only: bool) -> int:
     calls, cytosines, out = records.calls, records.cytosines, lines.text
     count = site = first = 0
     while site < len(calls) or first < len(cytosines):
@@ -51,21 +50,21 @@ def _format(contig: np.ndarray, records: Records, variants_only: bool, cpgs_only
             end += 1
         here = cytosines[first:end]
         is_site = site < len(calls) and calls[site]["position"] == position
-        is_variant = is_site and calls[site]["listed"] > 1 and records.in_target[site]
+        is_variant = is_site and calls[site]["reported"]
 
-        if (is_variant or not variants_only) if len(here) else (is_variant and not cpgs_only):
+        if is_variant or (len(here) > 0 and not variants_only):
             at = put_number(out, put_text(out, lines.starts[count], contig), TAB, position + 1)
-            at = put_text(out, at, _NO_VALUE)
-            if is_site and calls[site]["listed"] > 1:
-                at = _put_variant(out, at, calls[site], here)
+            at, span = put_text(out, at, _NO_VALUE), 1
+            if is_variant:
+                at = _put_variant(out, at, calls[site], records.alleles, here)
+                span = records.alleles.rows[calls[site]["first_allele"]]["span"]
             elif is_site:
                 at = _put_reference(out, at, here, calls[site]["depth"], calls[site]["support"][0])
             else:
                 cpg, side = records.cpgs[here[0]["cpg"]], here[0]["strand"]
                 support = cpg["unmod"][side] + cpg["mod"][side] + cpg["masked"][side] + cpg["no_snp"][side]
                 at = _put_reference(out, at, here, cpg["coverage"][side], support)
-            lines.positions[count] = position
-            lines.starts[count + 1] = put_byte(out, _put_methylation(out, at, here), NEWLINE)
+            end_line(lines, count, _put_methylation(out, at, here), position, position + span)
             count += 1
         site, first = site + is_site, end
     return count
@@ -96,11 +95,12 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
 
 
 @shared
-def _put_variant(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
+def _put_variant(out: np.ndarray, at: int, call: np.void, alleles: Alleles, here: np.ndarray) -> int:
     """From REF to ML."""
     listed = wide(call["listed"])
     for allele in range(listed):
-        at = put_base(out, at, COMMA if allele > 1 else TAB, call["alleles"][allele])
+        start, end = allele_extent(alleles, call["first_allele"], wide(call["alleles"][allele]))
+        at = put_bases(out, at, COMMA if allele > 1 else TAB, alleles.bases[start:end])
     at = put_decimal(out, at, TAB, call["quality"], 100)
     at = put_text(out, at, _PASS if call["filter"] == PASS else _LOW_ML if call["filter"] == LOW_ML else _NOT_HAPLOID)
     at = _put_info_and_keys(out, at, here, _VARIANT_KEYS)

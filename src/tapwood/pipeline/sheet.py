@@ -148,11 +148,11 @@ def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
             raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
         near = None if name in columns else nearest(name, absent)
         if name == "gender" and "sex" in absent:
-            log.warning("warning: %s: the column gender is ignored; name it sex if it should be used", path)
+            log.warning("%s: the column gender is ignored; name it sex if it should be used", path)
         if near in _NOT_MISSPELT:
             raise TapwoodError(f"{path}: unknown column {name}; did you mean {near}?")
         if near:
-            log.warning("warning: %s: the column %s is ignored; did you mean %s?", path, name, near)
+            log.warning("%s: the column %s is ignored; did you mean %s?", path, name, near)
 
 
 def _whole_rows(lines: list[tuple[int, str]], separator: str) -> Iterator[tuple[int, str]]:

@@ -6,29 +6,28 @@ The sample is chosen by reference position from the whole file, so a region's ca
 import dataclasses
 import json
 import logging
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT
-from tapwood.evidence.parse import Piler
 from tapwood.genome.bases import A, C, G, N, T
 from tapwood.hts.index import TILE
 from tapwood.profile import mbias
-from tapwood.qc.table import bias_warning, mask_text
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import first_reads, read_filter
-from tapwood.reads.count import Counts, add_counts
+from tapwood.reads.counts import Counts, count_fragments
+from tapwood.reads.piler import Piler
 from tapwood.reads.records import DUPLICATE
-from tapwood.reads.settings import AUTO, EndMask, ParseSettings
-from tapwood.reads.view import FATES
+from tapwood.reads.settings import AUTO, NO_MASK, EndMask, ParseSettings
+from tapwood.reads.view import OUTCOMES
+from tapwood.runtime.backend import CPU
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import ordered_map
 
 log = logging.getLogger(__name__)
-
-NO_MASK = (0, 0, 0, 0)
 
 _PLACES, _THOROUGH_PLACES = 24, 512
 _PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
@@ -36,6 +35,7 @@ _MOST_PLACE_BYTES = 32 << 20
 _ENOUGH_SITES, _ENOUGH_READS = 50, 1000
 _MOST_MISMATCHES = 0.15
 _DEEPEST = 10_000
+_WELL_BELOW = 0.8
 
 
 class Profile(NamedTuple):
@@ -48,7 +48,7 @@ class Profile(NamedTuple):
     """By the strand's name, the end masks that the M-bias calls for."""
     m_bias: mbias.Curves
     cpc: list[int]
-    """The fragments that show a CpC's first cytosine kept, and turned. Only the larger sample counts them."""
+    """The fragments that show a CpC's first cytosine unconverted, and converted. Only the larger sample counts them."""
     warnings: list[str]
     cohort_masks: dict[str, list[int]] | None = None
     """The workflow fills these in for the strands that ask for them."""
@@ -62,8 +62,13 @@ class Profile(NamedTuple):
         )
         return dataclasses.replace(settings, strand_convention=self.strand_convention, mask_ot=mask_ot, mask_ob=mask_ob)
 
+    def thinned(self, settings: ParseSettings, depths: Iterable[int]) -> list[ParseSettings]:
+        """Settled settings that thin the library to each of the `depths` that is well below its own."""
+        lower = [depth for depth in depths if depth < _WELL_BELOW * self.depth]
+        return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
-class _Rate(NamedTuple):
+
+class _Share(NamedTuple):
     """Of the fragments that show some kind of cytosine, the share that show it converted."""
 
     share: float
@@ -74,10 +79,10 @@ class _Rate(NamedTuple):
 class _Tally:
     """Sums over the sampled places. Strands are as the standard convention reads the flags."""
 
-    fates: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(FATES), np.int64))
+    read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
     depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2, 3), np.int64))
-    """By context (CpG, CpC or CpT) and by strand (own, other): fragments kept, fragments turned, and sites."""
+    """By context (CpG, CpC or CpT) and by strand (own, other): unconverted fragments, converted ones, and sites."""
     background: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2), np.int64))
     """The first two of those at CpCs, without the sites where the opposite strand shows a variant."""
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
@@ -92,24 +97,30 @@ class _Tally:
         for ref in (A, T):  # no chemistry changes these
             self.mismatches += int(np.delete(counts.fragments[at[bases[at] == ref]], ref, axis=2).sum())
             self.on_reference += int(depth[at[bases[at] == ref]].sum())
-        for own, kept, turned, step, contexts in ((OT, C, T, 1, ([G], [C, T])), (OB, G, A, -1, ([C], [G, A]))):
+        for own, unconverted, converted, step, contexts in (
+            (OT, C, T, 1, ([G], [C, T])),
+            (OB, G, A, -1, ([C], [G, A])),
+        ):
             for context, neighbours in enumerate(contexts):
-                seen = counts.fragments[at[(bases[at] == kept) & np.isin(bases[at + step], neighbours)]]
+                seen = counts.fragments[at[(bases[at] == unconverted) & np.isin(bases[at + step], neighbours)]]
                 for other in (0, 1):
-                    shown = seen[:, own ^ other, [kept, turned]]
+                    shown = seen[:, own ^ other, [unconverted, converted]]
                     self.cytosines[context, other] += [*shown.sum(axis=0), shown.any(axis=1).sum()]
 
     def add_background(self, counts: Counts) -> None:
         bases = counts.reference.bases
-        for own, kept, turned in ((OT, C, T), (OB, G, A)):
-            seen = counts.fragments[own + np.flatnonzero((bases[:-1] == kept) & (bases[1:] == kept))]
-            shown = seen[:, :, [kept, turned]]
+        for own, unconverted, converted in ((OT, C, T), (OB, G, A)):
+            seen = counts.fragments[own + np.flatnonzero((bases[:-1] == unconverted) & (bases[1:] == unconverted))]
+            shown = seen[:, :, [unconverted, converted]]
             for other in (0, 1):
                 plain = ~is_variant(*shown[:, own ^ other ^ 1].T)
                 self.background[other] += shown[plain, own ^ other].sum(axis=0)
 
-    def rates(self, context: int) -> list[_Rate]:
-        return [_Rate(turned / max(kept + turned, 1), sites) for kept, turned, sites in self.cytosines[context]]
+    def rates(self, context: int) -> list[_Share]:
+        return [
+            _Share(converted / max(unconverted + converted, 1), sites)
+            for unconverted, converted, sites in self.cytosines[context]
+        ]
 
 
 def profile_library(
@@ -117,7 +128,8 @@ def profile_library(
 ) -> Profile:
     """Check a library, warn of what looks odd, and learn what `Profile.settle` needs.
 
-    If `thorough`, or if a mask is to be derived, M-bias and background come from a second, larger sample.
+    If `thorough`, or if a mask is to be derived, M-bias and background come from a second, larger sample. A
+    thorough profile is for the QC, which is left to warn of M-bias.
     """
     alignments.warn_of_skipped_contigs()
     masks = settings.mask_ot, settings.mask_ob
@@ -126,8 +138,8 @@ def profile_library(
     _check_reference(alignments, tally)
     warnings: list[str] = []
     convention = _strand_convention(alignments.label, tally, settings.strand_convention, warnings)
-    duplicates_count = settings.exclude_flags & DUPLICATE and tally.fates[FATES.index("used")] >= _ENOUGH_READS
-    if duplicates_count and not tally.fates[FATES.index("duplicate")]:
+    duplicates_count = settings.exclude_flags & DUPLICATE and tally.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
+    if duplicates_count and not tally.read_counts[OUTCOMES.index("duplicate")]:
         warnings.append("no sampled read is marked as a duplicate; mark them, unless they are removed")
     bases = np.cumsum(tally.depths * np.arange(len(tally.depths)))
 
@@ -144,9 +156,9 @@ def profile_library(
     )
     for warning in warnings:
         log.warning("%s: %s", alignments.label, warning)
-    if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())):
-        caveat = "" if thorough else ", which takes a larger sample and may find more"
-        log.warning("%s: %s%s", alignments.label, bias_warning(found.masks, prefix="--"), caveat)
+    if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())) and not thorough:
+        advice = bias_warning(found.masks, prefix="--")
+        log.warning("%s: %s, which takes a larger sample and may find more", alignments.label, advice)
     elif AUTO in masks:
         log.info("%s: the M-bias calls for the masks %s", alignments.label, mask_text(found.masks, prefix="--"))
     return found
@@ -167,9 +179,18 @@ def read_profile(path: Path) -> Profile:
         raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
 
 
-def is_variant(kept: np.ndarray, turned: np.ndarray) -> np.ndarray:
+def mask_text(masks: Mapping[str, list[int]], prefix: str = "") -> str:
+    """Both strands' masks, as a user would set them."""
+    return " ".join(f"{prefix}n{strand} {','.join(map(str, mask))}" for strand, mask in masks.items())
+
+
+def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
+    return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
+
+
+def is_variant(unconverted: np.ndarray, converted: np.ndarray) -> np.ndarray:
     """Which cytosines are no guide to the chemistry, by their counts on the strand that conversion leaves alone."""
-    return (turned > 0) & (10 * turned >= kept + turned)
+    return (converted > 0) & (10 * converted >= unconverted + converted)
 
 
 def _sample(alignments: Alignments, settings: ParseSettings, threads: int, thorough: bool = False) -> _Tally:
@@ -180,19 +201,17 @@ def _sample(alignments: Alignments, settings: ParseSettings, threads: int, thoro
 
     def count(place: tuple[str, int, int]) -> tuple[np.ndarray, tuple[Counts, np.ndarray] | None]:
         contig, start, end = place
-        fates = np.zeros(len(FATES), np.int64)
-        reads = first_reads(alignments, contig, read_filter(start, end, settings), most, fates)
+        reads, read_counts = first_reads(alignments, contig, read_filter(start, end, settings), most)
         if reads is None:
-            return fates, None
+            return read_counts, None
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        counts, pileup = piler.empty_counts(), piler.pile_up(reads)
-        add_counts(pileup, counts)
-        return fates, (counts, mbias.tally_ends(pileup))
+        pileup = piler.pile_up(CPU, reads)
+        return read_counts, (count_fragments(CPU, piler.stretch, [pileup]), mbias.tally_ends(pileup))
 
     tally = _Tally()
-    for fates, found in ordered_map(count, places, threads):
-        tally.fates += fates
+    for read_counts, found in ordered_map(count, places, threads):
+        tally.read_counts += read_counts
         if found is not None:
             (tally.add_background if thorough else tally.add)(found[0])
             mbias.add_sums(tally.ends, found[1])

@@ -11,8 +11,9 @@ import numpy as np
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.genome.bases import C, G
 from tapwood.reads.cells import AGREED, FROM_SECOND, base_of
+from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at
-from tapwood.reads.records import REVERSE, cigar_operation, is_aligned, read_step, reference_step
+from tapwood.reads.records import REVERSE
 from tapwood.reads.settings import MAX_MASK
 from tapwood.reads.view import is_read2
 from tapwood.runtime.jit import kernel, shared, wide
@@ -21,8 +22,8 @@ STRANDS = ("OT", "OB")
 ENDS = ("read1_5prime", "read1_3prime", "read2_5prime", "read2_3prime")
 """In the order of an `EndMask`."""
 
-SUMS = np.dtype([("bases", "f8"), ("turned", "f8"), ("excess", "f8"), ("squares", "f8")])
-"""Of the bases at one distance. A base's excess is 1 if turned, else 0, less the β of its cytosine."""
+SUMS = np.dtype([("bases", "f8"), ("converted", "f8"), ("excess", "f8"), ("squares", "f8")])
+"""Of the bases at one distance. A base's excess is 1 if converted, else 0, less the β of its cytosine."""
 SHAPE = (2, 2, len(ENDS), MAX_MASK)
 """By the strand that the flags tell, the CpG's side, the end and the distance from it."""
 
@@ -35,11 +36,13 @@ _TOLERATED_SIGMAS, _SIGMAS = 1.5, 5
 """Standard errors: the noise allowed at one distance, and the shift that a whole run must show."""
 _FEWEST_BASES = 20
 
-_SEEN = np.dtype([("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("side", "u1"), ("end", "u1"), ("turned", "u1")])
+_SEEN = np.dtype(
+    [("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("side", "u1"), ("end", "u1"), ("converted", "u1")]
+)
 
 
-class _Found(NamedTuple):
-    """`seen` has a row for each base of a read at a CpG; `fragments` is by CpG, strand, side, and kept or turned."""
+class _Sightings(NamedTuple):
+    """`seen` has a row for each base of a read at a CpG; `fragments` is by CpG, strand, side and conversion."""
 
     seen: np.ndarray
     fragments: np.ndarray
@@ -50,18 +53,23 @@ def tally_ends(pileup: Pileup) -> np.ndarray:
     bases, spans = pileup.reference.bases, pileup.spans
     cpgs = pileup.reference.origin + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
     firsts, ends = np.searchsorted(cpgs, spans["start"]), np.searchsorted(cpgs, spans["end"])
-    found = _Found(np.empty(4 * (ends - firsts).sum(), _SEEN), np.zeros((len(cpgs), 2, 2, 2), np.int64))
+    found = _Sightings(np.empty(4 * (ends - firsts).sum(), _SEEN), np.zeros((len(cpgs), 2, 2, 2), np.int64))
     seen = found.seen[: _observe(pileup, cpgs, firsts, ends, found)]
 
-    turned, depth = found.fragments[..., 1], found.fragments.sum(axis=3)
+    converted, depth = found.fragments[..., 1], found.fragments.sum(axis=3)
     # One fragment's worth of the mean stands in where a cytosine has no other.
-    mean = turned.sum(axis=0) / np.maximum(depth.sum(axis=0), 1)
+    mean = converted.sum(axis=0) / np.maximum(depth.sum(axis=0), 1)
     site = seen["cpg"], seen["strand"], seen["side"]
-    excess = seen["turned"] - (turned[site] - seen["turned"] + mean[site[1:]]) / depth[site]
+    excess = seen["converted"] - (converted[site] - seen["converted"] + mean[site[1:]]) / depth[site]
 
     sums = np.zeros(SHAPE, SUMS)
     places = np.ravel_multi_index((seen["strand"], seen["side"], seen["end"], seen["distance"]), SHAPE, mode="clip")
-    for name, weights in (("bases", None), ("turned", seen["turned"]), ("excess", excess), ("squares", excess**2)):
+    for name, weights in (
+        ("bases", None),
+        ("converted", seen["converted"]),
+        ("excess", excess),
+        ("squares", excess**2),
+    ):
         sums[name] = np.bincount(places, weights, sums.size).reshape(SHAPE)
     return sums
 
@@ -93,7 +101,7 @@ def curves(sums: np.ndarray) -> Curves:
 
 def _curve(end: np.ndarray, mate: np.ndarray) -> dict[str, list]:
     end = end[: len(np.trim_zeros(end["bases"], "b"))]
-    level = (mate["turned"].sum() - mate["excess"].sum()) / max(mate["bases"].sum(), 1)
+    level = (mate["converted"].sum() - mate["excess"].sum()) / max(mate["bases"].sum(), 1)
     betas = np.clip(level + end["excess"] / np.maximum(end["bases"], 1), 0, 1).round(4)
     return {
         "bases": end["bases"].astype(int).tolist(),
@@ -127,7 +135,7 @@ def _biased_bases(end: np.ndarray, mate: np.ndarray) -> int:
 
 
 @kernel
-def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndarray, found: _Found) -> int:
+def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndarray, found: _Sightings) -> int:
     """As for β, a fragment counts only if it shows the CpG's other base."""
     count = 0
     for index in range(len(pileup.spans)):
@@ -135,16 +143,20 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
         for cpg in range(firsts[index], ends[index]):
             for side in range(2):
                 cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
-                turned = base_of(cell) == converted_base(side)
-                if base_of(partner) != unconverted_base(1 - side) or not (
-                    turned or base_of(cell) == unconverted_base(side)
-                ):
+                converted = base_of(cell) == converted_base(side)
+                is_cytosine = converted or base_of(cell) == unconverted_base(side)
+                if not is_cytosine or base_of(partner) != unconverted_base(1 - side):
                     continue
-                found.fragments[cpg, span["strand"], side, wide(turned)] += 1
+                found.fragments[cpg, span["strand"], side, wide(converted)] += 1
                 for which in range(2):
                     if cell & AGREED or which == wide(cell & FROM_SECOND != 0):
                         seen = found.seen[count]
-                        seen["cpg"], seen["strand"], seen["side"], seen["turned"] = cpg, span["strand"], side, turned
+                        seen["cpg"], seen["strand"], seen["side"], seen["converted"] = (
+                            cpg,
+                            span["strand"],
+                            side,
+                            converted,
+                        )
                         is_3prime = _place(pileup.reads.data, pileup.reads.rows[span["reads"][which]], cpgs[cpg], seen)
                         # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
                         count += not (is_3prime and cell & AGREED)
@@ -154,12 +166,7 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
 @shared
 def _place(data: np.ndarray, row: np.void, cpg: int, seen: np.void) -> bool:
     """Note the read's nearer end and the distance to it, soft clips counted. Returns whether that is the 3' end."""
-    position, at, query, offset = cpg + seen["side"], wide(row["start"]), 0, 0
-    for index in range(row["operations"]):
-        operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
-        if is_aligned(operation) and at <= position:
-            offset = query + position - at
-        at, query = at + reference_step(operation, length), query + read_step(operation, length)
+    offset, _ = locate(data, row, cpg + seen["side"], 0)
     cycle = row["length"] - 1 - offset if row["flag"] & REVERSE else offset
     is_3prime = 2 * cycle >= row["length"]
     seen["end"] = 2 * is_read2(row["flag"]) + is_3prime

@@ -1,21 +1,19 @@
-"""One sample's QC, from what its call left behind and from the reads of its controls. docs/qc.md gives the keys."""
+"""One sample's QC, from its profile, the tallies of its calls and its controls. docs/qc.md gives the keys."""
 
 import json
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.profile.library import Profile
+from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
-from tapwood.qc.calls import summarise_cpgs, summarise_variants
-from tapwood.qc.controls import Rate, check_controls, control_rate
+from tapwood.qc.controls import Rate
 from tapwood.qc.settings import SpikeIns
-from tapwood.qc.table import bias_warning, fate_name
-from tapwood.reads.alignments import Alignments
+from tapwood.qc.table import outcome_name
+from tapwood.qc.tally import Tally, figures
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import FATES
+from tapwood.reads.view import OUTCOMES
 
 Summary = dict[str, Any]
 
@@ -23,41 +21,42 @@ _LOW_CONVERSION, _HIGH_BACKGROUND, _LOW_DEPTH, _FEW_USED = 0.95, 0.01, 10, 0.5
 _FEW_BASES = 1000
 
 
-class Finished(NamedTuple):
-    """What a call leaves behind."""
+class Tallies(NamedTuple):
+    """What a call leaves behind for its QC, in values that JSON can hold."""
 
-    sample: str
-    vcf: Path
-    bed: Path
-    profile: Profile
-    fates: np.ndarray
+    read_counts: list[int]
+    """By `OUTCOMES`."""
+    by_contig: dict[str, Tally]
 
 
 def summarise(
-    alignments: Alignments, call: Finished, settings: ParseSettings, spike_ins: SpikeIns, threads: int = 1
+    sample: str,
+    profile: Profile,
+    settled: ParseSettings,
+    tallies: Tallies,
+    spike_ins: SpikeIns,
+    rates: Mapping[str, Rate],
 ) -> Summary:
-    """The QC JSON's content. `settings` are the call's, as they were asked for."""
-    check_controls(alignments.reference, spike_ins)
-    profile, settled = call.profile, call.profile.settle(settings)
-    conversion = control_rate(alignments, spike_ins.methylated_control, settled, threads)
-    unmethylated = control_rate(alignments, spike_ins.unmethylated_control, settled, threads)
+    """The QC JSON's content. `settled` are the settings that the reads were parsed with, and `rates` the controls'."""
+    conversion, unmethylated = (
+        Rate() if contig is None else rates[contig]
+        for contig in (spike_ins.methylated_control, spike_ins.unmethylated_control)
+    )
     summary = {
-        "sample": call.sample,
+        "sample": sample,
         "strand_convention": profile.strand_convention,
         **_rate_figures("conversion", conversion),
         **_rate_figures("background", unmethylated if unmethylated.bases else Rate(*profile.cpc)),
         "background_source": "control" if unmethylated.bases else "CpC",
-        "reads": {name.lower().replace(" ", "_"): int(count) for name, count in zip(FATES, call.fates, strict=True)},
-        **summarise_cpgs(call.bed, spike_ins.contigs),
-        "variants": summarise_variants(call.vcf, spike_ins.contigs),
+        "reads": dict(zip((name.lower().replace(" ", "_") for name in OUTCOMES), tallies.read_counts, strict=True)),
+        **figures(tallies.by_contig, spike_ins.contigs),
         "masks": {
             "used": dict(zip(STRANDS, map(list, (settled.mask_ot, settled.mask_ob)), strict=True)),
             "needed": profile.masks,
         },
         "m_bias": profile.m_bias,
     }
-    controls = {spike_ins.methylated_control: conversion, spike_ins.unmethylated_control: unmethylated}
-    warnings = [*profile.warnings, *_control_warnings(controls), *_rate_warnings(summary), *_call_warnings(summary)]
+    warnings = [*profile.warnings, *_control_warnings(rates), *_rate_warnings(summary), *_call_warnings(summary)]
     return {"warnings": warnings, **summary}
 
 
@@ -71,9 +70,9 @@ def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
     return {f"{name}_rate": rate.value, f"{name}_interval": rate.interval, f"{name}_bases": rate.bases}
 
 
-def _control_warnings(controls: Mapping[str | None, Rate]) -> Iterator[str]:
+def _control_warnings(controls: Mapping[str, Rate]) -> Iterator[str]:
     for contig, rate in controls.items():
-        if contig is not None and rate.bases < _FEW_BASES:
+        if rate.bases < _FEW_BASES:
             seen = f"only {rate.bases:,}" if rate.bases else "no"
             yield f"the control {contig} has {seen} CpG bases in usable reads; check that it was spiked in"
 
@@ -97,7 +96,7 @@ def _call_warnings(summary: Summary) -> Iterator[str]:
     if not reads["used"]:
         yield "no read was usable; check the regions and the read filters"
     elif (share := reads["used"] / sum(reads.values())) < _FEW_USED:
-        cause = fate_name(max(list(reads)[1:], key=reads.get))
+        cause = outcome_name(max(list(reads)[1:], key=reads.get))
         yield f"only {share:.0%} of reads were used; the commonest cause of a drop is: {cause}"
     if depth is not None and depth < _LOW_DEPTH:
         yield f"the median depth is {depth}, under {_LOW_DEPTH}; many heterozygous variants will be missed"

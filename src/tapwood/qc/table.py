@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from tapwood.profile.library import mask_text
+
 MISSING = "-"
 
 
@@ -73,23 +75,14 @@ COLUMNS = (
 )
 
 
-def fate_name(key: str) -> str:
+def outcome_name(key: str) -> str:
     """A key of `reads`, in words."""
     return key.replace("_", " ").replace("qc", "QC").replace("mapq", "MAPQ")
 
 
-def mask_text(masks: Mapping[str, list[int]], prefix: str = "") -> str:
-    """Both strands' masks, as a user would set them."""
-    return " ".join(f"{prefix}n{strand} {','.join(map(str, mask))}" for strand, mask in masks.items())
-
-
-def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
-    return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
-
-
 def describe(summary: Mapping[str, Any]) -> str:
     """For a terminal."""
-    dropped = [f"{count:,} {fate_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
+    dropped = [f"{count:,} {outcome_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
     notes = {
         "conversion": "" if summary["conversion_bases"] else "needs a methylated control",
         "used": f"dropped {', '.join(dropped) or 'none'}",

@@ -30,7 +30,7 @@ _next_record = external(htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, 
 _write_record = external(htslib, "bam_write1", INT, POINTER, POINTER)
 
 
-class _Handle:
+class _OpenCram:
     """An open file with its header and index, for one thread."""
 
     def __init__(self, path: Path, index: Path, reference: Reference) -> None:
@@ -66,7 +66,7 @@ class CramFile:
         """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
         try:
             if not hasattr(self._local, "handle"):
-                self._local.handle = _Handle(self.path, self._index_path, self._reference)
+                self._local.handle = _OpenCram(self.path, self._index_path, self._reference)
             handle = self._local.handle
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
             iterator = pointer_from("sam_itr_queryi", handle.index, contig, *span)
@@ -85,7 +85,7 @@ class CramFile:
         finally:
             htslib.hts_itr_destroy(iterator)
 
-    def _decode(self, handle: _Handle, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
+    def _decode(self, handle: _OpenCram, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
         # The file lies in memory, since htslib syncs what it closes. Not every Python has `os.memfd_create`.
         with os.fdopen(libc.memfd_create(b"tapwood", _CLOSE_ON_EXEC), "w+b") as scratch:
             sink = pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tapwood.reads.records import REVERSE, cigar_operation, is_aligned, read_step, reference_step
+from tapwood.reads.cigar import position_of
+from tapwood.reads.records import REVERSE
 from tapwood.reads.settings import MAX_MASK
 from tapwood.reads.view import is_read2
 from tapwood.runtime.jit import shared, wide
@@ -14,7 +15,7 @@ def unmasked_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[i
     ends = masks[row["strand"], wide(is_read2(row["flag"]))]
     left, right = (ends[1], ends[0]) if row["flag"] & REVERSE else (ends[0], ends[1])
     length = wide(row["length"])
-    return _reference_position(data, row, min(left, length)), _reference_position(data, row, max(length - right, 0))
+    return position_of(data, row, min(left, length)), position_of(data, row, max(length - right, 0))
 
 
 @shared
@@ -25,19 +26,3 @@ def fragment_end_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tup
     if row["flag"] & REVERSE:
         return end, wide(row["end"]) + min(row["right_clip"], MAX_MASK)
     return wide(row["start"]) - min(row["left_clip"], MAX_MASK), first
-
-
-@shared
-def _reference_position(data: np.ndarray, row: np.void, offset: int) -> int:
-    """Where the read's base at `offset` lies, or the next aligned one. Soft clips count as if they were aligned."""
-    position, query = wide(row["start"]), 0
-    if offset < row["left_clip"]:
-        return position - (row["left_clip"] - offset)
-    for index in range(row["operations"]):
-        operation, length = cigar_operation(data, row["record"] + row["cigar"], index)
-        if query + read_step(operation, length) > offset:
-            past_the_alignment = position == row["end"]
-            return position + (offset - query if is_aligned(operation) or past_the_alignment else 0)
-        position += reference_step(operation, length)
-        query += read_step(operation, length)
-    return position + row["right_clip"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY
-from tapwood.reads.view import LOTS, is_read2
+from tapwood.reads.view import DRAWS, is_read2
 from tapwood.runtime.jit import kernel, shared
 
 _SPREAD = 40_503  # so that neighbouring reads of one name do not crowd neighbouring slots
@@ -65,7 +65,7 @@ def _pair(rows: np.ndarray, table: np.ndarray, links: np.ndarray) -> None:
 
 @shared
 def _slot(rows: np.ndarray, table: np.ndarray, row: np.void) -> int:
-    slot = (row["fragment"] // LOTS + _SPREAD * (row["start"] + row["mate_start"])) & (len(table) - 1)
+    slot = (row["fragment"] // DRAWS + _SPREAD * (row["start"] + row["mate_start"])) & (len(table) - 1)
     while table[slot] >= 0 and not (are_mates(row, rows[table[slot]]) or are_alike(row, rows[table[slot]])):
         slot = (slot + 1) & (len(table) - 1)
     return int(slot)

@@ -1,4 +1,4 @@
-"""Bring one range of a sample's BAM files onto the GPU, inflate it there, and find its records.
+"""Bring one range of a sample's BAM files onto the GPU, inflate it there, and find its reads.
 
 A thread takes each BGZF block. Records may span blocks, so it looks for the first place in its block that reads as a
 record, and walks from there. The host then checks that each walk ends where the next began. The first begins where the
@@ -13,8 +13,13 @@ import numpy as np
 from tapwood.hts import bgzf, bgzf_gpu
 from tapwood.hts.bgzf import read_i32
 from tapwood.reads.bam import BamFile, Span
+from tapwood.reads.mates_gpu import pair_mates
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
-from tapwood.runtime.cuda import Lane, NotForCardError, card_kernel, cuda
+from tapwood.reads.view import ReadFilter, Reads, sort_by_start, view_reads
+from tapwood.runtime.backend import Share, step, team_step
+from tapwood.runtime.cuda_backend import CudaBackend
+from tapwood.runtime.errors import NotForGpuError
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
 WALK = np.dtype(
@@ -33,13 +38,6 @@ WALK = np.dtype(
 )
 _NONE = -1
 _IRREGULAR = "the records do not follow one another as they should"
-
-
-class Found(NamedTuple):
-    """Inflated bytes and lists of records on the card, and on the host a `WALK` for each block with records."""
-
-    slab: Slab
-    walks: np.ndarray
 
 
 class _Part(NamedTuple):
@@ -71,28 +69,49 @@ def read_range(
     for file, contig, span in spans:
         blocks = file.read_blocks(span, raw[offset : offset + span.most_bytes])
         if span.text_size(blocks) is None:
-            raise NotForCardError(_IRREGULAR)
+            raise NotForGpuError(_IRREGULAR)
         parts.append(_Part(file, contig, span, offset, blocks))
         offset += int(blocks.compressed[-1])
     return Compressed(raw[:offset], parts, end)
 
 
-def find_records(lane: Lane, compressed: Compressed) -> Found:
+def load_reads(
+    backend: CudaBackend, compressed: Compressed, keep: ReadFilter, free_room: Callable[[], None]
+) -> tuple[Reads, np.ndarray]:
+    """The usable reads, sorted and with mates paired, and the counts by `OUTCOMES`.
+
+    It calls `free_room` once the GPU has the compressed bytes.
+    """
+    slab = _find_records(backend, compressed)
+    free_room()
+    reads, read_counts = view_reads(backend, slab, keep)
+    if len(compressed.parts) > 1 and len(reads.rows):
+        reads = sort_by_start(backend, reads)
+    pair_mates(backend, reads.rows)
+    return reads, read_counts
+
+
+def _find_records(backend: CudaBackend, compressed: Compressed) -> Slab:
     """All records that overlap the range, and some before it."""
     raw, parts, end = compressed
     sizes = [np.concatenate([np.diff(part.blocks[side]) for part in parts]) for side in range(2)]
     blocks = bgzf.Blocks(*(np.append(0, np.cumsum(some)) for some in sizes))
     try:
-        data = bgzf_gpu.inflate(lane, raw, blocks)
+        data = bgzf_gpu.inflate(backend, raw, blocks)
     except bgzf.CorruptBlockError as error:
         part = next(part for part in reversed(parts) if part.offset <= error.offset)
         raise part.file.corrupt_block(part.span.block + error.offset - part.offset) from error
 
-    slab = Slab(data, lane.empty(len(data) // NAME + len(blocks.inflated), np.int64))
-    on_card = lane.upload(_plan_walks(parts, blocks))
-    lane.launch(_walk_blocks, len(on_card), slab, on_card, end)
-    walks = lane.download(on_card)
-    return Found(slab, np.concatenate([_checked(walks[walks["file"] == file]) for file in range(len(parts))]))
+    slots = Slab(data, backend.empty(len(data) // NAME + len(blocks.inflated), np.int64))
+    walks = backend.upload(_plan_walks(parts, blocks))
+    backend.launch(_walk_blocks, len(walks), slots, walks, end)
+    walks = backend.download(walks)
+    walks = np.concatenate([_checked(walks[walks["file"] == file]) for file in range(len(parts))])
+
+    starts, count = backend.scan(backend.upload(walks["records"]))
+    records = backend.empty(count, np.int64)
+    backend.launch(_close_gaps, len(walks), slots.records, backend.upload(walks["slot"]), starts, records)
+    return Slab(data, records)
 
 
 def _plan_walks(parts: list[_Part], blocks: bgzf.Blocks) -> np.ndarray:
@@ -115,7 +134,7 @@ def _checked(walks: np.ndarray) -> np.ndarray:
     last = walks[-1]
     ended = last["status"] == FINISHED or (last["status"] == MORE and last["exit"] == last["limit"])
     if not ended or not np.array_equal(walks["exit"][:-1], walks["entry"][1:]):
-        raise NotForCardError(_IRREGULAR)
+        raise NotForGpuError(_IRREGULAR)
     return walks
 
 
@@ -136,9 +155,9 @@ def _first_record(data: np.ndarray, block: np.void) -> int:
     return _NONE
 
 
-@card_kernel
-def _walk_blocks(slab: Slab, walks: np.ndarray, end: int) -> None:
-    for index in range(cuda.grid(1), len(walks), cuda.gridsize(1)):
+@step
+def _walk_blocks(share: Share, slab: Slab, walks: np.ndarray, end: int) -> None:
+    for index in range(share.first, share.end):
         block = walks[index]
         data, records = slab.data[: block["limit"]], slab.records[block["slot"] :]
         if block["entry"] == _NONE:
@@ -146,3 +165,10 @@ def _walk_blocks(slab: Slab, walks: np.ndarray, end: int) -> None:
         if block["entry"] != _NONE:
             found = walk(data, block["entry"], block["stop"], block["contig"], end, records)
             block["records"], block["exit"], block["status"] = found
+
+
+@team_step(WARP)
+def _close_gaps(share: Share, listed: np.ndarray, slots: np.ndarray, starts: np.ndarray, records: np.ndarray) -> None:
+    for block in range(share.first, share.end):
+        for i in range(share.member, starts[block + 1] - starts[block], share.team):
+            records[starts[block] + i] = listed[slots[block] + i]

@@ -65,6 +65,5 @@ class ParseSettings:
         "--strand-convention",
         choices=(AUTO, "standard", "reversed"),
     )
-    callable_depth: int = 0
     keep_fraction: float = 1.0
     """The share of fragments to use. Training thins its samples to learn other depths."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.reads.view import LOTS, READ, Reads, compact, footprint, join
+from tapwood.reads.view import DRAWS, READ, Reads, compact, footprints, join
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import stop_if_cancelled
 
@@ -17,7 +17,7 @@ _BUCKETS = 4096
 _FULLEST_BUCKET = 256 << 20
 
 
-class _Piece(NamedTuple):
+class _Stored(NamedTuple):
     """Where in the file each bucket's rows begin, and each bucket's records."""
 
     rows: np.ndarray
@@ -31,11 +31,11 @@ class Spill:
         self._label, self._footprints = label, np.zeros(_BUCKETS)
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, self._file.close)
-        self._pieces: list[_Piece] = []
+        self._pieces: list[_Stored] = []
 
     def add(self, reads: Reads) -> None:
-        buckets = (reads.rows["fragment"] // LOTS % _BUCKETS).astype(np.uint16)
-        self._footprints += np.bincount(buckets, footprint(reads.rows), _BUCKETS)
+        buckets = (reads.rows["fragment"] // DRAWS % _BUCKETS).astype(np.uint16)
+        self._footprints += np.bincount(buckets, footprints(reads.rows), _BUCKETS)
         if self._footprints.max() > _FULLEST_BUCKET:
             raise TapwoodError(
                 f"{self._label}: too many reads near position {reads.rows['start'][0] + 1:,} share one name to be "
@@ -45,7 +45,7 @@ class Spill:
         firsts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
         records = np.append(rows["record"], len(data))[firsts]
         self._pieces.append(
-            _Piece(self._write(rows.view(np.uint8)) + firsts * READ.itemsize, self._write(data) + records)
+            _Stored(self._write(rows.view(np.uint8)) + firsts * READ.itemsize, self._write(data) + records)
         )
 
     def parts(self, count: int) -> Iterator[Reads]:

@@ -1,6 +1,6 @@
 """Filter records, and view the usable ones as a table of reads with fragment ids."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,8 @@ from tapwood.reads.records import (
     reference_step,
     seq_start,
 )
-from tapwood.runtime.arrays import joined
+from tapwood.runtime.arrays import joined, offsets
+from tapwood.runtime.backend import Backend, Share, add_to, step
 from tapwood.runtime.jit import kernel, shared, wide
 
 READ = np.dtype(
@@ -63,12 +64,14 @@ READ = np.dtype(
     align=True,
 )
 
-FATES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
-_USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO_BASES = range(len(FATES))
+OUTCOMES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
+"""What the filter can make of a record."""
+_USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO_BASES = range(len(OUTCOMES))
 
-LOTS = 1 << 16
-"""Each fragment draws one of this many lots from its id. Thinning keeps the lowest."""
+DRAWS = 1 << 16
+"""Each fragment draws a number below this from its id. Thinning keeps those with the lowest."""
 
+_TALLIES = 32  # so that the GPU's threads seldom add to the same one
 _UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
 _FNV_BASIS, _FNV_PRIME, _MIXER = (np.uint64(n) for n in (0xCBF29CE484222325, 0x100000001B3, 0xFF51AFD7ED558CCD))
@@ -85,7 +88,8 @@ class ReadFilter(NamedTuple):
     include_flags: int
     exclude_flags: int
     reversed: bool
-    lots: int
+    draws: int
+    """Fragments that draw a lower number than this are kept."""
 
 
 class Reads(NamedTuple):
@@ -95,10 +99,20 @@ class Reads(NamedTuple):
     rows: np.ndarray
 
 
-def view_reads(slab: Slab, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
-    """The records that pass the filter, and a count by `FATES` of those that start in its owned range."""
-    rows, fates = np.empty(len(slab.records), READ), np.zeros(len(FATES), np.int64)
-    return Reads(slab.data, rows[: _view(slab, keep, rows, fates)]), fates
+def view_reads(backend: Backend, slab: Slab, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
+    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned range."""
+    count = len(slab.records)
+    rows, usable = backend.empty(count, READ), backend.empty(count, np.bool_)
+    tallies = backend.zeros((_TALLIES, len(OUTCOMES)), np.int64)
+    backend.launch(_view, count, slab, keep, rows, usable, tallies)
+    return Reads(slab.data, backend.take(rows, backend.nonzero(usable))), backend.download(tallies).sum(axis=0)
+
+
+def sort_by_start(backend: Backend, reads: Reads) -> Reads:
+    """Reads that start together keep their order."""
+    starts = backend.empty(len(reads.rows), np.int32)
+    backend.launch(_list_starts, len(starts), reads.rows, starts)
+    return Reads(reads.data, backend.take(reads.rows, backend.argsort(starts)))
 
 
 def compact(reads: Reads) -> Reads:
@@ -113,29 +127,13 @@ def join(parts: list[Reads]) -> Reads:
     if len(parts) == 1:
         return parts[0]
     rows = joined([part.rows for part in parts])
-    shifts = np.cumsum([0] + [len(part.data) for part in parts[:-1]])
-    rows["record"] += np.repeat(shifts, [len(part.rows) for part in parts])
+    rows["record"] += offsets([len(part.data) for part in parts], [len(part.rows) for part in parts])
     return Reads(np.concatenate([part.data for part in parts]), rows)
 
 
-def extent(rows: np.ndarray) -> tuple[int, int, int]:
-    """The first position of some reads, their end, and their `footprint` in all."""
-    return _extent(rows)
-
-
-@shared
-def reach_of(rows: np.ndarray) -> tuple[int, int, int]:
-    """`extent`, for kernels."""
-    start, end, size = 1 << 31, 0, 0
-    for row in rows:
-        start, end, size = min(start, wide(row["start"])), max(end, wide(row["end"])), size + footprint(row)
-    return start, end, size
-
-
-@shared
-def footprint(row: Any) -> Any:
-    """The bytes of a record, and of its bases once laid along the reference. It takes a table of rows too."""
-    return row["size"] + 2 * (row["end"] - row["start"])
+def footprints(rows: np.ndarray) -> np.ndarray:
+    """For each read, the bytes of its record, and of its bases once laid along the reference."""
+    return rows["size"] + 2 * (rows["end"] - rows["start"])
 
 
 @shared
@@ -150,7 +148,7 @@ def _mapq(data: np.ndarray, record: int) -> int:
 
 
 @shared
-def _fate(data: np.ndarray, record: int, keep: ReadFilter) -> int:
+def _outcome(data: np.ndarray, record: int, keep: ReadFilter) -> int:
     flag = read_u16(data, record + FLAG)
     ignored = 0 if flag & PAIRED else _PAIR_FLAGS
     excluded, required = flag & keep.exclude_flags & ~ignored, keep.include_flags & ~ignored
@@ -211,29 +209,26 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
         row["end"] += reference_step(operation, length)
 
 
-@kernel
-def _extent(rows: np.ndarray) -> tuple[int, int, int]:
-    return reach_of(rows)
-
-
-@kernel
-def _view(slab: Slab, keep: ReadFilter, rows: np.ndarray, fates: np.ndarray) -> int:
-    return view_records(slab, keep, rows, fates)
-
-
-@shared
-def view_records(slab: Slab, keep: ReadFilter, rows: np.ndarray, fates: np.ndarray) -> int:
-    """Start `rows`, which has room for every record, with the usable ones, and add to `fates`. Returns their number."""
-    count = 0
-    for record in slab.records:
-        fate = _fate(slab.data, record, keep)
-        fates[fate] += keep.start + keep.margin <= read_i32(slab.data, record + POSITION) < keep.end - keep.margin
-        if fate == _USED:
-            row = rows[count]
+@step
+def _view(
+    share: Share, slab: Slab, keep: ReadFilter, rows: np.ndarray, usable: np.ndarray, tallies: np.ndarray
+) -> None:
+    for index in range(share.first, share.end):
+        record, row = slab.records[index], rows[index]
+        outcome = _outcome(slab.data, record, keep)
+        if keep.start + keep.margin <= read_i32(slab.data, record + POSITION) < keep.end - keep.margin:
+            add_to(tallies, (index % _TALLIES, outcome), 1)
+        usable[index] = False
+        if outcome == _USED:
             _describe(slab.data, record, keep.reversed, row)
             overlaps = max(row["start"], keep.start) < min(row["end"], keep.end)
-            count += overlaps and row["fragment"] % LOTS < keep.lots
-    return count
+            usable[index] = overlaps and row["fragment"] % DRAWS < keep.draws
+
+
+@step
+def _list_starts(share: Share, rows: np.ndarray, starts: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        starts[index] = rows[index]["start"]
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tapwood.qc.table import COLUMNS, fate_name
+from tapwood.qc.table import COLUMNS, outcome_name
 from tapwood.report import curves
 
 Json = Mapping[str, Any]
@@ -43,7 +43,7 @@ def sections(summaries: Sequence[Json]) -> dict[str, Json]:
         for column in COLUMNS
     }
     stats = each(lambda summary: {c.key: c.number(summary) for c in COLUMNS if c.number(summary) is not None})
-    reads = each(lambda summary: {fate_name(key): count for key, count in summary["reads"].items()})
+    reads = each(lambda summary: {outcome_name(key): count for key, count in summary["reads"].items()})
     return {
         "tapwood_stats": {"id": "tapwood_stats", "namespace": "Tapwood", "plot_type": "generalstats"}
         | {"headers": headers, "data": stats},

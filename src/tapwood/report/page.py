@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tapwood import __version__
-from tapwood.qc.calls import BETA_DEPTH
-from tapwood.qc.table import COLUMNS, Column, fate_name, mask_text
+from tapwood.profile.library import mask_text
+from tapwood.qc.table import COLUMNS, Column, outcome_name
+from tapwood.qc.tally import BETA_DEPTH
 from tapwood.report import plots
 from tapwood.report.curves import FEWEST_BASES
 
@@ -67,7 +68,7 @@ def render(
         medians=[_median(column, summaries) for column in COLUMNS],
         warnings=_grouped_warnings(summaries),
         figures=figures,
-        fate_name=fate_name,
+        outcome_name=outcome_name,
         mask_text=mask_text,
         beta_depth=BETA_DEPTH,
         fewest_bases=FEWEST_BASES,

@@ -14,3 +14,8 @@ def chosen(rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
 def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Contiguous vectors of one type, end to end."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def offsets(sizes: Sequence[int], counts: Sequence[int]) -> np.ndarray:
+    """What to add to the indexes in joined tables of `counts` rows, which point into arrays of `sizes`."""
+    return np.repeat(np.cumsum([0, *sizes[:-1]]), counts)

@@ -5,13 +5,17 @@ import ctypes
 import functools
 import importlib
 import importlib.util
+import logging
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
 from tapwood.runtime.threads import usable_cores
+
+log = logging.getLogger(__name__)
 
 Device = Literal["cpu", "gpu"]
 DEVICE_CHOICES = ("auto", "cpu", "gpu")
@@ -75,13 +79,31 @@ def gpu_problem() -> str | None:
     return None
 
 
-def describe_device(device: Device, request: str = "") -> str:
-    """The device in words, for logs, with the reason if a request for `auto` came to the CPU."""
+def announce_device(request: str) -> Device:
+    """Choose the device, and say which, with the reason if `auto` came to the CPU."""
+    device = choose_device(request)
+    reason = f", since {gpu_problem()}; see tapwood doctor" if (request, device) == ("auto", "cpu") else ""
+    log.info("running on %s%s", describe_device(device), reason)
+    return device
+
+
+def describe_device(device: Device) -> str:
     if device == "cpu":
-        return f"the CPU, since {gpu_problem()}; see tapwood doctor" if request == "auto" else "the CPU"
+        return "the CPU"
     import cupy
 
     return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"
+
+
+def ask_driver(question: Callable[[Any], Any]) -> Any:
+    """What a function finds out through NVML, which starts no CUDA context; or None if the driver cannot say."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        return question(pynvml)
+    except pynvml.NVMLError:
+        return None
 
 
 def numba_cuda() -> Any:

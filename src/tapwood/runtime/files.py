@@ -1,8 +1,10 @@
 """Inputs that must exist, and outputs that appear only when they are whole."""
 
 import contextlib
+import functools
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -62,6 +64,38 @@ def write_text(path: Path, text: str) -> None:
     """Write a small file, which appears only when it is whole."""
     with whole_file(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[bool | None]:
+    """Hold a lock that ends with the process, however that ends.
+
+    Yields True; or False if another holds it and `wait` is false; or None on a file system without locks.
+    """
+    import filelock
+
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(filelock.FileLock(path, timeout=-1 if wait else 0))
+            taken: bool | None = True
+        except (OSError, NotImplementedError) as error:
+            taken = False if isinstance(error, filelock.Timeout) else None
+        yield taken
+
+
+@functools.cache
+def cache_root() -> Path | None:
+    """`$TAPWOOD_CACHE`, or else the user's cache folder. If that cannot be written, a private temporary folder."""
+    chosen = os.environ.get("TAPWOOD_CACHE")
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tapwood"  # noqa: PTH111
+    temporary = Path(tempfile.gettempdir()) / f"tapwood-{os.getuid()}"
+    for folder in (Path(chosen).absolute() if chosen else home, temporary):
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # The cache holds code, so a folder that someone else made in a shared place is not trusted.
+            if os.access(folder, os.W_OK) and (folder != temporary or folder.stat().st_uid == os.getuid()):
+                return folder
+    return None
 
 
 def is_stale(index: Path, data: Path) -> bool:

@@ -56,7 +56,7 @@ class Workers:
             yield pending.popleft()[0].result()
 
 
-class Shelf(Generic[Item]):
+class Lender(Generic[Item]):
     """A few costly things for threads to borrow in turn. One is made only when all the others are out."""
 
     def __init__(self, most: int, make: Callable[[], Item]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from tapwood.genome.bases import N
 from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP
 from tapwood.runtime.jit import kernel, shared
-from tapwood.simulate.sequencer import INSERTED, UNPLACED, Reads
+from tapwood.simulate.sequencer import INSERTED, UNPLACED, SequencedReads
 
 MAX_OPERATIONS = 24
 _OPERATION_BITS = 4
@@ -20,7 +20,7 @@ _OPERATION_BITS = 4
 _MISMATCH, _GAP_OPEN, _CLIP, _MIN_SCORE = 4, 6, 5, 30
 
 
-class Alignments(NamedTuple):
+class Placements(NamedTuple):
     """One entry for each read. An unmapped read has no operations."""
 
     start: np.ndarray
@@ -30,11 +30,11 @@ class Alignments(NamedTuple):
     cigar: np.ndarray
 
 
-def align(reads: Reads, reference: np.ndarray) -> Alignments:
+def align(reads: SequencedReads, reference: np.ndarray) -> Placements:
     """Align the reads to the window's reference bases. This overwrites `reads.places`."""
     count = len(reads.bases)
     start, end, score, operations = np.zeros((4, count), np.int64)
-    alignments = Alignments(start, end, score, operations, np.zeros((count, MAX_OPERATIONS), "<u4"))
+    alignments = Placements(start, end, score, operations, np.zeros((count, MAX_OPERATIONS), "<u4"))
     _align(reads.bases, reads.places, reference, alignments)
     return alignments
 
@@ -102,7 +102,7 @@ def _write_cigar(places: np.ndarray, first: int, last: int, cigar: np.ndarray) -
 
 
 @kernel
-def _align(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, out: Alignments) -> None:
+def _align(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, out: Placements) -> None:
     for row in range(len(bases)):
         first, last, score = _best_stretch(bases[row], places[row], reference)
         if score >= _MIN_SCORE:

@@ -90,7 +90,7 @@ class _Converter:
         cores = joined.cores()
         names = np.empty(len(cores), np.uint64)
         rewrite.hash_names(*joined, root_key(self.seed, "conversion"), names)
-        records = rewrite.Records(*joined, names, _overlapping_mates(cores, names))
+        records = rewrite.RecordBatch(*joined, names, _overlapping_mates(cores, names))
 
         longest = int(cores["length"].max())
         room = [rewrite.Unpacked(*each) for each in np.empty((2, len(rewrite.Unpacked._fields), longest + 1), np.int64)]
@@ -101,7 +101,7 @@ class _Converter:
             size += rewrite.convert_records(records, first + start, first + end, stretch, room[0], room[1], out[size:])
         return bam.deflate(out[:size]), own[-1]
 
-    def _stretch(self, cores: np.ndarray, margin: int) -> rewrite.Stretch:
+    def _stretch(self, cores: np.ndarray, margin: int) -> rewrite.ConversionMap:
         contig = self.contigs[cores["contig"][0]]
         start, end = int(cores["position"].min()) - margin, int(cores["position"].max()) + margin
         known = contig in self.reference.lengths
@@ -109,7 +109,7 @@ class _Converter:
         # A read's haplotype is unknown, so an allele-specific stretch has its mean.
         beta = planted_beta(self.reference, contig, start, end, self.seed, self.chemistry.methylation).mean(axis=0)
         cpa, other = expected_beta(np.array([self.chemistry.cpa_methylation, 0]), self.chemistry)
-        return rewrite.Stretch(start, bases, expected_beta(beta, self.chemistry), cpa, other)
+        return rewrite.ConversionMap(start, bases, expected_beta(beta, self.chemistry), cpa, other)
 
 
 def _count_near(cores: np.ndarray, edge: np.void) -> int:

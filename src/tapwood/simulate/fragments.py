@@ -8,7 +8,7 @@ from tapwood.chemistry.conversion import OB, OT
 from tapwood.genome.bases import N
 from tapwood.simulate.draws import exponential, logistic, mix, root_key, uniform
 from tapwood.simulate.settings import MAX_INSERT, MIN_INSERT, SimulationSettings
-from tapwood.simulate.templates import PARALOG, Templates, Window
+from tapwood.simulate.templates import PARALOG, Segment, Templates
 
 MAX_SPAN = 2_000
 """The most reference bases under one fragment, deletions included."""
@@ -46,7 +46,7 @@ class Fragments(NamedTuple):
 
 
 def cut_fragments(
-    window: Window, templates: Templates, start: int, end: int, settings: SimulationSettings
+    window: Segment, templates: Templates, start: int, end: int, settings: SimulationSettings
 ) -> Fragments:
     """The fragments that begin in a range of the contig. None holds an N."""
     positions = window.origin + templates.places

@@ -6,12 +6,12 @@ from tapwood.genome.bases import C, G
 from tapwood.genome.regions import within
 from tapwood.simulate.methylome import expected_beta
 from tapwood.simulate.settings import SimulatedChemistry
-from tapwood.simulate.templates import Window
+from tapwood.simulate.templates import Segment
 
 HEADER = b"#chr\tstart\tend\tstrand\tbeta\texpected_beta\tcpg\thaplotypes\n"
 
 
-def planted_rows(window: Window, intervals: np.ndarray, chemistry: SimulatedChemistry) -> bytes:
+def planted_rows(window: Segment, intervals: np.ndarray, chemistry: SimulatedChemistry) -> bytes:
     """A row for each cytosine in the intervals that is part of a CpG on a haplotype, with its mean β over those.
 
     An inserted cytosine has no position, and so no row.

@@ -6,9 +6,9 @@ from tapwood.chemistry.conversion import OB
 from tapwood.genome.bases import LETTERS, T
 from tapwood.reads import records as flags
 from tapwood.reads.records import CORE, SIZE_FIELD
-from tapwood.simulate.aligner import MAX_OPERATIONS, Alignments
+from tapwood.simulate.aligner import MAX_OPERATIONS, Placements
 from tapwood.simulate.fragments import Fragments
-from tapwood.simulate.sequencer import Reads
+from tapwood.simulate.sequencer import SequencedReads
 
 READ_GROUP = "1"
 
@@ -17,7 +17,12 @@ _BIN_SHIFTS = (26, 23, 20, 17, 14)
 
 
 def bam_records(
-    fragments: Fragments, reads: Reads, alignments: Alignments, contig: int, origin: int, owned: tuple[int, int]
+    fragments: Fragments,
+    reads: SequencedReads,
+    alignments: Placements,
+    contig: int,
+    origin: int,
+    owned: tuple[int, int],
 ) -> np.ndarray:
     """The bytes of the reads whose positions lie in the `owned` range, in sorted order."""
     core = _core(fragments, alignments, contig, origin)
@@ -51,7 +56,7 @@ def bam_records(
     return table[used]
 
 
-def fastq_records(fragments: Fragments, reads: Reads) -> np.ndarray:
+def fastq_records(fragments: Fragments, reads: SequencedReads) -> np.ndarray:
     """The bytes of the pairs, read 1 then read 2, as the sequencer gives them."""
     bases, qualities = reads.bases ^ reads.conversions, reads.qualities + _PHRED_OFFSET
     bases[1::2], qualities[1::2] = T - bases[1::2, ::-1], qualities[1::2, ::-1]
@@ -61,7 +66,7 @@ def fastq_records(fragments: Fragments, reads: Reads) -> np.ndarray:
     return _table(len(rows), b"@", names, b"\n", letters, b"\n+\n", qualities[rows], b"\n").ravel()
 
 
-def _core(fragments: Fragments, alignments: Alignments, contig: int, origin: int) -> np.ndarray:
+def _core(fragments: Fragments, alignments: Placements, contig: int, origin: int) -> np.ndarray:
     rows = np.arange(len(alignments.start))
     mates, fragment, reverse = rows ^ 1, rows // 2, rows % 2 == 1
     mapped = alignments.operations > 0

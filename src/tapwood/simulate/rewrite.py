@@ -17,7 +17,7 @@ _CODES[[1 << base for base in (A, C, G, T)]] = A, C, G, T
 _MD, _NM = int.from_bytes(b"MD", "little"), int.from_bytes(b"NM", "little")
 
 
-class Stretch(NamedTuple):
+class ConversionMap(NamedTuple):
     """The reference under some records, and the chance that a C is converted there."""
 
     origin: int
@@ -28,7 +28,7 @@ class Stretch(NamedTuple):
     other_chance: float
 
 
-class Records(NamedTuple):
+class RecordBatch(NamedTuple):
     """Raw records, and for each the hash of its name and the number of its mate, or -1."""
 
     data: np.ndarray
@@ -58,7 +58,7 @@ def hash_names(data: np.ndarray, offsets: np.ndarray, key: np.uint64, names: np.
 
 @kernel
 def convert_records(
-    records: Records, first: int, last: int, stretch: Stretch, own: Unpacked, mate: Unpacked, out: np.ndarray
+    records: RecordBatch, first: int, last: int, stretch: ConversionMap, own: Unpacked, mate: Unpacked, out: np.ndarray
 ) -> int:
     """Write a range of the records to `out`, converted. Returns the number of bytes."""
     at = 0
@@ -129,7 +129,7 @@ def _fragment_base(own: tuple[int, int], mate: tuple[int, int], reference: int) 
 
 @shared
 def _convert(
-    own: Unpacked, mate: Unpacked, lengths: tuple[int, int], flag: int, name: np.uint64, stretch: Stretch,
+    own: Unpacked, mate: Unpacked, lengths: tuple[int, int], flag: int, name: np.uint64, stretch: ConversionMap,
     packed: np.ndarray,
 ) -> None:  # fmt: skip
     top = (flag & bam.REVERSE == 0) == (flag & bam.READ2 == 0)

@@ -24,7 +24,7 @@ from tapwood.simulate.methylome import planted_beta
 from tapwood.simulate.records import READ_GROUP, bam_records, fastq_records
 from tapwood.simulate.sequencer import sequence
 from tapwood.simulate.settings import SimulationSettings
-from tapwood.simulate.templates import Window, build_templates
+from tapwood.simulate.templates import Segment, build_templates
 
 _SUFFIXES = (".bam", ".fq", ".fastq", ".fq.gz", ".fastq.gz")
 _SHARD_READ_BASES, _SHARD_SIZES = 4_000_000, (1_000, 150_000)
@@ -104,12 +104,12 @@ class _Simulation:
         haplotypes = [apply_edits(edits, bases, origin) for edits in self.individual.edits[contig]]
         level = self.settings.chemistry.methylation
         beta = planted_beta(self.reference, contig, origin, end + _MARGIN, self.settings.seed, level)
-        window = Window(contig, origin, bases, haplotypes, beta)
+        window = Segment(contig, origin, bases, haplotypes, beta)
         owned = (self.regions & Regions({contig: [(start, end)]}))[contig]
         rows = planted.planted_rows(window, owned, self.settings.chemistry)
         return self._records(window, start, end), bam.deflate(rows)
 
-    def _records(self, window: Window, start: int, end: int) -> bytes:
+    def _records(self, window: Segment, start: int, end: int) -> bytes:
         templates = build_templates(window, self.settings)
         first, last = (start - _REACH, end + _DRIFT) if self.suffix == ".bam" else (start, end)
         fragments = cut_fragments(window, templates, first, last, self.settings)

@@ -41,7 +41,7 @@ _SLIPS, _CONVERSIONS, _PCR_ERRORS = range(32, 35)
 _LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS = range(7)
 
 
-class Reads(NamedTuple):
+class SequencedReads(NamedTuple):
     """Arrays of shape (reads, read length). Row 2f is fragment f's forward read, and row 2f + 1 its reverse read."""
 
     bases: np.ndarray
@@ -60,10 +60,10 @@ class _Molecule(NamedTuple):
     conversions: np.ndarray
 
 
-def sequence(templates: Templates, fragments: Fragments, settings: SimulationSettings) -> Reads:
+def sequence(templates: Templates, fragments: Fragments, settings: SimulationSettings) -> SequencedReads:
     """Read both ends of each fragment."""
     shape = 2 * len(fragments.start), settings.read_length
-    reads = Reads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
+    reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
     molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_UNIT + 1), np.int64))
     shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
     _sequence(templates, fragments, shortfall, molecule, reads)
@@ -128,7 +128,7 @@ def _misread(base: int, before: int, draw: float) -> int:
 @shared
 def _read_end(
     templates: Templates, molecule: _Molecule, length: int, key: np.uint64, mate: int, shortfall: np.ndarray,
-    reads: Reads, row: int,
+    reads: SequencedReads, row: int,
 ) -> None:  # fmt: skip
     cycles, direction = len(shortfall), row % 2
     level = _TOP_QUALITY[mate] + _READ_SPREAD * np.log(uniform(key, _LEVEL))
@@ -169,7 +169,7 @@ def _read_end(
 
 @kernel
 def _sequence(
-    templates: Templates, fragments: Fragments, shortfall: np.ndarray, molecule: _Molecule, reads: Reads
+    templates: Templates, fragments: Fragments, shortfall: np.ndarray, molecule: _Molecule, reads: SequencedReads
 ) -> None:
     for index in range(len(fragments.start)):
         slips = mix(fragments.molecule[index], _SLIPS)

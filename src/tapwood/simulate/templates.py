@@ -24,7 +24,7 @@ _TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.09, 0.08, 0.35
 _DERAIL_RUN, _DERAIL_RATE, _MAX_DERAIL_RATE = 10, 0.025, 0.6
 
 
-class Window(NamedTuple):
+class Segment(NamedTuple):
     """A stretch of the reference, and the sample over it."""
 
     contig: str
@@ -55,7 +55,7 @@ class Templates(NamedTuple):
     """For forward and reverse reads, the chance that the read is poor from here on."""
 
 
-def build_templates(window: Window, settings: SimulationSettings) -> Templates:
+def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
     """Lay out the window's templates."""
     positions = window.origin + np.arange(len(window.bases))
     knots = np.arange(positions[0] // _COVERAGE_KNOT, positions[-1] // _COVERAGE_KNOT + 2)
@@ -76,7 +76,7 @@ def build_templates(window: Window, settings: SimulationSettings) -> Templates:
     return Templates(bases, places, ranks, source, abundance, conversion, *_slippage(bases), *hazards)
 
 
-def _paralog(window: Window, positions: np.ndarray, seed: int) -> Haplotype:
+def _paralog(window: Segment, positions: np.ndarray, seed: int) -> Haplotype:
     draws = uniform(root_key(seed, window.contig, "divergence"), positions) / _PARALOG_DIVERGENCE
     changed = (draws < 1) & (window.bases != N)
     bases = window.bases.copy()

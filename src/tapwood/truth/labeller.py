@@ -4,8 +4,8 @@ import zlib
 
 import numpy as np
 
+from tapwood.evidence.alleles import Alleles
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.features.extract import Features
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.window import Window
 from tapwood.model.examples import BLOCK, CALIBRATE, MARK, TEST, TRAIN, Examples
@@ -23,19 +23,19 @@ class Labeller:
         self._numbers = {contig: number for number, contig in enumerate(reference.lengths)}
         self._weights = _mix(np.arange(1, len(FEATURE_NAMES) + 1, dtype=np.uint64))
 
-    def label(self, window: Window, features: Features) -> Examples:
+    def label(self, window: Window, alleles: Alleles, features: np.ndarray) -> Examples:
         """The window's own alleles whose truth is known."""
-        positions = features.alleles["position"].astype(np.int64)
-        labels = self._truth.label(window.contig, positions, features.alleles["alt"])
+        positions, alts = alleles.rows["position"].astype(np.int64), alleles.bases[alleles.rows["alt"]]
+        labels = self._truth.label(window.contig, positions, alts)
         known = (labels >= 0) & window.owns(positions) & window.reaches(positions)
-        alleles, table, positions = features.alleles[known], features.table[known], positions[known]
+        table, positions = features[known], positions[known]
 
         contig = np.uint64(zlib.crc32(bare_name(window.contig).encode())) << np.uint64(32)
         blocks = positions // BLOCK
-        marks = np.zeros(len(alleles), MARK)
-        marks["kind"], marks["is_true"] = alleles["kind"], labels[known]
+        marks = np.zeros(len(table), MARK)
+        marks["kind"], marks["is_true"] = alleles.rows["kind"][known], labels[known]
         marks["split"] = _SPLITS[_mix(contig | blocks.astype(np.uint64)) % np.uint64(len(_SPLITS))]
-        marks["allele"] = _mix(contig | positions.astype(np.uint64)) + alleles["alt"]
+        marks["allele"] = _mix(contig | positions.astype(np.uint64)) + alts[known]
         marks["draw"] = _mix(marks["allele"] + self._seed + table.view(np.uint32) @ self._weights)
         seen = np.unique(blocks[marks["split"] != TEST])
         return Examples(table, marks, np.column_stack([np.full(len(seen), self._numbers[window.contig]), seen]))

@@ -1,0 +1,49 @@
+"""Join the sites of several windows for one trip to the device, and share out what comes back."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapwood.engine.result import Result
+from tapwood.evidence.alleles import join_alleles
+from tapwood.evidence.layout import Observations
+from tapwood.runtime.arrays import joined, offsets
+from tapwood.runtime.threads import in_batches
+
+_ALLELES, _WINDOWS = 24_000, 24
+_BY_SITE = {"costs"}
+"""Every other product that a batch gives has a row for each allele."""
+
+
+def batches_of(results: Iterable[Result], is_waiting: Callable[[Result], bool]) -> Iterator[list[Result]]:
+    """Batches that are worth a trip, and stay small where candidates are few. A window that is not waiting ends one."""
+
+    def size(result: Result) -> int:
+        return len(result.alleles.rows) + _ALLELES // _WINDOWS if is_waiting(result) else _ALLELES
+
+    return in_batches(results, size, _ALLELES)
+
+
+def join(parts: Sequence[Result], products: Iterable[str]) -> dict[str, Any]:
+    """Those of the products that the windows have."""
+    present = vars(parts[0]).keys() & products
+    whole: dict[str, Any] = {"alleles": join_alleles([part.alleles for part in parts])}
+    if "sites" in present:
+        whole["sites"] = joined([part.sites for part in parts])
+        allele_counts = [len(part.alleles.rows) for part in parts]
+        whole["sites"]["first_allele"] += offsets(allele_counts, [len(part.sites) for part in parts])
+    if "observations" in present:
+        starts, words = zip(*(part.observations for part in parts), strict=True)
+        ends = joined([some[1:] for some in starts]) + offsets(list(map(len, words)), [len(s) - 1 for s in starts])
+        whole["observations"] = Observations(np.append(0, ends), joined(words))
+    if "features" in present:
+        whole["features"] = np.concatenate([part.features for part in parts])
+    return whole
+
+
+def share_out(name: str, whole: np.ndarray, parts: Sequence[Result]) -> None:
+    """Give each window its rows of a product."""
+    sizes = [part.alleles.site_count if name in _BY_SITE else len(part.alleles.rows) for part in parts]
+    for part, rows in zip(parts, np.split(whole, np.cumsum(sizes)[:-1]), strict=True):
+        setattr(part, name, rows)

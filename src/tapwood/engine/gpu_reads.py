@@ -1,0 +1,166 @@
+"""Take windows from compressed bytes through the stages on the GPU, and hand back those that it cannot take."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from typing import cast
+
+import numpy as np
+
+from tapwood.engine.loop import Process
+from tapwood.engine.result import Result
+from tapwood.engine.windows import WINDOW_SIZE, WindowSize, merge_windows, split_window
+from tapwood.genome.window import HALO, Window
+from tapwood.hts.index import TILE
+from tapwood.hts.nvcomp import nvcomp_problem
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.bam import BamFile
+from tapwood.reads.batches import read_filter
+from tapwood.reads.piler import Piler
+from tapwood.reads.records_gpu import load_reads, read_range
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import OUTCOMES
+from tapwood.runtime.cuda_backend import CudaBackend
+from tapwood.runtime.errors import NoRoomError, NotForGpuError
+from tapwood.runtime.gpu import free_memory, pinned_bytes
+from tapwood.runtime.threads import Lender
+
+log = logging.getLogger(__name__)
+
+STREAMS, BUFFERS = 3, 3
+"""Windows on the GPU at once, and windows being read or copied to it."""
+
+# A stream's memory for each inflated byte and each position of a window. Where reads compress better than the sampled
+# ones, the first window that does not fit makes all later ones smaller.
+_PER_BYTE, _PER_POSITION = 5.5, 200
+_RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
+_LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
+_LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
+_SMALL_WINDOW, _FEW = 1 << 20, 64
+
+
+def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
+    """None, with the reason in the log, if the CPU must parse."""
+    allowed = int(allowed_gib * 2**30) - _RESERVED
+    problem = "the GPU reads only BAM, not CRAM" if alignments.has_cram else nvcomp_problem()
+    if not problem and allowed < _LEAST_MEMORY:
+        problem = f"the GPU needs {(_LEAST_MEMORY + _RESERVED) / 2**30:g} GiB for that, and is allowed {allowed_gib:g}"
+    memory = 0 if problem else min(allowed, free_memory() - _RESERVED)
+    if not problem and memory < _LEAST_MEMORY:
+        problem = "the GPU has too little free memory"
+    log.info("parsing on the %s", f"CPU: {problem}" if problem else "GPU")
+    return None if problem else GpuReader(alignments, memory)
+
+
+class GpuReader:
+    """Any number of threads may parse at once, and they take turns at the streams."""
+
+    places = STREAMS + BUFFERS + 2
+    """Windows worth starting at once: two may have ended before an earlier one."""
+
+    def __init__(self, alignments: Alignments, memory: int) -> None:
+        self._alignments, self._stream_memory = alignments, memory // STREAMS >> 20 << 20
+        files = {file for contig in alignments.volumes for file, _ in alignments.files_of(contig)}
+        ratio = max((cast(BamFile, file).text_ratio() for file in files), default=1.0)
+        volume = min(int(self._stream_memory / _PER_BYTE / ratio), _LARGEST_READ)
+        self._size = WindowSize(volume, max(self._stream_memory // (_PER_POSITION * TILE), 1))
+        self._least_volume = self._usual_read = 0
+        self._said: set[str] = set()
+        self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
+        self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
+
+    def plan(self, windows: list[Window]) -> list[Window]:
+        """The CPU's windows, joined into ones that suit the GPU."""
+        windows = merge_windows(windows, self._size)
+        largest = min(max(window.volume for window in windows), self._size.volume)
+        self._usual_read = largest + largest // 8  # with its halo
+        # A trip to the GPU takes some milliseconds however small the window, and only `STREAMS` can be under way.
+        if (small := sum(window.volume < _SMALL_WINDOW for window in windows)) > _FEW:
+            log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(windows))
+            self._least_volume = _SMALL_WINDOW
+        return windows
+
+    def takes(self, window: Window) -> bool:
+        """Whether `parse` will try this window."""
+        return window.volume >= self._least_volume
+
+    def parse(self, window: Window, settings: ParseSettings, process: Process) -> Iterator[Result | Window]:
+        """The window's results, whole or in parts. A part that is left to the CPU comes as a bare window."""
+        if not self.takes(window):
+            yield window
+            return
+        for part in split_window(self._alignments, window, self._size):
+            outcome = self._attempt(part, settings, process)
+            if isinstance(outcome, Result):
+                yield outcome
+            elif len(smaller := self._smaller(part, outcome)) > 1:
+                for piece in smaller:
+                    yield from self.parse(piece, settings, process)
+            else:
+                self._say(part, str(outcome))
+                yield part
+
+    def _attempt(self, window: Window, settings: ParseSettings, process: Process) -> Result | NotForGpuError:
+        try:
+            with contextlib.ExitStack() as held:
+                return self._parse(window, settings, process, functools.partial(self._room, held), held.close)
+        except NotForGpuError as problem:
+            problem.__cause__ = problem.__context__ = None  # whose frames hold the GPU's memory
+            return problem.with_traceback(None)
+
+    def _parse(
+        self,
+        window: Window,
+        settings: ParseSettings,
+        process: Process,
+        room: Callable[[int], np.ndarray],
+        free_room: Callable[[], None],
+    ) -> Result:
+        keep = read_filter(window.start, window.end, settings, HALO)
+        piler = Piler(self._alignments.reference, window.contig, keep.start, keep.end, settings)
+        files = cast(list[tuple[BamFile, int]], self._alignments.files_of(window.contig))
+        compressed = read_range(files, keep.start, keep.end, room)
+
+        def load() -> Result:
+            read_counts, pileups = np.zeros(len(OUTCOMES), np.int64), []
+            if compressed:
+                reads, read_counts = load_reads(backend, compressed, keep, free_room)
+                pileups = [piler.pile_up(backend, reads)] if len(reads.rows) else []
+            return Result(
+                window=window, parse=settings, read_counts=read_counts, stretch=piler.stretch, pileups=pileups
+            )
+
+        with self._streams.borrow() as backend, backend.working():
+            return process(backend, load)
+
+    def _smaller(self, window: Window, problem: NotForGpuError) -> list[Window]:
+        """Smaller windows, so that the CPU gets little more than the place that the GPU cannot take."""
+        if not isinstance(problem, NoRoomError):
+            size = self._size._replace(volume=max(window.volume // 8, WINDOW_SIZE.volume))
+            return split_window(self._alignments, window, size)
+        size = self._size._replace(volume=max(window.volume * 2 // 3, 1))
+        if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > WINDOW_SIZE.volume:
+            self._size = size
+        return split_window(self._alignments, window, size)
+
+    def _room(self, held: contextlib.ExitStack, size: int) -> np.ndarray:
+        if _LEAST_GROWTH * size > self._stream_memory:
+            raise NoRoomError
+        buffer = held.enter_context(self._buffers.borrow())
+        if len(buffer[0]) < size:
+            buffer[0] = pinned_bytes(max(size, self._usual_read))
+        return buffer[0][:size]
+
+    def _say(self, window: Window, reason: str) -> None:
+        if reason not in self._said:
+            self._said.add(reason)
+            place = f"{window.contig}:{window.start + 1}-{window.end}"
+            log.info("parsing %s on the CPU, and any more places where %s", place, reason)
+
+
+def _new_stream(memory: int) -> CudaBackend:
+    try:
+        return CudaBackend(memory)
+    except NoRoomError as error:
+        raise NotForGpuError("another program has taken the GPU's memory") from error

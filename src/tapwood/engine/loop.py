@@ -1,0 +1,174 @@
+"""The loop. Every command and job differs only in its source and its sinks, which decide the stages that run."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Protocol
+
+from tapwood.engine import batches
+from tapwood.engine.result import Result
+from tapwood.engine.stages import Place, Recipe, Stage, Stages
+from tapwood.genome.window import Window
+from tapwood.runtime.backend import CPU, Backend
+from tapwood.runtime.device import Compute, announce_device, choose_device
+from tapwood.runtime.threads import Lender, Workers
+
+log = logging.getLogger(__name__)
+
+Process = Callable[[Backend, Callable[[], Result]], Result]
+"""Loads a window's products onto a back end, runs the stages that can run there, and leaves the result on the host."""
+Report = Callable[[int, int], None]
+"""Is told the work done and the work in all."""
+
+_BATCH_STREAMS = 4
+
+
+class Source(Protocol):
+    gives: Collection[str]
+    volume: int
+    """Of all its windows, if that is known."""
+
+    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+        """Each window in order, with at least the products that are needed, after `process`."""
+
+
+class Sink:
+    """Takes the products that it `needs` from each window."""
+
+    needs: Collection[str] = ()
+
+    def prepare(self, result: Result) -> Any:
+        """The work that any thread can do, in any order."""
+        raise NotImplementedError
+
+    def add(self, window: Window, prepared: Any) -> None:
+        """Called on one thread, in the windows' order."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Called after the last window."""
+
+
+class Engine:
+    """The stages on a device, which stay loaded from one run to the next."""
+
+    def __init__(self, compute: Compute, recipe: Recipe | None = None) -> None:
+        self.recipe, self.device = recipe or Recipe(), choose_device(compute.device)
+        self._announce = functools.cache(functools.partial(announce_device, compute.device))
+        self.compute = dataclasses.replace(compute, device=self.device)
+        self._stages, self._streams = Stages(self.recipe, self.device), Lender(_BATCH_STREAMS, _new_stream)
+
+    def run(self, source: Source, sinks: Sequence[Sink], report: Report | None = None) -> None:
+        needs, threads = {name for sink in sinks for name in sink.needs}, self.compute.threads
+        route = _Route(self._stages, self._stages.leading_to(needs, source.gives), needs)
+        self._announce()
+
+        def process(backend: Backend, load: Callable[[], Result]) -> Result:
+            with route.timed("source"):
+                result = load()
+            return route.advance(backend, result, Place.DEVICE if backend.is_gpu else Place.WITH_READS)
+
+        def process_batch(batch: list[Result]) -> list[Result]:
+            if waiting := list(filter(route.awaits_device, batch)):
+                with self._backend() as backend:
+                    route.advance_together(backend, waiting)
+            return batch
+
+        def prepare(result: Result) -> tuple[Window, list[Any]]:
+            route.advance(CPU, result, Place.HOST)
+            with route.timed("sinks"):
+                return result.window, [sink.prepare(result) for sink in sinks]
+
+        with Workers(threads) as workers:
+            grouped = batches.batches_of(source.results(workers, route.wanted(0), process), route.awaits_device)
+            results = itertools.chain.from_iterable(workers.map(process_batch, grouped, lambda _: 2 + threads // 4))
+            done = 0
+            for window, pieces in workers.map(prepare, results):
+                for sink, piece in zip(sinks, pieces, strict=True):
+                    sink.add(window, piece)
+                done += window.volume
+                if report:
+                    report(done, source.volume)
+        for sink in sinks:
+            sink.finish()
+        log.info("seconds, summed over threads: %s", ", ".join(f"{name} {n:.1f}" for name, n in route.seconds.items()))
+
+    @contextlib.contextmanager
+    def _backend(self) -> Iterator[Backend]:
+        if self.device == "cpu":
+            yield CPU
+            return
+        with self._streams.borrow() as stream, stream.working():
+            yield stream
+
+
+def _new_stream() -> Any:
+    from tapwood.runtime.cuda_backend import CudaBackend
+
+    return CudaBackend()
+
+
+class _Route:
+    """The stages that one run's windows go through. A result's `stages_done` says how far it has come."""
+
+    def __init__(self, owner: Stages, stages: list[Stage], needs: set[str]) -> None:
+        self._owner, self._stages, self._needs, self._lock = owner, stages, needs, threading.Lock()
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    def wanted(self, done: int) -> set[str]:
+        """What a sink, or any stage after the first `done`, needs."""
+        return self._needs.union(*(stage.takes for stage in self._stages[done:]))
+
+    def awaits_device(self, result: Result) -> bool:
+        return bool(self._next(result, Place.DEVICE))
+
+    def advance(self, backend: Backend, result: Result, last: Place) -> Result:
+        """Run a window's stages up to those of a place, and bring what is still wanted to the host."""
+        self._run(backend, result, last)
+        products = vars(result)
+        products.update(zip(products, backend.download(list(products.values())), strict=True))
+        return result
+
+    def advance_together(self, backend: Backend, parts: list[Result]) -> None:
+        """Take windows on the host through the device's stages."""
+        stages = self._next(parts[0], Place.DEVICE)
+        inputs = batches.join(parts, {name for stage in stages for name in stage.takes})
+        whole = Result(
+            stages_done=parts[0].stages_done, **{name: backend.upload(some) for name, some in inputs.items()}
+        )
+        self._run(backend, whole, Place.DEVICE)
+        for name in vars(whole).keys() & {name for stage in stages for name in stage.gives}:
+            batches.share_out(name, backend.download(getattr(whole, name)), parts)
+        for part in parts:
+            part.stages_done = whole.stages_done
+            self._drop_served(part)
+
+    @contextlib.contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        with self._lock:
+            self.seconds[name] += time.perf_counter() - began
+
+    def _next(self, result: Result, last: Place) -> list[Stage]:
+        return [stage for stage in self._stages[result.stages_done :] if stage.place <= last]
+
+    def _run(self, backend: Backend, result: Result, last: Place) -> None:
+        for stage in self._next(result, last):
+            self._drop_served(result)
+            with self.timed(stage.run.__name__):
+                taken = (getattr(result, name) for name in stage.takes)
+                vars(result).update(zip(stage.gives, stage.run(self._owner, backend, *taken), strict=True))
+            result.stages_done += 1
+        self._drop_served(result)
+
+    def _drop_served(self, result: Result) -> None:
+        """This is what bounds the memory of a window, on the GPU too."""
+        for name in vars(result).keys() - self.wanted(result.stages_done) - {"window", "stages_done"}:
+            delattr(result, name)

@@ -1,0 +1,55 @@
+"""What is known of a window on its way from a source to the sinks."""
+
+from collections.abc import Iterable
+from types import SimpleNamespace
+
+import numpy as np
+
+from tapwood.calling.methylation import Methylation
+from tapwood.calling.records import Records
+from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.layout import Observations
+from tapwood.genome.window import Window
+from tapwood.reads.counts import Counts
+from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.settings import ParseSettings
+
+
+class Result(SimpleNamespace):
+    """A window and its products. Sources, stages and sinks name the products that they give and need.
+
+    A product is there from when it is made until nothing later needs it. A sink gets it on the host.
+    """
+
+    window: Window
+    stages_done: int = 0
+
+    parse: ParseSettings
+    """What the reads were filtered by."""
+    read_counts: np.ndarray
+    """The records that start in the window, by `OUTCOMES`."""
+    stretch: Stretch
+    """The reference under the window and its halo."""
+    pileups: Iterable[Pileup]
+
+    counts: Counts
+    """Over the stretch."""
+    callable_runs: np.ndarray
+    """The (start, end) of each run of the window's own positions that is deep enough, in a target or not."""
+    sites: np.ndarray
+    """`SITE` rows. Like the next four, they cover the window and one base on either side."""
+    alleles: Alleles
+    cpgs: np.ndarray
+    """`CPG_COUNTS` rows."""
+    observations: Observations
+    fragments: np.ndarray
+    """The id of the fragment behind each observation."""
+
+    costs: np.ndarray
+    """Of each site's genotypes."""
+    features: np.ndarray
+    """A row for each allele."""
+    probabilities: np.ndarray
+
+    records: Records
+    methylation: Methylation

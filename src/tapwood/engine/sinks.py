@@ -1,0 +1,137 @@
+"""Where results go: a sample's files, and its tallies. `store` and `training` have sinks too."""
+
+import functools
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tapwood.engine.loop import Sink
+from tapwood.engine.result import Result
+from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
+from tapwood.output.bed import BED_HEADER, format_bed
+from tapwood.output.callable import format_runs
+from tapwood.output.files import OutputFile, Outputs
+from tapwood.output.formats import LAYOUTS
+from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.settings import CALLABLE
+from tapwood.output.text import Lines
+from tapwood.output.vcf import format_vcf
+from tapwood.qc.summary import Tallies
+from tapwood.qc.tally import Tally, tally_window
+from tapwood.reads.view import OUTCOMES
+
+log = logging.getLogger(__name__)
+
+
+class LinesSink(Sink):
+    """A file of lines in order of position. `lines_of` takes the contig's name, and then the products that it needs."""
+
+    def __init__(self, file: OutputFile, lines_of: Callable[..., Lines], *needs: str) -> None:
+        self._file, self._lines_of, self.needs = file, lines_of, needs
+
+    def prepare(self, result: Result) -> Piece:
+        lines = self._lines_of(result.window.contig, *(getattr(result, name) for name in self.needs))
+        return make_piece(lines, self._file.compressed)
+
+    def add(self, window: Window, prepared: Piece) -> None:
+        self._file.add(window.contig, prepared)
+
+
+class CallableSink(Sink):
+    """The callable runs within the targets. Each window's last is held back, since the next may go on with it."""
+
+    needs = ("callable_runs",)
+
+    def __init__(self, file: OutputFile) -> None:
+        self._file, self._held = file, Regions({})
+
+    def prepare(self, result: Result) -> Regions:
+        contig = result.window.contig
+        return Regions({contig: result.callable_runs}) & Regions({contig: result.window.targets})
+
+    def add(self, window: Window, prepared: Regions) -> None:
+        runs = self._held | prepared
+        self._held = Regions({window.contig: runs[window.contig][-1:]})
+        self._write(runs - self._held)
+
+    def finish(self) -> None:
+        self._write(self._held)
+
+    def _write(self, runs: Regions) -> None:
+        for contig in runs:
+            self._file.add(contig, make_piece(format_runs(contig, runs[contig]), self._file.compressed))
+
+
+class Collector(Sink):
+    """Keeps what a function makes of each window's products."""
+
+    def __init__(self, function: Callable[[Result], Any], *needs: str) -> None:
+        self._function, self.needs = function, needs
+        self.found: list[Any] = []
+
+    def prepare(self, result: Result) -> Any:
+        return self._function(result)
+
+    def add(self, window: Window, prepared: Any) -> None:
+        self.found.append(prepared)
+
+
+class ReadCounter(Collector):
+    """Says at the end how many reads were used, and what each filter dropped."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(lambda result: result.read_counts, "read_counts")
+        self._label = label
+
+    def finish(self) -> None:
+        used, *dropped = sum(self.found, np.zeros(len(OUTCOMES), np.int64)).tolist()
+        reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
+        if not (used or reasons):
+            log.warning("%s: used 0 reads, since none lies in the regions", self._label)
+            return
+        level = logging.INFO if used else logging.WARNING
+        log.log(level, "%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
+
+
+class TallySink(Sink):
+    """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
+
+    needs = ("read_counts", "records", "methylation")
+
+    def __init__(self) -> None:
+        self._read_counts = np.zeros(len(OUTCOMES), np.int64)
+        self._by_contig: dict[str, Tally] = defaultdict(Counter)
+
+    def prepare(self, result: Result) -> tuple[np.ndarray, Tally]:
+        return result.read_counts, tally_window(result.records, result.methylation)
+
+    def add(self, window: Window, prepared: tuple[np.ndarray, Tally]) -> None:
+        self._read_counts += prepared[0]
+        self._by_contig[window.contig].update(prepared[1])
+
+    @property
+    def tallies(self) -> Tallies:
+        return Tallies(self._read_counts.tolist(), self._by_contig)
+
+
+def vcf_sink(outputs: Outputs, path: Path, header: str, variants_only: bool) -> Sink:
+    lines_of = functools.partial(format_vcf, variants_only=variants_only)
+    return LinesSink(outputs.open(path, header, VCF_COLUMNS), lines_of, "records")
+
+
+def bed_sink(outputs: Outputs, path: Path) -> Sink:
+    return LinesSink(outputs.open(path, BED_HEADER, BED_COLUMNS), format_bed, "records")
+
+
+def format_sink(outputs: Outputs, name: str, path: Path) -> Sink:
+    """`name` is `CALLABLE`, or one of `FORMATS`."""
+    if name == CALLABLE:
+        return CallableSink(outputs.open(path, "", BED_COLUMNS))
+    layout = LAYOUTS[name]
+    return LinesSink(outputs.open(path, layout.header, layout.columns), layout.lines, "methylation")

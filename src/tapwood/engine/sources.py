@@ -1,0 +1,97 @@
+"""Where windows come from: a sample's reads, or its finished CpG BED. `store` has the source of stored products."""
+
+import itertools
+import sys
+from collections.abc import Collection, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tapwood.calling.methylation import Methylation
+from tapwood.engine.loop import Process
+from tapwood.engine.result import Result
+from tapwood.engine.windows import WINDOW_SIZE, deal_shards, plan_windows, split_window
+from tapwood.genome.regions import Regions
+from tapwood.genome.window import HALO, Window
+from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.batches import Batches, read_filter
+from tapwood.reads.piler import Piler
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.backend import CPU
+from tapwood.runtime.device import Compute
+from tapwood.runtime.threads import Workers
+
+if TYPE_CHECKING:
+    from tapwood.engine.gpu_reads import GpuReader
+
+
+class ReadsSource:
+    """The reads over some regions. The GPU parses what it can, if that is the device, and the CPU the rest."""
+
+    gives: Collection[str] = ("parse", "read_counts", "stretch", "pileups")
+
+    def __init__(
+        self,
+        alignments: Alignments,
+        regions: Regions,
+        compute: Compute,
+        *views: ParseSettings,
+        shard: int = 0,
+        shards: int = 1,
+    ) -> None:
+        """Each window comes once for each of the `views`. `compute` is an engine's, whose device is settled."""
+        self._alignments = alignments
+        self._gpu: GpuReader | None = None
+        # Shards are dealt before the GPU widens any window, so that their jobs may run on different devices.
+        windows = deal_shards(plan_windows(alignments, regions), shards)[shard]
+        if compute.device == "gpu" and windows and views:
+            from tapwood.engine.gpu_reads import open_gpu_reader
+
+            self._gpu = open_gpu_reader(alignments, compute.gpu_memory)
+        self._tasks = list(itertools.product(self._gpu.plan(windows) if self._gpu else windows, views))
+        self.volume = sum(window.volume for window, _ in self._tasks)
+
+    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+        def parse(task: tuple[Window, ParseSettings]) -> list[Result]:
+            window, settings = task
+            results = []
+            for part in self._gpu.parse(window, settings, process) if self._gpu else [window]:
+                if isinstance(part, Result):
+                    results.append(part)
+                else:
+                    small = split_window(self._alignments, part, WINDOW_SIZE)
+                    results += [process(CPU, partial(self._on_cpu, piece, settings)) for piece in small]
+            return results
+
+        def ahead(task: tuple[Window, ParseSettings]) -> int:
+            """More windows than the GPU has a place for would only keep threads from writing."""
+            return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
+
+        return itertools.chain.from_iterable(workers.map(parse, self._tasks, ahead))
+
+    def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
+        batches = Batches(self._alignments, window.contig, read_filter(window.start, window.end, settings, HALO))
+        piler = Piler(self._alignments.reference, window.contig, window.start - HALO, window.end + HALO, settings)
+        pileups = batches.map(lambda reads: piler.pile_up(CPU, reads))
+        return Result(
+            window=window, parse=settings, read_counts=batches.read_counts, stretch=piler.stretch, pileups=pileups
+        )
+
+
+class BedSource:
+    """The methylation of a finished call, from which further formats can be made without the reads."""
+
+    gives: Collection[str] = ("methylation",)
+    volume = 0
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+        for contig, rows in read_cpg_bed(self._path):
+            start, end = int(rows["position"][0]), int(rows["position"][-1]) + 1
+            window = Window(contig, start, end, np.array([[start, end]]), volume=0)
+            yield process(CPU, partial(Result, window=window, methylation=Methylation(rows, rows)))

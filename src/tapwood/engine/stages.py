@@ -1,0 +1,150 @@
+"""The stages in their order, each with the products that it takes and gives."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapwood.calling.methylation import Methylation
+from tapwood.calling.records import Caller, Records
+from tapwood.calling.settings import CallSettings
+from tapwood.calling.variants import Scored
+from tapwood.chemistry.rates import Chemistry
+from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.gate import gate
+from tapwood.evidence.gather import gather
+from tapwood.evidence.layout import Observations
+from tapwood.features.extract import extract_features
+from tapwood.features.likelihood import Tables, likelihood_tables
+from tapwood.genome.reference import Reference
+from tapwood.genome.window import Window
+from tapwood.model.file import Model
+from tapwood.model.scoring import Scorer
+from tapwood.reads.counts import Counts, count_fragments, deep_runs
+from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.backend import Array, Backend
+from tapwood.runtime.device import Device
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """What the stages need to know besides their windows. Scoring needs the model, and calling the reference."""
+
+    reference: Reference | None = None
+    chemistry: Chemistry = dataclasses.field(default_factory=Chemistry)
+    model: Model | None = None
+    calling: CallSettings = dataclasses.field(default_factory=CallSettings)
+    callable_depth: int = 0
+    """With 0, no position is callable."""
+
+
+class Place(enum.IntEnum):
+    """Where a stage runs."""
+
+    WITH_READS = enum.auto()
+    """On the device that has the window's reads."""
+    DEVICE = enum.auto()
+    """On the run's device. Small windows go there in batches, so it may take only sites and what belongs to them."""
+    HOST = enum.auto()
+
+
+class Stage(NamedTuple):
+    run: Callable[..., tuple[Any, ...]]
+    """A method of `Stages`. After the back end, its parameters are named for the products that it takes."""
+    takes: tuple[str, ...]
+    gives: tuple[str, ...]
+    place: Place
+    loads: str
+    """A costly property that it uses, which is made before any thread starts."""
+
+
+_STAGES: list[Stage] = []
+
+
+def _stage(place: Place, gives: str, loads: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(run: Callable[..., Any]) -> Callable[..., Any]:
+        _STAGES.append(Stage(run, tuple(inspect.signature(run).parameters)[2:], tuple(gives.split()), place, loads))
+        return run
+
+    return register
+
+
+class Stages:
+    """Any number of threads may run them at once."""
+
+    def __init__(self, recipe: Recipe, device: Device) -> None:
+        self._recipe, self._device = recipe, device
+
+    def leading_to(self, needs: Collection[str], given: Collection[str]) -> list[Stage]:
+        """The stages that make what is needed from what is given, ready to run."""
+        chosen: list[Stage] = []
+        missing = {*needs} - {*given, "window"}
+        for stage in reversed(_STAGES):
+            if missing.intersection(stage.gives):
+                chosen.insert(0, stage)
+                missing = missing.difference(stage.gives).union(stage.takes) - {*given, "window"}
+        if missing:
+            raise ValueError(f"neither the source nor a stage gives {', '.join(sorted(missing))}")
+        for stage in chosen:
+            if stage.loads:
+                getattr(self, stage.loads)
+        return chosen
+
+    @_stage(Place.WITH_READS, "counts")
+    def count(self, backend: Backend, stretch: Stretch, pileups: Iterable[Pileup]) -> tuple[Counts]:
+        return (count_fragments(backend, stretch, pileups),)
+
+    @_stage(Place.WITH_READS, "callable_runs")
+    def callable(self, backend: Backend, window: Window, counts: Counts) -> tuple[np.ndarray]:
+        depth = self._recipe.callable_depth
+        return (deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64),)
+
+    @_stage(Place.WITH_READS, "sites alleles cpgs observations fragments")
+    def evidence(
+        self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
+    ) -> tuple[Array, Alleles, Array, Observations, Array]:
+        sites, alleles, cpgs = gate(backend, counts, window)
+        return sites, alleles, cpgs, *gather(backend, pileups, sites, cpgs, parse.max_coverage)
+
+    @_stage(Place.DEVICE, "costs features", loads="_tables")
+    def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
+        return extract_features(backend, self._tables, sites, alleles, observations)
+
+    @_stage(Place.DEVICE, "probabilities", loads="_scorer")
+    def score(self, backend: Backend, alleles: Alleles, features: Array) -> tuple[np.ndarray]:
+        kinds = backend.download(alleles.rows)["kind"]
+        return (self._scorer.score(kinds, backend.as_table(features, np.float32)) if len(kinds) else np.empty(0),)
+
+    @_stage(Place.HOST, "records methylation", loads="_caller")
+    def call(
+        self,
+        _: Backend,
+        window: Window,
+        sites: np.ndarray,
+        costs: np.ndarray,
+        alleles: Alleles,
+        probabilities: np.ndarray,
+        cpgs: np.ndarray,
+    ) -> tuple[Records, Methylation]:
+        return self._caller.call(window, Scored(sites, costs, alleles, probabilities), cpgs)
+
+    @functools.cached_property
+    def _tables(self) -> Tables:
+        return likelihood_tables(self._recipe.chemistry)
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        if self._recipe.model is None:
+            raise ValueError("scoring needs a model")
+        return Scorer(self._recipe.model, self._device)
+
+    @functools.cached_property
+    def _caller(self) -> Caller:
+        if self._recipe.reference is None:
+            raise ValueError("calling needs the reference")
+        return Caller(self._recipe.reference, self._recipe.chemistry, self._recipe.calling)

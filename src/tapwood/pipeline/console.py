@@ -1,0 +1,65 @@
+"""Show a run's progress, warnings and errors in a few lines. Snakemake's own log file still gets everything."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import get_event
+from snakemake.logging import logger as snakemake_logger
+from snakemake_interface_logger_plugins.common import LogEvent
+
+log = logging.getLogger(__name__)
+
+_MOST_PROGRESS_LINES = 20
+_ERROR = "tapwood: error: "
+_WORTH_SAYING = re.compile("Nothing to be done|Creating conda environment|Trying to restart|Will exit after|Termin")
+# What Snakemake adds to each failed job: its whole command, and that there was a failure.
+_ECHOES = re.compile(r"(?s).*CalledProcessError|.*At least one job did not complete|Exiting because|Removing output")
+
+
+class Console:
+    """It takes over when jobs are about to run, so a dry run and the listings print as they do without it."""
+
+    def __init__(self, verbose: bool) -> None:
+        self.has_started, self.log_file = False, ""
+        self._verbose, self._shown, self._finished = verbose, 0, ""
+        self._jobs: dict[int, str] = {}
+        self._failed: set[int] = set()
+        snakemake_logger.addFilter(self._watch)
+
+    def _watch(self, record: logging.LogRecord) -> bool:
+        if get_event(record) == LogEvent.WORKFLOW_STARTED:
+            handlers: dict[Any, Any] = {handler.name: handler for handler in snakemake_logger.handlers}
+            if "DefaultLogFileHandler" in handlers:  # a dry run has none
+                self.has_started, self.log_file = True, handlers["DefaultLogFileHandler"].baseFilename
+                if "DefaultStreamHandler" in handlers and not self._verbose:
+                    handlers["DefaultStreamHandler"].addFilter(self._shows)
+        return True
+
+    def _shows(self, record: Any) -> bool:
+        """Whether Snakemake should print a record itself."""
+        event, text = get_event(record), str(record.msg)
+        if event == LogEvent.JOB_INFO:
+            self._jobs[record.jobid] = " ".join([record.rule_name, *map(str, dict(record.wildcards).values())])
+        elif event == LogEvent.JOB_FINISHED:
+            self._finished = self._jobs.get(record.job_id, "")
+        elif event == LogEvent.PROGRESS and (step := _MOST_PROGRESS_LINES * record.done // record.total) > self._shown:
+            self._shown = step
+            log.info("%d of %d jobs done: %s", record.done, record.total, self._finished)
+        elif event == LogEvent.JOB_ERROR and record.jobid not in self._failed:
+            self._failed.add(record.jobid)  # Snakemake repeats each failure at the end
+            self._report_failure(record)
+        elif event is None and _WORTH_SAYING.match(text):
+            log.info("%s", text)
+        is_trouble = record.levelno >= logging.WARNING and event not in (LogEvent.JOB_ERROR, LogEvent.GROUP_ERROR)
+        return event == LogEvent.SHELLCMD or (is_trouble and not _ECHOES.match(text))
+
+    def _report_failure(self, record: Any) -> None:
+        """A job on this machine has printed its own error. One on a cluster comes with the scheduler's message."""
+        logs = [Path(name) for name in record.log]
+        lines = logs[0].read_text(errors="replace").splitlines() if logs and logs[0].is_file() else []
+        causes = [line.removeprefix(_ERROR) for line in lines if line.startswith(_ERROR)] if record.rule_msg else []
+        cause = next(iter(causes), (record.rule_msg or "").strip())
+        where = " and ".join(str(path.absolute()) for path in logs)
+        log.error("%s failed%s; see %s", self._jobs.get(record.jobid, record.rule_name), cause and f" ({cause})", where)

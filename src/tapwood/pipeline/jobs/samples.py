@@ -1,0 +1,193 @@
+"""The jobs from a sample's reads to its results. Each is a source, some sinks and a run of the engine."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.checks import control_rates
+from tapwood.engine.loop import Engine, Sink, Source
+from tapwood.engine.sinks import ReadCounter, TallySink, bed_sink, format_sink, vcf_sink
+from tapwood.engine.sources import BedSource, ReadsSource
+from tapwood.engine.stages import Recipe
+from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource
+from tapwood.explain.table import top_features_sink
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import parse_regions
+from tapwood.model.file import load_model, model_hash
+from tapwood.output.files import Outputs
+from tapwood.output.header import Provenance, vcf_header
+from tapwood.output.settings import CALLABLE
+from tapwood.profile.library import profile_library, read_profile
+from tapwood.qc.settings import SpikeIns
+from tapwood.qc.summary import Tallies, as_json, summarise
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.device import Compute
+from tapwood.runtime.files import write_text
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultFiles:
+    """What `call` and `write` both make of a sample, after what its VCF's header says of it."""
+
+    sample: str
+    command: str
+    model: Path
+    vcf: Path
+    bed: Path
+    tallies: Path
+    callable: Path | None
+
+
+def profile(reads: list[Path], reference: Path, parse: ParseSettings, threads: int, output: Path) -> None:
+    found = profile_library(Alignments(reads, Reference(reference)), parse, threads, thorough=True)
+    write_text(output, json.dumps(found._asdict()))
+
+
+def call(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    regions: list[str],
+    parse: ParseSettings,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    callable_depth: int,
+    top: int,
+    compute: Compute,
+    files: ResultFiles,
+    top_features: Path | None,
+) -> None:
+    """Every stage, through memory."""
+    genome, settled = Reference(reference), read_profile(profile).settle(parse)
+    alignments = Alignments(reads, genome)
+    engine = Engine(compute, Recipe(genome, chemistry, load_model(files.model), calling, callable_depth))
+    source = ReadsSource(alignments, parse_regions(regions, genome), engine.compute, settled)
+    with Outputs(genome.longest) as outputs:
+        sinks = [top_features_sink(outputs, top_features, files.model, engine.device, top)] if top_features else []
+        tallies = _write_results(engine, source, genome, settled, files, outputs, sinks)
+    write_text(files.tallies, json.dumps(tallies))
+
+
+def parse(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    regions: list[str],
+    parse: ParseSettings,
+    callable_depth: int,
+    thin_to: list[int],
+    shard: int,
+    shards: int,
+    compute: Compute,
+    output: Path,
+) -> None:
+    """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
+    alignments, library = Alignments(reads, Reference(reference)), read_profile(profile)
+    views = library.thinned(parse, thin_to) if thin_to else [library.settle(parse)]
+    engine, chosen = (
+        Engine(compute, Recipe(callable_depth=callable_depth)),
+        parse_regions(regions, alignments.reference),
+    )
+    with EVIDENCE.sink(output) as sink:
+        engine.run(ReadsSource(alignments, chosen, engine.compute, *views, shard=shard, shards=shards), [sink])
+
+
+def features(evidence: list[Path], chemistry: Chemistry, compute: Compute, outputs: list[Path]) -> None:
+    _shard_by_shard(Engine(compute, Recipe(chemistry=chemistry)), EVIDENCE, evidence, FEATURES, outputs)
+
+
+def score(features: list[Path], model: Path, compute: Compute, outputs: list[Path]) -> None:
+    _shard_by_shard(Engine(compute, Recipe(model=load_model(model))), FEATURES, features, SCORES, outputs)
+
+
+def write(
+    evidence: list[Path],
+    scores: list[Path],
+    reference: Path,
+    profile: Path,
+    parse: ParseSettings,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    threads: int,
+    files: ResultFiles,
+) -> None:
+    genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, SCORES: scores})
+    engine = Engine(Compute("cpu", threads), Recipe(genome, chemistry, calling=calling))
+    with Outputs(genome.longest) as outputs:
+        tallies = _write_results(engine, source, genome, read_profile(profile).settle(parse), files, outputs, [])
+    write_text(files.tallies, json.dumps(tallies))
+
+
+def explain(
+    evidence: list[Path],
+    features: list[Path],
+    scores: list[Path],
+    reference: Path,
+    model: Path,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    top: int,
+    compute: Compute,
+    output: Path,
+) -> None:
+    """The sites are genotyped again, since ploidy too decides what passes."""
+    genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, FEATURES: features, SCORES: scores})
+    engine = Engine(compute, Recipe(genome, chemistry, calling=calling))
+    with Outputs(genome.longest) as outputs:
+        engine.run(source, [top_features_sink(outputs, output, model, engine.device, top)])
+
+
+def reformat(bed: Path, reference: Path, name: str, threads: int, output: Path) -> None:
+    """From the finished BED, so that asking for a format later calls nothing again."""
+    with Outputs(Reference(reference).longest) as outputs:
+        Engine(Compute("cpu", threads)).run(BedSource(bed), [format_sink(outputs, name, output)])
+
+
+def qc(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    tallies: Path,
+    sample: str,
+    parse: ParseSettings,
+    spike_ins: SpikeIns,
+    threads: int,
+    output: Path,
+) -> None:
+    """The controls are small, so this job asks for no GPU."""
+    library = read_profile(profile)
+    alignments, settled = Alignments(reads, Reference(reference)), library.settle(parse)
+    rates = control_rates(Engine(Compute("cpu", threads)), alignments, settled, spike_ins)
+    summary = summarise(sample, library, settled, Tallies(*json.loads(tallies.read_text())), spike_ins, rates)
+    for warning in summary["warnings"][len(library.warnings) :]:  # the profile's job has given its own
+        log.warning("%s: %s", sample, warning)
+    write_text(output, as_json(summary))
+
+
+def _shard_by_shard(engine: Engine, given: Store, inputs: list[Path], made: Store, outputs: list[Path]) -> None:
+    for shard, output in zip(inputs, outputs, strict=True):
+        with made.sink(output) as sink:
+            engine.run(StoreSource({given: [shard]}), [sink])
+
+
+def _write_results(
+    engine: Engine,
+    source: Source,
+    genome: Reference,
+    settled: ParseSettings,
+    files: ResultFiles,
+    outputs: Outputs,
+    more: list[Sink],
+) -> Tallies:
+    recipe, tally = engine.recipe, TallySink()
+    made = Provenance(files.sample, files.command, model_hash(files.model), settled, recipe.chemistry)
+    vcf = vcf_sink(outputs, files.vcf, vcf_header(genome.lengths, made), recipe.calling.variants_only)
+    sinks = [vcf, bed_sink(outputs, files.bed), ReadCounter(files.sample), tally, *more]
+    engine.run(source, sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else []))
+    return tally.tallies

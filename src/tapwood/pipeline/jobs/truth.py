@@ -1,0 +1,73 @@
+"""The jobs that read a truth set or make labelled reads."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine.loop import Engine
+from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource
+from tapwood.engine.training import ExampleSink
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions, parse_regions, read_bed
+from tapwood.model.examples import Reservoir
+from tapwood.model.settings import ModelSettings
+from tapwood.runtime.device import Compute
+from tapwood.truth import evaluation
+from tapwood.truth.labeller import Labeller
+from tapwood.truth.labels import TruthSet
+from tapwood.truth.provenance import training_regions
+from tapwood.truth.summary import summarise
+
+log = logging.getLogger(__name__)
+
+
+def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threads: int, output: Path) -> None:
+    from tapwood.simulate.convert import convert_bam
+    from tapwood.simulate.settings import SimulatedChemistry
+
+    rates = SimulatedChemistry(chemistry.conversion_rate, chemistry.background_rate)
+    convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=rates)
+
+
+def label(
+    features: list[Path], reference: Path, truth: Path, confident: Path, settings: ModelSettings, output: Path
+) -> None:
+    """The first file's windows must cover the others'."""
+    genome, spans = Reference(reference), defaultdict(list)
+    for found in FEATURES.read(features[:1], ["window"], workers=None):
+        spans[found["window"].contig].append((found["window"].start, found["window"].end))
+    labeller = Labeller(TruthSet(truth, confident, genome, Regions(spans)), genome, settings.seed)
+    reservoir = Reservoir(settings.max_rows)
+    Engine(Compute("cpu", threads=1)).run(StoreSource({FEATURES: features}), [ExampleSink(labeller, reservoir)])
+    with EXAMPLES.writer(output) as file:
+        file.write(EXAMPLES.encode(reservoir.examples()))
+
+
+def evaluate(
+    calls: Path,
+    reference: Path,
+    truth: Path,
+    confident: Path,
+    model: Path,
+    regions: list[str],
+    strata: dict[str, str],
+    output: Path,
+) -> None:
+    genome = Reference(reference)
+    asked = parse_regions(regions, genome)
+    trained_on = training_regions(calls, model, genome) or Regions({})
+    # Where the model saw everything, figures that are flagged as such say more than a failed run.
+    unseen = (read_bed(confident, genome) & asked) - trained_on
+    result = evaluation.evaluate(
+        calls,
+        genome,
+        truth,
+        confident,
+        regions=asked if regions else None,
+        strata={name: read_bed(Path(path), genome) for name, path in strata.items()},
+        trained_on=trained_on,
+        exclude_trained=bool(unseen),
+    )
+    evaluation.write_json(result, output)
+    log.info("%s", summarise(result))

@@ -1,0 +1,110 @@
+"""Tally a sample's calls window by window, and make the figures of its QC from the tallies."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from tapwood.calling.methylation import Methylation, has_beta, merge_strands
+from tapwood.calling.records import Records
+from tapwood.calling.variants import called_alleles
+from tapwood.genome.bases import C, G
+from tapwood.runtime.arrays import chosen
+
+BETA_BINS, BETA_DEPTH = 10, 5
+"""The β distribution is of the CpGs that have this many fragments."""
+_DEEPEST = 100_000
+_BETA_UNIT = 1 << 40  # βs are added as integers, so that their sum does not depend on the windows
+
+Tally = Counter[str]
+"""Counts by name, which add up in any order. A histogram's bin is named like `depth 31`."""
+
+
+def tally_window(records: Records, methylation: Methylation) -> Tally:
+    return Counter(_tally_cpgs(methylation.pairs, records.cpgs) | _tally_variants(records))
+
+
+def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str]) -> dict[str, Any]:
+    """The `depth`, `beta`, `cpgs` and `variants` of the QC JSON, from the tallies of each contig."""
+    total: Tally = Counter()
+    for contig in tallies.keys() - left_out:
+        total.update(tallies[contig])
+    variants = {name: total[name] for name in ("transitions", "transversions", "heterozygous", "homozygous", "haploid")}
+    return {
+        "depth": _depth_figures(_histogram(total, "depth", _DEEPEST + 1), total["depth_sum"]),
+        "beta": {
+            "cpgs": total["with_beta"],
+            "mean": _ratio(total["beta_sum"] / _BETA_UNIT, total["with_beta"]),
+            "histogram": _histogram(total, "beta", BETA_BINS).tolist(),
+        },
+        "cpgs": {kind: total[f"{kind}_cpgs"] for kind in ("reference", "destroyed", "heterozygous", "de_novo")},
+        "variants": {
+            "snvs": variants["heterozygous"] + variants["homozygous"] + variants["haploid"],
+            **variants,
+            "ti_tv": _ratio(variants["transitions"], variants["transversions"]),
+            "het_hom": _ratio(variants["heterozygous"], variants["homozygous"]),
+        },
+    }
+
+
+def _tally_cpgs(rows: np.ndarray, cpgs: np.ndarray) -> dict[str, int]:
+    pairs = rows.reshape(-1, 2)
+    is_reference, copies = ~pairs["is_new"][:, 0], (pairs["genotype"] == [[C], [G]]).sum(axis=2).min(axis=1)
+    coverage = cpgs["coverage"][pairs["cpg"][is_reference, 0]].ravel()
+    merged = merge_strands(rows)
+    merged = chosen(merged, has_beta(merged))
+    mod, depth = merged["mod"].astype(np.int64), merged["mod"] + merged["unmod"]
+    return {
+        "reference_cpgs": int(is_reference.sum()),
+        "destroyed_cpgs": int((is_reference & (copies == 0)).sum()),
+        "heterozygous_cpgs": int((is_reference & (copies == 1)).sum()),
+        "de_novo_cpgs": int((~is_reference).sum()),
+        "depth_sum": int(coverage.sum(dtype=np.int64)),
+        "with_beta": len(merged),
+        "beta_sum": int(np.rint(mod / depth * _BETA_UNIT).astype(np.int64).sum()),
+        **_bins("depth", np.minimum(coverage, _DEEPEST)),
+        **_bins("beta", np.minimum(BETA_BINS * mod // depth, BETA_BINS - 1)[depth >= BETA_DEPTH]),
+    }
+
+
+def _tally_variants(records: Records) -> dict[str, int]:
+    calls = chosen(records.calls, records.calls["reported"] & (records.calls["genotype"][:, 1] > 0))
+    diploid, alike = calls["ploidy"] == 2, calls["genotype"][:, 0] == calls["genotype"][:, 1]
+    alleles, bases = records.alleles.rows.take(called_alleles(calls)), records.alleles.bases
+    transitions = int((bases[alleles["ref"]] ^ bases[alleles["alt"]] == 2).sum())  # A and G, or C and T
+    return {
+        "transitions": transitions,
+        "transversions": len(alleles) - transitions,
+        "heterozygous": int((diploid & ~alike).sum()),
+        "homozygous": int((diploid & alike).sum()),
+        "haploid": int((~diploid).sum()),
+    }
+
+
+def _bins(name: str, values: np.ndarray) -> dict[str, int]:
+    counts = np.bincount(values)
+    return {f"{name} {value}": int(counts[value]) for value in np.flatnonzero(counts)}
+
+
+def _histogram(tally: Tally, name: str, size: int) -> np.ndarray:
+    counts = np.zeros(size, np.int64)
+    for key, count in tally.items():
+        if key.startswith(f"{name} "):
+            counts[int(key.split()[1])] = count
+    return counts
+
+
+def _ratio(above: float, below: int) -> float | None:
+    return above / below if below else None
+
+
+def _depth_figures(depths: np.ndarray, depth_sum: int) -> dict[str, Any]:
+    """The histogram ends at the 99.5th percentile, and its last bin holds all that is deeper."""
+    reach = np.cumsum(depths)
+    median, last = np.searchsorted(reach, reach[-1] * np.array([0.5, 0.995])).tolist()
+    return {
+        "mean": _ratio(depth_sum, int(reach[-1])),
+        "median": median if reach[-1] else None,
+        "histogram": [*depths[:last].tolist(), int(depths[last:].sum())],
+    }

@@ -1,0 +1,180 @@
+"""Fill each span's cells from its reads' bases.
+
+On the GPU a team of threads takes each span, and member m has the positions that leave remainder m, so that together
+they read and write in a row. On the CPU the team is one thread, and the loop over bases is written for the compiler to
+vectorise: no branches, narrow types and unsigned indexes.
+"""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from tapwood.genome.bases import N
+from tapwood.reads.cells import (
+    DELETED,
+    FROM_SECOND,
+    HAS_BASE,
+    MASKED,
+    POOR,
+    QUALITY_SHIFT,
+    TOP_QUALITY,
+    differences,
+    masked,
+    merge,
+)
+from tapwood.reads.cigar import first_operation, next_operation
+from tapwood.reads.masks import fragment_end_range, unmasked_range
+from tapwood.reads.pileup import Pileup
+from tapwood.reads.records import DELETION, base_code, is_aligned
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.backend import Backend, Share, add_to, team_step
+from tapwood.runtime.jit import shared, unsigned, wide
+
+_NO_QUALITY, _GOOD_QUALITY = 255, 20
+_LONGEST_RUN = 254  # bases in one vectorised loop, so that a byte can count them
+_u8, _u16 = cast(Any, np.uint8), cast(Any, np.uint16)
+
+
+class _Rules(NamedTuple):
+    """The quality threshold, and the end masks by strand, mate and end (5' first)."""
+
+    min_baseq: int
+    masking: bool
+    masks: np.ndarray
+
+
+class _Limits(NamedTuple):
+    """What holds for a whole run of bases, in narrow types."""
+
+    min_baseq: int
+    top_quality: int
+    strand: int
+    flags: int
+
+
+class _AlignedRun(NamedTuple):
+    """Aligned bases of a read without a gap, all masked or none."""
+
+    position: int
+    offset: int
+    length: int
+
+
+def lay_bases(backend: Backend, pileup: Pileup, settings: ParseSettings) -> None:
+    """Set the pileup's cells, and add to its reads' noise."""
+    masks = np.array([settings.mask_ot, settings.mask_ob], np.int64).reshape(2, 2, 2)
+    rules = _Rules(settings.min_baseq, bool(masks.any()), backend.upload(masks))
+    backend.launch(_fill_spans, len(pileup.spans), pileup, rules, backend.empty(_LONGEST_RUN + 2, np.uint8))
+
+
+@team_step(16)
+def _fill_spans(share: Share, pileup: Pileup, rules: _Rules, codes: np.ndarray) -> None:
+    rows, cells = pileup.reads.rows, pileup.cells
+    for span in pileup.spans[share.first : share.end]:
+        if span["reads"][1] >= 0 or rows[span["reads"][0]]["operations"] > 1:  # else one run of bases sets every cell
+            for i in range(_first_own(share, span["start"]) - span["start"], span["end"] - span["start"], share.team):
+                cells[unsigned(span["cells"] + i)] = 0
+        for which in range(2 if span["reads"][1] >= 0 else 1):
+            _lay_read(share, pileup, span, which, rules, codes)
+        for read in (span["reads"][0], rows[span["reads"][0]]["mate"]):
+            if rules.masking and read >= 0:
+                first, end = fragment_end_range(pileup.reads.data, rows[read], rules.masks)
+                for position in range(_first_own(share, max(first, span["start"])), min(end, span["end"]), share.team):
+                    at = span["cells"] + position - span["start"]
+                    cells[at] = masked(wide(cells[at]))
+
+
+@shared
+def _first_own(share: Share, position: int) -> int:
+    return position + (share.member - position) % share.team
+
+
+@shared
+def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: _Rules, codes: np.ndarray) -> None:
+    """Merge a span's first read, or its second, into its cells."""
+    data, read = pileup.reads.data, wide(span["reads"][which])
+    row = pileup.reads.rows[read]
+    has_qualities = data[_qualities_start(row)] != _NO_QUALITY
+    top_quality = TOP_QUALITY if has_qualities else max(_GOOD_QUALITY, rules.min_baseq)
+    first, end = unmasked_range(data, row, rules.masks) if rules.masking else (wide(row["start"]), wide(row["end"]))
+
+    operation = first_operation(data, row)
+    while operation.number < row["operations"]:
+        position, stop = operation.position, operation.position + operation.length
+        while is_aligned(operation.kind) and position < stop:
+            is_masked = not first <= position < end
+            mask_edge = first if position < first else end if position < end else stop
+            length = min(min(stop, mask_edge) - position, _LONGEST_RUN)
+            flags = HAS_BASE | FROM_SECOND * which | MASKED * is_masked
+            limits = _Limits(_u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags))
+            run = _AlignedRun(position, operation.offset + position - operation.position, length)
+            if which:  # each branch is compiled apart, so that a first read's loop has no merging to slow it
+                _lay_run(share, pileup, span, read, run, limits, codes, True)
+            else:
+                _lay_run(share, pileup, span, read, run, limits, codes, False)
+            position += length
+        if operation.kind == DELETION:
+            for deleted in range(_first_own(share, position), stop, share.team):
+                at = span["cells"] + deleted - span["start"]
+                pileup.cells[at] = merge(pileup.cells[at], _u16(DELETED))
+        operation = next_operation(data, row, operation)
+
+
+@shared
+def _lay_run(
+    share: Share,
+    pileup: Pileup,
+    span: np.void,
+    read: int,
+    run: _AlignedRun,
+    limits: _Limits,
+    codes: np.ndarray,
+    merging: bool,
+) -> None:
+    data, row, bases, cells = pileup.reads.data, pileup.reads.rows[read], pileup.reference.bases, pileup.cells
+    sequence, odd = wide(row["record"] + row["seq"]), run.offset & 1
+    if share.team == 1:  # BAM packs two bases in a byte, and a loop that unpacks them as it goes is not vectorised
+        for i in range((odd + run.length + 1) // 2):
+            pair = data[unsigned(sequence + (run.offset >> 1) + i)]
+            codes[unsigned(2 * i)], codes[unsigned(2 * i + 1)] = pair >> 4, pair & 15
+
+    qualities, under = _qualities_start(row) + run.offset, run.position - pileup.reference.origin
+    first_cell = span["cells"] + run.position - span["start"]
+    poor = mismatches = wrong_strand = _u8(0)
+    for i in range(_first_own(share, run.position) - run.position, run.length, share.team):
+        code = codes[unsigned(odd + i)] if share.team == 1 else _u8(base_code(data, sequence, run.offset + i))
+        around = bases[unsigned(under + i - 1)], bases[unsigned(under + i)], bases[unsigned(under + i + 1)]
+        cell, is_poor, mismatch, wrong = _judge_base(code, data[unsigned(qualities + i)], around, limits)
+        if merging:
+            cell = merge(cells[unsigned(first_cell + i)], cell)
+        cells[unsigned(first_cell + i)] = cell
+        poor = _u8(poor + _u8(is_poor))
+        mismatches = _u8(mismatches + _u8(mismatch))
+        wrong_strand = _u8(wrong_strand + _u8(wrong))
+    if poor:
+        add_to(pileup.noise["poor_bases"], read, poor)
+    if mismatches:
+        add_to(pileup.noise["mismatches"], read, mismatches)
+    if wrong_strand:
+        add_to(pileup.noise["wrong_strand"], read, wrong_strand)
+
+
+@shared
+def _qualities_start(row: np.void) -> int:
+    return wide(row["record"] + row["seq"]) + (row["length"] + 1) // 2
+
+
+@shared
+def _judge_base(code: int, quality: int, around: tuple[int, int, int], limits: _Limits) -> tuple[int, bool, bool, bool]:
+    """An aligned base's cell, and whether it counts as a poor base, as a mismatch, and as the wrong strand's.
+
+    `around` is the reference before it, under it and after it.
+    """
+    (before, ref, after), quality = around, min(quality, limits.top_quality)
+    # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
+    base = _u8((code >> 1) - (code >> 3)) if code else ref
+    plain = (code <= 2) | (code == 4) | (code == 8)  # `code & code - 1` becomes an intrinsic that does not vectorise
+    usable = (quality >= limits.min_baseq) & plain & (base != N)
+    cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
+    mismatch, wrong = differences(before, ref, after, limits.strand, base)
+    return cell if usable else _u16(POOR), quality < _GOOD_QUALITY, usable & mismatch, usable & wrong

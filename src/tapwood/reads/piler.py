@@ -1,0 +1,80 @@
+"""Make pileups: join mates into spans, give each span its cells, and have them filled."""
+
+import numpy as np
+
+from tapwood.genome.reference import Reference
+from tapwood.reads.laying import lay_bases
+from tapwood.reads.pileup import NOISE, SPAN, Pileup, Stretch
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import Reads, is_read2
+from tapwood.runtime.backend import Backend, Share, step
+from tapwood.runtime.errors import NotForGpuError
+from tapwood.runtime.jit import shared
+
+LONGEST_SPAN_ON_GPU = 1 << 16
+"""There each position's thread looks at all spans that start within the longest one's length before it."""
+_READ_REACH = 2000
+"""Fetched past the range, so that short reads need no second look at the reference."""
+
+
+class Piler:
+    """For reads that overlap one range of the reference."""
+
+    def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
+        self._reference, self._contig, self._start, self._end, self._settings = reference, contig, start, end, settings
+        self._around = self._fetch(_READ_REACH)
+        self.stretch = Stretch(start, self._around.bases[_READ_REACH:-_READ_REACH])
+        """The range's own bases, on the host."""
+
+    def pile_up(self, backend: Backend, reads: Reads) -> Pileup:
+        """There must be some reads, sorted by their starts."""
+        lengths, leads = backend.empty(len(reads.rows), np.int64), backend.empty(len(reads.rows), np.bool_)
+        backend.launch(_measure_spans, len(lengths), reads.rows, lengths, leads)
+        leaders, longest = backend.nonzero(leads), backend.largest(lengths)
+        if backend.is_gpu and longest > LONGEST_SPAN_ON_GPU:
+            raise NotForGpuError(f"a fragment spans more than {LONGEST_SPAN_ON_GPU:,} bases")
+        first_cells, size = backend.scan(lengths)
+        spans = backend.empty(len(leaders), SPAN)
+        backend.launch(_describe_spans, len(spans), reads.rows, leaders, first_cells, spans)
+
+        reference = backend.upload(self._around if longest < _READ_REACH else self._fetch(longest + 1))
+        cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
+        pileup = Pileup(reads, reference, spans, longest, cells, noise)
+        lay_bases(backend, pileup, self._settings)
+        return pileup
+
+    def _fetch(self, reach: int) -> Stretch:
+        start = self._start - reach
+        return Stretch(start, self._reference.fetch(self._contig, start, self._end + reach))
+
+
+@shared
+def _mate_in_span(rows: np.ndarray, index: int) -> int:
+    """The row of the read's mate if the two overlap or abut, or else its own."""
+    row, other = rows[index], rows[index]["mate"]
+    together = other >= 0 and max(row["start"], rows[other]["start"]) <= min(row["end"], rows[other]["end"])
+    return other if together else index
+
+
+@step
+def _measure_spans(share: Share, rows: np.ndarray, lengths: np.ndarray, leads: np.ndarray) -> None:
+    """The earlier of two mates leads their span, so that spans keep the rows' order."""
+    for index in range(share.first, share.end):
+        other = _mate_in_span(rows, index)
+        leads[index] = index <= other
+        lengths[index] = max(rows[index]["end"], rows[other]["end"]) - rows[index]["start"] if index <= other else 0
+
+
+@step
+def _describe_spans(
+    share: Share, rows: np.ndarray, leaders: np.ndarray, first_cells: np.ndarray, spans: np.ndarray
+) -> None:
+    for number in range(share.first, share.end):
+        span, index = spans[number], leaders[number]
+        row, other = rows[index], _mate_in_span(rows, index)
+        span["cells"], span["strand"] = first_cells[index], row["strand"]
+        span["start"], span["end"] = row["start"], max(row["end"], rows[other]["end"])
+        if other == index:
+            span["reads"][0], span["reads"][1] = index, -1
+        else:
+            span["reads"][0], span["reads"][1] = (other, index) if is_read2(row["flag"]) else (index, other)

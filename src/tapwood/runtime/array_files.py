@@ -1,0 +1,71 @@
+"""Intermediate files: a stream of records, each a fixed list of arrays. The format is internal."""
+
+import contextlib
+import hashlib
+import os
+import struct
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import deflate
+import numpy as np
+
+from tapwood import __version__
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file, whole_file
+from tapwood.runtime.threads import Workers
+
+_LEVEL = 1
+_SIZES = struct.Struct("<QQ")  # stored and inflated
+
+
+class ArrayFile(NamedTuple):
+    """One kind of file. A dtype with a shape stands for a table with rows of that shape."""
+
+    dtypes: Sequence[np.dtype]
+
+    def encode(self, record: Sequence[np.ndarray]) -> bytes:
+        """One record's bytes. Threads may encode while another writes."""
+        parts: list[bytes | bytearray] = []
+        for array, dtype in zip(record, self.dtypes, strict=True):
+            raw = np.ascontiguousarray(array, dtype.base).reshape(-1).view(np.uint8)
+            stored = deflate.gzip_compress(raw.data, _LEVEL)
+            parts += [_SIZES.pack(len(stored), len(raw)), stored]
+        return b"".join(parts)
+
+    @contextlib.contextmanager
+    def writer(self, path: Path) -> Iterator[BinaryIO]:
+        """A file for encoded records, which takes its name when it is whole."""
+        with whole_file(path) as partial, partial.open("wb") as file:
+            file.write(self._stamp())
+            yield file
+
+    def read(self, path: Path, workers: Workers | None = None, skip: Container[int] = ()) -> Iterator[list[np.ndarray]]:
+        """The records, which any `workers` inflate. The arrays at the places in `skip` are left unread, and empty."""
+        try:
+            yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip))
+        except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
+            raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
+
+    def _stored(self, path: Path, skip: Container[int]) -> Iterator[list[tuple[bytes, int]]]:
+        with require_file(path).open("rb") as file:
+            if file.read(len(self._stamp())) != self._stamp():
+                raise ValueError("another layout")
+            while file.peek(1):
+                record = []
+                for place in range(len(self.dtypes)):
+                    stored, size = _SIZES.unpack(file.read(_SIZES.size))
+                    if place in skip:
+                        file.seek(stored, os.SEEK_CUR)
+                    record.append((b"", 0) if place in skip else (file.read(stored), size))
+                yield record
+
+    def _inflate(self, record: list[tuple[bytes, int]]) -> list[np.ndarray]:
+        return [
+            np.frombuffer(deflate.gzip_decompress(data, size) if size else bytearray(), dtype)
+            for (data, size), dtype in zip(record, self.dtypes, strict=True)
+        ]
+
+    def _stamp(self) -> bytes:
+        return hashlib.sha256(f"{__version__} {self.dtypes}".encode()).digest()

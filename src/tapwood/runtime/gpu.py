@@ -1,0 +1,152 @@
+"""All use of the GPU goes through here: its streams, its memory, its compiler for CUDA C, and its failures.
+
+It needs only CuPy. `cuda_backend` adds Numba-CUDA's kernels to a stream.
+"""
+
+import atexit
+import contextlib
+import functools
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapwood.runtime.errors import NoRoomError, TapwoodError
+
+log = logging.getLogger(__name__)
+
+WARP, MAX_BLOCK = 32, 1024
+COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round unlike the CPU
+
+_POLL, _GRACE = 0.001, 30
+_CUDA_PACKAGES = ("cupy", "cuda.", "numba.cuda.cudadrv")
+
+
+class Stream:
+    """One thread's queue of work on the GPU, with memory of its own. Only the waits block."""
+
+    def __init__(self, memory: int = 0) -> None:
+        """With `memory`, it takes that many bytes at once, and never more."""
+        import cupy
+
+        self._cupy, self.memory = cupy, memory
+        self.queue = cupy.cuda.Stream(non_blocking=True)
+        self._done = cupy.cuda.Event(block=True, disable_timing=True)  # so that a waiting thread frees its core
+        self._pool = cupy.cuda.MemoryPool()
+        self._stuck = ""
+        if memory:
+            self._pool.set_limit(memory)
+            with self.working():
+                self._pool.malloc(memory)  # freed at once; the pool cuts all later arrays from it
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Inside this, CuPy works on this stream and in its memory, and failures are explained."""
+        if self._stuck:
+            raise gpu_fault(self._stuck)
+        with explaining_failures("run the stages"):
+            try:
+                with self.queue, self._cupy.cuda.using_allocator(self._pool.malloc):
+                    yield
+            except MemoryError as error:
+                if self.memory:
+                    raise NoRoomError from error
+                raise
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        """Between any two addresses, on the host or the GPU."""
+        if size:
+            runtime = self._cupy.cuda.runtime
+            runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self.queue.ptr)
+
+    def clear(self, address: int, size: int) -> None:
+        if size:
+            self._cupy.cuda.runtime.memsetAsync(address, 0, size, self.queue.ptr)
+
+    def wait(self) -> None:
+        self._done.record(self.queue)
+        self._done.synchronize()
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For work that may never end. Nothing can stop it then but the end of the process."""
+        self._done.record(self.queue)
+        deadline = time.monotonic() + seconds
+        while not self._done.done:
+            if time.monotonic() > deadline:
+                self._stuck = f"a step did not end within {seconds:g} s"
+                # Freeing the memory would wait for that work, so the stream is kept alive, and teardown is skipped.
+                atexit.register(lambda _: os._exit(1), self)
+                log.warning("the GPU is stuck; if that holds up other threads, a signal ends this run in %d s", _GRACE)
+                signal.alarm(_GRACE)
+                raise gpu_fault(self._stuck)
+            time.sleep(_POLL)
+
+
+class GpuLimits(NamedTuple):
+    processors: int
+    shared_bytes: int
+    """The most shared memory that one block can have."""
+    paired_bytes: int
+    """The most that each of two full blocks on one multiprocessor can have, or 0 if it cannot run two."""
+    reads_host_memory: bool
+    """Whether host and device share memory, so that a kernel can read an ordinary array where it lies."""
+
+
+@functools.cache
+def describe_gpu(device_id: int) -> GpuLimits:
+    import cupy
+
+    has = cupy.cuda.Device(device_id).attributes
+    coherent = has.get("Integrated") or has.get("PageableMemoryAccessUsesHostPageTables")
+    shares_memory = bool(coherent and has.get("PageableMemoryAccess"))
+    most = has["MaxSharedMemoryPerBlockOptin"]
+    reserved = has["MaxSharedMemoryPerMultiprocessor"] - most  # by the driver, for each block
+    paired = (most - reserved) // 2 if has["MaxThreadsPerMultiProcessor"] >= 2 * MAX_BLOCK else 0
+    return GpuLimits(has["MultiProcessorCount"], most, paired, shares_memory)
+
+
+def free_memory() -> int:
+    """The bytes that CuPy can still allocate on the current GPU."""
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.Device().mem_info[0] + pool.free_bytes()
+    return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+
+def pinned_bytes(size: int) -> np.ndarray:
+    """Host memory that the GPU copies at full speed. It is slow to allocate."""
+    import cupy
+
+    with explaining_failures("pin a buffer"):
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0), np.uint8, size)
+
+
+def compile_program(source: str) -> Any:
+    """CUDA C, through NVRTC. CuPy keeps the result on disk."""
+    import cupy
+
+    return cupy.RawModule(code=source, options=COMPILER_OPTIONS)
+
+
+@contextlib.contextmanager
+def explaining_failures(task: str, cure: str = "free some") -> Iterator[None]:
+    """Turn a lack of GPU memory, and any other failure of CUDA's, into an error that says what to do."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(_CUDA_PACKAGES):
+            raise
+        if isinstance(error, MemoryError):
+            raise TapwoodError(f"the GPU has too little free memory to {task}; {cure}, or use device cpu") from error
+        raise gpu_fault(" ".join(str(error).split())[:160]) from error
+
+
+def gpu_fault(cause: str) -> TapwoodError:
+    return TapwoodError(
+        f"the GPU failed ({cause}); run again with device cpu, which also finds any damage in the input"
+    )

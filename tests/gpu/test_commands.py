@@ -1,0 +1,264 @@
+"""The commands and jobs with `--device gpu`, which parses too."""
+
+import gzip
+import shutil
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pysam
+import pytest
+from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
+
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.rates import Chemistry
+from tapwood.engine import gpu_reads, sources
+from tapwood.engine.windows import plan_windows
+from tapwood.genome.reference import Reference
+from tapwood.hts import bgzf, nvcomp
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.pipeline.jobs import samples as jobs
+from tapwood.profile import library
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.cuda_backend import CudaBackend
+from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+def call(folder, reads, fasta, device, *options):
+    folder.mkdir(exist_ok=True)
+    outputs = "-o", folder / "a.vcf.gz", "--bed", folder / "a.bed.gz"
+    return tapwood("call", reads, "-r", fasta, *outputs, "--all", "--device", device, "-@", 3, *options)
+
+
+@pytest.fixture
+def same_records(tmp_path, capsys):
+    """Check that both devices write the same records and use the same reads, and return the GPU's log."""
+
+    def check(reads, fasta, *options):
+        found = []
+        for device in ("cpu", "gpu"):
+            assert call(tmp_path / device, reads, fasta, device, *options) == 0
+            log = capsys.readouterr().err
+            records = [lines_of(tmp_path / device / name) for name in ("a.vcf.gz", "a.bed.gz")]
+            found.append((records, [line for line in log.splitlines() if ": used " in line]))
+        assert found[0] == found[1]
+        assert all(records)
+        return log
+
+    return check
+
+
+def only_on_gpu(log):
+    return "parsing on the GPU" in log and "on the CPU" not in log
+
+
+def test_a_simulated_sample(demo, same_records):
+    assert only_on_gpu(same_records(demo / "patient.bam", demo / "reference.fa", "--nOT", "2,0,5,1"))
+
+
+@pytest.mark.parametrize(
+    "name", ["hg001-52x", "hg001-7x", "hg001-novaseq", "hg002-31x", "taps-lambda-reversed", "taps-mouse-lambda"]
+)
+def test_real_reads(real_data, same_records, name):
+    assert only_on_gpu(same_records(real_data / name / "reads.bam", real_data / name / "ref.fa.gz"))
+
+
+@pytest.mark.parametrize(("stream_mib", "fits"), [(12, True), (1, False)])
+def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
+    gpu, demo, same_records, monkeypatch, stream_mib, fits
+):
+    if gpu == "exact":
+        pytest.skip("this allocator has no limit")
+    memory = gpu_reads.STREAMS * stream_mib << 20
+    monkeypatch.setattr(gpu_reads, "open_gpu_reader", lambda reads, _: gpu_reads.GpuReader(reads, memory))
+    monkeypatch.setattr(gpu_reads, "_PER_BYTE", 0.1)
+    monkeypatch.setattr(gpu_reads, "_PER_POSITION", 1)
+    cut, smaller = [], gpu_reads.GpuReader._smaller
+    monkeypatch.setattr(
+        gpu_reads.GpuReader, "_smaller", lambda *arguments: cut.append(arguments) or smaller(*arguments)
+    )
+    log = same_records(demo / "patient.bam", demo / "reference.fa")
+    assert cut
+    assert ("too deep for the GPU memory" in log) != fits
+
+
+def test_qc_and_every_format_are_the_same_on_both_devices(demo, tmp_path, capsys):
+    given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", "demo1 demo2:1000-5000 demo2:5100-9000"]
+    for device in ("cpu", "gpu"):
+        formats = [f"--format={name}={tmp_path / device / name}" for name in ("callable", "merged", "bedmethyl")]
+        assert tapwood("call", *given, "--device", device, *formats) == 0
+        qc = ["--methylated-control", "demo3", "--json", tmp_path / device / "qc"]
+        assert tapwood("qc", *given, "--device", device, *qc) == 0
+        log = capsys.readouterr().err
+    assert only_on_gpu(log)
+    for path in (tmp_path / "cpu").iterdir():
+        assert path.read_text() == (tmp_path / "gpu" / path.name).read_text() != ""
+
+
+def test_training_parses_on_the_gpu_and_gives_the_model_of_the_cpu(gpu, demo, tmp_path, capsys):
+    if gpu != "pooled":
+        pytest.skip("the forests have no stand-in")
+    truth = ["--truth", demo / "control.truth.vcf.gz", "--confident", demo / "control.confident.bed", "--trees", 8]
+    for device in ("cpu", "gpu"):
+        given = [demo / "control.bam", "-r", demo / "reference.fa", "--device", device, "-o", tmp_path / device]
+        assert tapwood("train", *given, *truth) == 0
+        log = capsys.readouterr().err
+    assert only_on_gpu(log)
+    assert (tmp_path / "cpu").read_bytes() == (tmp_path / "gpu").read_bytes()
+
+
+def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+    reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
+    evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
+    jobs.profile(reads, fasta, parse, 2, profile)
+    for shard, device in enumerate(["gpu", "cpu", "gpu"]):
+        jobs.parse(reads, fasta, profile, [], parse, 0, [], shard, 3, Compute(device, 2), evidence[shard])
+    jobs.features(evidence, Chemistry(), Compute("gpu", 2), features)
+    jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
+    files = jobs.ResultFiles(
+        "a", "", STARTER_MODEL, tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz", tmp_path / "tallies", None
+    )
+    jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), CallSettings(all_candidates=True), 2, files)
+    assert call(tmp_path / "cpu", *reads, fasta, "cpu") == 0
+    for path in (files.vcf, files.bed):
+        assert lines_of(path) == lines_of(tmp_path / "cpu" / path.name) != []
+
+
+def test_many_threads_may_be_the_first_to_launch_a_kernel(gpu, demo, tmp_path):
+    if gpu != "pooled":
+        pytest.skip("it needs a GPU, and a process of its own")
+    command = ["call", demo / "patient.bam", "-r", demo / "reference.fa", "-o", tmp_path / "a.vcf", "--all", "-@", "16"]
+    subprocess.run([sys.executable, "-m", "tapwood", *command, "--gpu"], check=True)
+    assert call(tmp_path, demo / "patient.bam", demo / "reference.fa", "cpu") == 0
+    assert lines_of(tmp_path / "a.vcf") == lines_of(tmp_path / "a.vcf.gz")
+
+
+def test_many_small_windows_go_to_the_cpu(demo, same_records, monkeypatch):
+    monkeypatch.setattr(gpu_reads, "_FEW", 1)
+    regions = [word for start in (1000, 40_000, 80_000) for word in ("-l", f"demo1:{start}-{start + 900}")]
+    assert "parsing 3 of 3 windows on the CPU" in same_records(demo / "patient.bam", demo / "reference.fa", *regions)
+
+
+def test_a_very_long_gap_goes_to_the_cpu(tmp_path, same_records):
+    contigs = {"chr1": (bases := random_bases(70_200))}
+    bam = write_bam(tmp_path / "a.bam", contigs, [Read("r", 0, 0, bases[:50] + bases[70_050:70_100], "50M70000N50M")])
+    assert "spans more than 65,536 bases" in same_records(bam, write_fasta(tmp_path / "ref.fa", contigs))
+
+
+def test_the_log_says_why_the_cpu_parses(demo, tmp_path, same_records, monkeypatch):
+    bam, cram, fasta, region = demo / "patient.bam", tmp_path / "a.cram", demo / "reference.fa", "demo1:1-20000"
+    pysam.view("-C", "-T", str(fasta), "-o", str(cram), str(bam), region, catch_stdout=False)
+    pysam.index(str(cram))
+    assert "parsing on the CPU: the GPU reads only BAM" in same_records(cram, fasta)
+    assert "parsing on the CPU: the GPU needs 2 GiB" in same_records(bam, fasta, "-l", region, "--gpu-memory", 0)
+    monkeypatch.setattr(gpu_reads, "nvcomp_problem", nvcomp.nvcomp_problem)
+    monkeypatch.setattr(nvcomp, "_library", lambda: __import__("no_such_library"))
+    assert "parsing on the CPU: nvCOMP 6 is not installed" in same_records(bam, fasta, "-l", region)
+
+
+@pytest.fixture
+def refusal(demo, tmp_path, capsys, monkeypatch):
+    """The one error line of a call that must fail and leave nothing. Only the parser reads the file."""
+    profile = library.profile_library(
+        Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")), ParseSettings()
+    )
+    monkeypatch.setattr(library, "profile_library", lambda *_: profile)
+
+    def refuse(bam):
+        assert call(tmp_path / "out", bam, demo / "reference.fa", "gpu") == 1
+        assert not list((tmp_path / "out").iterdir())
+        (error,) = [line for line in capsys.readouterr().err.splitlines() if "error" in line]
+        return error
+
+    return refuse
+
+
+def edited_copy(demo, folder, edit):
+    """`edit` changes the bytes of the ninth block. Returns the file, and where that block starts."""
+    data = bytearray((demo / "patient.bam").read_bytes())
+    start, end = bgzf.find_blocks(np.frombuffer(data, np.uint8)).compressed[8:10].tolist()
+    data = data[:start] + edit(data[start:end]) + data[end:]
+    (folder / "a.bam").write_bytes(data)
+    shutil.copy(demo / "patient.bam.bai", folder / "a.bam.bai")
+    return folder / "a.bam", start
+
+
+# Only what is stored beside a deflate stream is damaged, since nvCOMP promises nothing for a corrupt stream.
+@pytest.mark.parametrize(
+    "trailer",
+    [lambda crc, size: (crc ^ 1, size), lambda crc, size: (crc, size + 1), lambda crc, size: (0, 0)],
+    ids=["crc", "length", "empty"],
+)
+def test_a_wrong_stored_crc_or_length_is_an_error(demo, tmp_path, refusal, trailer):
+    def edit(block):
+        return block[:-8] + struct.pack("<II", *trailer(*struct.unpack("<II", block[-8:])))
+
+    bam, start = edited_copy(demo, tmp_path, edit)
+    assert f"a.bam: the block at byte {start:,} is corrupt" in refusal(bam)
+
+
+def test_a_failed_status_is_an_error(demo, refusal, monkeypatch):
+    def failing(*arguments, inflate=nvcomp.inflate):
+        found = inflate(*arguments)
+        found.statuses[-1] = 12
+        return found
+
+    monkeypatch.setattr(nvcomp, "inflate", failing)
+    assert "is corrupt" in refusal(demo / "patient.bam")
+
+
+def test_a_record_with_an_impossible_length_gets_the_error_of_the_cpu(demo, tmp_path, refusal):
+    with pysam.AlignmentFile(demo / "patient.bam") as file:
+        header, reads = file.header, list(file.fetch("demo1", 0, 2000))
+    with pysam.AlignmentFile(tmp_path / "a.bam", "wb0", header=header) as out:
+        for read in reads:
+            out.write(read)
+    data = bytearray(gzip.decompress((tmp_path / "a.bam").read_bytes()))
+    (tmp_path / "a.bam").write_bytes(stored(data))
+    pysam.index(str(tmp_path / "a.bam"))
+    index = (tmp_path / "a.bam.bai").read_bytes()
+    data[data.index(reads[200].query_name.encode() + b"\0") - 13] = 0x7F  # the top byte of its number of bases
+    (tmp_path / "a.bam").write_bytes(stored(data))
+    (tmp_path / "a.bam.bai").write_bytes(index)
+    assert "a record has an impossible length" in refusal(tmp_path / "a.bam")
+
+
+def stored(data):
+    """Blocks that are not compressed, so that an edit moves none."""
+    return bgzf.compress(np.frombuffer(data, np.uint8), 0)[0].tobytes() + bgzf.EOF_BLOCK
+
+
+def test_a_device_fault_is_an_error(gpu, demo, refusal, monkeypatch):
+    if gpu == "host":
+        pytest.skip("the stand-in has no faults")
+    import cupy
+
+    def fault(*_):
+        raise cupy.cuda.runtime.CUDARuntimeError(700)  # an illegal address
+
+    with monkeypatch.context() as patch:
+        patch.setattr(CudaBackend, "launch", fault)
+        assert "the GPU failed (cudaErrorIllegalAddress" in refusal(demo / "patient.bam")
+    with pytest.raises(TapwoodError, match=r"the GPU failed .* gave status"):
+        nvcomp._call("nvcompBatchedDeflateDecompressGetRequiredAlignments", nvcomp._InflateOptions(), None)
+
+
+def test_inflating_that_does_not_end_is_an_error(gpu, demo, tmp_path):
+    if gpu != "pooled":
+        pytest.skip("it needs a GPU, and a process of its own")
+    script = (
+        "import types; from tapwood.hts import nvcomp; from tapwood.runtime import gpu; nvcomp._PATIENCE = 0.1;"
+        "never = types.SimpleNamespace(record=id, done=False, synchronize=int);"
+        "gpu.Stream._done = property(lambda _: never, lambda *_: None); from tapwood.cli.main import main; main()"
+    )
+    command = ["call", demo / "patient.bam", "-r", demo / "reference.fa", "-o", tmp_path / "a.vcf.gz", "--gpu"]
+    done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1
+    assert "error: the GPU failed (a step did not end within 0.1 s)" in done.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())

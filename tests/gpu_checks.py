@@ -1,0 +1,63 @@
+"""Compare the stages on the GPU with those on the CPU, whose own tests hold them to pysam."""
+
+import gzip
+import itertools
+from unittest import mock
+
+import numpy as np
+import pysam
+from builders import evidence_of, random_bases, random_reads, write_bam, write_fasta
+
+from tapwood.engine import gpu_reads
+from tapwood.hts import bgzf
+from tapwood.runtime.errors import NotForGpuError, TapwoodError
+from tapwood.simulate.bam import deflate
+
+
+def assert_parsed_alike(bams, fasta, **options):
+    """Every product up to the features. Returns the number of sites, or raises if the GPU leaves any to the CPU."""
+
+    def refuse(_reader, _window, reason):
+        raise NotForGpuError(reason)
+
+    with (
+        mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
+        mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
+    ):
+        on_gpu = evidence_of(bams, fasta, "counts", "costs", "features", device="gpu", **options)
+    try:
+        on_cpu = evidence_of(bams, fasta, "counts", "costs", "features", **options)
+    except TapwoodError as error:
+        raise AssertionError("only the CPU refuses this") from error
+    for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
+        for name in ("read_counts", "sites", "cpgs", "callable_runs", "costs", "features"):
+            assert np.array_equal(getattr(found, name), getattr(expected, name)), name
+        assert np.array_equal(found.counts.fragments, expected.counts.fragments)
+        assert all(map(np.array_equal, found.alleles, expected.alleles))
+        assert _by_site(found) == _by_site(expected)
+    return sum(len(result.sites) for _, result in on_cpu)
+
+
+def _by_site(result):
+    starts, words = result.observations
+    return [sorted(some.tolist()) for some in np.split(np.column_stack([words, result.fragments]), starts[1:-1])]
+
+
+def cut_into_blocks(bam, count, seed=0):
+    """Rewrite a BAM with its blocks cut anywhere, and empty ones among them."""
+    data = gzip.decompress(bam.read_bytes())
+    cuts = {*np.random.default_rng(seed).integers(30, len(data), count).tolist(), *range(0, len(data), 60_000)}
+    spans = itertools.pairwise([*sorted(cuts), len(data)])
+    blocks = [deflate(data[start:end]) + bgzf.EOF_BLOCK * (end % 5 == 0) for start, end in spans]
+    bam.write_bytes(b"".join(blocks) + bgzf.EOF_BLOCK)
+    pysam.index(str(bam))
+    return bam
+
+
+def small_sample(folder):
+    """Two files and settings that take every step through most of its branches."""
+    bases = random_bases(400, 7)
+    reads = random_reads(bases, 40, 7)
+    bams = [cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2]), 5) for n in range(2)]
+    options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3}
+    return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)

@@ -1,0 +1,69 @@
+"""`tapwood run` with a config that names only the sheet and the reference, and what it says."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from builders import lines_of, tapwood
+
+from tapwood.runtime.device import choose_device
+
+pytest.importorskip("snakemake")
+
+
+def run(folder, *options):
+    command = [sys.executable, "-m", "tapwood", "run", "--directory", folder, *options]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return done.returncode, done.stdout
+
+
+def configure(folder, reads, reference, **more):
+    (folder / "config").mkdir(exist_ok=True)
+    (folder / "s.tsv").write_text(f"sample\treads\na\t{reads}\n")
+    (folder / "config/config.yaml").write_text(json.dumps({"samples": "s.tsv", "reference": str(reference), **more}))
+
+
+def test_real_taps_reads_are_called_in_one_job_in_a_few_lines(real_data, tmp_path):
+    reads, reference = real_data / "taps-mouse-lambda/reads.bam", real_data / "taps-mouse-lambda/ref.fa.gz"
+    configure(tmp_path, reads, reference)
+    status, said = run(tmp_path)
+    assert status == 0, said
+    lines = said.splitlines()
+    assert len(lines) < 15
+    assert [said.count(words) for words in ("marked as a duplicate", "biased at the ends", "done: call a")] == [1, 1, 1]
+    assert lines[-1] == f"tapwood: the results are in {tmp_path}/results; start at report.html"
+    assert "localrule call:" in next(tmp_path.glob(".snakemake/log/*.log")).read_text()
+    assert ("parsing on the GPU" in (tmp_path / "logs/call/a.log").read_text()) == (choose_device("auto") == "gpu")
+    assert [path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("benchmarks/*/*")] == [
+        "benchmarks/call/a.tsv"
+    ]
+
+    vcf, bed = tmp_path / "a.vcf", tmp_path / "a.bed"
+    assert tapwood("call", reads, "-r", reference, "--variants-only", "--device", "cpu", "-o", vcf, "--bed", bed) == 0
+    assert lines_of(tmp_path / "results/calls/a.vcf.gz") == lines_of(vcf) != []
+    assert lines_of(tmp_path / "results/methylation/a.cpg.bed.gz") == lines_of(bed)
+
+    configure(
+        tmp_path,
+        reads,
+        reference,
+        outputs={"formats": ["bismark"]},
+        qc={"methylated_control": "bacteriophage_lambda_CpG"},
+    )
+    status, plan = run(tmp_path, "--dry-run")
+    assert ["rule reformat:" in plan, "rule qc:" in plan, "rule call:" in plan, "results are" in plan] == [1, 1, 0, 0]
+    assert "localrule reformat:" in run(tmp_path, "--verbose", "results/formats/a.bismark.cov.gz")[1]
+    _, listing = run(tmp_path, "--list-rules")
+    assert ["reformat" in listing, "results are" in listing] == [True, False]
+
+
+def test_a_failed_job_is_named_with_its_cause_and_its_log(demo, tmp_path):
+    (tmp_path / "my.model").write_text("not a model")
+    configure(tmp_path, demo / "patient.bam", demo / "reference.fa", model="my.model")
+    status, said = run(tmp_path)
+    cause, job, end = [line for line in said.splitlines() if "error" in line.lower()]
+    assert status == 1
+    assert "my.model: damaged" in cause
+    assert job == f"tapwood: error: call a failed; see {tmp_path}/logs/call/a.log"
+    assert f"not complete; Snakemake's full output is in {tmp_path}/.snakemake/log/" in end
