@@ -21,6 +21,7 @@ def assert_parsed_alike(bams, fasta, **options):
         raise NotForGpuError(reason)
 
     with (
+        mock.patch.object(gpu_reads, "open_gpu_reader", lambda reads, _: gpu_reads.GpuReader(reads, 3 << 28)),
         mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):

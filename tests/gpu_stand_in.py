@@ -71,6 +71,7 @@ class StandIn(Backend):
         copy[...] = array
         return copy
 
+    release = staticmethod(lambda: None)
     address = staticmethod(lambda array: array.ctypes.data)
 
 

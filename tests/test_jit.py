@@ -62,7 +62,8 @@ def test_every_form_of_import_is_followed(tmp_path, monkeypatch, statement):
         for name, text in (sources | {f"b/{name}": text for name, text in changed.items()}).items():
             (tmp_path / "tapwood" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "tapwood" / f"{name}.py").write_text(text)
-        monkeypatch.setattr(cache, "_read", functools.cache(cache._read.__wrapped__))
+        for name in ("_read", "_path_of"):
+            monkeypatch.setattr(cache, name, functools.cache(getattr(cache, name).__wrapped__))
         return cache.source_hash.__wrapped__("tapwood.a.user")
 
     assert source_hash() == source_hash(unused="value = 1") != source_hash(helper="value = 1")

@@ -24,6 +24,6 @@ def gpu(request, monkeypatch):
         def malloc(size):
             return cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)
 
-        pool = types.SimpleNamespace(malloc=malloc, set_limit=lambda _: None)
+        pool = types.SimpleNamespace(malloc=malloc, set_limit=lambda _: None, free_all_blocks=lambda: None)
         monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: pool)
     return request.param

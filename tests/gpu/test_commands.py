@@ -139,6 +139,15 @@ def test_many_threads_may_be_the_first_to_launch_a_kernel(gpu, demo, tmp_path):
     assert lines_of(tmp_path / "a.vcf") == lines_of(tmp_path / "a.vcf.gz")
 
 
+def test_a_run_gives_its_memory_back(gpu, demo, tmp_path, monkeypatch):
+    if gpu != "pooled":
+        pytest.skip("only a real pool holds memory")
+    streams, make = [], gpu_reads._new_stream
+    monkeypatch.setattr(gpu_reads, "_new_stream", lambda memory: streams.append(make(memory)) or streams[-1])
+    assert call(tmp_path, demo / "patient.bam", demo / "reference.fa", "gpu") == 0
+    assert {stream._pool.total_bytes() for stream in streams} == {0}
+
+
 def test_many_small_windows_go_to_the_cpu(demo, same_records, monkeypatch):
     monkeypatch.setattr(gpu_reads, "_FEW", 1)
     regions = [word for start in (1000, 40_000, 80_000) for word in ("-l", f"demo1:{start}-{start + 900}")]

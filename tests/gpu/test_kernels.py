@@ -3,13 +3,16 @@
 import re
 import types
 from pathlib import Path
+from unittest import mock
 
 import gpu_stand_in
-import numba
 from gpu_checks import small_sample
 
 import tapwood
-from tapwood.runtime.cuda_backend import cuda, cuda_kernel
+from tapwood.runtime import cuda_backend
+from tapwood.runtime.backend import map_arrays
+from tapwood.runtime.cuda_backend import GpuArray
+from tapwood.runtime.cuda_compiler import cuda, over_the_grid, signature_of
 
 
 def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
@@ -23,7 +26,12 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     gpu = types.SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: gpu)
     for step, arguments in launches.items():
-        ptx, _ = cuda.compile_ptx(cuda_kernel(step).py_func, (numba.int64, numba.typeof(arguments)), cc=(9, 0))
+        ptx, _ = cuda.compile_ptx(step.inside(over_the_grid), signature_of(arguments), cc=(9, 0))
         assert ".entry" in ptx
+        # The back end must pass just the parameters that Numba's kernel takes.
+        on_gpu, parameters = map_arrays(lambda a: GpuArray(mock.Mock(ptr=0), a.shape, a.dtype), arguments), [0]
+        cuda_backend._flatten(on_gpu, parameters, [])
+        widths = re.findall(r"\.param \.[ubs](\d+)", ptx.partition(".entry")[2].partition(")")[0])
+        assert widths == ["8" if isinstance(parameter, bool) else "64" for parameter in parameters]
         assert not any(instruction in ptx for instruction in ("fma.", "div.approx", "div.full"))
         assert ("atom." in ptx) == (step.function.__name__ in ("_view", "_fill_spans"))

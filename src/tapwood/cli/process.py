@@ -20,6 +20,8 @@ def tune_process() -> None:
     # Imports make a million objects that all live on. Searching them for cycles, then and at exit, only takes time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # A thread that feeds the GPU needs the GIL often and briefly, and should not wait the usual 5 ms for it.
+    sys.setswitchinterval(0.0005)
     # Each window frees some tens of megabytes. Kept for the next window, they need no page faults.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_TRIM_THRESHOLD, 256 << 20)

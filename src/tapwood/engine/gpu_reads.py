@@ -101,6 +101,10 @@ class GpuReader:
                 self._say(part, str(outcome))
                 yield part
 
+    def close(self) -> None:
+        for stream in self._streams.made():
+            stream.release()
+
     def _attempt(self, window: Window, settings: ParseSettings, process: Process) -> Result | NotForGpuError:
         try:
             with contextlib.ExitStack() as held:

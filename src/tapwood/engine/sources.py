@@ -70,7 +70,9 @@ class ReadsSource:
             """More windows than the GPU has a place for would only keep threads from writing."""
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
-        return itertools.chain.from_iterable(workers.map(parse, self._tasks, ahead))
+        yield from itertools.chain.from_iterable(workers.map(parse, self._tasks, ahead))
+        if self._gpu:
+            self._gpu.close()
 
     def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
         batches = Batches(self._alignments, window.contig, read_filter(window.start, window.end, settings, HALO))

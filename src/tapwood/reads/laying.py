@@ -32,6 +32,7 @@ from tapwood.runtime.jit import shared, unsigned, wide
 
 _NO_QUALITY, _GOOD_QUALITY = 255, 20
 _LONGEST_RUN = 254  # bases in one vectorised loop, so that a byte can count them
+_VECTOR = 16
 _u8, _u16 = cast(Any, np.uint8), cast(Any, np.uint16)
 
 
@@ -134,7 +135,9 @@ def _lay_run(
     data, row, bases, cells = pileup.reads.data, pileup.reads.rows[read], pileup.reference.bases, pileup.cells
     sequence, odd = wide(row["record"] + row["seq"]), run.offset & 1
     if share.team == 1:  # BAM packs two bases in a byte, and a loop that unpacks them as it goes is not vectorised
-        for i in range((odd + run.length + 1) // 2):
+        pairs = (odd + run.length + 1) // 2
+        # A whole number of vectors is quicker. The bytes past the bases are the read's own qualities.
+        for i in range(-(-pairs // _VECTOR) * _VECTOR if row["length"] >= _VECTOR else pairs):
             pair = data[unsigned(sequence + (run.offset >> 1) + i)]
             codes[unsigned(2 * i)], codes[unsigned(2 * i + 1)] = pair >> 4, pair & 15
 

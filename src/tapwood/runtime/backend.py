@@ -70,12 +70,6 @@ def add_to(array: np.ndarray, index: Any, value: int) -> None:
 overload(add_to, target="cpu", strict=False, jit_options={"forceinline": True})(lambda *_: add_to)
 
 
-@step
-def _take(share: Share, rows: np.ndarray, indexes: np.ndarray, taken: np.ndarray) -> None:
-    for i in range(share.first, share.end):
-        taken[i] = rows[indexes[i]]
-
-
 class Backend:
     """The CPU's back end, whose arrays are NumPy's. `CudaBackend` has the same methods."""
 
@@ -122,9 +116,8 @@ class Backend:
         return rows.view(dtype).reshape(table_shape(rows, dtype))
 
     def take(self, rows: Array, indexes: Array) -> Array:
-        taken = self.empty(len(indexes), rows.dtype)
-        self.launch(_take, len(indexes), rows, indexes, taken)
-        return taken
+        """`rows[indexes]`, for rows whose size is a multiple of 8 bytes."""
+        return self.as_table(rows, np.int64).take(indexes, axis=0).reshape(-1).view(rows.dtype)
 
 
 CPU = Backend()

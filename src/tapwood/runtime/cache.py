@@ -12,29 +12,23 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import modulefinder
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from tapwood.runtime.files import cache_root, locked
+from tapwood.runtime.files import cache_root, locked, whole_file
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 
 
 def cached(dispatcher: Any) -> Any:
-    """Give a Numba or Numba-CUDA dispatcher the package's cache. Without a writable folder it compiles each time."""
-    root = cache_root()
-    if root is None or not hasattr(dispatcher, "enable_caching"):  # with the JIT disabled, a kernel is plain Python
+    """Give a Numba dispatcher the package's cache. Without a writable folder it compiles each time."""
+    function = getattr(dispatcher, "py_func", None)  # with the JIT disabled, a kernel is plain Python
+    if function is None or not (folder := _folder_of(function.__module__, function.__globals__["__name__"])):
         return dispatcher
-    function = dispatcher.py_func
-    folder = root / "kernels" / source_hash(function.__module__, function.__globals__["__name__"])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return dispatcher
-
     with global_compiler_lock:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
@@ -43,6 +37,18 @@ def cached(dispatcher: Any) -> Any:
             numba.config.CACHE_DIR = users_folder
     _compile_alone(dispatcher, folder / f"{function.__name__}.lock")
     return dispatcher
+
+
+def cached_bytes(name: str, modules: tuple[str, ...], make: Callable[[], bytes]) -> bytes:
+    """What `make` compiles from some modules' source."""
+    if not (folder := _folder_of(*modules)):
+        return make()
+    if not (path := folder / name).exists():
+        with locked(folder / f"{name}.lock"):
+            if not path.exists():
+                with whole_file(path) as partial:
+                    partial.write_bytes(make())
+    return path.read_bytes()
 
 
 @functools.cache
@@ -54,6 +60,14 @@ def source_hash(*modules: str) -> str:
         seen |= pending
         pending = {name for module in pending for name in _read(module)[1]} - seen
     return hashlib.sha256(b"".join(_read(name)[0] for name in sorted(seen))).hexdigest()[:16]
+
+
+def _folder_of(*modules: str) -> Path | None:
+    if root := cache_root():
+        with contextlib.suppress(OSError):
+            (folder := root / "kernels" / source_hash(*modules)).mkdir(parents=True, exist_ok=True)
+            return folder
+    return None
 
 
 def _compile_alone(dispatcher: Any, lock: Path) -> None:
@@ -76,11 +90,15 @@ def _compile_alone(dispatcher: Any, lock: Path) -> None:
 
 
 @functools.cache
+def _path_of(module: str) -> Path:
+    stem = _SOURCE_ROOT.joinpath(*module.split("."))
+    return stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+
+
+@functools.cache
 def _read(module: str) -> tuple[bytes, set[str]]:
     """A module's source, and the names that its compiled code imports. A name that is no module has neither."""
-    stem = _SOURCE_ROOT.joinpath(*module.split("."))
-    path = next(filter(Path.is_file, (stem.with_suffix(".py"), stem / "__init__.py")), None)
-    if path is None:
+    if not (path := _path_of(module)).is_file():
         return b"", set()
     package, imported = module if path.stem == "__init__" else module.rpartition(".")[0], set()
     code: Any = importlib.machinery.SourceFileLoader(module, str(path)).get_code(module)
@@ -89,5 +107,6 @@ def _read(module: str) -> tuple[bytes, set[str]]:
             level, names, parent = details if kind == "relative_import" else (0, details[0], details[1])
             parent = importlib.util.resolve_name("." * level + parent, package)
             if parent.partition(".")[0] == "tapwood":
-                imported |= {parent, *(f"{parent}.{name}" for name in names or ())}
+                children = names if names and _path_of(parent).stem == "__init__" else ()  # these may be modules too
+                imported |= {parent, *(f"{parent}.{name}" for name in children)}
     return path.read_bytes(), imported

@@ -1,48 +1,38 @@
-"""The GPU's back end: a stream that runs steps as Numba-CUDA kernels."""
+"""The GPU's back end: a stream that runs steps.
 
-import functools
+Numba-CUDA compiles them, but CuPy launches them, as it does the forests' kernels. That spares a run with a warm cache
+the import of Numba-CUDA, and a launch holds the GIL for far less time, which is what limits several streams at once.
+"""
+
+import hashlib
 import math
 import threading
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import overload
 from numpy.typing import DTypeLike
 
-from tapwood.runtime.backend import Array, Arrays, Backend, Share, Step, add_to, map_arrays, table_shape
-from tapwood.runtime.cache import cached
-from tapwood.runtime.device import numba_cuda
+from tapwood.runtime.backend import Array, Arrays, Backend, Step, map_arrays, table_shape
+from tapwood.runtime.cache import cached_bytes
 from tapwood.runtime.gpu import WARP, Stream
-from tapwood.runtime.jit import wide
-
-cuda = numba_cuda()
-# A small region cannot fill a GPU, and its user cannot help that.
-numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
 
 _WIDE_BLOCK, _MANY_THREADS = 128, 1 << 16
-_LAUNCHING = threading.Lock()  # a kernel's first launch loads it, and numba-cuda fails if two threads do that at once
-
-STEP: Any = None
-TEAM = 1
+_LOADING = threading.Lock()
+_kernels: dict[tuple[Any, ...], Any] = {}
 
 
-def _over_the_grid(count: int, arguments: tuple[Any, ...]) -> None:
-    thread = wide(cuda.grid(1))
-    if thread < count * TEAM:
-        STEP(Share(thread // TEAM, thread // TEAM + 1, thread % TEAM, wide(TEAM)), *arguments)
+class GpuArray:
+    """A contiguous array in CuPy's memory. Unlike CuPy's own, it may have named fields."""
 
+    def __init__(self, data: Any, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.data, self.shape, self.dtype = data, shape, np.dtype(dtype)
+        self.nbytes = math.prod(shape) * self.dtype.itemsize
+        strides = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape))]
+        self.parameters = (0, 0, math.prod(shape), self.dtype.itemsize, data.ptr, *shape, *strides)
+        """How Numba's kernels take an array. The first two are for an owner, which it lacks."""
 
-@functools.cache
-def cuda_kernel(step: Step) -> Any:
-    return cached(cuda.jit(step.inside(_over_the_grid)))
-
-
-def _add_atomically(array: np.ndarray, index: Any, value: int) -> None:
-    cuda.atomic.add(array, index, value)
-
-
-overload(add_to, target="cuda", strict=False)(lambda *_: _add_atomically)
+    def __len__(self) -> int:
+        return self.shape[0]
 
 
 class CudaBackend(Stream, Backend):
@@ -50,17 +40,13 @@ class CudaBackend(Stream, Backend):
 
     is_gpu = True
 
-    def __init__(self, memory: int = 0) -> None:
-        super().__init__(memory)
-        self._numba_stream = cuda.external_stream(self.queue.ptr)
-
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
-        return _for_numba(self._pool.malloc(math.prod(shape) * np.dtype(dtype).itemsize), shape, dtype)
+        return GpuArray(self._pool.malloc(math.prod(shape) * np.dtype(dtype).itemsize), shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
-        self.clear(self.address(array), array.nbytes)
+        self.clear(array.data.ptr, array.nbytes)
         return array
 
     def upload(self, arrays: Arrays) -> Arrays:
@@ -74,9 +60,12 @@ class CudaBackend(Stream, Backend):
 
     def launch(self, step: Step, count: int, *arguments: Any) -> None:
         if threads := int(count) * step.team:
+            parameters: list[Any] = [int(count)]
+            kinds: list[Any] = []
+            _flatten(arguments, parameters, kinds)
+            kernel = _kernels.get((step, *kinds)) or self._load(step, arguments, kinds)
             block = _WIDE_BLOCK if threads >= _MANY_THREADS else WARP
-            with _LAUNCHING:
-                cuda_kernel(step)[-(-threads // block), block, self._numba_stream](int(count), arguments)
+            kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
         starts = self.zeros(len(sizes) + 1, np.int64)
@@ -90,40 +79,70 @@ class CudaBackend(Stream, Backend):
     def nonzero(self, marks: Array) -> Array:
         self.wait()  # CuPy's own wait for the count would keep a core busy
         [indexes] = self._cupy.nonzero(self._for_cupy(marks))
-        return _for_numba(indexes.data, indexes.shape, indexes.dtype)
+        return GpuArray(indexes.data, indexes.shape, indexes.dtype)
 
     def largest(self, values: Array) -> int:
         return int(self._for_cupy(values).max())
 
     def argsort(self, keys: Array) -> Array:
         order = self._cupy.argsort(self._for_cupy(keys))
-        return _for_numba(order.data, order.shape, order.dtype)
+        return GpuArray(order.data, order.shape, order.dtype)
+
+    def take(self, rows: Array, indexes: Array) -> Array:
+        taken = self.as_table(rows, np.int64).take(self._for_cupy(indexes), axis=0)
+        return GpuArray(taken.data, indexes.shape, rows.dtype)
 
     def as_table(self, rows: Array, dtype: DTypeLike) -> Any:
-        return self._for_cupy(rows, table_shape(rows, dtype), dtype)
+        return self._cupy.ndarray(table_shape(rows, dtype), dtype, rows.data)
 
     def address(self, array: Array) -> int:
-        return int(array.data.ptr if isinstance(array, self._cupy.ndarray) else array.device_ctypes_pointer.value or 0)
+        return int(array.data.ptr)
 
     def _upload(self, array: np.ndarray) -> Array:
         array = np.ascontiguousarray(array)
         copy = self.empty(array.shape, array.dtype)
-        self.copy(self.address(copy), array.ctypes.data, array.nbytes)
+        self.copy(copy.data.ptr, array.ctypes.data, array.nbytes)
         return copy
 
     def _download(self, array: Array) -> np.ndarray:
         if isinstance(array, np.ndarray):
             return array
         copy = np.empty(array.shape, array.dtype)
-        self.copy(copy.ctypes.data, self.address(array), copy.nbytes)
+        self.copy(copy.ctypes.data, array.data.ptr, copy.nbytes)
         return copy
 
-    def _for_cupy(self, array: Array, shape: tuple[int, ...] | None = None, dtype: DTypeLike | None = None) -> Any:
-        memory = self._cupy.cuda.UnownedMemory(self.address(array), array.nbytes, array, self.queue.device_id)
-        return self._cupy.ndarray(shape or array.shape, dtype or array.dtype, self._cupy.cuda.MemoryPointer(memory, 0))
+    def _for_cupy(self, array: GpuArray) -> Any:
+        return self._cupy.ndarray(array.shape, array.dtype, array.data)
+
+    def _load(self, step: Step, arguments: tuple[Any, ...], kinds: list[Any]) -> Any:
+        def compile_now() -> bytes:
+            from tapwood.runtime.cuda_compiler import compile_step
+
+            name, code = compile_step(step, arguments)
+            return name.encode() + b"\n" + code
+
+        with _LOADING:
+            if (key := (step, *kinds)) not in _kernels:
+                variant = hashlib.sha256(f"{self._cupy.cuda.Device().compute_capability} {kinds}".encode()).hexdigest()
+                modules = step.function.__module__, "tapwood.runtime.cuda_compiler"
+                name, code = cached_bytes(f"{step.function.__name__}.{variant[:16]}", modules, compile_now).split(
+                    b"\n", 1
+                )
+                module = self._cupy.cuda.Module()
+                module.load(code)
+                _kernels[key] = module.get_function(name.decode())
+            return _kernels[key]
 
 
-def _for_numba(memory: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Numba's arrays can have named fields, which CuPy's cannot."""
-    interface = {"version": 3, "shape": shape, "typestr": np.dtype(dtype), "data": (memory.ptr, False)}
-    return cuda.from_cuda_array_interface(interface, owner=memory)
+def _flatten(arguments: tuple[Any, ...], parameters: list[Any], kinds: list[Any]) -> None:
+    """List a kernel's parameters, and all that its compiled form depends on."""
+    for argument in arguments:
+        if isinstance(argument, GpuArray):
+            parameters += argument.parameters
+            kinds += argument.dtype, len(argument.shape)
+            continue
+        kinds.append(type(argument))
+        if isinstance(argument, tuple):
+            _flatten(argument, parameters, kinds)
+        else:
+            parameters.append(argument)

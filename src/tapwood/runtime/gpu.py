@@ -1,6 +1,6 @@
 """All use of the GPU goes through here: its streams, its memory, its compiler for CUDA C, and its failures.
 
-It needs only CuPy. `cuda_backend` adds Numba-CUDA's kernels to a stream.
+It needs only CuPy. `cuda_backend` makes a stream run the stages' steps.
 """
 
 import atexit
@@ -56,6 +56,10 @@ class Stream:
                 if self.memory:
                     raise NoRoomError from error
                 raise
+
+    def release(self) -> None:
+        """Give the GPU its memory back now, and not when the garbage collector gets to it."""
+        self._pool.free_all_blocks()
 
     def copy(self, target: int, source: int, size: int) -> None:
         """Between any two addresses, on the host or the GPU."""

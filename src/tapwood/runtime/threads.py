@@ -75,6 +75,10 @@ class Lender(Generic[Item]):
         finally:
             self._idle.put(item)
 
+    def made(self) -> list[Item]:
+        """Those that exist, when none is out."""
+        return [item for item in self._idle.queue if item is not None]
+
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """One map, on threads of its own."""
