@@ -12,7 +12,7 @@ from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.output.settings import CALLABLE, FORMATS, OutputSettings
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files, refuse_overwriting
 
@@ -63,7 +63,6 @@ def call(
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
-    wake_gpu(compute.device)
     from tapwood.engine.loop import Engine, Sink
     from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, vcf_sink
     from tapwood.engine.sources import ReadsSource

@@ -18,10 +18,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tapwood.cli.process import tune_process
+from tapwood.cli.process import start_up, tune_process
 from tapwood.cli.reporting import reporting
 from tapwood.runtime.claims import WHOLE_GPU, claim_gpu
-from tapwood.runtime.device import wake_gpu
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--gpu-memory", type=float, default=0)
     known, _ = parser.parse_known_args(arguments)
     with reporting(known.log), contextlib.nullcontext() if known.device == "cpu" else claim_gpu(_gpu_mb(known)):
-        wake_gpu(known.device)
+        start_up(known.device)
         job = getattr(importlib.import_module(_JOBS[known.job]), known.job)
         kinds = {name: kind for name, kind in typing.get_type_hints(job).items() if name != "return"}
         groups = {name: typing.get_type_hints(kinds[name]) for name in _SPELT_OUT if name in kinds}

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tapwood.cli.process import start_up
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.reads.settings import COHORT, ParseSettings
 from tapwood.runtime.device import Compute
@@ -91,6 +92,7 @@ def stage_options(command: Command) -> Command:
         if COHORT in (parse.mask_ot, parse.mask_ob):
             raise TapwoodError(f"end mask {COHORT!r}: only the workflow has a cohort; give auto, or four numbers")
         compute = Compute("gpu", compute.threads, compute.gpu_memory) if gpu else compute
+        start_up(compute.device)
         return command(parse=parse, compute=compute, **values)
 
     return checked

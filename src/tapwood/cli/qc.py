@@ -11,7 +11,7 @@ from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.device import Compute
 from tapwood.runtime.files import bed_files, refuse_overwriting, whole_file
 
 
@@ -40,7 +40,6 @@ def qc(
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
-    wake_gpu(compute.device)
     from tapwood.engine.checks import control_rates
     from tapwood.engine.loop import Engine
     from tapwood.engine.sinks import ReadCounter, TallySink

@@ -9,7 +9,7 @@ from tapwood.cli import options
 from tapwood.cli.progress import progress_bar
 from tapwood.model.settings import ModelSettings
 from tapwood.reads.settings import ParseSettings
-from tapwood.runtime.device import Compute, wake_gpu
+from tapwood.runtime.device import Compute
 from tapwood.runtime.files import refuse_overwriting, whole_file
 
 
@@ -38,7 +38,6 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
-    wake_gpu(compute.device)
     from tapwood.engine.loop import Engine
     from tapwood.engine.stages import Recipe
     from tapwood.engine.training import collect_examples

@@ -37,8 +37,7 @@ def gather(
     """
     gathered = Gathered.with_room(backend, sites, most)
     for pileup in pileups:
-        backend.launch(_gather_cpgs, len(cpgs), pileup, cpgs)
-        backend.launch(_gather_sites, len(sites), pileup, sites, gathered)
+        backend.launch(_gather, len(cpgs) + len(sites), pileup, cpgs, sites, gathered)
     return Observations(gathered.starts, gathered.words), gathered.fragments
 
 
@@ -67,23 +66,23 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
 
 
 @step
-def _gather_cpgs(share: Share, pileup: Pileup, cpgs: np.ndarray) -> None:
-    positions, first = cpgs["position"], share.first
-    low, high = spans_near(pileup, wide(positions[first]), wide(positions[share.end - 1]) + 1)
-    for span in pileup.spans[low:high]:
-        first = index = _seek(positions, first, share.end, span["start"] - 1)
-        while index < share.end and positions[index] < span["end"]:
+def _gather(share: Share, pileup: Pileup, cpgs: np.ndarray, sites: np.ndarray, gathered: Gathered) -> None:
+    """The items are the CpGs and then the sites, so that the CPU serves both in one pass over the spans."""
+    first_cpg, cpg_end = share.first, min(share.end, len(cpgs))
+    first_site, site_end = max(share.first - len(cpgs), 0), share.end - len(cpgs)
+    low, high = 1 << 32, -1
+    if first_cpg < cpg_end:
+        low, high = wide(cpgs[first_cpg]["position"]), wide(cpgs[cpg_end - 1]["position"]) + 1
+    if first_site < site_end:
+        low, high = min(low, sites[first_site]["position"]), max(high, sites[site_end - 1]["position"])
+    first_span, span_end = spans_near(pileup, low, high)
+    for span in pileup.spans[first_span:span_end]:
+        first_cpg = index = _seek(cpgs["position"], first_cpg, cpg_end, span["start"] - 1)
+        while index < cpg_end and cpgs[index]["position"] < span["end"]:
             _gather_cpg(pileup, span, cpgs[index])
             index += 1
-
-
-@step
-def _gather_sites(share: Share, pileup: Pileup, sites: np.ndarray, gathered: Gathered) -> None:
-    positions, first = sites["position"], share.first
-    low, high = spans_near(pileup, wide(positions[first]), wide(positions[share.end - 1]))
-    for span in pileup.spans[low:high]:
-        first = index = _seek(positions, first, share.end, wide(span["start"]))
-        while index < share.end and positions[index] < span["end"]:
+        first_site = index = _seek(sites["position"], first_site, site_end, wide(span["start"]))
+        while index < site_end and sites[index]["position"] < span["end"]:
             _gather_site(pileup, span, sites, index, gathered)
             index += 1
 
