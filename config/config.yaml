@@ -9,20 +9,21 @@ regions: []
 # A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
 model: null
 
-# auto, cpu or gpu: where features, training and scoring run, and with one_job parsing too.
+# auto, cpu or gpu: where parsing, features, training and scoring run.
 device: auto
+# The most GiB of GPU memory for a job. Below 2, the CPU parses the reads.
+gpu_memory: 7
 
-# The parts that each sample is parsed in, and the most threads for one job.
-shards: 8
+# The most threads for one job. With none, each takes what suits it.
 threads: null
 
+# true calls each sample in a single job, and false through a chain of stages. With auto, only samples that train the
+# model, or keep their evidence, take the stages.
+one_job: auto
+# The parts that such a sample is parsed in.
+shards: 8
 # Keep what a new model or threshold starts from, so that neither needs the reads again.
 keep_evidence: false
-
-# Call each sample in a single job, with no files between the stages.
-one_job: auto
-# The most GiB of card memory for such a job. Below 2, the CPU parses the reads.
-gpu_memory: 7
 
 # GRCh37 or GRCh38, for truth sets that the sheet names in its giab column. With none, the reference tells.
 build: null

@@ -97,11 +97,11 @@ def inference(bench: Bench) -> None:
     model.set_params(device="gpu")
     np.testing.assert_array_equal(model.predict_proba(X), on_cpu)
     many = np.tile(X, (10, 1))
-    on_card = cupy.asarray(many)
+    on_gpu = cupy.asarray(many)
     report(f"ours, GPU, {len(many):,} rows from host memory", bench.rate(model, many), "M rows/s", peer_rate)
-    nvforest_rate = _nvforest_rate(bench, model, on_card) if importlib.util.find_spec("nvforest") else None
-    report(f"ours, GPU, {len(many):,} rows on the card", bench.rate(model, on_card, 7), "M rows/s", nvforest_rate)
-    report(f"ours, GPU, {len(X):,} rows on the card", bench.rate(model, on_card[: len(X)], 7), "M rows/s")
+    nvforest_rate = _nvforest_rate(bench, model, on_gpu) if importlib.util.find_spec("nvforest") else None
+    report(f"ours, GPU, {len(many):,} rows on the GPU", bench.rate(model, on_gpu, 7), "M rows/s", nvforest_rate)
+    report(f"ours, GPU, {len(X):,} rows on the GPU", bench.rate(model, on_gpu[: len(X)], 7), "M rows/s")
     report(f"ours, GPU, {len(X):,} rows from host memory", bench.rate(model, X), "M rows/s")
     model.set_params(n_jobs=1)
     report(f"ours, GPU, {len(many):,} rows from host memory, one thread", bench.rate(model, many), "M rows/s")
@@ -124,7 +124,7 @@ def _nvforest_rate(bench: Bench, model: ForestClassifier, rows: Any) -> float:
     np.testing.assert_array_less(float(difference), 1e-6)
     report("largest difference between nvForest's probabilities and ours", float(difference), "")
     rate = bench.rate(loaded[layout], rows, 7, chunk_size=chunk)
-    report(f"nvForest {nvforest.__version__}, {layout}, chunks of {chunk}, on the card", rate, "M rows/s")
+    report(f"nvForest {nvforest.__version__}, {layout}, chunks of {chunk}, on the GPU", rate, "M rows/s")
     return rate
 
 

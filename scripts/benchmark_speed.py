@@ -87,7 +87,7 @@ class Bench:
         reads, threads = self.inputs.cram(copies) if cram else self.inputs.bam(copies), threads or self.threads
         with gpu_memory(watch="gpu" in PATHS[path]) as peaks:
             usage = self.call(reads, path, "-@", threads, *options, cpgs=cpgs)
-        notes = [*(f"{peak / 1e9:.1f} GB on the card" for peak in peaks), *re.findall("threads: (.*)", usage.messages)]
+        notes = [*(f"{peak / 1e9:.1f} GB on the GPU" for peak in peaks), *re.findall("threads: (.*)", usage.messages)]
         bases, title = copies * self.inputs.bases_per_copy, f"{path}, -@ {threads}{title and ', ' + title}"
         row(title, usage.seconds, bases, self.start_up[path], usage.peak_bytes, "; ".join(notes))
         self.check_records(self.vcf, self.bed, copies)
@@ -108,7 +108,7 @@ class Bench:
             self.timed_call(path, self.large)
         if self.device == "gpu":
             self.timed_call(self.paths[0], self.large, threads=4)
-            self.timed_call(self.paths[0], self.large, "--gpu-memory", 14, title="14 GiB of the card")
+            self.timed_call(self.paths[0], self.large, "--gpu-memory", 14, title="14 GiB of the GPU")
 
     def disk(self) -> None:
         bam, bases = self.inputs.bam(self.large), self.large * self.inputs.bases_per_copy

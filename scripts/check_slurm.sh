@@ -42,7 +42,7 @@ SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
 MinJobAge=86400
 GresTypes=gpu
-NodeName=node NodeAddr=127.0.0.1 CPUs=4 RealMemory=64000 Gres=gpu:fake:2
+NodeName=node NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:fake:2
 PartitionName=cpu Nodes=node Default=YES State=UP
 PartitionName=gpu Nodes=node State=UP
 END
@@ -51,7 +51,7 @@ END
 #!/bin/sh
 case "\$(squeue --noheader --jobs "\$SLURM_JOB_ID" --format %k)" in
 *evaluate*) ! mkdir "$slurm/failed/evaluate" 2>/dev/null ;;
-*features_score*) ! mkdir "$slurm/failed/group" 2>/dev/null ;;
+*device_score*) ! mkdir "$slurm/failed/group" 2>/dev/null ;;
 esac
 END
     chmod +x /etc/slurm/fail_once
@@ -66,7 +66,7 @@ END
     fail "the node did not come up; see the logs in $slurm"
 }
 
-# A line for each job: its rules, state, partition, memory in MB, and GPUs.
+# A line for each job: its rules, state, partition, memory in MB, GPUs and cores.
 list_jobs() {
     scontrol --oneliner show jobs | awk '{
         delete job
@@ -74,7 +74,7 @@ list_jobs() {
         rules = job["Comment"]; sub(/^rule_/, "", rules); sub(/_wildcards.*/, "", rules)
         memory = job["MinMemoryNode"] * (job["MinMemoryNode"] ~ /G$/ ? 1024 : 1)
         gpus = job["TresPerJob"]; sub(/.*:/, "", gpus)
-        print rules, job["JobState"], job["Partition"], memory, gpus + 0
+        print rules, job["JobState"], job["Partition"], memory, gpus + 0, job["NumCPUs"]
     }'
 }
 
@@ -87,12 +87,14 @@ check_jobs() {
     list_jobs >"$folder/jobs.txt"
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
-    # The control's features, at its own depth and thinned, come before training; the patient's go with its scores.
-    local on_gpu="calibrate device_features_score device_score features features train"
+    # The control's features, at its own depth and thinned, come before training. The patient is called in one job.
+    local on_gpu="calibrate call device_score features features train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    for rules in evaluate device_features_score; do
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" call
+    expect "where the shards were parsed" "$(grep -h 'running on' "$folder"/logs/parse/* | sort -u)" "tapwood: running on the CPU"
+    for rules in evaluate device_score; do
         expect "memory of the second try of $rules over the first's" \
             "$(awk -v rules=$rules '$1 == rules { mb[++n] = $4 } END { printf "%.1f", mb[2] / mb[1] }' "$folder/jobs.txt")" 2.0
     done
@@ -104,7 +106,7 @@ print(json.load(sys.stdin)["snv"]["genotype"]["f1"] > 0.95)' <"$folder/results/e
 folder=$(realpath -m "$1")
 slurm=$folder/slurm
 shift
-run=(tapwood run --directory "$folder" --config shards=2 threads=2 --sdm conda)
+run=(tapwood run --directory "$folder" --config shards=2 --sdm conda)
 
 if (($$ != 1)); then
     ((EUID == 0)) || fail "only root can make the namespaces"
@@ -131,6 +133,7 @@ set-resources:
   score: *gpu
   train: *gpu
   calibrate: *gpu
+  call: *gpu
 END
 "${run[@]}" --slurm --profile "$folder/site.yaml" "$@"
 check_jobs

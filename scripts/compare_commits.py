@@ -1,7 +1,8 @@
 """Call the same reads with two commits, and compare their records. It exits with 1 if any differ.
 
-A set is a folder with `reads.bam` and `ref.fa.gz`, or `READS:FASTA`. In place of a commit, name a folder that holds
-`src/`, such as `.` for the working tree. Both run in this Python, so it must have the dependencies of both.
+A set is a folder with `reads.bam` and `ref.fa.gz`, or `READS:FASTA`; other folders are passed over.
+In place of a commit, name a folder that holds `src/`, such as `.` for the working tree. Both run in this Python, so it
+must have the dependencies of both.
 """
 
 import argparse
@@ -62,17 +63,18 @@ def main() -> None:
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--options", action="append", help="Of tapwood call, in one word. Repeat it for more runs.")
     given, all_equal = parser.parse_args(), True
+    sets = [name for name in given.sets if not Path(name).is_dir() or Path(name, "reads.bam").exists()]
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, side) for side in ("one", "other")]
         sources = list(map(source_of, given.commits, folders))
-        for name, options in itertools.product(given.sets, given.options or ["--all"]):
+        for name, options in itertools.product(sets, given.options or ["--all"]):
             reads, fasta = (f"{name}/reads.bam", f"{name}/ref.fa.gz") if Path(name).is_dir() else name.split(":")
             arguments = [reads, "-r", fasta, *shlex.split(options)]
             seconds = [f"{call(source, arguments, out):.1f} s" for source, out in zip(sources, folders, strict=True)]
             found = [compare(*(folder / output for folder in folders)) for output in OUTPUTS.values()]
             all_equal &= all(equal for equal, _ in found)
             print(f"{reads} {options}: {'; '.join(text for _, text in found)}; {' and '.join(seconds)}", flush=True)
-    sys.exit(not all_equal)
+    sys.exit(not all_equal if sets else "no folder among the sets has a reads.bam")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the speed benchmark measures with: a process's time and memory, the card's memory, and a file's floors."""
+"""What the speed benchmark measures with: a process's time and memory, the GPU's memory, and a file's floors."""
 
 import contextlib
 import itertools
@@ -41,7 +41,7 @@ def run(command: list[object], **environment: str) -> Usage:
 
 @contextlib.contextmanager
 def gpu_memory(watch: bool) -> Iterator[list[int]]:
-    """On exit, the list holds the most bytes that the card had in use, sampled five times a second."""
+    """On exit, the list holds the most bytes that the GPU had in use, sampled five times a second."""
     peaks: list[int] = []
     if not watch:
         yield peaks

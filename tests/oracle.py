@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import pysam
 
-KEPT, TURNED = "CG", "TA"
+UNCONVERTED, CONVERTED = "CG", "TA"
 
 
 def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0)), swap=False):
@@ -74,11 +74,11 @@ def cpg_counts(covering, position, side):
     counts = Counter()
     for strand, shown in covering[position + side]:
         base, _, masked = shown[position + side]
-        paired = shown.get(position + 1 - side, "N")[0] == KEPT[1 - side]
+        paired = shown.get(position + 1 - side, "N")[0] == UNCONVERTED[1 - side]
         names = (
-            {KEPT[side]: "unmod", TURNED[side]: "mod"}
+            {UNCONVERTED[side]: "unmod", CONVERTED[side]: "mod"}
             if strand == side
-            else {KEPT[side]: "no_snp", TURNED[side]: "snp"}
+            else {UNCONVERTED[side]: "no_snp", CONVERTED[side]: "snp"}
         )
         counts["coverage"] += 1
         if base in names:

@@ -18,7 +18,7 @@ def wake(monkeypatch, request, load, installed=True):
 
 
 @pytest.mark.parametrize(("wanted", "installed"), [("cpu", True), ("auto", False)])
-def test_a_run_that_cannot_use_the_card_leaves_it_alone(wanted, installed, monkeypatch):
+def test_a_run_that_cannot_use_the_gpu_leaves_it_alone(wanted, installed, monkeypatch):
     load = mock.Mock()
     wake(monkeypatch, wanted, load, installed)
     load.assert_not_called()

@@ -64,7 +64,7 @@ def test_a_heterozygous_transition_at_a_cpg_leaves_the_beta_of_the_other_allele(
     reads = molecules(sequence("CG"), 8, beta) + molecules(sequence(variant), 8)
     vcf, bed = call(sequence("CG"), reads, {(position, alt): 0.999})
     assert fields(vcf[position], "ALT GT QUAL ML") == f"{alt} 0/1 30 0.999"
-    assert vcf[position]["AD"] == f"{16 - round(8 * beta)},8"  # the converted strand's turned bases count for neither
+    assert vcf[position]["AD"] == f"{16 - round(8 * beta)},8"  # converted bases count for neither
     for at, strand in ((100, "+"), (101, "-")):
         assert float(bed[at, strand]["beta_est"]) == float(vcf[at]["M5mC"]) == beta
         assert int(bed[at, strand]["mod_corrected"]) == 8 * beta

@@ -175,7 +175,7 @@ def damaged_model(folder):
     return ["--model", "my.model"]
 
 
-def no_card(_):
+def no_gpu(_):
     if not gpu_problem():
         pytest.skip("this machine has a GPU")
     return ["--device", "gpu"]
@@ -189,7 +189,7 @@ def no_card(_):
         (corrupt_near_the_end, "is corrupt"),
         (wrong_reference, "reference.fa: not the reference"),
         (damaged_model, "my.model: damaged"),
-        (no_card, "the GPU was asked for"),
+        (no_gpu, "the GPU was asked for"),
         (lambda _: ["--bed", "patient.bam"], "is also an input"),
         (lambda _: ["--nOB", "1,2"], "four whole numbers"),
         (lambda _: ["-l", "chr1"], "demo1"),

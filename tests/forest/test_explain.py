@@ -169,7 +169,7 @@ def test_cupy_tables_give_cupy_attributions(device, fitted):
     import cupy
 
     model, X = pickle.loads(pickle.dumps(fitted[0])).set_params(device=device), fitted[1]
-    on_card = cupy.asarray(X, np.float64, order="F")
-    found = model.explain(on_card, on_card[:4], cupy.arange(4))
+    on_gpu = cupy.asarray(X, np.float64, order="F")
+    found = model.explain(on_gpu, on_gpu[:4], cupy.arange(4))
     np.testing.assert_array_equal(found.get(), fitted[0].explain(X, X[:4], np.arange(4)))
-    np.testing.assert_array_equal(model.explain(X, on_card[0]), fitted[0].explain(X, X[0]))
+    np.testing.assert_array_equal(model.explain(X, on_gpu[0]), fitted[0].explain(X, X[0]))

@@ -19,7 +19,7 @@ MEBIBYTE = 1 << 20
 
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_every_kernel_compiles_without_a_card(program, architecture):
+def test_every_kernel_compiles_without_a_gpu(program, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     source = program_source(program)
     options = [option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture={architecture}")]
@@ -99,7 +99,7 @@ def test_a_table_larger_than_free_memory_is_scored_in_batches(threads):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("n_features", "n_splits"), [(20, 900), (65, 900), (200, 900), (20, 9000), (600, 900)])
-def test_the_shared_memory_of_the_smallest_supported_card_is_enough(monkeypatch, n_features, n_splits):
+def test_the_shared_memory_of_the_smallest_supported_gpu_is_enough(monkeypatch, n_features, n_splits):
     from tapwood.forest import vote_gpu
 
     limits = vote_gpu.describe_gpu(0)._replace(processors=40, shared_bytes=64 * 1024, paired_bytes=0)
@@ -110,7 +110,7 @@ def test_the_shared_memory_of_the_smallest_supported_card_is_enough(monkeypatch,
 
 
 @pytest.mark.gpu
-def test_a_card_that_shares_host_memory_reads_the_table_in_place(monkeypatch):
+def test_a_gpu_that_shares_host_memory_reads_the_table_in_place(monkeypatch):
     import cupyx
 
     from tapwood.forest import vote_gpu
@@ -118,7 +118,7 @@ def test_a_card_that_shares_host_memory_reads_the_table_in_place(monkeypatch):
     limits = vote_gpu.describe_gpu(0)._replace(reads_host_memory=True)
     monkeypatch.setattr(vote_gpu, "describe_gpu", lambda _: limits)
     forest = naive.random_forest([naive.full_tree(100)] * 5, 9)
-    X = cupyx.empty_pinned((1000, 9), np.float32)  # which any card can read
+    X = cupyx.empty_pinned((1000, 9), np.float32)  # which any GPU can read
     X[:] = naive.random_rows(1000, 9)
     np.testing.assert_array_equal(Voter([forest], "gpu").votes([X])[0], naive.votes(forest, X))
 

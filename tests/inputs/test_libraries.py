@@ -132,15 +132,15 @@ def test_each_filter_reports_what_it_dropped(sample, tmp_path, capfd):
     )
 
     def spoil(read):
-        fate = rng.choice(list(dropped))
-        dropped[fate] += 1
-        read.flag = {"duplicate": 1024, "secondary": 256, "failed QC": 512, "other flags": 1, "low MAPQ": 0}[fate]
+        outcome = rng.choice(list(dropped))
+        dropped[outcome] += 1
+        read.flag = {"duplicate": 1024, "secondary": 256, "failed QC": 512, "other flags": 1, "low MAPQ": 0}[outcome]
         read.mapping_quality, read.cigarstring = 0, f"{read.query_length}M"
         return read
 
     assert called(tmp_path, [sample.rewritten(tmp_path / "a.bam", spoil)], sample.fasta) == ([], [])
     messages = capfd.readouterr().err
     assert "used 0 reads" in messages
-    assert all(f"{count:,} {fate}" in messages for fate, count in dropped.items())
+    assert all(f"{count:,} {outcome}" in messages for outcome, count in dropped.items())
     with pysam.TabixFile(str(tmp_path / "cpg.bed.gz")) as bed:
         assert bed.contigs == []

@@ -43,14 +43,14 @@ def machine(tmp_path, monkeypatch):
 
 
 def start(jobs, need, visible=None):
-    """The card that a new job sees, once it has its claim."""
+    """The GPU that a new job sees, once it has its claim."""
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.environ.update({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
     jobs.enter_context(claim_gpu(need))
     return os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
-def test_jobs_spread_over_the_cards_and_wait_when_all_are_full(machine):
+def test_jobs_spread_over_the_gpus_and_wait_when_all_are_full(machine):
     machine(16_000, 14_000)
     with contextlib.ExitStack() as jobs:
         with contextlib.ExitStack() as first:
@@ -61,7 +61,7 @@ def test_jobs_spread_over_the_cards_and_wait_when_all_are_full(machine):
         assert start(jobs, 6000) == "GPU-a1"
 
 
-def test_training_has_a_card_to_itself(machine):
+def test_training_has_a_gpu_to_itself(machine):
     machine(80_000, 70_000)
     with contextlib.ExitStack() as jobs:
         assert [start(jobs, need) for need in (1500, WHOLE_GPU, 1500)] == ["GPU-a1", "GPU-b1", "GPU-a1"]

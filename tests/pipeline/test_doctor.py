@@ -9,7 +9,7 @@ from tapwood.runtime import device
     [
         (None, "0", "no NVIDIA driver shows a GPU"),
         ("550.54.15", "0", "NVIDIA driver 550.54.15 is too old"),
-        ("580.65", "", "CUDA_VISIBLE_DEVICES hides every card"),
+        ("580.65", "", "CUDA_VISIBLE_DEVICES hides every GPU"),
         ("580.65", "0", "CuPy is not installed"),
     ],
 )
@@ -22,6 +22,6 @@ def test_the_doctor_says_why_the_gpu_is_not_usable(monkeypatch, capsys, driver, 
 
 
 @pytest.mark.gpu
-def test_the_doctor_runs_kernels_on_a_card(capsys):
+def test_the_doctor_runs_kernels_on_a_gpu(capsys):
     assert tapwood("doctor") == 0
     assert " usable: test kernels ran on the GPU" in capsys.readouterr().out

@@ -28,14 +28,18 @@ def profile(tmp_path):
         for number, start in enumerate(rng.choice(starts, 3000).tolist()):
             strand = number % 2
             first_is_forward = strand == reverse
-            turned = CPGS[rng.random(len(CPGS)) < betas] + strand
-            turned = turned[turned < start + insert - repair] if first_is_forward else turned[turned >= start + repair]
+            converted = CPGS[rng.random(len(CPGS)) < betas] + strand
+            converted = (
+                converted[converted < start + insert - repair]
+                if first_is_forward
+                else converted[converted >= start + repair]
+            )
             mates = []
             for forward, at in ((True, start), (False, start + insert - 60)):
                 mate = int(forward != first_is_forward)
                 left, right = lost[strand][2 * mate : 2 * mate + 2][:: 1 if forward else -1]
                 letters = np.array(list(BASES[at : at + 60]))
-                letters[turned[(turned >= at + left) & (turned < at + 60 - right)] - at] = "TA"[strand]
+                letters[converted[(converted >= at + left) & (converted < at + 60 - right)] - at] = "TA"[strand]
                 flag = 3 | (32 if forward else 16) | 64 << mate | 1024 * (number == 0)
                 mates.append(Read(str(number), flag, at + clip, "".join(letters), f"{clip}S{60 - clip}M" * (clip > 0)))
             reads += pair(*mates)

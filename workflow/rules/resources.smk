@@ -2,7 +2,7 @@
 
 GIVEN_GPUS = workflow.global_resources.get("gpu")  # a number in early releases of Snakemake 9, and later an object
 
-# `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own cards play no part.
+# `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own GPUs play no part.
 GPUS = int(
     RUN.compute.device == "gpu" or (RUN.compute.device == "auto" and bool(getattr(GIVEN_GPUS, "value", GIVEN_GPUS)))
 )
@@ -19,10 +19,10 @@ def parse_device(wildcards, threads):
 
 
 def threads_for(jobs, least=4):
-    """The config's threads; else this machine's cores, shared among a rule's jobs; on a cluster, twice `least`."""
+    """The config's threads; else this machine's cores, shared among a rule's jobs; on a cluster, `least`."""
 
     def threads(wildcards):
-        return RUN.compute.threads or (2 * least if on_cluster() else max(workflow.cores // max(jobs, 1), least))
+        return RUN.compute.threads or (least if on_cluster() else max(workflow.cores // max(jobs, 1), least))
 
     return threads
 
@@ -30,7 +30,7 @@ def threads_for(jobs, least=4):
 SAMPLE_THREADS = threads_for(len(RUN.samples))
 CALL_THREADS = threads_for(len(RUN.samples) - len(RUN.staged), least=8)
 STAGE_THREADS = threads_for(len({*RUN.staged, *RUN.controls}))
-PARSE_THREADS = threads_for(RUN.workflow.shards * len({*RUN.staged, *RUN.controls}), least=2)
+PARSE_THREADS = threads_for(RUN.workflow.shards * len({*RUN.staged, *RUN.controls}))
 
 
 def size_mb(files):

@@ -56,7 +56,7 @@ def _driver_problem() -> str | None:
     if (major := driver.partition(".")[0]).isdecimal() and int(major) < _CUDA_13_DRIVER:
         return f"NVIDIA driver {driver} is too old for CUDA 13, which needs {_CUDA_13_DRIVER} or later"
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
-        return "CUDA_VISIBLE_DEVICES hides every card"
+        return "CUDA_VISIBLE_DEVICES hides every GPU"
     return None
 
 
@@ -72,7 +72,7 @@ def _run_kernels() -> None:
         values[0] += 1
 
     values = cupy.arange(1) + 1
-    with warnings.catch_warnings(action="ignore"):  # that one thread makes poor use of a card
+    with warnings.catch_warnings(action="ignore"):  # that one thread makes poor use of a GPU
         numba_cuda().jit(add_one)[1, 1](values)
     if values.get().tolist() != [2]:
         raise ArithmeticError("it gave a wrong result")

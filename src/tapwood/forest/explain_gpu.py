@@ -11,9 +11,9 @@ from tapwood.forest.programs import ceil_div, load_kernel
 from tapwood.runtime.gpu import WARP, explaining_failures
 
 _WARPS = 8
-_TILE_BYTES = 48 << 10  # what any card gives a block without being asked
+_TILE_BYTES = 48 << 10  # what any GPU gives a block without being asked
 _BATCH_BYTES = 1 << 22
-_BLOCKS = 1 << 13  # several times what a large card runs at once, so that the last to finish hold up little
+_BLOCKS = 1 << 13  # several times what a large GPU runs at once, so that the last to finish hold up little
 
 
 class _HeldBaselines(NamedTuple):

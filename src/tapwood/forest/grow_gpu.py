@@ -37,7 +37,7 @@ class _Level:
 
 
 class _Grower:
-    """The binned table and its labels, resident on the card."""
+    """The binned table and its labels, resident on the GPU."""
 
     def __init__(self, table: Any, labels: np.ndarray, cuts: Cuts, plan: Plan) -> None:
         self._plan, self._n_rows = plan, len(table)
@@ -113,7 +113,7 @@ def _store_trees(nodes: np.ndarray, sizes: np.ndarray, plan: Plan, cuts: Cuts, t
 
 
 def _bin_table(table: Any, cuts: Cuts) -> Any:
-    """Only the bins stay on the card, so a host table may be larger than its memory."""
+    """Only the bins stay on the GPU, so a host table may be larger than its memory."""
     n_rows, n_features = table.shape
     bins, not_finite = cupy.empty(table.shape, np.uint8), cupy.zeros(1, np.int32)
     search_trees = cupy.asarray(cuts.search_trees())

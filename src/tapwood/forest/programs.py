@@ -41,7 +41,7 @@ def struct(wide_fields: str, int_fields: str) -> np.dtype:
 
 
 def load_kernel(program: str, name: str) -> Any:
-    """A kernel for the current card."""
+    """A kernel for the current GPU."""
     return _module(program).get_function(name)
 
 

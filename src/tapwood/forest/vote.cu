@@ -103,7 +103,7 @@ extern "C" __global__ void __maxnreg__(32)  // so that two full blocks fit in a 
     add_own_votes(votes, n_rows, finite ? total : -1);
 }
 
-// Walk the trees where they lie. The grid's y shares them out, so that a few rows can still fill the card.
+// Walk the trees where they lie. The grid's y shares them out, so that a few rows can still fill the GPU.
 template <typename Form, typename Offset>
 __device__ inline void vote_in_place(const float* table, int n_rows, const Forest& forest, int* votes, u8* tile) {
     u8* bins = tile + tile_column();

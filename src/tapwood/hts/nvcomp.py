@@ -44,7 +44,7 @@ _GZIP_CRC = _CrcModel(0x04C11DB7, 0xFFFFFFFF, True, True, 0xFFFFFFFF)
 
 
 class Payloads(NamedTuple):
-    """For each deflate stream: its address and size on the card, and those of the room for its text."""
+    """For each deflate stream: its address and size on the GPU, and those of the room for its text."""
 
     sources: np.ndarray
     source_sizes: np.ndarray

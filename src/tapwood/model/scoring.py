@@ -27,7 +27,7 @@ class Scorer:
         """
         rows = [np.flatnonzero(kinds == kind) for kind in range(len(CLASS_NAMES))]
         tables = [table[some].take(columns, axis=1) for some, columns in zip(rows, self._columns, strict=True)]
-        all_votes = self._voter.votes(tables)  # queued before any copy to the host waits for the card
+        all_votes = self._voter.votes(tables)  # queued before any copy to the host waits for the GPU
         probabilities, depths = np.empty(len(kinds)), on_host(table[:, FEATURE_NAMES.index("depth")])
         for some, entry, votes in zip(rows, self._entries, all_votes, strict=True):
             probabilities[some] = entry.probability(on_host(votes), depths[some])

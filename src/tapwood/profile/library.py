@@ -68,7 +68,7 @@ class Profile(NamedTuple):
         return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
 
-class _Share(NamedTuple):
+class _Conversion(NamedTuple):
     """Of the fragments that show some kind of cytosine, the share that show it converted."""
 
     share: float
@@ -116,9 +116,9 @@ class _Tally:
                 plain = ~is_variant(*shown[:, own ^ other ^ 1].T)
                 self.background[other] += shown[plain, own ^ other].sum(axis=0)
 
-    def rates(self, context: int) -> list[_Share]:
+    def rates(self, context: int) -> list[_Conversion]:
         return [
-            _Share(converted / max(unconverted + converted, 1), sites)
+            _Conversion(converted / max(unconverted + converted, 1), sites)
             for unconverted, converted, sites in self.cytosines[context]
         ]
 

@@ -57,9 +57,9 @@ def wake_gpu(request: str) -> None:
 
 def _start_driver() -> None:
     with contextlib.suppress(OSError):  # `gpu_problem` will meet any failure again, and explain it
-        driver, card, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
-        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(card), 0) == 0:
-            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), card)
+        driver, gpu, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(gpu), 0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), gpu)
 
 
 @functools.cache
@@ -73,9 +73,9 @@ def gpu_problem() -> str | None:
         import cupy
 
         if cupy.cuda.runtime.getDeviceCount() == 0:
-            return "no NVIDIA card is visible"
+            return "no NVIDIA GPU is visible"
     except Exception as error:  # CuPy raises several types for a missing or old driver
-        return f"no usable NVIDIA card was found ({' '.join(str(error).split())[:120]})"
+        return f"no usable NVIDIA GPU was found ({' '.join(str(error).split())[:120]})"
     return None
 
 

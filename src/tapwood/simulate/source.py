@@ -47,7 +47,7 @@ class Batch(NamedTuple):
         return Batch(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
-class Source(NamedTuple):
+class RecordStream(NamedTuple):
     """A file's header, and its records in their order."""
 
     header: str
@@ -83,7 +83,7 @@ def join(*batches: Batch) -> Batch:
 
 
 @contextlib.contextmanager
-def open_source(path: Path, reference: Reference, regions: Regions | None, threads: int) -> Iterator[Source]:
+def open_source(path: Path, reference: Reference, regions: Regions | None, threads: int) -> Iterator[RecordStream]:
     """Read all of an indexed file, or the records that overlap `regions`."""
     damaged = TapwoodError(
         f"{path}: cannot be decoded; it is damaged, or is a CRAM that needs more than {reference.path} holds, so check "
@@ -107,7 +107,7 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
             with os.fdopen(reader, "rb") as pipe:
                 stream = _Inflater(pipe)
                 header = parse_bam_header(stream.read, path)
-                yield Source(
+                yield RecordStream(
                     header.text, dict(zip(header.names, header.lengths, strict=True)), _read_batches(stream, child)
                 )
         except (EOFError, bgzf.CorruptBlockError, struct.error) as error:

@@ -40,8 +40,8 @@ def _notes(result: Mapping[str, Any]) -> Iterator[str]:
         )
     overlap = result["training_overlap"]
     if overlap and overlap["bases"]:
-        fate = "excluded" if overlap["excluded"] else "NOT excluded"
-        yield f"Seen in training, and {fate}: {overlap['bases']:,} bases with {overlap['truth_snvs']:,} truth SNVs."
+        outcome = "excluded" if overlap["excluded"] else "NOT excluded"
+        yield f"Seen in training, and {outcome}: {overlap['bases']:,} bases with {overlap['truth_snvs']:,} truth SNVs."
 
 
 def _calibration_error(group: Mapping[str, Any]) -> str:
