@@ -115,7 +115,11 @@ def test_a_bad_sheet_is_refused_with_its_line(read, sheet, message):
         ({"outputs": {"top_features": True}}, "outputs.top_features: 'true' should be a valid integer"),
         ({"outputs": {"formats": "merged, bigbed"}}, "outputs.formats: 'bigbed' should be 'merged', "),
         ({"outputs": "merged"}, "outputs: 'merged' should be a section of keys"),
-        ({"one_job": "sometimes"}, "one_job: 'sometimes' should be a valid boolean"),
+        ({"one_job": "sometimes"}, "one_job: 'sometimes' should be auto, true or false"),
+        (
+            {"outputs.matrices": True},
+            "unknown key outputs.matrices; write matrices on a line of its own, indented under",
+        ),
         ({"giab_url": "ftp.example.org"}, "should start with http"),
         ({"giab": "HG002"}, "giab is a column of the sample sheet"),
         ({"one_job": True, "keep_evidence": True}, "choose one_job or keep_evidence"),

@@ -1,8 +1,11 @@
 """`tapwood run` with a config that names only the sheet and the reference, and what it says."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from builders import lines_of, tapwood
@@ -13,7 +16,7 @@ pytest.importorskip("snakemake")
 
 
 def run(folder, *options):
-    command = [sys.executable, "-m", "tapwood", "run", "--directory", folder, *options]
+    command = [sys.executable, "-m", "tapwood", "run", "-d", folder, *options]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     return done.returncode, done.stdout
 
@@ -67,3 +70,16 @@ def test_a_failed_job_is_named_with_its_cause_and_its_log(demo, tmp_path):
     assert "my.model: damaged" in cause
     assert job == f"tapwood: error: call a failed; see {tmp_path}/logs/call/a.log"
     assert f"not complete; Snakemake's full output is in {tmp_path}/.snakemake/log/" in end
+
+
+def test_ctrl_c_gives_one_line_and_a_folder_without_its_option_a_hint(demo, tmp_path):
+    configure(tmp_path, demo / "patient.bam", demo / "reference.fa")
+    command = [sys.executable, "-m", "tapwood", "run", "-d", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as started:
+        while started.poll() is None and not (tmp_path / "logs/profile/a.log").exists():
+            time.sleep(0.01)
+        os.killpg(started.pid, signal.SIGINT)
+        said = started.communicate()[1]
+    assert said.splitlines()[-1] == "tapwood: warning: the run was interrupted; the same command takes it up again"
+    assert (started.returncode, "Traceback" in said) == (130, False)
+    assert "write --directory before it" in run(demo, tmp_path)[1]

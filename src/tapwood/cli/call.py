@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
@@ -102,8 +103,13 @@ def _check_outputs(vcf: Path | None, bed: Path | None, further: dict[str, Path],
             raise TapwoodError(f"{path}: {'--bed' if path == bed else '--format'} writes no VCF; for the VCF, use -o")
     if unknown := [name for name in further if name not in _FORMAT_NAMES]:
         raise TapwoodError(f"--format {unknown[0]}: no such format; choose from {', '.join(_FORMAT_NAMES)}")
+    if joined := [path for path in further.values() if any(f",{name}=" in str(path) for name in _FORMAT_NAMES)]:
+        raise TapwoodError(f"{joined[0]}: looks like several formats; give each a --format of its own")
     if CALLABLE in further and not callable_depth:
-        raise TapwoodError(f"--format {CALLABLE}: every position would be; give a --callable-depth over 0")
+        raise TapwoodError(f"--format {CALLABLE}: needs a --callable-depth over 0")
+    depth_is_given = click.get_current_context().get_parameter_source("callable_depth") != ParameterSource.DEFAULT
+    if depth_is_given and callable_depth and CALLABLE not in further:
+        raise TapwoodError(f"--callable-depth: applies only to the callable regions; add --format {CALLABLE}=FILE")
 
 
 def _sample_name(given: str | None, in_header: list[str], label: str) -> str | None:

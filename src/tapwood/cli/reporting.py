@@ -42,6 +42,8 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
     except TapwoodError as error:
         log.error("%s", error)
         sys.exit(1)
+    except KeyboardInterrupt:  # in a job; Click catches a command's
+        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)

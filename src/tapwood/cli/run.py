@@ -10,6 +10,7 @@ from tapwood.runtime.errors import TapwoodError
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.option(
+    "-d",
     "--directory",
     type=click.Path(path_type=Path),
     default=".",
@@ -29,4 +30,6 @@ def run(directory: Path, slurm: bool, verbose: bool, options: tuple[str, ...]) -
 
     if not directory.is_dir():
         raise TapwoodError(f"{directory}: no such folder; make it with tapwood init")
+    if options and Path(options[0], "config", "config.yaml").is_file():
+        raise TapwoodError(f"{options[0]}: Snakemake would take this folder for a target; write --directory before it")
     sys.exit(run_snakemake(directory, options, slurm, verbose))

@@ -57,7 +57,7 @@ class GpuReader:
     """Any number of threads may parse at once, and they take turns at the streams."""
 
     places = STREAMS + BUFFERS + 2
-    """Windows worth starting at once: two may have ended before an earlier one."""
+    """Windows worth starting at once. Results are taken in order, so two more may be done and waiting their turn."""
 
     def __init__(self, alignments: Alignments, memory: int) -> None:
         self._alignments, self._stream_memory = alignments, memory // STREAMS >> 20 << 20

@@ -1,4 +1,4 @@
-"""The loop. Every command and job differs only in its source and its sinks, which decide the stages that run."""
+"""The loop. Its users differ only in their source and their sinks, which decide the stages that run."""
 
 import contextlib
 import dataclasses
@@ -27,6 +27,7 @@ Report = Callable[[int, int], None]
 """Is told the work done and the work in all."""
 
 _BATCH_STREAMS = 4
+_WORTH_TIMING = 2.0  # seconds
 
 
 class Source(Protocol):
@@ -97,7 +98,9 @@ class Engine:
                     report(done, source.volume)
         for sink in sinks:
             sink.finish()
-        log.info("seconds, summed over threads: %s", ", ".join(f"{name} {n:.1f}" for name, n in route.seconds.items()))
+        if sum(route.seconds.values()) >= _WORTH_TIMING:
+            times = ", ".join(f"{name} {seconds:.1f}" for name, seconds in route.seconds.items())
+            log.info("seconds, summed over threads: %s", times)
 
     @contextlib.contextmanager
     def _backend(self) -> Iterator[Backend]:

@@ -42,7 +42,7 @@ class ReadsSource:
         shard: int = 0,
         shards: int = 1,
     ) -> None:
-        """Each window comes once for each of the `views`. `compute` is an engine's, whose device is settled."""
+        """Each window is parsed once under each of the `views`. `compute` is an engine's, so never `auto`."""
         self._alignments = alignments
         self._gpu: GpuReader | None = None
         # Shards are dealt before the GPU widens any window, so that their jobs may run on different devices.
@@ -67,7 +67,7 @@ class ReadsSource:
             return results
 
         def ahead(task: tuple[Window, ParseSettings]) -> int:
-            """More windows than the GPU has a place for would only keep threads from writing."""
+            """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
         yield from itertools.chain.from_iterable(workers.map(parse, self._tasks, ahead))

@@ -18,7 +18,8 @@ from tapwood.runtime.search import touches
 _RAREST = 25
 """An allele needs two fragments, and one in this many of those that could show it."""
 _SHALLOW, _SHALLOW_STRAND = 3, 8
-"""One fragment will do at this depth or less; and at this depth of the one strand that can tell, at a CpG."""
+"""One fragment is enough up to the first depth. At a CpG, where only one strand tells a variant from methylation,
+it is enough up to the second depth on that strand."""
 
 
 class _Gating(NamedTuple):

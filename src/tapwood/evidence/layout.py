@@ -21,7 +21,9 @@ SITE = np.dtype(
         ("first_allele", "i4"),  # its first row in the table of alleles
         ("alleles", "u1"),  # how many rows it has there
         ("ref", "u1"),
-        ("in_cpg", "u1", (2,)),  # whether a G may follow, and a C precede: for fragments that do not show it
+        # Whether the reference or a candidate has a G after the site, and a C before it. It stands in for the
+        # neighbouring base of a fragment that ends at the site.
+        ("in_cpg", "u1", (2,)),
         ("near_sites", "u1"),  # other candidate sites within NEAR bases
         ("far_sites", "u1"),  # and within FAR
         ("flank", "u1", (2 * FLANK + 1,)),  # the reference, centred here

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PROGRESS_LINES = 20
 _ERROR = "tapwood: error: "
-_WORTH_SAYING = re.compile("Nothing to be done|Creating conda environment|Trying to restart|Will exit after|Termin")
+_WORTH_SAYING = re.compile("Nothing to be done|Creating conda environment|Trying to restart|Will exit after")
 # What Snakemake adds to each failed job: its whole command, and that there was a failure.
 _ECHOES = re.compile(r"(?s).*CalledProcessError|.*At least one job did not complete|Exiting because|Removing output")
 
@@ -22,13 +22,14 @@ class Console:
     """It takes over when jobs are about to run, so a dry run and the listings print as they do without it."""
 
     def __init__(self, verbose: bool) -> None:
-        self.has_started, self.log_file = False, ""
+        self.has_started, self.was_interrupted, self.log_file = False, False, ""
         self._verbose, self._shown, self._finished = verbose, 0, ""
         self._jobs: dict[int, str] = {}
         self._failed: set[int] = set()
         snakemake_logger.addFilter(self._watch)
 
     def _watch(self, record: logging.LogRecord) -> bool:
+        self.was_interrupted |= str(record.msg).startswith("Terminating processes on user request")
         if get_event(record) == LogEvent.WORKFLOW_STARTED:
             handlers: dict[Any, Any] = {handler.name: handler for handler in snakemake_logger.handlers}
             if "DefaultLogFileHandler" in handlers:  # a dry run has none
@@ -47,7 +48,7 @@ class Console:
         elif event == LogEvent.PROGRESS and (step := _MOST_PROGRESS_LINES * record.done // record.total) > self._shown:
             self._shown = step
             log.info("%d of %d jobs done: %s", record.done, record.total, self._finished)
-        elif event == LogEvent.JOB_ERROR and record.jobid not in self._failed:
+        elif event == LogEvent.JOB_ERROR and record.jobid not in self._failed and not self.was_interrupted:
             self._failed.add(record.jobid)  # Snakemake repeats each failure at the end
             self._report_failure(record)
         elif event is None and _WORTH_SAYING.match(text):

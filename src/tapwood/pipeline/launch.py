@@ -4,6 +4,7 @@ import contextlib
 import logging
 import re
 import shutil
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -42,6 +43,9 @@ def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, 
                 print(stop.code, file=sys.stderr)
                 return 1
             status = stop.code or 0
+    if console.was_interrupted:
+        log.warning("the run was interrupted; the same command takes it up again")
+        return 128 + signal.SIGINT
     if console.has_started and status:
         log.error("the run is not complete; Snakemake's full output is in %s", console.log_file)
     elif console.has_started:

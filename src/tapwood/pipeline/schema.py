@@ -96,6 +96,10 @@ def _explain(fault: Any) -> str:
     name = ".".join(path)
     if fault["type"] == "extra_forbidden":
         homes = [f"it belongs under {home}" for home, section in _SECTIONS.items() if path[-1] in keys_of(section)]
+        section, _, inner = path[-1].partition(".")
+        homes += (
+            [f"write {inner} on a line of its own, indented under {section}:"] if section in _SECTIONS and inner else []
+        )
         homes += ["it belongs at the top, not indented"] if path[-1] in keys_of(CONFIG) else []
         near = nearest(path[-1], keys_of(_SECTIONS.get(path[0], CONFIG)))
         return f"unknown key {name}; {next(iter(homes), f'did you mean {near}?' if near else 'see config/README.md')}"

@@ -3,6 +3,8 @@
 from dataclasses import MISSING, dataclass
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
+
 from tapwood.calling.settings import SEXES
 from tapwood.pipeline.giab import RELEASES
 from tapwood.reads.settings import AUTO, EndMask, read_mask
@@ -15,7 +17,12 @@ def _as_list(given: Any) -> Any:
 
 
 def _read_one_job(given: Any) -> Any:
-    return AUTO if str(given).lower() == AUTO else given
+    if str(given).lower() == AUTO:
+        return AUTO
+    try:
+        return TypeAdapter(bool).validate_python(given)
+    except ValueError:
+        raise ValueError(f"{given!r} should be {AUTO}, true or false") from None
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ _SAMPLE_BYTES = 1 << 20
 _TYPICAL_RATIO = 6  # inflated bytes for each compressed byte, at the high end of what real files show
 
 
-class Span(NamedTuple):
-    """A file's text from one virtual offset up to another."""
+class Extent(NamedTuple):
+    """A file's inflated bytes from one virtual offset up to another."""
 
     first: int
     last: int
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
     @property
     def skip(self) -> int:
-        """The text of that block that comes before it."""
+        """How many inflated bytes of its first block come before it."""
         return self.first & _WITHIN_BLOCK
 
     @property
@@ -45,7 +45,7 @@ class Span(NamedTuple):
         return self.last_block + bgzf.MAX_BLOCK
 
     def text_size(self, blocks: bgzf.Blocks) -> int | None:
-        """Where it ends in the text of its first blocks, or None if it does not end in the last of them."""
+        """Its end, counted in the inflated bytes of `blocks`, which are its first; or None if it goes on past them."""
         if blocks.compressed[-2] == self.last_block:
             return min(int(blocks.inflated[-2]) + (self.last & _WITHIN_BLOCK), int(blocks.inflated[-1]))
         ends_with_block = blocks.compressed[-1] == self.last_block and not self.last & _WITHIN_BLOCK
@@ -63,19 +63,19 @@ class BamFile:
         """The compressed bytes of each tile, by contig number."""
         self._check_index_ends_with_file(max((tiles.end for tiles in self._tiles.values()), default=header_end))
 
-    def span(self, contig: int, start: int, end: int) -> Span | None:
+    def extent(self, contig: int, start: int, end: int) -> Extent | None:
         """What holds all records that overlap the range, and some before it, if there are any."""
         tiles = self._tiles[contig]
         first = int(tiles.first[min(max(start, 0) >> TILE_BITS, len(tiles.first) - 1)])
         last = int(tiles.last[min(end - 1 >> TILE_BITS, len(tiles.last) - 1)])
-        return Span(first, last) if first < last else None
+        return Extent(first, last) if first < last else None
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
-        """Yield the records of the range's `span`, in about `slab_bytes` of memory each."""
-        span = self.span(contig, start, end)
+        """Yield the records of the range's `extent`, in about `slab_bytes` of memory each."""
+        extent = self.extent(contig, start, end)
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
-        while span and span.first < span.last:
-            found, span = self._read_slab(span, carried, contig, end, slab_bytes)
+        while extent and extent.first < extent.last:
+            found, extent = self._read_slab(extent, carried, contig, end, slab_bytes)
             data = found.slab.data
             if found.status == UNSORTED:
                 raise TapwoodError(
@@ -92,18 +92,18 @@ class BamFile:
         if len(carried):
             raise self._corrupt("a record is cut short")
 
-    def read_blocks(self, span: Span, room: np.ndarray) -> bgzf.Blocks:
-        """Read into `room` as many of a span's blocks as fit: at least one."""
+    def read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
+        """Read into `room` as many of an extent's blocks as fit: at least one."""
         with self.path.open("rb", buffering=0) as file:
-            file.seek(span.block)
+            file.seek(extent.block)
             raw = room[: file.readinto(room.data)]
         try:
             blocks = bgzf.find_blocks(raw)
         except bgzf.CorruptBlockError as error:
-            raise self.corrupt_block(span.block + error.offset) from error
-        count = bisect.bisect_left(blocks.compressed[:-1], span.last_block + bool(span.last & _WITHIN_BLOCK))
+            raise self.corrupt_block(extent.block + error.offset) from error
+        count = bisect.bisect_left(blocks.compressed[:-1], extent.last_block + bool(extent.last & _WITHIN_BLOCK))
         if count == 0:
-            raise self.corrupt_block(span.block)
+            raise self.corrupt_block(extent.block)
         return blocks.first(count)
 
     def corrupt_block(self, offset: int) -> TapwoodError:
@@ -115,27 +115,27 @@ class BamFile:
             return 1.0
         tiles = self._tiles[contig := max(self.volumes, key=lambda contig: self.volumes[contig].sum())]
         total = np.cumsum(self.volumes[contig])
-        span = Span(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
-        blocks = self.read_blocks(span, np.empty(_SAMPLE_BYTES, np.uint8)) if span.first < span.last else None
+        extent = Extent(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
+        blocks = self.read_blocks(extent, np.empty(_SAMPLE_BYTES, np.uint8)) if extent.first < extent.last else None
         return max(blocks.inflated[-1] / blocks.compressed[-1], 1.0) if blocks else 1.0
 
-    def _read_slab(self, span: Span, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Span]:
-        """The records of `prefix` and of about `most` bytes of a span's text, and the rest of the span."""
-        raw = np.empty(min(span.most_bytes, most // _TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
-        blocks = self.read_blocks(span, raw)
+    def _read_slab(self, extent: Extent, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Extent]:
+        """The records in `prefix` and in about `most` inflated bytes of an extent, and the rest of the extent."""
+        raw = np.empty(min(extent.most_bytes, most // _TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
+        blocks = self.read_blocks(extent, raw)
         blocks = blocks.first(bisect.bisect_left(blocks.inflated, most))
         room = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
         room[: len(prefix)] = prefix
-        size = span.text_size(blocks)
+        size = extent.text_size(blocks)
         slab = Slab(room if size is None else room[: len(prefix) + size], np.empty(len(room) // NAME + 1, np.int64))
-        if span.skip > len(slab.data):
+        if extent.skip > len(slab.data):
             raise self._corrupt("its index points past a block's end")
         failed, count, stop, status = _inflate_and_walk(
-            raw, blocks, room[len(prefix) :], len(prefix), slab, span.skip, contig, end
+            raw, blocks, room[len(prefix) :], len(prefix), slab, extent.skip, contig, end
         )
         if failed >= 0:
-            raise self.corrupt_block(span.block + int(blocks.compressed[failed]))
-        rest = Span(span.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, span.last)
+            raise self.corrupt_block(extent.block + int(blocks.compressed[failed]))
+        rest = Extent(extent.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, extent.last)
         return Walk(Slab(slab.data, slab.records[:count]), stop, status), rest
 
     def _check_index_ends_with_file(self, end: int) -> None:
@@ -144,15 +144,15 @@ class BamFile:
         if end > size << bgzf.OFFSET_BITS:
             raise self._corrupt("it ends before its index does")
         if end >> bgzf.OFFSET_BITS < size:
-            span, raw = Span(end, size << bgzf.OFFSET_BITS), np.empty(2 * bgzf.MAX_BLOCK, np.uint8)
-            blocks = self.read_blocks(span, raw)
+            extent, raw = Extent(end, size << bgzf.OFFSET_BITS), np.empty(2 * bgzf.MAX_BLOCK, np.uint8)
+            blocks = self.read_blocks(extent, raw)
             blocks = blocks.first(bisect.bisect_left(blocks.inflated, 2 * bgzf.MAX_BLOCK))
             text = np.empty(blocks.inflated[-1], np.uint8)
             try:
                 bgzf.inflate(raw, blocks, text)
             except bgzf.CorruptBlockError as error:
-                raise self.corrupt_block(span.block + error.offset) from error
-            if len(text) < span.skip or text[span.skip :][CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
+                raise self.corrupt_block(extent.block + error.offset) from error
+            if len(text) < extent.skip or text[extent.skip :][CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
                 raise self._corrupt("it holds reads that its index lacks")
 
     def _corrupt(self, cause: str) -> TapwoodError:
@@ -166,9 +166,10 @@ class BamFile:
 def _inflate_and_walk(
     raw: np.ndarray, blocks: bgzf.Blocks, text: np.ndarray, prefix: int, slab: Slab, at: int, contig: int, end: int
 ) -> tuple[int, int, int, int]:
-    """Walk each block while it is in the cache, and inflate none past the range. `text` starts at byte `prefix`.
+    """Inflate a block and list its records at once, while it is in the CPU's cache; stop at the range's end.
 
-    Returns the block that is corrupt or -1, then what `walk` does.
+    `text` is where the blocks go, from byte `prefix` of the slab. Returns the index of a corrupt block or -1, then the
+    number of records, the byte at which the walk stopped, and why.
     """
     inflater, failed, count, status = bgzf.new_inflater(), -1, 0, MORE
     for i in range(len(blocks.compressed) - 1):

@@ -24,7 +24,7 @@ class Counts(NamedTuple):
 
 
 def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup]) -> Counts:
-    """Over a stretch that is on the host."""
+    """Count the pileups' fragments at each position of `reference`, from the host. The counts stay on the device."""
     positions = len(reference.bases)
     counts = Counts(backend.upload(reference), backend.zeros((positions, 2, 4), np.int32))
     for pileup in pileups:

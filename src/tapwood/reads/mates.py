@@ -45,7 +45,10 @@ def are_alike(one: np.void, other: np.void) -> bool:
 
 @kernel
 def _pair(rows: np.ndarray, table: np.ndarray, links: np.ndarray) -> None:
-    """Like reads wait for mates in a ring of `links`. The hash table has its last, which links to its first."""
+    """Reads that would take the same mate queue for it, so that each mate goes to the earliest.
+
+    A queue is a ring in `links`. The hash table points to its newest read, which links back to its oldest.
+    """
     for slot in range(len(table)):
         table[slot] = -1
     for index in range(len(rows)):

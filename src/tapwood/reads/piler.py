@@ -12,7 +12,7 @@ from tapwood.runtime.errors import NotForGpuError
 from tapwood.runtime.jit import shared
 
 LONGEST_SPAN_ON_GPU = 1 << 16
-"""There each position's thread looks at all spans that start within the longest one's length before it."""
+"""One long span slows every GPU thread, since each searches as far back as the longest span reaches."""
 _READ_REACH = 2000
 """Fetched past the range, so that short reads need no second look at the reference."""
 

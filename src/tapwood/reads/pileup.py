@@ -13,7 +13,7 @@ from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import count_below
 
 SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
-"""`cells` is the index of its first. Its `reads` are rows: read 1's first, then read 2's or -1."""
+"""`cells` is where its cells start in the pileup's. `reads` are the rows of reads 1 and 2, or one row and -1."""
 NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")])
 """Of a read's aligned bases."""
 

@@ -179,7 +179,7 @@ def _find_cigar_tag(data: np.ndarray, tag: int, end: int) -> int:
 
 @shared
 def has_sound_size(data: np.ndarray, record: int) -> bool:
-    """All that can be asked of a record that ends beyond the data."""
+    """Whether a record's size is plausible, which can be checked before the rest of it has been read."""
     return NAME < record_end(data, record) - record < _MAX_RECORD
 
 

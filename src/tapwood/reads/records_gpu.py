@@ -12,7 +12,7 @@ import numpy as np
 
 from tapwood.hts import bgzf, bgzf_gpu
 from tapwood.hts.bgzf import read_i32
-from tapwood.reads.bam import BamFile, Span
+from tapwood.reads.bam import BamFile, Extent
 from tapwood.reads.mates_gpu import pair_mates
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
 from tapwood.reads.view import ReadFilter, Reads, sort_by_start, view_reads
@@ -45,7 +45,7 @@ class _Part(NamedTuple):
 
     file: BamFile
     contig: int
-    span: Span
+    extent: Extent
     offset: int
     blocks: bgzf.Blocks
 
@@ -62,15 +62,15 @@ def read_range(
     files: Sequence[tuple[BamFile, int]], start: int, end: int, room: Callable[[int], np.ndarray]
 ) -> Compressed | None:
     """Read a range of one contig into the bytes that `room` gives. Each file comes with its number for that contig."""
-    spans = [(file, contig, span) for file, contig in files if (span := file.span(contig, start, end))]
-    if not spans:
+    extents = [(file, contig, extent) for file, contig in files if (extent := file.extent(contig, start, end))]
+    if not extents:
         return None
-    raw, parts, offset = room(sum(span.most_bytes for _, _, span in spans)), [], 0
-    for file, contig, span in spans:
-        blocks = file.read_blocks(span, raw[offset : offset + span.most_bytes])
-        if span.text_size(blocks) is None:
+    raw, parts, offset = room(sum(extent.most_bytes for _, _, extent in extents)), [], 0
+    for file, contig, extent in extents:
+        blocks = file.read_blocks(extent, raw[offset : offset + extent.most_bytes])
+        if extent.text_size(blocks) is None:
             raise NotForGpuError(_IRREGULAR)
-        parts.append(_Part(file, contig, span, offset, blocks))
+        parts.append(_Part(file, contig, extent, offset, blocks))
         offset += int(blocks.compressed[-1])
     return Compressed(raw[:offset], parts, end)
 
@@ -100,7 +100,7 @@ def _find_records(backend: CudaBackend, compressed: Compressed) -> Slab:
         data = bgzf_gpu.inflate(backend, raw, blocks)
     except bgzf.CorruptBlockError as error:
         part = next(part for part in reversed(parts) if part.offset <= error.offset)
-        raise part.file.corrupt_block(part.span.block + error.offset - part.offset) from error
+        raise part.file.corrupt_block(part.extent.block + error.offset - part.offset) from error
 
     slots = Slab(data, backend.empty(len(data) // NAME + len(blocks.inflated), np.int64))
     walks = backend.upload(_plan_walks(parts, blocks))
@@ -120,8 +120,8 @@ def _plan_walks(parts: list[_Part], blocks: bgzf.Blocks) -> np.ndarray:
     walks["slot"] = walks["start"] // NAME + np.arange(len(walks))  # each record is longer than `NAME`
     for file, part in enumerate(parts):
         own, origin = walks[first : first + len(part.blocks.inflated) - 1], blocks.inflated[first]
-        own["file"], own["contig"], own["limit"] = file, part.contig, origin + part.span.text_size(part.blocks)
-        own["entry"][0] = origin + part.span.skip
+        own["file"], own["contig"], own["limit"] = file, part.contig, origin + part.extent.text_size(part.blocks)
+        own["entry"][0] = origin + part.extent.skip
         first += len(own)
     return walks
 

@@ -83,7 +83,7 @@ class ReadFilter(NamedTuple):
     start: int
     end: int
     margin: int
-    """The range less this on both sides is owned."""
+    """Records that start within this distance of either end belong to a neighbour, and are not counted here."""
     min_mapq: int
     include_flags: int
     exclude_flags: int

@@ -29,7 +29,7 @@ class GpuArray:
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         strides = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape))]
         self.parameters = (0, 0, math.prod(shape), self.dtype.itemsize, data.ptr, *shape, *strides)
-        """How Numba's kernels take an array. The first two are for an owner, which it lacks."""
+        """The kernel parameters that stand for an array in Numba. The first two count references, unused here."""
 
     def __len__(self) -> int:
         return self.shape[0]

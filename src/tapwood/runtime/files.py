@@ -99,5 +99,5 @@ def cache_root() -> Path | None:
 
 
 def is_stale(index: Path, data: Path) -> bool:
-    """A copy of the pair may write the index a moment earlier."""
+    """Whether an index is older than its file. A little is allowed, since a copy may write the index first."""
     return index.stat().st_mtime + 2 < data.stat().st_mtime
