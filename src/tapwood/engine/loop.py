@@ -87,7 +87,7 @@ class Engine:
                 return result.window, [sink.prepare(result) for sink in sinks]
 
         with Workers(threads) as workers:
-            grouped = batches.batches_of(source.results(workers, route.wanted(0), process), route.awaits_device)
+            grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
             results = itertools.chain.from_iterable(workers.map(process_batch, grouped, lambda _: 2 + threads // 4))
             done = 0
             for window, pieces in workers.map(prepare, results):
@@ -121,12 +121,13 @@ class _Route:
     """The stages that one run's windows go through. A result's `stages_done` says how far it has come."""
 
     def __init__(self, owner: Stages, stages: list[Stage], needs: set[str]) -> None:
-        self._owner, self._stages, self._needs, self._lock = owner, stages, needs, threading.Lock()
+        self._owner, self._stages, self._lock = owner, stages, threading.Lock()
         self.seconds: dict[str, float] = defaultdict(float)
-
-    def wanted(self, done: int) -> set[str]:
-        """What a sink, or any stage after the first `done`, needs."""
-        return self._needs.union(*(stage.takes for stage in self._stages[done:]))
+        self.wanted = [
+            needs.union(["window", "stages_done"], *(stage.takes for stage in stages[done:]))
+            for done in range(len(stages) + 1)
+        ]
+        """By the number of stages done, what a sink or a later stage needs."""
 
     def awaits_device(self, result: Result) -> bool:
         return bool(self._next(result, Place.DEVICE))
@@ -173,5 +174,5 @@ class _Route:
 
     def _drop_served(self, result: Result) -> None:
         """This is what bounds the memory of a window, on the GPU too."""
-        for name in vars(result).keys() - self.wanted(result.stages_done) - {"window", "stages_done"}:
+        for name in vars(result).keys() - self.wanted[result.stages_done]:
             delattr(result, name)

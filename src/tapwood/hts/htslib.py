@@ -1,20 +1,27 @@
 """The htslib inside pysam, for the calls in which pysam would hold the GIL."""
 
 import ctypes
+import functools
 from typing import Any
 
 from pysam import libchtslib
 
 from tapwood.runtime.native import library_of
 
-libc, htslib = ctypes.CDLL(None), library_of(libchtslib)
+# Only brief functions of libc are called, so they keep the GIL.
+libc, htslib = ctypes.PyDLL(None), library_of(libchtslib)
 
 
 def pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:
     """Call a function that returns a pointer, or else fails."""
-    call = htslib[function]
-    call.restype = ctypes.c_void_p
-    address = call(*arguments)
+    address = _returning_pointer(function)(*arguments)
     if not address:
         raise OSError(f"{function} failed")
     return ctypes.c_void_p(address)
+
+
+@functools.cache
+def _returning_pointer(function: str) -> Any:
+    call = htslib[function]
+    call.restype = ctypes.c_void_p
+    return call

@@ -1,6 +1,7 @@
 """Stream the records of one stretch of a BAM file, inflating its blocks in bulk."""
 
 import bisect
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -94,9 +95,11 @@ class BamFile:
 
     def read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
         """Read into `room` as many of an extent's blocks as fit: at least one."""
-        with self.path.open("rb", buffering=0) as file:
-            file.seek(extent.block)
-            raw = room[: file.readinto(room.data)]
+        file = os.open(self.path, os.O_RDONLY)  # a file object would give up the GIL twice as often
+        try:
+            raw = room[: os.preadv(file, [room.data], extent.block)]
+        finally:
+            os.close(file)
         try:
             blocks = bgzf.find_blocks(raw)
         except bgzf.CorruptBlockError as error:

@@ -10,7 +10,18 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.mates import pair_mates
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
-from tapwood.reads.view import DRAWS, OUTCOMES, ReadFilter, Reads, compact, footprints, join, sort_by_start, view_reads
+from tapwood.reads.view import (
+    DRAWS,
+    OUTCOMES,
+    ReadFilter,
+    Reads,
+    compact,
+    footprints,
+    join,
+    sort_by_start,
+    total_footprint,
+    view_reads,
+)
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import stop_if_cancelled
 
@@ -52,7 +63,7 @@ class Batches:
             stop_if_cancelled()
             reads, read_counts = view_reads(CPU, slab, keep)
             self.read_counts += read_counts
-            self._size += int(footprints(reads.rows).sum(dtype=np.int64))
+            self._size += total_footprint(reads.rows)
             if len(reads.rows):
                 parts.append(compact(reads) if parts else reads)
             while parts and self._size > BATCH_BYTES:

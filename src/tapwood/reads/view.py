@@ -1,6 +1,6 @@
 """Filter records, and view the usable ones as a table of reads with fragment ids."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ from tapwood.reads.records import (
 )
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, add_to, step
-from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.jit import brief_kernel, kernel, shared, wide
 
 READ = np.dtype(
     [
@@ -131,9 +131,18 @@ def join(parts: list[Reads]) -> Reads:
     return Reads(np.concatenate([part.data for part in parts]), rows)
 
 
-def footprints(rows: np.ndarray) -> np.ndarray:
-    """For each read, the bytes of its record, and of its bases once laid along the reference."""
+@shared
+def footprints(rows: Any) -> Any:
+    """For a read or a table of them, the bytes of its record, and of its bases once laid along the reference."""
     return rows["size"] + 2 * (rows["end"] - rows["start"])
+
+
+@brief_kernel
+def total_footprint(rows: np.ndarray) -> int:
+    total = 0
+    for row in rows:
+        total += footprints(row)
+    return total
 
 
 @shared
