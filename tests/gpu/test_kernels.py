@@ -20,7 +20,7 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})
     small_sample(tmp_path)
     sources = "".join(path.read_text() for path in Path(tapwood.__file__).parent.rglob("*.py"))
-    defined = re.findall(r"@(?:step|brief_step|team_step\(\w+\))\ndef (\w+)", sources)
+    defined = re.findall(r"@(?:step|team_step\(\w+\))\ndef (\w+)", sources)
     assert sorted(step.function.__name__ for step in launches) == sorted(defined)
 
     gpu = types.SimpleNamespace(compute_capability=(9, 0))

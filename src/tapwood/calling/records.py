@@ -13,7 +13,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.evidence.alleles import Alleles
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
-from tapwood.runtime.jit import brief_kernel
+from tapwood.runtime.jit import kernel
 from tapwood.runtime.search import count_below, touches
 
 
@@ -51,7 +51,7 @@ def _owned(window: Window, rows: np.ndarray) -> slice:
     return slice(bisect.bisect_left(positions, window.start), bisect.bisect_left(positions, window.end))
 
 
-@brief_kernel
+@kernel
 def _mark_reported(
     calls: np.ndarray, cytosines: np.ndarray, targets: np.ndarray, variants_only: bool, cpgs_only: bool
 ) -> None:

@@ -9,7 +9,6 @@ from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_bas
 from tapwood.evidence.alleles import MOST_ALLELES, Alleles, snv_base
 from tapwood.evidence.layout import site_depth
 from tapwood.features.likelihood import GENOTYPES, PHRED, genotype_index
-from tapwood.runtime.backend import CPU
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
@@ -51,7 +50,7 @@ class Scored(NamedTuple):
 
 def call_variants(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
     """A `CALL` for each site, haploid in the given intervals. Alleles pass at a probability of `ml` or more."""
-    calls = CPU.zeros(len(scored.sites), CALL)
+    calls = np.zeros(len(scored.sites), CALL)
     _call_sites(scored, haploid, float(ml), list_rejected, calls)
     return calls
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from tapwood.engine import batches
 from tapwood.engine.result import Result
@@ -21,6 +21,7 @@ from tapwood.runtime.threads import Lender, Workers
 
 log = logging.getLogger(__name__)
 
+Made = TypeVar("Made")
 Process = Callable[[Backend, Callable[[], Result]], Result]
 """Loads a window's products onto a back end, runs the stages that can run there, and leaves the result on the host."""
 Report = Callable[[int, int], None]
@@ -71,8 +72,7 @@ class Engine:
         self._announce()
 
         def process(backend: Backend, load: Callable[[], Result]) -> Result:
-            with route.timed("source"):
-                result = load()
+            result = route.timed("source", load)
             return route.advance(backend, result, Place.DEVICE if backend.is_gpu else Place.WITH_READS)
 
         def process_batch(batch: list[Result]) -> list[Result]:
@@ -83,8 +83,7 @@ class Engine:
 
         def prepare(result: Result) -> tuple[Window, list[Any]]:
             route.advance(CPU, result, Place.HOST)
-            with route.timed("sinks"):
-                return result.window, [sink.prepare(result) for sink in sinks]
+            return result.window, route.timed("sinks", lambda: [sink.prepare(result) for sink in sinks])
 
         with Workers(threads) as workers:
             grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
@@ -134,9 +133,11 @@ class _Route:
 
     def advance(self, backend: Backend, result: Result, last: Place) -> Result:
         """Run a window's stages up to those of a place, and bring what is still wanted to the host."""
+        self._drop_served(result)
         self._run(backend, result, last)
-        products = vars(result)
-        products.update(zip(products, backend.download(list(products.values())), strict=True))
+        if backend.is_gpu:
+            products = vars(result)
+            products.update(zip(products, backend.download(list(products.values())), strict=True))
         return result
 
     def advance_together(self, backend: Backend, parts: list[Result]) -> None:
@@ -153,24 +154,23 @@ class _Route:
             part.stages_done = whole.stages_done
             self._drop_served(part)
 
-    @contextlib.contextmanager
-    def timed(self, name: str) -> Iterator[None]:
+    def timed(self, name: str, work: Callable[..., Made], *arguments: Any) -> Made:
         began = time.perf_counter()
-        yield
+        made = work(*arguments)
         with self._lock:
             self.seconds[name] += time.perf_counter() - began
+        return made
 
     def _next(self, result: Result, last: Place) -> list[Stage]:
         return [stage for stage in self._stages[result.stages_done :] if stage.place <= last]
 
     def _run(self, backend: Backend, result: Result, last: Place) -> None:
+        products = vars(result)
         for stage in self._next(result, last):
+            made = self.timed(stage.run.__name__, stage.run, self._owner, backend, *map(products.get, stage.takes))
+            products.update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
+            del made
             self._drop_served(result)
-            with self.timed(stage.run.__name__):
-                taken = (getattr(result, name) for name in stage.takes)
-                vars(result).update(zip(stage.gives, stage.run(self._owner, backend, *taken), strict=True))
-            result.stages_done += 1
-        self._drop_served(result)
 
     def _drop_served(self, result: Result) -> None:
         """This is what bounds the memory of a window, on the GPU too."""

@@ -11,7 +11,7 @@ from tapwood.genome.bases import A, C, G, N, T
 from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts, depth_at, strand_depth
 from tapwood.reads.pileup import Stretch
-from tapwood.runtime.backend import Array, Backend, Share, brief_step, step
+from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import touches
 
@@ -89,7 +89,7 @@ def _mark_places(
         )
 
 
-@brief_step
+@step
 def _describe_cpgs(share: Share, reference: Stretch, first: int, places: np.ndarray, cpgs: np.ndarray) -> None:
     origin, bases = reference
     for index in range(share.first, share.end):
@@ -106,7 +106,7 @@ def _describe_sites(
         allele_counts[index] = sites[index]["alleles"]
 
 
-@brief_step
+@step
 def _list_alleles(share: Share, gating: _Gating, first_rows: np.ndarray, sites: np.ndarray, alleles: Alleles) -> None:
     """A site's bases are the reference's, then one for each of its rows."""
     for index in range(share.first, share.end):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.evidence.layout import site_depth
-from tapwood.runtime.backend import Array, Backend, Share, brief_step
+from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared
 
 
@@ -27,7 +27,7 @@ class Gathered(NamedTuple):
         return cls(starts, words, fragments, backend.zeros(len(sites), np.int64))
 
 
-@brief_step
+@step
 def _count_observations(share: Share, sites: np.ndarray, most: int, sizes: np.ndarray) -> None:
     for index in range(share.first, share.end):
         sizes[index] = min(site_depth(sites[index]), most)

@@ -6,7 +6,7 @@ import numpy as np
 from deflate import _deflate
 from numba import types
 
-from tapwood.runtime.jit import brief_kernel, kernel, shared, unsigned, wide
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.native import INT, POINTER, SIZE, VOID, external, library_of
 
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -136,7 +136,7 @@ def _block_size(data: np.ndarray, block: int) -> int:
     return 0
 
 
-@brief_kernel
+@kernel
 def _find_blocks(data: np.ndarray, blocks: Blocks) -> tuple[int, bool]:
     count = at = 0
     blocks.compressed[0] = blocks.inflated[0] = 0

@@ -8,8 +8,7 @@ from pysam import libchtslib
 
 from tapwood.runtime.native import library_of
 
-# Only brief functions of libc are called, so they keep the GIL.
-libc, htslib = ctypes.PyDLL(None), library_of(libchtslib)
+libc, htslib = ctypes.CDLL(None), library_of(libchtslib)
 
 
 def pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:

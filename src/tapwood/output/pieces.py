@@ -8,7 +8,7 @@ from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
 from tapwood.hts.tabix import CHUNK
 from tapwood.output.text import Lines
-from tapwood.runtime.jit import brief_kernel, shared
+from tapwood.runtime.jit import kernel, shared
 
 _LEVEL = 1  # for the BED, half the time of level 2 and 2% larger
 
@@ -43,7 +43,7 @@ def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
     return int(block_starts[block] << bgzf.OFFSET_BITS | within)
 
 
-@brief_kernel
+@kernel
 def _find_chunks(lines: Lines, block_starts: np.ndarray, chunks: np.ndarray) -> int:
     count = first = 0
     for end in range(1, len(lines.positions) + 1):

@@ -32,8 +32,7 @@ def format_lines(write: Callable[..., int], contig: str, most: int, usual_length
     """
     name = literal(contig)
     text = np.empty(most * (len(name) + usual_length), np.uint8)
-    lines = Lines(text, np.empty(most + 1, np.int64), np.empty(most, np.int64), np.empty(most, np.int64))
-    lines.starts[0] = 0
+    lines = Lines(text, np.zeros(most + 1, np.int64), np.empty(most, np.int64), np.empty(most, np.int64))
     count = write(lines, name, *arguments)
     if (size := lines.starts[count]) > len(text):
         lines = lines._replace(text=np.empty(size, np.uint8))

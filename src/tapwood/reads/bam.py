@@ -95,7 +95,7 @@ class BamFile:
 
     def read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
         """Read into `room` as many of an extent's blocks as fit: at least one."""
-        file = os.open(self.path, os.O_RDONLY)  # a file object would give up the GIL twice as often
+        file = os.open(self.path, os.O_RDONLY)
         try:
             raw = room[: os.preadv(file, [room.data], extent.block)]
         finally:

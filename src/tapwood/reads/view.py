@@ -39,7 +39,7 @@ from tapwood.reads.records import (
 )
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, add_to, step
-from tapwood.runtime.jit import brief_kernel, kernel, shared, wide
+from tapwood.runtime.jit import kernel, shared, wide
 
 READ = np.dtype(
     [
@@ -137,7 +137,7 @@ def footprints(rows: Any) -> Any:
     return rows["size"] + 2 * (rows["end"] - rows["start"])
 
 
-@brief_kernel
+@kernel
 def total_footprint(rows: np.ndarray) -> int:
     total = 0
     for row in rows:

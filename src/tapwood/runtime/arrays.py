@@ -1,4 +1,4 @@
-"""Copy rows of structured arrays as bytes. NumPy's own ways go field by field, which is many times slower."""
+"""Copy rows of structured arrays as bytes. NumPy's own ways go field by field, and hold the GIL meanwhile."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ def chosen(rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
 
 def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Contiguous vectors of one type, end to end."""
-    return np.frombuffer(bytearray().join(part.view(np.uint8).data for part in parts), parts[0].dtype)
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def offsets(sizes: Sequence[int], counts: Sequence[int]) -> np.ndarray:

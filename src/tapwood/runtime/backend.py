@@ -15,13 +15,11 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import DTypeLike
 
-from tapwood.runtime.jit import brief_kernel, kernel, shared, unsigned, wide
+from tapwood.runtime.jit import kernel, shared, wide
 
 Array = Any
 """An array on a back end's device. Python may ask only for its length, shape and type."""
 Arrays = TypeVar("Arrays")
-
-_BRIEF_BYTES = 1 << 20
 
 
 class Share(NamedTuple):
@@ -36,9 +34,9 @@ class Share(NamedTuple):
 class Step:
     """A function of a `Share` and of arrays and numbers. Its result may not depend on how the items are shared out."""
 
-    def __init__(self, function: Callable[..., None], team: int = 1, brief: bool = False) -> None:
+    def __init__(self, function: Callable[..., None], team: int = 1) -> None:
         self.function, self.team = shared(function), team
-        self.on_cpu = (brief_kernel if brief else kernel)(self.inside(_over_all_items))
+        self.on_cpu = kernel(self.inside(_over_all_items))
 
     def inside(self, loop: Callable[..., None]) -> Callable[..., None]:
         """A copy of `loop` in which the globals `STEP` and `TEAM` are this step's. A closure could not be cached."""
@@ -59,11 +57,6 @@ def step(function: Callable[..., None]) -> Step:
     return Step(function)
 
 
-def brief_step(function: Callable[..., None]) -> Step:
-    """A step that is a `brief_kernel` on the CPU."""
-    return Step(function, brief=True)
-
-
 def team_step(team: int) -> Callable[[Callable[..., None]], Step]:
     """A step whose items each have this many threads on the GPU."""
     return functools.partial(Step, team=team)
@@ -78,10 +71,7 @@ overload(add_to, target="cpu", strict=False, jit_options={"forceinline": True})(
 
 
 class Backend:
-    """The CPU's back end, whose arrays are NumPy's. `CudaBackend` has the same methods.
-
-    NumPy's own functions would give up the GIL for each of these small tasks, so it does without them.
-    """
+    """The CPU's back end, whose arrays are NumPy's. `CudaBackend` has the same methods."""
 
     is_gpu = False
 
@@ -89,8 +79,7 @@ class Backend:
         return np.empty(shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
-        return np.zeros(shape, dtype) if size > _BRIEF_BYTES else np.ndarray(shape, dtype, bytearray(size))
+        return np.zeros(shape, dtype)
 
     def upload(self, arrays: Arrays) -> Arrays:
         """Bring an array from the host to the device, or all those in nested tuples and lists."""
@@ -107,16 +96,16 @@ class Backend:
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
         """The sum of the sizes before each, with one more entry for the total; and that total."""
-        starts = np.empty(len(sizes) + 1, np.int64)
-        return starts, _add_up(sizes, starts)
+        starts = np.zeros(len(sizes) + 1, np.int64)
+        np.add.accumulate(sizes, out=starts[1:])
+        return starts, int(starts[-1])
 
     def nonzero(self, marks: Array) -> Array:
         """The indexes of the marks that are set."""
-        indexes = np.empty(len(marks) + 1, np.int64)
-        return indexes[: _list_marks(marks, indexes)]
+        return marks.nonzero()[0]
 
     def largest(self, values: Array) -> int:
-        return _largest(values)
+        return int(values.max())
 
     def argsort(self, keys: Array) -> Array:
         """Equal keys keep their order."""
@@ -132,32 +121,6 @@ class Backend:
 
 
 CPU = Backend()
-
-
-@brief_kernel
-def _add_up(sizes: np.ndarray, starts: np.ndarray) -> int:
-    starts[0] = total = 0
-    for i in range(len(sizes)):
-        total += sizes[i]
-        starts[unsigned(i + 1)] = total
-    return total
-
-
-@brief_kernel
-def _list_marks(marks: np.ndarray, indexes: np.ndarray) -> int:
-    count = 0
-    for i in range(len(marks)):
-        indexes[unsigned(count)] = i
-        count += marks[i]
-    return count
-
-
-@brief_kernel
-def _largest(values: np.ndarray) -> int:
-    most = values[0]
-    for i in range(len(values)):
-        most = max(most, values[i])
-    return most
 
 
 def table_shape(rows: Array, dtype: DTypeLike) -> tuple[int, int]:

@@ -32,11 +32,3 @@ def kernel(function: Function) -> Function:
     helper. So it can neither allocate nor return an array, and it copies slices with loops.
     """
     return cast(Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)))
-
-
-def brief_kernel(function: Function) -> Function:
-    """A kernel that takes some tens of microseconds for a window, and so keeps the GIL.
-
-    With many threads, getting the GIL back takes ten times as long. How often a window gives it up limits the CPU.
-    """
-    return cast(Function, cached(numba.njit(error_model="numpy", _nrt=False)(function)))
