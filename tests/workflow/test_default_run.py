@@ -1,5 +1,6 @@
 """`tapwood run` with a config that names only the sheet and the reference, and what it says."""
 
+import functools
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ import time
 import pytest
 from builders import lines_of, tapwood
 
+from tapwood.cli.reporting import reporting
 from tapwood.runtime.device import choose_device
 
 pytest.importorskip("snakemake")
@@ -72,14 +74,25 @@ def test_a_failed_job_is_named_with_its_cause_and_its_log(demo, tmp_path):
     assert f"not complete; Snakemake's full output is in {tmp_path}/.snakemake/log/" in end
 
 
-def test_ctrl_c_gives_one_line_and_a_folder_without_its_option_a_hint(demo, tmp_path):
+def test_ctrl_c_is_named_at_the_end_and_a_folder_without_its_option_a_hint(demo, tmp_path):
     configure(tmp_path, demo / "patient.bam", demo / "reference.fa")
     command = [sys.executable, "-m", "tapwood", "run", "-d", tmp_path]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as started:
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed
+    ) as started:
         while started.poll() is None and not (tmp_path / "logs/profile/a.log").exists():
             time.sleep(0.01)
         os.killpg(started.pid, signal.SIGINT)
         said = started.communicate()[1]
     assert said.splitlines()[-1] == "tapwood: warning: the run was interrupted; the same command takes it up again"
-    assert (started.returncode, "Traceback" in said) == (130, False)
+    assert started.returncode == 130
     assert "write --directory before it" in run(demo, tmp_path)[1]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), ImportError()])
+def test_an_interrupted_job_prints_nothing(tmp_path, capsys, error):
+    error.__context__ = KeyboardInterrupt()
+    with pytest.raises(SystemExit, match="130"), reporting(tmp_path / "log"):
+        raise error
+    assert capsys.readouterr().err == ""

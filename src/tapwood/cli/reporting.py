@@ -42,8 +42,6 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
     except TapwoodError as error:
         log.error("%s", error)
         sys.exit(1)
-    except KeyboardInterrupt:  # in a job; Click catches a command's
-        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
@@ -54,7 +52,10 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
             error.strerror or error,
         )
         sys.exit(1)
-    except Exception:
+    except (Exception, KeyboardInterrupt) as error:
+        # Ctrl-C in a job; Click catches a command's. During an import it may arrive as the cause of another error.
+        if isinstance(error, KeyboardInterrupt) or isinstance(error.__context__, KeyboardInterrupt):
+            sys.exit(128 + signal.SIGINT)
         log.exception("an unexpected failure; please report it")
         sys.exit(1)
     finally:
