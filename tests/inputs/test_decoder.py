@@ -14,7 +14,7 @@ from input_files import write_cram, write_sparse_fasta
 
 from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf
-from tapwood.hts.tabix import TBI_LIMIT
+from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.reads import records as bam
 from tapwood.reads.alignments import Alignments
 from tapwood.simulate.bam import deflate
@@ -119,7 +119,7 @@ def sorted_copy(source, fasta, target):
     reference = ["--reference", str(fasta)] if source.suffix == ".cram" else []
     pysam.sort("-m", "10M", *reference, "-O", "bam", "-o", str(target), str(source))
     with pysam.AlignmentFile(target, check_sq=False) as file:
-        pysam.index("-c" if max(file.lengths, default=0) > TBI_LIMIT else "-b", str(target))
+        pysam.index("-c" if max(file.lengths, default=0) > LINEAR_INDEX_LIMIT else "-b", str(target))
         return dict(zip(file.references, file.lengths, strict=True)), list(file.fetch(until_eof=True))
 
 

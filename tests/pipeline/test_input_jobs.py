@@ -5,7 +5,7 @@ import threading
 import pysam
 import pytest
 
-from tapwood.hts.tabix import TBI_LIMIT
+from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.pipeline import giab, inputs
 from tapwood.pipeline.jobs import download
 from tapwood.pipeline.jobs import inputs as input_jobs
@@ -125,7 +125,7 @@ def test_the_job_that_indexes_the_reference_checks_contig_names(tmp_path):
         input_jobs.index_reference(tmp_path / "r.fa", {}, {"calling.haploid": ["MT"]}, tmp_path / "link.fa")
 
 
-@pytest.mark.parametrize(("length", "suffix"), [(TBI_LIMIT, ".tbi"), (TBI_LIMIT + 1, ".csi")])
+@pytest.mark.parametrize(("length", "suffix"), [(LINEAR_INDEX_LIMIT, ".tbi"), (LINEAR_INDEX_LIMIT + 1, ".csi")])
 def test_the_kind_of_index_is_known_with_or_without_a_fai(tmp_path, length, suffix):
     reference, reads = tmp_path / "r.fa", tmp_path / "a.bam"
     pysam.AlignmentFile(str(reads), "wb", reference_names=["a", "b"], reference_lengths=[9, length]).close()

@@ -49,14 +49,9 @@ def call_cytosines(
     return rows[: _call_cpgs(cpgs, calls, alleles, haploid, rates, rows)]
 
 
-def cpg_starts(rows: np.ndarray) -> np.ndarray:
-    """The index of each CpG's first row."""
-    return np.flatnonzero(np.diff(rows["position"] - rows["strand"], prepend=-2))
-
-
 def merge_strands(rows: np.ndarray) -> np.ndarray:
     """A row for each CpG, at its C, with the counts of both strands added."""
-    starts = cpg_starts(rows)
+    starts = np.flatnonzero(np.diff(rows["position"] - rows["strand"], prepend=-2))  # each CpG's first row
     merged = rows.take(starts)
     merged["position"] -= merged["strand"]
     merged["strand"] = OT

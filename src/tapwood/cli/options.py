@@ -1,5 +1,6 @@
 """Options that several commands share. Those of the stages are derived from their settings."""
 
+import dataclasses
 import functools
 import math
 import typing
@@ -91,7 +92,7 @@ def stage_options(command: Command) -> Command:
             raise TapwoodError("--gpu and --device cpu contradict each other; give one")
         if COHORT in (parse.mask_ot, parse.mask_ob):
             raise TapwoodError(f"end mask {COHORT!r}: only the workflow has a cohort; give auto, or four numbers")
-        compute = Compute("gpu", compute.threads, compute.gpu_memory) if gpu else compute
+        compute = dataclasses.replace(compute, device="gpu") if gpu else compute
         start_up(compute.device)
         return command(parse=parse, compute=compute, **values)
 

@@ -42,7 +42,7 @@ def qc(
     """
     from tapwood.engine.checks import control_rates
     from tapwood.engine.loop import Engine
-    from tapwood.engine.sinks import ReadCounter, TallySink
+    from tapwood.engine.sinks import TallySink
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
     from tapwood.genome.reference import Reference
@@ -57,16 +57,14 @@ def qc(
     refuse_overwriting([*reads, fasta_file, model, *map(Path, bed_files(regions))], [json_path] if json_path else [])
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
-    sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink()
+    sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label)
     check_controls(reference, spike_ins)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
         engine = Engine(compute, Recipe(reference, chemistry, load_model(model), CallSettings(variants_only=True)))
         profile = profile_library(alignments, parse, compute.threads, thorough=True)
         settled = profile.settle(parse)
-        engine.run(
-            ReadsSource(alignments, chosen, engine.compute, settled), [tally, ReadCounter(alignments.label)], report
-        )
+        engine.run(ReadsSource(alignments, chosen, engine.compute, settled), [tally], report)
         rates = control_rates(engine, alignments, settled, spike_ins)
         summary = summarise(sample, profile, settled, tally.tallies, spike_ins, rates)
         if partial:

@@ -9,15 +9,14 @@ from typing import cast
 import numpy as np
 
 from tapwood.engine.loop import Process
+from tapwood.engine.parsing import Parsing
 from tapwood.engine.result import Result
-from tapwood.engine.windows import WINDOW_SIZE, WindowSize, merge_windows, split_window
-from tapwood.genome.window import HALO, Window
+from tapwood.engine.windows import WindowSize, cpu_window_size, merge_windows, split_window
+from tapwood.genome.window import Window
 from tapwood.hts.index import TILE
 from tapwood.hts.nvcomp import nvcomp_problem
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
-from tapwood.reads.batches import read_filter
-from tapwood.reads.piler import Piler
 from tapwood.reads.records_gpu import load_reads, read_range
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import OUTCOMES
@@ -61,10 +60,9 @@ class GpuReader:
 
     def __init__(self, alignments: Alignments, memory: int) -> None:
         self._alignments, self._stream_memory = alignments, memory // STREAMS >> 20 << 20
-        files = {file for contig in alignments.volumes for file, _ in alignments.files_of(contig)}
-        ratio = max((cast(BamFile, file).text_ratio() for file in files), default=1.0)
-        volume = min(int(self._stream_memory / _PER_BYTE / ratio), _LARGEST_READ)
+        volume = min(int(self._stream_memory / _PER_BYTE / alignments.text_ratio), _LARGEST_READ)
         self._size = WindowSize(volume, max(self._stream_memory // (_PER_POSITION * TILE), 1))
+        self._cpu_size = cpu_window_size(alignments)
         self._least_volume = self._usual_read = 0
         self._said: set[str] = set()
         self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
@@ -86,9 +84,9 @@ class GpuReader:
         return window.volume >= self._least_volume
 
     def parse(self, window: Window, settings: ParseSettings, process: Process) -> Iterator[Result | Window]:
-        """The window's results, whole or in parts. A part that is left to the CPU comes as a bare window."""
+        """The window's results, whole or in parts. What is left to the CPU comes as bare windows of its size."""
         if not self.takes(window):
-            yield window
+            yield from split_window(self._alignments, window, self._cpu_size)
             return
         for part in split_window(self._alignments, window, self._size):
             outcome = self._attempt(part, settings, process)
@@ -99,7 +97,7 @@ class GpuReader:
                     yield from self.parse(piece, settings, process)
             else:
                 self._say(part, str(outcome))
-                yield part
+                yield from split_window(self._alignments, part, self._cpu_size)
 
     def close(self) -> None:
         for stream in self._streams.made():
@@ -121,8 +119,8 @@ class GpuReader:
         room: Callable[[int], np.ndarray],
         free_room: Callable[[], None],
     ) -> Result:
-        keep = read_filter(window.start, window.end, settings, HALO)
-        piler = Piler(self._alignments.reference, window.contig, keep.start, keep.end, settings)
+        parsing = Parsing(self._alignments.reference, window, settings)
+        keep = parsing.keep
         files = cast(list[tuple[BamFile, int]], self._alignments.files_of(window.contig))
         compressed = read_range(files, keep.start, keep.end, room)
 
@@ -130,10 +128,8 @@ class GpuReader:
             read_counts, pileups = np.zeros(len(OUTCOMES), np.int64), []
             if compressed:
                 reads, read_counts = load_reads(backend, compressed, keep, free_room)
-                pileups = [piler.pile_up(backend, reads)] if len(reads.rows) else []
-            return Result(
-                window=window, parse=settings, read_counts=read_counts, stretch=piler.stretch, pileups=pileups
-            )
+                pileups = [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else []
+            return parsing.result(read_counts, pileups)
 
         with self._streams.borrow() as backend, backend.working():
             return process(backend, load)
@@ -141,10 +137,10 @@ class GpuReader:
     def _smaller(self, window: Window, problem: NotForGpuError) -> list[Window]:
         """Smaller windows, so that the CPU gets little more than the place that the GPU cannot take."""
         if not isinstance(problem, NoRoomError):
-            size = self._size._replace(volume=max(window.volume // 8, WINDOW_SIZE.volume))
+            size = self._size._replace(volume=max(window.volume // 8, self._cpu_size.volume))
             return split_window(self._alignments, window, size)
         size = self._size._replace(volume=max(window.volume * 2 // 3, 1))
-        if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > WINDOW_SIZE.volume:
+        if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > self._cpu_size.volume:
             self._size = size
         return split_window(self._alignments, window, size)
 

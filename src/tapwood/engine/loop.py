@@ -73,6 +73,7 @@ class Engine:
 
         def process(backend: Backend, load: Callable[[], Result]) -> Result:
             result = route.timed("source", load)
+            route.drop_served(result)
             return route.advance(backend, result, Place.DEVICE if backend.is_gpu else Place.WITH_READS)
 
         def process_batch(batch: list[Result]) -> list[Result]:
@@ -133,7 +134,6 @@ class _Route:
 
     def advance(self, backend: Backend, result: Result, last: Place) -> Result:
         """Run a window's stages up to those of a place, and bring what is still wanted to the host."""
-        self._drop_served(result)
         self._run(backend, result, last)
         if backend.is_gpu:
             products = vars(result)
@@ -152,7 +152,7 @@ class _Route:
             batches.share_out(name, backend.download(getattr(whole, name)), parts)
         for part in parts:
             part.stages_done = whole.stages_done
-            self._drop_served(part)
+            self.drop_served(part)
 
     def timed(self, name: str, work: Callable[..., Made], *arguments: Any) -> Made:
         began = time.perf_counter()
@@ -170,9 +170,9 @@ class _Route:
             made = self.timed(stage.run.__name__, stage.run, self._owner, backend, *map(products.get, stage.takes))
             products.update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
             del made
-            self._drop_served(result)
+            self.drop_served(result)
 
-    def _drop_served(self, result: Result) -> None:
+    def drop_served(self, result: Result) -> None:
         """This is what bounds the memory of a window, on the GPU too."""
         for name in vars(result).keys() - self.wanted[result.stages_done]:
             delattr(result, name)

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -82,15 +82,22 @@ class Collector(Sink):
         self.found.append(prepared)
 
 
-class ReadCounter(Collector):
+class ReadCounter(Sink):
     """Says at the end how many reads were used, and what each filter dropped."""
 
+    needs: Collection[str] = ("read_counts",)
+
     def __init__(self, label: str) -> None:
-        super().__init__(lambda result: result.read_counts, "read_counts")
-        self._label = label
+        self._label, self._read_counts = label, np.zeros(len(OUTCOMES), np.int64)
+
+    def prepare(self, result: Result) -> Any:
+        return result.read_counts
+
+    def add(self, window: Window, prepared: Any) -> None:
+        self._read_counts += prepared
 
     def finish(self) -> None:
-        used, *dropped = sum(self.found, np.zeros(len(OUTCOMES), np.int64)).tolist()
+        used, *dropped = self._read_counts.tolist()
         reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
         if not (used or reasons):
             log.warning("%s: used 0 reads, since none lies in the regions", self._label)
@@ -99,20 +106,20 @@ class ReadCounter(Collector):
         log.log(level, "%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
 
 
-class TallySink(Sink):
+class TallySink(ReadCounter):
     """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
 
     needs = ("read_counts", "records", "methylation")
 
-    def __init__(self) -> None:
-        self._read_counts = np.zeros(len(OUTCOMES), np.int64)
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
 
     def prepare(self, result: Result) -> tuple[np.ndarray, Tally]:
         return result.read_counts, tally_window(result.records, result.methylation)
 
     def add(self, window: Window, prepared: tuple[np.ndarray, Tally]) -> None:
-        self._read_counts += prepared[0]
+        super().add(window, prepared[0])
         self._by_contig[window.contig].update(prepared[1])
 
     @property

@@ -11,14 +11,14 @@ import numpy as np
 
 from tapwood.calling.methylation import Methylation
 from tapwood.engine.loop import Process
+from tapwood.engine.parsing import GIVES, Parsing
 from tapwood.engine.result import Result
-from tapwood.engine.windows import WINDOW_SIZE, deal_shards, plan_windows, split_window
+from tapwood.engine.windows import deal_shards, plan_windows
 from tapwood.genome.regions import Regions
-from tapwood.genome.window import HALO, Window
+from tapwood.genome.window import Window
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.batches import Batches, read_filter
-from tapwood.reads.piler import Piler
+from tapwood.reads.batches import Batches
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.device import Compute
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class ReadsSource:
     """The reads over some regions. The GPU parses what it can, if that is the device, and the CPU the rest."""
 
-    gives: Collection[str] = ("parse", "read_counts", "stretch", "pileups")
+    gives: Collection[str] = GIVES
 
     def __init__(
         self,
@@ -57,14 +57,10 @@ class ReadsSource:
     def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
         def parse(task: tuple[Window, ParseSettings]) -> list[Result]:
             window, settings = task
-            results = []
-            for part in self._gpu.parse(window, settings, process) if self._gpu else [window]:
-                if isinstance(part, Result):
-                    results.append(part)
-                else:
-                    small = split_window(self._alignments, part, WINDOW_SIZE)
-                    results += [process(CPU, partial(self._on_cpu, piece, settings)) for piece in small]
-            return results
+            return [
+                part if isinstance(part, Result) else process(CPU, partial(self._on_cpu, part, settings))
+                for part in (self._gpu.parse(window, settings, process) if self._gpu else [window])
+            ]
 
         def ahead(task: tuple[Window, ParseSettings]) -> int:
             """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
@@ -75,12 +71,9 @@ class ReadsSource:
             self._gpu.close()
 
     def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
-        batches = Batches(self._alignments, window.contig, read_filter(window.start, window.end, settings, HALO))
-        piler = Piler(self._alignments.reference, window.contig, window.start - HALO, window.end + HALO, settings)
-        pileups = batches.map(lambda reads: piler.pile_up(CPU, reads))
-        return Result(
-            window=window, parse=settings, read_counts=batches.read_counts, stretch=piler.stretch, pileups=pileups
-        )
+        parsing = Parsing(self._alignments.reference, window, settings)
+        batches = Batches(self._alignments, window.contig, parsing.keep)
+        return parsing.result(batches.read_counts, batches.map(partial(parsing.piler.pile_up, CPU)))
 
 
 class BedSource:

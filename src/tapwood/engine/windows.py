@@ -21,12 +21,20 @@ class WindowSize(NamedTuple):
         return volume <= self.volume and length <= self.tiles * TILE + HALO
 
 
-WINDOW_SIZE = WindowSize(4 << 20, 64)
+_INFLATED_BYTES, _LEAST_RATIO, _TILES = 24 << 20, 3, 64
 
 
-def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = WINDOW_SIZE.volume) -> list[Window]:
+def cpu_window_size(alignments: Alignments) -> WindowSize:
+    """As large as leaves each of a window's arrays under 32 MB, past which glibc would map it afresh.
+
+    Each window holds the GIL for a millisecond or so whatever its size, which is what limits many threads.
+    """
+    return WindowSize(int(_INFLATED_BYTES / max(alignments.text_ratio, _LEAST_RATIO)), _TILES)
+
+
+def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = 0) -> list[Window]:
     """Windows over the parts of `regions` that may have reads, in the reference's order."""
-    size = WINDOW_SIZE._replace(volume=window_bytes)
+    size = WindowSize(window_bytes, _TILES) if window_bytes else cpu_window_size(alignments)
     return [
         window
         for contig, length in alignments.reference.lengths.items()

@@ -11,10 +11,11 @@ from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.engine.loop import Sink
 from tapwood.engine.sinks import LinesSink
 from tapwood.evidence.alleles import allele_extent
-from tapwood.explain.contributions import ModelExplainer, load_with_baselines
+from tapwood.explain.contributions import ModelExplainer
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.bases import decode
 from tapwood.hts.tabix import Columns
+from tapwood.model.file import Model
 from tapwood.output.files import Outputs
 from tapwood.output.text import Lines
 from tapwood.runtime.device import Device
@@ -23,9 +24,9 @@ _HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfea
 _COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 
-def top_features_sink(outputs: Outputs, path: Path, model: Path, device: Device, top: int) -> Sink:
+def top_features_sink(outputs: Outputs, path: Path, model: Model, device: Device, top: int) -> Sink:
     """A line for each of the `top` features of each ALT of each passing variant, in the VCF's order."""
-    explainer = ModelExplainer(load_with_baselines(model), device)
+    explainer = ModelExplainer(model, device)
     lines_of = functools.partial(_format, explainer, top)
     return LinesSink(outputs.open(path, _HEADER, _COLUMNS), lines_of, "records", "features")
 

@@ -12,9 +12,6 @@ from tapwood.hts.index import TILE_BITS
 CHUNK = np.dtype([("tile", "i8"), ("last_tile", "i8"), ("first", "i8"), ("last", "i8"), ("lines", "i8")])
 """Consecutive lines that start in one tile and end in one, from one virtual offset up to another."""
 
-TBI_LIMIT = 1 << 29
-"""A longer contig needs a CSI index."""
-
 
 class Columns(NamedTuple):
     """How tabix finds a line's place."""

@@ -9,7 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from tapwood.hts import bgzf
-from tapwood.hts.tabix import TBI_LIMIT, Columns, tabix_index
+from tapwood.hts.limits import LINEAR_INDEX_LIMIT
+from tapwood.hts.tabix import Columns, tabix_index
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.text import Lines
 from tapwood.runtime.errors import TapwoodError
@@ -52,7 +53,7 @@ class Outputs(contextlib.ExitStack):
 
     def __init__(self, longest_contig: int) -> None:
         super().__init__()
-        self._csi = longest_contig > TBI_LIMIT
+        self._csi = longest_contig > LINEAR_INDEX_LIMIT
         # Exits run in reverse: finish every file, then name the data, then name the indexes.
         self._indexes, self._names, self._writers = (self.enter_context(contextlib.ExitStack()) for _ in range(3))
 

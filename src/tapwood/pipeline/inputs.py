@@ -5,6 +5,7 @@ Where the jobs run in conda environments, Snakemake may have none of Tapwood's d
 
 from pathlib import Path
 
+from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import is_stale
 
@@ -32,8 +33,8 @@ def reference_is_indexed(reference: Path) -> bool:
 
 
 def index_suffix(reference: Path, reads: Path) -> str:
-    """Of the results' indexes. Tabix's own format stops at 2^29 bases."""
-    return ".csi" if _longest_contig(reference, reads) > 1 << 29 else ".tbi"
+    """Of the results' indexes."""
+    return ".csi" if _longest_contig(reference, reads) > LINEAR_INDEX_LIMIT else ".tbi"
 
 
 def _longest_contig(reference: Path, reads: Path) -> int:

@@ -1,5 +1,6 @@
 """Open and check the alignment files of one sample."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,10 +32,16 @@ class Alignments:
         self._skipped: dict[str, None] = {}
         for path in paths:
             self._add(path)
+        self._opened = {file for files in self._files.values() for file, _ in files}
 
     @property
     def has_cram(self) -> bool:
-        return any(isinstance(file, CramFile) for files in self._files.values() for file, _ in files)
+        return any(isinstance(file, CramFile) for file in self._opened)
+
+    @functools.cached_property
+    def text_ratio(self) -> float:
+        """The most inflated bytes that any of the files has for each byte of `volumes`."""
+        return max((file.text_ratio() for file in self._opened), default=1.0)
 
     def files_of(self, contig: str) -> list[tuple[BamFile | CramFile, int]]:
         """The files that have reads on a contig, each with its own number for the contig."""

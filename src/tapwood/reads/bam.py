@@ -10,13 +10,24 @@ import numpy as np
 
 from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS, find_index, read_bam_index
-from tapwood.reads.records import CONTIG, CORRUPT, FINISHED, MORE, NAME, UNSORTED, Slab, Walk, refuse_too_long, walk
+from tapwood.reads.records import (
+    CONTIG,
+    CORRUPT,
+    FINISHED,
+    MORE,
+    NAME,
+    TYPICAL_RATIO,
+    UNSORTED,
+    Slab,
+    Walk,
+    refuse_too_long,
+    walk,
+)
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
 
 _WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
 _SAMPLE_BYTES = 1 << 20
-_TYPICAL_RATIO = 6  # inflated bytes for each compressed byte, at the high end of what real files show
 
 
 class Extent(NamedTuple):
@@ -124,7 +135,7 @@ class BamFile:
 
     def _read_slab(self, extent: Extent, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Extent]:
         """The records in `prefix` and in about `most` inflated bytes of an extent, and the rest of the extent."""
-        raw = np.empty(min(extent.most_bytes, most // _TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
+        raw = np.empty(min(extent.most_bytes, most // TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
         blocks = self.read_blocks(extent, raw)
         blocks = blocks.first(bisect.bisect_left(blocks.inflated, most))
         room = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)

@@ -17,7 +17,7 @@ import numpy as np
 from tapwood.genome.reference import Reference
 from tapwood.hts.htslib import htslib, libc, pointer_from
 from tapwood.hts.index import find_index, read_cram_volumes
-from tapwood.reads.records import CORRUPT, UNSORTED, Slab, find_records, refuse_too_long
+from tapwood.reads.records import CORRUPT, TYPICAL_RATIO, UNSORTED, Slab, find_records, refuse_too_long
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.native import INT, POINTER, external
@@ -84,6 +84,9 @@ class CramFile:
                 yield walk.slab
         finally:
             htslib.hts_itr_destroy(iterator)
+
+    def text_ratio(self) -> float:
+        return TYPICAL_RATIO
 
     def _decode(self, handle: _OpenCram, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
         # The file lies in memory, since htslib syncs what it closes. Not every Python has `os.memfd_create`.

@@ -50,6 +50,8 @@ MORE, FINISHED, CORRUPT, UNSORTED = range(4)
 
 MAX_READ = 1 << 20
 """The most bases in an aligned read, and in the reference under it: a pileup keeps a cell for each, gaps too."""
+TYPICAL_RATIO = 6
+"""Bytes of records for each compressed byte of a BAM, at the high end of what real files show."""
 _MAX_RECORD = 1 << 26
 _MALFORMED = -1
 

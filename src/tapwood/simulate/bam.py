@@ -10,11 +10,11 @@ import numpy as np
 import pysam
 
 from tapwood.hts import bgzf
+from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
 
 _LEVEL = 4
-_BAI_LIMIT = 1 << 29
 
 
 def deflate(text: bytes | np.ndarray) -> bytes:
@@ -41,7 +41,7 @@ def write_bam(path: Path, header: str, lengths: Mapping[str, int], threads: int)
     head = [b"BAM\1", struct.pack("<i", len(text)), text, struct.pack("<i", len(lengths))]
     for name, length in lengths.items():
         head += [struct.pack("<i", len(name.encode()) + 1), name.encode(), struct.pack("<xi", length)]
-    suffix, option = (".csi", "-c") if max(lengths.values(), default=0) >= _BAI_LIMIT else (".bai", "-b")
+    suffix, option = (".csi", "-c") if max(lengths.values(), default=0) >= LINEAR_INDEX_LIMIT else (".bai", "-b")
     index_path = Path(f"{path}{suffix}")
     with whole_file(index_path) as index, whole_file(path) as partial:
         with open_output(path, partial) as file:

@@ -9,10 +9,11 @@ from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.checks import control_rates
 from tapwood.engine.loop import Engine, Sink, Source
-from tapwood.engine.sinks import ReadCounter, TallySink, bed_sink, format_sink, vcf_sink
+from tapwood.engine.sinks import TallySink, bed_sink, format_sink, vcf_sink
 from tapwood.engine.sources import BedSource, ReadsSource
 from tapwood.engine.stages import Recipe
 from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource
+from tapwood.explain.contributions import load_with_baselines
 from tapwood.explain.table import top_features_sink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
@@ -65,11 +66,11 @@ def call(
 ) -> None:
     """Every stage, through memory."""
     genome, settled = Reference(reference), read_profile(profile).settle(parse)
-    alignments = Alignments(reads, genome)
-    engine = Engine(compute, Recipe(genome, chemistry, load_model(files.model), calling, callable_depth))
+    alignments, model = Alignments(reads, genome), (load_with_baselines if top_features else load_model)(files.model)
+    engine = Engine(compute, Recipe(genome, chemistry, model, calling, callable_depth))
     source = ReadsSource(alignments, parse_regions(regions, genome), engine.compute, settled)
     with Outputs(genome.longest) as outputs:
-        sinks = [top_features_sink(outputs, top_features, files.model, engine.device, top)] if top_features else []
+        sinks = [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
         tallies = _write_results(engine, source, genome, settled, files, outputs, sinks)
     write_text(files.tallies, json.dumps(tallies))
 
@@ -90,10 +91,8 @@ def parse(
     """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
     alignments, library = Alignments(reads, Reference(reference)), read_profile(profile)
     views = library.thinned(parse, thin_to) if thin_to else [library.settle(parse)]
-    engine, chosen = (
-        Engine(compute, Recipe(callable_depth=callable_depth)),
-        parse_regions(regions, alignments.reference),
-    )
+    engine = Engine(compute, Recipe(callable_depth=callable_depth))
+    chosen = parse_regions(regions, alignments.reference)
     with EVIDENCE.sink(output) as sink:
         engine.run(ReadsSource(alignments, chosen, engine.compute, *views, shard=shard, shards=shards), [sink])
 
@@ -140,7 +139,7 @@ def explain(
     genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, FEATURES: features, SCORES: scores})
     engine = Engine(compute, Recipe(genome, chemistry, calling=calling))
     with Outputs(genome.longest) as outputs:
-        engine.run(source, [top_features_sink(outputs, output, model, engine.device, top)])
+        engine.run(source, [top_features_sink(outputs, output, load_with_baselines(model), engine.device, top)])
 
 
 def reformat(bed: Path, reference: Path, name: str, threads: int, output: Path) -> None:
@@ -185,9 +184,9 @@ def _write_results(
     outputs: Outputs,
     more: list[Sink],
 ) -> Tallies:
-    recipe, tally = engine.recipe, TallySink()
+    recipe, tally = engine.recipe, TallySink(files.sample)
     made = Provenance(files.sample, files.command, model_hash(files.model), settled, recipe.chemistry)
     vcf = vcf_sink(outputs, files.vcf, vcf_header(genome.lengths, made), recipe.calling.variants_only)
-    sinks = [vcf, bed_sink(outputs, files.bed), ReadCounter(files.sample), tally, *more]
+    sinks = [vcf, bed_sink(outputs, files.bed), tally, *more]
     engine.run(source, sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else []))
     return tally.tallies
