@@ -37,7 +37,8 @@ def call(source: Path, arguments: list[str], folder: Path) -> float:
     """Write `OUTPUTS` into a folder, and return the seconds that it took."""
     outputs = [f"{option}={folder / name}" for option, name in OUTPUTS.items()]
     command, began = [sys.executable, "-m", "tapwood", "call", *arguments, *outputs], time.perf_counter()
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True, text=True)
+    path = os.pathsep.join([str(source), *sys.path[1:]])
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{source}: {done.stderr}")
     return time.perf_counter() - began

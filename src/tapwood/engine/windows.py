@@ -21,13 +21,13 @@ class WindowSize(NamedTuple):
         return volume <= self.volume and length <= self.tiles * TILE + HALO
 
 
-_INFLATED_BYTES, _LEAST_RATIO, _TILES = 24 << 20, 3, 64
+_INFLATED_BYTES, _LEAST_RATIO, _TILES = 12 << 20, 3, 64
 
 
 def cpu_window_size(alignments: Alignments) -> WindowSize:
-    """As large as leaves each of a window's arrays under 32 MB, past which glibc would map it afresh.
+    """Larger windows fit the caches less well, and smaller ones leave many threads waiting for the GIL.
 
-    Each window holds the GIL for a millisecond or so whatever its size, which is what limits many threads.
+    Each window holds that for a millisecond or so, whatever its size.
     """
     return WindowSize(int(_INFLATED_BYTES / max(alignments.text_ratio, _LEAST_RATIO)), _TILES)
 

@@ -14,6 +14,7 @@ from tapwood.runtime.jit import shared, unsigned, wide
 
 _COUNT_BITS = 16
 _MOST_PACKED = (1 << _COUNT_BITS) - 1
+_BLOCK = 2048  # positions whose packed counts fit in the CPU's first cache
 
 
 class Counts(NamedTuple):
@@ -26,10 +27,11 @@ class Counts(NamedTuple):
 def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup]) -> Counts:
     """Count the pileups' fragments at each position of `reference`, from the host. The counts stay on the device."""
     positions = len(reference.bases)
-    counts = Counts(backend.upload(reference), backend.zeros((positions, 2, 4), np.int32))
+    counts, adding = Counts(backend.upload(reference), backend.empty((positions, 2, 4), np.int32)), False
     for pileup in pileups:
-        backend.launch(_count, positions, pileup, counts, backend.zeros(2 * positions, np.uint64))
-    return counts
+        backend.launch(_count, positions, pileup, counts, backend.empty(2 * positions, np.uint64), adding)
+        adding = True
+    return counts if adding else counts._replace(fragments=backend.zeros((positions, 2, 4), np.int32))
 
 
 def deep_runs(backend: Backend, counts: Counts, start: int, end: int, depth: int) -> np.ndarray:
@@ -63,23 +65,40 @@ def _mark_edges(share: Share, counts: Counts, first: int, depth: int, edges: np.
 
 
 @step
-def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray) -> None:
-    """A position's four counts share a word of `packed`, so that the loop over cells vectorises.
-
-    It starts as zeros, with all of one strand's words before the other's, and is unpacked before a count can overflow.
-    """
+def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, adding: bool) -> None:
+    """Set the counts, or add to them. Each block of a share's positions uses the same part of `packed`."""
     origin, positions = counts.reference.origin, len(counts.fragments)
-    low, high = spans_near(pileup, origin + share.first, origin + share.end - 1)
-    for first_span in range(low, high, _MOST_PACKED):
-        for span in pileup.spans[first_span : min(first_span + _MOST_PACKED, high)]:
-            first, end = max(span["start"] - origin, share.first), min(span["end"] - origin, share.end)
-            first_cell, first_word = span["cells"] + origin + first - span["start"], span["strand"] * positions + first
-            for i in range(end - first):
-                cell = pileup.cells[unsigned(first_cell + i)]
-                one = np.uint64(cell & HAS_BASE != 0) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
-                packed[unsigned(first_word + i)] += one
-        for at in range(share.first, share.end):
-            for strand in range(2):
-                word, packed[unsigned(strand * positions + at)] = wide(packed[unsigned(strand * positions + at)]), 0
-                for base in range(4):
-                    counts.fragments[unsigned(at), strand, base] += word >> _COUNT_BITS * base & _MOST_PACKED
+    for first in range(share.first, share.end, _BLOCK):
+        size = min(share.end - first, _BLOCK)
+        words = packed[share.first : share.first + size], packed[positions + share.first :]
+        low, high = spans_near(pileup, origin + first, origin + first + size - 1)
+        for first_span in range(low, max(high, low + 1), _MOST_PACKED):
+            _pack(pileup, pileup.spans[first_span : min(first_span + _MOST_PACKED, high)], origin + first, words)
+            if adding or first_span > low:  # each branch is compiled apart
+                _unpack(words, counts.fragments, first, True)
+            else:
+                _unpack(words, counts.fragments, first, False)
+
+
+@shared
+def _pack(pileup: Pileup, spans: np.ndarray, start: int, words: tuple[np.ndarray, np.ndarray]) -> None:
+    """A position's four counts on a strand share a word, so that the loop over cells vectorises."""
+    size = len(words[OT])
+    for i in range(size):
+        words[OT][unsigned(i)] = words[OB][unsigned(i)] = 0
+    for span in spans:
+        first, end = max(span["start"] - start, 0), min(span["end"] - start, size)
+        first_cell, sums = span["cells"] + start + first - span["start"], words[OB] if span["strand"] else words[OT]
+        for i in range(end - first):
+            cell = pileup.cells[unsigned(first_cell + i)]
+            sums[unsigned(first + i)] += np.uint64(cell & HAS_BASE != 0) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
+
+
+@shared
+def _unpack(words: tuple[np.ndarray, np.ndarray], fragments: np.ndarray, first: int, adding: bool) -> None:
+    for i in range(len(words[OT])):
+        at, top, bottom = unsigned(first + i), wide(words[OT][unsigned(i)]), wide(words[OB][unsigned(i)])
+        for base in range(4):
+            shift = _COUNT_BITS * base
+            fragments[at, OT, base] = (top >> shift & _MOST_PACKED) + (fragments[at, OT, base] if adding else 0)
+            fragments[at, OB, base] = (bottom >> shift & _MOST_PACKED) + (fragments[at, OB, base] if adding else 0)
