@@ -37,7 +37,7 @@ def evaluate(
     require_file(calls)
     contigs = list(reference.lengths)
     scope = _scope(confident, reference, regions)
-    expected = read_variants(truth, reference, scope)
+    expected = read_variants(truth, reference, scope, is_truth=True)
 
     overlap = None
     if trained_on is not None:

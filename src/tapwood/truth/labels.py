@@ -21,7 +21,7 @@ class TruthSet:
         everywhere = read_bed(confident, reference)
         self.confident = everywhere if regions is None else everywhere & regions
         """The confident regions, cut to `regions`."""
-        snvs, indels = read_variants(vcf, reference, self.confident)
+        snvs, indels = read_variants(vcf, reference, self.confident, is_truth=True)
         contigs = list(reference.lengths)
         self._unambiguous = self.confident - complex_regions(indels, contigs)
         snvs = snvs[snvs.copies > 0]

@@ -1,18 +1,30 @@
-"""Drop the rows without an ALT from VCF text, in bulk.
+"""Read the lines of VCF text that have an ALT, from the whole file or through its index.
 
-They are 58 million of the 62 million rows of a human VCF with CpGs, and htslib would parse every field of each.
+The others are 58 million of the 62 million rows of a human VCF with CpGs, and htslib would parse every field of each.
 """
 
 import gzip
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 import numpy as np
+import pysam
 
 CHUNK_BYTES = 1 << 23
+_CHUNK_LINES = 50_000
 _TABS_BEFORE_ALT = 4
-_TAB, _NEWLINE, _DOT, _HASH, _SPACE = b"\t\n.# "
+_TAB, _NEWLINE, _DOT, _HASH = b"\t\n.#"
+_ANY_BYTES = "latin-1"
+
+
+class Query(NamedTuple):
+    contig: str
+    start: int
+    end: int
+    done: int
+    """A record that starts before this was given by an earlier query."""
 
 
 def is_text(path: Path) -> bool:
@@ -22,25 +34,42 @@ def is_text(path: Path) -> bool:
 
 
 def variant_lines(path: Path) -> Iterator[bytes]:
-    """Runs of whole lines: all but the header and those whose ALT is `.`. Malformed lines stay, to be refused.
-
-    Blank lines and trailing spaces, which editors leave and htslib refuses, are removed.
-    """
+    """Runs of whole lines: all but the header and those whose ALT is `.`. Malformed lines stay, to be refused."""
     with _open(path) as file:
         while chunk := file.read(CHUNK_BYTES) + file.readline():
-            text = np.frombuffer(chunk if chunk.endswith(b"\n") else chunk + b"\n", np.uint8)
-            ends = np.flatnonzero(text == _NEWLINE) + 1
-            starts = np.append(0, ends[:-1])
-            tabs = np.append(np.flatnonzero(text == _TAB), len(text))
-            before_alt = np.searchsorted(tabs, starts) + _TABS_BEFORE_ALT - 1
-            first, last = tabs.take(before_alt, mode="clip") + 1, tabs.take(before_alt + 1, mode="clip")
-            no_alt = (last < ends) & (last - first == 1) & (text.take(first, mode="clip") == _DOT)
-            kept = ~no_alt & (text[starts] != _HASH)
-            lines = text[np.repeat(kept, ends - starts)].tobytes()
-            if (text[starts] <= _SPACE).any() or (text.take([ends - 2, ends - 3], mode="clip") == _SPACE).any():
-                lines = b"".join(line.rstrip(b" \r") + b"\n" for line in lines.split(b"\n") if line.strip())
-            if lines:
-                yield lines
+            yield _with_alt(chunk)
+
+
+def indexed_lines(path: Path, index: Path, queries: Iterable[Query]) -> Iterator[bytes]:
+    """Likewise, of the records that overlap the queries."""
+    with pysam.TabixFile(str(path.absolute()), index=str(index.absolute()), encoding=_ANY_BYTES) as file:
+        indexed = set(file.contigs)
+        lines = (
+            line
+            for query in queries
+            if query.contig in indexed
+            for line in file.fetch(query.contig, query.start, query.end)
+            if int(line.split("\t", 2)[1]) > query.done
+        )
+        while chunk := "\n".join(itertools.islice(lines, _CHUNK_LINES)):
+            yield _with_alt(chunk.encode(_ANY_BYTES))
+
+
+def line_number(path: Path, line: bytes) -> int:
+    """Of a line that is in the file. Only an error needs it, so no reader keeps count."""
+    with _open(path) as file:
+        return next(number for number, text in enumerate(file, 1) if text.startswith(line))
+
+
+def _with_alt(chunk: bytes) -> bytes:
+    text = np.frombuffer(chunk if chunk.endswith(b"\n") else chunk + b"\n", np.uint8)
+    ends = np.flatnonzero(text == _NEWLINE) + 1
+    starts = np.append(0, ends[:-1])
+    tabs = np.append(np.flatnonzero(text == _TAB), len(text))
+    before_alt = np.searchsorted(tabs, starts) + _TABS_BEFORE_ALT - 1
+    first, last = tabs.take(before_alt, mode="clip") + 1, tabs.take(before_alt + 1, mode="clip")
+    no_alt = (last < ends) & (last - first == 1) & (text.take(first, mode="clip") == _DOT)
+    return text[np.repeat(~no_alt & (text[starts] != _HASH), ends - starts)].tobytes()
 
 
 def _open(path: Path) -> IO[bytes]:

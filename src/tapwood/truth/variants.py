@@ -56,10 +56,13 @@ class Variants(NamedTuple):
     indels: pd.DataFrame
 
 
-def read_variants(path: Path, reference: Reference, regions: Regions | None = None) -> Variants:
-    """The first sample's SNV alleles in `regions`, and its other alleles that touch them."""
+def read_variants(path: Path, reference: Reference, regions: Regions | None = None, is_truth: bool = False) -> Variants:
+    """The first sample's SNV alleles in `regions`, and its other alleles that touch them.
+
+    A QUAL that is no number is refused, unless the file is a truth set, whose QUAL counts for nothing.
+    """
     contigs = list(reference.lengths)
-    with VcfFile(path) as file:
+    with VcfFile(path, check_quality=not is_truth) as file:
         reference.check_lengths(path, {name: length for name, length in file.contigs.items() if length})
         reference.check_names(path, file.contigs)
         if len(file.samples) > 1:

@@ -16,7 +16,8 @@ from tapwood.genome.regions import Regions
 from tapwood.hts.bgzf import EOF_BLOCK, MAX_BLOCK
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
-from tapwood.truth.variant_lines import is_text, variant_lines
+from tapwood.truth.mending import mend
+from tapwood.truth.variant_lines import Query, indexed_lines, is_text, variant_lines
 
 _SEEK_GAP = 50_000
 """Intervals closer than this are read in one query, since each query inflates at least one block again."""
@@ -29,8 +30,8 @@ set_htslib_log_level(0)  # cyvcf2 has its own copy of htslib, so this silences n
 class VcfFile:
     """One pass over a plain, gzipped or bgzipped VCF, or a BCF. Use it in a `with` statement."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = require_file(path)
+    def __init__(self, path: Path, check_quality: bool = True) -> None:
+        self.path, self._check_quality = require_file(path), check_quality
         try:
             _check_ending(path)
             self._vcf = VCF(str(path.absolute()), lazy=True)
@@ -64,7 +65,7 @@ class VcfFile:
                 self._vcf.add_to_header(f"##contig=<ID={name}>")
         contig, start, is_wanted = "", -1, False
         try:
-            for record in self._near(regions) if regions is not None and self._has_index() else self._all():
+            for record in self._read(regions):
                 if contig != record.CHROM:
                     if record.end <= record.start:
                         raise ValueError("a record without a REF")
@@ -84,18 +85,24 @@ class VcfFile:
                 f"{self.path}: truncated or damaged {place}; fetch or write it again, and rebuild any index"
             ) from error
 
-    def _has_index(self) -> bool:
-        """An index older than its file may belong to other records, so the file is then read from the start."""
-        indexes = [Path(f"{self.path}{suffix}") for suffix in (".csi", ".tbi")]
-        ages = [int(index.stat().st_mtime) for index in indexes if index.is_file()]
-        return bool(ages) and min(ages) >= int(self.path.stat().st_mtime)
+    def _read(self, regions: Regions | None) -> Iterator[Variant]:
+        index = self._index()
+        if regions is None or index is None:
+            return self._parsed(variant_lines(self.path)) if is_text(self.path) else self._vcf
+        queries = [query for contig in regions if contig in self.contigs for query in _queries(contig, regions[contig])]
+        if is_text(self.path):
+            return self._parsed(indexed_lines(self.path, index, queries))
+        return self._from_bcf(queries)
 
-    def _all(self) -> Iterator[Variant]:
-        if not is_text(self.path):
-            yield from self._vcf
-            return
+    def _index(self) -> Path | None:
+        """An index older than its file may belong to other records, so the file is then read from the start."""
+        indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self.path}{suffix}")).is_file()]
+        ages = [int(index.stat().st_mtime) for index in indexes]
+        return indexes[0] if ages and min(ages) >= int(self.path.stat().st_mtime) else None
+
+    def _parsed(self, chunks: Iterable[bytes]) -> Iterator[Variant]:
         header = self._vcf.raw_header.encode()
-        for lines in variant_lines(self.path):
+        for lines in filter(None, (mend(chunk, self.path, self._check_quality) for chunk in chunks)):
             with contextlib.ExitStack() as stack:
                 try:  # cyvcf2 parses only files
                     piece = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".vcf"))
@@ -107,21 +114,18 @@ class VcfFile:
                     ) from error
                 yield from stack.enter_context(contextlib.closing(VCF(piece.name, lazy=True)))
 
-    def _near(self, regions: Regions) -> Iterator[Variant]:
-        for contig in [contig for contig in regions if contig in self.contigs]:
-            done = -1
-            for start, end in _queries(regions[contig]):
-                found = self._vcf(f"{{{contig}}}:{start + 1}-{end}")
-                with _WARNINGS_LOCK, warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "no intervals found")
-                    record = next(found, None)
-                while record is not None:
-                    if record.start >= done:
-                        yield record
-                    record = next(found, None)
-                done = end
-                # A query ends silently at a corrupt block. htslib remembers the fault, and a plain read raises it.
-                next(self._vcf, None)
+    def _from_bcf(self, queries: list[Query]) -> Iterator[Variant]:
+        for query in queries:
+            found = self._vcf(f"{{{query.contig}}}:{query.start + 1}-{query.end}")
+            with _WARNINGS_LOCK, warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "no intervals found")
+                record = next(found, None)
+            while record is not None:
+                if record.start >= query.done:
+                    yield record
+                record = next(found, None)
+            # A query ends silently at a corrupt block. htslib remembers the fault, and a plain read raises it.
+            next(self._vcf, None)
 
 
 def _length(contig_line: dict) -> int | None:
@@ -129,9 +133,10 @@ def _length(contig_line: dict) -> int | None:
     return int(length) if length.isdigit() else None
 
 
-def _queries(intervals: np.ndarray) -> list[list[int]]:
+def _queries(contig: str, intervals: np.ndarray) -> list[Query]:
     apart = intervals[1:, 0] - intervals[:-1, 1] > _SEEK_GAP
-    return np.column_stack([intervals[np.append(True, apart), 0], intervals[np.append(apart, True), 1]]).tolist()
+    starts, ends = intervals[np.append(True, apart), 0].tolist(), intervals[np.append(apart, True), 1].tolist()
+    return [Query(contig, *span) for span in zip(starts, ends, [-1, *ends], strict=False)]
 
 
 def _check_ending(path: Path) -> None:
