@@ -1,11 +1,9 @@
 # What each job asks a scheduler for. A retry asks for more.
 
-GIVEN_GPUS = workflow.global_resources.get("gpu")  # a number in early releases of Snakemake 9, and later an object
+GIVEN_GPUS = workflow.global_resources.get("gpu").value
 
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own GPUs play no part.
-GPUS = int(
-    RUN.compute.device == "gpu" or (RUN.compute.device == "auto" and bool(getattr(GIVEN_GPUS, "value", GIVEN_GPUS)))
-)
+GPUS = int(RUN.compute.device == "gpu" or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
 
 
 def on_cluster():
