@@ -72,7 +72,7 @@ qc:
   unmethylated_control: null
 
 outputs:
-  # Any of merged, methylkit, bismark, bedgraph and bedmethyl.
+  # Any of merged, methylkit, bismark, bedgraph, bedmethyl and modkit.
   formats: []
   # Over 0, write a BED of where each sample has this many fragments.
   callable_depth: 0

@@ -81,10 +81,17 @@ EXPECTED = {
     "bedgraph": ["track type=bedGraph", "chr1 9 10 100", "chr1 10 11 66.6667", "chr1 31 32 25", "HLA*1:2 0 1 75"],
     "bedmethyl": [
         "chr1 9 10 CpG 3 + 9 10 0,0,0 3 100",
-        "chr1 10 11 CpG 3 - 10 11 0,0,0 3 66.6667",
+        "chr1 10 11 CpG 3 - 10 11 0,0,0 3 67",
         "chr1 31 32 CpG 2 - 31 32 0,0,0 2 50",
         "chr1 31 32 CpG 4 + 31 32 0,0,0 4 25",
         "HLA*1:2 0 1 CpG 1000 + 0 1 0,0,0 2000 75",
+    ],
+    "modkit": [
+        "chr1 9 10 m 3 + 9 10 255,0,0 3 100.00 3 0 0 0 0 0 0",
+        "chr1 10 11 m 3 - 10 11 255,0,0 3 66.67 2 1 0 0 0 0 0",
+        "chr1 31 32 m 2 - 31 32 255,0,0 2 50.00 1 1 0 0 0 0 0",
+        "chr1 31 32 m 4 + 31 32 255,0,0 4 25.00 1 3 0 0 0 0 0",
+        "HLA*1:2 0 1 m 2000 + 0 1 255,0,0 2000 75.00 1500 500 0 0 0 0 0",
     ],
 }
 
@@ -94,6 +101,17 @@ def test_a_worked_example_and_an_empty_file(tmp_path, name):
     assert converted(write_bed(tmp_path / "a.bed.gz", EXAMPLE), name) == EXPECTED[name]
     header = [line for line in EXPECTED[name][:1] if not line.startswith("chr1")]
     assert converted(write_bed(tmp_path / "b.bed.gz", []), name) == header
+
+
+@pytest.mark.parametrize(
+    ("counts", "whole", "decimal"),
+    [((0, 4), "0", "0.00"), ((1, 7), "13", "12.50"), ((1, 32), "3", "3.03"), ((2**31 - 2, 1), "100", "100.00")],
+)
+def test_each_bedmethyl_has_its_own_columns_and_rounding(tmp_path, counts, whole, decimal):
+    bed = write_bed(tmp_path / "a.bed.gz", [("chr1", 9, "REF", counts, (0, 0))])
+    encode, modkit = (converted(bed, name)[0].split() for name in ("bedmethyl", "modkit"))
+    assert (len(encode), encode[10]) == (11, whole)
+    assert (len(modkit), modkit[10]) == (18, decimal)
 
 
 def test_methylkit_gets_corrected_counts_and_no_row_for_a_destroyed_cpg(tmp_path):

@@ -159,7 +159,7 @@ properties:
         default: []
         description: Further formats of methylation.
         items:
-          enum: [merged, methylkit, bismark, bedgraph, bedmethyl]
+          enum: [merged, methylkit, bismark, bedgraph, bedmethyl, modkit]
           type: string
         title: Formats
         type: array

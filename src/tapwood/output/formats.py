@@ -24,11 +24,14 @@ from tapwood.output.text import (
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.jit import kernel, shared, wide
 
-_MERGED, _METHYLKIT, _BISMARK, _BEDGRAPH, _BEDMETHYL = range(5)
+_MERGED, _METHYLKIT, _BISMARK, _BEDGRAPH, _BEDMETHYL, _MODKIT = range(6)
 _USUAL_LINE = 80
 _PERCENT_SCALE = 10_000  # methylKit gets its counts back by rounding, which this keeps exact up to a depth of 10^6
 _TOP_SCORE = 1000
-_NA, _REF, _NEW, _NAME, _COLOUR = map(literal, ("NA", "\tREF", "\tNEW", "\tCpG", "\t0,0,0"))
+_ZERO = ord("0")
+_NA, _REF, _NEW = map(literal, ("NA", "\tREF", "\tNEW"))
+_CPG, _BLACK, _METHYL, _RED = map(literal, ("\tCpG", "\t0,0,0", "\tm", "\t255,0,0"))
+_NO_OTHER_CALLS = literal("\t0" * 5)  # modkit's Nother_mod, Ndelete, Nfail, Ndiff and Nnocall
 _PLUS, _MINUS, _FORWARD, _REVERSE = map(literal, ("\t+", "\t-", "\tF", "\tR"))
 
 
@@ -72,6 +75,7 @@ LAYOUTS = {
     "bismark": Format(_BISMARK, "", Columns(preset=0, contig=1, start=2, end=3), _one_a_base),
     "bedgraph": Format(_BEDGRAPH, "track type=bedGraph\n", BED_COLUMNS._replace(title_lines=1), _one_a_base),
     "bedmethyl": Format(_BEDMETHYL, "", BED_COLUMNS, _with_beta),
+    "modkit": Format(_MODKIT, "", BED_COLUMNS, _with_beta),
 }
 """By the keys of `settings.FORMATS`."""
 
@@ -88,6 +92,8 @@ def _format(lines: Lines, contig: np.ndarray, code: int, rows: np.ndarray) -> in
             at = _put_methylkit(out, at, contig, row)
         elif code == _BEDMETHYL:
             at = _put_bedmethyl(out, at, row)
+        elif code == _MODKIT:
+            at = _put_modkit(out, at, row)
         else:
             at = _put_percent(out, _put_span(out, at, row, wide(code == _BISMARK), 1), row, row["mod"])
             at = _put_counts(out, at, row) if code == _BISMARK else at
@@ -125,7 +131,29 @@ def _put_methylkit(out: np.ndarray, at: int, contig: np.ndarray, row: np.void) -
 
 
 @shared
-def _put_bedmethyl(out: np.ndarray, at: int, row: np.void) -> int:
-    at = put_number(out, put_text(out, _put_span(out, at, row, 0, 1), _NAME), TAB, min(_depth(row), _TOP_SCORE))
+def _put_bed9(out: np.ndarray, at: int, row: np.void, name: np.ndarray, score: int, colour: np.ndarray) -> int:
+    at = put_number(out, put_text(out, _put_span(out, at, row, 0, 1), name), TAB, score)
     at = _put_span(out, put_text(out, at, _PLUS if row["strand"] == OT else _MINUS), row, 0, 1)
-    return _put_percent(out, put_number(out, put_text(out, at, _COLOUR), TAB, _depth(row)), row, row["mod"])
+    return put_text(out, at, colour)
+
+
+@shared
+def _methylated_in(row: np.void, parts: int) -> int:
+    """How many of so many parts are methylated. A half is rounded up."""
+    return (2 * parts * wide(row["mod"]) + _depth(row)) // (2 * _depth(row))
+
+
+@shared
+def _put_bedmethyl(out: np.ndarray, at: int, row: np.void) -> int:
+    at = _put_bed9(out, at, row, _CPG, min(_depth(row), _TOP_SCORE), _BLACK)
+    return put_number(out, put_number(out, at, TAB, _depth(row)), TAB, _methylated_in(row, 100))
+
+
+@shared
+def _put_modkit(out: np.ndarray, at: int, row: np.void) -> int:
+    """The percentage always has two decimals."""
+    at = put_number(out, _put_bed9(out, at, row, _METHYL, _depth(row), _RED), TAB, _depth(row))
+    percent, hundredths = divmod(_methylated_in(row, 10_000), 100)
+    at = put_number(out, put_number(out, at, TAB, percent), DOT, hundredths // 10)
+    at = put_byte(out, at, _ZERO + hundredths % 10)
+    return put_text(out, _put_counts(out, at, row), _NO_OTHER_CALLS)

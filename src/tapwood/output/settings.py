@@ -10,6 +10,7 @@ FORMATS = {
     "bismark": "bismark.cov.gz",
     "bedgraph": "bedGraph.gz",
     "bedmethyl": "bedmethyl.gz",
+    "modkit": "modkit.bed.gz",
 }
 """The further formats of methylation, with their suffixes in the workflow."""
 CALLABLE = "callable"
