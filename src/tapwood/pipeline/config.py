@@ -11,6 +11,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.settings import OutputSettings
+from tapwood.pipeline.reads_kind import refuse_other_kinds
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
@@ -99,12 +100,16 @@ class Run:
         return {where: contigs for where, contigs in named.items() if contigs}
 
     def require_files(self) -> None:
-        """Refuse a run that names a missing file, saying where it is named."""
+        """Refuse a run that names a missing file, or reads of the wrong kind, saying where they are named."""
+        reads = {path for sample in self.samples.values() for path in sample.reads}
         for where, path in self._named_files():
             try:
                 require_file(Path(path))
+                if path in reads:
+                    refuse_other_kinds(Path(path))
             except TapwoodError as error:
-                raise TapwoodError(f"{where}: {error}") from None
+                is_lost = not (Path(path).is_absolute() or Path(path).exists())
+                raise TapwoodError(f"{where}: {error}" + f", which starts from {Path.cwd()}" * is_lost) from None
 
     def require_plain_names(self) -> None:
         """Refuse a sample's name or a path that would not reach a scheduler's job as it is."""

@@ -1,0 +1,110 @@
+"""Find the rows and cells in a sample sheet's text, however it was typed or saved."""
+
+import csv
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tapwood.pipeline.schema import nearest, respell
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import decode_text, require_file
+
+log = logging.getLogger(__name__)
+
+GENDER = "gender"
+_REQUIRED = ("sample", "reads")
+_NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
+"""A column that is nearly one of these is refused. Near the others lie users' own, such as region and note."""
+_SEPARATORS = "\t,;|"
+_EMPTY = ("", "na", "n/a", "-", ".")
+
+
+def read_rows(path: Path, columns: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and its filled cells, in `columns`; and in `GENDER`, if the sheet has no column sex."""
+    lines = list(enumerate(re.split(r"\r\n|\r|\n", _text(path)), 1))
+    header_line, header, separator = _header(path, lines, columns)
+    for number, line in _whole_rows(lines[header_line:], separator):
+        cells = _cells(line, separator)
+        if _is_comment(line):
+            _warn_if_a_row(f"{path}, line {number}", header, cells)
+            continue
+        if not any(cells) or [respell(cell.lower(), columns) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            raise TapwoodError(
+                f"{path}, line {number}: more cells than the header has; quote a cell with {separator!r}"
+            )
+        row = {name: cell for name, cell in zip(header, cells, strict=False) if cell and name in columns}
+        if any("\N{REPLACEMENT CHARACTER}" in cell for cell in row.values()):
+            raise TapwoodError(f"{path}, line {number}: not UTF-8 text; save the sheet as CSV UTF-8")
+        row |= {name: cell for name, cell in zip(header, cells, strict=False) if name == GENDER and "sex" not in header}
+        yield number, {name: cell for name, cell in row.items() if name in _REQUIRED or cell.lower() not in _EMPTY}
+
+
+def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tuple[int, list[str], str]:
+    """The first line that names the two required columns, whatever titles or comments come before it."""
+    for number, line in lines:
+        for separator in _SEPARATORS:
+            names = [respell(cell.lower(), columns) for cell in _cells(line.lstrip("# "), separator)]
+            if set(_REQUIRED) <= set(names):
+                _check_names(path, names, columns)
+                return number, names, separator
+    raise TapwoodError(
+        f"{path}: no header has the columns sample and reads; add both, and save it as tab- or comma-separated text"
+    )
+
+
+def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
+    absent = [column for column in columns if column not in names]
+    for name in names:
+        if name in columns and names.count(name) > 1:
+            raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
+        near = None if name in columns else nearest(name, absent)
+        if name == GENDER and "sex" in absent:
+            log.warning("%s: the column gender is taken for sex; name it sex, or anything else to leave it out", path)
+        if near in _NOT_MISSPELT:
+            raise TapwoodError(f"{path}: unknown column {name}; did you mean {near}?")
+        if near:
+            log.warning("%s: the column %s is ignored; did you mean %s?", path, name, near)
+
+
+def _whole_rows(lines: list[tuple[int, str]], separator: str) -> Iterator[tuple[int, str]]:
+    """The lines, joined where a quoted cell, such as a note, holds a line break."""
+    done = 0
+    for at, (number, line) in enumerate(lines):
+        if at < done:
+            continue
+        done = at + 1
+        if not _is_comment(line) and line.count('"') % 2 and re.search(rf'(^|[{separator}]) *"([^"]|"")*$', line):
+            done = next((end + 1 for end in range(done, len(lines)) if lines[end][1].count('"') % 2), done)
+        yield number, " ".join(text for _, text in lines[at:done])
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _warn_if_a_row(where: str, header: list[str], cells: list[str]) -> None:
+    """A sample named #7 looks just like a sample 7 that was commented out, so neither reading can be assumed."""
+    reads = dict(zip(header, cells, strict=False)).get("reads", "").lstrip("#")
+    is_file = reads.lower().endswith((".bam", ".cram")) or os.path.isfile(reads)  # noqa: PTH113 (never raises)
+    if is_file and not cells[0].startswith("# "):
+        log.warning(
+            '%s: is skipped as a comment; to run it write "%s" in quotes, or else put a space after the #',
+            where,
+            cells[0],
+        )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:  # a line of a binary file
+        return [line]
+
+
+def _text(path: Path) -> str:
+    """Bytes of another encoding do no harm in a column of the user's own."""
+    return decode_text(require_file(path).read_bytes())
