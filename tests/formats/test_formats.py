@@ -181,6 +181,13 @@ def test_matrices_equal_an_outer_join(tmp_path, monkeypatch, threads):
         assert np.array_equal(found, expected)
 
 
+def test_no_name_in_the_matrices_is_a_formula(tmp_path):
+    names, outputs = ["=1+1", "'=1+1", "+dox", "-dox", "@a", "a=b", "'a"], (tmp_path / "m.gz", tmp_path / "c.gz")
+    matrices.write_matrices(dict.fromkeys(names, write_bed(tmp_path / "a.bed.gz", [])), ["chr1"], [], *outputs)
+    for output in outputs:
+        assert list(pd.read_csv(output, sep="\t"))[3:] == ["'=1+1", "''=1+1", "'+dox", "'-dox", "'@a", "a=b", "'a"]
+
+
 @pytest.mark.parametrize("contigs", [["HLA*1:2", "chr1"], ["chr1"]])
 def test_matrices_refuse_a_bed_of_another_reference(tmp_path, contigs):
     beds = {"a": write_bed(tmp_path / "a.bed.gz", EXAMPLE)}

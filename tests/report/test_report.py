@@ -95,6 +95,11 @@ def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
     assert max(depth for depth, share in depths["a"] if share > 50) == summary["depth"]["median"]
 
 
+def test_multiqc_gets_no_name_that_its_exported_tables_would_hold_as_a_formula(made, tmp_path):
+    report_jobs.multiqc(named(made, tmp_path, ["=1+1", "-a-b"]), [output := tmp_path / "tapwood_stats_mqc.json"])
+    assert list(json.loads(output.read_text())["data"]) == ["%3D1+1", "%2Da-b"]
+
+
 def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, tmp_path):
     assert "the starter model" in page_of(named(made, tmp_path, ["a"])).texts
     model = load_model(STARTER_MODEL)

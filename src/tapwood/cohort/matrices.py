@@ -16,6 +16,7 @@ from tapwood.hts import bgzf
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.spreadsheet import as_text
 from tapwood.output.text import TAB, Lines, end_line, format_lines, literal, put_number, put_text
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.errors import TapwoodError
@@ -83,7 +84,7 @@ def write_matrices(
 ) -> None:
     """`beds` is by the sample's name, and `contigs` are the reference's, in its order."""
     header = io.StringIO()
-    csv.writer(header, delimiter="\t", lineterminator="\n").writerow(["chr", "pos", "cpg", *beds])
+    csv.writer(header, delimiter="\t", lineterminator="\n").writerow(["chr", "pos", "cpg", *map(as_text, beds)])
     ranks = {contig: rank for rank, contig in enumerate(contigs)}
     samples = [_SampleBed(bed, ranks, left_out) for bed in beds.values()]
     with Outputs(longest_contig=0) as outputs, Workers(threads) as workers:

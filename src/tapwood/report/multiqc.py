@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tapwood.output.spreadsheet import FORMULA_SIGNS
 from tapwood.qc.table import COLUMNS, outcome_name
 from tapwood.report import curves
 
 Json = Mapping[str, Any]
 
 _SHOWN = ("conversion", "background", "depth", "beta", "ti_tv")
-_MARKUP = {ord(sign): f"%{ord(sign):02X}" for sign in "<>&\"'"}
-"""MultiQC puts a sample's name into its page as it is."""
+_MARKUP = "<>&\"'"
 
 
 def sections(summaries: Sequence[Json]) -> dict[str, Json]:
     """By the section's id."""
 
     def each(find: Callable[[Json], Any]) -> dict[str, Any]:
-        return {summary["sample"].translate(_MARKUP): values for summary in summaries if (values := find(summary))}
+        return {_escaped(summary["sample"]): values for summary in summaries if (values := find(summary))}
 
     def lines(find: Callable[[Json], curves.Curve]) -> dict[str, Any]:
         """As pairs, since JSON's keys are text, which MultiQC would sort as such."""
@@ -71,6 +71,14 @@ def sections(summaries: Sequence[Json]) -> dict[str, Json]:
             ylab="% of CpG bases",
         ),
     }
+
+
+def _escaped(name: str) -> str:
+    """MultiQC puts a sample's name as it is into its page, and into the tables that it exports."""
+    return "".join(
+        f"%{ord(sign):02X}" if sign in _MARKUP or (at == 0 and sign in FORMULA_SIGNS) else sign
+        for at, sign in enumerate(name)
+    )
 
 
 def _section(key: str, title: str, about: str, kind: str, data: Any, **config: Any) -> dict[str, Json]:
