@@ -7,7 +7,7 @@ import types
 import pynvml
 import pytest
 
-from tapwood.runtime import claims
+from tapwood.runtime import claims, cuda_uuids
 from tapwood.runtime.claims import WHOLE_GPU, claim_gpu
 
 
@@ -17,7 +17,7 @@ class WouldWaitError(Exception):
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """A stand-in for NVML, which lists GPUs with this much free memory."""
+    """Stand-ins for NVML, which lists GPUs with this much free memory, and for CUDA, which numbers them backwards."""
 
     def wait(_seconds):
         raise WouldWaitError
@@ -27,7 +27,12 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("TAPWOOD_CACHE", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # so that what a claim sets is undone
 
-    def install(*free):
+    def install(*free, old=()):
+        def ask_cuda():
+            uuids = [f"GPU-{letter}1" for letter in "abc"[: len(free)]]
+            known = {str(number): uuid for number, uuid in enumerate(reversed(uuids))} | {u[:-1]: u for u in uuids}
+            return [known.get(name, "GPU-instance") for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name]
+
         def memory(index):
             if free[index] is None:  # as with MIG
                 raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
@@ -38,6 +43,8 @@ def machine(tmp_path, monkeypatch):
         monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", int)
         monkeypatch.setattr(pynvml, "nvmlDeviceGetUUID", lambda index: f"GPU-{'abc'[index]}1")
         monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", memory)
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetCudaComputeCapability", lambda index: (7, 0 if index in old else 5))
+        monkeypatch.setattr(claims, "_ask_cuda", ask_cuda)
 
     return install
 
@@ -72,8 +79,9 @@ def test_training_has_a_gpu_to_itself(machine):
 @pytest.mark.parametrize(
     ("free", "visible", "taken"),
     [
-        ((9000, 5000, 7000), "1,2", "2"),
-        ((9000, 5000, 7000), "GPU-b,GPU-c", "GPU-c"),
+        ((9000, 5000, 7000), "1,2", "GPU-a1"),
+        ((9000, 5000, 7000), "0,1", "GPU-c1"),
+        ((9000, 5000, 7000), "GPU-b,GPU-c", "GPU-c1"),
         ((9000, 5000), "1", "1"),
         ((9000, 5000), "", ""),
         ((9000, 5000), "MIG-1,0", "MIG-1,0"),
@@ -88,11 +96,47 @@ def test_a_job_keeps_to_its_grant_and_never_waits_for_nothing(machine, free, vis
         assert start(jobs, 1500, visible) == taken
 
 
+def test_a_gpu_granted_by_number_is_claimed_by_its_uuid(machine):
+    machine(9000, 5000)
+    with contextlib.ExitStack() as jobs:
+        start(jobs, WHOLE_GPU, "0")
+        assert start(jobs, WHOLE_GPU) == "GPU-a1"
+        with pytest.raises(WouldWaitError):
+            start(jobs, 1500, "GPU-b")
+
+
+@pytest.mark.parametrize(("old", "taken"), [([0], "GPU-b1"), ([0, 1], None)])
+def test_a_gpu_that_is_too_old_is_neither_taken_nor_waited_for(machine, old, taken):
+    machine(32_000, 8000, old=old)
+    with contextlib.ExitStack() as jobs:
+        assert [start(jobs, 3000) for _ in range(2)] == [taken, taken]
+
+
+@pytest.mark.parametrize(("status", "found"), [(0, ["GPU-00010203-0405-0607-0809-0a0b0c0d0e0f"]), (100, [])])
+def test_cudas_uuids_are_spelt_as_nvmls(status, found):
+    driver = types.SimpleNamespace(
+        cuInit=lambda _: status,
+        cuDeviceGetCount=lambda count: setattr(count.contents, "value", 1),
+        cuDeviceGet=lambda *_: 0,
+        cuDeviceGetUuid_v2=lambda identity, _: setattr(identity, "raw", bytes(range(16))),
+    )
+    assert cuda_uuids.uuids(driver) == found
+
+
+@pytest.mark.gpu
+def test_cuda_and_nvml_know_a_real_gpu_by_one_uuid(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    (uuid,) = claims._ask_cuda()
+    assert [gpu.capability >= (7, 5) for gpu in claims.list_gpus() if gpu.uuid == uuid] == [True]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", uuid)
+    assert claims._ask_cuda() == [uuid]
+
+
 def test_a_killed_jobs_claim_ends_with_it(machine):
     machine(2000)
     del os.environ["CUDA_VISIBLE_DEVICES"]
     hold = (
-        "from tapwood.runtime import claims; claims.visible_gpus = lambda: [claims.Gpu(*['GPU-a1'] * 2, 2000)]\n"
+        "from tapwood.runtime import claims; claims.list_gpus = lambda: [claims.Gpu('GPU-a1', 2000, (9, 0))]\n"
         "with claims.claim_gpu(1500): print(flush=True); input()"
     )
     with (

@@ -1,15 +1,12 @@
 """`tapwood doctor`."""
 
 import importlib.metadata
-import os
 import platform
 import shutil
 
 import click
 
 from tapwood import __version__
-
-_CUDA_13_DRIVER = 580
 
 
 @click.command()
@@ -34,30 +31,20 @@ def doctor() -> None:
 
 
 def _gpu() -> str:
-    from tapwood.runtime.device import describe_device, gpu_problem
+    from tapwood.runtime.device import describe_device, driver_problem, gpu_problem
 
     if problem := gpu_problem():
-        reasons = "; and ".join(filter(None, (_driver_problem(), problem)))
-        return f"not usable: {reasons}. Device auto runs on the CPU, with the same results."
+        reasons = "; and ".join(dict.fromkeys(filter(None, (driver_problem(), problem))))
+        return (
+            f"not usable: {reasons}. Device auto runs on the CPU, with the same results. "
+            "On a cluster, ask from a GPU node."
+        )
     try:
         _run_kernels()
     except Exception as error:  # the compilers and the driver raise many types
-        reason = _driver_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
+        reason = driver_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
         return f"not usable: {reason}. Choose device cpu, or see docs/install.md."
     return f"usable: test kernels ran on {describe_device('gpu')}"
-
-
-def _driver_problem() -> str | None:
-    from tapwood.runtime.device import ask_driver
-
-    driver = ask_driver(lambda nvml: nvml.nvmlDeviceGetCount() and nvml.nvmlSystemGetDriverVersion())
-    if not driver:
-        return "no NVIDIA driver shows a GPU here (on a cluster, ask from a GPU node)"
-    if (major := driver.partition(".")[0]).isdecimal() and int(major) < _CUDA_13_DRIVER:
-        return f"NVIDIA driver {driver} is too old for CUDA 13, which needs {_CUDA_13_DRIVER} or later"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
-        return "CUDA_VISIBLE_DEVICES hides every GPU"
-    return None
 
 
 def _run_kernels() -> None:

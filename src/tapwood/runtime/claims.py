@@ -8,44 +8,46 @@ import contextlib
 import logging
 import os
 import secrets
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tapwood.runtime.device import ask_driver
+from tapwood.runtime import cuda_uuids
+from tapwood.runtime.device import OLDEST_GPU, VISIBLE, ask_driver
 from tapwood.runtime.files import cache_root, locked
 
 log = logging.getLogger(__name__)
 
 WHOLE_GPU = 1 << 30
 """As a need, in MB: more than any GPU has, so the job waits for one that no other job uses."""
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
 _PAUSE = 0.5
 
 
 class Gpu(NamedTuple):
-    name: str
-    """What selects it in CUDA_VISIBLE_DEVICES."""
     uuid: str
+    """CUDA numbers the fastest GPU first, and NVML goes by their slots, so only this names a GPU to both."""
     free_mb: int
+    capability: tuple[int, int]
 
 
 @contextlib.contextmanager
 def claim_gpu(need_mb: int) -> Iterator[None]:
-    """Wait for a GPU with room, and hide the others from this process. Enter it before CUDA starts."""
-    root = cache_root()
+    """Wait for a GPU that is new enough and has room, and hide the others. Enter it before CUDA starts."""
+    root, granted = cache_root(), _granted()
     with contextlib.ExitStack() as held:
         waited = False
-        while root and (gpus := visible_gpus()):
+        while root and (gpus := [gpu for gpu in list_gpus() if gpu.uuid in granted and gpu.capability >= OLDEST_GPU]):
             folder = root / "gpus"
             folder.mkdir(exist_ok=True)
             with locked(folder / "turn"):
                 if gpu := _roomiest(gpus, folder, need_mb):
                     held.enter_context(locked(folder / f"{gpu.uuid}.{need_mb}.{secrets.token_hex(8)}"))
-                    if len(gpus) > 1:
-                        os.environ[_VISIBLE] = gpu.name
-                        log.info("took GPU %s", gpu.name)
+                    if len(granted) > 1:
+                        os.environ[VISIBLE] = gpu.uuid
+                        log.info("took %s", gpu.uuid)
                     break
             if not waited:
                 log.info("waiting for other jobs to leave room on a GPU")
@@ -54,26 +56,34 @@ def claim_gpu(need_mb: int) -> Iterator[None]:
         yield
 
 
-def visible_gpus() -> list[Gpu]:
-    """The GPUs that this process may use. There are none if they cannot be told apart, as with MIG."""
-    by_index = ask_driver(_list_gpus) or {}
-    if _VISIBLE not in os.environ:
-        return list(by_index.values())
-    names = [name.strip() for name in os.environ[_VISIBLE].split(",") if name.strip()]
-    # A GPU keeps the name that it was granted under, so that a job never strays outside a scheduler's grant.
-    granted = [
-        gpu._replace(name=name)
-        for name in names
-        for index, gpu in by_index.items()
-        if name == index or gpu.uuid.startswith(name)
+def list_gpus() -> list[Gpu]:
+    """All of this machine's, whatever CUDA_VISIBLE_DEVICES says."""
+    return ask_driver(_ask_nvml) or []
+
+
+def _ask_nvml(nvml: Any) -> list[Gpu]:
+    return [
+        Gpu(
+            nvml.nvmlDeviceGetUUID(handle),
+            nvml.nvmlDeviceGetMemoryInfo(handle).free >> 20,
+            tuple(nvml.nvmlDeviceGetCudaComputeCapability(handle)),
+        )
+        for handle in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
     ]
-    return granted if len(granted) == len(names) else []
 
 
-def _list_gpus(nvml: Any) -> dict[str, Gpu]:
-    handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
-    found = [(nvml.nvmlDeviceGetUUID(handle), nvml.nvmlDeviceGetMemoryInfo(handle).free >> 20) for handle in handles]
-    return {str(index): Gpu(uuid, uuid, free_mb) for index, (uuid, free_mb) in enumerate(found)}
+def _granted() -> set[str]:
+    """The UUIDs of the GPUs that this process may use. There are none if they cannot be told apart, as with MIG."""
+    known = {gpu.uuid for gpu in list_gpus()}
+    if not known or VISIBLE not in os.environ:
+        return known
+    granted = set(_ask_cuda())  # only it knows what the numbers there stand for
+    return granted if granted <= known else set()
+
+
+def _ask_cuda() -> list[str]:
+    command = [sys.executable, "-I", "-S", cuda_uuids.__file__]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
 
 
 def _roomiest(gpus: list[Gpu], folder: Path, need_mb: int) -> Gpu | None:

@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import logging
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ log = logging.getLogger(__name__)
 
 Device = Literal["cpu", "gpu"]
 DEVICE_CHOICES = ("auto", "cpu", "gpu")
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+OLDEST_GPU = (7, 5)
+"""The lowest compute capability that CUDA 13 compiles for."""
+_OLDEST_DRIVER = 580
+_NO_DEVICE = 100  # cudaErrorNoDevice
 
 
 @dataclass(frozen=True)
@@ -72,10 +78,28 @@ def gpu_problem() -> str | None:
     try:
         import cupy
 
-        if cupy.cuda.runtime.getDeviceCount() == 0:
-            return "no NVIDIA GPU is visible"
-    except Exception as error:  # CuPy raises several types for a missing or old driver
-        return f"no usable NVIDIA GPU was found ({' '.join(str(error).split())[:120]})"
+        gpu = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+    except Exception as error:  # CuPy raises several types, and calls a missing driver an old one
+        if problem := driver_problem():
+            return problem
+        if getattr(error, "status", None) == _NO_DEVICE and VISIBLE in os.environ:
+            return f"{VISIBLE}={os.environ[VISIBLE]} names no GPU of this machine"
+        return f"CUDA cannot start on this machine's GPU ({' '.join(str(error).split())[:120]})"
+    if (gpu["major"], gpu["minor"]) < OLDEST_GPU:
+        has, needs = f"{gpu['major']}.{gpu['minor']}", ".".join(map(str, OLDEST_GPU))
+        return f"the {gpu['name'].decode()} has compute capability {has}, and CUDA 13 needs {needs} or later"
+    return None
+
+
+def driver_problem() -> str | None:
+    """Why the driver offers no GPU that CUDA 13 can use, whatever Python packages are installed."""
+    driver = ask_driver(lambda nvml: nvml.nvmlDeviceGetCount() and nvml.nvmlSystemGetDriverVersion())
+    if not driver:
+        return "no NVIDIA driver shows a GPU here"
+    if (major := driver.partition(".")[0]).isdecimal() and int(major) < _OLDEST_DRIVER:
+        return f"NVIDIA driver {driver} is too old for CUDA 13, which needs {_OLDEST_DRIVER} or later"
+    if os.environ.get(VISIBLE) in ("", "-1", "NoDevFiles"):
+        return f"{VISIBLE} hides every GPU"
     return None
 
 
