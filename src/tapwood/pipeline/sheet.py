@@ -59,7 +59,7 @@ def read_sheet(path: Path) -> dict[str, Sample]:
         row |= {"sex": _SEXES[row["sex"]]} if row.get("sex") in _SEXES else {}
         if _UNFIT_NAME.search(row["sample"]) or not row["sample"].isprintable():
             raise TapwoodError(
-                f"{where}: {row['sample']!r} cannot name a file; leave out /, braces, <> and a first dot"
+                f"{where}: {row['sample']!r} cannot name a file; leave out /, braces, <>, hidden signs and a first dot"
             )
         for earlier_line, earlier in rows.get(row["sample"], {}).items():
             if _identity(earlier["reads"]) == _identity(row["reads"]):

@@ -92,7 +92,8 @@ def _warn_if_a_row(where: str, header: list[str], cells: list[str]) -> None:
     is_file = reads.lower().endswith((".bam", ".cram")) or os.path.isfile(reads)  # noqa: PTH113 (never raises)
     if is_file and not cells[0].startswith("# "):
         log.warning(
-            '%s: is skipped as a comment; to run it write "%s" in quotes, or else put a space after the #',
+            '%s: is skipped as a comment; to run it write "%s" in quotes or without its #, '
+            "and to skip it in silence put a space after the #",
             where,
             cells[0],
         )
