@@ -27,6 +27,9 @@ def write_sparse_fasta(path, lengths, bases):
             for start in (max(length - len(bases), 0), 0):
                 file.seek(origin + start + start // _LINE)
                 file.write(bases[:length].encode())
+            for line_end in range(_LINE, length + length // _LINE - 1, _LINE + 1):
+                file.seek(origin + line_end)
+                file.write(b"\n")
             file.seek(origin + length + (length - 1) // _LINE)
             file.write(b"\n")
     Path(f"{path}.fai").write_text("".join(index))

@@ -159,7 +159,6 @@ def corrupt_near_the_end(folder):
     data = bytearray((folder / "patient.bam").read_bytes())
     data[-100_000] ^= 1
     (folder / "patient.bam").write_bytes(data)
-    (folder / "patient.bam.bai").touch()
 
 
 def wrong_reference(folder):

@@ -132,9 +132,8 @@ class Blocks(Records):
 
     def mutate(self, rng):
         self.write(self.header, self.choose(rng), [100])
-        self.expected, index = self.evidence(), self.path.with_suffix(".bam.bai")
+        self.expected = self.evidence()
         self.path.write_bytes(damage_bytes(rng, self.path.read_bytes()))
-        index.touch()
 
     def evidence(self):
         return summary(parsed(self.path, self.reference, self.regions, self.settings, self.count)[1])

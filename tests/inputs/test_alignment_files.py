@@ -2,7 +2,6 @@
 
 import gzip
 import http.server
-import os
 import shutil
 import threading
 
@@ -147,9 +146,8 @@ def bins_exchanged(bam):
     ],
 )
 def test_a_damaged_bam_gives_one_line_and_no_output(sample, tmp_path, capfd, damage, words):
-    bam, index = (shutil.copy(f"{sample.bam}{suffix}", tmp_path / f"a.bam{suffix}") for suffix in ("", ".bai"))
+    bam, _ = (shutil.copy(f"{sample.bam}{suffix}", tmp_path / f"a.bam{suffix}") for suffix in ("", ".bai"))
     damage(bam)
-    index.touch()
     assert words in refusal(tmp_path, [bam], sample.fasta, capfd)
 
 
@@ -157,7 +155,6 @@ def test_a_damaged_bam_gives_one_line_and_no_output(sample, tmp_path, capfd, dam
     ("damage", "words"),
     [
         (lambda cram, index: index.unlink(), "has no index"),
-        (lambda cram, index: os.utime(index, (0, 0)), "index is older"),
         (lambda cram, index: flip(index, 20), "index is damaged"),
         (lambda cram, index: flip(cram, cram.stat().st_size // 2), "cannot be decoded"),
         (lambda cram, index: flip(cram, 60), "truncated or damaged"),

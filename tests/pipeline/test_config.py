@@ -1,4 +1,3 @@
-import os
 import runpy
 from pathlib import Path
 
@@ -7,7 +6,6 @@ import yaml
 
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.config import read_config
-from tapwood.pipeline.inputs import reads_are_indexed
 from tapwood.pipeline.schema import refuse_repeated_keys
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
@@ -254,11 +252,3 @@ def test_a_repeated_key_is_refused_with_both_lines(tmp_path):
     path.write_text("outputs: {formats: [bismark]}\nshards: 2\noutputs:\n  matrices: true\n")
     with pytest.raises(TapwoodError, match="outputs is on lines 1 and 3"):
         refuse_repeated_keys(path)
-
-
-def test_reads_whose_index_is_older_are_indexed_anew(tmp_path):
-    bam, index = tmp_path / "a.bam", tmp_path / "a.bai"
-    bam.touch(), index.touch()
-    assert reads_are_indexed(bam)
-    os.utime(index, (0, 0))
-    assert not reads_are_indexed(bam)

@@ -4,7 +4,9 @@ import threading
 
 import pysam
 import pytest
+from input_files import write_sparse_fasta
 
+from tapwood.hts.fit.reads import READ_INDEXES
 from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.pipeline import giab, inputs
 from tapwood.pipeline.jobs import download
@@ -53,8 +55,7 @@ def server(tmp_path, monkeypatch):
 
 
 def fetch(server, folder, genome="HG002", length=63_025_520, build=""):
-    (folder / "r.fa").write_text(">chr20\nACGT\n")
-    (folder / "r.fa.fai").write_text(f"chr20\t{length}\t7\t4\t5\n")
+    write_sparse_fasta(folder / "r.fa", {"chr20": length}, "ACGT")
     url, out = f"http://127.0.0.1:{server.server_port}/", folder / "truth"
     download.download_truth(genome, url, build, folder / "r.fa", out / "t.vcf.gz", out / "t.bed")
     return out
@@ -100,7 +101,7 @@ def test_reads_are_indexed_through_a_link(demo, tmp_path, kind):
     pysam.view(f"--{kind}", "-T", reference, "-o", str(reads), str(demo / "patient.bam"), "demo3", catch_stdout=False)
     assert (inputs.format_of(reads), inputs.reads_are_indexed(reads)) == (kind, False)
     link = tmp_path / f"0.{kind}"
-    input_jobs.index_reads(reads, 2, link, tmp_path / f"0.{kind}{inputs.READ_INDEXES[kind][-1]}")
+    input_jobs.index_reads(reads, 2, link, tmp_path / f"0.{kind}{READ_INDEXES[kind][-1]}")
     assert list(reads.parent.iterdir()) == [reads]
     assert inputs.reads_are_indexed(link)
     with (
@@ -130,5 +131,5 @@ def test_the_kind_of_index_is_known_with_or_without_a_fai(tmp_path, length, suff
     reference, reads = tmp_path / "r.fa", tmp_path / "a.bam"
     pysam.AlignmentFile(str(reads), "wb", reference_names=["a", "b"], reference_lengths=[9, length]).close()
     assert inputs.index_suffix(reference, reads) == suffix
-    (tmp_path / "r.fa.fai").write_text(f"a\t9\t3\t60\t61\nb\t{length}\t20\t60\t61\n")
+    write_sparse_fasta(reference, {"a": 9, "b": length}, "ACGT")
     assert inputs.index_suffix(reference, tmp_path / "absent.bam") == suffix

@@ -1,5 +1,4 @@
 import gzip
-import os
 import shutil
 import struct
 import subprocess
@@ -114,13 +113,12 @@ def sort_by_name(folder):
     [
         (lambda folder: (folder / "reads.bam.bai").unlink(), "has no index"),
         (lambda folder: (folder / "reads.bam.bai").write_bytes(b"BAI\1\3\0\0\0\7"), "index is damaged"),
-        (lambda folder: os.utime(folder / "reads.bam.bai", (0, 0)), "index is older"),
         (lambda folder: (folder / "reads.bam").write_text("@HD\tVN:1.6\n@SQ\tSN:chr1\tLN:5\n"), "not a BAM or CRAM"),
         (lambda folder: (folder / "reads.bam").write_bytes(b""), "not a BAM or CRAM"),
         (cut, "truncated"),
         (lambda folder: cut(folder, bgzf.EOF_BLOCK), "truncated"),
         (flip_a_byte, "is corrupt"),
-        (index_of_fewer_reads, "is not its index"),
+        (index_of_fewer_reads, "reads.bam.bai: .* reads.bam was changed"),
         (sort_by_name, "sorted by name"),
         (lambda folder: write_fasta(folder / "ref.fa", {"1": "ACGT"}), r"\(chr1, HLA-A\*01:01\).*\(1\)"),
         (lambda folder: write_fasta(folder / "ref.fa", {"chr1": "ACGT"}), "200,000 bases, but 4"),
@@ -128,8 +126,6 @@ def sort_by_name(folder):
 )
 def test_a_bad_file_is_refused_with_its_cause(folder, damage, message):
     damage(folder)
-    if "older" not in message and (folder / "reads.bam.bai").exists():
-        (folder / "reads.bam.bai").touch()
     with pytest.raises(TapwoodError, match=message):
         fetch(opened(folder), "chr1", 0, 200_000)
 

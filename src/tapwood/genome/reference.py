@@ -1,5 +1,6 @@
 """Read a FASTA file by position, from any thread."""
 
+import contextlib
 import ctypes
 import difflib
 import hashlib
@@ -14,9 +15,11 @@ import numpy as np
 import pysam
 
 from tapwood.genome.bases import N, encode_into
+from tapwood.genome.indexing import build_indexes, check_passed_over
+from tapwood.hts.fit.fai import fai_fits
 from tapwood.hts.htslib import htslib, libc, pointer_from
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import cache_root, require_file, whole_file
+from tapwood.runtime.files import cache_root, require_file
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +48,7 @@ class _OpenFasta:
 
 
 class Reference:
-    """A plain or bgzipped FASTA. Where it has no index, one is built in the cache folder, never beside it."""
+    """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it."""
 
     def __init__(self, path: Path) -> None:
         self.path = require_file(path)
@@ -138,27 +141,27 @@ def name_a_few(contigs: Collection[str]) -> str:
 
 
 def _indexed(path: Path) -> Path:
+    """The FASTA itself if its indexes fit it, or else a link in the cache folder with indexes that do."""
     with path.open("rb") as file:
         head = file.read(16)
-    compressed = head.startswith(b"\x1f\x8b")
-    if compressed and head[12:14] != b"BC":
+    if head.startswith(b"\x1f\x8b") and head[12:14] != b"BC":
         raise TapwoodError(f"{path}: compressed with gzip, which cannot be read by position; recompress it with bgzip")
-    suffixes = [".gzi", ".fai"] if compressed else [".fai"]
-    if all(Path(f"{path}{suffix}").exists() for suffix in suffixes):
+    if fai_fits(path):
         return path
 
     root = cache_root()
     if root is None:
-        raise TapwoodError(f"{path}: has no index, and there is nowhere to build one; run samtools faidx on it")
+        raise TapwoodError(
+            f"{path}.fai: missing or made for another file, and there is nowhere to build one; run samtools faidx on "
+            f"{path.name}"
+        )
     status = path.stat()
     key = hashlib.sha256(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:16]
     link = root / "references" / key / "reference.fa"
-    if not Path(f"{link}.fai").exists():
-        with whole_file(Path(f"{link}.fai")) as fai, whole_file(Path(f"{link}.gzi")) as gzi, whole_file(link) as new:
-            new.unlink()
-            new.symlink_to(path.resolve())
-            try:
-                pysam.faidx(str(new), "--fai-idx", str(fai), "--gzi-idx", str(gzi))
-            except pysam.SamtoolsError as error:
-                raise TapwoodError(f"{path}: not a FASTA file with lines of even length; check the file") from error
+    if not fai_fits(link):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # another run's link leads to the same file
+            link.symlink_to(path.resolve())
+        build_indexes(path, link)
+    check_passed_over(path, link)
     return link

@@ -10,7 +10,6 @@ import numpy as np
 
 from tapwood.hts.bgzf import OFFSET_BITS, read_i32, read_u32
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import is_stale
 from tapwood.runtime.jit import kernel, shared
 
 TILE_BITS = 14
@@ -39,18 +38,6 @@ class Tiles(NamedTuple):
 def tile_count(length: int) -> int:
     """The tiles of a contig."""
     return max(1, -(-length // TILE))
-
-
-def find_index(path: Path, suffixes: tuple[str, ...]) -> Path:
-    """The newest index beside an alignment file."""
-    names = [name for suffix in suffixes for name in (Path(f"{path}{suffix}"), path.with_suffix(suffix))]
-    found = [name for name in names if name.is_file()]
-    if not found:
-        raise TapwoodError(f"{path}: has no index; sort it by position if it is not, and run samtools index on it")
-    index = max(found, key=lambda name: name.stat().st_mtime)
-    if is_stale(index, path):
-        raise TapwoodError(f"{index}: the index is older than {path.name}; run samtools index on that file again")
-    return index
 
 
 def read_bam_index(path: Path, lengths: list[int]) -> dict[int, Tiles]:

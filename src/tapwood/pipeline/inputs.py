@@ -5,11 +5,10 @@ Where the jobs run in conda environments, Snakemake may have none of Tapwood's d
 
 from pathlib import Path
 
+from tapwood.hts.fit.fai import fai_fits, read_fai
+from tapwood.hts.fit.reads import find_index, indexes_beside
 from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import is_stale
-
-READ_INDEXES = {"bam": (".bai", ".csi"), "cram": (".crai",)}
 
 
 def format_of(reads: Path) -> str:
@@ -18,18 +17,19 @@ def format_of(reads: Path) -> str:
 
 
 def reads_are_indexed(reads: Path) -> bool:
-    """With an index that is not older than they are."""
-    names = [name for end in READ_INDEXES[format_of(reads)] for name in (Path(f"{reads}{end}"), reads.with_suffix(end))]
-    return any(index.exists() and not (reads.exists() and is_stale(index, reads)) for index in names)
-
-
-def reference_indexes(reference: Path) -> list[str]:
-    """The suffixes of the indexes that a FASTA needs."""
-    return [".fai", ".gzi"] if _starts_with(reference, b"\x1f\x8b") else [".fai"]
+    """With an index that fits them. Of reads that another rule has yet to make, any index is believed."""
+    if not reads.exists():
+        return bool(indexes_beside(reads, format_of(reads)))
+    try:
+        find_index(reads, format_of(reads))
+    except TapwoodError:
+        return False
+    return True
 
 
 def reference_is_indexed(reference: Path) -> bool:
-    return all(Path(f"{reference}{suffix}").exists() for suffix in reference_indexes(reference))
+    """Likewise."""
+    return fai_fits(reference) if reference.exists() else Path(f"{reference}.fai").exists()
 
 
 def index_suffix(reference: Path, reads: Path) -> str:
@@ -40,14 +40,15 @@ def index_suffix(reference: Path, reads: Path) -> str:
 def _longest_contig(reference: Path, reads: Path) -> int:
     """From the FASTA's index, or else from the header of reads aligned to it. It is 0 if neither can be read."""
     try:
-        if (index := Path(f"{reference}.fai")).exists():
-            return max(int(line.split(b"\t")[1]) for line in index.read_bytes().splitlines())
+        if reference_is_indexed(reference):
+            return max(contig.length for contig in read_fai(reference))
         import pysam
 
         pysam.set_verbosity(0)
-        with pysam.AlignmentFile(str(reads.absolute())) as file:
+        # Given a name, pysam would load the index beside it, and a damaged one can abort the process.
+        with reads.open("rb", buffering=0) as nameless, pysam.AlignmentFile(nameless) as file:
             return max(file.lengths)
-    except (OSError, ValueError, IndexError, NotImplementedError, ModuleNotFoundError):
+    except (OSError, ValueError, NotImplementedError, ModuleNotFoundError):
         return 0
 
 

@@ -62,7 +62,7 @@ class Alignments:
         if "queryname" in header.values("HD", "SO"):
             raise TapwoodError(f"{path}: sorted by name, not by position; run samtools sort and samtools index on it")
         self.reference.check_lengths(path, dict(zip(names, lengths, strict=True)))
-        file = CramFile(path, lengths, self.reference) if header.end is None else BamFile(path, lengths, header.end)
+        file = CramFile(path, lengths, self.reference) if header.is_cram else BamFile(path, lengths)
 
         with_reads = {names[number]: number for number in file.volumes}
         if self.reference.lengths.keys().isdisjoint(with_reads or names):

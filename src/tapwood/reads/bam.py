@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.hts import bgzf
-from tapwood.hts.index import TILE_BITS, find_index, read_bam_index
+from tapwood.hts.fit.reads import find_index
+from tapwood.hts.index import TILE_BITS, read_bam_index
 from tapwood.reads.records import (
-    CONTIG,
     CORRUPT,
     FINISHED,
     MORE,
@@ -67,13 +67,14 @@ class Extent(NamedTuple):
 class BamFile:
     """An indexed BAM file. Any number of threads may read it at once."""
 
-    def __init__(self, path: Path, lengths: list[int], header_end: int) -> None:
+    def __init__(self, path: Path, lengths: list[int]) -> None:
         self.path = path
-        self._index_path = find_index(path, (".bai", ".csi"))
+        self._index_path = find_index(path, "bam")
         self._tiles = read_bam_index(self._index_path, lengths)
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each tile, by contig number."""
-        self._check_index_ends_with_file(max((tiles.end for tiles in self._tiles.values()), default=header_end))
+        if max((tiles.end for tiles in self._tiles.values()), default=0) > path.stat().st_size << bgzf.OFFSET_BITS:
+            raise self._corrupt("it ends before its index does")
 
     def extent(self, contig: int, start: int, end: int) -> Extent | None:
         """What holds all records that overlap the range, and some before it, if there are any."""
@@ -151,23 +152,6 @@ class BamFile:
             raise self.corrupt_block(extent.block + int(blocks.compressed[failed]))
         rest = Extent(extent.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, extent.last)
         return Walk(Slab(slab.data, slab.records[:count]), stop, status), rest
-
-    def _check_index_ends_with_file(self, end: int) -> None:
-        """After the last indexed record there may only be unplaced reads. Else the index would hide some."""
-        size = self.path.stat().st_size
-        if end > size << bgzf.OFFSET_BITS:
-            raise self._corrupt("it ends before its index does")
-        if end >> bgzf.OFFSET_BITS < size:
-            extent, raw = Extent(end, size << bgzf.OFFSET_BITS), np.empty(2 * bgzf.MAX_BLOCK, np.uint8)
-            blocks = self.read_blocks(extent, raw)
-            blocks = blocks.first(bisect.bisect_left(blocks.inflated, 2 * bgzf.MAX_BLOCK))
-            text = np.empty(blocks.inflated[-1], np.uint8)
-            try:
-                bgzf.inflate(raw, blocks, text)
-            except bgzf.CorruptBlockError as error:
-                raise self.corrupt_block(extent.block + error.offset) from error
-            if len(text) < extent.skip or text[extent.skip :][CONTIG : CONTIG + 4].tobytes().strip(b"\xff"):
-                raise self._corrupt("it holds reads that its index lacks")
 
     def _corrupt(self, cause: str) -> TapwoodError:
         return TapwoodError(

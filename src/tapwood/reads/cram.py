@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.genome.reference import Reference
+from tapwood.hts.fit.reads import find_index
 from tapwood.hts.htslib import htslib, libc, pointer_from
-from tapwood.hts.index import find_index, read_cram_volumes
+from tapwood.hts.index import read_cram_volumes
 from tapwood.reads.records import CORRUPT, TYPICAL_RATIO, UNSORTED, Slab, find_records, refuse_too_long
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
@@ -56,7 +57,7 @@ class CramFile:
 
     def __init__(self, path: Path, lengths: list[int], reference: Reference) -> None:
         self.path = path
-        self._index_path = find_index(path, (".crai",))
+        self._index_path = find_index(path, "cram")
         self._reference = reference
         self._local = threading.local()
         self.volumes = read_cram_volumes(self._index_path, lengths)

@@ -27,8 +27,7 @@ class Header(NamedTuple):
     text: str
     names: list[str]
     lengths: list[int]
-    end: int | None = None
-    """In a BAM file, the virtual offset of the first record."""
+    is_cram: bool = False
 
     def values(self, kind: str, key: str) -> list[str]:
         """A field's value in each line of a kind, such as `SM` in `RG`. Other lines may break the specification."""
@@ -46,8 +45,7 @@ def read_header(path: Path) -> Header:
             if magic == _CRAM_MAGIC:
                 header = _cram_header(path) if _CRAM_EOF in tail else None
             elif magic == _BGZF_MAGIC:
-                blocks = _BlockReader(file)
-                header = parse_bam_header(blocks.read, path)._replace(end=blocks.tell())
+                header = parse_bam_header(_BlockReader(file).read, path)
                 header = header if tail.endswith(bgzf.EOF_BLOCK) else None
             else:
                 raise _not_alignments(path)
@@ -94,14 +92,14 @@ def _not_alignments(path: Path) -> TapwoodError:
 def _cram_header(path: Path) -> Header:
     pysam.set_verbosity(0)  # htslib would print its own lines beside ours
     with path.open("rb", buffering=0) as nameless, pysam.AlignmentFile(nameless, check_sq=False) as opened:
-        return Header(str(opened.header), list(opened.references), list(opened.lengths))
+        return Header(str(opened.header), list(opened.references), list(opened.lengths), is_cram=True)
 
 
 class _BlockReader:
-    """Inflates one block at a time, so that it knows its virtual offset."""
+    """Inflates one block at a time."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._block, self._next_block = file, 0, 0
+        self._file, self._next_block = file, 0
         self._data, self._used = b"", 0
 
     def read(self, size: int) -> bytes:
@@ -114,11 +112,6 @@ class _BlockReader:
             size -= len(parts[-1])
         return b"".join(parts)
 
-    def tell(self) -> int:
-        if self._used == len(self._data):
-            return self._next_block << bgzf.OFFSET_BITS
-        return self._block << bgzf.OFFSET_BITS | self._used
-
     def _advance(self) -> None:
         self._file.seek(self._next_block)
         raw = np.frombuffer(bytearray(self._file.read(bgzf.MAX_BLOCK)), np.uint8)
@@ -127,5 +120,5 @@ class _BlockReader:
             raise EOFError
         data = np.empty(first.inflated[1], np.uint8)
         bgzf.inflate(raw, first, data)
-        self._block, self._next_block = self._next_block, self._next_block + int(first.compressed[1])
+        self._next_block += int(first.compressed[1])
         self._data, self._used = data.tobytes(), 0

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pysam
 
+from tapwood.genome.indexing import build_indexes, check_passed_over
 from tapwood.pipeline.inputs import check_names
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
@@ -24,14 +25,8 @@ def index_reads(reads: Path, threads: int, link: Path, index: Path) -> None:
 def index_reference(reference: Path, regions: dict[str, list[str]], contigs: dict[str, list[str]], link: Path) -> None:
     """Also check the names that could not be checked without an index."""
     _link(link, reference)
-    with whole_file(Path(f"{link}.fai")) as fai, whole_file(Path(f"{link}.gzi")) as gzi:
-        try:
-            pysam.faidx(str(link.absolute()), "--fai-idx", str(fai.absolute()), "--gzi-idx", str(gzi.absolute()))
-        except pysam.SamtoolsError as error:
-            raise TapwoodError(
-                f"{reference}: cannot be indexed; it must be a FASTA with lines of even length, plain or compressed "
-                f"with bgzip (not gzip), and {link.parent} must have room"
-            ) from error
+    build_indexes(reference, link)
+    check_passed_over(reference, link)
     check_names(link, regions, contigs)
 
 

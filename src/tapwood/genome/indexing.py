@@ -1,0 +1,44 @@
+"""Index a FASTA aside, through a link, since its own folder may not be ours to write in."""
+
+import logging
+from pathlib import Path
+
+import pysam
+
+from tapwood.hts.fit.fai import Contig, fai_fits, read_fai
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file
+
+log = logging.getLogger(__name__)
+
+
+def build_indexes(path: Path, link: Path) -> None:
+    """Write a `.fai` and a `.gzi` beside a link to the FASTA."""
+    with whole_file(Path(f"{link}.fai")) as fai, whole_file(Path(f"{link}.gzi")) as gzi:
+        try:
+            pysam.faidx(str(link.absolute()), "--fai-idx", str(fai.absolute()), "--gzi-idx", str(gzi.absolute()))
+        except pysam.SamtoolsError as error:
+            raise TapwoodError(
+                f"{path}: cannot be indexed; it is truncated, or not a FASTA with lines of even length, plain or "
+                f"compressed with bgzip (not gzip), or {link.parent} is full"
+            ) from error
+
+
+def check_passed_over(path: Path, link: Path) -> None:
+    """Warn that the link's index is used in place of the FASTA's own, or refuse a FASTA that this shows to be cut."""
+    if _is_cut(read_fai(path), read_fai(link)):
+        raise TapwoodError(
+            f"{path}: ends sooner than {path.name}.fai says; if it is truncated fetch it again, or else run samtools "
+            "faidx on it"
+        )
+    names = [f"{path}.fai", f"{path}.gzi"] if Path(f"{link}.gzi").stat().st_size else [f"{path}.fai"]
+    if all(Path(name).exists() for name in names) and not fai_fits(path):
+        log.warning(
+            "%s: does not fit %s, so an index in %s is used; run samtools faidx on that file to mend it",
+            *(" or ".join(names), path.name, link.parent),
+        )
+
+
+def _is_cut(before: list[Contig], now: list[Contig]) -> bool:
+    starts_alike = all((old.name, old.offset) == (new.name, new.offset) for old, new in zip(before, now, strict=False))
+    return starts_alike and sum(contig.length for contig in now) < sum(contig.length for contig in before)

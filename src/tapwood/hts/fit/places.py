@@ -1,0 +1,13 @@
+"""The few places at which a large file is compared with its index."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_PLACES = 16  # a change to a file moves all that follows it, so the last place alone shows nearly any change
+
+
+def spread_over(items: Sequence[Item]) -> list[Item]:
+    """Some evenly spaced items, and the first and last."""
+    return [*items[:: len(items) // _PLACES + 1], *items[-1:]]

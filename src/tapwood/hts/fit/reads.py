@@ -1,0 +1,28 @@
+"""Find the index of a BAM or CRAM."""
+
+from pathlib import Path
+
+from tapwood.hts.fit.bins import bins_fit
+from tapwood.hts.fit.crai import crai_fits
+from tapwood.runtime.errors import TapwoodError
+
+READ_INDEXES = {"bam": (".bai", ".csi"), "cram": (".crai",)}
+
+
+def indexes_beside(path: Path, kind: str) -> list[Path]:
+    """Those that exist, whether or not they fit. `kind` is `bam` or `cram`."""
+    names = [name for suffix in READ_INDEXES[kind] for name in (Path(f"{path}{suffix}"), path.with_suffix(suffix))]
+    return [name for name in names if name.is_file()]
+
+
+def find_index(path: Path, kind: str) -> Path:
+    """The first that fits."""
+    if not (found := indexes_beside(path, kind)):
+        raise TapwoodError(f"{path}: has no index; sort it by position if it is not, and run samtools index on it")
+    for index in found:
+        if (crai_fits if kind == "cram" else bins_fit)(path, index):
+            return index
+    raise TapwoodError(
+        f"{found[0]}: the index is damaged, or {path.name} was changed or truncated since it was made; run samtools "
+        "index on that file again"
+    )
