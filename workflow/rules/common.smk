@@ -84,11 +84,7 @@ def all_results(wildcards):
 
 
 def has_current_index(reference):
-    if REFERENCE_IS_READY:
-        return inputs.reference_is_indexed(reference)
-    index = Path(f"{reference}.fai")
-    is_built = is_link_to(reference, RUN.reference) and inputs.reference_is_indexed(reference)
-    return is_built and index.stat().st_mtime >= reference.stat().st_mtime
+    return (REFERENCE_IS_READY or is_link_to(reference, RUN.reference)) and inputs.reference_is_indexed(reference)
 
 
 def intermediate(paths):

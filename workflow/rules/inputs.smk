@@ -83,7 +83,6 @@ if RUN.is_demo:
         output:
             reference=local(RUN.reference),
             samples=given(path for path in DEMO_FILES if path != RUN.reference),
-            # Snakemake touches outputs, and an index must not look older than its file.
             indexes=given(DEMO_INDEXES),
         log:
             "logs/demo/data.log",

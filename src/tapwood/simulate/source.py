@@ -18,7 +18,8 @@ import numpy as np
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.hts import bgzf
-from tapwood.reads.header import parse_bam_header
+from tapwood.hts.fit.reads import find_index
+from tapwood.reads.header import parse_bam_header, read_header
 from tapwood.reads.records import CORE, record_end
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
@@ -95,9 +96,11 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
             bed = Path(folder, "regions.bed")
             bed.write_text("".join(f"{name}\t{start}\t{end}\n" for name in regions for start, end in regions[name]))
             options += ["-M", "-L", str(bed)]
+        index = find_index(path, "cram" if read_header(path).is_cram else "bam")  # samtools may take a stale one
+        files = str(path.absolute()), str(index.absolute())
         reader, writer = os.pipe()
         child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _VIEW, *options, "-o", f"/dev/fd/{writer}", str(path.absolute())],
+            [sys.executable, "-P", "-c", _VIEW, *options, "-o", f"/dev/fd/{writer}", "-X", *files],
             pass_fds=[writer],
             stderr=subprocess.DEVNULL,
             env={"REF_PATH": folder, **os.environ},  # or htslib may ask a public server for a missing contig

@@ -14,6 +14,7 @@ from cyvcf2.cyvcf2 import set_htslib_log_level
 
 from tapwood.genome.regions import Regions
 from tapwood.hts.bgzf import EOF_BLOCK, MAX_BLOCK
+from tapwood.hts.fit.bins import bins_fit
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
 from tapwood.truth.variant_lines import is_text, variant_lines
@@ -85,10 +86,9 @@ class VcfFile:
             ) from error
 
     def _has_index(self) -> bool:
-        """An index older than its file may belong to other records, so the file is then read from the start."""
-        indexes = [Path(f"{self.path}{suffix}") for suffix in (".csi", ".tbi")]
-        ages = [int(index.stat().st_mtime) for index in indexes if index.is_file()]
-        return bool(ages) and min(ages) >= int(self.path.stat().st_mtime)
+        """An index that does not fit would hide records, so the file is then read from the start."""
+        indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self.path}{suffix}")).is_file()]
+        return bool(indexes) and all(bins_fit(self.path, index) for index in indexes)
 
     def _all(self) -> Iterator[Variant]:
         if not is_text(self.path):
