@@ -1,19 +1,38 @@
 """Which parts of a sample's genome are haploid."""
 
 import logging
+import re
+from typing import NamedTuple
 
 from tapwood.calling.settings import CallSettings
-from tapwood.genome.reference import Reference
+from tapwood.genome.reference import Reference, name_a_few
 from tapwood.genome.regions import Regions
 
 log = logging.getLogger(__name__)
 
-# The pseudo-autosomal regions of X, 0-based and half-open, by X's length. Analysis sets mask their copies on Y.
-_PSEUDO_AUTOSOMAL = {
-    155_270_560: [(60_000, 2_699_520), (154_931_043, 155_260_560)],  # GRCh37
-    156_040_895: [(10_000, 2_781_479), (155_701_382, 156_030_895)],  # GRCh38
-    154_259_566: [(0, 2_394_410), (153_925_834, 154_259_566)],  # T2T-CHM13 v2
+
+class _Build(NamedTuple):
+    x_length: int
+    y_length: int
+    x_accessions: tuple[str, ...]
+    pseudo_autosomal: list[tuple[int, int]]
+    """On X, 0-based and half-open. Analysis sets mask their copies on Y."""
+
+
+_BUILDS = {
+    "GRCh37": _Build(
+        155_270_560, 59_373_566, ("NC_000023.10", "CM000685.1"), [(60_000, 2_699_520), (154_931_043, 155_260_560)]
+    ),
+    "GRCh38": _Build(
+        156_040_895, 57_227_415, ("NC_000023.11", "CM000685.2"), [(10_000, 2_781_479), (155_701_382, 156_030_895)]
+    ),
+    "T2T-CHM13 v2": _Build(
+        154_259_566, 62_460_029, ("NC_060947.1", "CP068255.2"), [(0, 2_394_410), (153_925_834, 154_259_566)]
+    ),
 }
+# After the plain name: RefSeq's and GenBank's for GRCh37 and GRCh38, for T2T-CHM13, and for the mouse.
+_X = re.compile(r"(?i)(chr)?(X|NC_000023|CM000685|NC_060947|CP068255|NC_000086|CM001013)(\.\d+)?")
+_Y = re.compile(r"(?i)(chr)?(Y|NC_000024|CM000686|NC_060948|CP086569|NC_000087|CM001014)(\.\d+)?")
 
 
 def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
@@ -24,11 +43,26 @@ def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
     haploid = Regions.whole({contig: lengths[contig] for contig in settings.haploid})
     if settings.sex != "male":
         return haploid
-    x, y = ([contig for contig in (name, f"chr{name}") if contig in lengths] for name in "XY")
-    for contig in x:
-        if lengths[contig] not in _PSEUDO_AUTOSOMAL:
-            log.warning(
-                "%s: no pseudo-autosomal regions are known for this %s; all of it is haploid", reference.path, contig
-            )
-    diploid = Regions({contig: _PSEUDO_AUTOSOMAL.get(lengths[contig], []) for contig in x})
+    x = _find(reference, _X, {build.x_length for build in _BUILDS.values()})
+    y = _find(reference, _Y, {build.y_length for build in _BUILDS.values()})
+    if not x:
+        log.warning(
+            "%s: the sample is male, but no contig (%s) is known as X, so any X is diploid; name it with --haploid or "
+            "calling.haploid, and leave the sex unknown",
+            *(reference.path, name_a_few(lengths)),
+        )
+    diploid = Regions({contig: _pseudo_autosomal(reference, contig) for contig in x})
     return haploid | (Regions.whole({contig: lengths[contig] for contig in x + y}) - diploid)
+
+
+def _find(reference: Reference, names: re.Pattern[str], lengths: set[int]) -> list[str]:
+    """A human chromosome's exact length tells it under any name."""
+    return [contig for contig, length in reference.lengths.items() if length in lengths or names.fullmatch(contig)]
+
+
+def _pseudo_autosomal(reference: Reference, x: str) -> list[tuple[int, int]]:
+    by_length = [build for build in _BUILDS.values() if build.x_length == reference.lengths[x]]
+    if found := by_length or [build for build in _BUILDS.values() if x in build.x_accessions]:
+        return found[0].pseudo_autosomal
+    log.warning("%s: no pseudo-autosomal regions are known for this %s; all of it is haploid", reference.path, x)
+    return []
