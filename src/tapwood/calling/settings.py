@@ -9,7 +9,9 @@ SEXES = ("unknown", "female", "male")
 
 @dataclass(frozen=True)
 class CallSettings:
-    ml: float = setting(0.5, "The probability at which an allele passes.", "--ml", minimum=0, maximum=1)
+    ml: float = setting(
+        0.5, "The probability at which an allele passes.", "--ml", minimum=0, maximum=1, may_be_bare=True
+    )
     variants_only: bool = setting(
         False, "Leave CpGs without a variant out of the VCF.", "--variants-only", config_default=True
     )

@@ -2,7 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import math
+import os
+import re
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +22,8 @@ from tapwood.runtime.setting import Setting, settings_of
 
 Command = Callable[..., Any]
 
+_NUMBER = re.compile(r"[-+.\deE]+")
+
 
 class NumberRange(click.FloatRange):
     """Click's own lets NaN through, which is neither under nor over a bound."""
@@ -30,6 +35,21 @@ class NumberRange(click.FloatRange):
         return number
 
 
+class BareValueCommand(click.Command):
+    """For an option whose number may be left out. In `--ml reads.bam`, Click alone would take the file for it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [option for option in self.params if isinstance(option, click.Option) and not option.is_flag]
+        bare = {
+            flag: option.flag_value for option in options for flag in option.opts if type(option.flag_value) is float
+        }
+        words = list(args)
+        for at, (word, following) in enumerate(itertools.pairwise(args)):
+            if word in bare and not _NUMBER.fullmatch(following) and os.path.lexists(following):
+                words[at] = f"{word}={bare[word]}"
+        return super().parse_args(ctx, words)
+
+
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)  # the library's own checks give the better message
 RATE = NumberRange(0, 1)
 
@@ -38,7 +58,12 @@ reference_option = click.option(
     "-r", "--fasta-file", type=PATH, required=True, metavar="FASTA", help="The reference genome."
 )
 region_option = click.option(
-    "-l", "--region", "regions", multiple=True, metavar="REGION", help="chr, chr:start-end or @file.bed. Repeatable."
+    "-l",
+    "--region",
+    "regions",
+    multiple=True,
+    metavar="REGION",
+    help="chr, chr:start-end, chr:start- (to the contig's end), chr:position (one base) or @file.bed. Repeatable.",
 )
 model_option = click.option(
     "--model",
@@ -126,6 +151,7 @@ def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Comma
                 raise TapwoodError(f"{defined.flags.split()[-1]}: {error}") from None
 
         details = {"type": convert, "default": str(defined.default).strip("()").replace(" ", "")}
+    details |= {"flag_value": defined.default} if defined.may_be_bare else {}
     repeatable = typing.get_origin(kind) is tuple
     help = f"{defined.help} Repeatable." if repeatable else defined.help
     return click.option(

@@ -72,7 +72,7 @@ def within(intervals: np.ndarray, positions: np.ndarray) -> np.ndarray:
 def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
     """Join `chr`, 1-based inclusive `chr:start-end` and `@file.bed` texts. No text means the whole reference.
 
-    One text may hold several regions, separated by spaces.
+    `chr:100` is one base, and `chr:100-` runs to the contig's end. Spaces separate regions in one text.
     """
     texts = list(texts)
     if not texts:
@@ -105,7 +105,7 @@ def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
     match = _RANGE.fullmatch(text)
     contig = match[1] if match else text
     if not match and text.rpartition(":")[0] in reference.lengths:
-        raise TapwoodError(f"region {text}: not understood; write chr, chr:start-end or @file.bed")
+        raise TapwoodError(f"region {text}: not understood; write chr, chr:start-end, chr:start- or @file.bed")
     if not match and text.lower().endswith((".bed", ".bed.gz")):
         raise TapwoodError(f"region {text}: not a contig; to read regions from a file, write @{text}")
     if not match or contig not in reference.lengths:

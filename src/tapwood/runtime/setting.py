@@ -26,6 +26,8 @@ class Setting(NamedTuple):
     config_default: Any = SAME
     read: Callable[[Any], Any] | None = None
     """Turns what a user typed into the value, where the type alone cannot. It raises `ValueError`."""
+    may_be_bare: bool = False
+    """Whether its option may be given without its number, and then means the default."""
 
 
 def setting(default: Any, help: str, flags: str = "", **details: Any) -> Any:
