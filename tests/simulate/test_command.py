@@ -28,7 +28,7 @@ def test_both_forms_write_indexed_reads(demo, tmp_path):
         ("-o a.bam", "either --truth"),
         ("--from-bam {demo}/control.bam --depth 5 -o a.bam", "--depth"),
         ("--from-bam {demo}/control.bam -o a.fq", r"end the name in \.bam"),
-        ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is the input"),
+        ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is also an input"),
         ("--truth {demo}/control.truth.vcf.gz -o a.sam", "not a format"),
         ("--truth {demo}/control.truth.vcf.gz --depth 0 -o a.bam", "depth 0"),
         ("--truth {demo}/control.truth.vcf.gz --conversion-rate 98 -o a.bam", "conversion rate 98"),

@@ -10,17 +10,18 @@ from click.core import ParameterSource
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.output.settings import CALLABLE, FORMATS, OutputSettings
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files, refuse_overwriting
+from tapwood.runtime.files import bed_files
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=options.BareValueCommand, context_settings={"show_default": True})
 @options.reads_argument
 @options.reference_option
 @options.region_option
@@ -79,8 +80,9 @@ def call(
     further = options.named_paths("--format", formats, "NAME=FILE, such as bismark=sample.cov.gz", ignore_case=True)
     _check_outputs(vcf, bed, further, callable_depth)
     vcf = vcf if vcf or bed or further else STANDARD_OUTPUT
-    beds = map(Path, bed_files(regions))
-    refuse_overwriting([*reads, fasta_file, model, *beds], filter(None, (vcf, bed, *further.values())))
+    tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
+    written = [(vcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
+    refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem

@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import bed_files, require_file
 
 
 @click.command()
@@ -41,14 +43,13 @@ def evaluate(
     """
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions, read_bed
-    from tapwood.runtime.files import refuse_overwriting, require_file
     from tapwood.truth import evaluation
     from tapwood.truth.provenance import training_regions
     from tapwood.truth.summary import summarise
 
     strata = options.named_paths("--stratify", stratify, "NAME=BED, such as exons=exons.bed")
     inputs = [require_file(path) for path in (calls, fasta_file, truth, confident, model, *strata.values()) if path]
-    refuse_overwriting(inputs, [json_path] if json_path else [])
+    refuse_overwriting([*inputs, *bed_files(regions)], [(json_path, Kind.JSON)])
     reference = Reference(fasta_file)
     trained_on = training_regions(calls, model, reference)
     if exclude_training and trained_on is None:

@@ -7,15 +7,15 @@ import click
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import refuse_overwriting
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=options.BareValueCommand, context_settings={"show_default": True})
 @options.reads_argument
 @options.reference_option
 @click.option("-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, as in the VCF.")
@@ -52,7 +52,7 @@ def explain(
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
-    refuse_overwriting([*reads, fasta_file, model], [plot] if plot else [])
+    refuse_overwriting([*reads, fasta_file, model], [(plot, Kind.PICTURE)])
     alignments = Alignments(reads, Reference(fasta_file))
     contig, position = parse_site(site, alignments.reference)
     loaded = load_with_baselines(model)

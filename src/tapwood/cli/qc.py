@@ -8,11 +8,12 @@ import click
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
-from tapwood.runtime.files import bed_files, refuse_overwriting, whole_file
+from tapwood.runtime.files import bed_files, whole_file
 
 
 @click.command(context_settings={"show_default": True})
@@ -54,7 +55,7 @@ def qc(
     from tapwood.qc.table import describe
     from tapwood.reads.alignments import Alignments
 
-    refuse_overwriting([*reads, fasta_file, model, *map(Path, bed_files(regions))], [json_path] if json_path else [])
+    refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], [(json_path, Kind.JSON)])
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label)

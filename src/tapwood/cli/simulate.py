@@ -7,9 +7,11 @@ from click.core import ParameterSource
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import bed_files
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 _DEFAULTS = SimulationSettings()
@@ -69,8 +71,10 @@ def simulate(
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.simulate.convert import convert_bam
-    from tapwood.simulate.sample import simulate_sample
+    from tapwood.simulate.sample import beta_path, simulate_sample
 
+    kind, planted = Kind.BAM if output.suffix == ".bam" else Kind.FASTQ, beta_path(output) if truth else None
+    refuse_overwriting([fasta_file, truth, from_bam, *bed_files(regions)], [(output, kind), (planted, Kind.TABLE)])
     reference = Reference(fasta_file)
     chosen = parse_regions(regions, reference) if regions else None
     with progress_bar("Converting" if from_bam else "Simulating") as report:

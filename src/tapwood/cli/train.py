@@ -6,11 +6,12 @@ import click
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
+from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.model.settings import ModelSettings
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
-from tapwood.runtime.files import refuse_overwriting, whole_file
+from tapwood.runtime.files import bed_files, whole_file
 
 
 @click.command(context_settings={"show_default": True})
@@ -49,7 +50,7 @@ def train(
     from tapwood.reads.alignments import Alignments
     from tapwood.truth.labels import TruthSet
 
-    refuse_overwriting([*reads, fasta_file, truth, confident], [output])
+    refuse_overwriting([*reads, fasta_file, truth, confident, *bed_files(regions)], [(output, Kind.MODEL)])
     reference = Reference(fasta_file)
     alignments = Alignments(reads, reference)
     truth_set = TruthSet(truth, confident, reference, parse_regions(regions, reference))

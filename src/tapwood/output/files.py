@@ -1,6 +1,7 @@
 """Join pieces into output files, which appear under their names only when they are whole and indexed."""
 
 import contextlib
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +15,9 @@ from tapwood.hts.tabix import Columns, tabix_index
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.text import Lines
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import whole_file
+from tapwood.runtime.files import is_compressed, target_of, whole_file
 
 STANDARD_OUTPUT = Path("-")
-
-
-def is_compressed(path: Path) -> bool:
-    """Whether an output takes compressed pieces."""
-    return path.suffix.lower() in (".gz", ".bgz", ".bcf")
 
 
 class OutputFile:
@@ -82,14 +78,20 @@ class Outputs(contextlib.ExitStack):
             file.write(bgzf.EOF_BLOCK)
         if columns is None:
             return
-        index = self._indexes.enter_context(whole_file(Path(f"{path}.{'csi' if self._csi or is_bcf else 'tbi'}")))
+        ours, other = ("csi", "tbi") if self._csi or is_bcf else ("tbi", "csi")
+        names = (path, target_of(path))  # a link's target may be opened by either name, so each gets the index
+        places = dict.fromkeys(Path(f"{name}.{ours}").resolve() for name in names)
+        index, *copies = (self._indexes.enter_context(whole_file(place)) for place in places)
         if is_bcf:
             _convert_to_bcf(partial, index)
         else:
             chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
             index.write_bytes(tabix_index(chunks, columns, self._csi))
-        for suffix in ("tbi", "csi"):  # an earlier run's index of the other kind would be read in place of ours
-            Path(f"{path}.{suffix}").unlink(missing_ok=True)
+        for copy in copies:
+            shutil.copyfile(index, copy)
+        # An earlier run's index of the other kind would be read in place of ours.
+        for earlier in (*places, *(Path(f"{name}.{other}") for name in names)):
+            earlier.unlink(missing_ok=True)
 
 
 def _convert_to_bcf(path: Path, index: Path) -> None:

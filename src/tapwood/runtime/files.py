@@ -30,34 +30,40 @@ def bed_files(regions: Iterable[str]) -> list[str]:
     return [region[1:] for region in regions if region.startswith("@")]
 
 
-def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuse an output that is an input, or another output."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise TapwoodError(f"{path}: is also an input or another output; give each output a name of its own")
-        taken.add(path.resolve())
+def is_compressed(path: Path) -> bool:
+    """Whether an output of this name is bgzipped."""
+    return path.suffix.lower() in (".gz", ".bgz", ".bcf")
+
+
+def target_of(path: Path) -> Path:
+    """The file that writing to a name changes."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `path`, which takes its name on success and is removed on failure."""
+    """Yield a hidden path beside `path`, which takes its name on success and is removed on failure.
+
+    A symbolic link stays, and its target is written.
+    """
     if path.is_dir():
         raise TapwoodError(f"{path}: is a folder; name an output file")
-    if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+    target = target_of(path)
+    if path.exists() and not target.is_file():  # a pipe or a device must be written to, not replaced
         yield path
         return
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error
-    try:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch()
+        except OSError as error:
+            raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error
         yield partial
-        partial.replace(path)
+        partial.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -96,8 +102,3 @@ def cache_root() -> Path | None:
             if os.access(folder, os.W_OK) and (folder != temporary or folder.stat().st_uid == os.getuid()):
                 return folder
     return None
-
-
-def is_stale(index: Path, data: Path) -> bool:
-    """Whether an index is older than its file. A little is allowed, since a copy may write the index first."""
-    return index.stat().st_mtime + 2 < data.stat().st_mtime

@@ -48,8 +48,6 @@ def convert_bam(
     if output.suffix != ".bam":
         raise TapwoodError(f"{output}: converted reads are written as BAM; end the name in .bam")
     alignments = Alignments([source], reference)  # refuses a missing index, the wrong reference and a truncated file
-    if output.exists() and output.samefile(source):
-        raise TapwoodError(f"{output}: is the input; give the output another name")
     if shows_conversion(alignments, threads):
         log.warning("%s: its CpGs are converted already; converting is for ordinary reads, not TAPS or 5-Base", source)
     with open_source(source, reference, regions, threads) as opened:

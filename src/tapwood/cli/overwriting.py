@@ -1,0 +1,110 @@
+"""Refuse an output that would destroy an input, another output, or a file of another kind."""
+
+import contextlib
+import enum
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import is_compressed, target_of
+
+_HEAD_BYTES = 1 << 16
+_GZIP = 16 + zlib.MAX_WBITS
+_INDEXES = (".bai", ".csi", ".crai", ".tbi", ".fai", ".gzi")
+_TITLES = rb"(?:(?:#|track\b|browser\b).*\n|\s*\n)*+"
+
+
+class Kind(enum.Enum):
+    """What a file is: in words, by how it begins once it is inflated, and by the suffixes that it usually has.
+
+    Of the patterns, the first that matches decides.
+    """
+
+    BAM = "a BAM", rb"BAM\x01", (".bam",)
+    CRAM = "a CRAM", rb"CRAM[\x01-\x04]", ()
+    INDEX = "an index", rb"(BAI|CSI|TBI)\x01|\S+(\t\d+){4}\n", _INDEXES
+    VCF = "a VCF or BCF", rb"##fileformat=VCF|BCF\x02", (".vcf", ".bcf")
+    FASTA = "a FASTA", rb">", ()
+    SAM = "a SAM", rb"@[A-Z]{2}\t", ()
+    FASTQ = "a FASTQ", rb"@", (".fq", ".fastq")
+    MODEL = "a model", rb"(?s)PK\x03\x04.{26}model\.json", (".tapwood", ".model")
+    PICTURE = "a picture", rb"(?s)\x89PNG|%PDF|<.{0,1000}svg", (".png", ".svg", ".pdf")
+    JSON = "a JSON file", rb"\s*\{", (".json",)
+    CPG_BED = "a CpG BED", rb"#chr\tstart\tend\tname\tbeta_est\t", (".bed",)
+    # After the end, either nothing or a name; a table of methylation has a number there, or more columns.
+    REGIONS = (
+        "a BED of regions",
+        _TITLES + rb"\S+[\t ]\d+[\t ]\d+([\t ](?![\d.]*\d\s|NA\s)\S+([\t ]\S+){0,2})?\r?$",
+        (".bed",),
+    )
+    TABLE = (
+        "a table of methylation",
+        rb"#chr\t|chrBase\t|track type=bedGraph|" + _TITLES + rb"\S+\t\d+\t(\d+|[-+])\t",
+        (".bed", ".bedgraph", ".bedmethyl", ".cov"),
+    )
+
+    def __init__(self, words: str, start: bytes, suffixes: tuple[str, ...]) -> None:
+        self.words, self.start, self.suffixes = words, start, suffixes
+
+
+def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tuple[Path | None, Kind]]) -> None:
+    """Check each output, and the indexes that are written beside it. A path that is None was not given."""
+    taken: dict[object, str] = {}
+    for path in map(Path, filter(None, inputs)):
+        taken |= {_identity(index): f"the index of the input {path}" for index in _indexes_read(path)}
+        taken[_identity(path)] = f"an input ({path})"
+    for output, kind in outputs:
+        if output is None:
+            continue
+        written = {output: kind} | dict.fromkeys(_indexes_written(output, kind), Kind.INDEX)
+        for path in written:
+            if role := taken.get(_identity(path)):
+                raise TapwoodError(f"{path}: is also {role}; give each output a name of its own")
+        for path, its_kind in written.items():
+            _refuse_other_kind(path, its_kind)
+            taken[_identity(path)] = f"another output ({path})"
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of a file, hard links too, and for every spelling of a name that has no file yet."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+def _indexes_read(path: Path) -> list[Path]:
+    """A BAM's index may also be named like `a.bai`."""
+    names = (path, target_of(path))
+    short = [name.parent / f"{name.stem}{suffix}" for name in names for suffix in (".bai", ".csi", ".crai")]
+    return short + [Path(f"{name}{suffix}") for name in names for suffix in _INDEXES]
+
+
+def _indexes_written(path: Path, kind: Kind) -> list[Path]:
+    """Or removed, as an earlier run's index of the other kind is."""
+    suffixes = (".bai", ".csi") if kind == Kind.BAM else (".tbi", ".csi") if is_compressed(path) else ()
+    return [Path(f"{name}{suffix}") for name in (path, target_of(path)) for suffix in suffixes]
+
+
+def _refuse_other_kind(path: Path, kind: Kind) -> None:
+    """Where what a file holds is not recognised, as when it is damaged, its name decides."""
+    if not path.is_file() or not (head := _head(path)):
+        return
+    suffixes = {Path(name.name.lower().removesuffix(".gz")).suffix for name in (path, target_of(path))}
+    found = next((each for each in Kind if re.match(each.start, head, re.MULTILINE)), None)
+    found = Kind.INDEX if ".crai" in suffixes else found  # its six numbers could be a table's
+    if found != kind and (found or suffixes.isdisjoint(kind.suffixes)):
+        holds = f"is {found.words}, and not" if found else "exists, and is not"
+        raise TapwoodError(f"{path}: {holds} {kind.words}; remove it first, or give the output another name")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    with contextlib.suppress(zlib.error):
+        return zlib.decompressobj(_GZIP).decompress(head, _HEAD_BYTES)
+    return head

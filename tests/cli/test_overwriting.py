@@ -1,0 +1,135 @@
+"""No command destroys an input or a file of another kind, and each replaces its own earlier output."""
+
+import shutil
+
+import pysam
+import pytest
+from builders import lines_of, tapwood
+from input_files import write_cram
+
+from tapwood.cli.overwriting import Kind, refuse_overwriting
+from tapwood.model.starter import STARTER_MODEL
+from tapwood.output.settings import CALLABLE, FORMATS
+
+CALL = "call reads.bam -r ref.fa -l @targets.bed --device cpu"
+TRUTH = "-r ref.fa -l @targets.bed --truth truth.vcf"
+WRITERS = {
+    "vcf": (CALL + " -o {}", "out.vcf.gz"),
+    "bcf": (CALL + " -o {}", "out.bcf"),
+    "bed": (CALL + " --bed {}", "out.bed"),
+    "format": (CALL + " --format bismark={}", "out.txt"),
+    "qc": ("qc reads.bam -r ref.fa -l @targets.bed --device cpu --json {}", "out.json"),
+    "evaluate": (f"evaluate truth.vcf {TRUTH} --confident confident.bed --json {{}}", "out.json"),
+    "explain": ("explain reads.bam -r ref.fa -l chr1:98 --device cpu --plot {}", "out.svg"),
+    "simulate": (f"simulate {TRUTH} -o {{}}", "out.bam"),
+    "fastq": (f"simulate {TRUTH} -o {{}}", "out.fq.gz"),
+    "convert": ("simulate -r ref.fa --from-bam reads.bam -o {}", "out.bam"),
+    "train": (f"train reads.bam {TRUTH} --confident confident.bed -o {{}}", "out.model"),
+}
+
+
+@pytest.fixture
+def refusal(here, capfd):
+    def run(command):
+        before = {path: path.read_bytes() for path in here.iterdir()}
+        capfd.readouterr()
+        assert tapwood(*command.split()) == 1
+        assert {path: path.read_bytes() for path in here.iterdir()} == before
+        (line,) = capfd.readouterr().err.splitlines()
+        return line
+
+    return run
+
+
+@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_an_input_or_its_index_is_refused_under_any_name(here, refusal, writer, link):
+    command, name = WRITERS[writer]
+    given = [path for path in sorted(here.iterdir()) if path.name.removesuffix(".bai").removesuffix(".fai") in command]
+    assert len(given) >= 4
+    for path in given:
+        getattr(here / name, link)(path)
+        assert f"{name}: is also " in refusal(command.format(name))
+        (here / name).unlink()
+
+
+@pytest.mark.parametrize("name", ["reads.bam.bai", "reads.bai", "reads.bam.csi", "ref.fa.fai", "../here/ref.fa.gzi"])
+def test_the_name_of_an_inputs_index_is_refused_whether_or_not_it_exists(refusal, name):
+    assert "is also the index of the input" in refusal(f"{CALL} -o {name}")
+
+
+@pytest.mark.parametrize(
+    ("command", "beside"),
+    [
+        (f"{CALL} -o out.vcf.gz", "out.vcf.gz.tbi"),
+        (f"{CALL} --bed out.bed.gz", "out.bed.gz.csi"),
+        (f"simulate {TRUTH} -o out.bam", "out.bam.bai"),
+        (f"simulate {TRUTH} -o out.bam", "out.beta.bed.gz"),
+    ],
+)
+def test_what_is_written_beside_an_output_is_checked_too(here, refusal, command, beside):
+    (here / beside).symlink_to("targets.bed")
+    assert f"{beside}: is also an input (targets.bed)" in refusal(command)
+    (here / beside).unlink()
+    shutil.copy(here / "ref.fa", here / beside)
+    assert f"{beside}: is a FASTA" in refusal(command)
+
+
+@pytest.mark.parametrize("outputs", ["-o a --bed ./a", "-o a.vcf.gz --bed a.vcf.gz.tbi", "-o a.gz.tbi --bed a.gz"])
+def test_two_outputs_cannot_share_a_name(refusal, outputs):
+    assert "is also another output" in refusal(f"{CALL} {outputs}")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_file_of_another_kind_is_refused_under_any_name(here, refusal, writer):
+    command, name = WRITERS[writer]
+    cram = write_cram(shutil.copy(here / "reads.bam", here / "other.bam"), here / "ref.fa")
+    others = {Kind.CRAM: cram, Kind.FASTA: "ref.fa", Kind.INDEX: "reads.bam.bai", Kind.REGIONS: "targets.bed"}
+    others |= {Kind.BAM: "reads.bam"} if not name.endswith(".bam") else {}
+    others |= {Kind.VCF: "truth.vcf"} if writer not in ("vcf", "bcf") else {}
+    others |= {Kind.MODEL: STARTER_MODEL} if writer != "train" else {}
+    for kind, other in others.items():
+        shutil.copy(other, name)
+        assert f"{name}: is {kind.words}, and not" in refusal(command.format(name))
+
+
+def test_a_file_that_is_not_recognised_is_replaced_only_if_it_is_empty_or_named_as_the_output(here, refusal):
+    for name, text in {"notes.txt": "sample\treads\n", "failed.vcf": "command not found\n", "empty": ""}.items():
+        (here / name).write_text(text)
+    assert "notes.txt: exists, and is not a VCF" in refusal(f"{CALL} -o notes.txt")
+    assert tapwood(*CALL.split(), "-o", "failed.vcf", "--bed", "empty") == 0
+    assert [len(lines_of(here / name)) for name in ("failed.vcf", "empty")] == [3, 2]
+
+
+@pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer != "train"])
+def test_a_link_stays_and_its_target_is_written_again_and_again(here, writer):
+    command, name = WRITERS[writer]
+    (here / name).symlink_to("store/blob")
+    for _ in range(2):
+        assert tapwood(*command.format(name).split()) == 0
+        assert (here / name).is_symlink()
+        assert (here / "store/blob").stat().st_size > 0
+
+
+@pytest.mark.parametrize("region", ["chr1", "chr1:300-"], ids=["with rows", "without"])
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_every_output_of_call_is_known_again_by_what_it_holds(here, region, suffix):
+    outputs = [f"--format={name}={name}{suffix}" for name in (*FORMATS, CALLABLE)]
+    command = ["call", "reads.bam", "-r", "ref.fa", "-l", region, "-o", f"a{suffix}", "--bed", f"b{suffix}", *outputs]
+    assert [tapwood(*command), tapwood(*command)] == [0, 0]
+
+
+def test_a_model_is_known_again_by_what_it_holds(here):
+    assert refuse_overwriting([], [(shutil.copy(STARTER_MODEL, here / "mine"), Kind.MODEL)]) is None
+
+
+@pytest.mark.parametrize("index_is_linked", [False, True])
+def test_a_links_target_keeps_an_index_that_fits(here, index_is_linked):
+    assert tapwood(*CALL.split(), "--variants-only", "-o", "store/a.vcf.gz") == 0
+    for suffix in ["", ".tbi"] if index_is_linked else [""]:
+        (here / f"link.vcf.gz{suffix}").symlink_to(f"store/a.vcf.gz{suffix}")
+    assert tapwood(*CALL.split(), "-o", "link.vcf.gz") == 0
+    assert (here / "link.vcf.gz.tbi").is_symlink() == index_is_linked
+    for name in ("link.vcf.gz", "store/a.vcf.gz"):
+        with pysam.VariantFile(name) as file:
+            assert [record.pos for record in file.fetch("chr1")] == [98, 101, 102]
