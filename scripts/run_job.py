@@ -22,6 +22,9 @@ def load_package() -> None:
 
 if __name__ == "__main__":
     load_package()
-    from tapwood.cli.job import main
+    from tapwood.cli.signals import stopping_on_signals
 
-    main(sys.argv[1:])
+    with stopping_on_signals():
+        from tapwood.cli.job import main
+
+        main(sys.argv[1:])

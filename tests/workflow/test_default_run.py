@@ -11,7 +11,6 @@ import time
 import pytest
 from builders import lines_of, tapwood
 
-from tapwood.cli.reporting import reporting
 from tapwood.runtime.device import choose_device
 
 pytest.importorskip("snakemake")
@@ -88,11 +87,3 @@ def test_ctrl_c_is_named_at_the_end_and_a_folder_without_its_option_a_hint(demo,
     assert said.splitlines()[-1] == "tapwood: warning: the run was interrupted; the same command takes it up again"
     assert started.returncode == 130
     assert "write --directory before it" in run(demo, tmp_path)[1]
-
-
-@pytest.mark.parametrize("error", [KeyboardInterrupt(), ImportError()])
-def test_an_interrupted_job_prints_nothing(tmp_path, capsys, error):
-    error.__context__ = KeyboardInterrupt()
-    with pytest.raises(SystemExit, match="130"), reporting(tmp_path / "log"):
-        raise error
-    assert capsys.readouterr().err == ""

@@ -14,11 +14,20 @@ from tapwood.cli.process import tune_process
 from tapwood.cli.qc import qc
 from tapwood.cli.reporting import reporting
 from tapwood.cli.run import run
+from tapwood.cli.signals import stopping_on_closed_pipe
 from tapwood.cli.simulate import simulate
 from tapwood.cli.train import train
 
 
+class _Group(click.Group):
+    """Sees a closed pipe before Click does, which would exit with status 1."""
+
+    parse_args = stopping_on_closed_pipe()(click.Group.parse_args)
+    invoke = stopping_on_closed_pipe()(click.Group.invoke)
+
+
 @click.group(
+    cls=_Group,
     commands=[call, qc, explain, train, evaluate, simulate, init, run, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

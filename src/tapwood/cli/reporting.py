@@ -2,13 +2,11 @@
 
 import contextlib
 import logging
-import os
-import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
 
+from tapwood.cli.signals import stopping_on_closed_pipe, stopping_on_signals
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger("tapwood")
@@ -36,15 +34,12 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
         handler.setFormatter(_Formatter())
         log.addHandler(handler)
     log.setLevel(logging.INFO)
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        yield
+        with stopping_on_signals(), stopping_on_closed_pipe():
+            yield
     except TapwoodError as error:
         log.error("%s", error)
         sys.exit(1)
-    except BrokenPipeError:  # the reader, such as head, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
         log.error(
             "%s%s; check the file and its disk",
@@ -52,19 +47,10 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
             error.strerror or error,
         )
         sys.exit(1)
-    except (Exception, KeyboardInterrupt) as error:
-        # Ctrl-C in a job; Click catches a command's. During an import it may arrive as the cause of another error.
-        if isinstance(error, KeyboardInterrupt) or isinstance(error.__context__, KeyboardInterrupt):
-            sys.exit(128 + signal.SIGINT)
+    except Exception:
         log.exception("an unexpected failure; please report it")
         sys.exit(1)
     finally:
-        signal.signal(signal.SIGTERM, previous)
         for handler in handlers:
             log.removeHandler(handler)
             handler.close()
-
-
-def _terminate(number: int, _frame: FrameType | None) -> None:
-    """Unwind, so that partial outputs are removed when a scheduler ends the job."""
-    sys.exit(128 + number)
