@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from builders import tapwood
 
 CALL = ["call", "reads.bam", "-r", "ref.fa", "--device", "cpu"]
 OUTPUTS = ["-o", "out/a.vcf.gz", "--bed", "out/a.bed"]
@@ -79,8 +80,11 @@ def test_ctrl_c_during_start_up_prints_nothing(here, module, interrupt):
     assert (done.returncode, done.stderr) == (130, "")
 
 
-@pytest.mark.parametrize("arguments", [CALL, [*CALL, "-o", "-", "--bed", "out/a.bed"], ["qc", *CALL[1:]], ["--help"]])
+@pytest.mark.parametrize(
+    "arguments", [CALL, [*CALL, "-o", "-", "--bed", "out/a.bed"], ["qc", *CALL[1:]], ["--help"], ["run", "--dry-run"]]
+)
 def test_a_reader_that_has_seen_enough_ends_it_quietly(here, arguments):
+    assert tapwood("init", here) == 0
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer) as closed:

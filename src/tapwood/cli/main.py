@@ -20,9 +20,8 @@ from tapwood.cli.train import train
 
 
 class _Group(click.Group):
-    """Sees a closed pipe before Click does, which would exit with status 1."""
+    """Sees that an output's pipe is closed before Click does, which would exit with status 1."""
 
-    parse_args = stopping_on_closed_pipe()(click.Group.parse_args)
     invoke = stopping_on_closed_pipe()(click.Group.invoke)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import signal
 import sys
 import threading
@@ -10,6 +11,7 @@ from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
 _RETRY_SECONDS = 0.01
+_OUTPUT_STREAMS = (1, 2)
 
 
 class _Stop(SystemExit):
@@ -49,9 +51,27 @@ def stopping_on_signals() -> Iterator[None]:
 @contextlib.contextmanager
 def stopping_on_closed_pipe() -> Iterator[None]:
     """When a reader, such as head, has seen enough."""
+    closed: list[object] = []
+
+    def fall_silent(cause: object) -> None:
+        closed.append(cause)
+        for stream in _OUTPUT_STREAMS:  # or Python would complain at exit of what is left in their buffers
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+    def notice(number: int, _frame: FrameType | None) -> None:
+        """Snakemake catches the error, and would print it. One of its sockets may also send this signal."""
+        streams = select.poll()
+        for stream in _OUTPUT_STREAMS:
+            streams.register(stream, select.POLLERR)
+        if streams.poll(0):
+            fall_silent(number)
+
+    earlier = signal.signal(signal.SIGPIPE, notice)
     try:
         yield
-    except BrokenPipeError:
-        for stream in (sys.stdout, sys.stderr):  # or Python would complain at exit of what is left in their buffers
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+    except BrokenPipeError as error:
+        fall_silent(error)
+    finally:
+        signal.signal(signal.SIGPIPE, earlier)
+        if closed:
+            sys.exit(128 + signal.SIGPIPE)
