@@ -56,7 +56,7 @@ def contents(reference):
 @pytest.mark.parametrize("name", ["a.fa", "a.fa.gz"])
 @pytest.mark.parametrize("form", [{}, {"newline": "\r\n"}, {"newline": " \n"}, {"width": 100}, {"width": 10**6}])
 def test_an_older_fai_that_fits_is_used(tmp_path, name, form):
-    fasta = write_wrapped(tmp_path / name, CONTIGS | {"HLA-A*01:01 a title > more": "A"}, **form)
+    fasta = write_wrapped(tmp_path / name, CONTIGS | {"empty": "", "HLA-A*01:01 a title > more": "A"}, **form)
     pysam.faidx(str(fasta))
     for index in tmp_path.glob("*i"):
         os.utime(index, (0, 0))
@@ -104,6 +104,12 @@ def test_a_gzi_of_another_compression_is_rebuilt_aside(tmp_path, caplog):
 def test_a_damaged_fai_is_rebuilt_aside(tmp_path, text):
     (tmp_path / "a.fa.fai").write_text(text)
     assert contents(Reference(write_wrapped(tmp_path / "a.fa", CONTIGS))) == CONTIGS
+
+
+def test_a_fai_whose_line_ends_htslib_would_misread_is_rebuilt_aside(tmp_path):
+    fasta, fai = write_fasta(tmp_path / "a.fa", CONTIGS), tmp_path / "a.fa.fai"
+    fai.write_bytes(fai.read_bytes().replace(b"\n", b"\r"))
+    assert contents(Reference(fasta)) == CONTIGS
 
 
 def test_a_fasta_that_lacks_the_last_contigs_of_its_index_is_refused(tmp_path):

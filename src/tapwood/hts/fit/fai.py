@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 _MAX_BLOCK = 1 << 16
 _MOST_BETWEEN = 1 << 20  # bytes from a contig's last base to the next one's first
-_TITLE = re.compile(rb"\s*>[ \t]*(\S+)[^\n]*\n")
+_TITLE = re.compile(rb"(?:\s*+>[ \t]*+(\S++)[^\n]*+\n)+")  # an index leaves out empty contigs
 _LINE_END = re.compile(rb"[^\s>][^\S\n]*\n")
 
 _Read = Callable[[int, int], bytes]
@@ -44,7 +44,7 @@ class Contig(NamedTuple):
 def read_fai(fasta: Path) -> list[Contig]:
     """In the FASTA's order. There are none if the index is missing or damaged."""
     try:
-        rows = [line.split(b"\t") for line in Path(f"{fasta}.fai").read_bytes().splitlines()]
+        rows = [line.split(b"\t") for line in Path(f"{fasta}.fai").read_bytes().rstrip().split(b"\n")]
         return sorted((Contig(name, *map(int, numbers)) for name, *numbers in rows), key=lambda contig: contig.offset)
     except (OSError, ValueError, TypeError):
         return []
