@@ -55,7 +55,7 @@ def test_an_input_or_its_index_is_refused_under_any_name(here, refusal, writer, 
 
 @pytest.mark.parametrize("name", ["reads.bam.bai", "reads.bai", "reads.bam.csi", "ref.fa.fai", "../here/ref.fa.gzi"])
 def test_the_name_of_an_inputs_index_is_refused_whether_or_not_it_exists(refusal, name):
-    assert "is also the index of the input" in refusal(f"{CALL} -o {name}")
+    assert "is also an input or another output (the index of " in refusal(f"{CALL} -o {name}")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_the_name_of_an_inputs_index_is_refused_whether_or_not_it_exists(refusal
 )
 def test_what_is_written_beside_an_output_is_checked_too(here, refusal, command, beside):
     (here / beside).symlink_to("targets.bed")
-    assert f"{beside}: is also an input (targets.bed)" in refusal(command)
+    assert f"{beside}: is also an input or another output (targets.bed)" in refusal(command)
     (here / beside).unlink()
     shutil.copy(here / "ref.fa", here / beside)
     assert f"{beside}: is a FASTA" in refusal(command)
@@ -77,7 +77,7 @@ def test_what_is_written_beside_an_output_is_checked_too(here, refusal, command,
 
 @pytest.mark.parametrize("outputs", ["-o a --bed ./a", "-o a.vcf.gz --bed a.vcf.gz.tbi", "-o a.gz.tbi --bed a.gz"])
 def test_two_outputs_cannot_share_a_name(refusal, outputs):
-    assert "is also another output" in refusal(f"{CALL} {outputs}")
+    assert "or another output (a" in refusal(f"{CALL} {outputs}")
 
 
 @pytest.mark.parametrize("writer", WRITERS)

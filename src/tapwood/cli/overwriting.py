@@ -54,18 +54,18 @@ def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tu
     """Check each output, and the indexes that are written beside it. A path that is None was not given."""
     taken: dict[object, str] = {}
     for path in map(Path, filter(None, inputs)):
-        taken |= {_identity(index): f"the index of the input {path}" for index in _indexes_read(path)}
-        taken[_identity(path)] = f"an input ({path})"
+        taken |= {_identity(index): f"the index of {path}" for index in _indexes_read(path)}
+        taken[_identity(path)] = str(path)
     for output, kind in outputs:
         if output is None:
             continue
         written = {output: kind} | dict.fromkeys(_indexes_written(output, kind), Kind.INDEX)
         for path in written:
-            if role := taken.get(_identity(path)):
-                raise TapwoodError(f"{path}: is also {role}; give each output a name of its own")
+            if other := taken.get(_identity(path)):
+                raise TapwoodError(f"{path}: is also an input or another output ({other}); give it a name of its own")
         for path, its_kind in written.items():
             _refuse_other_kind(path, its_kind)
-            taken[_identity(path)] = f"another output ({path})"
+            taken[_identity(path)] = str(path)
 
 
 def _identity(path: Path) -> object:
