@@ -14,6 +14,7 @@ from cyvcf2.cyvcf2 import set_htslib_log_level
 
 from tapwood.genome.regions import Regions
 from tapwood.hts.bgzf import EOF_BLOCK, MAX_BLOCK
+from tapwood.hts.fit.bins import bins_fit
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
 from tapwood.truth.mending import mend
@@ -95,10 +96,9 @@ class VcfFile:
         return self._from_bcf(queries)
 
     def _index(self) -> Path | None:
-        """An index older than its file may belong to other records, so the file is then read from the start."""
+        """An index that does not fit would hide records, so the file is then read from the start."""
         indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self.path}{suffix}")).is_file()]
-        ages = [int(index.stat().st_mtime) for index in indexes]
-        return indexes[0] if ages and min(ages) >= int(self.path.stat().st_mtime) else None
+        return indexes[0] if indexes and all(bins_fit(self.path, index) for index in indexes) else None
 
     def _parsed(self, chunks: Iterable[bytes]) -> Iterator[Variant]:
         header = self._vcf.raw_header.encode()
