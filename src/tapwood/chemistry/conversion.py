@@ -24,9 +24,15 @@ def converted_base(strand: int) -> int:
 
 @shared
 def allele_class(before: int, ref: int, after: int, alt: int) -> int:
-    """The class of an SNV, and so the forest that scores it, from the reference base and its two neighbours."""
-    if (ref == C and after == G and alt == T) or (ref == G and before == C and alt == A):
+    """The class of an SNV where only CpGs are methylated, from the reference base and its two neighbours."""
+    return class_by_context(ref, alt, after == G, before == C)
+
+
+@shared
+def class_by_context(ref: int, alt: int, c_is_methylable: bool, g_is_methylable: bool) -> int:
+    """The class of an SNV, and so the forest that scores it, given whether a C or a G in its place may be methylated."""
+    if (ref == C and alt == T and c_is_methylable) or (ref == G and alt == A and g_is_methylable):
         return CPG
-    if (alt == C and after == G) or (alt == G and before == C):
+    if (alt == C and c_is_methylable) or (alt == G and g_is_methylable):
         return DENOVO
     return OTHER

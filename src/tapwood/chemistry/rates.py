@@ -1,21 +1,38 @@
-"""How often a cytosine reads as T."""
+"""The rates that a user may set."""
 
 from dataclasses import dataclass
 
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
 
+USUAL_CONVERSION, USUAL_BACKGROUND = 0.98, 0.003
+
 
 @dataclass(frozen=True)
 class Chemistry:
-    """Reads alone cannot tell the conversion rate from methylation."""
+    """A sample's own reads cannot tell these from its methylation. A control's can."""
 
-    conversion_rate: float = setting(0.98, "How often a methylated C reads as T.", "--conversion-rate")
-    background_rate: float = setting(0.003, "How often an unmethylated C does.", "--background-rate")
+    conversion_rate: float | None = setting(
+        None,
+        f"How often a methylated C reads as T. Unless set, the methylated control's rate, or else {USUAL_CONVERSION}.",
+        "--conversion-rate",
+    )
+    background_rate: float | None = setting(
+        None,
+        f"How often an unmethylated C does. Unless set, the unmethylated control's rate, or else {USUAL_BACKGROUND}.",
+        "--background-rate",
+    )
 
     def __post_init__(self) -> None:
-        if not 0 <= self.background_rate < self.conversion_rate <= 1:
+        self.rates()
+
+    def rates(self, conversion: float | None = None, background: float | None = None) -> tuple[float, float]:
+        """The conversion and background rates: each the user's, or else the one given here, or else the usual one."""
+        conversion = next(rate for rate in (self.conversion_rate, conversion, USUAL_CONVERSION) if rate is not None)
+        background = next(rate for rate in (self.background_rate, background, USUAL_BACKGROUND) if rate is not None)
+        if not 0 <= background < conversion <= 1:
             raise TapwoodError(
-                f"conversion rate {self.conversion_rate} and background rate {self.background_rate}: give rates from "
-                "0 to 1, with the conversion rate the higher"
+                f"conversion rate {conversion} and background rate {background}: give rates from 0 to 1, with the "
+                "conversion rate the higher"
             )
+        return conversion, background

@@ -127,7 +127,7 @@ class GpuReader:
         def load() -> Result:
             read_counts, pileups = np.zeros(len(OUTCOMES), np.int64), []
             if compressed:
-                reads, read_counts = load_reads(backend, compressed, keep, free_room)
+                reads, read_counts = load_reads(backend, compressed, keep, self._alignments.strands(settings), free_room)
                 pileups = [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else []
             return parsing.result(read_counts, pileups)
 

@@ -72,7 +72,7 @@ class ReadsSource:
 
     def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
         parsing = Parsing(self._alignments.reference, window, settings)
-        batches = Batches(self._alignments, window.contig, parsing.keep)
+        batches = Batches(self._alignments, window.contig, parsing.keep, settings)
         return parsing.result(batches.read_counts, batches.map(partial(parsing.piler.pile_up, CPU)))
 
 

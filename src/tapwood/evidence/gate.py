@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT, allele_class
+from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg, onward, side_of
+from tapwood.chemistry.conversion import OB, OT, class_by_context, converted_base, unconverted_base
+from tapwood.chemistry.table import WHOLE, ContextRates, most_methylated
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
-from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.bases import C, G, N
 from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts, depth_at, strand_depth
 from tapwood.reads.pileup import Stretch
@@ -18,8 +20,10 @@ from tapwood.runtime.search import touches
 _RAREST = 25
 """An allele needs two fragments, and one in this many of those that could show it."""
 _SHALLOW, _SHALLOW_STRAND = 3, 8
-"""One fragment is enough up to the first depth. At a CpG, where only one strand tells a variant from methylation,
-it is enough up to the second depth on that strand."""
+"""One fragment is enough up to the first depth. In a methylated context, where only one strand tells a variant from
+methylation, it is enough up to the second depth on that strand."""
+MARGIN = 2
+"""Sites and CpGs are found this far past a window, since a cytosine's context depends on their genotypes."""
 
 
 class _Gating(NamedTuple):
@@ -27,17 +31,18 @@ class _Gating(NamedTuple):
 
     counts: Counts
     alts: np.ndarray
+    rates: ContextRates
 
 
-def gate(backend: Backend, counts: Counts, window: Window) -> tuple[Array, Alleles, Array]:
-    """The candidate sites of a window and one base on either side, their alleles, and the possible CpGs there.
+def gate(backend: Backend, counts: Counts, window: Window, rates: ContextRates) -> tuple[Array, Alleles, Array]:
+    """The candidate sites of a window and its `MARGIN`, their alleles, and the possible CpGs there.
 
     Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. `counts`
-    must reach more than `FAR` bases further on both sides.
+    must reach more than `FAR` bases further on both sides. `rates` are on the host.
     """
-    gating = _Gating(counts, backend.empty(len(counts.fragments), np.uint8))
+    gating = _Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
     backend.launch(_gate_positions, len(gating.alts), gating)
-    first, length = window.start - 1 - counts.reference.origin, window.end - window.start + 2
+    first, length = window.start - MARGIN - counts.reference.origin, window.end - window.start + 2 * MARGIN
     is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
     backend.launch(_mark_places, length, gating, first, backend.upload(window.targets), is_site, is_cpg)
 
@@ -54,14 +59,14 @@ def gate(backend: Backend, counts: Counts, window: Window) -> tuple[Array, Allel
 
 
 @shared
-def _passing_alleles(counts: Counts, at: int) -> int:
+def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
     place, alts = unsigned(at), 0
     ref = counts.reference.bases[place]
-    if ref == N or not 0 < at < len(counts.fragments) - 1:
+    if ref == N or not 1 < at < len(counts.fragments) - 2:
         return 0
     if depth_at(counts, at) > counts.fragments[place, OT, ref] + counts.fragments[place, OB, ref]:
         for alt in range(4):
-            if alt != ref and _passes(counts, at, alt):
+            if alt != ref and _passes(counts, rates, at, alt):
                 alts |= 1 << alt
     return alts
 
@@ -69,7 +74,7 @@ def _passing_alleles(counts: Counts, at: int) -> int:
 @step
 def _gate_positions(share: Share, gating: _Gating) -> None:
     for at in range(share.first, share.end):
-        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, at)
+        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at)
 
 
 @step
@@ -77,7 +82,7 @@ def _mark_places(
     share: Share, gating: _Gating, first: int, targets: np.ndarray, is_site: np.ndarray, is_cpg: np.ndarray
 ) -> None:
     """Mark the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
-    counts, alts = gating
+    counts, alts, _ = gating
     for i in range(share.first, share.end):
         at, position = first + i, counts.reference.origin + first + i
         is_site[unsigned(i)] = alts[unsigned(at)] != 0 and touches(targets, position - 2, position + 2)
@@ -102,7 +107,7 @@ def _describe_sites(
     share: Share, gating: _Gating, first: int, places: np.ndarray, sites: np.ndarray, allele_counts: np.ndarray
 ) -> None:
     for index in range(share.first, share.end):
-        _describe_site(gating.counts, gating.alts, first + places[index], sites[index])
+        _describe_site(gating, first + places[index], sites[index])
         allele_counts[index] = sites[index]["alleles"]
 
 
@@ -118,24 +123,40 @@ def _list_alleles(share: Share, gating: _Gating, first_rows: np.ndarray, sites: 
                 allele = alleles.rows[row]
                 allele["site"], allele["position"] = index, site["position"]
                 allele["ref"], allele["span"], allele["alt"], allele["length"] = ref, 1, row + index + 1, 1
-                allele["kind"] = allele_class(site["flank"][FLANK - 1], site["ref"], site["flank"][FLANK + 1], base)
+                allele["kind"] = class_by_context(site["ref"], base, _has_context(site, OT), _has_context(site, OB))
                 alleles.bases[allele["alt"]] = base
                 row += 1
 
 
 @shared
-def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
-    return (wide(alts[unsigned(at)]) | 1 << wide(counts.reference.bases[unsigned(at)])) >> base & 1
+def _has_context(site: np.void, strand: int) -> bool:
+    """Whether a strand's cytosine here would be in a CpG of the reference, or in another methylated context."""
+    return is_cpg(strand, wide(site["flank"][FLANK + onward(strand)])) or site["context"][strand] != NO_CONTEXT
 
 
 @shared
-def _describe_site(counts: Counts, alts: np.ndarray, at: int, site: np.void) -> None:
+def _alleles_at(counts: Counts, alts: np.ndarray, at: int) -> int:
+    """A bit for the reference's base and for each candidate."""
+    return wide(alts[unsigned(at)]) | 1 << wide(counts.reference.bases[unsigned(at)])
+
+
+@shared
+def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
+    return _alleles_at(counts, alts, at) >> base & 1
+
+
+@shared
+def _describe_site(gating: _Gating, at: int, site: np.void) -> None:
+    counts, alts, rates = gating
     origin, bases = counts.reference
     site["position"], site["ref"] = origin + at, bases[at]
     for base in range(4):
         site["alleles"] += alts[at] >> base & 1
     site["in_cpg"][OT], site["in_cpg"][OB] = _is_allele(counts, alts, at + 1, G), _is_allele(counts, alts, at - 1, C)
     for strand in (OT, OB):
+        step = onward(strand)
+        firsts, seconds = _alleles_at(counts, alts, at + step), _alleles_at(counts, alts, at + 2 * step)
+        site["context"][strand] = most_methylated(rates, strand, firsts, seconds)
         for base in range(4):
             site["counts"][strand, base] = counts.fragments[at, strand, base]
     for i in range(2 * FLANK + 1):
@@ -153,18 +174,36 @@ def _may_hold(counts: Counts, at: int, base: int) -> bool:
 
 
 @shared
-def _passes(counts: Counts, at: int, alt: int) -> bool:
+def _reach(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
+    """The most, out of `WHOLE`, that methylation is likely to convert of a strand's cytosine here. 0 if it is bare."""
+    step = onward(strand)
+    if _may_hold(counts, at + step, unconverted_base(1 - strand)):
+        return WHOLE
+    if not rates.any_methylated:
+        return 0
+    firsts = seconds = 0
+    for base in range(4):
+        firsts |= _may_hold(counts, at + step, base) << base
+        seconds |= _may_hold(counts, at + 2 * step, base) << base
+    return wide(rates.reach[most_methylated(rates, strand, firsts, seconds)])
+
+
+@shared
+def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
     fragments, ref = counts.fragments, counts.reference.bases[at]
     support = fragments[at, OT, alt] + fragments[at, OB, alt]
     if support == 0:
         return False
     depth, shallow = depth_at(counts, at), _SHALLOW
 
-    own, other, unconverted, converted = (OT, OB, C, T) if alt in (C, T) else (OB, OT, G, A)
-    if _may_hold(counts, at + 1, G) if own == OT else _may_hold(counts, at - 1, C):
+    own = side_of(alt)
+    other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)
+    if reach := _reach(counts, rates, at, own):
         if ref == unconverted and alt == converted:  # on its own strand this is what methylation looks like
+            if WHOLE * (fragments[at, own, alt] - 2) >= reach * strand_depth(counts, at, own):
+                return True
             support, depth, shallow = fragments[at, other, alt], strand_depth(counts, at, other), _SHALLOW_STRAND
-        elif ref == converted and alt == unconverted:  # a methylated new CpG looks like the reference on its own strand
+        elif ref == converted and alt == unconverted:  # a new, methylated C looks like the reference on its own strand
             depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
         elif alt == unconverted:
             support += fragments[at, own, converted]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tapwood.chemistry.contexts import onward
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.layout import Observations, pack
@@ -60,8 +61,8 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
         site["deleted"] += cell == DELETED
         return
     if base_of(cell) == converted_base(strand):
-        neighbour = base_of(cell_at(pileup, span, position + 1 if strand == OT else position - 1))
-        site["converted"][strand] += layout.is_cpg_context(site, strand, neighbour)
+        neighbour = base_of(cell_at(pileup, span, position + onward(strand)))
+        site["converted"][strand] += layout.is_methylable(site, strand, neighbour)
     offer(gathered, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
 
 
@@ -120,7 +121,8 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     read = span["reads"][1 if cell & FROM_SECOND else 0]
     noise = pileup.noise[read]
     bases, at = pileup.reference.bases, position - pileup.reference.origin
-    mismatch, wrong_strand = differences(bases[at - 1], bases[at], bases[at + 1], span["strand"], base_of(cell))
+    around = bases[at - 1], bases[at], bases[at + 1]
+    mismatch, wrong_strand = differences(around, span["strand"], base_of(cell), pileup.converts_anywhere)
     poor_bits = 0
     while noise["poor_bases"] >> poor_bits:
         poor_bits += 1

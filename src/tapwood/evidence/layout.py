@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg
 from tapwood.chemistry.conversion import OB, OT
-from tapwood.genome.bases import C, G, N
+from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
 
 FLANK = 20
@@ -15,7 +16,7 @@ SITE = np.dtype(
     [
         ("position", "i4"),
         ("counts", "i4", (2, 4)),  # fragments by strand and base
-        ("converted", "i4", (2,)),  # of those, the OT Ts before a G and the OB As after a C
+        ("converted", "i4", (2,)),  # of those, the OT Ts and the OB As that methylation may explain
         ("deleted", "i4"),  # fragments with a deletion here
         ("poor", "i4"),  # fragments whose base is N or below the quality threshold
         ("first_allele", "i4"),  # its first row in the table of alleles
@@ -24,6 +25,8 @@ SITE = np.dtype(
         # Whether the reference or a candidate has a G after the site, and a C before it. It stands in for the
         # neighbouring base of a fragment that ends at the site.
         ("in_cpg", "u1", (2,)),
+        # For a C and for a G here, the most methylated context outside CpGs that those alleles allow, or NO_CONTEXT.
+        ("context", "u1", (2,)),
         ("near_sites", "u1"),  # other candidate sites within NEAR bases
         ("far_sites", "u1"),  # and within FAR
         ("flank", "u1", (2 * FLANK + 1,)),  # the reference, centred here
@@ -84,7 +87,7 @@ TO_CLIP = _after(TO_END, 6)
 TO_INDEL = _after(TO_CLIP, 6)
 CLIPPED = _after(TO_INDEL, 6)  # soft-clipped bases
 INDELS = _after(CLIPPED, 2)
-MISMATCHES = _after(INDELS, 4)  # elsewhere in the read, not counting CpGs converted on either strand
+MISMATCHES = _after(INDELS, 4)  # elsewhere in the read, not counting what conversion explains
 WRONG_STRAND = _after(MISMATCHES, 2)  # CpGs elsewhere in the read that look converted on the other strand
 POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
 MATES_AGREE = _after(POOR_BASES, 1)
@@ -114,4 +117,10 @@ def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
     """Whether a fragment's base could be a CpG's cytosine, given the base that follows it on its own strand."""
     if neighbour == N:
         return bool(site["in_cpg"][strand])
-    return neighbour == (G if strand == OT else C)
+    return is_cpg(strand, neighbour)
+
+
+@shared
+def is_methylable(site: np.void, strand: int, neighbour: int) -> bool:
+    """The same, for any context that the library methylates."""
+    return is_cpg_context(site, strand, neighbour) or site["context"][strand] != NO_CONTEXT

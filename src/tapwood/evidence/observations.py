@@ -8,6 +8,8 @@ from tapwood.evidence.layout import site_depth
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared
 
+_NEVER_MORE = 1 << 20  # even with no cap, since some features' products would overflow
+
 
 class Gathered(NamedTuple):
     """`Observations` while they are gathered, with each one's fragment id."""
@@ -30,7 +32,7 @@ class Gathered(NamedTuple):
 @step
 def _count_observations(share: Share, sites: np.ndarray, most: int, sizes: np.ndarray) -> None:
     for index in range(share.first, share.end):
-        sizes[index] = min(site_depth(sites[index]), most)
+        sizes[index] = min(site_depth(sites[index]), most or _NEVER_MORE)
 
 
 @shared

@@ -33,7 +33,7 @@ _OF_ALLELE = (
     # The CpG's other base.
     "partner_depth",
     "partner_beta",
-    "cpg_context_fraction",  # of own-strand fragments
+    "cpg_context_fraction",  # of own-strand fragments, in a CpG or another context that the library methylates
     # All fragments.
     "near_indel_fraction",
     "near_clip_fraction",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OT
+from tapwood.chemistry.contexts import onward, seen_from
 from tapwood.evidence.layout import FLANK
 from tapwood.features.fragments import ratio
 from tapwood.genome.bases import C, G, N, T
@@ -18,11 +18,11 @@ _N_LOG_N = np.rint([_BIT * n * np.log2(max(n, 1)) for n in range(_WIDTH + 1)]).a
 def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
     """Fill the features that come from the site's flank and from the candidates near it."""
     flank, ref = site["flank"], wide(site["ref"])
-    step = 1 if own == OT else -1
-    row["ref_base"] = _seen_from(own, ref)
-    row["alt_base"] = _seen_from(own, alt)
-    row["base_before"] = _seen_from(own, wide(flank[FLANK - step]))
-    row["base_after"] = _seen_from(own, wide(flank[FLANK + step]))
+    step = onward(own)
+    row["ref_base"] = seen_from(own, ref)
+    row["alt_base"] = seen_from(own, alt)
+    row["base_before"] = seen_from(own, wide(flank[FLANK - step]))
+    row["base_after"] = seen_from(own, wide(flank[FLANK + step]))
     row["is_transition"] = abs(ref - alt) == 2
     row["ref_run"] = _longest_repeat(flank, ref, 1, 1, 0)
     row["alt_run"] = _longest_repeat(flank, alt, 1, 1, 0)
@@ -42,11 +42,6 @@ def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
         order += _N_LOG_N[count]
     row["gc_fraction"] = ratio(strong, known)
     row["entropy"] = ratio(_N_LOG_N[known] - order, _BIT * known)
-
-
-@shared
-def _seen_from(strand: int, base: int) -> int:
-    return base if strand == OT or base == N else T - base
 
 
 @shared

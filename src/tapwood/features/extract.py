@@ -37,7 +37,7 @@ def extract_features(
     """
     found = _Sites(sites, alleles, observations, backend.zeros(len(sites), LIKELIHOODS))
     costs, rows = backend.zeros((len(sites), GENOTYPES), np.int32), backend.zeros(len(alleles.rows), FEATURE_ROW)
-    backend.launch(_weigh_sites, len(sites), found, backend.upload(tables), backend.zeros(len(sites), BY_BETA), costs)
+    backend.launch(_weigh_sites, len(sites), found, backend.upload(tables), backend.empty(len(sites), BY_BETA), costs)
     backend.launch(_describe_alleles, len(rows), found, backend.zeros(GROUPS * len(rows), SUMS), rows)
     return costs, backend.as_table(rows, np.float32)
 

@@ -4,16 +4,16 @@ import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import FLANK, site_depth, unpack
+from tapwood.evidence.layout import FLANK, is_methylable, site_depth, unpack
 from tapwood.features.columns import ALT, REF, UNDEFINED
-from tapwood.features.likelihood import in_cpg
+from tapwood.features.likelihood import neighbour_of
 from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
 
 AMBIGUOUS, THIRD_BASE = 2, 3
 GROUPS = 4
 _SUM_NAMES = (
-    "fragments own_strand reverse clear clean confirmed disputed converted in_cpg quality best_quality mapq cycle "
+    "fragments own_strand reverse clear clean confirmed disputed converted methylable quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
     "odd_neighbour wrong_strand poor_bases"
 )
@@ -43,7 +43,7 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    unconverted, converted, methylable = unconverted_base(strand), converted_base(strand), in_cpg(site, word)
+    unconverted, converted, methylable = unconverted_base(strand), converted_base(strand), is_methylable(site, strand, neighbour_of(word, strand))
     blurred = methylable and unconverted in (ref, alt) and converted in (ref, alt)
     source = unconverted if methylable and base == converted and unconverted in (ref, alt) else base
     group = (
@@ -56,7 +56,7 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
     if strand == own:
         total["own_strand"] += 1
         total["converted"] += base == converted
-        total["in_cpg"] += methylable
+        total["methylable"] += methylable
     before, after = unpack(word, layout.BEFORE), unpack(word, layout.AFTER)
     total["odd_neighbour"] += _is_odd(site["flank"][FLANK - 1], before, strand) or _is_odd(
         site["flank"][FLANK + 1], after, strand
@@ -167,7 +167,7 @@ def _describe_all(site: np.void, sums: np.ndarray, row: np.void) -> None:
         depth += total["fragments"]
         own += total["own_strand"]
         converted += total["converted"]
-        methylable += total["in_cpg"]
+        methylable += total["methylable"]
         near_indel += total["near_indel"]
         near_clip += total["near_clip"]
         indel_nearness = max(indel_nearness, total["indel_nearness"])

@@ -1,55 +1,64 @@
-"""The profile stage: learn a library's strand convention and M-bias from some reads, and refuse what cannot be called.
-
-The sample is chosen by reference position from the whole file, so a region's calls do not depend on the region.
-"""
+"""The profile stage: learn a library's strands, chemistry and M-bias from some reads, and refuse what cannot be called."""
 
 import dataclasses
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
-from tapwood.genome.bases import A, C, G, N, T
-from tapwood.hts.index import TILE
+from tapwood.chemistry.contexts import CG, CHH, CONTEXTS, KIND_OF_CONTEXT
+from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.batches import first_reads, read_filter
-from tapwood.reads.counts import Counts, count_fragments
-from tapwood.reads.piler import Piler
+from tapwood.profile.cytosines import OTHER, OWN, converted_share, fit_priors
+from tapwood.profile.sample import Extent, Sample, take_sample
+from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
+from tapwood.reads.alignments import Alignments, ReadGroup
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, EndMask, ParseSettings
+from tapwood.reads.strands import BY_TAG, REVERSED, STANDARD, SURVEY
 from tapwood.reads.view import OUTCOMES
-from tapwood.runtime.backend import CPU
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.threads import ordered_map
 
 log = logging.getLogger(__name__)
 
-_PLACES, _THOROUGH_PLACES = 24, 512
-_PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
-_MOST_PLACE_BYTES = 32 << 20
-_ENOUGH_SITES, _ENOUGH_READS = 50, 1000
-_MOST_MISMATCHES = 0.15
-_DEEPEST = 10_000
+MOST_WRONG_STRAND = 0.12
+_USUAL_WRONG_STRAND = 0.015
+"""Chimeras give any library up to this share, and the forests have learnt to allow for it."""
+_ENOUGH_SITES, _ENOUGH_READS, _FEWEST_SITES = 50, 1000, 10
+_MOST_MISMATCHES, _MOST_ERROR = 0.15, 0.003
+_LEAST_CONVERTED = 0.02
+_BISULFITE_LIKE, _NEVER_METHYLATED = 0.25, 0.7
 _WELL_BELOW = 0.8
+_SURVEY = (SURVEY,)
 
 
 class Profile(NamedTuple):
     """What later stages need to know of a library, in values that JSON can hold."""
 
     strand_convention: str
+    """`standard`, `reversed`, `tags`, or `mixed` if the read groups differ."""
+    strand_rules: list[int]
+    wrong_strand_share: float | None
+    """As measured, where there is methylation to show it."""
+    wrong_strand: float
+    """The share that calls allow for."""
+    context_rates: dict[str, float | None]
+    priors: dict[str, list[float]]
     depth: int
-    """The depth, in fragments, that the median sampled base lies at."""
     masks: dict[str, list[int]]
     """By the strand's name, the end masks that the M-bias calls for."""
     m_bias: mbias.Curves
     cpc: list[int]
-    """The fragments that show a CpC's first cytosine unconverted, and converted. Only the larger sample counts them."""
+    """The fragments that show a CpC's first cytosine unconverted, and converted."""
     warnings: list[str]
+    controls: dict[str, list[int]] | None = None
+    """The same for the CpGs of each control contig, once the engine has measured them."""
+    control_rates: Sequence[float | None] = (None, None)
+    """The conversion and background rates, where a control gave a sound one."""
     cohort_masks: dict[str, list[int]] | None = None
     """The workflow fills these in for the strands that ask for them."""
 
@@ -60,115 +69,78 @@ class Profile(NamedTuple):
             cast(EndMask, tuple(derived[strand])) if isinstance(asked, str) else asked
             for strand, asked in zip(mbias.STRANDS, (settings.mask_ot, settings.mask_ob), strict=True)
         )
-        return dataclasses.replace(settings, strand_convention=self.strand_convention, mask_ot=mask_ot, mask_ob=mask_ob)
+        return dataclasses.replace(
+            settings,
+            strand_convention=self.strand_convention,
+            strand_rules=tuple(self.strand_rules),
+            methylated_outside_cpgs=bool(self.priors),
+            mask_ot=mask_ot,
+            mask_ob=mask_ob,
+        )
 
     def thinned(self, settings: ParseSettings, depths: Iterable[int]) -> list[ParseSettings]:
         """Settled settings that thin the library to each of the `depths` that is well below its own."""
         lower = [depth for depth in depths if depth < _WELL_BELOW * self.depth]
         return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
-
-class _Conversion(NamedTuple):
-    """Of the fragments that show some kind of cytosine, the share that show it converted."""
-
-    share: float
-    sites: int
-
-
-@dataclasses.dataclass
-class _Tally:
-    """Sums over the sampled places. Strands are as the standard convention reads the flags."""
-
-    read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
-    depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
-    cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2, 3), np.int64))
-    """By context (CpG, CpC or CpT) and by strand (own, other): unconverted fragments, converted ones, and sites."""
-    background: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, 2), np.int64))
-    """The first two of those at CpCs, without the sites where the opposite strand shows a variant."""
-    ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
-    on_reference: int = 0
-    mismatches: int = 0
-
-    def add(self, counts: Counts) -> None:
-        depth = counts.fragments.sum(axis=(1, 2))
-        self.depths += np.bincount(np.minimum(depth, _DEEPEST), minlength=_DEEPEST + 1)
-        bases = counts.reference.bases
-        at = 1 + np.flatnonzero((depth[1:-1] > 0) & (bases[1:-1] != N))
-        for ref in (A, T):  # no chemistry changes these
-            self.mismatches += int(np.delete(counts.fragments[at[bases[at] == ref]], ref, axis=2).sum())
-            self.on_reference += int(depth[at[bases[at] == ref]].sum())
-        for own, unconverted, converted, step, contexts in (
-            (OT, C, T, 1, ([G], [C, T])),
-            (OB, G, A, -1, ([C], [G, A])),
-        ):
-            for context, neighbours in enumerate(contexts):
-                seen = counts.fragments[at[(bases[at] == unconverted) & np.isin(bases[at + step], neighbours)]]
-                for other in (0, 1):
-                    shown = seen[:, own ^ other, [unconverted, converted]]
-                    self.cytosines[context, other] += [*shown.sum(axis=0), shown.any(axis=1).sum()]
-
-    def add_background(self, counts: Counts) -> None:
-        bases = counts.reference.bases
-        for own, unconverted, converted in ((OT, C, T), (OB, G, A)):
-            seen = counts.fragments[own + np.flatnonzero((bases[:-1] == unconverted) & (bases[1:] == unconverted))]
-            shown = seen[:, :, [unconverted, converted]]
-            for other in (0, 1):
-                plain = ~is_variant(*shown[:, own ^ other ^ 1].T)
-                self.background[other] += shown[plain, own ^ other].sum(axis=0)
-
-    def rates(self, context: int) -> list[_Conversion]:
-        return [
-            _Conversion(converted / max(unconverted + converted, 1), sites)
-            for unconverted, converted, sites in self.cytosines[context]
-        ]
+    def chemistry(self, asked: Chemistry) -> ChemistryTable:
+        return ChemistryTable(*asked.rates(*self.control_rates), self.wrong_strand, self.priors)
 
 
 def profile_library(
     alignments: Alignments, settings: ParseSettings, threads: int = 1, thorough: bool = False
 ) -> Profile:
-    """Check a library, warn of what looks odd, and learn what `Profile.settle` needs.
+    """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
     If `thorough`, or if a mask is to be derived, M-bias and background come from a second, larger sample. A
     thorough profile is for the QC, which is left to warn of M-bias.
     """
     alignments.warn_of_skipped_contigs()
-    masks = settings.mask_ot, settings.mask_ob
-    plain = dataclasses.replace(settings, strand_convention="standard", mask_ot=NO_MASK, mask_ob=NO_MASK)
-    tally = _sample(alignments, plain, threads)
-    _check_reference(alignments, tally)
-    warnings: list[str] = []
-    convention = _strand_convention(alignments.label, tally, settings.strand_convention, warnings)
-    duplicates_count = settings.exclude_flags & DUPLICATE and tally.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
-    if duplicates_count and not tally.read_counts[OUTCOMES.index("duplicate")]:
-        warnings.append("no sampled read is marked as a duplicate; mark them, unless they are removed")
-    bases = np.cumsum(tally.depths * np.arange(len(tally.depths)))
+    label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
+    plain = dataclasses.replace(settings, mask_ot=NO_MASK, mask_ob=NO_MASK, strand_rules=_SURVEY)
+    survey, seen, extent = _survey(alignments, plain, threads)
+    _refuse_bisulfite(label, survey)
+    asked = settings.strand_convention
+    rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
-    if thorough or any(isinstance(mask, str) for mask in masks):
-        tally = _sample(alignments, plain, threads, thorough=True)
-    ends = mbias.own_strands(tally.ends, convention)
+    def sample_by(rules: list[int], extent: Extent) -> Sample:
+        return take_sample(alignments, dataclasses.replace(plain, strand_rules=tuple(rules)), extent, threads)
+
+    sample = sample_by(rules, extent) if any(rules) else survey
+    is_overruled = seen.is_clear and rules != seen.rules
+    wrong = _wrong_strand(sample)
+    _refuse_wrong_strand(label, _wrong_strand(sample_by(seen.rules, extent)) if is_overruled else wrong)
+    allowed = min(round(wrong.share, 3), MOST_WRONG_STRAND) if wrong.least > _USUAL_WRONG_STRAND else 0.0
+    warnings = [*_strand_warnings(survey, seen, asked, is_overruled, wrong), *_duplicate_warnings(survey, settings)]
+
+    larger = sample
+    if (thorough or any(isinstance(mask, str) for mask in masks)) and extent is Extent.QUICK:
+        larger = sample_by(rules, Extent.THOROUGH)
     found = Profile(
-        strand_convention=convention,
-        depth=int(np.searchsorted(bases, bases[-1] / 2)),
-        masks=mbias.needed_masks(ends),
-        m_bias=mbias.curves(ends),
-        cpc=tally.background[int(convention == "reversed")].tolist(),
+        strand_convention=_convention(rules, survey),
+        strand_rules=rules,
+        wrong_strand_share=round(wrong.share, 4) if wrong.converted >= _LEAST_CONVERTED else None,
+        wrong_strand=allowed,
+        context_rates={
+            name: round(min(converted / (unconverted + converted) / (1 - allowed), 1), 4) if unconverted + converted else None
+            for name, (unconverted, converted) in zip(CONTEXTS, sample.by_context[:, OWN].tolist(), strict=True)
+        },
+        priors=fit_priors(sample.cytosines, allowed),
+        depth=sample.depth,
+        masks=mbias.needed_masks(larger.ends),
+        m_bias=mbias.curves(larger.ends),
+        cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
         warnings=warnings,
     )
-    for warning in warnings:
-        log.warning("%s: %s", alignments.label, warning)
-    if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())) and not thorough:
-        advice = bias_warning(found.masks, prefix="--")
-        log.warning("%s: %s, which takes a larger sample and may find more", alignments.label, advice)
-    elif AUTO in masks:
-        log.info("%s: the M-bias calls for the masks %s", alignments.label, mask_text(found.masks, prefix="--"))
+    _say(alignments, found, masks, asked, thorough)
     return found
 
 
 def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
-    """Whether the CpGs of one strand are plainly converted."""
-    tally = _sample(alignments, ParseSettings(strand_convention="standard"), threads)
-    low, high = sorted(tally.rates(0))
-    return high.sites >= _ENOUGH_SITES and _is_converted(low.share, high.share)
+    """Whether CpGs are plainly converted."""
+    sample = take_sample(alignments, ParseSettings(strand_rules=_SURVEY), Extent.QUICK, threads)
+    is_clear = settle_rules(sample.cpgs, alignments.groups).is_clear
+    return is_clear and _wrong_strand(sample).converted >= _LEAST_CONVERTED
 
 
 def read_profile(path: Path) -> Profile:
@@ -188,92 +160,113 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
     return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
 
 
-def is_variant(unconverted: np.ndarray, converted: np.ndarray) -> np.ndarray:
-    """Which cytosines are no guide to the chemistry, by their counts on the strand that conversion leaves alone."""
-    return (converted > 0) & (10 * converted >= unconverted + converted)
+
+def _survey(alignments: Alignments, settings: ParseSettings, threads: int) -> tuple[Sample, StrandRules, Extent]:
+    """A sample by the standard flags, and the rules that it calls for. Where CpGs are few, all reads are needed."""
+    for extent in (Extent.QUICK, Extent.WHOLE):
+        sample = take_sample(alignments, settings, extent, threads)
+        _check_reference(alignments, sample)
+        if _cpg_count(sample) >= _ENOUGH_SITES or not sample.read_counts[OUTCOMES.index("used")]:
+            break
+    return sample, settle_rules(sample.cpgs, alignments.groups), extent
 
 
-def _sample(alignments: Alignments, settings: ParseSettings, threads: int, thorough: bool = False) -> _Tally:
-    places = _places(alignments, _THOROUGH_PLACES if thorough else _PLACES)
-    # A panel has few places, so each must give more.
-    share = _THOROUGH_PLACES * _PLACE_BYTES // max(len(places), 1)
-    most = min(share, _MOST_PLACE_BYTES) if thorough else _PLACE_BYTES
-
-    def count(place: tuple[str, int, int]) -> tuple[np.ndarray, tuple[Counts, np.ndarray] | None]:
-        contig, start, end = place
-        reads, read_counts = first_reads(alignments, contig, read_filter(start, end, settings), most)
-        if reads is None:
-            return read_counts, None
-        start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
-        piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        pileup = piler.pile_up(CPU, reads)
-        return read_counts, (count_fragments(CPU, piler.stretch, [pileup]), mbias.tally_ends(pileup))
-
-    tally = _Tally()
-    for read_counts, found in ordered_map(count, places, threads):
-        tally.read_counts += read_counts
-        if found is not None:
-            (tally.add_background if thorough else tally.add)(found[0])
-            mbias.add_sums(tally.ends, found[1])
-    return tally
+def _cpg_count(sample: Sample) -> int:
+    return len(np.unique(sample.cpgs["cpg"]))
 
 
-def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
-    """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened."""
-    if not alignments.volumes:
-        return []
-    contigs = [contig for contig in alignments.reference.lengths if contig in alignments.volumes]
-    firsts = np.cumsum([0] + [len(alignments.volumes[contig]) for contig in contigs])
-    total = np.cumsum(np.concatenate([alignments.volumes[contig] for contig in contigs]))
-    places: list[tuple[str, int, int]] = []
-    for tile in np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)).tolist():
-        number = int(np.searchsorted(firsts, tile, side="right")) - 1
-        volumes, tile, reach = alignments.volumes[contigs[number]], tile - int(firsts[number]), 0
-        while reach < _PLACE_REACH and volumes[max(tile - reach, 0) : tile + reach + 1].sum() < _PLACE_VOLUME:
-            reach += 1
-        start = max(tile - reach, 0) * TILE
-        if places and places[-1][0] == contigs[number]:
-            start = max(start, places[-1][2])
-        if start < (end := min(tile + reach + 1, len(volumes)) * TILE):
-            places.append((contigs[number], start, end))
-    return places
+def _wrong_strand(sample: Sample) -> WrongStrand:
+    unconverted, converted = sample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
+    return measure_wrong_strand(sample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
 
 
-def _check_reference(alignments: Alignments, tally: _Tally) -> None:
+def _convention(rules: list[int], survey: Sample) -> str:
+    in_use = {rules[group] for group in np.unique(survey.cpgs["group"]).tolist()} or {rules[0]}
+    names = {_rule_name(rule) for rule in in_use}
+    return names.pop() if len(names) == 1 else "mixed"
+
+
+def _rule_name(rule: int) -> str:
+    return "tags" if rule & BY_TAG else "standard" if rule == STANDARD else "reversed"
+
+
+def _group_name(group: ReadGroup) -> str:
+    return f"{group.path.name} ({'no read group' if group.name is None else f'read group {group.name}'})"
+
+
+def _check_reference(alignments: Alignments, sample: Sample) -> None:
     wrong = f"{alignments.reference.path}: not the reference that {alignments.label} was aligned to"
-    if tally.depths[1:].sum() >= 1000 and tally.on_reference == 0:
+    covered, (bases, mismatches) = sample.depths[1:].sum(), sample.fidelity
+    if covered >= 1000 and bases == 0:
         raise TapwoodError(f"{wrong} (it has only N where the reads lie); give that one")
-    if tally.depths[1:].sum() >= _ENOUGH_SITES and tally.mismatches > _MOST_MISMATCHES * tally.on_reference:
-        raise TapwoodError(f"{wrong} ({tally.mismatches / tally.on_reference:.0%} of bases differ); give that one")
+    if covered >= _ENOUGH_SITES and mismatches > _MOST_MISMATCHES * bases:
+        raise TapwoodError(f"{wrong} ({mismatches / bases:.0%} of bases differ); give that one")
 
 
-def _is_converted(low: float, high: float) -> bool:
-    """From the two strands' rates. Variants at CpGs make about 1% of both look converted."""
-    return bool(high > 2 * low + 0.02)
-
-
-def _strand_convention(label: str, tally: _Tally, request: str, warnings: list[str]) -> str:
-    elsewhere = max(tally.rates(1))
-    if elsewhere.sites >= _ENOUGH_SITES and elsewhere.share > 0.25:
+def _refuse_bisulfite(label: str, survey: Sample) -> None:
+    """Every methylome favours CpGs. So where it is the bare cytosines that convert, CpGs convert least."""
+    (at_cpgs, cpgs), (elsewhere, sites) = (converted_share(survey.cytosines, kind) for kind in (CG, CHH))
+    share = min(elsewhere.sum(), 1)
+    favours_cpgs = cpgs >= _FEWEST_SITES and at_cpgs.sum() > share
+    if sites >= _FEWEST_SITES and share > (_NEVER_METHYLATED if favours_cpgs else _BISULFITE_LIKE):
         raise TapwoodError(
-            f"{label}: {elsewhere.share:.0%} of cytosines outside CpGs read as T, as in a bisulfite or EM-seq library; "
+            f"{label}: {share:.0%} of cytosines outside CpGs read as T, as in a bisulfite or EM-seq library; "
             "Tapwood calls only TAPS and 5-Base reads, so use a caller made for that chemistry"
         )
-    standard, swapped = tally.rates(0)
-    low, high = sorted([standard.share, swapped.share])
-    enough = min(standard.sites, swapped.sites) >= _ENOUGH_SITES
-    if enough and low > max(0.1, high / 3):
+
+
+def _refuse_wrong_strand(label: str, wrong: WrongStrand) -> None:
+    if wrong.share > MOST_WRONG_STRAND and wrong.least > MOST_WRONG_STRAND / 2:
         raise TapwoodError(
-            f"{label}: CpGs are converted on both strands ({standard.share:.0%} and {swapped.share:.0%}), as in a "
-            "non-directional or duplex-consensus library; Tapwood needs flags that tell the strand, so give the reads "
-            "of a directional library, before any duplex consensus"
+            f"{label}: {wrong.share:.0%} of converted CpGs are on the wrong strand, and the limit is "
+            f"{MOST_WRONG_STRAND:.0%}, as in a non-directional or duplex-consensus library; give the reads of a "
+            "directional library, before any duplex consensus, or reads whose XG or XR tags tell the strand"
         )
-    converted = _is_converted(low, high)
-    if enough and not converted:
-        warnings.append(f"no methylation was seen ({high:.1%} of CpGs read as converted)")
-    seen = "reversed" if converted and swapped.share == high and swapped.sites >= 10 else "standard"
-    if request == "auto" and seen == "reversed":
+
+
+def _strand_warnings(
+    survey: Sample, seen: StrandRules, asked: str, is_overruled: bool, wrong: WrongStrand
+) -> Iterator[str]:
+    if is_overruled:
+        looks = _convention(seen.rules, survey).replace("tags", "as if only its XG or XR tags tell the strand")
+        yield f"called as a {asked} library, as asked, but it looks {looks}"
+    elif seen.wrong_tags and asked == AUTO:
+        yield f"the reads of {_group_name(seen.wrong_tags[0])} contradict their XG or XR tags, so their flags are used"
+    if (cpgs := _cpg_count(survey)) >= _ENOUGH_SITES:
+        if wrong.converted < _LEAST_CONVERTED:
+            yield f"no methylation was seen ({wrong.converted:.1%} of CpGs read as converted)"
+    elif not seen.is_clear and asked == AUTO and survey.read_counts[OUTCOMES.index("used")]:
+        yield (
+            f"the reads cover {cpgs} CpG(s), with too little methylation to tell the strands by; they are taken as "
+            "standard, so set the strand convention if the library is reversed"
+        )
+
+
+def _duplicate_warnings(survey: Sample, settings: ParseSettings) -> Iterator[str]:
+    duplicates_count = settings.exclude_flags & DUPLICATE and survey.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
+    if duplicates_count and not survey.read_counts[OUTCOMES.index("duplicate")]:
+        yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
+
+
+def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...], asked: str, thorough: bool) -> None:
+    label, convention = alignments.label, found.strand_convention
+    if asked == AUTO and convention == "reversed":
         log.info("%s: a reversed library (read 2 is the original strand)", label)
-    if request not in ("auto", seen) and enough and converted:
-        warnings.append(f"called as a {request} library, as asked, but it looks {seen}")
-    return seen if request == "auto" else request
+    elif convention == "tags":
+        log.info("%s: the XG or XR tags tell the strand", label)
+    elif convention == "mixed":
+        odd = [(group, rule) for group, rule in zip(alignments.groups, found.strand_rules, strict=True) if rule]
+        named = [pair for pair in odd if pair[0].name is not None] or odd
+        listed = ", ".join(f"{_rule_name(rule)} for {_group_name(group)}" for group, rule in named[:4])
+        log.info("%s: strand conventions differ: %s%s", label, listed, ", and more" * (len(named) > 4))
+    if found.wrong_strand:
+        log.info("%s: allowing for %.1f%% of fragments converted on the wrong strand", label, 100 * found.wrong_strand)
+    if found.priors:
+        log.info("%s: allowing for methylation outside CpGs, at %s", label, " ".join(found.priors))
+    for warning in found.warnings:
+        log.warning("%s: %s", label, warning)
+    if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())) and not thorough:
+        advice = bias_warning(found.masks, prefix="--")
+        log.warning("%s: %s, which takes a larger sample and may find more", label, advice)
+    elif AUTO in masks:
+        log.info("%s: the M-bias calls for the masks %s", label, mask_text(found.masks, prefix="--"))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import C, G
 from tapwood.reads.cells import AGREED, FROM_SECOND, base_of
 from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at
 from tapwood.reads.records import REVERSE
 from tapwood.reads.settings import MAX_MASK
-from tapwood.reads.view import is_read2
+from tapwood.reads.strands import is_read2
 from tapwood.runtime.jit import kernel, shared, wide
 
 STRANDS = ("OT", "OB")
@@ -24,8 +24,8 @@ ENDS = ("read1_5prime", "read1_3prime", "read2_5prime", "read2_3prime")
 
 SUMS = np.dtype([("bases", "f8"), ("converted", "f8"), ("excess", "f8"), ("squares", "f8")])
 """Of the bases at one distance. A base's excess is 1 if converted, else 0, less the β of its cytosine."""
-SHAPE = (2, 2, len(ENDS), MAX_MASK)
-"""By the strand that the flags tell, the CpG's side, the end and the distance from it."""
+SHAPE = (2, len(ENDS), MAX_MASK)
+"""By the strand, the end and the distance from it."""
 
 Curves = dict[str, dict[str, dict[str, list]]]
 """By the names of the strand and the end: `bases` and `beta` at each distance."""
@@ -36,34 +36,32 @@ _TOLERATED_SIGMAS, _SIGMAS = 1.5, 5
 """Standard errors: the noise allowed at one distance, and the shift that a whole run must show."""
 _FEWEST_BASES = 20
 
-_SEEN = np.dtype(
-    [("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("side", "u1"), ("end", "u1"), ("converted", "u1")]
-)
+_SEEN = np.dtype([("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("end", "u1"), ("converted", "u1")], align=True)
 
 
 class _Sightings(NamedTuple):
-    """`seen` has a row for each base of a read at a CpG; `fragments` is by CpG, strand, side and conversion."""
+    """`seen` has a row for each base of a read at a CpG; `fragments` is by CpG, strand and conversion."""
 
     seen: np.ndarray
     fragments: np.ndarray
 
 
 def tally_ends(pileup: Pileup) -> np.ndarray:
-    """`SUMS` of `SHAPE`. Both sides are counted for both strands, since the strand convention is not yet known."""
+    """`SUMS` of `SHAPE`."""
     bases, spans = pileup.reference.bases, pileup.spans
     cpgs = pileup.reference.origin + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
     firsts, ends = np.searchsorted(cpgs, spans["start"]), np.searchsorted(cpgs, spans["end"])
-    found = _Sightings(np.empty(4 * (ends - firsts).sum(), _SEEN), np.zeros((len(cpgs), 2, 2, 2), np.int64))
+    found = _Sightings(np.empty(2 * (ends - firsts).sum(), _SEEN), np.zeros((len(cpgs), 2, 2), np.int64))
     seen = found.seen[: _observe(pileup, cpgs, firsts, ends, found)]
 
-    converted, depth = found.fragments[..., 1], found.fragments.sum(axis=3)
+    converted, depth = found.fragments[..., 1], found.fragments.sum(axis=2)
     # One fragment's worth of the mean stands in where a cytosine has no other.
     mean = converted.sum(axis=0) / np.maximum(depth.sum(axis=0), 1)
-    site = seen["cpg"], seen["strand"], seen["side"]
+    site = seen["cpg"], seen["strand"]
     excess = seen["converted"] - (converted[site] - seen["converted"] + mean[site[1:]]) / depth[site]
 
     sums = np.zeros(SHAPE, SUMS)
-    places = np.ravel_multi_index((seen["strand"], seen["side"], seen["end"], seen["distance"]), SHAPE, mode="clip")
+    places = np.ravel_multi_index((seen["strand"], seen["end"], seen["distance"]), SHAPE, mode="clip")
     for name, weights in (
         ("bases", None),
         ("converted", seen["converted"]),
@@ -76,11 +74,6 @@ def tally_ends(pileup: Pileup) -> np.ndarray:
 
 def add_sums(total: np.ndarray, more: np.ndarray) -> None:
     total.view(np.float64)[...] += more.view(np.float64)
-
-
-def own_strands(sums: np.ndarray, convention: str) -> np.ndarray:
-    """The sums by original strand, end and distance."""
-    return np.stack([sums[side ^ (convention == "reversed"), side] for side in (OT, OB)])
 
 
 def needed_masks(sums: np.ndarray) -> dict[str, list[int]]:
@@ -140,33 +133,28 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
     count = 0
     for index in range(len(pileup.spans)):
         span = pileup.spans[index]
+        side = wide(span["strand"])
         for cpg in range(firsts[index], ends[index]):
-            for side in range(2):
-                cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
-                converted = base_of(cell) == converted_base(side)
-                is_cytosine = converted or base_of(cell) == unconverted_base(side)
-                if not is_cytosine or base_of(partner) != unconverted_base(1 - side):
-                    continue
-                found.fragments[cpg, span["strand"], side, wide(converted)] += 1
-                for which in range(2):
-                    if cell & AGREED or which == wide(cell & FROM_SECOND != 0):
-                        seen = found.seen[count]
-                        seen["cpg"], seen["strand"], seen["side"], seen["converted"] = (
-                            cpg,
-                            span["strand"],
-                            side,
-                            converted,
-                        )
-                        is_3prime = _place(pileup.reads.data, pileup.reads.rows[span["reads"][which]], cpgs[cpg], seen)
-                        # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
-                        count += not (is_3prime and cell & AGREED)
+            cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
+            converted = base_of(cell) == converted_base(side)
+            is_cytosine = converted or base_of(cell) == unconverted_base(side)
+            if not is_cytosine or base_of(partner) != unconverted_base(1 - side):
+                continue
+            found.fragments[cpg, side, wide(converted)] += 1
+            for which in range(2):
+                if cell & AGREED or which == wide(cell & FROM_SECOND != 0):
+                    seen = found.seen[count]
+                    seen["cpg"], seen["strand"], seen["converted"] = cpg, side, converted
+                    is_3prime = _place(pileup.reads.data, pileup.reads.rows[span["reads"][which]], cpgs[cpg], seen)
+                    # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
+                    count += not (is_3prime and cell & AGREED)
     return count
 
 
 @shared
 def _place(data: np.ndarray, row: np.void, cpg: int, seen: np.void) -> bool:
     """Note the read's nearer end and the distance to it, soft clips counted. Returns whether that is the 3' end."""
-    offset, _ = locate(data, row, cpg + seen["side"], 0)
+    offset, _ = locate(data, row, cpg + seen["strand"], 0)
     cycle = row["length"] - 1 - offset if row["flag"] & REVERSE else offset
     is_3prime = 2 * cycle >= row["length"]
     seen["end"] = 2 * is_read2(row["flag"]) + is_3prime

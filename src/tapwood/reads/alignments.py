@@ -1,8 +1,10 @@
 """Open and check the alignment files of one sample."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +13,17 @@ from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
 from tapwood.reads.header import read_header
 from tapwood.reads.records import Slab
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.strands import MOST_GROUPS, REVERSED, FileStrands, file_strands, group_key
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
+
+
+class ReadGroup(NamedTuple):
+    """A file's reads that name one `RG`, or with None those that name none of its header's."""
+
+    path: Path
+    name: str | None
 
 
 class Alignments:
@@ -28,6 +39,9 @@ class Alignments:
         """The distinct `SM` values of the read groups."""
         self.volumes: dict[str, np.ndarray] = {}
         """The compressed bytes of each tile, for each contig of the reference that has reads."""
+        self.groups: list[ReadGroup] = []
+        """File by file, each beginning with its nameless one."""
+        self._strands: dict[tuple[int, ...], dict[Path, FileStrands]] = {}
         self._files: dict[str, list[tuple[BamFile | CramFile, int]]] = {}
         self._skipped: dict[str, None] = {}
         for path in paths:
@@ -51,6 +65,18 @@ class Alignments:
         """Yield all records that overlap the range, and perhaps others of that contig."""
         for file, number in self.files_of(contig):
             yield from file.slabs(number, start, end, slab_bytes)
+
+    def strands(self, settings: ParseSettings) -> dict[Path, FileStrands]:
+        """How each file's reads tell their strand."""
+        rules = settings.strand_rules or (REVERSED * (settings.strand_convention == "reversed"),)
+        if rules not in self._strands:
+            each, found = rules * len(self.groups) if len(rules) == 1 else rules, {}
+            firsts = [number for number, group in enumerate(self.groups) if group.name is None]
+            for file, (first, end) in enumerate(itertools.pairwise([*firsts, len(self.groups)])):
+                names = [group.name or "" for group in self.groups[first + 1 : end]]
+                found[self.groups[first].path] = file_strands(file, first, names, each[first:end])
+            self._strands[rules] = found
+        return self._strands[rules]
 
     def warn_of_skipped_contigs(self) -> None:
         """Say so if reads lie on contigs that the reference lacks."""
@@ -76,4 +102,10 @@ class Alignments:
                 self.volumes[contig] = self.volumes.get(contig, 0) + file.volumes[number]
             else:
                 self._skipped[contig] = None
+        named = sorted(set(header.values("RG", "ID")), key=group_key)
+        self.groups += [ReadGroup(path, name) for name in (None, *named)]
+        if len(self.groups) > MOST_GROUPS:
+            raise TapwoodError(
+                f"{path}: the limit is {MOST_GROUPS:,} read groups in a sample; join them with samtools addreplacerg"
+            )
         self.sample_names = list(dict.fromkeys(self.sample_names + header.values("RG", "SM")))

@@ -83,8 +83,8 @@ class BamFile:
         last = int(tiles.last[min(end - 1 >> TILE_BITS, len(tiles.last) - 1)])
         return Extent(first, last) if first < last else None
 
-    def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
-        """Yield the records of the range's `extent`, in about `slab_bytes` of memory each."""
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: bool = True) -> Iterator[Slab]:
+        """Yield the records of the range's `extent`, in about `slab_bytes` of memory each, and always with tags."""
         extent = self.extent(contig, start, end)
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
         while extent and extent.first < extent.last:

@@ -1,12 +1,16 @@
 """Read one range of a contig as batches of whole fragments, in bounded memory."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from tapwood.hts.bgzf import MAX_BLOCK
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.bam import BamFile
+from tapwood.reads.cram import CramFile
 from tapwood.reads.mates import pair_mates
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
@@ -41,7 +45,6 @@ def read_filter(start: int, end: int, settings: ParseSettings, margin: int = 0) 
         settings.min_mapq,
         settings.include_flags,
         settings.exclude_flags,
-        reversed=settings.strand_convention == "reversed",
         draws=round(settings.keep_fraction * DRAWS),
     )
 
@@ -53,15 +56,13 @@ class Batches:
     file, and is split by fragment id. Every later sum is order-free, so the result is the same.
     """
 
-    def __init__(self, alignments: Alignments, contig: str, keep: ReadFilter) -> None:
+    def __init__(self, alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings) -> None:
         self.read_counts = np.zeros(len(OUTCOMES), np.int64)
         """Of the records that start in the owned range."""
         self._size = 0
         self._spill: Spill | None = None
         parts: list[Reads] = []
-        for slab in alignments.slabs(contig, keep.start, keep.end, SLAB_BYTES):
-            stop_if_cancelled()
-            reads, read_counts = view_reads(CPU, slab, keep)
+        for reads, read_counts in itertools.chain(*_views(alignments, contig, keep, settings, SLAB_BYTES)):
             self.read_counts += read_counts
             self._size += total_footprint(reads.rows)
             if len(reads.rows):
@@ -79,22 +80,40 @@ class Batches:
         return _Repeatable(lambda: (function(_paired(reads)) for reads in parts() if len(reads.rows)))
 
 
-def first_reads(alignments: Alignments, contig: str, keep: ReadFilter, most: int) -> tuple[Reads | None, np.ndarray]:
-    """Usable reads from the start of a range, up to about `most` bytes of them, and the counts by `OUTCOMES`.
+def first_reads(
+    alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings, most: int
+) -> tuple[Reads | None, np.ndarray, int]:
+    """Usable reads from the start of a range, up to about `most` bytes of them, shared evenly among the files.
 
-    Some may lack their mates.
+    Also the counts by `OUTCOMES`, and the position up to which every file was read. Some reads may lack their mates.
     """
-    parts, size, read_counts = [], 0, np.zeros(len(OUTCOMES), np.int64)
-    for slab in alignments.slabs(contig, keep.start, keep.end, most):
-        reads, more_counts = view_reads(CPU, slab, keep)
-        read_counts += more_counts
-        sizes = size + np.append(0, np.cumsum(footprints(reads.rows), dtype=np.int64))
-        count = min(int(np.searchsorted(sizes, _FIRST_READS_SLACK * most)), len(reads.rows))
-        parts.append(compact(Reads(reads.data, reads.rows[:count])))
-        size = int(sizes[count])
-        if size >= most:
-            break
-    return _paired(join(parts), is_sorted=len(parts) == 1) if size else None, read_counts
+    parts, read_counts, reached = [], np.zeros(len(OUTCOMES), np.int64), keep.end
+    most //= len(alignments.files_of(contig))
+    for views in _views(alignments, contig, keep, settings, max(most, MAX_BLOCK)):
+        size = 0
+        for reads, more_counts in views:
+            read_counts += more_counts
+            sizes = size + np.append(0, np.cumsum(footprints(reads.rows), dtype=np.int64))
+            count = min(int(np.searchsorted(sizes, _FIRST_READS_SLACK * most)), len(reads.rows))
+            parts += [compact(Reads(reads.data, reads.rows[:count]))] if count else []
+            if (size := int(sizes[count])) >= most:
+                reached = min(reached, int(parts[-1].rows["end"].max()))
+                break
+    return _paired(join(parts), is_sorted=len(parts) == 1) if parts else None, read_counts, reached
+
+
+def _views(
+    alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings, slab_bytes: int
+) -> list[Iterator[tuple[Reads, np.ndarray]]]:
+    """For each file, the usable reads of one slab after another."""
+
+    def of(file: BamFile | CramFile, number: int) -> Iterator[tuple[Reads, np.ndarray]]:
+        strands = alignments.strands(settings)[file.path]
+        for slab in file.slabs(number, keep.start, keep.end, slab_bytes, strands.reads_tags):
+            stop_if_cancelled()
+            yield view_reads(CPU, slab, keep, [(len(slab.records), strands)])
+
+    return list(itertools.starmap(of, alignments.files_of(contig)))
 
 
 class _Repeatable(Generic[Made]):

@@ -44,7 +44,12 @@ def merge(first: int, second: int) -> int:
 
 
 @shared
-def differences(before: int, ref: int, after: int, strand: int, base: int) -> tuple[bool, bool]:
-    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion."""
-    as_ot, as_ob = (ref == C) & (base == T) & (after == G), (ref == G) & (base == A) & (before == C)
+def differences(around: tuple[int, int, int], strand: int, base: int, anywhere: bool) -> tuple[bool, bool]:
+    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion.
+
+    `around` is the reference before it, under it and after it. With `anywhere`, conversion needs no CpG.
+    """
+    before, ref, after = around
+    as_ot = (ref == C) & (base == T) & ((after == G) | anywhere & (strand == OT))
+    as_ob = (ref == G) & (base == A) & ((before == C) | anywhere & (strand == OB))
     return (base != ref) & (ref != N) & (as_ot == as_ob), (as_ot & (strand == OB)) | (as_ob & (strand == OT))

@@ -24,7 +24,7 @@ from tapwood.runtime.jit import kernel
 from tapwood.runtime.native import INT, POINTER, external
 
 _END_OF_RANGE, _WRITE_FAILED = -1, -1000
-_ALL_BUT_TAGS = b"required_fields=0x7ff"
+_ALL_FIELDS, _ALL_BUT_TAGS = b"required_fields=0x1fff", b"required_fields=0x7ff"
 _CLOSE_ON_EXEC = 1
 
 _next_record = external(htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
@@ -34,13 +34,13 @@ _write_record = external(htslib, "bam_write1", INT, POINTER, POINTER)
 class _OpenCram:
     """An open file with its header and index, for one thread."""
 
-    def __init__(self, path: Path, index: Path, reference: Reference) -> None:
+    def __init__(self, path: Path, index: Path, reference: Reference, tags: bool) -> None:
         with contextlib.ExitStack() as stack:
             self.file = pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
             stack.callback(htslib.hts_close, self.file)
             htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
             options = ctypes.c_void_p()
-            for option in (_ALL_BUT_TAGS, b"decode_md=0"):
+            for option in (_ALL_FIELDS if tags else _ALL_BUT_TAGS, b"decode_md=0"):
                 htslib.hts_opt_add(ctypes.byref(options), option)
             htslib.hts_opt_apply(self.file, options)
             htslib.hts_opt_free(options)
@@ -63,11 +63,12 @@ class CramFile:
         self.volumes = read_cram_volumes(self._index_path, lengths)
         """The compressed bytes of each tile, by contig number."""
 
-    def slabs(self, contig: int, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
-        """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: bool = False) -> Iterator[Slab]:
+        """Yield all records that overlap the range, in about `slab_bytes` of memory each. Tags cost time."""
         try:
-            if not hasattr(self._local, "handle"):
-                self._local.handle = _OpenCram(self.path, self._index_path, self._reference)
+            if getattr(self._local, "tags", None) != tags:
+                self._local.handle = _OpenCram(self.path, self._index_path, self._reference, tags)
+                self._local.tags = tags
             handle = self._local.handle
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
             iterator = pointer_from("sam_itr_queryi", handle.index, contig, *span)

@@ -51,6 +51,7 @@ class _Limits(NamedTuple):
     top_quality: int
     strand: int
     flags: int
+    converts_anywhere: bool
 
 
 class _AlignedRun(NamedTuple):
@@ -107,7 +108,7 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: _R
             mask_edge = first if position < first else end if position < end else stop
             length = min(min(stop, mask_edge) - position, _LONGEST_RUN)
             flags = HAS_BASE | FROM_SECOND * which | MASKED * is_masked
-            limits = _Limits(_u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags))
+            limits = _Limits(_u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags), pileup.converts_anywhere)
             run = _AlignedRun(position, operation.offset + position - operation.position, length)
             if which:  # each branch is compiled apart, so that a first read's loop has no merging to slow it
                 _lay_run(share, pileup, span, read, run, limits, codes, True)
@@ -173,11 +174,11 @@ def _judge_base(code: int, quality: int, around: tuple[int, int, int], limits: _
 
     `around` is the reference before it, under it and after it.
     """
-    (before, ref, after), quality = around, min(quality, limits.top_quality)
+    ref, quality = around[1], min(quality, limits.top_quality)
     # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.
     base = _u8((code >> 1) - (code >> 3)) if code else ref
     plain = (code <= 2) | (code == 4) | (code == 8)  # `code & code - 1` becomes an intrinsic that does not vectorise
     usable = (quality >= limits.min_baseq) & plain & (base != N)
     cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
-    mismatch, wrong = differences(before, ref, after, limits.strand, base)
+    mismatch, wrong = differences(around, limits.strand, base, limits.converts_anywhere)
     return cell if usable else _u16(POOR), quality < _GOOD_QUALITY, usable & mismatch, usable & wrong

@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.reads.cigar import position_of
 from tapwood.reads.records import REVERSE
 from tapwood.reads.settings import MAX_MASK
-from tapwood.reads.view import is_read2
+from tapwood.reads.strands import is_read2
 from tapwood.runtime.jit import shared, wide
 
 

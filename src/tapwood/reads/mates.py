@@ -1,9 +1,15 @@
-"""Pair mates. Where reads repeat a name and both positions, the nth read 1 goes with the nth read 2."""
+"""Pair mates. Where reads repeat a name and both positions, the nth read 1 goes with the nth read 2.
+
+Reads that this leaves alone are then paired by name, since clipping primers moves a read without telling its mate.
+"""
 
 import numpy as np
 
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY
-from tapwood.reads.view import DRAWS, is_read2
+from tapwood.reads.settings import MAX_MASK
+from tapwood.reads.strands import is_read2
+from tapwood.reads.view import DRAWS
+from tapwood.runtime.backend import CPU, Array, Backend, Share, step
 from tapwood.runtime.jit import kernel, shared
 
 _SPREAD = 40_503  # so that neighbouring reads of one name do not crowd neighbouring slots
@@ -12,6 +18,54 @@ _SPREAD = 40_503  # so that neighbouring reads of one name do not crowd neighbou
 def pair_mates(rows: np.ndarray) -> None:
     """Set each row's `mate`."""
     _pair(rows, np.empty(1 << (2 * len(rows)).bit_length(), np.int32), np.empty(len(rows), np.int32))
+    pair_by_name(CPU, rows)
+
+
+def pair_by_name(backend: Backend, rows: Array) -> None:
+    """Pair the reads that have no mate yet, where two of one file and name lie close enough for that to matter."""
+    is_alone = backend.empty(len(rows), np.bool_)
+    backend.launch(_mark_alone, len(rows), rows, is_alone)
+    if len(alone := backend.nonzero(is_alone)) > 1:
+        keys = backend.empty(len(alone), np.int64)
+        backend.launch(_list_keys, len(alone), rows, alone, keys)
+        backend.launch(_pair_neighbours, len(alone) - 1, rows, alone, backend.argsort(keys))
+
+
+@step
+def _mark_alone(share: Share, rows: np.ndarray, is_alone: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        is_alone[index] = rows[index]["mate"] < 0 and may_have_mate(rows[index])
+
+
+@step
+def _list_keys(share: Share, rows: np.ndarray, alone: np.ndarray, keys: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        keys[index] = rows[alone[index]]["fragment"] ^ rows[alone[index]]["file"]
+
+
+@step
+def _pair_neighbours(share: Share, rows: np.ndarray, alone: np.ndarray, order: np.ndarray) -> None:
+    """In `order`, the reads of one name stand together, by their starts."""
+    for place in range(share.first, share.end):
+        one, other = alone[order[place]], alone[order[place + 1]]
+        is_taken = place > 0 and _belong_together(rows[alone[order[place - 1]]], rows[one])
+        if _belong_together(rows[one], rows[other]) and not is_taken:
+            rows[one]["mate"], rows[other]["mate"] = other, one
+
+
+@shared
+def _belong_together(earlier: np.void, later: np.void) -> bool:
+    is_near = later["start"] - earlier["end"] <= MAX_MASK
+    return bool(_are_of_one_fragment(earlier, later) and earlier["file"] == later["file"] and is_near)
+
+
+@shared
+def _are_of_one_fragment(one: np.void, other: np.void) -> bool:
+    return bool(
+        one["fragment"] == other["fragment"]
+        and one["strand"] == other["strand"]
+        and is_read2(one["flag"]) != is_read2(other["flag"])
+    )
 
 
 @shared
@@ -23,9 +77,7 @@ def may_have_mate(row: np.void) -> bool:
 def are_mates(one: np.void, other: np.void) -> bool:
     """Positions are checked too, since the lanes of one sample may repeat a name."""
     return bool(
-        one["fragment"] == other["fragment"]
-        and one["strand"] == other["strand"]
-        and is_read2(one["flag"]) != is_read2(other["flag"])
+        _are_of_one_fragment(one, other)
         and one["mate_start"] == other["start"]
         and other["mate_start"] == one["start"]
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapwood.reads.mates import are_alike, are_mates, may_have_mate
+from tapwood.reads.mates import are_alike, are_mates, may_have_mate, pair_by_name
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.errors import NotForGpuError
 from tapwood.runtime.jit import shared
@@ -18,6 +18,7 @@ def pair_mates(backend: Backend, rows: Array) -> None:
     backend.launch(_pair, len(rows), rows, MOST_AT_ONE_START, crowded)
     if backend.download(crowded)[0]:
         raise NotForGpuError(f"more than {MOST_AT_ONE_START:,} reads start at one position")
+    pair_by_name(backend, rows)
 
 
 @shared

@@ -6,7 +6,8 @@ from tapwood.genome.reference import Reference
 from tapwood.reads.laying import lay_bases
 from tapwood.reads.pileup import NOISE, SPAN, Pileup, Stretch
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import Reads, is_read2
+from tapwood.reads.strands import is_read2
+from tapwood.reads.view import Reads
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.errors import NotForGpuError
 from tapwood.runtime.jit import shared
@@ -39,7 +40,7 @@ class Piler:
 
         reference = backend.upload(self._around if longest < _READ_REACH else self._fetch(longest + 1))
         cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
-        pileup = Pileup(reads, reference, spans, longest, cells, noise)
+        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.methylated_outside_cpgs)
         lay_bases(backend, pileup, self._settings)
         return pileup
 

@@ -34,6 +34,8 @@ class Pileup(NamedTuple):
     longest: int
     cells: np.ndarray
     noise: np.ndarray
+    converts_anywhere: bool
+    """Whether `noise` allows for methylation outside CpGs."""
 
 
 @shared

@@ -94,6 +94,14 @@ def record_end(data: np.ndarray, record: int) -> int:
 
 
 @shared
+def fragment_name_end(data: np.ndarray, record: int) -> int:
+    """Where a read's name ends, less the `/1` or `/2` by which some tools tell mates apart."""
+    end = record + NAME + wide(data[record + NAME_LENGTH]) - 1
+    has_suffix = end - 2 > record + NAME and data[end - 2] == ord("/") and ord("1") <= data[end - 1] <= ord("2")
+    return end - 2 if has_suffix else end
+
+
+@shared
 def seq_start(data: np.ndarray, record: int) -> int:
     return record + NAME + wide(data[record + NAME_LENGTH]) + 4 * read_u16(data, record + CIGAR_LENGTH)
 

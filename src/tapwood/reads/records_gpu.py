@@ -5,7 +5,8 @@ record, and walks from there. The host then checks that each walk ends where the
 index says, so if they all meet, no guess was wrong.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from tapwood.hts.bgzf import read_i32
 from tapwood.reads.bam import BamFile, Extent
 from tapwood.reads.mates_gpu import pair_mates
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
+from tapwood.reads.strands import FileStrands
 from tapwood.reads.view import ReadFilter, Reads, sort_by_start, view_reads
 from tapwood.runtime.backend import Share, step, team_step
 from tapwood.runtime.cuda_backend import CudaBackend
@@ -76,23 +78,24 @@ def read_range(
 
 
 def load_reads(
-    backend: CudaBackend, compressed: Compressed, keep: ReadFilter, free_room: Callable[[], None]
+    backend: CudaBackend, compressed: Compressed, keep: ReadFilter, strands: Mapping[Path, FileStrands], free_room: Callable[[], None]
 ) -> tuple[Reads, np.ndarray]:
     """The usable reads, sorted and with mates paired, and the counts by `OUTCOMES`.
 
     It calls `free_room` once the GPU has the compressed bytes.
     """
-    slab = _find_records(backend, compressed)
+    slab, counts = _find_records(backend, compressed)
     free_room()
-    reads, read_counts = view_reads(backend, slab, keep)
+    files = [(count, strands[part.file.path]) for count, part in zip(counts, compressed.parts, strict=True)]
+    reads, read_counts = view_reads(backend, slab, keep, files)
     if len(compressed.parts) > 1 and len(reads.rows):
         reads = sort_by_start(backend, reads)
     pair_mates(backend, reads.rows)
     return reads, read_counts
 
 
-def _find_records(backend: CudaBackend, compressed: Compressed) -> Slab:
-    """All records that overlap the range, and some before it."""
+def _find_records(backend: CudaBackend, compressed: Compressed) -> tuple[Slab, list[int]]:
+    """All records that overlap the range, and some before it; and how many of them each file gave."""
     raw, parts, end = compressed
     sizes = [np.concatenate([np.diff(part.blocks[side]) for part in parts]) for side in range(2)]
     blocks = bgzf.Blocks(*(np.append(0, np.cumsum(some)) for some in sizes))
@@ -106,12 +109,13 @@ def _find_records(backend: CudaBackend, compressed: Compressed) -> Slab:
     walks = backend.upload(_plan_walks(parts, blocks))
     backend.launch(_walk_blocks, len(walks), slots, walks, end)
     walks = backend.download(walks)
-    walks = np.concatenate([_checked(walks[walks["file"] == file]) for file in range(len(parts))])
+    by_file = [_checked(walks[walks["file"] == file]) for file in range(len(parts))]
+    walks = np.concatenate(by_file)
 
     starts, count = backend.scan(backend.upload(walks["records"]))
     records = backend.empty(count, np.int64)
     backend.launch(_close_gaps, len(walks), slots.records, backend.upload(walks["slot"]), starts, records)
-    return Slab(data, records)
+    return Slab(data, records), [int(some["records"].sum()) for some in by_file]
 
 
 def _plan_walks(parts: list[_Part], blocks: bgzf.Blocks) -> np.ndarray:

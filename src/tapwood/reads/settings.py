@@ -57,13 +57,17 @@ class ParseSettings:
     )
     mask_ob: EndMask | str = setting(NO_MASK, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
     max_coverage: int = setting(
-        1000, "The most fragments that score one site. Counts use all.", "--max-coverage", minimum=1, maximum=100_000
+        1000, "The most fragments that score one site, or 0 for no cap. Counts use all.", "--max-coverage", minimum=0, maximum=100_000
     )
     strand_convention: str = setting(
         AUTO,
-        "In a reversed library, read 2 is the original strand.",
+        "In a reversed library, read 2 is the original strand. With auto, each read group's own, or its XG or XR tags.",
         "--strand-convention",
         choices=(AUTO, "standard", "reversed"),
     )
     keep_fraction: float = 1.0
     """The share of fragments to use. Training thins its samples to learn other depths."""
+    strand_rules: tuple[int, ...] = ()
+    """One for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
+    methylated_outside_cpgs: bool = False
+    """If so, no converted base counts as one of its read's mismatches."""

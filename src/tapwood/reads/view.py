@@ -1,10 +1,10 @@
 """Filter records, and view the usable ones as a table of reads with fragment ids."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.records import (
     CIGAR_LENGTH,
@@ -17,14 +17,12 @@ from tapwood.reads.records import (
     MATE_REVERSE,
     MATE_UNMAPPED,
     NAME,
-    NAME_LENGTH,
     PAIRED,
     POSITION,
     PROPER,
     QC_FAIL,
     READ1,
     READ2,
-    REVERSE,
     SECONDARY,
     SEQ_LENGTH,
     SOFT_CLIP,
@@ -33,10 +31,12 @@ from tapwood.reads.records import (
     Slab,
     cigar_operation,
     find_cigar,
+    fragment_name_end,
     record_end,
     reference_step,
     seq_start,
 )
+from tapwood.reads.strands import FileStrands, find_strand
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, add_to, step
 from tapwood.runtime.jit import kernel, shared, wide
@@ -60,6 +60,9 @@ READ = np.dtype(
         ("flag", "u2"),
         ("mapq", "u1"),
         ("strand", "u1"),
+        ("group", "u2"),  # like `tag`, known only where the file's rules need it
+        ("tag", "u1"),
+        ("file", "u1"),  # the low bits of its number
     ],
     align=True,
 )
@@ -87,7 +90,6 @@ class ReadFilter(NamedTuple):
     min_mapq: int
     include_flags: int
     exclude_flags: int
-    reversed: bool
     draws: int
     """Fragments that draw a lower number than this are kept."""
 
@@ -99,12 +101,24 @@ class Reads(NamedTuple):
     rows: np.ndarray
 
 
-def view_reads(backend: Backend, slab: Slab, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
-    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned range."""
-    count = len(slab.records)
-    rows, usable = backend.empty(count, READ), backend.empty(count, np.bool_)
-    tallies = backend.zeros((_TALLIES, len(OUTCOMES)), np.int64)
-    backend.launch(_view, count, slab, keep, rows, usable, tallies)
+class _Viewed(NamedTuple):
+    rows: np.ndarray
+    usable: np.ndarray
+    tallies: np.ndarray
+
+
+def view_reads(
+    backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[tuple[int, FileStrands]]
+) -> tuple[Reads, np.ndarray]:
+    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned range.
+
+    The slab holds the records of one file after another, and `files` has each one's number of them and its rules.
+    """
+    rows, usable = backend.empty(len(slab.records), READ), backend.empty(len(slab.records), np.bool_)
+    tallies, first = backend.zeros((_TALLIES, len(OUTCOMES)), np.int64), 0
+    for count, strands in files:
+        backend.launch(_view, count, slab, first, keep, backend.upload(strands), _Viewed(rows, usable, tallies))
+        first += count
     return Reads(slab.data, backend.take(rows, backend.nonzero(usable))), backend.download(tallies).sum(axis=0)
 
 
@@ -146,11 +160,6 @@ def total_footprint(rows: np.ndarray) -> int:
 
 
 @shared
-def is_read2(flag: int) -> bool:
-    return flag & PAIRED != 0 and flag & READ2 != 0
-
-
-@shared
 def _mapq(data: np.ndarray, record: int) -> int:
     mapq = wide(data[record + MAPQ])
     return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
@@ -181,7 +190,7 @@ def _outcome(data: np.ndarray, record: int, keep: ReadFilter) -> int:
 @shared
 def _fragment_id(data: np.ndarray, record: int) -> int:
     """As FNV-1a, but four bytes a step, and mixed so that both its high and its low bits are even."""
-    value, at, end = _FNV_BASIS, record + NAME, record + NAME + wide(data[record + NAME_LENGTH]) - 1
+    value, at, end = _FNV_BASIS, record + NAME, fragment_name_end(data, record)
     while at < end:
         step = 4 if at + 4 <= end else 1
         value = (value ^ np.uint64(read_u32(data, at) if step == 4 else data[at])) * _FNV_PRIME
@@ -191,7 +200,7 @@ def _fragment_id(data: np.ndarray, record: int) -> int:
 
 
 @shared
-def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.void) -> None:
+def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     flag = read_u16(data, record + FLAG)
     cigar, operations = find_cigar(data, record)
     row["record"] = record
@@ -206,7 +215,6 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
     row["mate"] = -1
     row["flag"] = flag
     row["mapq"] = _mapq(data, record)
-    row["strand"] = OB if (flag & REVERSE != 0) ^ is_read2(flag) ^ reversed_library else OT
     row["left_clip"] = row["right_clip"] = row["indels"] = 0
     for index in range(operations):
         operation, length = cigar_operation(data, cigar, index)
@@ -219,17 +227,17 @@ def _describe(data: np.ndarray, record: int, reversed_library: bool, row: np.voi
 
 
 @step
-def _view(
-    share: Share, slab: Slab, keep: ReadFilter, rows: np.ndarray, usable: np.ndarray, tallies: np.ndarray
-) -> None:
-    for index in range(share.first, share.end):
+def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileStrands, out: _Viewed) -> None:
+    rows, usable, tallies = out
+    for index in range(first + share.first, first + share.end):
         record, row = slab.records[index], rows[index]
         outcome = _outcome(slab.data, record, keep)
         if keep.start + keep.margin <= read_i32(slab.data, record + POSITION) < keep.end - keep.margin:
             add_to(tallies, (index % _TALLIES, outcome), 1)
         usable[index] = False
         if outcome == _USED:
-            _describe(slab.data, record, keep.reversed, row)
+            _describe(slab.data, record, row)
+            find_strand(slab.data, record, strands, row)
             overlaps = max(row["start"], keep.start) < min(row["end"], keep.end)
             usable[index] = overlaps and row["fragment"] % DRAWS < keep.draws
 

@@ -52,8 +52,9 @@ def hash_names(data: np.ndarray, offsets: np.ndarray, key: np.uint64, names: np.
     """Give each record a key that its mate shares."""
     for index in range(len(names)):
         names[index] = key
-        for i in range(data[offsets[index] + bam.NAME_LENGTH]):
-            names[index] = mix(names[index], data[offsets[index] + bam.NAME + i])
+        for at in range(offsets[index] + bam.NAME, bam.fragment_name_end(data, offsets[index])):
+            names[index] = mix(names[index], data[at])
+        names[index] = mix(names[index], 0)
 
 
 @kernel

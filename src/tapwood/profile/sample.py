@@ -1,0 +1,143 @@
+"""Read a sample of a library, and tally what the profile needs of it.
+
+The sample is chosen by reference position from the whole file, so a region's calls do not depend on the region.
+"""
+
+import dataclasses
+import enum
+from collections.abc import Iterable
+
+import numpy as np
+
+from tapwood.genome.bases import A, T
+from tapwood.hts.index import TILE
+from tapwood.profile import mbias
+from tapwood.profile.cytosines import CYTOSINE, context_sums, list_cytosines
+from tapwood.profile.strands import CPG_STATES, cpg_states
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.batches import Batches, first_reads, read_filter
+from tapwood.reads.counts import Counts, count_fragments, depth_at
+from tapwood.reads.piler import Piler
+from tapwood.reads.pileup import Pileup
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import OUTCOMES
+from tapwood.runtime.arrays import joined
+from tapwood.runtime.backend import CPU
+from tapwood.runtime.jit import kernel
+from tapwood.runtime.threads import ordered_map
+
+_PLACES, _MANY_PLACES = 24, 512
+_PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
+_MOST_PLACE_BYTES = 32 << 20
+_DEEPEST = 10_000
+
+
+class Extent(enum.Enum):
+    QUICK = enum.auto()
+    """The first reads of a few places."""
+    THOROUGH = enum.auto()
+    """Those of many places, for the M-bias and the background alone."""
+    WHOLE = enum.auto()
+    """All reads of many places, which in a small panel are all that it has."""
+
+
+@dataclasses.dataclass
+class Sample:
+    """Sums and rows from one place, or from all."""
+
+    read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
+    depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
+    """Positions, by their depth."""
+    fidelity: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
+    """The bases over the reference's As and Ts, which no chemistry changes, and how many of them differ."""
+    ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
+    by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, CYTOSINE)))
+    cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CYTOSINE))
+    cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
+
+    @property
+    def depth(self) -> int:
+        """The depth, in fragments, that the median sampled base lies at."""
+        bases = np.cumsum(self.depths * np.arange(len(self.depths)))
+        return int(np.searchsorted(bases, bases[-1] / 2))
+
+
+def take_sample(alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int) -> Sample:
+    places = _places(alignments, _PLACES if extent is Extent.QUICK else _MANY_PLACES)
+    # A panel has few places, so each must give more.
+    share = _MANY_PLACES * _PLACE_BYTES // max(len(places), 1)
+    most = _PLACE_BYTES if extent is Extent.QUICK else min(share, _MOST_PLACE_BYTES)
+
+    def tally(numbered: tuple[int, tuple[str, int, int]]) -> Sample:
+        number, (contig, start, end) = numbered
+        keep = read_filter(start, end, settings)
+        if extent is Extent.WHOLE:
+            batches = Batches(alignments, contig, keep, settings)
+            piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
+            pileups = batches.map(lambda reads: piler.pile_up(CPU, reads))
+            return _tally(Sample(batches.read_counts), piler, pileups, number, extent)
+        reads, read_counts, end = first_reads(alignments, contig, keep, settings, most)
+        if reads is None:
+            return Sample(read_counts)
+        start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
+        piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
+        return _tally(Sample(read_counts), piler, [piler.pile_up(CPU, reads)], number, extent)
+
+    total = Sample()
+    cytosines, cpgs = [total.cytosines], [total.cpgs]
+    for part in ordered_map(tally, enumerate(places), threads):
+        for name in ("read_counts", "depths", "fidelity", "by_context"):
+            getattr(total, name)[...] += getattr(part, name)
+        mbias.add_sums(total.ends, part.ends)
+        cytosines.append(part.cytosines)
+        cpgs.append(part.cpgs)
+    return dataclasses.replace(total, cytosines=joined(cytosines), cpgs=joined(cpgs))
+
+
+def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, extent: Extent) -> Sample:
+    cpgs = [sample.cpgs]
+
+    def noted(pileup: Pileup) -> Pileup:
+        mbias.add_sums(sample.ends, mbias.tally_ends(pileup))
+        if extent is not Extent.THOROUGH:
+            cpgs.append(cpg_states(pileup, piler.stretch, place))
+        return pileup
+
+    counts = count_fragments(CPU, piler.stretch, map(noted, pileups))
+    _tally_depths(counts, sample.depths, sample.fidelity)
+    cytosines = list_cytosines(counts)
+    sample.by_context, sample.cpgs = context_sums(cytosines), joined(cpgs)
+    return sample if extent is Extent.THOROUGH else dataclasses.replace(sample, cytosines=cytosines)
+
+
+@kernel
+def _tally_depths(counts: Counts, depths: np.ndarray, fidelity: np.ndarray) -> None:
+    for at in range(len(counts.fragments)):
+        depth, ref = depth_at(counts, at), counts.reference.bases[at]
+        depths[min(depth, _DEEPEST)] += 1
+        if ref in (A, T):
+            fidelity[0] += depth
+            fidelity[1] += depth - counts.fragments[at, 0, ref] - counts.fragments[at, 1, ref]
+
+
+def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
+    """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened."""
+    if not alignments.volumes:
+        return []
+    contigs = [contig for contig in alignments.reference.lengths if contig in alignments.volumes]
+    firsts = np.cumsum([0] + [len(alignments.volumes[contig]) for contig in contigs])
+    total = np.cumsum(np.concatenate([alignments.volumes[contig] for contig in contigs]))
+    places: list[tuple[str, int, int]] = []
+    for tile in np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)).tolist():
+        number = int(np.searchsorted(firsts, tile, side="right")) - 1
+        volumes, tile, reach = alignments.volumes[contigs[number]], tile - int(firsts[number]), 0
+        while reach < _PLACE_REACH and volumes[max(tile - reach, 0) : tile + reach + 1].sum() < _PLACE_VOLUME:
+            reach += 1
+        start = max(tile - reach, 0) * TILE
+        if places and places[-1][0] == contigs[number]:
+            start = max(start, places[-1][2])
+        if start < (end := min(tile + reach + 1, len(volumes)) * TILE):
+            places.append((contigs[number], start, end))
+    return places
+
+

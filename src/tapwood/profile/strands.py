@@ -1,0 +1,151 @@
+"""From the CpGs that fragments show, settle each read group's strand rule, and measure conversion on the wrong strand."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.genome.bases import A, C, G, T
+from tapwood.reads.alignments import ReadGroup
+from tapwood.reads.cells import BASE_BITS, HAS_BASE
+from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.strands import BY_TAG, MOST_GROUPS, REVERSED, STANDARD, TAG_AGREES, TAG_DIFFERS, TAG_REVERSED
+
+CPG_STATES = np.dtype([("cpg", "i8"), ("group", "i8"), ("fragments", "i8", (3, 2, 2, 2))])
+"""One read group's fragments at one CpG: by their `tag` and strand, and by whether the C and the G are converted."""
+
+_MOST_WEIGHT = 30
+"""The most fragments that one CpG stands for."""
+_SIGMAS, _LEAST_LEAN = 4, 0.003
+_VARIANT_VARIANCE = 0.1
+"""What a possible variant adds to the variance of a CpG's lean, where only one strand covers it."""
+_BOTH_STRANDS, _LOPSIDED = 3, 0.3
+_CONVERTED_BY_VARIANTS = 0.008
+"""The share of a human's CpG bases that variants make look converted."""
+
+
+class StrandRules(NamedTuple):
+    rules: list[int]
+    """For each read group."""
+    is_clear: bool
+    """Whether the reads told any of them."""
+    wrong_tags: list[ReadGroup]
+    """The groups whose reads contradict their tags."""
+
+
+class WrongStrand(NamedTuple):
+    share: float
+    least: float
+    """The lowest share that the sample leaves likely."""
+    converted: float
+    """The share of CpGs that are converted, on either strand."""
+
+
+def cpg_states(pileup: Pileup, stretch: Stretch, place: int) -> np.ndarray:
+    """`CPG_STATES` for the reference's CpGs in a stretch. A fragment must show CG, TG, CA or TA."""
+    spans = pileup.spans
+    cpgs = stretch.origin + np.flatnonzero((stretch.bases[:-1] == C) & (stretch.bases[1:] == G))
+    firsts = np.searchsorted(cpgs, spans["start"])
+    sizes = np.maximum(np.searchsorted(cpgs, spans["end"] - 1) - firsts, 0)
+    span = np.repeat(np.arange(len(spans)), sizes)
+    cpg = np.arange(len(span)) + (firsts - np.cumsum(sizes) + sizes)[span]
+    at = (spans["cells"] - spans["start"])[span] + cpgs[cpg]
+    at_c, at_g = (pileup.cells[at + side] & (HAS_BASE | BASE_BITS) ^ HAS_BASE for side in (OT, OB))
+    shown = ((at_c == C) | (at_c == T)) & ((at_g == G) | (at_g == A))
+
+    read = spans["reads"][span[shown], 0]
+    group, tag, strand = (pileup.reads.rows[name][read] for name in ("group", "tag", "strand"))
+    keys, row = np.unique(cpg[shown] * MOST_GROUPS + group, return_inverse=True)
+    rows = np.zeros(len(keys), CPG_STATES)
+    rows["cpg"], rows["group"] = place << 32 | keys // MOST_GROUPS, keys % MOST_GROUPS
+    shape = rows["fragments"].shape
+    cells = np.ravel_multi_index((row, tag, strand, at_c[shown] == T, at_g[shown] == A), shape) if len(rows) else row
+    rows["fragments"] = np.bincount(cells, minlength=rows["fragments"].size).reshape(shape)
+    return rows
+
+
+def settle_rules(cpgs: np.ndarray, groups: Sequence[ReadGroup]) -> StrandRules:
+    """From a survey, whose strands are the standard flags'. A group that tells too little follows its file, or all."""
+    fragments = cpgs["fragments"]
+    fragments = fragments * np.minimum(_MOST_WEIGHT / fragments.sum(axis=(1, 2, 3, 4), keepdims=True), 1)
+    agreeing, differing = fragments[:, TAG_AGREES], fragments[:, TAG_DIFFERS]
+    by_cpg = [
+        _lean(fragments.sum(axis=1)),
+        _lean(agreeing + differing[:, ::-1]),
+        _lean(agreeing),
+        _lean(differing),
+    ]
+    leans = np.zeros((len(groups), len(by_cpg), len(_Lean._fields)))
+    np.add.at(leans, cpgs["group"], np.transpose(by_cpg, (2, 0, 1)))
+
+    paths = np.array([str(group.path) for group in groups])
+    overall = _choose_rule(leans.sum(axis=0))[0]
+    by_file = {path: _choose_rule(leans[paths == path].sum(axis=0))[0] for path in set(paths)}
+    rules, wrong_tags, is_clear = [], [], overall is not None
+    for group, path, lean in zip(groups, paths, leans, strict=True):
+        rule, has_wrong_tags = _choose_rule(lean)
+        rules.append(next(found for found in (rule, by_file[path], overall, STANDARD) if found is not None))
+        wrong_tags += [group] * has_wrong_tags
+        is_clear |= rule is not None
+    return StrandRules(rules, is_clear, wrong_tags)
+
+
+def measure_wrong_strand(cpgs: np.ndarray, error: float) -> WrongStrand:
+    """From a sample with settled strands. `error` is how often a base looks converted by mistake.
+
+    A variant looks converted on both strands too, but at only one base of its CpG. Such CpGs are left out where both
+    strands are deep enough to show them, and elsewhere the usual share of variants is taken off.
+    """
+    _, cpg = np.unique(cpgs["cpg"], return_inverse=True)
+    fragments = np.zeros((cpg.max(initial=-1) + 1, 2, 2, 2))
+    np.add.at(fragments, cpg, cpgs["fragments"].sum(axis=1))
+    depths = fragments.sum(axis=(2, 3))
+    at_c, at_g = fragments[:, :, 1].sum(axis=2), fragments[..., 1].sum(axis=2)
+    is_deep = depths.min(axis=1) >= _BOTH_STRANDS
+    is_variant = is_deep & (np.abs(((at_c - at_g) / np.maximum(depths, 1)).mean(axis=1)) > _LOPSIDED)
+
+    depth = depths.sum(axis=1)
+    weights = ~is_variant * np.minimum(4 * _MOST_WEIGHT / depth, 1)
+    weights /= max(weights @ depth, 1)
+    right, wrong = at_c[:, OT] + at_g[:, OB], at_c[:, OB] + at_g[:, OT]
+    noise = np.sqrt(max(weights**2 @ (wrong - weights @ wrong * depth) ** 2, weights**2 @ wrong))
+    unseen = _CONVERTED_BY_VARIANTS * (weights @ (depth * ~is_deep))
+    on_right, on_wrong = (max(weights @ some - error - unseen, 0) for some in (right, wrong))
+    least = max(on_wrong - 3 * noise - unseen / 2 - error / 2, 0)
+    converted = on_right + on_wrong
+    return WrongStrand(on_wrong / (converted or 1), least / (converted or 1), converted)
+
+
+class _Lean(NamedTuple):
+    """How many more fragments are converted on their own strand than on the other."""
+
+    excess: np.ndarray
+    variance: np.ndarray
+    fragments: np.ndarray
+
+    def is_reversed(self) -> bool | None:
+        """None if it is not plain either way."""
+        is_plain = abs(self.excess) > max(_SIGMAS * np.sqrt(self.variance), _LEAST_LEAN * self.fragments)
+        return bool(self.excess < 0) if is_plain else None
+
+
+def _lean(fragments: np.ndarray) -> _Lean:
+    """At each CpG. A variant adds to both sides alike, as long as both strands cover it."""
+    right = fragments[:, OT, 1, 0] + fragments[:, OB, 0, 1]
+    wrong = fragments[:, OT, 0, 1] + fragments[:, OB, 1, 0]
+    depths = fragments.sum(axis=(2, 3))
+    imbalance = np.maximum((depths[:, OT] - depths[:, OB]) ** 2 - depths.sum(axis=1), 0)
+    return _Lean(right - wrong, right + wrong + _VARIANT_VARIANCE * imbalance, depths.sum(axis=1))
+
+
+def _choose_rule(leans: np.ndarray) -> tuple[int | None, bool]:
+    """The rule, if the reads or their tags tell it, and whether the reads contradict the tags."""
+    flags, tags, agreeing, differing = (_Lean(*lean) for lean in leans)
+    by_flags = None if flags.is_reversed() is None else REVERSED * bool(flags.is_reversed())
+    disputed = agreeing if bool(flags.is_reversed()) != bool(tags.is_reversed()) else differing
+    if not disputed.fragments:
+        return by_flags, False
+    if abs(agreeing.excess + differing.excess) - abs(tags.excess) > _SIGMAS * np.sqrt(disputed.variance):
+        return by_flags, True
+    return (by_flags or STANDARD) | BY_TAG | TAG_REVERSED * bool(tags.is_reversed()), False

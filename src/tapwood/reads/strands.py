@@ -1,0 +1,97 @@
+"""Tell each read's original strand, from its flags or its aligner's tags, by the rule of its read group."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.hts.bgzf import read_u16, read_u32
+from tapwood.reads.records import FLAG, PAIRED, READ2, REVERSE, record_end, tag_end, tags_start
+from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.search import count_below
+
+STANDARD, REVERSED, BY_TAG, TAG_REVERSED, SURVEY = 0, 1, 2, 4, 8
+"""The bits of a rule. With `BY_TAG`, flags serve only for reads that have no tag. `SURVEY` changes no strand, but has
+each read's group and tag noted."""
+UNTAGGED, TAG_AGREES, TAG_DIFFERS = range(3)
+"""How a read's tag compares with its flags, both taken as standard."""
+MOST_GROUPS = 1 << 16
+
+_RG, _XG, _XR = (int.from_bytes(name, "little") for name in (b"RG", b"XG", b"XR"))
+_AS_TOP, _AS_BOTTOM = (int.from_bytes(value, "little") for value in (b"ZCT\0", b"ZGA\0"))
+_NO_STRAND = -1
+_HASH_BASE, _HASH_PRIME = 257, (1 << 53) - 111
+
+
+class FileStrands(NamedTuple):
+    """The rules of one file. Its groups are numbered from `first_group` on, and the first is of reads that name none."""
+
+    file: int
+    first_group: int
+    reads_tags: bool
+    keys: np.ndarray
+    """The hashes of the other groups' names, rising."""
+    rules: np.ndarray
+
+
+def file_strands(file: int, first_group: int, names: Sequence[str], rules: Sequence[int]) -> FileStrands:
+    """`names` are in the order of `group_key`."""
+    reads_tags = len(set(rules)) > 1 or bool(rules[0] & (BY_TAG | SURVEY))
+    keys = [group_key(name) for name in names] if reads_tags else []
+    return FileStrands(file, first_group, reads_tags, np.array([*keys, _HASH_PRIME]), np.array(rules, np.uint8))
+
+
+def group_key(name: str) -> int:
+    text = np.frombuffer(name.encode(), np.uint8)
+    return int(_hash(text, 0, len(text)))
+
+
+@shared
+def is_read2(flag: int) -> bool:
+    return flag & PAIRED != 0 and flag & READ2 != 0
+
+
+@shared
+def find_strand(data: np.ndarray, record: int, strands: FileStrands, row: np.void) -> None:
+    """Set a read's `strand`, `file`, `group` and `tag`."""
+    flag = read_u16(data, record + FLAG)
+    by_flags = OB if (flag & REVERSE != 0) ^ is_read2(flag) else OT
+    group, by_tag = _read_tags(data, record, flag, strands.keys) if strands.reads_tags else (0, _NO_STRAND)
+    rule = wide(strands.rules[group])
+    if rule & BY_TAG and by_tag != _NO_STRAND:
+        row["strand"] = by_tag ^ (rule & TAG_REVERSED != 0)
+    else:
+        row["strand"] = by_flags ^ (rule & REVERSED != 0)
+    row["file"], row["group"] = strands.file, strands.first_group + group
+    row["tag"] = UNTAGGED if by_tag == _NO_STRAND else TAG_AGREES if by_tag == by_flags else TAG_DIFFERS
+
+
+@shared
+def _read_tags(data: np.ndarray, record: int, flag: int, keys: np.ndarray) -> tuple[int, int]:
+    """A read's group within its file, and the strand that its tags give.
+
+    `XG` is the conversion along the reference, `CT` or `GA`, and `XR` that along the read as it was sequenced.
+    """
+    group, by_genome, by_read = 0, _NO_STRAND, _NO_STRAND
+    tag, end = tags_start(data, record), record_end(data, record)
+    while tag + 4 <= end:
+        name, after = read_u16(data, tag), tag_end(data, tag, end)
+        if name == _RG and after <= end:
+            key = _hash(data, tag + 3, after - 1)
+            place = count_below(keys, key)
+            group = place + 1 if keys[place] == key else 0
+        elif name in (_XG, _XR) and tag + 6 <= end and read_u32(data, tag + 2) in (_AS_TOP, _AS_BOTTOM):
+            strand = OT if read_u32(data, tag + 2) == _AS_TOP else OB
+            by_genome = strand if name == _XG else by_genome
+            by_read = strand ^ (flag & REVERSE != 0) if name == _XR else by_read
+        tag = after
+    return group, by_read if by_genome == _NO_STRAND else by_genome
+
+
+@shared
+def _hash(data: np.ndarray, start: int, end: int) -> int:
+    value = 0
+    for at in range(start, end):
+        value = (value * _HASH_BASE + wide(data[at])) % _HASH_PRIME
+    return value
