@@ -43,8 +43,9 @@ reads:
   strand_convention: auto
 
 chemistry:
-  conversion_rate: 0.98
-  background_rate: 0.003
+  # With none, the rates of the controls that qc names, or else 0.98 and 0.003.
+  conversion_rate: null
+  background_rate: null
 
 calling:
   # The probability at which an allele passes.
@@ -60,7 +61,7 @@ training:
   max_depth: 20
   min_leaf: 5
   # Each training sample is also thinned to these depths.
-  depths: [8, 12, 20, 30, 45]
+  depths: [1, 2, 4, 8, 12, 20, 30, 45]
   max_rows: 2000000
   seed: 1
   # Jobs that share the trees. The model is the same for any number.
@@ -72,7 +73,7 @@ qc:
   unmethylated_control: null
 
 outputs:
-  # Any of merged, methylkit, bismark, bedgraph, bedmethyl and modkit.
+  # Any of merged, methylkit, bismark, bedgraph, bedmethyl, modkit and cx.
   formats: []
   # Over 0, write a BED of where each sample has this many fragments.
   callable_depth: 0

@@ -1,6 +1,6 @@
 """The measurements of the accuracy benchmark that `tapwood evaluate` does not make."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pysam
 
+from tapwood.chemistry.contexts import CONTEXTS, KINDS
 from tapwood.chemistry.conversion import CPG
 from tapwood.genome.bases import LETTERS, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, read_bed
 from tapwood.reads.settings import ParseSettings
+from tapwood.simulate.methylome import context_betas, expected_beta
+from tapwood.simulate.settings import SimulatedChemistry
 from tapwood.truth.variants import ALLELE_KEY, read_variants
 
 _THRESHOLDS = range(24, 125, 4)
@@ -39,6 +42,15 @@ def pooled_calibration_error(groups: Sequence[dict[str, Any]]) -> float:
     bins = pd.DataFrame([row for group in groups for row in group["reliability"]])
     excess = (bins.mean_probability - bins.true_fraction) * bins.alleles
     return float(excess.groupby(bins.low).sum().abs().sum() / bins.alleles.sum())
+
+
+def passing_calibration(groups: Iterable[dict[str, Any]]) -> tuple[int, float, float]:
+    """The alleles that pass, their mean probability, and the share of them that are true."""
+    bins = pd.DataFrame([row for group in groups for row in group["reliability"]]).query("low >= 0.5 and alleles > 0")
+    stated, true = (
+        float(np.average(bins[name], weights=bins.alleles)) for name in ("mean_probability", "true_fraction")
+    )
+    return int(bins.alleles.sum()), stated, true
 
 
 def gate_losses(
@@ -97,6 +109,17 @@ def beta_errors(called: Path, planted: Path, reference: Reference, truth: Path) 
             absolute = float(error[chosen].abs().mean())
             ratio = f"{absolute / ideal[chosen].mean():.2f}" if kind == "plain" else ""
             yield [kind, level, int(chosen.sum()), f"{error[chosen].mean():+.4f}", absolute, ratio]
+
+
+def cx_errors(report: Path, planted: Path, chemistry: SimulatedChemistry) -> list[float]:
+    """For each of `KINDS`, the report's pooled β less the planted one after incomplete conversion."""
+    rows = pd.read_csv(report, sep="\t", names=["#chr", "end", "strand", "mod", "unmod", "kind", "context"])
+    rows = rows.merge(pd.read_csv(planted, sep="\t"), how="left", on=["#chr", "end", "strand"])
+    by_context = dict(zip(CONTEXTS, expected_beta(context_betas(chemistry), chemistry), strict=False))
+    rows["expected"] = rows.expected_beta.where(rows.kind == "CG", rows.context.map(by_context))
+    rows = rows.dropna(subset="expected").eval("depth = mod + unmod").eval("excess = mod - expected * depth")
+    sums = rows.groupby("kind")[["excess", "depth"]].sum()
+    return [float(sums.excess[kind] / sums.depth[kind]) for kind in KINDS]
 
 
 def passing_calls(vcf: Path, reference: Reference, contig: str) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from tapwood.cli.main import tapwood
 from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.simulate.sample import beta_path
-from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 from tapwood.truth.evaluation import evaluate
 from tapwood.truth.provenance import regions_on
 
@@ -28,6 +28,15 @@ REAL = {
     "hg001-7x": "20:10000001-10100000",
 }
 DRAWS, LIBRARIES = 5, 4
+CHEMISTRIES = {
+    "plain": SimulatedChemistry(),
+    "neuron": SimulatedChemistry(outside_cpgs=METHYLOMES["neuron"]),
+    "neuron-spread": SimulatedChemistry(outside_cpgs=METHYLOMES["neuron"], site_spread=1),
+    "plant": SimulatedChemistry(outside_cpgs=METHYLOMES["plant"]),
+    "plant-spread": SimulatedChemistry(outside_cpgs=METHYLOMES["plant"], site_spread=1),
+    "wrong-strand-5": SimulatedChemistry(wrong_strand=0.05),
+    "wrong-strand-10": SimulatedChemistry(wrong_strand=0.1),
+}
 
 
 @dataclasses.dataclass
@@ -37,10 +46,23 @@ class Bench:
     sets: Datasets
     model: Path
 
-    def call(self, name: str, bam: Path) -> tuple[Path, Path]:
+    def call(self, name: str, bam: Path, *more: str | Path) -> tuple[Path, Path]:
         reference = self.sets.reference(name)
         vcf, bed = (self.sets.work / f"{name}.{bam.stem}.{suffix}.gz" for suffix in ("vcf", "bed"))
-        words = [bam, "-r", reference.path, "-o", vcf, "--bed", bed, "--model", self.model, "--sample-name", name]
+        words = [
+            bam,
+            "-r",
+            reference.path,
+            "-o",
+            vcf,
+            "--bed",
+            bed,
+            "--model",
+            self.model,
+            "--sample-name",
+            name,
+            *more,
+        ]
         tapwood(["call", *map(str, words), "--variants-only", "--all"], standalone_mode=False)
         return vcf, bed
 
@@ -164,6 +186,23 @@ def simulated_reads(bench: Bench) -> None:
     table("Methylation at 30x", header, checks.beta_errors(calls["30x"][1], planted, reference, truth))
 
 
+def other_chemistries(bench: Bench) -> Iterable[list[object]]:
+    """Each library has the same fragments and errors."""
+    for name, chemistry in CHEMISTRIES.items():
+        settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
+        bam = bench.sets.aligned("test1" if name == "plain" else f"test1-{name}", HELD_OUT, settings)
+        vcf, _ = bench.call(SIMULATED, bam, "--cx", report)
+        errors = checks.cx_errors(report, beta_path(bam), chemistry)
+        yield [name, *counts(bench.score(SIMULATED, vcf, HELD_OUT)), *(f"{error:+.4f}" for error in errors)]
+
+
+def shallow_reads(bench: Bench) -> Iterable[list[object]]:
+    for depth in (1, 2, 4):
+        bam = bench.sets.aligned(f"test-{depth}x", HELD_OUT, SimulationSettings(depth=depth, seed=200 + depth))
+        calibration = bench.score(SIMULATED, bench.call(SIMULATED, bam)[0], HELD_OUT)["calibration"]
+        yield [f"{depth}x", *checks.passing_calibration(calibration["by_class"].values())]
+
+
 def real_taps(bench: Bench) -> Iterable[list[object]]:
     name = "taps-mouse-lambda"
     vcf, _ = bench.call(name, bench.sets.data / name / "reads.bam")
@@ -185,6 +224,9 @@ def main() -> None:
     table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
     table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other passing calls"], real_taps(bench))
     simulated_reads(bench)
+    table("Low depths", ["depth", "passing alleles", "mean ML", "true"], shallow_reads(bench))
+    header = ["library", "F1", "TP / FP / FN", "--cx error: CG", "CHG", "CHH"]
+    table("Other chemistries at 30x", header, other_chemistries(bench))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ from pathlib import Path
 from datasets import SIMULATED, TRAINING_END, Datasets
 
 from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.rates import Chemistry
 from tapwood.cli.reporting import reporting
+from tapwood.engine.fitting import fit_library
 from tapwood.engine.loop import Engine
 from tapwood.engine.training import collect_examples
 from tapwood.genome.regions import Regions
@@ -15,15 +17,16 @@ from tapwood.model.file import Model, load_model, save_model
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
+from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 3_000_000
-SETTINGS = ModelSettings(trees=300, max_depth=20, min_leaf=5, depths=(6, 9, 13, 20, 30))
+SETTINGS = ModelSettings(trees=300, max_depth=20, min_leaf=5, depths=(1, 2, 4, 6, 9, 13, 20, 30))
 REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
 
 LIBRARIES = {
@@ -36,13 +39,16 @@ LIBRARIES = {
             read_length=100,
             insert_size=320,
             insert_sd=70,
-            chemistry=SimulatedChemistry(0.95, 0.006, 0.6, 0.03),
+            chemistry=SimulatedChemistry(0.95, 0.006, 0.6, (("CA.", 0.03),)),
         ),
     ),
     "binned": (
         f"chr20:3000001-{TRAINING_END}",
         SimulationSettings(
-            depth=62, seed=103, binned_qualities=True, chemistry=SimulatedChemistry(0.99, 0.002, 0.95, 0.003)
+            depth=62,
+            seed=103,
+            binned_qualities=True,
+            chemistry=SimulatedChemistry(0.99, 0.002, 0.95, (("CA.", 0.003),)),
         ),
     ),
     "cfdna": ("chr20:1-3000000", SimulationSettings(depth=40, seed=104, binned_qualities=True).as_cfdna()),
@@ -51,6 +57,25 @@ LIBRARIES = {
         SimulationSettings(depth=30, seed=105, chemistry=SimulatedChemistry(methylation=0.1)),
     ),
     "deep": ("chr20:2000001-2300000", SimulationSettings(depth=400, seed=106, insert_size=250, insert_sd=60)),
+}
+_NEURON, _PLANT = METHYLOMES["neuron"], METHYLOMES["plant"]
+LIBRARIES |= {
+    name: (
+        f"chr20:{start + 1}-{start + bases}",
+        SimulationSettings(depth=40, seed=seed, binned_qualities=seed % 2 == 0, chemistry=chemistry),
+    )
+    for seed, (name, start, bases, chemistry) in enumerate(
+        [
+            ("neuron", 0, 1_000_000, SimulatedChemistry(outside_cpgs=_NEURON)),
+            ("neuron-spread", 1_000_000, 1_000_000, SimulatedChemistry(outside_cpgs=_NEURON, site_spread=0.8)),
+            ("plant", 2_000_000, 700_000, SimulatedChemistry(outside_cpgs=_PLANT, site_spread=0.8)),
+            ("plant-even", 2_700_000, 700_000, SimulatedChemistry(outside_cpgs=_PLANT)),
+            ("high-sites", 3_400_000, 600_000, SimulatedChemistry(site_spread=1)),
+            ("wrong-strand-4", 4_000_000, 1_500_000, SimulatedChemistry(wrong_strand=0.04)),
+            ("wrong-strand-10", 5_500_000, 1_500_000, SimulatedChemistry(wrong_strand=0.1)),
+        ],
+        start=111,
+    )
 }
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
 RESCALED = {
@@ -62,10 +87,16 @@ RESCALED = {
 TYPICAL = "chr20:1000001-2000000", SimulationSettings(depth=40, seed=107)
 
 
+def collect_library(engine: Engine, alignments: Alignments, truth: TruthSet, rows: Reservoir) -> None:
+    profile = fit_library(engine, alignments, ParseSettings(), SpikeIns())
+    fitted = engine.for_library(profile.chemistry(Chemistry()))
+    collect_examples(fitted, alignments, profile, truth, ParseSettings(), SETTINGS, rows)
+
+
 def collect_simulated(sets: Datasets, bam: Path, region: str, engine: Engine, rows: Reservoir) -> None:
     reference = sets.reference(SIMULATED)
     truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
-    collect_examples(engine, Alignments([bam], reference), truth, ParseSettings(), SETTINGS, rows)
+    collect_library(engine, Alignments([bam], reference), truth, rows)
 
 
 def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
@@ -80,9 +111,7 @@ def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
     real, reference = Reservoir(SETTINGS.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
     for seed in range(101, 104):
-        collect_examples(
-            engine, Alignments([sets.converted(REAL, seed)], reference), truth, ParseSettings(), SETTINGS, real
-        )
+        collect_library(engine, Alignments([sets.converted(REAL, seed)], reference), truth, real)
     rows.add(real.examples()._replace(blocks=Examples.empty().blocks))
     return rows.examples(), real.examples().regions(reference)
 

@@ -12,7 +12,7 @@ from tapwood.simulate.convert import convert_bam
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
-COMPLETE = SimulatedChemistry(conversion_rate=1, background_rate=0, methylation=1, cpa_methylation=0)
+COMPLETE = SimulatedChemistry(conversion_rate=1, background_rate=0, methylation=1, outside_cpgs=())
 TEXT = "ATCGATCAATTACGTT"  # at 1-based positions 101 to 116
 
 

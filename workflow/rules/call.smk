@@ -30,7 +30,6 @@ rule call:
     params:
         job=JOB,
         regions=sample_regions,
-        command=command_line,
         parse=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
@@ -43,5 +42,5 @@ rule call:
         " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
         " --chemistry={params.chemistry:q} --calling={params.calling:q} --callable-depth={params.callable_depth}"
         " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --sample={wildcards.sample:q} --command={params.command:q} --vcf={output.vcf:q} --bed={output.bed:q}"
+        " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q}"
         " --tallies={output.tallies:q} --callable {output.callable:q} --top-features {output.top_features:q}"

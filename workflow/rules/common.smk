@@ -2,7 +2,6 @@ import contextlib
 import functools
 import json
 import re
-import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -111,14 +110,6 @@ def as_json(value):
     """A parameter that reaches its job as JSON. It is a function, so that Snakemake sees no wildcards in it."""
     text = json.dumps(value, default=asdict)
     return lambda wildcards: text
-
-
-def command_line(wildcards, threads):
-    """For the VCF header. The cores and the scheduler's options do not change the calls, so they are left out.
-
-    Like `untracked`, it takes the threads so that another name for the config reruns nothing.
-    """
-    return shlex.join(["snakemake", *(word for path in workflow.configfiles for word in ("--configfile", str(path)))])
 
 
 @functools.cache

@@ -28,7 +28,7 @@ rule convert:
 
 
 rule profile:
-    """Check a library, and find its strand convention and depth."""
+    """Check a library, and fit its strands and its chemistry."""
     input:
         reads=sample_reads,
         reference=REFERENCE,
@@ -45,6 +45,7 @@ rule profile:
     params:
         job=JOB,
         parse=parse_settings,
+        spike_ins=as_json(RUN.spike_ins),
     shell:
         "{params.job:q} profile --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --parse={params.parse:q} --threads={threads} --output={output.profile:q}"
+        " --parse={params.parse:q} --spike-ins={params.spike_ins:q} --threads={threads} --output={output.profile:q}"

@@ -40,10 +40,8 @@ rule adopt_masks:
 
 
 rule qc:
-    """Summarise a sample's profile and tallies, and read its controls."""
+    """Summarise a sample's profile and tallies."""
     input:
-        reads=sample_reads,
-        reference=REFERENCE,
         profile=settled_profile,
         tallies=TALLIES,
     output:
@@ -54,16 +52,14 @@ rule qc:
         "../../envs/cpu.yaml"
     resources:
         mem_mb=streaming_memory,
-        runtime=sample_minutes(5000),
+        runtime=10,
     params:
         job=JOB,
         parse=parse_settings,
         spike_ins=as_json(RUN.spike_ins),
     shell:
-        "{params.job:q} qc --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --profile={input.profile:q} --tallies={input.tallies:q}"
-        " --sample={wildcards.sample:q} --parse={params.parse:q} --spike-ins={params.spike_ins:q}"
-        " --threads={threads} --output={output.json:q}"
+        "{params.job:q} qc --log={log:q} --profile={input.profile:q} --tallies={input.tallies:q}"
+        " --sample={wildcards.sample:q} --parse={params.parse:q} --spike-ins={params.spike_ins:q} --output={output.json:q}"
 
 
 rule html_report:

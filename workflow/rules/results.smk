@@ -1,9 +1,10 @@
 # What the rules of QC and of the further formats share.
 
-from tapwood.output.settings import FORMATS
+from tapwood.output.settings import CX, FORMATS
 
 MULTIQC = expand("results/multiqc/tapwood_{part}_mqc.json", part=["stats", "reads", "m_bias", "beta", "depth"])
 FORMATTED = "results/formats/{sample}.{suffix}"
+CYTOSINES = FORMATTED.replace("{suffix}", FORMATS[CX])
 ALL_QC = [f"results/qc/{name}.json" for name in RUN.samples]
 EVALUATED = [name for name, sample in RUN.samples.items() if sample.has_truth]
 

@@ -44,6 +44,7 @@ rule features:
     """Evidence becomes genotype likelihoods and feature rows."""
     input:
         evidence=all_shards("results/work/{sample}/{shard}.{depth}.evidence"),
+        profile=settled_profile,
     output:
         features=intermediate(all_shards("results/work/{sample}/{shard}.{depth}.features")),
     log:
@@ -64,8 +65,8 @@ rule features:
         chemistry=as_json(RUN.chemistry),
         device=untracked(RUN.compute.device),
     shell:
-        "{params.job:q} features --log={log:q} --evidence {input.evidence:q} --chemistry={params.chemistry:q}"
-        " --device={params.device} --threads={threads} --outputs {output.features:q}"
+        "{params.job:q} features --log={log:q} --evidence {input.evidence:q} --profile={input.profile:q}"
+        " --chemistry={params.chemistry:q} --device={params.device} --threads={threads} --outputs {output.features:q}"
 
 
 rule score:
@@ -126,7 +127,7 @@ rule write:
         runtime=minutes(100),
     params:
         job=JOB,
-        command=command_line,
+        regions=sample_regions,
         parse=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
@@ -134,7 +135,7 @@ rule write:
         "{params.job:q} write --log={log:q} --evidence {input.evidence:q} --scores {input.scores:q}"
         " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
         " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
-        " --sample={wildcards.sample:q} --command={params.command:q} --vcf={output.vcf:q} --bed={output.bed:q}"
+        " --sample={wildcards.sample:q} --regions={params.regions:q} --vcf={output.vcf:q} --bed={output.bed:q}"
         " --tallies={output.tallies:q} --callable {output.callable:q}"
 
 
@@ -166,12 +167,11 @@ rule explain:
         gpu=GPUS,
     params:
         job=JOB,
-        chemistry=as_json(RUN.chemistry),
         calling=call_settings,
         top=RUN.outputs.top_features,
         device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} explain --log={log:q} --evidence {input.evidence:q} --features {input.features:q}"
         " --scores {input.scores:q} --reference={input.reference:q} --model={input.model:q}"
-        " --chemistry={params.chemistry:q} --calling={params.calling:q} --top={params.top}"
+        " --calling={params.calling:q} --top={params.top}"
         " --device={params.device} --threads={threads} --output={output.table:q}"

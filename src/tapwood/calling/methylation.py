@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwood.calling.variants import MAX_QUALITY, listed_base, ploidy_at
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import Alleles
 from tapwood.runtime.jit import kernel, shared, wide
 
@@ -27,6 +27,7 @@ CYTOSINE = np.dtype(
     align=True,
 )
 
+_GOLDEN_RATIO = 0.6180339887498949
 _ERROR = 1e-3
 """The chance that a base is wrong, where only counts are at hand."""
 
@@ -40,12 +41,18 @@ class Methylation(NamedTuple):
     """Both rows of each CpG whose C is at one of its positions."""
 
 
+class _Rates(NamedTuple):
+    background: float
+    conversion: float
+    wrong_strand: float
+
+
 def call_cytosines(
-    cpgs: np.ndarray, calls: np.ndarray, alleles: Alleles, haploid: np.ndarray, chemistry: Chemistry
+    cpgs: np.ndarray, calls: np.ndarray, alleles: Alleles, haploid: np.ndarray, chemistry: ChemistryTable
 ) -> np.ndarray:
     """`CYTOSINE` rows for the C and the G of each reference CpG, and of each de-novo CpG that the sample has."""
     rows = np.empty(2 * len(cpgs), CYTOSINE)
-    rates = float(chemistry.background_rate), float(chemistry.conversion_rate)
+    rates = _Rates(float(chemistry.background_rate), float(chemistry.conversion_rate), float(chemistry.wrong_strand))
     return rows[: _call_cpgs(cpgs, calls, alleles, haploid, rates, rows)]
 
 
@@ -64,13 +71,19 @@ def has_beta(rows: np.ndarray) -> np.ndarray:
     return (rows["mod"] > 0) | (rows["unmod"] > 0)
 
 
+@shared
+def rounded(count: float, position: int) -> int:
+    """Up or down by the position, so that sums over many sites keep their fractions."""
+    return int(count + position * _GOLDEN_RATIO % 1)
+
+
 @kernel
 def _call_cpgs(
     cpgs: np.ndarray,
     calls: np.ndarray,
     alleles: Alleles,
     haploid: np.ndarray,
-    rates: tuple[float, float],
+    rates: _Rates,
     rows: np.ndarray,
 ) -> int:
     count = site = 0
@@ -96,6 +109,9 @@ def _call_cpgs(
             pair[side]["is_new"] = is_new
             pair[side]["mod"] = _methylated(cpg, pair, side) if intact else 0
             pair[side]["unmod"] = cpg["paired_unmod"][side] if intact else 0
+            # A fragment of the wrong strand shows both bases unconverted only if it is unmethylated.
+            if rates.wrong_strand and pair[side]["mod"]:
+                pair[side]["unmod"] -= rounded(pair[side]["unmod"] * rates.wrong_strand, pair[side]["position"])
         count += 2 * (intact or not is_new)
     return count
 
@@ -139,16 +155,17 @@ def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
 
 
 @shared
-def _reference_quality(cpg: np.void, side: int, ploidy: int, rates: tuple[float, float]) -> int:
+def _reference_quality(cpg: np.void, side: int, ploidy: int, rates: _Rates) -> int:
     """In phreds, how much better C/C fits the counts than C/T (in a haploid, C than T), each at its best β."""
     unconverted, converted = cpg["unmod"][side], cpg["mod"][side]
     c_share = 0.5 if ploidy == 2 else 0.0
-    seen = converted / max(unconverted + converted, 1)
-    as_reference = min(max(seen, rates[0]), rates[1])
-    as_variant = min(max(seen, 1 - c_share * (1 - rates[0])), 1 - c_share * (1 - rates[1]))
+    right = 1 - rates.wrong_strand
+    seen, least, most = converted / max(unconverted + converted, 1), rates.background * right, rates.conversion * right
+    as_reference = min(max(seen, least), most)
+    as_variant = min(max(seen, 1 - c_share * (1 - least)), 1 - c_share * (1 - most))
     lead = _log_binomial(unconverted, converted, as_reference) - _log_binomial(unconverted, converted, as_variant)
-    unconverted, converted = cpg["no_snp"][side], cpg["snp"][side]
-    lead += _log_binomial(unconverted, converted, 0.0) - _log_binomial(unconverted, converted, 1 - c_share)
+    unconverted, converted, stray = cpg["no_snp"][side], cpg["snp"][side], as_reference * rates.wrong_strand / right
+    lead += _log_binomial(unconverted, converted, stray) - _log_binomial(unconverted, converted, 1 - c_share)
     return int(min(max(10 * lead, 0.0), MAX_QUALITY))
 
 

@@ -9,7 +9,7 @@ from tapwood.calling.methylation import Methylation, call_cytosines
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored, call_variants
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import Alleles
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
@@ -31,19 +31,23 @@ class Records(NamedTuple):
 class Caller:
     """Genotypes windows of one sample."""
 
-    def __init__(self, reference: Reference, chemistry: Chemistry, settings: CallSettings) -> None:
-        self._chemistry, self._settings = chemistry, settings
+    def __init__(
+        self, reference: Reference, chemistry: ChemistryTable, settings: CallSettings, ceilings: np.ndarray
+    ) -> None:
+        """`ceilings` are the highest probabilities that the forests can give, by class."""
+        self._chemistry, self._settings, self._ceilings = chemistry, settings, ceilings
         self._haploid = haploid_regions(reference, settings)
 
-    def call(self, window: Window, scored: Scored, cpgs: np.ndarray) -> tuple[Records, Methylation]:
+    def call(self, window: Window, scored: Scored, cpgs: np.ndarray) -> tuple[np.ndarray, Records, Methylation]:
+        """A call for each site, and what the window reports."""
         haploid, settings = self._haploid[window.contig], self._settings
-        calls = call_variants(scored, haploid, settings.ml, settings.all_candidates)
-        rows = call_cytosines(cpgs, calls, scored.alleles, haploid, self._chemistry)
-        calls, cytosines = calls[_owned(window, calls)], rows[_owned(window, rows)]
+        all_calls = call_variants(scored, self._ceilings, haploid, settings.ml, settings.all_candidates)
+        rows = call_cytosines(cpgs, all_calls, scored.alleles, haploid, self._chemistry)
+        calls, cytosines = all_calls[_owned(window, all_calls)], rows[_owned(window, rows)]
         _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
         cpg_rows = _owned(window, rows[::2])
         pairs = rows[2 * cpg_rows.start : 2 * cpg_rows.stop]
-        return Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
+        return all_calls, Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
 
 
 def _owned(window: Window, rows: np.ndarray) -> slice:

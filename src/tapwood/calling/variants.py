@@ -13,6 +13,10 @@ from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
 MAX_QUALITY = 99
+_TRUSTED, _HEADROOM, _RAMP = 30, 8, 4
+"""In phreds. A forest's figure stands alone up to the first, or up to the second below its ceiling if that is lower.
+Over the third, the likelihoods take over from it."""
+_VARIANT_PRIOR = 30  # in phreds: one site in a thousand
 FILTERS = ("PASS", "LowML", "NotHaploid")
 PASS, LOW_ML, NOT_HAPLOID = range(len(FILTERS))
 
@@ -48,10 +52,12 @@ class Scored(NamedTuple):
     probabilities: np.ndarray
 
 
-def call_variants(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: bool) -> np.ndarray:
+def call_variants(
+    scored: Scored, ceilings: np.ndarray, haploid: np.ndarray, ml: float, list_rejected: bool
+) -> np.ndarray:
     """A `CALL` for each site, haploid in the given intervals. Alleles pass at a probability of `ml` or more."""
     calls = np.zeros(len(scored.sites), CALL)
-    _call_sites(scored, haploid, float(ml), list_rejected, calls)
+    _call_sites(scored, ceilings, haploid, float(ml), list_rejected, calls)
     return calls
 
 
@@ -79,7 +85,9 @@ def _phred(probability: float) -> float:
 
 
 @kernel
-def _call_sites(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray) -> None:
+def _call_sites(
+    scored: Scored, ceilings: np.ndarray, haploid: np.ndarray, ml: float, list_rejected: bool, calls: np.ndarray
+) -> None:
     for index in range(len(calls)):
         call, site, costs = calls[index], scored.sites[index], scored.costs[index]
         call["position"], call["ploidy"] = site["position"], ploidy_at(haploid, site["position"])
@@ -89,11 +97,34 @@ def _call_sites(scored: Scored, haploid: np.ndarray, ml: float, list_rejected: b
             probability = scored.probabilities[site["first_allele"] + number - 1]
             passing += probability >= ml
             _rank(call, number, probability)
-        passing = _genotype(call, costs, min(passing, wide(call["ploidy"])))
-        call["quality"] = _phred(1 - call["ml"][1])
+        passing = min(passing, wide(call["ploidy"]))
+        call["quality"] = _quality(scored, ceilings, index, call, 1, True)
+        passing = _genotype(call, costs, passing, _quality(scored, ceilings, index, call, max(passing, 1), passing > 0))
         call["listed"] = 1 + (site["alleles"] if list_rejected else passing)
         _fill_likelihoods(call, costs)
         _fill_support(call, site, scored.alleles)
+
+
+@shared
+def _quality(scored: Scored, ceilings: np.ndarray, site: int, call: np.void, place: int, is_real: bool) -> float:
+    """In phreds, how sure it is that an allele is real, or that it is not.
+
+    A forest cannot be surer than its calibration had rows to show. Where it is nearly that sure, the likelihoods go on.
+    """
+    number, costs = wide(call["alleles"][place]), scored.costs[site]
+    with_it = without = 1 << 62
+    for high in range(scored.sites[site]["alleles"] + 1):
+        for low in range(high + 1):
+            if number in (low, high):
+                with_it = min(with_it, costs[genotype_index(low, high)])
+            else:
+                without = min(without, costs[genotype_index(low, high)])
+    margin = (without - with_it) / PHRED
+    by_likelihood = min(margin - _VARIANT_PRIOR if is_real else -margin, MAX_QUALITY)
+    by_forest = _phred(1 - call["ml"][place] if is_real else call["ml"][place])
+    ceiling = _phred(1 - ceilings[scored.alleles.rows[call["first_allele"] + number - 1]["kind"]])
+    share = min(max((by_forest - min(_TRUSTED, ceiling - _HEADROOM)) / _RAMP, 0), 1)
+    return float(by_forest + share * max(by_likelihood - by_forest, 0))
 
 
 @shared
@@ -112,10 +143,13 @@ def _cost(call: np.void, costs: np.ndarray, one: int, other: int) -> int:
 
 
 @shared
-def _genotype(call: np.void, costs: np.ndarray, passing: int) -> int:
-    """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds."""
+def _genotype(call: np.void, costs: np.ndarray, passing: int, quality: float) -> int:
+    """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds.
+
+    `quality` is that of the last passing allele, or else of the best one's rejection.
+    """
     if passing == 0:
-        call["filter"], call["gq"] = LOW_ML, int(_phred(call["ml"][1]))
+        call["filter"], call["gq"] = LOW_ML, int(quality)
         return 0
     if passing == 2:
         call["genotype"][0], call["genotype"][1] = 1, 2
@@ -129,7 +163,7 @@ def _genotype(call: np.void, costs: np.ndarray, passing: int) -> int:
             call["filter"], call["gq"] = NOT_HAPLOID, min(-lead // PHRED, MAX_QUALITY)
             return 0
         call["genotype"][0] = call["genotype"][1] = 1
-    call["filter"], call["gq"] = PASS, int(min(abs(lead) / PHRED, _phred(1 - call["ml"][passing])))
+    call["filter"], call["gq"] = PASS, int(min(abs(lead) / PHRED, quality))
     return passing
 
 

@@ -30,7 +30,7 @@ def allele_class(before: int, ref: int, after: int, alt: int) -> int:
 
 @shared
 def class_by_context(ref: int, alt: int, c_is_methylable: bool, g_is_methylable: bool) -> int:
-    """The class of an SNV, and so the forest that scores it, given whether a C or a G in its place may be methylated."""
+    """The class of an SNV, and so its forest, given whether a C or a G in its place may be methylated."""
     if (ref == C and alt == T and c_is_methylable) or (ref == G and alt == A and g_is_methylable):
         return CPG
     if (alt == C and c_is_methylable) or (alt == G and g_is_methylable):

@@ -16,11 +16,15 @@ class Chemistry:
         None,
         f"How often a methylated C reads as T. Unless set, the methylated control's rate, or else {USUAL_CONVERSION}.",
         "--conversion-rate",
+        minimum=0,
+        maximum=1,
     )
     background_rate: float | None = setting(
         None,
         f"How often an unmethylated C does. Unless set, the unmethylated control's rate, or else {USUAL_BACKGROUND}.",
         "--background-rate",
+        minimum=0,
+        maximum=1,
     )
 
     def __post_init__(self) -> None:

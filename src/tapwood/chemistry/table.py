@@ -20,7 +20,7 @@ _MOST_SITES = 0.99
 
 
 class ContextRates(NamedTuple):
-    """For kernels, by context and with one more entry for `NO_CONTEXT`. Both are 0 for CpGs and where nothing is methylated."""
+    """By context, with a last entry for `NO_CONTEXT`. Both are 0 for CpGs, and where nothing is methylated."""
 
     mean: np.ndarray
     reach: np.ndarray
@@ -44,10 +44,11 @@ class ChemistryTable:
         return beta * self.conversion_rate + (1 - beta) * self.background_rate
 
     def context_rates(self) -> ContextRates:
-        mean, reach = np.zeros((2, NO_CONTEXT + 1), np.int64)
+        """At the usual conversion, at which the priors were fitted. So evidence does not depend on the user's rates."""
+        (mean, reach), rate = np.zeros((2, NO_CONTEXT + 1), np.int64), ChemistryTable().rate
         for name, prior in self.priors.items():
-            mean[CONTEXTS.index(name)] = np.ceil(WHOLE * self.rate(BETAS @ prior))
-            reach[CONTEXTS.index(name)] = WHOLE * self.rate(BETAS[max(np.argmax(np.cumsum(prior) >= _MOST_SITES), 1)])
+            mean[CONTEXTS.index(name)] = np.ceil(WHOLE * rate(BETAS @ prior))
+            reach[CONTEXTS.index(name)] = WHOLE * rate(BETAS[max(int(np.argmax(np.cumsum(prior) >= _MOST_SITES)), 1)])
         return ContextRates(mean, reach, bool(self.priors))
 
 

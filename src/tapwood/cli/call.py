@@ -12,7 +12,8 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
-from tapwood.output.settings import CALLABLE, FORMATS, OutputSettings
+from tapwood.output.settings import CALLABLE, CX, FORMATS, OutputSettings
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
@@ -34,6 +35,9 @@ _FORMAT_NAMES = (*FORMATS, CALLABLE)
 )
 @click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
 @click.option(
+    "--cx", type=options.PATH, metavar="FILE", help="Methylation in every context, as Bismark's cytosine report."
+)
+@click.option(
     "--format",
     "formats",
     multiple=True,
@@ -45,6 +49,7 @@ _FORMAT_NAMES = (*FORMATS, CALLABLE)
 @options.settings("calling", CallSettings)
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
 @options.settings("chemistry", Chemistry)
+@options.settings("spike_ins", SpikeIns)
 @options.stage_options
 def call(
     reads: tuple[Path, ...],
@@ -52,19 +57,22 @@ def call(
     regions: tuple[str, ...],
     vcf: Path | None,
     bed: Path | None,
+    cx: Path | None,
     formats: tuple[str, ...],
     callable_depth: int,
     model: Path,
     calling: CallSettings,
     sample_name: str | None,
     chemistry: Chemistry,
+    spike_ins: SpikeIns,
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
-    """Call SNVs and CpG methylation.
+    """Call SNVs and methylation.
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
+    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine, Sink
     from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, vcf_sink
     from tapwood.engine.sources import ReadsSource
@@ -74,10 +82,12 @@ def call(
     from tapwood.model.file import load_model, model_hash
     from tapwood.output.files import STANDARD_OUTPUT, Outputs
     from tapwood.output.header import Provenance, vcf_header
-    from tapwood.profile.library import profile_library
     from tapwood.reads.alignments import Alignments
 
     further = options.named_paths("--format", formats, "NAME=FILE, such as bismark=sample.cov.gz", ignore_case=True)
+    if cx and CX in further:
+        raise TapwoodError(f"--cx and --format {CX}: the same output; give one")
+    further |= {CX: cx} if cx else {}
     _check_outputs(vcf, bed, further, callable_depth)
     vcf = vcf if vcf or bed or further else STANDARD_OUTPUT
     tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
@@ -86,12 +96,14 @@ def call(
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
-    engine = Engine(compute, Recipe(reference, chemistry, load_model(model), calling, callable_depth))
-    settled = profile_library(alignments, parse, compute.threads).settle(parse)
-    made = Provenance(sample, shlex.join(["tapwood", *sys.argv[1:]]), model_hash(model), settled, chemistry)
+    engine = Engine(compute, Recipe(reference, model=load_model(model), calling=calling, callable_depth=callable_depth))
+    profile = fit_library(engine, alignments, parse, spike_ins)
+    engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
+    command = shlex.join(["tapwood", *sys.argv[1:]])
+    made = Provenance(sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile)
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
         sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
-        sinks += [vcf_sink(outputs, vcf, vcf_header(reference.lengths, made), calling.variants_only)] if vcf else []
+        sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling.variants_only)] if vcf else []
         sinks += [bed_sink(outputs, bed)] if bed else []
         source = ReadsSource(alignments, chosen, engine.compute, settled)
         engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
@@ -102,7 +114,8 @@ def _check_outputs(vcf: Path | None, bed: Path | None, further: dict[str, Path],
         raise TapwoodError(f"{vcf}: -o names the VCF; for the methylation BED, use --bed")
     for path in filter(None, (bed, *further.values())):
         if path.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
-            raise TapwoodError(f"{path}: {'--bed' if path == bed else '--format'} writes no VCF; for the VCF, use -o")
+            option = "--bed" if path == bed else "--cx" if path == further.get(CX) else "--format"
+            raise TapwoodError(f"{path}: {option} writes no VCF; for the VCF, use -o")
     if unknown := [name for name in further if name not in _FORMAT_NAMES]:
         raise TapwoodError(f"--format {unknown[0]}: no such format; choose from {', '.join(_FORMAT_NAMES)}")
     if joined := [path for path in further.values() if any(f",{name}=" in str(path) for name in _FORMAT_NAMES)]:

@@ -8,6 +8,7 @@ from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
@@ -24,6 +25,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 @options.model_option
 @options.settings("calling", CallSettings, "ml", "sex", "haploid")
 @options.settings("chemistry", Chemistry)
+@options.settings("spike_ins", SpikeIns)
 @options.stage_options
 def explain(
     reads: tuple[Path, ...],
@@ -34,6 +36,7 @@ def explain(
     model: Path,
     calling: CallSettings,
     chemistry: Chemistry,
+    spike_ins: SpikeIns,
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
@@ -41,13 +44,13 @@ def explain(
 
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
+    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
     from tapwood.engine.stages import Recipe
     from tapwood.explain.contributions import load_with_baselines
     from tapwood.explain.site import explain_site, parse_site
     from tapwood.explain.text import site_text
     from tapwood.genome.reference import Reference
-    from tapwood.profile.library import profile_library
     from tapwood.reads.alignments import Alignments
 
     if plot and plot.suffix.lower() not in _PICTURES:
@@ -56,8 +59,9 @@ def explain(
     alignments = Alignments(reads, Reference(fasta_file))
     contig, position = parse_site(site, alignments.reference)
     loaded = load_with_baselines(model)
-    engine = Engine(compute, Recipe(alignments.reference, chemistry, loaded, calling))
-    settled = profile_library(alignments, parse, compute.threads).settle(parse)
+    engine = Engine(compute, Recipe(alignments.reference, model=loaded, calling=calling))
+    profile = fit_library(engine, alignments, parse, spike_ins)
+    engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     found = explain_site(engine, loaded, alignments, settled, contig, position, top)
     click.echo(site_text(found, calling.ml))
     if plot:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _MODULES = {
     "inputs": "index_reads index_reference demo",
     "download": "download_truth",
-    "samples": "profile call parse features score write explain reformat qc",
+    "samples": "profile call parse features score write explain reformat cytosines qc",
     "training": "train calibrate",
     "truth": "convert label evaluate",
     "cohort": "cohort_masks adopt_masks matrices",

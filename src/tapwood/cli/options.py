@@ -139,7 +139,7 @@ def named_paths(option: str, texts: tuple[str, ...], example: str, ignore_case: 
 
 
 def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Command]:
-    ranges: dict[type, Any] = {int: click.IntRange, float: NumberRange}
+    ranges: dict[Any, Any] = {int: click.IntRange, float: NumberRange, float | None: NumberRange}
     number = ranges[kind](defined.minimum, defined.maximum) if defined.minimum is not None else None
     details = {"type": click.Choice(defined.choices) if defined.choices else number, "default": defined.default}
     if read := defined.read:

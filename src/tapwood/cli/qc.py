@@ -41,7 +41,7 @@ def qc(
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
-    from tapwood.engine.checks import control_rates
+    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
     from tapwood.engine.sinks import TallySink
     from tapwood.engine.sources import ReadsSource
@@ -49,8 +49,6 @@ def qc(
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.file import load_model
-    from tapwood.profile.library import profile_library
-    from tapwood.qc.controls import check_controls
     from tapwood.qc.summary import as_json, summarise
     from tapwood.qc.table import describe
     from tapwood.reads.alignments import Alignments
@@ -59,15 +57,13 @@ def qc(
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label)
-    check_controls(reference, spike_ins)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
-        engine = Engine(compute, Recipe(reference, chemistry, load_model(model), CallSettings(variants_only=True)))
-        profile = profile_library(alignments, parse, compute.threads, thorough=True)
-        settled = profile.settle(parse)
+        engine = Engine(compute, Recipe(reference, model=load_model(model), calling=CallSettings(variants_only=True)))
+        profile = fit_library(engine, alignments, parse, spike_ins, thorough=True)
+        engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
         engine.run(ReadsSource(alignments, chosen, engine.compute, settled), [tally], report)
-        rates = control_rates(engine, alignments, settled, spike_ins)
-        summary = summarise(sample, profile, settled, tally.tallies, spike_ins, rates)
+        summary = summarise(sample, profile, settled, tally.tallies, spike_ins)
         if partial:
             partial.write_text(as_json(summary))
     click.echo(describe(summary))

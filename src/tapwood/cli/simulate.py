@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION, Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
-from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
+from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 
 _DEFAULTS = SimulationSettings()
 _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconverted")
@@ -34,8 +34,17 @@ _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconv
 @click.option("--cfdna", is_flag=True, help="Short inserts, with overlapping mates and adapters.")
 @click.option("--binned-qualities", is_flag=True, help="Only a few quality values, as NovaSeq writes.")
 @click.option("--unconverted", is_flag=True, help="The same fragments and errors, without conversion.")
-@options.option_of(Chemistry, "conversion_rate")
-@options.option_of(Chemistry, "background_rate")
+@click.option("--conversion-rate", type=options.RATE, default=USUAL_CONVERSION, help="Of a methylated C to T.")
+@click.option("--background-rate", type=options.RATE, default=USUAL_BACKGROUND, help="Of an unmethylated C to T.")
+@click.option(
+    "--methylome", type=click.Choice(list(METHYLOMES)), default="somatic", help="What is methylated outside CpGs."
+)
+@click.option(
+    "--site-spread", type=options.RATE, default=0.0, help="How far those sites lie from their context's mean."
+)
+@click.option(
+    "--wrong-strand", type=options.RATE, default=0.0, help="The share of fragments converted on the other strand."
+)
 @options.option_of(Compute, "threads")
 def simulate(
     fasta_file: Path,
@@ -51,6 +60,9 @@ def simulate(
     unconverted: bool,
     conversion_rate: float,
     background_rate: float,
+    methylome: str,
+    site_spread: float,
+    wrong_strand: float,
     threads: int,
 ) -> None:
     """Make converted reads with known truth.
@@ -63,7 +75,12 @@ def simulate(
     for name in _LIBRARY_OPTIONS:
         if from_bam and click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
             raise TapwoodError(f"--{name.replace('_', '-')}: --from-bam keeps the reads that it is given; leave it out")
-    chemistry = SimulatedChemistry(conversion_rate, background_rate)
+    chemistry = SimulatedChemistry(
+        *Chemistry(conversion_rate, background_rate).rates(),
+        outside_cpgs=METHYLOMES[methylome],
+        site_spread=site_spread,
+        wrong_strand=wrong_strand,
+    )
     settings = SimulationSettings(
         depth, seed, read_length, binned_qualities=binned_qualities, chemistry=chemistry, converted=not unconverted
     )

@@ -9,6 +9,7 @@ from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.model.settings import ModelSettings
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import bed_files, whole_file
@@ -22,6 +23,7 @@ from tapwood.runtime.files import bed_files, whole_file
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="MODEL", help="The model file to write.")
 @options.settings("training", ModelSettings)
 @options.settings("chemistry", Chemistry)
+@options.settings("spike_ins", SpikeIns)
 @options.stage_options
 def train(
     reads: tuple[Path, ...],
@@ -32,6 +34,7 @@ def train(
     output: Path,
     training: ModelSettings,
     chemistry: Chemistry,
+    spike_ins: SpikeIns,
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
@@ -39,8 +42,8 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
+    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
-    from tapwood.engine.stages import Recipe
     from tapwood.engine.training import collect_examples
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
@@ -54,10 +57,12 @@ def train(
     reference = Reference(fasta_file)
     alignments = Alignments(reads, reference)
     truth_set = TruthSet(truth, confident, reference, parse_regions(regions, reference))
-    engine, reservoir = Engine(compute, Recipe(chemistry=chemistry)), Reservoir(training.max_rows)
+    engine, reservoir = Engine(compute), Reservoir(training.max_rows)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(output) as partial, progress_bar("Training") as report:
-        collect_examples(engine, alignments, truth_set, parse, training, reservoir, report)
+        profile = fit_library(engine, alignments, parse, spike_ins)
+        engine = engine.for_library(profile.chemistry(chemistry))
+        collect_examples(engine, alignments, profile, truth_set, parse, training, reservoir, report)
         examples, sample = reservoir.examples(), next(iter(alignments.sample_names), reads[0].stem)
         forests = grow_forests(examples, training, engine.device, compute.threads)
         save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample]), partial)

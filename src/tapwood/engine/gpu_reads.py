@@ -37,6 +37,7 @@ _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the m
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
+_DENSE_TILES = 128  # whose rows and text take under 100 MB of the host's memory
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
@@ -68,8 +69,10 @@ class GpuReader:
         self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
         self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
-    def plan(self, windows: list[Window]) -> list[Window]:
-        """The CPU's windows, joined into ones that suit the GPU."""
+    def plan(self, windows: list[Window], is_dense: bool = False) -> list[Window]:
+        """The CPU's windows, joined into ones that suit the GPU. A dense run has a row for about every other base."""
+        if is_dense:
+            self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
         windows = merge_windows(windows, self._size)
         largest = min(max(window.volume for window in windows), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo
@@ -127,7 +130,9 @@ class GpuReader:
         def load() -> Result:
             read_counts, pileups = np.zeros(len(OUTCOMES), np.int64), []
             if compressed:
-                reads, read_counts = load_reads(backend, compressed, keep, self._alignments.strands(settings), free_room)
+                reads, read_counts = load_reads(
+                    backend, compressed, keep, self._alignments.strands(settings), free_room
+                )
                 pileups = [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else []
             return parsing.result(read_counts, pileups)
 

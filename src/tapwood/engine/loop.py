@@ -1,6 +1,7 @@
 """The loop. Its users differ only in their source and their sinks, which decide the stages that run."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import itertools
@@ -11,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import batches
 from tapwood.engine.result import Result
 from tapwood.engine.stages import Place, Recipe, Stage, Stages
@@ -65,6 +67,13 @@ class Engine:
         self._announce = functools.cache(functools.partial(announce_device, compute.device))
         self.compute = dataclasses.replace(compute, device=self.device)
         self._stages, self._streams = Stages(self.recipe, self.device), Lender(_BATCH_STREAMS, _new_stream)
+
+    def for_library(self, chemistry: ChemistryTable) -> "Engine":
+        """An engine on the same device and streams, with a library's chemistry in its recipe."""
+        fitted = copy.copy(self)
+        fitted.recipe = dataclasses.replace(self.recipe, chemistry=chemistry)
+        fitted._stages = Stages(fitted.recipe, self.device)
+        return fitted
 
     def run(self, source: Source, sinks: Sequence[Sink], report: Report | None = None) -> None:
         needs, threads = {name for sink in sinks for name in sink.needs}, self.compute.threads

@@ -36,8 +36,10 @@ class Result(SimpleNamespace):
     """Over the stretch."""
     callable_runs: np.ndarray
     """The (start, end) of each run of the window's own positions that is deep enough, in a target or not."""
+    cytosine_counts: np.ndarray
+    """`CYTOSINE_COUNTS` rows, for each base in a target that may be a cytosine."""
     sites: np.ndarray
-    """`SITE` rows. Like the next four, they cover the window and one base on either side."""
+    """`SITE` rows. Like the next four, they cover the window and the gate's `MARGIN`."""
     alleles: Alleles
     cpgs: np.ndarray
     """`CPG_COUNTS` rows."""
@@ -51,5 +53,9 @@ class Result(SimpleNamespace):
     """A row for each allele."""
     probabilities: np.ndarray
 
+    calls: np.ndarray
+    """A `CALL` for each site, in the margin too."""
     records: Records
     methylation: Methylation
+    cytosines: np.ndarray
+    """The rows of `cytosine_counts` that the sample has, corrected for its genotypes."""

@@ -16,12 +16,14 @@ from tapwood.genome.window import Window
 from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.callable import format_runs
+from tapwood.output.cytosines import CX_COLUMNS, format_cytosines
 from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.settings import CALLABLE
+from tapwood.output.settings import CALLABLE, CX
 from tapwood.output.text import Lines
 from tapwood.output.vcf import format_vcf
+from tapwood.qc.drops import drop_warnings
 from tapwood.qc.summary import Tallies
 from tapwood.qc.tally import Tally, tally_window
 from tapwood.reads.view import OUTCOMES
@@ -86,6 +88,7 @@ class ReadCounter(Sink):
     """Says at the end how many reads were used, and what each filter dropped."""
 
     needs: Collection[str] = ("read_counts",)
+    _warns = True
 
     def __init__(self, label: str) -> None:
         self._label, self._read_counts = label, np.zeros(len(OUTCOMES), np.int64)
@@ -99,17 +102,16 @@ class ReadCounter(Sink):
     def finish(self) -> None:
         used, *dropped = self._read_counts.tolist()
         reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
-        if not (used or reasons):
-            log.warning("%s: used 0 reads, since none lies in the regions", self._label)
-            return
-        level = logging.INFO if used else logging.WARNING
-        log.log(level, "%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
+        log.info("%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
+        for warning in drop_warnings(self._read_counts.tolist()) if self._warns else ():
+            log.warning("%s: %s", self._label, warning)
 
 
 class TallySink(ReadCounter):
     """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
 
     needs = ("read_counts", "records", "methylation")
+    _warns = False  # the QC does
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
@@ -140,5 +142,7 @@ def format_sink(outputs: Outputs, name: str, path: Path) -> Sink:
     """`name` is `CALLABLE`, or one of `FORMATS`."""
     if name == CALLABLE:
         return CallableSink(outputs.open(path, "", BED_COLUMNS))
+    if name == CX:
+        return LinesSink(outputs.open(path, "", CX_COLUMNS), format_cytosines, "cytosines")
     layout = LAYOUTS[name]
     return LinesSink(outputs.open(path, layout.header, layout.columns), layout.lines, "methylation")

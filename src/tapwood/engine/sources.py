@@ -51,8 +51,8 @@ class ReadsSource:
             from tapwood.engine.gpu_reads import open_gpu_reader
 
             self._gpu = open_gpu_reader(alignments, compute.gpu_memory)
-        self._tasks = list(itertools.product(self._gpu.plan(windows) if self._gpu else windows, views))
-        self.volume = sum(window.volume for window, _ in self._tasks)
+        self._windows, self._views = windows, views
+        self.volume = sum(window.volume for window in windows) * len(views)
 
     def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
         def parse(task: tuple[Window, ParseSettings]) -> list[Result]:
@@ -66,7 +66,9 @@ class ReadsSource:
             """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
-        yield from itertools.chain.from_iterable(workers.map(parse, self._tasks, ahead))
+        windows = self._gpu.plan(self._windows, is_dense="cytosine_counts" in needs) if self._gpu else self._windows
+        tasks = list(itertools.product(windows, self._views))
+        yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
             self._gpu.close()
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.calling.cytosines import call_any_context
 from tapwood.calling.methylation import Methylation
 from tapwood.calling.records import Caller, Records
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable, ContextRates
 from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.cytosines import count_cytosines
 from tapwood.evidence.gate import gate
 from tapwood.evidence.gather import gather
 from tapwood.evidence.layout import Observations
@@ -24,19 +26,20 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
 from tapwood.model.file import Model
 from tapwood.model.scoring import Scorer
+from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.pileup import Pileup, Stretch
-from tapwood.reads.settings import ParseSettings
+from tapwood.reads.settings import NO_MASK, ParseSettings
 from tapwood.runtime.backend import Array, Backend
 from tapwood.runtime.device import Device
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """What the stages need to know besides their windows. Scoring needs the model, and calling the reference."""
+    """What the stages need to know besides their windows. Scoring needs the model, and calling the reference too."""
 
     reference: Reference | None = None
-    chemistry: Chemistry = dataclasses.field(default_factory=Chemistry)
+    chemistry: ChemistryTable = dataclasses.field(default_factory=ChemistryTable)
     model: Model | None = None
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
     callable_depth: int = 0
@@ -104,11 +107,25 @@ class Stages:
         depth = self._recipe.callable_depth
         return (deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64),)
 
-    @_stage(Place.WITH_READS, "sites alleles cpgs observations fragments")
+    @_stage(Place.WITH_READS, "cytosine_counts")
+    def count_cytosines(
+        self,
+        backend: Backend,
+        window: Window,
+        parse: ParseSettings,
+        stretch: Stretch,
+        pileups: Iterable[Pileup],
+        counts: Counts,
+    ) -> tuple[Array]:
+        if (parse.mask_ot, parse.mask_ob) != (NO_MASK, NO_MASK):
+            counts = count_fragments(backend, stretch, pileups, skip=MASKED)
+        return (count_cytosines(backend, counts, window),)
+
+    @_stage(Place.WITH_READS, "sites alleles cpgs observations fragments", loads="_rates")
     def evidence(
         self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
     ) -> tuple[Array, Alleles, Array, Observations, Array]:
-        sites, alleles, cpgs = gate(backend, counts, window)
+        sites, alleles, cpgs = gate(backend, counts, window, self._rates)
         return sites, alleles, cpgs, *gather(backend, pileups, sites, cpgs, parse.max_coverage)
 
     @_stage(Place.DEVICE, "costs features", loads="_tables")
@@ -120,7 +137,7 @@ class Stages:
         kinds = backend.download(alleles.rows)["kind"]
         return (self._scorer.score(kinds, backend.as_table(features, np.float32)) if len(kinds) else np.empty(0),)
 
-    @_stage(Place.HOST, "records methylation", loads="_caller")
+    @_stage(Place.HOST, "calls records methylation", loads="_caller")
     def call(
         self,
         _: Backend,
@@ -130,8 +147,18 @@ class Stages:
         alleles: Alleles,
         probabilities: np.ndarray,
         cpgs: np.ndarray,
-    ) -> tuple[Records, Methylation]:
+    ) -> tuple[np.ndarray, Records, Methylation]:
         return self._caller.call(window, Scored(sites, costs, alleles, probabilities), cpgs)
+
+    @_stage(Place.HOST, "cytosines")
+    def call_cytosines(
+        self, _: Backend, cytosine_counts: np.ndarray, calls: np.ndarray, records: Records
+    ) -> tuple[np.ndarray]:
+        return (call_any_context(cytosine_counts, calls, records, self._recipe.chemistry),)
+
+    @functools.cached_property
+    def _rates(self) -> ContextRates:
+        return self._recipe.chemistry.context_rates()
 
     @functools.cached_property
     def _tables(self) -> Tables:
@@ -145,6 +172,7 @@ class Stages:
 
     @functools.cached_property
     def _caller(self) -> Caller:
-        if self._recipe.reference is None:
-            raise ValueError("calling needs the reference")
-        return Caller(self._recipe.reference, self._recipe.chemistry, self._recipe.calling)
+        recipe = self._recipe
+        if recipe.reference is None or recipe.model is None:
+            raise ValueError("calling needs the reference and the model")
+        return Caller(recipe.reference, recipe.chemistry, recipe.calling, recipe.model.ceilings())

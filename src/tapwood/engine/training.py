@@ -6,7 +6,7 @@ from tapwood.engine.sources import ReadsSource
 from tapwood.genome.window import Window
 from tapwood.model.examples import Examples, Reservoir
 from tapwood.model.settings import ModelSettings
-from tapwood.profile.library import profile_library
+from tapwood.profile.library import Profile
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.truth.labeller import Labeller
@@ -29,6 +29,7 @@ class ExampleSink(Sink):
 def collect_examples(
     engine: Engine,
     alignments: Alignments,
+    profile: Profile,
     truth: TruthSet,
     parse: ParseSettings,
     training: ModelSettings,
@@ -36,7 +37,6 @@ def collect_examples(
     report: Report | None = None,
 ) -> None:
     """Add a sample's labelled rows, at its own depth and thinned, to the reservoir."""
-    profile = profile_library(alignments, parse, engine.compute.threads)
     views = profile.settle(parse), *profile.thinned(parse, training.depths)
     sink = ExampleSink(Labeller(truth, alignments.reference, training.seed), reservoir)
     engine.run(ReadsSource(alignments, truth.confident, engine.compute, *views), [sink], report)

@@ -198,7 +198,8 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
 
     own = side_of(alt)
     other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)
-    if reach := _reach(counts, rates, at, own):
+    reach = _reach(counts, rates, at, own)
+    if reach > 0:
         if ref == unconverted and alt == converted:  # on its own strand this is what methylation looks like
             if WHOLE * (fragments[at, own, alt] - 2) >= reach * strand_depth(counts, at, own):
                 return True

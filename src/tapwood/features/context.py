@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.chemistry.contexts import onward, seen_from
 from tapwood.evidence.layout import FLANK
 from tapwood.features.fragments import ratio
-from tapwood.genome.bases import C, G, N, T
+from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, wide
 
 _WIDTH = 2 * FLANK + 1

@@ -43,7 +43,11 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    unconverted, converted, methylable = unconverted_base(strand), converted_base(strand), is_methylable(site, strand, neighbour_of(word, strand))
+    unconverted, converted, methylable = (
+        unconverted_base(strand),
+        converted_base(strand),
+        is_methylable(site, strand, neighbour_of(word, strand)),
+    )
     blurred = methylable and unconverted in (ref, alt) and converted in (ref, alt)
     source = unconverted if methylable and base == converted and unconverted in (ref, alt) else base
     group = (

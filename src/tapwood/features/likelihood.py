@@ -159,7 +159,7 @@ def _count_partner(word: int, out: np.void) -> None:
 
 @shared
 def _sum_over_beta(tables: Tables, sums: np.ndarray, prior: np.ndarray, side: int, out: np.void) -> tuple[int, int]:
-    """What not knowing β adds to the likelihood that β = 0 gives: by the prior alone, and given the CpG's other base."""
+    """What not knowing β adds to the likelihood that β = 0 gives: by the prior alone, and given the CpG's partner."""
     unconverted, converted = unconverted_base(side), converted_base(side)
     logs, homozygous = tables.base[0, side], genotype_index(unconverted, unconverted)
     alone = with_partner = partner_alone = _IMPOSSIBLE

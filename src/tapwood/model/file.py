@@ -65,6 +65,13 @@ class Model(NamedTuple):
     """Where the rows that trained or calibrated it lie."""
     provenance: Mapping[str, Any]
 
+    def ceilings(self) -> np.ndarray:
+        """By class, the probability that a unanimous vote gives at a deep site."""
+        entries = [self.forests[name] for name in CLASS_NAMES]
+        return np.concatenate(
+            [entry.probability(np.array([entry.forest.full_vote]), np.array([max(entry.curves)])) for entry in entries]
+        )
+
 
 def save_model(model: Model, path: Path) -> None:
     """The same model always gives the same bytes."""

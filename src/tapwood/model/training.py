@@ -1,6 +1,7 @@
 """The train stage: grow a forest for each class of allele, and calibrate it on rows held out from it."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -32,7 +33,8 @@ _SUMMARY = (
     "missed {test[missed]:,} of {test[true]:,} true rows, and passed {test[wrongly_passed]:,} of {test[false]:,} false"
 )
 _FEATURES_PER_SPLIT = 0.25
-_DEPTH, _DEEP, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 16, 50
+_DEPTH, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 50
+_BAND_EDGES = (16, 8, 5, 3, 2)
 _SURE_MARGIN, _FEWEST_SURE, _MOST_SURE_BUT_FALSE = 100, 20, 0.2
 _MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), 16
 
@@ -159,10 +161,13 @@ def _fit_curves(examples: Examples, kind: int, forest: Forest, voter: Voter) -> 
     """Shallow sites give most of the doubtful rows, so one curve for all depths is too timid at deep ones."""
     chosen = _chosen(examples, kind, CALIBRATE)
     table, marks = examples.table[chosen], examples.marks[chosen]
-    scores, deep = vote_log_odds(voter.votes([table])[0], forest), table[:, _DEPTH] >= _DEEP
-    bands = {0: ~deep, _DEEP: deep}
-    if min(min(_distinct(marks[band])) for band in bands.values()) < _FEWEST_IN_BAND:
-        bands = {0: np.ones_like(deep)}
+    scores, depths = vote_log_odds(voter.votes([table])[0], forest), table[:, _DEPTH]
+    edges = [np.inf]
+    for edge in _BAND_EDGES:
+        sides = depths < edge, (edge <= depths) & (depths < edges[0])
+        if min(min(_distinct(marks[side])) for side in sides) >= _FEWEST_IN_BAND:
+            edges.insert(0, edge)
+    bands = {int(low): (low <= depths) & (depths < high) for low, high in itertools.pairwise([0, *edges])}
     return {depth: Platt.fit(scores[band], marks["is_true"][band]) for depth, band in bands.items()}
 
 

@@ -77,7 +77,7 @@ LAYOUTS = {
     "bedmethyl": Format(_BEDMETHYL, "", BED_COLUMNS, _with_beta),
     "modkit": Format(_MODKIT, "", BED_COLUMNS, _with_beta),
 }
-"""By the keys of `settings.FORMATS`."""
+"""Those of `settings.FORMATS` that hold only CpGs."""
 
 
 @kernel

@@ -1,12 +1,16 @@
 """The VCF header: how the calls were made, and what each field means."""
 
-from collections.abc import Mapping
+import shlex
 from typing import NamedTuple
 
 from tapwood import __version__
-from tapwood.chemistry.rates import Chemistry
+from tapwood.calling.settings import CallSettings
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.genome.reference import Reference
+from tapwood.profile.library import Profile
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.setting import as_options
 
 MODEL_KEY = "##tapwoodModel=sha256:"
 
@@ -30,7 +34,7 @@ destroyed or no fragment shows both of its bases">
 ##FORMAT=<ID=ADM5mC,Number=.,Type=Integer,Description="Methylated fragments behind each M5mC, corrected for genotype">
 """
 
-# VCF 4.3's own escapes, so that nothing a user types can start a new line.
+# Escaped as in VCF 4.3, so that nothing a user types can start a new line.
 _ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
 
 
@@ -41,7 +45,9 @@ class Provenance(NamedTuple):
     command: str
     model_hash: str
     parse: ParseSettings
-    chemistry: Chemistry
+    calling: CallSettings
+    chemistry: ChemistryTable
+    profile: Profile
 
 
 def check_sample_name(name: str) -> str:
@@ -51,20 +57,28 @@ def check_sample_name(name: str) -> str:
     return name
 
 
-def vcf_header(contigs: Mapping[str, int], made: Provenance) -> str:
+def vcf_header(reference: Reference, made: Provenance) -> str:
     """All lines up to and including `#CHROM`."""
     mask_ot, mask_ob = (",".join(map(str, mask)) for mask in (made.parse.mask_ot, made.parse.mask_ob))
+    filters = shlex.join([*as_options(made.parse), *as_options(made.calling)])
+    rates = "; ".join(f"{name} {'.' if rate is None else rate}" for name, rate in made.profile.context_rates.items())
     lines = [
-        "##fileformat=VCFv4.3",
+        "##fileformat=VCFv4.2",  # vcftools and Picard refuse 4.3
         f"##source=Tapwood {__version__}",
+        f"##reference={reference.path.absolute().as_uri()}",
         f"##tapwoodCommand={made.command.translate(_ESCAPES)}",
         f"{MODEL_KEY}{made.model_hash}",
+        f"##tapwoodFilters={filters.translate(_ESCAPES)}",
         f"##tapwoodMasks=nOT {mask_ot}; nOB {mask_ob}",
-        f"##tapwoodStrandConvention={made.parse.strand_convention}",
+        f"##tapwoodStrandConvention={made.profile.strand_convention}",
         f"##tapwoodChemistry=conversion {made.chemistry.conversion_rate}; background {made.chemistry.background_rate}",
+        f"##tapwoodWrongStrand={made.chemistry.wrong_strand}",
+        f"##tapwoodContextRates={rates}",
+        f"##tapwoodMethylatedContexts={' '.join(['CG', *made.chemistry.priors])}",
         "##tapwoodScope=Only germline SNVs are called: no indels, structural or somatic variants",
-        "##tapwoodQual=-10*log10(1-ML) of the best ALT, at most 99; GQ on a row without an ALT",
-        *(f"##contig=<ID={name},length={length}>" for name, length in contigs.items()),
+        "##tapwoodQual=-10*log10(1-ML) of the best ALT, which near the forest's ceiling the likelihoods carry on to "
+        "99; GQ on a row without an ALT",
+        *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
     columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
     return "\n".join(lines) + f"\n{_FIELDS}{columns}\t{check_sample_name(made.sample)}\n"

@@ -11,9 +11,10 @@ FORMATS = {
     "bedgraph": "bedGraph.gz",
     "bedmethyl": "bedmethyl.gz",
     "modkit": "modkit.bed.gz",
+    "cx": "CX_report.txt.gz",
 }
 """The further formats of methylation, with their suffixes in the workflow."""
-CALLABLE = "callable"
+CALLABLE, CX = "callable", "cx"
 
 
 @dataclass(frozen=True)

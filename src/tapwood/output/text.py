@@ -70,15 +70,20 @@ def put_text(out: np.ndarray, at: int, text: np.ndarray) -> int:
 
 
 @shared
+def put_letter(out: np.ndarray, at: int, base: int) -> int:
+    return put_byte(out, at, _LETTERS[base])
+
+
+@shared
 def put_base(out: np.ndarray, at: int, separator: int, base: int) -> int:
-    return put_byte(out, put_byte(out, at, separator), _LETTERS[base])
+    return put_letter(out, put_byte(out, at, separator), base)
 
 
 @shared
 def put_bases(out: np.ndarray, at: int, separator: int, bases: np.ndarray) -> int:
     at = put_byte(out, at, separator)
     for base in bases:
-        at = put_byte(out, at, _LETTERS[base])
+        at = put_letter(out, at, base)
     return at
 
 

@@ -60,7 +60,7 @@ def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[flo
     fitted = {}
     for context, sites in enumerate(by_context):
         kind = KIND_OF_CONTEXT[context]
-        sites = sites if len(sites) >= _FEW_SITES or kind == CG else pool(KIND_OF_CONTEXT == kind)
+        sites = sites if len(sites) >= _FEW_SITES or kind == CG else pool(kind == KIND_OF_CONTEXT)
         if kind != CG and (_has_high_mean(sites) or _has_high_sites(sites, 2 * _LEAST_HIGH_SHARE)):
             fitted[context] = sites
     # High sites that are too few to show in any one context may show in all together.

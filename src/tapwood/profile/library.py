@@ -1,4 +1,4 @@
-"""The profile stage: learn a library's strands, chemistry and M-bias from some reads, and refuse what cannot be called."""
+"""The profile stage: learn a library's strands, chemistry and M-bias, and refuse what cannot be called."""
 
 import dataclasses
 import json
@@ -26,9 +26,9 @@ from tapwood.runtime.errors import TapwoodError
 log = logging.getLogger(__name__)
 
 MOST_WRONG_STRAND = 0.12
-_USUAL_WRONG_STRAND = 0.015
+_USUAL_WRONG_STRAND = 0.007
 """Chimeras give any library up to this share, and the forests have learnt to allow for it."""
-_ENOUGH_SITES, _ENOUGH_READS, _FEWEST_SITES = 50, 1000, 10
+_ENOUGH_SITES, _ENOUGH_IF_CLEAR, _ENOUGH_READS, _FEWEST_SITES = 50, 20, 1000, 10
 _MOST_MISMATCHES, _MOST_ERROR = 0.15, 0.003
 _LEAST_CONVERTED = 0.02
 _BISULFITE_LIKE, _NEVER_METHYLATED = 0.25, 0.7
@@ -39,6 +39,7 @@ _SURVEY = (SURVEY,)
 class Profile(NamedTuple):
     """What later stages need to know of a library, in values that JSON can hold."""
 
+    files: list[str]
     strand_convention: str
     """`standard`, `reversed`, `tags`, or `mixed` if the read groups differ."""
     strand_rules: list[int]
@@ -47,6 +48,7 @@ class Profile(NamedTuple):
     wrong_strand: float
     """The share that calls allow for."""
     context_rates: dict[str, float | None]
+    """By trinucleotide, the share of the sampled cytosines that read as T."""
     priors: dict[str, list[float]]
     depth: int
     masks: dict[str, list[int]]
@@ -55,7 +57,7 @@ class Profile(NamedTuple):
     cpc: list[int]
     """The fragments that show a CpC's first cytosine unconverted, and converted."""
     warnings: list[str]
-    controls: dict[str, list[int]] | None = None
+    controls: Mapping[str, Sequence[int]] = {}
     """The same for the CpGs of each control contig, once the engine has measured them."""
     control_rates: Sequence[float | None] = (None, None)
     """The conversion and background rates, where a control gave a sound one."""
@@ -63,7 +65,7 @@ class Profile(NamedTuple):
     """The workflow fills these in for the strands that ask for them."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
-        """The settings, with what was learnt in place of each `auto`."""
+        """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
         derived = self.masks | (self.cohort_masks or {})
         mask_ot, mask_ob = (
             cast(EndMask, tuple(derived[strand])) if isinstance(asked, str) else asked
@@ -71,7 +73,6 @@ class Profile(NamedTuple):
         )
         return dataclasses.replace(
             settings,
-            strand_convention=self.strand_convention,
             strand_rules=tuple(self.strand_rules),
             methylated_outside_cpgs=bool(self.priors),
             mask_ot=mask_ot,
@@ -117,14 +118,12 @@ def profile_library(
     if (thorough or any(isinstance(mask, str) for mask in masks)) and extent is Extent.QUICK:
         larger = sample_by(rules, Extent.THOROUGH)
     found = Profile(
+        files=list(map(str, alignments.paths)),
         strand_convention=_convention(rules, survey),
         strand_rules=rules,
         wrong_strand_share=round(wrong.share, 4) if wrong.converted >= _LEAST_CONVERTED else None,
         wrong_strand=allowed,
-        context_rates={
-            name: round(min(converted / (unconverted + converted) / (1 - allowed), 1), 4) if unconverted + converted else None
-            for name, (unconverted, converted) in zip(CONTEXTS, sample.by_context[:, OWN].tolist(), strict=True)
-        },
+        context_rates=_context_rates(sample, allowed),
         priors=fit_priors(sample.cytosines, allowed),
         depth=sample.depth,
         masks=mbias.needed_masks(larger.ends),
@@ -160,15 +159,16 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
     return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
 
 
-
 def _survey(alignments: Alignments, settings: ParseSettings, threads: int) -> tuple[Sample, StrandRules, Extent]:
     """A sample by the standard flags, and the rules that it calls for. Where CpGs are few, all reads are needed."""
     for extent in (Extent.QUICK, Extent.WHOLE):
         sample = take_sample(alignments, settings, extent, threads)
         _check_reference(alignments, sample)
-        if _cpg_count(sample) >= _ENOUGH_SITES or not sample.read_counts[OUTCOMES.index("used")]:
+        seen = settle_rules(sample.cpgs, alignments.groups)
+        enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
+        if _cpg_count(sample) >= enough or not sample.read_counts[OUTCOMES.index("used")]:
             break
-    return sample, settle_rules(sample.cpgs, alignments.groups), extent
+    return sample, seen, extent
 
 
 def _cpg_count(sample: Sample) -> int:
@@ -178,6 +178,13 @@ def _cpg_count(sample: Sample) -> int:
 def _wrong_strand(sample: Sample) -> WrongStrand:
     unconverted, converted = sample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
     return measure_wrong_strand(sample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
+
+
+def _context_rates(sample: Sample, wrong_strand: float) -> dict[str, float | None]:
+    return {
+        name: round(min(counts[1] / sum(counts) / (1 - wrong_strand), 1), 4) if any(counts) else None
+        for name, counts in zip(CONTEXTS, sample.by_context[:, OWN].tolist(), strict=True)
+    }
 
 
 def _convention(rules: list[int], survey: Sample) -> str:
@@ -243,7 +250,9 @@ def _strand_warnings(
 
 
 def _duplicate_warnings(survey: Sample, settings: ParseSettings) -> Iterator[str]:
-    duplicates_count = settings.exclude_flags & DUPLICATE and survey.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
+    duplicates_count = (
+        settings.exclude_flags & DUPLICATE and survey.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
+    )
     if duplicates_count and not survey.read_counts[OUTCOMES.index("duplicate")]:
         yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
 

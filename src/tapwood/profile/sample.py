@@ -139,5 +139,3 @@ def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
         if start < (end := min(tile + reach + 1, len(volumes)) * TILE):
             places.append((contigs[number], start, end))
     return places
-
-

@@ -1,4 +1,4 @@
-"""From the CpGs that fragments show, settle each read group's strand rule, and measure conversion on the wrong strand."""
+"""From fragments' CpGs, settle each read group's strand rule, and measure conversion on the wrong strand."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -113,8 +113,8 @@ def measure_wrong_strand(cpgs: np.ndarray, error: float) -> WrongStrand:
     unseen = _CONVERTED_BY_VARIANTS * (weights @ (depth * ~is_deep))
     on_right, on_wrong = (max(weights @ some - error - unseen, 0) for some in (right, wrong))
     least = max(on_wrong - 3 * noise - unseen / 2 - error / 2, 0)
-    converted = on_right + on_wrong
-    return WrongStrand(on_wrong / (converted or 1), least / (converted or 1), converted)
+    converted = float(on_right + on_wrong)
+    return WrongStrand(float(on_wrong / (converted or 1)), float(least / (converted or 1)), converted)
 
 
 class _Lean(NamedTuple):

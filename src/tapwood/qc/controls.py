@@ -1,6 +1,8 @@
 """Conversion and background rates from the control contigs."""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,10 @@ from tapwood.profile.cytosines import is_variant
 from tapwood.qc.settings import SpikeIns
 
 _Z = 1.959964  # of a 95% interval
+_FEW_BASES = 1000
+LEAST_CONVERSION, MOST_BACKGROUND = 0.5, 0.2
+"""Past these, a control is likelier to be misnamed than the chemistry to be so poor."""
+_SOUND_RATES = {"methylated": (LEAST_CONVERSION, 1), "unmethylated": (0, MOST_BACKGROUND)}
 
 
 class Rate(NamedTuple):
@@ -44,6 +50,28 @@ def check_controls(reference: Reference, spike_ins: SpikeIns) -> None:
     for contig in spike_ins.contigs:
         if contig not in reference.lengths:
             raise reference.no_such_contig(f"control {contig}", contig)
+
+
+def sound_rates(controls: Mapping[str, Rate], spike_ins: SpikeIns, wrong_strand: float) -> list[float | None]:
+    """The conversion and background rates that calls can take from the controls."""
+    rates = []
+    for contig, (least, most) in zip(astuple(spike_ins), _SOUND_RATES.values(), strict=True):
+        rate = controls.get(contig, Rate())
+        value = rate.converted / max(rate.converted + rate.unconverted * (1 - wrong_strand), 1)
+        rates.append(round(value, 4) if rate.bases >= _FEW_BASES and least <= value <= most else None)
+    return rates
+
+
+def unused_controls(controls: Mapping[str, Rate], spike_ins: SpikeIns, rates: Sequence[float | None]) -> Iterator[str]:
+    """A warning for each named control that `sound_rates` passed over."""
+    for contig, kind, sound in zip(astuple(spike_ins), _SOUND_RATES, rates, strict=True):
+        if contig is None or sound is not None:
+            continue
+        if (rate := controls[contig]).bases < _FEW_BASES:
+            seen = f"only {rate.bases:,}" if rate.bases else "no"
+            yield f"the control {contig} has {seen} CpG bases in usable reads; check that it was spiked in"
+        else:
+            yield f"the control {contig} is {rate.value:.1%} converted, so calls do not use it; check that it is {kind}"
 
 
 def control_counts(window: Window, cpgs: np.ndarray) -> np.ndarray:

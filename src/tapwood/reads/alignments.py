@@ -33,6 +33,7 @@ class Alignments:
         if len({require_file(path).resolve() for path in paths}) < len(paths):
             raise TapwoodError(f"{', '.join(map(str, paths))}: one file is named twice; name each once")
         self.reference = reference
+        self.paths = list(paths)
         self.label = ", ".join(f"{path} ({path.readlink()})" if path.is_symlink() else str(path) for path in paths)
         """The files' names, for messages."""
         self.sample_names: list[str] = []

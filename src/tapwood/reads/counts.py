@@ -24,12 +24,15 @@ class Counts(NamedTuple):
     fragments: np.ndarray
 
 
-def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup]) -> Counts:
-    """Count the pileups' fragments at each position of `reference`, from the host. The counts stay on the device."""
+def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup], skip: int = 0) -> Counts:
+    """Count the pileups' fragments at each position of `reference`, from the host. The counts stay on the device.
+
+    Cells that have the flag `skip` are left out.
+    """
     positions = len(reference.bases)
     counts, adding = Counts(backend.upload(reference), backend.empty((positions, 2, 4), np.int32)), False
     for pileup in pileups:
-        backend.launch(_count, positions, pileup, counts, backend.empty(2 * positions, np.uint64), adding)
+        backend.launch(_count, positions, pileup, counts, backend.empty(2 * positions, np.uint64), adding, skip)
         adding = True
     return counts if adding else counts._replace(fragments=backend.zeros((positions, 2, 4), np.int32))
 
@@ -65,7 +68,7 @@ def _mark_edges(share: Share, counts: Counts, first: int, depth: int, edges: np.
 
 
 @step
-def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, adding: bool) -> None:
+def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, adding: bool, skip: int) -> None:
     """Set the counts, or add to them. Each block of a share's positions uses the same part of `packed`."""
     origin, positions = counts.reference.origin, len(counts.fragments)
     for first in range(share.first, share.end, _BLOCK):
@@ -73,7 +76,7 @@ def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, add
         words = packed[share.first : share.first + size], packed[positions + share.first :]
         low, high = spans_near(pileup, origin + first, origin + first + size - 1)
         for first_span in range(low, max(high, low + 1), _MOST_PACKED):
-            _pack(pileup, pileup.spans[first_span : min(first_span + _MOST_PACKED, high)], origin + first, words)
+            _pack(pileup, pileup.spans[first_span : min(first_span + _MOST_PACKED, high)], origin + first, words, skip)
             if adding or first_span > low:  # each branch is compiled apart
                 _unpack(words, counts.fragments, first, True)
             else:
@@ -81,7 +84,7 @@ def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, add
 
 
 @shared
-def _pack(pileup: Pileup, spans: np.ndarray, start: int, words: tuple[np.ndarray, np.ndarray]) -> None:
+def _pack(pileup: Pileup, spans: np.ndarray, start: int, words: tuple[np.ndarray, np.ndarray], skip: int) -> None:
     """A position's four counts on a strand share a word, so that the loop over cells vectorises."""
     size = len(words[OT])
     for i in range(size):
@@ -91,7 +94,8 @@ def _pack(pileup: Pileup, spans: np.ndarray, start: int, words: tuple[np.ndarray
         first_cell, sums = span["cells"] + start + first - span["start"], words[OB] if span["strand"] else words[OT]
         for i in range(end - first):
             cell = pileup.cells[unsigned(first_cell + i)]
-            sums[unsigned(first + i)] += np.uint64(cell & HAS_BASE != 0) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
+            counts = cell & (HAS_BASE | skip) == HAS_BASE
+            sums[unsigned(first + i)] += np.uint64(counts) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
 
 
 @shared

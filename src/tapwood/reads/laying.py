@@ -108,7 +108,9 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: _R
             mask_edge = first if position < first else end if position < end else stop
             length = min(min(stop, mask_edge) - position, _LONGEST_RUN)
             flags = HAS_BASE | FROM_SECOND * which | MASKED * is_masked
-            limits = _Limits(_u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags), pileup.converts_anywhere)
+            limits = _Limits(
+                _u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags), pileup.converts_anywhere
+            )
             run = _AlignedRun(position, operation.offset + position - operation.position, length)
             if which:  # each branch is compiled apart, so that a first read's loop has no merging to slow it
                 _lay_run(share, pileup, span, read, run, limits, codes, True)

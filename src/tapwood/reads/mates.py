@@ -77,9 +77,7 @@ def may_have_mate(row: np.void) -> bool:
 def are_mates(one: np.void, other: np.void) -> bool:
     """Positions are checked too, since the lanes of one sample may repeat a name."""
     return bool(
-        _are_of_one_fragment(one, other)
-        and one["mate_start"] == other["start"]
-        and other["mate_start"] == one["start"]
+        _are_of_one_fragment(one, other) and one["mate_start"] == other["start"] and other["mate_start"] == one["start"]
     )
 
 

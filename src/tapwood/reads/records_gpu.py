@@ -78,7 +78,11 @@ def read_range(
 
 
 def load_reads(
-    backend: CudaBackend, compressed: Compressed, keep: ReadFilter, strands: Mapping[Path, FileStrands], free_room: Callable[[], None]
+    backend: CudaBackend,
+    compressed: Compressed,
+    keep: ReadFilter,
+    strands: Mapping[Path, FileStrands],
+    free_room: Callable[[], None],
 ) -> tuple[Reads, np.ndarray]:
     """The usable reads, sorted and with mates paired, and the counts by `OUTCOMES`.
 

@@ -39,7 +39,7 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 
 @dataclass(frozen=True)
 class ParseSettings:
-    """`Profile.settle` puts what it has learnt in place of each `AUTO` and `COHORT`, before any read is parsed."""
+    """`Profile.settle` fills in the last two fields and any mask that is `AUTO` or `COHORT`, before any read is parsed."""
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
     min_baseq: int = setting(10, "The least quality of a base.", "-Q --min-baseq", minimum=0, maximum=93)
@@ -57,7 +57,11 @@ class ParseSettings:
     )
     mask_ob: EndMask | str = setting(NO_MASK, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
     max_coverage: int = setting(
-        1000, "The most fragments that score one site, or 0 for no cap. Counts use all.", "--max-coverage", minimum=0, maximum=100_000
+        1000,
+        "The most fragments that score one site, or 0 for no cap. Counts use all.",
+        "--max-coverage",
+        minimum=0,
+        maximum=100_000,
     )
     strand_convention: str = setting(
         AUTO,

@@ -25,7 +25,7 @@ _HASH_BASE, _HASH_PRIME = 257, (1 << 53) - 111
 
 
 class FileStrands(NamedTuple):
-    """The rules of one file. Its groups are numbered from `first_group` on, and the first is of reads that name none."""
+    """The rules of one file. Its groups are numbered from `first_group` on, the first for reads that name none."""
 
     file: int
     first_group: int

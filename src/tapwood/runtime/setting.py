@@ -4,6 +4,7 @@ Modules of settings import no compiled library, since `--help` and the workflow'
 """
 
 import dataclasses
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -40,3 +41,19 @@ def settings_of(kind: Any) -> Iterator[tuple[str, Any, Setting]]:
     for field in dataclasses.fields(kind):
         if "setting" in field.metadata:
             yield field.name, field.type, field.metadata["setting"]
+
+
+def as_options(settings: Any) -> list[str]:
+    """The words that give a command an instance of a settings class."""
+    words = []
+    for name, kind, defined in settings_of(type(settings)):
+        value, flag = getattr(settings, name), defined.flags.rpartition(" ")[2]
+        if not flag or value is None:
+            continue
+        if kind is bool:
+            words += [flag] * value
+        elif typing.get_origin(kind) is tuple:
+            words += [f"{flag}={each}" for each in value]
+        else:
+            words.append(f"{flag}={','.join(map(str, value)) if isinstance(value, tuple) else value}")
+    return words

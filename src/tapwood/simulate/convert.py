@@ -19,7 +19,7 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, rewrite
 from tapwood.simulate.draws import root_key
-from tapwood.simulate.methylome import expected_beta, planted_beta
+from tapwood.simulate.methylome import context_betas, expected_beta, planted_beta
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 from tapwood.simulate.source import Batch, join, open_source
 
@@ -106,8 +106,12 @@ class _Converter:
         bases = self.reference.fetch(contig, start, end) if known else np.full(end - start, N, np.uint8)
         # A read's haplotype is unknown, so an allele-specific stretch has its mean.
         beta = planted_beta(self.reference, contig, start, end, self.seed, self.chemistry.methylation).mean(axis=0)
-        cpa, other = expected_beta(np.array([self.chemistry.cpa_methylation, 0]), self.chemistry)
-        return rewrite.ConversionMap(start, bases, expected_beta(beta, self.chemistry), cpa, other)
+        chemistry = self.chemistry
+        outside = context_betas(chemistry), float(chemistry.site_spread), root_key(self.seed, contig, "outside CpGs")
+        bare, methylated = expected_beta(np.arange(2.0), chemistry)
+        return rewrite.ConversionMap(
+            start, bases, expected_beta(beta, chemistry), *outside, bare, methylated, float(chemistry.wrong_strand)
+        )
 
 
 def _count_near(cores: np.ndarray, edge: np.void) -> int:

@@ -15,7 +15,7 @@ MAX_SPAN = 2_000
 
 _UNIQUE_MAPQ = 60
 _SLIP_ROOM = MAX_INSERT // 3  # a repeat has four units or more and loses one at most
-_DUPLICATE_SHARE, _WRONG_STRAND_SHARE, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
+_DUPLICATE_SHARE, _LEAST_WRONG_STRAND, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
 _FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
 
@@ -80,7 +80,7 @@ def _describe(keys: np.ndarray, first: np.ndarray, templates: Templates, setting
         start=first,
         length=length.astype(np.int64),
         strand=strand,
-        converted_strand=strand ^ (uniform(keys, _WRONG) < _WRONG_STRAND_SHARE),
+        converted_strand=strand ^ (uniform(keys, _WRONG) < max(settings.chemistry.wrong_strand, _LEAST_WRONG_STRAND)),
         junction=(length * np.minimum(uniform(keys, _CHIMERA) / _CHIMERA_SHARE, 1)).astype(np.int64),
         filled=filled.astype(np.int64),
         mapq=(_UNIQUE_MAPQ * np.minimum(doubt, 1)).astype(np.uint8),

@@ -1,9 +1,14 @@
-"""A seeded methylome: β for a CpG at any position, whether or not the reference has one there."""
+"""A seeded methylome: β for a cytosine at any position, whether or not the reference has one there."""
+
+import re
 
 import numpy as np
 
+from tapwood.chemistry.contexts import CONTEXTS
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
+from tapwood.runtime.jit import shared
 from tapwood.simulate.draws import by_tile, logistic, root_key
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 
@@ -39,7 +44,20 @@ def planted_beta(reference: Reference, contig: str, start: int, end: int, seed: 
 
 def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
     """The share of molecules that read as T, after incomplete conversion and background."""
-    return beta * chemistry.conversion_rate + (1 - beta) * chemistry.background_rate
+    return ChemistryTable(chemistry.conversion_rate, chemistry.background_rate).rate(beta)
+
+
+def context_betas(chemistry: SimulatedChemistry) -> np.ndarray:
+    """The mean β of each context outside CpGs, with a last entry for `NO_CONTEXT`."""
+    patterns = chemistry.outside_cpgs
+    betas = [next((beta for pattern, beta in patterns if re.fullmatch(pattern, name)), 0) for name in CONTEXTS]
+    return np.array([*betas, 0], np.float32)
+
+
+@shared
+def site_beta(mean: float, spread: float, draw: float) -> float:
+    """The β of one site outside CpGs, from a uniform draw. Over many sites it has the mean, whatever the spread."""
+    return float(mean + spread * (draw ** (1 / mean - 1) - mean)) if spread and mean else mean
 
 
 def _islandness(reference: Reference, contig: str, start: int, end: int) -> np.ndarray:

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import context_of, is_cpg, onward
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.genome.bases import A, C, G, N, T
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.reads import records as bam
 from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.draws import mix, uniform
+from tapwood.simulate.methylome import site_beta
 
 _TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is likelier an error than a variant
 _RANK_BITS = 10
@@ -24,8 +27,12 @@ class ConversionMap(NamedTuple):
     bases: np.ndarray
     cpg_chance: np.ndarray
     """For a CpG whose C is at each position."""
-    cpa_chance: float
-    other_chance: float
+    context_betas: np.ndarray
+    site_spread: float
+    site_key: np.uint64
+    bare_chance: float
+    methylated_chance: float
+    wrong_strand: float
 
 
 class RecordBatch(NamedTuple):
@@ -134,7 +141,8 @@ def _convert(
     packed: np.ndarray,
 ) -> None:  # fmt: skip
     top = (flag & bam.REVERSE == 0) == (flag & bam.READ2 == 0)
-    cytosine, guanine, adenine, thymine, step = (C, G, A, T, 1) if top else (G, C, T, A, -1)
+    strand = OT if top != (uniform(mix(name, 0), 0) < stretch.wrong_strand) else OB
+    cytosine, thymine, step = unconverted_base(strand), converted_base(strand), onward(strand)
     j = 0
     for i in range(lengths[0]):
         if own.bases[i] != cytosine:
@@ -143,15 +151,18 @@ def _convert(
         while j < lengths[1] and mate.sites[j] < site:
             j += 1
         twin = j if j < lengths[1] and mate.sites[j] == site else -1
-        place = min(max((site >> _RANK_BITS) - stretch.origin, 1), len(stretch.bases) - 2)
+        place = min(max((site >> _RANK_BITS) - stretch.origin, 2), len(stretch.bases) - 3)
         aligned = not own.clipped[i] and site % (1 << _RANK_BITS) == 0
-        base = neighbour = N
-        for offset in (step, 0):
+        base = first = second = N
+        for offset in (2 * step, step, 0):
             known = stretch.bases[place + offset] if aligned else N
             evidence = _evidence(own, lengths[0], i, offset), _evidence(mate, lengths[1], twin, offset)
-            neighbour, base = base, _fragment_base(evidence[0], evidence[1], known)
-        chance = stretch.cpa_chance if neighbour == adenine else stretch.other_chance
-        if neighbour == guanine:
+            second, first, base = first, base, _fragment_base(evidence[0], evidence[1], known)
+        if is_cpg(strand, first):
             chance = stretch.cpg_chance[min(place, place + step)]
+        else:
+            mean = stretch.context_betas[context_of(strand, first, A if second == N else second)]
+            beta = site_beta(mean, stretch.site_spread, uniform(stretch.site_key, site))
+            chance = stretch.bare_chance + beta * (stretch.methylated_chance - stretch.bare_chance)
         if base == cytosine and uniform(name, site) < chance:
             packed[i // 2] ^= (1 << cytosine | 1 << thymine) << 4 * (1 - i % 2)

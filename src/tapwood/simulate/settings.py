@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION
 from tapwood.runtime.errors import TapwoodError
 
 MIN_INSERT, MAX_INSERT = 40, 1200
+
+METHYLOMES = {
+    "somatic": (("CA.", 0.01),),
+    "neuron": (("CAC", 0.3), ("CA.", 0.08)),
+    "plant": (("C.G", 0.5), ("C..", 0.1)),
+}
+"""Choices of `SimulatedChemistry.outside_cpgs`."""
 
 
 def _require(name: str, value: float, least: float, most: float) -> None:
@@ -17,18 +24,23 @@ def _require(name: str, value: float, least: float, most: float) -> None:
 class SimulatedChemistry:
     """How much is methylated, and how well it converts."""
 
-    conversion_rate: float = Chemistry.conversion_rate
+    conversion_rate: float = USUAL_CONVERSION
     """The chance that a methylated C reads as T."""
-    background_rate: float = Chemistry.background_rate
+    background_rate: float = USUAL_BACKGROUND
     """The chance that an unmethylated C reads as T."""
     methylation: float = 0.85
     """The median β of the genome's methylated bulk. 0 leaves every CpG bare, and 1 methylates every one."""
-    cpa_methylation: float = 0.01
-    """The β of every CpA."""
+    outside_cpgs: tuple[tuple[str, float], ...] = METHYLOMES["somatic"]
+    """Patterns of trinucleotides, each with its mean β. The first that fits counts."""
+    site_spread: float = 0
+    """With 0, every site outside CpGs has its context's β. With 1, most lie below it and a few far above."""
+    wrong_strand: float = 0
+    """The share of fragments that are converted as if they came from the other strand."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _require(name.replace("_", " "), value, 0, 1)
+            for share in dict(value).values() if isinstance(value, tuple) else [value]:
+                _require(name.replace("_", " "), share, 0, 1)
 
 
 DEFAULT_CHEMISTRY = SimulatedChemistry()

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
+from tapwood.chemistry.contexts import context_of, is_cpg, onward
+from tapwood.chemistry.conversion import OB, OT, unconverted_base
 from tapwood.genome.bases import A, C, G, N, T
+from tapwood.runtime.jit import kernel, wide
 from tapwood.simulate.draws import by_tile, exponential, root_key, uniform
 from tapwood.simulate.haplotypes import Haplotype
-from tapwood.simulate.methylome import expected_beta
+from tapwood.simulate.methylome import context_betas, expected_beta, site_beta
 from tapwood.simulate.settings import SimulationSettings
 
 PARALOG = 2
@@ -71,7 +73,8 @@ def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
     bases, places, ranks = (np.concatenate(arrays) for arrays in zip(*copies, strict=True))
     source = np.repeat(np.arange(len(copies), dtype=np.uint8), [len(copy.bases) for copy in copies])
     abundance = np.concatenate([each[copy.places] for each, copy in zip(yields, copies, strict=True)])
-    conversion = _conversion(bases, window.beta[source % 2, places], settings)
+    draws = uniform(root_key(settings.seed, window.contig, "outside CpGs"), positions[places])
+    conversion = _conversion(bases, window.beta[source % 2, places], draws, settings)
     hazards = _context_hazards(bases, positions[places], window.contig, settings.seed)
     return Templates(bases, places, ranks, source, abundance, conversion, *_slippage(bases), *hazards)
 
@@ -84,16 +87,26 @@ def _paralog(window: Segment, positions: np.ndarray, seed: int) -> Haplotype:
     return Haplotype(bases, np.arange(len(bases)), np.zeros(len(bases), np.int64))
 
 
-def _conversion(bases: np.ndarray, beta: np.ndarray, settings: SimulationSettings) -> np.ndarray:
-    methylation = np.zeros((2, len(bases)), np.float32)
+def _conversion(bases: np.ndarray, beta: np.ndarray, draws: np.ndarray, settings: SimulationSettings) -> np.ndarray:
+    methylation, chemistry = np.zeros((2, len(bases)), np.float32), settings.chemistry
     if not settings.converted:
         return methylation
-    left, right = bases[:-1], bases[1:]
-    methylation[OT, :-1][(left == C) & (right == A)] = settings.chemistry.cpa_methylation
-    methylation[OB, 1:][(left == T) & (right == G)] = settings.chemistry.cpa_methylation
-    cpgs = np.flatnonzero((left == C) & (right == G))
-    methylation[OT, cpgs] = methylation[OB, cpgs + 1] = beta[cpgs]
-    return expected_beta(methylation, settings.chemistry) * np.stack([bases == C, bases == G])
+    _methylate(bases, beta, context_betas(chemistry), float(chemistry.site_spread), draws, methylation)
+    return expected_beta(methylation, chemistry) * np.stack([bases == C, bases == G])
+
+
+@kernel
+def _methylate(
+    bases: np.ndarray, beta: np.ndarray, means: np.ndarray, spread: float, draws: np.ndarray, methylation: np.ndarray
+) -> None:
+    for at in range(2, len(bases) - 2):
+        for strand in (OT, OB):
+            step = onward(strand)
+            first, second = wide(bases[at + step]), wide(bases[at + 2 * step])
+            if bases[at] == unconverted_base(strand) and is_cpg(strand, first):
+                methylation[strand, at] = beta[min(at, at + step)]
+            elif bases[at] == unconverted_base(strand):
+                methylation[strand, at] = site_beta(means[context_of(strand, first, second)], spread, draws[at])
 
 
 def _repeats(bases: np.ndarray, unit: int, least: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,11 +3,12 @@
 import dataclasses
 import json
 import logging
+import shlex
 from pathlib import Path
 
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine.checks import control_rates
+from tapwood.engine.fitting import fit_library
 from tapwood.engine.loop import Engine, Sink, Source
 from tapwood.engine.sinks import TallySink, bed_sink, format_sink, vcf_sink
 from tapwood.engine.sources import BedSource, ReadsSource
@@ -18,16 +19,18 @@ from tapwood.explain.table import top_features_sink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
 from tapwood.model.file import load_model, model_hash
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
-from tapwood.output.settings import CALLABLE
-from tapwood.profile.library import profile_library, read_profile
+from tapwood.output.settings import CALLABLE, CX
+from tapwood.profile.library import Profile, read_profile
 from tapwood.qc.settings import SpikeIns
 from tapwood.qc.summary import Tallies, as_json, summarise
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import write_text
+from tapwood.runtime.setting import as_options
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ class ResultFiles:
     """What `call` and `write` both make of a sample, after what its VCF's header says of it."""
 
     sample: str
-    command: str
+    regions: list[str]
     model: Path
     vcf: Path
     bed: Path
@@ -45,8 +48,12 @@ class ResultFiles:
     callable: Path | None
 
 
-def profile(reads: list[Path], reference: Path, parse: ParseSettings, threads: int, output: Path) -> None:
-    found = profile_library(Alignments(reads, Reference(reference)), parse, threads, thorough=True)
+def profile(
+    reads: list[Path], reference: Path, parse: ParseSettings, spike_ins: SpikeIns, threads: int, output: Path
+) -> None:
+    """The controls are small, so this job asks for no GPU."""
+    engine, alignments = Engine(Compute("cpu", threads)), Alignments(reads, Reference(reference))
+    found = fit_library(engine, alignments, parse, spike_ins, thorough=True)
     write_text(output, json.dumps(found._asdict()))
 
 
@@ -54,7 +61,6 @@ def call(
     reads: list[Path],
     reference: Path,
     profile: Path,
-    regions: list[str],
     parse: ParseSettings,
     chemistry: Chemistry,
     calling: CallSettings,
@@ -65,13 +71,13 @@ def call(
     top_features: Path | None,
 ) -> None:
     """Every stage, through memory."""
-    genome, settled = Reference(reference), read_profile(profile).settle(parse)
+    genome, library = Reference(reference), read_profile(profile)
     alignments, model = Alignments(reads, genome), (load_with_baselines if top_features else load_model)(files.model)
-    engine = Engine(compute, Recipe(genome, chemistry, model, calling, callable_depth))
-    source = ReadsSource(alignments, parse_regions(regions, genome), engine.compute, settled)
+    engine = Engine(compute, Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth))
+    source = ReadsSource(alignments, parse_regions(files.regions, genome), engine.compute, library.settle(parse))
     with Outputs(genome.longest) as outputs:
         sinks = [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
-        tallies = _write_results(engine, source, genome, settled, files, outputs, sinks)
+        tallies = _write_results(engine, source, genome, library, parse, files, outputs, sinks)
     write_text(files.tallies, json.dumps(tallies))
 
 
@@ -91,14 +97,15 @@ def parse(
     """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
     alignments, library = Alignments(reads, Reference(reference)), read_profile(profile)
     views = library.thinned(parse, thin_to) if thin_to else [library.settle(parse)]
-    engine = Engine(compute, Recipe(callable_depth=callable_depth))
+    engine = Engine(compute, Recipe(chemistry=library.chemistry(Chemistry()), callable_depth=callable_depth))
     chosen = parse_regions(regions, alignments.reference)
     with EVIDENCE.sink(output) as sink:
         engine.run(ReadsSource(alignments, chosen, engine.compute, *views, shard=shard, shards=shards), [sink])
 
 
-def features(evidence: list[Path], chemistry: Chemistry, compute: Compute, outputs: list[Path]) -> None:
-    _shard_by_shard(Engine(compute, Recipe(chemistry=chemistry)), EVIDENCE, evidence, FEATURES, outputs)
+def features(evidence: list[Path], profile: Path, chemistry: Chemistry, compute: Compute, outputs: list[Path]) -> None:
+    engine = Engine(compute, Recipe(chemistry=read_profile(profile).chemistry(chemistry)))
+    _shard_by_shard(engine, EVIDENCE, evidence, FEATURES, outputs)
 
 
 def score(features: list[Path], model: Path, compute: Compute, outputs: list[Path]) -> None:
@@ -117,9 +124,12 @@ def write(
     files: ResultFiles,
 ) -> None:
     genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, SCORES: scores})
-    engine = Engine(Compute("cpu", threads), Recipe(genome, chemistry, calling=calling))
+    library = read_profile(profile)
+    engine = Engine(
+        Compute("cpu", threads), Recipe(genome, library.chemistry(chemistry), load_model(files.model), calling)
+    )
     with Outputs(genome.longest) as outputs:
-        tallies = _write_results(engine, source, genome, read_profile(profile).settle(parse), files, outputs, [])
+        tallies = _write_results(engine, source, genome, library, parse, files, outputs, [])
     write_text(files.tallies, json.dumps(tallies))
 
 
@@ -129,7 +139,6 @@ def explain(
     scores: list[Path],
     reference: Path,
     model: Path,
-    chemistry: Chemistry,
     calling: CallSettings,
     top: int,
     compute: Compute,
@@ -137,9 +146,10 @@ def explain(
 ) -> None:
     """The sites are genotyped again, since ploidy too decides what passes."""
     genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, FEATURES: features, SCORES: scores})
-    engine = Engine(compute, Recipe(genome, chemistry, calling=calling))
+    loaded = load_with_baselines(model)
+    engine = Engine(compute, Recipe(genome, model=loaded, calling=calling))
     with Outputs(genome.longest) as outputs:
-        engine.run(source, [top_features_sink(outputs, output, load_with_baselines(model), engine.device, top)])
+        engine.run(source, [top_features_sink(outputs, output, loaded, engine.device, top)])
 
 
 def reformat(bed: Path, reference: Path, name: str, threads: int, output: Path) -> None:
@@ -148,22 +158,31 @@ def reformat(bed: Path, reference: Path, name: str, threads: int, output: Path) 
         Engine(Compute("cpu", threads)).run(BedSource(bed), [format_sink(outputs, name, output)])
 
 
-def qc(
+def cytosines(
     reads: list[Path],
     reference: Path,
     profile: Path,
-    tallies: Path,
-    sample: str,
+    model: Path,
+    regions: list[str],
     parse: ParseSettings,
-    spike_ins: SpikeIns,
-    threads: int,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    compute: Compute,
     output: Path,
 ) -> None:
-    """The controls are small, so this job asks for no GPU."""
+    """The reads are called again, since no other file holds counts outside CpGs."""
+    genome, library = Reference(reference), read_profile(profile)
+    engine = Engine(compute, Recipe(genome, library.chemistry(chemistry), load_model(model), calling))
+    source = ReadsSource(
+        Alignments(reads, genome), parse_regions(regions, genome), engine.compute, library.settle(parse)
+    )
+    with Outputs(genome.longest) as outputs:
+        engine.run(source, [format_sink(outputs, CX, output)])
+
+
+def qc(profile: Path, tallies: Path, sample: str, parse: ParseSettings, spike_ins: SpikeIns, output: Path) -> None:
     library = read_profile(profile)
-    alignments, settled = Alignments(reads, Reference(reference)), library.settle(parse)
-    rates = control_rates(Engine(Compute("cpu", threads)), alignments, settled, spike_ins)
-    summary = summarise(sample, library, settled, Tallies(*json.loads(tallies.read_text())), spike_ins, rates)
+    summary = summarise(sample, library, library.settle(parse), Tallies(*json.loads(tallies.read_text())), spike_ins)
     for warning in summary["warnings"][len(library.warnings) :]:  # the profile's job has given its own
         log.warning("%s: %s", sample, warning)
     write_text(output, as_json(summary))
@@ -179,14 +198,32 @@ def _write_results(
     engine: Engine,
     source: Source,
     genome: Reference,
-    settled: ParseSettings,
+    library: Profile,
+    parse: ParseSettings,
     files: ResultFiles,
     outputs: Outputs,
     more: list[Sink],
 ) -> Tallies:
     recipe, tally = engine.recipe, TallySink(files.sample)
-    made = Provenance(files.sample, files.command, model_hash(files.model), settled, recipe.chemistry)
-    vcf = vcf_sink(outputs, files.vcf, vcf_header(genome.lengths, made), recipe.calling.variants_only)
+    settled, rates = (
+        library.settle(parse),
+        Chemistry(recipe.chemistry.conversion_rate, recipe.chemistry.background_rate),
+    )
+    command = _call_command(library.files, genome, files, settled, rates, recipe.calling)
+    made = Provenance(
+        files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library
+    )
+    vcf = vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling.variants_only)
     sinks = [vcf, bed_sink(outputs, files.bed), tally, *more]
     engine.run(source, sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else []))
     return tally.tallies
+
+
+def _call_command(reads: list[str], genome: Reference, files: ResultFiles, *settings: object) -> str:
+    """What gives the same records from the run's folder, however the config was put together or has changed since."""
+    named = {"fasta-file": genome.path, "vcf": files.vcf, "bed": files.bed, "sample-name": files.sample}
+    named |= {} if files.model == STARTER_MODEL else {"model": files.model}
+    words = [*(f"--{name}={value}" for name, value in named.items()), *(f"--region={text}" for text in files.regions)]
+    return shlex.join(
+        ["tapwood", "call", *words, *(word for some in settings for word in as_options(some)), "--", *reads]
+    )

@@ -26,7 +26,7 @@ def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threa
     from tapwood.simulate.convert import convert_bam
     from tapwood.simulate.settings import SimulatedChemistry
 
-    rates = SimulatedChemistry(chemistry.conversion_rate, chemistry.background_rate)
+    rates = SimulatedChemistry(*chemistry.rates())
     convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=rates)
 
 
