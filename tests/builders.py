@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pysam
 
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.cli.main import main
 from tapwood.engine import sources
 from tapwood.engine.loop import Engine
@@ -18,11 +19,13 @@ from tapwood.engine.windows import plan_windows
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
+from tapwood.profile.library import Profile
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 
 OT_FLAGS, OB_FLAGS = (99, 147), (83, 163)
+PLAIN_PROFILE = Profile([], "standard", [0], None, 0.0, {}, {}, 30, {}, {}, [0, 0], [])
 
 
 @dataclass
@@ -59,11 +62,11 @@ def write_fasta(path, contigs):
     return path
 
 
-def write_bam(path, contigs, reads, sample="s", index=True):
+def write_bam(path, contigs, reads, sample="s", index=True, groups=("g",)):
     header = {
         "HD": {"VN": "1.6", "SO": "coordinate"},
         "SQ": [{"SN": name, "LN": len(bases)} for name, bases in contigs.items()],
-        "RG": [{"ID": "g", "SM": sample}],
+        "RG": [{"ID": group, "SM": sample} for group in groups],
     }
     order = list(contigs)
     with pysam.AlignmentFile(path, "wb", header=header) as out:
@@ -152,9 +155,10 @@ def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu
     return results.found
 
 
-def evidence_of(bams, fasta, *more, callable_depth=0, **options):
+def evidence_of(bams, fasta, *more, callable_depth=0, chemistry=None, **options):
     """Each window with its evidence, and with any further products that are named."""
-    results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=Recipe(callable_depth=callable_depth), **options)
+    recipe = Recipe(chemistry=chemistry or ChemistryTable(), callable_depth=callable_depth)
+    results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=recipe, **options)
     return [(result.window, result) for result in results]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pysam
 from builders import evidence_of, random_bases, random_reads, write_bam, write_fasta
 
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import gpu_reads
 from tapwood.hts import bgzf
 from tapwood.runtime.errors import NotForGpuError, TapwoodError
@@ -17,6 +18,8 @@ from tapwood.simulate.bam import deflate
 def assert_parsed_alike(bams, fasta, **options):
     """Every product up to the features. Returns the number of sites, or raises if the GPU leaves any to the CPU."""
 
+    more = "cytosine_counts", "costs", "features"
+
     def refuse(_reader, _window, reason):
         raise NotForGpuError(reason)
 
@@ -25,13 +28,13 @@ def assert_parsed_alike(bams, fasta, **options):
         mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):
-        on_gpu = evidence_of(bams, fasta, "counts", "costs", "features", device="gpu", **options)
+        on_gpu = evidence_of(bams, fasta, "counts", *more, device="gpu", **options)
     try:
-        on_cpu = evidence_of(bams, fasta, "counts", "costs", "features", **options)
+        on_cpu = evidence_of(bams, fasta, "counts", *more, **options)
     except TapwoodError as error:
         raise AssertionError("only the CPU refuses this") from error
     for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
-        for name in ("read_counts", "sites", "cpgs", "callable_runs", "costs", "features"):
+        for name in ("read_counts", "sites", "cpgs", "callable_runs", *more):
             assert np.array_equal(getattr(found, name), getattr(expected, name)), name
         assert np.array_equal(found.counts.fragments, expected.counts.fragments)
         assert all(map(np.array_equal, found.alleles, expected.alleles))
@@ -61,4 +64,5 @@ def small_sample(folder):
     reads = random_reads(bases, 40, 7)
     bams = [cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2]), 5) for n in range(2)]
     options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3}
+    options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
     return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)

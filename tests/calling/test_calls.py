@@ -8,7 +8,7 @@ from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.genome.reference import Reference
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.vcf import format_vcf
@@ -24,7 +24,7 @@ def sequence(middle):
 
 @pytest.fixture
 def call(tmp_path):
-    def run(bases, reads, ml=(), **settings):
+    def run(bases, reads, ml=(), ceiling=0.99999, **settings):
         bam, fasta = (
             write_bam(tmp_path / "a.bam", {"chr1": bases}, reads),
             write_fasta(tmp_path / "a.fa", {"chr1": bases}),
@@ -32,7 +32,9 @@ def call(tmp_path):
         ((window, found),), settings = evidence_of([bam], fasta, "costs"), CallSettings(**settings)
         stated = np.array([dict(ml).get(allele, 0.001) for allele in alts_of(found)])
         scored = Scored(found.sites, found.costs, found.alleles, stated)
-        records, _ = Caller(Reference(fasta), Chemistry(), settings).call(window, scored, found.cpgs)
+        _, records, _ = Caller(Reference(fasta), ChemistryTable(), settings, np.full(3, ceiling)).call(
+            window, scored, found.cpgs
+        )
         vcf, bed = {}, {}
         for line in format_vcf("chr1", records, settings.variants_only).text.tobytes().decode().splitlines():
             _, position, _, *fixed, keys, values = line.split("\t")

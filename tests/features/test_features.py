@@ -17,7 +17,7 @@ from builders import (
 from scipy.stats import chi2_contingency, entropy
 
 from tapwood.chemistry.conversion import CLASS_NAMES
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.stages import Recipe
 from tapwood.evidence import layout
 from tapwood.evidence.layout import Observations, unpack
@@ -28,13 +28,13 @@ from tapwood.genome.bases import LETTERS
 from tapwood.runtime.backend import CPU
 
 PLAIN = edited(random_bases(300, without_cpg=True), 98, "AACGTT")
-NOISY = Chemistry(0.95, 0.01)
+NOISY = ChemistryTable(0.95, 0.01)
 
 
 def described(tmp_path, bases, reads, chemistry=None):
     bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
     return results_of(
-        [bam], fasta, (*EVIDENCE, "costs", "features"), recipe=Recipe(chemistry=chemistry or Chemistry())
+        [bam], fasta, (*EVIDENCE, "costs", "features"), recipe=Recipe(chemistry=chemistry or ChemistryTable())
     )[0]
 
 
@@ -157,7 +157,7 @@ def extract(backend, result, sites=None):
     rows, (starts, words) = result.sites[:sites], result.observations
     alleles = result.alleles._replace(rows=result.alleles.rows[: rows["alleles"].sum()])
     inputs = backend.upload((rows, alleles, Observations(starts[: len(rows) + 1], words)))
-    return backend.download(extract_features(backend, likelihood_tables(Chemistry()), *inputs))
+    return backend.download(extract_features(backend, likelihood_tables(ChemistryTable()), *inputs))
 
 
 def assert_same(found, expected):

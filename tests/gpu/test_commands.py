@@ -10,16 +10,18 @@ import numpy as np
 import pysam
 import pytest
 from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
+from libraries import NEURON, Library
 
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine import gpu_reads, sources
+from tapwood.engine import fitting, gpu_reads, sources
 from tapwood.engine.windows import plan_windows
 from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf, nvcomp
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.profile import library
+from tapwood.qc.settings import SpikeIns
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.cuda_backend import CudaBackend
@@ -68,6 +70,19 @@ def test_real_reads(real_data, same_records, name):
     assert only_on_gpu(same_records(real_data / name / "reads.bam", real_data / name / "ref.fa.gz"))
 
 
+def test_a_library_with_every_departure_from_the_plain_chemistry(tmp_path, same_records):
+    sample = Library(NEURON, wrong_strand=0.05)
+    reads = sample.reads(20, group="a") + sample.reads(8, group="b", reverse=True, suffixes=True)
+    reads += sample.reads(8, group="c", directional=False, tag="XG")
+    bam, fasta = sample.write(tmp_path, reads, groups="abc")
+    log = same_records(bam, fasta)
+    assert only_on_gpu(log)
+    assert all(said in log for said in ("conventions differ", "on the wrong strand", "outside CpGs"))
+    for device in ("cpu", "gpu"):
+        assert call(tmp_path / device, bam, fasta, device, "--cx", tmp_path / f"{device}.txt", "--nOB", "3,0,9,0") == 0
+    assert lines_of(tmp_path / "cpu.txt") == lines_of(tmp_path / "gpu.txt") != []
+
+
 @pytest.mark.parametrize(("stream_mib", "fits"), [(12, True), (1, False)])
 def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     gpu, demo, same_records, monkeypatch, stream_mib, fits
@@ -90,7 +105,7 @@ def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
 def test_qc_and_every_format_are_the_same_on_both_devices(demo, tmp_path, capsys):
     given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", "demo1 demo2:1000-5000 demo2:5100-9000"]
     for device in ("cpu", "gpu"):
-        formats = [f"--format={name}={tmp_path / device / name}" for name in ("callable", "merged", "bedmethyl")]
+        formats = [f"--format={name}={tmp_path / device / name}" for name in ("callable", "merged", "bedmethyl", "cx")]
         assert tapwood("call", *given, "--device", device, *formats) == 0
         qc = ["--methylated-control", "demo3", "--json", tmp_path / device / "qc"]
         assert tapwood("qc", *given, "--device", device, *qc) == 0
@@ -116,13 +131,13 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
     monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
     reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
-    jobs.profile(reads, fasta, parse, 2, profile)
+    jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)
     for shard, device in enumerate(["gpu", "cpu", "gpu"]):
         jobs.parse(reads, fasta, profile, [], parse, 0, [], shard, 3, Compute(device, 2), evidence[shard])
-    jobs.features(evidence, Chemistry(), Compute("gpu", 2), features)
+    jobs.features(evidence, profile, Chemistry(), Compute("gpu", 2), features)
     jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
     files = jobs.ResultFiles(
-        "a", "", STARTER_MODEL, tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz", tmp_path / "tallies", None
+        "a", [], STARTER_MODEL, tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz", tmp_path / "tallies", None
     )
     jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), CallSettings(all_candidates=True), 2, files)
     assert call(tmp_path / "cpu", *reads, fasta, "cpu") == 0
@@ -177,7 +192,7 @@ def refusal(demo, tmp_path, capsys, monkeypatch):
     profile = library.profile_library(
         Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")), ParseSettings()
     )
-    monkeypatch.setattr(library, "profile_library", lambda *_: profile)
+    monkeypatch.setattr(fitting, "profile_library", lambda *_: profile)
 
     def refuse(bam):
         assert call(tmp_path / "out", bam, demo / "reference.fa", "gpu") == 1

@@ -1,15 +1,17 @@
 import numpy as np
 import pysam
 import pytest
-from builders import random_bases
+from builders import PLAIN_PROFILE, random_bases, write_fasta
 
 from tapwood.calling.methylation import CYTOSINE
 from tapwood.calling.records import Records
+from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import CALL
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS
 from tapwood.genome.bases import encode
+from tapwood.genome.reference import Reference
 from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
 from tapwood.output.callable import format_runs
 from tapwood.output.files import Outputs
@@ -19,6 +21,8 @@ from tapwood.output.text import put_decimal
 from tapwood.output.vcf import format_vcf
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
+
+MADE = Provenance("s", "", "0", ParseSettings(), CallSettings(), ChemistryTable(), PLAIN_PROFILE)
 
 
 @pytest.mark.parametrize(("length", "suffix"), [(1 << 29, "tbi"), (2_000_000_000, "csi")])
@@ -59,7 +63,7 @@ def test_a_record_of_any_length_is_written_whole_and_found_from_inside(tmp_path)
     calls["alleles"][0, 1] = calls["genotype"][0, 1] = 1
     records = Records(calls, Alleles(rows, encode(deleted)), np.zeros(0, CYTOSINE), np.zeros(0, CPG_COUNTS))
     with Outputs(100_000) as outputs:
-        header = vcf_header({"chr1": 100_000}, Provenance("s", "", "0", ParseSettings(), Chemistry()))
+        header = vcf_header(Reference(write_fasta(tmp_path / "a.fa", {"chr1": "A" * 100_000})), MADE)
         file = outputs.open(tmp_path / "a.vcf.gz", header, VCF_COLUMNS)
         file.add("chr1", make_piece(format_vcf("chr1", records, variants_only=True), compressed=True))
     with pysam.VariantFile(str(tmp_path / "a.vcf.gz")) as vcf:
@@ -82,8 +86,9 @@ def test_decimals_are_rounded_and_have_no_trailing_zeros(value, text):
     assert out[1 : put_decimal(out, 0, 9, value, 10_000)].tobytes().decode() == text
 
 
-def test_a_users_text_cannot_add_a_header_line_or_a_column():
-    made = Provenance("s", "tapwood call 'a\n##INFO=x'", "0", ParseSettings(), Chemistry())
-    assert "\n##INFO=x" not in vcf_header({"chr1": 5}, made)
+def test_a_users_text_cannot_add_a_header_line_or_a_column(tmp_path):
+    reference = Reference(write_fasta(tmp_path / "a\n##INFO=x", {"chr1": "ACGT"}))
+    made = MADE._replace(command="tapwood call 'a\n##INFO=x'", calling=CallSettings(haploid=("\n##INFO=x",)))
+    assert "\n##INFO=x" not in vcf_header(reference, made)
     with pytest.raises(TapwoodError, match="sample name"):
-        vcf_header({"chr1": 5}, made._replace(sample="a\tb"))
+        vcf_header(reference, made._replace(sample="a\tb"))

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from builders import Read, pair, random_bases, write_bam, write_fasta
+from builders import PLAIN_PROFILE, Read, pair, random_bases, write_bam, write_fasta
 
 from tapwood.genome.reference import Reference
 from tapwood.pipeline.jobs.cohort import adopt_masks, cohort_masks
@@ -91,7 +91,7 @@ def test_a_bias_is_warned_of_unless_a_mask_is_set(profile, caplog):
 def test_the_cohort_takes_the_widest_mask_at_each_end(tmp_path):
     paths = [tmp_path / "a.json", tmp_path / "b.json"]
     for path, top, bottom in zip(paths, ([1, 0, 5, 0], [0, 2, 3, 0]), ([0, 0, 4, 0], [0, 0, 9, 0]), strict=True):
-        path.write_text(json.dumps(Profile("standard", 30, {"OT": top, "OB": bottom}, {}, [0, 0], [])._asdict()))
+        path.write_text(json.dumps(PLAIN_PROFILE._replace(masks={"OT": top, "OB": bottom})._asdict()))
     cohort_masks(paths, tmp_path / "masks.json")
     settings = ParseSettings(mask_ot="cohort", mask_ob="auto")
     adopt_masks(paths[0], tmp_path / "masks.json", settings, tmp_path / "adopted.json")

@@ -43,7 +43,9 @@ def opened(folder, name="reads.bam"):
 
 def fetch(alignments, contig, start, end, slab_bytes=1 << 20):
     keep = read_filter(start, end, EVERYTHING)
-    rows = [view_reads(CPU, slab, keep)[0].rows for slab in alignments.slabs(contig, start, end, slab_bytes)]
+    (strands,) = alignments.strands(EVERYTHING).values()
+    slabs = alignments.slabs(contig, start, end, slab_bytes)
+    rows = [view_reads(CPU, slab, keep, [(len(slab.records), strands)])[0].rows for slab in slabs]
     return [tuple(row) for some in rows for row in some[["start", "end", "flag", "length"]].tolist()]
 
 

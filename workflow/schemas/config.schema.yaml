@@ -83,11 +83,12 @@ properties:
         default: [0, 0, 0, 0]
         description: The same for OB fragments.
         title: Nob
-      max_coverage: {default: 1000, description: The most fragments that score one site. Counts use all., maximum: 100000,
-        minimum: 1, title: Max Coverage, type: integer}
+      max_coverage: {default: 1000, description: 'The most fragments that score one site, or 0 for no cap. Counts use all.',
+        maximum: 100000, minimum: 0, title: Max Coverage, type: integer}
       strand_convention:
         default: auto
-        description: In a reversed library, read 2 is the original strand.
+        description: In a reversed library, read 2 is the original strand. With auto, each read group's own, or its XG or
+          XR tags.
         enum: [auto, standard, reversed]
         title: Strand Convention
         type: string
@@ -96,8 +97,20 @@ properties:
   chemistry:
     additionalProperties: false
     properties:
-      conversion_rate: {default: 0.98, description: How often a methylated C reads as T., title: Conversion Rate, type: number}
-      background_rate: {default: 0.003, description: How often an unmethylated C does., title: Background Rate, type: number}
+      conversion_rate:
+        anyOf:
+        - {maximum: 1, minimum: 0, type: number}
+        - {type: 'null'}
+        default: null
+        description: How often a methylated C reads as T. Unless set, the methylated control's rate, or else 0.98.
+        title: Conversion Rate
+      background_rate:
+        anyOf:
+        - {maximum: 1, minimum: 0, type: number}
+        - {type: 'null'}
+        default: null
+        description: How often an unmethylated C does. Unless set, the unmethylated control's rate, or else 0.003.
+        title: Background Rate
     title: chemistry
     type: object
   calling:
@@ -122,7 +135,7 @@ properties:
       max_depth: {default: 20, description: The greatest depth of a tree., minimum: 1, title: Max Depth, type: integer}
       min_leaf: {default: 5, description: The fewest rows in a leaf., minimum: 1, title: Min Leaf, type: integer}
       depths:
-        default: [8, 12, 20, 30, 45]
+        default: [1, 2, 4, 8, 12, 20, 30, 45]
         description: Each sample is also thinned to those of these that are well below its depth.
         items: {minimum: 1, type: integer}
         title: Depths
@@ -159,7 +172,7 @@ properties:
         default: []
         description: Further formats of methylation.
         items:
-          enum: [merged, methylkit, bismark, bedgraph, bedmethyl, modkit]
+          enum: [merged, methylkit, bismark, bedgraph, bedmethyl, modkit, cx]
           type: string
         title: Formats
         type: array

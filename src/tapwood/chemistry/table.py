@@ -43,6 +43,11 @@ class ChemistryTable:
         """The share of a cytosine's molecules that read as T, after incomplete conversion and background."""
         return beta * self.conversion_rate + (1 - beta) * self.background_rate
 
+    def methylates(self, strand: int, first: int, second: int) -> bool:
+        """Whether a strand's cytosine may be methylated, given the top strand's bases one and two steps onward."""
+        context = context_of(strand, first, second)
+        return is_cpg(strand, first) or (context != NO_CONTEXT and CONTEXTS[context] in self.priors)
+
     def context_rates(self) -> ContextRates:
         """At the usual conversion, at which the priors were fitted. So evidence does not depend on the user's rates."""
         (mean, reach), rate = np.zeros((2, NO_CONTEXT + 1), np.int64), ChemistryTable().rate

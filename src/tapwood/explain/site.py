@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.calling.variants import LOW_ML, listed_base
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import CLASS_NAMES, OB, OT
 from tapwood.engine.loop import Engine
 from tapwood.engine.sinks import Collector
 from tapwood.engine.sources import ReadsSource
@@ -47,6 +47,8 @@ class Site(NamedTuple):
     """The reference's bases before the site, at it and after it."""
     counts: np.ndarray
     """Fragments by strand and base."""
+    methylable: tuple[bool, ...]
+    """By strand, whether the reference would put a cytosine here in a context that the library methylates."""
     filter: int = LOW_ML
     genotype: tuple[int, ...] = ()
     """The called bases, if any passed the gate."""
@@ -79,7 +81,10 @@ def explain_site(
     engine.run(
         ReadsSource(alignments, Regions({contig: [(position, position + 1)]}), engine.compute, settled), [results]
     )
-    site = Site(contig, position, alignments.reference.fetch(contig, position - 1, position + 2), np.zeros((2, 4), int))
+    bases = alignments.reference.fetch(contig, position - 2, position + 3)
+    ahead = {OT: bases[3:].tolist(), OB: bases[1::-1].tolist()}
+    methylable = tuple(engine.recipe.chemistry.methylates(strand, *two) for strand, two in ahead.items())
+    site = Site(contig, position, bases[1:-1], np.zeros((2, 4), int), methylable)
     result = next((found for found in results.found if found.window.start <= position < found.window.end), None)
     if result is None:
         return site

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapwood.calling.variants import FILTERS, NOT_HAPLOID, PASS
+from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.explain.site import Allele, Site
 from tapwood.explain.words import FORESTS
@@ -57,9 +58,8 @@ def _count_lines(site: Site) -> Iterator[str]:
 
 
 def _may_convert(site: Site, strand: int) -> bool:
-    """Whether the reference or a candidate allele puts a CpG's cytosine on this strand."""
-    neighbour = site.flank[2] == G if strand == OT else site.flank[0] == C
-    return bool(neighbour) and unconverted_base(strand) in (site.ref, *(allele.base for allele in site.alleles))
+    """Whether the reference or a candidate allele puts a cytosine that may be methylated on this strand."""
+    return site.methylable[strand] and unconverted_base(strand) in (site.ref, *(allele.base for allele in site.alleles))
 
 
 def unscored_lines(site: Site) -> Iterator[str]:
@@ -74,8 +74,8 @@ def unscored_lines(site: Site) -> Iterator[str]:
         yield f"The gate dropped {' and '.join(dropped)}, for too little support as an allele."
     elif dropped:
         yield f"The gate dropped this site, so no forest saw it: too few fragments support {' or '.join(dropped)}."
-        strand = _cpg_strand(site)
-        if strand is not None and site.counts[strand, converted_base(strand)]:
+        strand = side_of(site.ref)
+        if _may_convert(site, strand) and site.counts[strand, converted_base(strand)]:
             yield f"On {_STRANDS[strand]}, {LETTERS[converted_base(strand)]} counts as methylation, and not as support."
     elif not site.alleles:
         yield "The gate dropped this site, so no forest saw it: every fragment shows the reference base."

@@ -1,9 +1,12 @@
 """The headline figures of a sample's QC, as the command, the report and MultiQC all show them."""
 
 from collections.abc import Callable, Mapping
+from itertools import compress
 from operator import itemgetter
+from statistics import fmean
 from typing import Any, NamedTuple
 
+from tapwood.chemistry.contexts import CHG, CHH, CONTEXTS, KIND_OF_CONTEXT
 from tapwood.profile.library import mask_text
 
 MISSING = "-"
@@ -42,6 +45,14 @@ def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
     return lambda summary: summary[section][key]
 
 
+def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
+    def find(summary: Mapping[str, Any]) -> float | None:
+        rates = [summary["context_rates"][name] for name in compress(CONTEXTS, kind == KIND_OF_CONTEXT)]
+        return fmean(known) if (known := [rate for rate in rates if rate is not None]) else None
+
+    return find
+
+
 def _share_used(summary: Mapping[str, Any]) -> float | None:
     total = sum(summary["reads"].values())
     return summary["reads"]["used"] / total if total else None
@@ -72,7 +83,21 @@ COLUMNS = (
     Column("het_hom", "Het/hom", "Heterozygous SNVs for each homozygous one", _in("variants", "het_hom"), 2),
     Column("destroyed", "Destroyed CpGs", "Reference CpGs that no chromosome has", _in("cpgs", "destroyed")),
     Column("de_novo", "De-novo CpGs", "CpGs that a variant creates", _in("cpgs", "de_novo")),
+    Column("chg", "CHG", "Cytosines that read as T, as a mean of the three trinucleotides", _mean_rate(CHG), 1, True),
+    Column("chh", "CHH", "Cytosines that read as T, as a mean of the nine trinucleotides", _mean_rate(CHH), 1, True),
+    Column(
+        "wrong_strand",
+        "Wrong strand",
+        "Fragments converted as if from the other strand",
+        itemgetter("wrong_strand_share"),
+        1,
+        True,
+    ),
 )
+
+
+def percent(rate: float | None) -> str:
+    return MISSING if rate is None else f"{rate:.1%}"
 
 
 def outcome_name(key: str) -> str:
@@ -91,6 +116,10 @@ def describe(summary: Mapping[str, Any]) -> str:
     for column in COLUMNS:
         note = column.note(summary) or notes.get(column.key)
         lines[column.title] = column.text(summary) + (f" ({note})" if note else "")
+    rates = summary["context_rates"]
+    lines["Methylated outside CpGs"] = (
+        ", ".join(f"{name} {percent(rates[name])}" for name in summary["methylated_contexts"]) or "no context"
+    )
     lines |= {f"Masks {kind}": mask_text(masks) for kind, masks in summary["masks"].items()}
     width = max(map(len, lines)) + 2
     rows = [*lines.items(), *(("Warning", warning) for warning in summary["warnings"])]

@@ -39,7 +39,7 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 
 @dataclass(frozen=True)
 class ParseSettings:
-    """`Profile.settle` fills in the last two fields and any mask that is `AUTO` or `COHORT`, before any read is parsed."""
+    """`Profile.settle` fills in the last two fields, and any mask that is `AUTO` or `COHORT`."""
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
     min_baseq: int = setting(10, "The least quality of a base.", "-Q --min-baseq", minimum=0, maximum=93)

@@ -11,7 +11,7 @@ import jinja2
 
 from tapwood import __version__
 from tapwood.profile.library import mask_text
-from tapwood.qc.table import COLUMNS, Column, outcome_name
+from tapwood.qc.table import COLUMNS, Column, outcome_name, percent
 from tapwood.qc.tally import BETA_DEPTH
 from tapwood.report import plots
 from tapwood.report.curves import FEWEST_BASES
@@ -69,6 +69,7 @@ def render(
         warnings=_grouped_warnings(summaries),
         figures=figures,
         outcome_name=outcome_name,
+        percent=percent,
         mask_text=mask_text,
         beta_depth=BETA_DEPTH,
         fewest_bases=FEWEST_BASES,

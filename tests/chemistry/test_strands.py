@@ -1,0 +1,107 @@
+"""Which strand a fragment is from, and what follows when its flags do not tell."""
+
+import dataclasses
+
+import pysam
+import pytest
+from libraries import CPG, Library, call, header_of, pooled_beta, rate_of, rows_of
+
+BETA = rate_of(CPG, "CGA")
+
+
+def assert_sound(folder, sample, convention):
+    assert max(sample.errors(folder / "a.vcf")) <= 1
+    assert pooled_beta(folder / "a.bed") == pytest.approx(BETA, abs=0.01)
+    assert header_of(folder / "a.vcf")["tapwoodStrandConvention"] == convention
+
+
+def as_cram(bam):
+    cram = bam.with_suffix(".cram")
+    pysam.view("-C", "-T", str(bam.with_name("ref.fa")), "-o", str(cram), str(bam), catch_stdout=False)
+    pysam.index(str(cram))
+    return cram
+
+
+def test_each_file_has_its_own_convention_though_their_groups_share_a_name(tmp_path):
+    sample = Library()
+    reversed_reads = [dataclasses.replace(read, name=f"x{read.name}") for read in sample.reads(6, reverse=True)]
+    lanes = [sample.write(tmp_path, reads, name)[0] for name, reads in (("a", sample.reads(24)), ("b", reversed_reads))]
+    assert call(tmp_path, *lanes) == 0
+    assert_sound(tmp_path, sample, "mixed")
+
+
+@pytest.mark.parametrize("stored", [lambda bam: bam, as_cram])
+def test_each_read_group_has_its_own_convention(tmp_path, capsys, stored):
+    sample = Library()
+    reads = sample.reads(15, "a") + sample.reads(15, "b", reverse=True)
+    assert call(tmp_path, stored(sample.write(tmp_path, reads, groups="abc")[0])) == 0
+    assert_sound(tmp_path, sample, "mixed")
+    assert "(read group b)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("stored", [lambda bam: bam, as_cram])
+@pytest.mark.parametrize("tag", ["XG", "XR"])
+def test_tags_make_a_non_directional_library_callable(tmp_path, tag, stored):
+    sample = Library()
+    assert call(tmp_path, stored(sample.write(tmp_path, sample.reads(directional=False, tag=tag))[0])) == 0
+    assert_sound(tmp_path, sample, "tags")
+
+
+def test_tags_that_the_reads_contradict_are_not_used(tmp_path, capsys):
+    sample = Library()
+    assert call(tmp_path, sample.write(tmp_path, sample.reads(tag="lying"))[0]) == 0
+    assert_sound(tmp_path, sample, "standard")
+    assert "contradict their XG or XR tags" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("share", [0.02, 0.05, 0.1])
+def test_the_wrong_strands_share_is_measured_and_allowed_for(tmp_path, share):
+    sample = Library(wrong_strand=share)
+    assert call(tmp_path, sample.write(tmp_path)[0]) == 0
+    assert_sound(tmp_path, sample, "standard")
+    assert float(header_of(tmp_path / "a.vcf")["tapwoodWrongStrand"]) == pytest.approx(share, rel=0.25)
+
+
+@pytest.mark.parametrize(("beta", "share"), [(0.85, 0.2), (0.85, 0.5), (0.04, 0.5)])
+def test_too_many_on_the_wrong_strand_are_refused_however_little_is_methylated(tmp_path, capsys, beta, share):
+    assert call(tmp_path, Library({"CG.": beta}, wrong_strand=share).write(tmp_path)[0]) == 1
+    assert "are on the wrong strand, and the limit is" in capsys.readouterr().err
+    assert not (tmp_path / "a.vcf").exists()
+
+
+def panel(folder, betas, **options):
+    sample = Library(betas, spacing=10**6)
+    sample.snvs = {}
+    sample.write(folder, sample.reads(starts=[2000, 7000] * 150, insert=100, **options))
+    return sample
+
+
+def test_a_small_reversed_panel_is_seen_to_be_so(tmp_path):
+    sample = panel(tmp_path, CPG, reverse=True)
+    assert call(tmp_path, tmp_path / "reads.bam") == 0
+    assert sample.errors(tmp_path / "a.vcf") == (0, 0)
+    assert header_of(tmp_path / "a.vcf")["tapwoodStrandConvention"] == "reversed"
+
+
+def test_a_panel_that_tells_too_little_says_so(tmp_path, capsys):
+    panel(tmp_path, {})
+    assert call(tmp_path, tmp_path / "reads.bam") == 0
+    assert "too little methylation to tell the strands by" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda read: {"mate_start": read.mate_start - 20},
+        lambda read: {"mate_start": 0},
+        lambda read: {"name": f"{read.name}/{1 if read.flag & 64 else 2}"},
+    ],
+)
+def test_overlapping_mates_count_once_whatever_their_mate_positions_and_suffixes(tmp_path, change):
+    sample = Library(length=3000)
+    reads = sample.reads(insert=130, starts=range(100, 2800, 5))
+    assert call(tmp_path, sample.write(tmp_path, [dataclasses.replace(read, **change(read)) for read in reads])[0]) == 0
+    rows = rows_of(tmp_path / "a.bed")
+    assert len(rows) > 100
+    for row in rows:  # the first pair is a duplicate
+        assert int(row[10]) == sum(start <= int(row[1]) < start + 130 for start in range(105, 2800, 5))
