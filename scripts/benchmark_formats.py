@@ -23,8 +23,8 @@ from tapwood.evidence.layout import CPG_COUNTS
 from tapwood.genome.bases import C, G
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs
+from tapwood.output.formats import LAYOUTS
 from tapwood.output.pieces import make_piece
-from tapwood.output.settings import FORMATS
 from tapwood.runtime.device import Compute
 
 _PIECE, _SPACING, _STRAND_DEPTH, _LONGEST = 100_000, 100, 15, 200_000_000
@@ -87,7 +87,7 @@ def main() -> None:
         write_matrices({"small": small}, contigs, [], *outputs)
 
         bed = write_bed(folder / "sample.bed.gz", options.rows, 0)
-        for kind in FORMATS:
+        for kind in LAYOUTS:
             print(kind, measure(write_format, bed, kind, outputs[0]), flush=True)
         beds = {f"s{n}": write_bed(folder / f"{n}.bed.gz", options.cohort_rows, n) for n in range(options.samples)}
         print("matrices", measure(write_matrices, beds, contigs, [], *outputs), flush=True)

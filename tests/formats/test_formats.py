@@ -16,7 +16,7 @@ from tapwood.engine.windows import plan_windows
 from tapwood.output.bed import BED_HEADER
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
-from tapwood.output.settings import FORMATS
+from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 
@@ -96,7 +96,7 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", LAYOUTS)
 def test_a_worked_example_and_an_empty_file(tmp_path, name):
     assert converted(write_bed(tmp_path / "a.bed.gz", EXAMPLE), name) == EXPECTED[name]
     header = [line for line in EXPECTED[name][:1] if not line.startswith("chr1")]
@@ -227,10 +227,10 @@ def test_the_command_writes_each_format_as_the_finished_bed_gives_it_with_an_ind
     monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
     bases = (demo / "reference.fa").read_text().split(">")[1].partition("\n")[2].replace("\n", "")
     edge = bases.index("CG", 5000) + 1  # one region ends with a C, and the next starts with its G
-    formats = [f"--format={name.upper()}={tmp_path}/direct.{name}.gz" for name in FORMATS]
+    formats = [f"--format={name.upper()}={tmp_path}/direct.{name}.gz" for name in LAYOUTS]
     given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", f"demo1:1-{edge} demo1:{edge + 2}-60000 demo3"]
     assert tapwood("call", *given, "--bed", tmp_path / "a.bed.gz", *formats) == 0
-    for name in FORMATS:
+    for name in LAYOUTS:
         lines = gzip.decompress((tmp_path / f"direct.{name}.gz").read_bytes()).decode().replace("\t", " ").splitlines()
         assert lines == converted(tmp_path / "a.bed.gz", name)
         with pysam.TabixFile(str(tmp_path / f"direct.{name}.gz")) as file:

@@ -1,8 +1,10 @@
 """What a core facility does to the workflow: install it elsewhere, queue it, kill it, and change it afterwards."""
 
+import gzip
 import os
 import re
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -73,6 +75,24 @@ def test_a_killed_run_ends_with_the_records_of_the_command(demo, finished, tmp_p
     assert [lines_of(finished / name) for name in RESULTS] == [lines_of(tmp_path / name) for name in ("a.vcf", "a.bed")]
 
 
+def test_the_command_in_the_header_gives_the_same_records_without_the_config(finished, tmp_path):
+    (command,) = re.findall("##tapwoodCommand=(.*)", gzip.decompress((finished / RESULTS[0]).read_bytes()).decode())
+    folder = shutil.copytree(
+        finished, tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns("config", "*.gz")
+    )
+    run(sys.executable, "-m", *shlex.split(command), cwd=folder)
+    assert [lines_of(folder / name) for name in RESULTS] == [lines_of(finished / name) for name in RESULTS]
+
+
+def test_the_cytosine_report_is_that_of_the_command_and_reruns_nothing_else(demo, finished, tmp_path):
+    configure(finished, outputs={"formats": ["cx"]})
+    assert {rule for rule, _ in planned(run(*command(finished, "--dry-run")))} - {"qc"} == {"cytosines"}
+    run(*command(finished, report := "results/formats/a.CX_report.txt.gz"))
+    options = ["-r", demo / "reference.fa", "-l", "demo2:1001-40000", "--nOT", "0,0,6,0"]
+    assert tapwood("call", demo / "patient.bam", *options, "--cx", tmp_path / "a.txt") == 0
+    assert lines_of(finished / report) == lines_of(tmp_path / "a.txt") != []
+
+
 def test_nothing_is_written_beside_the_users_files(finished):
     assert sorted(os.listdir(finished / "theirs")) == ["my targets.bed", "patient.bam", "reference.fa"]  # noqa: PTH208
 
@@ -82,7 +102,7 @@ def test_a_full_disk_leaves_no_result(finished, tmp_path):
     options = {
         **{"evidence": work / "0.full.evidence", "scores": work / "0.scores", "profile": work / "profile.json"},
         **{"reference": finished / "results/indexes/reference.fa", "model": ROOT / "src/tapwood/model/starter.tapwood"},
-        **{"sample": "a", "command": "", "parse": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
+        **{"sample": "a", "regions": "[]", "parse": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
         **{"threads": 1, "log": tmp_path / "log", "vcf": tmp_path / "a.vcf.gz", "bed": tmp_path / "a.bed.gz"},
         **{"tallies": tmp_path / "tallies.json", "callable": tmp_path / "deep.bed.gz"},
     }
