@@ -187,11 +187,11 @@ def simulated_reads(bench: Bench) -> None:
 
 
 def other_chemistries(bench: Bench) -> Iterable[list[object]]:
-    """Each library has the same fragments and errors."""
+    """Each library has the same fragments and errors. The masks, which change no call, take out the planted M-bias."""
     for name, chemistry in CHEMISTRIES.items():
         settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
         bam = bench.sets.aligned("test1" if name == "plain" else f"test1-{name}", HELD_OUT, settings)
-        vcf, _ = bench.call(SIMULATED, bam, "--cx", report)
+        vcf, _ = bench.call(SIMULATED, bam, "--cx", report, "--nOT=auto", "--nOB=auto")
         errors = checks.cx_errors(report, beta_path(bam), chemistry)
         yield [name, *counts(bench.score(SIMULATED, vcf, HELD_OUT)), *(f"{error:+.4f}" for error in errors)]
 
