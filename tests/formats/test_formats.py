@@ -253,7 +253,7 @@ def test_a_format_alone_goes_to_its_file_and_no_vcf_to_standard_output(demo, tmp
         (["--format", "bismark"], "write NAME=FILE"),
         (["--format", "bigbed=a"], "no such format; choose from merged,"),
         (["--format", "merged=a", "--format", "Merged=b"], "used twice"),
-        (["--format", "merged=a", "--bed", "a"], "also an input or another output"),
+        (["--format", "merged=a", "--bed", "a"], "is also another output"),
         (["--format", "merged=a,bismark=b"], "give each a --format of its own"),
         (["--callable-depth", "5"], "add --format callable=FILE"),
         (["--format", "merged=a.bcf"], "writes no VCF"),

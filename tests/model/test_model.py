@@ -20,6 +20,7 @@ from tapwood.model.scoring import Scorer
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.profile.library import profile_library
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -40,7 +41,8 @@ def examples(demo, reference):
     for name in ("control", "patient"):
         truth = TruthSet(demo / f"{name}.truth.vcf.gz", demo / "control.confident.bed", reference)
         alignments = Alignments([demo / f"{name}.bam"], reference)
-        collect_examples(Engine(Compute("cpu")), alignments, truth, ParseSettings(), SETTINGS, pool)
+        profile = profile_library(alignments, ParseSettings())
+        collect_examples(Engine(Compute("cpu")), alignments, profile, truth, ParseSettings(), SETTINGS, pool)
     return pool.examples()
 
 

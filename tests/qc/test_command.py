@@ -52,7 +52,7 @@ def test_a_control_without_reads_is_warned_of(qc, spiked):
     found = qc(*spiked, "--methylated-control", "absent", "--unmethylated-control", "mutant", "-l", "absent")
     assert (found["conversion_rate"], found["beta"]["mean"], found["depth"]["median"]) == (None, None, None)
     assert any("absent has no CpG bases" in warning for warning in found["warnings"])
-    assert any("no read was usable" in warning for warning in found["warnings"])
+    assert any("no read lies in the regions" in warning for warning in found["warnings"])
 
 
 @pytest.mark.parametrize("names", [("lamda", "puc"), ("puc", "puc")])

@@ -44,7 +44,10 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
     options = ["--nOT", ",".join(map(str, used["OT"])), "--nOB", "auto", "-l", " ".join(config["regions"])]
     options += ["--methylated-control", "demo3", "--json", tmp_path / "qc.json"]
     assert tapwood("qc", demo / "patient.bam", "-r", reference, *options) == 0
-    assert json.loads((tmp_path / "qc.json").read_text()) == found
+    expected = json.loads((tmp_path / "qc.json").read_text())
+    assert tapwood("qc", demo / "patient.bam", "-r", reference, "--nOT", "auto", *options[2:]) == 0
+    with_own_masks = json.loads((tmp_path / "qc.json").read_text())
+    assert found == expected | {key: value for key, value in with_own_masks.items() if key.startswith("conversion_")}
 
     assert lines_of(deep)[0] == "demo1\t1000\t9000"
     cpgs, matrix = pd.read_csv(merged, sep="\t"), pd.read_csv(coverage, sep="\t", index_col="pos")

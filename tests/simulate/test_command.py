@@ -31,7 +31,7 @@ def test_both_forms_write_indexed_reads(demo, tmp_path):
         ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is also an input"),
         ("--truth {demo}/control.truth.vcf.gz -o a.sam", "not a format"),
         ("--truth {demo}/control.truth.vcf.gz --depth 0 -o a.bam", "depth 0"),
-        ("--truth {demo}/control.truth.vcf.gz --conversion-rate 98 -o a.bam", "conversion rate 98"),
+        ("--truth {demo}/control.truth.vcf.gz --conversion-rate 0.001 -o a.bam", "conversion rate 0.001"),
         ("--truth {demo}/control.confident.bed -o a.bam", "not a VCF"),
         ("--truth nothing.vcf -o a.bam", "no such file"),
     ],

@@ -48,15 +48,11 @@ def test_real_taps_reads_are_called_in_one_job_in_a_few_lines(real_data, tmp_pat
     assert lines_of(tmp_path / "results/calls/a.vcf.gz") == lines_of(vcf) != []
     assert lines_of(tmp_path / "results/methylation/a.cpg.bed.gz") == lines_of(bed)
 
-    configure(
-        tmp_path,
-        reads,
-        reference,
-        outputs={"formats": ["bismark"]},
-        qc={"methylated_control": "bacteriophage_lambda_CpG"},
-    )
+    configure(tmp_path, reads, reference, qc={"methylated_control": "bacteriophage_lambda_CpG"})
+    assert "rule call:" in run(tmp_path, "--dry-run")[1]  # with the control's rate
+    configure(tmp_path, reads, reference, outputs={"formats": ["bismark"]})
     status, plan = run(tmp_path, "--dry-run")
-    assert ["rule reformat:" in plan, "rule qc:" in plan, "rule call:" in plan, "results are" in plan] == [1, 1, 0, 0]
+    assert ["rule reformat:" in plan, "rule call:" in plan, "results are" in plan] == [1, 0, 0]
     assert "localrule reformat:" in run(tmp_path, "--verbose", "results/formats/a.bismark.cov.gz")[1]
     _, listing = run(tmp_path, "--list-rules")
     assert ["reformat" in listing, "results are" in listing] == [True, False]
