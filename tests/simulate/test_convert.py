@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -51,7 +52,15 @@ def convert(make_reference, tmp_path):
         ((0, "c", 101, "8M", "ATCAATCG", "III#III#"), "ATTAATCG"),  # the same bases, but as errors
         ((0, "c", 101, "3M", "ATC", "*"), "ATT"),
         ((16, "c", 104, "3M", "GAT", "*"), "AAT"),
-        ((0, "c", 101, "3M3S", "ATCAGA", "*"), "ATTAGA"),
+        ((0, "c", 101, "3M8S", "ATCAGATCGGA", "*"), "ATTAGATCGGA"),  # an adapter is no context, and is not methylated
+        ((16, "c", 104, "8S3M", "TCCGATCTGAT", "*"), "TCCGATCTAAT"),
+        ((0, "c", 101, "5M7S", "ATCGAGATCGGA", "*"), "ATTGAGATCGGA"),  # its first base is aligned by chance
+        ((0, "c", 101, "3M6S", "ATCTTACGT", "*"), "ATCTTATGT"),  # any other clip splits, holds or makes CpGs
+        ((0, "c", 105, "3M4S", "ATCGGTT", "*"), "ATTGGTT"),
+        ((16, "c", 104, "4S3M", "CGTTGAT", "*"), "CATTGAT"),
+        ((0, "c", 101, "3M2I3M", "ATCTTGAT", "*"), "ATCTTGAT"),
+        ((0, "c", 101, "3M2I3M", "ATCTTGAT", "III##III"), "ATCTTGAT"),  # the reference cannot mend a poor inserted base
+        ((0, "c", 105, "3M6D3M", "ATCGTT", "III#II"), "ATTGTT"),  # it mends one after a deletion from beyond the gap
         ((0, "c", 105, "3M6D3M", "ATCGTT", "*"), "ATTGTT"),
         ((0, "c", 105, "2M2I2M", "ATCGCA", "*"), "ATTGCA"),
         ((77, "*", 0, "*", "ACGAC", "*"), "ATGAC"),
@@ -66,6 +75,31 @@ def test_a_read_is_converted_by_its_own_context(convert, row, expected):
 def test_past_its_end_a_read_takes_its_mates_context(convert):
     reads = convert((99, "c", 101, "7M", "ATCGATC", "*"), (147, "c", 106, "5M", "TCGAT", "*"))
     assert [read.query_sequence for read in reads] == ["ATTGATT", "TTGAT"]
+
+
+def test_a_mate_that_is_aligned_through_an_insertion_lends_no_context(convert):
+    reads = convert(
+        (99, "c", 101, "4M4I8M", "ATCGGGTTATCGATTA", "5" * 16), (147, "c", 101, "12M", "ATCGGGTTATCG", "I" * 12)
+    )
+    assert [read.query_sequence for read in reads] == ["ATTGGGTTATTGATTA", "ATTGGGTTATTG"]
+
+
+def test_both_strands_of_a_cpg_that_a_deletion_makes_have_one_beta(make_reference, tmp_path):
+    header = pysam.AlignmentHeader.from_references(["c"], [3_000])
+    starts, depth = range(100, 2_900, 200), 400
+    with pysam.AlignmentFile(tmp_path / "in.bam", "wb", header=header) as file:
+        for start, number in itertools.product(starts, range(2 * depth)):
+            line = f"r{number}\t{16 * (number % 2)}\tc\t{start}\t60\t3M6D3M\t*\t0\t0\tATCGTT\t*"
+            file.write(pysam.AlignedSegment.fromstring(line, header))
+    pysam.index(str(tmp_path / "in.bam"))
+    chemistry = SimulatedChemistry(methylation=0.5)
+    convert_bam(
+        tmp_path / "in.bam", make_reference(3_000, {0: "AT" * 1_500}), tmp_path / "out.bam", seed=1, chemistry=chemistry
+    )
+    converted = np.array([read.query_sequence[2:4] != "CG" for read in reads_of(tmp_path / "out.bam")])
+    top, bottom = converted.reshape(len(starts), depth, 2).mean(axis=1).T
+    assert top.std() > 0.05
+    assert top == pytest.approx(bottom, abs=0.1)
 
 
 def test_reads_on_a_contig_that_the_reference_lacks_are_converted_too(convert):

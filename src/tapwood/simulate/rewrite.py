@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import context_of, is_cpg, onward
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.bases import A, C, G, N, T, encode
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.reads import records as bam
 from tapwood.runtime.jit import kernel, shared
@@ -15,6 +15,9 @@ from tapwood.simulate.methylome import site_beta
 
 _TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is likelier an error than a variant
 _RANK_BITS = 10
+_ADAPTER = encode("AGATCGGAAGAGC")  # how Illumina's adapters of both reads begin
+_ADAPTER_OVERRUN, _BASES_PER_ADAPTER_ERROR = 4, 6  # an alignment can run a few bases into an adapter by chance
+_TWIN_REACH = 3
 _CODES = np.full(16, N, np.int64)
 _CODES[[1 << base for base in (A, C, G, T)]] = A, C, G, T
 _MD, _NM = int.from_bytes(b"MD", "little"), int.from_bytes(b"NM", "little")
@@ -117,13 +120,55 @@ def _unpack(data: np.ndarray, record: int, read: Unpacked) -> int:
             read.clipped[i] = kind == bam.SOFT_CLIP
             i += 1
         position += bam.reference_step(kind, size)
+    if operations:
+        _hide_adapter(read, length, read_u16(data, record + bam.FLAG) & bam.REVERSE != 0)
     return length
 
 
 @shared
+def _hide_adapter(read: Unpacked, length: int, reverse: bool) -> None:
+    """Turn the clip at a read's 3' end into Ns if it is an adapter. Any other clip is the sample's own sequence."""
+    last, step = (0, -1) if reverse else (length - 1, 1)
+    clip = 0
+    while clip < length and read.clipped[last - step * clip]:
+        clip += 1
+    for size in range(clip, min(clip + _ADAPTER_OVERRUN, length) + 1 if clip else 0):
+        compared, errors = min(size, len(_ADAPTER)), 0
+        for offset in range(compared):
+            base = read.bases[last - step * (size - 1 - offset)]
+            errors += (T - base if reverse else base) != _ADAPTER[offset]
+        if errors <= compared // _BASES_PER_ADAPTER_ERROR:
+            for offset in range(clip):
+                read.bases[last - step * offset] = N
+            return
+
+
+@shared
+def _in_step(own: Unpacked, mate: Unpacked, lengths: tuple[int, int], i: int, j: int) -> bool:
+    """Whether the mates' bases i and j are one base of the molecule. A missed indel puts two at one position."""
+    differences = 0
+    for offset in range(-min(i, j, _TWIN_REACH), min(lengths[0] - i, lengths[1] - j, _TWIN_REACH + 1)):
+        one, other = own.bases[i + offset], mate.bases[j + offset]
+        trusted = min(own.qualities[i + offset], mate.qualities[j + offset]) >= _TRUSTED_QUALITY
+        differences += trusted and one != other and N not in (one, other)
+    return differences < 2
+
+
+@shared
+def _site(read: Unpacked, length: int, i: int, step: int) -> int:
+    """The site of the base `step` from base i: across any gap, or straight on past the read's end."""
+    return read.sites[i + step] if 0 <= i + step < length else read.sites[i] + step * (1 << _RANK_BITS)
+
+
+@shared
+def _place(stretch: ConversionMap, site: int) -> int:
+    return min(max((site >> _RANK_BITS) - stretch.origin, 0), len(stretch.bases) - 1)
+
+
+@shared
 def _evidence(read: Unpacked, length: int, i: int, step: int) -> tuple[int, int]:
-    """The quality and the base `step` from base i. A clip says nothing of an aligned base: it may be an adapter."""
-    if i < 0 or not 0 <= i + step < length or read.clipped[i + step] > read.clipped[i] or read.bases[i + step] == N:
+    """The quality and the base `step` from base i."""
+    if i < 0 or not 0 <= i + step < length or read.bases[i + step] == N:
         return -1, N
     return read.qualities[i + step], read.bases[i + step]
 
@@ -150,16 +195,16 @@ def _convert(
         site = own.sites[i]
         while j < lengths[1] and mate.sites[j] < site:
             j += 1
-        twin = j if j < lengths[1] and mate.sites[j] == site else -1
-        place = min(max((site >> _RANK_BITS) - stretch.origin, 2), len(stretch.bases) - 3)
-        aligned = not own.clipped[i] and site % (1 << _RANK_BITS) == 0
+        twin = j if j < lengths[1] and mate.sites[j] == site and _in_step(own, mate, lengths, i, j) else -1
         base = first = second = N
         for offset in (2 * step, step, 0):
-            known = stretch.bases[place + offset] if aligned else N
+            beside = _site(own, lengths[0], i, offset)
+            aligned = not own.clipped[i] and beside % (1 << _RANK_BITS) == 0
+            known = stretch.bases[_place(stretch, beside)] if aligned else N
             evidence = _evidence(own, lengths[0], i, offset), _evidence(mate, lengths[1], twin, offset)
             second, first, base = first, base, _fragment_base(evidence[0], evidence[1], known)
         if is_cpg(strand, first):
-            chance = stretch.cpg_chance[min(place, place + step)]
+            chance = stretch.cpg_chance[_place(stretch, _site(own, lengths[0], i, min(step, 0)))]
         else:
             mean = stretch.context_betas[context_of(strand, first, A if second == N else second)]
             beta = site_beta(mean, stretch.site_spread, uniform(stretch.site_key, site))
