@@ -3,14 +3,17 @@
 The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and samtools must be on the PATH.
 """
 
+import re
 import subprocess
 import tempfile
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pysam
 
+from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
 from tapwood.runtime.files import whole_file
@@ -22,6 +25,8 @@ from tapwood.simulate.settings import SimulationSettings
 SIMULATED = "hg002-chr20-10mb"
 TRAINING_END = 7_500_000
 """The starter model learns from the simulated chromosome up to here. The benchmark uses the rest."""
+_LEAST_PADDING = 1_000  # a run of N that is this long is left out of bwa's index
+_TAG_PLACE = re.compile(r"([^:;]+)@(\d+),([+-]?)(\d+)")  # a stretch and a position, in an SA or XA tag
 
 
 def pipe(*commands: list[str | Path]) -> None:
@@ -37,6 +42,75 @@ def pipe(*commands: list[str | Path]) -> None:
         if any([process.wait() for process in processes]):  # noqa: C419 (every process must be waited for)
             messages.seek(0)
             raise RuntimeError(messages.read().decode()[-2000:])
+
+
+def _bwa_mem(index: Path, fastq: Path, *options: str | Path) -> list[str | Path]:
+    """The command that aligns interleaved pairs, in the same way for any number of threads."""
+    return ["bwa", "mem", "-p", "-K", "10000000", "-t", str(usable_cores()), *options, index, fastq]
+
+
+def _write_marked(command: list[str | Path], bam: Path) -> None:
+    """Write the pairs that a command prints as a sorted, indexed BAM, with duplicates marked."""
+    with whole_file(bam) as partial:
+        pipe(
+            command,
+            ["samtools", "fixmate", "-m", "-u", "-", "-"],
+            ["samtools", "sort", "-u", "-T", partial],
+            ["samtools", "markdup", "-O", "bam,level=1", "-", partial],
+        )
+    pipe(["samtools", "index", bam])
+
+
+def _write_pairs(bam: Path, fastq: Path) -> str:
+    """Write the pairs that have both reads as they were sequenced, and return their sample's name."""
+    pairs: dict[str, dict[bool, str]] = {}
+    with pysam.AlignmentFile(str(bam)) as reads:
+        sample = reads.header.to_dict().get("RG", [{}])[0].get("SM", bam.stem)
+        for read in reads:
+            if not read.is_secondary and not read.is_supplementary:
+                qualities = pysam.array_to_qualitystring(read.get_forward_qualities() or array("B"))
+                record = f"@{read.query_name}\n{read.get_forward_sequence()}\n+\n{qualities}\n"
+                pairs.setdefault(str(read.query_name), {})[read.is_read2] = record
+    fastq.write_text("".join(pair[False] + pair[True] for _, pair in sorted(pairs.items()) if len(pair) == 2))
+    return str(sample)
+
+
+def _write_stretches(reference: Reference, fasta: Path) -> None:
+    """Write the parts of a reference between its long runs of N, each named `contig@start`."""
+    with fasta.open("w") as out:
+        for contig, length in reference.lengths.items():
+            bases = reference.fetch(contig, 0, length)
+            known = np.flatnonzero(bases != N)
+            for stretch in np.split(known, np.flatnonzero(np.diff(known) > _LEAST_PADDING) + 1):
+                if len(stretch):
+                    out.write(f">{contig}@{stretch[0]}\n{decode(bases[stretch[0] : stretch[-1] + 1])}\n")
+
+
+def _shift_to_contigs(source: Path, reference: Reference, output: Path) -> None:
+    """Turn a SAM file of alignments to `_write_stretches`' parts into one of alignments to the reference."""
+    with source.open() as lines, output.open("w") as out:
+        out.writelines(f"@SQ\tSN:{contig}\tLN:{length}\n" for contig, length in reference.lengths.items())
+        for line in lines:
+            if not line.startswith("@"):
+                out.write(_shifted(line))
+            elif line.startswith("@RG"):
+                out.write(line)
+
+
+def _shifted(record: str) -> str:
+    name, flag, stretch, position, mapq, cigar, mate_stretch, mate_position, *rest = record.split("\t")
+    own, mate = (
+        _on_contig(stretch, position),
+        _on_contig(stretch if mate_stretch == "=" else mate_stretch, mate_position),
+    )
+    insert, bases, qualities, *tags = rest
+    tags = [_TAG_PLACE.sub(lambda at: f"{at[1]},{at[3]}{int(at[2]) + int(at[4])}", tag) for tag in tags]
+    return "\t".join([name, flag, *own, mapq, cigar, *mate, insert, bases, qualities, *tags])
+
+
+def _on_contig(stretch: str, position: str) -> tuple[str, str]:
+    contig, _, start = stretch.rpartition("@")
+    return (contig, str(int(start) + int(position))) if contig else (stretch, position)
 
 
 class Datasets:
@@ -61,6 +135,30 @@ class Datasets:
         bam = self.work / f"{source.stem if source else name}.converted{seed}.bam"
         if not bam.exists():
             convert_bam(source or self.data / name / "reads.bam", self.reference(name), bam, seed=seed)
+        return bam
+
+    def realigned(self, name: str, seed: int | None, source: Path | None = None) -> Path:
+        """A real set's pairs, or those in `source`, converted in silico and then aligned with bwa, duplicates marked.
+
+        A seed of None leaves them unconverted. A read whose mate is not in the file is left out.
+        """
+        treatment = "unconverted" if seed is None else f"converted{seed}"
+        bam = self.work / f"{source.stem if source else name}.{treatment}.realigned.bam"
+        if bam.exists():
+            return bam
+        reference, reads = self.reference(name), source or self.data / name / "reads.bam"
+        with tempfile.TemporaryDirectory(dir=self.work) as folder:
+            converted, fastq, fasta, on_stretches, on_contigs = (
+                Path(folder, file) for file in ("converted.bam", "pairs.fq", "stretches.fa", "bwa.sam", "shifted.sam")
+            )
+            if seed is not None:
+                convert_bam(reads, reference, converted, seed=seed)
+            sample = _write_pairs(reads if seed is None else converted, fastq)
+            _write_stretches(reference, fasta)
+            pipe(["bwa", "index", fasta])
+            pipe(_bwa_mem(fasta, fastq, "-R", rf"@RG\tID:1\tSM:{sample}\tPL:ILLUMINA", "-o", on_stretches))
+            _shift_to_contigs(on_stretches, reference, on_contigs)
+            _write_marked(["samtools", "view", "-u", on_contigs], bam)
         return bam
 
     def requalified(self, source: Path, name: str, region: str, qualities: Sequence[int]) -> Path:
@@ -88,13 +186,6 @@ class Datasets:
             pipe(["bwa", "index", "-p", index, reference.path])
         regions = self.regions(SIMULATED, region)
         simulate_sample(reference, self.truth(SIMULATED)[0], fastq, regions=regions, settings=settings, threads=threads)
-        with whole_file(bam) as partial:
-            pipe(
-                ["bwa", "mem", "-p", "-K", "10000000", "-t", str(threads), index, fastq],
-                ["samtools", "fixmate", "-m", "-u", "-", "-"],
-                ["samtools", "sort", "-u", "-T", self.work / name],
-                ["samtools", "markdup", "-O", "bam,level=1", "-", partial],
-            )
-        pipe(["samtools", "index", bam])
+        _write_marked(_bwa_mem(index, fastq), bam)
         fastq.unlink()
         return bam
