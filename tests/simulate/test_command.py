@@ -4,7 +4,10 @@ from builders import tapwood
 from click.testing import CliRunner
 
 from tapwood.cli.simulate import simulate
+from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
+from tapwood.simulate.sample import simulate_sample
+from tapwood.simulate.settings import SimulationSettings
 
 
 def run(demo, *arguments):
@@ -22,11 +25,22 @@ def test_both_forms_write_indexed_reads(demo, tmp_path):
         assert {(read.reference_name, read.query_length) for read in file.fetch()} == {("demo2", 100)}
 
 
+def test_the_library_options_give_the_reads_of_their_settings(demo, tmp_path):
+    truth, reference = demo / "patient.truth.vcf.gz", Reference(demo / "reference.fa")
+    options = "--depth 3 --slippage pcr --paralogs hard --paralog-share 0.2"
+    run(demo, "--truth", truth, *options.split(), "-o", tmp_path / "a.fq")
+    settings = SimulationSettings(depth=3, slippage="pcr", paralogs="hard", paralog_share=0.2)
+    simulate_sample(reference, truth, tmp_path / "b.fq", settings=settings)
+    assert (tmp_path / "a.fq").read_bytes() == (tmp_path / "b.fq").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("-o a.bam", "either --truth"),
         ("--from-bam {demo}/control.bam --depth 5 -o a.bam", "--depth"),
+        ("--from-bam {demo}/control.bam --slippage pcr -o a.bam", "--slippage"),
+        ("--truth {demo}/control.truth.vcf.gz --paralog-share 0.5 -o a.bam", "paralog share 0.5"),
         ("--from-bam {demo}/control.bam -o a.fq", r"end the name in \.bam"),
         ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is also an input"),
         ("--truth {demo}/control.truth.vcf.gz -o a.sam", "not a format"),

@@ -77,6 +77,23 @@ def test_reads_show_the_planted_methylation_on_their_own_strand_only(demo):
             assert other[1].sum() <= 2 + 0.02 * other.sum()
 
 
+def test_planted_rows_follow_the_cpgs_that_indels_make_and_split(make_reference, make_truth, tmp_path):
+    texts = {1_000: "ATCGTA", 1_100: "ATCATGTA", 1_200: "ATCATA", 1_300: "ATTATA"}
+    rows = (1_003, "C", "CAA", "1/1"), (1_103, "CAT", "C", "1/1"), (1_203, "C", "CG", "0/1"), (1_303, "T", "TCG", "1/1")
+    regions = Regions({"c": [(start + 1, start + len(text) - 1) for start, text in texts.items()]})
+    settings = replace(SETTINGS, depth=600)
+    simulate_sample(
+        make_reference(3_000, texts), make_truth(*rows), tmp_path / "a.bam", regions=regions, settings=settings
+    )
+    planted = pd.read_csv(tmp_path / "a.beta.bed.gz", sep="\t")
+    found = planted[["start", "strand", "cpg", "haplotypes"]].to_numpy().tolist()
+    assert found == [[1_102, "+", "NEW", 2], [1_105, "-", "NEW", 2], [1_202, "+", "NEW", 1]]
+    top, bottom = (base_counts(tmp_path / "a.bam", "c", lambda r, top=top: is_top(r) == top) for top in (1, 0))
+    shown = [top[3, 1_102] / top[:, 1_102].sum(), bottom[0, 1_105] / bottom[:, 1_105].sum()]
+    assert shown == pytest.approx(planted.expected_beta[:2].tolist(), abs=0.08)
+    assert top[3, 1_002] < 0.05 * top[1, 1_002]
+
+
 def test_unconverted_reads_differ_only_by_conversion(demo, tmp_path):
     changes = Counter()
     plain_reads = reads_of(simulate(demo, tmp_path / "plain.bam", converted=False))
@@ -87,11 +104,12 @@ def test_unconverted_reads_differ_only_by_conversion(demo, tmp_path):
     assert changes[True, "C", "T"] + changes[False, "G", "A"] > 0.98 * changes.total() > 500
 
 
-def test_output_is_the_same_for_any_threads_and_shards_but_not_seeds(demo, tmp_path, monkeypatch):
-    first = simulate(demo, tmp_path / "a.bam")
-    assert simulate(demo, tmp_path / "b.bam", seed=5).read_bytes() != first.read_bytes()
+@pytest.mark.parametrize("changes", [{}, {"slippage": "pcr", "paralogs": "hard", "paralog_share": 0.25}])
+def test_output_is_the_same_for_any_threads_and_shards_but_not_seeds(demo, tmp_path, monkeypatch, changes):
+    first = simulate(demo, tmp_path / "a.bam", **changes)
+    assert simulate(demo, tmp_path / "b.bam", seed=5, **changes).read_bytes() != first.read_bytes()
     monkeypatch.setattr(sample, "_SHARD_SIZES", (1_000, 1_000))
-    second = simulate(demo, tmp_path / "c.bam", threads=3)
+    second = simulate(demo, tmp_path / "c.bam", threads=3, **changes)
     for one, other in ((first, second), (tmp_path / "a.beta.bed.gz", tmp_path / "c.beta.bed.gz")):
         assert gzip.decompress(one.read_bytes()) == gzip.decompress(other.read_bytes())
 

@@ -12,10 +12,19 @@ from tapwood.cli.progress import progress_bar
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
-from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
+from tapwood.simulate.settings import METHYLOMES, PARALOGS, SLIPPAGES, SimulatedChemistry, SimulationSettings
 
 _DEFAULTS = SimulationSettings()
-_LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconverted")
+_LIBRARY_OPTIONS = (
+    "depth",
+    "read_length",
+    "cfdna",
+    "binned_qualities",
+    "unconverted",
+    "slippage",
+    "paralogs",
+    "paralog_share",
+)
 
 
 @click.command(context_settings={"show_default": True})
@@ -33,6 +42,13 @@ _LIBRARY_OPTIONS = ("depth", "read_length", "cfdna", "binned_qualities", "unconv
 @click.option("--read-length", default=_DEFAULTS.read_length, help="Bases in each read of a pair.")
 @click.option("--cfdna", is_flag=True, help="Short inserts, with overlapping mates and adapters.")
 @click.option("--binned-qualities", is_flag=True, help="Only a few quality values, as NovaSeq writes.")
+@click.option(
+    "--slippage", type=click.Choice(SLIPPAGES), default=_DEFAULTS.slippage, help="How often repeats change length."
+)
+@click.option(
+    "--paralogs", type=click.Choice(PARALOGS), default=_DEFAULTS.paralogs, help="Copies that the reference lacks."
+)
+@click.option("--paralog-share", default=_DEFAULTS.paralog_share, help="The share of the genome that has such a copy.")
 @click.option("--unconverted", is_flag=True, help="The same fragments and errors, without conversion.")
 @click.option("--conversion-rate", type=options.RATE, default=USUAL_CONVERSION, help="Of a methylated C to T.")
 @click.option("--background-rate", type=options.RATE, default=USUAL_BACKGROUND, help="Of an unmethylated C to T.")
@@ -57,6 +73,9 @@ def simulate(
     read_length: int,
     cfdna: bool,
     binned_qualities: bool,
+    slippage: str,
+    paralogs: str,
+    paralog_share: float,
     unconverted: bool,
     conversion_rate: float,
     background_rate: float,
@@ -82,7 +101,15 @@ def simulate(
         wrong_strand=wrong_strand,
     )
     settings = SimulationSettings(
-        depth, seed, read_length, binned_qualities=binned_qualities, chemistry=chemistry, converted=not unconverted
+        depth,
+        seed,
+        read_length,
+        binned_qualities=binned_qualities,
+        chemistry=chemistry,
+        converted=not unconverted,
+        slippage=slippage,
+        paralogs=paralogs,
+        paralog_share=paralog_share,
     )
 
     from tapwood.genome.reference import Reference

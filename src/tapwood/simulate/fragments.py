@@ -12,9 +12,10 @@ from tapwood.simulate.templates import PARALOG, Segment, Templates
 
 MAX_SPAN = 2_000
 """The most reference bases under one fragment, deletions included."""
+SLIP_ROOM = MAX_INSERT // 3
+"""The most template bases that one molecule may lose by slipping."""
 
 _UNIQUE_MAPQ = 60
-_SLIP_ROOM = MAX_INSERT // 3  # a repeat has four units or more and loses one at most
 _DUPLICATE_SHARE, _LEAST_WRONG_STRAND, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
 _FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
@@ -61,7 +62,7 @@ def cut_fragments(
     fragments = _describe(mix(np.repeat(keys, counts), _FIRST_FRAGMENT + serial), first, templates, settings)
 
     unknown, final = np.cumsum(templates.bases == N), len(positions) - 1
-    last, farthest = (np.minimum(first + fragments.length + extra, final) for extra in (-1, _SLIP_ROOM))
+    last, farthest = (np.minimum(first + fragments.length + extra, final) for extra in (-1, SLIP_ROOM))
     whole = (unknown[last] == unknown[first - 1]) & (templates.source[farthest] == templates.source[first])
     whole &= positions[farthest] - positions[first] < MAX_SPAN
     return _with_duplicates(fragments.take(whole))

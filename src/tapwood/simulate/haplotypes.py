@@ -91,19 +91,18 @@ def apply_edits(edits: Edits, bases: np.ndarray, origin: int) -> Haplotype:
     aligned = np.minimum(sizes, ends - starts)
 
     copies = np.ones(len(bases), np.int64)
-    copies[_ranges(starts + aligned, ends - starts - aligned)] = 0
+    copies[ranges(starts + aligned, ends - starts - aligned)] = 0
     np.add.at(copies, starts + aligned - 1, sizes - aligned)
     places = np.repeat(np.arange(len(bases)), copies)
     ranks = np.arange(len(places)) - (np.cumsum(copies) - copies)[places]
     growth = sizes - (ends - starts)
     edited = bases[places]
-    edited[_ranges(starts + np.cumsum(growth) - growth, sizes)] = edits.bases[
-        edits.offsets[first] : edits.offsets[last]
-    ]
+    edited[ranges(starts + np.cumsum(growth) - growth, sizes)] = edits.bases[edits.offsets[first] : edits.offsets[last]]
     return Haplotype(edited, places, ranks)
 
 
-def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The indexes of several ranges, end to end."""
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 

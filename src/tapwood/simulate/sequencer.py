@@ -9,17 +9,19 @@ import numpy as np
 
 from tapwood.chemistry.conversion import OT
 from tapwood.genome.bases import N, T, encode
-from tapwood.runtime.jit import kernel, shared
+from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
-from tapwood.simulate.fragments import Fragments
+from tapwood.simulate.fragments import SLIP_ROOM, Fragments
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
-from tapwood.simulate.templates import FORWARD, MAX_UNIT, Templates
+from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
+from tapwood.simulate.templates import FORWARD, Templates
 
 INSERTED, UNPLACED = -1, -2
 """In place of a reference index: an inserted base, and a base of an adapter or of a chimera's far side."""
 
 _TRANSITION = 2
 _PCR_ERROR_RATE, _CONTRACTION_SHARE = 1e-4, 0.65
+_FURTHER_SLIP_SHARE = 0.15  # of the slips that reach some number of units go on to the next
 _SUBSTITUTIONS = np.array([2, 2, 2, 2, 2, 1, 1, 3], np.uint8)  # PCR's, as XOR masks
 _ADAPTERS = np.stack(
     [encode(adapter) for adapter in ("AGATCGGAAGAGCACACGTCTGAACTCCAGTCA", "AGATCGGAAGAGCGTCGTGTAGGGAAAGAGTGT")]
@@ -38,7 +40,7 @@ _BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 31], np.ar
 
 # Counters of the keys that are derived from a molecule's or a read's key.
 _SLIPS, _CONVERSIONS, _PCR_ERRORS = range(32, 35)
-_LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS = range(7)
+_LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS, _INDELS = range(8)
 
 
 class SequencedReads(NamedTuple):
@@ -64,26 +66,35 @@ def sequence(templates: Templates, fragments: Fragments, settings: SimulationSet
     """Read both ends of each fragment."""
     shape = 2 * len(fragments.start), settings.read_length
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
-    molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_UNIT + 1), np.int64))
+    molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_SLIP * MAX_UNIT + 1), np.int64))
     shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
     _sequence(templates, fragments, shortfall, molecule, reads)
     return reads._replace(qualities=_BINNED[reads.qualities]) if settings.binned_qualities else reads
 
 
 @shared
+def _slipped_units(key: np.uint64, most: int) -> int:
+    units = 1
+    while units < most and uniform(key, units) < _FURTHER_SLIP_SHARE:
+        units += 1
+    return units
+
+
+@shared
 def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, molecule: _Molecule) -> int:
     """Trace a molecule along its template, slipping in repeats. Returns its length, which an N may cut short."""
-    size = 0
+    size, slips, room = 0, templates.slips, SLIP_ROOM
     while size < length and templates.bases[at] != N:
-        rate = templates.slip_rate[at]
-        if rate > 0 and size > 0:
-            draw = uniform(key, size)
-            if draw < rate * _CONTRACTION_SHARE:
-                at += templates.slip_unit[at]
-            elif draw < rate:
-                for offset in range(templates.slip_unit[at]):
+        rate = slips.rate[at]
+        draw = uniform(key, size) if rate > 0 and size > 0 else 1.0
+        if draw < rate:
+            slipped = _slipped_units(mix(key, size), slips.most[at]) * slips.unit[at]
+            if draw >= rate * _CONTRACTION_SHARE:
+                for offset in range(slipped):
                     molecule.sources[size], molecule.places[size] = at + offset, INSERTED
                     size += 1
+            elif slipped <= room:
+                at, room = at + slipped, room - slipped
         molecule.sources[size] = at
         molecule.places[size] = INSERTED if templates.ranks[at] else templates.places[at]
         size += 1
@@ -126,6 +137,12 @@ def _misread(base: int, before: int, draw: float) -> int:
 
 
 @shared
+def _index(done: int, length: int, direction: int) -> int:
+    """The base of a molecule that a read comes to after `done` others."""
+    return done if direction == FORWARD else length - 1 - done
+
+
+@shared
 def _read_end(
     templates: Templates, molecule: _Molecule, length: int, key: np.uint64, mate: int, shortfall: np.ndarray,
     reads: SequencedReads, row: int,
@@ -137,11 +154,20 @@ def _read_end(
         poor_from = 0.0
     poor_dip_rate = _POOR_DIP_RATE * uniform(key, _SEVERITY) + _DIP_RATE
     qualities, errors, hazards = mix(key, _QUALITIES), mix(key, _ERRORS), mix(key, _HAZARDS)
-    before = quality = 0
+    indels = mix(key, _INDELS)
+    before = quality = done = 0  # `done` counts the molecule's bases, which an indel puts out of step with the cycles
     for cycle in range(cycles):
-        trapped = False
-        if cycle < length:
-            i = cycle if direction == FORWARD else length - 1 - cycle
+        trapped = added = False
+        if 0 < done < length - 1:
+            rate = templates.slips.read_indel_rate[molecule.sources[_index(done, length, direction)]]
+            draw = uniform(indels, cycle) if rate > 0 else 1.0
+            if draw < rate:
+                added = draw >= rate * _CONTRACTION_SHARE
+                done += not added
+        if added:
+            base, place, conversion = int(4 * uniform(indels, cycles + cycle)), INSERTED, 0
+        elif done < length:
+            i = _index(done, length, direction)
             base, place, conversion = molecule.bases[i], molecule.places[i], molecule.conversions[i]
             trap = templates.trap_rate[direction, molecule.sources[i]]
             derail = templates.derail_rate[direction, molecule.sources[i]]
@@ -150,7 +176,7 @@ def _read_end(
                 trapped = draw < trap
                 poor_from = 0.0 if 1 - draw < derail else poor_from
         else:
-            base = np.int64(_ADAPTERS[mate, (cycle - length) % _ADAPTERS.shape[1]])
+            base = wide(_ADAPTERS[mate, (done - length) % _ADAPTERS.shape[1]])
             base, place, conversion = base if direction == FORWARD else T - base, UNPLACED, 0
 
         draw, poor = uniform(qualities, cycle), cycle >= poor_from
@@ -165,6 +191,7 @@ def _read_end(
         reads.bases[row, column], reads.conversions[row, column] = called, conversion
         reads.qualities[row, column], reads.places[row, column] = quality, place
         before = base
+        done += not added
 
 
 @kernel

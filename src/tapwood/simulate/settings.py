@@ -13,11 +13,19 @@ METHYLOMES = {
     "plant": (("C.G", 0.5), ("C..", 0.1)),
 }
 """Choices of `SimulatedChemistry.outside_cpgs`."""
+SLIPPAGES = ("heavy", "pcr", "pcr-free")
+PARALOGS = ("mild", "hard")
+MAX_PARALOG_SHARE = 0.25
 
 
 def _require(name: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise TapwoodError(f"{name} {value:g}: cannot be simulated; choose a value from {least:g} to {most:g}")
+
+
+def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise TapwoodError(f"{name} {value}: cannot be simulated; choose one of {', '.join(choices)}")
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,12 @@ class SimulationSettings:
     """False gives the same fragments, errors and alignments with no base converted."""
     sample_name: str | None = None
     """The read group's SM. By default, the truth set's sample."""
+    slippage: str = "heavy"
+    """How often repeats change length. "heavy" is more often than in a usual PCR library, and by one unit only."""
+    paralogs: str = "mild"
+    """The copies that the reference lacks. "hard" ones vary in size and divergence, have indels, and can be deep."""
+    paralog_share: float = 0.025
+    """The share of the genome that has such a copy."""
 
     def __post_init__(self) -> None:
         _require("depth", self.depth, 0.01, 10_000)
@@ -71,6 +85,9 @@ class SimulationSettings:
         _require("insert size", self.insert_size, MIN_INSERT, MAX_INSERT)
         _require("insert size deviation", self.insert_sd, 0, MAX_INSERT)
         _require("M-bias", self.m_bias, 0, MAX_INSERT)
+        _require_choice("slippage", self.slippage, SLIPPAGES)
+        _require_choice("paralogs", self.paralogs, PARALOGS)
+        _require("paralog share", self.paralog_share, 0, MAX_PARALOG_SHARE)
 
     def as_cfdna(self) -> "SimulationSettings":
         """The same library with the short inserts of cell-free DNA: nine in ten have 120 to 170 bases."""

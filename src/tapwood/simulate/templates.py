@@ -6,22 +6,20 @@ import numpy as np
 
 from tapwood.chemistry.contexts import context_of, is_cpg, onward
 from tapwood.chemistry.conversion import OB, OT, unconverted_base
-from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.bases import A, C, G, T
 from tapwood.runtime.jit import kernel, wide
-from tapwood.simulate.draws import by_tile, exponential, root_key, uniform
+from tapwood.simulate.draws import exponential, root_key, uniform
 from tapwood.simulate.haplotypes import Haplotype
 from tapwood.simulate.methylome import context_betas, expected_beta, site_beta
+from tapwood.simulate.paralogs import draw_paralogs
 from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.slippage import Slips, find_slips, tandem_repeats
 
 PARALOG = 2
 """The number of the template after the two haplotypes: a diverged copy that the reference lacks."""
 FORWARD, REVERSE = range(2)
-MAX_UNIT = 4
-"""The longest repeat unit that slips."""
 
 _COVERAGE_KNOT, _COVERAGE_SWING = 700, 0.25
-_PARALOG_SIZE, _PARALOG_SHARE, _PARALOG_DIVERGENCE, _PARALOG_MAX_YIELD = 1_000, 0.025, 0.01, 0.075
-_MIN_REPEAT, _SLIP_RATE, _MAX_SLIP_RATE = 7, 0.002, 0.3
 _TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.09, 0.08, 0.35
 _DERAIL_RUN, _DERAIL_RATE, _MAX_DERAIL_RATE = 10, 0.025, 0.6
 
@@ -48,9 +46,7 @@ class Templates(NamedTuple):
     """How many fragments start here, relative to a haplotype's mean."""
     conversion: np.ndarray
     """For OT and OB, the chance that the base is converted."""
-    slip_unit: np.ndarray
-    slip_rate: np.ndarray
-    """At the first base of a tandem repeat, the chance that a molecule gains or loses one unit."""
+    slips: Slips
     trap_rate: np.ndarray
     """For forward and reverse reads, the chance that the base before is read again in place of this one."""
     derail_rate: np.ndarray
@@ -65,10 +61,9 @@ def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
     coverage = 1 + _COVERAGE_SWING * np.interp(positions, knots * _COVERAGE_KNOT, swing)
 
     copies, yields = list(window.haplotypes), [coverage, coverage]
-    locus = by_tile(root_key(settings.seed, window.contig, "paralog"), window.origin, positions[-1] + 1, _PARALOG_SIZE)
-    if (locus < _PARALOG_SHARE).any():
-        copies.append(_paralog(window, positions, settings.seed))
-        yields.append(2 * _PARALOG_MAX_YIELD * np.maximum(1 - locus / _PARALOG_SHARE, 0))
+    if paralogs := draw_paralogs(window.bases, window.contig, window.origin, settings):
+        copies.append(paralogs.sequence)
+        yields.append(paralogs.yields)
 
     bases, places, ranks = (np.concatenate(arrays) for arrays in zip(*copies, strict=True))
     source = np.repeat(np.arange(len(copies), dtype=np.uint8), [len(copy.bases) for copy in copies])
@@ -76,15 +71,8 @@ def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
     draws = uniform(root_key(settings.seed, window.contig, "outside CpGs"), positions[places])
     conversion = _conversion(bases, window.beta[source % 2, places], draws, settings)
     hazards = _context_hazards(bases, positions[places], window.contig, settings.seed)
-    return Templates(bases, places, ranks, source, abundance, conversion, *_slippage(bases), *hazards)
-
-
-def _paralog(window: Segment, positions: np.ndarray, seed: int) -> Haplotype:
-    draws = uniform(root_key(seed, window.contig, "divergence"), positions) / _PARALOG_DIVERGENCE
-    changed = (draws < 1) & (window.bases != N)
-    bases = window.bases.copy()
-    bases[changed] ^= np.array([2, 2, 2, 2, 1, 3], np.uint8)[(draws[changed] * 6).astype(int)]  # ^ 2 is a transition
-    return Haplotype(bases, np.arange(len(bases)), np.zeros(len(bases), np.int64))
+    slips = find_slips(bases, positions[places], root_key(settings.seed, window.contig, "slippage"), settings.slippage)
+    return Templates(bases, places, ranks, source, abundance, conversion, slips, *hazards)
 
 
 def _conversion(bases: np.ndarray, beta: np.ndarray, draws: np.ndarray, settings: SimulationSettings) -> np.ndarray:
@@ -109,29 +97,12 @@ def _methylate(
                 methylation[strand, at] = site_beta(means[context_of(strand, first, second)], spread, draws[at])
 
 
-def _repeats(bases: np.ndarray, unit: int, least: int) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and the lengths of the tandem repeats of a period that have `least` bases or more."""
-    same = (bases[:-unit] == bases[unit:]) & (bases[unit:] != N)
-    edges = np.flatnonzero(np.diff(same, prepend=False, append=False))
-    starts, lengths = edges[::2], edges[1::2] - edges[::2] + unit
-    return starts[lengths >= least], lengths[lengths >= least]
-
-
-def _slippage(bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    units, rates = np.zeros(len(bases), np.uint8), np.zeros(len(bases), np.float32)
-    for unit in range(MAX_UNIT, 0, -1):  # a homopolymer has every period, so the shortest is written last
-        starts, lengths = _repeats(bases, unit, max(_MIN_REPEAT, 4 * unit))
-        units[starts] = unit
-        rates[starts] = np.minimum(_SLIP_RATE * ((lengths - _MIN_REPEAT + 1) / unit) ** 2, _MAX_SLIP_RATE)
-    return units, rates
-
-
 def _context_hazards(bases: np.ndarray, positions: np.ndarray, contig: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Errors that follow GGC, GGT and homopolymers in the order of reading, and so fall on one direction only."""
     traps, derails = np.zeros((2, 2, len(bases)), np.float32)
     for direction, step, (g, c, t) in ((FORWARD, 1, (G, C, T)), (REVERSE, -1, (C, G, A))):
         read = bases[::step]
-        starts, lengths = _repeats(read[:-1], 1, _TRAP_RUN)
+        starts, lengths = tandem_repeats(read[:-1], 1, _TRAP_RUN)
         after_gg = 2 + np.flatnonzero((read[:-2] == g) & (read[1:-1] == g) & ((read[2:] == c) | (read[2:] == t)))
         sites = np.concatenate([after_gg, starts + lengths])
         share = _TRAP_SHARE * np.concatenate([np.ones(len(after_gg)), (lengths - _TRAP_RUN + 1.0) ** 1.5])
