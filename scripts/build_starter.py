@@ -5,7 +5,7 @@ from pathlib import Path
 
 from datasets import SIMULATED, TRAINING_END, Datasets
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli.reporting import reporting
 from tapwood.engine.fitting import fit_library
@@ -132,7 +132,7 @@ def with_typical_baselines(model: Model, sets: Datasets, engine: Engine) -> Mode
     collect_simulated(sets, sets.aligned("starter-typical", *TYPICAL), TYPICAL[0], engine, rows)
     forests = {
         name: model.forests[name]._replace(baselines=draw_baselines(rows.examples(), kind))
-        for kind, name in enumerate(CLASS_NAMES)
+        for kind, name in enumerate(FOREST_NAMES)
     }
     return model._replace(forests=forests)
 

@@ -12,7 +12,7 @@ from tapwood.chemistry.contexts import CONTEXTS, context_of, is_cpg, onward
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.evidence.alleles import Alleles
-from tapwood.genome.bases import N
+from tapwood.genome.bases import DELETED, N
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
@@ -37,13 +37,15 @@ def call_any_context(counts: np.ndarray, calls: np.ndarray, records: Records, ch
 
 @kernel
 def _call(counts: np.ndarray, variants: np.ndarray, records: Records, chemistry: _Chemistry, rows: np.ndarray) -> int:
-    count = near = 0
+    count = near = placed = 0
     for index in range(len(counts)):
         rows[count] = counts[index]
         row = rows[count]
         position, strand, bases = wide(row["position"]), wide(row["strand"]), row["bases"]
         while near < len(variants) and variants[near]["position"] < position - 2:
             near += 1
+        while placed < len(records.cytosines) and records.cytosines[placed]["position"] < position:
+            placed += 1
         own = _genotype(variants, near, records.alleles, position, wide(bases[0]))
         if unconverted_base(strand) not in own:
             continue
@@ -51,11 +53,24 @@ def _call(counts: np.ndarray, variants: np.ndarray, records: Records, chemistry:
         second = _genotype(variants, near, records.alleles, position + 2 * onward(strand), wide(bases[2]))
         is_plain = own == (bases[0], bases[0]) and first == (bases[1], bases[1]) and not chemistry.wrong_strand
         bases[0], bases[1], bases[2] = unconverted_base(strand), first[int(is_cpg(strand, first[1]))], second[0]
-        if is_cpg(strand, wide(bases[1])):
+        if _is_placed(records.cytosines, placed, row):
+            if not is_cpg(strand, wide(bases[1])):  # an indel has brought a G next to it
+                bases[1], bases[2] = unconverted_base(1 - strand), N
+            count += _take_cpg_counts(records.cytosines, row)
+        elif is_cpg(strand, wide(bases[1])):
             count += is_plain or _take_cpg_counts(records.cytosines, row)
         elif bases[1] != N and bases[2] != N:
             count += is_plain or _correct(row, converted_base(strand) in own, chemistry)
     return count
+
+
+@shared
+def _is_placed(cpgs: np.ndarray, first: int, row: np.void) -> bool:
+    """Whether the CpG BED counts a cytosine on the haplotypes beside an indel. Its position's rows start at `first`."""
+    for cpg in cpgs[first : first + 2]:
+        if cpg["is_placed"] and cpg["position"] == row["position"] and cpg["strand"] == row["strand"]:
+            return True
+    return False
 
 
 @shared
@@ -66,7 +81,8 @@ def _genotype(variants: np.ndarray, near: int, alleles: Alleles, position: int, 
     if near == len(variants) or variants[near]["position"] != position:
         return ref, ref
     call = variants[near]
-    return listed_base(alleles, call, call["genotype"][0]), listed_base(alleles, call, call["genotype"][1])
+    one, other = listed_base(alleles, call, call["genotype"][0]), listed_base(alleles, call, call["genotype"][1])
+    return one, one if other == DELETED else other
 
 
 @shared

@@ -23,6 +23,8 @@ CYTOSINE = np.dtype(
         ("ploidy", "u1"),
         ("gq", "u1"),
         ("is_new", "?"),
+        ("copies", "u1"),  # the chromosomes that have its CpG; a haploid's counts twice
+        ("is_placed", "?"),  # counted on the haplotypes beside an indel, and not in the pileup
     ],
     align=True,
 )
@@ -38,7 +40,7 @@ class Methylation(NamedTuple):
     cytosines: np.ndarray
     """Those at its own positions."""
     pairs: np.ndarray
-    """Both rows of each CpG whose C is at one of its positions."""
+    """Those of Cs at its positions, and of Gs one base further on."""
 
 
 class _Rates(NamedTuple):
@@ -77,6 +79,13 @@ def rounded(count: float, position: int) -> int:
     return int(count + position * _GOLDEN_RATIO % 1)
 
 
+@shared
+def less_wrong_strand(row: np.void, share: float) -> None:
+    """A fragment of the wrong strand shows both bases unconverted only if it is unmethylated."""
+    if share and row["mod"]:
+        row["unmod"] -= rounded(row["unmod"] * share, row["position"])
+
+
 @kernel
 def _call_cpgs(
     cpgs: np.ndarray,
@@ -106,12 +115,11 @@ def _call_cpgs(
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair)
         for side in (OT, OB):
-            pair[side]["is_new"] = is_new
+            pair[side]["is_new"], pair[side]["is_placed"] = is_new, False
+            pair[side]["copies"] = min(_copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB)))
             pair[side]["mod"] = _methylated(cpg, pair, side) if intact else 0
             pair[side]["unmod"] = cpg["paired_unmod"][side] if intact else 0
-            # A fragment of the wrong strand shows both bases unconverted only if it is unmethylated.
-            if rates.wrong_strand and pair[side]["mod"]:
-                pair[side]["unmod"] -= rounded(pair[side]["unmod"] * rates.wrong_strand, pair[side]["position"])
+            less_wrong_strand(pair[side], rates.wrong_strand)
         count += 2 * (intact or not is_new)
     return count
 

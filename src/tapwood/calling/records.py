@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.calling.clusters import call_clusters
+from tapwood.calling.haplotype_cpgs import Sample, place_cpgs
 from tapwood.calling.methylation import Methylation, call_cytosines
 from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.settings import CallSettings
-from tapwood.calling.variants import Scored, call_variants
+from tapwood.calling.variants import Rules, Scored, call_snvs
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.clusters import Clusters
+from tapwood.evidence.haplotypes import scoring_for
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.search import count_below, touches
 
@@ -21,7 +26,7 @@ class Records(NamedTuple):
     """Rows at a window's own positions, in order, and the tables that they refer to."""
 
     calls: np.ndarray
-    """`CALL` rows. One that lists no alternative allele is written only as part of a CpG."""
+    """`CALL` rows, an SNV's before an indel's. One that lists no ALT is written only as part of a CpG."""
     alleles: Alleles
     cytosines: np.ndarray
     cpgs: np.ndarray
@@ -37,21 +42,33 @@ class Caller:
         """`ceilings` are the highest probabilities that the forests can give, by class."""
         self._chemistry, self._settings, self._ceilings = chemistry, settings, ceilings
         self._haploid = haploid_regions(reference, settings)
+        self._scoring = scoring_for(chemistry)
 
-    def call(self, window: Window, scored: Scored, cpgs: np.ndarray) -> tuple[np.ndarray, Records, Methylation]:
-        """A call for each site, and what the window reports."""
-        haploid, settings = self._haploid[window.contig], self._settings
-        all_calls = call_variants(scored, self._ceilings, haploid, settings.ml, settings.all_candidates)
-        rows = call_cytosines(cpgs, all_calls, scored.alleles, haploid, self._chemistry)
-        calls, cytosines = all_calls[_owned(window, all_calls)], rows[_owned(window, rows)]
+    def call(
+        self, window: Window, scored: Scored, cpgs: np.ndarray, clusters: Clusters
+    ) -> tuple[np.ndarray, Records, Methylation]:
+        """A call for each site of SNVs, and what the window reports."""
+        haploid, settings, chemistry = self._haploid[window.contig], self._settings, self._chemistry
+        rules = Rules(self._ceilings, haploid, float(settings.ml), settings.all_candidates)
+        snvs = call_snvs(scored, rules)
+        indels, pairs = call_clusters(scored, clusters.rows, rules, snvs)
+        sample = Sample(
+            clusters, pairs, scored.alleles, self._scoring, window.targets, haploid, float(chemistry.wrong_strand)
+        )
+        rows, cpgs = place_cpgs(sample, call_cytosines(cpgs, snvs, scored.alleles, haploid, chemistry), cpgs)
+
+        calls = snvs if settings.no_indels or not len(indels) else _in_order(joined([snvs, indels]))
+        calls, cytosines = calls[_owned(window, calls["position"])], rows[_owned(window, rows["position"])]
         _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
-        cpg_rows = _owned(window, rows[::2])
-        pairs = rows[2 * cpg_rows.start : 2 * cpg_rows.stop]
-        return all_calls, Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
+        pairs = rows[_owned(window, rows["position"] - rows["strand"])]
+        return snvs, Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
 
 
-def _owned(window: Window, rows: np.ndarray) -> slice:
-    positions = rows["position"]
+def _in_order(calls: np.ndarray) -> np.ndarray:
+    return calls.take(np.argsort(calls["position"], kind="stable"))
+
+
+def _owned(window: Window, positions: np.ndarray) -> slice:
     return slice(bisect.bisect_left(positions, window.start), bisect.bisect_left(positions, window.end))
 
 
@@ -63,7 +80,7 @@ def _mark_reported(
         position = call["position"]
         call["in_target"] = touches(targets, position, position)
         at = count_below(cytosines["position"], position)
-        if at < len(cytosines) and cytosines[at]["position"] == position:
+        if not call["is_indel"] and at < len(cytosines) and cytosines[at]["position"] == position:
             wanted = call["in_target"] or not variants_only
         else:
             wanted = call["in_target"] and not cpgs_only

@@ -16,6 +16,9 @@ class CallSettings:
         False, "Leave CpGs without a variant out of the VCF.", "--variants-only", config_default=True
     )
     cpgs_only: bool = setting(False, "Leave variants outside CpGs out of the VCF.", "-c --cpgs-only")
+    no_indels: bool = setting(
+        False, "Write only SNVs. They are still called with the indels around them.", "--no-indels"
+    )
     all_candidates: bool = setting(False, "Add rejected candidates to the VCF.", "--all", key="all")
     sex: str = setting("unknown", "A male's X and Y are haploid.", "--sex", choices=SEXES, key=None)
     haploid: tuple[str, ...] = setting((), "Call this contig as haploid.", "--haploid", metavar="CONTIG")

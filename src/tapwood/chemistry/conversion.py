@@ -6,8 +6,10 @@ from tapwood.runtime.jit import shared
 OT, OB = range(2)
 """The original top and bottom strands. Methylation shows as C>T on OT and as G>A on OB."""
 
-CPG, DENOVO, OTHER = range(3)
+CPG, DENOVO, OTHER, INDEL = range(4)
 CLASS_NAMES = ("cpg", "denovo", "other")
+"""The classes of SNVs."""
+FOREST_NAMES = (*CLASS_NAMES, "indel")
 
 
 @shared

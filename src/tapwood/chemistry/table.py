@@ -38,6 +38,8 @@ class ChemistryTable:
     """The share of fragments that are converted as if they came from the other strand."""
     priors: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
     """For each context outside CpGs that is methylated, the share of its sites at each of `BETAS`."""
+    slippage: Sequence[Sequence[int]] = ()
+    """In phreds, by period and copies, the share of molecules that slip in a repeat. Empty for a typical library."""
 
     def rate(self, beta: Any) -> Any:
         """The share of a cytosine's molecules that read as T, after incomplete conversion and background."""

@@ -96,11 +96,14 @@ def call(
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
-    engine = Engine(compute, Recipe(reference, model=load_model(model), calling=calling, callable_depth=callable_depth))
+    loaded = load_model(model)
+    engine = Engine(compute, Recipe(reference, model=loaded, calling=calling, callable_depth=callable_depth))
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     command = shlex.join(["tapwood", *sys.argv[1:]])
-    made = Provenance(sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile)
+    made = Provenance(
+        sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile, loaded.borrowed
+    )
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
         sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
         sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling.variants_only)] if vcf else []

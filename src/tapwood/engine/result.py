@@ -8,6 +8,7 @@ import numpy as np
 from tapwood.calling.methylation import Methylation
 from tapwood.calling.records import Records
 from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.layout import Observations
 from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts
@@ -39,10 +40,11 @@ class Result(SimpleNamespace):
     cytosine_counts: np.ndarray
     """`CYTOSINE_COUNTS` rows, for each base in a target that may be a cytosine."""
     sites: np.ndarray
-    """`SITE` rows. Like the next four, they cover the window and the gate's `MARGIN`."""
+    """`SITE` rows. Like the next five, they cover the window and its `MARGIN`, and any cluster that reaches in."""
     alleles: Alleles
     cpgs: np.ndarray
     """`CPG_COUNTS` rows."""
+    clusters: Clusters
     observations: Observations
     fragments: np.ndarray
     """The id of the fragment behind each observation."""
@@ -54,7 +56,7 @@ class Result(SimpleNamespace):
     probabilities: np.ndarray
 
     calls: np.ndarray
-    """A `CALL` for each site, in the margin too."""
+    """A `CALL` for each site of SNVs, in the margin too."""
     records: Records
     methylation: Methylation
     cytosines: np.ndarray

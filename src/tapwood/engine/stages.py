@@ -16,9 +16,10 @@ from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
 from tapwood.chemistry.table import ChemistryTable, ContextRates
 from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.clusters import Clusters
+from tapwood.evidence.collect import Evidence, collect_evidence
 from tapwood.evidence.cytosines import count_cytosines
-from tapwood.evidence.gate import gate
-from tapwood.evidence.gather import gather
+from tapwood.evidence.haplotypes import Scoring, scoring_for
 from tapwood.evidence.layout import Observations
 from tapwood.features.extract import extract_features
 from tapwood.features.likelihood import Tables, likelihood_tables
@@ -121,12 +122,11 @@ class Stages:
             counts = count_fragments(backend, stretch, pileups, skip=MASKED)
         return (count_cytosines(backend, counts, window),)
 
-    @_stage(Place.WITH_READS, "sites alleles cpgs observations fragments", loads="_rates")
+    @_stage(Place.WITH_READS, "sites alleles cpgs clusters observations fragments", loads="_library")
     def evidence(
         self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
-    ) -> tuple[Array, Alleles, Array, Observations, Array]:
-        sites, alleles, cpgs = gate(backend, counts, window, self._rates)
-        return sites, alleles, cpgs, *gather(backend, pileups, sites, cpgs, parse.max_coverage)
+    ) -> Evidence:
+        return collect_evidence(backend, window, parse, pileups, counts, *self._library)
 
     @_stage(Place.DEVICE, "costs features", loads="_tables")
     def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
@@ -147,8 +147,9 @@ class Stages:
         alleles: Alleles,
         probabilities: np.ndarray,
         cpgs: np.ndarray,
+        clusters: Clusters,
     ) -> tuple[np.ndarray, Records, Methylation]:
-        return self._caller.call(window, Scored(sites, costs, alleles, probabilities), cpgs)
+        return self._caller.call(window, Scored(sites, costs, alleles, probabilities), cpgs, clusters)
 
     @_stage(Place.HOST, "cytosines")
     def call_cytosines(
@@ -157,8 +158,8 @@ class Stages:
         return (call_any_context(cytosine_counts, calls, records, self._recipe.chemistry),)
 
     @functools.cached_property
-    def _rates(self) -> ContextRates:
-        return self._recipe.chemistry.context_rates()
+    def _library(self) -> tuple[ContextRates, Scoring]:
+        return self._recipe.chemistry.context_rates(), scoring_for(self._recipe.chemistry)
 
     @functools.cached_property
     def _tables(self) -> Tables:

@@ -13,6 +13,8 @@ import numpy as np
 from tapwood.engine.loop import Process, Sink
 from tapwood.engine.result import Result
 from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.evidence.clusters import CLUSTER, Clusters
+from tapwood.evidence.excerpts import EXCERPT
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.likelihood import GENOTYPES
@@ -31,6 +33,7 @@ _DTYPES: dict[str, list[np.dtype]] = {
     "sites": [SITE],
     "alleles": [ALLELE, _BYTES],
     "cpgs": [CPG_COUNTS],
+    "clusters": [CLUSTER, _INTEGERS, EXCERPT, _BYTES],
     "observations": [_INTEGERS, _INTEGERS],
     "fragments": [_INTEGERS],
     "costs": [np.dtype(("i4", (GENOTYPES,)))],
@@ -68,7 +71,7 @@ class Store:
 
 
 # No stage takes the fragments' ids from a file. They do not compress, and would double it.
-EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations")
+EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "clusters", "observations")
 FEATURES = Store("alleles", "costs", "features")
 SCORES = Store("costs", "probabilities")
 
@@ -113,5 +116,5 @@ def _from_arrays(name: str, arrays: list[np.ndarray]) -> Any:
     if name == "window":
         start, end, volume = arrays[1].tolist()
         return Window(arrays[0].tobytes().decode(), start, end, arrays[2], volume)
-    kinds: dict[str, Any] = {"alleles": Alleles, "observations": Observations}
+    kinds: dict[str, Any] = {"alleles": Alleles, "clusters": Clusters, "observations": Observations}
     return kinds[name](*arrays) if name in kinds else arrays[0]

@@ -10,23 +10,48 @@ from tapwood.runtime.jit import shared, wide
 
 MOST_ALLELES = 4
 """At one site, with the reference's. A site numbers its alleles as VCF does: 0 is the reference, then its rows."""
+PHRED = 100
+"""The units of cost in one phred."""
+SNV_PRIOR = 30 * PHRED  # one site in a thousand
+
+ALONE, REALIGNED, TANGLED = range(3)
+"""An allele is judged by its own column of the pileup, by the haplotypes of its cluster, or not at all."""
+NO_HAPLOTYPE = -300 * PHRED
+"""The lowest margin, and that of an allele that is on no haplotype."""
 
 ALLELE = np.dtype(
     [
         ("site", "i4"),  # its row among the sites
         ("position", "i4"),
-        ("span", "i4"),  # how many reference bases it replaces, which is the same for all of a site's alleles
+        ("span", "i4"),  # how many reference bases it replaces; an indel's include the anchor, as in VCF
         ("ref", "i4"),  # where those start in the table's `bases`
         ("alt", "i4"),  # where its own bases start
         ("length", "i4"),  # and how many they are
         ("kind", "u1"),  # its class, and so its forest
+        ("state", "u1"),
+        # The next five are known if it is REALIGNED. The margins are between the best pairs of haplotypes.
+        ("near_indels", "u1"),  # the members of its cluster
+        ("near_snvs", "u1"),
+        ("margin", "i4"),  # with it, over without it, before its prior
+        ("homozygous_margin", "i4"),  # with two copies, over one
+        ("prior", "i2"),  # the cost of having it
+        # The rest are an indel's.
+        ("period", "u1"),  # of its own bases
+        ("repeat", "u1"),  # the reference bases that it deletes, or along which it could slide
+        ("slip", "u1"),  # how seldom molecules slip there, in phreds
+        ("rival_margin", "i4"),  # that of the best other indel in the same repeat
+        ("proposals", "i4"),  # fragments whose own alignment has it
+        ("depth", "i4"),  # of the pileup at its anchor
     ],
     align=True,
 )
 
 
 class Alleles(NamedTuple):
-    """`ALLELE` rows in the order of their sites, each of which has at least one, and the bases that they point into."""
+    """`ALLELE` rows in the order of their sites, and the bases that they point into.
+
+    A site has the SNVs of one position, or one indel. A window's SNVs come first, by position.
+    """
 
     rows: np.ndarray
     bases: np.ndarray
@@ -34,6 +59,13 @@ class Alleles(NamedTuple):
     @property
     def site_count(self) -> int:
         return int(self.rows[-1]["site"]) + 1 if len(self.rows) else 0
+
+
+@shared
+def genotype_index(one: int, other: int) -> int:
+    """The place of a pair of bases, or of VCF allele numbers, in VCF's order of genotypes."""
+    high = max(one, other)
+    return high * (high + 1) // 2 + min(one, other)
 
 
 @shared

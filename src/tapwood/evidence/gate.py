@@ -8,9 +8,10 @@ from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg, onward, side_of
 from tapwood.chemistry.conversion import OB, OT, class_by_context, converted_base, unconverted_base
 from tapwood.chemistry.table import WHOLE, ContextRates, most_methylated
 from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.evidence.clusters import WIDEST, is_realigned
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
 from tapwood.genome.bases import C, G, N
-from tapwood.genome.window import Window
+from tapwood.genome.window import MARGIN, Window
 from tapwood.reads.counts import Counts, depth_at, strand_depth
 from tapwood.reads.pileup import Stretch
 from tapwood.runtime.backend import Array, Backend, Share, step
@@ -22,8 +23,6 @@ _RAREST = 25
 _SHALLOW, _SHALLOW_STRAND = 3, 8
 """One fragment is enough up to the first depth. In a methylated context, where only one strand tells a variant from
 methylation, it is enough up to the second depth on that strand."""
-MARGIN = 2
-"""Sites and CpGs are found this far past a window, since a cytosine's context depends on their genotypes."""
 
 
 class _Gating(NamedTuple):
@@ -34,17 +33,29 @@ class _Gating(NamedTuple):
     rates: ContextRates
 
 
-def gate(backend: Backend, counts: Counts, window: Window, rates: ContextRates) -> tuple[Array, Alleles, Array]:
-    """The candidate sites of a window and its `MARGIN`, their alleles, and the possible CpGs there.
+class _Wanted(NamedTuple):
+    """A window with its `MARGIN`, its targets, and the clusters that touch them."""
+
+    start: int
+    end: int
+    targets: np.ndarray
+    clusters: np.ndarray
+
+
+def gate(
+    backend: Backend, counts: Counts, window: Window, clusters: Array, rates: ContextRates
+) -> tuple[Array, Alleles, Array]:
+    """The candidate SNVs' sites in a window, its `MARGIN` and its clusters; their alleles; and the possible CpGs.
 
     Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. `counts`
     must reach more than `FAR` bases further on both sides. `rates` are on the host.
     """
     gating = _Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
     backend.launch(_gate_positions, len(gating.alts), gating)
-    first, length = window.start - MARGIN - counts.reference.origin, window.end - window.start + 2 * MARGIN
+    wanted = _Wanted(window.start - MARGIN, window.end + MARGIN, backend.upload(window.targets), clusters)
+    first, length = wanted.start - WIDEST - counts.reference.origin, wanted.end - wanted.start + 2 * WIDEST
     is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
-    backend.launch(_mark_places, length, gating, first, backend.upload(window.targets), is_site, is_cpg)
+    backend.launch(_mark_places, length, gating, first, wanted, is_site, is_cpg)
 
     site_places, cpg_places = backend.nonzero(is_site), backend.nonzero(is_cpg)
     sites, cpgs = backend.zeros(len(site_places), SITE), backend.zeros(len(cpg_places), CPG_COUNTS)
@@ -79,18 +90,21 @@ def _gate_positions(share: Share, gating: _Gating) -> None:
 
 @step
 def _mark_places(
-    share: Share, gating: _Gating, first: int, targets: np.ndarray, is_site: np.ndarray, is_cpg: np.ndarray
+    share: Share, gating: _Gating, first: int, wanted: _Wanted, is_site: np.ndarray, is_cpg: np.ndarray
 ) -> None:
     """Mark the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
     counts, alts, _ = gating
     for i in range(share.first, share.end):
         at, position = first + i, counts.reference.origin + first + i
-        is_site[unsigned(i)] = alts[unsigned(at)] != 0 and touches(targets, position - 2, position + 2)
+        is_site[unsigned(i)] = alts[unsigned(at)] != 0 and (
+            (wanted.start <= position < wanted.end and touches(wanted.targets, position - MARGIN, position + MARGIN))
+            or is_realigned(wanted.clusters, position)
+        )
         is_cpg[unsigned(i)] = (
             _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) != 0
-            and i + 1 < len(is_cpg)
+            and wanted.start <= position < wanted.end - 1
             and depth_at(counts, at) + depth_at(counts, at + 1) > 0
-            and touches(targets, position, position + 1)
+            and touches(wanted.targets, position, position + 1)
         )
 
 

@@ -119,13 +119,9 @@ def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, has_partner
 def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     cell = cell_at(pileup, span, position)
     read = span["reads"][1 if cell & FROM_SECOND else 0]
-    noise = pileup.noise[read]
     bases, at = pileup.reference.bases, position - pileup.reference.origin
     around = bases[at - 1], bases[at], bases[at + 1]
     mismatch, wrong_strand = differences(around, span["strand"], base_of(cell), pileup.converts_anywhere)
-    poor_bits = 0
-    while noise["poor_bases"] >> poor_bits:
-        poor_bits += 1
     return (
         pack(layout.BASE, base_of(cell))
         | pack(layout.STRAND, span["strand"])
@@ -134,17 +130,17 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
         | pack(layout.AFTER, base_of(cell_at(pileup, span, position + 1)))
         | pack(layout.MATES_AGREE, cell & AGREED)
         | pack(layout.MATES_DIFFER, cell & DISPUTED)
-        | pack(layout.MISMATCHES, noise["mismatches"] - mismatch)
-        | pack(layout.WRONG_STRAND, noise["wrong_strand"] - wrong_strand)
-        | pack(layout.POOR_BASES, poor_bits)
-        | _place_in_read(pileup.reads.data, pileup.reads.rows[read], position)
+        | describe_read(pileup, read, position, mismatch, wrong_strand)
     )
 
 
 @shared
-def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
-    """The fields of an observation that come from the read's alignment."""
-    offset, to_indel = locate(data, row, position, layout.TO_INDEL.most)
+def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wrong_strand: bool) -> int:
+    """The fields of an observation that come from the read's alignment, less what its base at the position adds."""
+    row, noise, poor_bits = pileup.reads.rows[read], pileup.noise[read], 0
+    while noise["poor_bases"] >> poor_bits:
+        poor_bits += 1
+    offset, to_indel = locate(pileup.reads.data, row, position, layout.TO_INDEL.most)
     reverse = row["flag"] & REVERSE != 0
     to_left, to_right, no_clip = position - row["start"], row["end"] - 1 - position, layout.TO_CLIP.most
     to_clip = min(to_left if row["left_clip"] else no_clip, to_right if row["right_clip"] else no_clip)
@@ -158,4 +154,7 @@ def _place_in_read(data: np.ndarray, row: np.void, position: int) -> int:
         | pack(layout.TO_INDEL, to_indel)
         | pack(layout.CLIPPED, row["left_clip"] + row["right_clip"])
         | pack(layout.INDELS, row["indels"])
+        | pack(layout.MISMATCHES, noise["mismatches"] - mismatch)
+        | pack(layout.WRONG_STRAND, noise["wrong_strand"] - wrong_strand)
+        | pack(layout.POOR_BASES, poor_bits)
     )

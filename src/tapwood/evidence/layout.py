@@ -15,7 +15,7 @@ NEAR, FAR = 10, 50
 SITE = np.dtype(
     [
         ("position", "i4"),
-        ("counts", "i4", (2, 4)),  # fragments by strand and base
+        ("counts", "i4", (2, 4)),  # fragments by strand and base; at an indel, by strand and group
         ("converted", "i4", (2,)),  # of those, the OT Ts and the OB As that methylation may explain
         ("deleted", "i4"),  # fragments with a deletion here
         ("poor", "i4"),  # fragments whose base is N or below the quality threshold
@@ -92,6 +92,12 @@ WRONG_STRAND = _after(MISMATCHES, 2)  # CpGs elsewhere in the read that look con
 POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
 MATES_AGREE = _after(POOR_BASES, 1)
 MATES_DIFFER = _after(MATES_AGREE, 1)
+
+REF, ALT, AMBIGUOUS, OTHER = range(4)
+"""The groups that an allele sorts fragments into."""
+# At an indel, BASE is the fragment's group, and QUALITY how much better it fits that group's haplotypes than the next.
+MISFIT = BEFORE  # tens of phreds, on its best haplotype
+SPANS = Field(AFTER.shift, 1)  # whether it reaches both ends of the cluster
 
 
 @shared

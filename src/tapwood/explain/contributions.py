@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.explaining import Explainer
 from tapwood.forest.lines import Baselines
@@ -54,7 +54,7 @@ class ModelExplainer:
     """A model and its baselines, resident on a device. Any number of threads may use it at once."""
 
     def __init__(self, model: Model, device: Device) -> None:
-        self._forests = [_ForestExplainer(model.forests[name], device) for name in CLASS_NAMES]
+        self._forests = [_ForestExplainer(model.forests[name], device) for name in FOREST_NAMES]
 
     def explain(self, kinds: np.ndarray, table: np.ndarray) -> Contributions:
         """Each row, by the forest of its class."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.calling.variants import LOW_ML, listed_base
-from tapwood.chemistry.conversion import CLASS_NAMES, OB, OT
+from tapwood.chemistry.conversion import FOREST_NAMES, OB, OT
 from tapwood.engine.loop import Engine
 from tapwood.engine.sinks import Collector
 from tapwood.engine.sources import ReadsSource
@@ -99,7 +99,7 @@ def explain_site(
     alleles = [
         Allele(
             base=int(table.bases[table.rows["alt"][row]]),
-            forest=CLASS_NAMES[table.rows["kind"][row]],
+            forest=FOREST_NAMES[table.rows["kind"][row]],
             probability=float(result.probabilities[row]),
             start=float(start),
             steps=_steps(result.features[row], changes, columns),

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapwood.calling.records import Records
 from tapwood.calling.variants import called_alleles
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.engine.loop import Sink
 from tapwood.engine.sinks import LinesSink
 from tapwood.evidence.alleles import allele_extent
@@ -41,7 +41,7 @@ def _format(explainer: ModelExplainer, top: int, contig: str, records: Records, 
         ref, alt = (decode(records.alleles.bases[first:end]) for first, end in extents)
         head = (
             f"{contig}\t{allele['position'] + 1}\t{ref}\t{alt}\t"
-            f"{CLASS_NAMES[allele['kind']]}\t{start:.3f}\t{start + changes.sum():.3f}"
+            f"{FOREST_NAMES[allele['kind']]}\t{start:.3f}\t{start + changes.sum():.3f}"
         )
         lines += [
             f"{head}\t{rank}\t{FEATURE_NAMES[column]}\t{values[column]:.5g}\t{changes[column]:.3f}\n".encode()

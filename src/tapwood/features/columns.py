@@ -57,9 +57,29 @@ _OF_ALLELE = (
     "entropy",  # of the flank's bases, in bits
     "sites_within_10",
     "sites_within_50",
+    # The haplotypes of the allele's cluster, if it is in one.
+    "haplotype_margin",  # the best pair with the allele over the best without it; NOT_REALIGNED outside clusters
+    "cluster_indels",
+    "cluster_snvs",
 )
+_OF_INDEL = (
+    "indel_size",  # negative for a deletion
+    "indel_period",
+    "indel_repeat",  # the reference bases that it deletes, or along which it could slide
+    "indel_copies",
+    "indel_slippage",  # how seldom this library's molecules slip there, in phreds
+    "indel_odds",  # the haplotype margin less the allele's prior
+    "rival_margin",  # the haplotype margin less that of the best other indel in the repeat
+    "excess_over_slips",  # ALT fragments beyond those that slippage should give, as a signed chi-squared
+    "proposing_fraction",  # of the pileup's fragments, those whose own alignment has the indel
+    "informative_fraction",  # ALT, of all but the ambiguous fragments
+    "spanning_fraction",
+    "mean_misfit",  # of all fragments on their best haplotypes, in tens of phreds
+    "alt_misfit",
+    "alt_spanning_fragments",
+)
+NOT_REALIGNED = -1000
 
-REF, ALT = range(2)
 _OF_FRAGMENTS = (
     "fragments",
     "own_strand_fragments",
@@ -85,7 +105,24 @@ _OF_FRAGMENTS = (
     "mean_poor_bases",
 )
 
-FEATURE_ROW = np.dtype([(name, "f4") for name in _OF_ALLELE] + [(f"by_{name}", "f4", (2,)) for name in _OF_FRAGMENTS])
+FEATURE_ROW = np.dtype(
+    [(name, "f4") for name in _OF_ALLELE + _OF_INDEL] + [(f"by_{name}", "f4", (2,)) for name in _OF_FRAGMENTS]
+)
 """A row as kernels fill it. Each `by_` field has an entry for the `REF` fragments and one for the `ALT` fragments."""
-FEATURE_NAMES = (*_OF_ALLELE, *(f"{allele}_reads_{name}" for name in _OF_FRAGMENTS for allele in ("ref", "alt")))
+FEATURE_NAMES = (
+    *_OF_ALLELE,
+    *_OF_INDEL,
+    *(f"{allele}_reads_{name}" for name in _OF_FRAGMENTS for allele in ("ref", "alt")),
+)
 """The same row's columns."""
+
+_ONLY_OF_SNVS = (
+    "margin margin_with_partner deleted_fraction poor_base_fraction clear_depth clear_alt_fraction partner_depth "
+    "own_strand_turned_fraction partner_beta cpg_context_fraction near_indel_fraction indel_distance ref_base alt_base "
+    "base_before base_after is_transition ref_run alt_run ref_repeat alt_repeat sites_within_10 sites_within_50 "
+    "confirmed_fragments disputed_fraction odd_neighbour_fraction clean_fragments"
+)
+SNV_FEATURES = tuple(name for name in FEATURE_NAMES if name not in _OF_INDEL)
+INDEL_FEATURES = tuple(name for name in FEATURE_NAMES if name.rpartition("_reads_")[2] not in _ONLY_OF_SNVS.split())
+"""What each kind's forests learn from. An indel's own strand is OT, and a fragment's quality there is how much better,
+in phreds, it fits its own allele than any other."""

@@ -16,7 +16,7 @@ _N_LOG_N = np.rint([_BIT * n * np.log2(max(n, 1)) for n in range(_WIDTH + 1)]).a
 
 @shared
 def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
-    """Fill the features that come from the site's flank and from the candidates near it."""
+    """Fill the features of an SNV that come from the site's flank and from the candidates near it."""
     flank, ref = site["flank"], wide(site["ref"])
     step = onward(own)
     row["ref_base"] = seen_from(own, ref)
@@ -28,10 +28,15 @@ def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
     row["alt_run"] = _longest_repeat(flank, alt, 1, 1, 0)
     row["ref_repeat"] = _longest_repeat(flank, ref, 2, _LONGEST_PERIOD, 0)
     row["alt_repeat"] = _longest_repeat(flank, alt, 2, _LONGEST_PERIOD, 0)
-    row["nearby_repeat"] = _longest_repeat(flank, ref, 1, _LONGEST_PERIOD, _NEARBY)
     row["sites_within_10"] = site["near_sites"]
     row["sites_within_50"] = site["far_sites"]
 
+
+@shared
+def flank_features(site: np.void, row: np.void) -> None:
+    """Fill the features that come from the reference alone."""
+    flank = site["flank"]
+    row["nearby_repeat"] = _longest_repeat(flank, wide(site["ref"]), 1, _LONGEST_PERIOD, _NEARBY)
     known = strong = order = 0
     for base in range(4):
         count = 0

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
-from tapwood.evidence.alleles import Alleles, snv_base
+from tapwood.chemistry.conversion import INDEL, OB, OT
+from tapwood.evidence.alleles import PHRED, REALIGNED, Alleles, genotype_index, snv_base
 from tapwood.evidence.layout import Observations
-from tapwood.features.columns import FEATURE_ROW
-from tapwood.features.context import context_features
+from tapwood.features.columns import FEATURE_ROW, NOT_REALIGNED
+from tapwood.features.context import context_features, flank_features
 from tapwood.features.fragments import GROUPS, SUMS, fragment_features, ratio
-from tapwood.features.likelihood import BY_BETA, GENOTYPES, LIKELIHOODS, PHRED, Tables, genotype_index, site_likelihoods
+from tapwood.features.indels import indel_features
+from tapwood.features.likelihood import BY_BETA, GENOTYPES, LIKELIHOODS, Tables, site_likelihoods
 from tapwood.genome.bases import C, G, T
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
@@ -33,7 +34,7 @@ def extract_features(
     """Each site's genotype costs, and a float32 table of shape (alleles, `FEATURE_NAMES`). `tables` are on the host.
 
     A cost is how far a genotype's likelihood lies below the best, in hundredths of a phred. A site's costs are in VCF's
-    order for its alleles' numbers.
+    order for its alleles' numbers. An indel's are its cluster's, and are left at 0 here.
     """
     found = _Sites(sites, alleles, observations, backend.zeros(len(sites), LIKELIHOODS))
     costs, rows = backend.zeros((len(sites), GENOTYPES), np.int32), backend.zeros(len(alleles.rows), FEATURE_ROW)
@@ -47,6 +48,8 @@ def _weigh_sites(share: Share, sites: _Sites, tables: Tables, by_beta: np.ndarra
     starts, words = sites.observations
     for index in range(share.first, share.end):
         site, likelihoods = sites.rows[index], sites.likelihoods[index]
+        if sites.alleles.rows[site["first_allele"]]["kind"] == INDEL:
+            continue
         site_likelihoods(site, words[starts[index] : starts[index + 1]], tables, by_beta[index], likelihoods)
         by_bases, best = likelihoods["alone"], _WORST
         for genotype in range(GENOTYPES):
@@ -64,9 +67,18 @@ def _describe_alleles(share: Share, sites: _Sites, sums: np.ndarray, rows: np.nd
     for index in range(share.first, share.end):
         allele, row = sites.alleles.rows[index], rows[index]
         site, shown = sites.rows[allele["site"]], words[starts[allele["site"]] : starts[allele["site"] + 1]]
+        scratch = sums[GROUPS * index : GROUPS * (index + 1)]
+        row["haplotype_margin"] = ratio(
+            allele["margin"] if allele["state"] == REALIGNED else NOT_REALIGNED * PHRED, PHRED
+        )
+        row["cluster_indels"], row["cluster_snvs"] = allele["near_indels"], allele["near_snvs"]
+        flank_features(site, row)
+        if allele["kind"] == INDEL:
+            indel_features(site, allele, shown, scratch, row)
+            continue
         ref, alt = wide(site["ref"]), wide(sites.alleles.bases[allele["alt"]])
         own = _own_strand(site, ref, alt)
-        fragment_features(site, alt, own, shown, sums[GROUPS * index : GROUPS * (index + 1)], row)
+        fragment_features(site, alt, own, shown, scratch, row)
         context_features(site, alt, own, row)
         _likelihood_features(sites.likelihoods[allele["site"]], ref, alt, own, len(shown), row)
 

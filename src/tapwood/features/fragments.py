@@ -4,18 +4,17 @@ import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import FLANK, is_methylable, site_depth, unpack
-from tapwood.features.columns import ALT, REF, UNDEFINED
+from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, is_methylable, site_depth, unpack
+from tapwood.features.columns import UNDEFINED
 from tapwood.features.likelihood import neighbour_of
 from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
 
-AMBIGUOUS, THIRD_BASE = 2, 3
 GROUPS = 4
 _SUM_NAMES = (
     "fragments own_strand reverse clear clean confirmed disputed converted methylable quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
-    "odd_neighbour wrong_strand poor_bases"
+    "odd_neighbour wrong_strand poor_bases misfit spanning"
 )
 SUMS = np.dtype([(name, "i4") for name in _SUM_NAMES.split()])
 """Scratch space: an allele needs `GROUPS` of these, starting as zeros."""
@@ -34,6 +33,11 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
     """Fill the features that come from a site's observations."""
     for i in range(len(words)):
         _add_observation(site, alt, own, words[i], sums)
+    describe_sums(site, sums, row)
+
+
+@shared
+def describe_sums(site: np.void, sums: np.ndarray, row: np.void) -> None:
     for group in (REF, ALT):
         _describe_group(sums[group], group, row)
     _compare_groups(sums[REF], sums[ALT], row)
@@ -50,9 +54,7 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
     )
     blurred = methylable and unconverted in (ref, alt) and converted in (ref, alt)
     source = unconverted if methylable and base == converted and unconverted in (ref, alt) else base
-    group = (
-        AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else THIRD_BASE
-    )
+    group = AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else OTHER
 
     total = sums[group]
     total["fragments"] += 1
@@ -65,7 +67,7 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
     total["odd_neighbour"] += _is_odd(site["flank"][FLANK - 1], before, strand) or _is_odd(
         site["flank"][FLANK + 1], after, strand
     )
-    _add_read(word, total)
+    add_read(word, total)
 
 
 @shared
@@ -74,7 +76,7 @@ def _is_odd(ref: int, base: int, strand: int) -> bool:
 
 
 @shared
-def _add_read(word: int, total: np.void) -> None:
+def add_read(word: int, total: np.void) -> None:
     quality, mapq = unpack(word, layout.QUALITY), min(unpack(word, layout.MAPQ), _TOP_MAPQ)
     to_end, to_indel = unpack(word, layout.TO_END), unpack(word, layout.TO_INDEL)
     near_clip, mismatches = unpack(word, layout.TO_CLIP) < _NEAR, unpack(word, layout.MISMATCHES)
@@ -178,7 +180,7 @@ def _describe_all(site: np.void, sums: np.ndarray, row: np.void) -> None:
     counted = site_depth(site)
     row["depth"] = depth
     row["ambiguous_fraction"] = ratio(sums[AMBIGUOUS]["fragments"], depth)
-    row["third_base_fraction"] = ratio(sums[THIRD_BASE]["fragments"], depth)
+    row["third_base_fraction"] = ratio(sums[OTHER]["fragments"], depth)
     row["deleted_fraction"] = ratio(site["deleted"], counted + site["deleted"])
     row["poor_base_fraction"] = ratio(site["poor"], counted + site["poor"])
     row["own_strand_turned_fraction"] = ratio(converted, own)

@@ -13,11 +13,10 @@ from tapwood.chemistry.contexts import CONTEXTS, NO_CONTEXT, side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.chemistry.table import BETAS, CPG_PRIOR, ChemistryTable
 from tapwood.evidence import layout
+from tapwood.evidence.alleles import PHRED, genotype_index
 from tapwood.evidence.layout import is_cpg_context, unpack
 from tapwood.runtime.jit import shared, wide
 
-PHRED = 100
-"""Table units in one phred."""
 GENOTYPES = 10
 
 _WORST_QUALITY, _BEST_QUALITY = 2, 40  # library preparation errs about as often as the latter
@@ -81,13 +80,6 @@ def _base_table(chemistry: ChemistryTable, wrong_strand: float) -> np.ndarray:
 
 def _log(probability: np.ndarray) -> np.ndarray:
     return np.rint(10 * PHRED * np.log10(probability)).astype(np.int32, order="C")
-
-
-@shared
-def genotype_index(one: int, other: int) -> int:
-    """The place of a pair of bases, or of VCF allele numbers, in VCF's order of genotypes."""
-    high = max(one, other)
-    return high * (high + 1) // 2 + min(one, other)
 
 
 @shared

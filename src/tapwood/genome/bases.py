@@ -6,6 +6,8 @@ from tapwood.runtime.jit import kernel
 
 A, C, G, T, N = range(5)
 LETTERS = "ACGTN"
+DELETED = len(LETTERS)
+"""In a genotype, in place of a base that the chromosome lacks. It is written as `*`."""
 
 _CODES = np.full(256, N, np.uint8)
 _CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2

@@ -8,6 +8,8 @@ from tapwood.genome.regions import within
 
 HALO = 320
 """Reads this far beyond a window are read too, so that no site's result depends on where its window ends."""
+MARGIN = 2
+"""Sites and CpGs are found this far past a window, since a cytosine's context depends on their genotypes."""
 
 
 class Window(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -54,7 +54,7 @@ class Reservoir:
         """The sample so far, by class and draw."""
         marks = np.concatenate([part.marks for part in self._parts], dtype=MARK)
         order = np.lexsort([marks["is_true"], marks["draw"], marks["kind"]])
-        kept = np.concatenate([order[marks["kind"][order] == kind][: self._most] for kind in range(len(CLASS_NAMES))])
+        kept = np.concatenate([order[marks["kind"][order] == kind][: self._most] for kind in range(len(FOREST_NAMES))])
         blocks = np.unique(np.concatenate([part.blocks for part in self._parts]), axis=0)
         table = np.concatenate([part.table for part in self._parts])
         self._parts.clear()  # first, so that no more than two copies of the rows exist at once

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import logging
 import tokenize
 import zipfile
 import zlib
@@ -12,17 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import CLASS_NAMES, FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.regions import Regions
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file
+
+log = logging.getLogger(__name__)
 
 FORMAT, FORMAT_VERSION = "tapwood-model", 1
 _SMOOTHING = 0.001  # part of the format
 _MANIFEST = "model.json"
+_VARIANTS = {name: "snv" if name in CLASS_NAMES else name for name in FOREST_NAMES}
 _MOST_BYTES = 4 << 30
 _STEEPEST = 1e6  # far beyond any fitted curve, and far from overflow
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError, RuntimeError)
@@ -58,16 +63,18 @@ def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:
 
 
 class Model(NamedTuple):
-    """A forest for each class of SNV, by the class's name."""
+    """A forest for each class of SNV and one for indels, by the class's name."""
 
     forests: Mapping[str, CalibratedForest]
     trained_on: Regions
     """Where the rows that trained or calibrated it lie."""
     provenance: Mapping[str, Any]
+    borrowed: tuple[str, ...] = ()
+    """The forests that its file lacks, and that are the starter model's."""
 
     def ceilings(self) -> np.ndarray:
         """By class, the probability that a unanimous vote gives at a deep site."""
-        entries = [self.forests[name] for name in CLASS_NAMES]
+        entries = [self.forests[name] for name in FOREST_NAMES]
         return np.concatenate(
             [entry.probability(np.array([entry.forest.full_vote]), np.array([max(entry.curves)])) for entry in entries]
         )
@@ -84,7 +91,7 @@ def save_model(model: Model, path: Path) -> None:
         "forests": [
             {
                 "name": name,
-                "variant": "snv",
+                "variant": _VARIANTS[name],
                 "features": entry.features,
                 "platt": [{"from_depth": depth, **vars(curve)} for depth, curve in entry.curves.items()],
             }
@@ -108,7 +115,15 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: Path) -> Model:
-    """Read and check a model file."""
+    """Read and check a model file. One without a forest for indels borrows the starter model's."""
+    model = _load(path)
+    if not (lacking := tuple(name for name in FOREST_NAMES if name not in model.forests)):
+        return model
+    log.info("%s: has no %s forest, so the starter model's is used", path, " or ".join(lacking))
+    return model._replace(forests={**_load(STARTER_MODEL).forests, **model.forests}, borrowed=lacking)
+
+
+def _load(path: Path) -> Model:
     try:
         with zipfile.ZipFile(require_file(path)) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
@@ -135,9 +150,11 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     if manifest["format_version"] != FORMAT_VERSION:
         raise TapwoodError(f"{path}: model format {manifest['format_version']!r} is unknown here; upgrade Tapwood")
 
-    entries = {entry["name"]: entry for entry in manifest["forests"] if entry["variant"] == "snv"}
+    entries = {
+        entry["name"]: entry for entry in manifest["forests"] if entry["variant"] == _VARIANTS.get(entry["name"])
+    }
     forests = {}
-    for name in CLASS_NAMES:
+    for name in (name for name in FOREST_NAMES if name in entries or name in CLASS_NAMES):
         features = tuple(entries[name]["features"])
         if unknown := [feature for feature in features if feature not in FEATURE_NAMES]:
             raise TapwoodError(f"{path}: the model uses the feature {unknown[0]!r}, unknown here; upgrade Tapwood")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.binning import on_host
 from tapwood.forest.voting import Voter
@@ -16,7 +16,7 @@ class Scorer:
     """A model resident on a device. Any number of threads may use it at once."""
 
     def __init__(self, model: Model, device: Device) -> None:
-        self._entries = [model.forests[name] for name in CLASS_NAMES]
+        self._entries = [model.forests[name] for name in FOREST_NAMES]
         self._columns = [[FEATURE_NAMES.index(name) for name in entry.features] for entry in self._entries]
         self._voter = Voter([entry.forest for entry in self._entries], device)
 
@@ -25,7 +25,7 @@ class Scorer:
 
         The table may be NumPy's or CuPy's.
         """
-        rows = [np.flatnonzero(kinds == kind) for kind in range(len(CLASS_NAMES))]
+        rows = [np.flatnonzero(kinds == kind) for kind in range(len(FOREST_NAMES))]
         tables = [table[some].take(columns, axis=1) for some, columns in zip(rows, self._columns, strict=True)]
         all_votes = self._voter.votes(tables)  # queued before any copy to the host waits for the GPU
         probabilities, depths = np.empty(len(kinds)), on_host(table[:, FEATURE_NAMES.index("depth")])

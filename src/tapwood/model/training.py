@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tapwood import __version__
-from tapwood.chemistry.conversion import CLASS_NAMES
-from tapwood.features.columns import FEATURE_NAMES
+from tapwood.chemistry.conversion import CLASS_NAMES, FOREST_NAMES, INDEL
+from tapwood.features.columns import FEATURE_NAMES, INDEL_FEATURES, SNV_FEATURES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.training import TrainingSettings, train_forest
@@ -36,14 +36,16 @@ _FEATURES_PER_SPLIT = 0.25
 _DEPTH, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 50
 _BAND_EDGES = (16, 8, 5, 3, 2)
 _SURE_MARGIN, _FEWEST_SURE, _MOST_SURE_BUT_FALSE = 100, 20, 0.2
-_MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), 16
+_MARGIN, _INDEL_MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), FEATURE_NAMES.index("haplotype_margin"), 16
+_FEATURES = [*(SNV_FEATURES for _ in CLASS_NAMES), INDEL_FEATURES]
+_COLUMNS = [[FEATURE_NAMES.index(name) for name in names] for names in _FEATURES]
 
 
 def grow_forests(
     examples: Examples, settings: ModelSettings, device: Device, threads: int, trees: range | None = None
 ) -> dict[str, Forest]:
     """A forest, or the given trees of it, for each class that has enough examples."""
-    shortages = {name: _shortage(examples, kind) for kind, name in enumerate(CLASS_NAMES)}
+    shortages = {name: _shortage(examples, kind) for kind, name in enumerate(FOREST_NAMES)}
     if all(shortages.values()):
         raise TapwoodError(
             f"too few labelled alleles to train any forest (the other class has {shortages['other']}); give more "
@@ -59,7 +61,7 @@ def grow_forests(
     )
     return {
         name: train_forest(*_rows(examples, kind, TRAIN), forest_settings, device, threads, trees)
-        for kind, name in enumerate(CLASS_NAMES)
+        for kind, name in enumerate(FOREST_NAMES)
         if not shortages[name]
     }
 
@@ -75,7 +77,7 @@ def calibrate_model(
     """Join the parts of each forest and fit its Platt curve. A class without a forest takes the starter model's."""
     forests, reports, trained_on = {}, {}, examples.regions(reference)
     warnings = list(_doubts_of_the_truth(examples))
-    for kind, name in enumerate(CLASS_NAMES):
+    for kind, name in enumerate(FOREST_NAMES):
         if name in parts[0]:
             forests[name], reports[name] = _calibrate(examples, kind, Forest.merge([p[name] for p in parts]), device)
             log.info(_SUMMARY.format(name=name, **reports[name]))
@@ -117,9 +119,9 @@ def draw_baselines(examples: Examples, kind: int) -> np.ndarray:
     drawn = []
     for truth in (False, True):
         rows = np.flatnonzero((examples.marks["kind"] == kind) & (examples.marks["is_true"] == truth))
-        ranked = rows[np.argsort(examples.table[rows, _MARGIN], kind="stable")]
+        ranked = rows[np.argsort(examples.table[rows, _INDEL_MARGIN if kind == INDEL else _MARGIN], kind="stable")]
         drawn.append(ranked[np.arange(1, 2 * _BASELINES_OF_EACH, 2) * len(rows) // (2 * _BASELINES_OF_EACH)])
-    return examples.table[np.concatenate(drawn)]
+    return examples.table[np.ix_(np.concatenate(drawn), _COLUMNS[kind])]
 
 
 def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
@@ -128,7 +130,7 @@ def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
 
 def _rows(examples: Examples, kind: int, split: int) -> tuple[np.ndarray, np.ndarray]:
     chosen = _chosen(examples, kind, split)
-    return examples.table[chosen], examples.marks["is_true"][chosen]
+    return examples.table[np.ix_(chosen, _COLUMNS[kind])], examples.marks["is_true"][chosen]
 
 
 def _shortage(examples: Examples, kind: int) -> str | None:
@@ -150,9 +152,9 @@ def _calibrate(
         report[purpose] = {"true": int(labels.sum()), "false": int((~labels).sum())}
 
     curves = _fit_curves(examples, kind, forest, voter)
-    calibrated = CalibratedForest(forest, FEATURE_NAMES, curves, draw_baselines(examples, kind))
+    calibrated = CalibratedForest(forest, _FEATURES[kind], curves, draw_baselines(examples, kind))
     table, labels = _rows(examples, kind, TEST)
-    passed = calibrated.probability(voter.votes([table])[0], table[:, _DEPTH]) >= 0.5
+    passed = calibrated.probability(voter.votes([table])[0], table[:, _FEATURES[kind].index("depth")]) >= 0.5
     report["test"] |= {"missed": int((labels & ~passed).sum()), "wrongly_passed": int((passed & ~labels).sum())}
     return calibrated, report
 
@@ -160,8 +162,8 @@ def _calibrate(
 def _fit_curves(examples: Examples, kind: int, forest: Forest, voter: Voter) -> dict[int, Platt]:
     """Shallow sites give most of the doubtful rows, so one curve for all depths is too timid at deep ones."""
     chosen = _chosen(examples, kind, CALIBRATE)
-    table, marks = examples.table[chosen], examples.marks[chosen]
-    scores, depths = vote_log_odds(voter.votes([table])[0], forest), table[:, _DEPTH]
+    (table, _), marks = _rows(examples, kind, CALIBRATE), examples.marks[chosen]
+    scores, depths = vote_log_odds(voter.votes([table])[0], forest), examples.table[chosen, _DEPTH]
     edges = [np.inf]
     for edge in _BAND_EDGES:
         sides = depths < edge, (edge <= depths) & (depths < edges[0])

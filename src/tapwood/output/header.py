@@ -18,12 +18,14 @@ _FIELDS = """\
 ##FILTER=<ID=PASS,Description="All filters passed">
 ##FILTER=<ID=LowML,Description="No ALT reached the probability threshold">
 ##FILTER=<ID=NotHaploid,Description="In a haploid region, the reads favour REF over the ALT that passed">
+##FILTER=<ID=NoHaplotype,Description="The ALT passed, but realignment explains the reads better without it">
+##FILTER=<ID=Tangled,Description="An indel that was not judged: its repeat or cluster is too long, or has too many">
 ##INFO=<ID=CPG,Number=0,Type=Flag,Description="A base of a reference CpG">
 ##INFO=<ID=CPGnovo,Number=0,Type=Flag,Description="A base of a CpG that a called allele creates">
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="The likeliest genotype that holds the passing alleles">
 ##FORMAT=<ID=GQ,Number=1,Type=Integer,Description="Genotype quality, phred-scaled, at most 99">
 ##FORMAT=<ID=PL,Number=G,Type=Integer,Description="Conversion-aware genotype likelihoods, phred-scaled">
-##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Fragments with a usable base">
+##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Fragments with a usable base; at an indel, the realigned ones">
 ##FORMAT=<ID=AD,Number=R,Type=Integer,Description="Fragments for each allele. A converted base counts for the allele \
 it came from, and for neither where both could give it">
 ##FORMAT=<ID=ML,Number=A,Type=Float,Description="Calibrated probability that the ALT is a real variant">
@@ -48,6 +50,8 @@ class Provenance(NamedTuple):
     calling: CallSettings
     chemistry: ChemistryTable
     profile: Profile
+    borrowed: tuple[str, ...] = ()
+    """The forests that the model lacks."""
 
 
 def check_sample_name(name: str) -> str:
@@ -75,7 +79,8 @@ def vcf_header(reference: Reference, made: Provenance) -> str:
         f"##tapwoodWrongStrand={made.chemistry.wrong_strand}",
         f"##tapwoodContextRates={rates}",
         f"##tapwoodMethylatedContexts={' '.join(['CG', *made.chemistry.priors])}",
-        "##tapwoodScope=Only germline SNVs are called: no indels, structural or somatic variants",
+        *(f"##tapwoodBorrowedForest={name}, from the starter model" for name in made.borrowed),
+        f"##tapwoodScope=Only germline SNVs {'' if made.calling.no_indels else 'and indels '}are called",
         "##tapwoodQual=-10*log10(1-ML) of the best ALT, which near the forest's ceiling the likelihoods carry on to "
         "99; GQ on a row without an ALT",
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),

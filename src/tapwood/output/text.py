@@ -45,7 +45,7 @@ def literal(text: str) -> np.ndarray:
     return np.frombuffer(text.encode(), np.uint8)
 
 
-_LETTERS = literal(LETTERS)
+_LETTERS = literal(LETTERS + "*")
 
 
 @shared

@@ -3,11 +3,13 @@
 import numpy as np
 
 from tapwood.calling.records import Records
-from tapwood.calling.variants import FILTERS, LOW_ML, PASS
-from tapwood.evidence.alleles import Alleles, allele_extent
+from tapwood.calling.variants import FILTERS, PASS, STAR, TOO_TANGLED
+from tapwood.evidence.alleles import Alleles
+from tapwood.genome.bases import DELETED
 from tapwood.output.text import (
     COLON,
     COMMA,
+    DOT,
     SLASH,
     TAB,
     Lines,
@@ -17,7 +19,9 @@ from tapwood.output.text import (
     put_base,
     put_bases,
     put_beta,
+    put_byte,
     put_decimal,
+    put_letter,
     put_number,
     put_text,
 )
@@ -25,7 +29,9 @@ from tapwood.runtime.jit import kernel, shared, wide
 
 _USUAL_LINE = 130
 _MISSING, _NO_VALUE = literal("."), literal("\t.")
-_PASS, _LOW_ML, _NOT_HAPLOID = (literal(f"\t{name}") for name in FILTERS)
+_PASS, _FILTERS = literal(f"\t{FILTERS[PASS]}"), literal("".join(f"\t{name}" for name in FILTERS))
+_FILTER_STARTS = np.cumsum([0, *(1 + len(name) for name in FILTERS)])
+_TANGLED = literal(f"\t.\t{FILTERS[TOO_TANGLED]}\t.\tGT:DP")
 _CPG, _NOVO, _BOTH = literal("\tCPG"), literal("\tCPGnovo"), literal("\tCPG;CPGnovo")
 _VARIANT_KEYS, _REFERENCE_KEYS = literal("\tGT:GQ:PL:DP:AD:ML"), literal("\tGT:GQ:DP:AD")
 _CPG_KEYS = literal(":M5mC:DPM5mC:ADM5mC")
@@ -49,15 +55,22 @@ def _format(lines: Lines, contig: np.ndarray, records: Records, variants_only: b
         while end < len(cytosines) and cytosines[end]["position"] == position:
             end += 1
         here = cytosines[first:end]
-        is_site = site < len(calls) and calls[site]["position"] == position
+        # An indel has a line of its own, after that of its anchor's methylation.
+        is_site = (
+            site < len(calls) and calls[site]["position"] == position and not (calls[site]["is_indel"] and end > first)
+        )
         is_variant = is_site and calls[site]["reported"]
 
         if is_variant or (len(here) > 0 and not variants_only):
             at = put_number(out, put_text(out, lines.starts[count], contig), TAB, position + 1)
             at, span = put_text(out, at, _NO_VALUE), 1
             if is_variant:
-                at = _put_variant(out, at, calls[site], records.alleles, here)
-                span = records.alleles.rows[calls[site]["first_allele"]]["span"]
+                at, span = _put_alleles(out, at, calls[site], records.alleles)
+                at = (
+                    _put_tangled(out, at, calls[site])
+                    if calls[site]["filter"] == TOO_TANGLED
+                    else _put_call(out, at, calls[site], here)
+                )
             elif is_site:
                 at = _put_reference(out, at, here, calls[site]["depth"], calls[site]["support"][0])
             else:
@@ -88,21 +101,49 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
     at = put_text(out, put_number(out, at, TAB, row["gq"]), _PASS)
     at = _put_info_and_keys(out, at, here, _REFERENCE_KEYS)
     for copy in range(row["ploidy"]):
-        at = put_number(out, at, SLASH if copy else TAB, 0)
+        at = put_byte(
+            out, put_byte(out, at, SLASH if copy else TAB), DOT if row["genotype"][copy] == DELETED else ord("0")
+        )
     at = put_number(out, at, COLON, row["gq"])
     at = put_number(out, at, COLON, depth)
     return put_number(out, at, COLON, support)
 
 
 @shared
-def _put_variant(out: np.ndarray, at: int, call: np.void, alleles: Alleles, here: np.ndarray) -> int:
-    """From REF to ML."""
+def _put_alleles(out: np.ndarray, at: int, call: np.void, alleles: Alleles) -> tuple[int, int]:
+    """REF and ALT, and REF's length. REF is the longest of the listed alleles' own, and the others are padded to it."""
+    ref = alleles.bases[:0]
+    for number in call["alleles"][1 : call["listed"]]:
+        row = alleles.rows[call["first_allele"] + max(number - 1, 0)]
+        if number != STAR and row["span"] > len(ref):
+            ref = alleles.bases[row["ref"] : row["ref"] + row["span"]]
+    at = put_bases(out, at, TAB, ref)
+    for place in range(1, call["listed"]):
+        if call["alleles"][place] == STAR:
+            at = put_base(out, at, COMMA, DELETED)
+            continue
+        row = alleles.rows[call["first_allele"] + call["alleles"][place] - 1]
+        at = put_bases(out, at, COMMA if place > 1 else TAB, alleles.bases[row["alt"] : row["alt"] + row["length"]])
+        for base in ref[row["span"] :]:
+            at = put_letter(out, at, base)
+    return at, len(ref)
+
+
+@shared
+def _put_tangled(out: np.ndarray, at: int, call: np.void) -> int:
+    """From QUAL on."""
+    at = put_text(out, at, _TANGLED)
+    for copy in range(call["ploidy"]):
+        at = put_byte(out, put_byte(out, at, SLASH if copy else TAB), DOT)
+    return put_number(out, at, COLON, call["depth"])
+
+
+@shared
+def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
+    """From QUAL to ML."""
     listed = wide(call["listed"])
-    for allele in range(listed):
-        start, end = allele_extent(alleles, call["first_allele"], wide(call["alleles"][allele]))
-        at = put_bases(out, at, COMMA if allele > 1 else TAB, alleles.bases[start:end])
     at = put_decimal(out, at, TAB, call["quality"], 100)
-    at = put_text(out, at, _PASS if call["filter"] == PASS else _LOW_ML if call["filter"] == LOW_ML else _NOT_HAPLOID)
+    at = put_text(out, at, _FILTERS[_FILTER_STARTS[call["filter"]] : _FILTER_STARTS[call["filter"] + 1]])
     at = _put_info_and_keys(out, at, here, _VARIANT_KEYS)
     for copy in range(call["ploidy"]):
         at = put_number(out, at, SLASH if copy else TAB, call["genotype"][copy])
@@ -113,7 +154,10 @@ def _put_variant(out: np.ndarray, at: int, call: np.void, alleles: Alleles, here
     for allele in range(listed):
         at = put_number(out, at, COMMA if allele else COLON, call["support"][allele])
     for allele in range(1, listed):
-        at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 10_000)
+        if call["alleles"][allele] == STAR:
+            at = put_byte(out, put_byte(out, at, COMMA), DOT)
+        else:
+            at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 10_000)
     return at
 
 

@@ -15,6 +15,7 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.cytosines import OTHER, OWN, converted_share, fit_priors
 from tapwood.profile.sample import Extent, Sample, take_sample
+from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
 from tapwood.reads.alignments import Alignments, ReadGroup
 from tapwood.reads.records import DUPLICATE
@@ -50,6 +51,7 @@ class Profile(NamedTuple):
     context_rates: dict[str, float | None]
     """By trinucleotide, the share of the sampled cytosines that read as T."""
     priors: dict[str, list[float]]
+    slippage: list[list[int]]
     depth: int
     masks: dict[str, list[int]]
     """By the strand's name, the end masks that the M-bias calls for."""
@@ -85,7 +87,7 @@ class Profile(NamedTuple):
         return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
     def chemistry(self, asked: Chemistry) -> ChemistryTable:
-        return ChemistryTable(*asked.rates(*self.control_rates), self.wrong_strand, self.priors)
+        return ChemistryTable(*asked.rates(*self.control_rates), self.wrong_strand, self.priors, self.slippage)
 
 
 def profile_library(
@@ -125,6 +127,7 @@ def profile_library(
         wrong_strand=allowed,
         context_rates=_context_rates(sample, allowed),
         priors=fit_priors(sample.cytosines, allowed),
+        slippage=fit_slippage(sample.slips),
         depth=sample.depth,
         masks=mbias.needed_masks(larger.ends),
         m_bias=mbias.curves(larger.ends),

@@ -13,6 +13,7 @@ from tapwood.genome.bases import A, T
 from tapwood.hts.index import TILE
 from tapwood.profile import mbias
 from tapwood.profile.cytosines import CYTOSINE, context_sums, list_cytosines
+from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import Batches, first_reads, read_filter
@@ -52,6 +53,7 @@ class Sample:
     """The bases over the reference's As and Ts, which no chemistry changes, and how many of them differ."""
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
     by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, CYTOSINE)))
+    slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CYTOSINE))
     cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
 
@@ -86,7 +88,7 @@ def take_sample(alignments: Alignments, settings: ParseSettings, extent: Extent,
     total = Sample()
     cytosines, cpgs = [total.cytosines], [total.cpgs]
     for part in ordered_map(tally, enumerate(places), threads):
-        for name in ("read_counts", "depths", "fidelity", "by_context"):
+        for name in ("read_counts", "depths", "fidelity", "by_context", "slips"):
             getattr(total, name)[...] += getattr(part, name)
         mbias.add_sums(total.ends, part.ends)
         cytosines.append(part.cytosines)
@@ -101,6 +103,7 @@ def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, 
         mbias.add_sums(sample.ends, mbias.tally_ends(pileup))
         if extent is not Extent.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place))
+            sample.slips += count_slips(pileup, piler.stretch)
         return pileup
 
     counts = count_fragments(CPU, piler.stretch, map(noted, pileups))

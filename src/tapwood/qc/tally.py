@@ -9,7 +9,7 @@ import numpy as np
 from tapwood.calling.methylation import Methylation, has_beta, merge_strands
 from tapwood.calling.records import Records
 from tapwood.calling.variants import called_alleles
-from tapwood.genome.bases import C, G
+from tapwood.chemistry.conversion import OT
 from tapwood.runtime.arrays import chosen
 
 BETA_BINS, BETA_DEPTH = 10, 5
@@ -44,14 +44,17 @@ def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str])
             **variants,
             "ti_tv": _ratio(variants["transitions"], variants["transversions"]),
             "het_hom": _ratio(variants["heterozygous"], variants["homozygous"]),
+            "indels": total["insertions"] + total["deletions"],
+            "insertions": total["insertions"],
+            "deletions": total["deletions"],
         },
     }
 
 
 def _tally_cpgs(rows: np.ndarray, cpgs: np.ndarray) -> dict[str, int]:
-    pairs = rows.reshape(-1, 2)
-    is_reference, copies = ~pairs["is_new"][:, 0], (pairs["genotype"] == [[C], [G]]).sum(axis=2).min(axis=1)
-    coverage = cpgs["coverage"][pairs["cpg"][is_reference, 0]].ravel()
+    is_c = rows["strand"] == OT
+    is_reference, copies = is_c & ~rows["is_new"], rows["copies"]
+    coverage = cpgs["coverage"][rows["cpg"][is_reference]].ravel()
     merged = merge_strands(rows)
     merged = chosen(merged, has_beta(merged))
     mod, depth = merged["mod"].astype(np.int64), merged["mod"] + merged["unmod"]
@@ -59,7 +62,7 @@ def _tally_cpgs(rows: np.ndarray, cpgs: np.ndarray) -> dict[str, int]:
         "reference_cpgs": int(is_reference.sum()),
         "destroyed_cpgs": int((is_reference & (copies == 0)).sum()),
         "heterozygous_cpgs": int((is_reference & (copies == 1)).sum()),
-        "de_novo_cpgs": int((~is_reference).sum()),
+        "de_novo_cpgs": int((is_c & rows["is_new"]).sum()),
         "depth_sum": int(coverage.sum(dtype=np.int64)),
         "with_beta": len(merged),
         "beta_sum": int(np.rint(mod / depth * _BETA_UNIT).astype(np.int64).sum()),
@@ -70,6 +73,8 @@ def _tally_cpgs(rows: np.ndarray, cpgs: np.ndarray) -> dict[str, int]:
 
 def _tally_variants(records: Records) -> dict[str, int]:
     calls = chosen(records.calls, records.calls["reported"] & (records.calls["genotype"][:, 1] > 0))
+    indels = records.alleles.rows.take(called_alleles(chosen(calls, calls["is_indel"])))
+    calls = chosen(calls, ~calls["is_indel"])
     diploid, alike = calls["ploidy"] == 2, calls["genotype"][:, 0] == calls["genotype"][:, 1]
     alleles, bases = records.alleles.rows.take(called_alleles(calls)), records.alleles.bases
     transitions = int((bases[alleles["ref"]] ^ bases[alleles["alt"]] == 2).sum())  # A and G, or C and T
@@ -79,6 +84,8 @@ def _tally_variants(records: Records) -> dict[str, int]:
         "heterozygous": int((diploid & ~alike).sum()),
         "homozygous": int((diploid & alike).sum()),
         "haploid": int((~diploid).sum()),
+        "insertions": int((indels["length"] > 1).sum()),
+        "deletions": int((indels["span"] > 1).sum()),
     }
 
 

@@ -67,3 +67,30 @@ def position_of(data: np.ndarray, row: np.void, offset: int) -> int:
             return here.position + (offset - here.offset if is_aligned(here.kind) or past_the_alignment else 0)
         here = after
     return here.position + row["right_clip"]
+
+
+@shared
+def aligned_offset(data: np.ndarray, row: np.void, position: int) -> int:
+    """The offset in the read of the base that is aligned to a position, or -1."""
+    here = first_operation(data, row)
+    while here.number < row["operations"]:
+        if is_aligned(here.kind) and here.position <= position < here.position + here.length:
+            return here.offset + position - here.position
+        here = next_operation(data, row, here)
+    return -1
+
+
+@shared
+def gap_size(operation: Operation) -> int:
+    """The bases that an operation inserts, less those that it deletes."""
+    return operation.length if operation.kind == INSERTION else -operation.length if operation.kind == DELETION else 0
+
+
+@shared
+def net_gap(data: np.ndarray, row: np.void, first: int, last: int) -> int:
+    """The sum of the sizes of a read's gaps that begin from position `first` to `last`."""
+    total, here = 0, first_operation(data, row)
+    while here.number < row["operations"]:
+        total += gap_size(here) if first <= here.position <= last else 0
+        here = next_operation(data, row, here)
+    return total

@@ -36,7 +36,7 @@ _VECTOR = 16
 _u8, _u16 = cast(Any, np.uint8), cast(Any, np.uint16)
 
 
-class _Rules(NamedTuple):
+class LayingRules(NamedTuple):
     """The quality threshold, and the end masks by strand, mate and end (5' first)."""
 
     min_baseq: int
@@ -62,15 +62,19 @@ class _AlignedRun(NamedTuple):
     length: int
 
 
+def laying_rules(backend: Backend, settings: ParseSettings) -> LayingRules:
+    masks = np.array([settings.mask_ot, settings.mask_ob], np.int64).reshape(2, 2, 2)
+    return LayingRules(settings.min_baseq, bool(masks.any()), backend.upload(masks))
+
+
 def lay_bases(backend: Backend, pileup: Pileup, settings: ParseSettings) -> None:
     """Set the pileup's cells, and add to its reads' noise."""
-    masks = np.array([settings.mask_ot, settings.mask_ob], np.int64).reshape(2, 2, 2)
-    rules = _Rules(settings.min_baseq, bool(masks.any()), backend.upload(masks))
+    rules = laying_rules(backend, settings)
     backend.launch(_fill_spans, len(pileup.spans), pileup, rules, backend.empty(_LONGEST_RUN + 2, np.uint8))
 
 
 @team_step(16)
-def _fill_spans(share: Share, pileup: Pileup, rules: _Rules, codes: np.ndarray) -> None:
+def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndarray) -> None:
     rows, cells = pileup.reads.rows, pileup.cells
     for span in pileup.spans[share.first : share.end]:
         if span["reads"][1] >= 0 or rows[span["reads"][0]]["operations"] > 1:  # else one run of bases sets every cell
@@ -92,12 +96,11 @@ def _first_own(share: Share, position: int) -> int:
 
 
 @shared
-def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: _Rules, codes: np.ndarray) -> None:
+def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: LayingRules, codes: np.ndarray) -> None:
     """Merge a span's first read, or its second, into its cells."""
     data, read = pileup.reads.data, wide(span["reads"][which])
     row = pileup.reads.rows[read]
-    has_qualities = data[_qualities_start(row)] != _NO_QUALITY
-    top_quality = TOP_QUALITY if has_qualities else max(_GOOD_QUALITY, rules.min_baseq)
+    top_quality = _top_quality(data, row, rules)
     first, end = unmasked_range(data, row, rules.masks) if rules.masking else (wide(row["start"]), wide(row["end"]))
 
     operation = first_operation(data, row)
@@ -168,6 +171,16 @@ def _lay_run(
 @shared
 def _qualities_start(row: np.void) -> int:
     return wide(row["record"] + row["seq"]) + (row["length"] + 1) // 2
+
+
+@shared
+def _top_quality(data: np.ndarray, row: np.void, rules: LayingRules) -> int:
+    return TOP_QUALITY if data[_qualities_start(row)] != _NO_QUALITY else max(_GOOD_QUALITY, rules.min_baseq)
+
+
+@shared
+def base_quality(data: np.ndarray, row: np.void, offset: int, rules: LayingRules) -> int:
+    return min(wide(data[_qualities_start(row) + offset]), _top_quality(data, row, rules))
 
 
 @shared

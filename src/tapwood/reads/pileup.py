@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.genome.bases import N
 from tapwood.reads.view import Reads
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import count_below
@@ -36,6 +37,13 @@ class Pileup(NamedTuple):
     noise: np.ndarray
     converts_anywhere: bool
     """Whether `noise` allows for methylation outside CpGs."""
+
+
+@shared
+def reference_base(reference: Stretch, position: int) -> int:
+    """N outside the stretch."""
+    at = position - reference.origin
+    return wide(reference.bases[unsigned(at)]) if 0 <= at < len(reference.bases) else N
 
 
 @shared

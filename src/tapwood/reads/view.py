@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.records import (
     CIGAR_LENGTH,
@@ -29,6 +30,7 @@ from tapwood.reads.records import (
     SUPPLEMENTARY,
     UNMAPPED,
     Slab,
+    base_code,
     cigar_operation,
     find_cigar,
     fragment_name_end,
@@ -143,6 +145,13 @@ def join(parts: list[Reads]) -> Reads:
     rows = joined([part.rows for part in parts])
     rows["record"] += offsets([len(part.data) for part in parts], [len(part.rows) for part in parts])
     return Reads(np.concatenate([part.data for part in parts]), rows)
+
+
+@shared
+def read_base(data: np.ndarray, row: np.void, offset: int) -> int:
+    """N if it is ambiguous, is BAM's "=", or lies outside the read."""
+    code = base_code(data, row["record"] + row["seq"], offset) if 0 <= offset < row["length"] else 0
+    return (code >> 1) - (code >> 3) if code and not code & code - 1 else N
 
 
 @shared

@@ -15,6 +15,7 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import DTypeLike
 
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 
 Array = Any
@@ -114,6 +115,10 @@ class Backend:
     def as_table(self, rows: Array, dtype: DTypeLike) -> Any:
         """Rows whose fields are all of one type, as a NumPy or CuPy matrix over the same memory."""
         return rows.view(dtype).reshape(table_shape(rows, dtype))
+
+    def join(self, first: Array, second: Array) -> Array:
+        """Two vectors of one type, end to end."""
+        return joined([first, second])
 
     def take(self, rows: Array, indexes: Array) -> Array:
         """`rows[indexes]`, for rows whose size is a multiple of 8 bytes."""

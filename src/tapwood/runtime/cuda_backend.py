@@ -88,6 +88,12 @@ class CudaBackend(Stream, Backend):
         order = self._cupy.argsort(self._for_cupy(keys))
         return GpuArray(order.data, order.shape, order.dtype)
 
+    def join(self, first: Array, second: Array) -> Array:
+        both = self.empty(len(first) + len(second), first.dtype)
+        self.copy(both.data.ptr, first.data.ptr, first.nbytes)
+        self.copy(both.data.ptr + first.nbytes, second.data.ptr, second.nbytes)
+        return both
+
     def take(self, rows: Array, indexes: Array) -> Array:
         taken = self.as_table(rows, np.int64).take(self._for_cupy(indexes), axis=0)
         return GpuArray(taken.data, indexes.shape, rows.dtype)

@@ -210,8 +210,9 @@ def _write_results(
         Chemistry(recipe.chemistry.conversion_rate, recipe.chemistry.background_rate),
     )
     command = _call_command(library.files, genome, files, settled, rates, recipe.calling)
+    borrowed = recipe.model.borrowed if recipe.model else ()
     made = Provenance(
-        files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library
+        files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
     vcf = vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling.variants_only)
     sinks = [vcf, bed_sink(outputs, files.bed), tally, *more]

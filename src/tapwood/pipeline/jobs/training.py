@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.engine.store import EXAMPLES
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.reference import Reference
@@ -55,6 +55,6 @@ def _read_trees(path: Path) -> dict[str, Forest]:
     with np.load(path) as stored:
         arrays = {
             name: {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{name}/")}
-            for name in CLASS_NAMES
+            for name in FOREST_NAMES
         }
     return {name: Forest.from_arrays(found) for name, found in arrays.items() if found}

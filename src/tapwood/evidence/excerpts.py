@@ -1,0 +1,157 @@
+"""Cut from each fragment the part of a read that lies over a cluster, soft clips included."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.evidence.clusters import Clusters
+from tapwood.evidence.gather import describe_read
+from tapwood.evidence.layout import Field, pack
+from tapwood.genome.bases import N
+from tapwood.reads.cigar import aligned_offset, position_of
+from tapwood.reads.laying import LayingRules, base_quality, laying_rules
+from tapwood.reads.masks import fragment_end_range, unmasked_range
+from tapwood.reads.pileup import Pileup, reference_base, spans_near
+from tapwood.reads.records import base_code
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import DRAWS, read_base
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
+
+LEFT, RIGHT = 1, 2
+BOTH = LEFT | RIGHT
+
+EXCERPT = np.dtype(
+    [
+        ("fragment", "i8"),
+        ("word", "i8"),  # the fields of an observation that describe the read
+        ("first", "i8"),  # where its bases start
+        ("cluster", "i4"),
+        ("length", "i2"),
+        ("anchors", "u1"),  # LEFT if it starts at the cluster's first position, RIGHT if it ends at its last
+        ("strand", "u1"),
+    ],
+    align=True,
+)
+
+# An excerpt's base is a byte. One that is N or too poor to use has quality 0.
+BASE, HALF_QUALITY, IS_MASKED = Field(0, 3), Field(2, 31), Field(7, 1)
+
+_NEVER_MORE = 1 << 14  # even with no cap
+
+
+class _Cut(NamedTuple):
+    read: int
+    offset: int
+    length: int
+    anchors: int
+
+
+def cut_excerpts(backend: Backend, pileups: Iterable[Pileup], rows: Array, settings: ParseSettings) -> Clusters:
+    """A cluster that is deeper than the settings' cap is thinned to about that, by fragment id."""
+    most, count = min(settings.max_coverage or _NEVER_MORE, _NEVER_MORE), len(rows)
+    counts, sizes = backend.zeros(count, np.int64), backend.zeros(count, np.int64)
+    for pileup in pileups if count else ():
+        backend.launch(_count_excerpts, count, pileup, rows, most, counts, sizes)
+    (starts, total), (first_bases, size) = backend.scan(counts), backend.scan(sizes)
+    clusters = Clusters(rows, starts, backend.empty(total, EXCERPT), backend.zeros(size, np.uint8))
+    rules, filled = laying_rules(backend, settings), backend.zeros(count, np.int64)
+    for pileup in pileups if count else ():
+        backend.launch(_fill_excerpts, count, pileup, clusters, most, rules, first_bases, filled)
+    return clusters
+
+
+@shared
+def _spans_over(pileup: Pileup, cluster: np.void) -> np.ndarray:
+    first, end = spans_near(pileup, wide(cluster["start"]), wide(cluster["end"]) - 1)
+    return pileup.spans[first : first if cluster["is_tangled"] else end]
+
+
+@shared
+def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
+    """Mates share their molecule's slips, so only the one that shows more counts. Its length is 0 if neither does."""
+    best = _Cut(wide(0), wide(0), wide(0), wide(0))
+    for which in range(2 if span["end"] > cluster["start"] else 0):
+        read = wide(span["reads"][which])
+        row = pileup.reads.rows[read]
+        if read < 0 or row["fragment"] // DRAWS % DRAWS * cluster["depth"] >= most * DRAWS:
+            continue
+        first = aligned_offset(pileup.reads.data, row, wide(cluster["start"]))
+        end = aligned_offset(pileup.reads.data, row, wide(cluster["end"]) - 1) + 1
+        room = wide(cluster["excerpt_room"])
+        if first >= 0 and 0 < end - first <= room:
+            cut = _Cut(read, first, end - first, wide(BOTH))
+        elif first >= 0:
+            cut = _Cut(read, first, min(row["length"] - first, room), wide(LEFT))
+        else:
+            cut = _Cut(read, max(end - room, 0), min(end, room), wide(RIGHT))
+        if _worth(cut, room) > _worth(best, room):
+            best = cut
+    return best
+
+
+@shared
+def _worth(cut: _Cut, room: int) -> int:
+    return room + 1 if cut.anchors == BOTH else cut.length
+
+
+@step
+def _count_excerpts(
+    share: Share, pileup: Pileup, clusters: np.ndarray, most: int, counts: np.ndarray, sizes: np.ndarray
+) -> None:
+    for index in range(share.first, share.end):
+        for span in _spans_over(pileup, clusters[index]):
+            length = _choose(pileup, span, clusters[index], most).length
+            counts[index] += length > 0
+            sizes[index] += length
+
+
+@step
+def _fill_excerpts(
+    share: Share,
+    pileup: Pileup,
+    clusters: Clusters,
+    most: int,
+    rules: LayingRules,
+    first_bases: np.ndarray,
+    filled: np.ndarray,
+) -> None:
+    """`first_bases` and `filled` move on, so that a further pileup's excerpts follow these."""
+    for index in range(share.first, share.end):
+        cluster = clusters.rows[index]
+        for span in _spans_over(pileup, cluster):
+            cut = _choose(pileup, span, cluster, most)
+            if cut.length == 0:
+                continue
+            excerpt, row = clusters.excerpts[clusters.starts[index] + filled[index]], pileup.reads.rows[cut.read]
+            middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
+            excerpt["fragment"], excerpt["word"] = (
+                row["fragment"],
+                describe_read(pileup, cut.read, middle, False, False),
+            )
+            excerpt["first"], excerpt["cluster"], excerpt["length"] = first_bases[index], index, cut.length
+            excerpt["anchors"], excerpt["strand"] = cut.anchors, span["strand"]
+            _copy_bases(pileup, cut, rules, clusters.bases[first_bases[index] :])
+            first_bases[index] += cut.length
+            filled[index] += 1
+
+
+@shared
+def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) -> None:
+    data, row = pileup.reads.data, pileup.reads.rows[cut.read]
+    first = end = mate_first = mate_end = wide(0)
+    if rules.masking:
+        first, end = unmasked_range(data, row, rules.masks)
+        if row["mate"] >= 0:
+            mate_first, mate_end = fragment_end_range(data, pileup.reads.rows[row["mate"]], rules.masks)
+    for i in range(cut.length):
+        base, is_masked = read_base(data, row, cut.offset + i), False
+        if base == N or rules.masking:
+            position = position_of(data, row, cut.offset + i)
+            is_masked = rules.masking and (not first <= position < end or mate_first <= position < mate_end)
+            if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:  # BAM's "="
+                base = reference_base(pileup.reference, position)
+        quality = base_quality(data, row, cut.offset + i, rules)
+        if base != N and quality >= rules.min_baseq:
+            out[i] = pack(BASE, base) | pack(HALF_QUALITY, quality // 2) | pack(IS_MASKED, is_masked)

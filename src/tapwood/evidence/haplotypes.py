@@ -1,0 +1,244 @@
+"""Spell a cluster's haplotypes, and align an excerpt to one, knowing the chemistry.
+
+A haplotype already has the sample's own indels, so a read of it needs at most one gap, for a slip. An excerpt is
+anchored at the cluster's ends, which tells that gap's size. So an alignment is two gapless runs and a place to change
+from one to the other, and needs no matrix.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.contexts import CG, KIND_OF_CONTEXT, NO_CONTEXT, context_at, side_of
+from tapwood.chemistry.conversion import INDEL, OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.slippage import GAP, MOST_COPIES, MOST_PERIOD, slip_table, variant_table
+from tapwood.chemistry.table import WHOLE, ChemistryTable
+from tapwood.evidence.alleles import PHRED, Alleles
+from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT
+from tapwood.evidence.layout import unpack
+from tapwood.genome.bases import C, G, N
+from tapwood.runtime.jit import shared, unsigned, wide
+
+HAPLOTYPE_BASE = np.dtype(
+    [
+        ("base", "u1"),
+        ("kind", "u1"),  # its row among the emissions: the base, or for a cytosine one for its strand and context
+        ("period", "u1"),  # of the most slippery repeat that holds it
+        ("slip", "u1"),  # in phreds
+        ("place", "i2"),  # in the cluster's `reference`; for an inserted base, its anchor's
+        ("is_inserted", "?"),
+    ],
+    align=True,
+)
+
+MIXTURE_STEP = PHRED // 10
+MOST_EVIDENCE = GAP * PHRED
+"""The most that one fragment can favour one haplotype over another."""
+
+_FIRST_CYTOSINE = N + 1
+_BARE_RATE, _STRAY_RATE = 0.01, 0.003  # conversion where no methylation is expected, and on the wrong strand
+_BEST_QUALITY, _WORST_QUALITY = 40, 2
+_CONTRACTION, _EXPANSION, _FURTHER_UNIT, _FURTHER_BASE = 2 * PHRED, 4 * PHRED, 7 * PHRED, PHRED
+_WRONG_ANCHOR, _PAST_THE_END = 10 * PHRED, 6 * PHRED
+
+
+class Scoring(NamedTuple):
+    """The costs of one library."""
+
+    emissions: np.ndarray
+    """Of a read's base: by its strand, the haplotype's `kind`, and the excerpt's byte."""
+    slips: np.ndarray
+    variants: np.ndarray
+    mixture: np.ndarray
+    """What a fragment costs for fitting one of two haplotypes worse, by the difference in `MIXTURE_STEP`s."""
+
+
+class Alignment(NamedTuple):
+    """The excerpt's bases up to `left_end` lie as its left anchor has them, those from `right_start` as its right."""
+
+    cost: int
+    left_end: int
+    right_start: int
+
+
+class Edit(NamedTuple):
+    """An allele without its anchor: the bases from `first` in the table replace those from `start` up to `end`."""
+
+    start: int
+    end: int
+    first: int
+    length: int
+
+
+def scoring_for(chemistry: ChemistryTable) -> Scoring:
+    """A site's β is unknown, so a methylated cytosine may read either way at little cost."""
+    reach = np.where(KIND_OF_CONTEXT == CG, 1, np.maximum(chemistry.context_rates().reach[:-1] / WHOLE, _BARE_RATE))
+    gives = np.zeros((2, _FIRST_CYTOSINE + 2 * NO_CONTEXT, 4))
+    gives[:, :N], gives[:, N] = np.eye(4), 1 / 4
+    for strand in (OT, OB):
+        for side in (OT, OB):
+            rows = gives[strand, _FIRST_CYTOSINE + side * NO_CONTEXT :][:NO_CONTEXT]
+            rows[:, unconverted_base(side)] = 1
+            rows[:, converted_base(side)] = reach * (1 if side == strand else max(chemistry.wrong_strand, _STRAY_RATE))
+    codes = np.arange(256)
+    quality, share = 2 * unpack(codes, HALF_QUALITY), gives[..., unpack(codes, BASE)]
+    error = 10 ** (-np.clip(quality, _WORST_QUALITY, _BEST_QUALITY) / 10)
+    emissions = _cost(share + (1 - share) * error / 3 / (1 - error)) * (quality > 0)
+    gaps = np.arange(0, MOST_EVIDENCE + 1, MIXTURE_STEP)
+    mixture = _cost((1 + 10 ** (-gaps / (10 * PHRED))) / 2)
+    return Scoring(emissions, slip_table(chemistry.slippage), variant_table(), mixture)
+
+
+def _cost(probability: np.ndarray) -> np.ndarray:
+    return np.rint(-10 * PHRED * np.log10(probability)).astype(np.int16, order="C")
+
+
+@shared
+def edit_of(allele: np.void) -> Edit:
+    anchor, position = wide(allele["kind"] == INDEL), wide(allele["position"])
+    return Edit(position + anchor, position + allele["span"], allele["alt"] + anchor, allele["length"] - anchor)
+
+
+@shared
+def growth(cluster: np.void, alleles: Alleles, members: int) -> int:
+    """How much longer than the reference a haplotype is."""
+    total = 0
+    for member in range(cluster["members"]):
+        allele = alleles.rows[cluster["rows"][member]]
+        total += (allele["length"] - allele["span"]) * (members >> member & 1)
+    return total
+
+
+@shared
+def spell(cluster: np.void, alleles: Alleles, members: int, scoring: Scoring, out: np.ndarray) -> int:
+    """Write the haplotype that has some members, with the cluster's pads. Returns its length."""
+    origin, length, place = cluster["start"] - cluster["pad"], 0, 0
+    while True:
+        member = _first_member(cluster, alleles, members)
+        edit = edit_of(alleles.rows[cluster["rows"][max(member, 0)]])
+        while place < (edit.start if member >= 0 else cluster["end"] + cluster["pad"]) - origin:
+            _put(out[length], wide(cluster["reference"][place]), place, False)
+            length, place = length + 1, place + 1
+        if member < 0:
+            break
+        is_inserted = edit.start == edit.end
+        for i in range(edit.length):
+            _put(out[length + i], wide(alleles.bases[edit.first + i]), place - is_inserted, is_inserted)
+        length, place, members = length + edit.length, edit.end - origin, members ^ 1 << member
+    _mark_cytosines(out[:length])
+    _mark_repeats(out[:length], scoring.slips)
+    return length
+
+
+@shared
+def _first_member(cluster: np.void, alleles: Alleles, members: int) -> int:
+    """Along the reference, or -1. An insertion comes before a change of the base after it."""
+    first, least = -1, 1 << 62
+    for member in range(cluster["members"]):
+        edit = edit_of(alleles.rows[cluster["rows"][member]])
+        if members >> member & 1 and edit.start + edit.end < least:
+            first, least = member, edit.start + edit.end
+    return first
+
+
+@shared
+def _put(out: np.void, base: int, place: int, is_inserted: bool) -> None:
+    out["base"], out["kind"], out["period"], out["slip"] = base, base, 1, GAP
+    out["place"], out["is_inserted"] = place, is_inserted
+
+
+@shared
+def _mark_cytosines(haplotype: np.ndarray) -> None:
+    bases = haplotype["base"]
+    for at in range(len(bases)):
+        if bases[at] == C or bases[at] == G:
+            side = side_of(wide(bases[at]))
+            context = context_at(bases, at, side)
+            if context != NO_CONTEXT:
+                haplotype[at]["kind"] = _FIRST_CYTOSINE + side * NO_CONTEXT + context
+
+
+@shared
+def _mark_repeats(haplotype: np.ndarray, slips: np.ndarray) -> None:
+    bases = haplotype["base"]
+    for period in range(1, MOST_PERIOD + 1):
+        start = 0
+        for at in range(period, len(bases) + 1):
+            if at < len(bases) and bases[unsigned(at)] == bases[unsigned(at - period)]:
+                continue
+            if at - start >= 2 * period:
+                slip = slips[period, min((at - start) // period, MOST_COPIES)]
+                for inside in haplotype[start:at]:
+                    if slip < inside["slip"]:
+                        inside["period"], inside["slip"] = period, slip
+            start = at - period + 1
+
+
+@shared
+def _emission(haplotype: np.ndarray, at: int, code: int, emissions: np.ndarray) -> int:
+    if not 0 <= at < len(haplotype):
+        return _PAST_THE_END
+    return wide(emissions[haplotype[unsigned(at)]["kind"], code])
+
+
+@shared
+def diagonals(excerpt: np.void, haplotype: np.ndarray, pad: int) -> tuple[int, int]:
+    """Where the excerpt's first base lies on the haplotype, by its left anchor and by its right."""
+    return pad, len(haplotype) - pad - wide(excerpt["length"])
+
+
+@shared
+def align(excerpt: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, scoring: Scoring) -> Alignment:
+    read, emissions = (
+        bases[excerpt["first"] : excerpt["first"] + excerpt["length"]],
+        scoring.emissions[excerpt["strand"]],
+    )
+    left, right = diagonals(excerpt, haplotype, pad)
+    if excerpt["anchors"] == BOTH and left != right:
+        return _align_with_gap(read, haplotype, left, right, emissions)
+    if excerpt["anchors"] == BOTH:
+        cost = 0
+        for i in range(len(read)):
+            cost += emissions[haplotype[unsigned(left + i)]["kind"], read[unsigned(i)]]
+        return Alignment(cost, len(read), len(read))
+
+    # With one anchor the size of a gap is unknown, so whatever follows a gap is taken to fit.
+    is_left = excerpt["anchors"] == LEFT
+    cost, best, aligned = 0, 1 << 62, len(read)
+    for done in range(len(read)):
+        i = done if is_left else len(read) - 1 - done
+        at = (left if is_left else right) + i
+        if 0 <= at < len(haplotype) and cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION < best:
+            best, aligned = cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION, done
+        cost += _emission(haplotype, at, read[unsigned(i)], emissions)
+    if cost <= best:
+        best, aligned = cost, len(read)
+    return Alignment(best, aligned, len(read)) if is_left else Alignment(best, wide(0), len(read) - aligned)
+
+
+@shared
+def _align_with_gap(read: np.ndarray, haplotype: np.ndarray, left: int, right: int, emissions: np.ndarray) -> Alignment:
+    """A slip repeats or skips some of a repeat's own bases. Any other insertion has bases that are not scored."""
+    size, length = left - right, len(read)
+    skipped = min(max(size, 0), length)
+    before = after = after_skipped = 0  # the bases before i, from i on, and from i + skipped on
+    for i in range(length):
+        cost = _emission(haplotype, right + i, read[unsigned(i)], emissions)
+        after, after_skipped = after + cost, after_skipped + cost * (i >= skipped)
+    best = Alignment(after + _WRONG_ANCHOR, wide(0), wide(0))
+    for i in range(length):
+        if i + skipped <= length:
+            cost = before + GAP * PHRED + _FURTHER_BASE * (abs(size) - 1) + after_skipped
+            best = Alignment(cost, i, i + skipped) if cost < best.cost else best
+        low, high = min(left, right) + i, max(left, right) + i - 1
+        if low >= 0 and high < len(haplotype) and before + after < best.cost:
+            period = wide(haplotype[unsigned(low)]["period"])
+            if period == haplotype[unsigned(high)]["period"] and size % period == 0:
+                slip = PHRED * max(haplotype[unsigned(low)]["slip"], haplotype[unsigned(high)]["slip"])
+                slip += (_EXPANSION if size > 0 else _CONTRACTION) + _FURTHER_UNIT * (abs(size) // period - 1)
+                best = Alignment(before + slip + after, i, i) if before + slip + after < best.cost else best
+        before += _emission(haplotype, left + i, read[unsigned(i)], emissions)
+        after -= _emission(haplotype, right + i, read[unsigned(i)], emissions)
+        if i + skipped < length:
+            after_skipped -= _emission(haplotype, right + i + skipped, read[unsigned(i + skipped)], emissions)
+    return Alignment(before + _WRONG_ANCHOR, length, length) if before + _WRONG_ANCHOR < best.cost else best

@@ -1,0 +1,257 @@
+"""Give each candidate indel a row in the table of alleles, a site of its own, and an observation of each fragment."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import INDEL
+from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
+from tapwood.evidence import layout
+from tapwood.evidence.alleles import ALLELE, NO_HAPLOTYPE, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
+from tapwood.evidence.clusters import MOST_MEMBERS, Clusters
+from tapwood.evidence.excerpts import BOTH
+from tapwood.evidence.haplotypes import Scoring, edit_of, growth
+from tapwood.evidence.indels import WHOLE_FRAGMENT
+from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack, site_depth
+from tapwood.evidence.realign import NEVER, is_live, slot_count
+from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.search import count_below
+
+CLEAR = 5 * PHRED
+"""A fragment that fits one haplotype better than another by less than this counts for neither."""
+
+_MOST_INDEL_MEMBERS = 8
+_ONE_OF_THE_CHANGES, _MOST_FOR_SIZE = 3, 10  # in phreds, of an indel's prior
+
+
+class Candidates(NamedTuple):
+    """A window's sites and alleles: those of the SNVs, and after them those of the indels."""
+
+    sites: np.ndarray
+    alleles: Alleles
+    snv_sites: int
+
+
+def list_indels(
+    backend: Backend, reference: Stretch, clusters: Array, indels: Array, snvs: Candidates, scoring: Scoring
+) -> Candidates:
+    """Add the clusters' indels to the SNVs, and choose each cluster's members."""
+    counts, sizes = backend.zeros(len(clusters), np.int64), backend.zeros(len(clusters), np.int64)
+    backend.launch(_measure, len(clusters), clusters, indels, counts, sizes)
+    (first_rows, count), (first_bases, size) = backend.scan(counts), backend.scan(sizes)
+    rows, bases = snvs.alleles
+    alleles = Alleles(
+        backend.join(rows, backend.zeros(count, ALLELE)), backend.join(bases, backend.empty(size, np.uint8))
+    )
+    found = Candidates(backend.join(snvs.sites, backend.zeros(count, SITE)), alleles, snvs.snv_sites)
+    firsts = _Firsts(first_rows, first_bases, len(rows), len(bases))
+    backend.launch(_list, len(clusters), reference, clusters, indels, firsts, scoring, found)
+    return found
+
+
+def observe_indels(
+    backend: Backend, clusters: Clusters, costs: Array, found: Candidates, of_snvs: Observations, fragments: Array
+) -> tuple[Observations, Array]:
+    """The SNVs' observations and their fragments' ids, with the indels' after them. `costs` are `realign`'s."""
+    sizes = backend.zeros(len(found.sites), np.int64)
+    backend.launch(_count_observations, found.snv_sites + len(clusters.rows), clusters, found, of_snvs.starts, sizes)
+    starts, total = backend.scan(sizes)
+    room = backend.empty(total - len(fragments), np.int64)
+    observations, fragments = Observations(starts, backend.join(of_snvs.words, room)), backend.join(fragments, room)
+    backend.launch(_observe, len(clusters.rows), clusters, costs, found, observations, fragments)
+    return observations, fragments
+
+
+class _Firsts(NamedTuple):
+    """Where each cluster's rows and bases start, counted from the ends of the SNVs'."""
+
+    rows: np.ndarray
+    bases: np.ndarray
+    snv_rows: int
+    snv_bases: int
+
+
+@shared
+def _indels_of(cluster: np.void, table: np.ndarray) -> np.ndarray:
+    return table[cluster["first_indel"] : cluster["first_indel"] + cluster["indels"]]
+
+
+@step
+def _measure(share: Share, clusters: np.ndarray, indels: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        for indel in _indels_of(clusters[index], indels):
+            counts[index] += indel["weight"] > 0
+            sizes[index] += (indel["weight"] > 0) * (2 + abs(indel["size"]))
+
+
+@step
+def _list(
+    share: Share,
+    reference: Stretch,
+    clusters: np.ndarray,
+    indels: np.ndarray,
+    firsts: _Firsts,
+    scoring: Scoring,
+    found: Candidates,
+) -> None:
+    for index in range(share.first, share.end):
+        cluster, count, at = clusters[index], 0, firsts.snv_bases + firsts.bases[index]
+        first_row, first_site = firsts.snv_rows + firsts.rows[index], found.snv_sites + firsts.rows[index]
+        for indel in _indels_of(cluster, indels):
+            if indel["weight"] > 0:
+                allele, site = found.alleles.rows[first_row + count], found.sites[first_site + count]
+                allele["site"], site["first_allele"] = first_site + count, first_row + count
+                at, count = _write_indel(reference, indel, allele, site, found.alleles.bases, at), count + 1
+                _describe_repeat(indel, allele, found.alleles.bases, scoring)
+        cluster["first_indel"], cluster["indels"] = first_row, count
+        if count and not cluster["is_tangled"]:
+            _choose_members(cluster, found)
+
+
+@shared
+def _write_indel(reference: Stretch, indel: np.void, allele: np.void, site: np.void, bases: np.ndarray, at: int) -> int:
+    anchor, size = wide(indel["position"]) - 1, wide(indel["size"])
+    allele["kind"], allele["state"], allele["position"] = INDEL, TANGLED, anchor
+    allele["span"], allele["length"] = 1 + max(-size, 0), 1 + max(size, 0)
+    allele["ref"], allele["alt"] = at, at + allele["span"]
+    allele["proposals"], allele["depth"] = (indel["weight"] + 1) // WHOLE_FRAGMENT, indel["depth"]
+    for i in range(allele["span"]):
+        bases[at + i] = reference_base(reference, anchor + i)
+    for i in range(allele["length"]):
+        bases[allele["alt"] + i] = indel["bases"][i - 1] if i else bases[at]
+    site["position"], site["alleles"], site["ref"] = anchor, 1, bases[at]
+    for i in range(2 * FLANK + 1):
+        site["flank"][i] = reference_base(reference, anchor - FLANK + i)
+    return at + 2 + abs(size)
+
+
+@shared
+def _describe_repeat(indel: np.void, allele: np.void, bases: np.ndarray, scoring: Scoring) -> None:
+    """The repeat is that of the shortest unit of which the inserted or deleted bases are whole copies."""
+    size = abs(wide(indel["size"]))
+    changed, period = bases[(allele["alt"] if indel["size"] > 0 else allele["ref"]) + 1 :], size
+    for unit in range(min(size // 2, MOST_PERIOD), 0, -1):
+        is_unit = size % unit == 0
+        for i in range(unit, size):
+            is_unit = is_unit and changed[i] == changed[i - unit]
+        period = unit if is_unit else period
+    allele["period"], allele["repeat"] = period, indel["end"] - indel["position"]
+    row, copies = period if period <= MOST_PERIOD else 0, min(allele["repeat"] // period, MOST_COPIES)
+    allele["slip"] = scoring.slips[row, copies]
+    for_size = min(2 * (size // period - 1) if copies > 1 else size - 1, _MOST_FOR_SIZE)
+    allele["prior"] = PHRED * (scoring.variants[row, copies] + _ONE_OF_THE_CHANGES + for_size)
+
+
+@shared
+def _choose_members(cluster: np.void, found: Candidates) -> None:
+    """The indels that most reads propose, then the SNVs that most show."""
+    rows, positions = found.alleles.rows, found.sites["position"][: found.snv_sites]
+    _take_best(cluster, found, cluster["first_indel"], cluster["first_indel"] + cluster["indels"], _MOST_INDEL_MEMBERS)
+    indels, first, end = (
+        cluster["members"],
+        count_below(positions, cluster["start"]),
+        count_below(positions, cluster["end"]),
+    )
+    if first < end:
+        last = found.sites[end - 1]
+        _take_best(
+            cluster, found, found.sites[first]["first_allele"], last["first_allele"] + last["alleles"], MOST_MEMBERS
+        )
+    for member in range(cluster["members"]):
+        allele = rows[cluster["rows"][member]]
+        allele["margin"], allele["near_indels"], allele["near_snvs"] = NO_HAPLOTYPE, indels, cluster["members"] - indels
+        if member >= indels:
+            allele["prior"] = SNV_PRIOR
+
+
+@shared
+def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: int) -> None:
+    rows = found.alleles.rows
+    for _ in range(min(end - first, most - cluster["members"])):
+        best, most_support = wide(first), -1
+        for row in range(first, end):
+            counts, base = found.sites[rows[row]["site"]]["counts"], found.alleles.bases[rows[row]["alt"]]
+            support = wide(rows[row]["proposals"] if rows[row]["kind"] == INDEL else counts[0, base] + counts[1, base])
+            if rows[row]["state"] != REALIGNED and support > most_support:
+                best, most_support = row, support
+        rows[best]["state"], cluster["rows"][cluster["members"]] = REALIGNED, best
+        cluster["members"] += 1
+
+
+@step
+def _count_observations(
+    share: Share, clusters: Clusters, found: Candidates, snv_starts: np.ndarray, sizes: np.ndarray
+) -> None:
+    """The items are the SNVs' sites, and then the clusters."""
+    for site in range(share.first, min(share.end, found.snv_sites)):
+        sizes[site] = snv_starts[site + 1] - snv_starts[site]
+    for index in range(max(share.first - found.snv_sites, 0), share.end - found.snv_sites):
+        for allele in _indels_of(clusters.rows[index], found.alleles.rows):
+            sizes[allele["site"]] = (clusters.starts[index + 1] - clusters.starts[index]) * (
+                allele["state"] == REALIGNED
+            )
+
+
+@step
+def _observe(
+    share: Share, clusters: Clusters, costs: np.ndarray, found: Candidates, out: Observations, fragments: np.ndarray
+) -> None:
+    for index in range(share.first, share.end):
+        cluster = clusters.rows[index]
+        for member in range(cluster["members"]):
+            allele, rivals = found.alleles.rows[cluster["rows"][member]], _rivals(cluster, found.alleles, member)
+            if allele["kind"] != INDEL:
+                continue
+            site = found.sites[allele["site"]]
+            for at in range(clusters.starts[index], clusters.starts[index + 1]):
+                excerpt, place = clusters.excerpts[at], out.starts[allele["site"]] + site_depth(site)
+                word = _judge(cluster, found.alleles, excerpt, costs[at], member, rivals)
+                out.words[place], fragments[place] = word, excerpt["fragment"]
+                site["counts"][excerpt["strand"], layout.unpack(word, layout.BASE)] += 1
+
+
+@shared
+def _rivals(cluster: np.void, alleles: Alleles, member: int) -> int:
+    """The other indels in a member's stretch of repeat. The best one's margin is noted in its row."""
+    allele, rivals = alleles.rows[cluster["rows"][member]], 0
+    allele["rival_margin"] = NO_HAPLOTYPE
+    for number in range(cluster["members"]):
+        other = alleles.rows[cluster["rows"][number]]
+        start, other_start = edit_of(allele).start, edit_of(other).start
+        overlaps = start <= other_start + other["repeat"] and other_start <= start + allele["repeat"]
+        if number != member and other["kind"] == INDEL and overlaps:
+            rivals |= 1 << number
+            allele["rival_margin"] = max(allele["rival_margin"], other["margin"])
+    return rivals
+
+
+@shared
+def _judge(cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarray, member: int, rivals: int) -> int:
+    """An excerpt's observation of an indel. One that needs a gap even on its best haplotype shows another allele."""
+    with_it = with_rival = with_neither = least = NEVER
+    best = 0
+    for slot in range(slot_count(cluster)):
+        if not is_live(cluster, slot):
+            continue
+        members, cost = wide(cluster["haplotypes"][slot]), wide(costs[slot])
+        if members & rivals:
+            with_rival = min(with_rival, cost)
+        elif members >> member & 1:
+            with_it = min(with_it, cost)
+        else:
+            with_neither = min(with_neither, cost)
+        if cost < least:
+            best, least = members, cost
+    lead = with_it + with_rival + with_neither - max(with_it, with_rival, with_neither) - 2 * least
+    group = AMBIGUOUS if lead < CLEAR else ALT if with_it == least else REF if with_neither == least else OTHER
+    width = cluster["end"] - cluster["start"] + growth(cluster, alleles, best)
+    return (
+        excerpt["word"]
+        | pack(layout.BASE, OTHER if excerpt["anchors"] == BOTH and excerpt["length"] != width else group)
+        | pack(layout.STRAND, excerpt["strand"])
+        | pack(layout.QUALITY, lead // PHRED)
+        | pack(layout.MISFIT, least // (10 * PHRED))
+        | pack(layout.SPANS, excerpt["anchors"] == BOTH)
+    )

@@ -1,0 +1,236 @@
+"""Find the candidate indels: what each read's gaps and soft clips propose, and which of those enough reads share."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.contexts import onward
+from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.genome.bases import N
+from tapwood.reads.cigar import first_operation, gap_size, next_operation
+from tapwood.reads.counts import Counts, depth_at
+from tapwood.reads.pileup import Pileup, Stretch, reference_base
+from tapwood.reads.view import read_base
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
+
+LONGEST_INSERTION, LONGEST_REACH = 64, 100
+"""The latter bounds a deletion, and the repeat along which an indel could slide."""
+SHORT = 8
+"""Longer insertions of one size at one place count as one, since few reads spell them without an error."""
+WHOLE_FRAGMENT = 2
+"""The weight of a fragment. Mates that both cover a gap have half of it each."""
+
+INDEL = np.dtype(
+    [
+        ("key", "i8"),  # sorts by position, and is the same for the same indel
+        ("spelling", "i8"),  # a hash of `bases`
+        ("position", "i4"),  # of the first base after the anchor
+        ("size", "i4"),  # positive for an insertion
+        ("end", "i4"),  # of the reference bases that it deletes, or along which it could slide
+        ("weight", "i4"),  # of the reads that propose it
+        ("depth", "i4"),  # at the anchor
+        ("bases", "u1", (LONGEST_INSERTION,)),
+    ],
+    align=True,
+)
+
+_PROPOSALS = 4  # of one gap
+_PROBE, _LONGEST_CLIP = 12, 90
+_RAREST, _SHALLOW, _LONG = 14, 3, 10
+"""An indel needs two fragments, and one in the first number of those at its anchor. One is enough up to the second
+depth, and for an indel of the third size, which aligners seldom write as a gap."""
+_HASH_BITS, _SIZE_BITS = 22, 8
+
+
+class _Gap(NamedTuple):
+    position: int
+    offset: int
+    """In the read, of the first inserted base, or of the first base after a deletion."""
+    size: int
+
+
+def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts) -> Array:
+    """`INDEL` rows over the counts' range, left-aligned and in order."""
+    proposed = backend.empty(0, INDEL)
+    for pileup in pileups:
+        sizes = backend.empty(len(pileup.reads.rows), np.int64)
+        backend.launch(_count_proposals, len(sizes), pileup.reads.rows, sizes)
+        starts, total = backend.scan(sizes)
+        rows, is_sound = backend.empty(total, INDEL), backend.zeros(total, np.bool_)
+        backend.launch(_propose, len(sizes), pileup, starts, rows, is_sound)
+        proposed = backend.join(proposed, backend.take(rows, backend.nonzero(is_sound)))
+    keys, passes = backend.empty(len(proposed), np.int64), backend.zeros(len(proposed), np.bool_)
+    backend.launch(_list_keys, len(keys), proposed, keys)
+    proposed = backend.take(proposed, backend.argsort(keys))
+    backend.launch(_gate, len(proposed), proposed, counts, passes)
+    return backend.take(proposed, backend.nonzero(passes))
+
+
+@shared
+def left_align(reference: Stretch, indel: np.void) -> bool:
+    """Slide an indel as far left as it gives the same sequence, and set its end and its key. Returns whether it can be.
+
+    GAAAC > GAAC becomes the loss of the first A, and ends after the last.
+    """
+    position, size, bases = wide(indel["position"]), wide(indel["size"]), indel["bases"]
+    shift = 0
+    while shift <= LONGEST_REACH:
+        before = reference_base(reference, position - 1 - shift)
+        last = bases[size - 1 - shift] if shift < size else reference_base(reference, position - 1 - shift + abs(size))
+        if before == N or before != last:
+            break
+        shift += 1
+    position -= shift
+    for i in range(size - 1, -1, -1):
+        bases[i] = reference_base(reference, position + i) if i < shift else bases[i - shift]
+
+    end = position + max(-size, 0)
+    while end - position <= LONGEST_REACH:
+        first = bases[end - position] if end - position < size else reference_base(reference, end - abs(size))
+        if first == N or first != reference_base(reference, end):
+            break
+        end += 1
+
+    spelling, is_known = 0, True
+    for i in range(size):
+        spelling, is_known = (5 * spelling + bases[i]) & (1 << 58) - 1, is_known and bases[i] != N
+    for at in range(position - 1, position + max(-size, 0)):
+        is_known = is_known and reference_base(reference, at) != N
+    indel["position"], indel["end"], indel["spelling"] = position, end, spelling
+    indel["key"] = (position << _SIZE_BITS | size + LONGEST_REACH) << _HASH_BITS | (spelling if size <= SHORT else 0)
+    return is_known and shift <= LONGEST_REACH
+
+
+@step
+def _count_proposals(share: Share, rows: np.ndarray, sizes: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        row = rows[index]
+        sizes[index] = _PROPOSALS * (row["indels"] + int(row["left_clip"] >= _PROBE) + int(row["right_clip"] >= _PROBE))
+
+
+@step
+def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarray, is_sound: np.ndarray) -> None:
+    data = pileup.reads.data
+    for index in range(share.first, share.end):
+        row, first = pileup.reads.rows[index], starts[index]
+        if first == starts[index + 1]:
+            continue
+        operation, side = first_operation(data, row), 0
+        while side < 2:
+            if operation.number < row["operations"]:
+                is_inside = row["start"] < operation.position < row["end"]
+                gap = _Gap(operation.position, operation.offset, gap_size(operation) * is_inside)
+                operation = next_operation(data, row, operation)
+            else:
+                gap = _gap_in_clip(pileup, row, side)
+                side += 1
+            if gap.size and -LONGEST_REACH <= gap.size <= LONGEST_INSERTION:
+                end = first + _PROPOSALS
+                _propose_for_gap(pileup, row, gap, indels[first:end], is_sound[first:end])
+                first = end
+
+
+@shared
+def _fits(pileup: Pileup, row: np.void, offset: int, position: int) -> bool:
+    """Whether a read's base is the reference's at a position, or that base converted in one of the read's own CpGs."""
+    data, strand = pileup.reads.data, wide(row["strand"])
+    base, ref = read_base(data, row, offset), reference_base(pileup.reference, position)
+    if base != converted_base(strand) or ref != unconverted_base(strand):
+        return base == ref and base != N
+    return pileup.converts_anywhere or read_base(data, row, offset + onward(strand)) == unconverted_base(1 - strand)
+
+
+@shared
+def _gap_in_clip(pileup: Pileup, row: np.void, is_right: int) -> _Gap:
+    """The smallest gap after which the far end of a clip would fit the reference. Its size is 0 if there is none."""
+    clip, direction = (wide(row["right_clip"]), 1) if is_right else (wide(row["left_clip"]), -1)
+    offset, position = (row["length"] - clip, wide(row["end"])) if is_right else (clip, wide(row["start"]))
+    reach = min(clip, _LONGEST_CLIP)
+    probe = reach - _PROBE if is_right else -reach
+    for attempt in range(2 * LONGEST_REACH + 1 if clip >= _PROBE else 0):
+        size, fitting = (attempt + 1) // 2 * (1 if attempt & 1 else -1), 0
+        while fitting < _PROBE and _fits(
+            pileup, row, offset + probe + fitting, position + probe + fitting - direction * size
+        ):
+            fitting += 1
+        if fitting == _PROBE:
+            return (
+                _Gap(position, offset, size) if is_right else _Gap(position + min(size, 0), offset - max(size, 0), size)
+            )
+    return _Gap(position, offset, wide(0))
+
+
+@shared
+def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray, is_sound: np.ndarray) -> None:
+    """An aligner knows nothing of conversion. Where a deletion joins a C to a G, it takes the converted C for a T:
+
+        reference  A C A T G        aligned  A - - T G        true  A T - - G
+
+    So a gap is also proposed as far left and right as the read's bases fit. Last, it is proposed just as it was read.
+    """
+    left, right = _slide(pileup, row, gap, -1), _slide(pileup, row, gap, 1)
+    mate = pileup.reads.rows[row["mate"]]
+    is_shared = row["mate"] >= 0 and mate["start"] < gap.position < mate["end"]
+    for number in range(_PROPOSALS):
+        indel, shift = indels[number], -left if number == 0 else right if number == 2 else 0
+        _spell(pileup, row, _Gap(gap.position + shift, gap.offset + shift, gap.size), number < _PROPOSALS - 1, indel)
+        indel["weight"], indel["depth"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT, 0
+        is_sound[number] = left_align(pileup.reference, indel)
+        for earlier in range(number):
+            is_sound[number] &= not (is_sound[earlier] and indels[earlier]["key"] == indel["key"])
+
+
+@shared
+def _slide(pileup: Pileup, row: np.void, gap: _Gap, direction: int) -> int:
+    offset = gap.offset if direction > 0 else gap.offset + max(gap.size, 0) - 1
+    position = gap.position if direction > 0 else gap.position + max(-gap.size, 0) - 1
+    room = row["length"] - 1 - gap.offset - max(gap.size, 0) if direction > 0 else gap.offset - 1
+    moved = 0
+    while moved < min(room, LONGEST_REACH) and _fits(
+        pileup, row, offset + direction * moved, position + direction * moved
+    ):
+        moved += 1
+    return moved
+
+
+@shared
+def _spell(pileup: Pileup, row: np.void, gap: _Gap, may_copy: bool, indel: np.void) -> None:
+    """With `may_copy`, an insertion that fits the reference after it or before it takes the reference's bases."""
+    indel["position"], indel["size"] = gap.position, gap.size
+    source = -1
+    for start in range(gap.position, gap.position - gap.size - 1 if may_copy else gap.position, -max(gap.size, 1)):
+        is_copy = source < 0
+        for i in range(max(-gap.offset, 0), min(gap.size, row["length"] - gap.offset)):
+            is_copy = is_copy and _fits(pileup, row, gap.offset + i, start + i)
+        source = start if is_copy else source
+    for i in range(gap.size):
+        copied = reference_base(pileup.reference, source + i)
+        indel["bases"][i] = copied if source >= 0 else read_base(pileup.reads.data, row, gap.offset + i)
+
+
+@step
+def _list_keys(share: Share, indels: np.ndarray, keys: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        keys[index] = indels[index]["key"]
+
+
+@step
+def _gate(share: Share, indels: np.ndarray, counts: Counts, passes: np.ndarray) -> None:
+    """The first of the proposals with one key adds them up, and marks the one with the lowest `spelling`."""
+    for first in range(share.first, share.end):
+        key, at = indels[first]["key"], indels[first]["position"] - 1 - counts.reference.origin
+        if (first > 0 and indels[first - 1]["key"] == key) or not 0 <= at < len(counts.fragments):
+            continue
+        chosen, weight, index = first, 0, first
+        while index < len(indels) and indels[index]["key"] == key:
+            chosen = index if indels[index]["spelling"] < indels[chosen]["spelling"] else chosen
+            weight, index = weight + indels[index]["weight"], index + 1
+        indel, depth = indels[chosen], depth_at(counts, at)
+        indel["weight"], indel["depth"] = weight, depth
+        if abs(indel["size"]) >= _LONG:
+            passes[chosen] = 4 * _RAREST * weight >= WHOLE_FRAGMENT * depth
+        else:
+            is_repeated = weight > WHOLE_FRAGMENT + 1 or depth <= _SHALLOW
+            passes[chosen] = is_repeated and _RAREST * weight >= WHOLE_FRAGMENT * depth

@@ -1,0 +1,112 @@
+"""Mend the bases of candidate insertions by the vote of both strands.
+
+One read cannot spell an insertion: on OT its methylated Cs read as T, and on OB its methylated Gs as A. So OB
+fragments vote on C against T, and OT fragments on G against A.
+"""
+
+import numpy as np
+
+from tapwood.chemistry.contexts import side_of
+from tapwood.chemistry.conversion import converted_base
+from tapwood.evidence.clusters import FLANK, Clusters
+from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
+from tapwood.evidence.indels import SHORT, left_align
+from tapwood.evidence.layout import unpack
+from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
+
+_CONTEXT, _MAJORITY, _NO_VOTE = 3, 3, -1 << 20
+_COUNT_BITS = 15
+
+
+def polish_insertions(backend: Backend, reference: Stretch, clusters: Clusters, indels: Array) -> None:
+    """In place. A candidate that turns out to be another one again gives that one its weight."""
+    places = backend.empty(len(clusters.excerpts), np.int32)
+    backend.launch(_polish, len(clusters.rows), reference, clusters, indels, places)
+
+
+@step
+def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.ndarray, places: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        cluster, first, end = clusters.rows[index], clusters.starts[index], clusters.starts[index + 1]
+        own = indels[cluster["first_indel"] : cluster["first_indel"] + cluster["indels"]]
+        for number in range(len(own) if first < end else 0):
+            indel = own[number]
+            if indel["size"] < 0:
+                continue
+            for at in range(first, end):
+                places[at] = _find_insertion(reference, cluster, clusters.excerpts[at], clusters.bases, indel)
+            is_changed = False
+            for i in range(indel["size"]):
+                base = _vote(clusters, places, first, end, i, wide(indel["bases"][i]))
+                is_changed, indel["bases"][i] = is_changed or base != indel["bases"][i], base
+            if is_changed:
+                _settle(reference, cluster, own, number)
+
+
+@shared
+def _settle(reference: Stretch, cluster: np.void, indels: np.ndarray, number: int) -> None:
+    indel = indels[number]
+    if not left_align(reference, indel) or indel["position"] < cluster["start"] + FLANK // 2:
+        indel["weight"] = 0
+    for other in range(len(indels)):
+        is_same = indels[other]["key"] == indel["key"] and indels[other]["spelling"] == indel["spelling"]
+        if is_same and other != number and indels[other]["weight"]:
+            indels[other]["weight"] += indel["weight"]
+            indel["weight"] = 0
+
+
+@shared
+def _find_insertion(reference: Stretch, cluster: np.void, excerpt: np.void, bases: np.ndarray, indel: np.void) -> int:
+    """Where an excerpt has the insertion, but for transitions and a few errors, or `_NO_VOTE`."""
+    size, length = wide(indel["size"]), wide(excerpt["length"])
+    if size <= SHORT and (excerpt["anchors"] != BOTH or length != cluster["end"] - cluster["start"] + size):
+        return _NO_VOTE
+    for anchor in (LEFT, RIGHT):
+        from_left, from_right = (
+            indel["position"] - cluster["start"],
+            length - (cluster["end"] - indel["position"]) - size,
+        )
+        place = wide(from_left if anchor == LEFT else from_right)
+        seen = unlike = unlike_reference = 0
+        for i in range(max(-_CONTEXT, -place), min(size + _CONTEXT, length - place)):
+            code, position = wide(bases[excerpt["first"] + place + i]), indel["position"] + i
+            base = indel["bases"][i] if 0 <= i < size else reference_base(reference, position - size * (i > 0))
+            if unpack(code, HALF_QUALITY):
+                without = reference_base(reference, position - size * (anchor == RIGHT))
+                seen, unlike = seen + 1, unlike + (side_of(unpack(code, BASE)) != side_of(base))
+                unlike_reference += side_of(unpack(code, BASE)) != side_of(without)
+        is_told = size <= SHORT or unlike_reference > unlike + 1
+        if excerpt["anchors"] & anchor and is_told and 12 * unlike <= seen:
+            return place
+    return _NO_VOTE
+
+
+@shared
+def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, present: int) -> int:
+    """The insertion's base i. A vote for a strand's converted base tells only that it is one of two."""
+    clear = blurred = 0  # each holds a count for each base
+    for at in range(first, end):
+        excerpt = clusters.excerpts[at]
+        code = wide(clusters.bases[excerpt["first"] + places[at] + i]) if 0 <= places[at] + i < excerpt["length"] else 0
+        vote = wide(unpack(code, HALF_QUALITY) > 0) << _COUNT_BITS * unpack(code, BASE)
+        if unpack(code, BASE) == converted_base(excerpt["strand"]):
+            blurred += vote
+        else:
+            clear += vote
+    side = side_of(present)
+    if _on_side(clear + blurred, 1 - side) > _on_side(clear + blurred, side):
+        present = converted_base(1 - side)
+    partner = present ^ 2  # by a transition
+    return partner if _votes(clear, partner) > _MAJORITY * _votes(clear, present) else present
+
+
+@shared
+def _votes(packed: int, base: int) -> int:
+    return packed >> _COUNT_BITS * base & (1 << _COUNT_BITS) - 1
+
+
+@shared
+def _on_side(packed: int, side: int) -> int:
+    return _votes(packed, converted_base(side)) + _votes(packed, converted_base(side) ^ 2)

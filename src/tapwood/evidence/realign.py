@@ -1,0 +1,228 @@
+"""Search each cluster for its likeliest haplotypes, and weigh each of its alleles by them.
+
+The members join one at a time, the best supported first. Each is added to every haplotype so far that can take it, the
+excerpts are aligned to the new ones, and the haplotypes that serve the fragments worst make room for the next round.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import INDEL
+from tapwood.evidence import layout
+from tapwood.evidence.alleles import NO_HAPLOTYPE, PHRED, Alleles, genotype_index
+from tapwood.evidence.clusters import MOST_HAPLOTYPES, Clusters
+from tapwood.evidence.haplotypes import (
+    HAPLOTYPE_BASE,
+    MIXTURE_STEP,
+    MOST_EVIDENCE,
+    Scoring,
+    align,
+    edit_of,
+    growth,
+    spell,
+)
+from tapwood.evidence.layout import unpack
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.jit import shared, wide
+
+NEVER = 1 << 60
+_KEPT = MOST_HAPLOTYPES // 2
+_HOMOZYGOUS = 2 * PHRED  # a person has more heterozygous variants than homozygous ones
+_LEAST_MAPQ, _MOST_COST = 10, (1 << 15) - 1
+
+
+class _Search(NamedTuple):
+    clusters: Clusters
+    alleles: Alleles
+    scoring: Scoring
+    first_bases: np.ndarray
+    """Of each cluster's haplotypes."""
+    bases: np.ndarray
+    lengths: np.ndarray
+    """By cluster and slot."""
+    costs: np.ndarray
+    """By excerpt and slot."""
+
+
+def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Array:
+    """Fill in the clusters' haplotypes and costs, and their members' margins. Returns costs by excerpt and slot."""
+    count, excerpts = len(clusters.rows), len(clusters.excerpts)
+    sizes, members = backend.empty(count, np.int64), backend.empty(count, np.int64)
+    backend.launch(_measure, count, clusters.rows, sizes, members)
+    first_bases, size = backend.scan(sizes)
+    scratch = backend.empty(size, HAPLOTYPE_BASE), backend.empty((count, MOST_HAPLOTYPES), np.int32)
+    search = _Search(
+        clusters, alleles, scoring, first_bases, *scratch, backend.empty((excerpts, MOST_HAPLOTYPES), np.int16)
+    )
+    rounds = backend.largest(members) if count else 0
+    for member in range(rounds + 1):
+        backend.launch(_advance, count, search, member)
+        backend.launch(_align_excerpts, excerpts * (member < rounds), search)
+    return search.costs
+
+
+@shared
+def is_live(cluster: np.void, slot: int) -> bool:
+    return bool(cluster["live"] >> slot & 1)
+
+
+@shared
+def slot_count(cluster: np.void) -> int:
+    """No slot from this one on is live."""
+    count = 0
+    while cluster["live"] >> count:
+        count += 1
+    return count
+
+
+@shared
+def prior_of(cluster: np.void, alleles: Alleles, members: int) -> int:
+    total = 0
+    for member in range(cluster["members"]):
+        total += wide(alleles.rows[cluster["rows"][member]]["prior"]) * (members >> member & 1)
+    return total
+
+
+@shared
+def pair_cost(cluster: np.void, alleles: Alleles, one: int, other: int, free: int) -> int:
+    """Of two slots, with the priors of their members but for those in `free`. `NEVER` if a slot is empty."""
+    if not (is_live(cluster, one) and is_live(cluster, other)):
+        return NEVER
+    members = (cluster["haplotypes"][one] | cluster["haplotypes"][other]) & ~free
+    cost = cluster["costs"][genotype_index(one, other)] + prior_of(cluster, alleles, members)
+    return wide(cost + _HOMOZYGOUS * (one == other and one > 0))
+
+
+@shared
+def least_cost(cluster: np.void, costs: np.ndarray) -> int:
+    """Of an excerpt, on any haplotype."""
+    least = _MOST_COST
+    for slot in range(slot_count(cluster)):
+        least = min(least, costs[slot]) if is_live(cluster, slot) else least
+    return wide(least)
+
+
+@step
+def _measure(share: Share, clusters: np.ndarray, sizes: np.ndarray, members: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        members[index] = clusters[index]["members"]
+        sizes[index] = clusters[index]["room"] * min(1 << members[index], MOST_HAPLOTYPES)
+
+
+@shared
+def _room_of(search: _Search, index: int, slot: int) -> np.ndarray:
+    room = search.clusters.rows[index]["room"]
+    return search.bases[search.first_bases[index] + slot * room :][:room]
+
+
+@step
+def _advance(share: Share, search: _Search, member: int) -> None:
+    """End the round of the member before, and begin this one's."""
+    for index in range(share.first, share.end):
+        cluster = search.clusters.rows[index]
+        cluster["unscored"] = 0
+        if 0 < member <= cluster["members"]:
+            _add_up(search, index)
+            for joined in range(member):
+                _weigh(cluster, search.alleles, joined)
+        if member >= cluster["members"]:
+            continue
+        if member == 0:
+            cluster["live"] = cluster["unscored"] = 1
+        _prune(cluster, search.alleles)
+        _extend(cluster, search.alleles, member)
+        for slot in range(slot_count(cluster)):
+            if cluster["unscored"] >> slot & 1:
+                members, room = wide(cluster["haplotypes"][slot]), _room_of(search, index, slot)
+                search.lengths[index, slot] = spell(cluster, search.alleles, members, search.scoring, room)
+
+
+@step
+def _align_excerpts(share: Share, search: _Search) -> None:
+    rows, _, excerpts, bases = search.clusters
+    for at in range(share.first, share.end):
+        index = wide(excerpts[at]["cluster"])
+        for slot in range(MOST_HAPLOTYPES if rows[index]["unscored"] else 0):
+            if rows[index]["unscored"] >> slot & 1:
+                haplotype = _room_of(search, index, slot)[: search.lengths[index, slot]]
+                found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
+                search.costs[at, slot] = min(found.cost, _MOST_COST)
+
+
+@shared
+def _add_up(search: _Search, index: int) -> None:
+    """The cost of each pair of haplotypes. A fragment comes from either, and counts for no more than its MAPQ."""
+    cluster = search.clusters.rows[index]
+    slots = slot_count(cluster)
+    for pair in range(len(cluster["costs"])):
+        cluster["costs"][pair] = 0
+    for at in range(search.clusters.starts[index], search.clusters.starts[index + 1]):
+        costs, mapq = search.costs[at], unpack(search.clusters.excerpts[at]["word"], layout.MAPQ)
+        least, most = least_cost(cluster, costs), min(PHRED * max(mapq, _LEAST_MAPQ), MOST_EVIDENCE)
+        for high in range(slots):
+            for low in range(high + 1 if is_live(cluster, high) else 0):
+                if is_live(cluster, low):
+                    one, other = min(costs[low] - least, most), min(costs[high] - least, most)
+                    mixing = search.scoring.mixture[abs(one - other) // MIXTURE_STEP]
+                    cluster["costs"][genotype_index(low, high)] += min(one, other) + mixing
+
+
+@shared
+def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
+    """A member that has been pruned from every haplotype keeps its last margins."""
+    none = one = two = NEVER
+    for high in range(slot_count(cluster)):
+        for low in range(high + 1):
+            cost = pair_cost(cluster, alleles, low, high, 1 << member)
+            copies = (cluster["haplotypes"][low] >> member & 1) + (cluster["haplotypes"][high] >> member & 1)
+            if copies == 0:
+                none = min(none, cost)
+            elif copies == 1:
+                one = min(one, cost)
+            else:
+                two = min(two, cost)
+    if two < NEVER:
+        allele = alleles.rows[cluster["rows"][member]]
+        allele["margin"], allele["homozygous_margin"] = max(none - min(one, two), NO_HAPLOTYPE), one - two
+
+
+@shared
+def _prune(cluster: np.void, alleles: Alleles) -> None:
+    """Drop the haplotypes whose best pair costs most, but never the reference."""
+    live = 0
+    for slot in range(MOST_HAPLOTYPES):
+        live += is_live(cluster, slot)
+    for _ in range(live - _KEPT):
+        worst, most = 0, -1
+        for slot in range(1, MOST_HAPLOTYPES):
+            best = NEVER
+            for other in range(MOST_HAPLOTYPES):
+                best = min(best, pair_cost(cluster, alleles, slot, other, wide(0)))
+            if most <= best < NEVER:
+                worst, most = slot, best
+        cluster["live"] ^= 1 << worst
+
+
+@shared
+def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
+    parents, clashes, slot = wide(cluster["live"]), 0, 0
+    for other in range(member):
+        clashes |= _clash(alleles.rows[cluster["rows"][member]], alleles.rows[cluster["rows"][other]]) << other
+    spare = cluster["room"] - 2 * cluster["pad"] - (cluster["end"] - cluster["start"])
+    for parent in range(MOST_HAPLOTYPES):
+        members = wide(cluster["haplotypes"][parent]) | 1 << member
+        if parents >> parent & 1 and not members & clashes and growth(cluster, alleles, members) <= spare:
+            while is_live(cluster, slot):
+                slot += 1
+            cluster["haplotypes"][slot] = members
+            cluster["live"] |= 1 << slot
+            cluster["unscored"] |= 1 << slot
+
+
+@shared
+def _clash(allele: np.void, other_allele: np.void) -> int:
+    """1 if no chromosome can have both: they change one base, or are indels that touch."""
+    one, other = edit_of(allele), edit_of(other_allele)
+    touching = wide(allele["kind"] == INDEL and other_allele["kind"] == INDEL)
+    return wide(one.start < other.end + touching and other.start < one.end + touching)
