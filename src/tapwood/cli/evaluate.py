@@ -37,7 +37,7 @@ def evaluate(
     exclude_training: bool,
     json_path: Path | None,
 ) -> None:
-    """Score any caller's SNVs against a truth set.
+    """Score any caller's SNVs and indels against a truth set.
 
     CALLS is a VCF or BCF. The table gives precision, recall and F1, with and without regard to genotype.
     """

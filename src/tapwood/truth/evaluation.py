@@ -1,25 +1,28 @@
-"""Score any caller's SNVs against a truth set. docs/evaluate.md states the rules and the result's keys."""
+"""Score any caller's SNVs and indels against a truth set. docs/evaluate.md states the rules and the result's keys."""
 
 import json
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, read_bed
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file
+from tapwood.truth.comparison import HETEROZYGOUS, HOMOZYGOUS, side_by_side
 from tapwood.truth.metrics import accuracy, calibration, precision_recall
-from tapwood.truth.variants import ALLELE_KEY, complex_regions, inside, read_variants, restrict
+from tapwood.truth.places import inside, touching
+from tapwood.truth.repeats import REPEAT_NAMES
+from tapwood.truth.variants import INDEL_CLASSES, SNV_CLASSES, complex_regions, read_variants, surroundings
 
 logger = logging.getLogger(__name__)
 
-_ABSENT, _HETEROZYGOUS, _HOMOZYGOUS = range(3)
-_ZYGOSITIES = {"heterozygous": _HETEROZYGOUS, "homozygous": _HOMOZYGOUS}
+_ZYGOSITIES = {"heterozygous": HETEROZYGOUS, "homozygous": HOMOZYGOUS}
+_LENGTHS = {"1": (1, 1), "2-5": (2, 5), "6-15": (6, 15), "16-50": (16, 50), "51+": (51, math.inf)}
 
 
 def evaluate(
@@ -37,7 +40,7 @@ def evaluate(
     require_file(calls)
     contigs = list(reference.lengths)
     scope = _scope(confident, reference, regions)
-    expected = read_variants(truth, reference, scope, is_truth=True)
+    expected = read_variants(truth, reference, surroundings(scope), is_truth=True)
 
     overlap = None
     if trained_on is not None:
@@ -46,7 +49,6 @@ def evaluate(
         overlap = {"bases": seen.bases, "truth_snvs": seen_snvs, "excluded": exclude_trained}
         if exclude_trained:
             scope -= seen
-            expected = restrict(expected, scope, contigs)
         elif seen:
             logger.warning(
                 f"{calls}: the model was trained on {seen.bases:,} of the {scope.bases:,} bases evaluated, which hold "
@@ -58,16 +60,24 @@ def evaluate(
                 "evaluate other regions, or train on fewer"
             )
 
-    observed = read_variants(calls, reference, scope)
-    alleles = side_by_side(expected.snvs, observed.snvs)
-    ambiguous = inside(alleles, complex_regions(expected.indels, contigs), contigs) & ~alleles.in_truth
+    observed = read_variants(calls, reference, surroundings(scope))
+    alleles = side_by_side(expected, observed, reference)
+    in_scope, is_indel = inside(alleles, scope, contigs), alleles.length > 0
+    unknown = in_scope & inside(alleles, complex_regions(expected.unassessed, contigs), contigs) & ~alleles.is_true
+    truth_unsplit, called_unsplit = (touching(file.unassessed, scope, contigs).sum() for file in (expected, observed))
+    snvs, indels = (alleles[in_scope & ~unknown & wanted] for wanted in (~is_indel, is_indel))
     return {
         "evaluated_bases": scope.bases,
-        "snv": _snv_figures(_with_genotype_agreement(alleles[~ambiguous]), strata or {}, scope, contigs),
+        "snv": _figures(snvs, SNV_CLASSES, strata or {}, scope, contigs),
+        "indel": {
+            **_figures(indels, INDEL_CLASSES, strata or {}, scope, contigs),
+            "by_length": {name: accuracy(indels[indels.length.between(*span)]) for name, span in _LENGTHS.items()},
+            "by_repeat": {name: accuracy(indels[indels["repeat"] == code]) for code, name in enumerate(REPEAT_NAMES)},
+        },
         "not_assessed": {
-            "truth_indels": len(expected.indels),
-            "called_indels": len(observed.indels),
-            "called_snvs_in_complex_truth": int((alleles.called & ambiguous).sum()),
+            "truth_indels": int(truth_unsplit),
+            "called_indels": int(called_unsplit + (alleles.called & unknown & is_indel).sum()),
+            "called_snvs_in_complex_truth": int((alleles.called & unknown & ~is_indel).sum()),
         },
         "training_overlap": overlap,
     }
@@ -77,19 +87,6 @@ def write_json(result: Mapping[str, Any], path: Path) -> None:
     """Write an evaluation, which appears under `path` only when it is whole."""
     with whole_file(path) as partial:
         partial.write_text(json.dumps(result, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def side_by_side(truth: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
-    """One row for each true allele and each allele in the calls, with each side's zygosity and the caller's scores."""
-    key = [*ALLELE_KEY, "ref", "allele_class"]
-    truth = truth[truth.copies > 0]
-    alleles = pd.merge(
-        truth[key].assign(truth_zygosity=_zygosity(truth)),
-        calls[[*key, "quality", "probability"]].assign(call_zygosity=_zygosity(calls)),
-        on=key,
-        how="outer",
-    ).fillna({"truth_zygosity": _ABSENT, "call_zygosity": _ABSENT})
-    return alleles.assign(in_truth=alleles.truth_zygosity != _ABSENT, called=alleles.call_zygosity != _ABSENT)
 
 
 def _scope(confident: Path, reference: Reference, regions: Regions | None) -> Regions:
@@ -104,22 +101,13 @@ def _scope(confident: Path, reference: Reference, regions: Regions | None) -> Re
     return scope
 
 
-def _zygosity(snvs: pd.DataFrame) -> pd.Series:
-    return (snvs.copies > 0) * _HETEROZYGOUS + (snvs.copies == snvs.ploidy) * (_HOMOZYGOUS - _HETEROZYGOUS)
-
-
-def _with_genotype_agreement(alleles: pd.DataFrame) -> pd.DataFrame:
-    same = alleles.truth_zygosity == alleles.call_zygosity
-    return alleles.assign(genotype_agrees=same.groupby([alleles.contig, alleles.position]).transform("all"))
-
-
-def _snv_figures(
-    alleles: pd.DataFrame, strata: Mapping[str, Regions], scope: Regions, contigs: list[str]
+def _figures(
+    alleles: pd.DataFrame, classes: Mapping[str, int], strata: Mapping[str, Regions], scope: Regions, contigs: list[str]
 ) -> dict[str, Any]:
     truth_zygosity, call_zygosity = alleles.truth_zygosity.to_numpy(), alleles.call_zygosity.to_numpy()
     return {
         **accuracy(alleles),
-        "by_class": {name: accuracy(alleles[alleles.allele_class == code]) for code, name in enumerate(CLASS_NAMES)},
+        "by_class": {name: accuracy(alleles[alleles.allele_class == code]) for name, code in classes.items()},
         "by_zygosity": {
             name: accuracy(alleles, truth_zygosity == code, call_zygosity == code) for name, code in _ZYGOSITIES.items()
         },
@@ -128,5 +116,5 @@ def _snv_figures(
             for name, stratum in strata.items()
         },
         "precision_recall": precision_recall(alleles),
-        "calibration": calibration(alleles),
+        "calibration": calibration(alleles, classes),
     }

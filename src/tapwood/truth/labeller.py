@@ -9,6 +9,7 @@ from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.window import Window
 from tapwood.model.examples import BLOCK, CALIBRATE, MARK, TEST, TRAIN, Examples
+from tapwood.truth.codes import candidate_codes, mix
 from tapwood.truth.labels import TruthSet
 
 _SPLITS = np.array([TRAIN] * 13 + [CALIBRATE] * 4 + [TEST] * 3, np.uint8)
@@ -21,12 +22,12 @@ class Labeller:
     def __init__(self, truth: TruthSet, reference: Reference, seed: int) -> None:
         self._truth, self._seed = truth, np.uint64(seed)
         self._numbers = {contig: number for number, contig in enumerate(reference.lengths)}
-        self._weights = _mix(np.arange(1, len(FEATURE_NAMES) + 1, dtype=np.uint64))
+        self._weights = mix(np.arange(1, len(FEATURE_NAMES) + 1, dtype=np.uint64))
 
     def label(self, window: Window, alleles: Alleles, features: np.ndarray) -> Examples:
         """The window's own alleles whose truth is known."""
-        positions, alts = alleles.rows["position"].astype(np.int64), alleles.bases[alleles.rows["alt"]]
-        labels = self._truth.label(window.contig, positions, alts)
+        positions = alleles.rows["position"].astype(np.int64)
+        labels = self._truth.label(window.contig, alleles)
         known = (labels >= 0) & window.owns(positions) & window.reaches(positions)
         table, positions = features[known], positions[known]
 
@@ -34,15 +35,8 @@ class Labeller:
         blocks = positions // BLOCK
         marks = np.zeros(len(table), MARK)
         marks["kind"], marks["is_true"] = alleles.rows["kind"][known], labels[known]
-        marks["split"] = _SPLITS[_mix(contig | blocks.astype(np.uint64)) % np.uint64(len(_SPLITS))]
-        marks["allele"] = _mix(contig | positions.astype(np.uint64)) + alts[known]
-        marks["draw"] = _mix(marks["allele"] + self._seed + table.view(np.uint32) @ self._weights)
+        marks["split"] = _SPLITS[mix(contig | blocks.astype(np.uint64)) % np.uint64(len(_SPLITS))]
+        marks["allele"] = mix(contig | positions.astype(np.uint64)) + candidate_codes(alleles)[known].astype(np.uint64)
+        marks["draw"] = mix(marks["allele"] + self._seed + table.view(np.uint32) @ self._weights)
         seen = np.unique(blocks[marks["split"] != TEST])
         return Examples(table, marks, np.column_stack([np.full(len(seen), self._numbers[window.contig]), seen]))
-
-
-def _mix(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> np.uint64(31)

@@ -2,18 +2,20 @@
 
 The table has a row for each allele that either side lists, with these columns:
 
-- `in_truth`, `called`: which side carries the allele.
+- `in_truth`, `called`: which side carries the allele. A true one that is called in another spelling has both.
+- `stands_in`: whether it is part of such another spelling. It is not counted, since the true allele is.
 - `genotype_agrees`: whether the two sides have the same genotype at the allele's site.
-- `quality`, `probability`: the caller's QUAL and `ML`, or NaN.
+- `quality`, `score`: the QUAL and `ML` that rank it, or NaN. Called in another spelling, it has the lowest of that.
+- `probability`, `rejected`, `is_true`: for calibration, its own `ML`, whether the calls lack it as it is spelt, and
+  whether it is in the truth or stands in.
 - `allele_class`.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from tapwood.chemistry.conversion import CLASS_NAMES
 
 _ML_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 _QUAL_THRESHOLDS = (0, 3, 5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 150, 200, 500, 1000)
@@ -35,9 +37,10 @@ def accuracy(
 
 def precision_recall(alleles: pd.DataFrame) -> dict[str, Any]:
     """Counts at each threshold of `ML`, or else of QUAL. A call without a score is kept at every threshold."""
+    alleles = alleles.loc[~alleles.stands_in, ["in_truth", "called", "genotype_agrees", "quality", "score"]]
     in_truth, called, agrees = (alleles[column].to_numpy() for column in ("in_truth", "called", "genotype_agrees"))
-    by_probability = alleles.probability.notna().any()
-    scores = (alleles.probability if by_probability else alleles.quality.where(called)).to_numpy()
+    by_probability = alleles.score.notna().any()
+    scores = (alleles.score if by_probability else alleles.quality.where(called)).to_numpy()
     if np.isnan(scores).all():
         return {"ranked_by": None, "table": []}
     table = []
@@ -54,16 +57,16 @@ def precision_recall(alleles: pd.DataFrame) -> dict[str, Any]:
     return {"ranked_by": "ML" if by_probability else "QUAL", "table": table}
 
 
-def calibration(alleles: pd.DataFrame) -> dict[str, Any] | None:
+def calibration(alleles: pd.DataFrame, classes: Mapping[str, int]) -> dict[str, Any] | None:
     """How well `ML` matches the share of true alleles, called or rejected. None if no allele has a probability."""
     scored = alleles[alleles.probability.notna()]
     if scored.empty:
         return None
     return {
-        "rejected_alleles": int((~scored.called).sum()),
+        "rejected_alleles": int(scored.rejected.sum()),
         "overall": _reliability(scored),
         "uncertain": _reliability(scored[scored.probability.between(*UNCERTAIN, inclusive="neither")]),
-        "by_class": {name: _reliability(scored[scored.allele_class == code]) for code, name in enumerate(CLASS_NAMES)},
+        "by_class": {name: _reliability(scored[scored.allele_class == code]) for name, code in classes.items()},
     }
 
 
@@ -83,7 +86,7 @@ def _reliability(scored: pd.DataFrame) -> dict[str, Any]:
     probabilities = scored.probability.to_numpy()
     bins = np.searchsorted(_BIN_EDGES[1:-1], probabilities, side="right")
     sizes, expected, observed = (
-        np.bincount(bins, weights, len(_BIN_EDGES) - 1) for weights in (None, probabilities, scored.in_truth.to_numpy())
+        np.bincount(bins, weights, len(_BIN_EDGES) - 1) for weights in (None, probabilities, scored.is_true.to_numpy())
     )
     return {
         "alleles": len(scored),

@@ -5,17 +5,26 @@ from typing import Any
 
 from tapwood.truth.metrics import UNCERTAIN
 
+_TITLES = {"snv": "SNVs", "indel": "indels"}
+_SPLITS = {"by_class": "", "by_zygosity": "", "by_length": "length ", "by_repeat": "repeat ", "by_stratum": ""}
+
 
 def summarise(result: Mapping[str, Any]) -> str:
     """The main figures of `evaluate`'s result, in plain text."""
-    return "\n".join([*_table(result["snv"]), "", *_notes(result)])
+    tables = {title: _groups(result[key]) for key, title in _TITLES.items()}
+    width = max(len(name) for groups in tables.values() for name, _ in groups)
+    lines = [line for title, groups in tables.items() for line in (*_table(title, groups, width), "")]
+    return "\n".join([*lines, *_notes(result)])
 
 
-def _table(snv: Mapping[str, Any]) -> Iterator[str]:
-    groups = [("all", snv), *(item for key in ("by_class", "by_zygosity", "by_stratum") for item in snv[key].items())]
-    width = max(len(name) for name, _ in groups)
+def _groups(figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    splits = ((prefix, figures.get(key, {})) for key, prefix in _SPLITS.items())
+    return [("all", figures), *((prefix + name, group) for prefix, split in splits for name, group in split.items())]
+
+
+def _table(title: str, groups: list[tuple[str, Any]], width: int) -> Iterator[str]:
     row = "{:<{width}}  {:<8} {:>9} {:>9} {:>9} {:>10} {:>7} {:>7}"
-    yield row.format("SNVs", "match", "TP", "FP", "FN", "precision", "recall", "F1", width=width)
+    yield row.format(title, "match", "TP", "FP", "FN", "precision", "recall", "F1", width=width)
     for match in ("genotype", "allele"):
         for name, group in groups:
             counts = group[match]
@@ -27,17 +36,19 @@ def _table(snv: Mapping[str, Any]) -> Iterator[str]:
 
 def _notes(result: Mapping[str, Any]) -> Iterator[str]:
     yield f"Evaluated: {result['evaluated_bases']:,} bases."
-    yield (
-        "Not assessed: {truth_indels:,} truth indels, {called_indels:,} called indels, "
-        "{called_snvs_in_complex_truth:,} called SNVs inside complex truth alleles."
-    ).format(**result["not_assessed"])
-    if calibration := result["snv"]["calibration"]:
-        line = f"Expected calibration error: {_calibration_error(calibration['overall'])}"
-        if calibration["uncertain"]["alleles"]:
-            line += f"; {_calibration_error(calibration['uncertain'])} with {UNCERTAIN[0]} < p < {UNCERTAIN[1]}"
-        yield line + (
-            "." if calibration["rejected_alleles"] else " (passing calls only; call with --all for the rest)."
-        )
+    if any(result["not_assessed"].values()):
+        yield (
+            "Not assessed: {truth_indels:,} true and {called_indels:,} called structural or long complex alleles, "
+            "and {called_snvs_in_complex_truth:,} called SNVs inside the true ones."
+        ).format(**result["not_assessed"])
+    for key, title in _TITLES.items():
+        if calibration := result[key]["calibration"]:
+            line = f"Expected calibration error of {title}: {_calibration_error(calibration['overall'])}"
+            if calibration["uncertain"]["alleles"]:
+                line += f"; {_calibration_error(calibration['uncertain'])} with {UNCERTAIN[0]} < p < {UNCERTAIN[1]}"
+            yield line + (
+                "." if calibration["rejected_alleles"] else " (passing calls only; call with --all for the rest)."
+            )
     overlap = result["training_overlap"]
     if overlap and overlap["bases"]:
         outcome = "excluded" if overlap["excluded"] else "NOT excluded"

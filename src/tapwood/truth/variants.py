@@ -1,63 +1,71 @@
-"""Read any caller's or truth VCF as a table of SNV alleles, however its records spell them."""
+"""Read any caller's or truth VCF as a table of normalised alleles, however its records spell them."""
 
 import logging
-import math
-from array import array
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from cyvcf2 import Variant
 
-from tapwood.chemistry.conversion import allele_class
-from tapwood.genome.bases import LETTERS, N
+from tapwood.chemistry.conversion import CLASS_NAMES, CPG, DENOVO, OTHER, allele_class
+from tapwood.genome.bases import LETTERS, N, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.runtime.errors import TapwoodError
+from tapwood.truth.codes import indel_codes
+from tapwood.truth.edits import Edit
+from tapwood.truth.places import along_genome, rows_by_value, touching
+from tapwood.truth.records import read_edits
+from tapwood.truth.repeats import MOST_SHIFT, ContigText, left_aligned, repeat_end, repeat_kind
 from tapwood.truth.vcf_file import VcfFile
 
 logger = logging.getLogger(__name__)
 
-_CODE = {letter: code for code, letter in enumerate(LETTERS[:N])}
+ALLELE_KEY = ["contig", "position", "alt"]
+SNV_CLASSES = {CLASS_NAMES[code]: code for code in (CPG, DENOVO, OTHER)}
+INDEL_CLASSES = {"insertion": -1, "deletion": -2}
+
 _CLASSES = np.fromfunction(np.vectorize(allele_class), (N + 1,) * 4, dtype=int).astype(np.int8)
 _FETCH_SPAN = 1 << 20
-_UNKNOWN_GENOTYPE = (-1, -1)
-_SNV_COLUMNS = {
-    "contig": np.int32,
-    "position": np.int64,
-    "ref": np.uint8,
-    "alt": np.uint8,
-    "copies": np.int32,
-    "ploidy": np.int32,
-    "quality": np.float64,
-    "probability": np.float64,
-}
-_INDEL_COLUMNS = {"contig": np.int32, "start": np.int64, "end": np.int64, "complex": bool}
-ALLELE_KEY = ["contig", "position", "alt"]
+_NORMAL = np.dtype(
+    [("position", "i8"), ("alt", "i8"), ("reach", "i8"), ("length", "i4"), ("allele_class", "i1"), ("repeat", "i1")]
+)
+DESCRIPTION = ["contig", *(_NORMAL.names or ())]
+"""The columns that belong to an allele itself, in whichever file it is."""
 
 
 class Variants(NamedTuple):
-    """The alleles of one sample. In both tables `contig` is a place in the reference's list of contigs.
+    """The alleles of one sample. In each table `contig` is a place in the reference's list of contigs.
 
-    `snvs` has one row for each `ALLELE_KEY`, in that order, called or not:
+    `alleles` has one row for each `ALLELE_KEY`, in that order, called or not. Each is an SNV or a left-aligned indel:
 
-    - `position` is 0-based, and `ref` and `alt` are base codes.
+    - `position` is 0-based: an SNV's own base, or the anchor base before an indel.
+    - `alt` is an SNV's base code, or the code of an indel from `codes.py`.
+    - `reach` is where the reference bases end on which it could be written.
+    - `length` is the number of bases inserted or deleted, and 0 for an SNV.
+    - `allele_class` is a value of `SNV_CLASSES` or `INDEL_CLASSES`, and `repeat` an indel's place in `REPEAT_NAMES`.
     - `copies` counts the chromosomes that passing records give the allele, out of `ploidy`. A call has at least one.
     - `quality` is QUAL and `probability` is FORMAT `ML`, or NaN. If a record calls the allele, they are that record's.
-    - `allele_class` is the code of `cpg`, `denovo` or `other`.
 
-    `indels` has one row for each called allele that is not made of SNVs. From `start` to `end` lie the reference
-    bases of its record, less the padding if it is `complex`: if it replaces bases with another number of others.
+    `edits` has the called alleles as the file spells them, in the order of their `ALLELE_KEY`, with an `Edit`'s fields,
+    the number of their `record`, and the `sides` of it that carry them. Only these can be laid along a haplotype: an
+    indel may be left-aligned past its neighbour.
+
+    `unassessed` has the called alleles that cannot be split into edits. From `start` to `end` lie the reference bases
+    of the record, less the padding if the allele is `complex`: if it replaces bases with another number of others.
     """
 
-    snvs: pd.DataFrame
-    indels: pd.DataFrame
+    alleles: pd.DataFrame
+    edits: pd.DataFrame
+    unassessed: pd.DataFrame
+
+    @property
+    def snvs(self) -> pd.DataFrame:
+        return self.alleles[self.alleles.length == 0]
 
 
 def read_variants(path: Path, reference: Reference, regions: Regions | None = None, is_truth: bool = False) -> Variants:
-    """The first sample's SNV alleles in `regions`, and its other alleles that touch them.
+    """The first sample's alleles that the file writes in `regions`.
 
     A QUAL that is no number is refused, unless the file is a truth set, whose QUAL counts for nothing.
     """
@@ -69,159 +77,102 @@ def read_variants(path: Path, reference: Reference, regions: Regions | None = No
             logger.warning("%s: has %d samples; only the first, %s, is used", path, len(file.samples), file.samples[0])
         # For most of a genome, one pass that drops the rows without an ALT is faster than the index.
         is_small = regions is not None and 2 * regions.bases < sum(reference.lengths.values())
-        found = decompose(file, contigs, regions if is_small else None)
+        edits, unassessed = read_edits(file, contigs, regions if is_small else None)
         reference.check_names(path, file.contigs)
         reference.warn_of_unknown(path, "records", file.skipped)
-    snvs, indels = found if regions is None else restrict(found, regions, contigs)
-    snvs = snvs.assign(allele_class=_classify(snvs, path, reference))
-    return Variants(_join_records(snvs), indels.reset_index(drop=True))
+    if regions is not None:
+        edits, unassessed = (table[touching(table, regions, contigs)] for table in (edits, unassessed))
+    normal = _normalised(edits, path, reference)
+    edits = edits.assign(**{name: normal[name] for name in DESCRIPTION[1:]})
+    # Of an allele's rows the first gives the scores: a call before a rejected one, then the highest.
+    preference = (-edits.quality, -edits.probability, edits.copies == 0)
+    edits = edits.iloc[np.lexsort((*preference, edits.alt, along_genome(edits.contig, edits.position)))]
+    spelling = edits.loc[edits.copies > 0, [*ALLELE_KEY, *Edit._fields, "record", "sides"]]
+    return Variants(_joined(edits), spelling.reset_index(drop=True), unassessed.reset_index(drop=True))
 
 
-def decompose(file: VcfFile, contigs: list[str], regions: Regions | None = None) -> Variants:
-    """One row for each allele of each record, not yet joined or compared with a reference."""
-    numbers = {contig: number for number, contig in enumerate(contigs)}
-    snvs, indels = array("d"), array("d")  # flat, since a tuple for each row of a genome would take gigabytes
-    for record, genotype in _genotyped(file, file.records(contigs, regions)):
-        contig, start, ref = numbers[record.CHROM], record.start, record.REF.upper()
-        passes = (record.FILTER or "PASS").upper() == "PASS"
-        quality = math.nan if record.QUAL is None else record.QUAL
-        alts = record.ALT
-        probabilities = _probabilities(record, len(alts)) if file.has_probabilities else [math.nan] * len(alts)
-        for number, alt in enumerate(map(str.upper, alts), 1):
-            copies = (genotype.count(number) if genotype else 1) if passes else 0
-            if len(alt) == len(ref) and alt.isalpha():
-                support = (copies, len(genotype or _UNKNOWN_GENOTYPE), quality, probabilities[number - 1])
-                for offset, (old, new) in enumerate(zip(ref, alt, strict=True)):
-                    if old != new and old in _CODE and new in _CODE:
-                        snvs.extend((contig, start + offset, _CODE[old], _CODE[new], *support))
-            elif copies and alt not in ("*", ".", "<*>", "<NON_REF>"):
-                indels.extend((contig, *_indel_span(start, ref, alt)))
-    table = _table(snvs, _SNV_COLUMNS)
-    # htslib holds 32-bit floats. Rounding restores the written decimal, so that 0.9 stays on a bin's edge.
-    table["probability"] = table.probability.where(table.probability.between(0, 1)).round(7)
-    return Variants(table, _table(indels, _INDEL_COLUMNS))
+def surroundings(regions: Regions) -> Regions:
+    """Where the records may lie that spell the alleles of `regions` in some other way."""
+    return Regions({contig: (regions[contig] + [-MOST_SHIFT, MOST_SHIFT]).clip(0) for contig in regions})
 
 
-def restrict(variants: Variants, regions: Regions, contigs: list[str]) -> Variants:
-    """The SNVs whose own base is in `regions`, and the other alleles that have any base there."""
-    snvs, indels = variants
-    return Variants(snvs[inside(snvs, regions, contigs)], indels[_touching(indels, regions, contigs)])
+def complex_regions(unassessed: pd.DataFrame, contigs: list[str]) -> Regions:
+    """The bases replaced by complex alleles that were not split. What is true there is unknown."""
+    found = unassessed[unassessed["complex"]]
+    spans = found[["start", "end"]].to_numpy()
+    return Regions({contigs[number]: spans[rows] for number, rows in rows_by_value(found.contig.to_numpy())})
 
 
-def inside(snvs: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.ndarray:
-    """Which rows lie in `regions`."""
-    found = np.zeros(len(snvs), bool)
-    for number, rows in rows_by_value(snvs.contig.to_numpy()):
-        found[rows] = regions.contains(contigs[number], snvs.position.to_numpy()[rows])
-    return found
+def first_of_each(alleles: pd.DataFrame) -> np.ndarray:
+    """In a table sorted by `ALLELE_KEY`, which rows are the first with their key."""
+    is_first = np.ones(len(alleles), bool)
+    is_first[1:] = np.any([np.diff(alleles[column]) != 0 for column in ALLELE_KEY], axis=0)
+    return is_first
 
 
-def rows_by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct integer, in order, with the rows that hold it."""
-    order = np.argsort(values, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
-        if len(rows):
-            yield int(values[rows[0]]), rows
-
-
-def complex_regions(indels: pd.DataFrame, contigs: list[str]) -> Regions:
-    """The bases that complex alleles replace. Whether an SNV there is true depends on how the allele is aligned."""
-    indels = indels[indels["complex"]]
-    spans = indels[["start", "end"]].to_numpy()
-    return Regions({contigs[number]: spans[rows] for number, rows in rows_by_value(indels.contig.to_numpy())})
-
-
-def _genotyped(file: VcfFile, records: Iterable[Variant]) -> Iterator[tuple[Variant, list[int]]]:
-    """Each record with its allele numbers, -1 where missing and none without a GT. An exact repeat is dropped."""
-    place = None
-    seen: set[tuple] = set()
-    warned = False
-    for record in records:
-        try:
-            genotype = record.genotypes[0][:-1]  # the last item is the phase
-        except Exception:  # cyvcf2 has no safer test for a GT on a lazy record
-            genotype = []
-            if not warned:
-                logger.warning("%s: has records without GT; their ALTs count as heterozygous calls", file.path)
-                warned = True
-        alts = record.ALT
-        if max(genotype, default=0) > len(alts):
+def _normalised(edits: pd.DataFrame, path: Path, reference: Reference) -> np.ndarray:
+    """Refuses a REF that disagrees with the reference, unless that is masked with N."""
+    contigs, normal = list(reference.lengths), np.zeros(len(edits), _NORMAL)
+    for number, rows in rows_by_value(edits.contig.to_numpy()):
+        contig, on_contig = contigs[number], edits.iloc[rows]
+        if (end := on_contig.end.max()) > reference.lengths[contig]:
             raise TapwoodError(
-                f"{file.path}: the GT at {record.CHROM}:{record.POS} names an allele that the record lacks; correct it"
+                f"{path}: has a variant at {contig}:{end}, but {contig} has {reference.lengths[contig]:,} "
+                f"bases in {reference.path}; use files of one genome build"
             )
-        if place != (here := (record.CHROM, record.start)):
-            place, seen = here, set()
-        spelling = (record.REF, record.FILTER, *alts, *genotype)
-        if spelling not in seen:
-            seen.add(spelling)
-            yield record, genotype
+        is_snv = ((on_contig.start < on_contig.end) & (on_contig.bases != "")).to_numpy()
+        normal[rows[is_snv]] = _normal_snvs(on_contig[is_snv], contig, path, reference)
+        normal[rows[~is_snv]] = _normal_indels(on_contig[~is_snv], contig, path, reference)
+    return normal
 
 
-def _probabilities(record: Variant, alts: int) -> list[float]:
-    values = record.format("ML", float)
-    found = [] if values is None else values.tolist()[0]
-    return found + [math.nan] * (alts - len(found))
+def _normal_snvs(snvs: pd.DataFrame, contig: str, path: Path, reference: Reference) -> np.ndarray:
+    positions = snvs.start.to_numpy()
+    refs, alts = encode("".join(snvs.written_ref.tolist())), encode("".join(snvs.bases.tolist()))
+    normal = np.zeros(len(snvs), _NORMAL)
+    normal["position"], normal["alt"], normal["reach"] = positions, alts, positions + 1
+    for _, rows in rows_by_value(positions // _FETCH_SPAN):
+        first, last = int(positions[rows].min()), int(positions[rows].max())
+        bases = reference.fetch(contig, first - 1, last + 2)
+        before, base, after = (bases[positions[rows] - first + shift] for shift in range(3))
+        for wrong in np.flatnonzero((base != refs[rows]) & (base != N))[:1]:
+            letters = LETTERS[refs[rows[wrong]]], LETTERS[base[wrong]]
+            raise _wrong_ref(path, reference, contig, positions[rows[wrong]], *letters)
+        normal["allele_class"][rows] = _CLASSES[before, refs[rows], after, alts[rows]]
+    return normal
 
 
-def _indel_span(start: int, ref: str, alt: str) -> tuple[int, int, bool]:
-    if alt.isalpha():
-        left = _shared_prefix(ref, alt)
-        right = _shared_prefix(ref[left:][::-1], alt[left:][::-1])
-        if left + right < min(len(ref), len(alt)):
-            return start + left, start + len(ref) - right, True
-    return start, start + len(ref), False
+def _normal_indels(indels: pd.DataFrame, contig: str, path: Path, reference: Reference) -> np.ndarray:
+    text, normal = ContigText(reference, contig), np.zeros(len(indels), _NORMAL)
+    inserted = []
+    for row, (start, end, bases, written) in enumerate(indels[[*Edit._fields, "written_ref"]].to_numpy().tolist()):
+        if written != (found := text.between(end - len(written), end)):
+            for at, (letter, base) in enumerate(zip(written, found, strict=True), end - len(written)):
+                if letter != base != "N" and letter in LETTERS[:N]:
+                    raise _wrong_ref(path, reference, contig, at, letter, base)
+        indel = left_aligned(Edit(start, end, bases), text)
+        reach, kind = repeat_end(indel, text), INDEL_CLASSES["insertion" if bases else "deletion"]
+        normal[row] = indel.start - 1, 0, reach, len(bases) + end - start, kind, repeat_kind(indel, reach, text)
+        inserted.append(indel.bases)
+    deleted = (indels.end - indels.start).to_numpy()
+    normal["alt"] = indel_codes(deleted, normal["length"] - deleted, encode("".join(inserted)))
+    return normal
 
 
-def _shared_prefix(one: str, other: str) -> int:
-    most = min(len(one), len(other))
-    return next((i for i in range(most) if one[i] != other[i]), most)
-
-
-def _table(values: array, columns: dict) -> pd.DataFrame:
-    rows = np.frombuffer(values).reshape(-1, len(columns))
-    return pd.DataFrame({name: rows[:, i].astype(dtype) for i, (name, dtype) in enumerate(columns.items())})
-
-
-def _touching(indels: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.ndarray:
-    found = np.zeros(len(indels), bool)
-    for number, rows in rows_by_value(indels.contig.to_numpy()):
-        starts, ends = regions[contigs[number]].T
-        begun = np.searchsorted(starts, indels.end.to_numpy()[rows], side="left")
-        found[rows] = begun > np.searchsorted(ends, indels.start.to_numpy()[rows], side="right")
-    return found
-
-
-def _classify(snvs: pd.DataFrame, path: Path, reference: Reference) -> np.ndarray:
-    """Each row's allele class. Refuses a REF that disagrees with the reference, unless that is masked with N."""
-    contigs = list(reference.lengths)
-    positions, refs, alts = (snvs[column].to_numpy() for column in ("position", "ref", "alt"))
-    classes = np.empty(len(snvs), np.int8)
-    for number, on_contig in rows_by_value(snvs.contig.to_numpy()):
-        contig = contigs[number]
-        for _, in_span in rows_by_value(positions[on_contig] // _FETCH_SPAN):
-            rows = on_contig[in_span]
-            first, last = int(positions[rows].min()), int(positions[rows].max())
-            if last >= reference.lengths[contig]:
-                raise TapwoodError(
-                    f"{path}: has a variant at {contig}:{last + 1}, but {contig} has {reference.lengths[contig]:,} "
-                    f"bases in {reference.path}; use files of one genome build"
-                )
-            bases = reference.fetch(contig, first - 1, last + 2)
-            before, base, after = (bases[positions[rows] - first + shift] for shift in range(3))
-            for wrong in np.flatnonzero((base != refs[rows]) & (base != N))[:1]:
-                raise TapwoodError(
-                    f"{path}: REF is {LETTERS[refs[rows[wrong]]]} at {contig}:{positions[rows[wrong]] + 1}, but "
-                    f"{reference.path} has {LETTERS[base[wrong]]}; use files of one genome build"
-                )
-            classes[rows] = _CLASSES[before, refs[rows], after, alts[rows]]
-    return classes
-
-
-def _join_records(snvs: pd.DataFrame) -> pd.DataFrame:
-    """Add up the copies of an allele that several records hold, as `1|0` and `0|1` make a homozygote."""
-    ranked = snvs.assign(called=snvs.copies > 0).sort_values(
-        [*ALLELE_KEY, "called", "probability", "quality"], ascending=[True] * len(ALLELE_KEY) + [False] * 3
+def _wrong_ref(path: Path, reference: Reference, contig: str, position: int, written: str, found: str) -> TapwoodError:
+    return TapwoodError(
+        f"{path}: REF is {written} at {contig}:{position + 1}, but {reference.path} has {found}; "
+        "use files of one genome build"
     )
-    firsts = np.flatnonzero(~ranked.duplicated(ALLELE_KEY))
-    joined = ranked.iloc[firsts].drop(columns="called").reset_index(drop=True)
-    return joined.assign(copies=np.minimum(np.add.reduceat(ranked.copies.to_numpy(), firsts), joined.ploidy))
+
+
+def _joined(edits: pd.DataFrame) -> pd.DataFrame:
+    """Add up the copies of an allele that several records hold, as `1|0` and `0|1` make a homozygote."""
+    firsts = np.flatnonzero(first_of_each(edits))
+    joined = edits[[*DESCRIPTION, "ploidy", "quality", "probability"]].iloc[firsts].reset_index(drop=True)
+    probability = joined.probability.astype(np.float64)
+    return joined.assign(
+        copies=np.minimum(np.add.reduceat(edits.copies.to_numpy(), firsts), joined.ploidy).astype(np.int16),
+        # htslib holds 32-bit floats. Rounding restores the written decimal, so that 0.9 stays on a bin's edge.
+        probability=probability.where(probability.between(0, 1)).round(7),
+    )
