@@ -1,8 +1,11 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
+from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
 
 # 1-based: 1234567890123456789012345678901234567890
@@ -62,6 +65,21 @@ def write_bed(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def candidates():
+    """An allele table from rows of `POS REF ALT`."""
+
+    def build(*alleles):
+        rows, bases = np.zeros(len(alleles), ALLELE), ""
+        for row, (position, ref, alt) in zip(rows, map(str.split, alleles), strict=True):
+            row["position"], row["span"], row["length"] = int(position) - 1, len(ref), len(alt)
+            row["ref"], row["alt"], row["kind"] = len(bases), len(bases) + len(ref), 2 + (len(ref) != len(alt))
+            bases += ref + alt
+        return Alleles(rows, encode(bases))
+
+    return build
 
 
 @pytest.fixture

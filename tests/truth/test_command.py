@@ -14,8 +14,8 @@ from tapwood.truth import provenance
 @pytest.fixture
 def run(write_vcf, write_bed, reference, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_vcf("3 C T 0/1", "5 T A 0/1", "10 A G 1/1", "28 G C 0/1")
-    write_vcf("3 C T 0/1", "5 T A 1/1", name="truth.vcf")
+    write_vcf("3 C T 0/1", "5 T A 0/1", "10 A G 1/1", "17 TT T 0/1", "28 G C 0/1")
+    write_vcf("3 C T 0/1", "5 T A 1/1", "14 AT A 0/1", name="truth.vcf")
     write_bed((0, 40))
     write_bed((0, 4), name="start.bed")
     command = "calls.vcf -r ref.fa --truth truth.vcf --confident confident.bed"
@@ -27,6 +27,7 @@ def test_the_table_and_the_json_give_the_same_figures(run, tmp_path):
     assert ["all", "genotype", "1", "2", "1", "0.3333", "0.5000", "0.4000"] in rows
     assert ["denovo", "allele", "0", "1", "0", "0.0000", "-", "0.0000"] in rows
     assert ["a", "allele", "1", "0", "0", "1.0000", "1.0000", "1.0000"] in rows
+    assert ["length", "1", "genotype", "1", "0", "0", "1.0000", "1.0000", "1.0000"] in rows
     result = json.loads((tmp_path / "out.json").read_text())
     assert (result["evaluated_bases"], result["snv"]["genotype"]["f1"], result["training_overlap"]) == (20, 0.4, None)
 

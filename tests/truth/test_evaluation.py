@@ -32,7 +32,8 @@ def test_a_wrong_genotype_is_one_false_positive_and_one_false_negative(score):
     result = score(calls=[*CALLS, "30 C A 0/1"])
     assert counts(result["snv"]) == [(3, 3, 2), (2, 4, 3)]
     assert [result["snv"]["genotype"][key] for key in ("precision", "recall", "f1")] == [2 / 6, 2 / 5, 4 / 11]
-    assert result["not_assessed"] == {"truth_indels": 1, "called_indels": 1, "called_snvs_in_complex_truth": 0}
+    assert counts(result["indel"]) == [(0, 1, 1), (0, 1, 1)]
+    assert result["not_assessed"] == {"truth_indels": 0, "called_indels": 0, "called_snvs_in_complex_truth": 0}
     assert result["evaluated_bases"] == 40
     assert result["training_overlap"] is None
 
@@ -67,10 +68,11 @@ def test_alleles_are_compared_whatever_their_spelling(truth, calls, expected, sc
     assert counts(score(calls, truth)["snv"]) == expected
 
 
-def test_calls_inside_a_complex_truth_allele_are_not_assessed(score):
-    result = score(["8 G T 0/1", "11 T A 0/1"], ["7 AGCAT ATT 0/1"])
+def test_structural_alleles_and_calls_inside_one_that_cannot_be_split_are_not_assessed(score):
+    calls = ["8 G T 0/1", "11 T A 0/1", "20 C <INS> 0/1", "28 G <DEL> 0/0"]
+    result = score(calls, ["7 AGCAT ANNNNNT 0/1", "30 C <DEL> 0/1", "38 C <DEL> 0/1"], confident=[(0, 35)])
     assert counts(result["snv"])[0] == (0, 1, 0)
-    assert result["not_assessed"]["called_snvs_in_complex_truth"] == 1
+    assert result["not_assessed"] == {"truth_indels": 2, "called_indels": 1, "called_snvs_in_complex_truth": 1}
 
 
 def test_at_a_confident_edge_each_base_counts_by_its_own_position(score):

@@ -53,9 +53,9 @@ def test_a_qual_that_is_no_number_is_refused_with_its_line(read_edited, text):
         read_edited(QUAL, text)
 
 
-def test_a_truth_set_may_hold_any_qual(write_vcf, write_bed, reference, tmp_path):
+def test_a_truth_set_may_hold_any_qual(candidates, write_vcf, write_bed, reference, tmp_path):
     truth, confident = write_vcf("3 C T 0/1 PASS NA", "5 T A 0/1 PASS high", name="truth.vcf"), write_bed((0, 40))
-    assert TruthSet(truth, confident, reference).label("chr1", [2, 4], [3, 0]).tolist() == [TRUE, TRUE]
+    assert TruthSet(truth, confident, reference).label("chr1", candidates("3 C T", "5 T A")).tolist() == [TRUE, TRUE]
 
     calls, figures = write_vcf("3 C T 0/1 PASS 9", "5 T A 0/1 NearIndel,StrandBias 9"), tmp_path / "figures.json"
     options = ["-r", reference.path, "--truth", truth, "--confident", confident, "--json", figures]

@@ -21,9 +21,12 @@ LENGTH = 400_000
 
 
 def called(path, reference, regions=None):
+    def ref(row):
+        return LETTERS[reference.fetch(list(reference.lengths)[row.contig], row.position, row.position + 1)[0]]
+
     snvs = read_variants(path, reference, regions).snvs
     return [
-        f"{row.position + 1} {LETTERS[row.ref]}>{LETTERS[row.alt]} {row.copies}/{row.ploidy}"
+        f"{row.position + 1} {ref(row)}>{LETTERS[row.alt]} {row.copies}/{row.ploidy}"
         for row in snvs[snvs.copies > 0].itertuples()
     ]
 
@@ -76,10 +79,24 @@ def test_each_alt_keeps_its_own_probability(write_vcf, reference):
     assert snvs.copies.tolist() == [0, 1, 0, 0, 1, 1]
 
 
-def test_only_called_indels_are_listed_and_complex_ones_lose_their_padding(write_vcf, reference):
-    path = write_vcf("3 C CA 0/0", "7 AGCAT ATT 0/1", "14 ATT A,AT,* 2/3", "20 C CGG 1/1")
-    indels = read_variants(path, reference).indels
-    assert indels[["start", "end", "complex"]].to_numpy().tolist() == [[7, 10, True], [13, 16, False], [19, 20, False]]
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        pytest.param(["14 AT A 0/1"], [(14, -1, 1)], id="normal"),
+        pytest.param(["17 TTAC TAC 1/1"], [(14, -1, 2)], id="shifted and padded"),
+        pytest.param(["14 ATT A,ATTT,* 1/2"], [(14, -2, 1), (14, 1, 1)], id="two at a site"),
+        pytest.param(["14 AT A 1|0", "17 TT T 0|1"], [(14, -1, 2)], id="one homozygote in two places"),
+        pytest.param(["14 A ATGCA 0/1"], [(7, 4, 1)], id="a turned unit"),
+        pytest.param(["2 AC C 0/1"], [(0, -1, 1)], id="at the contig's start"),
+        pytest.param(["19 ACGGATC AGGGTC 0/1"], [(19, -1, 1), (23, 0, 1)], id="complex"),
+        pytest.param(["26 CAGTCAGGC CGTCAGGAC 0/1"], [(26, -1, 1), (33, 1, 1)], id="as long as REF, but no MNP"),
+    ],
+)
+def test_indels_are_split_out_and_left_aligned(rows, expected, write_vcf, reference):
+    """Each expected allele is its POS, the bases that it adds, and its copies."""
+    alleles = read_variants(write_vcf(*rows), reference).alleles
+    change = alleles.length.where(alleles.alt >= 0, -alleles.length)
+    assert list(zip(alleles.position + 1, change, alleles.copies, strict=True)) == expected
 
 
 @pytest.mark.parametrize(
@@ -132,6 +149,9 @@ def test_a_file_without_samples_gives_heterozygous_calls_and_a_warning(tmp_path,
         ("1:3 C T 0/1", {"1": 40, "chr2": 40}, r"\(1\) are not in the reference .* \(chr1, chr2\)"),
         ("3 C T 0/1", {"chr1": 41}, "chr1 has 41 bases, but 40"),
         ("3 G T 0/1", None, "REF is G at chr1:3, but .* has C"),
+        ("14 ATG A 0/1", None, "REF is G at chr1:16, but .* has T"),
+        ("14 C CT 0/1", None, "REF is C at chr1:14, but .* has A"),
+        ("40 GA G 0/1", None, "variant at chr1:41, but chr1 has 40 bases"),
         ("41 G T 0/1", None, "variant at chr1:41, but chr1 has 40 bases"),
         ("3 C T 0/2", None, "GT at chr1:3 names an allele"),
         ("x C T 0/1", None, "damaged"),
@@ -194,7 +214,8 @@ def test_an_index_changes_nothing_in_the_result(indexed, long_vcf, long_referenc
     assert len(expected.snvs) > 50
     for path in (indexed, zipped):
         for table, other in zip(read_variants(path, long_reference, regions), expected, strict=True):
-            pd.testing.assert_frame_equal(table, other)
+            # Records are numbered as they are read, and the index skips some.
+            pd.testing.assert_frame_equal(*(one.drop(columns="record", errors="ignore") for one in (table, other)))
 
 
 def test_a_corrupt_block_is_an_error_wherever_it_is_read(indexed, long_reference, capfd):

@@ -74,9 +74,10 @@ def _respelt_rows(
         carried = alleles.iloc[on_contig].query("in_truth or called")
         differs = (carried.truth_zygosity != carried.call_zygosity).to_numpy()
         starts = group_starts(carried)
-        # SNVs alone have only one spelling, so a group needs an indel, and something from each file.
-        needs = (differs, carried.length > 0, carried.in_truth, carried.called)
-        doubtful = np.all([np.logical_or.reduceat(np.asarray(need), starts) for need in needs], axis=0)
+        flags = (differs, carried.length > 0, carried.in_truth, carried.called)
+        differences, indels, true, called = (np.add.reduceat(np.asarray(flag, np.int32), starts) for flag in flags)
+        # SNVs alone have only one spelling. In one file alone, only indels that cancel can spell the reference.
+        doubtful = (differences > 0) & (indels >= np.where((true > 0) & (called > 0), 1, 2))
         text, places = ContigText(reference, contigs[number]), along_genome(carried.contig, carried.position)
         rows, positions, alts = carried.index.to_numpy(), carried.position.to_numpy(), carried.alt.to_numpy()
         for start, end in zip(starts[doubtful], np.append(starts, len(carried))[1:][doubtful], strict=True):
