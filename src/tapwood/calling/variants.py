@@ -190,7 +190,7 @@ def _genotype(call: np.void, passing: int, quality: float) -> int:
 def finish_likelihoods(call: np.void) -> None:
     """Turn the costs of diploid genotypes into the PL of the listed alleles."""
     count, best = 0, 1 << 62
-    for high in range(call["listed"]):
+    for high in range(wide(call["listed"])):
         for low in range(0 if call["ploidy"] == 2 else high, high + 1):
             call["pl"][count] = _cost(call, low, high)
             best = min(best, call["pl"][count])

@@ -66,6 +66,11 @@ def find_clusters(backend: Backend, indels: Array, counts: Counts, window: Windo
 
 
 @shared
+def indels_of(cluster: np.void) -> slice:
+    return slice(wide(cluster["first_indel"]), wide(cluster["first_indel"]) + cluster["indels"])
+
+
+@shared
 def is_realigned(clusters: np.ndarray, position: int) -> bool:
     """Whether a position lies in a cluster that is not tangled."""
     index = count_below(clusters["end"], position + 1)

@@ -63,9 +63,9 @@ def cut_excerpts(backend: Backend, pileups: Iterable[Pileup], rows: Array, setti
 
 
 @shared
-def _spans_over(pileup: Pileup, cluster: np.void) -> np.ndarray:
+def _spans_over(pileup: Pileup, cluster: np.void) -> slice:
     first, end = spans_near(pileup, wide(cluster["start"]), wide(cluster["end"]) - 1)
-    return pileup.spans[first : first if cluster["is_tangled"] else end]
+    return slice(first, first if cluster["is_tangled"] else end)
 
 
 @shared
@@ -101,7 +101,7 @@ def _count_excerpts(
     share: Share, pileup: Pileup, clusters: np.ndarray, most: int, counts: np.ndarray, sizes: np.ndarray
 ) -> None:
     for index in range(share.first, share.end):
-        for span in _spans_over(pileup, clusters[index]):
+        for span in pileup.spans[_spans_over(pileup, clusters[index])]:
             length = _choose(pileup, span, clusters[index], most).length
             counts[index] += length > 0
             sizes[index] += length
@@ -120,7 +120,7 @@ def _fill_excerpts(
     """`first_bases` and `filled` move on, so that a further pileup's excerpts follow these."""
     for index in range(share.first, share.end):
         cluster = clusters.rows[index]
-        for span in _spans_over(pileup, cluster):
+        for span in pileup.spans[_spans_over(pileup, cluster)]:
             cut = _choose(pileup, span, cluster, most)
             if cut.length == 0:
                 continue

@@ -8,7 +8,7 @@ from tapwood.chemistry.conversion import INDEL
 from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import ALLELE, NO_HAPLOTYPE, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
-from tapwood.evidence.clusters import MOST_MEMBERS, Clusters
+from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
 from tapwood.evidence.excerpts import BOTH
 from tapwood.evidence.haplotypes import Scoring, edit_of, growth
 from tapwood.evidence.indels import WHOLE_FRAGMENT
@@ -73,15 +73,10 @@ class _Firsts(NamedTuple):
     snv_bases: int
 
 
-@shared
-def _indels_of(cluster: np.void, table: np.ndarray) -> np.ndarray:
-    return table[cluster["first_indel"] : cluster["first_indel"] + cluster["indels"]]
-
-
 @step
 def _measure(share: Share, clusters: np.ndarray, indels: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
     for index in range(share.first, share.end):
-        for indel in _indels_of(clusters[index], indels):
+        for indel in indels[indels_of(clusters[index])]:
             counts[index] += indel["weight"] > 0
             sizes[index] += (indel["weight"] > 0) * (2 + abs(indel["size"]))
 
@@ -99,7 +94,7 @@ def _list(
     for index in range(share.first, share.end):
         cluster, count, at = clusters[index], 0, firsts.snv_bases + firsts.bases[index]
         first_row, first_site = firsts.snv_rows + firsts.rows[index], found.snv_sites + firsts.rows[index]
-        for indel in _indels_of(cluster, indels):
+        for indel in indels[indels_of(cluster)]:
             if indel["weight"] > 0:
                 allele, site = found.alleles.rows[first_row + count], found.sites[first_site + count]
                 allele["site"], site["first_allele"] = first_site + count, first_row + count
@@ -188,7 +183,7 @@ def _count_observations(
     for site in range(share.first, min(share.end, found.snv_sites)):
         sizes[site] = snv_starts[site + 1] - snv_starts[site]
     for index in range(max(share.first - found.snv_sites, 0), share.end - found.snv_sites):
-        for allele in _indels_of(clusters.rows[index], found.alleles.rows):
+        for allele in found.alleles.rows[indels_of(clusters.rows[index])]:
             sizes[allele["site"]] = (clusters.starts[index + 1] - clusters.starts[index]) * (
                 allele["state"] == REALIGNED
             )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import converted_base
-from tapwood.evidence.clusters import FLANK, Clusters
+from tapwood.evidence.clusters import FLANK, Clusters, indels_of
 from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
@@ -30,7 +30,7 @@ def polish_insertions(backend: Backend, reference: Stretch, clusters: Clusters, 
 def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.ndarray, places: np.ndarray) -> None:
     for index in range(share.first, share.end):
         cluster, first, end = clusters.rows[index], clusters.starts[index], clusters.starts[index + 1]
-        own = indels[cluster["first_indel"] : cluster["first_indel"] + cluster["indels"]]
+        own = indels[indels_of(cluster)]
         for number in range(len(own) if first < end else 0):
             indel = own[number]
             if indel["size"] < 0:

@@ -111,9 +111,8 @@ def _measure(share: Share, clusters: np.ndarray, sizes: np.ndarray, members: np.
 
 
 @shared
-def _room_of(search: _Search, index: int, slot: int) -> np.ndarray:
-    room = search.clusters.rows[index]["room"]
-    return search.bases[search.first_bases[index] + slot * room :][:room]
+def _first_base(search: _Search, index: int, slot: int) -> int:
+    return wide(search.first_bases[index]) + slot * search.clusters.rows[index]["room"]
 
 
 @step
@@ -134,7 +133,7 @@ def _advance(share: Share, search: _Search, member: int) -> None:
         _extend(cluster, search.alleles, member)
         for slot in range(slot_count(cluster)):
             if cluster["unscored"] >> slot & 1:
-                members, room = wide(cluster["haplotypes"][slot]), _room_of(search, index, slot)
+                members, room = wide(cluster["haplotypes"][slot]), search.bases[_first_base(search, index, slot) :]
                 search.lengths[index, slot] = spell(cluster, search.alleles, members, search.scoring, room)
 
 
@@ -145,7 +144,7 @@ def _align_excerpts(share: Share, search: _Search) -> None:
         index = wide(excerpts[at]["cluster"])
         for slot in range(MOST_HAPLOTYPES if rows[index]["unscored"] else 0):
             if rows[index]["unscored"] >> slot & 1:
-                haplotype = _room_of(search, index, slot)[: search.lengths[index, slot]]
+                haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
                 found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
                 search.costs[at, slot] = min(found.cost, _MOST_COST)
 
