@@ -1,6 +1,7 @@
 """Rebuild the starter model that ships in the package. docs/model.md says what it learns from, and why."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from datasets import SIMULATED, TRAINING_END, Datasets
@@ -25,8 +26,8 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 from tapwood.truth.labels import TruthSet
 
-MOST_BYTES = 3_000_000
-SETTINGS = ModelSettings(trees=300, max_depth=20, min_leaf=5, depths=(1, 2, 4, 6, 9, 13, 20, 30))
+MOST_BYTES = 5_000_000
+SETTINGS = ModelSettings(trees=250, max_depth=20, min_leaf=10, depths=(1, 2, 4, 6, 9, 13, 20, 30))
 REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
 
 LIBRARIES = {
@@ -77,6 +78,16 @@ LIBRARIES |= {
         start=111,
     )
 }
+_HARD = SimulationSettings(depth=36, paralogs="hard", paralog_share=0.06)
+LIBRARIES |= {
+    "pcr-free": ("chr20:1-4500000", replace(_HARD, seed=121, slippage="pcr-free", binned_qualities=True)),
+    "pcr": (f"chr20:4500001-{TRAINING_END}", replace(_HARD, seed=122, slippage="pcr")),
+    "pcr-free-2x100": (
+        f"chr20:5500001-{TRAINING_END}",
+        replace(_HARD, seed=123, slippage="pcr-free", depth=50, read_length=100, insert_size=320, insert_sd=70),
+    ),
+}
+PLANTED = "chr20:2000001-4500000", SimulationSettings(depth=32, seed=124, slippage="pcr-free")
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
 RESCALED = {
     "qualities-flat-20": ("2x150", "chr20:1-1500000", [20] * 94),
@@ -93,9 +104,11 @@ def collect_library(engine: Engine, alignments: Alignments, truth: TruthSet, row
     collect_examples(fitted, alignments, profile, truth, ParseSettings(), SETTINGS, rows)
 
 
-def collect_simulated(sets: Datasets, bam: Path, region: str, engine: Engine, rows: Reservoir) -> None:
-    reference = sets.reference(SIMULATED)
-    truth = TruthSet(*sets.truth(SIMULATED), reference, sets.regions(SIMULATED, region))
+def collect_simulated(
+    sets: Datasets, bam: Path, region: str, engine: Engine, rows: Reservoir, planted: Path | None = None
+) -> None:
+    reference, (vcf, confident) = sets.reference(SIMULATED), sets.truth(SIMULATED)
+    truth = TruthSet(planted or vcf, confident, reference, sets.regions(SIMULATED, region))
     collect_library(engine, Alignments([bam], reference), truth, rows)
 
 
@@ -107,11 +120,13 @@ def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
         bams[name] = sets.requalified(bams[source][0], f"starter-{name}", region, qualities), region
     for bam, region in bams.values():
         collect_simulated(sets, bam, region, engine, rows)
+    planted = sets.planted(PLANTED[0], PLANTED[1].seed)
+    collect_simulated(sets, sets.aligned("starter-planted", *PLANTED, planted), PLANTED[0], engine, rows, planted)
 
     real, reference = Reservoir(SETTINGS.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
-    for seed in range(101, 104):
-        collect_library(engine, Alignments([sets.converted(REAL, seed)], reference), truth, real)
+    for bam in sets.converted(REAL, 101), sets.realigned(REAL, 102), sets.realigned(REAL, 103):
+        collect_library(engine, Alignments([bam], reference), truth, real)
     rows.add(real.examples()._replace(blocks=Examples.empty().blocks))
     return rows.examples(), real.examples().regions(reference)
 
@@ -120,7 +135,7 @@ def train(sets: Datasets, engine: Engine) -> Model:
     examples, real_regions = collect(sets, engine)
     forests = grow_forests(examples, SETTINGS, engine.device, engine.compute.threads)
     samples = [
-        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *RESCALED)),
+        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *RESCALED, "with planted variants")),
         "HG001 real reads, converted in silico",
     ]
     model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, engine.device, samples)

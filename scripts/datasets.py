@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pysam
+from planted_variants import plant
 
 from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
@@ -176,7 +177,14 @@ class Datasets:
             pysam.index(str(bam))
         return bam
 
-    def aligned(self, name: str, region: str, settings: SimulationSettings) -> Path:
+    def planted(self, region: str, seed: int) -> Path:
+        """The simulated set's truth in a region, with rare kinds of variant added."""
+        path = self.work / f"planted{seed}.vcf"
+        if not path.exists():
+            plant(self.reference(SIMULATED), self.truth(SIMULATED)[0], self.regions(SIMULATED, region), seed, path)
+        return path
+
+    def aligned(self, name: str, region: str, settings: SimulationSettings, truth: Path | None = None) -> Path:
         """Simulated reads of a region, aligned with bwa to the whole simulated chromosome, with duplicates marked."""
         bam, fastq, threads = self.work / f"{name}.bam", self.work / f"{name}.fq", usable_cores()
         if bam.exists():
@@ -184,8 +192,8 @@ class Datasets:
         reference, index = self.reference(SIMULATED), self.work / "bwa-index"
         if not index.with_suffix(".sa").exists():
             pipe(["bwa", "index", "-p", index, reference.path])
-        regions = self.regions(SIMULATED, region)
-        simulate_sample(reference, self.truth(SIMULATED)[0], fastq, regions=regions, settings=settings, threads=threads)
+        regions, truth = self.regions(SIMULATED, region), truth or self.truth(SIMULATED)[0]
+        simulate_sample(reference, truth, fastq, regions=regions, settings=settings, threads=threads)
         _write_marked(_bwa_mem(index, fastq), bam)
         fastq.unlink()
         return bam

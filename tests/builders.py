@@ -25,7 +25,7 @@ from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 
 OT_FLAGS, OB_FLAGS = (99, 147), (83, 163)
-PLAIN_PROFILE = Profile([], "standard", [0], None, 0.0, {}, {}, 30, {}, {}, [0, 0], [])
+PLAIN_PROFILE = Profile([], "standard", [0], None, 0.0, {}, {}, [], 30, {}, {}, [0, 0], [])
 
 
 @dataclass

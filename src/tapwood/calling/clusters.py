@@ -21,10 +21,9 @@ from tapwood.calling.variants import (
 from tapwood.chemistry.conversion import INDEL, OB, OT
 from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, genotype_index
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
-from tapwood.evidence.realign import NEVER, pair_cost, prior_of, slot_count
+from tapwood.evidence.realign import NEVER, pair_cost, slot_count
 from tapwood.runtime.jit import kernel, shared, wide
 
-_REJECTED = 10 * PHRED  # added to the prior of an allele that its forest rejects
 _IMPOSSIBLE = 999 * PHRED
 _CALLED, _SPANNING = 4, 2  # added to probabilities, to rank the called alleles first and then `*`
 _PLAIN_PROPOSALS, _PLAIN_SHARE = 3, 0.2
@@ -62,8 +61,24 @@ def _call_clusters(
 
 
 @shared
+def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high: int, free: int) -> int:
+    """Of a pair of slots, with the priors of the members outside `free` bent to their forests' verdicts.
+
+    A passing allele's is lowered until the fragments' evidence, however slight, carries it. A rejected allele's is
+    raised until it does not, or an artefact could take one of the two chromosomes.
+    """
+    members = (cluster["haplotypes"][low] | cluster["haplotypes"][high]) & ~free
+    cost = pair_cost(cluster, scored.alleles, low, high, wide(-1))
+    for member in range(cluster["members"] if cost < NEVER else 0):
+        row = cluster["rows"][member]
+        margin, prior = wide(scored.alleles.rows[row]["margin"]), wide(scored.alleles.rows[row]["prior"])
+        bent = max(min(prior, margin - 1), 0) if scored.probabilities[row] >= rules.ml else max(margin, 0) + prior
+        cost += bent * (members >> member & 1)
+    return cost
+
+
+@shared
 def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, int]:
-    """A passing allele's prior is lowered until the fragments' evidence, however slight, carries it."""
     is_haploid = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2) == 1
     passing = 0
     for member in range(cluster["members"]):
@@ -71,15 +86,9 @@ def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, i
     best, least = (wide(0), wide(0)), NEVER
     for high in range(slot_count(cluster)):
         for low in range(high if is_haploid else 0, high + 1):
-            cost = pair_cost(cluster, scored.alleles, low, high, passing)
-            one, other = wide(cluster["haplotypes"][low]), wide(cluster["haplotypes"][high])
-            for member in range(cluster["members"] if cost < NEVER else 0):
-                margin, bit = scored.alleles.rows[cluster["rows"][member]]["margin"], 1 << member
-                if (one | other) & bit:
-                    lowered = max(min(prior_of(cluster, scored.alleles, bit), margin - 1), 0)
-                    cost += lowered if passing & bit else _REJECTED
+            cost = _judged_cost(scored, cluster, rules, low, high, wide(0))
             if cost < least:
-                best, least = (one & passing, other & passing), cost
+                best, least = (cluster["haplotypes"][low] & passing, cluster["haplotypes"][high] & passing), cost
     return best
 
 
@@ -121,11 +130,11 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     call["listed"] = 1 + held + (deletions != 0)
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
-    _fill_costs(scored, cluster, here, deletions, call)
+    _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
     if rules.list_rejected:
         call["listed"] = min(1 + count, MOST_ALLELES)
-        _fill_costs(scored, cluster, here, deletions, call)
+        _fill_costs(scored, cluster, rules, here, deletions, call)
     finish_likelihoods(call)
     if call["is_indel"]:
         _fill_indel_support(scored, call)
@@ -170,7 +179,7 @@ def _place(cluster: np.void, call: np.void, haplotype: int, deletions: int) -> i
 
 
 @shared
-def _fill_costs(scored: Scored, cluster: np.void, here: int, deletions: int, call: np.void) -> None:
+def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, deletions: int, call: np.void) -> None:
     """Of each genotype, by its best pair of haplotypes."""
     costs = call["pl"]
     for genotype in range(len(costs)):
@@ -179,7 +188,7 @@ def _fill_costs(scored: Scored, cluster: np.void, here: int, deletions: int, cal
         for low in range(0 if call["ploidy"] == 2 else high, high + 1):
             one, other = wide(cluster["haplotypes"][low]), wide(cluster["haplotypes"][high])
             genotype = genotype_index(_place(cluster, call, one, deletions), _place(cluster, call, other, deletions))
-            costs[genotype] = min(costs[genotype], pair_cost(cluster, scored.alleles, low, high, here))
+            costs[genotype] = min(costs[genotype], _judged_cost(scored, cluster, rules, low, high, here))
     worst = 0
     for genotype in range(len(costs)):
         worst = max(worst, costs[genotype] if costs[genotype] < (1 << 31) - 1 else 0)

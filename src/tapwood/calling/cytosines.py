@@ -54,8 +54,7 @@ def _call(counts: np.ndarray, variants: np.ndarray, records: Records, chemistry:
         is_plain = own == (bases[0], bases[0]) and first == (bases[1], bases[1]) and not chemistry.wrong_strand
         bases[0], bases[1], bases[2] = unconverted_base(strand), first[int(is_cpg(strand, first[1]))], second[0]
         if _is_placed(records.cytosines, placed, row):
-            if not is_cpg(strand, wide(bases[1])):  # an indel has brought a G next to it
-                bases[1], bases[2] = unconverted_base(1 - strand), N
+            bases[1] = unconverted_base(1 - strand)  # an indel may have brought it here
             count += _take_cpg_counts(records.cytosines, row)
         elif is_cpg(strand, wide(bases[1])):
             count += is_plain or _take_cpg_counts(records.cytosines, row)
@@ -66,7 +65,7 @@ def _call(counts: np.ndarray, variants: np.ndarray, records: Records, chemistry:
 
 @shared
 def _is_placed(cpgs: np.ndarray, first: int, row: np.void) -> bool:
-    """Whether the CpG BED counts a cytosine on the haplotypes beside an indel. Its position's rows start at `first`."""
+    """Whether the CpG BED counts a cytosine on the haplotypes of a cluster. Its position's rows start at `first`."""
     for cpg in cpgs[first : first + 2]:
         if cpg["is_placed"] and cpg["position"] == row["position"] and cpg["strand"] == row["strand"]:
             return True

@@ -1,4 +1,4 @@
-"""Count the CpGs beside each called indel on the sample's own haplotypes.
+"""Count the CpGs beside each called indel, or pair of SNVs, on the sample's own haplotypes.
 
 A CpG's rows lie at its two bases. An inserted C takes the place of the insertion's anchor, and an inserted G that of
 the base after it. A CpG that is the reference's in some spelling of the indel stays the reference's.
@@ -87,7 +87,7 @@ def _place_all(sample: Sample, scratch: _Scratch, cytosines: np.ndarray, first_c
     count = 0
     for index in range(len(sample.pairs)):
         cluster, pair = sample.clusters.rows[index], sample.pairs[index]
-        if not _has_indel(cluster, sample.alleles, pair[0] | pair[1]):
+        if not _changes_contexts(cluster, sample.alleles, pair[0] | pair[1]):
             continue
         placed = scratch.placed[: _list_cpgs(sample, cluster, pair, scratch)]
         for at in range(sample.clusters.starts[index], sample.clusters.starts[index + 1] if len(placed) else 0):
@@ -103,8 +103,9 @@ def _place_all(sample: Sample, scratch: _Scratch, cytosines: np.ndarray, first_c
 
 
 @shared
-def _has_indel(cluster: np.void, alleles: Alleles, members: int) -> bool:
-    found = False
+def _changes_contexts(cluster: np.void, alleles: Alleles, members: int) -> bool:
+    """Whether the called members are more than one SNV, which the pileup tells all about."""
+    found = members & members - 1 != 0
     for member in range(cluster["members"]):
         found |= members >> member & 1 == 1 and alleles.rows[cluster["rows"][member]]["kind"] == INDEL
     return found

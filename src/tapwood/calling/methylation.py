@@ -24,7 +24,7 @@ CYTOSINE = np.dtype(
         ("gq", "u1"),
         ("is_new", "?"),
         ("copies", "u1"),  # the chromosomes that have its CpG; a haploid's counts twice
-        ("is_placed", "?"),  # counted on the haplotypes beside an indel, and not in the pileup
+        ("is_placed", "?"),  # counted on the haplotypes of a cluster, and not in the pileup
     ],
     align=True,
 )

@@ -7,7 +7,7 @@ from tapwood.chemistry.table import ContextRates
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters, find_clusters
 from tapwood.evidence.excerpts import cut_excerpts
-from tapwood.evidence.gate import gate
+from tapwood.evidence.gate import gate_bases, list_snvs
 from tapwood.evidence.gather import gather
 from tapwood.evidence.haplotypes import Scoring
 from tapwood.evidence.indel_sites import Candidates, list_indels, observe_indels
@@ -41,9 +41,10 @@ def collect_evidence(
     scoring: Scoring,
 ) -> Evidence:
     """`rates` and `scoring` are on the host."""
-    indels = find_indels(backend, pileups, counts)
+    gating = gate_bases(backend, counts, rates)
+    indels = find_indels(backend, pileups, counts, gating.alts)
     clusters = cut_excerpts(backend, pileups, find_clusters(backend, indels, counts, window), settings)
-    sites, alleles, cpgs = gate(backend, counts, window, clusters.rows, rates)
+    sites, alleles, cpgs = list_snvs(backend, gating, window, clusters.rows)
     observed = gather(backend, pileups, sites, cpgs, settings.max_coverage)
     if len(clusters.rows):
         scoring, snvs = backend.upload(scoring), Candidates(sites, alleles, len(sites))

@@ -25,7 +25,7 @@ _SHALLOW, _SHALLOW_STRAND = 3, 8
 methylation, it is enough up to the second depth on that strand."""
 
 
-class _Gating(NamedTuple):
+class Gating(NamedTuple):
     """Counts, and for each of their positions a bit for each base that passes the gate."""
 
     counts: Counts
@@ -42,16 +42,20 @@ class _Wanted(NamedTuple):
     clusters: np.ndarray
 
 
-def gate(
-    backend: Backend, counts: Counts, window: Window, clusters: Array, rates: ContextRates
-) -> tuple[Array, Alleles, Array]:
+def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
+    """`rates` are on the host."""
+    gating = Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
+    backend.launch(_gate_positions, len(gating.alts), gating)
+    return gating
+
+
+def list_snvs(backend: Backend, gating: Gating, window: Window, clusters: Array) -> tuple[Array, Alleles, Array]:
     """The candidate SNVs' sites in a window, its `MARGIN` and its clusters; their alleles; and the possible CpGs.
 
-    Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. `counts`
-    must reach more than `FAR` bases further on both sides. `rates` are on the host.
+    Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. The
+    counts must reach more than `FAR` bases further on both sides.
     """
-    gating = _Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
-    backend.launch(_gate_positions, len(gating.alts), gating)
+    counts = gating.counts
     wanted = _Wanted(window.start - MARGIN, window.end + MARGIN, backend.upload(window.targets), clusters)
     first, length = wanted.start - WIDEST - counts.reference.origin, wanted.end - wanted.start + 2 * WIDEST
     is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
@@ -83,14 +87,14 @@ def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
 
 
 @step
-def _gate_positions(share: Share, gating: _Gating) -> None:
+def _gate_positions(share: Share, gating: Gating) -> None:
     for at in range(share.first, share.end):
         gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at)
 
 
 @step
 def _mark_places(
-    share: Share, gating: _Gating, first: int, wanted: _Wanted, is_site: np.ndarray, is_cpg: np.ndarray
+    share: Share, gating: Gating, first: int, wanted: _Wanted, is_site: np.ndarray, is_cpg: np.ndarray
 ) -> None:
     """Mark the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
     counts, alts, _ = gating
@@ -118,7 +122,7 @@ def _describe_cpgs(share: Share, reference: Stretch, first: int, places: np.ndar
 
 @step
 def _describe_sites(
-    share: Share, gating: _Gating, first: int, places: np.ndarray, sites: np.ndarray, allele_counts: np.ndarray
+    share: Share, gating: Gating, first: int, places: np.ndarray, sites: np.ndarray, allele_counts: np.ndarray
 ) -> None:
     for index in range(share.first, share.end):
         _describe_site(gating, first + places[index], sites[index])
@@ -126,7 +130,7 @@ def _describe_sites(
 
 
 @step
-def _list_alleles(share: Share, gating: _Gating, first_rows: np.ndarray, sites: np.ndarray, alleles: Alleles) -> None:
+def _list_alleles(share: Share, gating: Gating, first_rows: np.ndarray, sites: np.ndarray, alleles: Alleles) -> None:
     """A site's bases are the reference's, then one for each of its rows."""
     for index in range(share.first, share.end):
         site, row = sites[index], first_rows[index]
@@ -160,7 +164,7 @@ def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
 
 
 @shared
-def _describe_site(gating: _Gating, at: int, site: np.void) -> None:
+def _describe_site(gating: Gating, at: int, site: np.void) -> None:
     counts, alts, rates = gating
     origin, bases = counts.reference
     site["position"], site["ref"] = origin + at, bases[at]

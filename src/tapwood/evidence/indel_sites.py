@@ -101,7 +101,7 @@ def _list(
                 at, count = _write_indel(reference, indel, allele, site, found.alleles.bases, at), count + 1
                 _describe_repeat(indel, allele, found.alleles.bases, scoring)
         cluster["first_indel"], cluster["indels"] = first_row, count
-        if count and not cluster["is_tangled"]:
+        if not cluster["is_tangled"]:
             _choose_members(cluster, found)
 
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import onward
-from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import first_operation, gap_size, next_operation
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.reads.pileup import Pileup, Stretch, reference_base
 from tapwood.reads.view import read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 LONGEST_INSERTION, LONGEST_REACH = 64, 100
 """The latter bounds a deletion, and the repeat along which an indel could slide."""
@@ -38,9 +38,11 @@ INDEL = np.dtype(
 
 _PROPOSALS = 4  # of one gap
 _PROBE, _LONGEST_CLIP = 12, 90
-_RAREST, _SHALLOW, _LONG = 14, 3, 10
-"""An indel needs two fragments, and one in the first number of those at its anchor. One is enough up to the second
-depth, and for an indel of the third size, which aligners seldom write as a gap."""
+_RAREST, _SHALLOW, _LONG = 14, 3, 8
+"""An indel needs two fragments, and one in the first number of those that could span its repeat. One is enough up to
+the second depth, and for an indel of the third size, which aligners seldom write as a gap."""
+_READ = 120  # about how many bases of a read can lie in a repeat that it spans
+_COMMON = 6  # each of two adjacent SNVs needs one fragment in this many
 _HASH_BITS, _SIZE_BITS = 22, 8
 
 
@@ -51,9 +53,17 @@ class _Gap(NamedTuple):
     size: int
 
 
-def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts) -> Array:
-    """`INDEL` rows over the counts' range, left-aligned and in order."""
-    proposed = backend.empty(0, INDEL)
+def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alts: Array) -> Array:
+    """`INDEL` rows over the counts' range, left-aligned and in order. `alts` has the bases that passed the gate.
+
+    A row of size and weight 0 stands for two adjacent SNVs. Like an indel they change each other's context, so they
+    too get a cluster.
+    """
+    is_pair = backend.empty(len(alts), np.bool_)
+    backend.launch(_mark_pairs, len(alts), counts, alts, is_pair)
+    pairs = backend.nonzero(is_pair)
+    proposed = backend.zeros(len(pairs), INDEL)
+    backend.launch(_list_pairs, len(pairs), counts.reference.origin, pairs, proposed)
     for pileup in pileups:
         sizes = backend.empty(len(pileup.reads.rows), np.int64)
         backend.launch(_count_proposals, len(sizes), pileup.reads.rows, sizes)
@@ -99,8 +109,40 @@ def left_align(reference: Stretch, indel: np.void) -> bool:
     for at in range(position - 1, position + max(-size, 0)):
         is_known = is_known and reference_base(reference, at) != N
     indel["position"], indel["end"], indel["spelling"] = position, end, spelling
-    indel["key"] = (position << _SIZE_BITS | size + LONGEST_REACH) << _HASH_BITS | (spelling if size <= SHORT else 0)
+    indel["key"] = _key(position, size) | (spelling if size <= SHORT else 0)
     return is_known and shift <= LONGEST_REACH
+
+
+@shared
+def _key(position: int, size: int) -> int:
+    return (position << _SIZE_BITS | size + LONGEST_REACH) << _HASH_BITS
+
+
+@step
+def _mark_pairs(share: Share, counts: Counts, alts: np.ndarray, is_pair: np.ndarray) -> None:
+    for at in range(share.first, share.end):
+        is_pair[unsigned(at)] = (
+            alts[unsigned(at)] != 0 and _is_common(counts, alts, at) and _is_common(counts, alts, at + 1)
+        )
+
+
+@shared
+def _is_common(counts: Counts, alts: np.ndarray, at: int) -> bool:
+    shown = 0
+    for base in range(4):
+        shown += (counts.fragments[at, OT, base] + counts.fragments[at, OB, base]) * (alts[at] >> base & 1)
+    return _COMMON * shown > depth_at(counts, at)
+
+
+@step
+def _list_pairs(share: Share, origin: int, places: np.ndarray, rows: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        position = origin + places[index]
+        rows[index]["key"], rows[index]["position"], rows[index]["end"] = (
+            _key(position, wide(0)),
+            position,
+            position + 2,
+        )
 
 
 @step
@@ -229,8 +271,11 @@ def _gate(share: Share, indels: np.ndarray, counts: Counts, passes: np.ndarray) 
             weight, index = weight + indels[index]["weight"], index + 1
         indel, depth = indels[chosen], depth_at(counts, at)
         indel["weight"], indel["depth"] = weight, depth
-        if abs(indel["size"]) >= _LONG:
+        if indel["size"] == 0:
+            passes[chosen] = True
+        elif abs(indel["size"]) >= _LONG:
             passes[chosen] = 4 * _RAREST * weight >= WHOLE_FRAGMENT * depth
         else:
             is_repeated = weight > WHOLE_FRAGMENT + 1 or depth <= _SHALLOW
-            passes[chosen] = is_repeated and _RAREST * weight >= WHOLE_FRAGMENT * depth
+            spanning = depth * (_READ - (indel["end"] - indel["position"])) // _READ
+            passes[chosen] = is_repeated and _RAREST * weight >= WHOLE_FRAGMENT * spanning

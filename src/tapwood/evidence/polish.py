@@ -33,7 +33,7 @@ def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.nda
         own = indels[indels_of(cluster)]
         for number in range(len(own) if first < end else 0):
             indel = own[number]
-            if indel["size"] < 0:
+            if indel["size"] <= 0:
                 continue
             for at in range(first, end):
                 places[at] = _find_insertion(reference, cluster, clusters.excerpts[at], clusters.bases, indel)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model, model_hash
-from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
+from tapwood.model.starter import EARLIER_STARTERS, STARTER_MODEL
 from tapwood.output.header import MODEL_KEY
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
@@ -24,7 +24,7 @@ def training_regions(calls: Path, model: Path | None, reference: Reference) -> R
     Contigs are matched with or without `chr`. Positions are not lifted between genome builds.
     """
     recorded, named = _recorded_hash(calls), model_hash(require_file(model or STARTER_MODEL))
-    if recorded == STARTER_WITHOUT_BASELINES and named == model_hash(STARTER_MODEL):
+    if recorded in EARLIER_STARTERS and named == model_hash(STARTER_MODEL):
         recorded = named
     if model is None and recorded != named:
         if recorded:
