@@ -31,6 +31,8 @@ class Records(NamedTuple):
     cytosines: np.ndarray
     cpgs: np.ndarray
     """The raw counts behind `cytosines`."""
+    pairs: np.ndarray
+    """For each cluster, the two haplotypes that it is called with, as bits for their members."""
 
 
 class Caller:
@@ -60,8 +62,8 @@ class Caller:
         calls = snvs if settings.no_indels or not len(indels) else _in_order(joined([snvs, indels]))
         calls, cytosines = calls[_owned(window, calls["position"])], rows[_owned(window, rows["position"])]
         _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
-        pairs = rows[_owned(window, rows["position"] - rows["strand"])]
-        return snvs, Records(calls, scored.alleles, cytosines, cpgs), Methylation(cytosines, pairs)
+        both_rows = rows[_owned(window, rows["position"] - rows["strand"])]
+        return snvs, Records(calls, scored.alleles, cytosines, cpgs, pairs), Methylation(cytosines, both_rows)
 
 
 def _in_order(calls: np.ndarray) -> np.ndarray:
