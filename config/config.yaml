@@ -52,6 +52,8 @@ calling:
   ml: 0.5
   variants_only: true
   cpgs_only: false
+  # Write only SNVs.
+  no_indels: false
   # Also write rejected candidates.
   all: false
   haploid: []

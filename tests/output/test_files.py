@@ -61,7 +61,9 @@ def test_a_record_of_any_length_is_written_whole_and_found_from_inside(tmp_path)
     rows[["position", "span", "length"]] = 9, len(deleted), 1
     calls[["position", "listed", "ploidy", "reported"]] = 9, 2, 2, True
     calls["alleles"][0, 1] = calls["genotype"][0, 1] = 1
-    records = Records(calls, Alleles(rows, encode(deleted)), np.zeros(0, CYTOSINE), np.zeros(0, CPG_COUNTS))
+    records = Records(
+        calls, Alleles(rows, encode(deleted)), np.zeros(0, CYTOSINE), np.zeros(0, CPG_COUNTS), np.zeros((0, 2), int)
+    )
     with Outputs(100_000) as outputs:
         header = vcf_header(Reference(write_fasta(tmp_path / "a.fa", {"chr1": "A" * 100_000})), MADE)
         file = outputs.open(tmp_path / "a.vcf.gz", header, VCF_COLUMNS)

@@ -1,4 +1,4 @@
-import runpy
+import importlib
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -19,14 +19,17 @@ def primary_reads(path):
         return {(read.query_name, read.is_read1): read for read in file.fetch() if not read.is_supplementary}
 
 
-def test_realigned_reads_come_back_to_their_places_in_a_padded_reference(make_reference, make_truth, tmp_path):
+def test_realigned_reads_come_back_to_their_places_in_a_padded_reference(
+    make_reference, make_truth, tmp_path, monkeypatch
+):
     twice = "".join(np.random.default_rng(1).choice(list("ACGT"), 200))
     reference = make_reference(40_000, {0: "N" * 9_000, 15_000: "N" * 19_000, 10_000: twice, 36_000: twice})
     folder = tmp_path / "data/set"
     settings = SimulationSettings(depth=20, converted=False, paralog_share=0)
     simulate_sample(reference, make_truth(), folder / "reads.bam", settings=settings)
     pysam.tabix_compress(str(reference.path), str(folder / "ref.fa.gz"))
-    sets = runpy.run_path(str(Path(__file__).parents[2] / "scripts/datasets.py"))["Datasets"](folder.parent, tmp_path)
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    sets = importlib.import_module("datasets").Datasets(folder.parent, tmp_path)
 
     original = primary_reads(folder / "reads.bam")
     plain, converted = (primary_reads(sets.realigned("set", seed)) for seed in (None, 1))

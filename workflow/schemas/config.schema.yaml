@@ -119,6 +119,8 @@ properties:
       ml: {default: 0.5, description: The probability at which an allele passes., maximum: 1, minimum: 0, title: Ml, type: number}
       variants_only: {default: true, description: Leave CpGs without a variant out of the VCF., title: Variants Only, type: boolean}
       cpgs_only: {default: false, description: Leave variants outside CpGs out of the VCF., title: Cpgs Only, type: boolean}
+      no_indels: {default: false, description: Write only SNVs. They are still called with the indels around them., title: No
+          Indels, type: boolean}
       all: {default: false, description: Add rejected candidates to the VCF., title: All, type: boolean}
       haploid:
         default: []

@@ -20,14 +20,18 @@ from tapwood.calling.variants import (
 )
 from tapwood.chemistry.conversion import INDEL, OB, OT
 from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, genotype_index
+from tapwood.evidence.clusters import indels_of
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
 from tapwood.evidence.realign import NEVER, pair_cost, slot_count
 from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import count_below
 
 _IMPOSSIBLE = 999 * PHRED
 _CALLED, _SPANNING = 4, 2  # added to probabilities, to rank the called alleles first and then `*`
 _PLAIN_PROPOSALS, _PLAIN_SHARE = 3, 0.2
-"""A tangled indel that this many fragments propose, and this share of them, is written without `--all` too."""
+"""An indel left out of its cluster is written without `--all` if this many fragments, and this share, propose it."""
+_STRETCH = 50
+"""A tangled cluster is named at least once in each stretch of this many bases. A window may not see all of it."""
 
 
 def call_clusters(
@@ -53,9 +57,11 @@ def _call_clusters(
                 call = calls[count] if allele["kind"] == INDEL else snv_calls[allele["site"]]
                 _call_site(scored, cluster, here, pair, rules, call)
                 done, count = done | here, count + (allele["kind"] == INDEL)
-        for row in range(cluster["first_indel"], cluster["first_indel"] + cluster["indels"]):
-            if rows[row]["state"] == TANGLED:
-                _call_tangled(rows[row], row, rules, calls[count])
+        indels = rows[indels_of(cluster)]
+        for number in range(len(indels)):
+            if indels[number]["state"] == TANGLED:
+                is_named = cluster["is_tangled"] and _leads_its_neighbours(indels, number)
+                _call_tangled(indels[number], cluster["first_indel"] + number, is_named, rules, calls[count])
                 count += 1
     return count
 
@@ -223,9 +229,20 @@ def _fill_indel_support(scored: Scored, call: np.void) -> None:
 
 
 @shared
-def _call_tangled(allele: np.void, row: int, rules: Rules, call: np.void) -> None:
+def _leads_its_neighbours(indels: np.ndarray, number: int) -> bool:
+    """Whether no indel in its `_STRETCH` has more proposals."""
+    positions, proposals = indels["position"], indels["proposals"]
+    start = positions[number] // _STRETCH * _STRETCH
+    for other in range(count_below(positions, start), count_below(positions, start + _STRETCH)):
+        if (proposals[other], number) > (proposals[number], other):
+            return False
+    return True
+
+
+@shared
+def _call_tangled(allele: np.void, row: int, is_named: bool, rules: Rules, call: np.void) -> None:
     call["position"], call["first_allele"], call["alleles"][1] = allele["position"], row, 1
     call["is_indel"], call["filter"], call["ploidy"] = True, TOO_TANGLED, ploidy_at(rules.haploid, allele["position"])
     call["depth"] = allele["depth"]
     is_plain = allele["proposals"] >= max(_PLAIN_PROPOSALS, _PLAIN_SHARE * allele["depth"])
-    call["listed"] = 1 + (is_plain or rules.list_rejected)
+    call["listed"] = 1 + (is_named or is_plain or rules.list_rejected)

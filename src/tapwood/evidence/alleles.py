@@ -38,6 +38,7 @@ ALLELE = np.dtype(
         # The rest are an indel's.
         ("period", "u1"),  # of its own bases
         ("repeat", "u1"),  # the reference bases that it deletes, or along which it could slide
+        ("is_adrift", "?"),  # whether that repeat starts too far back to align it there
         ("slip", "u1"),  # how seldom molecules slip there, in phreds
         ("rival_margin", "i4"),  # that of the best other indel in the same repeat
         ("proposals", "i4"),  # fragments whose own alignment has it

@@ -110,7 +110,7 @@ def _write_indel(reference: Stretch, indel: np.void, allele: np.void, site: np.v
     anchor, size = wide(indel["position"]) - 1, wide(indel["size"])
     allele["kind"], allele["state"], allele["position"] = INDEL, TANGLED, anchor
     allele["span"], allele["length"] = 1 + max(-size, 0), 1 + max(size, 0)
-    allele["ref"], allele["alt"] = at, at + allele["span"]
+    allele["ref"], allele["alt"], allele["is_adrift"] = at, at + allele["span"], indel["is_adrift"]
     allele["proposals"], allele["depth"] = (indel["weight"] + 1) // WHOLE_FRAGMENT, indel["depth"]
     for i in range(allele["span"]):
         bases[at + i] = reference_base(reference, anchor + i)

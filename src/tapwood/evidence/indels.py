@@ -31,6 +31,7 @@ INDEL = np.dtype(
         ("end", "i4"),  # of the reference bases that it deletes, or along which it could slide
         ("weight", "i4"),  # of the reads that propose it
         ("depth", "i4"),  # at the anchor
+        ("is_adrift", "?"),  # whether its repeat starts too far back to align it there
         ("bases", "u1", (LONGEST_INSERTION,)),
     ],
     align=True,
@@ -80,7 +81,7 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alt
 
 @shared
 def left_align(reference: Stretch, indel: np.void) -> bool:
-    """Slide an indel as far left as it gives the same sequence, and set its end and its key. Returns whether it can be.
+    """Slide an indel as far left as it gives the same sequence, and set its end and its key. Returns whether it has no N.
 
     GAAAC > GAAC becomes the loss of the first A, and ends after the last.
     """
@@ -92,11 +93,13 @@ def left_align(reference: Stretch, indel: np.void) -> bool:
         if before == N or before != last:
             break
         shift += 1
+    indel["is_adrift"] = shift > LONGEST_REACH
+    shift *= not indel["is_adrift"]
     position -= shift
     for i in range(size - 1, -1, -1):
         bases[i] = reference_base(reference, position + i) if i < shift else bases[i - shift]
 
-    end = position + max(-size, 0)
+    end = position + (LONGEST_REACH + 1 if indel["is_adrift"] else max(-size, 0))
     while end - position <= LONGEST_REACH:
         first = bases[end - position] if end - position < size else reference_base(reference, end - abs(size))
         if first == N or first != reference_base(reference, end):
@@ -110,7 +113,7 @@ def left_align(reference: Stretch, indel: np.void) -> bool:
         is_known = is_known and reference_base(reference, at) != N
     indel["position"], indel["end"], indel["spelling"] = position, end, spelling
     indel["key"] = _key(position, size) | (spelling if size <= SHORT else 0)
-    return is_known and shift <= LONGEST_REACH
+    return is_known
 
 
 @shared
@@ -217,9 +220,11 @@ def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray
     is_shared = row["mate"] >= 0 and mate["start"] < gap.position < mate["end"]
     for number in range(_PROPOSALS):
         indel, shift = indels[number], -left if number == 0 else right if number == 2 else 0
-        _spell(pileup, row, _Gap(gap.position + shift, gap.offset + shift, gap.size), number < _PROPOSALS - 1, indel)
+        is_as_read = number == _PROPOSALS - 1
+        _spell(pileup, row, _Gap(gap.position + shift, gap.offset + shift, gap.size), not is_as_read, indel)
         indel["weight"], indel["depth"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT, 0
         is_sound[number] = left_align(pileup.reference, indel)
+        is_sound[number] &= is_as_read or not indel["is_adrift"]
         for earlier in range(number):
             is_sound[number] &= not (is_sound[earlier] and indels[earlier]["key"] == indel["key"])
 

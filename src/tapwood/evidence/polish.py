@@ -48,7 +48,7 @@ def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.nda
 @shared
 def _settle(reference: Stretch, cluster: np.void, indels: np.ndarray, number: int) -> None:
     indel = indels[number]
-    if not left_align(reference, indel) or indel["position"] < cluster["start"] + FLANK // 2:
+    if not left_align(reference, indel) or indel["is_adrift"] or indel["position"] < cluster["start"] + FLANK // 2:
         indel["weight"] = 0
     for other in range(len(indels)):
         is_same = indels[other]["key"] == indel["key"] and indels[other]["spelling"] == indel["spelling"]

@@ -112,6 +112,9 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
 @shared
 def _put_alleles(out: np.ndarray, at: int, call: np.void, alleles: Alleles) -> tuple[int, int]:
     """REF and ALT, and REF's length. REF is the longest of the listed alleles' own, and the others are padded to it."""
+    first = alleles.rows[call["first_allele"]]
+    if call["filter"] == TOO_TANGLED and first["is_adrift"]:  # its bases could not be written left-aligned
+        return put_text(out, put_base(out, at, TAB, alleles.bases[first["ref"]]), _NO_VALUE), 1
     ref = alleles.bases[:0]
     for number in call["alleles"][1 : call["listed"]]:
         row = alleles.rows[call["first_allele"] + max(number - 1, 0)]

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.alleles import TANGLED, Alleles
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.window import Window
@@ -28,7 +28,7 @@ class Labeller:
         """The window's own alleles whose truth is known."""
         positions = alleles.rows["position"].astype(np.int64)
         labels = self._truth.label(window.contig, alleles)
-        known = (labels >= 0) & window.owns(positions) & window.reaches(positions)
+        known = (labels >= 0) & (alleles.rows["state"] != TANGLED) & window.owns(positions) & window.reaches(positions)
         table, positions = features[known], positions[known]
 
         contig = np.uint64(zlib.crc32(bare_name(window.contig).encode())) << np.uint64(32)
