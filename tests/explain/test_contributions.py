@@ -1,5 +1,4 @@
-import hashlib
-import zipfile
+from pathlib import Path
 
 import numpy as np
 import pysam
@@ -11,9 +10,9 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
-from tapwood.model.file import load_model, model_hash, save_model
+from tapwood.model.file import load_model, save_model
 from tapwood.model.scoring import Scorer
-from tapwood.model.starter import STARTER_MODEL, STARTER_WITHOUT_BASELINES
+from tapwood.model.starter import EARLIER_STARTERS, STARTER_MODEL
 from tapwood.output.header import MODEL_KEY
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.qc.settings import SpikeIns
@@ -41,7 +40,7 @@ def without_baselines(starter, tmp_path_factory):
 def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starter, demo, device):
     [(_, found)] = evidence_of([demo / "patient.bam"], demo / "reference.fa", "features", regions=["demo1:1-17000"])
     kinds, table = found.alleles.rows["kind"], found.features
-    assert set(kinds) == {0, 1, 2}
+    assert set(kinds) == {0, 1, 2, 3}
     assert set(table[:, FEATURE_NAMES.index("depth")] < 16) == {True, False}
     found, probabilities = (
         ModelExplainer(starter, device).explain(kinds, table),
@@ -55,13 +54,24 @@ def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starte
 def test_a_row_that_equals_the_only_baseline_has_no_contributions(starter):
     entry = starter.forests["cpg"]
     model = starter._replace(forests={**starter.forests, "cpg": entry._replace(baselines=entry.baselines[:1])})
-    assert not ModelExplainer(model, "cpu").explain(np.zeros(1, int), entry.baselines[:1]).by_feature.any()
+    table = np.zeros((1, len(FEATURE_NAMES)), np.float32)
+    table[0, [FEATURE_NAMES.index(name) for name in entry.features]] = entry.baselines[0]
+    assert not ModelExplainer(model, "cpu").explain(np.zeros(1, int), table).by_feature.any()
 
 
-def test_the_starter_without_its_baselines_holds_what_earlier_releases_shipped(without_baselines):
-    with zipfile.ZipFile(without_baselines) as archive:
-        members = b"".join(name.encode() + archive.read(name) for name in archive.namelist())
-    assert hashlib.sha256(members).hexdigest() == "ad9edba6adc1b9656e3c7e6beb2e7e50461dd679d79751a2260027acd4adb0a4"
+def test_a_model_of_the_first_release_explains_indels_with_the_starters_forest(demo, capfd):
+    given, first = [demo / "patient.bam", "-r", demo / "reference.fa"], Path(__file__).parents[1] / "release/0.1.0"
+    with pysam.VariantFile(demo / "patient.truth.vcf.gz") as truth:
+        sites = {len(record.ref) == len(record.alts[0]): f"{record.chrom}:{record.pos}" for record in truth}
+
+    def steps(site, model):
+        assert tapwood("explain", *given, "-l", site, "--model", model) == 0
+        return capfd.readouterr().out.partition("Scored by the ")[2]
+
+    assert steps(sites[False], STARTER_MODEL).startswith("indel forest")
+    assert steps(sites[False], first / "model.tapwood") == steps(sites[False], STARTER_MODEL)
+    features = load_model(first / "model.tapwood").forests["other"].features
+    assert f"the other {len(features) - 8} features" in steps(sites[True], first / "model.tapwood")
 
 
 def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_baselines, starter, tmp_path, capfd):
@@ -76,10 +86,10 @@ def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_
         np.testing.assert_array_equal(entry.baselines, starter.forests[name].baselines)
 
 
+@pytest.mark.parametrize("earlier", EARLIER_STARTERS)
 @pytest.mark.parametrize("model", [None, STARTER_MODEL])
-def test_calls_that_name_the_starters_earlier_file_are_known_as_its_own(demo, tmp_path, model):
-    assert model_hash(STARTER_MODEL) != STARTER_WITHOUT_BASELINES
-    (tmp_path / "a.vcf").write_text(f"##fileformat=VCFv4.3\n{MODEL_KEY}{STARTER_WITHOUT_BASELINES}\n")
+def test_calls_that_name_the_starters_earlier_file_are_known_as_its_own(demo, tmp_path, model, earlier):
+    (tmp_path / "a.vcf").write_text(f"##fileformat=VCFv4.3\n{MODEL_KEY}{earlier}\n")
     assert training_regions(tmp_path / "a.vcf", model, Reference(demo / "reference.fa")) is not None
 
 
@@ -108,7 +118,8 @@ def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(demo, tmp_pa
         expected = {
             (record.chrom, str(record.pos), record.ref, record.alleles[number]): record.samples[0]["ML"][number - 1]
             for record in vcf
-            for number in sorted(set(record.samples[0]["GT"]) - {0})
+            for number in sorted(set(record.samples[0]["GT"]) - {0, None})
+            if record.alleles[number] != "*"
         }
     rows = [line.split("\t") for line in lines_of(table)]
     assert len(expected) > 20

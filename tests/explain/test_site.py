@@ -5,8 +5,8 @@ import pytest
 from builders import Read, edited, lines_of, molecules, random_bases, tapwood, write_bam, write_fasta
 from matplotlib.image import imread
 
-from tapwood.explain.words import DESCRIPTIONS, value_in_words
-from tapwood.features.columns import FEATURE_NAMES
+from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS, value_in_words
+from tapwood.features.columns import FEATURE_NAMES, NOT_REALIGNED
 
 BASES = edited(random_bases(600, seed=3, without_cpg=True), 98, "AACGAA")
 
@@ -28,10 +28,13 @@ def with_base(base, count, **more):
 
 
 def test_every_feature_has_words_of_its_own():
-    assert list(DESCRIPTIONS) == list(FEATURE_NAMES)
-    assert len(set(DESCRIPTIONS.values())) == len(FEATURE_NAMES)
+    for words in (DESCRIPTIONS, INDEL_DESCRIPTIONS):
+        assert list(words) == list(FEATURE_NAMES)
+        assert len(set(words.values())) == len(FEATURE_NAMES)
     values = [("alt_fraction", -1), ("mapq_gap", -1), ("base_after", 2), ("is_transition", 1), ("margin", 1234.5678)]
     assert [value_in_words(*value) for value in values] == ["none", "-1", "G", "yes", "1235"]
+    values = [("haplotype_margin", NOT_REALIGNED), ("haplotype_margin", -1), ("indel_odds", -1), ("alt_misfit", -1)]
+    assert [value_in_words(*value) for value in values] == ["none", "-1", "-1", "none"]
 
 
 def test_a_variant_shows_its_reads_its_forest_and_steps_that_add_up(explained, tmp_path):
@@ -106,11 +109,11 @@ def test_the_probability_is_that_of_call_under_the_same_options(demo, tmp_path, 
         0.9,
     ]
     assert tapwood("call", *given, "-l", "demo1:1-60000", "--all", "--variants-only", "-o", tmp_path / "a.vcf") == 0
-    records = [line.split("\t") for line in lines_of(tmp_path / "a.vcf")]
-    doubtful = [fields for fields in records if 0.3 < float(fields[5]) < 15][:4]
+    records = [line.split("\t") for line in lines_of(tmp_path / "a.vcf") if "Tangled" not in line]
+    doubtful = [fields for fields in records if 0.3 < float(fields[5]) < 15 and len(fields[3] + fields[4]) == 2][:4]
     assert len(doubtful) == 4
     for contig, position, _, _, alts, *_, sample in doubtful:
         assert tapwood("explain", *given, "-l", f"{contig}:{position}") == 0
-        found = re.findall(r">(\w)  probability (\S+)", capfd.readouterr().out)
+        found = re.findall(r"\b\w>(\w)  probability (\S+)", capfd.readouterr().out)
         expected = zip(alts.split(","), map(float, sample.split(":")[5].split(",")), strict=True)
         assert [(alt, float(probability)) for alt, probability in found] == list(expected)

@@ -19,7 +19,9 @@ _PICTURES = (".png", ".svg", ".pdf")
 @click.command(cls=options.BareValueCommand, context_settings={"show_default": True})
 @options.reads_argument
 @options.reference_option
-@click.option("-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, as in the VCF.")
+@click.option(
+    "-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, or an indel's POS, as in the VCF."
+)
 @click.option("--top", type=click.IntRange(min=1), default=8, help="How many features to name for each allele.")
 @click.option("--plot", type=options.PATH, metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
 @options.model_option

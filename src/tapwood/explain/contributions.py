@@ -28,10 +28,13 @@ class Contributions(NamedTuple):
     """The log-odds of the baselines' mean vote, on the curve for the allele's depth."""
     by_feature: np.ndarray
     """Of shape (alleles, `FEATURE_NAMES`)."""
+    is_used: np.ndarray
+    """Of the same shape: whether the allele's forest has the feature."""
 
-    def largest(self, count: int) -> np.ndarray:
-        """For each allele, the columns that moved it most, either way."""
-        return np.argsort(-np.abs(self.by_feature), axis=1, kind="stable")[:, :count]
+    def ranked(self, row: int) -> np.ndarray:
+        """The columns of an allele's forest, from the one that moved it most, either way."""
+        columns = np.flatnonzero(self.is_used[row])
+        return columns[np.argsort(-np.abs(self.by_feature[row, columns]), kind="stable")]
 
 
 def load_with_baselines(path: Path) -> Model:
@@ -58,10 +61,11 @@ class ModelExplainer:
 
     def explain(self, kinds: np.ndarray, table: np.ndarray) -> Contributions:
         """Each row, by the forest of its class."""
-        found = Contributions(np.empty(len(table)), np.zeros(table.shape))
+        found = Contributions(np.empty(len(table)), np.zeros(table.shape), np.zeros(table.shape, bool))
         for kind, forest in enumerate(self._forests):
             rows = np.flatnonzero(kinds == kind)
             found.start[rows], found.by_feature[np.ix_(rows, forest.columns)] = forest.explain(table[rows])
+            found.is_used[np.ix_(rows, forest.columns)] = True
         return found
 
 

@@ -1,39 +1,63 @@
-"""An explained site as a picture: its fragments by strand, and a waterfall of each allele's log-odds."""
+"""An explained site as a picture: its fragments by strand and by haplotype, and each allele's log-odds."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from tapwood.explain.drawing import Cells, Drawing, Mark
 from tapwood.explain.site import Allele, Site
-from tapwood.explain.text import START, unscored_lines, verdict
+from tapwood.explain.text import START, STRANDS, cell_sign, drawing_title, stack_note, unscored_lines, verdict
 from tapwood.genome.bases import LETTERS, N
 from tapwood.runtime.files import whole_file
 
 _BASE_COLOURS = ("#009e73", "#56b4e9", "#e69f00", "#cc79a7")
 _FOR, _AGAINST, _INK = "#0072b2", "#d55e00", "#444444"
-_WIDTH, _COUNTS_HEIGHT, _ROW_HEIGHT, _MARGIN_ROWS = 11, 1.9, 0.3, 5
+_MARKS = {
+    Mark.MATCH: ("#e3e7ec", "match"),
+    Mark.CONVERTED: ("#9fd3f2", "converted"),
+    Mark.MISMATCH: ("#f29a5c", "mismatch"),
+    Mark.GAP: ("#d9a3e0", "missing or extra base"),
+    Mark.POOR: ("#f7f7f2", "too poor to use"),
+}
+_WIDTH, _COUNTS_HEIGHT, _ROW_HEIGHT, _MARGIN_ROWS = 11, 1.7, 0.3, 5
+_LINE_HEIGHT, _CELL_WIDTH, _LABEL_WIDTH, _FEWEST_COLUMNS = 0.19, 0.11, 1.5, 50
 
 
 def plot_site(site: Site, ml: float, path: Path) -> None:
     """The suffix of `path` chooses the format."""
-    heights = [_COUNTS_HEIGHT, *(_ROW_HEIGHT * (len(allele.steps) + _MARGIN_ROWS) for allele in site.alleles)]
-    figure = Figure((_WIDTH, sum(heights)), dpi=150, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.06))
-    first, *others = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
-    title = [f"{site.name}  reference {LETTERS[site.ref]}", *([] if site.alleles else unscored_lines(site))]
-    _draw_counts(_panel(first, "\n".join(title)), site.counts)
-    for part, allele in zip(others, site.alleles, strict=True):
-        _draw_waterfall(_panel(part, f"{verdict(site, allele, ml)}  ({allele.forest} forest)"), allele, ml)
+    title, drawing = [f"{site.name}  reference {LETTERS[site.ref]}", *unscored_lines(site)], site.drawing
+    width, heights = float(_WIDTH), [_COUNTS_HEIGHT + _LINE_HEIGHT * len(title)]
+    if drawing:
+        width = max(width, _LABEL_WIDTH + _CELL_WIDTH * len(drawing.reference))
+        heights.append(_LINE_HEIGHT * (_line_count(drawing) + _MARGIN_ROWS))
+    heights += [_ROW_HEIGHT * (len(allele.steps) + _MARGIN_ROWS) for allele in site.alleles]
+    figure = Figure((width, sum(heights)), dpi=150, layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.06))
+    parts = iter(figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat)
+    _draw_counts(_panel(next(parts), "\n".join(title)), site.counts)
+    if drawing:
+        _draw_haplotypes(_panel(next(parts), drawing_title(site.contig, drawing)), drawing)
+    for part, allele in zip(parts, site.alleles, strict=True):
+        _draw_waterfall(_panel(part, f"{verdict(allele, ml)}  ({allele.forest} forest)"), allele, ml)
     with whole_file(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower())
 
 
+def _shortened(text: str) -> str:
+    """With each long allele cut down to its start and its length."""
+    return re.sub(r"[ACGT]{17,}", lambda bases: f"{bases[0][:6]}…[{len(bases[0])}]", text)
+
+
 def _panel(part: SubFigure, title: str) -> Axes:
-    part.suptitle(title, x=0.01, ha="left", parse_math=False)  # a contig's name may hold dollar signs
+    # A contig's name may hold dollar signs.
+    part.suptitle(_shortened(title), x=0.01, ha="left", fontsize=11, parse_math=False)
     axes = part.subplots()
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(left=False)
@@ -49,6 +73,45 @@ def _draw_counts(axes: Axes, counts: np.ndarray) -> None:
         axes.bar_label(bars, labels, label_type="center")
     axes.set(xlabel="fragments", xlim=(0, depth))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _line_count(drawing: Drawing) -> int:
+    """The reference, and for each haplotype a space, its note, itself and its rows."""
+    return 1 + sum(3 + len(stack.rows) for stack in drawing.stacks)
+
+
+def _draw_haplotypes(axes: Axes, drawing: Drawing) -> None:
+    line = 0
+    _draw_cells(axes, line, drawing.reference, is_fragment=False)
+    labels = {line: "reference"}
+    for stack in drawing.stacks:
+        line += 3
+        axes.text(-0.5, line - 1, _shortened(stack_note(stack)), va="center", fontsize="small", color=_INK)
+        _draw_cells(axes, line, stack.cells, is_fragment=False)
+        labels[line] = stack.name
+        for row in stack.rows:
+            line += 1
+            _draw_cells(axes, line, row.cells, is_fragment=True)
+            labels[line] = f"{row.fragments} {STRANDS[row.strand]}"
+    axes.plot(drawing.site_column, -1, "v", color=_INK, clip_on=False)
+    axes.set_yticks(list(labels), list(labels.values()), fontsize="small")
+    axes.set(xticks=[], xlim=(-0.5, max(len(drawing.reference), _FEWEST_COLUMNS) - 0.5), ylim=(line + 0.5, -1.5))
+    axes.spines["bottom"].set_visible(False)
+    keys = [Patch(facecolor=colour, edgecolor=_INK, linewidth=0.3, label=words) for colour, words in _MARKS.values()]
+    axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(0, 0), ncols=len(keys), fontsize="small", frameon=False)
+
+
+def _draw_cells(axes: Axes, line: int, cells: Cells, is_fragment: bool) -> None:
+    """A fragment is a grey bar with letters only where it differs. A haplotype has all its letters."""
+    boxes = []
+    for column, cell in enumerate(cells):
+        is_match = cell.mark is Mark.MATCH
+        if cell.mark in _MARKS and (is_fragment or not is_match):
+            boxes.append(Rectangle((column - 0.5, line - 0.42), 1, 0.84, facecolor=_MARKS[cell.mark][0], linewidth=0))
+        if not (is_fragment and is_match):
+            letter, weight = (cell_sign(cell), "normal") if is_fragment else (cell.letter, "bold")
+            axes.text(column, line, letter, ha="center", va="center_baseline", family="monospace", weight=weight)
+    axes.add_collection(PatchCollection(boxes, match_original=True, antialiased=False))
 
 
 def _draw_waterfall(axes: Axes, allele: Allele, ml: float) -> None:

@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.variants import LOW_ML, listed_base
-from tapwood.chemistry.conversion import FOREST_NAMES, OB, OT
+from tapwood.calling.variants import TOO_TANGLED, called_alleles
+from tapwood.chemistry.conversion import FOREST_NAMES, INDEL, OB, OT
 from tapwood.engine.loop import Engine
+from tapwood.engine.result import Result
 from tapwood.engine.sinks import Collector
 from tapwood.engine.sources import ReadsSource
-from tapwood.explain.contributions import ModelExplainer
-from tapwood.explain.words import DESCRIPTIONS, value_in_words
+from tapwood.evidence.alleles import REALIGNED, TANGLED
+from tapwood.explain.contributions import Contributions, ModelExplainer
+from tapwood.explain.drawing import Drawing, draw_cluster
+from tapwood.explain.spelling import as_in_vcf, genotype_text, ref_and_alt
+from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS, value_in_words
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
@@ -29,15 +33,46 @@ class Contribution(NamedTuple):
 
 
 class Allele(NamedTuple):
-    base: int
+    """A candidate that a forest scored."""
+
+    ref: str
+    alt: str
     forest: str
     probability: float
     start: float
     steps: list[Contribution]
+    filter: int
+    """That of its record."""
+    genotype: str
+    """Its record's, if that holds it."""
+    is_realigned: bool
+    groups: np.ndarray | None
+    """An indel's fragments, by strand and by the group that they fit."""
 
     @property
     def log_odds(self) -> float:
         return self.start + sum(step.change for step in self.steps)
+
+
+class Tangle(NamedTuple):
+    """An indel that was not realigned, and so not judged."""
+
+    ref: str
+    alt: str
+    proposals: int
+    depth: int
+    is_crowded_out: bool
+    """Whether its cluster was realigned without it, and not passed over whole."""
+    is_written: bool
+
+
+class Neighbour(NamedTuple):
+    """A candidate indel that deletes the site, or could slide over it."""
+
+    position: int
+    ref: str
+    alt: str
+    is_called: bool
 
 
 class Site(NamedTuple):
@@ -49,11 +84,12 @@ class Site(NamedTuple):
     """Fragments by strand and base."""
     methylable: tuple[bool, ...]
     """By strand, whether the reference would put a cytosine here in a context that the library methylates."""
-    filter: int = LOW_ML
-    genotype: tuple[int, ...] = ()
-    """The called bases, if any passed the gate."""
     alleles: tuple[Allele, ...] = ()
-    """The bases that passed the gate, the likeliest first."""
+    """SNVs before indels, and then the likeliest first."""
+    tangles: tuple[Tangle, ...] = ()
+    neighbours: tuple[Neighbour, ...] = ()
+    drawing: Drawing | None = None
+    """Of its cluster, if that was realigned."""
 
     @property
     def name(self) -> str:
@@ -77,7 +113,7 @@ def explain_site(
     engine: Engine, model: Model, alignments: Alignments, settled: ParseSettings, contig: str, position: int, top: int
 ) -> Site:
     """What the engine makes of a site, with a step for each allele's `top` features."""
-    results = Collector(lambda result: result, "counts", "features", "probabilities", "records")
+    results = Collector(lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "records")
     engine.run(
         ReadsSource(alignments, Regions({contig: [(position, position + 1)]}), engine.compute, settled), [results]
     )
@@ -89,32 +125,79 @@ def explain_site(
     if result is None:
         return site
     site = site._replace(counts=result.counts.fragments[position - result.counts.reference.origin])
-    calls, table = result.records.calls, result.records.alleles
-    if position not in calls["position"]:
-        return site
-
-    [call], own = calls[calls["position"] == position], np.flatnonzero(table.rows["position"] == position)
-    own = own[np.argsort(-result.probabilities[own], kind="stable")]
-    found = ModelExplainer(model, engine.device).explain(table.rows["kind"][own], result.features[own])
-    alleles = [
-        Allele(
-            base=int(table.bases[table.rows["alt"][row]]),
-            forest=FOREST_NAMES[table.rows["kind"][row]],
-            probability=float(result.probabilities[row]),
-            start=float(start),
-            steps=_steps(result.features[row], changes, columns),
+    rows = result.records.alleles.rows
+    own = np.flatnonzero((rows["position"] == position) & (rows["state"] != TANGLED))
+    if len(own):
+        own = own[np.lexsort((-result.probabilities[own], rows["kind"][own] == INDEL))]
+        found = ModelExplainer(model, engine.device).explain(rows["kind"][own], result.features[own])
+        site = site._replace(
+            alleles=tuple(_allele(result, int(row), found, number, top) for number, row in enumerate(own))
         )
-        for row, start, changes, columns in zip(own, *found, found.largest(top), strict=True)
-    ]
-    genotype = [int(listed_base(table, call, place)) for place in call["genotype"][: call["ploidy"]]]
-    return site._replace(filter=int(call["filter"]), genotype=tuple(genotype), alleles=tuple(alleles))
+
+    clusters = result.clusters.rows
+    for index in np.flatnonzero((clusters["start"] <= position) & (position < clusters["end"])).tolist():
+        cluster, pair = clusters[index], result.records.pairs[index]
+        site = site._replace(
+            tangles=_tangles(result, cluster, position), neighbours=_neighbours(result, cluster, pair, position)
+        )
+        if cluster["members"]:
+            alleles, chemistry = result.records.alleles, engine.recipe.chemistry
+            site = site._replace(drawing=draw_cluster(result.clusters, index, pair, alleles, chemistry, position))
+    return site
 
 
-def _steps(values: np.ndarray, changes: np.ndarray, columns: np.ndarray) -> list[Contribution]:
-    names = [FEATURE_NAMES[column] for column in columns]
+def _allele(result: Result, row: int, found: Contributions, number: int, top: int) -> Allele:
+    """`number` is its row in `found`."""
+    table, calls = result.records.alleles, result.records.calls
+    allele, is_indel = table.rows[row], table.rows[row]["kind"] == INDEL
+    is_own = (calls["position"] == allele["position"]) & (calls["is_indel"] == is_indel)
+    [call] = record = calls[is_own & (calls["filter"] != TOO_TANGLED)]
+    words = INDEL_DESCRIPTIONS if is_indel else DESCRIPTIONS
+    return Allele(
+        *as_in_vcf(table, call, row),
+        forest=FOREST_NAMES[allele["kind"]],
+        probability=float(result.probabilities[row]),
+        start=float(found.start[number]),
+        steps=_steps(result.features[row], found.by_feature[number], found.ranked(number), words, top),
+        filter=int(call["filter"]),
+        genotype=genotype_text(table, call) if row in called_alleles(record) else "",
+        is_realigned=bool(allele["state"] == REALIGNED),
+        groups=result.sites[allele["site"]]["counts"] if is_indel else None,
+    )
+
+
+def _steps(
+    values: np.ndarray, changes: np.ndarray, ranked: np.ndarray, words: dict[str, str], top: int
+) -> list[Contribution]:
+    names = [FEATURE_NAMES[column] for column in ranked[:top]]
     steps = [
-        Contribution(float(changes[column]), DESCRIPTIONS[name], value_in_words(name, float(values[column])))
-        for name, column in zip(names, columns, strict=True)
+        Contribution(float(changes[column]), words[name], value_in_words(name, float(values[column])))
+        for name, column in zip(names, ranked[:top], strict=True)
     ]
-    rest = np.delete(changes, columns)
+    rest = changes[ranked[top:]]
     return [*steps, Contribution(float(rest.sum()), f"the other {len(rest)} features", "")] if len(rest) else steps
+
+
+def _tangles(result: Result, cluster: np.void, position: int) -> tuple[Tangle, ...]:
+    table, calls = result.records.alleles, result.records.calls
+    tangles = [
+        Tangle(
+            *ref_and_alt(table, call["first_allele"]),
+            proposals=int(table.rows[call["first_allele"]]["proposals"]),
+            depth=int(call["depth"]),
+            is_crowded_out=not cluster["is_tangled"],
+            is_written=bool(call["listed"] > 1),
+        )
+        for call in calls[(calls["position"] == position) & (calls["filter"] == TOO_TANGLED)]
+    ]
+    return tuple(sorted(tangles, key=lambda tangle: -tangle.proposals))
+
+
+def _neighbours(result: Result, cluster: np.void, pair: np.ndarray, position: int) -> tuple[Neighbour, ...]:
+    table = result.records.alleles
+    called = [row for member, row in enumerate(cluster["rows"]) if (pair[0] | pair[1]) >> member & 1]
+    return tuple(
+        Neighbour(int(table.rows[row]["position"]), *ref_and_alt(table, row), row in called)
+        for row in range(cluster["first_indel"], cluster["first_indel"] + cluster["indels"])
+        if 0 < position - table.rows[row]["position"] <= table.rows[row]["repeat"]
+    )

@@ -10,10 +10,9 @@ from tapwood.calling.variants import called_alleles
 from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.engine.loop import Sink
 from tapwood.engine.sinks import LinesSink
-from tapwood.evidence.alleles import allele_extent
 from tapwood.explain.contributions import ModelExplainer
+from tapwood.explain.spelling import as_in_vcf
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.genome.bases import decode
 from tapwood.hts.tabix import Columns
 from tapwood.model.file import Model
 from tapwood.output.files import Outputs
@@ -32,20 +31,20 @@ def top_features_sink(outputs: Outputs, path: Path, model: Model, device: Device
 
 
 def _format(explainer: ModelExplainer, top: int, contig: str, records: Records, features: np.ndarray) -> Lines:
-    rows = called_alleles(records.calls[records.calls["reported"] & records.calls["in_target"]])
-    alleles, table = records.alleles.rows[rows], features[rows]
-    found = explainer.explain(alleles["kind"], table)
-    columns, lines = found.largest(top), []
-    for row, allele, values, start, changes, largest in zip(rows, alleles, table, *found, columns, strict=True):
-        extents = (allele_extent(records.alleles, row, number) for number in range(2))
-        ref, alt = (decode(records.alleles.bases[first:end]) for first, end in extents)
+    calls, alleles = records.calls[records.calls["reported"] & records.calls["in_target"]], records.alleles
+    rows = called_alleles(calls)
+    found = explainer.explain(alleles.rows["kind"][rows], features[rows])
+    owners = [call for index, call in enumerate(calls) for _ in called_alleles(calls[index : index + 1])]
+    lines, positions = [], []
+    for number, (row, call) in enumerate(zip(rows, owners, strict=True)):
+        (ref, alt), start, changes = as_in_vcf(alleles, call, row), found.start[number], found.by_feature[number]
         head = (
-            f"{contig}\t{allele['position'] + 1}\t{ref}\t{alt}\t"
-            f"{FOREST_NAMES[allele['kind']]}\t{start:.3f}\t{start + changes.sum():.3f}"
+            f"{contig}\t{call['position'] + 1}\t{ref}\t{alt}\t"
+            f"{FOREST_NAMES[alleles.rows[row]['kind']]}\t{start:.3f}\t{start + changes.sum():.3f}"
         )
-        lines += [
-            f"{head}\t{rank}\t{FEATURE_NAMES[column]}\t{values[column]:.5g}\t{changes[column]:.3f}\n".encode()
-            for rank, column in enumerate(largest, 1)
-        ]
-    positions = np.repeat(alleles["position"].astype(np.int64), columns.shape[1])
-    return Lines(np.frombuffer(b"".join(lines), np.uint8), np.cumsum([0, *map(len, lines)]), positions, positions + 1)
+        for rank, column in enumerate(found.ranked(number)[:top], 1):
+            values = f"{FEATURE_NAMES[column]}\t{features[row, column]:.5g}\t{changes[column]:.3f}"
+            lines.append(f"{head}\t{rank}\t{values}\n".encode())
+            positions.append(call["position"])
+    starts = np.array(positions, np.int64)
+    return Lines(np.frombuffer(b"".join(lines), np.uint8), np.cumsum([0, *map(len, lines)]), starts, starts + 1)

@@ -1,12 +1,13 @@
 """Each feature and each forest in plain words."""
 
-from tapwood.features.columns import UNDEFINED
+from tapwood.features.columns import NOT_REALIGNED, UNDEFINED
 from tapwood.genome.bases import LETTERS
 
 FORESTS = {
     "cpg": "for changes that look like methylation",
     "denovo": "for changes that make a CpG, or another cytosine that may be methylated",
     "other": "for changes that neither mimic methylation nor make a place for it",
+    "indel": "for insertions and deletions",
 }
 
 _OF_ALLELE = {
@@ -51,6 +52,23 @@ _OF_ALLELE = {
     "entropy": "variety of the sequence within 20 bases (bits)",
     "sites_within_10": "other candidate sites within 10 bases",
     "sites_within_50": "other candidate sites within 50 bases",
+    "haplotype_margin": "likelihood ratio for ALT, by realignment to haplotypes (phred)",
+    "cluster_indels": "candidate indels that were realigned in the cluster",
+    "cluster_snvs": "candidate SNVs that were realigned in the cluster",
+    "indel_size": "bases gained or lost",
+    "indel_period": "length of the unit that is gained or lost",
+    "indel_repeat": "reference bases that the indel deletes, or could slide along",
+    "indel_copies": "copies of its unit in the reference",
+    "indel_slippage": "how seldom this library's molecules slip in such a repeat (phred)",
+    "indel_odds": "odds of ALT, by realignment and how common such indels are (phred)",
+    "rival_margin": "likelihood ratio for ALT, less that of its best rival or else -300 (phred)",
+    "excess_over_slips": "excess of ALT fragments over what slippage should give (chi-squared)",
+    "proposing_fraction": "share of fragments whose own gap or soft clip proposed the indel",
+    "informative_fraction": "ALT's share of the fragments that tell the alleles apart",
+    "spanning_fraction": "share of fragments that span the cluster",
+    "mean_misfit": "mean misfit of all fragments to their best haplotypes (tens of phreds)",
+    "alt_misfit": "mean misfit of ALT fragments to their best haplotypes (tens of phreds)",
+    "alt_spanning_fragments": "ALT fragments that span the cluster",
 }
 _OF_FRAGMENTS = {
     "fragments": "{} fragments",
@@ -76,14 +94,49 @@ _OF_FRAGMENTS = {
     "mean_wrong_strand": "mean CpGs converted on the wrong strand in {} reads",
     "mean_poor_bases": "low-quality bases in {} reads (mean, on a log2 scale)",
 }
-DESCRIPTIONS = _OF_ALLELE | {
-    f"{allele}_reads_{name}": words.format(allele.upper())
-    for name, words in _OF_FRAGMENTS.items()
-    for allele in ("ref", "alt")
+
+# An indel's fragments are sorted by the haplotype that they fit, and its reads are measured from its cluster's middle.
+_OF_INDEL = {
+    "depth": "fragments over the cluster",
+    "ambiguous_fraction": "share of fragments that fit two alleles alike",
+    "third_base_fraction": "share of fragments with another indel, or a slip",
+    "clear_balance": "excess of ALT over REF fragments (chi-squared)",
+    "own_strand_alt_fraction": "ALT's share on OT",
+    "other_strand_alt_fraction": "ALT's share on OB",
+    "near_clip_fraction": "share of all fragments with a soft clip within 10 bases of the cluster's middle",
+    "quality_gap": "mean lead of a fragment's own allele over the next, ALT less REF (phred)",
+    "mismatch_gap": "mean mismatches in a read, ALT less REF",
+}
+_OF_INDEL_FRAGMENTS = {
+    "own_strand_fragments": "{} fragments on OT",
+    "other_strand_fragments": "{} fragments on OB",
+    "mean_quality": "mean lead of {} over the next allele, in its fragments (phred)",
+    "best_quality": "greatest lead of {} over the next allele, in its fragments (phred)",
+    "mean_cycle": "mean place of the cluster's middle in {} reads, from 0 (5') to 15 (3')",
+    "mean_end_distance": "mean bases from the cluster's middle to the end of {} reads, up to 63",
+    "best_end_distance": "most bases from the cluster's middle to the end of any {} read, up to 63",
+    "near_clip_fraction": "share of {} reads with a soft clip within 10 bases of the cluster's middle",
+    "indel_fraction": "share of {} reads that the aligner gave a gap",
+    "mean_mismatches": "mean mismatches in {} reads",
+    "fewest_mismatches": "fewest mismatches in any {} read",
 }
 
+
+def _by_allele(descriptions: dict[str, str]) -> dict[str, str]:
+    return {
+        f"{allele}_reads_{name}": words.format(allele.upper())
+        for name, words in descriptions.items()
+        for allele in ("ref", "alt")
+    }
+
+
+DESCRIPTIONS = _OF_ALLELE | _by_allele(_OF_FRAGMENTS)
+INDEL_DESCRIPTIONS = DESCRIPTIONS | _OF_INDEL | _by_allele(_OF_INDEL_FRAGMENTS)
+"""Some features that SNVs have too mean something else for an indel."""
+
 _BASES = ("ref_base", "alt_base", "base_before", "base_after")
-_SIGNED = ("margin", "_gap", "clear_balance")  # in the names of features for which `UNDEFINED` is an ordinary value
+_SIGNED = ("margin", "_gap", "clear_balance", "indel_size", "indel_odds", "excess_over_slips")
+"""In the names of the features for which `UNDEFINED` is an ordinary value."""
 
 
 def value_in_words(feature: str, value: float) -> str:
@@ -92,6 +145,8 @@ def value_in_words(feature: str, value: float) -> str:
         return LETTERS[int(value)]
     if feature == "is_transition":
         return "yes" if value else "no"
+    if feature == "haplotype_margin" and value == NOT_REALIGNED:
+        return "none"
     if value == UNDEFINED and not any(part in feature for part in _SIGNED):
         return "none"
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
