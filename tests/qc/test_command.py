@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pysam
 import pytest
-from builders import edited, molecules, random_bases, tapwood, write_bam, write_fasta
+from builders import Read, edited, molecules, random_bases, tapwood, write_bam, write_fasta
 from scipy.stats import binomtest
 
 PLAIN = random_bases(200, without_cpg=True)
@@ -64,9 +64,9 @@ def test_a_wrong_control_is_one_line(spiked, tmp_path, capsys, names):
     assert not list(tmp_path.glob("*json*"))
 
 
-def test_figures_agree_with_the_files_of_a_call_and_the_planted_bias_is_masked(qc, demo, tmp_path):
+def test_figures_agree_with_the_files_of_a_call_and_the_planted_bias_is_masked(qc, demo, tmp_path, capsys):
     inputs, masks = (demo / "patient.bam", demo / "reference.fa"), ("--nOT", "auto", "--nOB", "AUTO")
-    found = qc(*inputs, *masks)
+    found, printed = qc(*inputs, *masks), capsys.readouterr().out
     vcf, bed = tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz"
     assert tapwood("call", inputs[0], "-r", inputs[1], *masks, "-o", vcf, "--bed", bed, "--variants-only") == 0
 
@@ -79,9 +79,18 @@ def test_figures_agree_with_the_files_of_a_call_and_the_planted_bias_is_masked(q
     assert 0.003 < found["background_rate"] < 0.0042  # the planted rate, and sequencing errors
 
     with pysam.VariantFile(vcf) as file:
-        header, calls = str(file.header), [(call.ref, call.samples[0].alleles) for call in file]
+        header, calls = (
+            str(file.header),
+            [(call.ref, call.samples[0].alleles) for call in file if "PASS" in call.filter],
+        )
+    sizes = [len(alt) - len(ref) for ref, alleles in calls for alt in set(alleles) - {ref, "*"}]
+    insertions, deletions = sum(size > 0 for size in sizes), sum(size < 0 for size in sizes)
+    assert min(insertions, deletions) > 10
+    assert [found["variants"][key] for key in ("insertions", "deletions")] == [insertions, deletions]
+    assert re.search(rf"^Indels +{insertions + deletions}\nIns/del +{insertions / deletions:.2f} ", printed, re.M)
+    calls = [(ref, alleles) for ref, alleles in calls if all(len(allele) == 1 for allele in (ref, *alleles))]
     assert "Masks=nOT 0,0,{},0; nOB 0,0,{},0".format(*(mask[2] for mask in found["masks"]["used"].values())) in header
-    changes = [{ref, base} in ({"A", "G"}, {"C", "T"}) for ref, alleles in calls for base in set(alleles) - {ref}]
+    changes = [{ref, base} in ({"A", "G"}, {"C", "T"}) for ref, alleles in calls for base in set(alleles) - {ref, "*"}]
     homozygous = sum(len(set(alleles)) == 1 for _, alleles in calls)
     assert found["variants"]["snvs"] == len(calls)
     assert found["variants"]["ti_tv"] == changes.count(True) / changes.count(False)
@@ -90,16 +99,37 @@ def test_figures_agree_with_the_files_of_a_call_and_the_planted_bias_is_masked(q
     rows = pd.read_csv(bed, sep="\t")
     rows["copies"] = [bases.count("CG"[side == "-"]) for bases, side in zip(rows.genotype, rows.strand, strict=True)]
     cpgs = rows.groupby(["#chr", rows.start - (rows.strand == "-")]).agg(
-        {"mod_corrected": "sum", "unmod_corrected": "sum", "copies": "min", "cpg": "first"}
+        {"mod_corrected": "sum", "unmod_corrected": "sum", "copies": list, "cpg": "first"}
     )
-    copies = cpgs.copies[cpgs.cpg == "REF"]
-    assert list(found["cpgs"].values()) == [len(copies), sum(copies == 0), sum(copies == 1), sum(cpgs.cpg == "NEW")]
+    # Where one chromosome lacks the C and the other the G, the CpG has no fragments.
+    is_split = (cpgs.copies.map(tuple) == (1, 1)) & (cpgs.mod_corrected + cpgs.unmod_corrected == 0)
+    copies = cpgs.copies.map(min).mask(is_split, 0)[cpgs.cpg == "REF"]
+    de_novo = sum((rows.cpg == "NEW") & (rows.strand == "+"))
+    assert list(found["cpgs"].values()) == [len(copies), sum(copies == 0), sum(copies == 1), de_novo]
     assert min(found["cpgs"].values()) > 20
     betas = cpgs.mod_corrected / (cpgs.mod_corrected + cpgs.unmod_corrected)
     assert found["beta"]["mean"] == pytest.approx(betas.mean())
     depths = rows.coverage[rows.cpg == "REF"]
     assert (found["depth"]["mean"], found["depth"]["median"]) == pytest.approx((depths.mean(), depths.median()))
     assert sum(found["depth"]["histogram"]) == len(depths)
+
+
+def test_slippage_follows_the_share_of_molecules_that_slip(qc, tmp_path, capsys):
+    bases = "".join(edited(random_bases(200, seed), 99, "C" + "A" * 12 + "C") for seed in range(40))
+    fasta, rates = write_fasta(tmp_path / "a.fa", {"chr1": bases}), []
+    for slipped in (0, 6):
+        reads = [
+            Read(f"{at}.{number}", 0, at, bases[at : at + 50] + bases[at + 51 : at + 101], "50M1D50M")
+            if number < slipped
+            else Read(f"{at}.{number}", 0, at, bases[at : at + 100])
+            for at in range(50, len(bases), 200)
+            for number in range(30)
+        ]
+        rates.append(qc(write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), fasta)["slippage"]["homopolymer"][12])
+        assert re.search(rf"^Slippage +{rates[-1]:.1%} ", capsys.readouterr().out, re.MULTILINE)
+    assert rates[0] < 0.01
+    assert rates[1] == pytest.approx(6 / 30, rel=0.15)
+    assert qc(tmp_path / "a.bam", fasta, "-q", 255)["slippage"] is None
 
 
 def test_real_taps_reads_convert_well_on_the_control_alone(qc, real_data):

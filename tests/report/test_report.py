@@ -5,11 +5,14 @@ from html.parser import HTMLParser
 import pytest
 from builders import tapwood
 
+from tapwood.explain.words import INDEL_DESCRIPTIONS
 from tapwood.model.file import load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import reports as report_jobs
+from tapwood.report.page import ModelNote, render
 
 HOSTILE = ['"><img src=x onerror=alert(1)>', "</svg><script>", r"$\frac{$", "{{ 7 * 7 }} &amp; 样本", "001"]
+SECTIONS = ["samples", "warnings", "m-bias", "methylation", "slippage"]
 
 
 class Page(HTMLParser):
@@ -64,16 +67,35 @@ def test_the_page_stands_alone_and_keeps_names_as_text(made, tmp_path):
     assert {link.removeprefix("#") for link in links} <= set(ids)
     assert len(set(ids)) == len(ids)
 
-    assert page.having("section", "id") == ["samples", "warnings", "m-bias", "methylation", "accuracy", "importance"]
+    assert page.having("section", "id") == [*SECTIONS, "accuracy", "importance"]
     summary, evaluation = (json.loads((made / f"{name}.json").read_text()) for name in ("full", "evaluation"))
     assert page.texts.count(f"{summary['background_rate']:.2%}") == len(HOSTILE) + 1  # and the median
     assert f"{evaluation['snv']['genotype']['f1']:.4f}" in page.texts
     assert set(Page(page.source[page.source.index('id="accuracy"') :]).having("g", "data-sample")) == {"1"}
 
 
+def test_indels_have_their_own_accuracy_and_forest(made, tmp_path):
+    evaluation = json.loads((made / "evaluation.json").read_text())
+    evaluation["indel"]["genotype"] |= {"tp": 7, "fp": 0, "fn": 3, "precision": 1, "recall": 0.7, "f1": 0.8235}
+    (tmp_path / "a.json").write_text(json.dumps(evaluation))
+    evaluation["indel"]["genotype"] |= {"tp": 0, "fn": 10, "precision": 0, "recall": 0, "f1": 0}
+    (tmp_path / "b.json").write_text(json.dumps(evaluation))
+    page = page_of(named(made, tmp_path, "ab"), {name: str(tmp_path / f"{name}.json") for name in "ab"})
+    text, bases = " ".join(filter(None, page.texts)), f"{evaluation['evaluated_bases']:,}"
+    assert f"a Indels {bases} 7 0 3 1.0000 0.7000 0.8235 b Indels {bases} 0 0 10 - 0.0000 0.0000" in text
+    assert {"SNVs: calibration", "Indels: calibration", "Indels: precision and recall"} <= set(page.texts)
+    forest = load_model(STARTER_MODEL).forests["indel"]
+    assert {"indel forest", INDEL_DESCRIPTIONS[forest.features[forest.forest.importances.argmax()]]} <= set(page.texts)
+
+
+def test_the_page_says_which_forest_is_borrowed(made):
+    page = render([json.loads((made / "full.json").read_text())], {}, {}, ModelNote("my.model", [], ["indel"]))
+    assert "Its indel forest is the starter model's." in page
+
+
 def test_a_crowd_shares_each_warning_and_has_a_line_for_each_sample_with_reads(made, tmp_path):
     page = page_of(named(made, tmp_path, map(str, range(11))) + named(made, tmp_path, ["blank"], "empty"))
-    assert page.having("section", "id") == ["samples", "warnings", "m-bias", "methylation"]
+    assert page.having("section", "id") == SECTIONS
     assert set(page.having("g", "data-sample")) == set(map(str, range(11)))
     warnings = [text for text in page.texts if text.startswith(("No read was usable", "Methylation is", "11 samples"))]
     assert [text.split(" ")[0] for text in warnings] == ["No", "Methylation", "11"]
@@ -90,6 +112,9 @@ def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
     summary = json.loads(paths[0].read_text())
     assert list(stats) == ["%3Cb%3E", "a", "blank"]
     assert stats["a"]["background"] == 100 * summary["background_rate"]
+    assert stats["a"]["indels"] == summary["variants"]["indels"] > 0
+    assert stats["a"]["slippage"] == 100 * summary["slippage"]["homopolymer"][12]
+    assert not {"ins_del", "slippage"} & set(stats["blank"])
     assert "conversion" not in stats["a"]
     assert depths["a"][0] == [0, 100]
     assert max(depth for depth, share in depths["a"] if share > 50) == summary["depth"]["median"]

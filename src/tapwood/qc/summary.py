@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.slippage import slip_table
 from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
 from tapwood.qc.controls import LEAST_CONVERSION, MOST_BACKGROUND, Rate, unused_controls
@@ -18,6 +19,7 @@ from tapwood.reads.view import OUTCOMES
 Summary = dict[str, Any]
 
 _LOW_CONVERSION, _HIGH_BACKGROUND, _LOW_DEPTH = 0.95, 0.01, 10
+_PERIODS = {"homopolymer": 1, "dinucleotide": 2}
 
 
 class Tallies(NamedTuple):
@@ -51,6 +53,7 @@ def summarise(sample: str, profile: Profile, settled: ParseSettings, tallies: Ta
             "needed": profile.masks,
         },
         "m_bias": profile.m_bias,
+        "slippage": _slippage(profile),
     }
     warnings = [
         *profile.warnings,
@@ -70,6 +73,14 @@ def as_json(summary: Summary) -> str:
 
 def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
     return {f"{name}_rate": rate.value, f"{name}_interval": rate.interval, f"{name}_bases": rate.bases}
+
+
+def _slippage(profile: Profile) -> dict[str, list[float]] | None:
+    """By the kind of repeat and its copies, the share of molecules that slip. Without reads, nothing is fitted."""
+    if not profile.depth:
+        return None
+    rates = 10 ** (slip_table(profile.slippage) / -10)
+    return {name: rates[period].round(6).tolist() for name, period in _PERIODS.items()}
 
 
 def _rate_warnings(summary: Summary) -> Iterator[str]:

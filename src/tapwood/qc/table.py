@@ -1,7 +1,6 @@
 """The headline figures of a sample's QC, as the command, the report and MultiQC all show them."""
 
 from collections.abc import Callable, Mapping
-from itertools import compress
 from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from tapwood.chemistry.contexts import CHG, CHH, CONTEXTS, KIND_OF_CONTEXT
 from tapwood.profile.library import mask_text
 
 MISSING = "-"
+_SLIPPERY_RUN = 12
 
 
 class Column(NamedTuple):
@@ -47,7 +47,9 @@ def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
 
 def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
     def find(summary: Mapping[str, Any]) -> float | None:
-        rates = [summary["context_rates"][name] for name in compress(CONTEXTS, kind == KIND_OF_CONTEXT)]
+        rates = [
+            summary["context_rates"][name] for name, its in zip(CONTEXTS, KIND_OF_CONTEXT, strict=True) if its == kind
+        ]
         return fmean(known) if (known := [rate for rate in rates if rate is not None]) else None
 
     return find
@@ -56,6 +58,15 @@ def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
 def _share_used(summary: Mapping[str, Any]) -> float | None:
     total = sum(summary["reads"].values())
     return summary["reads"]["used"] / total if total else None
+
+
+def _ins_del(summary: Mapping[str, Any]) -> float | None:
+    variants = summary["variants"]
+    return variants["insertions"] / variants["deletions"] if variants["deletions"] else None
+
+
+def _slippage(summary: Mapping[str, Any]) -> float | None:
+    return summary["slippage"]["homopolymer"][_SLIPPERY_RUN] if summary["slippage"] else None
 
 
 COLUMNS = (
@@ -78,7 +89,7 @@ COLUMNS = (
     ),
     Column("depth", "Depth", "Median fragments at a covered CpG base", _in("depth", "median")),
     Column("beta", "Mean β", "Over CpGs, with strands merged", _in("beta", "mean"), 3),
-    Column("snvs", "SNVs", "Sites with a passing variant", _in("variants", "snvs")),
+    Column("snvs", "SNVs", "Sites with a passing SNV", _in("variants", "snvs")),
     Column("ti_tv", "Ti/Tv", "Transitions for each transversion", _in("variants", "ti_tv"), 2),
     Column("het_hom", "Het/hom", "Heterozygous SNVs for each homozygous one", _in("variants", "het_hom"), 2),
     Column("destroyed", "Destroyed CpGs", "Reference CpGs that no chromosome has", _in("cpgs", "destroyed")),
@@ -90,6 +101,16 @@ COLUMNS = (
         "Wrong strand",
         "Fragments converted as if from the other strand",
         itemgetter("wrong_strand_share"),
+        1,
+        True,
+    ),
+    Column("indels", "Indels", "Passing insertions and deletions", _in("variants", "indels")),
+    Column("ins_del", "Ins/del", "Insertions for each deletion", _ins_del, 2),
+    Column(
+        "slippage",
+        "Slippage",
+        f"Molecules that gain or lose bases in a homopolymer of {_SLIPPERY_RUN}, as fitted",
+        _slippage,
         1,
         True,
     ),
@@ -111,6 +132,8 @@ def describe(summary: Mapping[str, Any]) -> str:
     notes = {
         "conversion": "" if summary["conversion_bases"] else "needs a methylated control",
         "used": f"dropped {', '.join(dropped) or 'none'}",
+        "ins_del": "{insertions:,} to {deletions:,}".format(**summary["variants"]),
+        "slippage": f"in a homopolymer of {_SLIPPERY_RUN}",
     }
     lines = {"Sample": summary["sample"], "Strand convention": summary["strand_convention"]}
     for column in COLUMNS:

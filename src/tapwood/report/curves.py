@@ -13,6 +13,7 @@ END_TITLES = {
 }
 FEWEST_BASES = 30
 """A point of M-bias from fewer is only noise."""
+_FEWEST_COPIES = 4  # shorter repeats are not measured
 
 
 def m_bias(summary: Mapping[str, Any], strand: str, end: str) -> Curve:
@@ -35,6 +36,12 @@ def depths(summary: Mapping[str, Any]) -> Curve:
     for depth, share in enumerate(_percentages(summary["depth"]["histogram"])):
         curve[depth], left = round(left, 3), left - share
     return curve
+
+
+def slippage(summary: Mapping[str, Any], repeat: str) -> Curve:
+    """The percentage of molecules that slip, by the repeat's copies."""
+    rates = summary["slippage"][repeat] if summary["slippage"] else []
+    return {copies: 100 * rate for copies, rate in enumerate(rates) if copies >= _FEWEST_COPIES}
 
 
 def _percentages(counts: list[int]) -> list[float]:

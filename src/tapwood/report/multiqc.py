@@ -88,7 +88,7 @@ def _section(key: str, title: str, about: str, kind: str, data: Any, **config: A
             "id": name,
             "parent_id": "tapwood",
             "parent_name": "Tapwood",
-            "parent_description": "Germline SNVs and CpG methylation from TAPS and 5-Base reads.",
+            "parent_description": "Germline SNVs, indels and CpG methylation from TAPS and 5-Base reads.",
             "section_name": title,
             "description": about,
             "plot_type": kind,

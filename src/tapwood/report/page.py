@@ -20,10 +20,11 @@ Json = Mapping[str, Any]
 
 
 class ModelNote(NamedTuple):
-    """The model that made the calls, and the warnings of its training."""
+    """The model that made the calls, the warnings of its training, and the forests that are the starter model's."""
 
     name: str
     warnings: Sequence[str]
+    borrowed: Sequence[str] = ()
 
 
 def render(
@@ -45,10 +46,11 @@ def render(
     figures = {
         "m_bias": plots.svg(plots.m_bias, samples, 4.4),
         "beta_and_depth": plots.svg(plots.beta_and_depth, samples, 3.4),
+        "slippage": plots.svg(plots.slippage, samples, 3),
     }
     if evaluated:
-        figures["accuracy"] = plots.svg(plots.accuracy, evaluated, 3.6)
-        figures["importance"] = plots.svg(plots.importance, importances, 3.3)
+        figures["accuracy"] = plots.svg(plots.accuracy, evaluated, 6.8)
+        figures["importance"] = plots.svg(plots.importance, importances, 6.4)
 
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -63,6 +65,7 @@ def render(
         names=names,
         samples=samples,
         evaluated=evaluated,
+        variants=plots.VARIANTS,
         crowd=plots.CROWD,
         columns=COLUMNS,
         medians=[_median(column, summaries) for column in COLUMNS],

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from tapwood.explain.words import DESCRIPTIONS
+from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS
 from tapwood.qc.controls import Rate
 from tapwood.report import curves
 from tapwood.report.curves import END_TITLES, Curve
@@ -20,6 +21,9 @@ from tapwood.report.curves import END_TITLES, Curve
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#444444")
 """Apart for colour-blind readers too. More samples than these all get `CROWD`."""
 CROWD = "#6b8aa6"
+
+VARIANTS = {"snv": "SNVs", "indel": "Indels"}
+"""By their keys in an evaluation."""
 
 _INK, _RULE, _FAINT = "#1d2733", "#8792a0", "#e3e7ec"
 _WIDTH, _TOP_FEATURES = 11, 12
@@ -97,8 +101,30 @@ def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
         _note_if_empty(axes, "too few CpGs")
 
 
+def slippage(figure: Figure, samples: Sequence[Series]) -> None:
+    for axes, repeat in zip(figure.subplots(1, 2, sharey=True), ("homopolymer", "dinucleotide"), strict=True):
+        for sample in samples:
+            _line(axes, sample, curves.slippage(sample.data, repeat), len(samples))
+        axes.set(title=f"{repeat.capitalize()} repeats", xlabel="copies", yscale="log", ylim=(0.005, 100))
+        axes.yaxis.set_major_formatter("{x:g}")
+        _note_if_empty(axes, "no reads")
+    figure.axes[0].set_ylabel("% of molecules that slip")
+
+
 def accuracy(figure: Figure, samples: Sequence[Series]) -> None:
-    ranked, calibrated = figure.subplots(1, 2)
+    for (ranked, calibrated), (key, title) in zip(figure.subplots(len(VARIANTS), 2), VARIANTS.items(), strict=True):
+        _accuracy(ranked, calibrated, [sample._replace(data=sample.data[key]) for sample in samples], title)
+
+
+def importance(figure: Figure, forests: Mapping[str, Mapping[str, float]]) -> None:
+    """Indels have features and words of their own, and so a row."""
+    of_snvs, of_indels = figure.subfigures(2, squeeze=False).flat
+    _importance(of_snvs, {name: forests[name] for name in CLASS_NAMES}, DESCRIPTIONS)
+    _importance(of_indels, {"indel": forests["indel"]}, INDEL_DESCRIPTIONS)
+
+
+def _accuracy(ranked: Axes, calibrated: Axes, samples: Sequence[Series], title: str) -> None:
+    """The samples' data are those of one kind of variant."""
     for sample in samples:
         _precision_recall(ranked, sample, len(samples))
         _calibration(calibrated, sample, len(samples))
@@ -106,23 +132,21 @@ def accuracy(figure: Figure, samples: Sequence[Series]) -> None:
         _note_if_empty(axes, "no calls")
 
     # All that matters lies in the corner around the calls as they were made.
-    worst = min(sample.data["snv"]["allele"][rate] for sample in samples for rate in ("precision", "recall"))
+    worst = min(sample.data["allele"][rate] for sample in samples for rate in ("precision", "recall"))
     span = min(max(4 * (1 - worst), 0.02), 1)
     limits = 1 - span, 1 + 0.05 * span
-    ranked.set(title="Precision and recall", xlabel="recall", ylabel="precision", xlim=limits, ylim=limits)
+    ranked.set(title=f"{title}: precision and recall", xlabel="recall", ylabel="precision", xlim=limits, ylim=limits)
     ranked.locator_params(nbins=5, steps=[1, 2, 5, 10])
     calibrated.plot([0, 1], [0, 1], color=_RULE, linewidth=0.8, linestyle="--", zorder=1)
-    calibrated.set(title="Calibration", xlabel="probability given (ML)", ylabel="share that is true")
+    calibrated.set(title=f"{title}: calibration", xlabel="probability given (ML)", ylabel="share that is true")
 
 
-def importance(figure: Figure, forests: Mapping[str, Mapping[str, float]]) -> None:
-    features = {feature: max(each.get(feature, 0) for each in forests.values()) for feature in DESCRIPTIONS}
+def _importance(figure: SubFigure, forests: Mapping[str, Mapping[str, float]], words: Mapping[str, str]) -> None:
+    features = {feature: max(each.get(feature, 0) for each in forests.values()) for feature in words}
     top = sorted(features, key=features.__getitem__)[-_TOP_FEATURES:]
-    grid = figure.subplots(1, len(forests), sharex=True, sharey=True)
+    grid = figure.subplots(1, len(forests), sharex=True, sharey=True, squeeze=False).flat
     for axes, (name, shares) in zip(grid, forests.items(), strict=True):
-        axes.barh(
-            [DESCRIPTIONS[feature] for feature in top], [100 * shares.get(feature, 0) for feature in top], color=CROWD
-        )
+        axes.barh([words[feature] for feature in top], [100 * shares.get(feature, 0) for feature in top], color=CROWD)
         axes.set(title=f"{name} forest", xlabel="% of importance")
         axes.grid(False, axis="y")
         axes.tick_params(axis="y", length=0, labelsize=9)
@@ -132,13 +156,12 @@ def _precision_recall(axes: Axes, sample: Series, count: int) -> None:
     def points(*rows: Mapping[str, Any]) -> list[tuple[float, float]]:
         return [(row["allele"]["recall"], row["allele"]["precision"]) for row in rows if row["allele"]["tp"]]
 
-    snv = sample.data["snv"]
-    _points(axes, sample, points(*snv["precision_recall"]["table"]), count, marker=".")
-    _points(axes, sample, points(snv), count, marker="o", markersize=9, markerfacecolor="none")
+    _points(axes, sample, points(*sample.data["precision_recall"]["table"]), count, marker=".")
+    _points(axes, sample, points(sample.data), count, marker="o", markersize=9, markerfacecolor="none")
 
 
 def _calibration(axes: Axes, sample: Series, count: int) -> None:
-    calibration = sample.data["snv"]["calibration"]
+    calibration = sample.data["calibration"]
     bins = calibration["overall"]["reliability"] if calibration else []
     for row in bins:
         true = round(row["true_fraction"] * row["alleles"])
