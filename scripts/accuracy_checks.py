@@ -19,6 +19,7 @@ from tapwood.simulate.settings import SimulatedChemistry
 from tapwood.truth.variants import ALLELE_KEY, read_variants
 
 _THRESHOLDS = range(24, 125, 4)
+_BESIDE = 10
 _LEVELS = {"below 0.25": (0, 0.25), "0.25 to 0.75": (0.25, 0.75), "above 0.75": (0.75, 1.01)}
 
 
@@ -26,7 +27,7 @@ def likelihood_calls(candidates: Path, output: Path) -> Iterator[int]:
     """For each threshold in turn, write the genotypes whose PL beats the reference's by that much, and yield it."""
     calls = []
     with pysam.VariantFile(str(candidates)) as file:
-        for record in file:
+        for record in (record for record in file if "PL" in record.format):
             likelihoods = record.samples[0]["PL"]
             genotypes = [(low, high) for high in range(len(record.alleles or ())) for low in range(high + 1)]
             low, high = genotypes[int(np.argmin(likelihoods))]
@@ -111,6 +112,21 @@ def beta_errors(called: Path, planted: Path, reference: Reference, truth: Path) 
             yield [kind, level, int(chosen.sum()), f"{error[chosen].mean():+.4f}", absolute, ratio]
 
 
+def beta_errors_beside_indels(called: Path, planted: Path, truth: Path) -> Iterator[list[object]]:
+    """The same within 10 bases of a true indel, by kind of CpG."""
+    rows = pd.read_csv(planted, sep="\t").merge(
+        pd.read_csv(called, sep="\t").drop(columns="cpg"), how="left", on=["#chr", "start", "strand"]
+    )
+    is_near = np.zeros(rows.start.max() + 1, bool)
+    with pysam.VariantFile(str(truth)) as file:
+        for record in file:
+            if len({len(allele) for allele in record.alleles or ()}) > 1:
+                is_near[max(record.start - _BESIDE, 0) : record.stop + _BESIDE] = True
+    for kind, near in rows[is_near[rows.start]].groupby("cpg"):
+        error = (near.beta_est - near.expected_beta).dropna()
+        yield [kind, len(near), len(error), f"{error.mean():+.4f}", float(error.sem())]
+
+
 def cx_errors(report: Path, planted: Path, chemistry: SimulatedChemistry) -> list[float]:
     """For each of `KINDS`, the report's pooled β less the planted one after incomplete conversion."""
     rows = pd.read_csv(report, sep="\t", names=["#chr", "end", "strand", "mod", "unmod", "kind", "context"])
@@ -122,8 +138,9 @@ def cx_errors(report: Path, planted: Path, chemistry: SimulatedChemistry) -> lis
     return [float(sums.excess[kind] / sums.depth[kind]) for kind in KINDS]
 
 
-def passing_calls(vcf: Path, reference: Reference, contig: str) -> tuple[int, int]:
-    """A contig's passing alleles that methylation could mimic, and its others."""
-    snvs = read_variants(vcf, reference, Regions.whole({contig: reference.lengths[contig]})).snvs.query("copies > 0")
+def passing_calls(vcf: Path, reference: Reference, contig: str) -> tuple[int, int, int]:
+    """A contig's passing SNVs that methylation could mimic, its other SNVs, and its indels."""
+    called = read_variants(vcf, reference, Regions.whole({contig: reference.lengths[contig]}))
+    snvs = called.snvs.query("copies > 0")
     at_cpgs = int((snvs.allele_class == CPG).sum())
-    return at_cpgs, len(snvs) - at_cpgs
+    return at_cpgs, len(snvs) - at_cpgs, len(called.alleles.query("copies > 0 and length != 0"))

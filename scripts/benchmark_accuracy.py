@@ -1,33 +1,25 @@
-"""Measure the accuracy of a model, the starter by default, beside bcftools. Prints the tables of docs/accuracy.md."""
+"""Measure the accuracy of a model, the starter by default, beside peers. Prints the tables of docs/accuracy.md."""
 
 import argparse
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import accuracy_checks as checks
-from datasets import SIMULATED, TRAINING_END, Datasets, pipe
+import indel_accuracy
+from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
+from datasets import SIMULATED, Datasets
 
-from tapwood.cli.main import tapwood
-from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.simulate.sample import beta_path
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
-from tapwood.truth.evaluation import evaluate
-from tapwood.truth.provenance import regions_on
 
-HELD_OUT = f"chr20:{TRAINING_END + 1}-10000000"
 PANEL = "chr20:8000001-8100000"
-REAL = {
-    "hg002-31x": "20:10000001-10100000",
-    "hg001-52x": "chr20:10000001-10100000",
-    "hg001-7x": "20:10000001-10100000",
-}
-DRAWS, LIBRARIES = 5, 4
+LIBRARIES = 4
 CHEMISTRIES = {
     "plain": SimulatedChemistry(),
     "neuron": SimulatedChemistry(outside_cpgs=METHYLOMES["neuron"]),
@@ -39,62 +31,6 @@ CHEMISTRIES = {
 }
 
 
-@dataclasses.dataclass
-class Bench:
-    """Calls and scores reads. Only the reads and the peer's calls are kept between runs."""
-
-    sets: Datasets
-    model: Path
-
-    def call(self, name: str, bam: Path, *more: str | Path) -> tuple[Path, Path]:
-        reference = self.sets.reference(name)
-        vcf, bed = (self.sets.work / f"{name}.{bam.stem}.{suffix}.gz" for suffix in ("vcf", "bed"))
-        words = [
-            bam,
-            "-r",
-            reference.path,
-            "-o",
-            vcf,
-            "--bed",
-            bed,
-            "--model",
-            self.model,
-            "--sample-name",
-            name,
-            *more,
-        ]
-        tapwood(["call", *map(str, words), "--variants-only", "--all"], standalone_mode=False)
-        return vcf, bed
-
-    def peer(self, name: str, bam: Path, region: str) -> Path:
-        vcf = self.sets.work / f"{name}.{bam.stem}.bcftools.vcf"
-        if not vcf.exists():
-            pipe(
-                ["bcftools", "mpileup", "-Ou", "-f", self.sets.reference(name).path, "-r", region, bam],
-                ["bcftools", "call", "-mv", "-Ou"],
-                ["bcftools", "view", "-i", "QUAL>=20", "-o", vcf],
-            )
-        return vcf
-
-    def score(self, name: str, vcf: Path, region: str, confident: Path | None = None) -> dict[str, Any]:
-        reference, (truth, bed) = self.sets.reference(name), self.sets.truth(name)
-        regions = self.sets.regions(name, region)
-        if (regions_on(reference, load_model(self.model).trained_on) & regions).bases:
-            raise SystemExit(f"{self.model} was trained on part of {region}, so it cannot be scored there")
-        return evaluate(vcf, reference, truth, confident or bed, regions=regions)["snv"]
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n## {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(f'{cell:.4f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)
-
-
-def counts(scores: dict[str, Any]) -> list[object]:
-    genotype = scores["genotype"]
-    return [genotype["f1"], f"{genotype['tp']} / {genotype['fp']} / {genotype['fn']}"]
-
-
 def real_reads(bench: Bench) -> Iterable[list[object]]:
     sets = bench.sets
     for name, region in REAL.items():
@@ -104,9 +40,7 @@ def real_reads(bench: Bench) -> Iterable[list[object]]:
 
     name, draws = "hg002-31x", []
     for seed in range(1, DRAWS + 1):
-        third = sets.work / f"{name}-third{seed}.bam"
-        pipe(["samtools", "view", "-s", f"{seed}.3333", "-o", third, sets.data / name / "reads.bam"])
-        pipe(["samtools", "index", third])
+        third = sets.thinned(name, 3, seed)
         calls = bench.call(name, sets.converted(name, seed, third))[0], bench.peer(name, third, REAL[name])
         draws.append([bench.score(name, vcf, REAL[name])["genotype"] for vcf in calls])
     cells: list[object] = []
@@ -220,9 +154,11 @@ def main() -> None:
 
     bench = Bench(Datasets(arguments.data, arguments.work), arguments.model)
     header = ["reads", "F1", "TP / FP / FN", "bcftools F1", "TP / FP / FN"]
-    table("Real reads, converted in silico", header, real_reads(bench))
+    table("SNVs in real reads, converted in silico", header, real_reads(bench))
     table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
-    table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other passing calls"], real_taps(bench))
+    table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other SNVs", "indels"], real_taps(bench))
+    indel_accuracy.real_reads(bench)
+    indel_accuracy.simulated_reads(bench)
     simulated_reads(bench)
     table("Low depths", ["depth", "passing alleles", "mean ML", "true"], shallow_reads(bench))
     header = ["library", "F1", "TP / FP / FN", "--cx error: CG", "CHG", "CHH"]

@@ -162,6 +162,14 @@ class Datasets:
             _write_marked(["samtools", "view", "-u", on_contigs], bam)
         return bam
 
+    def thinned(self, name: str, divisor: int, seed: int) -> Path:
+        """One in `divisor` of a real set's pairs."""
+        bam = self.work / f"{name}-1in{divisor}-{seed}.bam"
+        if not bam.exists():
+            pipe(["samtools", "view", "-s", f"{seed + 1 / divisor:.4f}", "-o", bam, self.data / name / "reads.bam"])
+            pipe(["samtools", "index", bam])
+        return bam
+
     def requalified(self, source: Path, name: str, region: str, qualities: Sequence[int]) -> Path:
         """The reads of a region, with each base quality q replaced by `qualities[q]`."""
         bam, table = self.work / f"{name}.bam", bytes(qualities).ljust(256, b"\0")

@@ -46,16 +46,18 @@ def main(snakemake_arguments: list[str]) -> None:
     if status or not evaluation.exists():
         sys.exit(status)
 
-    counts = json.loads(evaluation.read_text())["snv"]["genotype"]
+    scores = json.loads(evaluation.read_text())
+    print("\nThe control's simulated reads, in regions that training did not see:")
+    for kind, name in (("snv", "SNV"), ("indel", "indel")):
+        line = "  Genotype-aware {name} F1: {f1:.4f} ({tp} right, {fp} false, {fn} missed)"
+        print(line.format(name=name, **scores[kind]["genotype"]))
     print(
-        f"\nGenotype-aware SNV F1 of the control: {counts['f1']:.4f} ({counts['tp']} right, {counts['fp']} false, "
-        f"{counts['fn']} missed), on simulated reads, in regions that training did not see.\n\n"
-        "Results are in demo/results:\n"
+        "\nResults are in demo/results:\n"
         "  report.html                               QC and accuracy, for a browser\n"
-        "  calls/{control,patient}.vcf.gz            variants\n"
+        "  calls/{control,patient}.vcf.gz            SNVs and indels\n"
         "  methylation/{control,patient}.cpg.bed.gz  CpG methylation\n"
         "  evaluation/control.json                   precision, recall and F1\n"
-        "  model/model.tapwood                       the three forests"
+        "  model/model.tapwood                       the four forests"
     )
 
 

@@ -28,9 +28,9 @@ def assert_parsed_alike(bams, fasta, **options):
         mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):
-        on_gpu = evidence_of(bams, fasta, "counts", *more, device="gpu", **options)
+        on_gpu = evidence_of(bams, fasta, "counts", "clusters", *more, device="gpu", **options)
     try:
-        on_cpu = evidence_of(bams, fasta, "counts", *more, **options)
+        on_cpu = evidence_of(bams, fasta, "counts", "clusters", *more, **options)
     except TapwoodError as error:
         raise AssertionError("only the CPU refuses this") from error
     for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
@@ -39,12 +39,19 @@ def assert_parsed_alike(bams, fasta, **options):
         assert np.array_equal(found.counts.fragments, expected.counts.fragments)
         assert all(map(np.array_equal, found.alleles, expected.alleles))
         assert _by_site(found) == _by_site(expected)
+        assert np.array_equal(found.clusters.rows, expected.clusters.rows)
+        assert _excerpts(found.clusters) == _excerpts(expected.clusters)
     return sum(len(result.sites) for _, result in on_cpu)
 
 
 def _by_site(result):
     starts, words = result.observations
     return [sorted(some.tolist()) for some in np.split(np.column_stack([words, result.fragments]), starts[1:-1])]
+
+
+def _excerpts(clusters):
+    fields = clusters.excerpts[["cluster", "fragment", "word", "anchors", "strand", "length", "first"]].tolist()
+    return sorted((*rest, clusters.bases[first : first + length].tobytes()) for *rest, length, first in fields)
 
 
 def cut_into_blocks(bam, count, seed=0):

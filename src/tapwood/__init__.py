@@ -1,4 +1,4 @@
-"""Germline SNVs and CpG methylation from TAPS and 5-Base reads."""
+"""Germline SNVs, indels and methylation from TAPS and 5-Base reads."""
 
 from tapwood.runtime.errors import TapwoodError
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from diploids import BETA, HET, HOM, OTHER_HET, Diploid, needs_bwa, normalised, with_motifs
-from libraries import call
+from libraries import call, rows_of
 
 pytestmark = needs_bwa
 
@@ -62,6 +62,14 @@ def test_a_cpg_survives_an_insertion_beside_it(tmp_path, change, copies):
 )
 def test_a_cpg_that_an_indel_makes_is_new_and_no_snv(tmp_path, motif, change, places, copies):
     assert_cpgs(called(tmp_path, motif, (*change, copies)), (places[0], "+", "NEW"), (places[1], "-", "NEW"))
+
+
+@pytest.mark.parametrize(("motif", "deleted"), [("AACATGAA", "CAT"), ("AACAGTT", "CA")])
+def test_converted_fragments_count_for_the_deletion_that_made_their_cpg(tmp_path, motif, deleted):
+    called(tmp_path, motif, (2, deleted, "C", HET))
+    depths = [row[9].split(":")[4].split(",") for row in rows_of(tmp_path / "a.vcf") if len(row[3]) > 1]
+    ref, alt = (sum(map(int, column)) for column in zip(*depths, strict=True))
+    assert alt / (ref + alt) == pytest.approx(0.5, abs=0.06)
 
 
 def test_a_deleted_cpg_is_counted_on_the_chromosome_that_keeps_it(tmp_path):

@@ -11,7 +11,6 @@ from builders import Read, lines_of, random_bases, write_bam, write_fasta
 from diploids import HET, HOM, OTHER_HET, Diploid, needs_bwa, normalised, passing, with_motifs
 from libraries import call, mirror, rows_of
 
-
 pytestmark = needs_bwa
 
 SIZES = (1, 2, 3, 5, 8, 13, 21, 34, 50)

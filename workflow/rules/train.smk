@@ -25,7 +25,7 @@ rule label:
 
 
 rule train:
-    """Grow one share of the trees of all three forests."""
+    """Grow one share of the trees of every forest."""
     input:
         examples=training_examples,
     output:

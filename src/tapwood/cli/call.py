@@ -68,7 +68,7 @@ def call(
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
-    """Call SNVs and methylation.
+    """Call SNVs, indels and methylation.
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """

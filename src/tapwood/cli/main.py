@@ -32,7 +32,7 @@ class _Group(click.Group):
 )
 @click.version_option(__version__, prog_name="tapwood")
 def tapwood() -> None:
-    """Germline SNVs and CpG methylation from TAPS and 5-Base reads."""
+    """Germline SNVs, indels and methylation from TAPS and 5-Base reads."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

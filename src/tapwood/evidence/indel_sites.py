@@ -239,6 +239,10 @@ def _judge(cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarr
             with_neither = min(with_neither, cost)
         if cost < least:
             best, least = members, cost
+    allele = alleles.rows[cluster["rows"][member]]
+    if allele["rival_margin"] < min(allele["margin"], allele["prior"]) and with_it < with_rival + CLEAR:
+        # A rival that the sample does not need may be this very allele, as a converted read spells it.
+        with_rival, least = NEVER, min(with_it, with_neither)
     lead = with_it + with_rival + with_neither - max(with_it, with_rival, with_neither) - 2 * least
     group = AMBIGUOUS if lead < CLEAR else ALT if with_it == least else REF if with_neither == least else OTHER
     width = cluster["end"] - cluster["start"] + growth(cluster, alleles, best)

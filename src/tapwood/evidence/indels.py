@@ -81,7 +81,7 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alt
 
 @shared
 def left_align(reference: Stretch, indel: np.void) -> bool:
-    """Slide an indel as far left as it gives the same sequence, and set its end and its key. Returns whether it has no N.
+    """Slide an indel as far left as it gives the same sequence, and set its end and key. Returns whether it has no N.
 
     GAAAC > GAAC becomes the loss of the first A, and ends after the last.
     """

@@ -19,7 +19,8 @@ def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Pat
         for name, entry in loaded.forests.items()
     }
     is_starter = model_hash(model) == model_hash(STARTER_MODEL)
-    note = ModelNote("the starter model" if is_starter else model.name, loaded.provenance.get("warnings", ()))
+    warnings = loaded.provenance.get("warnings", ())
+    note = ModelNote("the starter model" if is_starter else model.name, warnings, loaded.borrowed)
     judged = {name: _read(Path(path)) for name, path in evaluations.items()}
     page = render(list(map(_read, qc)), judged, importances, note)
     write_text(output, page)
