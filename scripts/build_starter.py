@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from datasets import SIMULATED, TRAINING_END, Datasets
 
 from tapwood.chemistry.conversion import FOREST_NAMES
@@ -80,13 +81,19 @@ LIBRARIES |= {
 }
 _HARD = SimulationSettings(depth=36, paralogs="hard", paralog_share=0.06)
 LIBRARIES |= {
-    "pcr-free": ("chr20:1-4500000", replace(_HARD, seed=121, slippage="pcr-free", binned_qualities=True)),
-    "pcr": (f"chr20:4500001-{TRAINING_END}", replace(_HARD, seed=122, slippage="pcr")),
-    "pcr-free-2x100": (
-        f"chr20:5500001-{TRAINING_END}",
+    "pcr-free": (f"chr20:3500001-{TRAINING_END}", SimulationSettings(depth=36, seed=125, slippage="pcr-free")),
+    "pcr": ("chr20:1-4000000", SimulationSettings(depth=36, seed=126, slippage="pcr", binned_qualities=True)),
+}
+MISMAPPED = {
+    "mismapped-pcr-free": ("chr20:1-2500000", replace(_HARD, seed=121, slippage="pcr-free", binned_qualities=True)),
+    "mismapped-pcr": ("chr20:4000001-5500000", replace(_HARD, seed=122, slippage="pcr")),
+    "mismapped-2x100": (
+        f"chr20:6000001-{TRAINING_END}",
         replace(_HARD, seed=123, slippage="pcr-free", depth=50, read_length=100, insert_size=320, insert_sd=70),
     ),
 }
+MISMAPPED_ROWS = 0.25
+"""The share of their rows that is kept. Many copies give variety, but at full weight make true SNVs doubtful."""
 PLANTED = "chr20:2000001-4500000", SimulationSettings(depth=32, seed=124, slippage="pcr-free")
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
 RESCALED = {
@@ -120,6 +127,12 @@ def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
         bams[name] = sets.requalified(bams[source][0], f"starter-{name}", region, qualities), region
     for bam, region in bams.values():
         collect_simulated(sets, bam, region, engine, rows)
+    mismapped = Reservoir(SETTINGS.max_rows)
+    for name, (region, settings) in MISMAPPED.items():
+        collect_simulated(sets, sets.aligned(f"starter-{name}", region, settings), region, engine, mismapped)
+    table, marks, blocks = mismapped.examples()
+    kept = np.random.default_rng(0).random(len(marks)) < MISMAPPED_ROWS
+    rows.add(Examples(table[kept], marks[kept], blocks))
     planted = sets.planted(PLANTED[0], PLANTED[1].seed)
     collect_simulated(sets, sets.aligned("starter-planted", *PLANTED, planted), PLANTED[0], engine, rows, planted)
 
@@ -135,7 +148,7 @@ def train(sets: Datasets, engine: Engine) -> Model:
     examples, real_regions = collect(sets, engine)
     forests = grow_forests(examples, SETTINGS, engine.device, engine.compute.threads)
     samples = [
-        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *RESCALED, "with planted variants")),
+        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *MISMAPPED, *RESCALED, "with planted variants")),
         "HG001 real reads, converted in silico",
     ]
     model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, engine.device, samples)
