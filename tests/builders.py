@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pysam
 
+from tapwood.chemistry.conversion import INDEL
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.cli.main import main
 from tapwood.engine import sources
@@ -160,6 +161,13 @@ def evidence_of(bams, fasta, *more, callable_depth=0, chemistry=None, **options)
     recipe = Recipe(chemistry=chemistry or ChemistryTable(), callable_depth=callable_depth)
     results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=recipe, **options)
     return [(result.window, result) for result in results]
+
+
+def snv_sites(result):
+    """Each site of SNVs, with its observations. The indels' sites come after them."""
+    count = len(result.sites) - np.count_nonzero(result.alleles.rows["kind"] == INDEL)
+    words = np.split(result.observations.words, result.observations.starts[1:-1])
+    return list(zip(result.sites[:count], words[:count], strict=True))
 
 
 def alts_of(result):

@@ -29,12 +29,11 @@ def call(tmp_path):
             write_bam(tmp_path / "a.bam", {"chr1": bases}, reads),
             write_fasta(tmp_path / "a.fa", {"chr1": bases}),
         )
-        ((window, found),), settings = evidence_of([bam], fasta, "costs"), CallSettings(**settings)
+        ((window, found),), settings = evidence_of([bam], fasta, "costs", "clusters"), CallSettings(**settings)
         stated = np.array([dict(ml).get(allele, 0.001) for allele in alts_of(found)])
         scored = Scored(found.sites, found.costs, found.alleles, stated)
-        _, records, _ = Caller(Reference(fasta), ChemistryTable(), settings, np.full(3, ceiling)).call(
-            window, scored, found.cpgs
-        )
+        caller = Caller(Reference(fasta), ChemistryTable(), settings, np.full(4, ceiling))
+        _, records, _ = caller.call(window, scored, found.cpgs, found.clusters)
         vcf, bed = {}, {}
         for line in format_vcf("chr1", records, settings.variants_only).text.tobytes().decode().splitlines():
             _, position, _, *fixed, keys, values = line.split("\t")

@@ -13,6 +13,7 @@ from builders import (
     pair,
     random_bases,
     random_reads,
+    snv_sites,
     write_bam,
     write_fasta,
 )
@@ -40,9 +41,7 @@ def assert_equals_oracle(windows, found, bases):
                 counts = Counter({name: cpg[name][side] for name in COUNTS})
                 assert counts == oracle.cpg_counts(covering, cpg["position"], side), (cpg["position"], side)
         reference_cpgs |= {at for at in evidence.cpgs["position"].tolist() if bases[at : at + 2] == "CG"}
-        for site, words in zip(
-            evidence.sites, np.split(evidence.observations.words, evidence.observations.starts[1:-1]), strict=False
-        ):
+        for site, words in snv_sites(evidence):
             at = site["position"]
             fields = (layout.STRAND, layout.QUALITY, layout.BEFORE, layout.BASE, layout.AFTER)
             observed = Counter(tuple(unpack(int(word), field) for field in fields) for word in words)
@@ -111,7 +110,7 @@ def test_an_observation_describes_its_read(tmp_path):
     bases = "TTTT" + variant[90:105] + variant[107:130]
     reads = [Read(name, 16, 90, bases, "4S15M2D23M", mapq=255, quality=33) for name in "ab"]
     evidence = parse(tmp_path, PLAIN, reads)
-    assert evidence.sites["position"].tolist() == [100, 110]
+    assert [site["position"] for site, _ in snv_sites(evidence)] == [100, 110]
     names = ["TO_END", "TO_CLIP", "TO_INDEL", "CLIPPED", "INDELS", "MISMATCHES", "IS_REVERSE", "CYCLE", "MAPQ"]
     values = [unpack(int(evidence.observations.words[0]), getattr(layout, name)) for name in names]
     assert values == [10, 10, 4, 4, 1, 1, 1, 27 * 16 // 42, 30]

@@ -11,6 +11,7 @@ from builders import (
     random_bases,
     random_reads,
     results_of,
+    snv_sites,
     write_bam,
     write_fasta,
 )
@@ -73,14 +74,12 @@ def naive_likelihood(site, words, genotype, chemistry):
 def test_likelihoods_equal_the_model_in_floating_point(noisy):
     assert noisy.sites["in_cpg"].sum() > 10
     assert noisy.sites["alleles"].max() > 1
-    for site, costs, words in zip(
-        noisy.sites, noisy.costs, np.split(noisy.observations.words, noisy.observations.starts[1:-1]), strict=True
-    ):
+    for (site, words), costs in zip(snv_sites(noisy), noisy.costs, strict=False):
         expected = {
             pair: naive_likelihood(site, words, pair, NOISY)
             for pair in map("".join, itertools.product("ACGT", repeat=2))
         }
-        alleles = [LETTERS[site["ref"]], *(alt for at, alt in alts_of(noisy) if at == site["position"])]
+        alleles = [LETTERS[site["ref"]], *(alt for _, alt in alts_of(noisy)[site["first_allele"] :][: site["alleles"]])]
         in_vcf_order = [expected[low + high] for n, high in enumerate(alleles) for low in alleles[: n + 1]]
         assert costs[: len(in_vcf_order)] / 100 == pytest.approx(
             max(expected.values()) - np.array(in_vcf_order), abs=0.3

@@ -29,7 +29,11 @@ def recount(bam, contig, bases, **options):
 
 
 def assert_raw_away_from_variants(found, expected, vcf):
-    near = {(row[0], int(row[1]) - 1 + step) for row in rows_of(vcf) if row[4] != "." for step in range(-2, 3)}
+    """Around an indel, a whole repeat may be counted on the sample's haplotypes."""
+    reaches = {
+        (row[0], int(row[1]) - 1): 2 if len(row[3] + row[4]) == 2 else 70 for row in rows_of(vcf) if row[4] != "."
+    }
+    near = {(contig, at + step) for (contig, at), reach in reaches.items() for step in range(-reach, reach + 1)}
     found, expected = ({key: row for key, row in rows.items() if key[:2] not in near} for rows in (found, expected))
     assert found == expected
     assert len(found) > 1000

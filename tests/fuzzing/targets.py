@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 import pysam
-from builders import evidence_of, random_bases, random_reads, write_bam, write_fasta
+from builders import evidence_of, random_bases, random_reads, snv_sites, write_bam, write_fasta
 from fuzzing.mutations import damage_array, damage_bytes, damage_json, damage_number, damage_record, get
 from input_files import write_cram
 
@@ -35,8 +35,10 @@ def parsed(reads, reference, regions, settings, most_reads):
     alignments, found = Alignments([reads], reference), []
     texts = [f"{contig}:{start + 1}-{end}" for contig in regions for start, end in regions[contig]]
     for window, evidence in evidence_of([reads], reference.path, window_bytes=1, regions=texts, **vars(settings)):
-        for positions in (evidence.sites["position"], evidence.cpgs["position"]):
+        for positions in ([site["position"] for site, _ in snv_sites(evidence)], evidence.cpgs["position"]):
             assert (np.diff(positions, prepend=-1, append=reference.lengths[window.contig]) > 0).all()
+        rows = evidence.alleles.rows
+        assert ((rows["position"] >= 0) & (rows["position"] + rows["span"] <= reference.lengths[window.contig])).all()
         assert np.array_equal(np.diff(evidence.observations.starts), evidence.sites["counts"].sum(axis=(1, 2)))
         assert max(evidence.read_counts.sum(), evidence.cpgs["coverage"].max(initial=0)) <= most_reads
         found.append(evidence)

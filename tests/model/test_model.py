@@ -80,7 +80,7 @@ def test_the_pool_keeps_the_same_bounded_sample_in_any_order(examples):
         return pool.examples()
 
     one, other = pooled(1), pooled(2)
-    assert np.bincount(one.marks["kind"]).tolist() == [500] * 3
+    assert np.bincount(one.marks["kind"]).tolist() == [500] * 4
     assert np.array_equal(one.table, other.table)
     natural = examples.marks["is_true"][examples.marks["kind"] == 2].mean()
     assert one.marks["is_true"][one.marks["kind"] == 2].mean() == pytest.approx(natural, abs=0.07)
@@ -99,14 +99,15 @@ def test_a_probability_is_the_documented_curve_for_its_depth():
     entry = load_model(STARTER_MODEL).forests["other"]
     votes = np.full(2, entry.forest.full_vote * 3 // 4)
     expected = [1 / (1 + np.exp(-c.slope * np.log(0.751 / 0.251) - c.intercept)) for c in entry.curves.values()]
-    assert list(entry.curves) == [0, 16]
-    assert entry.probability(votes, np.array([15, 16])) == pytest.approx(expected)
+    assert list(entry.curves)[-2:] == [8, 16]
+    assert entry.probability(votes, np.array([15, 16])) == pytest.approx(expected[-2:])
 
 
 def test_each_forest_stores_rows_of_its_class_as_baselines_half_of_them_true(examples, saved):
     for kind, entry in enumerate(load_model(saved).forests.values()):
         own = subset(examples, examples.marks["kind"] == kind)
-        truths = [own.marks["is_true"][(own.table == row).all(axis=1)][0] for row in entry.baselines]
+        table = own.table[:, [FEATURE_NAMES.index(name) for name in entry.features]]
+        truths = [own.marks["is_true"][(table == row).all(axis=1)][0] for row in entry.baselines]
         assert truths == [False] * 16 + [True] * 16
         assert len(np.unique(entry.baselines, axis=0)) == 32
 
@@ -185,7 +186,7 @@ def rewritten(saved, path, change):
         (lambda manifest: manifest["forests"][1]["platt"][0].update(slope=float("nan")), "does not fit"),
         (lambda manifest: manifest["forests"][1]["platt"][0].update(slope=1e308), "does not fit"),
         (lambda manifest: manifest["forests"][1]["platt"][0].update(from_depth=3), "does not fit"),
-        (lambda manifest: manifest["forests"].pop(), "damaged"),
+        (lambda manifest: manifest["forests"].pop(0), "damaged"),
     ],
 )
 def test_a_model_that_cannot_be_used_is_refused(saved, tmp_path, change, message):
@@ -195,9 +196,9 @@ def test_a_model_that_cannot_be_used_is_refused(saved, tmp_path, change, message
 
 def test_a_forest_for_another_kind_of_variant_is_passed_over(saved, tmp_path):
     path = rewritten(
-        saved, tmp_path / "a", lambda manifest: manifest["forests"].append({"name": "x", "variant": "indel"})
+        saved, tmp_path / "a", lambda manifest: manifest["forests"].append({"name": "x", "variant": "inversion"})
     )
-    assert list(load_model(path).forests) == ["cpg", "denovo", "other"]
+    assert list(load_model(path).forests) == ["cpg", "denovo", "other", "indel"]
 
 
 def test_a_mutated_file_is_refused_or_reads_as_before(saved, tmp_path):
@@ -216,7 +217,7 @@ def test_a_mutated_file_is_refused_or_reads_as_before(saved, tmp_path):
 
 
 def test_the_starter_model_is_small_and_never_saw_the_real_test_window():
-    assert STARTER_MODEL.stat().st_size <= 3_000_000
+    assert STARTER_MODEL.stat().st_size <= 5_000_000
     trained_on = load_model(STARTER_MODEL).trained_on
     assert set(trained_on) == {"20", "chr20"}
     for contig in trained_on:

@@ -39,7 +39,10 @@ def test_its_model_calls_a_sample(release, demo, tmp_path):
     assert tapwood("call", demo / "patient.bam", *options, "--variants-only", "-o", vcf) == 0
     truth = ["--truth", demo / "patient.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
     assert tapwood("evaluate", vcf, *options, *truth, "--json", figures) == 0
-    assert json.loads(figures.read_text())["snv"]["genotype"]["f1"] > 0.95
+    scores = json.loads(figures.read_text())
+    assert scores["snv"]["genotype"]["f1"] > 0.95
+    assert scores["indel"]["genotype"]["f1"] > 0.9
+    assert ("##tapwoodBorrowedForest=indel" in vcf.read_text()) == ("indel" not in expected(release)["model"])
 
 
 def test_its_pickled_forest_predicts_the_same(release):
