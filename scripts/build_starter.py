@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from datasets import SIMULATED, TRAINING_END, Datasets
+from planted_variants import CROWDED, RARE
 
 from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.chemistry.rates import Chemistry
@@ -28,7 +29,7 @@ from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, Simulation
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 5_000_000
-SETTINGS = ModelSettings(trees=150, max_depth=20, min_leaf=10, depths=(1, 2, 4, 6, 9, 13, 20, 30))
+SETTINGS = ModelSettings(trees=125, max_depth=20, min_leaf=6, depths=(1, 2, 4, 6, 9, 13, 20, 30))
 REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
 
 LIBRARIES = {
@@ -82,6 +83,10 @@ LIBRARIES |= {
 _HARD = SimulationSettings(depth=36, paralogs="hard", paralog_share=0.06)
 LIBRARIES |= {
     "pcr-free": (f"chr20:3500001-{TRAINING_END}", SimulationSettings(depth=36, seed=125, slippage="pcr-free")),
+    "pcr-free-2x100": (
+        "chr20:1-3000000",
+        SimulationSettings(depth=42, seed=128, slippage="pcr-free", read_length=100, insert_size=320, insert_sd=70),
+    ),
     "pcr": ("chr20:1-4000000", SimulationSettings(depth=36, seed=126, slippage="pcr", binned_qualities=True)),
 }
 MISMAPPED = {
@@ -92,9 +97,12 @@ MISMAPPED = {
         replace(_HARD, seed=123, slippage="pcr-free", depth=50, read_length=100, insert_size=320, insert_sd=70),
     ),
 }
-MISMAPPED_ROWS = 0.25
+MISMAPPED_ROWS = 0.08
 """The share of their rows that is kept. Many copies give variety, but at full weight make true SNVs doubtful."""
-PLANTED = "chr20:2000001-4500000", SimulationSettings(depth=32, seed=124, slippage="pcr-free")
+PLANTED = {
+    "planted": ("chr20:2000001-4500000", SimulationSettings(depth=32, seed=124, slippage="pcr-free"), RARE),
+    "crowded": ("chr20:4500001-5500000", SimulationSettings(depth=34, seed=127, slippage="pcr-free"), CROWDED),
+}
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
 RESCALED = {
     "qualities-flat-20": ("2x150", "chr20:1-1500000", [20] * 94),
@@ -133,8 +141,9 @@ def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
     table, marks, blocks = mismapped.examples()
     kept = np.random.default_rng(0).random(len(marks)) < MISMAPPED_ROWS
     rows.add(Examples(table[kept], marks[kept], blocks))
-    planted = sets.planted(PLANTED[0], PLANTED[1].seed)
-    collect_simulated(sets, sets.aligned("starter-planted", *PLANTED, planted), PLANTED[0], engine, rows, planted)
+    for name, (region, settings, planting) in PLANTED.items():
+        vcf = sets.planted(region, planting, settings.seed)
+        collect_simulated(sets, sets.aligned(f"starter-{name}", region, settings, vcf), region, engine, rows, vcf)
 
     real, reference = Reservoir(SETTINGS.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
@@ -148,7 +157,7 @@ def train(sets: Datasets, engine: Engine) -> Model:
     examples, real_regions = collect(sets, engine)
     forests = grow_forests(examples, SETTINGS, engine.device, engine.compute.threads)
     samples = [
-        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *MISMAPPED, *RESCALED, "with planted variants")),
+        *(f"HG002 simulated, {name}" for name in (*LIBRARIES, *MISMAPPED, *RESCALED, *PLANTED)),
         "HG001 real reads, converted in silico",
     ]
     model = calibrate_model(examples, [forests], sets.reference(SIMULATED), SETTINGS, engine.device, samples)

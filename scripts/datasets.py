@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pysam
-from planted_variants import plant
+from planted_variants import Planting, plant
 
 from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
@@ -185,11 +185,18 @@ class Datasets:
             pysam.index(str(bam))
         return bam
 
-    def planted(self, region: str, seed: int) -> Path:
-        """The simulated set's truth in a region, with rare kinds of variant added."""
+    def planted(self, region: str, planting: Planting, seed: int) -> Path:
+        """The simulated set's truth in a region, with variants added."""
         path = self.work / f"planted{seed}.vcf"
         if not path.exists():
-            plant(self.reference(SIMULATED), self.truth(SIMULATED)[0], self.regions(SIMULATED, region), seed, path)
+            plant(
+                self.reference(SIMULATED),
+                self.truth(SIMULATED)[0],
+                self.regions(SIMULATED, region),
+                planting,
+                seed,
+                path,
+            )
         return path
 
     def aligned(self, name: str, region: str, settings: SimulationSettings, truth: Path | None = None) -> Path:

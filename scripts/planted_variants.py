@@ -2,8 +2,9 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pysam
@@ -13,12 +14,18 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.runtime.files import whole_file
 
-_STEP, _ROOM = 1500, 250
+_ROOM = 250
 _Record = tuple[int, str, str, str]
 """An offset in the text, REF, ALT and GT."""
 
 
-def plant(reference: Reference, truth: Path, regions: Regions, seed: int, path: Path) -> None:
+class Planting(NamedTuple):
+    step: int
+    """The bases from one stretch to the next."""
+    kinds: Sequence[Callable[[str, random.Random], Iterator[_Record]]]
+
+
+def plant(reference: Reference, truth: Path, regions: Regions, planting: Planting, seed: int, path: Path) -> None:
     """Write the truth set's records in the regions, with one more variant in each stretch that has room for it."""
     draw = random.Random(seed)
     [contig] = regions
@@ -29,10 +36,10 @@ def plant(reference: Reference, truth: Path, regions: Regions, seed: int, path: 
             for each in given.fetch(contig, start, end)
         ]
     taken = np.array([record[0] for record in records])
-    for origin in range(start, end - _STEP, _STEP):
+    for origin in range(start, end - planting.step, planting.step):
         text = decode(reference.fetch(contig, origin, origin + _ROOM))
         if "N" not in text and not np.diff(taken.searchsorted([origin - 50, origin + _ROOM]))[0]:
-            records += [(origin + at, *rest) for at, *rest in draw.choice(_KINDS)(text, draw)]
+            records += [(origin + at, *rest) for at, *rest in draw.choice(planting.kinds)(text, draw)]
     with whole_file(path) as partial, partial.open("w") as out:
         out.write(f"##fileformat=VCFv4.2\n##contig=<ID={contig},length={reference.lengths[contig]}>\n")
         out.write('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n')
@@ -96,11 +103,21 @@ def _snv_under_a_deletion(text: str, draw: random.Random) -> Iterator[_Record]:
     yield at, text[at], _other(text[at], draw), "0|1"
 
 
-_KINDS: list[Callable[[str, random.Random], Iterator[_Record]]] = [
-    _exchanged_pair,
-    _any_pair,
-    _insertion_at_a_cytosine,
-    _deletion_that_makes_a_cpg,
-    _long_indel,
-    _snv_under_a_deletion,
-]
+def _scattered_snvs(text: str, draw: random.Random) -> Iterator[_Record]:
+    for at in draw.sample(range(20, _ROOM - 20), draw.randint(1, 2)):
+        yield at, text[at], _other(text[at], draw), _genotype(draw)
+
+
+RARE = Planting(
+    1500,
+    [
+        _exchanged_pair,
+        _any_pair,
+        _insertion_at_a_cytosine,
+        _deletion_that_makes_a_cpg,
+        _long_indel,
+        _snv_under_a_deletion,
+    ],
+)
+CROWDED = Planting(_ROOM, [_exchanged_pair, _exchanged_pair, _any_pair, _scattered_snvs, _scattered_snvs])
+"""SNVs as dense as in the most diverse parts of a genome. Without them, the forests take any crowd for mismapping."""

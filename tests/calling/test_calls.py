@@ -133,6 +133,23 @@ def test_two_heterozygotes_in_one_cpg_are_phased_by_the_fragments(call, haplotyp
     assert [row["beta_est"] for row in bed.values()] == [beta, beta]
 
 
+@pytest.mark.parametrize(("ref", "alt", "called"), [("CA", "TG", (101, "G")), ("TG", "CA", (100, "C"))])
+def test_half_of_an_exchanged_pair_makes_no_cpg_when_the_other_half_is_rejected(call, ref, alt, called):
+    vcf, bed = call(sequence(ref), molecules(sequence(ref), 8) + molecules(sequence(alt), 8), {called: 0.99})
+    assert ([*vcf], bed) == ([called[0]], {})
+
+
+def test_adjacent_snvs_have_equal_copies_unless_the_fragments_insist(call):
+    def genotypes(*others):
+        reads = molecules(sequence("CA"), 12) + [read for some in others for read in some]
+        vcf, _ = call(sequence("TG"), reads, {(100, "C"): 0.99, (101, "A"): 0.99})
+        return [row["GT"] for row in vcf.values()]
+
+    few_on_ob = molecules(sequence("TG"), 6, strands="T"), molecules(sequence("TG"), 1, strands="B", label="b")
+    assert genotypes(*few_on_ob) == ["0/1", "0/1"]
+    assert genotypes(molecules(sequence("CG"), 12, 0.5)) == ["1/1", "0/1"]
+
+
 def test_a_site_holds_its_two_best_passing_alleles(call):
     reads = molecules(sequence("T"), 6) + molecules(sequence("G"), 5) + molecules(sequence("C"), 1)
     vcf, _ = call(sequence("A"), reads, {(100, "T"): 0.9, (100, "G"): 0.99, (100, "C"): 0.6})

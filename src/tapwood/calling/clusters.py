@@ -27,6 +27,8 @@ from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
 _IMPOSSIBLE = 999 * PHRED
+_UNEVEN = 13 * PHRED
+"""Adjacent SNVs mostly arose as one mutation, so it costs this much to give them different numbers of copies."""
 _CALLED, _SPANNING = 4, 2  # added to probabilities, to rank the called alleles first and then `*`
 _PLAIN_PROPOSALS, _PLAIN_SHARE = 3, 0.2
 """An indel left out of its cluster is written without `--all` if this many fragments, and this share, propose it."""
@@ -80,7 +82,19 @@ def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high:
         margin, prior = wide(scored.alleles.rows[row]["margin"]), wide(scored.alleles.rows[row]["prior"])
         bent = max(min(prior, margin - 1), 0) if scored.probabilities[row] >= rules.ml else max(margin, 0) + prior
         cost += bent * (members >> member & 1)
-    return cost
+    return cost + _UNEVEN * _has_uneven_neighbours(scored, cluster, low, high) if cost < NEVER else cost
+
+
+@shared
+def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int) -> bool:
+    """Whether both haplotypes have an SNV, and just one has an SNV at the next base."""
+    one, other, found = cluster["haplotypes"][low], cluster["haplotypes"][high], False
+    for twice in range(cluster["members"] if one & other and one ^ other else 0):
+        for once in range(cluster["members"] if (one & other) >> twice & 1 else 0):
+            first, second = scored.alleles.rows[cluster["rows"][twice]], scored.alleles.rows[cluster["rows"][once]]
+            are_snvs = first["kind"] != INDEL and second["kind"] != INDEL
+            found |= are_snvs and (one ^ other) >> once & 1 == 1 and abs(first["position"] - second["position"]) == 1
+    return found
 
 
 @shared

@@ -30,6 +30,7 @@ CYTOSINE = np.dtype(
 )
 
 _GOLDEN_RATIO = 0.6180339887498949
+_FEWEST_AGAINST = 3
 _ERROR = 1e-3
 """The chance that a base is wrong, where only counts are at hand."""
 
@@ -113,7 +114,7 @@ def _call_cpgs(
                 row["gq"] = _reference_quality(cpg, side, row["ploidy"], rates)
 
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
-        intact = _is_intact(cpg, pair)
+        intact = _is_intact(cpg, pair, is_new)
         for side in (OT, OB):
             pair[side]["is_new"], pair[side]["is_placed"] = is_new, False
             pair[side]["copies"] = min(_copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB)))
@@ -130,9 +131,11 @@ def _copies(row: np.void, base: int) -> int:
 
 
 @shared
-def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
+def _is_intact(cpg: np.void, pair: np.ndarray, is_new: bool) -> bool:
     """Whether one chromosome has both the C and the G. Where both are heterozygous, the fragments must tell."""
     c_copies, g_copies = _copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB))
+    if is_new and (_is_belied(cpg, pair, OT) or _is_belied(cpg, pair, OB)):
+        return False
     if c_copies != 1 or g_copies != 1:
         return c_copies > 0 and g_copies > 0
     together = apart = blurred = 0
@@ -145,6 +148,18 @@ def _is_intact(cpg: np.void, pair: np.ndarray) -> bool:
             together += cpg["paired_mod"][side]
     # A fully methylated CG beside a TA chromosome shows no fragment for either side.
     return together >= apart and (together > 0 or blurred == 2)
+
+
+@shared
+def _is_belied(cpg: np.void, pair: np.ndarray, side: int) -> bool:
+    """Whether the fragments with the CpG's other base show a true T at this one, which the genotype lacks.
+
+    Next to none then shows the CpG unconverted, and both strands show the T about as often.
+    """
+    against, unconverted = cpg["paired_snp"][side], cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB]
+    if _copies(pair[side], converted_base(side)) or against <= 4 * unconverted:
+        return False
+    return bool(against >= _FEWEST_AGAINST and 3 * against >= cpg["paired_mod"][side])
 
 
 @shared
