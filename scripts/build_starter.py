@@ -29,7 +29,7 @@ from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, Simulation
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 5_000_000
-SETTINGS = ModelSettings(trees=125, max_depth=20, min_leaf=6, depths=(1, 2, 4, 6, 9, 13, 20, 30))
+SETTINGS = ModelSettings(trees=125, max_depth=20, min_leaf=4, depths=(1, 2, 4, 6, 9, 13, 20, 30))
 REAL, REAL_REGION = "hg001-7x", "20:10100001-10270000"
 
 LIBRARIES = {
