@@ -1,1 +1,1 @@
-"""Three calibrated forests: their training, their file, and scoring with them."""
+"""Four calibrated forests: their training, their file, and scoring with them."""
