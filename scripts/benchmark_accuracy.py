@@ -159,6 +159,7 @@ def main() -> None:
     table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other SNVs", "indels"], real_taps(bench))
     indel_accuracy.real_reads(bench)
     indel_accuracy.simulated_reads(bench)
+    indel_accuracy.methylation(bench)
     simulated_reads(bench)
     table("Low depths", ["depth", "passing alleles", "mean ML", "true"], shallow_reads(bench))
     header = ["library", "F1", "TP / FP / FN", "--cx error: CG", "CHG", "CHH"]

@@ -47,7 +47,11 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
             pairs["strand"], pairs["ploidy"], pairs["gq"] = (0, 1), 2, 3 * depths[:, ::-1]
             pairs["genotype"] = ((C, C), (G, G))
             records = Records(
-                np.zeros(0, CALL), Alleles(np.zeros(0, ALLELE), np.zeros(0, np.uint8)), pairs.ravel(), cpgs
+                np.zeros(0, CALL),
+                Alleles(np.zeros(0, ALLELE), np.zeros(0, np.uint8)),
+                pairs.ravel(),
+                cpgs,
+                np.zeros((0, 2), np.int64),
             )
             file.add("", make_piece(format_bed(f"chr{1 + first // 2_000_000}", records), compressed=True))
     return path

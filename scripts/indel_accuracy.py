@@ -9,6 +9,7 @@ import accuracy_checks as checks
 import pysam.bcftools
 from bench import DRAWS, HELD_OUT, REAL, Bench, table
 from datasets import SIMULATED, pipe
+from planted_variants import RARE
 
 from tapwood.simulate.sample import beta_path
 from tapwood.simulate.settings import SimulationSettings
@@ -111,13 +112,12 @@ def simulated_reads(bench: Bench) -> None:
         header,
         ([name, each["alleles"], each["expected_calibration_error"]] for name, each in overall.items()),
     )
-    rows = (
-        [name, *row]
-        for name, (_, bed) in calls.items()
-        for row in checks.beta_errors_beside_indels(bed, beta_path(pools[name].converted), sets.truth(SIMULATED)[0])
-    )
-    table(
-        "Methylation beside indels",
-        ["library", "CpG", "cytosines", "with a β", "mean error", "its standard error"],
-        rows,
-    )
+
+
+def methylation(bench: Bench) -> None:
+    """One person has too few CpGs beside indels to show a bias of 0.02, so more indels are planted."""
+    settings = SimulationSettings(depth=30, seed=303, slippage="pcr-free")
+    truth = bench.sets.planted(HELD_OUT, RARE._replace(step=500), settings.seed)
+    bam = bench.sets.aligned("test-planted", HELD_OUT, settings, truth)
+    rows = checks.beta_errors_beside_indels(bench.call(SIMULATED, bam)[1], beta_path(bam), truth)
+    table("Methylation beside indels", ["CpG", "cytosines", "with a β", "mean error", "its standard error"], rows)

@@ -31,15 +31,15 @@ def plant(reference: Reference, truth: Path, regions: Regions, planting: Plantin
     [contig] = regions
     start, end = regions[contig][0].tolist()
     with pysam.VariantFile(str(truth)) as given:
-        records = [
-            (each.start, each.ref, ",".join(each.alts or ()), "/".join(map(str, each.samples[0]["GT"])))
+        records: list[_Record] = [
+            (each.start, str(each.ref), ",".join(each.alts or ()), "/".join(map(str, each.samples[0]["GT"])))
             for each in given.fetch(contig, start, end)
         ]
     taken = np.array([record[0] for record in records])
     for origin in range(start, end - planting.step, planting.step):
         text = decode(reference.fetch(contig, origin, origin + _ROOM))
         if "N" not in text and not np.diff(taken.searchsorted([origin - 50, origin + _ROOM]))[0]:
-            records += [(origin + at, *rest) for at, *rest in draw.choice(planting.kinds)(text, draw)]
+            records += [(origin + at, ref, alt, gt) for at, ref, alt, gt in draw.choice(planting.kinds)(text, draw)]
     with whole_file(path) as partial, partial.open("w") as out:
         out.write(f"##fileformat=VCFv4.2\n##contig=<ID={contig},length={reference.lengths[contig]}>\n")
         out.write('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n')

@@ -37,6 +37,34 @@ def test_a_cpg_that_one_chromosome_splits_is_counted_on_the_other(tmp_path, inse
     assert_cpgs(rows, (2, "+", "REF"), (3, "-", "REF"))
 
 
+@pytest.mark.parametrize("copies", [HET, HOM])
+@pytest.mark.parametrize(("motif", "change"), [("AACGGTT", (2, "CG", "C")), ("AACCGTT", (1, "AC", "A"))])
+def test_the_cytosine_report_keeps_a_cpg_that_a_deletion_moves_out_of_other_contexts(tmp_path, motif, change, copies):
+    bed = called(tmp_path, motif, (*change, copies))
+    report = pd.read_csv(tmp_path / "a.cx", sep="\t", names=["chr", "pos", "strand", "mod", "unmod", "kind", "bases"])
+    in_motifs = report[((report.pos - 1) % 300 < len(motif)) & report.pos.between(600, 600 + 300 * SITES)]
+    in_cpgs = in_motifs[(in_motifs.kind == "CG") & ((in_motifs.pos - 1) % 300).between(1, len(motif) - 2)]
+    assert in_cpgs["mod"].tolist() == bed.mod_corrected.tolist()
+    assert len(in_cpgs) == 2 * SITES
+    assert in_motifs[in_motifs.kind != "CG"]["mod"].sum() == 0
+
+
+def test_an_inserted_cpg_leaves_the_depth_and_quality_of_the_reference_cpg_at_its_place(tmp_path):
+    called(tmp_path, "AATCGTT", (2, "T", "TACGA", HET))
+    rows = [row for row in rows_of(tmp_path / "a.vcf") if row[7] == "CPG;CPGnovo" and row[4] == "."]
+    assert len(rows) >= SITES
+    for row in rows:
+        fields = dict(zip(row[8].split(":"), row[9].split(":"), strict=True))
+        assert int(fields["GQ"]) > 0
+        assert int(fields["DP"]) > int(fields["DPM5mC"].split(",")[0])
+
+
+def test_an_insertion_keeps_its_evidence_though_another_with_an_snv_spells_the_same_bases(tmp_path):
+    called(tmp_path, "AACTTA", (2, "C", "CG", HET))
+    calls = [row[9].split(":") for row in rows_of(tmp_path / "a.vcf") if row[4] == "CG"]
+    assert min(int(fields[2].split(",")[0]) for fields in calls) > 300  # the PL of the reference
+
+
 def test_a_cpg_that_both_chromosomes_split_has_no_beta(tmp_path):
     rows = called(tmp_path, "AACGAA", (2, "C", "CT", HOM))
     assert len(rows) == 2 * SITES

@@ -7,7 +7,7 @@ import subprocess
 
 import pysam
 import pytest
-from builders import Read, lines_of, random_bases, write_bam, write_fasta
+from builders import Read, edited, lines_of, random_bases, write_bam, write_fasta
 from diploids import HET, HOM, OTHER_HET, Diploid, needs_bwa, normalised, passing, with_motifs
 from libraries import call, mirror, rows_of
 
@@ -124,6 +124,16 @@ def test_an_indel_that_only_soft_clips_show_is_found(tmp_path):
     write_fasta(tmp_path / "ref.fa", {"chr1": bases})
     assert call(tmp_path, write_bam(tmp_path / "r.bam", {"chr1": bases}, reads)) == 0
     assert passing(tmp_path / "a.vcf") == [(at - 1, bases[at - 1 : at + 40], bases[at - 1], "1/1")]
+
+
+def test_a_clipped_read_spells_the_inserted_g_that_the_other_strand_reads_as_a(tmp_path):
+    bases = edited(random_bases(2000, 5, without_cpg=True), 995, "AGAGCTATTTCC")
+    on_ob, on_ot = (bases[:999] + middle + bases[1000:] for middle in ("CA", "TG"))
+    reads = [Read(f"b{n}", 16, 1000 - n, on_ob[1000 - n :][:100], f"{n}M1I{99 - n}M") for n in range(40, 46)]
+    reads += [Read(f"t{n}", 0, 999 - n, on_ot[999 - n : 1006], f"{n}M7S") for n in (80, 81)]
+    write_fasta(tmp_path / "ref.fa", {"chr1": bases})
+    assert call(tmp_path, write_bam(tmp_path / "r.bam", {"chr1": bases}, reads)) == 0
+    assert passing(tmp_path / "a.vcf") == [(999, "C", "CG", "1/1")]
 
 
 def tangled_rows(folder, bases, reads):

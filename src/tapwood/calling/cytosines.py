@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.methylation import rounded
+from tapwood.calling.methylation import has_beta, rounded
 from tapwood.calling.records import Records
 from tapwood.calling.variants import listed_base
 from tapwood.chemistry.contexts import CONTEXTS, context_of, is_cpg, onward
-from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.conversion import INDEL, OT, converted_base, unconverted_base
 from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.evidence.alleles import Alleles
-from tapwood.genome.bases import DELETED, N
+from tapwood.evidence.clusters import MOST_MEMBERS
+from tapwood.genome.bases import DELETED, C, G, N
+from tapwood.genome.regions import Regions, within
+from tapwood.genome.window import Window
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
@@ -33,6 +37,31 @@ def call_any_context(counts: np.ndarray, calls: np.ndarray, records: Records, ch
     rates = _Chemistry(np.clip(chemistry.rate(BETAS), 0, 1 - 1e-6), priors, float(chemistry.wrong_strand))
     rows, variants = np.empty_like(counts), calls[calls["genotype"][:, 1] > 0]
     return rows[: _call(counts, variants, records, rates, rows)]
+
+
+def mend_beside_indels(rows: np.ndarray, window: Window, records: Records, clusters: np.ndarray) -> np.ndarray:
+    """Reads may have an indel anywhere along its repeat, so there a column of the pileup is not one cytosine.
+
+    Only the CpGs that were counted on haplotypes are kept there, with those whose own column is empty.
+    """
+    cluster, member = np.nonzero((records.pairs[:, :1] | records.pairs[:, 1:]) >> np.arange(MOST_MEMBERS) & 1)
+    called = records.alleles.rows[clusters["rows"][cluster, member]]
+    if not len(indels := called[called["kind"] == INDEL]):
+        return rows
+    starts = indels["position"] + 1
+    reach = Regions({window.contig: np.stack([starts - 2, starts + indels["repeat"] + 2], axis=1)})
+    is_in_cpg = rows["bases"][:, 1] == np.where(rows["strand"] == OT, G, C)
+    rows = rows[is_in_cpg | ~reach.contains(window.contig, rows["position"])]
+
+    cpgs = records.cytosines[records.cytosines["is_placed"]]
+    cpgs = cpgs[has_beta(cpgs) & (cpgs["ref"] == np.where(cpgs["strand"] == OT, C, G))]
+    cpgs = cpgs[within(window.targets, cpgs["position"])]
+    more = np.zeros(len(cpgs), rows.dtype)
+    for name in ("position", "strand", "mod", "unmod"):
+        more[name] = cpgs[name]
+    more["bases"] = np.array([[C, G, N], [G, C, N]])[cpgs["strand"]]
+    rows = joined([rows, more])
+    return rows.take(np.unique(2 * rows["position"].astype(np.int64) + rows["strand"], return_index=True)[1])
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.calling.cytosines import call_any_context
+from tapwood.calling.cytosines import call_any_context, mend_beside_indels
 from tapwood.calling.methylation import Methylation
 from tapwood.calling.records import Caller, Records
 from tapwood.calling.settings import CallSettings
@@ -153,9 +153,16 @@ class Stages:
 
     @_stage(Place.HOST, "cytosines")
     def call_cytosines(
-        self, _: Backend, cytosine_counts: np.ndarray, calls: np.ndarray, records: Records
+        self,
+        _: Backend,
+        window: Window,
+        cytosine_counts: np.ndarray,
+        calls: np.ndarray,
+        records: Records,
+        clusters: Clusters,
     ) -> tuple[np.ndarray]:
-        return (call_any_context(cytosine_counts, calls, records, self._recipe.chemistry),)
+        rows = call_any_context(cytosine_counts, calls, records, self._recipe.chemistry)
+        return (mend_beside_indels(rows, window, records, clusters.rows),)
 
     @functools.cached_property
     def _library(self) -> tuple[ContextRates, Scoring]:

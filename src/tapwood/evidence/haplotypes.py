@@ -5,7 +5,7 @@ anchored at the cluster's ends, which tells that gap's size. So an alignment is 
 from one to the other, and needs no matrix.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def scoring_for(chemistry: ChemistryTable) -> Scoring:
             rows = gives[strand, _FIRST_CYTOSINE + side * NO_CONTEXT :][:NO_CONTEXT]
             rows[:, unconverted_base(side)] = 1
             rows[:, converted_base(side)] = reach * (1 if side == strand else max(chemistry.wrong_strand, _STRAY_RATE))
-    codes = np.arange(256)
+    codes: Any = np.arange(256)
     quality, share = 2 * unpack(codes, HALF_QUALITY), gives[..., unpack(codes, BASE)]
     error = 10 ** (-np.clip(quality, _WORST_QUALITY, _BEST_QUALITY) / 10)
     emissions = _cost(share + (1 - share) * error / 3 / (1 - error)) * (quality > 0)

@@ -199,10 +199,10 @@ def _observe(
             allele, rivals = found.alleles.rows[cluster["rows"][member]], _rivals(cluster, found.alleles, member)
             if allele["kind"] != INDEL:
                 continue
-            site = found.sites[allele["site"]]
+            site, needless = found.sites[allele["site"]], _needless(cluster, found.alleles, member)
             for at in range(clusters.starts[index], clusters.starts[index + 1]):
                 excerpt, place = clusters.excerpts[at], out.starts[allele["site"]] + site_depth(site)
-                word = _judge(cluster, found.alleles, excerpt, costs[at], member, rivals)
+                word = _judge(cluster, found.alleles, excerpt, costs[at], member, rivals, needless)
                 out.words[place], fragments[place] = word, excerpt["fragment"]
                 site["counts"][excerpt["strand"], layout.unpack(word, layout.BASE)] += 1
 
@@ -223,9 +223,21 @@ def _rivals(cluster: np.void, alleles: Alleles, member: int) -> int:
 
 
 @shared
-def _judge(cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarray, member: int, rivals: int) -> int:
+def _needless(cluster: np.void, alleles: Alleles, member: int) -> int:
+    """The indels that the sample does not need, and that have less evidence than a member."""
+    margin, found = alleles.rows[cluster["rows"][member]]["margin"], 0
+    for number in range(cluster["members"]):
+        other = alleles.rows[cluster["rows"][number]]
+        found |= wide(other["kind"] == INDEL and other["margin"] < min(margin, other["prior"])) << number
+    return found
+
+
+@shared
+def _judge(
+    cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarray, member: int, rivals: int, needless: int
+) -> int:
     """An excerpt's observation of an indel. One that needs a gap even on its best haplotype shows another allele."""
-    with_it = with_rival = with_neither = least = NEVER
+    with_it = with_rival = with_needless = with_neither = least = NEVER
     best = 0
     for slot in range(slot_count(cluster)):
         if not is_live(cluster, slot):
@@ -235,14 +247,19 @@ def _judge(cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarr
             with_rival = min(with_rival, cost)
         elif members >> member & 1:
             with_it = min(with_it, cost)
+        elif members & needless:
+            with_needless = min(with_needless, cost)
         else:
             with_neither = min(with_neither, cost)
         if cost < least:
             best, least = members, cost
     allele = alleles.rows[cluster["rows"][member]]
+    # An indel that the sample does not need may be this very allele, as a converted read spells it.
+    if with_needless + CLEAR <= with_it:
+        with_neither = min(with_neither, with_needless)
     if allele["rival_margin"] < min(allele["margin"], allele["prior"]) and with_it < with_rival + CLEAR:
-        # A rival that the sample does not need may be this very allele, as a converted read spells it.
-        with_rival, least = NEVER, min(with_it, with_neither)
+        with_rival = NEVER
+    least = min(with_it, with_rival, with_neither)
     lead = with_it + with_rival + with_neither - max(with_it, with_rival, with_neither) - 2 * least
     group = AMBIGUOUS if lead < CLEAR else ALT if with_it == least else REF if with_neither == least else OTHER
     width = cluster["end"] - cluster["start"] + growth(cluster, alleles, best)

@@ -61,7 +61,8 @@ def _settle(reference: Stretch, cluster: np.void, indels: np.ndarray, number: in
 def _find_insertion(reference: Stretch, cluster: np.void, excerpt: np.void, bases: np.ndarray, indel: np.void) -> int:
     """Where an excerpt has the insertion, but for transitions and a few errors, or `_NO_VOTE`."""
     size, length = wide(indel["size"]), wide(excerpt["length"])
-    if size <= SHORT and (excerpt["anchors"] != BOTH or length != cluster["end"] - cluster["start"] + size):
+    is_told_by_length = size <= SHORT and excerpt["anchors"] == BOTH
+    if is_told_by_length and length != cluster["end"] - cluster["start"] + size:
         return _NO_VOTE
     for anchor in (LEFT, RIGHT):
         from_left, from_right = (
@@ -77,7 +78,7 @@ def _find_insertion(reference: Stretch, cluster: np.void, excerpt: np.void, base
                 without = reference_base(reference, position - size * (anchor == RIGHT))
                 seen, unlike = seen + 1, unlike + (side_of(unpack(code, BASE)) != side_of(base))
                 unlike_reference += side_of(unpack(code, BASE)) != side_of(without)
-        is_told = size <= SHORT or unlike_reference > unlike + 1
+        is_told = is_told_by_length or unlike_reference > unlike + 1
         if excerpt["anchors"] & anchor and is_told and 12 * unlike <= seen:
             return place
     return _NO_VOTE

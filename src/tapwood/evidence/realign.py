@@ -135,6 +135,36 @@ def _advance(share: Share, search: _Search, member: int) -> None:
             if cluster["unscored"] >> slot & 1:
                 members, room = wide(cluster["haplotypes"][slot]), search.bases[_first_base(search, index, slot) :]
                 search.lengths[index, slot] = spell(cluster, search.alleles, members, search.scoring, room)
+        _drop_respellings(search, index)
+
+
+@shared
+def _drop_respellings(search: _Search, index: int) -> None:
+    """Of two haplotypes with the same bases, keep the likelier. The other would hide the evidence for its alleles."""
+    cluster = search.clusters.rows[index]
+    for slot in range(MOST_HAPLOTYPES):
+        for other in range(MOST_HAPLOTYPES):
+            is_pair = cluster["unscored"] >> slot & 1 == 1 and other != slot and is_live(cluster, other)
+            if is_pair and _have_same_bases(search, index, slot, other):
+                own = prior_of(cluster, search.alleles, wide(cluster["haplotypes"][slot]))
+                is_likelier = own < prior_of(cluster, search.alleles, wide(cluster["haplotypes"][other]))
+                kept = ~(1 << (other if is_likelier else slot))
+                cluster["live"], cluster["unscored"] = cluster["live"] & kept, cluster["unscored"] & kept
+
+
+@shared
+def _have_same_bases(search: _Search, index: int, slot: int, other: int) -> bool:
+    length, first, second = (
+        search.lengths[index, slot],
+        _first_base(search, index, slot),
+        _first_base(search, index, other),
+    )
+    if length != search.lengths[index, other]:
+        return False
+    same = 0
+    while same < length and search.bases[first + same]["base"] == search.bases[second + same]["base"]:
+        same += 1
+    return bool(same == length)
 
 
 @step

@@ -121,7 +121,7 @@ def draw_baselines(examples: Examples, kind: int) -> np.ndarray:
         rows = np.flatnonzero((examples.marks["kind"] == kind) & (examples.marks["is_true"] == truth))
         ranked = rows[np.argsort(examples.table[rows, _INDEL_MARGIN if kind == INDEL else _MARGIN], kind="stable")]
         drawn.append(ranked[np.arange(1, 2 * _BASELINES_OF_EACH, 2) * len(rows) // (2 * _BASELINES_OF_EACH)])
-    return examples.table[np.ix_(np.concatenate(drawn), _COLUMNS[kind])]
+    return examples.table[np.ix_(np.concatenate(drawn), np.array(_COLUMNS[kind]))]
 
 
 def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
@@ -130,7 +130,7 @@ def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
 
 def _rows(examples: Examples, kind: int, split: int) -> tuple[np.ndarray, np.ndarray]:
     chosen = _chosen(examples, kind, split)
-    return examples.table[np.ix_(chosen, _COLUMNS[kind])], examples.marks["is_true"][chosen]
+    return examples.table[np.ix_(chosen, np.array(_COLUMNS[kind]))], examples.marks["is_true"][chosen]
 
 
 def _shortage(examples: Examples, kind: int) -> str | None:

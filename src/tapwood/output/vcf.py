@@ -74,7 +74,7 @@ def _format(lines: Lines, contig: np.ndarray, records: Records, variants_only: b
             elif is_site:
                 at = _put_reference(out, at, here, calls[site]["depth"], calls[site]["support"][0])
             else:
-                cpg, side = records.cpgs[here[0]["cpg"]], here[0]["strand"]
+                cpg, side = records.cpgs[here[_leading(here)]["cpg"]], here[_leading(here)]["strand"]
                 support = cpg["unmod"][side] + cpg["mod"][side] + cpg["masked"][side] + cpg["no_snp"][side]
                 at = _put_reference(out, at, here, cpg["coverage"][side], support)
             end_line(lines, count, _put_methylation(out, at, here), position, position + span)
@@ -94,9 +94,15 @@ def _put_info_and_keys(out: np.ndarray, at: int, here: np.ndarray, keys: np.ndar
 
 
 @shared
+def _leading(here: np.ndarray) -> int:
+    """Of a base's rows in two CpGs, that of the reference's, if one is."""
+    return wide(len(here) == 2 and not here[1]["is_new"])
+
+
+@shared
 def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, support: int) -> int:
     """From REF to AD, for a CpG's base with no ALT."""
-    row = here[0]
+    row = here[_leading(here)]
     at = put_text(out, put_base(out, at, TAB, row["ref"]), _NO_VALUE)
     at = put_text(out, put_number(out, at, TAB, row["gq"]), _PASS)
     at = _put_info_and_keys(out, at, here, _REFERENCE_KEYS)
@@ -167,7 +173,7 @@ def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
 @shared
 def _put_methylation(out: np.ndarray, at: int, here: np.ndarray) -> int:
     """M5mC, DPM5mC and ADM5mC, the reference CpG first."""
-    swap = wide(len(here) == 2 and not here[1]["is_new"])
+    swap = _leading(here)
     for i in range(len(here)):
         at = put_beta(out, at, COMMA if i else COLON, here[i ^ swap], _MISSING)
     for i in range(len(here)):
