@@ -63,8 +63,8 @@ def test_a_plain_cpg_has_a_row_for_each_base_and_no_variant(call):
 @pytest.mark.parametrize(("variant", "position", "alt"), [("TG", 100, "T"), ("CA", 101, "A")])
 def test_a_heterozygous_transition_at_a_cpg_leaves_the_beta_of_the_other_allele(call, beta, variant, position, alt):
     reads = molecules(sequence("CG"), 8, beta) + molecules(sequence(variant), 8)
-    vcf, bed = call(sequence("CG"), reads, {(position, alt): 0.999})
-    assert fields(vcf[position], "ALT GT QUAL ML") == f"{alt} 0/1 30 0.999"
+    vcf, bed = call(sequence("CG"), reads, {(position, alt): 0.99})
+    assert fields(vcf[position], "ALT GT QUAL ML") == f"{alt} 0/1 20 0.99"
     assert vcf[position]["AD"] == f"{16 - round(8 * beta)},8"  # converted bases count for neither
     for at, strand in ((100, "+"), (101, "-")):
         assert float(bed[at, strand]["beta_est"]) == float(vcf[at]["M5mC"]) == beta

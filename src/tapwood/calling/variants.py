@@ -14,7 +14,7 @@ from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
 MAX_QUALITY = 99
-_TRUSTED, _HEADROOM, _RAMP = 30, 8, 1
+_TRUSTED, _HEADROOM, _RAMP = 25, 8, 1
 """In phreds. A forest's figure stands alone up to the first, or up to the second below its ceiling if that is lower.
 Over the third, the likelihoods take over from it."""
 FILTERS = ("PASS", "LowML", "NotHaploid", "NoHaplotype", "Tangled")

@@ -81,7 +81,7 @@ def vcf_header(reference: Reference, made: Provenance) -> str:
         f"##tapwoodMethylatedContexts={' '.join(['CG', *made.chemistry.priors])}",
         *(f"##tapwoodBorrowedForest={name}, from the starter model" for name in made.borrowed),
         f"##tapwoodScope=Only germline SNVs {'' if made.calling.no_indels else 'and indels '}are called",
-        "##tapwoodQual=-10*log10(1-ML) of the best ALT; above about 30, a likelihood ratio that goes up to "
+        "##tapwoodQual=-10*log10(1-ML) of the best ALT; above about 25, a likelihood ratio that goes up to "
         "99; GQ on a row without an ALT",
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
