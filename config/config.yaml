@@ -57,6 +57,8 @@ calling:
   # Also write rejected candidates.
   all: false
   haploid: []
+  # Phase the heterozygous variants. The outputs that name haplotypes imply it.
+  phase: false
 
 training:
   trees: 400
@@ -83,6 +85,17 @@ outputs:
   matrices: false
   # Over 0, write this many of the features behind each passing variant.
   top_features: 0
+  # Each haplotype's methylation at each CpG.
+  haplotype_bed: false
+  # The regions of allele-specific methylation, up to this q.
+  asm: false
+  asm_q: 0.05
+  # The reads as a modBAM, with their methylation and haplotypes.
+  bam: false
+  # The fragments' patterns of methylation, as wgbstools' PAT.
+  pat: false
+  # A row for each fragment.
+  per_read: false
 
 evaluation:
   # name: file.bed

@@ -15,7 +15,7 @@ from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
 from datasets import SIMULATED, Datasets
 
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.simulate.sample import beta_path
+from tapwood.simulate.sample import planted_paths
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 
 PANEL = "chr20:8000001-8100000"
@@ -115,7 +115,7 @@ def simulated_reads(bench: Bench) -> None:
         f"The forests, over {LIBRARIES} libraries", header, (forest_row(bench, libraries[name][1]) for name in depths)
     )
     table("The gate", ["depth", "supported true SNVs", "lost", "candidates a kb"], map(gate_row, depths))
-    planted, truth = beta_path(bams["30x"]), sets.truth(SIMULATED)[0]
+    planted, truth = planted_paths(bams["30x"])[0], sets.truth(SIMULATED)[0]
     header = ["CpG", "planted β", "cytosines", "mean error", "mean absolute error", "times that of error-free counts"]
     table("Methylation at 30x", header, checks.beta_errors(calls["30x"][1], planted, reference, truth))
 
@@ -126,7 +126,7 @@ def other_chemistries(bench: Bench) -> Iterable[list[object]]:
         settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
         bam = bench.sets.aligned("test1" if name == "plain" else f"test1-{name}", HELD_OUT, settings)
         vcf, _ = bench.call(SIMULATED, bam, "--cx", report, "--nOT=auto", "--nOB=auto")
-        errors = checks.cx_errors(report, beta_path(bam), chemistry)
+        errors = checks.cx_errors(report, planted_paths(bam)[0], chemistry)
         yield [name, *counts(bench.score(SIMULATED, vcf, HELD_OUT)), *(f"{error:+.4f}" for error in errors)]
 
 

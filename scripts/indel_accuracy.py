@@ -11,7 +11,7 @@ from bench import DRAWS, HELD_OUT, REAL, Bench, table
 from datasets import SIMULATED, pipe
 from planted_variants import RARE
 
-from tapwood.simulate.sample import beta_path
+from tapwood.simulate.sample import planted_paths
 from tapwood.simulate.settings import SimulationSettings
 
 POOLED = ("hg002-31x", "hg001-52x", "hg001-chr22-33x")
@@ -119,5 +119,5 @@ def methylation(bench: Bench) -> None:
     settings = SimulationSettings(depth=30, seed=303, slippage="pcr-free")
     truth = bench.sets.planted(HELD_OUT, RARE._replace(step=500), settings.seed)
     bam = bench.sets.aligned("test-planted", HELD_OUT, settings, truth)
-    rows = checks.beta_errors_beside_indels(bench.call(SIMULATED, bam)[1], beta_path(bam), truth)
+    rows = checks.beta_errors_beside_indels(bench.call(SIMULATED, bam)[1], planted_paths(bam)[0], truth)
     table("Methylation beside indels", ["CpG", "cytosines", "with a β", "mean error", "its standard error"], rows)

@@ -143,7 +143,7 @@ def molecules(haplotype, count, methylated=0.0, centre=100, contig="chr1", stran
     return reads
 
 
-EVIDENCE = ("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations", "fragments")
+EVIDENCE = ("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations", "fragment_ids")
 
 
 def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu", recipe=None, **settings):

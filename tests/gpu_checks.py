@@ -46,7 +46,7 @@ def assert_parsed_alike(bams, fasta, **options):
 
 def _by_site(result):
     starts, words = result.observations
-    return [sorted(some.tolist()) for some in np.split(np.column_stack([words, result.fragments]), starts[1:-1])]
+    return [sorted(some.tolist()) for some in np.split(np.column_stack([words, result.fragment_ids]), starts[1:-1])]
 
 
 def _excerpts(clusters):

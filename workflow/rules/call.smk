@@ -16,6 +16,7 @@ rule call:
         callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
         top_features=if_asked(RUN.outputs.top_features, TOP_FEATURES),
         top_features_index=if_asked(RUN.outputs.top_features, TOP_FEATURES + INDEX),
+        **FRAGMENT_OUTPUTS,
     log:
         "logs/call/{sample}.log",
     benchmark:
@@ -25,7 +26,7 @@ rule call:
     threads: CALL_THREADS
     resources:
         mem_mb=device_memory,
-        runtime=sample_minutes(100 if RUN.outputs.top_features else 200),
+        runtime=sample_minutes(50 if RUN.outputs.bam else 100 if RUN.outputs.top_features or FRAGMENT_FILES else 200),
         gpu=GPUS,
     params:
         job=JOB,
@@ -35,6 +36,7 @@ rule call:
         calling=call_settings,
         callable_depth=RUN.outputs.callable_depth,
         top=RUN.outputs.top_features,
+        asm_q=RUN.outputs.asm_q,
         device=untracked(RUN.compute.device),
         gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
@@ -44,3 +46,4 @@ rule call:
         " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
         " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q}"
         " --tallies={output.tallies:q} --callable {output.callable:q} --top-features {output.top_features:q}"
+        + FRAGMENT_OPTIONS

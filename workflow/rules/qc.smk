@@ -67,6 +67,7 @@ rule html_report:
     input:
         qc=ALL_QC,
         evaluations=[f"results/evaluation/{name}.json" for name in EVALUATED],
+        strongest=[STRONGEST.format(sample=name) for name in RUN.samples if RUN.outputs.asm],
         model=MODEL,
     output:
         html=report("results/report.html", caption="../report/page.rst", category="Report"),
@@ -80,9 +81,10 @@ rule html_report:
     params:
         job=JOB,
         evaluations=evaluations_by_sample,
+        strongest=strongest_by_sample,
     shell:
         "{params.job:q} report --log={log:q} --qc {input.qc:q} --evaluations={params.evaluations:q}"
-        " --model={input.model:q} --output={output.html:q}"
+        " --strongest={params.strongest:q} --model={input.model:q} --output={output.html:q}"
 
 
 rule multiqc_content:

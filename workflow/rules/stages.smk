@@ -28,6 +28,7 @@ rule parse:
         regions=sample_regions,
         parse=parse_settings,
         callable_depth=RUN.outputs.callable_depth,
+        phase=json.dumps(RUN.calling.phase),
         thin_to=depths_to_thin_to,
         shards=RUN.workflow.shards,
         device=parse_device,
@@ -37,7 +38,7 @@ rule parse:
         " --profile={input.profile:q} --regions={params.regions:q} --parse={params.parse:q}"
         " --callable-depth={params.callable_depth} --thin-to={params.thin_to:q} --shard={wildcards.shard}"
         " --shards={params.shards} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --output={output.evidence:q}"
+        " --phase={params.phase} --output={output.evidence:q}"
 
 
 rule features:

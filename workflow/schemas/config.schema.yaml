@@ -128,6 +128,8 @@ properties:
         items: {type: string}
         title: Haploid
         type: array
+      phase: {default: false, description: Phase the heterozygous variants. Outputs that name haplotypes imply it., title: Phase,
+        type: boolean}
     title: calling
     type: object
   training:
@@ -183,6 +185,16 @@ properties:
       matrices: {default: false, description: 'Write counts for the whole cohort, as CpGs by samples.', title: Matrices, type: boolean}
       top_features: {default: 0, description: Write this many of the features behind each passing variant., minimum: 0, title: Top
           Features, type: integer}
+      haplotype_bed: {default: false, description: Write each haplotype's methylation at each CpG., title: Haplotype Bed,
+        type: boolean}
+      asm: {default: false, description: Write the regions of allele-specific methylation., title: Asm, type: boolean}
+      asm_q: {default: 0.05, description: The highest q of an allele-specific region that is written., maximum: 1, minimum: 0,
+        title: Asm Q, type: number}
+      bam: {default: false, description: 'Write the reads as a modBAM, with their methylation and haplotypes.', title: Bam,
+        type: boolean}
+      pat: {default: false, description: 'Write the fragments'' patterns of methylation, as wgbstools'' PAT.', title: Pat,
+        type: boolean}
+      per_read: {default: false, description: Write a row for each fragment., title: Per Read, type: boolean}
     title: outputs
     type: object
   evaluation:

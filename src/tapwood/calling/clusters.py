@@ -58,7 +58,7 @@ def _call_clusters(
                 allele, here = rows[cluster["rows"][member]], _members_at(scored, cluster, member)
                 call = calls[count] if allele["kind"] == INDEL else snv_calls[allele["site"]]
                 _call_site(scored, cluster, here, pair, rules, call)
-                done, count = done | here, count + (allele["kind"] == INDEL)
+                call["cluster"], done, count = index + 1, done | here, count + (allele["kind"] == INDEL)
         indels = rows[indels_of(cluster)]
         for number in range(len(indels)):
             if indels[number]["state"] == TANGLED:
@@ -150,6 +150,7 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     call["listed"] = 1 + held + (deletions != 0)
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
+    call["is_swapped"] = places[0] > places[1]
     _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
     if rules.list_rejected:

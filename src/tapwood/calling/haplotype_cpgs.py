@@ -17,6 +17,7 @@ from tapwood.evidence.excerpts import BASE, HALF_QUALITY, IS_MASKED
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, diagonals, spell
 from tapwood.evidence.indel_sites import CLEAR
 from tapwood.evidence.layout import CPG_COUNTS, unpack
+from tapwood.evidence.traces import fragment_key
 from tapwood.genome.bases import DELETED, C, G
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.jit import kernel, shared, wide
@@ -31,7 +32,22 @@ _PLACED = np.dtype(
         ("is_listed", "?"),  # whether the pileup gave it rows
     ]
 )
-_LONGEST = 2 * CLUSTER["reference"].shape[0]
+_SHOWN = np.dtype([("number", "i4"), ("at", "i4"), ("is_methylated", "?")])
+"""A CpG of an excerpt: its row among the placed ones, and where its cytosine lies in the excerpt."""
+SIGHTING = np.dtype(
+    [
+        ("key", "i8"),
+        ("position", "i4"),  # of the CpG's C
+        ("row_position", "i4"),  # of its row on the fragment's strand
+        ("offset", "i4"),  # of the cytosine in the read
+        ("strand", "u1"),
+        ("is_read2", "?"),
+        ("is_methylated", "?"),
+    ],
+    align=True,
+)
+"""One fragment's part in the counts of a CpG."""
+LONGEST_HAPLOTYPE = 2 * CLUSTER["reference"].shape[0]
 
 
 class Sample(NamedTuple):
@@ -52,6 +68,7 @@ class _Scratch(NamedTuple):
     numbers: np.ndarray
     """For each base of each haplotype, the row in `placed` of the CpG that starts there, or -1."""
     placed: np.ndarray
+    shown: np.ndarray
 
 
 class _Rows(NamedTuple):
@@ -66,20 +83,59 @@ def place_cpgs(sample: Sample, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple
     room = int(sample.clusters.rows["room"][sample.pairs.any(axis=1)].sum())
     if not room:
         return cytosines, cpgs
-    scratch = _Scratch(
-        np.empty((2, _LONGEST), HAPLOTYPE_BASE),
-        np.empty(2, np.int64),
-        np.empty((2, _LONGEST), np.int64),
-        np.empty(_LONGEST, _PLACED),
-    )
     more = _Rows(np.empty(2 * room, CYTOSINE), np.zeros(room, CPG_COUNTS))
-    count = _place_all(sample, scratch, cytosines, len(cpgs), more)
+    count = _place_all(sample, _new_scratch(), cytosines, len(cpgs), more)
     rows = joined([cytosines, more.cytosines[: 2 * count]])
     rows = chosen(rows, ~rows["is_new"] | (rows["copies"] > 0))
     if not count:
         return rows, cpgs
     _, firsts = np.unique(2 * rows["position"].astype(np.int64) - rows["strand"], return_index=True)
     return rows.take(firsts), joined([cpgs, more.cpgs[:count]])
+
+
+def list_sightings(sample: Sample) -> np.ndarray:
+    """The `SIGHTING`s that `place_cpgs` adds up."""
+    found = np.empty(len(sample.clusters.excerpts), SIGHTING)
+    if (count := _sight_all(sample, _new_scratch(), found)) > len(found):
+        _sight_all(sample, _new_scratch(), found := np.empty(count, SIGHTING))
+    return found[:count]
+
+
+def _new_scratch() -> _Scratch:
+    return _Scratch(
+        np.empty((2, LONGEST_HAPLOTYPE), HAPLOTYPE_BASE),
+        np.empty(2, np.int64),
+        np.empty((2, LONGEST_HAPLOTYPE), np.int64),
+        np.empty(LONGEST_HAPLOTYPE, _PLACED),
+        np.empty(LONGEST_HAPLOTYPE, _SHOWN),
+    )
+
+
+@kernel
+def _sight_all(sample: Sample, scratch: _Scratch, found: np.ndarray) -> int:
+    """Returns how many there are, even if `found` has no room for all."""
+    count, starts = 0, sample.clusters.starts
+    for index in range(len(sample.pairs)):
+        cluster, pair = sample.clusters.rows[index], sample.pairs[index]
+        if not (
+            _changes_contexts(cluster, sample.alleles, pair[0] | pair[1]) and _list_cpgs(sample, cluster, pair, scratch)
+        ):
+            continue
+        for excerpt in sample.clusters.excerpts[starts[index] : starts[index + 1]]:
+            for shown in scratch.shown[: _read_excerpt(sample, cluster, excerpt, scratch)]:
+                if count < len(found):
+                    _describe_sighting(cluster, excerpt, scratch.placed[shown["number"]], shown, found[count])
+                count += 1
+    return count
+
+
+@shared
+def _describe_sighting(cluster: np.void, excerpt: np.void, cpg: np.void, shown: np.void, out: np.void) -> None:
+    origin, strand = cluster["start"] - cluster["pad"], excerpt["strand"]
+    out["key"], out["strand"] = fragment_key(excerpt["fragment"], strand), strand
+    out["position"], out["row_position"] = origin + cpg["places"][OT], origin + cpg["places"][strand]
+    out["offset"], out["is_read2"] = excerpt["offset"] + shown["at"], excerpt["is_read2"]
+    out["is_methylated"] = shown["is_methylated"]
 
 
 @kernel
@@ -91,7 +147,10 @@ def _place_all(sample: Sample, scratch: _Scratch, cytosines: np.ndarray, first_c
             continue
         placed = scratch.placed[: _list_cpgs(sample, cluster, pair, scratch)]
         for at in range(sample.clusters.starts[index], sample.clusters.starts[index + 1] if len(placed) else 0):
-            _count_excerpt(sample, cluster, sample.clusters.excerpts[at], scratch)
+            excerpt = sample.clusters.excerpts[at]
+            for shown in scratch.shown[: _read_excerpt(sample, cluster, excerpt, scratch)]:
+                placed[shown["number"]]["mod"][excerpt["strand"]] += shown["is_methylated"]
+                placed[shown["number"]]["unmod"][excerpt["strand"]] += not shown["is_methylated"]
         row = 2 * count_below(cytosines["position"][::2], cluster["start"])
         while row < len(cytosines) and cytosines[row + 1]["position"] < cluster["end"]:
             _mend(sample, cluster, scratch, placed, cytosines[row : row + 2])
@@ -156,28 +215,28 @@ def _find(placed: np.ndarray, c_place: int, g_place: int) -> int:
 
 
 @shared
-def _count_excerpt(sample: Sample, cluster: np.void, excerpt: np.void, scratch: _Scratch) -> None:
-    """On the haplotype that it fits better. If it fits both, it counts only for the CpGs that both have."""
+def _read_excerpt(sample: Sample, cluster: np.void, excerpt: np.void, scratch: _Scratch) -> int:
+    """List the CpGs that it shows, on the haplotype that it fits better. If it fits both, only those that both have."""
     bases, pad, strand = sample.clusters.bases, wide(cluster["pad"]), wide(excerpt["strand"])
     one = align(excerpt, bases, scratch.haplotypes[0][: scratch.lengths[0]], pad, sample.scoring)
     other = align(excerpt, bases, scratch.haplotypes[1][: scratch.lengths[1]], pad, sample.scoring)
     copy, found = (1, other) if other.cost < one.cost else (0, one)
     needed = 3 if abs(one.cost - other.cost) < CLEAR else 1 << copy
     left, right = diagonals(excerpt, scratch.haplotypes[copy][: scratch.lengths[copy]], pad)
-    read = bases[excerpt["first"] :]
+    read, count = bases[excerpt["first"] :], 0
     for i in range(excerpt["length"] - 1):
         at = left + i if i + 1 < found.left_end else right + i if i >= found.right_start else -1
         if not 0 <= at < scratch.lengths[copy] or scratch.numbers[copy, at] < 0:
             continue
-        cpg, own, partner = (
-            scratch.placed[scratch.numbers[copy, at]],
-            wide(read[i + strand]),
-            wide(read[i + 1 - strand]),
-        )
+        number, own, partner = scratch.numbers[copy, at], wide(read[i + strand]), wide(read[i + 1 - strand])
         is_shown = unpack(own, HALF_QUALITY) and unpack(partner, HALF_QUALITY) and not unpack(own, IS_MASKED)
-        if is_shown and cpg["haplotypes"] & needed == needed and unpack(partner, BASE) == unconverted_base(1 - strand):
-            cpg["unmod"][strand] += unpack(own, BASE) == unconverted_base(strand)
-            cpg["mod"][strand] += unpack(own, BASE) == converted_base(strand)
+        is_shown = is_shown and unpack(partner, BASE) == unconverted_base(1 - strand)
+        if is_shown and scratch.placed[number]["haplotypes"] & needed == needed:
+            shown = scratch.shown[count]
+            shown["number"], shown["at"] = number, i + strand
+            shown["is_methylated"] = unpack(own, BASE) == converted_base(strand)
+            count += shown["is_methylated"] or unpack(own, BASE) == unconverted_base(strand)
+    return count
 
 
 @shared
@@ -199,6 +258,7 @@ def _set_genotype(scratch: _Scratch, place: int, row: np.void) -> None:
 def _set_counts(cpg: np.void, wrong_strand: float, row: np.void) -> None:
     side, haplotypes = row["strand"], cpg["haplotypes"]
     row["copies"], row["mod"], row["unmod"] = (haplotypes & 1) + (haplotypes >> 1), cpg["mod"][side], cpg["unmod"][side]
+    row["by_excerpts"] = row["is_intact"] = True
     less_wrong_strand(row, wrong_strand)
 
 
@@ -216,6 +276,7 @@ def _mend(sample: Sample, cluster: np.void, scratch: _Scratch, placed: np.ndarra
         row["is_placed"] = True
         if number == len(placed):
             row["copies"] = row["mod"] = row["unmod"] = 0
+            row["is_intact"] = False
         elif not is_blurred:
             _set_counts(placed[number], sample.wrong_strand, row)
     if number < len(placed):

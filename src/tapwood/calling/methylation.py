@@ -23,8 +23,10 @@ CYTOSINE = np.dtype(
         ("ploidy", "u1"),
         ("gq", "u1"),
         ("is_new", "?"),
+        ("is_intact", "?"),  # whether some chromosome has both bases
         ("copies", "u1"),  # the chromosomes that have its CpG; a haploid's counts twice
         ("is_placed", "?"),  # counted on the haplotypes of a cluster, and not in the pileup
+        ("by_excerpts", "?"),  # the same, unless a variant destroys it or blurs it
     ],
     align=True,
 )
@@ -116,7 +118,8 @@ def _call_cpgs(
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair, is_new)
         for side in (OT, OB):
-            pair[side]["is_new"], pair[side]["is_placed"] = is_new, False
+            pair[side]["is_intact"] = intact
+            pair[side]["is_new"], pair[side]["is_placed"], pair[side]["by_excerpts"] = is_new, False, False
             pair[side]["copies"] = min(_copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB)))
             pair[side]["mod"] = _methylated(cpg, pair, side) if intact else 0
             pair[side]["unmod"] = cpg["paired_unmod"][side] if intact else 0
@@ -163,11 +166,17 @@ def _is_belied(cpg: np.void, pair: np.ndarray, side: int) -> bool:
 
 
 @shared
+def is_blurred(row: np.void, partner: np.void) -> bool:
+    """Whether one chromosome has a T for a CpG's cytosine, and nothing at its other base tells the two apart."""
+    side = wide(row["strand"])
+    return _copies(row, converted_base(side)) > 0 and _copies(partner, unconverted_base(1 - side)) == 2
+
+
+@shared
 def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
     """How many of the converted bases, in fragments that show the partner, come from methylation."""
     converted = wide(cpg["paired_mod"][side])
-    partner_copies = _copies(pair[1 - side], unconverted_base(1 - side))
-    if converted == 0 or not _copies(pair[side], converted_base(side)) or partner_copies < 2:
+    if converted == 0 or not is_blurred(pair[side], pair[1 - side]):
         return converted
     # A C/T heterozygote: this strand shows T with probability (1 + β) / 2, and the partner's shows β itself. The β
     # that is likeliest given both is the root of a quadratic. Of the Ts, β / (1 + β) are then methylation.

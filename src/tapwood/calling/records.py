@@ -54,9 +54,7 @@ class Caller:
         rules = Rules(self._ceilings, haploid, float(settings.ml), settings.all_candidates)
         snvs = call_snvs(scored, rules)
         indels, pairs = call_clusters(scored, clusters.rows, rules, snvs)
-        sample = Sample(
-            clusters, pairs, scored.alleles, self._scoring, window.targets, haploid, float(chemistry.wrong_strand)
-        )
+        sample = self.sample(window, clusters, pairs, scored.alleles)
         rows, cpgs = place_cpgs(sample, call_cytosines(cpgs, snvs, scored.alleles, haploid, chemistry), cpgs)
 
         calls = snvs if settings.no_indels or not len(indels) else _in_order(joined([snvs, indels]))
@@ -64,6 +62,10 @@ class Caller:
         _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
         both_rows = rows[_owned(window, rows["position"] - rows["strand"])]
         return snvs, Records(calls, scored.alleles, cytosines, cpgs, pairs), Methylation(cytosines, both_rows)
+
+    def sample(self, window: Window, clusters: Clusters, pairs: np.ndarray, alleles: Alleles) -> Sample:
+        haploid, wrong_strand = self._haploid[window.contig], float(self._chemistry.wrong_strand)
+        return Sample(clusters, pairs, alleles, self._scoring, window.targets, haploid, wrong_strand)
 
 
 def _in_order(calls: np.ndarray) -> np.ndarray:

@@ -22,3 +22,4 @@ class CallSettings:
     all_candidates: bool = setting(False, "Add rejected candidates to the VCF.", "--all", key="all")
     sex: str = setting("unknown", "A male's X and Y are haploid.", "--sex", choices=SEXES, key=None)
     haploid: tuple[str, ...] = setting((), "Call this contig as haploid.", "--haploid", metavar="CONTIG")
+    phase: bool = setting(False, "Phase the heterozygous variants. Outputs that name haplotypes imply it.", "--phase")

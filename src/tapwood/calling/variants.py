@@ -42,6 +42,10 @@ CALL = np.dtype(
         ("is_indel", "?"),
         ("in_target", "?"),  # asked for itself, and not only as the other base of a CpG
         ("reported", "?"),  # the VCF has a row for it, with an ALT
+        ("is_swapped", "?"),  # whether the first of its cluster's haplotypes has the genotype's second allele
+        ("is_flipped", "?"),  # and whether haplotype 1 of its phase set has
+        ("cluster", "i4"),  # counted from 1, if its genotype comes from one
+        ("phase_set", "i4"),  # or 0
     ],
     align=True,
 )

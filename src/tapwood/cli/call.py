@@ -1,7 +1,9 @@
 """`tapwood call`."""
 
+import dataclasses
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -12,7 +14,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
-from tapwood.output.settings import CALLABLE, CX, FORMATS, OutputSettings
+from tapwood.output.settings import CALLABLE, CX, FORMATS, FragmentFiles, OutputSettings, name_haplotypes
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -20,6 +22,11 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
+_KINDS = {"bam": Kind.MODBAM, "pat": Kind.PAT}
+
+
+def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Command]:
+    return click.option(flag, type=options.PATH, metavar="FILE", help=help)
 
 
 @click.command(cls=options.BareValueCommand, context_settings={"show_default": True})
@@ -33,10 +40,8 @@ _FORMAT_NAMES = (*FORMATS, CALLABLE)
     metavar="FILE",
     help="A .vcf, .vcf.gz or .bcf. With no output named, the VCF goes to standard output.",
 )
-@click.option("--bed", type=options.PATH, metavar="FILE", help="CpG methylation, as .bed or .bed.gz.")
-@click.option(
-    "--cx", type=options.PATH, metavar="FILE", help="Methylation in every context, as Bismark's cytosine report."
-)
+@_file_option("--bed", "CpG methylation, as .bed or .bed.gz.")
+@_file_option("--cx", "Methylation in every context, as Bismark's cytosine report.")
 @click.option(
     "--format",
     "formats",
@@ -45,6 +50,12 @@ _FORMAT_NAMES = (*FORMATS, CALLABLE)
     help=f"A further output: {', '.join(_FORMAT_NAMES)}. A .gz is indexed. Repeatable.",
 )
 @options.option_of(OutputSettings, "callable_depth")
+@_file_option("--haplotype-bed", "Each haplotype's methylation at each CpG, as .bed or .bed.gz.")
+@_file_option("--asm", "Regions of allele-specific methylation, as .bed or .bed.gz.")
+@options.option_of(OutputSettings, "asm_q")
+@_file_option("--bam", "The reads as an indexed modBAM, with their methylation and haplotypes.")
+@_file_option("--pat", "The fragments' patterns of methylation, as wgbstools' .pat.gz.")
+@_file_option("--per-read", "A row for each fragment, as .bed or .bed.gz.")
 @options.model_option
 @options.settings("calling", CallSettings)
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
@@ -60,6 +71,7 @@ def call(
     cx: Path | None,
     formats: tuple[str, ...],
     callable_depth: int,
+    asm_q: float,
     model: Path,
     calling: CallSettings,
     sample_name: str | None,
@@ -67,12 +79,14 @@ def call(
     spike_ins: SpikeIns,
     parse: ParseSettings,
     compute: Compute,
+    **of_fragments: Path | None,
 ) -> None:
     """Call SNVs, indels and methylation.
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
     from tapwood.engine.fitting import fit_library
+    from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
     from tapwood.engine.loop import Engine, Sink
     from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, vcf_sink
     from tapwood.engine.sources import ReadsSource
@@ -89,15 +103,20 @@ def call(
         raise TapwoodError(f"--cx and --format {CX}: the same output; give one")
     further |= {CX: cx} if cx else {}
     _check_outputs(vcf, bed, further, callable_depth)
-    vcf = vcf if vcf or bed or further else STANDARD_OUTPUT
+    files = FragmentFiles(**of_fragments)
+    _check_fragment_files(files)
+    vcf = vcf if vcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
+    calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
     tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
     written = [(vcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
+    written += [(path, _KINDS.get(name, Kind.TABLE)) for name, path in of_fragments.items()]
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
     loaded = load_model(model)
-    engine = Engine(compute, Recipe(reference, model=loaded, calling=calling, callable_depth=callable_depth))
+    recipe = Recipe(reference, model=loaded, calling=calling, callable_depth=callable_depth, names=bool(files.per_read))
+    engine = Engine(compute, recipe)
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     command = shlex.join(["tapwood", *sys.argv[1:]])
@@ -106,8 +125,10 @@ def call(
     )
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
         sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
-        sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling.variants_only)] if vcf else []
+        sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling)] if vcf else []
         sinks += [bed_sink(outputs, bed)] if bed else []
+        called = CalledReads(alignments, chosen if regions else None, settled, engine.recipe.chemistry, command)
+        sinks += fragment_sinks(outputs, files, called, asm_q)
         source = ReadsSource(alignments, chosen, engine.compute, settled)
         engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
 
@@ -125,9 +146,23 @@ def _check_outputs(vcf: Path | None, bed: Path | None, further: dict[str, Path],
         raise TapwoodError(f"{joined[0]}: looks like several formats; give each a --format of its own")
     if CALLABLE in further and not callable_depth:
         raise TapwoodError(f"--format {CALLABLE}: needs a --callable-depth over 0")
-    depth_is_given = click.get_current_context().get_parameter_source("callable_depth") != ParameterSource.DEFAULT
-    if depth_is_given and callable_depth and CALLABLE not in further:
+    if _is_given("callable_depth") and callable_depth and CALLABLE not in further:
         raise TapwoodError(f"--callable-depth: applies only to the callable regions; add --format {CALLABLE}=FILE")
+
+
+def _check_fragment_files(files: FragmentFiles) -> None:
+    for name, path in vars(files).items():
+        option, suffix = f"--{name.replace('_', '-')}", path.name.lower().removesuffix(".gz") if path else ""
+        if name == "bam" and path and path.suffix.lower() != ".bam":
+            raise TapwoodError(f"{path}: --bam writes an indexed BAM; end the name in .bam")
+        if name != "bam" and suffix.endswith((".vcf", ".bcf", ".bam")):
+            raise TapwoodError(f"{path}: {option} writes a table; for the VCF use -o, and for the reads --bam")
+    if _is_given("asm_q") and not files.asm:
+        raise TapwoodError("--asm-q: applies only to the allele-specific regions; add --asm FILE")
+
+
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
 
 
 def _sample_name(given: str | None, in_header: list[str], label: str) -> str | None:

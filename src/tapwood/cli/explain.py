@@ -20,7 +20,12 @@ _PICTURES = (".png", ".svg", ".pdf")
 @options.reads_argument
 @options.reference_option
 @click.option(
-    "-l", "--region", "site", required=True, metavar="CHR:POS", help="The site, or an indel's POS, as in the VCF."
+    "-l",
+    "--region",
+    "site",
+    required=True,
+    metavar="CHR:POS[-END]",
+    help="A site, as the VCF's POS gives it; or a region, to draw its fragments.",
 )
 @click.option("--top", type=click.IntRange(min=1), default=8, help="How many features to name for each allele.")
 @click.option("--plot", type=options.PATH, metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
@@ -42,7 +47,7 @@ def explain(
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
-    """Show why a site was called, or why it was not.
+    """Show why a site was called or was not, or draw a region's fragments by haplotype.
 
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
@@ -50,21 +55,34 @@ def explain(
     from tapwood.engine.loop import Engine
     from tapwood.engine.stages import Recipe
     from tapwood.explain.contributions import load_with_baselines
-    from tapwood.explain.site import explain_site, parse_site
+    from tapwood.explain.picture import picture_text
+    from tapwood.explain.region import LONGEST_REGION, picture_of
+    from tapwood.explain.site import explain_site, parse_place
     from tapwood.explain.text import site_text
     from tapwood.genome.reference import Reference
+    from tapwood.model.file import load_model
     from tapwood.reads.alignments import Alignments
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
     refuse_overwriting([*reads, fasta_file, model], [(plot, Kind.PICTURE)])
     alignments = Alignments(reads, Reference(fasta_file))
-    contig, position = parse_site(site, alignments.reference)
-    loaded = load_with_baselines(model)
+    contig, start, end = place = parse_place(site, alignments.reference)
+    if end - start > LONGEST_REGION:
+        raise TapwoodError(f"region {site}: too long to draw; choose {LONGEST_REGION:,} bases or fewer")
+    loaded = load_with_baselines(model) if end - start == 1 else load_model(model)
     engine = Engine(compute, Recipe(alignments.reference, model=loaded, calling=calling))
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
-    found = explain_site(engine, loaded, alignments, settled, contig, position, top)
+    if end - start > 1:
+        picture = picture_of(engine, alignments, settled, place)
+        click.echo(picture_text(picture))
+        if plot:
+            from tapwood.explain.plot import plot_region
+
+            plot_region(picture, plot)
+        return
+    found = explain_site(engine, loaded, alignments, settled, contig, start, top)
     click.echo(site_text(found, calling.ml))
     if plot:
         from tapwood.explain.plot import plot_site

@@ -1,8 +1,8 @@
 """The internal command that the workflow's rules run: `JOB --log FILE --parameter VALUE ...`.
 
 A job's options are its function's parameters. Lists of files are given as words, and a file that may be absent as a
-word or none. Settings, and lists or tables of anything else, are JSON. `Compute` and `ResultFiles` hold what Snakemake
-decides for each job, so each of their fields is an option.
+word or none. Settings, and lists or tables of anything else, are JSON. `Compute` and the groups of files hold what
+Snakemake decides for each job, so each of their fields is an option.
 """
 
 import argparse
@@ -28,13 +28,14 @@ _MODULES = {
     "inputs": "index_reads index_reference demo",
     "download": "download_truth",
     "samples": "profile call parse features score write explain reformat cytosines qc",
+    "fragments": "fragments",
     "training": "train calibrate",
     "truth": "convert label evaluate",
     "cohort": "cohort_masks adopt_masks matrices",
     "reports": "report multiqc",
 }
 _JOBS = {job: f"tapwood.pipeline.jobs.{module}" for module, jobs in _MODULES.items() for job in jobs.split()}
-_SPELT_OUT = ("compute", "files")
+_SPELT_OUT = ("compute", "files", "fragment_files")
 _USUAL_GPU_MB = 1500
 
 

@@ -23,6 +23,7 @@ class Kind(enum.Enum):
     Of the patterns, the first that matches decides.
     """
 
+    MODBAM = "a modBAM of Tapwood's", rb"(?s)BAM\x01.*\tPN:tapwood\t[^\n]*\tDS:converted CpGs restored\t", ()
     BAM = "a BAM", rb"BAM\x01", (".bam",)
     CRAM = "a CRAM", rb"CRAM[\x01-\x04]", ()
     INDEX = "an index", rb"(BAI|CSI|TBI)\x01|\S+(\t\d+){4}\n", _INDEXES
@@ -40,6 +41,7 @@ class Kind(enum.Enum):
         _TITLES + rb"\S+[\t ]\d+[\t ]\d+([\t ](?![\d.]*\d\s|NA\s)\S+([\t ]\S+){0,2})?\r?$",
         (".bed",),
     )
+    PAT = "a PAT", rb"\S+\t\d+\t[CT.]+\t\d+$", (".pat",)
     TABLE = (
         "a table of methylation",
         rb"#chr\t|chrBase\t|track type=bedGraph|" + _TITLES + rb"\S+\t\d+\t(\d+|[-+])\t",
@@ -86,7 +88,7 @@ def _indexes_read(path: Path) -> list[Path]:
 
 def _indexes_written(path: Path, kind: Kind) -> list[Path]:
     """Or removed, as an earlier run's index of the other kind is."""
-    suffixes = (".bai", ".csi") if kind == Kind.BAM else (".tbi", ".csi") if is_compressed(path) else ()
+    suffixes = (".bai", ".csi") if kind in (Kind.BAM, Kind.MODBAM) else (".tbi", ".csi") if is_compressed(path) else ()
     return [Path(f"{name}{suffix}") for name in (path, target_of(path)) for suffix in suffixes]
 
 

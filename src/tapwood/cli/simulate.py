@@ -1,6 +1,7 @@
 """`tapwood simulate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -12,7 +13,14 @@ from tapwood.cli.progress import progress_bar
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
-from tapwood.simulate.settings import METHYLOMES, PARALOGS, SLIPPAGES, SimulatedChemistry, SimulationSettings
+from tapwood.simulate.settings import (
+    METHYLOMES,
+    PARALOGS,
+    SLIPPAGES,
+    Epialleles,
+    SimulatedChemistry,
+    SimulationSettings,
+)
 
 _DEFAULTS = SimulationSettings()
 _LIBRARY_OPTIONS = (
@@ -24,6 +32,7 @@ _LIBRARY_OPTIONS = (
     "slippage",
     "paralogs",
     "paralog_share",
+    *vars(_DEFAULTS.epialleles),
 )
 
 
@@ -61,6 +70,13 @@ _LIBRARY_OPTIONS = (
 @click.option(
     "--wrong-strand", type=options.RATE, default=0.0, help="The share of fragments converted on the other strand."
 )
+@click.option(
+    "--correlation", default=_DEFAULTS.epialleles.correlation, help="How alike a molecule's CpGs are, 0 to 1."
+)
+@click.option("--cpg-spread", default=_DEFAULTS.epialleles.cpg_spread, help="How far CpGs lie from their stretch's β.")
+@click.option("--asm-share", default=_DEFAULTS.epialleles.asm_share, help="The allele-specific share of the genome.")
+@click.option("--asm-length", default=_DEFAULTS.epialleles.asm_length, help="The bases in each such stretch.")
+@click.option("--asm-betas", default=_DEFAULTS.epialleles.asm_betas, nargs=2, type=float, help="Its two haplotypes' β.")
 @options.option_of(Compute, "threads")
 def simulate(
     fasta_file: Path,
@@ -83,6 +99,7 @@ def simulate(
     site_spread: float,
     wrong_strand: float,
     threads: int,
+    **epialleles: Any,
 ) -> None:
     """Make converted reads with known truth.
 
@@ -110,15 +127,17 @@ def simulate(
         slippage=slippage,
         paralogs=paralogs,
         paralog_share=paralog_share,
+        epialleles=Epialleles(**epialleles),
     )
 
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.simulate.convert import convert_bam
-    from tapwood.simulate.sample import beta_path, simulate_sample
+    from tapwood.simulate.sample import planted_paths, simulate_sample
 
-    kind, planted = Kind.BAM if output.suffix == ".bam" else Kind.FASTQ, beta_path(output) if truth else None
-    refuse_overwriting([fasta_file, truth, from_bam, *bed_files(regions)], [(output, kind), (planted, Kind.TABLE)])
+    written = [(output, Kind.BAM if output.suffix == ".bam" else Kind.FASTQ)]
+    written += [(path, Kind.TABLE) for path in planted_paths(output)] if truth else []
+    refuse_overwriting([fasta_file, truth, from_bam, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     chosen = parse_regions(regions, reference) if regions else None
     with progress_bar("Converting" if from_bam else "Simulating") as report:

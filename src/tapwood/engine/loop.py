@@ -8,7 +8,7 @@ import itertools
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -46,6 +46,9 @@ class Sink:
     """Takes the products that it `needs` from each window."""
 
     needs: Collection[str] = ()
+
+    def begin(self, workers: Workers) -> None:
+        """Called before the first window, with the run's threads."""
 
     def prepare(self, result: Result) -> Any:
         """The work that any thread can do, in any order."""
@@ -92,12 +95,19 @@ class Engine:
             return batch
 
         def prepare(result: Result) -> tuple[Window, list[Any]]:
-            route.advance(CPU, result, Place.HOST)
+            route.advance(CPU, result, Place.LAST)
             return result.window, route.timed("sinks", lambda: [sink.prepare(result) for sink in sinks])
 
         with Workers(threads) as workers:
             grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
-            results = itertools.chain.from_iterable(workers.map(process_batch, grouped, lambda _: 2 + threads // 4))
+            results: Iterator[Result] = itertools.chain.from_iterable(
+                workers.map(process_batch, grouped, lambda _: 2 + threads // 4)
+            )
+            if route.has_stages_in_order:
+                on_host = functools.partial(route.advance, CPU, last=Place.HOST)
+                results = route.advance_in_order(workers.map(on_host, results, lambda _: 1 + threads))
+            for sink in sinks:
+                sink.begin(workers)
             done = 0
             for window, pieces in workers.map(prepare, results):
                 for sink, piece in zip(sinks, pieces, strict=True):
@@ -105,8 +115,8 @@ class Engine:
                 done += window.volume
                 if report:
                     report(done, source.volume)
-        for sink in sinks:
-            sink.finish()
+            for sink in sinks:
+                sink.finish()
         if sum(route.seconds.values()) >= _WORTH_TIMING:
             times = ", ".join(f"{name} {seconds:.1f}" for name, seconds in route.seconds.items())
             log.info("seconds, summed over threads: %s", times)
@@ -138,6 +148,10 @@ class _Route:
         ]
         """By the number of stages done, what a sink or a later stage needs."""
 
+    @property
+    def has_stages_in_order(self) -> bool:
+        return any(stage.place == Place.IN_ORDER for stage in self._stages)
+
     def awaits_device(self, result: Result) -> bool:
         return bool(self._next(result, Place.DEVICE))
 
@@ -163,6 +177,12 @@ class _Route:
             part.stages_done = whole.stages_done
             self.drop_served(part)
 
+    def advance_in_order(self, results: Iterator[Result]) -> Iterator[Result]:
+        for stage in self._stages:
+            if stage.place == Place.IN_ORDER:
+                results = self._run_in_order(stage, results)
+        return results
+
     def timed(self, name: str, work: Callable[..., Made], *arguments: Any) -> Made:
         began = time.perf_counter()
         made = work(*arguments)
@@ -180,6 +200,20 @@ class _Route:
             products.update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
             del made
             self.drop_served(result)
+
+    def _run_in_order(self, stage: Stage, results: Iterator[Result]) -> Iterator[Result]:
+        """Results wait here until the stage answers for them."""
+        waiting: deque[Result] = deque()
+
+        def take(result: Result) -> tuple[Any, ...]:
+            waiting.append(result)
+            return tuple(getattr(result, name) for name in stage.takes)
+
+        for made in stage.run(self._owner, map(take, results)):
+            result = waiting.popleft()
+            vars(result).update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
+            self.drop_served(result)
+            yield result
 
     def drop_served(self, result: Result) -> None:
         """This is what bounds the memory of a window, on the GPU too."""

@@ -5,11 +5,19 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tapwood.calling.asm import Scan
+from tapwood.calling.fragment_cpgs import FragmentCpgs
+from tapwood.calling.fragments import Fragments
+from tapwood.calling.haplotype_counts import Sets
+from tapwood.calling.heterozygotes import Heterozygotes
 from tapwood.calling.methylation import Methylation
+from tapwood.calling.neighbours import Neighbourhood
+from tapwood.calling.phasing import Phases
 from tapwood.calling.records import Records
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.layout import Observations
+from tapwood.evidence.traces import Traces
 from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts
 from tapwood.reads.pileup import Pileup, Stretch
@@ -46,8 +54,10 @@ class Result(SimpleNamespace):
     """`CPG_COUNTS` rows."""
     clusters: Clusters
     observations: Observations
-    fragments: np.ndarray
-    """The id of the fragment behind each observation."""
+    fragment_ids: np.ndarray
+    """Of the fragment behind each observation."""
+    traces: list[Traces]
+    """For each pileup."""
 
     costs: np.ndarray
     """Of each site's genotypes."""
@@ -61,3 +71,14 @@ class Result(SimpleNamespace):
     methylation: Methylation
     cytosines: np.ndarray
     """The rows of `cytosine_counts` that the sample has, corrected for its genotypes."""
+
+    heterozygotes: Heterozygotes
+    fragment_cpgs: FragmentCpgs
+    phases: Phases
+    neighbourhood: Neighbourhood
+    phased_records: Records
+    fragments: Fragments
+    sets: Sets
+    haplotype_counts: np.ndarray
+    """`HAPLOTYPE_COUNTS` rows."""
+    scan: Scan

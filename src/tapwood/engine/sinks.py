@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tapwood.calling.settings import CallSettings
 from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
 from tapwood.genome.regions import Regions
@@ -19,13 +20,13 @@ from tapwood.output.callable import format_runs
 from tapwood.output.cytosines import CX_COLUMNS, format_cytosines
 from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.formats import LAYOUTS
-from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.pieces import Piece
 from tapwood.output.settings import CALLABLE, CX
 from tapwood.output.text import Lines
 from tapwood.output.vcf import format_vcf
 from tapwood.qc.drops import drop_warnings
 from tapwood.qc.summary import Tallies
-from tapwood.qc.tally import Tally, tally_window
+from tapwood.qc.tally import Tally, tally_phases, tally_window
 from tapwood.reads.view import OUTCOMES
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class LinesSink(Sink):
 
     def prepare(self, result: Result) -> Piece:
         lines = self._lines_of(result.window.contig, *(getattr(result, name) for name in self.needs))
-        return make_piece(lines, self._file.compressed)
+        return self._file.piece_of(lines)
 
     def add(self, window: Window, prepared: Piece) -> None:
         self._file.add(window.contig, prepared)
@@ -67,7 +68,7 @@ class CallableSink(Sink):
 
     def _write(self, runs: Regions) -> None:
         for contig in runs:
-            self._file.add(contig, make_piece(format_runs(contig, runs[contig]), self._file.compressed))
+            self._file.add(contig, self._file.piece_of(format_runs(contig, runs[contig])))
 
 
 class Collector(Sink):
@@ -110,15 +111,17 @@ class ReadCounter(Sink):
 class TallySink(ReadCounter):
     """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
 
-    needs = ("read_counts", "records", "methylation")
     _warns = False  # the QC does
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, phase: bool = False) -> None:
         super().__init__(label)
+        self.needs = ("read_counts", "records", "methylation", *["phases"] * phase)
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
 
     def prepare(self, result: Result) -> tuple[np.ndarray, Tally]:
-        return result.read_counts, tally_window(result.records, result.methylation)
+        tally = tally_window(result.records, result.methylation)
+        tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
+        return result.read_counts, tally
 
     def add(self, window: Window, prepared: tuple[np.ndarray, Tally]) -> None:
         super().add(window, prepared[0])
@@ -129,9 +132,11 @@ class TallySink(ReadCounter):
         return Tallies(self._read_counts.tolist(), self._by_contig)
 
 
-def vcf_sink(outputs: Outputs, path: Path, header: str, variants_only: bool) -> Sink:
-    lines_of = functools.partial(format_vcf, variants_only=variants_only)
-    return LinesSink(outputs.open(path, header, VCF_COLUMNS), lines_of, "records")
+def vcf_sink(outputs: Outputs, path: Path, header: str, calling: CallSettings) -> Sink:
+    lines_of = functools.partial(format_vcf, variants_only=calling.variants_only)
+    return LinesSink(
+        outputs.open(path, header, VCF_COLUMNS), lines_of, "phased_records" if calling.phase else "records"
+    )
 
 
 def bed_sink(outputs: Outputs, path: Path) -> Sink:

@@ -4,13 +4,21 @@ import dataclasses
 import enum
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.calling.asm import Scan, scan_sets
 from tapwood.calling.cytosines import call_any_context, mend_beside_indels
+from tapwood.calling.fragment_cpgs import FragmentCpgs, list_cpgs
+from tapwood.calling.fragments import Fragments, join_fragments
+from tapwood.calling.haplotype_counts import Sets, by_phase_set, count_haplotypes
+from tapwood.calling.heterozygotes import Heterozygotes, Shown, Voter
 from tapwood.calling.methylation import Methylation
+from tapwood.calling.neighbours import Neighbourhood, Part, neighbourhoods
+from tapwood.calling.phasing import Phases, phase_windows, with_phases
 from tapwood.calling.records import Caller, Records
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
@@ -21,6 +29,7 @@ from tapwood.evidence.collect import Evidence, collect_evidence
 from tapwood.evidence.cytosines import count_cytosines
 from tapwood.evidence.haplotypes import Scoring, scoring_for
 from tapwood.evidence.layout import Observations
+from tapwood.evidence.traces import Traces, trace_spans
 from tapwood.features.extract import extract_features
 from tapwood.features.likelihood import Tables, likelihood_tables
 from tapwood.genome.reference import Reference
@@ -45,6 +54,8 @@ class Recipe:
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
     callable_depth: int = 0
     """With 0, no position is callable."""
+    names: bool = False
+    """Whether fragments keep their names."""
 
 
 class Place(enum.IntEnum):
@@ -55,11 +66,16 @@ class Place(enum.IntEnum):
     DEVICE = enum.auto()
     """On the run's device. Small windows go there in batches, so it may take only sites and what belongs to them."""
     HOST = enum.auto()
+    IN_ORDER = enum.auto()
+    """On one thread. It iterates over the windows' products, and yields its own for each in turn, when it can."""
+    LAST = enum.auto()
+    """On the host again."""
 
 
 class Stage(NamedTuple):
-    run: Callable[..., tuple[Any, ...]]
-    """A method of `Stages`. After the back end, its parameters are named for the products that it takes."""
+    run: Callable[..., Any]
+    """A method of `Stages`. After the back end, its parameters are named for the products that it takes, unless it
+    runs in order."""
     takes: tuple[str, ...]
     gives: tuple[str, ...]
     place: Place
@@ -70,9 +86,12 @@ class Stage(NamedTuple):
 _STAGES: list[Stage] = []
 
 
-def _stage(place: Place, gives: str, loads: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _stage(
+    place: Place, gives: str, loads: str = "", takes: str = ""
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(run: Callable[..., Any]) -> Callable[..., Any]:
-        _STAGES.append(Stage(run, tuple(inspect.signature(run).parameters)[2:], tuple(gives.split()), place, loads))
+        named = tuple(takes.split()) or tuple(inspect.signature(run).parameters)[2:]
+        _STAGES.append(Stage(run, named, tuple(gives.split()), place, loads))
         return run
 
     return register
@@ -122,11 +141,15 @@ class Stages:
             counts = count_fragments(backend, stretch, pileups, skip=MASKED)
         return (count_cytosines(backend, counts, window),)
 
-    @_stage(Place.WITH_READS, "sites alleles cpgs clusters observations fragments", loads="_library")
+    @_stage(Place.WITH_READS, "sites alleles cpgs clusters observations fragment_ids", loads="_library")
     def evidence(
         self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
     ) -> Evidence:
         return collect_evidence(backend, window, parse, pileups, counts, *self._library)
+
+    @_stage(Place.WITH_READS, "traces")
+    def trace(self, backend: Backend, window: Window, pileups: Iterable[Pileup], cpgs: Array) -> tuple[list[Traces]]:
+        return ([trace_spans(backend, window, pileup, cpgs, self._recipe.names) for pileup in pileups],)
 
     @_stage(Place.DEVICE, "costs features", loads="_tables")
     def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
@@ -163,6 +186,63 @@ class Stages:
     ) -> tuple[np.ndarray]:
         rows = call_any_context(cytosine_counts, calls, records, self._recipe.chemistry)
         return (mend_beside_indels(rows, window, records, clusters.rows),)
+
+    @_stage(Place.HOST, "heterozygotes", loads="_voter")
+    def vote(
+        self,
+        _: Backend,
+        records: Records,
+        sites: np.ndarray,
+        observations: Observations,
+        fragment_ids: np.ndarray,
+        clusters: Clusters,
+    ) -> tuple[Heterozygotes]:
+        return (self._voter.vote(records, Shown(sites, observations, fragment_ids, clusters)),)
+
+    @_stage(Place.HOST, "fragment_cpgs")
+    def list_cpgs(
+        self,
+        _: Backend,
+        window: Window,
+        cpgs: np.ndarray,
+        clusters: Clusters,
+        records: Records,
+        methylation: Methylation,
+    ) -> tuple[FragmentCpgs]:
+        sample = self._caller.sample(window, clusters, records.pairs, records.alleles)
+        return (list_cpgs(methylation, records.cpgs, len(cpgs), sample),)
+
+    @_stage(Place.IN_ORDER, "phases", takes="window heterozygotes")
+    def phase(self, windows: Iterator[tuple[Window, Heterozygotes]]) -> Iterator[tuple[Phases]]:
+        return zip(phase_windows(windows))
+
+    @_stage(Place.IN_ORDER, "neighbourhood", takes="window traces fragment_cpgs phases")
+    def look_around(self, windows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Neighbourhood]]:
+        return zip(neighbourhoods(itertools.starmap(Part, windows)))
+
+    @_stage(Place.LAST, "phased_records")
+    def phase_records(self, _: Backend, records: Records, phases: Phases) -> tuple[Records]:
+        return (with_phases(records, phases),)
+
+    @_stage(Place.LAST, "fragments")
+    def join(self, _: Backend, neighbourhood: Neighbourhood) -> tuple[Fragments]:
+        return (join_fragments(neighbourhood),)
+
+    @_stage(Place.LAST, "sets")
+    def sort_by_set(self, _: Backend, fragments: Fragments) -> tuple[Sets]:
+        return (by_phase_set(fragments),)
+
+    @_stage(Place.LAST, "haplotype_counts")
+    def count_haplotypes(self, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> tuple[np.ndarray]:
+        return (count_haplotypes(window, fragments, sets),)
+
+    @_stage(Place.LAST, "scan")
+    def scan(self, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> tuple[Scan]:
+        return (scan_sets(window, fragments, sets),)
+
+    @functools.cached_property
+    def _voter(self) -> Voter:
+        return Voter(self._recipe.chemistry)
 
     @functools.cached_property
     def _library(self) -> tuple[ContextRates, Scoring]:

@@ -35,7 +35,7 @@ _DTYPES: dict[str, list[np.dtype]] = {
     "cpgs": [CPG_COUNTS],
     "clusters": [CLUSTER, _INTEGERS, EXCERPT, _BYTES],
     "observations": [_INTEGERS, _INTEGERS],
-    "fragments": [_INTEGERS],
+    "fragment_ids": [_INTEGERS],
     "costs": [np.dtype(("i4", (GENOTYPES,)))],
     "features": [_TABLE],
     "probabilities": [np.dtype("f8")],
@@ -54,12 +54,13 @@ class Store:
         self._file = ArrayFile([dtype for name in self.products for dtype in _DTYPES[name]])
 
     @contextlib.contextmanager
-    def sink(self, path: Path) -> Iterator[Sink]:
+    def sink(self, path: Path, without: Collection[str] = ()) -> Iterator[Sink]:
+        """The products `without` are left empty."""
         with self._file.writer(path) as file:
-            yield _StoreSink(self, file)
+            yield _StoreSink(self, file, [name for name in self.products if name not in without])
 
-    def encode(self, result: Result) -> bytes:
-        return self._file.encode([array for name in self.products for array in _to_arrays(getattr(result, name))])
+    def encode(self, products: Mapping[str, Any]) -> bytes:
+        return self._file.encode([array for name in self.products for array in _to_arrays(products.get(name, []))])
 
     def read(self, paths: Sequence[Path], needs: Collection[str], workers: Workers | None) -> Iterator[dict[str, Any]]:
         """The needed products of each window. The others are not inflated."""
@@ -70,8 +71,9 @@ class Store:
             yield {name: _from_arrays(name, some) for name, some in grouped.items() if name in needs}
 
 
-# No stage takes the fragments' ids from a file. They do not compress, and would double it.
-EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "clusters", "observations")
+EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "clusters", "observations", "fragment_ids")
+FOR_PHASING = ("fragment_ids",)
+"""These do not compress, and double the evidence."""
 FEATURES = Store("alleles", "costs", "features")
 SCORES = Store("costs", "probabilities")
 
@@ -95,11 +97,11 @@ class StoreSource:
 
 
 class _StoreSink(Sink):
-    def __init__(self, store: Store, file: BinaryIO) -> None:
-        self._store, self._file, self.needs = store, file, store.products
+    def __init__(self, store: Store, file: BinaryIO, needs: Collection[str]) -> None:
+        self._store, self._file, self.needs = store, file, needs
 
     def prepare(self, result: Result) -> bytes:
-        return self._store.encode(result)
+        return self._store.encode({name: getattr(result, name) for name in self.needs})
 
     def add(self, window: Window, prepared: bytes) -> None:
         self._file.write(prepared)

@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     cpgs: Array
     clusters: Clusters
     observations: Observations
-    fragments: Array
+    fragment_ids: Array
 
 
 def collect_evidence(

@@ -15,6 +15,7 @@ from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup, reference_base, spans_near
 from tapwood.reads.records import base_code
 from tapwood.reads.settings import ParseSettings
+from tapwood.reads.strands import is_read2
 from tapwood.reads.view import DRAWS, read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
@@ -28,9 +29,11 @@ EXCERPT = np.dtype(
         ("word", "i8"),  # the fields of an observation that describe the read
         ("first", "i8"),  # where its bases start
         ("cluster", "i4"),
+        ("offset", "i4"),  # where it starts in its read
         ("length", "i2"),
         ("anchors", "u1"),  # LEFT if it starts at the cluster's first position, RIGHT if it ends at its last
         ("strand", "u1"),
+        ("is_read2", "?"),
     ],
     align=True,
 )
@@ -132,6 +135,7 @@ def _fill_excerpts(
             )
             excerpt["first"], excerpt["cluster"], excerpt["length"] = first_bases[index], index, cut.length
             excerpt["anchors"], excerpt["strand"] = cut.anchors, span["strand"]
+            excerpt["offset"], excerpt["is_read2"] = cut.offset, is_read2(row["flag"])
             _copy_bases(pileup, cut, rules, clusters.bases[first_bases[index] :])
             first_bases[index] += cut.length
             filled[index] += 1

@@ -89,6 +89,18 @@ def scoring_for(chemistry: ChemistryTable) -> Scoring:
     return Scoring(emissions, slip_table(chemistry.slippage), variant_table(), mixture)
 
 
+def blind_scoring(chemistry: ChemistryTable) -> Scoring:
+    """One to which a strand's cytosines and thymines are all alike, so that no cost depends on methylation."""
+    scoring, codes = scoring_for(chemistry), np.arange(256)
+    for strand, emissions in enumerate(scoring.emissions):
+        cytosine, thymine = unconverted_base(strand), converted_base(strand)
+        own = _FIRST_CYTOSINE + strand * NO_CONTEXT
+        emissions[cytosine] = emissions[own : own + NO_CONTEXT] = emissions[thymine]
+        is_cytosine = codes & BASE.most == cytosine
+        emissions[:, is_cytosine] = emissions[:, codes[is_cytosine] ^ cytosine ^ thymine]
+    return scoring
+
+
 def _cost(probability: np.ndarray) -> np.ndarray:
     return np.rint(-10 * PHRED * np.log10(probability)).astype(np.int16, order="C")
 

@@ -13,6 +13,8 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from tapwood.explain.drawing import Cells, Drawing, Mark
+from tapwood.explain.picture import Picture
+from tapwood.explain.picture_plot import draw_picture, picture_height
 from tapwood.explain.site import Allele, Site
 from tapwood.explain.text import START, STRANDS, cell_sign, drawing_title, stack_note, unscored_lines, verdict
 from tapwood.genome.bases import LETTERS, N
@@ -46,6 +48,16 @@ def plot_site(site: Site, ml: float, path: Path) -> None:
         _draw_haplotypes(_panel(next(parts), drawing_title(site.contig, drawing)), drawing)
     for part, allele in zip(parts, site.alleles, strict=True):
         _draw_waterfall(_panel(part, f"{verdict(allele, ml)}  ({allele.forest} forest)"), allele, ml)
+    _save(figure, path)
+
+
+def plot_region(picture: Picture, path: Path) -> None:
+    figure = Figure((_WIDTH, picture_height(picture)), dpi=150, layout="constrained")
+    draw_picture(figure, picture)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     with whole_file(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower())
 

@@ -100,13 +100,13 @@ class Site(NamedTuple):
         return int(self.flank[1])
 
 
-def parse_site(text: str, reference: Reference) -> tuple[str, int]:
-    """The contig and the 0-based position of `chr:position`."""
-    regions = parse_regions([text], reference) if ":" in text else Regions({})
-    if regions.bases != 1:
-        raise TapwoodError(f"site {text}: not one position; write chr:position, such as chr20:123456")
-    [contig] = regions
-    return contig, int(regions[contig][0, 0])
+def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
+    """The contig, and the 0-based start and end, of a site or of one region."""
+    regions = parse_regions([text], reference)
+    places = [(contig, start, end) for contig in regions for start, end in regions[contig].tolist()]
+    if len(places) != 1:
+        raise TapwoodError(f"region {text}: not one place; write chr:position or chr:start-end, such as chr20:123456")
+    return places[0]
 
 
 def explain_site(

@@ -1,7 +1,8 @@
-"""Build a tabix index from offsets noted while writing, so that the output is never read again."""
+"""Build a tabix or BAM index from offsets noted while writing, so that the output is never read again."""
 
 import struct
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
 
 CHUNK = np.dtype([("tile", "i8"), ("last_tile", "i8"), ("first", "i8"), ("last", "i8"), ("lines", "i8")])
-"""Consecutive lines that start in one tile and end in one, from one virtual offset up to another."""
+"""Consecutive lines that start in one tile and end by another, from one virtual offset up to another."""
+UNPLACED = "*"
+"""The contig of the reads that have none."""
 
 
 class Columns(NamedTuple):
@@ -21,6 +24,8 @@ class Columns(NamedTuple):
     start: int
     end: int
     title_lines: int = 0
+    tile_bits: int = TILE_BITS
+    """Any other number needs a CSI."""
 
 
 VCF_COLUMNS, BED_COLUMNS = Columns(2, 1, 2, 0), Columns(0x10000, 1, 2, 3)
@@ -30,17 +35,38 @@ def tabix_index(chunks: Mapping[str, np.ndarray], columns: Columns, csi: bool) -
     """A TBI or CSI file for each contig's chunks, which are in the file's order."""
     names = b"".join(name.encode() + b"\0" for name in chunks)
     layout = struct.pack("<7i", *columns[:4], ord("#"), columns.title_lines, len(names)) + names
-    count, levels = struct.pack("<i", len(chunks)), 6 if csi else 5
+    count, levels = struct.pack("<i", len(chunks)), _levels(columns.tile_bits, csi)
     head = (
-        b"CSI\1" + struct.pack("<3i", TILE_BITS, levels, len(layout)) + layout + count
+        b"CSI\1" + struct.pack("<3i", columns.tile_bits, levels, len(layout)) + layout + count
         if csi
         else b"TBI\1" + count + layout
     )
     body = b"".join(_contig_index(rows, levels, csi) for rows in chunks.values())
-    return bgzf.compress(np.frombuffer(head + body, np.uint8), 1)[0].tobytes() + bgzf.EOF_BLOCK
+    return _deflated(head + body)
 
 
-def _contig_index(chunks: np.ndarray, levels: int, csi: bool) -> bytes:
+def bam_index(chunks: Mapping[str, np.ndarray], contigs: Sequence[str], unmapped: Counter[str], csi: bool) -> bytes:
+    """A BAI or CSI file. `contigs` are the header's, and `unmapped` counts each one's unmapped reads."""
+    levels = _levels(TILE_BITS, csi)
+    head = b"CSI\1" + struct.pack("<3i", TILE_BITS, levels, 0) if csi else b"BAI\1"
+    parts = [
+        _contig_index(chunks[name], levels, csi, unmapped[name]) if name in chunks else bytes(4 if csi else 8)
+        for name in contigs
+    ]
+    index = b"".join([head, struct.pack("<i", len(contigs)), *parts, struct.pack("<Q", unmapped[UNPLACED])])
+    return _deflated(index) if csi else index
+
+
+def _levels(tile_bits: int, csi: bool) -> int:
+    """A CSI's hold any position that 31 bits can."""
+    return -(-(31 - tile_bits) // 3) if csi else 5
+
+
+def _deflated(index: bytes) -> bytes:
+    return bgzf.compress(np.frombuffer(index, np.uint8), 1)[0].tobytes() + bgzf.EOF_BLOCK
+
+
+def _contig_index(chunks: np.ndarray, levels: int, csi: bool, unmapped: int = 0) -> bytes:
     # A line lies in the smallest bin that holds all of it. Each level up, a bin is eight times as wide.
     up = sum(chunks["tile"] >> 3 * level != chunks["last_tile"] >> 3 * level for level in range(levels))
     numbers = (8 ** (levels - up) - 1) // 7 + (chunks["tile"] >> 3 * up)
@@ -58,6 +84,8 @@ def _contig_index(chunks: np.ndarray, levels: int, csi: bool) -> bytes:
     body = np.insert(words, np.repeat(4 * firsts, titles.shape[1]), titles.ravel())  # each bin's title before its spans
 
     statistics = struct.pack("<I", (8 ** (levels + 1) - 1) // 7 + 1) + bytes(8 * csi)
-    statistics += struct.pack("<i4Q", 2, chunks["first"][0], chunks["last"][-1], chunks["lines"].sum(), 0)
+    statistics += struct.pack(
+        "<i4Q", 2, chunks["first"][0], chunks["last"][-1], chunks["lines"].sum() - unmapped, unmapped
+    )
     linear = b"" if csi else struct.pack("<i", len(floors)) + floors.tobytes()
     return struct.pack("<i", len(bins) + 1) + body.tobytes() + statistics + linear

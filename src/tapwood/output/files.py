@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,23 +11,35 @@ from typing import BinaryIO
 import numpy as np
 
 from tapwood.hts import bgzf
+from tapwood.hts.index import TILE_BITS
 from tapwood.hts.limits import LINEAR_INDEX_LIMIT
-from tapwood.hts.tabix import Columns, tabix_index
+from tapwood.hts.tabix import Columns, bam_index, tabix_index
 from tapwood.output.pieces import Piece, make_piece
 from tapwood.output.text import Lines
+from tapwood.reads.header import Header
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import is_compressed, target_of, whole_file
 
 STANDARD_OUTPUT = Path("-")
 
+Layout = Columns | Header | None
+"""What a file's index needs to know: that of a table, that of a BAM, or none."""
+
 
 class OutputFile:
     """Takes pieces in order of position."""
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
+    def __init__(self, file: BinaryIO, path: Path, layout: Layout) -> None:
         self._file, self._path, self._size = file, path, 0
-        self.compressed = is_compressed(path)
+        self.compressed = is_compressed(path) or isinstance(layout, Header)
+        self._tile_bits = layout.tile_bits if isinstance(layout, Columns) else TILE_BITS
         self.chunks: dict[str, list[np.ndarray]] = {}
+        self.unmapped: Counter[str] = Counter()
+        """A BAM's such reads, by contig."""
+
+    def piece_of(self, lines: Lines) -> Piece:
+        """Any thread may ask."""
+        return make_piece(lines, self.compressed, self._tile_bits)
 
     def add(self, contig: str, piece: Piece) -> None:
         if len(piece.chunks):
@@ -58,35 +71,46 @@ class Outputs(contextlib.ExitStack):
 
         Without `columns` it has no index.
         """
+        return self._start(path, header.encode(errors="replace"), columns)
+
+    def open_bam(self, path: Path, header: Header) -> OutputFile:
+        return self._start(path, header.encode(), header)
+
+    def _start(self, path: Path, head: bytes, layout: Layout) -> OutputFile:
         if path == STANDARD_OUTPUT:
-            output = OutputFile(sys.stdout.buffer, path)
+            output = OutputFile(sys.stdout.buffer, path, layout)
         else:
-            output = self._writers.enter_context(self._write(path, columns))
-        text = np.frombuffer(header.encode(errors="replace"), np.uint8)
-        output.add("", make_piece(Lines(text, *np.zeros((3, 0), np.int64)), output.compressed))
+            output = self._writers.enter_context(self._write(path, layout))
+        output.add("", output.piece_of(Lines(np.frombuffer(head, np.uint8), *np.zeros((3, 0), np.int64))))
         return output
 
     @contextlib.contextmanager
-    def _write(self, path: Path, columns: Columns | None) -> Iterator[OutputFile]:
+    def _write(self, path: Path, layout: Layout) -> Iterator[OutputFile]:
         is_bcf = path.suffix.lower() == ".bcf"
         partial = self._names.enter_context(whole_file(path))
         with partial.open("wb") as file:
-            output = OutputFile(file, path)
+            output = OutputFile(file, path, layout)
             yield output
-            if not is_compressed(path):
+            if not output.compressed:
                 return
             file.write(bgzf.EOF_BLOCK)
-        if columns is None:
+        if layout is None:
             return
-        ours, other = ("csi", "tbi") if self._csi or is_bcf else ("tbi", "csi")
+        if isinstance(layout, Header):
+            usual, is_csi = "bai", max(layout.lengths) > LINEAR_INDEX_LIMIT
+        else:
+            usual, is_csi = "tbi", self._csi or is_bcf or layout.tile_bits != TILE_BITS
+        ours, other = ("csi", usual) if is_csi else (usual, "csi")
         names = (path, target_of(path))  # a link's target may be opened by either name, so each gets the index
         places = dict.fromkeys(Path(f"{name}.{ours}").resolve() for name in names)
         index, *copies = (self._indexes.enter_context(whole_file(place)) for place in places)
+        chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
         if is_bcf:
             _convert_to_bcf(partial, index)
+        elif isinstance(layout, Header):
+            index.write_bytes(bam_index(chunks, layout.names, output.unmapped, is_csi))
         else:
-            chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
-            index.write_bytes(tabix_index(chunks, columns, self._csi))
+            index.write_bytes(tabix_index(chunks, layout, is_csi))
         for copy in copies:
             shutil.copyfile(index, copy)
         # An earlier run's index of the other kind would be read in place of ours.

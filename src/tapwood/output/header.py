@@ -35,9 +35,12 @@ destroyed or no fragment shows both of its bases">
 ##FORMAT=<ID=DPM5mC,Number=.,Type=Integer,Description="Fragments behind each M5mC, corrected for genotype">
 ##FORMAT=<ID=ADM5mC,Number=.,Type=Integer,Description="Methylated fragments behind each M5mC, corrected for genotype">
 """
+_PHASE_SET = """\
+##FORMAT=<ID=PS,Number=1,Type=Integer,Description="Phase set: the position of its first variant">
+"""
 
 # Escaped as in VCF 4.3, so that nothing a user types can start a new line.
-_ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
+ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
 
 
 class Provenance(NamedTuple):
@@ -70,9 +73,9 @@ def vcf_header(reference: Reference, made: Provenance) -> str:
         "##fileformat=VCFv4.2",  # vcftools and Picard refuse 4.3
         f"##source=Tapwood {__version__}",
         f"##reference={reference.path.absolute().as_uri()}",
-        f"##tapwoodCommand={made.command.translate(_ESCAPES)}",
+        f"##tapwoodCommand={made.command.translate(ESCAPES)}",
         f"{MODEL_KEY}{made.model_hash}",
-        f"##tapwoodFilters={filters.translate(_ESCAPES)}",
+        f"##tapwoodFilters={filters.translate(ESCAPES)}",
         f"##tapwoodMasks=nOT {mask_ot}; nOB {mask_ob}",
         f"##tapwoodStrandConvention={made.profile.strand_convention}",
         f"##tapwoodChemistry=conversion {made.chemistry.conversion_rate}; background {made.chemistry.background_rate}",
@@ -86,4 +89,6 @@ def vcf_header(reference: Reference, made: Provenance) -> str:
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
     columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
-    return "\n".join(lines) + f"\n{_FIELDS}{columns}\t{check_sample_name(made.sample)}\n"
+    return (
+        "\n".join(lines) + f"\n{_FIELDS}{_PHASE_SET * made.calling.phase}{columns}\t{check_sample_name(made.sample)}\n"
+    )

@@ -20,36 +20,35 @@ class Piece(NamedTuple):
     chunks: np.ndarray
 
 
-def make_piece(lines: Lines, compressed: bool) -> Piece:
+def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, level: int = _LEVEL) -> Piece:
     """Prepare lines for a plain or a compressed file."""
     if not compressed:
         return Piece(lines.text, np.zeros(0, CHUNK))
-    data, block_starts = bgzf.compress(lines.text, _LEVEL)
+    data, block_starts = bgzf.compress(lines.text, level)
     chunks = np.empty(len(lines.positions), CHUNK)
-    return Piece(data, chunks[: _find_chunks(lines, block_starts, chunks)])
-
-
-@shared
-def _tiles(lines: Lines, line: int) -> tuple[int, int]:
-    return lines.positions[line] >> TILE_BITS, lines.ends[line] - 1 >> TILE_BITS
+    return Piece(data, chunks[: _find_chunks(lines, block_starts, tile_bits, chunks)].copy())
 
 
 @shared
 def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
-    """The virtual offset of a line, or of the end of the last."""
-    if line == len(lines.positions):
-        return int(block_starts[-1] << bgzf.OFFSET_BITS)
+    """The virtual offset of a line."""
     block, within = divmod(lines.starts[line], bgzf.BLOCK_TEXT)
     return int(block_starts[block] << bgzf.OFFSET_BITS | within)
 
 
 @kernel
-def _find_chunks(lines: Lines, block_starts: np.ndarray, chunks: np.ndarray) -> int:
-    count = first = 0
-    for end in range(1, len(lines.positions) + 1):
-        if end == len(lines.positions) or _tiles(lines, end) != _tiles(lines, first):
-            chunk = chunks[count]
-            (chunk["tile"], chunk["last_tile"]), chunk["lines"] = _tiles(lines, first), end - first
-            chunk["first"], chunk["last"] = _offset(lines, block_starts, first), _offset(lines, block_starts, end)
-            count, first = count + 1, end
+def _find_chunks(lines: Lines, block_starts: np.ndarray, tile_bits: int, chunks: np.ndarray) -> int:
+    """Once a line has left its tile, the short ones after it join its chunk. Reads would else make one each."""
+    count = 0
+    for line in range(len(lines.positions)):
+        tile, last_tile = lines.positions[line] >> tile_bits, lines.ends[line] - 1 >> tile_bits
+        chunk = chunks[max(count - 1, 0)]
+        if count == 0 or tile != chunk["tile"] or last_tile > chunk["last_tile"]:
+            chunk, count = chunks[count], count + 1
+            chunk["tile"], chunk["last_tile"], chunk["lines"] = tile, last_tile, 0
+            chunk["first"] = _offset(lines, block_starts, line)
+        chunk["lines"] += 1
+    for number in range(count):
+        is_last = number + 1 == count
+        chunks[number]["last"] = block_starts[-1] << bgzf.OFFSET_BITS if is_last else chunks[number + 1]["first"]
     return count

@@ -1,6 +1,7 @@
 """The outputs besides the VCF and the CpG BED."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from tapwood.runtime.setting import setting
 
@@ -18,6 +19,17 @@ CALLABLE, CX = "callable", "cx"
 
 
 @dataclass(frozen=True)
+class FragmentFiles:
+    """The outputs that are made of fragments. Each is None unless it was asked for."""
+
+    haplotype_bed: Path | None = None
+    asm: Path | None = None
+    bam: Path | None = None
+    pat: Path | None = None
+    per_read: Path | None = None
+
+
+@dataclass(frozen=True)
 class OutputSettings:
     formats: tuple[str, ...] = setting((), "Further formats of methylation.", choices=tuple(FORMATS))
     callable_depth: int = setting(
@@ -25,3 +37,16 @@ class OutputSettings:
     )
     matrices: bool = setting(False, "Write counts for the whole cohort, as CpGs by samples.")
     top_features: int = setting(0, "Write this many of the features behind each passing variant.", minimum=0)
+    haplotype_bed: bool = setting(False, "Write each haplotype's methylation at each CpG.")
+    asm: bool = setting(False, "Write the regions of allele-specific methylation.")
+    asm_q: float = setting(
+        0.05, "The highest q of an allele-specific region that is written.", "--asm-q", minimum=0, maximum=1
+    )
+    bam: bool = setting(False, "Write the reads as a modBAM, with their methylation and haplotypes.")
+    pat: bool = setting(False, "Write the fragments' patterns of methylation, as wgbstools' PAT.")
+    per_read: bool = setting(False, "Write a row for each fragment.")
+
+
+def name_haplotypes(outputs: FragmentFiles | OutputSettings) -> bool:
+    """If they do, the VCF must say what those are."""
+    return any((outputs.haplotype_bed, outputs.asm, outputs.bam, outputs.per_read))

@@ -4,13 +4,13 @@ Each `put_` function returns where the next byte goes, and writes nothing past t
 little room still learns how much it needs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapwood.genome.bases import LETTERS
-from tapwood.runtime.jit import shared, unsigned
+from tapwood.runtime.jit import kernel, shared, unsigned
 
 TAB, NEWLINE, COLON, COMMA, DOT, SLASH = b"\t\n:,./"
 _ZERO = ord("0")
@@ -38,6 +38,23 @@ def format_lines(write: Callable[..., int], contig: str, most: int, usual_length
         lines = lines._replace(text=np.empty(size, np.uint8))
         write(lines, name, *arguments)
     return Lines(lines.text[:size], lines.starts[: count + 1], lines.positions[:count], lines.ends[:count])
+
+
+def interleave(parts: Sequence[Lines]) -> Lines:
+    """Several parts' lines in order of position. Where that is equal, an earlier part's come first."""
+    text, positions, ends = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("text", "positions", "ends")
+    )
+    sizes, order = np.concatenate([np.diff(part.starts) for part in parts]), np.argsort(positions, kind="stable")
+    merged = Lines(np.empty_like(text), np.append(0, np.cumsum(sizes[order])), positions[order], ends[order])
+    _copy_lines(text, (np.cumsum(sizes) - sizes)[order], merged)
+    return merged
+
+
+@kernel
+def _copy_lines(text: np.ndarray, starts: np.ndarray, out: Lines) -> None:
+    for line in range(len(starts)):
+        put_text(out.text, out.starts[line], text[starts[line] :][: out.starts[line + 1] - out.starts[line]])
 
 
 def literal(text: str) -> np.ndarray:

@@ -34,6 +34,7 @@ _FILTER_STARTS = np.cumsum([0, *(1 + len(name) for name in FILTERS)])
 _TANGLED = literal(f"\t.\t{FILTERS[TOO_TANGLED]}\t.\tGT:DP")
 _CPG, _NOVO, _BOTH = literal("\tCPG"), literal("\tCPGnovo"), literal("\tCPG;CPGnovo")
 _VARIANT_KEYS, _REFERENCE_KEYS = literal("\tGT:GQ:PL:DP:AD:ML"), literal("\tGT:GQ:DP:AD")
+_PHASED_KEYS, _BAR = literal("\tGT:GQ:PL:DP:AD:ML:PS"), ord("|")
 _CPG_KEYS = literal(":M5mC:DPM5mC:ADM5mC")
 
 
@@ -149,13 +150,14 @@ def _put_tangled(out: np.ndarray, at: int, call: np.void) -> int:
 
 @shared
 def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
-    """From QUAL to ML."""
+    """From QUAL to ML, and any PS."""
     listed = wide(call["listed"])
     at = put_decimal(out, at, TAB, call["quality"], 100)
     at = put_text(out, at, _FILTERS[_FILTER_STARTS[call["filter"]] : _FILTER_STARTS[call["filter"] + 1]])
-    at = _put_info_and_keys(out, at, here, _VARIANT_KEYS)
+    at = _put_info_and_keys(out, at, here, _PHASED_KEYS if call["phase_set"] else _VARIANT_KEYS)
     for copy in range(call["ploidy"]):
-        at = put_number(out, at, SLASH if copy else TAB, call["genotype"][copy])
+        separator = TAB if copy == 0 else _BAR if call["phase_set"] else SLASH
+        at = put_number(out, at, separator, call["genotype"][copy ^ wide(call["is_flipped"])])
     at = put_number(out, at, COLON, call["gq"])
     for genotype in range(listed * (listed + 1) // 2 if call["ploidy"] == 2 else listed):
         at = put_number(out, at, COMMA if genotype else COLON, call["pl"][genotype])
@@ -167,7 +169,7 @@ def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
             at = put_byte(out, put_byte(out, at, COMMA), DOT)
         else:
             at = put_decimal(out, at, COMMA if allele > 1 else COLON, call["ml"][allele], 10_000)
-    return at
+    return put_number(out, at, COLON, call["phase_set"]) if call["phase_set"] else at
 
 
 @shared

@@ -10,7 +10,7 @@ from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.output.settings import OutputSettings
+from tapwood.output.settings import OutputSettings, name_haplotypes
 from tapwood.pipeline.reads_kind import refuse_other_kinds
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
@@ -151,6 +151,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
     samples = read_sheet(sheet)
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
         model = STARTER_MODEL
+    calling, outputs = settings_from(CallSettings, config.calling), settings_from(OutputSettings, config.outputs)
     return Run(
         sheet=sheet,
         samples=samples,
@@ -161,10 +162,10 @@ def read_config(given: Mapping[str, Any]) -> Run:
         workflow=settings_from(WorkflowSettings, config),
         parse=settings_from(ParseSettings, config.reads),
         chemistry=settings_from(Chemistry, config.chemistry),
-        calling=settings_from(CallSettings, config.calling),
+        calling=dataclasses.replace(calling, phase=calling.phase or name_haplotypes(outputs)),
         training=settings_from(ModelSettings, config.training),
         training_shards=config.training.shards,
         strata={name: at_home(path) for name, path in (config.evaluation.strata or {}).items()},
         spike_ins=settings_from(SpikeIns, config.qc),
-        outputs=settings_from(OutputSettings, config.outputs),
+        outputs=outputs,
     )

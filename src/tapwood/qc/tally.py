@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tapwood.calling.methylation import Methylation, has_beta, merge_strands
+from tapwood.calling.phasing import LONGEST_ISLAND, Phases
 from tapwood.calling.records import Records
-from tapwood.calling.variants import called_alleles
+from tapwood.calling.variants import PASS, called_alleles
 from tapwood.chemistry.conversion import OT
 from tapwood.runtime.arrays import chosen
 
@@ -25,8 +26,20 @@ def tally_window(records: Records, methylation: Methylation) -> Tally:
     return Counter(_tally_cpgs(methylation.pairs, records.cpgs) | _tally_variants(records))
 
 
+def tally_phases(records: Records, phases: Phases) -> dict[str, int]:
+    calls, rows = records.calls, phases.rows
+    is_heterozygous = (
+        (calls["filter"] == PASS) & calls["in_target"] & (calls["genotype"][:, 0] != calls["genotype"][:, 1])
+    )
+    linked = chosen(rows, (rows["phase_set"] > 0) & (rows["set_end"] > rows["phase_set"]))
+    names, firsts = np.unique(linked["phase_set"], return_index=True)
+    spans = (linked["set_end"][firsts] + 1 - names)[linked["position"][firsts] + 1 == names]
+    counts = {"to_phase": int(is_heterozygous.sum()), "linked": len(linked), "tagged": len(phases.tags)}
+    return counts | _bins("span", spans)
+
+
 def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str]) -> dict[str, Any]:
-    """The `depth`, `beta`, `cpgs` and `variants` of the QC JSON, from the tallies of each contig."""
+    """The `depth`, `beta`, `cpgs`, `variants` and `phasing` of the QC JSON, from the tallies of each contig."""
     total: Tally = Counter()
     for contig in tallies.keys() - left_out:
         total.update(tallies[contig])
@@ -48,6 +61,20 @@ def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str])
             "insertions": total["insertions"],
             "deletions": total["deletions"],
         },
+        "phasing": _phasing_figures(total) if "linked" in total else None,
+    }
+
+
+def _phasing_figures(total: Tally) -> dict[str, int | None]:
+    sets = _histogram(total, "span", LONGEST_ISLAND + 1)
+    bases = np.cumsum(sets * np.arange(len(sets)))
+    return {
+        "heterozygous": total["to_phase"],
+        "linked": total["linked"],
+        "sets": int(sets.sum()),
+        "n50": int(np.searchsorted(bases, bases[-1] / 2, "right")) if bases[-1] else None,
+        "longest": int(np.flatnonzero(sets)[-1]) if bases[-1] else None,
+        "tagged_fragments": total["tagged"],
     }
 
 

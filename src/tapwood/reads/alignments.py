@@ -11,7 +11,7 @@ import numpy as np
 from tapwood.genome.reference import Reference
 from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
-from tapwood.reads.header import read_header
+from tapwood.reads.header import RESTORED, Header, read_header
 from tapwood.reads.records import Slab
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import MOST_GROUPS, REVERSED, FileStrands, file_strands, group_key
@@ -24,6 +24,11 @@ class ReadGroup(NamedTuple):
 
     path: Path
     name: str | None
+
+
+class Opened(NamedTuple):
+    file: BamFile | CramFile
+    header: Header
 
 
 class Alignments:
@@ -42,21 +47,22 @@ class Alignments:
         """The compressed bytes of each tile, for each contig of the reference that has reads."""
         self.groups: list[ReadGroup] = []
         """File by file, each beginning with its nameless one."""
+        self.opened: list[Opened] = []
         self._strands: dict[tuple[int, ...], dict[Path, FileStrands]] = {}
         self._files: dict[str, list[tuple[BamFile | CramFile, int]]] = {}
         self._skipped: dict[str, None] = {}
         for path in paths:
             self._add(path)
-        self._opened = {file for files in self._files.values() for file, _ in files}
+        self._with_reads = {file for files in self._files.values() for file, _ in files}
 
     @property
     def has_cram(self) -> bool:
-        return any(isinstance(file, CramFile) for file in self._opened)
+        return any(isinstance(file, CramFile) for file in self._with_reads)
 
     @functools.cached_property
     def text_ratio(self) -> float:
         """The most inflated bytes that any of the files has for each byte of `volumes`."""
-        return max((file.text_ratio() for file in self._opened), default=1.0)
+        return max((file.text_ratio() for file in self._with_reads), default=1.0)
 
     def files_of(self, contig: str) -> list[tuple[BamFile | CramFile, int]]:
         """The files that have reads on a contig, each with its own number for the contig."""
@@ -88,8 +94,14 @@ class Alignments:
         names, lengths = header.names, header.lengths
         if "queryname" in header.values("HD", "SO"):
             raise TapwoodError(f"{path}: sorted by name, not by position; run samtools sort and samtools index on it")
+        if RESTORED in header.values("PG", "DS"):
+            raise TapwoodError(
+                f"{path}: a modBAM, whose converted bases were restored, so it shows no methylation; give the reads "
+                "that it was made from"
+            )
         self.reference.check_lengths(path, dict(zip(names, lengths, strict=True)))
-        file = CramFile(path, lengths, self.reference) if header.is_cram else BamFile(path, lengths)
+        file = CramFile(path, lengths, self.reference) if header.is_cram else BamFile(path, header)
+        self.opened.append(Opened(file, header))
 
         with_reads = {names[number]: number for number in file.volumes}
         if self.reference.lengths.keys().isdisjoint(with_reads or names):

@@ -11,14 +11,17 @@ import numpy as np
 from tapwood.hts import bgzf
 from tapwood.hts.fit.reads import find_index
 from tapwood.hts.index import TILE_BITS, read_bam_index
+from tapwood.reads.header import Header
 from tapwood.reads.records import (
     CORRUPT,
     FINISHED,
     MORE,
     NAME,
+    NO_CONTIG,
     TYPICAL_RATIO,
     UNSORTED,
     Slab,
+    Tags,
     Walk,
     refuse_too_long,
     walk,
@@ -67,25 +70,33 @@ class Extent(NamedTuple):
 class BamFile:
     """An indexed BAM file. Any number of threads may read it at once."""
 
-    def __init__(self, path: Path, lengths: list[int]) -> None:
+    def __init__(self, path: Path, header: Header) -> None:
         self.path = path
         self._index_path = find_index(path, "bam")
-        self._tiles = read_bam_index(self._index_path, lengths)
+        self._tiles = read_bam_index(self._index_path, header.lengths)
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each tile, by contig number."""
-        if max((tiles.end for tiles in self._tiles.values()), default=0) > path.stat().st_size << bgzf.OFFSET_BITS:
+        placed_end = max((tiles.end for tiles in self._tiles.values()), default=header.end)
+        self._unplaced = Extent(placed_end, path.stat().st_size << bgzf.OFFSET_BITS)
+        if self._unplaced.first > self._unplaced.last:
             raise self._corrupt("it ends before its index does")
 
     def extent(self, contig: int, start: int, end: int) -> Extent | None:
         """What holds all records that overlap the range, and some before it, if there are any."""
         tiles = self._tiles[contig]
         first = int(tiles.first[min(max(start, 0) >> TILE_BITS, len(tiles.first) - 1)])
-        last = int(tiles.last[min(end - 1 >> TILE_BITS, len(tiles.last) - 1)])
+        last = int(tiles.last[end - 1 >> TILE_BITS]) if end - 1 >> TILE_BITS < len(tiles.last) else tiles.end
         return Extent(first, last) if first < last else None
 
-    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: bool = True) -> Iterator[Slab]:
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.STORED) -> Iterator[Slab]:
         """Yield the records of the range's `extent`, in about `slab_bytes` of memory each, and always with tags."""
-        extent = self.extent(contig, start, end)
+        return self._slabs(self.extent(contig, start, end), contig, end, slab_bytes)
+
+    def unplaced(self, slab_bytes: int) -> Iterator[Slab]:
+        """Likewise, the records that lie on no contig."""
+        return self._slabs(self._unplaced, NO_CONTIG, 1 << 31, slab_bytes)
+
+    def _slabs(self, extent: Extent | None, contig: int, end: int, slab_bytes: int) -> Iterator[Slab]:
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
         while extent and extent.first < extent.last:
             found, extent = self._read_slab(extent, carried, contig, end, slab_bytes)

@@ -12,6 +12,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
 from tapwood.reads.mates import pair_mates
+from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
 from tapwood.reads.view import (
@@ -109,7 +110,9 @@ def _views(
 
     def of(file: BamFile | CramFile, number: int) -> Iterator[tuple[Reads, np.ndarray]]:
         strands = alignments.strands(settings)[file.path]
-        for slab in file.slabs(number, keep.start, keep.end, slab_bytes, strands.reads_tags):
+        for slab in file.slabs(
+            number, keep.start, keep.end, slab_bytes, Tags.STORED if strands.reads_tags else Tags.NONE
+        ):
             stop_if_cancelled()
             yield view_reads(CPU, slab, keep, [(len(slab.records), strands)])
 

@@ -18,13 +18,18 @@ from tapwood.genome.reference import Reference
 from tapwood.hts.fit.reads import find_index
 from tapwood.hts.htslib import htslib, libc, pointer_from
 from tapwood.hts.index import read_cram_volumes
-from tapwood.reads.records import CORRUPT, TYPICAL_RATIO, UNSORTED, Slab, find_records, refuse_too_long
+from tapwood.reads.records import CORRUPT, NO_CONTIG, TYPICAL_RATIO, UNSORTED, Slab, Tags, find_records, refuse_too_long
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.native import INT, POINTER, external
 
 _END_OF_RANGE, _WRITE_FAILED = -1, -1000
-_ALL_FIELDS, _ALL_BUT_TAGS = b"required_fields=0x1fff", b"required_fields=0x7ff"
+_OPTIONS = {
+    Tags.NONE: (b"required_fields=0x7ff", b"decode_md=0"),
+    Tags.STORED: (b"required_fields=0x1fff", b"decode_md=0"),
+    Tags.AS_SAM: (),
+}
+_UNPLACED = -2  # as a contig's number in a query
 _CLOSE_ON_EXEC = 1
 
 _next_record = external(htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
@@ -34,13 +39,13 @@ _write_record = external(htslib, "bam_write1", INT, POINTER, POINTER)
 class _OpenCram:
     """An open file with its header and index, for one thread."""
 
-    def __init__(self, path: Path, index: Path, reference: Reference, tags: bool) -> None:
+    def __init__(self, path: Path, index: Path, reference: Reference, tags: Tags) -> None:
         with contextlib.ExitStack() as stack:
             self.file = pointer_from("hts_open", os.fsencode(path.absolute()), b"r")
             stack.callback(htslib.hts_close, self.file)
             htslib.hts_set_fai_filename(self.file, os.fsencode(reference.indexed_path.absolute()))
             options = ctypes.c_void_p()
-            for option in (_ALL_FIELDS if tags else _ALL_BUT_TAGS, b"decode_md=0"):
+            for option in _OPTIONS[tags]:
                 htslib.hts_opt_add(ctypes.byref(options), option)
             htslib.hts_opt_apply(self.file, options)
             htslib.hts_opt_free(options)
@@ -63,15 +68,14 @@ class CramFile:
         self.volumes = read_cram_volumes(self._index_path, lengths)
         """The compressed bytes of each tile, by contig number."""
 
-    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: bool = False) -> Iterator[Slab]:
-        """Yield all records that overlap the range, in about `slab_bytes` of memory each. Tags cost time."""
+    def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.NONE) -> Iterator[Slab]:
+        """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
         try:
-            if getattr(self._local, "tags", None) != tags:
-                self._local.handle = _OpenCram(self.path, self._index_path, self._reference, tags)
-                self._local.tags = tags
-            handle = self._local.handle
+            if not hasattr(self._local, tags.name):
+                setattr(self._local, tags.name, _OpenCram(self.path, self._index_path, self._reference, tags))
+            handle = getattr(self._local, tags.name)
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
-            iterator = pointer_from("sam_itr_queryi", handle.index, contig, *span)
+            iterator = pointer_from("sam_itr_queryi", handle.index, _UNPLACED if contig == NO_CONTIG else contig, *span)
         except OSError as error:
             raise self._undecodable() from error
         try:
@@ -86,6 +90,10 @@ class CramFile:
                 yield walk.slab
         finally:
             htslib.hts_itr_destroy(iterator)
+
+    def unplaced(self, slab_bytes: int) -> Iterator[Slab]:
+        """Likewise, the records that lie on no contig."""
+        return self.slabs(NO_CONTIG, 0, 1 << 31, slab_bytes, Tags.AS_SAM)
 
     def text_ratio(self) -> float:
         return TYPICAL_RATIO

@@ -16,6 +16,8 @@ from tapwood.hts import bgzf
 from tapwood.runtime.errors import TapwoodError
 
 MAX_CONTIGS, MAX_CONTIG_LENGTH = 1 << 24, (1 << 31) - 1
+RESTORED = "converted CpGs restored"
+"""How the `@PG` line of a modBAM describes it."""
 _MAX_TEXT, _MAX_NAME = 1 << 30, 1 << 16
 _BAM_MAGIC, _CRAM_MAGIC, _BGZF_MAGIC = b"BAM\1", b"CRAM", bgzf.EOF_BLOCK[:4]
 _CRAM_EOF, _CRAM_EOF_SIZE = b"\xe0EOF", 38  # the last container's start position spells EOF, from version 2.1 on
@@ -28,6 +30,16 @@ class Header(NamedTuple):
     names: list[str]
     lengths: list[int]
     is_cram: bool = False
+    end: int = 0
+    """In a BAM, the virtual offset of the first record."""
+
+    def encode(self) -> bytes:
+        """As a BAM begins."""
+        text = self.text.encode(errors="replace")
+        parts = [_BAM_MAGIC, struct.pack("<i", len(text)), text, struct.pack("<i", len(self.names))]
+        for name, length in zip(self.names, self.lengths, strict=True):
+            parts += [struct.pack("<i", len(name.encode()) + 1), name.encode(), struct.pack("<xi", length)]
+        return b"".join(parts)
 
     def values(self, kind: str, key: str) -> list[str]:
         """A field's value in each line of a kind, such as `SM` in `RG`. Other lines may break the specification."""
@@ -45,8 +57,8 @@ def read_header(path: Path) -> Header:
             if magic == _CRAM_MAGIC:
                 header = _cram_header(path) if _CRAM_EOF in tail else None
             elif magic == _BGZF_MAGIC:
-                header = parse_bam_header(_BlockReader(file).read, path)
-                header = header if tail.endswith(bgzf.EOF_BLOCK) else None
+                header = parse_bam_header((blocks := _BlockReader(file)).read, path)
+                header = header._replace(end=blocks.offset) if tail.endswith(bgzf.EOF_BLOCK) else None
             else:
                 raise _not_alignments(path)
         except (OSError, ValueError, NotImplementedError, EOFError, struct.error, bgzf.CorruptBlockError):
@@ -99,8 +111,16 @@ class _BlockReader:
     """Inflates one block at a time."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._next_block = file, 0
+        self._file, self._block, self._next_block = file, 0, 0
         self._data, self._used = b"", 0
+
+    @property
+    def offset(self) -> int:
+        return (
+            self._block << bgzf.OFFSET_BITS | self._used
+            if self._used < len(self._data)
+            else self._next_block << bgzf.OFFSET_BITS
+        )
 
     def read(self, size: int) -> bytes:
         parts = []
@@ -120,5 +140,5 @@ class _BlockReader:
             raise EOFError
         data = np.empty(first.inflated[1], np.uint8)
         bgzf.inflate(raw, first, data)
-        self._next_block += int(first.compressed[1])
+        self._block, self._next_block = self._next_block, self._next_block + int(first.compressed[1])
         self._data, self._used = data.tobytes(), 0

@@ -3,6 +3,7 @@
 Compiled code checks no bounds, so nothing reads a record that `find_records` has not passed.
 """
 
+import enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ _OFFSETS = {name: offset for name, (_, offset, *_) in dict(CORE.fields or {}).it
 CONTIG, POSITION, MATE_POSITION = _OFFSETS["contig"], _OFFSETS["position"], _OFFSETS["mate_position"]
 NAME_LENGTH, CIGAR_LENGTH, SEQ_LENGTH = _OFFSETS["name_size"], _OFFSETS["operations"], _OFFSETS["length"]
 MAPQ, FLAG, NAME = _OFFSETS["mapq"], _OFFSETS["flag"], CORE.itemsize
+MATE_CONTIG, INSERT = _OFFSETS["mate_contig"], _OFFSETS["insert"]
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, READ1, READ2 = (1 << bit for bit in range(8))
 SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = (1 << bit for bit in range(8, 12))
@@ -48,12 +50,22 @@ _ON_REFERENCE = _ALIGNED | 1 << DELETION | 1 << SKIP
 MORE, FINISHED, CORRUPT, UNSORTED = range(4)
 """Why a walk stopped: at the data's end, past the wanted range, at an unsound record, or at a step backwards."""
 
+NO_CONTIG = -1
 MAX_READ = 1 << 20
 """The most bases in an aligned read, and in the reference under it: a pileup keeps a cell for each, gaps too."""
 TYPICAL_RATIO = 6
 """Bytes of records for each compressed byte of a BAM, at the high end of what real files show."""
 _MAX_RECORD = 1 << 26
 _MALFORMED = -1
+
+
+class Tags(enum.Enum):
+    """Which tags a CRAM's records are decoded with. Each costs time. A BAM's always have their own."""
+
+    NONE = enum.auto()
+    STORED = enum.auto()
+    AS_SAM = enum.auto()
+    """With `MD` and `NM`, which a CRAM leaves out."""
 
 
 class Slab(NamedTuple):

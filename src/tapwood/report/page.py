@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tapwood import __version__
+from tapwood.explain.picture import Picture
+from tapwood.explain.picture_plot import draw_picture, picture_height
 from tapwood.profile.library import mask_text
 from tapwood.qc.table import COLUMNS, Column, outcome_name, percent
 from tapwood.qc.tally import BETA_DEPTH
@@ -17,6 +19,8 @@ from tapwood.report import plots
 from tapwood.report.curves import FEWEST_BASES
 
 Json = Mapping[str, Any]
+
+_MOST_DRAWN = 6
 
 
 class ModelNote(NamedTuple):
@@ -32,8 +36,12 @@ def render(
     evaluations: Mapping[str, Json],
     importances: Mapping[str, Mapping[str, float]],
     model: ModelNote,
+    asm: Mapping[str, Json] | None = None,
 ) -> str:
-    """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature."""
+    """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature.
+
+    `asm` has each sample's number of allele-specific regions, and its strongest ones.
+    """
     names = [summary["sample"] for summary in summaries]
     samples = _series(dict(enumerate(summaries)))
     judged = {names.index(name): evaluation for name, evaluation in evaluations.items()}
@@ -65,6 +73,9 @@ def render(
         names=names,
         samples=samples,
         evaluated=evaluated,
+        phased=[sample for sample in samples if sample.data.get("phasing")],
+        asm=asm or {},
+        drawn=_drawn_regions(asm or {}, names),
         variants=plots.VARIANTS,
         crowd=plots.CROWD,
         columns=COLUMNS,
@@ -82,6 +93,20 @@ def render(
 def _series(data: Mapping[int, Json]) -> list[plots.Series]:
     colours = plots.COLOURS if len(data) <= len(plots.COLOURS) else [plots.CROWD] * len(data)
     return [plots.Series(number, colour, data[number]) for number, colour in zip(data, colours, strict=False)]
+
+
+def _drawn_regions(asm: Mapping[str, Json], names: list[str]) -> list[Json]:
+    """Each sample's strongest comes before any sample's second."""
+    ranked = [
+        (rank, region["q"], names.index(name)) for name in asm for rank, region in enumerate(asm[name]["strongest"])
+    ]
+    drawn: list[Json] = []
+    for rank, _, number in sorted(ranked)[:_MOST_DRAWN]:
+        region = asm[names[number]]["strongest"][rank]
+        picture = Picture.from_json(region["picture"])
+        figure = plots.svg(draw_picture, picture, picture_height(picture), salt=str(len(drawn)))
+        drawn.append({**region, "sample": number, "figure": figure})
+    return drawn
 
 
 def _median(column: Column, summaries: Sequence[Json]) -> str:

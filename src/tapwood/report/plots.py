@@ -41,7 +41,9 @@ _STYLE: dict[Any, Any] = {
     "figure.labelsize": 9.5,
     "figure.constrained_layout.use": True,
 }
-_UNUSED_IDS = re.compile(r' id="(?:figure|axes|patch|line2d|text|[xy]tick|matplotlib\.axis)_\d+"')
+_UNUSED_IDS = re.compile(
+    r' id="(?:figure|axes|patch|line2d|text|(?:Line|Path)Collection|[xy]tick|matplotlib\.axis)_\d+"'
+)
 
 
 class Series(NamedTuple):
@@ -52,12 +54,12 @@ class Series(NamedTuple):
     data: Mapping[str, Any]
 
 
-def svg(draw: Callable[[Figure, Any], None], data: Any, height: float) -> str:
-    """An element that can stand in a page beside others. The same data always gives the same text."""
+def svg(draw: Callable[[Figure, Any], None], data: Any, height: float, salt: str = "") -> str:
+    """An element that can stand in a page beside those of another `draw` or `salt`. Equal data gives equal text."""
     text = io.StringIO()
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update({**_STYLE, "svg.hashsalt": draw.__name__})
+        matplotlib.rcParams.update({**_STYLE, "svg.hashsalt": draw.__name__ + salt})
         figure = Figure(figsize=(_WIDTH, height))
         draw(figure, data)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

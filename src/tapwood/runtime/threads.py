@@ -25,28 +25,28 @@ class Workers:
     """One pool of threads, which several chained maps may share. Leaving it cancels all that is unfinished."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._cancelled = threads, threading.Event()
-        self._pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "cancelled", self._cancelled))
+        self.threads, self._cancelled = threads, threading.Event()
+        self.pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "cancelled", self._cancelled))
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cancelled.set()
-        self._pool.shutdown(cancel_futures=True)
+        self.pool.shutdown(cancel_futures=True)
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
     ) -> Iterator[Result]:
         """Like `map`, with at most two items a thread in flight. `ahead` may say that fewer of an item's kind fit."""
-        if self._threads == 1:
+        if self.threads == 1:
             yield from map(function, items)
             return
         pending: deque[tuple[Future[Result], Fraction]] = deque()
-        most, taken = 2 * self._threads, Fraction(0)
+        most, taken = 2 * self.threads, Fraction(0)
         for item in items:
             share = Fraction(1, min(ahead(item), most) if ahead else most)
-            pending.append((self._pool.submit(function, item), share))
+            pending.append((self.pool.submit(function, item), share))
             taken += share
             while pending and (taken >= 1 or pending[0][0].done()):
                 future, share = pending.popleft()
@@ -54,6 +54,26 @@ class Workers:
                 yield future.result()
         while pending:
             yield pending.popleft()[0].result()
+
+
+class Line(Generic[Result]):
+    """For a caller that has its tasks one at a time. Their results go to `take` in order, on the caller's thread."""
+
+    def __init__(self, workers: Workers, take: Callable[[Result], None]) -> None:
+        self._workers, self._take = workers, take
+        self._pending: deque[Future[Result]] = deque()
+
+    def add(self, task: Callable[[], Result]) -> None:
+        if self._workers.threads == 1:
+            self._take(task())
+            return
+        self._pending.append(self._workers.pool.submit(task))
+        while self._pending and (len(self._pending) >= 2 * self._workers.threads or self._pending[0].done()):
+            self._take(self._pending.popleft().result())
+
+    def finish(self) -> None:
+        while self._pending:
+            self._take(self._pending.popleft().result())
 
 
 class Lender(Generic[Item]):

@@ -1,7 +1,6 @@
 """A writer for BAM records that are already sorted and compressed."""
 
 import contextlib
-import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +10,7 @@ import pysam
 
 from tapwood.hts import bgzf
 from tapwood.hts.limits import LINEAR_INDEX_LIMIT
+from tapwood.reads.header import Header
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
 
@@ -37,15 +37,11 @@ def open_output(path: Path, partial: Path) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def write_bam(path: Path, header: str, lengths: Mapping[str, int], threads: int) -> Iterator[BinaryIO]:
     """Yield a file that takes deflated records in sorted order. The BAM and its index appear when it is closed."""
-    text = header.encode()
-    head = [b"BAM\1", struct.pack("<i", len(text)), text, struct.pack("<i", len(lengths))]
-    for name, length in lengths.items():
-        head += [struct.pack("<i", len(name.encode()) + 1), name.encode(), struct.pack("<xi", length)]
     suffix, option = (".csi", "-c") if max(lengths.values(), default=0) >= LINEAR_INDEX_LIMIT else (".bai", "-b")
     index_path = Path(f"{path}{suffix}")
     with whole_file(index_path) as index, whole_file(path) as partial:
         with open_output(path, partial) as file:
-            file.write(deflate(b"".join(head)))
+            file.write(deflate(Header(header, list(lengths), list(lengths.values())).encode()))
             yield file
             file.write(bgzf.EOF_BLOCK)
         try:

@@ -40,6 +40,8 @@ class Fragments(NamedTuple):
     """The bases at the original strand's 3' end that end repair wrote."""
     mapq: np.ndarray
     duplicate: np.ndarray
+    haplotype: np.ndarray
+    """1 or 2, or 0 for a paralog's."""
 
     def take(self, which: np.ndarray) -> "Fragments":
         """Some of the fragments, by mask or by index."""
@@ -86,6 +88,7 @@ def _describe(keys: np.ndarray, first: np.ndarray, templates: Templates, setting
         filled=filled.astype(np.int64),
         mapq=(_UNIQUE_MAPQ * np.minimum(doubt, 1)).astype(np.uint8),
         duplicate=np.zeros(len(keys), bool),
+        haplotype=(templates.source[first] + 1) % (PARALOG + 1),
     )
 
 

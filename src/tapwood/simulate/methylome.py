@@ -9,18 +9,24 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.runtime.jit import shared
-from tapwood.simulate.draws import by_tile, logistic, root_key
-from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
+from tapwood.simulate.draws import by_tile, logistic, root_key, uniform
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, DEFAULT_EPIALLELES, Epialleles, SimulatedChemistry
 
 _DOMAIN_SIZE, _PARTIAL_SHARE, _PARTIAL_BETA = 20_000, 0.2, 0.5
 _ELEMENT_SIZE, _LOW_SHARE, _LOW_BETA = 1_000, 0.05, 0.15
-_ALLELIC_SHARE, _ALLELIC_BETAS = 0.02, (0.92, 0.06)
 _ISLAND_REACH, _BARE_ISLAND_SHARE, _ISLAND_BETA = 200, 0.8, 0.02
 _SHORE_DENSITY, _ISLAND_DENSITY = 0.03, 0.055  # CpGs a base
-_SITE_SPREAD = 0.7  # of the log odds
 
 
-def planted_beta(reference: Reference, contig: str, start: int, end: int, seed: int, level: float) -> np.ndarray:
+def planted_beta(
+    reference: Reference,
+    contig: str,
+    start: int,
+    end: int,
+    seed: int,
+    level: float,
+    epialleles: Epialleles = DEFAULT_EPIALLELES,
+) -> np.ndarray:
     """β, of shape (2 haplotypes, end - start), for a CpG whose C is at each position. Both its strands share it."""
 
     def tiles(purpose: str, size: int) -> np.ndarray:
@@ -28,18 +34,29 @@ def planted_beta(reference: Reference, contig: str, start: int, end: int, seed: 
 
     bulk = DEFAULT_CHEMISTRY.methylation
     beta = np.where(tiles("domain", _DOMAIN_SIZE) < _PARTIAL_SHARE, _PARTIAL_BETA, bulk)
-    element = tiles("element", _ELEMENT_SIZE)
-    beta[element < _LOW_SHARE] = _LOW_BETA
+    beta[tiles("element", _ELEMENT_SIZE) < _LOW_SHARE] = _LOW_BETA
     bare = _islandness(reference, contig, start, end) * (tiles("island", _DOMAIN_SIZE) < _BARE_ISLAND_SHARE)
     beta = np.tile(beta + (_ISLAND_BETA - beta) * bare, (2, 1))
-    allelic = element > 1 - _ALLELIC_SHARE
-    first_is_high = element[allelic] > 1 - _ALLELIC_SHARE / 2
-    beta[0, allelic] = np.where(first_is_high, *_ALLELIC_BETAS)
-    beta[1, allelic] = np.where(~first_is_high, *_ALLELIC_BETAS)
+    allelic, betas = _allelic(tiles("element", epialleles.asm_length), epialleles)
+    beta[:, allelic] = betas
 
-    site = np.exp(_SITE_SPREAD * logistic(root_key(seed, contig, "site"), np.arange(start, end)))
+    site = np.exp(epialleles.cpg_spread * logistic(root_key(seed, contig, "site"), np.arange(start, end)))
     methylated = beta * (site * (level / bulk))
     return (methylated / (methylated + (1 - beta) * ((1 - level) / (1 - bulk)))).astype(np.float32)
+
+
+def allelic_stretches(contig: str, length: int, seed: int, epialleles: Epialleles) -> tuple[np.ndarray, np.ndarray]:
+    """Where a contig's allele-specific stretches start, and their β, of shape (2 haplotypes, stretches)."""
+    size = epialleles.asm_length
+    draws = uniform(root_key(seed, contig, "element"), np.arange(-(-length // size))).astype(np.float32)
+    allelic, betas = _allelic(draws, epialleles)
+    return np.flatnonzero(allelic) * size, betas
+
+
+def _allelic(draws: np.ndarray, epialleles: Epialleles) -> tuple[np.ndarray, np.ndarray]:
+    allelic = draws > 1 - epialleles.asm_share
+    first_is_first = draws[allelic] > 1 - epialleles.asm_share / 2
+    return allelic, np.where([first_is_first, ~first_is_first], *epialleles.asm_betas)
 
 
 def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:

@@ -1,14 +1,30 @@
-"""The BED file of planted methylation."""
+"""The BED files of planted methylation: of each CpG, and of the allele-specific stretches."""
 
 import numpy as np
 
-from tapwood.genome.bases import C, G
-from tapwood.genome.regions import within
-from tapwood.simulate.methylome import expected_beta
-from tapwood.simulate.settings import SimulatedChemistry
+from tapwood.genome.bases import C, G, N
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions, within
+from tapwood.simulate.methylome import allelic_stretches, expected_beta
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 from tapwood.simulate.templates import Segment
 
 HEADER = b"#chr\tstart\tend\tstrand\tbeta\texpected_beta\tcpg\thaplotypes\n"
+
+
+def allelic_table(reference: Reference, regions: Regions, settings: SimulationSettings) -> bytes:
+    """The stretches that overlap the regions and are not all N, each with the β around which its CpGs scatter."""
+    lines = ["#chr\tstart\tend\tbeta_1\tbeta_2\n"]
+    for contig, length in reference.lengths.items():
+        starts, betas = allelic_stretches(contig, length, settings.seed, settings.epialleles)
+        ends, intervals = np.minimum(starts + settings.epialleles.asm_length, length), regions[contig]
+        overlaps = np.searchsorted(intervals[:, 0], ends) > np.searchsorted(intervals[:, 1], starts, "right")
+        lines += [
+            f"{contig}\t{start}\t{end}\t{first:g}\t{second:g}\n"
+            for start, end, first, second in zip(starts[overlaps], ends[overlaps], *betas[:, overlaps], strict=True)
+            if (reference.fetch(contig, start, end) != N).any()
+        ]
+    return "".join(lines).encode()
 
 
 def planted_rows(window: Segment, intervals: np.ndarray, chemistry: SimulatedChemistry) -> bytes:

@@ -42,6 +42,8 @@ def bam_records(
         alignments.score[rows, None].astype(np.uint8),
         b"msS",  # the mate's sum of qualities, which samtools fixmate adds
         reads.qualities.sum(axis=1, dtype="<u2")[rows ^ 1, None].view(np.uint8),
+        b"thC",
+        fragments.haplotype[rows // 2, None],
         f"RGZ{READ_GROUP}\0".encode(),
     )
     cigar_start, operation_size = CORE.itemsize + names.shape[1], alignments.cigar.itemsize

@@ -45,17 +45,18 @@ def simulate_sample(
     threads: int = 1,
     report: Callable[[int, int], None] | None = None,
 ) -> None:
-    """Write the fragments that overlap `regions` to `output`, and the planted methylation to `beta_path(output)`.
+    """Write the fragments that overlap `regions` to `output`, and what was planted to `planted_paths(output)`.
 
     The name chooses between a sorted, indexed BAM and interleaved FASTQ.
     """
-    beta_output = beta_path(output)
+    beta_output, asm_output = planted_paths(output)
     regions = Regions.whole(reference.lengths) if regions is None else regions
     individual = read_individual(truth, reference, _padded(regions, _REACH + _MARGIN, reference), settings.seed)
     simulation = _Simulation(reference, individual, regions, settings, output.suffix)
     shards = _shards(_padded(regions, _REACH, reference), reference, settings.depth)
     with (
         whole_file(beta_output) as partial,
+        whole_file(asm_output) as asm_partial,
         _open_reads(output, simulation, threads) as reads_file,
         bam.open_output(beta_output, partial) as beta_file,
     ):
@@ -72,13 +73,15 @@ def simulate_sample(
                 "choose other regions or a greater depth"
             )
         beta_file.write(bgzf.EOF_BLOCK)
+        with bam.open_output(asm_output, asm_partial) as asm_file:
+            asm_file.write(bam.deflate(planted.allelic_table(reference, regions, settings)) + bgzf.EOF_BLOCK)
 
 
-def beta_path(output: Path) -> Path:
-    """Where the planted methylation of `output` goes: `x.bam` and `x.fq.gz` give `x.beta.bed.gz`."""
+def planted_paths(output: Path) -> list[Path]:
+    """`x.bam` and `x.fq.gz` give `x.beta.bed.gz` and `x.asm.bed.gz`."""
     for suffix in _SUFFIXES:
         if output.name.endswith(suffix):
-            return output.with_name(output.name.removesuffix(suffix) + ".beta.bed.gz")
+            return [output.with_name(f"{output.name.removesuffix(suffix)}.{kind}.bed.gz") for kind in ("beta", "asm")]
     raise TapwoodError(f"{output}: not a format that can be simulated; end the name in one of {', '.join(_SUFFIXES)}")
 
 
@@ -103,7 +106,9 @@ class _Simulation:
             return b"", b""
         haplotypes = [apply_edits(edits, bases, origin) for edits in self.individual.edits[contig]]
         level = self.settings.chemistry.methylation
-        beta = planted_beta(self.reference, contig, origin, end + _MARGIN, self.settings.seed, level)
+        beta = planted_beta(
+            self.reference, contig, origin, end + _MARGIN, self.settings.seed, level, self.settings.epialleles
+        )
         window = Segment(contig, origin, bases, haplotypes, beta)
         owned = (self.regions & Regions({contig: [(start, end)]}))[contig]
         rows = planted.planted_rows(window, owned, self.settings.chemistry)

@@ -12,6 +12,7 @@ from tapwood.genome.bases import N, T, encode
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
 from tapwood.simulate.fragments import SLIP_ROOM, Fragments
+from tapwood.simulate.methylome import expected_beta
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
 from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
 from tapwood.simulate.templates import FORWARD, Templates
@@ -39,7 +40,7 @@ _ERROR_RATES = 10 ** (-np.arange(64) / 10)
 _BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 31], np.arange(64), "right")]
 
 # Counters of the keys that are derived from a molecule's or a read's key.
-_SLIPS, _CONVERSIONS, _PCR_ERRORS = range(32, 35)
+_SLIPS, _CONVERSIONS, _PCR_ERRORS, _OWN_LEVEL, _FOLLOWERS = range(32, 37)
 _LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS, _INDELS = range(8)
 
 
@@ -62,13 +63,20 @@ class _Molecule(NamedTuple):
     conversions: np.ndarray
 
 
+class _Likeness(NamedTuple):
+    correlation: float
+    rates: np.ndarray
+    """The chances that an unmethylated and a methylated C read as T."""
+
+
 def sequence(templates: Templates, fragments: Fragments, settings: SimulationSettings) -> SequencedReads:
     """Read both ends of each fragment."""
     shape = 2 * len(fragments.start), settings.read_length
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
     molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_SLIP * MAX_UNIT + 1), np.int64))
     shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
-    _sequence(templates, fragments, shortfall, molecule, reads)
+    likeness = _Likeness(float(settings.epialleles.correlation), expected_beta(np.arange(2.0), settings.chemistry))
+    _sequence(templates, fragments, likeness, shortfall, molecule, reads)
     return reads._replace(qualities=_BINNED[reads.qualities]) if settings.binned_qualities else reads
 
 
@@ -103,17 +111,22 @@ def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, m
 
 
 @shared
-def _treat(templates: Templates, fragments: Fragments, index: int, length: int, molecule: _Molecule) -> None:
+def _treat(
+    templates: Templates, fragments: Fragments, likeness: _Likeness, index: int, length: int, molecule: _Molecule
+) -> None:
     """Give the traced molecule its bases, its conversions and its PCR errors."""
     strand, junction, filled = fragments.converted_strand[index], fragments.junction[index], fragments.filled[index]
     conversions, errors = mix(fragments.molecule[index], _CONVERSIONS), mix(fragments.molecule[index], _PCR_ERRORS)
+    level, followers = uniform(fragments.molecule[index], _OWN_LEVEL), mix(fragments.molecule[index], _FOLLOWERS)
     for i in range(length):
         folded = i >= junction
         source = molecule.sources[length - 1 - i + junction if folded else i]
         base = np.int64(templates.bases[source])
         if folded:
             base, molecule.places[i] = T - base, UNPLACED
-        chance = templates.conversion[strand ^ folded, source]
+        chance, beta = templates.conversion[strand ^ folded, source], templates.cpg_beta[strand ^ folded, source]
+        if beta >= 0 and uniform(followers, i) < likeness.correlation:
+            chance = likeness.rates[wide(level < beta)]
         original = (length - 1 - i if strand == OT else i) >= filled
         molecule.conversions[i] = _TRANSITION if chance > 0 and original and uniform(conversions, i) < chance else 0
         draw = uniform(errors, i)
@@ -196,12 +209,17 @@ def _read_end(
 
 @kernel
 def _sequence(
-    templates: Templates, fragments: Fragments, shortfall: np.ndarray, molecule: _Molecule, reads: SequencedReads
+    templates: Templates,
+    fragments: Fragments,
+    likeness: _Likeness,
+    shortfall: np.ndarray,
+    molecule: _Molecule,
+    reads: SequencedReads,
 ) -> None:
     for index in range(len(fragments.start)):
         slips = mix(fragments.molecule[index], _SLIPS)
         length = _copy_template(templates, slips, fragments.start[index], fragments.length[index], molecule)
-        _treat(templates, fragments, index, length, molecule)
+        _treat(templates, fragments, likeness, index, length, molecule)
         for direction in range(2):
             mate = direction ^ fragments.strand[index]
             key = mix(fragments.name[index], mate)

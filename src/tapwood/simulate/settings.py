@@ -55,6 +55,31 @@ DEFAULT_CHEMISTRY = SimulatedChemistry()
 
 
 @dataclass(frozen=True)
+class Epialleles:
+    """How the methylation of CpGs differs between molecules."""
+
+    correlation: float = 0
+    """The chance that a CpG follows its molecule's own level. With 1, a molecule's CpGs of equal β are all alike."""
+    cpg_spread: float = 0.7
+    """How far a CpG's log odds lie from those of its stretch."""
+    asm_share: float = 0.02
+    """The share of the genome in which the haplotypes differ."""
+    asm_length: int = 1_000
+    asm_betas: tuple[float, float] = (0.92, 0.06)
+
+    def __post_init__(self) -> None:
+        _require("correlation", self.correlation, 0, 1)
+        _require("CpG spread", self.cpg_spread, 0, 10)
+        _require("ASM share", self.asm_share, 0, 1)
+        _require("ASM length", self.asm_length, 100, 1_000_000)
+        for beta in self.asm_betas:
+            _require("ASM β", beta, 0, 1)
+
+
+DEFAULT_EPIALLELES = Epialleles()
+
+
+@dataclass(frozen=True)
 class SimulationSettings:
     """A paired-end library. The defaults are a whole-genome TAPS library."""
 
@@ -78,6 +103,7 @@ class SimulationSettings:
     """The copies that the reference lacks. "hard" ones vary in size and divergence, have indels, and can be deep."""
     paralog_share: float = 0.025
     """The share of the genome that has such a copy."""
+    epialleles: Epialleles = DEFAULT_EPIALLELES
 
     def __post_init__(self) -> None:
         _require("depth", self.depth, 0.01, 10_000)

@@ -46,6 +46,8 @@ class Templates(NamedTuple):
     """How many fragments start here, relative to a haplotype's mean."""
     conversion: np.ndarray
     """For OT and OB, the chance that the base is converted."""
+    cpg_beta: np.ndarray
+    """For OT and OB, the β of a CpG's cytosine, and else -1."""
     slips: Slips
     trap_rate: np.ndarray
     """For forward and reverse reads, the chance that the base before is read again in place of this one."""
@@ -69,30 +71,39 @@ def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
     source = np.repeat(np.arange(len(copies), dtype=np.uint8), [len(copy.bases) for copy in copies])
     abundance = np.concatenate([each[copy.places] for each, copy in zip(yields, copies, strict=True)])
     draws = uniform(root_key(settings.seed, window.contig, "outside CpGs"), positions[places])
-    conversion = _conversion(bases, window.beta[source % 2, places], draws, settings)
+    conversion, cpg_beta = _conversion(bases, window.beta[source % 2, places], draws, settings)
     hazards = _context_hazards(bases, positions[places], window.contig, settings.seed)
     slips = find_slips(bases, positions[places], root_key(settings.seed, window.contig, "slippage"), settings.slippage)
-    return Templates(bases, places, ranks, source, abundance, conversion, slips, *hazards)
+    return Templates(bases, places, ranks, source, abundance, conversion, cpg_beta, slips, *hazards)
 
 
-def _conversion(bases: np.ndarray, beta: np.ndarray, draws: np.ndarray, settings: SimulationSettings) -> np.ndarray:
+def _conversion(
+    bases: np.ndarray, beta: np.ndarray, draws: np.ndarray, settings: SimulationSettings
+) -> tuple[np.ndarray, np.ndarray]:
     methylation, chemistry = np.zeros((2, len(bases)), np.float32), settings.chemistry
+    cpg_beta = methylation - 1
     if not settings.converted:
-        return methylation
-    _methylate(bases, beta, context_betas(chemistry), float(chemistry.site_spread), draws, methylation)
-    return expected_beta(methylation, chemistry) * np.stack([bases == C, bases == G])
+        return methylation, cpg_beta
+    _methylate(bases, beta, context_betas(chemistry), float(chemistry.site_spread), draws, methylation, cpg_beta)
+    return expected_beta(methylation, chemistry) * np.stack([bases == C, bases == G]), cpg_beta
 
 
 @kernel
 def _methylate(
-    bases: np.ndarray, beta: np.ndarray, means: np.ndarray, spread: float, draws: np.ndarray, methylation: np.ndarray
+    bases: np.ndarray,
+    beta: np.ndarray,
+    means: np.ndarray,
+    spread: float,
+    draws: np.ndarray,
+    methylation: np.ndarray,
+    cpg_beta: np.ndarray,
 ) -> None:
     for at in range(2, len(bases) - 2):
         for strand in (OT, OB):
             step = onward(strand)
             first, second = wide(bases[at + step]), wide(bases[at + 2 * step])
             if bases[at] == unconverted_base(strand) and is_cpg(strand, first):
-                methylation[strand, at] = beta[min(at, at + step)]
+                methylation[strand, at] = cpg_beta[strand, at] = beta[min(at, at + step)]
             elif bases[at] == unconverted_base(strand):
                 methylation[strand, at] = site_beta(means[context_of(strand, first, second)], spread, draws[at])
 

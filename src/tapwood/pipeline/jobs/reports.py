@@ -11,8 +11,8 @@ from tapwood.report.page import ModelNote, render
 from tapwood.runtime.files import write_text
 
 
-def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Path) -> None:
-    """`evaluations` is by the sample's name."""
+def report(qc: list[Path], evaluations: dict[str, str], strongest: dict[str, str], model: Path, output: Path) -> None:
+    """`evaluations` and `strongest` are by the sample's name."""
     loaded = load_model(model)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
@@ -21,8 +21,8 @@ def report(qc: list[Path], evaluations: dict[str, str], model: Path, output: Pat
     is_starter = model_hash(model) == model_hash(STARTER_MODEL)
     warnings = loaded.provenance.get("warnings", ())
     note = ModelNote("the starter model" if is_starter else model.name, warnings, loaded.borrowed)
-    judged = {name: _read(Path(path)) for name, path in evaluations.items()}
-    page = render(list(map(_read, qc)), judged, importances, note)
+    judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
+    page = render(list(map(_read, qc)), judged, importances, note, regions)
     write_text(output, page)
 
 

@@ -3,26 +3,27 @@
 import dataclasses
 import json
 import logging
-import shlex
 from pathlib import Path
 
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.fitting import fit_library
-from tapwood.engine.loop import Engine, Sink, Source
+from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
+from tapwood.engine.loop import Engine, Sink
 from tapwood.engine.sinks import TallySink, bed_sink, format_sink, vcf_sink
 from tapwood.engine.sources import BedSource, ReadsSource
 from tapwood.engine.stages import Recipe
-from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource
+from tapwood.engine.store import EVIDENCE, FEATURES, FOR_PHASING, SCORES, Store, StoreSource
 from tapwood.explain.contributions import load_with_baselines
 from tapwood.explain.table import top_features_sink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
 from tapwood.model.file import load_model, model_hash
-from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
-from tapwood.output.settings import CALLABLE, CX
+from tapwood.output.settings import CALLABLE, CX, FragmentFiles
+from tapwood.pipeline.jobs.command import call_command
+from tapwood.pipeline.jobs.fragments import write_strongest
 from tapwood.profile.library import Profile, read_profile
 from tapwood.qc.settings import SpikeIns
 from tapwood.qc.summary import Tallies, as_json, summarise
@@ -30,7 +31,6 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import write_text
-from tapwood.runtime.setting import as_options
 
 log = logging.getLogger(__name__)
 
@@ -69,16 +69,25 @@ def call(
     compute: Compute,
     files: ResultFiles,
     top_features: Path | None,
+    fragment_files: FragmentFiles,
+    asm_q: float,
+    strongest: Path | None,
 ) -> None:
     """Every stage, through memory."""
     genome, library = Reference(reference), read_profile(profile)
     alignments, model = Alignments(reads, genome), (load_with_baselines if top_features else load_model)(files.model)
-    engine = Engine(compute, Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth))
-    source = ReadsSource(alignments, parse_regions(files.regions, genome), engine.compute, library.settle(parse))
+    recipe = Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth, bool(fragment_files.per_read))
+    engine, chosen, settled = Engine(compute, recipe), parse_regions(files.regions, genome), library.settle(parse)
+    command = call_command(library.files, recipe, files.model, files.regions, settled, vars(fragment_files))
+    called = CalledReads(alignments, chosen if files.regions else None, settled, recipe.chemistry, command)
+    tally = TallySink(files.sample, calling.phase)
     with Outputs(genome.longest) as outputs:
-        sinks = [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
-        tallies = _write_results(engine, source, genome, library, parse, files, outputs, sinks)
-    write_text(files.tallies, json.dumps(tallies))
+        sinks = [*_result_sinks(outputs, recipe, genome, library, settled, files), tally]
+        sinks += [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
+        sinks += fragment_sinks(outputs, fragment_files, called, asm_q)
+        engine.run(ReadsSource(alignments, chosen, engine.compute, settled), sinks)
+    write_text(files.tallies, json.dumps(tally.tallies))
+    write_strongest(strongest, engine, called, sinks)
 
 
 def parse(
@@ -88,6 +97,7 @@ def parse(
     regions: list[str],
     parse: ParseSettings,
     callable_depth: int,
+    phase: bool,
     thin_to: list[int],
     shard: int,
     shards: int,
@@ -99,7 +109,7 @@ def parse(
     views = library.thinned(parse, thin_to) if thin_to else [library.settle(parse)]
     engine = Engine(compute, Recipe(chemistry=library.chemistry(Chemistry()), callable_depth=callable_depth))
     chosen = parse_regions(regions, alignments.reference)
-    with EVIDENCE.sink(output) as sink:
+    with EVIDENCE.sink(output, without=() if phase and not thin_to else FOR_PHASING) as sink:
         engine.run(ReadsSource(alignments, chosen, engine.compute, *views, shard=shard, shards=shards), [sink])
 
 
@@ -124,13 +134,12 @@ def write(
     files: ResultFiles,
 ) -> None:
     genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, SCORES: scores})
-    library = read_profile(profile)
-    engine = Engine(
-        Compute("cpu", threads), Recipe(genome, library.chemistry(chemistry), load_model(files.model), calling)
-    )
+    library, tally = read_profile(profile), TallySink(files.sample, calling.phase)
+    recipe = Recipe(genome, library.chemistry(chemistry), load_model(files.model), calling)
     with Outputs(genome.longest) as outputs:
-        tallies = _write_results(engine, source, genome, library, parse, files, outputs, [])
-    write_text(files.tallies, json.dumps(tallies))
+        sinks = _result_sinks(outputs, recipe, genome, library, library.settle(parse), files)
+        Engine(Compute("cpu", threads), recipe).run(source, [*sinks, tally])
+    write_text(files.tallies, json.dumps(tally.tallies))
 
 
 def explain(
@@ -194,37 +203,14 @@ def _shard_by_shard(engine: Engine, given: Store, inputs: list[Path], made: Stor
             engine.run(StoreSource({given: [shard]}), [sink])
 
 
-def _write_results(
-    engine: Engine,
-    source: Source,
-    genome: Reference,
-    library: Profile,
-    parse: ParseSettings,
-    files: ResultFiles,
-    outputs: Outputs,
-    more: list[Sink],
-) -> Tallies:
-    recipe, tally = engine.recipe, TallySink(files.sample)
-    settled, rates = (
-        library.settle(parse),
-        Chemistry(recipe.chemistry.conversion_rate, recipe.chemistry.background_rate),
-    )
-    command = _call_command(library.files, genome, files, settled, rates, recipe.calling)
+def _result_sinks(
+    outputs: Outputs, recipe: Recipe, genome: Reference, library: Profile, settled: ParseSettings, files: ResultFiles
+) -> list[Sink]:
+    named = {"vcf": files.vcf, "bed": files.bed, "sample_name": files.sample}
+    command = call_command(library.files, recipe, files.model, files.regions, settled, named)
     borrowed = recipe.model.borrowed if recipe.model else ()
     made = Provenance(
         files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
-    vcf = vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling.variants_only)
-    sinks = [vcf, bed_sink(outputs, files.bed), tally, *more]
-    engine.run(source, sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else []))
-    return tally.tallies
-
-
-def _call_command(reads: list[str], genome: Reference, files: ResultFiles, *settings: object) -> str:
-    """What gives the same records from the run's folder, however the config was put together or has changed since."""
-    named = {"fasta-file": genome.path, "vcf": files.vcf, "bed": files.bed, "sample-name": files.sample}
-    named |= {} if files.model == STARTER_MODEL else {"model": files.model}
-    words = [*(f"--{name}={value}" for name, value in named.items()), *(f"--region={text}" for text in files.regions)]
-    return shlex.join(
-        ["tapwood", "call", *words, *(word for some in settings for word in as_options(some)), "--", *reads]
-    )
+    sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]
+    return sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else [])

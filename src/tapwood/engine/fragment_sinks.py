@@ -1,0 +1,138 @@
+"""The outputs that are made of fragments and their haplotypes."""
+
+import collections
+import logging
+import tempfile
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.calling.asm import REGION, Scan, q_values
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.engine.bam_sink import BamSink
+from tapwood.engine.loop import Sink
+from tapwood.engine.result import Result
+from tapwood.engine.sinks import LinesSink
+from tapwood.genome.cpg_index import CpgIndex, in_index_order
+from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import BED_COLUMNS
+from tapwood.output.files import OutputFile, Outputs
+from tapwood.output.haplotypes import ASM_HEADER, HAPLOTYPE_HEADER, format_haplotype_counts, format_regions
+from tapwood.output.pat import PAT_COLUMNS, format_pat
+from tapwood.output.per_read import PER_READ_HEADER, format_fragments
+from tapwood.output.pieces import Piece
+from tapwood.output.settings import FragmentFiles
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.threads import Workers
+
+log = logging.getLogger(__name__)
+
+
+class CalledReads(NamedTuple):
+    """A sample's reads, and how they are called. `regions` are None if none were named."""
+
+    alignments: Alignments
+    regions: Regions | None
+    settled: ParseSettings
+    chemistry: ChemistryTable
+    command: str
+
+
+class AsmSink(Sink):
+    """A q depends on every test of the run, so the regions that could pass wait for its end."""
+
+    needs = ("scan",)
+
+    def __init__(self, file: OutputFile, most_q: float) -> None:
+        self._file, self._most_q = file, most_q
+        self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        self.tests = 0
+        self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        """At the end, each contig's `REGION`s and their q."""
+
+    def prepare(self, result: Result) -> Scan:
+        regions, tests = result.scan
+        return Scan(regions[regions["p"] <= self._most_q], tests)
+
+    def add(self, window: Window, prepared: Scan) -> None:
+        self.tests += prepared.tests
+        if len(prepared.regions):
+            self._by_contig[window.contig].append(prepared.regions)
+
+    def finish(self) -> None:
+        found = {contig: np.concatenate(parts) for contig, parts in self._by_contig.items()}
+        q = q_values(np.concatenate([np.empty(0, REGION), *found.values()])["p"], self.tests)
+        for contig, regions in found.items():
+            own, q = q[: len(regions)], q[len(regions) :]
+            order = np.lexsort((regions["phase_set"], regions["end"], regions["start"]))
+            order = order[own[order] <= self._most_q]
+            self.passed[contig] = regions[order], own[order]
+            self._file.add(contig, self._file.piece_of(format_regions(contig, *self.passed[contig])))
+        count = sum(len(regions) for regions, _ in self.passed.values())
+        log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self.tests:,}")
+
+
+class PatSink(Sink):
+    """Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file."""
+
+    needs = ("fragments",)
+
+    def __init__(self, file: OutputFile, reads: CalledReads) -> None:
+        self._file, self._reference = file, reads.alignments.reference
+        contigs = [name for name in self._reference.lengths if name in reads.alignments.volumes]
+        contigs = [name for name in contigs if reads.regions is None or len(reads.regions[name])]
+        self._contigs, self._waiting = (
+            set(contigs),
+            collections.defaultdict[str, list[tuple[int, int, np.ndarray]]](list),
+        )
+        self._late = collections.deque(in_index_order(contigs))
+        self._in_turn = set()
+        for contig in contigs:
+            if contig == self._late[0]:
+                self._in_turn.add(self._late.popleft())
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, self._spool.close)
+
+    def begin(self, workers: Workers) -> None:
+        self._index = CpgIndex(self._reference, self._contigs, workers)
+
+    def prepare(self, result: Result) -> Piece:
+        window, fragments = result.window, result.fragments
+        numbers = self._index.numbers(window.contig, fragments.cpgs["position"])
+        return self._file.piece_of(format_pat(window, fragments, numbers))
+
+    def add(self, window: Window, prepared: Piece) -> None:
+        if window.contig in self._in_turn:
+            self._file.add(window.contig, prepared)
+        else:
+            self._waiting[window.contig].append(
+                (self._spool.tell(), self._spool.write(prepared.data.data), prepared.chunks.copy())
+            )
+
+    def finish(self) -> None:
+        for contig in self._late:
+            for start, size, chunks in self._waiting[contig]:
+                self._spool.seek(start)
+                self._file.add(contig, Piece(np.frombuffer(self._spool.read(size), np.uint8), chunks))
+
+
+def fragment_sinks(outputs: Outputs, files: FragmentFiles, reads: CalledReads, asm_q: float) -> list[Sink]:
+    """One for each file that is named."""
+    sinks: list[Sink] = []
+    if files.asm:
+        sinks.append(AsmSink(outputs.open(files.asm, ASM_HEADER, BED_COLUMNS), asm_q))
+    if files.haplotype_bed:
+        file = outputs.open(files.haplotype_bed, HAPLOTYPE_HEADER, BED_COLUMNS)
+        sinks.append(LinesSink(file, format_haplotype_counts, "haplotype_counts"))
+    if files.per_read:
+        sinks.append(
+            LinesSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS), format_fragments, "fragments")
+        )
+    if files.pat:
+        sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads))
+    if files.bam:
+        sinks.append(BamSink(outputs, files.bam, *reads))
+    return sinks

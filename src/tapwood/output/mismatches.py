@@ -1,0 +1,37 @@
+"""Work out a record's `NM` and `MD` afresh, as `samtools calmd` does."""
+
+import numpy as np
+
+from tapwood.genome.bases import N
+from tapwood.output.text import put_byte, put_letter, put_number
+from tapwood.reads.cigar import first_operation, next_operation
+from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.records import DELETION, INSERTION, base_code, is_aligned
+from tapwood.runtime.jit import shared, wide
+
+_CARET = ord("^")
+
+
+@shared
+def put_mismatches(out: np.ndarray, at: int, data: np.ndarray, row: np.void, reference: Stretch) -> tuple[int, int]:
+    """Write `MD`'s text, which there must be room for. Returns where it ends, and `NM`."""
+    here, sequence, matches, distance = first_operation(data, row), wide(row["record"] + row["seq"]), 0, 0
+    while here.number < row["operations"]:
+        for i in range(here.length if is_aligned(here.kind) else 0):
+            code, base = base_code(data, sequence, here.offset + i), reference_base(reference, here.position + i)
+            if code == 0 or (code == 1 << base and base != N):
+                matches += 1
+            else:
+                at, matches, distance = put_letter(out, _put_count(out, at, matches), base), 0, distance + 1
+        if here.kind == DELETION:
+            at, matches = put_byte(out, _put_count(out, at, matches), _CARET), 0
+            for i in range(here.length):
+                at = put_letter(out, at, reference_base(reference, here.position + i))
+        distance += here.length * (here.kind in (INSERTION, DELETION))
+        here = next_operation(data, row, here)
+    return _put_count(out, at, matches), distance
+
+
+@shared
+def _put_count(out: np.ndarray, at: int, count: int) -> int:
+    return put_number(out, at - 1, out[at - 1], count)

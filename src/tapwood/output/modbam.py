@@ -1,0 +1,235 @@
+"""Copy BAM records with their converted CpGs restored, and with tags for their methylation and their haplotype."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.calling.fragments import (
+    IN_EXCERPT,
+    IN_READ2,
+    IS_METHYLATED,
+    OFFSET,
+    Fragments,
+    last_with_key,
+    marks_of,
+    position_of,
+)
+from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.evidence.layout import unpack
+from tapwood.evidence.traces import HAS_READ1, HAS_READ2, fragment_key
+from tapwood.hts.bgzf import read_i32, read_u16, write_little_endian
+from tapwood.output.mismatches import put_mismatches
+from tapwood.output.text import COMMA, Lines, literal, put_byte, put_number, put_text
+from tapwood.reads import records as bam
+from tapwood.reads.cigar import first_operation, next_operation
+from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.strands import is_read2
+from tapwood.reads.view import Reads
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.runtime.search import touches
+
+_NO_CALL, _UNMETHYLATED, _METHYLATED = range(3)
+_NO_QUALITY, _USUAL_QUALITY, _WORST_QUALITY = 255, 20, 2
+_MM, _ML, _MN, _HP, _PS, _MD, _NM = (
+    int.from_bytes(name.encode(), "little") for name in ["MM", "ML", "MN", "HP", "PS", "MD", "NM"]
+)
+_ORIGINAL, _COPY, _END_AND_ML, _MD_TEXT = map(literal, ("MMZC+m?", "MMZG-m?", ";\0MLBC", "MDZ"))
+_FOR_EACH_BASE, _FOR_TAGS = 8, 128  # the most bytes that a record can gain
+
+
+class Annotation(NamedTuple):
+    """What is known of a slab's records."""
+
+    reads: Reads
+    """Those that the filters pass."""
+    fragments: Fragments
+    reference: Stretch
+    """Under all the reads."""
+    likelihoods: np.ndarray
+    """From `likelihood_bytes`."""
+
+
+class Choice(NamedTuple):
+    """Records that start from `first` up to `end` and overlap a target are kept, and their contigs renumbered."""
+
+    first: int
+    end: int
+    targets: np.ndarray
+    contigs: np.ndarray
+
+
+def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
+    """`ML`, by the call and the base's quality: the chance that the cytosine was methylated, from even odds.
+
+    It is always on the call's side of a half, so that it tells which bases were restored.
+    """
+    qualities = np.maximum(np.append(np.arange(_NO_QUALITY), _USUAL_QUALITY), _WORST_QUALITY)
+    error, rates = 10 ** (-qualities / 10), chemistry.rate(np.array([[0.0], [1.0]]))
+    as_c, as_t = (share * (1 - error) + (1 - share) * error / 3 for share in (1 - rates, rates))
+    as_c, as_t = (256 * chances[1] / chances.sum(axis=0) for chances in (as_c, as_t))
+    return np.array([0 * error, np.clip(as_c, 0, 127), np.clip(as_t, 128, 255)]).astype(np.uint8)
+
+
+def annotate(slab: bam.Slab, choice: Choice, known: Annotation) -> Iterator[tuple[Lines, int]]:
+    """The chosen records as lines, with how many are unmapped. The slab's bases are changed."""
+    records, room, done = slab.records, len(slab.data) * 5 // 4, 0
+    calls = np.zeros(int(known.reads.rows["length"].max(initial=0)), np.uint8)
+    while done < len(records):
+        most = len(records) - done
+        lines = Lines(np.empty(room, np.uint8), np.zeros(most + 1, np.int64), *np.empty((2, most), np.int64))
+        taken, count, unmapped = _annotate(bam.Slab(slab.data, records[done:]), choice, known, calls, lines)
+        text, starts, positions, ends = lines
+        yield Lines(text[: starts[count]], starts[: count + 1], positions[:count], ends[:count]), unmapped
+        done, room = done + taken, room if taken else 2 * room
+
+
+@kernel
+def _annotate(slab: bam.Slab, choice: Choice, known: Annotation, calls: np.ndarray, out: Lines) -> tuple[int, int, int]:
+    """Stop where the room might end. Returns the records that were looked at, and those kept, and those unmapped."""
+    data, reads, read, count, unmapped = slab.data, known.reads.rows, 0, 0, 0
+    for index in range(len(slab.records)):
+        record = slab.records[index]
+        start, end = read_i32(data, record + bam.POSITION), _end_on_reference(data, record)
+        if not (choice.first <= start < choice.end and touches(choice.targets, start, end - 1)):
+            continue
+        while read < len(reads) and reads[read]["record"] < record:
+            read += 1
+        is_used, at = read < len(reads) and reads[read]["record"] == record, out.starts[count]
+        gain = _FOR_TAGS + _FOR_EACH_BASE * (reads[read]["length"] + end - start) if is_used else 0
+        if at + bam.record_end(data, record) - record + gain > len(out.text):
+            return index, count, unmapped
+        if is_used:
+            after = _put_used(out.text, at, known, reads[read], calls[: reads[read]["length"]])
+        else:
+            after = _put_other(out.text, at, data, record)
+        _finish(out.text[at:after], choice.contigs)
+        out.starts[count + 1], out.positions[count], out.ends[count] = after, max(start, 0), max(end, 1)
+        count, unmapped = count + 1, unmapped + (read_u16(data, record + bam.FLAG) & bam.UNMAPPED != 0)
+    return len(slab.records), count, unmapped
+
+
+@shared
+def _end_on_reference(data: np.ndarray, record: int) -> int:
+    span, (cigar, operations) = 0, bam.find_cigar(data, record)
+    for index in range(0 if read_u16(data, record + bam.FLAG) & bam.UNMAPPED else operations):
+        kind, length = bam.cigar_operation(data, cigar, index)
+        span += bam.reference_step(kind, length)
+    return read_i32(data, record + bam.POSITION) + max(span, 1)
+
+
+@shared
+def _finish(record: np.ndarray, contigs: np.ndarray) -> None:
+    write_little_endian(record, 0, len(record) - bam.SIZE_FIELD, bam.SIZE_FIELD)
+    for field in (bam.CONTIG, bam.MATE_CONTIG):
+        if 0 <= read_i32(record, field) < len(contigs):
+            write_little_endian(record, field, contigs[read_i32(record, field)], 4)
+
+
+@shared
+def _next_tag(data: np.ndarray, tag: int, end: int) -> tuple[int, int]:
+    """Its name and its end. What is too short to be a tag has no name, and is copied as it is."""
+    return (read_u16(data, tag), min(bam.tag_end(data, tag, end), end)) if tag + 3 <= end else (0, end)
+
+
+@shared
+def _put_other(out: np.ndarray, at: int, data: np.ndarray, record: int) -> int:
+    """Another phasing's haplotypes would be mistaken for ours."""
+    tag, end = bam.tags_start(data, record), bam.record_end(data, record)
+    at = put_text(out, at, data[record:tag])
+    while tag < end:
+        name, after = _next_tag(data, tag, end)
+        at, tag = at if name in (_HP, _PS) else put_text(out, at, data[tag:after]), after
+    return at
+
+
+@shared
+def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls: np.ndarray) -> int:
+    data, record, owner = known.reads.data, wide(read["record"]), _fragment_of(known.fragments, read)
+    called, restored = _call_bases(known, read, known.fragments.rows[owner], calls) if owner >= 0 else (0, 0)
+    tag, end = bam.tags_start(data, record), bam.record_end(data, record)
+    at, has_md, has_nm = put_text(out, at, data[record:tag]), False, False
+    while tag < end:
+        name, after = _next_tag(data, tag, end)
+        if restored and name in (_MD, _NM):
+            has_md, has_nm = has_md or name == _MD, has_nm or name == _NM
+        elif name not in (_MM, _ML, _MN, _HP, _PS):
+            at = put_text(out, at, data[tag:after])
+        tag = after
+    if has_md or has_nm:
+        after, distance = put_mismatches(out, put_text(out, at, _MD_TEXT), data, read, known.reference)
+        at = put_byte(out, after, 0) if has_md else at
+        at = _put_integer(out, at, _NM, distance) if has_nm else at
+    at = _put_integer(out, _put_calls(out, at, known, read, calls, called), _MN, wide(read["length"]))
+    if owner >= 0 and known.fragments.rows[owner]["haplotype"]:
+        at = _put_integer(out, at, _HP, wide(known.fragments.rows[owner]["haplotype"]))
+        at = _put_integer(out, at, _PS, wide(known.fragments.rows[owner]["phase_set"]))
+    return at
+
+
+@shared
+def _fragment_of(fragments: Fragments, read: np.void) -> int:
+    owner = last_with_key(fragments.rows, fragments.table, fragment_key(read["fragment"], read["strand"]))
+    found, mate = -1, HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
+    while owner >= 0:
+        row = fragments.rows[owner]
+        if row["start"] <= read["start"] and read["end"] <= row["end"] and row["reads"] & mate:
+            if row["file"] == read["file"]:
+                return owner
+            found = owner  # mates that overlap are joined even from two files
+        owner = wide(row["namesake"])
+    return found
+
+
+@shared
+def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.ndarray) -> tuple[int, int]:
+    """Call each base that agrees with its fragment's mark, and restore it. Returns how many, and how many were T."""
+    data, strand, sequence = known.reads.data, wide(read["strand"]), wide(read["record"] + read["seq"])
+    here, called, restored = first_operation(data, read), 0, 0
+    for mark in known.fragments.marks[marks_of(fragment)]:
+        position, offset = position_of(known.fragments, mark) + strand, -1
+        if unpack(mark, IN_EXCERPT):
+            offset = unpack(mark, OFFSET) if unpack(mark, IN_READ2) == is_read2(read["flag"]) else -1
+        elif read["start"] <= position < read["end"]:
+            while here.position + bam.reference_step(here.kind, here.length) <= position:
+                here = next_operation(data, read, here)
+            offset = here.offset + position - here.position if bam.is_aligned(here.kind) else -1
+        if not 0 <= offset < len(calls) or calls[offset]:
+            continue
+        is_methylated = unpack(mark, IS_METHYLATED)
+        code = bam.base_code(data, sequence, offset) or 1 << reference_base(known.reference, position)
+        if code == 1 << (converted_base(strand) if is_methylated else unconverted_base(strand)):
+            shift, pair = 0 if offset & 1 else 4, sequence + (offset >> 1)
+            data[pair] = data[pair] & ~(15 << shift) | 1 << unconverted_base(strand) + shift
+            calls[offset], called, restored = _UNMETHYLATED + is_methylated, called + 1, restored + is_methylated
+    return called, restored
+
+
+@shared
+def _put_calls(out: np.ndarray, at: int, known: Annotation, read: np.void, calls: np.ndarray, called: int) -> int:
+    """`MM` and `ML`, along the read as it was sequenced. Clears `calls`."""
+    data, sequence, is_reverse = known.reads.data, wide(read["record"] + read["seq"]), read["flag"] & bam.REVERSE != 0
+    at = put_text(out, at, _ORIGINAL if (read["strand"] == OT) != is_reverse else _COPY)
+    first, step = (len(calls) - 1, -1) if is_reverse else (0, 1)
+    offset, cytosine = first, 1 << unconverted_base(read["strand"])
+    for _ in range(called):
+        skipped = 0
+        while not calls[unsigned(offset)]:
+            skipped, offset = skipped + (bam.base_code(data, sequence, offset) == cytosine), offset + step
+        at, offset = put_number(out, at, COMMA, skipped), offset + step
+    at = put_text(out, at, _END_AND_ML)
+    write_little_endian(out, at, called, 4)
+    offset, at, qualities = first, at + 4, sequence + (len(calls) + 1) // 2
+    for _ in range(called):
+        while not calls[unsigned(offset)]:
+            offset += step
+        at, calls[offset] = put_byte(out, at, known.likelihoods[calls[offset], data[qualities + offset]]), _NO_CALL
+    return at
+
+
+@shared
+def _put_integer(out: np.ndarray, at: int, name: int, value: int) -> int:
+    kind, size = (ord("C"), 1) if value < 1 << 8 else (ord("i"), 4)
+    write_little_endian(out, at, name | kind << 16 | value << 24, 3 + size)
+    return at + 3 + size

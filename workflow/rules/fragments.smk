@@ -1,0 +1,40 @@
+ruleorder: fragments > call
+
+
+rule fragments:
+    """A staged sample's outputs that are made of fragments, which only the reads hold."""
+    input:
+        reads=sample_reads,
+        reference=REFERENCE,
+        profile=settled_profile,
+        regions=region_files,
+        model=MODEL,
+    output:
+        **FRAGMENT_OUTPUTS,
+    log:
+        "logs/fragments/{sample}.log",
+    benchmark:
+        "benchmarks/fragments/{sample}.tsv"
+    wildcard_constraints:
+        sample=STAGED,
+    conda:
+        DEVICE_ENV
+    threads: CALL_THREADS
+    resources:
+        mem_mb=device_memory,
+        runtime=sample_minutes(50 if RUN.outputs.bam else 100),
+        gpu=GPUS,
+    params:
+        job=JOB,
+        regions=sample_regions,
+        parse=parse_settings,
+        chemistry=as_json(RUN.chemistry),
+        calling=call_settings,
+        asm_q=RUN.outputs.asm_q,
+        device=untracked(RUN.compute.device),
+        gpu_memory=untracked(RUN.compute.gpu_memory),
+    shell:
+        "{params.job:q} fragments --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
+        " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
+        " --chemistry={params.chemistry:q} --calling={params.calling:q} --device={params.device} --threads={threads}"
+        " --gpu-memory={params.gpu_memory}" + FRAGMENT_OPTIONS
