@@ -69,20 +69,16 @@ def count_links(found: dict[Allele, tuple[object, int]], truth: dict[Allele, tup
 def phasing(sets: Datasets) -> Iterator[list[object]]:
     totals = np.zeros((5, 2), int)
     for name in PHASED:
-        truth, plain = phased_alleles(sets, name, sets.truth(name)[0]), sets.data / name / "reads.bam"
+        truth_vcf, plain = sets.truth(name)[0], sets.data / name / "reads.bam"
+        truth = phased_alleles(sets, name, truth_vcf)
         counts = np.zeros_like(totals)
+        counts[3] = DRAWS * count_links(phased_alleles(sets, name, whatshap(sets, name, truth_vcf, plain)), truth)
         for seed in range(1, DRAWS + 1):
             ours = call(sets, name, converted := sets.converted(name, seed))
-            for row, make in enumerate(
-                (
-                    lambda: ours,  # noqa: B023 (each is called at once)
-                    lambda: whatshap(sets, name, ours, plain),  # noqa: B023
-                    lambda: whatshap(sets, name, ours, converted),  # noqa: B023
-                    lambda: whatshap(sets, name, sets.truth(name)[0], plain),  # noqa: B023
-                    lambda: call(sets, name, sets.realigned(name, seed)),  # noqa: B023
-                )
-            ):
-                counts[row] += count_links(phased_alleles(sets, name, make()), truth)
+            counts[0] += count_links(phased_alleles(sets, name, ours), truth)
+            for row, bam in (1, plain), (2, converted):
+                counts[row] += count_links(phased_alleles(sets, name, whatshap(sets, name, ours, bam)), truth)
+            counts[4] += count_links(phased_alleles(sets, name, call(sets, name, sets.realigned(name, seed))), truth)
         totals += counts
         yield [name, *(f"{switches} / {links}" for links, switches in counts)]
     yield ["all", *(f"{switches} / {links}" for links, switches in totals)]
