@@ -6,6 +6,7 @@ Prints the tables of docs/haplotypes.md. whatshap, bcftools, bwa and samtools mu
 import argparse
 import collections
 import dataclasses
+import gzip
 import itertools
 import logging
 from collections.abc import Iterator
@@ -39,9 +40,12 @@ def call(sets: Datasets, name: str, bam: Path, *more: str | Path) -> Path:
 def whatshap(sets: Datasets, name: str, vcf: Path, bam: Path) -> Path:
     """It phases a VCF's passing genotypes afresh."""
     passing, unphased, phased = (sets.work / f"whatshap.{kind}.vcf" for kind in ("passing", "unphased", "phased"))
+    fasta = sets.work / f"{name}.fa"
+    if not fasta.exists():  # it is very slow on a compressed one
+        fasta.write_bytes(gzip.decompress(sets.reference(name).path.read_bytes()))
     pipe(["bcftools", "view", "-f", "PASS,.", "-o", passing, vcf])
     pipe(["whatshap", "unphase", passing], ["bcftools", "view", "-o", unphased])
-    pipe(["whatshap", "phase", "--ignore-read-groups", "-r", sets.reference(name).path, "-o", phased, unphased, bam])
+    pipe(["whatshap", "phase", "--ignore-read-groups", "-r", fasta, "-o", phased, unphased, bam])
     return phased
 
 
@@ -125,7 +129,7 @@ def informative(sets: Datasets, bam: Path, contig: str, start: int, end: int) ->
     telling: tuple[set[int], set[int]] = set(), set()
     with pysam.VariantFile(str(sets.truth(SIMULATED)[0])) as truth:
         for record in truth.fetch(contig, start - 1000, end + 1000):
-            alleles, at = set(record.samples[0].alleles), record.start - start + 1001
+            alleles, at = set(record.samples[0].alleles or ()), record.start - start + 1001
             hidden = alleles == {"C", "T"} and bases[at + 1] == "G", alleles == {"G", "A"} and bases[at - 1] == "C"
             for strand in (0, 1):
                 telling[strand].update([record.start] if len(alleles) == 2 and not hidden[strand] else [])
