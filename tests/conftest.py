@@ -27,3 +27,13 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     write_demo(folder, bases=300_000)
     return folder
+
+
+@pytest.fixture(scope="session")
+def two_epigenomes(tmp_path_factory):
+    """A sample whose haplotypes differ in `epigenomes.PLANTED` alone, its inputs, and the folder of all its outputs."""
+    from epigenomes import Epigenomes, call_all, planted_beta
+
+    folder, sample = tmp_path_factory.mktemp("epigenomes"), Epigenomes.at_random()
+    bam, fasta = sample.write(folder, sample.reads(planted_beta))
+    return sample, bam, fasta, call_all(folder / "out", [bam], fasta)

@@ -28,9 +28,9 @@ def assert_parsed_alike(bams, fasta, **options):
         mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):
-        on_gpu = evidence_of(bams, fasta, "counts", "clusters", *more, device="gpu", **options)
+        on_gpu = evidence_of(bams, fasta, "counts", "clusters", "traces", *more, device="gpu", **options)
     try:
-        on_cpu = evidence_of(bams, fasta, "counts", "clusters", *more, **options)
+        on_cpu = evidence_of(bams, fasta, "counts", "clusters", "traces", *more, **options)
     except TapwoodError as error:
         raise AssertionError("only the CPU refuses this") from error
     for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
@@ -41,6 +41,7 @@ def assert_parsed_alike(bams, fasta, **options):
         assert _by_site(found) == _by_site(expected)
         assert np.array_equal(found.clusters.rows, expected.clusters.rows)
         assert _excerpts(found.clusters) == _excerpts(expected.clusters)
+        assert _traces(found) == _traces(expected)
     return sum(len(result.sites) for _, result in on_cpu)
 
 
@@ -52,6 +53,16 @@ def _by_site(result):
 def _excerpts(clusters):
     fields = clusters.excerpts[["cluster", "fragment", "word", "anchors", "strand", "length", "first"]].tolist()
     return sorted((*rest, clusters.bases[first : first + length].tobytes()) for *rest, length, first in fields)
+
+
+def _traces(result):
+    fields = ["key", "start", "end", "insert", "first_cpg", "flags", "mapq"]
+    return sorted(
+        (*row[fields].tolist(), bytes(shown))
+        for rows, data, _ in result.traces
+        for row, shown in zip(rows, np.split(data, rows["first"][1:]), strict=False)
+        if row["flags"]
+    )
 
 
 def cut_into_blocks(bam, count, seed=0):
