@@ -99,17 +99,20 @@ def phased_of(folder):
     """By 0-based position, each phased heterozygote's set and the haplotype of its first ALT."""
     with pysam.VariantFile(folder / "a.vcf.gz") as file:
         calls = [(record.start, record.samples[0]) for record in file if record.alts]
-        return {at: Phased(call["PS"], call["GT"].index(1) + 1) for at, call in calls if call.phased and call["PS"]}
+        return {at: Phased(call["PS"], call["GT"].index(1) + 1) for at, call in calls if call.get("PS")}
 
 
 # Each of these counts fragments by contig, the CpG's C, strand and state.
 
 
 def bed_counts(folder, kinds=("REF", "NEW")):
-    counts = collections.Counter()
-    for row in rows_of(folder / "a.bed.gz"):
+    """A deletion may lie between a new CpG's C and its G."""
+    counts, new_c = collections.Counter(), None
+    for row in sorted(rows_of(folder / "a.bed.gz"), key=lambda row: (row[0], int(row[1]), row[5] == "+")):
+        new_c = int(row[1]) if (row[5], row[14]) == ("+", "NEW") else new_c
+        at = new_c if row[14] == "NEW" else int(row[1]) - (row[5] == "-")
         for state, count in zip("MU", row[15:17], strict=True):
-            counts[row[0], int(row[1]) - (row[5] == "-"), row[5], state] += int(count) * (row[14] in kinds)
+            counts[row[0], at, row[5], state] += int(count) * (row[14] in kinds)
     return +counts
 
 

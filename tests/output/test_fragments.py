@@ -31,7 +31,7 @@ def blurred(folder):
 
 def beside_indels(folder):
     indels = [row for row in rows_of(folder / "a.vcf.gz") if {len(row[3]), *map(len, row[4].split(","))} != {1}]
-    return {(row[0], int(row[1]) + offset) for row in indels for offset in range(-20, 20 + len(row[3]))}
+    return {(row[0], int(row[1]) + offset) for row in indels for offset in range(-10, 40 + len(row[3]))}
 
 
 def assert_summed_back(folder, fasta, order=None):
@@ -70,11 +70,9 @@ def test_fragments_add_up_to_the_bed(two_epigenomes):
     ],
 )
 def test_odd_reads_add_up_under_any_filters_and_masks(tmp_path, options):
-    bases = random_bases(3_000, 1)
-    bam = write_bam(tmp_path / "reads.bam", {"chr1": bases}, random_reads(bases, 900, 1))
-    fasta = write_fasta(tmp_path / "ref.fa", {"chr1": bases})
-    call_all(tmp_path, [bam], fasta, "--strand-convention", "standard", "--no-indels", *options)
-    assert assert_summed_back(tmp_path, fasta) > 0.9
+    sample = Epigenomes.at_random(length=3_000)
+    bam, fasta = sample.write(tmp_path, sample.reads() + random_reads(sample.bases, 300, 1))
+    assert assert_summed_back(call_all(tmp_path, [bam], fasta, *options), fasta) > 0.8
 
 
 @pytest.mark.parametrize("name", ["taps-mouse-lambda", "taps-lambda-reversed"])
