@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from builders import tapwood
+from epigenomes import FILES
 
 CALL = ["call", "reads.bam", "-r", "ref.fa", "--device", "cpu"]
 OUTPUTS = ["-o", "out/a.vcf.gz", "--bed", "out/a.bed"]
@@ -51,6 +52,13 @@ def test_a_signal_leaves_no_partial_file(here, number):
     assert done.returncode == 128 + number
     assert done.stderr.splitlines()[-1] == "tapwood: running on the CPU"
     assert list((here / "out").iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_run_leaves_no_output_of_fragments(here, number):
+    outputs = [word for flag, name in FILES.items() for word in (flag, f"out/{name}")]
+    assert run([*CALL, *outputs, "-@", "1"], WHILE_WRITING.format(f"raise_signal({number:d})")).returncode != 0
+    assert [path for path in (here / "out").iterdir() if number == signal.SIGTERM or path.name[0] != "."] == []
 
 
 def test_a_second_signal_does_not_stop_the_tidying(here):

@@ -162,8 +162,8 @@ def test_a_pile_too_deep_for_one_batch_gives_the_same_evidence(tmp_path, monkeyp
     assert len(whole.sites) > 5
     for name in ("sites", "cpgs"):
         assert np.array_equal(getattr(whole, name), getattr(split, name))
-    assert sorted(zip(whole.observations.words, whole.fragments, strict=True)) == sorted(
-        zip(split.observations.words, split.fragments, strict=True)
+    assert sorted(zip(whole.observations.words, whole.fragment_ids, strict=True)) == sorted(
+        zip(split.observations.words, split.fragment_ids, strict=True)
     )
 
 
@@ -204,7 +204,7 @@ def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windo
     windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
     assert [found.sites["position"].tolist() for found in windows] == [[16_600], [16_900]]
     left, right = (
-        dict(zip(w.fragments, decode(unpack(w.observations.words, layout.BASE)), strict=True)) for w in windows
+        dict(zip(w.fragment_ids, decode(unpack(w.observations.words, layout.BASE)), strict=True)) for w in windows
     )
     assert Counter(left[fragment] + right[fragment] for fragment in left) == {"TA": 6, "AC": 6}
 

@@ -84,8 +84,7 @@ def test_ploidy_and_the_threshold_decide_the_verdict(explained):
 @pytest.mark.parametrize(
     ("site", "options", "message"),
     [
-        ("chr1", [], "not one position"),
-        ("chr1:5-9", [], "not one position"),
+        ("chr1:5 chr1:9", [], "not one"),
         ("chr1:601", [], "from 1 to 600"),
         ("chr9:5", [], "chr9"),
         ("chr1:5", ["--plot", "a.txt"], "end the name in .png"),

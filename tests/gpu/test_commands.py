@@ -10,6 +10,7 @@ import numpy as np
 import pysam
 import pytest
 from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
+from epigenomes import call_all, contents
 from libraries import NEURON, Library
 
 from tapwood.calling.settings import CallSettings
@@ -115,6 +116,19 @@ def test_qc_and_every_format_are_the_same_on_both_devices(demo, tmp_path, capsys
         assert path.read_text() == (tmp_path / "gpu" / path.name).read_text() != ""
 
 
+@pytest.mark.parametrize("name", ["demo", "hg001-52x", "taps-lambda-reversed"])
+def test_haplotypes_and_fragments_are_the_same_on_both_devices(request, tmp_path, capsys, name):
+    if name == "demo":
+        reads, fasta = (request.getfixturevalue("demo") / file for file in ("patient.bam", "reference.fa"))
+    else:
+        reads, fasta = (request.getfixturevalue("real_data") / name / file for file in ("reads.bam", "ref.fa.gz"))
+    on_cpu = contents(call_all(tmp_path / "cpu", [reads], fasta))
+    capsys.readouterr()
+    assert contents(call_all(tmp_path / "gpu", [reads], fasta, "--device", "gpu")) == on_cpu
+    assert only_on_gpu(capsys.readouterr().err)
+    assert on_cpu["a.pat.gz"]
+
+
 def test_training_parses_on_the_gpu_and_gives_the_model_of_the_cpu(gpu, demo, tmp_path, capsys):
     if gpu != "pooled":
         pytest.skip("the forests have no stand-in")
@@ -133,14 +147,15 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
     jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)
     for shard, device in enumerate(["gpu", "cpu", "gpu"]):
-        jobs.parse(reads, fasta, profile, [], parse, 0, [], shard, 3, Compute(device, 2), evidence[shard])
+        jobs.parse(reads, fasta, profile, [], parse, 0, True, [], shard, 3, Compute(device, 2), evidence[shard])
     jobs.features(evidence, profile, Chemistry(), Compute("gpu", 2), features)
     jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
     files = jobs.ResultFiles(
         "a", [], STARTER_MODEL, tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz", tmp_path / "tallies", None
     )
-    jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), CallSettings(all_candidates=True), 2, files)
-    assert call(tmp_path / "cpu", *reads, fasta, "cpu") == 0
+    calling = CallSettings(all_candidates=True, phase=True)
+    jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), calling, 2, files)
+    assert call(tmp_path / "cpu", *reads, fasta, "cpu", "--phase") == 0
     for path in (files.vcf, files.bed):
         assert lines_of(path) == lines_of(tmp_path / "cpu" / path.name) != []
 

@@ -53,7 +53,7 @@ def named(made, folder, names, kind="full"):
 
 
 def page_of(paths, evaluations=None):
-    report_jobs.report(paths, evaluations or {}, STARTER_MODEL, output := paths[0].with_name("report.html"))
+    report_jobs.report(paths, evaluations or {}, {}, STARTER_MODEL, output := paths[0].with_name("report.html"))
     return Page(output.read_text(encoding="utf-8"))
 
 
@@ -129,5 +129,5 @@ def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, t
     assert "the starter model" in page_of(named(made, tmp_path, ["a"])).texts
     model = load_model(STARTER_MODEL)
     save_model(model._replace(provenance={"warnings": ["too few <b>alleles"]}), tmp_path / "my.model")
-    report_jobs.report(named(made, tmp_path, ["a"]), {}, tmp_path / "my.model", tmp_path / "page.html")
+    report_jobs.report(named(made, tmp_path, ["a"]), {}, {}, tmp_path / "my.model", tmp_path / "page.html")
     assert {"my.model", "In training: too few <b>alleles."} <= set(Page((tmp_path / "page.html").read_text()).texts)

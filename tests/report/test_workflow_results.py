@@ -1,3 +1,4 @@
+import collections
 import json
 import subprocess
 import sys
@@ -6,12 +7,22 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from builders import lines_of, tapwood
+from epigenomes import contents, phased_of
+from libraries import rows_of
 
 from tapwood.genome.reference import Reference
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 
 pytest.importorskip("snakemake")
+
+
+def run_workflow(folder, config, *targets):
+    (folder / "run.json").write_text(json.dumps(config))
+    snakemake = [sys.executable, "-m", "snakemake", "-s", Path(__file__).parents[2] / "Snakefile"]
+    command = [*snakemake, *targets, "--configfile", "run.json", "--cores", "2"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path):
@@ -29,12 +40,8 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
         "qc": {"methylated_control": "demo3"},
         "outputs": {"formats": ["merged"], "callable_depth": 1, "matrices": True},
     }
-    (tmp_path / "run.json").write_text(json.dumps(config))
     names = "qc/patient.json", "formats/patient.merged.bed.gz", "callable/patient.bed.gz", "cohort/coverage.tsv.gz"
-    snakemake = [sys.executable, "-m", "snakemake", "-s", Path(__file__).parents[2] / "Snakefile"]
-    command = [*snakemake, *(f"results/{name}" for name in names), "--configfile", "run.json", "--cores", "2"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run_workflow(tmp_path, config, *(f"results/{name}" for name in names))
     qc, merged, deep, coverage = (tmp_path / "results" / name for name in names)
 
     found = json.loads(qc.read_text())
@@ -55,3 +62,36 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
     assert set(matrix.chr) == {"demo1"}
     assert matrix.patient[cpgs.start + 1].tolist() == (cpgs.mod_corrected + cpgs.unmod_corrected).tolist()
     assert (matrix.patient[matrix.cpg == "NEW"] == 0).any()
+
+
+@pytest.mark.parametrize("one_job", [True, False])
+def test_haplotypes_and_fragments_are_the_commands_and_reach_the_report(two_epigenomes, tmp_path, one_job):
+    _, bam, fasta, expected = two_epigenomes
+    (tmp_path / "samples.tsv").write_text(f"sample\treads\na <b\t{bam}\n")
+    config = {"samples": "samples.tsv", "reference": str(fasta), "device": "cpu", "one_job": one_job, "shards": 2}
+    config["outputs"] = dict.fromkeys(["haplotype_bed", "asm", "bam", "pat", "per_read"], True)
+    config["calling"] = {"variants_only": False}
+    run_workflow(tmp_path, config)
+    places = {
+        "a.vcf.gz": "calls/{}.vcf.gz",
+        "a.bed.gz": "methylation/{}.cpg.bed.gz",
+        "haplotypes.bed.gz": "haplotypes/{}.cpg.bed.gz",
+        "asm.bed.gz": "haplotypes/{}.asm.bed.gz",
+        "a.bam": "fragments/{}.bam",
+        "a.pat.gz": "fragments/{}.pat.gz",
+        "reads.bed.gz": "fragments/{}.bed.gz",
+    }
+    for name, place in places.items():
+        (tmp_path / name).symlink_to(tmp_path / "results" / place.format("a <b"))
+    assert contents(tmp_path) == contents(expected)
+
+    phasing = json.loads((tmp_path / "results/qc/a <b.json").read_text())["phasing"]
+    sizes = collections.Counter(each.phase_set for each in phased_of(expected).values())
+    linked = [size for size in sizes.values() if size > 1]
+    assert (phasing["sets"], phasing["linked"]) == (len(linked), sum(linked))
+    assert phasing["tagged_fragments"] == sum(row[11] != "." for row in rows_of(expected / "reads.bed.gz"))
+    strongest = min(rows_of(expected / "asm.bed.gz"), key=lambda row: float(row[9]))
+    section = (tmp_path / "results/report.html").read_text().split('id="haplotypes"')[1].split("</section>")[0]
+    assert f"chr1:{int(strongest[1]) + 1}-{strongest[2]}" in section
+    assert "<svg" in section
+    assert "a <b" not in section
