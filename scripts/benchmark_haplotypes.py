@@ -43,6 +43,7 @@ def whatshap(sets: Datasets, name: str, vcf: Path, bam: Path) -> Path:
     fasta = sets.work / f"{name}.fa"
     if not fasta.exists():  # it is very slow on a compressed one
         fasta.write_bytes(gzip.decompress(sets.reference(name).path.read_bytes()))
+        pysam.faidx(str(fasta))
     pipe(["bcftools", "view", "-f", "PASS,.", "-o", passing, vcf])
     pipe(["whatshap", "unphase", passing], ["bcftools", "view", "-o", unphased])
     pipe(["whatshap", "phase", "--ignore-read-groups", "-r", fasta, "-o", phased, unphased, bam])

@@ -9,7 +9,7 @@ from builders import tapwood
 
 def molecules(make_reference, make_truth, folder, *options):
     """Read 1 of each top strand: its start, its true haplotype, and whether each of its CpGs is converted."""
-    reference, truth, bam = make_reference(20_000), make_truth((5, "N", "A", "0/0")), folder / "a.bam"
+    reference, truth, bam = make_reference(20_000, {4: "C"}), make_truth((5, "C", "A", "0/1")), folder / "a.bam"
     assert tapwood("simulate", "-r", reference.path, "--truth", truth, "-o", bam, "--cpg-spread", 0, *options) == 0
     bases, found = reference.path.read_text().split()[1], []
     with pysam.AlignmentFile(bam) as reads:

@@ -58,7 +58,7 @@ DEFAULT_CHEMISTRY = SimulatedChemistry()
 class Epialleles:
     """How the methylation of CpGs differs between molecules."""
 
-    correlation: float = 0
+    correlation: float = 0.0
     """The chance that a CpG follows its molecule's own level. With 1, a molecule's CpGs of equal β are all alike."""
     cpg_spread: float = 0.7
     """How far a CpG's log odds lie from those of its stretch."""
