@@ -6,6 +6,7 @@ Prints the table of docs/speed.md. Parts that need a GPU or bcftools are left ou
 import argparse
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -23,12 +25,20 @@ from speed_meters import Usage, forget, gpu_memory, inflating_seconds, reading_s
 
 from tapwood.runtime.device import choose_device, describe_device
 
-PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile")
+PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile", "fragments", "modbam", "deep")
 PATHS = {
     "all on the GPU": ("--device", "gpu"),
     "parsing on the CPU": ("--device", "gpu", "--gpu-memory", 0),
     "all on the CPU": ("--device", "cpu"),
 }
+FRAGMENT_OUTPUTS = {
+    "--asm": "asm.bed.gz",
+    "--haplotype-bed": "haplotypes.bed.gz",
+    "--pat": "a.pat.gz",
+    "--per-read": "reads.bed.gz",
+    "--bam": "a.bam",
+}
+_REPEATS = 3
 _FEW_READS = "copy1:100001-110000"
 
 
@@ -70,6 +80,7 @@ class Bench:
         return usage
 
     def warm_up(self) -> None:
+        self._call_with(self.inputs.bam(1), FRAGMENT_OUTPUTS, "-l", _FEW_READS)
         for path in self.paths:
             self.call(self.inputs.bam(1), path, "-l", _FEW_READS)
             self.start_up[path] = self.call(self.inputs.bam(1), path, "-l", _FEW_READS).seconds
@@ -171,6 +182,45 @@ class Bench:
             usage = self.call(self.inputs.pile(reads), "all on the CPU", "-@", 1)
             row(f"a pile of {reads:,} reads, all on the CPU, 1 thread", usage.seconds, peak_bytes=usage.peak_bytes)
 
+    def fragments(self) -> None:
+        """The runs take turns, and each row has its median."""
+        choices = (), ("--asm", "--haplotype-bed"), ("--pat", "--per-read")
+        for copies in (self.large, self.small):
+            bam = self.inputs.bam(copies)
+            turns = [[self._call_with(bam, flags) for flags in choices] for _ in range(_REPEATS)]
+            medians = [sorted(runs)[_REPEATS // 2] for runs in zip(*turns, strict=True)]
+            for flags, usage in zip(choices, medians, strict=True):
+                stages = "".join(re.findall("threads: (.*)", usage.messages))
+                note = f"{usage.seconds / medians[0].seconds - 1:+.0%}; {stages}"
+                title = " ".join([self.paths[0], *flags])
+                row(title, usage.seconds, copies * self.inputs.bases_per_copy, 0, usage.peak_bytes, note)
+
+    def modbam(self) -> None:
+        """Beside the samtools that pysam holds, which is built with zlib, and any that is on the PATH."""
+        bam, bases = self.inputs.bam(self.small), self.small * self.inputs.bases_per_copy
+        ours, copy = self._call_with(bam, ["--bam"]), self.inputs.work / "copy.bam"
+        size = (self.inputs.work / FRAGMENT_OUTPUTS["--bam"]).stat().st_size
+        row(f"{self.paths[0]} --bam", ours.seconds, bases, 0, ours.peak_bytes, f"{size / 1e9:.2f} GB")
+        in_pysam = [sys.executable, "-c", "import pysam, sys; pysam.view(*sys.argv[1:], catch_stdout=False)"]
+        peers = {"pysam's samtools": in_pysam} | (
+            {"samtools": ["samtools", "view"]} if shutil.which("samtools") else {}
+        )
+        for name, command in peers.items():
+            seconds = run([*command, "-b", f"-@{self.threads}", "-o", copy, bam]).seconds
+            note = f"{copy.stat().st_size / 1e9:.2f} GB; --bam takes {ours.seconds / seconds:.2f} times as long"
+            row(f"{name} view -b, {self.threads} threads", seconds, bases, note=note)
+
+    def deep(self) -> None:
+        for bases in (50_000, 500_000):
+            usage = self._call_with(self.inputs.deep(bases), FRAGMENT_OUTPUTS, "-r", self.inputs.source / "ref.fa.gz")
+            row(f"2,000x over {bases:,} bases, every output of fragments", usage.seconds, peak_bytes=usage.peak_bytes)
+
+    def _call_with(self, reads: Path, flags: Iterable[str], *more: object) -> Usage:
+        files = {flag: self.inputs.work / FRAGMENT_OUTPUTS[flag] for flag in flags}
+        for path in files.values():
+            path.unlink(missing_ok=True)
+        return self.call(reads, self.paths[0], *itertools.chain(*files.items()), *more)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -192,7 +242,7 @@ def main() -> None:
     for path, seconds in bench.start_up.items():
         row(f"start-up, {path}", seconds)
     steps = (bench.large_run, bench.disk, bench.variants, bench.workflow, bench.cold, bench.peer, bench.pile)
-    for part, step in zip(PARTS, steps, strict=True):
+    for part, step in zip(PARTS, (*steps, bench.fragments, bench.modbam, bench.deep), strict=True):
         if part in arguments.parts and (part != "peer" or shutil.which("bcftools")):
             step()
 

@@ -1,4 +1,4 @@
-"""Generate the speed benchmark's inputs: one simulated 30x chromosome, repeated over many contigs, and a deep pile."""
+"""Generate the speed benchmark's inputs: one simulated 30x chromosome, repeated over many contigs, and deep piles."""
 
 import os
 import struct
@@ -10,6 +10,7 @@ import pysam
 
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
 from tapwood.hts import bgzf
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import CONTIG, MATE_POSITION, NAME, SEQ_LENGTH, Slab, record_end
@@ -19,6 +20,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 
 _LEVEL = 5  # what Picard and most sequencing centres write
+_DEEP_START = 4_000_000
 _MATE_CONTIG = MATE_POSITION - 4
 _PILE_TEMPLATES, _PILE_STEP, _NAME_DIGITS = 200, 50_000, 4
 
@@ -27,7 +29,7 @@ class Inputs:
     """Files in a work folder, made when they are first asked for."""
 
     def __init__(self, source: Path, work: Path, copies: int) -> None:
-        self.work, self.threads = work, usable_cores()
+        self.source, self.work, self.threads = source, work, usable_cores()
         work.mkdir(parents=True, exist_ok=True)
         reference, simulated = Reference(source / "ref.fa.gz"), work / "simulated.bam"
         ((contig, self.length),) = reference.lengths.items()
@@ -80,6 +82,15 @@ class Inputs:
 
         blocks = ordered_map(lambda data: bgzf.compress(data, 1)[0], repeats(), self.threads)
         return self._write(f"pile{reads}.bam", blocks)
+
+    def deep(self, bases: int) -> Path:
+        """A stretch at 2,000x, on the source's own reference."""
+        path, reference = self.work / f"deep{bases}.bam", Reference(self.source / "ref.fa.gz")
+        if not path.exists():
+            regions = Regions({contig: [(_DEEP_START, _DEEP_START + bases)] for contig in reference.lengths})
+            truth, settings = self.source / "truth.vcf.gz", SimulationSettings(depth=2000)
+            simulate_sample(reference, truth, path, regions=regions, settings=settings, threads=self.threads)
+        return path
 
     def _write(self, name: str, blocks: Iterable[np.ndarray]) -> Path:
         path = self.work / name

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import cast
 
 import numpy as np
@@ -37,7 +37,8 @@ _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the m
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
-_DENSE_TILES = 128  # whose rows and text take under 100 MB of the host's memory
+_DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
+_TRACED_READ = 64 << 20  # compressed bytes whose fragments take about as much
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
@@ -69,10 +70,12 @@ class GpuReader:
         self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
         self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
-    def plan(self, windows: list[Window], is_dense: bool = False) -> list[Window]:
-        """The CPU's windows, joined into ones that suit the GPU. A dense run has a row for about every other base."""
-        if is_dense:
+    def plan(self, windows: list[Window], needs: Collection[str]) -> list[Window]:
+        """The CPU's windows, joined into ones that suit the GPU, and the host's work on the products that it needs."""
+        if "cytosine_counts" in needs:
             self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
+        if "traces" in needs:
+            self._size = self._size._replace(volume=min(self._size.volume, _TRACED_READ))
         windows = merge_windows(windows, self._size)
         largest = min(max(window.volume for window in windows), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo

@@ -66,7 +66,7 @@ class ReadsSource:
             """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
-        windows = self._gpu.plan(self._windows, is_dense="cytosine_counts" in needs) if self._gpu else self._windows
+        windows = self._gpu.plan(self._windows, needs) if self._gpu else self._windows
         tasks = list(itertools.product(windows, self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
