@@ -7,6 +7,7 @@ rule call:
         regions=region_files,
         model=MODEL,
     output:
+        **FRAGMENT_OUTPUTS,
         vcf=CALLS,
         vcf_index=CALLS + INDEX,
         bed=METHYLATION,
@@ -16,7 +17,6 @@ rule call:
         callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
         top_features=if_asked(RUN.outputs.top_features, TOP_FEATURES),
         top_features_index=if_asked(RUN.outputs.top_features, TOP_FEATURES + INDEX),
-        **FRAGMENT_OUTPUTS,
     log:
         "logs/call/{sample}.log",
     benchmark:
