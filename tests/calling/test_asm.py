@@ -30,7 +30,9 @@ def test_p_of_the_most_scores_wholly_apart():
 
 
 def test_q_of_a_worked_example():
-    assert q_values(np.array([0.004, 0.0001, 0.003, 0.5]), 30) == pytest.approx([0.04, 0.003, 0.04, 1])
+    p = np.array([0.004, 0.0001, 0.003, 0.5])
+    assert q_values(p, np.full(4, 1 / 30)) == pytest.approx([0.04, 0.003, 0.04, 1])
+    assert q_values(p, np.array([0.1, 0.001, 0.01, 0.5])) == pytest.approx([0.04, 0.05, 0.1, 0.5])
 
 
 def test_the_planted_region_is_found_and_nothing_else(two_epigenomes):

@@ -27,13 +27,14 @@ REGION = np.dtype(
         ("fragments", "i4", (2,)),
         ("counts", "i4", (2, 2)),  # of their marks: by haplotype, then unmethylated and methylated
         ("p", "f8"),
+        ("weight", "i8"),
     ]
 )
-_STRETCH = np.dtype([("first", "i4"), ("end", "i4"), ("z", "f8")])
-"""Some of a set's CpGs, and how many standard deviations lie between its haplotypes' scores there."""
+_STRETCH = np.dtype([("first", "i4"), ("end", "i4"), ("z", "f8"), ("weight", "i8")])
+"""Some of a set's CpGs, how many standard deviations lie between its haplotypes' scores there, and its weight."""
 _SCORED = np.dtype([("key", "i8"), ("score", "f8"), ("haplotype", "i8")])
 
-LENGTHS = (500, 1000, 2000)
+LENGTHS = (2000, 1000, 500)
 """Stretches of each length start at every multiple of half of it."""
 FEWEST_CPGS, FEWEST_FRAGMENTS = 2, 4
 """The latter on each haplotype."""
@@ -45,10 +46,11 @@ _LIKENESS = 0.5  # how far a fragment's CpGs are taken to repeat each other; it 
 
 
 class Scan(NamedTuple):
-    """The `REGION`s of the phase sets that start in a window, and how many tests it took to find them."""
+    """The `REGION`s of the phase sets that start in a window, with how many tests it took, and their summed weight."""
 
     regions: np.ndarray
     tests: int
+    weight: int
 
 
 class _Scratch(NamedTuple):
@@ -79,26 +81,27 @@ def scan_sets(window: Window, fragments: Fragments, sets: Sets) -> Scan:
         new_table(),
     )
     regions = np.empty(len(sets.members), REGION)
-    count, tests = _scan(fragments, sets, window.start, window.end, scratch, regions)
-    return Scan(regions[:count].copy(), tests)
+    count, tests, weight = _scan(fragments, sets, window.start, window.end, scratch, regions)
+    return Scan(regions[:count].copy(), tests, weight)
 
 
-def q_values(p: np.ndarray, tests: int) -> np.ndarray:
-    """As Benjamini and Hochberg's, but regions are ranked, not tests.
+def q_values(p: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As Benjamini and Hochberg's with weights, but regions are ranked, not tests. None is under its p.
 
-    Chance gives at most `tests` times p regions at p or under. One true region passes many overlapping tests, and
-    ranking those would let false regions through.
+    `shares` are the regions' own of all tests' weight, so chance gives at most x regions whose p / share is x or less.
+    One true region passes many overlapping tests, and ranking those would let false regions through.
     """
-    order, q = np.argsort(p, kind="stable"), np.empty(len(p))
-    q[order] = np.minimum.accumulate((p[order] * tests / np.arange(1, len(p) + 1))[::-1])[::-1]
-    return np.minimum(q, 1)
+    by_chance = p / shares
+    order, q = np.argsort(by_chance, kind="stable"), np.empty(len(p))
+    q[order] = np.minimum.accumulate((by_chance[order] / np.arange(1, len(p) + 1))[::-1])[::-1]
+    return np.clip(q, p, 1)
 
 
 @kernel
 def _scan(
     fragments: Fragments, sets: Sets, start: int, end: int, scratch: _Scratch, regions: np.ndarray
-) -> tuple[int, int]:
-    count = tests = 0
+) -> tuple[int, int, int]:
+    count = tests = weight = 0
     for number in range(len(sets.starts) - 1):
         members = sets.members[sets.starts[number] : sets.starts[number + 1]]
         phase_set = wide(fragments.rows[members[0]]["phase_set"])
@@ -106,18 +109,19 @@ def _scan(
             continue
         cpgs = scratch.cpgs[: _compare_cpgs(fragments, members, phase_set, scratch)]
         stretches = scratch.stretches[: _test_stretches(fragments, members, cpgs, scratch)]
-        tests += len(stretches)
+        for stretch in stretches:
+            tests, weight = tests + 1, weight + stretch["weight"]
         while count < len(regions):
             best = _take_best(stretches)
             if best < 0:
                 break
             within = cpgs[stretches[best]["first"] : stretches[best]["end"]]
-            regions[count]["phase_set"] = phase_set
+            regions[count]["phase_set"], regions[count]["weight"] = phase_set, stretches[best]["weight"]
             _describe(fragments, members, within, scratch, regions[count])
             count += 1
         for cpg in cpgs:
             _forget(scratch, cpg)
-    return count, tests
+    return count, tests, weight
 
 
 @shared
@@ -154,7 +158,7 @@ def _compare_cpgs(fragments: Fragments, members: np.ndarray, phase_set: int, scr
 
 @shared
 def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch: _Scratch) -> int:
-    """Stretches that hold the same CpGs are one test."""
+    """Stretches that hold the same CpGs are one test. Longer ones are fewer, and weigh that much more."""
     count = 0
     for length in LENGTHS:
         first = end = 0
@@ -165,9 +169,10 @@ def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray,
             is_new = end - first >= FEWEST_CPGS
             for other in scratch.stretches[: count if is_new else 0]:
                 is_new &= other["first"] != first or other["end"] != end
-            if is_new and _is_mixed(cpgs[first:end], scratch.counts):
+            weight = length * _mixture(cpgs[first:end], scratch.counts) if is_new else 0
+            if weight:
                 stretch = scratch.stretches[count]
-                stretch["first"], stretch["end"] = first, end
+                stretch["first"], stretch["end"], stretch["weight"] = first, end, weight
                 stretch["z"] = _separation(scratch.scored[: _score(fragments, members, cpgs[first:end], scratch)])
                 count += stretch["z"] >= 0
             start += length // 2
@@ -177,12 +182,14 @@ def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray,
 
 
 @shared
-def _is_mixed(cpgs: np.ndarray, counts: np.ndarray) -> bool:
+def _mixture(cpgs: np.ndarray, counts: np.ndarray) -> int:
+    """Highest where half of the marks are methylated. It may weigh a test, since it is blind to their haplotypes."""
     unmethylated = methylated = 0
     for cpg in cpgs:
         unmethylated += counts[cpg, 0, 0] + counts[cpg, 1, 0]
         methylated += counts[cpg, 0, 1] + counts[cpg, 1, 1]
-    return min(unmethylated, methylated) >= _LEAST_MINORITY * (unmethylated + methylated)
+    minority = min(unmethylated, methylated) / (unmethylated + methylated)
+    return round(_UNIT * (4 * minority * (1 - minority)) ** 4) if minority >= _LEAST_MINORITY else 0
 
 
 @shared

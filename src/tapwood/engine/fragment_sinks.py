@@ -49,22 +49,22 @@ class AsmSink(Sink):
     def __init__(self, file: OutputFile, most_q: float) -> None:
         self._file, self._most_q = file, most_q
         self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-        self.tests = 0
+        self._tests = self._weight = 0
         self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         """At the end, each contig's `REGION`s and their q."""
 
     def prepare(self, result: Result) -> Scan:
-        regions, tests = result.scan
-        return Scan(regions[regions["p"] <= self._most_q], tests)
+        return result.scan
 
     def add(self, window: Window, prepared: Scan) -> None:
-        self.tests += prepared.tests
+        self._tests, self._weight = self._tests + prepared.tests, self._weight + prepared.weight
         if len(prepared.regions):
             self._by_contig[window.contig].append(prepared.regions)
 
     def finish(self) -> None:
         found = {contig: np.concatenate(parts) for contig, parts in self._by_contig.items()}
-        q = q_values(np.concatenate([np.empty(0, REGION), *found.values()])["p"], self.tests)
+        every = np.concatenate([np.empty(0, REGION), *found.values()])
+        q = q_values(every["p"], every["weight"] / self._weight)
         for contig, regions in found.items():
             own, q = q[: len(regions)], q[len(regions) :]
             order = np.lexsort((regions["phase_set"], regions["end"], regions["start"]))
@@ -72,7 +72,7 @@ class AsmSink(Sink):
             self.passed[contig] = regions[order], own[order]
             self._file.add(contig, self._file.piece_of(format_regions(contig, *self.passed[contig])))
         count = sum(len(regions) for regions, _ in self.passed.values())
-        log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self.tests:,}")
+        log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self._tests:,}")
 
 
 class PatSink(Sink):

@@ -38,7 +38,7 @@ _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more o
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 _DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
-_TRACED_READ = 64 << 20  # compressed bytes whose fragments take about as much
+_TRACED_READ = 128 << 20  # compressed bytes, whose fragments take about as much there; half as many is slower
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
