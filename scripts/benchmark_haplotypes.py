@@ -120,10 +120,11 @@ def asm_regions(sets: Datasets, bam: Path) -> pd.DataFrame:
     return pd.read_csv(path, sep="\t")
 
 
-def informative(sets: Datasets, bam: Path, contig: str, start: int, end: int) -> int:
+def informative(sets: Datasets, bam: Path, contig: str, start: int, end: int) -> tuple[int, int]:
     """The fewest fragments on either true haplotype that read a CpG of a region and a heterozygous variant.
 
-    A strand on which conversion hides the variant does not count. Nothing here comes from Tapwood's calls.
+    First for the best group of variants that fragments link, then for all together. A strand on which conversion hides
+    the variant does not count. Nothing here comes from Tapwood's calls.
     """
     bases = "".join("ACGTN"[base] for base in sets.reference(SIMULATED).fetch(contig, start - 1001, end + 1001))
     cpgs = {at for at in range(start, end) if bases[at - start + 1001 :].startswith("CG")}
@@ -140,8 +141,17 @@ def informative(sets: Datasets, bam: Path, contig: str, start: int, end: int) ->
             if not read.is_duplicate and read.mapping_quality:
                 key = read.query_name, int(read.get_tag("th")), int(read.is_reverse != read.is_read2)
                 shown[key].update(read.get_reference_positions())
-    counts = collections.Counter(key[1] for key, seen in shown.items() if seen & cpgs and seen & telling[key[2]])
-    return min(counts[1], counts[2])
+    groups: list[set[int]] = []
+    for key, seen in shown.items():
+        if variants := seen & telling[key[2]]:
+            linked = [group for group in groups if group & variants]
+            groups = [variants.union(*linked), *(group for group in groups if group not in linked)]
+
+    def fewest(group: set[int]) -> int:
+        found = [key[1] for key, seen in shown.items() if seen & cpgs and seen & telling[key[2]] & group]
+        return min(found.count(1), found.count(2))
+
+    return max(map(fewest, groups), default=0), fewest(telling[0] | telling[1])
 
 
 def overlapping(some: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
@@ -155,9 +165,15 @@ def power(sets: Datasets) -> Iterator[list[object]]:
         bam = simulated(sets, f"planted{share}-{correlation}", SimulationSettings(epialleles=epialleles), "chr20")
         planted, found = pd.read_csv(planted_paths(bam)[1], sep="\t"), asm_regions(sets, bam)
         fewest = np.array([informative(sets, bam, *row) for row in planted.iloc[:, :3].itertuples(index=False)])
-        hits = overlapping(planted, found)[fewest >= _INFORMATIVE]
+        hits = [overlapping(planted, found)[some >= _INFORMATIVE] for some in fewest.T]
         false = f"{np.count_nonzero(~overlapping(found, planted))} of {len(found)}"
-        yield [f"{share:.0%}", correlation, len(planted), len(hits), hits.mean(), false]
+        yield [
+            f"{share:.0%}",
+            correlation,
+            len(planted),
+            *(f"{some.mean():.1%} of {len(some)}" for some in hits),
+            false,
+        ]
 
 
 def null(sets: Datasets) -> Iterator[list[object]]:
@@ -182,7 +198,7 @@ def main() -> None:
     tables = (
         ("Switches / links in real reads, converted in silico", ["reads", "Tapwood", *peers, "Tapwood, realigned"]),
         ("Simulated fragments with a haplotype", ["depth", "tagged", "share", "right", "from a paralog"]),
-        ("Planted regions", ["of the genome", "correlation", "planted", "informative", "found", "false"]),
+        ("Planted regions", ["of the genome", "correlation", "planted", "found, linked", "found, any", "false"]),
         ("Nothing planted", ["runs", "that report a region"]),
     )
     for part, (title, header), rows in zip(PARTS, tables, (phasing, tags, power, null), strict=True):

@@ -159,7 +159,6 @@ class BamSink(Sink):
 def _compressed(contig: str, parts: Iterable[tuple[Lines, int]]) -> _Written:
     pieces, unmapped = [], 0
     for lines, count in parts:
-        piece = make_piece(lines, True, level=_LEVEL)
-        pieces.append(piece._replace(data=piece.data.copy()))
+        pieces.append(make_piece(lines, True, level=_LEVEL))
         unmapped += count
     return _Written(contig, pieces, unmapped)

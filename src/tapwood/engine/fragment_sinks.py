@@ -75,6 +75,22 @@ class AsmSink(Sink):
         log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self._tests:,}")
 
 
+class PerReadSink(Sink):
+    """A window's text would be large, so it is compressed part by part."""
+
+    needs = ("fragments",)
+
+    def __init__(self, file: OutputFile) -> None:
+        self._file = file
+
+    def prepare(self, result: Result) -> list[Piece]:
+        return list(map(self._file.piece_of, format_fragments(result.window.contig, result.fragments)))
+
+    def add(self, window: Window, prepared: list[Piece]) -> None:
+        for piece in prepared:
+            self._file.add(window.contig, piece)
+
+
 class PatSink(Sink):
     """Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file."""
 
@@ -84,10 +100,8 @@ class PatSink(Sink):
         self._file, self._reference = file, reads.alignments.reference
         contigs = [name for name in self._reference.lengths if name in reads.alignments.volumes]
         contigs = [name for name in contigs if reads.regions is None or len(reads.regions[name])]
-        self._contigs, self._waiting = (
-            set(contigs),
-            collections.defaultdict[str, list[tuple[int, int, np.ndarray]]](list),
-        )
+        self._contigs = set(contigs)
+        self._waiting: dict[str, list[tuple[int, int, np.ndarray]]] = collections.defaultdict(list)
         self._late = collections.deque(in_index_order(contigs))
         self._in_turn = set()
         for contig in contigs:
@@ -128,9 +142,7 @@ def fragment_sinks(outputs: Outputs, files: FragmentFiles, reads: CalledReads, a
         file = outputs.open(files.haplotype_bed, HAPLOTYPE_HEADER, BED_COLUMNS)
         sinks.append(LinesSink(file, format_haplotype_counts, "haplotype_counts"))
     if files.per_read:
-        sinks.append(
-            LinesSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS), format_fragments, "fragments")
-        )
+        sinks.append(PerReadSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS)))
     if files.pat:
         sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads))
     if files.bam:

@@ -98,18 +98,20 @@ class Engine:
             route.advance(CPU, result, Place.LAST)
             return result.window, route.timed("sinks", lambda: [sink.prepare(result) for sink in sinks])
 
-        with Workers(threads) as workers:
+        ahead = 2 * threads
+        with Workers(threads, spare=threads // 4 if self.device == "gpu" else 0) as workers:
             grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
             results: Iterator[Result] = itertools.chain.from_iterable(
                 workers.map(process_batch, grouped, lambda _: 2 + threads // 4)
             )
             if route.has_stages_in_order:
                 on_host = functools.partial(route.advance, CPU, last=Place.HOST)
-                results = route.advance_in_order(workers.map(on_host, results, lambda _: 1 + threads))
+                results = route.advance_in_order(workers.map(on_host, results, lambda _: 2 + threads // 2))
+                ahead = 2 + threads  # such windows bring their neighbours along
             for sink in sinks:
                 sink.begin(workers)
             done = 0
-            for window, pieces in workers.map(prepare, results):
+            for window, pieces in workers.map(prepare, results, lambda _: ahead):
                 for sink, piece in zip(sinks, pieces, strict=True):
                     sink.add(window, piece)
                 done += window.volume

@@ -1,5 +1,7 @@
 """Format the table that has a row for each fragment."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tapwood.calling.fragments import IS_METHYLATED, Fragments, marks_of, position_of
@@ -8,21 +10,21 @@ from tapwood.evidence.layout import unpack
 from tapwood.output.text import COMMA, TAB, Lines, end_line, format_lines, literal, put_byte, put_number, put_text
 from tapwood.runtime.jit import kernel, shared, wide
 
-PER_READ_HEADER = "#chr start end name mapq strand length mod unmod cpgs states haplotype phase_set\n".replace(
-    " ", "\t"
-)
+_COLUMNS = "#chr start end name mapq strand length mod unmod cpgs states haplotype phase_set"
+PER_READ_HEADER = _COLUMNS.replace(" ", "\t") + "\n"
 
-_USUAL_LINE = 110
+_USUAL_LINE, _LINES_AT_ONCE = 110, 1 << 15
 _PLUS, _MINUS, _NONE, _NEITHER, _STATES = map(literal, ("\t+", "\t-", ".", "\t.\t.", "UM"))
 _FIRST_PRINTABLE, _UNPRINTABLE = b"!?"
 
 
-def format_fragments(contig: str, fragments: Fragments) -> Lines:
+def format_fragments(contig: str, fragments: Fragments) -> Iterator[Lines]:
     """The window's own, by their starts. Those that start together are in an order that only their names decide."""
     owned, keys = np.empty((2, len(fragments.rows)), np.int64)
     count = _list_owned(fragments, owned, keys)
     order = owned[np.argsort(keys[:count], kind="stable")]
-    return format_lines(_format, contig, count, _USUAL_LINE, fragments, order)
+    for part in np.split(order, range(_LINES_AT_ONCE, count, _LINES_AT_ONCE)):
+        yield format_lines(_format, contig, len(part), _USUAL_LINE, fragments, part)
 
 
 @kernel

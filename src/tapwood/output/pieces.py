@@ -26,7 +26,7 @@ def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, level
         return Piece(lines.text, np.zeros(0, CHUNK))
     data, block_starts = bgzf.compress(lines.text, level)
     chunks = np.empty(len(lines.positions), CHUNK)
-    return Piece(data, chunks[: _find_chunks(lines, block_starts, tile_bits, chunks)].copy())
+    return Piece(data.copy(), chunks[: _find_chunks(lines, block_starts, tile_bits, chunks)].copy())
 
 
 @shared
