@@ -22,7 +22,7 @@ from tapwood.hts.tabix import UNPLACED
 from tapwood.output.bam_header import merge_headers
 from tapwood.output.files import Outputs
 from tapwood.output.modbam import Annotation, Choice, annotate, likelihood_bytes
-from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.pieces import Piece, by_level, make_piece
 from tapwood.output.text import Lines, interleave
 from tapwood.reads.alignments import Alignments, Opened
 from tapwood.reads.batches import read_filter
@@ -159,6 +159,6 @@ class BamSink(Sink):
 def _compressed(contig: str, parts: Iterable[tuple[Lines, int]]) -> _Written:
     pieces, unmapped = [], 0
     for lines, count in parts:
-        pieces.append(make_piece(lines, True, level=_LEVEL))
+        pieces.append(make_piece(lines, True, deflate=functools.partial(by_level, level=_LEVEL)))
         unmapped += count
     return _Written(contig, pieces, unmapped)

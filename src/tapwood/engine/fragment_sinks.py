@@ -22,7 +22,7 @@ from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.haplotypes import ASM_HEADER, HAPLOTYPE_HEADER, format_haplotype_counts, format_regions
 from tapwood.output.pat import PAT_COLUMNS, format_pat
 from tapwood.output.per_read import PER_READ_HEADER, format_fragments
-from tapwood.output.pieces import Piece
+from tapwood.output.pieces import Piece, by_rows
 from tapwood.output.settings import FragmentFiles
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
@@ -84,7 +84,8 @@ class PerReadSink(Sink):
         self._file = file
 
     def prepare(self, result: Result) -> list[Piece]:
-        return list(map(self._file.piece_of, format_fragments(result.window.contig, result.fragments)))
+        parts = format_fragments(result.window.contig, result.fragments)
+        return [self._file.piece_of(lines, by_rows) for lines in parts]
 
     def add(self, window: Window, prepared: list[Piece]) -> None:
         for piece in prepared:

@@ -99,7 +99,7 @@ class Engine:
             return result.window, route.timed("sinks", lambda: [sink.prepare(result) for sink in sinks])
 
         ahead = 2 * threads
-        with Workers(threads, spare=threads // 4 if self.device == "gpu" else 0) as workers:
+        with Workers(threads) as workers:
             grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
             results: Iterator[Result] = itertools.chain.from_iterable(
                 workers.map(process_batch, grouped, lambda _: 2 + threads // 4)

@@ -18,7 +18,7 @@ OFFSET_BITS = 16
 """A virtual offset is a block's place in the file, shifted by this, plus a place in the inflated block."""
 
 _HEADER = np.frombuffer(EOF_BLOCK[:16], np.uint8)
-_HEADER_SIZE = 18  # with the block's size
+HEADER_SIZE = 18  # with the block's size
 _FIXED_HEADER_SIZE = 12  # gzip's, up to its extra fields
 _TRAILER_SIZE = 8  # CRC and inflated size
 
@@ -140,7 +140,7 @@ def _block_size(data: np.ndarray, block: int) -> int:
 def _find_blocks(data: np.ndarray, blocks: Blocks) -> tuple[int, bool]:
     count = at = 0
     blocks.compressed[0] = blocks.inflated[0] = 0
-    while at + _HEADER_SIZE <= len(data):
+    while at + HEADER_SIZE <= len(data):
         if read_u32(data, at) != read_u32(_HEADER, 0):
             return count, False
         if _payload_start(data, at) > len(data):
@@ -188,15 +188,20 @@ def _inflate_blocks(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> int:
 def _deflate_blocks(text: np.ndarray, level: int, out: np.ndarray, starts: np.ndarray) -> None:
     deflater = _new_deflater(level)
     for i in range(len(starts) - 1):
-        source = np.intp(text.ctypes.data) + i * BLOCK_TEXT
-        size = min(BLOCK_TEXT, len(text) - i * BLOCK_TEXT)
-        payload = starts[i] + _HEADER_SIZE
-        room = MAX_BLOCK - _HEADER_SIZE - _TRAILER_SIZE
-        trailer = payload + _deflate_block(deflater, source, size, np.intp(out.ctypes.data) + payload, room)
-        starts[i + 1] = trailer + _TRAILER_SIZE
-        for j in range(len(_HEADER)):
-            out[starts[i] + j] = _HEADER[j]
-        write_little_endian(out, payload - 2, starts[i + 1] - starts[i] - 1, 2)
-        write_little_endian(out, trailer, _crc32(0, source, size), 4)
-        write_little_endian(out, trailer + 4, size, 4)
+        part, payload = text[i * BLOCK_TEXT : (i + 1) * BLOCK_TEXT], np.intp(out.ctypes.data) + starts[i] + HEADER_SIZE
+        room = MAX_BLOCK - HEADER_SIZE - _TRAILER_SIZE
+        size = _deflate_block(deflater, np.intp(part.ctypes.data), len(part), payload, room)
+        starts[i + 1] = frame(part, out, starts[i], wide(size))
     _free_deflater(deflater)
+
+
+@shared
+def frame(text: np.ndarray, out: np.ndarray, block: int, size: int) -> int:
+    """Finish a block around its deflate stream of `size` bytes. Returns the block's end."""
+    trailer = block + HEADER_SIZE + size
+    for i in range(len(_HEADER)):
+        out[block + i] = _HEADER[i]
+    write_little_endian(out, block + len(_HEADER), trailer + _TRAILER_SIZE - block - 1, 2)
+    write_little_endian(out, trailer, _crc32(0, np.intp(text.ctypes.data), len(text)), 4)
+    write_little_endian(out, trailer + 4, len(text), 4)
+    return trailer + _TRAILER_SIZE

@@ -14,7 +14,7 @@ from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
 from tapwood.hts.limits import LINEAR_INDEX_LIMIT
 from tapwood.hts.tabix import Columns, bam_index, tabix_index
-from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.pieces import Deflater, Piece, by_level, make_piece
 from tapwood.output.text import Lines
 from tapwood.reads.header import Header
 from tapwood.runtime.errors import TapwoodError
@@ -37,9 +37,9 @@ class OutputFile:
         self.unmapped: Counter[str] = Counter()
         """A BAM's such reads, by contig."""
 
-    def piece_of(self, lines: Lines) -> Piece:
+    def piece_of(self, lines: Lines, deflate: Deflater = by_level) -> Piece:
         """Any thread may ask."""
-        return make_piece(lines, self.compressed, self._tile_bits)
+        return make_piece(lines, self.compressed, self._tile_bits, deflate)
 
     def add(self, contig: str, piece: Piece) -> None:
         if len(piece.chunks):

@@ -1,16 +1,18 @@
 """One window's lines become a piece of an output, to be joined without recompression."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
+from tapwood.hts.row_deflate import compress_rows
 from tapwood.hts.tabix import CHUNK
 from tapwood.output.text import Lines
 from tapwood.runtime.jit import kernel, shared
 
-_LEVEL = 1  # for the BED, half the time of level 2 and 2% larger
+Deflater = Callable[[Lines], tuple[np.ndarray, np.ndarray]]
 
 
 class Piece(NamedTuple):
@@ -20,11 +22,21 @@ class Piece(NamedTuple):
     chunks: np.ndarray
 
 
-def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, level: int = _LEVEL) -> Piece:
+def by_level(lines: Lines, level: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """For the BED, level 1 takes half the time of level 2, and is 2% larger."""
+    return bgzf.compress(lines.text, level)
+
+
+def by_rows(lines: Lines) -> tuple[np.ndarray, np.ndarray]:
+    """For the table of fragments, a quarter of the time of level 1, and about a third larger."""
+    return compress_rows(lines.text, lines.starts)
+
+
+def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, deflate: Deflater = by_level) -> Piece:
     """Prepare lines for a plain or a compressed file."""
     if not compressed:
         return Piece(lines.text, np.zeros(0, CHUNK))
-    data, block_starts = bgzf.compress(lines.text, level)
+    data, block_starts = deflate(lines)
     chunks = np.empty(len(lines.positions), CHUNK)
     return Piece(data.copy(), chunks[: _find_chunks(lines, block_starts, tile_bits, chunks)].copy())
 

@@ -24,11 +24,9 @@ def usable_cores() -> int:
 class Workers:
     """One pool of threads, which several chained maps may share. Leaving it cancels all that is unfinished."""
 
-    def __init__(self, threads: int, spare: int = 0) -> None:
-        """`spare` threads stand in for those that will only be waiting."""
+    def __init__(self, threads: int) -> None:
         self.threads, self._cancelled = threads, threading.Event()
-        marking = _worker, "cancelled", self._cancelled
-        self.pool = ThreadPoolExecutor(threads + spare, initializer=setattr, initargs=marking)
+        self.pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "cancelled", self._cancelled))
 
     def __enter__(self) -> "Workers":
         return self
