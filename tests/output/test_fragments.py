@@ -228,6 +228,16 @@ def test_a_modbam_is_refused_as_input(two_epigenomes, tmp_path, capsys):
     assert "modBAM" in capsys.readouterr().err
 
 
+def test_a_modbam_with_a_long_header_is_replaced_and_other_reads_are_not(tmp_path, capsys):
+    sample = Epigenomes.at_random(length=3_000)
+    contigs = {"chr1": sample.bases} | {f"unplaced_scaffold_{number}": "ACGT" for number in range(3_000)}
+    bam, fasta = write_bam(tmp_path / "reads.bam", contigs, sample.reads()), write_fasta(tmp_path / "ref.fa", contigs)
+    for _ in range(2):
+        call_all(tmp_path, [bam], fasta, files=["--bam"])
+    assert tapwood("call", bam, "-r", fasta, "--bam", write_bam(tmp_path / "other.bam", contigs, [])) == 1
+    assert "is a BAM, and not a modBAM" in capsys.readouterr().err
+
+
 def test_reads_that_all_share_a_name_are_refused_and_leave_nothing(tmp_path, capsys):
     sample = Epigenomes.at_random(length=3_000)
     bam, fasta = sample.write(tmp_path, [dataclasses.replace(read, name="x") for read in sample.reads()])

@@ -23,8 +23,8 @@ class Kind(enum.Enum):
     Of the patterns, the first that matches decides.
     """
 
-    MODBAM = "a modBAM of Tapwood's", rb"(?s)BAM\x01.*\tPN:tapwood\t[^\n]*\tDS:converted CpGs restored\t", ()
     BAM = "a BAM", rb"BAM\x01", (".bam",)
+    MODBAM = "a modBAM of Tapwood's", rb"BAM\x01", ()
     CRAM = "a CRAM", rb"CRAM[\x01-\x04]", ()
     INDEX = "an index", rb"(BAI|CSI|TBI)\x01|\S+(\t\d+){4}\n", _INDEXES
     VCF = "a VCF or BCF", rb"##fileformat=VCF|BCF\x02", (".vcf", ".bcf")
@@ -99,9 +99,19 @@ def _refuse_other_kind(path: Path, kind: Kind) -> None:
     suffixes = {Path(name.name.lower().removesuffix(".gz")).suffix for name in (path, target_of(path))}
     found = next((each for each in Kind if re.match(each.start, head, re.MULTILINE)), None)
     found = Kind.INDEX if ".crai" in suffixes else found  # its six numbers could be a table's
+    found = Kind.MODBAM if found == Kind.BAM and _is_modbam(path) else found
     if found != kind and (found or suffixes.isdisjoint(kind.suffixes)):
         holds = f"is {found.words}, and not" if found else "exists, and is not"
         raise TapwoodError(f"{path}: {holds} {kind.words}; remove it first, or give the output another name")
+
+
+def _is_modbam(path: Path) -> bool:
+    """The line that says so follows those of the contigs, which may be thousands."""
+    from tapwood.reads.header import RESTORED, read_header
+
+    with contextlib.suppress(TapwoodError):
+        return RESTORED in read_header(path).values("PG", "DS")
+    return False
 
 
 def _head(path: Path) -> bytes:
