@@ -1,8 +1,9 @@
 import collections
+import dataclasses
 
 import pysam
 import pytest
-from builders import edited, random_bases
+from builders import edited, random_bases, write_bam
 from diploids import HET, OTHER_HET, Diploid, needs_bwa
 from epigenomes import Epigenomes, call_all, contents, phased_of
 from libraries import rows_of
@@ -75,6 +76,26 @@ def test_an_endless_island_is_cut_at_the_same_place_for_any_windows(tmp_path):
     first, second = sorted(agreements(sample, whole))
     assert LONGEST_ISLAND <= second - first < LONGEST_ISLAND + 200
     assert all(rows_of(parts / name) == rows_of(whole / name) for name in ("a.vcf.gz", "reads.bed.gz"))
+
+
+@pytest.mark.parametrize("lanes", ["files", "groups", "unmarked"])
+def test_lanes_that_repeat_names_are_kept_apart_or_warned_of(two_epigenomes, tmp_path, capsys, lanes):
+    sample, reads = two_epigenomes[0], two_epigenomes[0].reads()
+    contigs, fasta = {"chr1": sample.bases}, two_epigenomes[2]
+
+    def called(folder, shares_names):
+        by_lane = [[], []]
+        for read in reads:
+            number, lane = divmod(int(read.name.split(".")[2]), 2)
+            name, group = f"{number}" + f".{lane}" * (not shares_names), "ab"[lane * (lanes == "groups")]
+            by_lane[lane * (lanes == "files")].append(dataclasses.replace(read, name=name, tags=[("RG", group)]))
+        bams = [write_bam(tmp_path / f"{n}.bam", contigs, some, groups="ab") for n, some in enumerate(by_lane) if some]
+        rows = rows_of(call_all(tmp_path / folder, bams, fasta) / "reads.bed.gz")
+        return phased_of(tmp_path / folder), sorted(row[:3] + row[4:] for row in rows), capsys.readouterr().err
+
+    (*unique, quiet), (*shared, log) = called("unique", False), called("shared", True)
+    assert "share a name" not in quiet
+    assert ("share a name" in log) == (shared != unique) == (lanes == "unmarked")
 
 
 @pytest.mark.parametrize(("offset", "alt", "blind"), [(0, "T", "+"), (1, "A", "-")])

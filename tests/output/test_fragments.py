@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import itertools
+from array import array
 
 import pysam
 import pytest
@@ -85,13 +86,13 @@ def test_real_taps_adds_up_in_both_conventions(real_data, tmp_path, name):
     assert originals(tmp_path / "a.bam") == originals(real_data / name / "reads.bam")
 
 
-def originals(bam):
+def originals(bam, restore=True):
     """The records as they were, by the manual's recipe."""
     found = []
     with pysam.AlignmentFile(bam) as reads:
         for read in reads:
             bases = list(read.query_sequence or "")
-            for offset, likelihood in itertools.chain(*(read.modified_bases or {}).values()):
+            for offset, likelihood in itertools.chain(*(read.modified_bases if restore else {}).values()):
                 if likelihood >= 128:
                     bases[offset] = {"C": "T", "G": "A"}[bases[offset]]
             fields = read.to_string().split("\t")
@@ -105,7 +106,8 @@ def tagged(tmp_path):
     """Odd reads with tags of every type, on two contigs, with some that lie nowhere."""
     contigs = {"chr1": random_bases(3_000, 1), "empty": random_bases(300, 2), "chr2": random_bases(1_000, 3)}
     reads = [*random_reads(contigs["chr1"], 500, 1), *random_reads(contigs["chr2"], 100, 2, "chr2")]
-    tags = [("RG", "g"), ("XA", "x", "A"), ("XF", 1.5), ("XI", -70_000), ("XB", [1, 2, 3]), ("HP", 7), ("XZ", "MM:Z:")]
+    tags = [("RG", "g"), ("XA", "x", "A"), ("XF", 1.5), ("XI", -70_000), ("XB", [1, 2, 3]), ("XZ", "MM:Z:")]
+    tags += [("HP", 7), ("MM", "N+n?,0;"), ("ML", array("B", [255]))]
     plain = write_bam(tmp_path / "plain.bam", contigs, [dataclasses.replace(read, tags=tags) for read in reads])
     fasta, bam = write_fasta(tmp_path / "ref.fa", contigs), tmp_path / "reads.bam"
     header = pysam.view("-H", "--no-PG", str(plain))
@@ -120,7 +122,7 @@ def tagged(tmp_path):
 def test_the_modbam_keeps_every_record_and_tag_and_mends_the_mismatches(tagged, tmp_path):
     bam, fasta = tagged
     modbam = call_all(tmp_path / "out", [bam], fasta, "--strand-convention", "standard") / "a.bam"
-    assert originals(modbam) == originals(bam)
+    assert originals(modbam) == originals(bam, restore=False)
     assert pysam.idxstats(str(modbam)) == pysam.idxstats(str(bam))
 
     def mismatches(text):
@@ -156,7 +158,8 @@ def test_lanes_are_merged(two_epigenomes, tmp_path):
     found, expected = contents(call_all(tmp_path, lanes, fasta)), contents(folder)
     starts = [int(record.split("\t")[3]) for record in found["a.bam"]]
     assert starts == sorted(starts)
-    assert sorted(found.pop("a.bam")) == sorted(expected.pop("a.bam"))
+    for name in "a.bam", "reads.bed.gz":
+        assert sorted(found.pop(name)) == sorted(expected.pop(name))
     assert found == expected
 
 
@@ -236,6 +239,17 @@ def test_a_modbam_with_a_long_header_is_replaced_and_other_reads_are_not(tmp_pat
         call_all(tmp_path, [bam], fasta, files=["--bam"])
     assert tapwood("call", bam, "-r", fasta, "--bam", write_bam(tmp_path / "other.bam", contigs, [])) == 1
     assert "is a BAM, and not a modBAM" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--asm", "--haplotype-bed", "--per-read"])
+def test_a_table_replaces_only_its_own_kind(two_epigenomes, tmp_path, flag):
+    _, bam, fasta, folder = two_epigenomes
+    own, path = (folder / FILES[flag]).read_bytes(), tmp_path / "x.bed.gz"
+    others = b"chr1\t5\t90\tH19\t0\t+\t5\t90\t255,0,0\n", b"chr1\t5\t90\t7\n", b"#chr\tstart\tend\tbeta_1\tbeta_2\n"
+    for data in (*others, own):
+        path.write_bytes(data)
+        assert tapwood("call", bam, "-r", fasta, flag, path) == (data != own)
+        assert path.read_bytes() == data
 
 
 def test_reads_that_all_share_a_name_are_refused_and_leave_nothing(tmp_path, capsys):

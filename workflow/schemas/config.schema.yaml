@@ -83,8 +83,8 @@ properties:
         default: [0, 0, 0, 0]
         description: The same for OB fragments.
         title: Nob
-      max_coverage: {default: 1000, description: 'The most fragments that score one site, or 0 for no cap. Counts use all.',
-        maximum: 100000, minimum: 0, title: Max Coverage, type: integer}
+      max_coverage: {default: 1000, description: 'The most fragments that score and phase one site, or 0 for no cap. Counts
+          use all.', maximum: 100000, minimum: 0, title: Max Coverage, type: integer}
       strand_convention:
         default: auto
         description: In a reversed library, read 2 is the original strand. With auto, each read group's own, or its XG or

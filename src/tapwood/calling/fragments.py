@@ -31,7 +31,6 @@ FRAGMENT = np.dtype(
         ("haplotype", "u1"),  # 1, 2, or 0 for none
         ("strand", "u1"),
         ("reads", "u1"),  # as in a trace's flags
-        ("file", "u1"),
         ("mapq", "u1"),
         ("name_size", "u1"),
     ],
@@ -159,8 +158,6 @@ def _between(positions: np.ndarray, start: int, end: int) -> tuple[int, int]:
 @shared
 def _belongs_to(trace: np.void, after: int, row: np.void) -> bool:
     """It is a span that the window before has traced too, or it is the fragment's other read."""
-    if trace["file"] != row["file"]:
-        return False
     if trace["flags"] & row["reads"]:
         return bool(trace["start"] < after and trace["start"] < row["end"] and row["start"] < trace["end"])
     return bool(max(trace["end"], row["end"]) - min(trace["start"], row["start"]) <= REACH)
@@ -195,10 +192,8 @@ def _pair(batch: _Batch, rows: np.ndarray, count: int, table: np.ndarray) -> int
         row, batch.owners[index] = rows[owner], owner
         row["start"], row["end"] = min(row["start"], trace["start"]), max(row["end"], trace["end"])
         row["insert"], row["mapq"] = max(row["insert"], trace["insert"]), min(row["mapq"], trace["mapq"])
-        row["reads"], row["name_size"] = (
-            row["reads"] | trace["flags"] & HAS_BOTH,
-            max(row["name_size"], trace["name_size"]),
-        )
+        row["reads"] |= trace["flags"] & HAS_BOTH
+        row["name_size"] = max(row["name_size"], trace["name_size"])
         row["count"] += _state_count(batch, trace)
     return count
 
@@ -206,7 +201,7 @@ def _pair(batch: _Batch, rows: np.ndarray, count: int, table: np.ndarray) -> int
 @shared
 def _begin(row: np.void, trace: np.void, namesake: int) -> None:
     row["key"], row["namesake"], row["strand"] = trace["key"], namesake, OB if trace["flags"] & IS_OB else OT
-    row["start"], row["end"], row["file"], row["mapq"] = trace["start"], trace["end"], trace["file"], trace["mapq"]
+    row["start"], row["end"], row["mapq"] = trace["start"], trace["end"], trace["mapq"]
     row["count"] = row["insert"] = row["phase_set"] = row["weight"] = row["haplotype"] = row["reads"] = 0
     row["name_size"] = 0
 

@@ -22,7 +22,13 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
-_KINDS = {"bam": Kind.MODBAM, "pat": Kind.PAT}
+_KINDS = {
+    "haplotype_bed": Kind.HAPLOTYPE_BED,
+    "asm": Kind.ASM,
+    "bam": Kind.MODBAM,
+    "pat": Kind.PAT,
+    "per_read": Kind.PER_READ,
+}
 
 
 def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Command]:
@@ -109,7 +115,7 @@ def call(
     calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
     tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
     written = [(vcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
-    written += [(path, _KINDS.get(name, Kind.TABLE)) for name, path in of_fragments.items()]
+    written += [(path, _KINDS[name]) for name, path in of_fragments.items()]
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)

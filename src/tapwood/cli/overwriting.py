@@ -35,6 +35,9 @@ class Kind(enum.Enum):
     PICTURE = "a picture", rb"(?s)\x89PNG|%PDF|<.{0,1000}svg", (".png", ".svg", ".pdf")
     JSON = "a JSON file", rb"\s*\{", (".json",)
     CPG_BED = "a CpG BED", rb"#chr\tstart\tend\tname\tbeta_est\t", (".bed",)
+    HAPLOTYPE_BED = "a BED of haplotypes", rb"#chr\tstart\tend\tphase_set\tmod_1\t", (".bed",)
+    ASM = "a BED of called allele-specific regions", rb"#chr\tstart\tend\tphase_set\tcpgs\t", (".bed",)
+    PER_READ = "a table of fragments", rb"#chr\tstart\tend\tname\tmapq\t", (".bed",)
     # After the end, either nothing or a name; a table of methylation has a number there, or more columns.
     REGIONS = (
         "a BED of regions",

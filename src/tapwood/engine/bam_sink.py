@@ -24,7 +24,7 @@ from tapwood.output.files import Outputs
 from tapwood.output.modbam import Annotation, Choice, annotate, likelihood_bytes
 from tapwood.output.pieces import Piece, by_level, make_piece
 from tapwood.output.text import Lines, interleave
-from tapwood.reads.alignments import Alignments, Opened
+from tapwood.reads.alignments import Alignments, Opened, noting_groups
 from tapwood.reads.batches import read_filter
 from tapwood.reads.header import MAX_CONTIG_LENGTH
 from tapwood.reads.pileup import Stretch
@@ -70,7 +70,7 @@ class BamSink(Sink):
         chemistry: ChemistryTable,
         command: str,
     ) -> None:
-        self._alignments, self._regions, self._settled = alignments, regions, settled
+        self._alignments, self._regions, self._settled = alignments, regions, noting_groups(settled)
         header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command)
         self._file, self._likelihoods = outputs.open_bam(path, header), likelihood_bytes(chemistry)
         numbers = {name: number for number, name in enumerate(header.names)}

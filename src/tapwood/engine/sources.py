@@ -17,7 +17,7 @@ from tapwood.engine.windows import deal_shards, plan_windows
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.output.bed_reader import read_cpg_bed
-from tapwood.reads.alignments import Alignments
+from tapwood.reads.alignments import Alignments, noting_groups
 from tapwood.reads.batches import Batches
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.backend import CPU
@@ -67,7 +67,8 @@ class ReadsSource:
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
         windows = self._gpu.plan(self._windows, needs) if self._gpu else self._windows
-        tasks = list(itertools.product(windows, self._views))
+        names_fragments = "fragment_ids" in needs or "traces" in needs
+        tasks = list(itertools.product(windows, map(noting_groups, self._views) if names_fragments else self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
             self._gpu.close()

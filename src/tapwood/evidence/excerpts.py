@@ -16,7 +16,7 @@ from tapwood.reads.pileup import Pileup, reference_base, spans_near
 from tapwood.reads.records import base_code
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
-from tapwood.reads.view import DRAWS, read_base
+from tapwood.reads.view import DRAWS, fragment_id, read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
@@ -129,10 +129,8 @@ def _fill_excerpts(
                 continue
             excerpt, row = clusters.excerpts[clusters.starts[index] + filled[index]], pileup.reads.rows[cut.read]
             middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
-            excerpt["fragment"], excerpt["word"] = (
-                row["fragment"],
-                describe_read(pileup, cut.read, middle, False, False),
-            )
+            excerpt["fragment"] = fragment_id(pileup.reads.rows[span["reads"][0]])
+            excerpt["word"] = describe_read(pileup, cut.read, middle, False, False)
             excerpt["first"], excerpt["cluster"], excerpt["length"] = first_bases[index], index, cut.length
             excerpt["anchors"], excerpt["strand"] = cut.anchors, span["strand"]
             excerpt["offset"], excerpt["is_read2"] = cut.offset, is_read2(row["flag"])

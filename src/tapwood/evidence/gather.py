@@ -25,6 +25,7 @@ from tapwood.reads.cells import (
 from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at, spans_near
 from tapwood.reads.records import REVERSE
+from tapwood.reads.view import fragment_id
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
@@ -63,7 +64,7 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
     if base_of(cell) == converted_base(strand):
         neighbour = base_of(cell_at(pileup, span, position + onward(strand)))
         site["converted"][strand] += layout.is_methylable(site, strand, neighbour)
-    offer(gathered, index, pileup.reads.rows[span["reads"][0]]["fragment"], _observe(pileup, span, position))
+    offer(gathered, index, fragment_id(pileup.reads.rows[span["reads"][0]]), _observe(pileup, span, position))
 
 
 @step

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.evidence.layout import site_depth
+from tapwood.reads.view import GROUP_BITS
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared
 
@@ -54,7 +55,10 @@ def offer(gathered: Gathered, site: int, fragment: int, word: int) -> None:
 
 @shared
 def _comes_first(fragment: int, word: int, other_fragment: int, other_word: int) -> bool:
-    return fragment < other_fragment or (fragment == other_fragment and word < other_word)
+    """Read groups decide last, so that knowing them changes no observation."""
+    if fragment >> GROUP_BITS != other_fragment >> GROUP_BITS or word == other_word:
+        return fragment < other_fragment
+    return word < other_word
 
 
 @shared

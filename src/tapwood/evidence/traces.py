@@ -12,6 +12,7 @@ from tapwood.reads.mates import may_have_mate
 from tapwood.reads.pileup import Pileup, cell_at
 from tapwood.reads.records import INSERT, NAME, fragment_name_end
 from tapwood.reads.strands import is_read2
+from tapwood.reads.view import fragment_id
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below, touches
@@ -29,7 +30,6 @@ TRACE = np.dtype(
         ("first", "u4"),  # where its name starts in the data, with its states after it
         ("name_size", "u1"),  # 0 if its mate's trace has the name, or none was asked for
         ("flags", "u1"),
-        ("file", "u1"),
         ("mapq", "u1"),
     ],
     align=True,
@@ -81,7 +81,7 @@ def _is_wanted(wanted: _Wanted, span: np.void) -> bool:
 @shared
 def _follows_its_mate(wanted: _Wanted, rows: np.ndarray, read: np.void) -> bool:
     mate = rows[max(read["mate"], 0)]
-    is_joined = read["mate"] >= 0 and mate["file"] == read["file"] and read["end"] - mate["start"] <= REACH
+    is_joined = read["mate"] >= 0 and mate["group"] == read["group"] and read["end"] - mate["start"] <= REACH
     return bool(is_joined and mate["end"] < read["start"] and _is_wanted(wanted, mate))
 
 
@@ -96,13 +96,10 @@ def _describe_traces(
         read = reads[span["reads"][0]]
         while first < len(positions) and positions[first] < span["start"]:
             first += 1
-        row["key"], row["start"], row["end"] = (
-            fragment_key(read["fragment"], span["strand"]),
-            span["start"],
-            span["end"],
-        )
+        row["key"] = fragment_key(fragment_id(read), span["strand"])
+        row["start"], row["end"] = span["start"], span["end"]
         row["insert"], row["first_cpg"] = abs(read_i32(data, read["record"] + INSERT)), first
-        row["file"], row["mapq"] = read["file"], read["mapq"]
+        row["mapq"] = read["mapq"]
         row["flags"] = row["name_size"] = sizes[index] = 0
         if not _is_wanted(wanted, span):
             continue

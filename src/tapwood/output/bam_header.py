@@ -1,5 +1,6 @@
 """One header for the records of all of a sample's files."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -8,6 +9,8 @@ from tapwood.genome.reference import Reference
 from tapwood.output.header import ESCAPES
 from tapwood.reads.header import RESTORED, Header
 from tapwood.runtime.errors import TapwoodError
+
+log = logging.getLogger(__name__)
 
 
 def merge_headers(headers: Sequence[Header], reference: Reference, command: str) -> Header:
@@ -20,7 +23,9 @@ def merge_headers(headers: Sequence[Header], reference: Reference, command: str)
                 raise TapwoodError(f"contig {name} has two lengths among the reads' files; use files of one build")
         for line in filter(None, header.text.replace("\r\n", "\n").split("\n")):
             named = re.search(r"\t(?:SN|ID):([^\t]*)", line) if line[:3] in ("@SQ", "@RG", "@PG") else None
-            lines.setdefault((line[:3], named[1] if named else line), line)
+            kept = lines.setdefault((line[:3], named[1] if named else line), line)
+            if named and kept != line and line.startswith("@RG"):
+                log.warning("read group %s differs between the files; the modBAM's header has the first's", named[1])
 
     in_order = (name for name in reference.lengths if name in lengths)
     names = [next(in_order) if name in reference.lengths else name for name in lengths]

@@ -26,7 +26,7 @@ from tapwood.reads import records as bam
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.pileup import Stretch, reference_base
 from tapwood.reads.strands import is_read2
-from tapwood.reads.view import Reads
+from tapwood.reads.view import Reads, fragment_id
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.search import touches
 
@@ -35,6 +35,7 @@ _NO_QUALITY, _USUAL_QUALITY, _WORST_QUALITY = 255, 20, 2
 _MM, _ML, _MN, _HP, _PS, _MD, _NM = (
     int.from_bytes(name.encode(), "little") for name in ["MM", "ML", "MN", "HP", "PS", "MD", "NM"]
 )
+_OURS = _MM, _ML, _MN, _HP, _PS
 _ORIGINAL, _COPY, _END_AND_ML, _MD_TEXT = map(literal, ("MMZC+m?", "MMZG-m?", ";\0MLBC", "MDZ"))
 _FOR_EACH_BASE, _FOR_TAGS = 8, 128  # the most bytes that a record can gain
 
@@ -135,12 +136,12 @@ def _next_tag(data: np.ndarray, tag: int, end: int) -> tuple[int, int]:
 
 @shared
 def _put_other(out: np.ndarray, at: int, data: np.ndarray, record: int) -> int:
-    """Another phasing's haplotypes would be mistaken for ours."""
+    """Another program's calls and haplotypes would be mistaken for ours."""
     tag, end = bam.tags_start(data, record), bam.record_end(data, record)
     at = put_text(out, at, data[record:tag])
     while tag < end:
         name, after = _next_tag(data, tag, end)
-        at, tag = at if name in (_HP, _PS) else put_text(out, at, data[tag:after]), after
+        at, tag = at if name in _OURS else put_text(out, at, data[tag:after]), after
     return at
 
 
@@ -154,7 +155,7 @@ def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls:
         name, after = _next_tag(data, tag, end)
         if restored and name in (_MD, _NM):
             has_md, has_nm = has_md or name == _MD, has_nm or name == _NM
-        elif name not in (_MM, _ML, _MN, _HP, _PS):
+        elif name not in _OURS:
             at = put_text(out, at, data[tag:after])
         tag = after
     if has_md or has_nm:
@@ -170,16 +171,14 @@ def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls:
 
 @shared
 def _fragment_of(fragments: Fragments, read: np.void) -> int:
-    owner = last_with_key(fragments.rows, fragments.table, fragment_key(read["fragment"], read["strand"]))
-    found, mate = -1, HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
+    owner = last_with_key(fragments.rows, fragments.table, fragment_key(fragment_id(read), read["strand"]))
+    mate = HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
     while owner >= 0:
         row = fragments.rows[owner]
         if row["start"] <= read["start"] and read["end"] <= row["end"] and row["reads"] & mate:
-            if row["file"] == read["file"]:
-                return owner
-            found = owner  # mates that overlap are joined even from two files
+            break
         owner = wide(row["namesake"])
-    return found
+    return owner
 
 
 @shared

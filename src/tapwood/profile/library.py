@@ -34,6 +34,7 @@ _MOST_MISMATCHES, _MOST_ERROR = 0.15, 0.003
 _LEAST_CONVERTED = 0.02
 _BISULFITE_LIKE, _NEVER_METHYLATED = 0.25, 0.7
 _WELL_BELOW = 0.8
+_MOST_NAMESAKES = 0.002  # of the sampled reads
 _SURVEY = (SURVEY,)
 
 
@@ -258,6 +259,11 @@ def _duplicate_warnings(survey: Sample, settings: ParseSettings) -> Iterator[str
     )
     if duplicates_count and not survey.read_counts[OUTCOMES.index("duplicate")]:
         yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
+    if survey.namesakes > _MOST_NAMESAKES * max(survey.read_counts[OUTCOMES.index("used")], _ENOUGH_READS):
+        yield (
+            "different fragments of one read group share a name, which misleads phasing and the outputs of fragments; "
+            "give each lane a read group or a file of its own"
+        )
 
 
 def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...], asked: str, thorough: bool) -> None:

@@ -20,6 +20,7 @@ from tapwood.reads.batches import Batches, first_reads, read_filter
 from tapwood.reads.counts import Counts, count_fragments, depth_at
 from tapwood.reads.piler import Piler
 from tapwood.reads.pileup import Pileup
+from tapwood.reads.records import READ2, SECONDARY, SUPPLEMENTARY
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import OUTCOMES
 from tapwood.runtime.arrays import joined
@@ -54,6 +55,8 @@ class Sample:
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
     by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, CYTOSINE)))
     slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
+    namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
+    """Reads that seem to be the same read of the same fragment as one that lies elsewhere."""
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CYTOSINE))
     cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
 
@@ -88,7 +91,7 @@ def take_sample(alignments: Alignments, settings: ParseSettings, extent: Extent,
     total = Sample()
     cytosines, cpgs = [total.cytosines], [total.cpgs]
     for part in ordered_map(tally, enumerate(places), threads):
-        for name in ("read_counts", "depths", "fidelity", "by_context", "slips"):
+        for name in ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes"):
             getattr(total, name)[...] += getattr(part, name)
         mbias.add_sums(total.ends, part.ends)
         cytosines.append(part.cytosines)
@@ -104,6 +107,7 @@ def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, 
         if extent is not Extent.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place))
             sample.slips += count_slips(pileup, piler.stretch)
+            sample.namesakes += _count_namesakes(pileup.reads.rows)
         return pileup
 
     counts = count_fragments(CPU, piler.stretch, map(noted, pileups))
@@ -111,6 +115,13 @@ def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, 
     cytosines = list_cytosines(counts)
     sample.by_context, sample.cpgs = context_sums(cytosines), joined(cpgs)
     return sample if extent is Extent.THOROUGH else dataclasses.replace(sample, cytosines=cytosines)
+
+
+def _count_namesakes(rows: np.ndarray) -> int:
+    keys = rows["fragment"] ^ rows["group"].astype(np.int64) << 1 ^ (rows["flag"] & READ2 != 0)
+    primary = np.flatnonzero(rows["flag"] & (SECONDARY | SUPPLEMENTARY) == 0)
+    order = primary[np.argsort(keys[primary])]
+    return int(np.count_nonzero((np.diff(keys[order]) == 0) & (np.diff(rows["start"][order]) != 0)))
 
 
 @kernel

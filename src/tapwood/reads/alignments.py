@@ -1,5 +1,6 @@
 """Open and check the alignment files of one sample."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from tapwood.reads.cram import CramFile
 from tapwood.reads.header import RESTORED, Header, read_header
 from tapwood.reads.records import Slab
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.strands import MOST_GROUPS, REVERSED, FileStrands, file_strands, group_key
+from tapwood.reads.strands import MOST_GROUPS, REVERSED, SURVEY, FileStrands, file_strands, group_key
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
 
@@ -75,7 +76,7 @@ class Alignments:
 
     def strands(self, settings: ParseSettings) -> dict[Path, FileStrands]:
         """How each file's reads tell their strand."""
-        rules = settings.strand_rules or (REVERSED * (settings.strand_convention == "reversed"),)
+        rules = _rules_of(settings)
         if rules not in self._strands:
             each, found = rules * len(self.groups) if len(rules) == 1 else rules, {}
             firsts = [number for number, group in enumerate(self.groups) if group.name is None]
@@ -122,3 +123,12 @@ class Alignments:
                 f"{path}: the limit is {MOST_GROUPS:,} read groups in a sample; join them with samtools addreplacerg"
             )
         self.sample_names = list(dict.fromkeys(self.sample_names + header.values("RG", "SM")))
+
+
+def noting_groups(settings: ParseSettings) -> ParseSettings:
+    """The same, but each read's group is looked up, so that fragments of one name in two lanes get different ids."""
+    return dataclasses.replace(settings, strand_rules=tuple(rule | SURVEY for rule in _rules_of(settings)))
+
+
+def _rules_of(settings: ParseSettings) -> tuple[int, ...]:
+    return settings.strand_rules or (REVERSED * (settings.strand_convention == "reversed"),)

@@ -58,7 +58,7 @@ class ParseSettings:
     mask_ob: EndMask | str = setting(NO_MASK, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
     max_coverage: int = setting(
         1000,
-        "The most fragments that score one site, or 0 for no cap. Counts use all.",
+        "The most fragments that score and phase one site, or 0 for no cap. Counts use all.",
         "--max-coverage",
         minimum=0,
         maximum=100_000,

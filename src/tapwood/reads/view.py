@@ -76,6 +76,8 @@ _USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO
 DRAWS = 1 << 16
 """Each fragment draws a number below this from its id. Thinning keeps those with the lowest."""
 
+GROUP_BITS = 17  # a fragment id's lowest; the first is left for its strand
+
 _TALLIES = 32  # so that the GPU's threads seldom add to the same one
 _UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
@@ -155,6 +157,12 @@ def read_base(data: np.ndarray, row: np.void, offset: int) -> int:
 
 
 @shared
+def fragment_id(row: np.void) -> int:
+    """Its name's hash, with its file and any known read group in `GROUP_BITS`, since lanes may repeat a name."""
+    return wide(row["fragment"]) ^ wide(row["group"]) << 1
+
+
+@shared
 def footprints(rows: Any) -> Any:
     """For a read or a table of them, the bytes of its record, and of its bases once laid along the reference."""
     return rows["size"] + 2 * (rows["end"] - rows["start"])
@@ -197,7 +205,7 @@ def _outcome(data: np.ndarray, record: int, keep: ReadFilter) -> int:
 
 
 @shared
-def _fragment_id(data: np.ndarray, record: int) -> int:
+def _name_hash(data: np.ndarray, record: int) -> int:
     """As FNV-1a, but four bytes a step, and mixed so that both its high and its low bits are even."""
     value, at, end = _FNV_BASIS, record + NAME, fragment_name_end(data, record)
     while at < end:
@@ -213,7 +221,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     flag = read_u16(data, record + FLAG)
     cigar, operations = find_cigar(data, record)
     row["record"] = record
-    row["fragment"] = _fragment_id(data, record)
+    row["fragment"] = _name_hash(data, record)
     row["size"] = record_end(data, record) - record
     row["cigar"] = cigar - record
     row["operations"] = operations
