@@ -211,7 +211,7 @@ class Bench:
             row(f"{name} view -b, {self.threads} threads", seconds, bases, note=note)
 
     def deep(self) -> None:
-        for bases in (50_000, 500_000):
+        for bases in (500_000, 1_500_000):
             usage = self._call_with(self.inputs.deep(bases), FRAGMENT_OUTPUTS, "-r", self.inputs.source / "ref.fa.gz")
             row(f"2,000x over {bases:,} bases, every output of fragments", usage.seconds, peak_bytes=usage.peak_bytes)
 

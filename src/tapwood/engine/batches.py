@@ -12,6 +12,7 @@ from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.threads import in_batches
 
 _ALLELES, _WINDOWS = 24_000, 24
+_VOLUME = 96 << 20  # compressed bytes of reads; deep windows hold much besides their alleles
 _BY_SITE = {"costs"}
 """Every other product that a batch gives has a row for each allele."""
 
@@ -20,7 +21,9 @@ def batches_of(results: Iterable[Result], is_waiting: Callable[[Result], bool]) 
     """Batches that are worth a trip, and stay small where candidates are few. A window that is not waiting ends one."""
 
     def size(result: Result) -> int:
-        return len(result.alleles.rows) + _ALLELES // _WINDOWS if is_waiting(result) else _ALLELES
+        if not is_waiting(result):
+            return _ALLELES
+        return len(result.alleles.rows) + max(_ALLELES // _WINDOWS, _ALLELES * result.window.volume // _VOLUME)
 
     return in_batches(results, size, _ALLELES)
 
