@@ -1,5 +1,6 @@
 """Which parts of a sample's genome are haploid."""
 
+import functools
 import logging
 import re
 from typing import NamedTuple
@@ -35,6 +36,13 @@ _X = re.compile(r"(?i)(chr)?(X|NC_000023|CM000685|NC_060947|CP068255|NC_000086|C
 _Y = re.compile(r"(?i)(chr)?(Y|NC_000024|CM000686|NC_060948|CP086569|NC_000087|CM001014)(\.\d+)?")
 
 
+def sex_contigs(reference: Reference) -> tuple[list[str], list[str]]:
+    """Those that are known as X, and as Y."""
+    x = _find(reference, _X, {build.x_length for build in _BUILDS.values()})
+    return x, _find(reference, _Y, {build.y_length for build in _BUILDS.values()})
+
+
+@functools.lru_cache(1)  # so that a run warns once
 def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
     """The contigs named as haploid; and in a male, Y and all of X but its pseudo-autosomal regions."""
     lengths = reference.lengths
@@ -43,8 +51,7 @@ def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
     haploid = Regions.whole({contig: lengths[contig] for contig in settings.haploid})
     if settings.sex != "male":
         return haploid
-    x = _find(reference, _X, {build.x_length for build in _BUILDS.values()})
-    y = _find(reference, _Y, {build.y_length for build in _BUILDS.values()})
+    x, y = sex_contigs(reference)
     if not x:
         log.warning(
             "%s: the sample is male, but no contig (%s) is known as X, so any X is diploid; name it with --haploid or "

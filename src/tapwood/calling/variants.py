@@ -92,6 +92,19 @@ def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
 
 
 @shared
+def longest_ref(call: np.void, alleles: Alleles) -> int:
+    """The row of the listed allele whose reference bases are the call's REF, or -1 if none can be written."""
+    longest = -1
+    if call["filter"] == TOO_TANGLED and alleles.rows[call["first_allele"]]["is_adrift"]:  # not left-aligned
+        return longest
+    for number in call["alleles"][1 : call["listed"]]:
+        row = wide(call["first_allele"]) + number - 1
+        if number != STAR and (longest < 0 or alleles.rows[row]["span"] > alleles.rows[longest]["span"]):
+            longest = row
+    return longest
+
+
+@shared
 def ploidy_at(haploid: np.ndarray, position: int) -> int:
     return 1 if touches(haploid, position, position) else 2
 

@@ -46,6 +46,7 @@ def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Co
     metavar="FILE",
     help="A .vcf, .vcf.gz or .bcf. With no output named, the VCF goes to standard output.",
 )
+@_file_option("--gvcf", "The variants with reference blocks between them, as .vcf, .vcf.gz or .bcf.")
 @_file_option("--bed", "CpG methylation, as .bed or .bed.gz.")
 @_file_option("--cx", "Methylation in every context, as Bismark's cytosine report.")
 @click.option(
@@ -73,6 +74,7 @@ def call(
     fasta_file: Path,
     regions: tuple[str, ...],
     vcf: Path | None,
+    gvcf: Path | None,
     bed: Path | None,
     cx: Path | None,
     formats: tuple[str, ...],
@@ -94,7 +96,7 @@ def call(
     from tapwood.engine.fitting import fit_library
     from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
     from tapwood.engine.loop import Engine, Sink
-    from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, vcf_sink
+    from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, gvcf_sink, vcf_sink
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
     from tapwood.genome.reference import Reference
@@ -108,20 +110,27 @@ def call(
     if cx and CX in further:
         raise TapwoodError(f"--cx and --format {CX}: the same output; give one")
     further |= {CX: cx} if cx else {}
-    _check_outputs(vcf, bed, further, callable_depth)
+    _check_outputs({"-o": vcf, "--gvcf": gvcf}, bed, further, callable_depth)
     files = FragmentFiles(**of_fragments)
     _check_fragment_files(files)
-    vcf = vcf if vcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
+    vcf = vcf if vcf or gvcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
     calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
     tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
-    written = [(vcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
+    written = [(vcf, Kind.VCF), (gvcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
     written += [(path, _KINDS[name]) for name, path in of_fragments.items()]
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
     loaded = load_model(model)
-    recipe = Recipe(reference, model=loaded, calling=calling, callable_depth=callable_depth, names=bool(files.per_read))
+    recipe = Recipe(
+        reference,
+        model=loaded,
+        calling=calling,
+        callable_depth=callable_depth,
+        names=bool(files.per_read),
+        regions=chosen,
+    )
     engine = Engine(compute, recipe)
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
@@ -132,6 +141,7 @@ def call(
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
         sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
         sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling)] if vcf else []
+        sinks += [gvcf_sink(outputs, gvcf, vcf_header(reference, made, blocks=True), recipe)] if gvcf else []
         sinks += [bed_sink(outputs, bed)] if bed else []
         called = CalledReads(alignments, chosen if regions else None, settled, engine.recipe.chemistry, command)
         sinks += fragment_sinks(outputs, files, called, asm_q)
@@ -139,9 +149,12 @@ def call(
         engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
 
 
-def _check_outputs(vcf: Path | None, bed: Path | None, further: dict[str, Path], callable_depth: int) -> None:
-    if vcf and vcf.name.lower().endswith((".bed", ".bed.gz")):
-        raise TapwoodError(f"{vcf}: -o names the VCF; for the methylation BED, use --bed")
+def _check_outputs(
+    vcfs: dict[str, Path | None], bed: Path | None, further: dict[str, Path], callable_depth: int
+) -> None:
+    for option, vcf in vcfs.items():
+        if vcf and vcf.name.lower().endswith((".bed", ".bed.gz")):
+            raise TapwoodError(f"{vcf}: {option} names the VCF; for the methylation BED, use --bed")
     for path in filter(None, (bed, *further.values())):
         if path.name.lower().endswith((".vcf", ".vcf.gz", ".bcf")):
             option = "--bed" if path == bed else "--cx" if path == further.get(CX) else "--format"

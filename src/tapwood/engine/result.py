@@ -45,6 +45,10 @@ class Result(SimpleNamespace):
     """Over the stretch."""
     callable_runs: np.ndarray
     """The (start, end) of each run of the window's own positions that is deep enough, in a target or not."""
+    genotyped_bins: np.ndarray
+    """Whether each bin that the window reaches into is deep enough to compare samples in."""
+    target_parts: np.ndarray
+    """`PART` rows."""
     cytosine_counts: np.ndarray
     """`CYTOSINE_COUNTS` rows, for each base in a target that may be a cytosine."""
     sites: np.ndarray
@@ -56,6 +60,8 @@ class Result(SimpleNamespace):
     observations: Observations
     fragment_ids: np.ndarray
     """Of the fragment behind each observation."""
+    reference_runs: np.ndarray
+    """`RUN` rows."""
     traces: list[Traces]
     """For each pileup."""
 
@@ -74,6 +80,8 @@ class Result(SimpleNamespace):
 
     heterozygotes: Heterozygotes
     fragment_cpgs: FragmentCpgs
+    blocks: np.ndarray
+    """`RUN` rows, of which the first may start in an earlier window."""
     phases: Phases
     neighbourhood: Neighbourhood
     phased_records: Records

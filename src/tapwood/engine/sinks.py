@@ -1,6 +1,7 @@
 """Where results go: a sample's files, and its tallies. `store` and `training` have sinks too."""
 
 import functools
+import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
@@ -9,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tapwood.calling.blocks import Tiler
 from tapwood.calling.settings import CallSettings
 from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
+from tapwood.engine.stages import Recipe
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
@@ -20,6 +23,7 @@ from tapwood.output.callable import format_runs
 from tapwood.output.cytosines import CX_COLUMNS, format_cytosines
 from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.formats import LAYOUTS
+from tapwood.output.gvcf import format_blocks, format_gvcf
 from tapwood.output.pieces import Piece
 from tapwood.output.settings import CALLABLE, CX
 from tapwood.output.text import Lines
@@ -69,6 +73,27 @@ class CallableSink(Sink):
     def _write(self, runs: Regions) -> None:
         for contig in runs:
             self._file.add(contig, self._file.piece_of(format_runs(contig, runs[contig])))
+
+
+class GvcfSink(LinesSink):
+    """A contig without reads has no window, so its blocks are written in passing."""
+
+    def __init__(self, file: OutputFile, tiler: Tiler, records: str) -> None:
+        super().__init__(file, format_gvcf, records, "blocks")
+        self._tiler, self._contigs, self._contig = tiler, iter(tiler.contigs), ""
+
+    def add(self, window: Window, prepared: Piece) -> None:
+        if window.contig != self._contig:
+            self._pass_on_to(window.contig)
+        super().add(window, prepared)
+
+    def finish(self) -> None:
+        self._pass_on_to("")
+
+    def _pass_on_to(self, contig: str) -> None:
+        self._contig = contig
+        for passed in itertools.takewhile(contig.__ne__, self._contigs):
+            self._file.add(passed, self._file.piece_of(format_blocks(passed, self._tiler.blocks_without_reads(passed))))
 
 
 class Collector(Sink):
@@ -137,6 +162,11 @@ def vcf_sink(outputs: Outputs, path: Path, header: str, calling: CallSettings) -
     return LinesSink(
         outputs.open(path, header, VCF_COLUMNS), lines_of, "phased_records" if calling.phase else "records"
     )
+
+
+def gvcf_sink(outputs: Outputs, path: Path, header: str, recipe: Recipe) -> Sink:
+    records = "phased_records" if recipe.calling.phase else "records"
+    return GvcfSink(outputs.open(path, header, VCF_COLUMNS), recipe.tiler(), records)
 
 
 def bed_sink(outputs: Outputs, path: Path) -> Sink:

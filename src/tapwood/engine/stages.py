@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.calling.asm import Scan, scan_sets
+from tapwood.calling.blocks import Tiler
 from tapwood.calling.cytosines import call_any_context, mend_beside_indels
 from tapwood.calling.fragment_cpgs import FragmentCpgs, list_cpgs
 from tapwood.calling.fragments import Fragments, join_fragments
@@ -19,6 +20,7 @@ from tapwood.calling.heterozygotes import Heterozygotes, Shown, Voter
 from tapwood.calling.methylation import Methylation
 from tapwood.calling.neighbours import Neighbourhood, Part, neighbourhoods
 from tapwood.calling.phasing import Phases, phase_windows, with_phases
+from tapwood.calling.ploidy import haploid_regions
 from tapwood.calling.records import Caller, Records
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
@@ -26,6 +28,7 @@ from tapwood.chemistry.table import ChemistryTable, ContextRates
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.collect import Evidence, collect_evidence
+from tapwood.evidence.confidence import reference_runs
 from tapwood.evidence.cytosines import count_cytosines
 from tapwood.evidence.haplotypes import Scoring, scoring_for
 from tapwood.evidence.layout import Observations
@@ -33,11 +36,14 @@ from tapwood.evidence.traces import Traces, trace_spans
 from tapwood.features.extract import extract_features
 from tapwood.features.likelihood import Tables, likelihood_tables
 from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
 from tapwood.model.file import Model
 from tapwood.model.scoring import Scorer
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
+from tapwood.reads.depths import genotyped_bins, target_parts
 from tapwood.reads.pileup import Pileup, Stretch
 from tapwood.reads.settings import NO_MASK, ParseSettings
 from tapwood.runtime.backend import Array, Backend
@@ -56,6 +62,15 @@ class Recipe:
     """With 0, no position is callable."""
     names: bool = False
     """Whether fragments keep their names."""
+    regions: Regions | None = None
+    """What a gVCF's blocks cover."""
+    targets: Targets = dataclasses.field(default_factory=Targets)
+    """Those whose depths are wanted."""
+
+    def tiler(self) -> Tiler:
+        if self.reference is None or self.regions is None:
+            raise ValueError("blocks need the reference and the regions")
+        return Tiler(self.reference, self.regions, haploid_regions(self.reference, self.calling))
 
 
 class Place(enum.IntEnum):
@@ -127,6 +142,11 @@ class Stages:
         depth = self._recipe.callable_depth
         return (deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64),)
 
+    @_stage(Place.WITH_READS, "genotyped_bins target_parts")
+    def depths(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array, Array]:
+        edges = self._recipe.targets.edges(window.contig)
+        return genotyped_bins(backend, window, counts), target_parts(backend, window, counts, edges)
+
     @_stage(Place.WITH_READS, "cytosine_counts")
     def count_cytosines(
         self,
@@ -146,6 +166,10 @@ class Stages:
         self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
     ) -> Evidence:
         return collect_evidence(backend, window, parse, pileups, counts, *self._library)
+
+    @_stage(Place.WITH_READS, "reference_runs", loads="_library")
+    def grade(self, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> tuple[Array]:
+        return (reference_runs(backend, window, counts, alleles.rows, self._library[0]),)
 
     @_stage(Place.WITH_READS, "traces")
     def trace(self, backend: Backend, window: Window, pileups: Iterable[Pileup], cpgs: Array) -> tuple[list[Traces]]:
@@ -211,6 +235,10 @@ class Stages:
     ) -> tuple[FragmentCpgs]:
         sample = self._caller.sample(window, clusters, records.pairs, records.alleles)
         return (list_cpgs(methylation, records.cpgs, len(cpgs), sample),)
+
+    @_stage(Place.IN_ORDER, "blocks", takes="window reference_runs records")
+    def tile(self, windows: Iterator[tuple[Window, np.ndarray, Records]]) -> Iterator[tuple[np.ndarray]]:
+        return zip(self._recipe.tiler().blocks(windows))
 
     @_stage(Place.IN_ORDER, "phases", takes="window heterozygotes")
     def phase(self, windows: Iterator[tuple[Window, Heterozygotes]]) -> Iterator[tuple[Phases]]:

@@ -192,7 +192,7 @@ def _may_hold(counts: Counts, at: int, base: int) -> bool:
 
 
 @shared
-def _reach(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
+def converted_reach(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
     """The most, out of `WHOLE`, that methylation is likely to convert of a strand's cytosine here. 0 if it is bare."""
     step = onward(strand)
     if _may_hold(counts, at + step, unconverted_base(1 - strand)):
@@ -216,7 +216,7 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
 
     own = side_of(alt)
     other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)
-    reach = _reach(counts, rates, at, own)
+    reach = converted_reach(counts, rates, at, own)
     if reach > 0:
         if ref == unconverted and alt == converted:  # on its own strand this is what methylation looks like
             if WHOLE * (fragments[at, own, alt] - 2) >= reach * strand_depth(counts, at, own):

@@ -4,8 +4,8 @@ import csv
 import gzip
 import re
 import zlib
-from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
@@ -19,14 +19,23 @@ _END_AND_MORE = re.compile(r"(\d+) (?!\d{3}\b)")
 _MOST_DIGITS = 18
 
 
-def read_intervals(path: Path, reference: Reference) -> dict[str, list[tuple[int, int]]]:
-    """Each contig's intervals, whether or not the reference has the contig. Titles above the first are skipped."""
-    intervals: dict[str, list[tuple[int, int]]] = defaultdict(list)
+class Interval(NamedTuple):
+    """0-based and half-open."""
+
+    contig: str
+    start: int
+    end: int
+    name: str = ""
+
+
+def read_intervals(path: Path, reference: Reference) -> list[Interval]:
+    """In the file's order, whether or not the reference has their contigs. Titles above the first are skipped."""
+    intervals: list[Interval] = []
     titles: dict[int, list[str]] = {}
     for number, line in enumerate(_lines(path), 1):
         if _NOT_AN_INTERVAL.match(line):
             continue
-        padded = [*_cells(line), "", ""]
+        padded = [*_cells(line), "", "", ""]
         contig, cells = padded[0], padded[1:]
         start, end = _position(cells[0]), _position(cells[1])
         if start is None or end is None:
@@ -41,7 +50,7 @@ def read_intervals(path: Path, reference: Reference) -> dict[str, list[tuple[int
                 f"{path}: line {number} ends at {end:,}, but {contig} has {reference.lengths[contig]:,} bases in "
                 f"{reference.path}; use files of one genome build"
             )
-        intervals[contig].append((start, end))
+        intervals.append(Interval(contig, start, end, cells[2]))
     for number, cells in titles.items():
         if not intervals and not _is_start(cells[0]):  # column titles alone are an empty table
             raise _not_bed(path, number)
@@ -54,7 +63,6 @@ def _lines(path: Path) -> list[str]:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (OSError, EOFError, zlib.error) as error:
         raise TapwoodError(f"{path}: damaged; give a plain or gzipped BED file") from error
-    # Only the columns that are not read can hold more than ASCII, so their encoding does not matter.
     return decode_text(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

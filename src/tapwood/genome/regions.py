@@ -1,5 +1,6 @@
 """Sets of genomic intervals, from BED files and from `chr:start-end` text."""
 
+import bisect
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapwood.genome.bed import read_intervals
+from tapwood.genome.bed import Interval, read_intervals
 from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
 
@@ -27,6 +28,13 @@ class Regions:
     def whole(cls, lengths: Mapping[str, int]) -> "Regions":
         """All of each contig."""
         return cls({contig: [(0, length)] for contig, length in lengths.items()})
+
+    @classmethod
+    def of(cls, intervals: Iterable[Interval]) -> "Regions":
+        by_contig = defaultdict(list)
+        for contig, start, end, _ in intervals:
+            by_contig[contig].append((start, end))
+        return cls(by_contig)
 
     def __getitem__(self, contig: str) -> np.ndarray:
         return self._intervals.get(contig, _NO_INTERVALS)
@@ -69,6 +77,12 @@ def within(intervals: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.searchsorted(intervals.ravel(), positions, side="right") % 2 == 1
 
 
+def clipped(intervals: np.ndarray, start: int, end: int) -> np.ndarray:
+    """What lies of the sorted, disjoint intervals from `start` up to `end`."""
+    first, last = bisect.bisect_right(intervals[:, 1], start), bisect.bisect_left(intervals[:, 0], end)
+    return np.clip(intervals[first:last], start, end)
+
+
 def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
     """Join `chr`, 1-based inclusive `chr:start-end` and `@file.bed` texts. No text means the whole reference.
 
@@ -77,31 +91,37 @@ def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
     texts = list(texts)
     if not texts:
         return Regions.whole(reference.lengths)
-    regions = Regions({})
-    intervals = defaultdict(list)
+    return Regions.of(list_regions(texts, reference))
+
+
+def list_regions(texts: Iterable[str], reference: Reference) -> Iterator[Interval]:
+    """The same as they are listed, without joining any."""
     for text in texts:
-        if text.startswith("@"):
-            if not (listed := read_bed(Path(text[1:]), reference)):
-                raise TapwoodError(f"{text[1:]}: holds no regions; give a BED file with at least one")
-            regions |= listed
+        if not text.startswith("@"):
+            yield from (_parse_region(word, reference) for word in text.split() or [text])
             continue
-        for word in text.split() or [text]:
-            contig, start, end = _parse_region(word, reference)
-            intervals[contig].append((start, end))
-    return regions | Regions(intervals)
+        listed = _list_bed(Path(text[1:]), reference)
+        if not any(each.start < each.end for each in listed):
+            raise TapwoodError(f"{text[1:]}: holds no regions; give a BED file with at least one")
+        yield from listed
 
 
 def read_bed(path: Path, reference: Reference) -> Regions:
     """Read a plain or gzipped BED. Contigs that the reference lacks are left out, unless they are all it has."""
+    return Regions.of(_list_bed(path, reference))
+
+
+def _list_bed(path: Path, reference: Reference) -> list[Interval]:
     intervals = read_intervals(path, reference)
-    reference.check_names(path, intervals)
-    reference.warn_of_unknown(path, "regions", intervals)
-    return Regions({contig: rows for contig, rows in intervals.items() if contig in reference.lengths})
+    contigs = dict.fromkeys(each.contig for each in intervals)
+    reference.check_names(path, contigs)
+    reference.warn_of_unknown(path, "regions", contigs)
+    return [each for each in intervals if each.contig in reference.lengths]
 
 
-def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
+def _parse_region(text: str, reference: Reference) -> Interval:
     if text in reference.lengths:  # first, since a contig's name may hold a colon
-        return text, 0, reference.lengths[text]
+        return Interval(text, 0, reference.lengths[text])
     match = _RANGE.fullmatch(text)
     contig = match[1] if match else text
     if not match and text.rpartition(":")[0] in reference.lengths:
@@ -115,7 +135,7 @@ def _parse_region(text: str, reference: Reference) -> tuple[str, int, int]:
     end = start if match[3] is None else int(match[3].replace(",", "") or length)
     if not 1 <= start <= min(end, length):
         raise TapwoodError(f"region {text}: give a start from 1 to {length:,}, and an end that is not before it")
-    return contig, start - 1, min(end, length)
+    return Interval(contig, start - 1, min(end, length))
 
 
 def _as_intervals(rows: ArrayLike) -> np.ndarray:

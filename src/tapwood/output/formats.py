@@ -11,6 +11,7 @@ from tapwood.hts.tabix import BED_COLUMNS, Columns
 from tapwood.output.text import (
     DOT,
     TAB,
+    ZERO,
     Lines,
     end_line,
     format_lines,
@@ -28,7 +29,6 @@ _MERGED, _METHYLKIT, _BISMARK, _BEDGRAPH, _BEDMETHYL, _MODKIT = range(6)
 _USUAL_LINE = 80
 _PERCENT_SCALE = 10_000  # methylKit gets its counts back by rounding, which this keeps exact up to a depth of 10^6
 _TOP_SCORE = 1000
-_ZERO = ord("0")
 _NA, _REF, _NEW = map(literal, ("NA", "\tREF", "\tNEW"))
 _CPG, _BLACK, _METHYL, _RED = map(literal, ("\tCpG", "\t0,0,0", "\tm", "\t255,0,0"))
 _NO_OTHER_CALLS = literal("\t0" * 5)  # modkit's Nother_mod, Ndelete, Nfail, Ndiff and Nnocall
@@ -155,5 +155,5 @@ def _put_modkit(out: np.ndarray, at: int, row: np.void) -> int:
     at = put_number(out, _put_bed9(out, at, row, _METHYL, _depth(row), _RED), TAB, _depth(row))
     percent, hundredths = divmod(_methylated_in(row, 10_000), 100)
     at = put_number(out, put_number(out, at, TAB, percent), DOT, hundredths // 10)
-    at = put_byte(out, at, _ZERO + hundredths % 10)
+    at = put_byte(out, at, ZERO + hundredths % 10)
     return put_text(out, _put_counts(out, at, row), _NO_OTHER_CALLS)

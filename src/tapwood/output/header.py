@@ -38,6 +38,12 @@ destroyed or no fragment shows both of its bases">
 _PHASE_SET = """\
 ##FORMAT=<ID=PS,Number=1,Type=Integer,Description="Phase set: the position of its first variant">
 """
+_BLOCKS = """\
+##ALT=<ID=*,Description="Any other allele">
+##INFO=<ID=END,Number=1,Type=Integer,Description="The last position of a reference block">
+##FORMAT=<ID=MIN_DP,Number=1,Type=Integer,Description="A block's lowest depth. DP is its mean and GQ its lowest">
+"""
+_COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 
 # Escaped as in VCF 4.3, so that nothing a user types can start a new line.
 ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
@@ -64,15 +70,12 @@ def check_sample_name(name: str) -> str:
     return name
 
 
-def vcf_header(reference: Reference, made: Provenance) -> str:
-    """All lines up to and including `#CHROM`."""
+def vcf_header(reference: Reference, made: Provenance, blocks: bool = False) -> str:
+    """All lines up to and including `#CHROM`. With `blocks`, a gVCF's."""
     mask_ot, mask_ob = (",".join(map(str, mask)) for mask in (made.parse.mask_ot, made.parse.mask_ob))
     filters = shlex.join([*as_options(made.parse), *as_options(made.calling)])
     rates = "; ".join(f"{name} {'.' if rate is None else rate}" for name, rate in made.profile.context_rates.items())
     lines = [
-        "##fileformat=VCFv4.2",  # vcftools and Picard refuse 4.3
-        f"##source=Tapwood {__version__}",
-        f"##reference={reference.path.absolute().as_uri()}",
         f"##tapwoodCommand={made.command.translate(ESCAPES)}",
         f"{MODEL_KEY}{made.model_hash}",
         f"##tapwoodFilters={filters.translate(ESCAPES)}",
@@ -86,9 +89,21 @@ def vcf_header(reference: Reference, made: Provenance) -> str:
         f"##tapwoodScope=Only germline SNVs {'' if made.calling.no_indels else 'and indels '}are called",
         "##tapwoodQual=-10*log10(1-ML) of the best ALT; above about 25, a likelihood ratio that goes up to "
         "99; GQ on a row without an ALT",
+    ]
+    return _header(reference, lines, _PHASE_SET * made.calling.phase + _BLOCKS * blocks, made.sample)
+
+
+def cohort_header(reference: Reference, sample: str) -> str:
+    """That of one sample's column of the cohort's VCF. How the sample was called is in its own files."""
+    return _header(reference, [], _PHASE_SET, sample)
+
+
+def _header(reference: Reference, about: list[str], more_fields: str, sample: str) -> str:
+    lines = [
+        "##fileformat=VCFv4.2",  # vcftools and Picard refuse 4.3
+        f"##source=Tapwood {__version__}",
+        f"##reference={reference.path.absolute().as_uri()}",
+        *about,
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
-    columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
-    return (
-        "\n".join(lines) + f"\n{_FIELDS}{_PHASE_SET * made.calling.phase}{columns}\t{check_sample_name(made.sample)}\n"
-    )
+    return "\n".join(lines) + f"\n{_FIELDS}{more_fields}{_COLUMNS}\t{check_sample_name(sample)}\n"

@@ -12,8 +12,7 @@ import numpy as np
 from tapwood.genome.bases import LETTERS
 from tapwood.runtime.jit import kernel, shared, unsigned
 
-TAB, NEWLINE, COLON, COMMA, DOT, SLASH = b"\t\n:,./"
-_ZERO = ord("0")
+TAB, NEWLINE, COLON, COMMA, DOT, SLASH, ZERO = b"\t\n:,./0"
 
 
 class Lines(NamedTuple):
@@ -114,7 +113,7 @@ def put_number(out: np.ndarray, at: int, separator: int, value: int) -> int:
     if at + digits < len(out):
         out[unsigned(at)], rest = separator, np.uint64(value)
         for i in range(digits):
-            out[unsigned(at + digits - i)] = np.uint64(_ZERO) + rest % ten
+            out[unsigned(at + digits - i)] = np.uint64(ZERO) + rest % ten
             rest //= ten
     return at + 1 + digits
 
@@ -128,7 +127,7 @@ def put_decimal(out: np.ndarray, at: int, separator: int, value: float, scale: i
         at = put_byte(out, at, DOT)
     while rest:
         digit, rest = divmod(10 * rest, scale)
-        at = put_byte(out, at, _ZERO + digit)
+        at = put_byte(out, at, ZERO + digit)
     return at
 
 

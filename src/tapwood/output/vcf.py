@@ -3,7 +3,7 @@
 import numpy as np
 
 from tapwood.calling.records import Records
-from tapwood.calling.variants import FILTERS, PASS, STAR, TOO_TANGLED
+from tapwood.calling.variants import FILTERS, PASS, STAR, TOO_TANGLED, longest_ref
 from tapwood.evidence.alleles import Alleles
 from tapwood.genome.bases import DELETED
 from tapwood.output.text import (
@@ -12,6 +12,7 @@ from tapwood.output.text import (
     DOT,
     SLASH,
     TAB,
+    ZERO,
     Lines,
     end_line,
     format_lines,
@@ -108,9 +109,7 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
     at = put_text(out, put_number(out, at, TAB, row["gq"]), _PASS)
     at = _put_info_and_keys(out, at, here, _REFERENCE_KEYS)
     for copy in range(row["ploidy"]):
-        at = put_byte(
-            out, put_byte(out, at, SLASH if copy else TAB), DOT if row["genotype"][copy] == DELETED else ord("0")
-        )
+        at = put_byte(out, put_byte(out, at, SLASH if copy else TAB), DOT if row["genotype"][copy] == DELETED else ZERO)
     at = put_number(out, at, COLON, row["gq"])
     at = put_number(out, at, COLON, depth)
     return put_number(out, at, COLON, support)
@@ -119,14 +118,11 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
 @shared
 def _put_alleles(out: np.ndarray, at: int, call: np.void, alleles: Alleles) -> tuple[int, int]:
     """REF and ALT, and REF's length. REF is the longest of the listed alleles' own, and the others are padded to it."""
-    first = alleles.rows[call["first_allele"]]
-    if call["filter"] == TOO_TANGLED and first["is_adrift"]:  # its bases could not be written left-aligned
-        return put_text(out, put_base(out, at, TAB, alleles.bases[first["ref"]]), _NO_VALUE), 1
-    ref = alleles.bases[:0]
-    for number in call["alleles"][1 : call["listed"]]:
-        row = alleles.rows[call["first_allele"] + max(number - 1, 0)]
-        if number != STAR and row["span"] > len(ref):
-            ref = alleles.bases[row["ref"] : row["ref"] + row["span"]]
+    longest = longest_ref(call, alleles)
+    if longest < 0:
+        anchor = alleles.bases[alleles.rows[call["first_allele"]]["ref"]]
+        return put_text(out, put_base(out, at, TAB, anchor), _NO_VALUE), 1
+    ref = alleles.bases[alleles.rows[longest]["ref"] :][: alleles.rows[longest]["span"]]
     at = put_bases(out, at, TAB, ref)
     for place in range(1, call["listed"]):
         if call["alleles"][place] == STAR:

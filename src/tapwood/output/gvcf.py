@@ -1,0 +1,55 @@
+"""Format a gVCF's lines: the VCF's variants, with reference blocks between them."""
+
+import numpy as np
+
+from tapwood.calling.blocks import in_gvcf
+from tapwood.calling.records import Records
+from tapwood.output.text import (
+    COLON,
+    DOT,
+    SLASH,
+    TAB,
+    ZERO,
+    Lines,
+    end_line,
+    format_lines,
+    interleave,
+    literal,
+    put_base,
+    put_byte,
+    put_number,
+    put_text,
+)
+from tapwood.output.vcf import format_vcf
+from tapwood.runtime.arrays import chosen, joined
+from tapwood.runtime.jit import kernel, wide
+
+_USUAL_LINE = 75
+_NO_ID, _TO_END, _KEYS, _EQUALS = *map(literal, ("\t.", "\t<*>\t.\t.\tEND", "\tGT:GQ:DP:MIN_DP")), ord("=")
+
+
+def format_gvcf(contig: str, records: Records, blocks: np.ndarray) -> Lines:
+    calls = joined([chosen(records.calls, in_gvcf(records.calls))])
+    calls["reported"] = True
+    return interleave([format_vcf(contig, records._replace(calls=calls), True), format_blocks(contig, blocks)])
+
+
+def format_blocks(contig: str, blocks: np.ndarray) -> Lines:
+    return format_lines(_format, contig, len(blocks), _USUAL_LINE, blocks)
+
+
+@kernel
+def _format(lines: Lines, contig: np.ndarray, blocks: np.ndarray) -> int:
+    out = lines.text
+    for index in range(len(blocks)):
+        block = blocks[index]
+        size = wide(block["end"]) - block["start"]
+        at = put_number(out, put_text(out, lines.starts[index], contig), TAB, block["start"] + 1)
+        at = put_text(out, put_base(out, put_text(out, at, _NO_ID), TAB, block["ref"]), _TO_END)
+        at = put_text(out, put_number(out, at, _EQUALS, block["end"]), _KEYS)
+        for copy in range(block["ploidy"]):
+            at = put_byte(out, put_byte(out, at, SLASH if copy else TAB), ZERO if block["least_depth"] else DOT)
+        at = put_number(out, at, COLON, block["least_quality"])
+        at = put_number(out, at, COLON, (block["depths"] + size // 2) // size)
+        end_line(lines, index, put_number(out, at, COLON, block["least_depth"]), block["start"], block["end"])
+    return len(blocks)
