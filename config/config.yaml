@@ -1,4 +1,4 @@
-# Every value below the first two is the default. config/README.md says more of each.
+# Every value is the default, but for the first two and the end masks. config/README.md says more of each.
 # As shipped, this runs the demo, whose data the workflow generates.
 samples: config/samples.tsv
 reference: demo/data/reference.fa
@@ -31,14 +31,25 @@ build: null
 # A mirror of Genome in a Bottle's release folder. With none, NCBI's is used.
 giab_url: null
 
+# For samples that come as FASTQ files.
+alignment:
+  # auto, bwa-mem2, bwa, minimap2, or a command of your own.
+  aligner: auto
+  # Illumina's TruSeq and Nextera.
+  adapters: [AGATCGGAAGAGC, CTGTCTCTTATA]
+  min_length: 20
+  # Turn this off for amplicons without UMIs.
+  mark_duplicates: true
+
 reads:
   min_mapq: 1
   min_baseq: 10
   include_flags: 3
   exclude_flags: 3852
   # Bases that give no methylation: at read 1's 5' and 3' ends, then at read 2's. Or auto, or cohort.
-  nOT: "0,0,0,0"
-  nOB: "0,0,0,0"
+  # The default is "0,0,0,0".
+  nOT: auto
+  nOB: auto
   max_coverage: 1000
   strand_convention: auto
 
@@ -76,13 +87,38 @@ qc:
   methylated_control: null
   unmethylated_control: null
 
+# Past one of these limits a sample gets a warning, and past one of the next it fails.
+warn:
+  min_conversion: 0.95
+  max_background: 0.01
+  min_depth: 10
+  max_contamination: 0.03
+  min_mapped: 0.8
+  max_duplicates: 0.4
+  max_lost_targets: 0.05
+
+fail:
+  min_conversion: 0.85
+  max_background: 0.05
+  min_depth: 3
+  max_contamination: 0.1
+  min_mapped: 0.5
+  max_duplicates: 0.9
+  max_lost_targets: 0.3
+
 outputs:
-  # Any of merged, methylkit, bismark, bedgraph, bedmethyl, modkit and cx.
+  # Any of merged, methylkit, bismark, bedgraph, bedmethyl, modkit, bigwig and cx.
   formats: []
   # Over 0, write a BED of where each sample has this many fragments.
   callable_depth: 0
+  # Each sample's variants with reference blocks between them.
+  gvcf: false
+  # One VCF with all samples' genotypes. It implies gvcf.
+  cohort_vcf: false
   # Counts for the whole cohort, as CpGs by samples.
   matrices: false
+  # The same summed over regions, as name: file.bed
+  regions: {}
   # Over 0, write this many of the features behind each passing variant.
   top_features: 0
   # Each haplotype's methylation at each CpG.

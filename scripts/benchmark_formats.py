@@ -59,7 +59,7 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
 
 def write_format(bed: Path, name: str, output: Path) -> None:
     with Outputs(_LONGEST) as outputs:
-        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output)])
+        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output, {})])
 
 
 def _measured(job: Callable[..., object], *arguments: Any) -> str:

@@ -19,16 +19,17 @@ shards: 2
 reads: {nOT: auto, nOB: auto}
 """
 SHEET = """\
-sample\treads\ttruth\tconfident
-control\tdata/control.bam\tdata/control.truth.vcf.gz\tdata/control.confident.bed
-patient\tdata/patient.bam\t\t
+sample\tsubject\treads\tfastq_1\tfastq_2\ttruth\tconfident
+control\tA\tdata/control.bam\t\t\tdata/control.truth.vcf.gz\tdata/control.confident.bed
+patient\tB\tdata/patient.bam\t\t\t\t
+repeat\tB\t\tdata/repeat_R1.fastq.gz\tdata/repeat_R2.fastq.gz\t\t
 """
 
 
 def main(snakemake_arguments: list[str]) -> None:
     sheet = FOLDER / "config" / "samples.tsv"
-    if not sheet.exists():
-        print("Generating two samples in demo/data", flush=True)
+    if not sheet.exists() or not (FOLDER / "data" / "repeat_R2.fastq.gz").exists():
+        print("Generating three samples in demo/data", flush=True)
         write_demo(FOLDER / "data", threads=usable_cores())
         sheet.parent.mkdir(exist_ok=True)
         sheet.write_text(SHEET)
@@ -38,7 +39,7 @@ def main(snakemake_arguments: list[str]) -> None:
 
     print(
         f"Running the workflow on the {device.upper()}. The control trains the model, so it takes the chain of stages; "
-        "the patient is called in one job.",
+        "the patient is called in one job; and a repeat of the patient's library is first aligned from FASTQ.",
         flush=True,
     )
     status = run_snakemake(FOLDER, ["--cores", str(usable_cores()), *snakemake_arguments])
@@ -53,11 +54,13 @@ def main(snakemake_arguments: list[str]) -> None:
         print(line.format(name=name, **scores[kind]["genotype"]))
     print(
         "\nResults are in demo/results:\n"
-        "  report.html                               QC and accuracy, for a browser\n"
-        "  calls/{control,patient}.vcf.gz            SNVs and indels\n"
-        "  methylation/{control,patient}.cpg.bed.gz  CpG methylation\n"
-        "  evaluation/control.json                   precision, recall and F1\n"
-        "  model/model.tapwood                       the four forests"
+        "  report.html               QC and accuracy, for a browser\n"
+        "  calls/*.vcf.gz            SNVs and indels\n"
+        "  methylation/*.cpg.bed.gz  CpG methylation\n"
+        "  alignments/repeat.bam     the reads that came as FASTQ\n"
+        "  cohort/relatedness.tsv    which samples are one person\n"
+        "  evaluation/control.json   precision, recall and F1\n"
+        "  model/model.tapwood       the four forests"
     )
 
 

@@ -26,6 +26,9 @@ PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-s
 """What only the process that starts the jobs needs."""
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
+ALIGN_ONLY = {"cutadapt", "dnaio", "mappy"}
+COMPILED, COMPILER = {"mappy"}, ("gcc", "zlib")
+"""What has no wheels, and what conda must bring to build it."""
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Names under which conda and pip offer different things."""
 
@@ -44,17 +47,19 @@ def main(upgrade: bool) -> None:
     any_python = ["--universal", "--python-version", project["requires-python"].removeprefix(">=")]
     old_pins = [] if upgrade else [pin for path in sorted(ROOT.glob("requirements/*.txt")) for pin in pins_in(path)]
     lock = resolve_with_uv([*everything, "uv"], [], any_python, preferred=old_pins)
+    for_jobs = without(base, PLANNING_ONLY | ALIGN_ONLY)
     for_pip = {
         "installer": ["uv"],
-        "workflow": [*base, *build],
-        "dev": [*base, *extras["dev"]],
-        "gpu": [*without(base, PLANNING_ONLY), *extras["gpu"]],
+        "workflow": [*without(base, COMPILED), *build],
+        "compiled": sorted(COMPILED),
+        "dev": [*without(base, COMPILED), *extras["dev"]],
+        "gpu": [*for_jobs, *extras["gpu"]],
     }
-    for_jobs = without(base, PLANNING_ONLY)
     cpu = without(for_jobs, TRUTH_ONLY | REPORT_ONLY)
     for_conda = {
         "cpu": cpu,
         "gpu": [*cpu, *extras["gpu"]],
+        "align": without(base, PLANNING_ONLY | TRUTH_ONLY | REPORT_ONLY),
         "truth": without(for_jobs, REPORT_ONLY),
         "report": without(for_jobs, TRUTH_ONLY - {"pandas"}),
     }
@@ -79,8 +84,9 @@ def environment(
     """A conda environment file. Its pins are in the YAML: a .pin.txt would make Snakemake skip the pip section."""
     names = {name_of(requirement) for requirement in requirements} & FROM_CONDA
     # A limit from any extra holds in every environment, so that all stages run on one NumPy.
+    tools = COMPILER if COMPILED.intersection(map(name_of, requirements)) else ()
     from_conda = resolve_with_conda(
-        [*kept, *(requirement for requirement in everything if name_of(requirement) in names)]
+        [*kept, *tools, *(requirement for requirement in everything if name_of(requirement) in names)]
     )
     provided = set(map(name_of, from_conda)) & set(map(name_of, lock)) - NOT_PYTHON_IN_CONDA
     constraints = [pin for pin in from_conda if name_of(pin) in provided]

@@ -20,6 +20,7 @@ from tapwood.engine.windows import plan_windows
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
+from tapwood.genome.targets import regions_and_targets
 from tapwood.profile.library import Profile
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
@@ -158,7 +159,8 @@ def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu
 
 def evidence_of(bams, fasta, *more, callable_depth=0, chemistry=None, **options):
     """Each window with its evidence, and with any further products that are named."""
-    recipe = Recipe(chemistry=chemistry or ChemistryTable(), callable_depth=callable_depth)
+    _, targets = regions_and_targets(options.get("regions", ()), Reference(fasta))
+    recipe = Recipe(chemistry=chemistry or ChemistryTable(), callable_depth=callable_depth, targets=targets)
     results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=recipe, **options)
     return [(result.window, result) for result in results]
 

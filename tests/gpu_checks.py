@@ -18,7 +18,7 @@ from tapwood.simulate.bam import deflate
 def assert_parsed_alike(bams, fasta, **options):
     """Every product up to the features. Returns the number of sites, or raises if the GPU leaves any to the CPU."""
 
-    more = "cytosine_counts", "costs", "features"
+    more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "costs", "features"
 
     def refuse(_reader, _window, reason):
         raise NotForGpuError(reason)
@@ -81,6 +81,6 @@ def small_sample(folder):
     bases = random_bases(400, 7)
     reads = random_reads(bases, 40, 7)
     bams = [cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2]), 5) for n in range(2)]
-    options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3}
+    options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-400"]}
     options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
     return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)

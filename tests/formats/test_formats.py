@@ -48,7 +48,7 @@ def random_cpgs(seed, count):
 
 def converted(bed, name):
     with Outputs(1 << 20) as outputs:
-        sink = format_sink(outputs, name, output := bed.with_name(f"{name}.gz"))
+        sink = format_sink(outputs, name, output := bed.with_name(f"{name}.gz"), {})
         Engine(Compute("cpu", threads=2)).run(sources.BedSource(bed), [sink])
     return gzip.decompress(output.read_bytes()).decode().replace("\t", " ").splitlines()
 

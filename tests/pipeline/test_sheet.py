@@ -96,7 +96,7 @@ def test_beside_a_column_sex_gender_is_the_users_own(read, caplog):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("a.fastq", FASTQ, "a FASTQ file; align it"),
+        ("a.fastq", FASTQ, "a FASTQ file; name it in a column fastq_1"),
         ("a.bam", gzip.compress(FASTQ), "a FASTQ file"),
         ("a.FQ.bz2", bz2.compress(FASTQ), "a FASTQ file"),
         ("a.sam", b"@HD\tVN:1.6\n", "a SAM file"),

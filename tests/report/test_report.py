@@ -12,7 +12,7 @@ from tapwood.pipeline.jobs import reports as report_jobs
 from tapwood.report.page import ModelNote, render
 
 HOSTILE = ['"><img src=x onerror=alert(1)>', "</svg><script>", r"$\frac{$", "{{ 7 * 7 }} &amp; 样本", "001"]
-SECTIONS = ["samples", "warnings", "m-bias", "methylation", "slippage"]
+SECTIONS = ["samples", "warnings", "fragment-lengths", "m-bias", "methylation", "slippage"]
 
 
 class Page(HTMLParser):
@@ -52,8 +52,9 @@ def named(made, folder, names, kind="full"):
     return paths
 
 
-def page_of(paths, evaluations=None):
-    report_jobs.report(paths, evaluations or {}, {}, STARTER_MODEL, output := paths[0].with_name("report.html"))
+def page_of(paths, evaluations=None, comparison=None, **run):
+    output, status = paths[0].with_name("report.html"), paths[0].with_name("status.tsv")
+    report_jobs.report(paths, evaluations or {}, {}, STARTER_MODEL, comparison, run, output, status)
     return Page(output.read_text(encoding="utf-8"))
 
 
@@ -67,7 +68,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(made, tmp_path):
     assert {link.removeprefix("#") for link in links} <= set(ids)
     assert len(set(ids)) == len(ids)
 
-    assert page.having("section", "id") == [*SECTIONS, "accuracy", "importance"]
+    assert page.having("section", "id") == [*SECTIONS, "accuracy", "importance", "run"]
     summary, evaluation = (json.loads((made / f"{name}.json").read_text()) for name in ("full", "evaluation"))
     assert page.texts.count(f"{summary['background_rate']:.2%}") == len(HOSTILE) + 1  # and the median
     assert f"{evaluation['snv']['genotype']['f1']:.4f}" in page.texts

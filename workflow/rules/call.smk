@@ -13,6 +13,9 @@ rule call:
         bed=METHYLATION,
         bed_index=METHYLATION + INDEX,
         tallies=TALLIES,
+        fingerprint=FINGERPRINT,
+        gvcf=if_asked(RUN.outputs.gvcf, GVCF),
+        gvcf_index=if_asked(RUN.outputs.gvcf, GVCF + INDEX),
         callable=if_asked(RUN.outputs.callable_depth, CALLABLE),
         callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
         top_features=if_asked(RUN.outputs.top_features, TOP_FEATURES),
@@ -45,5 +48,5 @@ rule call:
         " --chemistry={params.chemistry:q} --calling={params.calling:q} --callable-depth={params.callable_depth}"
         " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
         " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q}"
-        " --tallies={output.tallies:q} --callable {output.callable:q} --top-features {output.top_features:q}"
-        + FRAGMENT_OPTIONS
+        " --tallies={output.tallies:q} --fingerprint={output.fingerprint:q} --gvcf {output.gvcf:q}"
+        " --callable {output.callable:q} --top-features {output.top_features:q}" + FRAGMENT_OPTIONS

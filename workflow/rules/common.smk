@@ -2,12 +2,13 @@ import contextlib
 import functools
 import json
 import re
+import shutil
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files
+from tapwood.runtime.files import bed_files, is_compressed
 from tapwood.pipeline import inputs
 from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, TRAINED_MODEL, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
@@ -56,12 +57,19 @@ REFERENCE = local(RUN.reference) if REFERENCE_IS_READY else LINKED_REFERENCE
 CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{sample}.cpg.bed.gz"
 TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
 CALLABLE, TALLIES = "results/callable/{sample}.bed.gz", "results/work/{sample}/tallies.json"
-INDEX = inputs.index_suffix(Path(RUN.reference), Path(next(iter(RUN.samples.values())).reads[0]))
+GVCF, FINGERPRINT = "results/calls/{sample}.g.vcf.gz", "results/work/{sample}/fingerprint.npz"
+ALIGNER_INDEX, LANE = "results/aligner", "results/work/{sample}/lane.{number}"
+ALIGNED, ALIGNMENT = "results/alignments/{sample}.bam", "results/work/{sample}/alignment.json"
+INDEX = inputs.index_suffix(
+    Path(LINKED_REFERENCE if is_link_to(LINKED_REFERENCE, RUN.reference) else RUN.reference),
+    next((Path(path) for sample in RUN.samples.values() for path in sample.reads), None),
+)
 
 
 wildcard_constraints:
     sample="[^/]+",
     shard=r"\d+",
+    regions="[^/]+",
     depth="full|thinned",
 
 
@@ -73,12 +81,14 @@ def all_results(wildcards):
         if has_current_index(Path(REFERENCE)):  # else the job that builds it checks them
             inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
     return [
-        *(CALLS.format(sample=name) for name in RUN.samples),
-        *(TOP_FEATURES.format(sample=name) for name in RUN.samples if RUN.outputs.top_features),
-        *(METHYLATION.format(sample=name) for name in RUN.samples),
-        *(f"results/evaluation/{name}.json" for name, sample in RUN.samples.items() if sample.has_truth),
+        *of_finished(CALLS),
+        *if_asked(RUN.outputs.top_features, of_finished(TOP_FEATURES)),
+        *if_asked(RUN.outputs.gvcf, of_finished(GVCF)),
+        *of_finished(METHYLATION),
+        *(f"results/evaluation/{name}.json" for name in EVALUATED),
         *qc_results(),
         *format_results(),
+        *cohort_results(),
     ]
 
 
@@ -114,19 +124,39 @@ def as_json(value):
 
 @functools.cache
 def indexed_reads(name):
-    """A sample's files, or for each that has no index, a link with one beside it."""
+    """A sample's files, or for each that has no index, a link with one beside it; and the BAM of its lanes."""
     found = []
     for number, path in enumerate(map(Path, RUN.samples[name].reads)):
         link = f"results/indexes/{name}/{number}.{inputs.format_of(path)}"
         is_ready = RUN.is_demo or (inputs.reads_are_indexed(path) and not is_link_to(link, path))
         found.append(local(RUN.samples[name].reads[number]) if is_ready else link)
-    return found
+    return found + [ALIGNED.format(sample=name)] * bool(RUN.samples[name].lanes)
+
+
+def lane_files(wildcards):
+    return given(RUN.samples[wildcards.sample].lanes[int(wildcards.number)].files)
+
+
+def lane_index(wildcards):
+    return if_asked(RUN.samples[wildcards.sample].lanes[int(wildcards.number)].is_fastq, ALIGNER_INDEX)
+
+
+def each_lane(suffix):
+    def files(wildcards):
+        numbers = range(len(RUN.samples[wildcards.sample].lanes))
+        return [LANE.format(sample=wildcards.sample, number=number) + suffix for number in numbers]
+
+    return files
+
+
+def alignment_figures(wildcards):
+    return if_asked(RUN.samples[wildcards.sample].lanes, ALIGNMENT.format(sample=wildcards.sample))
 
 
 def sample_reads(wildcards):
     sample = RUN.samples[wildcards.sample]
     if sample.convert:
-        return [f"results/converted/{sample.name}/{number}.bam" for number in range(len(sample.reads))]
+        return [f"results/converted/{sample.name}/{number}.bam" for number in range(len(indexed_reads(sample.name)))]
     return indexed_reads(sample.name)
 
 

@@ -79,7 +79,7 @@ rule download_truth:
 if RUN.is_demo:
 
     rule demo:
-        """Generate the genome and the two samples that the shipped config names."""
+        """Generate the genome and the samples that the shipped config names."""
         output:
             reference=local(RUN.reference),
             samples=given(path for path in DEMO_FILES if path != RUN.reference),

@@ -40,10 +40,14 @@ rule adopt_masks:
 
 
 rule qc:
-    """Summarise a sample's profile and tallies."""
+    """Summarise a sample's profile and tallies, and give it a status."""
     input:
         profile=settled_profile,
         tallies=TALLIES,
+        reads=sample_reads,
+        reference=REFERENCE,
+        regions=region_files,
+        alignment=alignment_figures,
     output:
         json=report("results/qc/{sample}.json", caption="../report/qc.rst", category="QC"),
     log:
@@ -52,14 +56,20 @@ rule qc:
         "../../envs/cpu.yaml"
     resources:
         mem_mb=streaming_memory,
-        runtime=10,
+        runtime=sample_minutes(1000),
     params:
         job=JOB,
+        sex=lambda wildcards: RUN.samples[wildcards.sample].sex,
+        regions=sample_regions,
         parse=parse_settings,
         spike_ins=as_json(RUN.spike_ins),
+        warn=as_json(RUN.warn),
+        fail=as_json(RUN.fail),
     shell:
         "{params.job:q} qc --log={log:q} --profile={input.profile:q} --tallies={input.tallies:q}"
-        " --sample={wildcards.sample:q} --parse={params.parse:q} --spike-ins={params.spike_ins:q} --output={output.json:q}"
+        " --reads {input.reads:q} --reference={input.reference:q} --alignment {input.alignment:q}"
+        " --sample={wildcards.sample:q} --sex={params.sex} --regions={params.regions:q} --parse={params.parse:q}"
+        " --spike-ins={params.spike_ins:q} --warn={params.warn:q} --fail={params.fail:q} --output={output.json:q}"
 
 
 rule html_report:
@@ -67,10 +77,12 @@ rule html_report:
     input:
         qc=ALL_QC,
         evaluations=[f"results/evaluation/{name}.json" for name in EVALUATED],
-        strongest=[STRONGEST.format(sample=name) for name in RUN.samples if RUN.outputs.asm],
+        strongest=if_asked(RUN.outputs.asm, of_finished(STRONGEST)),
+        comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
         model=MODEL,
     output:
         html=report("results/report.html", caption="../report/page.rst", category="Report"),
+        status="results/status.tsv",
     log:
         "logs/html_report/report.log",
     conda:
@@ -82,15 +94,18 @@ rule html_report:
         job=JOB,
         evaluations=evaluations_by_sample,
         strongest=strongest_by_sample,
+        run=run_facts,
     shell:
         "{params.job:q} report --log={log:q} --qc {input.qc:q} --evaluations={params.evaluations:q}"
-        " --strongest={params.strongest:q} --model={input.model:q} --output={output.html:q}"
+        " --strongest={params.strongest:q} --model={input.model:q} --comparison {input.comparison:q}"
+        " --run={params.run:q} --output={output.html:q} --status={output.status:q}"
 
 
 rule multiqc_content:
     """The same figures, for MultiQC to find."""
     input:
         qc=ALL_QC,
+        comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
     output:
         sections=MULTIQC,
     log:
@@ -102,5 +117,7 @@ rule multiqc_content:
         runtime=10,
     params:
         job=JOB,
+        run=run_facts,
     shell:
-        "{params.job:q} multiqc --log={log:q} --qc {input.qc:q} --outputs {output.sections:q}"
+        "{params.job:q} multiqc --log={log:q} --qc {input.qc:q} --comparison {input.comparison:q} --run={params.run:q}"
+        " --outputs {output.sections:q}"

@@ -74,7 +74,7 @@ def sample_minutes(mb_per_thread_minute):
     """Likewise from the size of the sample's reads, for a job that is submitted before its own input exists."""
 
     def runtime(wildcards, threads, attempt):
-        files = [Path(path) for path in RUN.samples[wildcards.sample].reads]
+        files = [Path(path) for row in RUN.samples[wildcards.sample].rows for path in row.files]
         return int(attempt * (10 + size_mb(filter(Path.exists, files)) / threads / mb_per_thread_minute))
 
     return runtime
@@ -83,3 +83,28 @@ def sample_minutes(mb_per_thread_minute):
 def parse_minutes(wildcards, input, threads, attempt):
     passes = len(RUN.training.depths) if wildcards.depth == "thinned" else 1
     return minutes(400 / max(passes, 1), RUN.workflow.shards)(wildcards, input, threads, attempt)
+
+
+def aligner_memory(input, stage):
+    """In MB, for building the index (0) or holding it (1). With `auto`, this machine's PATH is taken for the nodes'."""
+    asked, reference = RUN.alignment.aligner, Path(input.reference)
+    name = next(filter(shutil.which, ("bwa-mem2", "bwa")), "minimap2") if asked == "auto" else asked
+    bytes_a_base = {"bwa": (2, 2), "minimap2": (6, 5), "bwa-mem2": (28, 6)}.get(name, (0, 6))[stage]
+    return bytes_a_base * size_mb([reference]) * (4 if is_compressed(reference) else 1)
+
+
+def index_memory(wildcards, input, attempt):
+    return int(attempt * (1500 + aligner_memory(input, 0)))
+
+
+def index_minutes(wildcards, input, attempt):
+    return int(attempt * (10 + size_mb([input.reference]) / (3 if is_compressed(Path(input.reference)) else 12)))
+
+
+def align_memory(wildcards, input, threads, attempt):
+    """With the sorting's buffers, and the aligner's batches."""
+    return int(attempt * (4000 + 150 * threads + (aligner_memory(input, 1) if input.index else 0)))
+
+
+def align_minutes(wildcards, input, threads, attempt):
+    return int(attempt * (10 + size_mb(input.reads) / threads / 2))

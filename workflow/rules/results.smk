@@ -1,12 +1,20 @@
-# What the rules of QC, of the further formats and of fragments share.
+# What the rules of QC, of the further formats, of fragments and of the cohort share.
 
-from tapwood.output.settings import CX, FORMATS
+import snakemake
 
-MULTIQC = expand("results/multiqc/tapwood_{part}_mqc.json", part=["stats", "reads", "m_bias", "beta", "depth"])
+from tapwood.output.settings import BIGWIG, CX, FORMATS
+
+MULTIQC_PARTS = "stats", "status", "reads", "m_bias", "beta", "depth", "fragment_length"
+MULTIQC = [
+    *expand("results/multiqc/tapwood_{part}_mqc.json", part=MULTIQC_PARTS),
+    "results/multiqc/tapwood_mqc_versions.yml",
+]
+COMPARISON, COHORT_VCF = "results/work/comparison.json", "results/cohort/cohort.vcf.gz"
+REGION_SUMS = "results/work/{sample}/sums/{regions}.npy"
 FORMATTED = "results/formats/{sample}.{suffix}"
 CYTOSINES = FORMATTED.replace("{suffix}", FORMATS[CX])
-ALL_QC = [f"results/qc/{name}.json" for name in RUN.samples]
-EVALUATED = [name for name, sample in RUN.samples.items() if sample.has_truth]
+ALL_QC = of_finished("results/qc/{sample}.json")
+EVALUATED = [name for name in FINISHED if RUN.samples[name].has_truth]
 
 # The files that are made of fragments, by their config keys, each with its index's suffix.
 FRAGMENT_PLACES = {
@@ -34,16 +42,34 @@ def qc_results():
 
 def format_results():
     return [
-        *(FORMATTED.format(sample=name, suffix=FORMATS[kind]) for name in RUN.samples for kind in RUN.outputs.formats),
-        *(path.format(sample=name) for name in RUN.samples for path in FRAGMENT_FILES),
-        *(CALLABLE.format(sample=name) for name in RUN.samples if RUN.outputs.callable_depth),
-        *(f"results/cohort/{name}.tsv.gz" for name in ("methylated", "coverage") if RUN.outputs.matrices),
+        *(FORMATTED.format(sample=name, suffix=FORMATS[kind]) for name in FINISHED for kind in RUN.outputs.formats),
+        *(path.format(sample=name) for name in FINISHED for path in FRAGMENT_FILES),
+        *if_asked(RUN.outputs.callable_depth, of_finished(CALLABLE)),
     ]
+
+
+def cohort_results():
+    tables = [*if_asked(RUN.outputs.matrices, [""]), *(f"regions/{name}." for name in RUN.outputs.regions)]
+    return [
+        *(f"results/cohort/{table}{counts}.tsv.gz" for table in tables for counts in ("methylated", "coverage")),
+        *if_asked(len(RUN.samples) > 1, ["results/cohort/relatedness.tsv"]),
+        *if_asked(RUN.outputs.cohort_vcf, [COHORT_VCF]),
+    ]
+
+
+def summed_regions(wildcards):
+    return local(RUN.outputs.regions[wildcards.regions])
+
+
+def run_facts(wildcards):
+    groups = {name: RUN.samples[name].group for name in FINISHED}
+    facts = {"reference": os.path.abspath(RUN.reference), "settings": RUN.described(), "groups": groups}
+    return json.dumps(facts | {"unfinished": UNFINISHED, "snakemake": snakemake.__version__})
 
 
 def cohort_profiles(wildcards):
     masks = {name: (RUN.parse_of(name).mask_ot, RUN.parse_of(name).mask_ob) for name in RUN.samples}
-    return [f"results/work/{name}/profile.json" for name in RUN.samples if COHORT in masks[name]]
+    return [f"results/work/{name}/profile.json" for name in FINISHED if COHORT in masks[name]]
 
 
 def evaluations_by_sample(wildcards, input):
@@ -51,13 +77,17 @@ def evaluations_by_sample(wildcards, input):
 
 
 def strongest_by_sample(wildcards, input):
-    return json.dumps(dict(zip(RUN.samples, map(str, input.strongest))))
+    return json.dumps(dict(zip(FINISHED, map(str, input.strongest))))
 
 
 def format_name(wildcards):
     return next(name for name, suffix in FORMATS.items() if suffix == wildcards.suffix)
 
 
-def matrix_memory(wildcards, threads, attempt):
-    """In MB. Each sample holds a few blocks of its BED."""
-    return streaming_memory(wildcards, threads, attempt) + attempt * len(RUN.samples)
+def cohort_memory(wildcards, threads, attempt):
+    """In MB. Each sample holds a few blocks of its file, or a row of a table."""
+    return streaming_memory(wildcards, threads, attempt) + attempt * 2 * len(RUN.samples)
+
+
+def cohort_minutes(a_sample):
+    return lambda wildcards, attempt: int(attempt * (10 + a_sample * len(RUN.samples)))

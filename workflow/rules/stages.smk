@@ -29,6 +29,7 @@ rule parse:
         parse=parse_settings,
         callable_depth=RUN.outputs.callable_depth,
         phase=json.dumps(RUN.calling.phase),
+        gvcf=json.dumps(RUN.outputs.gvcf),
         thin_to=depths_to_thin_to,
         shards=RUN.workflow.shards,
         device=parse_device,
@@ -38,7 +39,7 @@ rule parse:
         " --profile={input.profile:q} --regions={params.regions:q} --parse={params.parse:q}"
         " --callable-depth={params.callable_depth} --thin-to={params.thin_to:q} --shard={wildcards.shard}"
         " --shards={params.shards} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --phase={params.phase} --output={output.evidence:q}"
+        " --phase={params.phase} --gvcf={params.gvcf} --output={output.evidence:q}"
 
 
 rule features:
@@ -112,6 +113,9 @@ rule write:
         bed=METHYLATION,
         bed_index=METHYLATION + INDEX,
         tallies=TALLIES,
+        fingerprint=FINGERPRINT,
+        gvcf=if_asked(RUN.outputs.gvcf, GVCF),
+        gvcf_index=if_asked(RUN.outputs.gvcf, GVCF + INDEX),
         callable=if_asked(RUN.outputs.callable_depth, CALLABLE),
         callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
     log:
@@ -137,7 +141,8 @@ rule write:
         " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
         " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
         " --sample={wildcards.sample:q} --regions={params.regions:q} --vcf={output.vcf:q} --bed={output.bed:q}"
-        " --tallies={output.tallies:q} --callable {output.callable:q}"
+        " --tallies={output.tallies:q} --fingerprint={output.fingerprint:q} --gvcf {output.gvcf:q}"
+        " --callable {output.callable:q}"
 
 
 rule explain:

@@ -3,7 +3,7 @@ $schema: https://json-schema.org/draft/2020-12/schema
 additionalProperties: false
 properties:
   samples: {description: The sample sheet., title: Samples, type: string}
-  reference: {description: The FASTA that the reads were aligned to., title: Reference, type: string}
+  reference: {description: 'The FASTA that the reads were aligned to, or are to be.', title: Reference, type: string}
   regions:
     default: []
     description: chr, chr:start-end or file.bed. None means everywhere.
@@ -44,6 +44,22 @@ properties:
   threads: {default: null, description: CPU threads., minimum: 1, title: Threads, type: integer}
   gpu_memory: {default: 7.0, description: 'The most GiB of GPU memory to use. Below 2, the CPU parses the reads.', maximum: 1024,
     minimum: 0, title: Gpu Memory, type: number}
+  alignment:
+    additionalProperties: false
+    properties:
+      aligner: {default: auto, description: 'auto, bwa-mem2, bwa, minimap2, or a command that turns interleaved FASTQ on its
+          standard input into SAM.', title: Aligner, type: string}
+      adapters:
+        default: [AGATCGGAAGAGC, CTGTCTCTTATA]
+        description: Trimmed from the reads' 3' ends.
+        items: {type: string}
+        title: Adapters
+        type: array
+      min_length: {default: 20, description: A fragment is dropped if trimming leaves a read shorter., minimum: 1, title: Min
+          Length, type: integer}
+      mark_duplicates: {default: true, description: Turn this off for amplicons without UMIs., title: Mark Duplicates, type: boolean}
+    title: alignment
+    type: object
   reads:
     additionalProperties: false
     properties:
@@ -169,6 +185,42 @@ properties:
         title: Unmethylated Control
     title: qc
     type: object
+  warn:
+    additionalProperties: false
+    properties:
+      min_conversion: {default: 0.95, description: Of the methylated control., maximum: 1, minimum: 0, title: Min Conversion,
+        type: number}
+      max_background: {default: 0.01, description: The conversion of unmethylated cytosines., maximum: 1, minimum: 0, title: Max
+          Background, type: number}
+      min_depth: {default: 10, description: 'The median at covered CpGs or, with targets, the mean over them.', minimum: 0,
+        title: Min Depth, type: number}
+      max_contamination: {default: 0.03, description: The share of fragments from another person., maximum: 1, minimum: 0,
+        title: Max Contamination, type: number}
+      min_mapped: {default: 0.8, description: Of the reads that the workflow aligned., maximum: 1, minimum: 0, title: Min
+          Mapped, type: number}
+      max_duplicates: {default: 0.4, description: Of the mapped reads., maximum: 1, minimum: 0, title: Max Duplicates, type: number}
+      max_lost_targets: {default: 0.05, description: 'The share of the targets'' bases that have no reads, or whose target
+          dropped out.', maximum: 1, minimum: 0, title: Max Lost Targets, type: number}
+    title: warn
+    type: object
+  fail:
+    additionalProperties: false
+    properties:
+      min_conversion: {default: 0.85, description: Of the methylated control., maximum: 1, minimum: 0, title: Min Conversion,
+        type: number}
+      max_background: {default: 0.05, description: The conversion of unmethylated cytosines., maximum: 1, minimum: 0, title: Max
+          Background, type: number}
+      min_depth: {default: 3, description: 'The median at covered CpGs or, with targets, the mean over them.', minimum: 0,
+        title: Min Depth, type: number}
+      max_contamination: {default: 0.1, description: The share of fragments from another person., maximum: 1, minimum: 0,
+        title: Max Contamination, type: number}
+      min_mapped: {default: 0.5, description: Of the reads that the workflow aligned., maximum: 1, minimum: 0, title: Min
+          Mapped, type: number}
+      max_duplicates: {default: 0.9, description: Of the mapped reads., maximum: 1, minimum: 0, title: Max Duplicates, type: number}
+      max_lost_targets: {default: 0.3, description: 'The share of the targets'' bases that have no reads, or whose target
+          dropped out.', maximum: 1, minimum: 0, title: Max Lost Targets, type: number}
+    title: fail
+    type: object
   outputs:
     additionalProperties: false
     properties:
@@ -176,13 +228,24 @@ properties:
         default: []
         description: Further formats of methylation.
         items:
-          enum: [merged, methylkit, bismark, bedgraph, bedmethyl, modkit, cx]
+          enum: [merged, methylkit, bismark, bedgraph, bedmethyl, modkit, bigwig, cx]
           type: string
         title: Formats
         type: array
       callable_depth: {default: 0, description: The fragments that make a position callable., minimum: 0, title: Callable
           Depth, type: integer}
+      gvcf: {default: false, description: Write each sample's variants with reference blocks between them., title: Gvcf, type: boolean}
+      cohort_vcf: {default: false, description: Write one VCF with all samples' genotypes. It implies gvcf., title: Cohort
+          Vcf, type: boolean}
       matrices: {default: false, description: 'Write counts for the whole cohort, as CpGs by samples.', title: Matrices, type: boolean}
+      regions:
+        anyOf:
+        - additionalProperties: {type: string}
+          type: object
+        - {type: 'null'}
+        default: null
+        description: Names and BED files of regions, over which methylation is summed for each sample.
+        title: Regions
       top_features: {default: 0, description: Write this many of the features behind each passing variant., minimum: 0, title: Top
           Features, type: integer}
       haplotype_bed: {default: false, description: Write each haplotype's methylation at each CpG., title: Haplotype Bed,

@@ -3,7 +3,48 @@ $schema: https://json-schema.org/draft/2020-12/schema
 additionalProperties: false
 properties:
   sample: {description: Names the result files., title: Sample, type: string}
-  reads: {description: A sorted BAM or CRAM., title: Reads, type: string}
+  reads:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: A sorted BAM or CRAM.
+    title: Reads
+  fastq_1:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: 'In place of reads: a lane''s FASTQ file, of read 1 or of single reads.'
+    title: Fastq 1
+  fastq_2:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: That lane's read 2.
+    title: Fastq 2
+  umi:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: 'Where the UMIs are: name, RX, or read structures such as 8M+T.'
+    title: Umi
+  subject:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: The person. Samples of one must match, and those of two must not.
+    title: Subject
+  group:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: Colours the sample in the report's comparison of methylation.
+    title: Group
   truth:
     anyOf:
     - {type: string}
@@ -70,6 +111,6 @@ properties:
     type: string
   train: {default: true, description: Whether a sample with a truth set trains the model., title: Train, type: boolean}
   convert: {default: false, description: 'Whether these are ordinary reads, to be converted in silico.', title: Convert, type: boolean}
-required: [sample, reads]
+required: [sample]
 title: samples
 type: object

@@ -14,7 +14,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
-from tapwood.output.settings import CALLABLE, CX, FORMATS, FragmentFiles, OutputSettings, name_haplotypes
+from tapwood.output.settings import BIGWIG, CALLABLE, CX, FORMATS, FragmentFiles, OutputSettings, name_haplotypes
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -23,6 +23,8 @@ from tapwood.runtime.files import bed_files
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
 _KINDS = {
+    CALLABLE: Kind.REGIONS,
+    BIGWIG: Kind.BIGWIG,
     "haplotype_bed": Kind.HAPLOTYPE_BED,
     "asm": Kind.ASM,
     "bam": Kind.MODBAM,
@@ -96,9 +98,10 @@ def call(
     from tapwood.engine.fitting import fit_library
     from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
     from tapwood.engine.loop import Engine, Sink
-    from tapwood.engine.sinks import ReadCounter, bed_sink, format_sink, gvcf_sink, vcf_sink
+    from tapwood.engine.sinks import bed_sink, format_sink, gvcf_sink, vcf_sink
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
+    from tapwood.engine.tally_sinks import ReadCounter
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.file import load_model, model_hash
@@ -115,7 +118,7 @@ def call(
     _check_fragment_files(files)
     vcf = vcf if vcf or gvcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
     calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
-    tables = [(path, Kind.REGIONS if name == CALLABLE else Kind.TABLE) for name, path in further.items()]
+    tables = [(path, _KINDS.get(name, Kind.TABLE)) for name, path in further.items()]
     written = [(vcf, Kind.VCF), (gvcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
     written += [(path, _KINDS[name]) for name, path in of_fragments.items()]
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
@@ -139,7 +142,7 @@ def call(
         sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile, loaded.borrowed
     )
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
-        sinks: list[Sink] = [format_sink(outputs, name, path) for name, path in further.items()]
+        sinks: list[Sink] = [format_sink(outputs, name, path, reference.lengths) for name, path in further.items()]
         sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling)] if vcf else []
         sinks += [gvcf_sink(outputs, gvcf, vcf_header(reference, made, blocks=True), recipe)] if gvcf else []
         sinks += [bed_sink(outputs, bed)] if bed else []
@@ -163,6 +166,8 @@ def _check_outputs(
         raise TapwoodError(f"--format {unknown[0]}: no such format; choose from {', '.join(_FORMAT_NAMES)}")
     if joined := [path for path in further.values() if any(f",{name}=" in str(path) for name in _FORMAT_NAMES)]:
         raise TapwoodError(f"{joined[0]}: looks like several formats; give each a --format of its own")
+    if BIGWIG in further and further[BIGWIG].suffix.lower() not in Kind.BIGWIG.suffixes:
+        raise TapwoodError(f"{further[BIGWIG]}: --format {BIGWIG} writes a binary file; end the name in .bw")
     if CALLABLE in further and not callable_depth:
         raise TapwoodError(f"--format {CALLABLE}: needs a --callable-depth over 0")
     if _is_given("callable_depth") and callable_depth and CALLABLE not in further:

@@ -26,12 +26,15 @@ log = logging.getLogger(__name__)
 
 _MODULES = {
     "inputs": "index_reads index_reference demo",
+    "alignment": "aligner_index align mark_duplicates",
     "download": "download_truth",
-    "samples": "profile call parse features score write explain reformat cytosines qc",
+    "samples": "profile call parse features score write explain reformat cytosines",
+    "qc": "qc",
     "fragments": "fragments",
     "training": "train calibrate",
     "truth": "convert label evaluate",
-    "cohort": "cohort_masks adopt_masks matrices",
+    "cohort": "cohort_masks adopt_masks matrices region_sums region_matrices cohort_shard cohort_vcf",
+    "comparison": "compare",
     "reports": "report multiqc",
 }
 _JOBS = {job: f"tapwood.pipeline.jobs.{module}" for module, jobs in _MODULES.items() for job in jobs.split()}

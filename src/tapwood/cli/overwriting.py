@@ -33,6 +33,7 @@ class Kind(enum.Enum):
     FASTQ = "a FASTQ", rb"@", (".fq", ".fastq")
     MODEL = "a model", rb"(?s)PK\x03\x04.{26}model\.json", (".tapwood", ".model")
     PICTURE = "a picture", rb"(?s)\x89PNG|%PDF|<.{0,1000}svg", (".png", ".svg", ".pdf")
+    BIGWIG = "a bigWig", rb"\x26\xfc\x8f\x88", (".bw", ".bigwig")
     JSON = "a JSON file", rb"\s*\{", (".json",)
     CPG_BED = "a CpG BED", rb"#chr\tstart\tend\tname\tbeta_est\t", (".bed",)
     HAPLOTYPE_BED = "a BED of haplotypes", rb"#chr\tstart\tend\tphase_set\tmod_1\t", (".bed",)

@@ -36,34 +36,39 @@ def qc(
     parse: ParseSettings,
     compute: Compute,
 ) -> None:
-    """Check a library: conversion, background, M-bias, depth and calls.
+    """Check a library: conversion, M-bias, depth, calls, contamination and sex.
 
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
     from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
-    from tapwood.engine.sinks import TallySink
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
+    from tapwood.engine.tally_sinks import TallySink
     from tapwood.genome.reference import Reference
-    from tapwood.genome.regions import parse_regions
+    from tapwood.genome.targets import regions_and_targets
     from tapwood.model.file import load_model
-    from tapwood.qc.summary import as_json, summarise
+    from tapwood.qc.summary import Known, as_json, summarise
     from tapwood.qc.table import describe
+    from tapwood.qc.targets import on_target_share
     from tapwood.reads.alignments import Alignments
 
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], [(json_path, Kind.JSON)])
     reference = Reference(fasta_file)
-    alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
-    sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label)
+    alignments, (chosen, targets) = Alignments(reads, reference), regions_and_targets(regions, reference)
+    sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label, targets)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
-        engine = Engine(compute, Recipe(reference, model=load_model(model), calling=CallSettings(variants_only=True)))
+        engine = Engine(
+            compute,
+            Recipe(reference, model=load_model(model), calling=CallSettings(variants_only=True), targets=targets),
+        )
         profile = fit_library(engine, alignments, parse, spike_ins, thorough=True)
         engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
         engine.run(ReadsSource(alignments, chosen, engine.compute, settled), [tally], report)
-        summary = summarise(sample, profile, settled, tally.tallies, spike_ins)
+        on_target = on_target_share(alignments, targets, engine.compute.threads) if bed_files(regions) else None
+        summary = summarise(Known(sample, reference, spike_ins, targets, on_target), profile, settled, tally.tallies)
         if partial:
             partial.write_text(as_json(summary))
     click.echo(describe(summary))

@@ -3,8 +3,6 @@
 All samples' BEDs are read side by side, one span of the genome at a time.
 """
 
-import csv
-import io
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +14,7 @@ from tapwood.hts import bgzf
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, make_piece
-from tapwood.output.spreadsheet import as_text
+from tapwood.output.spreadsheet import as_text, table_text
 from tapwood.output.text import TAB, Lines, end_line, format_lines, literal, put_number, put_text
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.errors import TapwoodError
@@ -83,12 +81,11 @@ def write_matrices(
     threads: int = 1,
 ) -> None:
     """`beds` is by the sample's name, and `contigs` are the reference's, in its order."""
-    header = io.StringIO()
-    csv.writer(header, delimiter="\t", lineterminator="\n").writerow(["chr", "pos", "cpg", *map(as_text, beds)])
+    header = table_text([["chr", "pos", "cpg", *map(as_text, beds)]])
     ranks = {contig: rank for rank, contig in enumerate(contigs)}
     samples = [_SampleBed(bed, ranks, left_out) for bed in beds.values()]
     with Outputs(longest_contig=0) as outputs, Workers(threads) as workers:
-        files = [outputs.open(path, header.getvalue(), columns=None) for path in (methylated, coverage)]
+        files = [outputs.open(path, header, columns=None) for path in (methylated, coverage)]
         for pieces in workers.map(_format_span, _spans(samples, contigs, workers, threads)):
             for file, piece in zip(files, pieces, strict=True):
                 file.add("", piece)

@@ -22,7 +22,7 @@ def fit_library(
 ) -> Profile:
     """`profile_library`, with the controls measured."""
     check_controls(alignments.reference, spike_ins)
-    profile = profile_library(alignments, parse, engine.compute.threads, thorough)
+    profile = profile_library(alignments, parse, engine.compute.threads, thorough, spike_ins.contigs)
     controls = {contig: _measure(engine, alignments, profile.settle(parse), contig) for contig in spike_ins.contigs}
     rates = sound_rates(controls, spike_ins, profile.wrong_strand)
     for warning in () if thorough else unused_controls(controls, spike_ins, rates):

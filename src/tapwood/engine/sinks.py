@@ -1,14 +1,10 @@
-"""Where results go: a sample's files, and its tallies. `store` and `training` have sinks too."""
+"""Where results go: a sample's files. `store`, `training` and the modules named for sinks have others."""
 
 import functools
 import itertools
-import logging
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tapwood.calling.blocks import Tiler
 from tapwood.calling.settings import CallSettings
@@ -25,15 +21,9 @@ from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.output.gvcf import format_blocks, format_gvcf
 from tapwood.output.pieces import Piece
-from tapwood.output.settings import CALLABLE, CX
+from tapwood.output.settings import BIGWIG, CALLABLE, CX
 from tapwood.output.text import Lines
 from tapwood.output.vcf import format_vcf
-from tapwood.qc.drops import drop_warnings
-from tapwood.qc.summary import Tallies
-from tapwood.qc.tally import Tally, tally_phases, tally_window
-from tapwood.reads.view import OUTCOMES
-
-log = logging.getLogger(__name__)
 
 
 class LinesSink(Sink):
@@ -110,53 +100,6 @@ class Collector(Sink):
         self.found.append(prepared)
 
 
-class ReadCounter(Sink):
-    """Says at the end how many reads were used, and what each filter dropped."""
-
-    needs: Collection[str] = ("read_counts",)
-    _warns = True
-
-    def __init__(self, label: str) -> None:
-        self._label, self._read_counts = label, np.zeros(len(OUTCOMES), np.int64)
-
-    def prepare(self, result: Result) -> Any:
-        return result.read_counts
-
-    def add(self, window: Window, prepared: Any) -> None:
-        self._read_counts += prepared
-
-    def finish(self) -> None:
-        used, *dropped = self._read_counts.tolist()
-        reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
-        log.info("%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
-        for warning in drop_warnings(self._read_counts.tolist()) if self._warns else ():
-            log.warning("%s: %s", self._label, warning)
-
-
-class TallySink(ReadCounter):
-    """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
-
-    _warns = False  # the QC does
-
-    def __init__(self, label: str, phase: bool = False) -> None:
-        super().__init__(label)
-        self.needs = ("read_counts", "records", "methylation", *["phases"] * phase)
-        self._by_contig: dict[str, Tally] = defaultdict(Counter)
-
-    def prepare(self, result: Result) -> tuple[np.ndarray, Tally]:
-        tally = tally_window(result.records, result.methylation)
-        tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
-        return result.read_counts, tally
-
-    def add(self, window: Window, prepared: tuple[np.ndarray, Tally]) -> None:
-        super().add(window, prepared[0])
-        self._by_contig[window.contig].update(prepared[1])
-
-    @property
-    def tallies(self) -> Tallies:
-        return Tallies(self._read_counts.tolist(), self._by_contig)
-
-
 def vcf_sink(outputs: Outputs, path: Path, header: str, calling: CallSettings) -> Sink:
     lines_of = functools.partial(format_vcf, variants_only=calling.variants_only)
     return LinesSink(
@@ -173,8 +116,12 @@ def bed_sink(outputs: Outputs, path: Path) -> Sink:
     return LinesSink(outputs.open(path, BED_HEADER, BED_COLUMNS), format_bed, "records")
 
 
-def format_sink(outputs: Outputs, name: str, path: Path) -> Sink:
-    """`name` is `CALLABLE`, or one of `FORMATS`."""
+def format_sink(outputs: Outputs, name: str, path: Path, lengths: dict[str, int]) -> Sink:
+    """`name` is `CALLABLE`, or one of `FORMATS`. `lengths` are the contigs'."""
+    if name == BIGWIG:
+        from tapwood.engine.bigwig_sink import BigWigSink
+
+        return BigWigSink(outputs, path, lengths)
     if name == CALLABLE:
         return CallableSink(outputs.open(path, "", BED_COLUMNS))
     if name == CX:

@@ -14,12 +14,14 @@ from tapwood.engine.loop import Process, Sink
 from tapwood.engine.result import Result
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.clusters import CLUSTER, Clusters
+from tapwood.evidence.confidence import RUN
 from tapwood.evidence.excerpts import EXCERPT
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.likelihood import GENOTYPES
 from tapwood.genome.window import Window
 from tapwood.model.examples import MARK
+from tapwood.reads.depths import PART
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Workers
@@ -30,6 +32,9 @@ _DTYPES: dict[str, list[np.dtype]] = {
     "window": [_BYTES, _INTEGERS, _PAIRS],
     "read_counts": [_INTEGERS],
     "callable_runs": [_PAIRS],
+    "genotyped_bins": [np.dtype("?")],
+    "target_parts": [PART],
+    "reference_runs": [RUN],
     "sites": [SITE],
     "alleles": [ALLELE, _BYTES],
     "cpgs": [CPG_COUNTS],
@@ -71,9 +76,13 @@ class Store:
             yield {name: _from_arrays(name, some) for name, some in grouped.items() if name in needs}
 
 
-EVIDENCE = Store("read_counts", "callable_runs", "sites", "alleles", "cpgs", "clusters", "observations", "fragment_ids")
+EVIDENCE = Store(
+    *("read_counts", "callable_runs", "genotyped_bins", "target_parts", "reference_runs"),
+    *("sites", "alleles", "cpgs", "clusters", "observations", "fragment_ids"),
+)
 FOR_PHASING = ("fragment_ids",)
 """These do not compress, and double the evidence."""
+FOR_GVCF = ("reference_runs",)
 FEATURES = Store("alleles", "costs", "features")
 SCORES = Store("costs", "probabilities")
 

@@ -1,6 +1,6 @@
 """Intervals as the user listed them: in their order, with their names, and free to overlap."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,34 +12,40 @@ _NO_EDGES = np.zeros(0, np.int64)
 
 
 class Targets:
-    """What is counted over them is counted once, in the parts between their edges, and then summed for each."""
-
     def __init__(self, intervals: Iterable[Interval] = ()) -> None:
         self.intervals = list(intervals)
-        self._spans = np.array([(each.start, each.end) for each in self.intervals], np.int64).reshape(-1, 2)
-        self._rows: dict[str, list[int]] = {}
+        self.spans = np.array([(each.start, each.end) for each in self.intervals], np.int64).reshape(-1, 2)
+        self.rows: dict[str, list[int]] = {}
+        """Each contig's, among the intervals."""
         for row, interval in enumerate(self.intervals):
-            self._rows.setdefault(interval.contig, []).append(row)
-        self._edges = {contig: np.unique(self._spans[rows]) for contig, rows in self._rows.items()}
+            self.rows.setdefault(interval.contig, []).append(row)
+        self._edges = {contig: np.unique(self.spans[rows]) for contig, rows in self.rows.items()}
 
     def edges(self, contig: str) -> np.ndarray:
         """Sorted, and each once."""
         return self._edges.get(contig, _NO_EDGES)
 
-    def no_counts(self, columns: int) -> dict[str, np.ndarray]:
-        """By contig, a row for what lies before the first edge, and one for what follows each."""
-        return {contig: np.zeros((len(edges) + 1, columns), np.int64) for contig, edges in self._edges.items()}
 
-    def add(self, parts: Mapping[str, np.ndarray], contig: str, positions: np.ndarray, counts: np.ndarray) -> None:
-        """Add a row of counts at each position to what `no_counts` gave."""
-        if contig in parts:
-            np.add.at(parts[contig], np.searchsorted(self._edges[contig], positions, "right"), counts)
+class TargetSums:
+    """Sums of counts over each target. They are kept for the parts between edges, so that each count is added once."""
 
-    def totals(self, parts: Mapping[str, np.ndarray], columns: int) -> np.ndarray:
-        """A row for each interval."""
-        totals = np.zeros((len(self.intervals), columns), np.int64)
-        for contig, rows in self._rows.items():
-            before = np.cumsum(parts[contig], axis=0)[np.searchsorted(self._edges[contig], self._spans[rows])]
+    def __init__(self, targets: Targets, columns: int) -> None:
+        self._targets, self._columns = targets, columns
+        self._parts = {contig: np.zeros((len(targets.edges(contig)) + 1, columns), np.int64) for contig in targets.rows}
+
+    def add(self, contig: str, positions: np.ndarray, counts: np.ndarray) -> None:
+        """A row of counts for each of the sorted positions."""
+        if contig in self._parts and len(positions):
+            parts = np.searchsorted(self._targets.edges(contig), positions, "right")
+            firsts = np.flatnonzero(np.diff(parts, prepend=-1))
+            self._parts[contig][parts[firsts]] += np.add.reduceat(counts, firsts, dtype=np.int64)
+
+    def totals(self) -> np.ndarray:
+        """A row for each target."""
+        targets = self._targets
+        totals = np.zeros((len(targets.intervals), self._columns), np.int64)
+        for contig, rows in targets.rows.items():
+            before = np.cumsum(self._parts[contig], axis=0)[np.searchsorted(targets.edges(contig), targets.spans[rows])]
             totals[rows] = before[:, 1] - before[:, 0]
         return totals
 

@@ -76,18 +76,22 @@ class Outputs(contextlib.ExitStack):
     def open_bam(self, path: Path, header: Header) -> OutputFile:
         return self._start(path, header.encode(), header)
 
+    def reserve(self, path: Path) -> Path:
+        """Where a library is to write a file."""
+        return self._names.enter_context(whole_file(path))
+
     def _start(self, path: Path, head: bytes, layout: Layout) -> OutputFile:
         if path == STANDARD_OUTPUT:
             output = OutputFile(sys.stdout.buffer, path, layout)
         else:
             output = self._writers.enter_context(self._write(path, layout))
-        output.add("", output.piece_of(Lines(np.frombuffer(head, np.uint8), *np.zeros((3, 0), np.int64))))
+        output.add("", output.piece_of(Lines.unplaced(head)))
         return output
 
     @contextlib.contextmanager
     def _write(self, path: Path, layout: Layout) -> Iterator[OutputFile]:
         is_bcf = path.suffix.lower() == ".bcf"
-        partial = self._names.enter_context(whole_file(path))
+        partial = self.reserve(path)
         with partial.open("wb") as file:
             output = OutputFile(file, path, layout)
             yield output

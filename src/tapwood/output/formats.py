@@ -77,7 +77,7 @@ LAYOUTS = {
     "bedmethyl": Format(_BEDMETHYL, "", BED_COLUMNS, _with_beta),
     "modkit": Format(_MODKIT, "", BED_COLUMNS, _with_beta),
 }
-"""Those of `settings.FORMATS` that hold only CpGs."""
+"""Those of `settings.FORMATS` that are text, and hold only CpGs."""
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The VCF header: how the calls were made, and what each field means."""
 
 import shlex
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tapwood import __version__
@@ -42,6 +43,10 @@ _BLOCKS = """\
 ##ALT=<ID=*,Description="Any other allele">
 ##INFO=<ID=END,Number=1,Type=Integer,Description="The last position of a reference block">
 ##FORMAT=<ID=MIN_DP,Number=1,Type=Integer,Description="A block's lowest depth. DP is its mean and GQ its lowest">
+"""
+_COUNTS = """\
+##INFO=<ID=AC,Number=A,Type=Integer,Description="Copies of each ALT among the called genotypes">
+##INFO=<ID=AN,Number=1,Type=Integer,Description="Alleles in the called genotypes">
 """
 _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 
@@ -93,9 +98,12 @@ def vcf_header(reference: Reference, made: Provenance, blocks: bool = False) -> 
     return _header(reference, lines, _PHASE_SET * made.calling.phase + _BLOCKS * blocks, made.sample)
 
 
-def cohort_header(reference: Reference, sample: str) -> str:
+def cohort_header(reference: Reference, sample: str, unfinished: Mapping[str, str]) -> str:
     """That of one sample's column of the cohort's VCF. How the sample was called is in its own files."""
-    return _header(reference, [], _PHASE_SET, sample)
+    left_out = "; ".join(f"{name} ({reason})" for name, reason in unfinished.items()).translate(ESCAPES)
+    return _header(
+        reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _PHASE_SET + _COUNTS, sample
+    )
 
 
 def _header(reference: Reference, about: list[str], more_fields: str, sample: str) -> str:

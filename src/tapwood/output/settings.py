@@ -1,7 +1,9 @@
 """The outputs besides the VCF and the CpG BED."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tapwood.runtime.setting import setting
 
@@ -12,10 +14,27 @@ FORMATS = {
     "bedgraph": "bedGraph.gz",
     "bedmethyl": "bedmethyl.gz",
     "modkit": "modkit.bed.gz",
+    "bigwig": "bw",
     "cx": "CX_report.txt.gz",
 }
 """The further formats of methylation, with their suffixes in the workflow."""
-CALLABLE, CX = "callable", "cx"
+CALLABLE, CX, BIGWIG = "callable", "cx", "bigwig"
+
+
+def _name_files(given: Any) -> Any:
+    """A file alone, or each of a list, is named for its stem."""
+    if isinstance(given, str | list):
+        paths = [given] if isinstance(given, str) else given
+        given = {Path(str(path).removesuffix(".gz")).stem: path for path in paths}
+        if len(given) < len(paths):
+            raise ValueError("two files have one name; give each its own, as in promoters: file.bed")
+    if (
+        unfit := [name for name in given if not re.fullmatch(r"\w[\w .+-]*", str(name))]
+        if isinstance(given, dict)
+        else []
+    ):
+        raise ValueError(f"{unfit[0]!r} cannot name a file; use letters, digits, - and _")
+    return given
 
 
 @dataclass(frozen=True)
@@ -35,7 +54,12 @@ class OutputSettings:
     callable_depth: int = setting(
         10, "The fragments that make a position callable.", "--callable-depth", minimum=0, config_default=0
     )
+    gvcf: bool = setting(False, "Write each sample's variants with reference blocks between them.")
+    cohort_vcf: bool = setting(False, "Write one VCF with all samples' genotypes. It implies gvcf.")
     matrices: bool = setting(False, "Write counts for the whole cohort, as CpGs by samples.")
+    regions: dict[str, str] | None = setting(
+        None, "Names and BED files of regions, over which methylation is summed for each sample.", read=_name_files
+    )
     top_features: int = setting(0, "Write this many of the features behind each passing variant.", minimum=0)
     haplotype_bed: bool = setting(False, "Write each haplotype's methylation at each CpG.")
     asm: bool = setting(False, "Write the regions of allele-specific methylation.")

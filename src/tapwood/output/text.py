@@ -23,6 +23,11 @@ class Lines(NamedTuple):
     positions: np.ndarray
     ends: np.ndarray
 
+    @classmethod
+    def unplaced(cls, text: bytes) -> "Lines":
+        """Text that no index points into."""
+        return cls(np.frombuffer(text, np.uint8).copy(), np.zeros(1, np.int64), *np.zeros((2, 0), np.int64))
+
 
 def format_lines(write: Callable[..., int], contig: str, most: int, usual_length: int, *arguments: Any) -> Lines:
     """Run a kernel that takes `Lines`, the contig's name and `arguments`, and returns how many lines it wrote.

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tapwood.align.fastq_heads import check_fastqs
+from tapwood.align.settings import AlignSettings
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.model.settings import ModelSettings
@@ -15,16 +17,20 @@ from tapwood.pipeline.reads_kind import refuse_other_kinds
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
-from tapwood.qc.settings import SpikeIns
+from tapwood.qc.settings import Limits, SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files, require_file
+from tapwood.runtime.setting import settings_of
 
 TRAINED_MODEL = Path("results/model/model.tapwood")
 DEMO_FILES = tuple(
     f"demo/data/{name}"
-    for name in ("reference.fa", "control.bam", "control.truth.vcf.gz", "control.confident.bed", "patient.bam")
+    for name in (
+        *("reference.fa", "control.bam", "control.truth.vcf.gz", "control.confident.bed", "patient.bam"),
+        *("repeat_R1.fastq.gz", "repeat_R2.fastq.gz"),
+    )
 )
 """What the shipped config and sheet name."""
 DEMO_INDEXES = tuple(
@@ -50,6 +56,7 @@ class Run:
     compute: Compute
     """Its `threads` are None if each job is to take as many as suit it."""
     workflow: WorkflowSettings
+    alignment: AlignSettings
     parse: ParseSettings
     chemistry: Chemistry
     calling: CallSettings
@@ -57,6 +64,8 @@ class Run:
     training_shards: int
     strata: dict[str, str]
     spike_ins: SpikeIns
+    warn: Limits
+    fail: Limits
     outputs: OutputSettings
 
     @property
@@ -90,6 +99,7 @@ class Run:
     def named_regions(self) -> dict[str, list[str]]:
         """All that must be on the reference, by where it is named. Regions that samples share are there once."""
         named = {"config key regions": self.regions}
+        named |= {f"config key outputs.regions.{key}": [f"@{bed}"] for key, bed in (self.outputs.regions or {}).items()}
         for sample in {sample.regions: sample for sample in reversed(self.samples.values())}.values():
             named[f"{self.sheet}, sample {sample.name}"] = list(sample.regions)
         return {where: regions for where, regions in named.items() if regions}
@@ -99,13 +109,31 @@ class Run:
         named = {"config key calling.haploid": list(self.calling.haploid), "config section qc": self.spike_ins.contigs}
         return {where: contigs for where, contigs in named.items() if contigs}
 
+    def described(self) -> dict[str, Any]:
+        """The settings that decide the results, by their config keys."""
+        has_fastq = any(sample.lanes for sample in self.samples.values())
+        sections = {
+            **({"alignment": self.alignment} if has_fastq else {}),
+            **{"reads": self.parse, "chemistry": self.chemistry, "calling": self.calling},
+            **({"training": self.training} if self.model is None else {}),
+            **{"qc": self.spike_ins, "warn": self.warn, "fail": self.fail},
+        }
+        return {"regions": self.regions} | {
+            f"{title}.{defined.key or name}": getattr(section, name)
+            for title, section in sections.items()
+            for name, _, defined in settings_of(section)
+            if defined.key is not None
+        }
+
     def require_files(self) -> None:
         """Refuse a run that names a missing file, or reads of the wrong kind, saying where they are named."""
-        reads = {path for sample in self.samples.values() for path in sample.reads}
+        rows = {} if self.is_demo else {row.files[-1]: row for sample in self.samples.values() for row in sample.rows}
         for where, path in self._named_files():
             try:
                 require_file(Path(path))
-                if path in reads:
+                if path in rows and rows[path].is_fastq:
+                    check_fastqs([require_file(Path(name)) for name in rows[path].files])
+                elif path in rows:
                     refuse_other_kinds(Path(path))
             except TapwoodError as error:
                 is_lost = not (Path(path).is_absolute() or Path(path).exists())
@@ -130,8 +158,8 @@ class Run:
     def _data_files(self) -> Iterator[tuple[str, str]]:
         yield "config key reference", self.reference
         for sample in self.samples.values():
-            for line, reads in zip(sample.lines, sample.reads, strict=True):
-                for path in filter(None, (reads, sample.truth, sample.confident)):
+            for line, files, _ in sample.rows:
+                for path in filter(None, (*files, sample.truth, sample.confident)):
                     yield f"{self.sheet}, line {line}", path
 
 
@@ -152,6 +180,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
         model = STARTER_MODEL
     calling, outputs = settings_from(CallSettings, config.calling), settings_from(OutputSettings, config.outputs)
+    summed = {name: at_home(path.removeprefix("@")) for name, path in (outputs.regions or {}).items()}
     return Run(
         sheet=sheet,
         samples=samples,
@@ -160,6 +189,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         model=Path(at_home(model)) if model else None,
         compute=settings_from(Compute, config),
         workflow=settings_from(WorkflowSettings, config),
+        alignment=settings_from(AlignSettings, config.alignment),
         parse=settings_from(ParseSettings, config.reads),
         chemistry=settings_from(Chemistry, config.chemistry),
         calling=dataclasses.replace(calling, phase=calling.phase or name_haplotypes(outputs)),
@@ -167,5 +197,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         training_shards=config.training.shards,
         strata={name: at_home(path) for name, path in (config.evaluation.strata or {}).items()},
         spike_ins=settings_from(SpikeIns, config.qc),
-        outputs=outputs,
+        warn=settings_from(Limits, config.warn),
+        fail=settings_from(Limits, config.fail),
+        outputs=dataclasses.replace(outputs, gvcf=outputs.gvcf or outputs.cohort_vcf, regions=summed),
     )

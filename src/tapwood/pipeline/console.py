@@ -9,10 +9,11 @@ from snakemake.logging import get_event
 from snakemake.logging import logger as snakemake_logger
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from tapwood.pipeline.unfinished import logged_cause
+
 log = logging.getLogger(__name__)
 
 _MOST_PROGRESS_LINES = 20
-_ERROR = "tapwood: error: "
 _WORTH_SAYING = re.compile("Nothing to be done|Creating conda environment|Trying to restart|Will exit after")
 # What Snakemake adds to each failed job: its whole command, and that there was a failure.
 _ECHOES = re.compile(r"(?s).*CalledProcessError|.*At least one job did not complete|Exiting because|Removing output")
@@ -59,8 +60,6 @@ class Console:
     def _report_failure(self, record: Any) -> None:
         """A job on this machine has printed its own error. One on a cluster comes with the scheduler's message."""
         logs = [Path(name) for name in record.log]
-        lines = logs[0].read_text(errors="replace").splitlines() if logs and logs[0].is_file() else []
-        causes = [line.removeprefix(_ERROR) for line in lines if line.startswith(_ERROR)] if record.rule_msg else []
-        cause = next(iter(causes), (record.rule_msg or "").strip())
+        cause = logged_cause(logs) or record.rule_msg.strip() if record.rule_msg else ""
         where = " and ".join(str(path.absolute()) for path in logs)
         log.error("%s failed%s; see %s", self._jobs.get(record.jobid, record.rule_name), cause and f" ({cause})", where)

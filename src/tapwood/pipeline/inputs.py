@@ -3,6 +3,8 @@
 Where the jobs run in conda environments, Snakemake may have none of Tapwood's dependencies beside it.
 """
 
+import gzip
+import zlib
 from pathlib import Path
 
 from tapwood.hts.fit.fai import fai_fits, read_fai
@@ -32,24 +34,36 @@ def reference_is_indexed(reference: Path) -> bool:
     return fai_fits(reference) if reference.exists() else Path(f"{reference}.fai").exists()
 
 
-def index_suffix(reference: Path, reads: Path) -> str:
+def index_suffix(reference: Path, reads: Path | None) -> str:
     """Of the results' indexes."""
     return ".csi" if _longest_contig(reference, reads) > LINEAR_INDEX_LIMIT else ".tbi"
 
 
-def _longest_contig(reference: Path, reads: Path) -> int:
-    """From the FASTA's index, or else from the header of reads aligned to it. It is 0 if neither can be read."""
+def _longest_contig(reference: Path, reads: Path | None) -> int:
+    """From the FASTA's index, the header of reads aligned to it, or its text. It is 0 if that cannot be read."""
     try:
         if reference_is_indexed(reference):
             return max(contig.length for contig in read_fai(reference))
+        if reads is None:
+            return _longest_in_text(reference)
         import pysam
 
         pysam.set_verbosity(0)
         # Given a name, pysam would load the index beside it, and a damaged one can abort the process.
         with reads.open("rb", buffering=0) as nameless, pysam.AlignmentFile(nameless) as file:
             return max(file.lengths)
-    except (OSError, ValueError, NotImplementedError, ModuleNotFoundError):
+    except (OSError, EOFError, zlib.error, ValueError, NotImplementedError, ModuleNotFoundError):
         return 0
+
+
+def _longest_in_text(fasta: Path) -> int:
+    lengths = [0]
+    with gzip.open(fasta) if _starts_with(fasta, b"\x1f\x8b") else fasta.open("rb") as file:
+        while text := file.read(1 << 22) + file.readline():
+            first, *rest = text.split(b">")
+            parts = [first, *(part.partition(b"\n")[2] for part in rest)]
+            lengths[-1:] = [lengths[-1] * (not n) + len(part.translate(None, b"\r\n")) for n, part in enumerate(parts)]
+    return max(lengths)
 
 
 def check_names(reference: Path, regions: dict[str, list[str]], contigs: dict[str, list[str]]) -> None:

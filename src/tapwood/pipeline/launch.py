@@ -35,9 +35,10 @@ def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, 
     elif not any(map(_SETS_CORES.match, options)):
         arguments += ["--cores", "all"]
     console, status = Console(verbose), 0
-    with _marked_as_running(directory.absolute()), contextlib.chdir(Path.cwd()):
+    arguments += ["--directory", str(directory), "--rerun-incomplete", *options]
+    with _marked_as_running(directory.absolute()), contextlib.chdir(Path.cwd()), _as_command("snakemake", *arguments):
         try:
-            cli.main([*arguments, "--directory", str(directory), "--rerun-incomplete", *options])
+            cli.main(arguments)
         except SystemExit as stop:
             if isinstance(stop.code, str):  # a fault in the config or the sheet, in one line
                 print(stop.code, file=sys.stderr)
@@ -55,6 +56,16 @@ def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, 
 
 
 @contextlib.contextmanager
+def _as_command(*words: str) -> Iterator[None]:
+    """After a failure, the workflow may repeat its command."""
+    own, sys.argv = sys.argv, list(words)
+    try:
+        yield
+    finally:
+        sys.argv = own
+
+
+@contextlib.contextmanager
 def _marked_as_running(directory: Path) -> Iterator[None]:
     """If the mark is there while nobody holds its lock, the last run was killed."""
     state = directory / ".snakemake"
@@ -67,8 +78,8 @@ def _marked_as_running(directory: Path) -> Iterator[None]:
         if mark.exists() and mark.read_text():
             log.info("the last run in %s was killed; taking it up again", directory)
             shutil.rmtree(state / "locks", ignore_errors=True)
-            for partial in (directory / "results").rglob(".*.partial"):
-                partial.unlink(missing_ok=True)
+            for partial in list((directory / "results").rglob(".*.partial")):
+                shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
         mark.write_text("running")
         yield
         mark.unlink()

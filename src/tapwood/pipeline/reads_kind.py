@@ -9,7 +9,7 @@ from pathlib import Path
 from tapwood.runtime.errors import TapwoodError
 
 _HEAD_BYTES = 16
-_FASTQ = "a FASTQ file; align it, and name the sorted BAM or CRAM"
+_FASTQ = "a FASTQ file; name it in a column fastq_1"
 _MISTAKES = {
     rb"@(HD|SQ|RG|PG|CO)\t": "a SAM file; make a BAM of it with samtools sort",
     rb"@": _FASTQ,

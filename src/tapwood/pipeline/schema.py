@@ -1,7 +1,6 @@
 """Pydantic models of the config and of a row of the sheet, derived from the settings, and their faults in one line."""
 
 import difflib
-import itertools
 import re
 import typing
 from collections.abc import Iterable, Mapping
@@ -12,12 +11,13 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model, model_validator
 
+from tapwood.align.settings import AlignSettings
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.model.settings import ModelSettings
 from tapwood.output.settings import OutputSettings
 from tapwood.pipeline.settings import EvaluationSettings, SheetRow, TrainingJobs, WorkflowSettings
-from tapwood.qc.settings import SpikeIns
+from tapwood.qc.settings import FAILING, Limits, SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
@@ -135,9 +135,10 @@ def _annotation(kind: Any, defined: Setting) -> Any:
 
 
 def _model(title: str, *classes: Any, **sections: type[BaseModel]) -> type[BaseModel]:
+    """An instance in place of a class gives the defaults."""
     fields: dict[str, Any] = {}
-    for name, kind, defined in itertools.chain.from_iterable(map(settings_of, classes)):
-        default = defined.default if defined.config_default is SAME else defined.config_default
+    for owner, name, kind, defined in ((each, *field) for each in classes for field in settings_of(each)):
+        default = getattr(owner, name, MISSING) if defined.config_default is SAME else defined.config_default
         if defined.key is not None:
             about = Field(... if default is MISSING else default, alias=defined.key or name, description=defined.help)
             fields[name] = _annotation(kind, defined), about
@@ -146,11 +147,14 @@ def _model(title: str, *classes: Any, **sections: type[BaseModel]) -> type[BaseM
 
 
 _SECTIONS = {
+    "alignment": _model("alignment", AlignSettings),
     "reads": _model("reads", ParseSettings),
     "chemistry": _model("chemistry", Chemistry),
     "calling": _model("calling", CallSettings),
     "training": _model("training", ModelSettings, TrainingJobs),
     "qc": _model("qc", SpikeIns),
+    "warn": _model("warn", Limits),
+    "fail": _model("fail", FAILING),
     "outputs": _model("outputs", OutputSettings),
     "evaluation": _model("evaluation", EvaluationSettings),
 }

@@ -28,7 +28,7 @@ def _read_one_job(given: Any) -> Any:
 @dataclass(frozen=True)
 class WorkflowSettings:
     samples: str = setting(MISSING, "The sample sheet.")
-    reference: str = setting(MISSING, "The FASTA that the reads were aligned to.")
+    reference: str = setting(MISSING, "The FASTA that the reads were aligned to, or are to be.")
     regions: tuple[str, ...] = setting((), "chr, chr:start-end or file.bed. None means everywhere.", read=_as_list)
     model: str | None = setting(None, "A model file, or starter. With none, samples with a truth set train one.")
     one_job: bool | Literal["auto"] = setting(
@@ -53,7 +53,12 @@ class EvaluationSettings:
 @dataclass(frozen=True)
 class SheetRow:
     sample: str = setting(MISSING, "Names the result files.")
-    reads: str = setting(MISSING, "A sorted BAM or CRAM.")
+    reads: str | None = setting(None, "A sorted BAM or CRAM.")
+    fastq_1: str | None = setting(None, "In place of reads: a lane's FASTQ file, of read 1 or of single reads.")
+    fastq_2: str | None = setting(None, "That lane's read 2.")
+    umi: str | None = setting(None, "Where the UMIs are: name, RX, or read structures such as 8M+T.")
+    subject: str | None = setting(None, "The person. Samples of one must match, and those of two must not.")
+    group: str | None = setting(None, "Colours the sample in the report's comparison of methylation.")
     truth: str | None = setting(None, "A VCF of true variants.")
     confident: str | None = setting(None, "A BED of where the truth set is complete.")
     giab: str | None = setting(None, "The genome whose truth set is to be downloaded.")

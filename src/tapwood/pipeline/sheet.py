@@ -7,20 +7,29 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tapwood.align.settings import read_umi
 from tapwood.calling.settings import SEXES
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import SHEET_ROW, check, keys_of
 from tapwood.pipeline.settings import SheetRow
-from tapwood.pipeline.sheet_text import GENDER, read_rows
+from tapwood.pipeline.sheet_text import GENDER, LABELS, read_rows
 from tapwood.reads.settings import EndMask
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 
+_FILES = "files"
 _SEXES = {"f": "female", "m": "male"}
 _UNFIT_NAME = re.compile(r"[/{}]|<[a-z][a-z0-9_]*>|^\.")
+
+
+class Row(NamedTuple):
+    line: int
+    files: tuple[str, ...]
+    """A BAM or CRAM, or one or two FASTQ files."""
+    is_fastq: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +47,20 @@ class Sample:
     regions: tuple[str, ...]
     masks: dict[str, EndMask | str]
     """By field of `ParseSettings`."""
-    reads: tuple[str, ...]
-    lines: tuple[int, ...]
-    """The sheet's line for each file of reads."""
+    umi: str
+    subject: str | None
+    group: str | None
+    rows: tuple[Row, ...]
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The files that are called as they are."""
+        return tuple(row.files[0] for row in self.rows if row not in self.lanes)
+
+    @property
+    def lanes(self) -> tuple[Row, ...]:
+        """The rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
+        return tuple(row for row in self.rows if row.is_fastq or read_umi(self.umi).place)
 
     @property
     def has_truth(self) -> bool:
@@ -61,21 +81,19 @@ def read_sheet(path: Path) -> dict[str, Sample]:
             raise TapwoodError(
                 f"{where}: {row['sample']!r} cannot name a file; leave out /, braces, <>, hidden signs and a first dot"
             )
+        row[_FILES] = _take_files(row, line, where)
         for earlier_line, earlier in rows.get(row["sample"], {}).items():
-            if _identity(earlier["reads"]) == _identity(row["reads"]):
-                raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")
-            if differing := [key for key in row if key != "reads" and earlier.get(key, row[key]) != row[key]]:
-                raise TapwoodError(f"{where}: its {differing[0]} is not that of line {earlier_line}; make them agree")
+            _check_against(row, earlier, where, earlier_line)
         rows.setdefault(row["sample"], {})[line] = row
         if gender:
             genders.setdefault(row["sample"], set()).add(_SEXES.get(gender, gender))
     if not rows:
-        raise TapwoodError(f"{path}: has no samples; add a row for each, under a header with sample and reads")
+        raise TapwoodError(f"{path}: has no samples; add a row for each, under the header")
     samples = {}
     for name, by_line in rows.items():
         where = f"{path}, sample {name}"
         try:
-            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where))
+            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where), where)
         except TapwoodError as error:
             raise TapwoodError(f"{where}: {error}") from None
     _warn_of_like_names(path, samples.values())
@@ -94,9 +112,46 @@ def at_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111
 
 
-def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
+def _take_files(cells: dict[str, Any], line: int, where: str) -> Row:
+    """Remove them from the cells."""
+    reads, first, second = (cells.pop(key, None) for key in ("reads", "fastq_1", "fastq_2"))
+    if reads and (first or second):
+        log.warning("%s: has reads, so its FASTQ files are not aligned; to align them, empty that cell", where)
+    if not (reads or first):
+        raise TapwoodError(f"{where}: {'fastq_1' if second else 'reads or fastq_1'} is missing or empty; fill it in")
+    if not reads and second and _identity(first) == _identity(second):
+        raise TapwoodError(f"{where}: {first} is both fastq_1 and fastq_2; name read 2's file, or leave that empty")
+    return Row(line, tuple(map(at_home, filter(None, [reads] if reads else [first, second]))), not reads)
+
+
+def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, earlier_line: int) -> None:
+    """Two rows of one sample."""
+    if not set(map(_identity, cells[_FILES].files)).isdisjoint(map(_identity, earlier[_FILES].files)):
+        raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")
+    for key, value in cells.items():
+        if key == _FILES or earlier.get(key, value) == value:
+            continue
+        if key not in LABELS or cells[_FILES].is_fastq:
+            raise TapwoodError(f"{where}: its {key} is not that of line {earlier_line}; make them agree")
+        log.warning("%s: its %s is not that of line %d, so the later one counts", where, key, earlier_line)
+
+
+def _umi_of(cell: str, rows: tuple[Row, ...], where: str) -> str:
+    has_fastq = any(row.is_fastq for row in rows)
+    try:
+        if any(read_umi(cell).prefixes) and not has_fastq:
+            raise ValueError(f"{cell!r} is a read structure, which only FASTQ files have")
+    except ValueError as error:
+        if has_fastq:
+            raise TapwoodError(f"umi: {error}") from None
+        log.warning("%s: its umi is ignored: %s", where, error)
+        return ""
+    return cell
+
+
+def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sample:
     cells = {key: value for row in rows.values() for key, value in row.items()}
-    by_path = "truth" in cells
+    by_path, files = "truth" in cells, tuple(row[_FILES] for row in rows.values())
     return Sample(
         name=cells["sample"],
         truth=at_home(cells["truth"]) if by_path else None,
@@ -107,8 +162,10 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
         convert=cells.get("convert", SheetRow.convert),
         regions=(region_text(cells["regions"]),) if "regions" in cells else (),
         masks={field: cells[key] for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in cells},
-        reads=tuple(at_home(row["reads"]) for row in rows.values()),
-        lines=tuple(rows),
+        umi=_umi_of(cells.get("umi", ""), files, where),
+        subject=cells.get("subject"),
+        group=cells.get("group"),
+        rows=files,
     )
 
 
@@ -130,7 +187,7 @@ def _warn_of_like_names(path: Path, samples: Iterable[Sample]) -> None:
             log.warning(
                 "%s, lines %d and %d: %s and %s differ only in letter case or Unicode form, so on some disks they "
                 "share their result files; rename one, or spell them alike if they are one sample",
-                *(path, first.lines[0], sample.lines[0], first.name, sample.name),
+                *(path, first.rows[0].line, sample.rows[0].line, first.name, sample.name),
             )
 
 
@@ -138,7 +195,7 @@ def _warn_of_shared_reads(path: Path, samples: Iterable[Sample]) -> None:
     """It is often a slip in copying a row, but may be meant, to compare masks or regions."""
     firsts: dict[Hashable, tuple[int, str]] = {}
     for sample in samples:
-        for line, reads in zip(sample.lines, sample.reads, strict=True):
+        for line, reads in ((row.line, path) for row in sample.rows for path in row.files):
             first_line, first = firsts.setdefault(_identity(reads), (line, sample.name))
             if first != sample.name:
                 log.warning(

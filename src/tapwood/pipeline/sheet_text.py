@@ -14,9 +14,12 @@ from tapwood.runtime.files import decode_text, require_file
 log = logging.getLogger(__name__)
 
 GENDER = "gender"
+LABELS = ("umi", "subject", "group")
+"""Users also have columns of their own under these names, so no fault in them stops a run of BAMs."""
 _REQUIRED = ("sample", "reads")
 _NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
 """A column that is nearly one of these is refused. Near the others lie users' own, such as region and note."""
+_FASTQS = ("fastq_1", "fastq_2")
 _SEPARATORS = "\t,;|"
 _EMPTY = ("", "na", "n/a", "-", ".")
 
@@ -37,34 +40,41 @@ def read_rows(path: Path, columns: list[str]) -> Iterator[tuple[int, dict[str, s
                 f"{path}, line {number}: more cells than the header has; quote a cell with {separator!r}"
             )
         row = {name: cell for name, cell in zip(header, cells, strict=False) if cell and name in columns}
-        if any("\N{REPLACEMENT CHARACTER}" in cell for cell in row.values()):
+        if "fastq_1" in header and row.get("reads", "").lower() in _EMPTY:
+            row.pop("reads", None)
+        unread = (*LABELS, *_FASTQS * ("reads" in row))
+        if any("\N{REPLACEMENT CHARACTER}" in cell for name, cell in row.items() if name not in unread):
             raise TapwoodError(f"{path}, line {number}: not UTF-8 text; save the sheet as CSV UTF-8")
         row |= {name: cell for name, cell in zip(header, cells, strict=False) if name == GENDER and "sex" not in header}
         yield number, {name: cell for name, cell in row.items() if name in _REQUIRED or cell.lower() not in _EMPTY}
 
 
 def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tuple[int, list[str], str]:
-    """The first line that names the two required columns, whatever titles or comments come before it."""
+    """The first line that names the samples and their reads, whatever titles or comments come before it."""
     for number, line in lines:
         for separator in _SEPARATORS:
             names = [respell(cell.lower(), columns) for cell in _cells(line.lstrip("# "), separator)]
-            if set(_REQUIRED) <= set(names):
+            if "sample" in names and ("reads" in names or "fastq_1" in names):
                 _check_names(path, names, columns)
                 return number, names, separator
     raise TapwoodError(
-        f"{path}: no header has the columns sample and reads; add both, and save it as tab- or comma-separated text"
+        f"{path}: no header has the columns sample and reads, or sample and fastq_1; add them, and save it as tab- or "
+        "comma-separated text"
     )
 
 
 def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
     absent = [column for column in columns if column not in names]
-    for name in names:
+    of_fastqs = _FASTQS * ("reads" not in names)
+    for name in dict.fromkeys(names):
         if name in columns and names.count(name) > 1:
-            raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
+            if name not in (*LABELS, *_FASTQS) or name in of_fastqs:
+                raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
+            log.warning("%s: the column %s is there twice, so its last filled cell counts", path, name)
         near = None if name in columns else nearest(name, absent)
         if name == GENDER and "sex" in absent:
             log.warning("%s: the column gender is taken for sex; name it sex, or anything else to leave it out", path)
-        if near in _NOT_MISSPELT:
+        if near in (*_NOT_MISSPELT, *of_fastqs):
             raise TapwoodError(f"{path}: unknown column {name}; did you mean {near}?")
         if near:
             log.warning("%s: the column %s is ignored; did you mean %s?", path, name, near)
@@ -88,8 +98,9 @@ def _is_comment(line: str) -> bool:
 
 def _warn_if_a_row(where: str, header: list[str], cells: list[str]) -> None:
     """A sample named #7 looks just like a sample 7 that was commented out, so neither reading can be assumed."""
-    reads = dict(zip(header, cells, strict=False)).get("reads", "").lstrip("#")
-    is_file = reads.lower().endswith((".bam", ".cram")) or os.path.isfile(reads)  # noqa: PTH113 (never raises)
+    row = dict(zip(header, cells, strict=False))
+    reads = (row.get("reads") or row.get("fastq_1", "")).lstrip("#")
+    is_file = reads.lower().endswith((".bam", ".cram", "q.gz")) or os.path.isfile(reads)  # noqa: PTH113 (never raises)
     if is_file and not cells[0].startswith("# "):
         log.warning(
             '%s: is skipped as a comment; to run it write "%s" in quotes or without its #, '

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -18,6 +18,7 @@ from tapwood.profile.sample import Extent, Sample, take_sample
 from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
 from tapwood.reads.alignments import Alignments, ReadGroup
+from tapwood.reads.header import PREPARED
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, EndMask, ParseSettings
 from tapwood.reads.strands import BY_TAG, REVERSED, STANDARD, SURVEY
@@ -66,6 +67,8 @@ class Profile(NamedTuple):
     """The conversion and background rates, where a control gave a sound one."""
     cohort_masks: dict[str, list[int]] | None = None
     """The workflow fills these in for the strands that ask for them."""
+    lengths: Sequence[Sequence[int]] = ((), ())
+    """The sampled single reads by their aligned lengths, and the pairs by their fragments'."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
@@ -92,7 +95,11 @@ class Profile(NamedTuple):
 
 
 def profile_library(
-    alignments: Alignments, settings: ParseSettings, threads: int = 1, thorough: bool = False
+    alignments: Alignments,
+    settings: ParseSettings,
+    threads: int = 1,
+    thorough: bool = False,
+    controls: Collection[str] = (),
 ) -> Profile:
     """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
@@ -102,20 +109,23 @@ def profile_library(
     alignments.warn_of_skipped_contigs()
     label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
     plain = dataclasses.replace(settings, mask_ot=NO_MASK, mask_ob=NO_MASK, strand_rules=_SURVEY)
-    survey, seen, extent = _survey(alignments, plain, threads)
+    survey, seen, extent = _survey(alignments, plain, threads, controls)
     _refuse_bisulfite(label, survey)
     asked = settings.strand_convention
     rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
     def sample_by(rules: list[int], extent: Extent) -> Sample:
-        return take_sample(alignments, dataclasses.replace(plain, strand_rules=tuple(rules)), extent, threads)
+        return take_sample(alignments, dataclasses.replace(plain, strand_rules=tuple(rules)), extent, threads, controls)
 
     sample = sample_by(rules, extent) if any(rules) else survey
     is_overruled = seen.is_clear and rules != seen.rules
     wrong = _wrong_strand(sample)
     _refuse_wrong_strand(label, _wrong_strand(sample_by(seen.rules, extent)) if is_overruled else wrong)
     allowed = min(round(wrong.share, 3), MOST_WRONG_STRAND) if wrong.least > _USUAL_WRONG_STRAND else 0.0
-    warnings = [*_strand_warnings(survey, seen, asked, is_overruled, wrong), *_duplicate_warnings(survey, settings)]
+    warnings = [
+        *_strand_warnings(survey, seen, asked, is_overruled, wrong),
+        *_duplicate_warnings(alignments, survey, settings),
+    ]
 
     larger = sample
     if (thorough or any(isinstance(mask, str) for mask in masks)) and extent is Extent.QUICK:
@@ -134,6 +144,7 @@ def profile_library(
         m_bias=mbias.curves(larger.ends),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
         warnings=warnings,
+        lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
     )
     _say(alignments, found, masks, asked, thorough)
     return found
@@ -163,10 +174,12 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
     return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
 
 
-def _survey(alignments: Alignments, settings: ParseSettings, threads: int) -> tuple[Sample, StrandRules, Extent]:
+def _survey(
+    alignments: Alignments, settings: ParseSettings, threads: int, controls: Collection[str]
+) -> tuple[Sample, StrandRules, Extent]:
     """A sample by the standard flags, and the rules that it calls for. Where CpGs are few, all reads are needed."""
     for extent in (Extent.QUICK, Extent.WHOLE):
-        sample = take_sample(alignments, settings, extent, threads)
+        sample = take_sample(alignments, settings, extent, threads, controls)
         _check_reference(alignments, sample)
         seen = settle_rules(sample.cpgs, alignments.groups)
         enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
@@ -253,11 +266,12 @@ def _strand_warnings(
         )
 
 
-def _duplicate_warnings(survey: Sample, settings: ParseSettings) -> Iterator[str]:
+def _duplicate_warnings(alignments: Alignments, survey: Sample, settings: ParseSettings) -> Iterator[str]:
     duplicates_count = (
         settings.exclude_flags & DUPLICATE and survey.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
     )
-    if duplicates_count and not survey.read_counts[OUTCOMES.index("duplicate")]:
+    is_prepared = all(PREPARED in header.values("PG", "DS") for _, header in alignments.opened)
+    if duplicates_count and not (is_prepared or survey.read_counts[OUTCOMES.index("duplicate")]):
         yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
     if survey.namesakes > _MOST_NAMESAKES * max(survey.read_counts[OUTCOMES.index("used")], _ENOUGH_READS):
         yield (

@@ -5,11 +5,12 @@ The sample is chosen by reference position from the whole file, so a region's ca
 
 import dataclasses
 import enum
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from tapwood.genome.bases import A, T
+from tapwood.hts.bgzf import read_i32
 from tapwood.hts.index import TILE
 from tapwood.profile import mbias
 from tapwood.profile.cytosines import CYTOSINE, context_sums, list_cytosines
@@ -20,9 +21,9 @@ from tapwood.reads.batches import Batches, first_reads, read_filter
 from tapwood.reads.counts import Counts, count_fragments, depth_at
 from tapwood.reads.piler import Piler
 from tapwood.reads.pileup import Pileup
-from tapwood.reads.records import READ2, SECONDARY, SUPPLEMENTARY
+from tapwood.reads.records import INSERT, PAIRED, READ2, SECONDARY, SUPPLEMENTARY
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import OUTCOMES
+from tapwood.reads.view import OUTCOMES, Reads
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.jit import kernel
@@ -31,7 +32,7 @@ from tapwood.runtime.threads import ordered_map
 _PLACES, _MANY_PLACES = 24, 512
 _PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
 _MOST_PLACE_BYTES = 32 << 20
-_DEEPEST = 10_000
+_DEEPEST, _LONGEST = 10_000, 2000
 
 
 class Extent(enum.Enum):
@@ -55,6 +56,8 @@ class Sample:
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
     by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, CYTOSINE)))
     slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
+    lengths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, _LONGEST + 1), np.int64))
+    """Single reads by their aligned lengths, and pairs by their fragments'."""
     namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
     """Reads that seem to be the same read of the same fragment as one that lies elsewhere."""
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CYTOSINE))
@@ -67,7 +70,10 @@ class Sample:
         return int(np.searchsorted(bases, bases[-1] / 2))
 
 
-def take_sample(alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int) -> Sample:
+def take_sample(
+    alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int, controls: Collection[str] = ()
+) -> Sample:
+    """The ends and the lengths leave out the `controls`, which are prepared apart, unless there is nothing else."""
     places = _places(alignments, _PLACES if extent is Extent.QUICK else _MANY_PLACES)
     # A panel has few places, so each must give more.
     share = _MANY_PLACES * _PLACE_BYTES // max(len(places), 1)
@@ -90,10 +96,13 @@ def take_sample(alignments: Alignments, settings: ParseSettings, extent: Extent,
 
     total = Sample()
     cytosines, cpgs = [total.cytosines], [total.cpgs]
-    for part in ordered_map(tally, enumerate(places), threads):
+    left_out = controls if any(contig not in controls for contig, _, _ in places) else ()
+    for (contig, _, _), part in zip(places, ordered_map(tally, enumerate(places), threads), strict=True):
         for name in ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes"):
             getattr(total, name)[...] += getattr(part, name)
-        mbias.add_sums(total.ends, part.ends)
+        if contig not in left_out:
+            mbias.add_sums(total.ends, part.ends)
+            total.lengths += part.lengths
         cytosines.append(part.cytosines)
         cpgs.append(part.cpgs)
     return dataclasses.replace(total, cytosines=joined(cytosines), cpgs=joined(cpgs))
@@ -104,6 +113,7 @@ def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, 
 
     def noted(pileup: Pileup) -> Pileup:
         mbias.add_sums(sample.ends, mbias.tally_ends(pileup))
+        _tally_lengths(pileup.reads, sample.lengths)
         if extent is not Extent.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place))
             sample.slips += count_slips(pileup, piler.stretch)
@@ -122,6 +132,16 @@ def _count_namesakes(rows: np.ndarray) -> int:
     primary = np.flatnonzero(rows["flag"] & (SECONDARY | SUPPLEMENTARY) == 0)
     order = primary[np.argsort(keys[primary])]
     return int(np.count_nonzero((np.diff(keys[order]) == 0) & (np.diff(rows["start"][order]) != 0)))
+
+
+@kernel
+def _tally_lengths(reads: Reads, lengths: np.ndarray) -> None:
+    for row in reads.rows:
+        insert = abs(read_i32(reads.data, row["record"] + INSERT))
+        if not row["flag"] & PAIRED:
+            lengths[0, min(row["end"] - row["start"], _LONGEST)] += 1
+        elif insert and not row["flag"] & READ2:
+            lengths[1, min(insert, _LONGEST)] += 1
 
 
 @kernel

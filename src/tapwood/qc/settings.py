@@ -1,6 +1,7 @@
-"""The control contigs."""
+"""The control contigs, and the limits that a sample is held to."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
@@ -24,3 +25,26 @@ class SpikeIns:
     @property
     def contigs(self) -> list[str]:
         return [contig for contig in (self.methylated_control, self.unmethylated_control) if contig is not None]
+
+
+def _share(default: float, help: str) -> Any:
+    return setting(default, help, minimum=0, maximum=1)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A sample gets a warning past any of these."""
+
+    min_conversion: float = _share(0.95, "Of the methylated control.")
+    max_background: float = _share(0.01, "The conversion of unmethylated cytosines.")
+    min_depth: float = setting(10, "The median at covered CpGs or, with targets, the mean over them.", minimum=0)
+    max_contamination: float = _share(0.03, "The share of fragments from another person.")
+    min_mapped: float = _share(0.8, "Of the reads that the workflow aligned.")
+    max_duplicates: float = _share(0.4, "Of the mapped reads.")
+    max_lost_targets: float = _share(
+        0.05, "The share of the targets' bases that have no reads, or whose target dropped out."
+    )
+
+
+FAILING = Limits(0.85, 0.05, 3, 0.1, 0.5, 0.9, 0.3)
+"""Past any of these, it fails."""

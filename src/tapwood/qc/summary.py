@@ -7,18 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.chemistry.slippage import slip_table
+from tapwood.genome.reference import Reference
+from tapwood.genome.targets import Targets
 from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
-from tapwood.qc.controls import LEAST_CONVERSION, MOST_BACKGROUND, Rate, unused_controls
+from tapwood.qc.controls import Rate, unused_controls
 from tapwood.qc.drops import drop_warnings
-from tapwood.qc.settings import SpikeIns
+from tapwood.qc.identity import identity_figures, identity_warnings
+from tapwood.qc.limits import judge
+from tapwood.qc.settings import FAILING, Limits, SpikeIns
 from tapwood.qc.tally import Tally, figures
+from tapwood.qc.targets import target_figures
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import OUTCOMES
 
 Summary = dict[str, Any]
 
-_LOW_CONVERSION, _HIGH_BACKGROUND, _LOW_DEPTH = 0.95, 0.01, 10
 _PERIODS = {"homopolymer": 1, "dinucleotide": 2}
 
 
@@ -28,17 +32,35 @@ class Tallies(NamedTuple):
     read_counts: list[int]
     """By `OUTCOMES`."""
     by_contig: dict[str, Tally]
+    by_target: list[list[int]]
+    """The sums of each one's `PART`s."""
 
 
-def summarise(sample: str, profile: Profile, settled: ParseSettings, tallies: Tallies, spike_ins: SpikeIns) -> Summary:
+class Known(NamedTuple):
+    """What is known of a sample besides its profile and its calls."""
+
+    name: str
+    reference: Reference
+    spike_ins: SpikeIns
+    targets: Targets
+    on_target: float | None
+    sex: str = "unknown"
+    alignment: Summary | None = None
+    """Its figures, if the workflow made it."""
+    warn: Limits = Limits()
+    fail: Limits = FAILING
+
+
+def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: Tallies) -> Summary:
     """The QC JSON's content. `settled` are the settings that the reads were parsed with."""
+    spike_ins = known.spike_ins
     rates = {contig: Rate(*counts) for contig, counts in profile.controls.items()}
     conversion, unmethylated = (
         Rate() if contig is None else rates[contig]
         for contig in (spike_ins.methylated_control, spike_ins.unmethylated_control)
     )
     summary = {
-        "sample": sample,
+        "sample": known.name,
         "strand_convention": profile.strand_convention,
         "wrong_strand_share": profile.wrong_strand_share,
         **_rate_figures("conversion", conversion),
@@ -54,15 +76,19 @@ def summarise(sample: str, profile: Profile, settled: ParseSettings, tallies: Ta
         },
         "m_bias": profile.m_bias,
         "slippage": _slippage(profile),
+        **identity_figures(tallies.by_contig, known.reference, spike_ins.contigs),
+        "fragment_length": _length_figures(profile),
+        "alignment": known.alignment,
+        "targets": target_figures(known.targets, tallies.by_target, known.reference, known.on_target),
     }
     warnings = [
         *profile.warnings,
         *unused_controls(rates, spike_ins, profile.control_rates),
-        *_rate_warnings(summary),
         *drop_warnings(tallies.read_counts),
-        *_call_warnings(summary),
+        *_mask_warnings(summary),
+        *identity_warnings(summary, known.sex),
     ]
-    return {"warnings": warnings, **summary}
+    return judge(summary, warnings, known.warn, known.fail) | summary
 
 
 def as_json(summary: Summary) -> str:
@@ -75,6 +101,20 @@ def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
     return {f"{name}_rate": rate.value, f"{name}_interval": rate.interval, f"{name}_bases": rate.bases}
 
 
+def _length_figures(profile: Profile) -> dict[str, Any] | None:
+    """Of pairs, unless most of the sampled reads are single."""
+    single, paired = profile.lengths
+    histogram = np.array(paired if 2 * sum(paired) >= sum(single) else single)
+    if not histogram.any():
+        return None
+    return {
+        "of": "pairs" if 2 * sum(paired) >= sum(single) else "reads",
+        "median": int(np.searchsorted(np.cumsum(histogram), histogram.sum() / 2)),
+        "mean": float(np.average(np.arange(len(histogram)), weights=histogram)),
+        "histogram": histogram.tolist(),
+    }
+
+
 def _slippage(profile: Profile) -> dict[str, list[float]] | None:
     """By the kind of repeat and its copies, the share of molecules that slip. Without reads, nothing is fitted."""
     if not profile.depth:
@@ -83,28 +123,7 @@ def _slippage(profile: Profile) -> dict[str, list[float]] | None:
     return {name: rates[period].round(6).tolist() for name, period in _PERIODS.items()}
 
 
-def _rate_warnings(summary: Summary) -> Iterator[str]:
-    """A rate is judged by its whole interval, so that chance alone raises no alarm."""
-    conversion, background = summary["conversion_rate"], summary["background_rate"]
-    if (
-        conversion is not None
-        and conversion >= LEAST_CONVERSION
-        and summary["conversion_interval"][1] < _LOW_CONVERSION
-    ):
-        yield f"conversion is {conversion:.1%}, under {_LOW_CONVERSION:.0%}; β understates methylation"
-    is_misnamed = summary["background_source"] == "control" and background > MOST_BACKGROUND
-    if background is not None and not is_misnamed and summary["background_interval"][0] > _HIGH_BACKGROUND:
-        is_blurred = summary["background_source"] == "CpC" and any(
-            name.startswith("CC") for name in summary["methylated_contexts"]
-        )
-        advice = "CpCs may be methylated, so name a control" if is_blurred else "β overstates low methylation"
-        yield f"background is {background:.1%}, over {_HIGH_BACKGROUND:.0%}; {advice}"
-
-
-def _call_warnings(summary: Summary) -> Iterator[str]:
+def _mask_warnings(summary: Summary) -> Iterator[str]:
     used, needed = summary["masks"]["used"], summary["masks"]["needed"]
     if (enough := {strand: np.maximum(used[strand], needed[strand]).tolist() for strand in STRANDS}) != used:
         yield bias_warning(enough)
-    depth = summary["depth"]["median"]
-    if depth is not None and depth < _LOW_DEPTH:
-        yield f"the median depth is {depth}, under {_LOW_DEPTH}; many heterozygous variants will be missed"

@@ -42,7 +42,7 @@ class Column(NamedTuple):
 
 
 def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
-    return lambda summary: summary[section][key]
+    return lambda summary: summary[section] and summary[section][key]
 
 
 def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
@@ -53,6 +53,18 @@ def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
         return fmean(known) if (known := [rate for rate in rates if rate is not None]) else None
 
     return find
+
+
+def _depth(summary: Mapping[str, Any]) -> float | None:
+    return summary["targets"]["mean_depth"] if summary["targets"] else summary["depth"]["median"]
+
+
+def duplicate_share(summary: Mapping[str, Any]) -> float | None:
+    """Where the workflow marked them, its own count, which is of all reads wherever they lie."""
+    if summary["alignment"]:
+        return summary["alignment"]["duplicates"]
+    total = sum(summary["reads"].values())
+    return summary["reads"]["duplicate"] / total if total else None
 
 
 def _share_used(summary: Mapping[str, Any]) -> float | None:
@@ -87,7 +99,13 @@ COLUMNS = (
         1,
         True,
     ),
-    Column("depth", "Depth", "Median fragments at a covered CpG base", _in("depth", "median")),
+    Column(
+        "depth",
+        "Depth",
+        "Median fragments at a covered CpG base or, with targets, the mean over all their bases",
+        _depth,
+    ),
+    Column("contamination", "Contamination", "Fragments from another person", itemgetter("contamination"), 1, True),
     Column("beta", "Mean β", "Over CpGs, with strands merged", _in("beta", "mean"), 3),
     Column("snvs", "SNVs", "Sites with a passing SNV", _in("variants", "snvs")),
     Column("ti_tv", "Ti/Tv", "Transitions for each transversion", _in("variants", "ti_tv"), 2),
@@ -114,6 +132,23 @@ COLUMNS = (
         1,
         True,
     ),
+    Column(
+        "fragment_length", "Fragment length", "The median, or that of single reads", _in("fragment_length", "median")
+    ),
+    Column("duplicates", "Duplicates", "Of the mapped reads", duplicate_share, 1, True),
+)
+ALIGNMENT_COLUMNS = (
+    Column("reads", "Reads", "In the FASTQ files", _in("alignment", "reads")),
+    Column("with_adapter", "Trimmed", "Reads in which an adapter was found", _in("alignment", "with_adapter"), 1, True),
+    Column("too_short", "Too short", "Reads that were dropped after trimming", _in("alignment", "too_short"), 1, True),
+    Column("mapped", "Mapped", "Of the reads that trimming kept", _in("alignment", "mapped"), 1, True),
+)
+TARGET_COLUMNS = (
+    Column("targets", "Targets", "Ranges and BED lines", _in("targets", "count")),
+    Column("on_target", "On target", "Mapped reads that overlap a target", _in("targets", "on_target"), 1, True),
+    Column("covered", "Covered", "Target bases with a fragment", _in("targets", "covered"), 1, True),
+    Column("covered_10x", "At 10x", "Target bases with ten fragments", _in("targets", "covered_10x"), 1, True),
+    Column("dropouts", "Dropped out", "Targets with next to no reads", _in("targets", "dropouts")),
 )
 
 
@@ -135,11 +170,15 @@ def describe(summary: Mapping[str, Any]) -> str:
         "ins_del": "{insertions:,} to {deletions:,}".format(**summary["variants"]),
         "slippage": f"in a homopolymer of {_SLIPPERY_RUN}",
     }
-    lines = {"Sample": summary["sample"], "Strand convention": summary["strand_convention"]}
-    for column in COLUMNS:
+    lines = {
+        "Sample": summary["sample"],
+        "Status": summary["status"],
+        "Strand convention": summary["strand_convention"],
+    }
+    for column in (*COLUMNS, *TARGET_COLUMNS * bool(summary["targets"])):
         note = column.note(summary) or notes.get(column.key)
         lines[column.title] = column.text(summary) + (f" ({note})" if note else "")
-    rates = summary["context_rates"]
+    rates, lines["Inferred sex"] = summary["context_rates"], summary["inferred_sex"] or MISSING
     lines["Methylated outside CpGs"] = (
         ", ".join(f"{name} {percent(rates[name])}" for name in summary["methylated_contexts"]) or "no context"
     )

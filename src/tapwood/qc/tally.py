@@ -38,14 +38,24 @@ def tally_phases(records: Records, phases: Phases) -> dict[str, int]:
     return counts | _bins("span", spans)
 
 
+def total_of(tallies: Mapping[str, Mapping[str, int]], contigs: Collection[str]) -> Tally:
+    total: Tally = Counter()
+    for contig in contigs:
+        total.update(tallies.get(contig, {}))
+    return total
+
+
+def depth_histogram(tally: Tally) -> np.ndarray:
+    """The bases of covered reference CpGs, by their fragments."""
+    return _histogram(tally, "depth", _DEEPEST + 1)
+
+
 def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str]) -> dict[str, Any]:
     """The `depth`, `beta`, `cpgs`, `variants` and `phasing` of the QC JSON, from the tallies of each contig."""
-    total: Tally = Counter()
-    for contig in tallies.keys() - left_out:
-        total.update(tallies[contig])
+    total = total_of(tallies, tallies.keys() - left_out)
     variants = {name: total[name] for name in ("transitions", "transversions", "heterozygous", "homozygous", "haploid")}
     return {
-        "depth": _depth_figures(_histogram(total, "depth", _DEEPEST + 1), total["depth_sum"]),
+        "depth": _depth_figures(depth_histogram(total), total["depth_sum"]),
         "beta": {
             "cpgs": total["with_beta"],
             "mean": _ratio(total["beta_sum"] / _BETA_UNIT, total["with_beta"]),

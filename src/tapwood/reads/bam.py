@@ -72,8 +72,8 @@ class BamFile:
 
     def __init__(self, path: Path, header: Header) -> None:
         self.path = path
-        self._index_path = find_index(path, "bam")
-        self._tiles = read_bam_index(self._index_path, header.lengths)
+        self.index_path = find_index(path, "bam")
+        self._tiles = read_bam_index(self.index_path, header.lengths)
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each tile, by contig number."""
         placed_end = max((tiles.end for tiles in self._tiles.values()), default=header.end)
@@ -103,7 +103,7 @@ class BamFile:
             data = found.slab.data
             if found.status == UNSORTED:
                 raise TapwoodError(
-                    f"{self.path}: not sorted by position, or {self._index_path.name} is not its index; run samtools "
+                    f"{self.path}: not sorted by position, or {self.index_path.name} is not its index; run samtools "
                     "sort and samtools index on it"
                 )
             if found.status == CORRUPT:
@@ -166,7 +166,7 @@ class BamFile:
 
     def _corrupt(self, cause: str) -> TapwoodError:
         return TapwoodError(
-            f"{self.path}: {cause}; the file is damaged or truncated, or {self._index_path.name} is not its index, "
+            f"{self.path}: {cause}; the file is damaged or truncated, or {self.index_path.name} is not its index, "
             "so copy it again and run samtools index on it"
         )
 

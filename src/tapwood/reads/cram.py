@@ -62,17 +62,17 @@ class CramFile:
 
     def __init__(self, path: Path, lengths: list[int], reference: Reference) -> None:
         self.path = path
-        self._index_path = find_index(path, "cram")
+        self.index_path = find_index(path, "cram")
         self._reference = reference
         self._local = threading.local()
-        self.volumes = read_cram_volumes(self._index_path, lengths)
+        self.volumes = read_cram_volumes(self.index_path, lengths)
         """The compressed bytes of each tile, by contig number."""
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.NONE) -> Iterator[Slab]:
         """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
         try:
             if not hasattr(self._local, tags.name):
-                setattr(self._local, tags.name, _OpenCram(self.path, self._index_path, self._reference, tags))
+                setattr(self._local, tags.name, _OpenCram(self.path, self.index_path, self._reference, tags))
             handle = getattr(self._local, tags.name)
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
             iterator = pointer_from("sam_itr_queryi", handle.index, _UNPLACED if contig == NO_CONTIG else contig, *span)

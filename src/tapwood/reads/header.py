@@ -18,6 +18,8 @@ from tapwood.runtime.errors import TapwoodError
 MAX_CONTIGS, MAX_CONTIG_LENGTH = 1 << 24, (1 << 31) - 1
 RESTORED = "converted CpGs restored"
 """How the `@PG` line of a modBAM describes it."""
+PREPARED = "prepared for calling"
+"""Likewise, of reads whose duplicates the workflow has marked, or was told to leave."""
 _MAX_TEXT, _MAX_NAME = 1 << 30, 1 << 16
 _BAM_MAGIC, _CRAM_MAGIC, _BGZF_MAGIC = b"BAM\1", b"CRAM", bgzf.EOF_BLOCK[:4]
 _CRAM_EOF, _CRAM_EOF_SIZE = b"\xe0EOF", 38  # the last container's start position spells EOF, from version 2.1 on

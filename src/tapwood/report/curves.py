@@ -13,6 +13,7 @@ END_TITLES = {
 }
 FEWEST_BASES = 30
 """A point of M-bias from fewer is only noise."""
+LENGTH_BIN, _LONGEST_SHOWN = 5, 1000
 _FEWEST_COPIES = 4  # shorter repeats are not measured
 
 
@@ -36,6 +37,13 @@ def depths(summary: Mapping[str, Any]) -> Curve:
     for depth, share in enumerate(_percentages(summary["depth"]["histogram"])):
         curve[depth], left = round(left, 3), left - share
     return curve
+
+
+def fragment_lengths(summary: Mapping[str, Any]) -> Curve:
+    """The percentage of fragments in each few bases of length, without the longest."""
+    shares = _percentages(summary["fragment_length"]["histogram"]) if summary["fragment_length"] else []
+    starts = range(0, min(len(shares) + LENGTH_BIN, _LONGEST_SHOWN), LENGTH_BIN) if shares else ()
+    return {start + LENGTH_BIN // 2: round(sum(shares[start : start + LENGTH_BIN]), 3) for start in starts}
 
 
 def slippage(summary: Mapping[str, Any], repeat: str) -> Curve:

@@ -1,20 +1,35 @@
 """MultiQC's custom content: a JSON file for each of its sections."""
 
+import html
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tapwood.output.spreadsheet import FORMULA_SIGNS
-from tapwood.qc.table import COLUMNS, outcome_name
+from tapwood.qc.limits import FAIL
+from tapwood.qc.table import ALIGNMENT_COLUMNS, COLUMNS, TARGET_COLUMNS, outcome_name
 from tapwood.report import curves
+from tapwood.report.facts import RunFacts, versions
 
 Json = Mapping[str, Any]
 
-_SHOWN = ("conversion", "background", "depth", "beta", "ti_tv")
+_SHOWN = (
+    "conversion",
+    "background",
+    "depth",
+    "contamination",
+    "beta",
+    "ti_tv",
+    "duplicates",
+    "with_adapter",
+    "mapped",
+    "on_target",
+)
+_COLUMNS = (*COLUMNS, *ALIGNMENT_COLUMNS, *TARGET_COLUMNS)
 _MARKUP = "<>&\"'"
 
 
-def sections(summaries: Sequence[Json]) -> dict[str, Json]:
+def sections(summaries: Sequence[Json], run: RunFacts) -> dict[str, Json]:
     """By the section's id."""
 
     def each(find: Callable[[Json], Any]) -> dict[str, Any]:
@@ -40,13 +55,26 @@ def sections(summaries: Sequence[Json]) -> dict[str, Json]:
             "min": 0,
             "hidden": column.key not in _SHOWN,
         }
-        for column in COLUMNS
+        for column in _COLUMNS
     }
-    stats = each(lambda summary: {c.key: c.number(summary) for c in COLUMNS if c.number(summary) is not None})
+    stats = each(lambda summary: {c.key: c.number(summary) for c in _COLUMNS if c.number(summary) is not None})
     reads = each(lambda summary: {outcome_name(key): count for key, count in summary["reads"].items()})
+    statuses = each(lambda summary: _status(summary["status"], summary["reasons"]))
+    statuses |= {_escaped(name): _status(FAIL, [f"did not finish; {why}"]) for name, why in run.unfinished.items()}
     return {
+        "tapwood_mqc_versions": {"Tapwood": versions(summaries, run)},
         "tapwood_stats": {"id": "tapwood_stats", "namespace": "Tapwood", "plot_type": "generalstats"}
         | {"headers": headers, "data": stats},
+        **_section("status", "Status", "Each sample's status, with its warnings.", "table", statuses),
+        **_section(
+            "fragment_length",
+            "Fragment lengths",
+            "Of sampled pairs, or of single reads.",
+            "linegraph",
+            lines(curves.fragment_lengths),
+            xlab="bases",
+            ylab=f"% of fragments in {curves.LENGTH_BIN} bases",
+        ),
         **_section("reads", "Reads", "What each filter dropped.", "bargraph", reads, ylab="reads"),
         **_section(
             "m_bias",
@@ -71,6 +99,10 @@ def sections(summaries: Sequence[Json]) -> dict[str, Json]:
             ylab="% of CpG bases",
         ),
     }
+
+
+def _status(status: str, reasons: Sequence[str]) -> dict[str, str]:
+    return {"Status": status, "Warnings": html.escape(" | ".join(reasons))}
 
 
 def _escaped(name: str) -> str:

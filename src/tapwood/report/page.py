@@ -1,9 +1,11 @@
 """The report: one page that needs no other file and no network."""
 
+import itertools
 import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +15,18 @@ from tapwood import __version__
 from tapwood.explain.picture import Picture
 from tapwood.explain.picture_plot import draw_picture, picture_height
 from tapwood.profile.library import mask_text
-from tapwood.qc.table import COLUMNS, Column, outcome_name, percent
+from tapwood.qc.limits import STATUSES
+from tapwood.qc.table import ALIGNMENT_COLUMNS, COLUMNS, TARGET_COLUMNS, Column, outcome_name, percent
 from tapwood.qc.tally import BETA_DEPTH
 from tapwood.report import plots
+from tapwood.report.cohort_plots import Compared, components_and_tree
 from tapwood.report.curves import FEWEST_BASES
+from tapwood.report.facts import RunFacts, versions
 
 Json = Mapping[str, Any]
 
 _MOST_DRAWN = 6
+_NO_FACTS = RunFacts()
 
 
 class ModelNote(NamedTuple):
@@ -37,6 +43,8 @@ def render(
     importances: Mapping[str, Mapping[str, float]],
     model: ModelNote,
     asm: Mapping[str, Json] | None = None,
+    comparison: Json | None = None,
+    run: RunFacts = _NO_FACTS,
 ) -> str:
     """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature.
 
@@ -55,7 +63,13 @@ def render(
         "m_bias": plots.svg(plots.m_bias, samples, 4.4),
         "beta_and_depth": plots.svg(plots.beta_and_depth, samples, 3.4),
         "slippage": plots.svg(plots.slippage, samples, 3),
+        "fragment_lengths": plots.svg(plots.fragment_lengths, samples, 2.8),
     }
+    groups = dict(zip(dict.fromkeys(filter(None, run.groups.values())), itertools.cycle(plots.COLOURS)))
+    if comparison and comparison["likeness"]:
+        colours = [groups.get(run.groups.get(name) or "", plots.CROWD) for name in names]
+        compared = Compared(comparison["likeness"], colours if groups else [sample.colour for sample in samples])
+        figures["likeness"] = plots.with_names(plots.svg(components_and_tree, compared, compared.height), names)
     if evaluated:
         figures["accuracy"] = plots.svg(plots.accuracy, evaluated, 6.8)
         figures["importance"] = plots.svg(plots.importance, importances, 6.4)
@@ -69,6 +83,16 @@ def render(
     )
     return pages.get_template("page.html").render(
         version=__version__,
+        date=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        run=run,
+        versions=versions(summaries, run),
+        statuses=STATUSES,
+        groups=groups,
+        comparison=comparison,
+        aligned=[sample for sample in samples if sample.data["alignment"]],
+        targeted=[sample for sample in samples if sample.data["targets"]],
+        alignment_columns=ALIGNMENT_COLUMNS,
+        target_columns=TARGET_COLUMNS,
         model=model,
         names=names,
         samples=samples,
@@ -118,7 +142,7 @@ def _grouped_warnings(summaries: Sequence[Json]) -> list[list[tuple[str, list[in
     """Warnings that differ only in their numbers form a group, of texts with their samples. The rarest come first."""
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, summary in enumerate(summaries):
-        for warning in summary["warnings"]:
+        for warning in summary["reasons"]:
             groups[re.sub(r"[\d.,]+", "", warning)][warning].append(number)
     ranked = sorted(groups.values(), key=lambda group: sum(map(len, group.values())))
     return [sorted(group.items(), key=lambda item: -len(item[1])) for group in ranked]

@@ -1,5 +1,6 @@
 """The report's plots, as SVG. No sample's name enters one: a line carries its sample's number, which the page knows."""
 
+import html
 import io
 import itertools
 import re
@@ -26,7 +27,7 @@ VARIANTS = {"snv": "SNVs", "indel": "Indels"}
 """By their keys in an evaluation."""
 
 _INK, _RULE, _FAINT = "#1d2733", "#8792a0", "#e3e7ec"
-_WIDTH, _TOP_FEATURES = 11, 12
+_WIDTH, _TOP_FEATURES, _LONGEST_NAME = 11, 12, 22
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "font.size": 9.5,
@@ -67,6 +68,16 @@ def svg(draw: Callable[[Figure, Any], None], data: Any, height: float, salt: str
     return re.sub(r' id="sample-(\d+)"', r' data-sample="\1"', element)
 
 
+def name_mark(number: int) -> str:
+    """Text that stands for a sample's name until `with_names`."""
+    return f"name-{number}"
+
+
+def with_names(element: str, names: Sequence[str]) -> str:
+    short = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in names]
+    return re.sub(r">name-(\d+)<", lambda mark: f">{html.escape(short[int(mark[1])])}<", element)
+
+
 def m_bias(figure: Figure, samples: Sequence[Series]) -> None:
     grid = figure.subplots(2, len(END_TITLES), sharex="col", sharey=True)
     for row, strand in zip(grid, ("OT", "OB"), strict=True):
@@ -101,6 +112,14 @@ def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
     depth.set_xlim(1 if depth.get_xscale() == "log" else 0, max(*deepest, 2))
     for axes in (beta, depth):
         _note_if_empty(axes, "too few CpGs")
+
+
+def fragment_lengths(figure: Figure, samples: Sequence[Series]) -> None:
+    axes = figure.subplots()
+    for sample in samples:
+        _line(axes, sample, curves.fragment_lengths(sample.data), len(samples))
+    axes.set(xlabel="bases", ylabel=f"% of fragments in {curves.LENGTH_BIN} bases", xlim=(0, None), ylim=(0, None))
+    _note_if_empty(axes, "no reads")
 
 
 def slippage(figure: Figure, samples: Sequence[Series]) -> None:

@@ -66,6 +66,11 @@ def whole_file(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def work_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
+    """Beside the output, since a node's own temporary folder may be too small for a genome."""
+    return tempfile.TemporaryDirectory(prefix=f".{output.name}.", suffix=".partial", dir=output.parent.absolute())
+
+
 def write_text(path: Path, text: str) -> None:
     """Write a small file, which appears only when it is whole."""
     with whole_file(path) as partial:

@@ -1,5 +1,6 @@
 """A small data set made from a seed alone: a genome, two individuals and their converted reads."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 
 _CONTIG_SHARES = {"demo1": 0.5, "demo2": 0.3, "demo3": 0.2}
-_MIN_BASES, _LINE = 20_000, 60
+_MIN_BASES, _LINE, _FASTQ_LINES = 20_000, 60, 4
 _EDGE = 500  # coverage falls off at a contig's ends, so they are not confident
 _GC, _ISLAND_GC, _LOST_CPG_SHARE = 0.44, 0.64, 0.78
 # The mean distance between two features of each kind.
@@ -26,7 +27,10 @@ _TRANSITION_WEIGHT, _CPG_WEIGHT, _DENOVO_WEIGHT, _MAX_INDEL = 3.4, 14, 1.8, 12
 
 
 def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: float = 25, threads: int = 1) -> None:
-    """Write `reference.fa`, `control.confident.bed`, and for `control` and `patient` a BAM, truth VCF and β BED."""
+    """Write `reference.fa`, `control.confident.bed`, and for `control` and `patient` a BAM, truth VCF and β BED.
+
+    `repeat_R1.fastq.gz` and `repeat_R2.fastq.gz` are a second library of the patient's.
+    """
     if bases < _MIN_BASES:
         raise TapwoodError(f"{folder}: {bases:,} bases are too few for a demo genome; ask for {_MIN_BASES:,} or more")
     generator = np.random.default_rng(root_key(seed, "demo"))
@@ -40,6 +44,13 @@ def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: floa
         _write_truth(truth, name, genome, generator)
         settings = SimulationSettings(depth=depth, seed=int(generator.integers(1 << 31)))
         simulate_sample(reference, truth, folder / f"{name}.bam", settings=settings, threads=threads)
+    settings = SimulationSettings(depth=depth, seed=int(generator.integers(1 << 31)), insert_size=300)
+    with tempfile.TemporaryDirectory() as scratch:
+        simulate_sample(reference, truth, both := Path(scratch, "both.fq"), settings=settings, threads=threads)
+        pairs = np.array(both.read_bytes().splitlines(keepends=True), object).reshape(-1, 2, _FASTQ_LINES)
+    for mate in range(2):
+        with whole_file(folder / f"repeat_R{mate + 1}.fastq.gz") as partial:
+            partial.write_bytes(deflate(b"".join(pairs[:, mate].flat)) + bgzf.EOF_BLOCK)
 
 
 def _random_bases(generator: np.random.Generator, size: int, gc: float) -> np.ndarray:

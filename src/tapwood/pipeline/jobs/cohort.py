@@ -1,4 +1,4 @@
-"""The jobs that span samples: the cohort's masks, and its matrices."""
+"""The jobs that span samples: the cohort's masks, its matrices and its VCF."""
 
 import json
 import logging
@@ -6,14 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from tapwood.cohort.joint_vcf import join_shards, merge_shard
 from tapwood.cohort.matrices import write_matrices
+from tapwood.cohort.region_matrices import write_region_matrices
+from tapwood.engine.loop import Engine
+from tapwood.engine.sources import BedSource
+from tapwood.engine.tally_sinks import RegionSumSink
 from tapwood.genome.reference import Reference
+from tapwood.genome.regions import list_regions
+from tapwood.genome.targets import Targets
 from tapwood.profile.library import mask_text, read_profile
 from tapwood.profile.mbias import STRANDS
 from tapwood.qc.controls import check_controls
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import COHORT, ParseSettings
-from tapwood.runtime.files import write_text
+from tapwood.runtime.device import Compute
+from tapwood.runtime.files import whole_file, write_text
 
 log = logging.getLogger(__name__)
 
@@ -47,3 +55,34 @@ def matrices(
     check_controls(genome, spike_ins)
     named = dict(zip(samples, beds, strict=True))
     write_matrices(named, list(genome.lengths), spike_ins.contigs, methylated, coverage, threads)
+
+
+def region_sums(bed: Path, regions: Path, reference: Path, output: Path) -> None:
+    """Of one sample, so that a new one does not read the others' BEDs again."""
+    sink = RegionSumSink(Targets(list_regions([f"@{regions}"], Reference(reference))))
+    Engine(Compute("cpu", 1)).run(BedSource(bed), [sink])
+    with whole_file(output) as partial, partial.open("wb") as file:
+        np.save(file, sink.sums.totals())
+
+
+def region_matrices(
+    sums: list[Path], samples: list[str], regions: Path, reference: Path, methylated: Path, coverage: Path
+) -> None:
+    listed = list(list_regions([f"@{regions}"], Reference(reference)))
+    write_region_matrices(dict(zip(samples, sums, strict=True)), listed, methylated, coverage)
+
+
+def cohort_shard(
+    gvcfs: list[Path],
+    samples: list[str],
+    unfinished: dict[str, str],
+    reference: Path,
+    shard: int,
+    shards: int,
+    output: Path,
+) -> None:
+    merge_shard(dict(zip(samples, gvcfs, strict=True)), Reference(reference), unfinished, shard, shards, output)
+
+
+def cohort_vcf(shards: list[Path], output: Path, index: Path) -> None:
+    join_shards(shards, output, index)

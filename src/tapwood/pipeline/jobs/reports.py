@@ -1,19 +1,34 @@
 """The jobs that show all samples' QC."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
 
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.starter import STARTER_MODEL
+from tapwood.output.spreadsheet import as_text, table_text
+from tapwood.qc.limits import FAIL, with_warning
+from tapwood.report.facts import RunFacts
 from tapwood.report.multiqc import sections
 from tapwood.report.page import ModelNote, render
 from tapwood.runtime.files import write_text
 
+_DROPOUTS_NAMED = 20
 
-def report(qc: list[Path], evaluations: dict[str, str], strongest: dict[str, str], model: Path, output: Path) -> None:
-    """`evaluations` and `strongest` are by the sample's name."""
-    loaded = load_model(model)
+
+def report(
+    qc: list[Path],
+    evaluations: dict[str, str],
+    strongest: dict[str, str],
+    model: Path,
+    comparison: Path | None,
+    run: dict[str, Any],
+    output: Path,
+    status: Path,
+) -> None:
+    """`evaluations` and `strongest` are by the sample's name, and `run` has the fields of `RunFacts`."""
+    loaded, facts, compared = load_model(model), RunFacts(**run), _read(comparison)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
         for name, entry in loaded.forests.items()
@@ -22,16 +37,35 @@ def report(qc: list[Path], evaluations: dict[str, str], strongest: dict[str, str
     warnings = loaded.provenance.get("warnings", ())
     note = ModelNote("the starter model" if is_starter else model.name, warnings, loaded.borrowed)
     judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
-    page = render(list(map(_read, qc)), judged, importances, note, regions)
-    write_text(output, page)
+    summaries = _summaries(qc, compared)
+    write_text(output, render(summaries, judged, importances, note, regions, compared, facts))
+
+    rows = [(summary["sample"], summary["status"], " | ".join(summary["reasons"])) for summary in summaries]
+    rows += [(name, FAIL, f"did not finish; {reason}") for name, reason in facts.unfinished.items()]
+    write_text(status, table_text([("sample", "status", "reasons"), *(map(as_text, row) for row in rows)]))
 
 
-def multiqc(qc: list[Path], outputs: list[Path]) -> None:
-    """Each output is named for its section."""
-    content = sections(list(map(_read, qc)))
+def multiqc(qc: list[Path], comparison: Path | None, run: dict[str, Any], outputs: list[Path]) -> None:
+    """Each output is named for its section. JSON is YAML too."""
+    content = sections(_summaries(qc, _read(comparison)), RunFacts(**run))
     for output in outputs:
-        write_text(output, json.dumps(content[output.name.removesuffix("_mqc.json")]))
+        write_text(output, json.dumps(content[output.stem.removesuffix("_mqc")]))
 
 
-def _read(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+def _summaries(qc: list[Path], compared: Any) -> list[dict[str, Any]]:
+    """With the warnings that only the whole cohort can give. Of an exome's many targets, a few are kept."""
+    summaries = {}
+    for summary in map(_read, qc):
+        if summary["targets"]:
+            each = summary["targets"].pop("each")
+            named = (f"{name} {region}".strip() for name, region in zip(each["name"], each["region"], strict=True))
+            dropped = itertools.compress(zip(named, each["depth"], strict=True), each["dropped_out"])
+            summary["targets"]["dropped"] = list(itertools.islice(dropped, _DROPOUTS_NAMED))
+        summaries[summary["sample"]] = summary
+    for name, warning in compared["warnings"] if compared else ():
+        summaries[name] = with_warning(summaries[name], warning)
+    return list(summaries.values())
+
+
+def _read(path: Path | None) -> Any:
+    return path and json.loads(path.read_text(encoding="utf-8"))

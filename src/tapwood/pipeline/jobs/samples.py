@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 from pathlib import Path
 
 from tapwood.calling.settings import CallSettings
@@ -10,14 +9,16 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.fitting import fit_library
 from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
 from tapwood.engine.loop import Engine, Sink
-from tapwood.engine.sinks import TallySink, bed_sink, format_sink, vcf_sink
+from tapwood.engine.sinks import bed_sink, format_sink, gvcf_sink, vcf_sink
 from tapwood.engine.sources import BedSource, ReadsSource
 from tapwood.engine.stages import Recipe
-from tapwood.engine.store import EVIDENCE, FEATURES, FOR_PHASING, SCORES, Store, StoreSource
+from tapwood.engine.store import EVIDENCE, FEATURES, FOR_GVCF, FOR_PHASING, SCORES, Store, StoreSource
+from tapwood.engine.tally_sinks import FingerprintSink, TallySink
 from tapwood.explain.contributions import load_with_baselines
 from tapwood.explain.table import top_features_sink
 from tapwood.genome.reference import Reference
-from tapwood.genome.regions import parse_regions
+from tapwood.genome.regions import Regions, parse_regions
+from tapwood.genome.targets import regions_and_targets
 from tapwood.model.file import load_model, model_hash
 from tapwood.output.files import Outputs
 from tapwood.output.header import Provenance, vcf_header
@@ -26,13 +27,10 @@ from tapwood.pipeline.jobs.command import call_command
 from tapwood.pipeline.jobs.fragments import write_strongest
 from tapwood.profile.library import Profile, read_profile
 from tapwood.qc.settings import SpikeIns
-from tapwood.qc.summary import Tallies, as_json, summarise
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import write_text
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +43,9 @@ class ResultFiles:
     vcf: Path
     bed: Path
     tallies: Path
+    fingerprint: Path
     callable: Path | None
+    gvcf: Path | None
 
 
 def profile(
@@ -76,13 +76,14 @@ def call(
     """Every stage, through memory."""
     genome, library = Reference(reference), read_profile(profile)
     alignments, model = Alignments(reads, genome), (load_with_baselines if top_features else load_model)(files.model)
-    recipe = Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth, bool(fragment_files.per_read))
-    engine, chosen, settled = Engine(compute, recipe), parse_regions(files.regions, genome), library.settle(parse)
+    (chosen, targets), names = regions_and_targets(files.regions, genome), bool(fragment_files.per_read)
+    recipe = Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth, names, chosen, targets)
+    engine, settled = Engine(compute, recipe), library.settle(parse)
     command = call_command(library.files, recipe, files.model, files.regions, settled, vars(fragment_files))
     called = CalledReads(alignments, chosen if files.regions else None, settled, recipe.chemistry, command)
-    tally = TallySink(files.sample, calling.phase)
+    tally = TallySink(files.sample, targets, calling.phase)
     with Outputs(genome.longest) as outputs:
-        sinks = [*_result_sinks(outputs, recipe, genome, library, settled, files), tally]
+        sinks = [*_result_sinks(outputs, recipe, genome, chosen, library, settled, files), tally]
         sinks += [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
         sinks += fragment_sinks(outputs, fragment_files, called, asm_q)
         engine.run(ReadsSource(alignments, chosen, engine.compute, settled), sinks)
@@ -98,6 +99,7 @@ def parse(
     parse: ParseSettings,
     callable_depth: int,
     phase: bool,
+    gvcf: bool,
     thin_to: list[int],
     shard: int,
     shards: int,
@@ -107,9 +109,11 @@ def parse(
     """With `thin_to`, the evidence at each of those depths; else at the sample's own."""
     alignments, library = Alignments(reads, Reference(reference)), read_profile(profile)
     views = library.thinned(parse, thin_to) if thin_to else [library.settle(parse)]
-    engine = Engine(compute, Recipe(chemistry=library.chemistry(Chemistry()), callable_depth=callable_depth))
-    chosen = parse_regions(regions, alignments.reference)
-    with EVIDENCE.sink(output, without=() if phase and not thin_to else FOR_PHASING) as sink:
+    chosen, targets = regions_and_targets(regions, alignments.reference)
+    recipe = Recipe(chemistry=library.chemistry(Chemistry()), callable_depth=callable_depth, targets=targets)
+    engine = Engine(compute, recipe)
+    without = FOR_PHASING * (bool(thin_to) or not phase) + FOR_GVCF * (bool(thin_to) or not gvcf)
+    with EVIDENCE.sink(output, without) as sink:
         engine.run(ReadsSource(alignments, chosen, engine.compute, *views, shard=shard, shards=shards), [sink])
 
 
@@ -134,10 +138,11 @@ def write(
     files: ResultFiles,
 ) -> None:
     genome, source = Reference(reference), StoreSource({EVIDENCE: evidence, SCORES: scores})
-    library, tally = read_profile(profile), TallySink(files.sample, calling.phase)
-    recipe = Recipe(genome, library.chemistry(chemistry), load_model(files.model), calling)
+    library, (chosen, targets) = read_profile(profile), regions_and_targets(files.regions, genome)
+    recipe = Recipe(genome, library.chemistry(chemistry), load_model(files.model), calling, regions=chosen)
+    tally = TallySink(files.sample, targets, calling.phase)
     with Outputs(genome.longest) as outputs:
-        sinks = _result_sinks(outputs, recipe, genome, library, library.settle(parse), files)
+        sinks = _result_sinks(outputs, recipe, genome, chosen, library, library.settle(parse), files)
         Engine(Compute("cpu", threads), recipe).run(source, [*sinks, tally])
     write_text(files.tallies, json.dumps(tally.tallies))
 
@@ -163,8 +168,9 @@ def explain(
 
 def reformat(bed: Path, reference: Path, name: str, threads: int, output: Path) -> None:
     """From the finished BED, so that asking for a format later calls nothing again."""
-    with Outputs(Reference(reference).longest) as outputs:
-        Engine(Compute("cpu", threads)).run(BedSource(bed), [format_sink(outputs, name, output)])
+    genome = Reference(reference)
+    with Outputs(genome.longest) as outputs:
+        Engine(Compute("cpu", threads)).run(BedSource(bed), [format_sink(outputs, name, output, genome.lengths)])
 
 
 def cytosines(
@@ -186,15 +192,7 @@ def cytosines(
         Alignments(reads, genome), parse_regions(regions, genome), engine.compute, library.settle(parse)
     )
     with Outputs(genome.longest) as outputs:
-        engine.run(source, [format_sink(outputs, CX, output)])
-
-
-def qc(profile: Path, tallies: Path, sample: str, parse: ParseSettings, spike_ins: SpikeIns, output: Path) -> None:
-    library = read_profile(profile)
-    summary = summarise(sample, library, library.settle(parse), Tallies(*json.loads(tallies.read_text())), spike_ins)
-    for warning in summary["warnings"][len(library.warnings) :]:  # the profile's job has given its own
-        log.warning("%s: %s", sample, warning)
-    write_text(output, as_json(summary))
+        engine.run(source, [format_sink(outputs, CX, output, genome.lengths)])
 
 
 def _shard_by_shard(engine: Engine, given: Store, inputs: list[Path], made: Store, outputs: list[Path]) -> None:
@@ -204,13 +202,21 @@ def _shard_by_shard(engine: Engine, given: Store, inputs: list[Path], made: Stor
 
 
 def _result_sinks(
-    outputs: Outputs, recipe: Recipe, genome: Reference, library: Profile, settled: ParseSettings, files: ResultFiles
+    outputs: Outputs,
+    recipe: Recipe,
+    genome: Reference,
+    chosen: Regions,
+    library: Profile,
+    settled: ParseSettings,
+    files: ResultFiles,
 ) -> list[Sink]:
-    named = {"vcf": files.vcf, "bed": files.bed, "sample_name": files.sample}
+    named = {"vcf": files.vcf, "gvcf": files.gvcf, "bed": files.bed, "sample_name": files.sample}
     command = call_command(library.files, recipe, files.model, files.regions, settled, named)
     borrowed = recipe.model.borrowed if recipe.model else ()
     made = Provenance(
         files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
     sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]
-    return sinks + ([format_sink(outputs, CALLABLE, files.callable)] if files.callable else [])
+    sinks += [FingerprintSink(files.fingerprint, genome, chosen, library.controls)]
+    sinks += [gvcf_sink(outputs, files.gvcf, vcf_header(genome, made, blocks=True), recipe)] if files.gvcf else []
+    return sinks + ([format_sink(outputs, CALLABLE, files.callable, genome.lengths)] if files.callable else [])

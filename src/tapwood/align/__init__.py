@@ -1,0 +1,1 @@
+"""From FASTQ files to a sorted BAM with its duplicates marked."""

@@ -1,0 +1,29 @@
+"""Join a sample's lanes, and mark the duplicates among them all."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tapwood.align.programs import Programs
+from tapwood.align.sam_text import KEY_TAG
+from tapwood.runtime.files import work_folder
+
+
+def join_lanes(lanes: Sequence[Path], mark: bool, threads: int, output: Path, index: Path) -> float | None:
+    """Returns the duplicates' share of the mapped reads, if they were marked."""
+    with work_folder(output) as folder, Programs(str(output)) as programs:
+        bam, its_index, counts = (Path(folder, name) for name in ("a.bam", f"a.bam{index.suffix}", "counts.json"))
+        merge = ["merge", "-f", "-c", "-p", *(lane.absolute() for lane in lanes), "-o"]
+        indexed = [f"{bam}##idx##{its_index}", "--write-index", f"-@{threads - 1}"]
+        if mark:
+            merging = programs.samtools([*merge, ..., "-O", "bam,level=0"])
+            options = ["-c", "--barcode-tag", KEY_TAG, "--json", "-f", counts, "-T", Path(folder, "marking")]
+            programs.samtools(["markdup", *options, "-", *indexed], merging.output)
+        else:
+            programs.samtools([*merge, *indexed])
+        programs.wait()
+        figures = json.loads(counts.read_text()) if mark else {"EXAMINED": 0}
+        bam.replace(output)
+        os.utime(its_index.replace(index))
+    return figures["DUPLICATE TOTAL"] / figures["EXAMINED"] if figures["EXAMINED"] else None

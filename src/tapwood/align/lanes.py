@@ -1,0 +1,136 @@
+"""A lane's reads stream through trimming, the aligner and samtools into a sorted BAM."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import dnaio
+import numpy as np
+
+from tapwood import __version__
+from tapwood.align.aligners import Aligner
+from tapwood.align.fastq_heads import is_interleaved
+from tapwood.align.fastq_text import rename_reads
+from tapwood.align.programs import PIPE, Program, ProgramError, Programs
+from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
+from tapwood.align.settings import ALIGNERS, IN_NAME, MINIMAP2, AlignSettings, Umi
+from tapwood.align.trimming import CUTADAPT, name_the_fault, trim_command, trimming_counts
+from tapwood.genome.reference import Reference
+from tapwood.reads.header import PREPARED
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import work_folder
+
+log = logging.getLogger(__name__)
+
+_CHUNK_BYTES = 1 << 20
+_SORT_MB, _MOST_SORT_THREADS = 512, 4
+
+
+class Lane(NamedTuple):
+    sample: str
+    number: int
+    files: Sequence[Path]
+    """Its one or two FASTQ files, or its BAM or CRAM."""
+    umi: Umi
+
+    @property
+    def label(self) -> str:
+        return " and ".join(map(str, self.files))
+
+
+def align_lane(
+    lane: Lane, reference: Reference, aligner: Aligner, settings: AlignSettings, threads: int, output: Path
+) -> dict[str, int]:
+    """Returns its counts of reads."""
+    mates, group = 2 if len(lane.files) == 2 or is_interleaved(lane.files[0]) else 1, f"{lane.sample}.{lane.number + 1}"
+    if mates == 1 and lane.umi.prefixes[1]:
+        raise TapwoodError(f"{lane.label}: single reads, but the sheet's umi has two read structures; give one")
+    log.info("%s: aligning %s with %s", lane.label, ("single reads", "pairs")[mates - 1], aligner.title)
+    tagger = Tagger(lane.label, group, Umi(IN_NAME) if lane.umi.is_given else Umi())
+    header = [f"@RG\tID:{group}\tSM:{lane.sample}\tLB:{lane.sample}\tPL:ILLUMINA\n"]
+    if aligner.name == MINIMAP2:
+        header[:0] = (f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in reference.lengths.items())
+        header += [f"@PG\tID:{MINIMAP2}\tPN:{MINIMAP2}\tVN:{aligner.version}\n"]
+    with work_folder(output) as folder, Programs(lane.label) as programs:
+        report, sorted_bam = Path(folder, "trimming.json"), Path(folder, "sorted.bam")
+        command = trim_command(lane.files, mates, lane.umi, settings, threads)
+        trimming = programs.start(CUTADAPT, [*command, f"--json={report}"])
+        name = aligner.name if aligner.name in ALIGNERS else "the aligner's command"
+        aligning = programs.start(name, aligner.command(threads, mates), PIPE)
+        feed = partial(_feed, trimming, aligning, partial(rename_reads, mates=mates, umi=lane.umi, label=lane.label))
+        drain = partial(_drain, aligning, _sorting(programs, threads, sorted_bam), tagger, header)
+        try:
+            _pump(programs, feed, drain)
+        except ProgramError as error:
+            if error.program == CUTADAPT:
+                name_the_fault(lane.files, mates)
+            raise
+        counts = trimming_counts(report, mates)
+        _check_aligned(lane, counts["reads"] - counts["too_short"], mates, tagger)
+        sorted_bam.replace(output)
+    return counts | {"mapped": int(tagger.counts[MAPPED])}
+
+
+def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> dict[str, int]:
+    """Likewise for reads that came aligned, with UMIs."""
+    tagger, source = Tagger(lane.label, "", lane.umi), lane.files[0].absolute()
+    with work_folder(output) as folder, Programs(lane.label) as programs:
+        options = [f"-@{threads - 1}", "--output-fmt=SAM", f"--reference={reference.indexed_path.absolute()}"]
+        pairing = programs.samtools(["collate", *options, "-T", Path(folder, "pairs"), "-o", ..., source])
+        sorted_bam = Path(folder, "sorted.bam")
+        _pump(programs, partial(_drain, pairing, _sorting(programs, threads, sorted_bam), tagger, []))
+        sorted_bam.replace(output)
+    return {"reads": int(tagger.counts[READS]), "with_adapter": 0, "too_short": 0, "mapped": int(tagger.counts[MAPPED])}
+
+
+def _sorting(programs: Programs, threads: int, output: Path) -> Program:
+    """Returns the program that takes the SAM."""
+    fixing = programs.samtools(["fixmate", "-m", "-O", "bam,level=0", "-", ...], PIPE)
+    options = [f"-@{min(threads, _MOST_SORT_THREADS)}", f"-m{_SORT_MB}M", "-l1", "-T", output.with_suffix("")]
+    programs.samtools(["sort", *options, "-o", output, "-"], fixing.output)
+    return fixing
+
+
+def _pump(programs: Programs, *pumps: Callable[[], None]) -> None:
+    """Run the functions that carry text from one program to the next, each on a thread."""
+    with ThreadPoolExecutor(len(pumps)) as pool:
+        running = [pool.submit(pump) for pump in pumps]
+        try:
+            for pump in wait(running, return_when=FIRST_EXCEPTION).done:
+                pump.result()
+        except BaseException:
+            programs.kill()
+            raise
+    programs.wait()
+
+
+def _feed(trimming: Program, aligning: Program, rename: Callable[[memoryview], np.ndarray]) -> None:
+    """Where a pipe breaks, the exit status of the program behind it tells why."""
+    with contextlib.suppress(BrokenPipeError), trimming.output as reads, aligning.input as renamed:
+        for chunk in dnaio.read_chunks(reads, _CHUNK_BYTES):
+            renamed.write(rename(chunk).data)
+
+
+def _drain(aligning: Program, fixing: Program, tagger: Tagger, header: list[str]) -> None:
+    """With lines for the header, the aligner's own read groups are left out."""
+    with contextlib.suppress(BrokenPipeError), aligning.output as sam, fixing.input as tagged:
+        while (line := sam.readline()).startswith(b"@"):
+            tagged.write(b"" if header and line.startswith(b"@RG") else line)
+        tagged.write("".join([*header, f"@PG\tID:tapwood\tPN:tapwood\tVN:{__version__}\tDS:{PREPARED}\n"]).encode())
+        while chunk := line + sam.read(_CHUNK_BYTES) + sam.readline():
+            tagged.write(tagger.tag(chunk).data)
+            line = b""
+
+
+def _check_aligned(lane: Lane, given: int, mates: int, tagger: Tagger) -> None:
+    """A site's own command may leave out unmapped reads, but it must pair the rest."""
+    if not given:
+        log.warning("%s: no reads to align", lane.label)
+    elif not tagger.counts[READS]:
+        raise TapwoodError(f"{lane.label}: the aligner gave no reads back; it must write SAM to its standard output")
+    elif mates == 2 and not tagger.counts[PAIRED_READS]:
+        raise TapwoodError(f"{lane.label}: the aligner did not pair the reads; tell it that they are interleaved")

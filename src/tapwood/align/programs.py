@@ -1,0 +1,116 @@
+"""Run programs that stream into each other, and tell which of them failed first."""
+
+import contextlib
+import io
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import IO, Any, NamedTuple
+
+from tapwood.runtime.errors import TapwoodError
+
+log = logging.getLogger(__name__)
+
+PYTHON = (sys.executable, "-I")
+PIPE = subprocess.PIPE
+_SAMTOOLS = """
+import pysam, signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
+except pysam.SamtoolsError as error:
+    sys.exit(error.value.partition("stderr=")[2])
+"""
+_LAST_LINES = 5
+
+
+class Program(NamedTuple):
+    name: str
+    process: subprocess.Popen[bytes]
+    said: IO[bytes]
+
+    @property
+    def input(self) -> IO[bytes]:
+        assert self.process.stdin
+        return self.process.stdin
+
+    @property
+    def output(self) -> io.BufferedReader:
+        assert isinstance(self.process.stdout, io.BufferedReader)
+        return self.process.stdout
+
+
+class ProgramError(TapwoodError):
+    def __init__(self, label: str, program: Program) -> None:
+        program.said.seek(0)
+        lines = [line.strip() for line in program.said.read().decode(errors="replace").splitlines() if line.strip()]
+        log.info("%s said last:\n%s", program.name, "\n".join(lines[-_LAST_LINES:]))
+        self.program, self.cause = program.name, lines[-1] if lines else f"exit status {program.process.returncode}"
+        if program.process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            self.cause = "it was killed, as for lack of memory"
+        super().__init__(f"{label}: {program.name} failed ({self.cause}); see the job's log")
+
+
+class Programs(contextlib.ExitStack):
+    """Those that are still running at the end are killed."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label = label
+        self._started: list[Program] = []
+
+    def start(self, name: str, command: Sequence[Any], given: Any = subprocess.DEVNULL, **more: Any) -> Program:
+        """`given` is its standard input: `PIPE`, or an earlier program's output."""
+        said = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        options: dict[str, Any] = {"stdin": given, "stdout": PIPE, "stderr": said, "process_group": 0} | more
+        self._started.append(program := Program(name, subprocess.Popen(list(map(str, command)), **options), said))
+        self.callback(_end, program.process)
+        if not isinstance(given, int):
+            given.close()
+        return program
+
+    def samtools(self, command: Sequence[Any], given: Any = subprocess.DEVNULL) -> Program:
+        """pysam's, which writes to the program's output where the command has `...`. It takes over the usual one."""
+        reading, writing = os.pipe()
+        words = [f"/dev/fd/{writing}" if word is ... else word for word in command]
+        try:
+            options = {"stdout": subprocess.DEVNULL, "pass_fds": [writing]}
+            program = self.start(f"samtools {command[0]}", [*PYTHON, "-c", _SAMTOOLS, *words], given, **options)
+        finally:
+            os.close(writing)
+            output = self.enter_context(os.fdopen(reading, "rb"))
+        program.process.stdout = output
+        return program
+
+    def wait(self) -> None:
+        """A failure breaks the pipes of the programs before it, and cuts short the input of those after it."""
+        failed = [program for program in self._started if program.process.wait()]
+        if failed:
+            raise ProgramError(self._label, min(failed, key=_lost_its_reader))
+
+    def kill(self) -> None:
+        for program in self._started:
+            _kill(program.process)
+
+
+def _lost_its_reader(program: Program) -> bool:
+    program.said.seek(0)
+    return (
+        program.process.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE) or b"Broken pipe" in program.said.read()
+    )
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    _kill(process)
+    with contextlib.suppress(BrokenPipeError), process:
+        pass

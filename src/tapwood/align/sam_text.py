@@ -1,0 +1,129 @@
+"""Give each aligned read its group, its UMI and the key by which its duplicates are found.
+
+An OT and an OB fragment with the same ends are two strands, each with its own methylation. samtools markdup takes them
+for duplicates unless their barcodes differ, so the key is the direction of read 1, followed by any UMI.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.align.fastq_text import RX, starts_with
+from tapwood.align.settings import IN_NAME, IN_TAG, Umi
+from tapwood.output.text import COLON, NEWLINE, TAB, ZERO, literal, put_byte, put_text
+from tapwood.reads.records import (
+    MATE_REVERSE,
+    MATE_UNMAPPED,
+    PAIRED,
+    READ2,
+    REVERSE,
+    SECONDARY,
+    SUPPLEMENTARY,
+    UNMAPPED,
+)
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.jit import kernel, shared, wide
+
+KEY_TAG = "dk"
+COUNTS = READS, PAIRED_READS, MAPPED = range(3)
+"""Of primary records."""
+
+_KEY, _GROUP = literal(f"{KEY_TAG}:Z:"), literal("RG:Z:")
+_FORWARD, _BACKWARD, _UNDERSCORE = b"FR_"
+_IN_UMI = np.isin(np.arange(256), list(b"ACGTNr+-"))  # BCL Convert puts r before a UMI that it reversed
+_SHORTEST_UMI, _COLUMNS, _ADDED_BYTES = 2, 11, 20
+_NOT_SAM, _NO_UMI = -1, -2
+
+
+class _Plan(NamedTuple):
+    group: np.ndarray
+    from_name: bool
+    from_tag: bool
+
+
+class Tagger:
+    """For the records of one lane. Without a `group`, they keep their own."""
+
+    def __init__(self, label: str, group: str, umi: Umi) -> None:
+        self._label, self._place = label, umi.place
+        self._plan = _Plan(literal(group), umi.place == IN_NAME, umi.place == IN_TAG)
+        self.counts = np.zeros(len(COUNTS), np.int64)
+
+    def tag(self, chunk: bytes) -> np.ndarray:
+        """Of whole lines."""
+        text = np.frombuffer(chunk, np.uint8)
+        starts = np.append(0, np.flatnonzero(text == NEWLINE) + 1)
+        out = np.empty(3 * len(text) + len(starts) * (_ADDED_BYTES + len(self._plan.group)), np.uint8)
+        size, stop = _tag(text, starts, self._plan, out, self.counts)
+        if size >= 0:
+            return out[:size]
+        if size == _NOT_SAM:
+            raise TapwoodError(f"{self._label}: the aligner wrote something other than SAM; correct alignment.aligner")
+        name = chunk[starts[stop] : starts[stop + 1]].partition(b"\t")[0].decode(errors="replace")
+        place = "RX tag" if self._place == IN_TAG else "UMI at the end of its name"
+        raise TapwoodError(f"{self._label}: the read {name} has no {place}; correct the sheet's umi")
+
+
+@kernel
+def _tag(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
+    """Returns the bytes written, or a fault and its line."""
+    at = 0
+    for number in range(len(starts) - 1):
+        line = text[starts[number] : starts[number + 1] - 1]
+        name_end = end = _field_end(line, 0)
+        flag = 0
+        for digit in line[name_end + 1 : _field_end(line, name_end + 1)]:
+            flag = 10 * flag + wide(digit) - ZERO
+        for _ in range(_COLUMNS - 1):
+            if end == len(line):
+                return _NOT_SAM, number
+            end = _field_end(line, end + 1)
+        at, umi = put_text(out, at, line[:end]), line[_umi_start(line[:name_end]) : name_end * plan.from_name]
+        while end < len(line):
+            tag = line[end : _field_end(line, end + 1)]
+            is_umi, is_group = starts_with(tag, 1, RX), starts_with(tag, 1, _GROUP)
+            if is_umi and plan.from_tag:
+                umi = tag[1 + len(RX) :]
+            elif not ((is_umi and plan.from_name) or (is_group and len(plan.group)) or starts_with(tag, 1, _KEY)):
+                at = put_text(out, at, tag)
+            end += len(tag)
+        if (plan.from_name or plan.from_tag) and not len(umi):
+            return _NO_UMI, number
+        at = _put_tag(out, _put_tag(out, at, _GROUP, plan.group), RX, umi)
+        at = put_byte(out, put_text(out, put_byte(out, at, TAB), _KEY), _BACKWARD if _runs_back(flag) else _FORWARD)
+        at = put_byte(out, put_text(out, at, umi), NEWLINE)
+        if not flag & (SECONDARY | SUPPLEMENTARY):
+            counts[READS] += 1
+            counts[PAIRED_READS] += flag & PAIRED != 0
+            counts[MAPPED] += flag & UNMAPPED == 0
+    return at, 0
+
+
+@shared
+def _field_end(line: np.ndarray, at: int) -> int:
+    while at < len(line) and line[at] != TAB:
+        at += 1
+    return min(at, len(line))
+
+
+@shared
+def _umi_start(name: np.ndarray) -> int:
+    """After its last : or _, if it ends in bases; or else its end."""
+    at = len(name)
+    while at and _IN_UMI[name[at - 1]]:
+        at -= 1
+    is_apart = at > 0 and (name[at - 1] == COLON or name[at - 1] == _UNDERSCORE)
+    return at if is_apart and len(name) - at >= _SHORTEST_UMI else len(name)
+
+
+@shared
+def _put_tag(out: np.ndarray, at: int, key: np.ndarray, value: np.ndarray) -> int:
+    return put_text(out, put_text(out, put_byte(out, at, TAB), key), value) if len(value) else at
+
+
+@shared
+def _runs_back(flag: int) -> bool:
+    """Whether the fragment's read 1 is reversed, or would be if it were mapped."""
+    if not flag & READ2:
+        return flag & REVERSE != 0
+    return flag & REVERSE == 0 if flag & MATE_UNMAPPED else flag & MATE_REVERSE != 0

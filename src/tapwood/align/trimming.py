@@ -1,0 +1,66 @@
+"""Trim adapters with cutadapt, which also checks the FASTQ files and that their mates keep in step."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import dnaio
+
+from tapwood.align.programs import PYTHON
+from tapwood.align.settings import AlignSettings, Umi
+from tapwood.runtime.errors import TapwoodError
+
+CUTADAPT = "cutadapt"
+_LEAST_OVERLAP = 5  # at 3, one read in 64 would lose bases for looking like an adapter
+_THREADS_A_CORE = 16  # it is that much faster than an aligner
+
+
+def trim_command(fastqs: Sequence[Path], mates: int, umi: Umi, settings: AlignSettings, threads: int) -> list[str]:
+    """It writes the mates in turn. A read that runs into its adapter has first run through its mate's UMI."""
+    words = [*PYTHON, "-m", CUTADAPT, "--quiet", f"--cores={1 + threads // _THREADS_A_CORE}"]
+    words += ["--interleaved"] * (mates - 1)
+    for option, of_mate in zip(("-a", "-A")[:mates], reversed(umi.prefixes), strict=False):
+        overlap = _LEAST_OVERLAP + len(of_mate)
+        words += [f"{option}{'N' * len(of_mate)}{adapter};min_overlap={overlap}" for adapter in settings.adapters]
+    lengths = ":".join(str(settings.min_length + len(prefix)) for prefix in umi.prefixes[:mates])
+    return [*words, f"--minimum-length={lengths}", *(str(path.absolute()) for path in fastqs)]
+
+
+def trimming_counts(report: Path, mates: int) -> dict[str, int]:
+    """In reads, from cutadapt's JSON."""
+    counts = json.loads(report.read_text())["read_counts"]
+    return {
+        "reads": mates * counts["input"],
+        "with_adapter": (counts["read1_with_adapter"] or 0) + (counts["read2_with_adapter"] or 0),
+        "too_short": mates * (counts["input"] - counts["output"]),
+    }
+
+
+def name_the_fault(fastqs: Sequence[Path], mates: int) -> None:
+    """cutadapt's errors name no file. So after one, the files are read again, and the first fault is raised."""
+    counts = [_count_reads(path) for path in fastqs]
+    if mates == 1:
+        return
+    names = " and ".join(map(str, fastqs))
+    if len(set(counts)) > 1:
+        raise TapwoodError(
+            f"{names}: mates out of step, with {counts[0]:,} reads and {counts[1]:,}; copy the shorter file again, or "
+            "name the files of one lane"
+        )
+    try:
+        with dnaio.open(fastqs[0], fastqs[1]) if fastqs[1:] else dnaio.open(fastqs[0], interleaved=True) as pairs:
+            sum(1 for _ in pairs)
+    except dnaio.FileFormatError as error:
+        raise TapwoodError(
+            f"{names}: mates out of step ({error.message.rstrip('.')}); name the files of one lane, as they came from "
+            "the sequencer"
+        ) from error
+
+
+def _count_reads(path: Path) -> int:
+    try:
+        with dnaio.open(path, fileformat="fastq") as reads:
+            return sum(1 for _ in reads)
+    except Exception as error:  # each library that may inflate the file has errors of its own
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise TapwoodError(f"{path}: truncated, damaged or not FASTQ ({cause}); copy it again") from error

@@ -1,0 +1,182 @@
+"""Find the variant sites in a gVCF's text, and give a sample a line at each of a cohort's sites.
+
+A site is a position and a kind, SNV or indel, which is also the ID of its lines. Its key orders it among the others.
+"""
+
+import numpy as np
+
+from tapwood.output.text import (
+    COLON,
+    COMMA,
+    DOT,
+    NEWLINE,
+    SLASH,
+    TAB,
+    ZERO,
+    Lines,
+    end_line,
+    format_lines,
+    literal,
+    put_byte,
+    put_number,
+    put_text,
+)
+from tapwood.runtime.jit import kernel, shared, wide
+
+_POS, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT, _SAMPLE, _END = 1, *range(3, 11)
+_LINE = np.dtype([("start", "i8"), ("end", "i8"), ("key", "i8"), ("columns", "i8", (_END + 1,))])
+"""`columns` are where each begins in the text. Only a variant that passes has a `key`; a block's is `_BLOCK`."""
+_BLOCK, _TANGLED = -1, -2
+_SYMBOLIC, _STAR, _BAR, _P = b"<*|P"
+_KINDS, _BLOCK_END = literal("\ts\ti"), len("END=")
+_AS_REFERENCE, _UNCOVERED = literal("\t.\tPASS\t.\tGT:GQ:DP\t"), literal("./.:0:0")
+_GQ, _BLOCK_DP, _VARIANT_DP = 1, 2, 3  # among a sample's values
+_USUAL_SITE, _USUAL_LINE = 8, 70
+
+
+class GvcfText:
+    """The lines that overlap a range of one contig."""
+
+    def __init__(self, contig: str, start: int, text: bytes) -> None:
+        self._contig, self._text = contig, np.frombuffer(text, np.uint8)
+        self._lines, self._start = np.empty(text.count(b"\n"), _LINE), start
+        _find_lines(self._text, self._lines)
+
+    def new_sites(self, known: np.ndarray) -> Lines:
+        """Those whose keys are not `known`: REF and one ALT for each, with its key as its position."""
+        keys = self._lines["key"]
+        lines = self._lines[(keys >= 2 * self._start) & ~np.isin(keys, known)]
+        return format_lines(_format_sites, "", len(lines), _USUAL_SITE, self._text, lines)
+
+    def at_sites(self, sites: Lines) -> Lines:
+        """The sample's own line where it has one, and else the genotype of the block or variant that lies there."""
+        return format_lines(_format, self._contig, len(sites.positions), _USUAL_LINE, self._text, self._lines, sites)
+
+
+@kernel
+def _find_lines(text: np.ndarray, lines: np.ndarray) -> None:
+    at = 0
+    for line in lines:
+        columns, column = line["columns"], 0
+        columns[0] = at
+        while column < _END:
+            if text[at] == TAB or text[at] == NEWLINE:
+                column += 1
+                columns[column] = at + 1
+            at += 1
+        line["start"], ref = _number(text, columns[_POS]) - 1, _size(text, columns[_REF])
+        line["end"] = line["start"] + ref
+        if text[columns[_ALT]] == _SYMBOLIC:
+            line["end"], line["key"] = _number(text, columns[_INFO] + _BLOCK_END), _BLOCK
+        elif text[columns[_FILTER]] != _P:
+            line["key"] = _TANGLED
+        else:
+            alt, longest = columns[_ALT], ref
+            while alt < columns[_QUAL]:
+                longest, alt = max(longest, _size(text, alt)), alt + _size(text, alt) + 1
+            line["key"] = 2 * line["start"] + (longest > 1)
+
+
+@shared
+def _size(text: np.ndarray, at: int) -> int:
+    """Of the allele or the value that begins there."""
+    end = at
+    while not (text[end] == TAB or text[end] == COMMA or text[end] == COLON or text[end] == NEWLINE):
+        end += 1
+    return end - at
+
+
+@shared
+def _number(text: np.ndarray, at: int) -> int:
+    value = 0
+    while ZERO <= text[at] <= ZERO + 9:
+        value, at = 10 * value + wide(text[at]) - ZERO, at + 1
+    return value
+
+
+@shared
+def _skip(text: np.ndarray, at: int, count: int, separator: int) -> int:
+    """Where the item after so many separators begins."""
+    while count:
+        count, at = count - (text[at] == separator), at + 1
+    return at
+
+
+@kernel
+def _format_sites(out: Lines, _: np.ndarray, text: np.ndarray, lines: np.ndarray) -> int:
+    for index in range(len(lines)):
+        columns, key = lines[index]["columns"], lines[index]["key"]
+        alt = columns[_ALT] + 2 * (text[columns[_ALT]] == _STAR)
+        at = put_text(out.text, out.starts[index], text[columns[_REF] : columns[_ALT]])
+        end_line(out, index, put_text(out.text, at, text[alt : alt + _size(text, alt)]), key, key + 1)
+    return len(lines)
+
+
+@kernel
+def _format(out: Lines, contig: np.ndarray, text: np.ndarray, lines: np.ndarray, sites: Lines) -> int:
+    first = 0
+    for site in range(len(sites.positions)):
+        key = sites.positions[site]
+        position, kind = divmod(key, 2)
+        while first < len(lines) and lines[first]["end"] <= position:
+            first += 1
+        over, own, index = -1, -1, first
+        while index < len(lines) and lines[index]["start"] <= position:
+            if lines[index]["key"] == key:
+                own = index
+            elif lines[index]["end"] > position and (over < 0 or _lacks(text, lines[index], position)):
+                over = index
+            index += 1
+        at = put_number(out.text, put_text(out.text, out.starts[site], contig), TAB, position + 1)
+        at = put_byte(out.text, put_text(out.text, at, _KINDS[2 * kind : 2 * kind + 2]), TAB)
+        if own >= 0:
+            at = put_text(out.text, at, text[lines[own]["columns"][_REF] : lines[own]["columns"][_END] - 1])
+        else:
+            at = put_text(out.text, at, sites.text[sites.starts[site] : sites.starts[site + 1] - 1])
+            at = put_text(out.text, at, _AS_REFERENCE)
+            if over < 0 or lines[over]["key"] == _TANGLED:
+                at = put_text(out.text, at, _UNCOVERED)
+            else:
+                at = _put_without_alt(out.text, at, text, lines[over], position)
+        end_line(out, site, at, position, position + 1)
+    return len(sites.positions)
+
+
+@shared
+def _lacks(text: np.ndarray, line: np.void, position: int) -> bool:
+    """Whether a line leaves any chromosome without a known base at a position that it spans."""
+    at, lacks = line["columns"][_SAMPLE], False
+    while text[at] != COLON:
+        lacks |= (text[at - 1] == TAB or _ends_copy(text[at - 1])) and _copy_lacks(text, line, at, position)
+        at += 1
+    return lacks
+
+
+@shared
+def _ends_copy(letter: int) -> bool:
+    return (letter == SLASH) | (letter == _BAR)
+
+
+@shared
+def _copy_lacks(text: np.ndarray, line: np.void, at: int, position: int) -> bool:
+    """Likewise for the one whose allele's number begins at `at`. A deletion takes the bases next to its anchor."""
+    number = _number(text, at)
+    if not number:
+        return text[at] == DOT
+    alt = _skip(text, line["columns"][_ALT], number - 1, COMMA)
+    return text[alt] == _STAR or 0 < position - line["start"] <= line["end"] - line["start"] - _size(text, alt)
+
+
+@shared
+def _put_without_alt(out: np.ndarray, at: int, text: np.ndarray, line: np.void, position: int) -> int:
+    """GT, GQ and DP."""
+    values = place = line["columns"][_SAMPLE]
+    while text[place] != COLON:
+        if _ends_copy(text[place]):
+            at = put_byte(out, at, SLASH)
+        elif place == values or _ends_copy(text[place - 1]):
+            at = put_byte(out, at, DOT if _copy_lacks(text, line, place, position) else ZERO)
+        place += 1
+    at = put_number(out, at, COLON, _number(text, _skip(text, values, _GQ, COLON)))
+    depth = _skip(text, values, _BLOCK_DP if line["key"] == _BLOCK else _VARIANT_DP, COLON)
+    return put_number(out, at, COLON, _number(text, depth))

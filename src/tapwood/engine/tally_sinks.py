@@ -1,0 +1,117 @@
+"""The sinks that count: reads for the log, calls for the QC, and what compares a sample with others."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tapwood.calling.ploidy import sex_contigs
+from tapwood.engine.loop import Sink
+from tapwood.engine.result import Result
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.genome.targets import Targets, TargetSums
+from tapwood.genome.window import Window
+from tapwood.qc.drops import drop_warnings
+from tapwood.qc.fingerprint import Fingerprint, contig_origins, take_fingerprint, write_fingerprint
+from tapwood.qc.fractions import tally_fractions
+from tapwood.qc.summary import Tallies
+from tapwood.qc.tally import Tally, tally_phases, tally_window
+from tapwood.reads.depths import PART
+from tapwood.reads.view import OUTCOMES
+
+log = logging.getLogger(__name__)
+
+
+class ReadCounter(Sink):
+    """Says at the end how many reads were used, and what each filter dropped."""
+
+    needs: Collection[str] = ("read_counts",)
+    _warns = True
+
+    def __init__(self, label: str) -> None:
+        self._label, self._read_counts = label, np.zeros(len(OUTCOMES), np.int64)
+
+    def prepare(self, result: Result) -> Any:
+        return result.read_counts
+
+    def add(self, window: Window, prepared: Any) -> None:
+        self._read_counts += prepared
+
+    def finish(self) -> None:
+        used, *dropped = self._read_counts.tolist()
+        reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
+        log.info("%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
+        for warning in drop_warnings(self._read_counts.tolist()) if self._warns else ():
+            log.warning("%s: %s", self._label, warning)
+
+
+class TallySink(ReadCounter):
+    """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
+
+    _warns = False  # the QC does
+
+    def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
+        super().__init__(label)
+        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", *["phases"] * phase)
+        self._by_contig: dict[str, Tally] = defaultdict(Counter)
+        self._by_target = TargetSums(targets, *PART["sums"].shape)
+
+    def prepare(self, result: Result) -> tuple[np.ndarray, Tally, np.ndarray]:
+        tally = tally_window(result.records, result.methylation)
+        tally.update(tally_fractions(result.records, result.sites))
+        tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
+        return result.read_counts, tally, result.target_parts
+
+    def add(self, window: Window, prepared: tuple[np.ndarray, Tally, np.ndarray]) -> None:
+        read_counts, tally, parts = prepared
+        super().add(window, read_counts)
+        self._by_contig[window.contig].update(tally)
+        self._by_target.add(window.contig, parts["start"], parts["sums"])
+
+    @property
+    def tallies(self) -> Tallies:
+        return Tallies(self._read_counts.tolist(), self._by_contig, self._by_target.totals().tolist())
+
+
+class FingerprintSink(Sink):
+    """The controls and the sex chromosomes are left out."""
+
+    needs = ("records", "genotyped_bins")
+
+    def __init__(self, path: Path, reference: Reference, regions: Regions, controls: Collection[str]) -> None:
+        self._path, self._regions, self._origins = path, regions, contig_origins(reference.lengths)
+        self._left_out = {*controls}.union(*sex_contigs(reference))
+        self._parts: list[Fingerprint] = []
+
+    def prepare(self, result: Result) -> list[Fingerprint]:
+        window = result.window
+        if window.contig in self._left_out:
+            return []
+        return [take_fingerprint(self._origins[window.contig], window, result.records, result.genotyped_bins)]
+
+    def add(self, window: Window, prepared: list[Fingerprint]) -> None:
+        self._parts += prepared
+
+    def finish(self) -> None:
+        write_fingerprint(self._path, self._parts, self._regions, self._origins)
+
+
+class RegionSumSink(Sink):
+    """Corrected counts, summed over the cytosines in each of some regions."""
+
+    needs = ("methylation",)
+
+    def __init__(self, regions: Targets) -> None:
+        self.sums = TargetSums(regions, 2)
+        """Of the methylated fragments, and of all."""
+
+    def prepare(self, result: Result) -> np.ndarray:
+        return result.methylation.cytosines
+
+    def add(self, window: Window, prepared: np.ndarray) -> None:
+        counts = np.column_stack([prepared["mod"], prepared["mod"] + prepared["unmod"]])
+        self.sums.add(window.contig, prepared["position"], counts)

@@ -1,0 +1,47 @@
+"""With --keep-going, make the report and the cohort's files from the samples that finished.
+
+Snakemake never starts a job whose input failed. So when a run has failed, it runs once more without those samples.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+VARIABLE = "TAPWOOD_UNFINISHED"
+"""In the second run, names a JSON file of why each sample did not finish."""
+_ERROR = "tapwood: error: "
+_FILE = Path(".snakemake", "tapwood-unfinished.json")
+
+
+def read_unfinished() -> dict[str, str]:
+    return json.loads(Path(os.environ[VARIABLE]).read_text()) if VARIABLE in os.environ else {}
+
+
+def logged_cause(logs: Sequence[Any]) -> str:
+    """The error that a job wrote into its log, if it lived to."""
+    lines = Path(logs[0]).read_text(errors="replace").splitlines() if logs and Path(logs[0]).is_file() else []
+    return next((line.removeprefix(_ERROR) for line in lines if line.startswith(_ERROR)), "")
+
+
+def failed_samples(jobs: Iterable[Any]) -> dict[str, str]:
+    """From Snakemake's failed jobs and groups of jobs."""
+    each = [(job, logged_cause(job.log)) for some in jobs for job in (some.jobs if some.is_group() else [some])]
+    return {
+        job.wildcards.sample: f"{job.name} failed: {cause or f'it was stopped from outside; see {job.log[0]}'}"
+        for job, cause in sorted(each, key=lambda pair: (bool(pair[1]), pair[0].name))
+        if job.wildcards.get("sample")
+    }
+
+
+def run_without(unfinished: dict[str, str], started_in: str) -> None:
+    """The same command again, inside this run's lock. A run that another program started has no command."""
+    if Path(sys.argv[0]).name != "snakemake" and Path(sys.argv[0]).parts[-2:] != ("snakemake", "__main__.py"):
+        return
+    print(f"tapwood: warning: going on without {', '.join(unfinished)}, which did not finish", file=sys.stderr)
+    _FILE.write_text(json.dumps(unfinished))
+    command = [sys.executable, "-m", "snakemake", "--quiet", "all", "--nolock", *sys.argv[1:]]
+    subprocess.run(command, cwd=started_in, env=os.environ | {VARIABLE: str(_FILE.absolute())}, check=False)

@@ -1,0 +1,145 @@
+"""What the allele fractions at a sample's SNVs say: whether a second person is mixed in, and whether it is diploid.
+
+Where a sample has two copies of an ALT, fragments with REF are errors or another person's. How many such sites that
+person shares is not known, so it is fitted too: REF at a few sites means more of it than the same REF spread over all.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.calling.records import Records
+from tapwood.calling.variants import PASS
+from tapwood.chemistry.contexts import side_of
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.evidence.alleles import snv_base
+from tapwood.evidence.layout import is_methylable
+from tapwood.genome.bases import N
+from tapwood.runtime.jit import kernel, wide
+
+DEEPEST = 100
+"""A deeper site is scaled down to this many fragments."""
+_FEWEST_SITES, _SHALLOWEST, _SHALLOWEST_BALANCED = 15, 3, 12
+_MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
+_ROUNDS, _LEAST_ERROR = 12, 1e-4
+_ODD = 0.01  # sites that may have any fraction, as where paralogs pile up
+_SHARING = {
+    (0.25, 3): 0.3,
+    (0.33, 3): 0.3,
+    (1.0, 0): 0.2,
+    **dict.fromkeys(
+        [(0.2, 3), *((mean, firmness) for mean in (0.33, 0.5, 0.75) for firmness in (0, 1)), (0.5, 3)], 0.025
+    ),
+}
+"""Prior weights for the beta distribution of REF's frequency at those sites, by its mean and its summed shapes.
+The first two are like people of one population, and the third is a genome that shares no variant."""
+
+
+class Contamination(NamedTuple):
+    share: float
+    interval: list[float]
+    """At 95%."""
+
+
+def tally_fractions(records: Records, sites: np.ndarray) -> dict[str, int]:
+    """The lone, diploid SNVs that pass, by their fragments and those with REF; and those sites' other bases."""
+    counts, errors = np.zeros((DEEPEST + 1, DEEPEST + 1), np.int64), np.zeros(2, np.int64)
+    _count_sites(records, sites, counts, errors)
+    cells = {f"fraction {depth} {ref}": int(counts[depth, ref]) for depth, ref in np.argwhere(counts).tolist()}
+    return cells | {"third_bases": int(errors[0]), "third_chances": int(errors[1])}
+
+
+def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:
+    """The median and the interval of its posterior. Only sites where ALT has half of the fragments or more are used."""
+    depths, refs, sites = _cells(tally)
+    used = (depths >= _SHALLOWEST) & (2 * refs <= depths)
+    depths, refs, sites = depths[used], refs[used], sites[used]
+    if sites.sum() < _FEWEST_SITES:
+        return None
+    error = max(tally["third_bases"] / max(tally["third_chances"], 1), _LEAST_ERROR)
+    theirs = _MIXTURES[:, None] * [0, 0.5, 1]
+    homozygous = _binomial(error + theirs, depths, refs)
+    heterozygous = _binomial((1 - _MIXTURES[:, None]) / 2 + theirs, depths, refs)
+    odd = _ODD * np.stack([1 / (depths + 1), (depths // 2 + 1) / (depths + 1)])[:, None]
+    logs = [
+        math.log(prior)
+        + _best_fit(
+            _mixed(homozygous, mean, firmness) + odd, _mixed(heterozygous, (1 + mean) / 2, firmness) + odd, sites
+        )
+        for (mean, firmness), prior in _SHARING.items()
+    ]
+    posterior = np.cumsum(np.exp(logs - np.max(logs)).sum(axis=0))
+    low, middle, high = _MIXTURES[np.searchsorted(posterior, posterior[-1] * np.array([0.025, 0.5, 0.975]))].round(4)
+    return Contamination(float(middle), [float(low), float(high)])
+
+
+def count_imbalanced(tally: Mapping[str, int]) -> tuple[int, int]:
+    """The deep sites that have both alleles, and those among them whose fractions chance gives one diploid in 20."""
+    depths, refs, sites = _cells(tally)
+    used = (depths >= _SHALLOWEST_BALANCED) & (refs >= np.maximum(2, depths / 10))
+    # Very deep sites show the aligner's slight preference for REF.
+    is_far = np.abs(refs - depths / 2) > np.maximum(np.sqrt(depths), 0.12 * depths)
+    return int(sites[used].sum()), int(sites[used & is_far].sum())
+
+
+def _cells(tally: Mapping[str, int]) -> np.ndarray:
+    """Rows of depths, of fragments with REF, and of the sites that have those."""
+    rows = [(*map(int, key.split()[1:]), count) for key, count in tally.items() if key.startswith("fraction ")]
+    return np.array(sorted(rows), np.int64).reshape(-1, 3).T
+
+
+def _binomial(rates: np.ndarray, depths: np.ndarray, refs: np.ndarray) -> np.ndarray:
+    """For each rate and cell, the chance of the cell, and that of any cell of its depth that would be used."""
+    distinct, rows = np.unique(depths, return_inverse=True)
+    counts = np.arange(depths.max() // 2 + 1)
+    ways = np.array(
+        [[math.comb(depth, count) * (2 * count <= depth) for count in counts.tolist()] for depth in distinct.tolist()],
+        float,
+    )
+    rates = rates[..., None, None]
+    table = ways * rates**counts * (1 - rates) ** (distinct[:, None] - counts)
+    return np.stack([table[..., rows, refs], table.sum(axis=-1)[..., rows]])
+
+
+def _mixed(chances: np.ndarray, mean: float, firmness: float) -> np.ndarray:
+    """Sum over the other person's copies of REF."""
+    one = 2 * mean * (1 - mean) * firmness / (firmness + 1)
+    return np.einsum("c,kmcs->kms", [1 - mean - one / 2, one, mean - one / 2], chances)
+
+
+def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """For each mixture, the log-likelihood at the ratio of the two kinds of site that fits best."""
+    ratio = np.ones((len(_MIXTURES), 1))
+    for _ in range(_ROUNDS):
+        seen, expected = ratio * heterozygous / (homozygous + ratio * heterozygous) @ sites + 0.5
+        ratio *= (seen / expected * (sites.sum() + 1 - expected) / (sites.sum() + 1 - seen))[:, None]
+    cell, used = homozygous + ratio * heterozygous
+    return np.log(cell / used) @ sites
+
+
+@kernel
+def _count_sites(records: Records, sites: np.ndarray, counts: np.ndarray, errors: np.ndarray) -> None:
+    for call in records.calls:
+        is_lone = call["genotype"][1] == 1 and not (call["is_indel"] or call["cluster"])
+        if not (is_lone and call["filter"] == PASS and call["in_target"] and call["ploidy"] == 2):
+            continue
+        site = sites[records.alleles.rows[call["first_allele"]]["site"]]
+        ref, alt = wide(site["ref"]), snv_base(records.alleles, call["first_allele"], call["alleles"][1])
+        is_transition, is_methylated = ref ^ alt == 2, is_methylable(site, side_of(alt), N)
+        if is_transition and is_methylated and alt == unconverted_base(side_of(alt)):
+            continue  # a chimera's converted ALT would pass for REF on either strand
+        refs = alts = 0
+        for strand in (OT, OB):
+            seen, unconverted, converted = site["counts"][strand], unconverted_base(strand), converted_base(strand)
+            if is_transition and strand == side_of(alt) and (is_methylated or alt == unconverted):
+                continue
+            is_read_back = not is_transition and (ref == unconverted or alt == unconverted)
+            refs += seen[ref] + seen[converted] * (is_read_back and ref == unconverted)
+            alts += seen[alt] + seen[converted] * (is_read_back and alt == unconverted)
+            for base in range(4):
+                if base != ref and base != alt and not (is_read_back and base == converted):
+                    errors[0], errors[1] = errors[0] + seen[base], errors[1] + seen[ref] + seen[alt]
+        depth = refs + alts
+        counts[min(depth, DEEPEST), refs if depth <= DEEPEST else (refs * DEEPEST + depth // 2) // depth] += 1

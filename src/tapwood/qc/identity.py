@@ -1,0 +1,84 @@
+"""Is a sample what it is said to be: one diploid person, of the stated sex?"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tapwood.calling.ploidy import sex_contigs
+from tapwood.genome.reference import Reference, name_a_few
+from tapwood.qc.controls import Rate
+from tapwood.qc.fractions import count_imbalanced, estimate_contamination
+from tapwood.qc.tally import Tally, depth_histogram, total_of
+
+_FEWEST_BASES, _LEAST_DEPTH = 200, 4
+_ONE_X, _TWO_X = (0.35, 0.68), (0.8, 1.25)  # its depth over the autosomes'
+_Y_DEPTH, _Y_BASES = 0.3, 0.03
+"""Stray reads cover some of any woman's Y, but not this share of X's bases at this share of the autosomes' depth."""
+_IMBALANCED, _USUALLY_IMBALANCED = 0.2, 0.12
+_CHROMOSOME_SHARE, _CHROMOSOME_SITES = 0.01, 100  # which leave out decoys and unplaced scaffolds
+
+Tallies = Mapping[str, Mapping[str, int]]
+
+
+def identity_figures(tallies: Tallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
+    """Keys of the QC JSON, from the tallies of each contig."""
+    x, y = sex_contigs(reference)
+    autosomes = tallies.keys() - {*controls, *x, *y}
+    total = total_of(tallies, autosomes)
+    found, (sites, far) = estimate_contamination(total), count_imbalanced(total)
+    by_contig = {contig: count_imbalanced(tallies[contig]) for contig in reference.lengths if contig in autosomes}
+    least = max(_CHROMOSOME_SHARE * sites, _CHROMOSOME_SITES)
+    return {
+        "contamination": found and found.share,
+        "contamination_interval": found and found.interval,
+        "allele_balance": {
+            "sites": sites,
+            "imbalanced": far,
+            "contigs": [name for name, counts in by_contig.items() if counts[0] >= least and _is_imbalanced(*counts)],
+        },
+        **_sex_figures(total, total_of(tallies, x), total_of(tallies, y)),
+    }
+
+
+def identity_warnings(summary: Mapping[str, Any], stated_sex: str) -> Iterator[str]:
+    balance, like = (
+        summary["allele_balance"],
+        "allele fractions that no diploid genome gives, as in a tumour or a mixture",
+    )
+    if _is_imbalanced(balance["sites"], balance["imbalanced"]):
+        yield f"{balance['imbalanced'] / balance['sites']:.0%} of heterozygous SNVs have {like}"
+    elif balance["contigs"]:
+        yield f"many heterozygous SNVs on {name_a_few(balance['contigs'])} have {like}"
+    if stated_sex != "unknown" and summary["inferred_sex"] not in (None, stated_sex):
+        yield (
+            f"the sheet gives the sex as {stated_sex}, but the reads look {summary['inferred_sex']} (X has "
+            f"{summary['sex_depths']['X']:.2f} of the autosomes' depth); check for a swap, and the sheet"
+        )
+
+
+def _is_imbalanced(sites: int, far: int) -> bool:
+    interval = Rate(sites - far, far).interval
+    return interval is not None and far > _IMBALANCED * sites and interval[0] > _USUALLY_IMBALANCED
+
+
+def _sex_figures(autosomes: Tally, x: Tally, y: Tally) -> dict[str, Any]:
+    """By depth at CpGs. Where that fits neither XX nor XY, the sex is left open."""
+    on_autosomes, on_x, on_y = map(depth_histogram, (autosomes, x, y))
+    usual = _usual_depth(on_autosomes)
+    if min(on_autosomes.sum(), on_x.sum()) < _FEWEST_BASES or usual < _LEAST_DEPTH:
+        return {"inferred_sex": None, "sex_depths": None}
+    x_depth, y_depth = _usual_depth(on_x) / usual, _usual_depth(on_y) / usual
+    has_y = y_depth > _Y_DEPTH and on_y[max(int(_Y_DEPTH * usual), 3) :].sum() > _Y_BASES * on_x.sum()
+    is_male, is_female = _ONE_X[0] < x_depth < _ONE_X[1], _TWO_X[0] < x_depth < _TWO_X[1] and not has_y
+    return {
+        "inferred_sex": "male" if is_male else "female" if is_female else None,
+        "sex_depths": {"X": round(x_depth, 3), "Y": round(y_depth, 3)},
+    }
+
+
+def _usual_depth(histogram: np.ndarray) -> float:
+    """The mean, without the piles of collapsed repeats."""
+    median = np.searchsorted(np.cumsum(histogram), histogram.sum() / 2)
+    kept = histogram[: 3 * median + 3]
+    return float(kept @ np.arange(len(kept)) / max(kept.sum(), 1))

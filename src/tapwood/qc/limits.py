@@ -1,0 +1,86 @@
+"""Hold a sample's figures to the limits, and give it a status."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tapwood.qc.controls import LEAST_CONVERSION, MOST_BACKGROUND
+from tapwood.qc.settings import Limits
+from tapwood.qc.table import duplicate_share
+
+PASS, WARN, FAIL = STATUSES = ("pass", "warn", "fail")
+
+
+class _Figure(NamedTuple):
+    words: str
+    """With a place for the limit."""
+    to_warn: float
+    to_fail: float
+    """The values that are held to each limit."""
+
+
+def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail: Limits) -> dict[str, Any]:
+    """The QC JSON's `status`, `reasons` and `warnings`, given the warnings that no limit decides."""
+    failures, lesser, warnings = [], [], []
+    for name, figure in _figures(summary):
+        warning = _breach(name, figure.words, figure.to_warn, warn)
+        failure = _breach(name, figure.words, figure.to_fail, fail)
+        failures += failure
+        lesser += [] if failure else warning
+        warnings += warning or failure
+    if not summary["reads"]["used"]:
+        failures = ["no read could be used", *failures]
+    reasons = [*failures, *others, *lesser]
+    return {
+        "status": FAIL if failures else WARN if reasons else PASS,
+        "reasons": reasons,
+        "warnings": [*others, *warnings],
+    }
+
+
+def with_warning(summary: Mapping[str, Any], warning: str) -> dict[str, Any]:
+    """A judged sample, with one that was found later."""
+    more = {key: [*summary[key], warning] for key in ("reasons", "warnings")}
+    return {**summary, **more, "status": FAIL if summary["status"] == FAIL else WARN}
+
+
+def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
+    limit, is_least = dataclasses.asdict(limits)[name], name.startswith("min_")
+    shown = f"{limit:g}" if name == "min_depth" else f"{100 * limit:g}%"
+    is_past = value < limit if is_least else value > limit
+    return [words.replace("{}", f"{'under' if is_least else 'over'} {shown}", 1)] * is_past
+
+
+def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
+    """A rate is judged by its whole interval, so that chance raises no alarm. A misnamed control is not judged."""
+    if (rate := summary["conversion_rate"]) is not None and rate >= LEAST_CONVERSION:
+        high = summary["conversion_interval"][1]
+        yield "min_conversion", _Figure(f"conversion is {rate:.1%}, {{}}; β understates methylation", high, high)
+    rate, from_cpcs = summary["background_rate"], summary["background_source"] == "CpC"
+    if rate is not None and (from_cpcs or rate <= MOST_BACKGROUND):
+        is_blurred = from_cpcs and any(name.startswith("CC") for name in summary["methylated_contexts"])
+        advice = "CpCs may be methylated, so name a control" if is_blurred else "β overstates low methylation"
+        low = summary["background_interval"][0]
+        yield "max_background", _Figure(f"background is {rate:.1%}, {{}}; {advice}", low, 0 if is_blurred else low)
+    if (share := summary["contamination"]) is not None:
+        low, high = summary["contamination_interval"]
+        words = f"contamination is {share:.1%} ({low:.1%} to {high:.1%}), {{}}; it gives false heterozygotes"
+        yield "max_contamination", _Figure(words, share, low)
+    yield from _coverage_figures(summary)
+
+
+def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
+    targets = summary["targets"]
+    if (depth := targets["mean_depth"] if targets else summary["depth"]["median"]) is not None:
+        subject = f"the targets' mean depth is {depth:.1f}" if targets else f"the median depth is {depth}"
+        yield "min_depth", _Figure(f"{subject}, {{}}; many heterozygous variants will be missed", depth, depth)
+    if targets:
+        lost, dropped = targets["lost"], f"{targets['dropouts']:,} of {targets['count']:,} targets dropped out"
+        words = f"{lost:.0%} of the targets' bases are uncovered or nearly so, {{}}; {dropped}"
+        yield "max_lost_targets", _Figure(words, lost, lost)
+    if summary["alignment"] and (mapped := summary["alignment"]["mapped"]) is not None:
+        words = f"{mapped:.0%} of reads were mapped, {{}}; check the reference, the adapters and the library"
+        yield "min_mapped", _Figure(words, mapped, mapped)
+    if share := duplicate_share(summary):
+        words = f"{share:.0%} of reads are duplicates, {{}}; the library has few molecules"
+        yield "max_duplicates", _Figure(words, share, share)

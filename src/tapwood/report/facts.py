@@ -1,0 +1,33 @@
+"""What the report and MultiQC know of a run besides its samples' QC."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from pysam.version import __samtools_version__
+
+from tapwood import __version__
+
+Json = Mapping[str, Any]
+
+
+class RunFacts(NamedTuple):
+    reference: str = ""
+    settings: Mapping[str, Any] = {}
+    """By config key."""
+    groups: Mapping[str, str | None] = {}
+    unfinished: Mapping[str, str] = {}
+    """Why, by the sample's name."""
+    snakemake: str | None = None
+    """Its version."""
+
+
+def versions(summaries: Sequence[Json], run: RunFacts) -> dict[str, str]:
+    """By program. Every environment pins the same libraries, so this job's are those of the calls."""
+    found = {"Tapwood": __version__, "Snakemake": run.snakemake, "Python": platform.python_version()}
+    found |= {name: version(name) for name in ("NumPy", "Numba", "pysam")}
+    found |= dict.fromkeys(("samtools", "bcftools"), __samtools_version__)
+    for summary in summaries:
+        found |= summary["alignment"]["versions"] if summary["alignment"] else {}
+    return {name: number for name, number in found.items() if number}
