@@ -114,7 +114,7 @@ def test_a_link_stays_and_its_target_is_written_again_and_again(here, writer):
 @pytest.mark.parametrize("region", ["chr1", "chr1:300-"], ids=["with rows", "without"])
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_every_output_of_call_is_known_again_by_what_it_holds(here, region, suffix):
-    outputs = [f"--format={name}={name}{suffix}" for name in (*FORMATS, CALLABLE)]
+    outputs = [f"--format={name}={name}{suffix * (name != 'bigwig')}" for name in (*FORMATS, CALLABLE)]
     command = ["call", "reads.bam", "-r", "ref.fa", "-l", region, "-o", f"a{suffix}", "--bed", f"b{suffix}", *outputs]
     assert [tapwood(*command), tapwood(*command)] == [0, 0]
 

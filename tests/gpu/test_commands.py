@@ -147,16 +147,15 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
     jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)
     for shard, device in enumerate(["gpu", "cpu", "gpu"]):
-        jobs.parse(reads, fasta, profile, [], parse, 0, True, [], shard, 3, Compute(device, 2), evidence[shard])
+        jobs.parse(reads, fasta, profile, [], parse, 0, True, True, [], shard, 3, Compute(device, 2), evidence[shard])
     jobs.features(evidence, profile, Chemistry(), Compute("gpu", 2), features)
     jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
-    files = jobs.ResultFiles(
-        "a", [], STARTER_MODEL, tmp_path / "a.vcf.gz", tmp_path / "a.bed.gz", tmp_path / "tallies", None
-    )
+    made = [tmp_path / name for name in ("a.vcf.gz", "a.bed.gz", "tallies", "fingerprint")]
+    files = jobs.ResultFiles("a", [], STARTER_MODEL, *made, None, tmp_path / "a.g.vcf.gz")
     calling = CallSettings(all_candidates=True, phase=True)
     jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), calling, 2, files)
-    assert call(tmp_path / "cpu", *reads, fasta, "cpu", "--phase") == 0
-    for path in (files.vcf, files.bed):
+    assert call(tmp_path / "cpu", *reads, fasta, "cpu", "--phase", "--gvcf", tmp_path / "cpu/a.g.vcf.gz") == 0
+    for path in (files.vcf, files.bed, files.gvcf):
         assert lines_of(path) == lines_of(tmp_path / "cpu" / path.name) != []
 
 

@@ -77,7 +77,7 @@ def test_rows_of_one_sample_are_its_files(read):
         (CLEAN + "NA\tit's.bam\n", "line 4: repeats line 3"),
         (CLEAN + "001\tb.bam\t\t\tfemale\n", "line 4: its sex is not that of line 2"),
         (CLEAN + "x\tb.bam\tt.vcf\n", "line 4: truth and confident go together"),
-        (CLEAN + "x\n", "line 4: reads is missing or empty"),
+        (CLEAN + "x\n", "line 4: reads or fastq_1 is missing or empty"),
         (CLEAN + "a/b\tb.bam\n", "line 4: 'a/b' cannot name a file"),
         (CLEAN + "a <results>\tb.bam\n", "line 4: 'a <results>' cannot name a file"),
         (CLEAN + "x\tb.bam\t\t\tboth\n", "line 4: sex: 'both'"),
@@ -215,7 +215,7 @@ def test_a_model_is_trained_only_when_none_is_named_and_a_sample_can_train(read)
 
 def test_the_shipped_config_shows_the_defaults_and_the_readme_explains_every_key(read):
     shipped = yaml.safe_load((ROOT / "config/config.yaml").read_text())
-    assert read(**shipped | {"samples": "s.tsv", "reference": "r.fa"}) == read()
+    assert read(**shipped | {"samples": "s.tsv", "reference": "r.fa"}) == read(reads={"nOT": "auto", "nOB": "auto"})
     readme = (ROOT / "config/README.md").read_text()
     for name in ("config", "samples"):
         for key, rule in yaml.safe_load((ROOT / f"workflow/schemas/{name}.schema.yaml").read_text())[

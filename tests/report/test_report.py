@@ -96,7 +96,7 @@ def test_the_page_says_which_forest_is_borrowed(made):
 
 def test_a_crowd_shares_each_warning_and_has_a_line_for_each_sample_with_reads(made, tmp_path):
     page = page_of(named(made, tmp_path, map(str, range(11))) + named(made, tmp_path, ["blank"], "empty"))
-    assert page.having("section", "id") == SECTIONS
+    assert page.having("section", "id") == [*SECTIONS, "run"]
     assert set(page.having("g", "data-sample")) == set(map(str, range(11)))
     warnings = [text for text in page.texts if text.startswith(("No read was usable", "Methylation is", "11 samples"))]
     assert [text.split(" ")[0] for text in warnings] == ["No", "Methylation", "11"]
@@ -108,7 +108,9 @@ def test_a_run_without_reads_still_has_a_page(made, tmp_path):
 
 def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
     paths = named(made, tmp_path, ["<b>", "a"]) + named(made, tmp_path, ["blank"], "empty")
-    report_jobs.multiqc(paths, outputs := [tmp_path / f"tapwood_{part}_mqc.json" for part in ("stats", "depth")])
+    report_jobs.multiqc(
+        paths, None, {}, outputs := [tmp_path / f"tapwood_{part}_mqc.json" for part in ("stats", "depth")]
+    )
     stats, depths = (json.loads(path.read_text())["data"] for path in outputs)
     summary = json.loads(paths[0].read_text())
     assert list(stats) == ["%3Cb%3E", "a", "blank"]
@@ -122,7 +124,9 @@ def test_multiqc_gets_numbers_in_order_and_names_without_markup(made, tmp_path):
 
 
 def test_multiqc_gets_no_name_that_its_exported_tables_would_hold_as_a_formula(made, tmp_path):
-    report_jobs.multiqc(named(made, tmp_path, ["=1+1", "-a-b"]), [output := tmp_path / "tapwood_stats_mqc.json"])
+    report_jobs.multiqc(
+        named(made, tmp_path, ["=1+1", "-a-b"]), None, {}, [output := tmp_path / "tapwood_stats_mqc.json"]
+    )
     assert list(json.loads(output.read_text())["data"]) == ["%3D1+1", "%2Da-b"]
 
 
@@ -130,5 +134,7 @@ def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, t
     assert "the starter model" in page_of(named(made, tmp_path, ["a"])).texts
     model = load_model(STARTER_MODEL)
     save_model(model._replace(provenance={"warnings": ["too few <b>alleles"]}), tmp_path / "my.model")
-    report_jobs.report(named(made, tmp_path, ["a"]), {}, {}, tmp_path / "my.model", tmp_path / "page.html")
+    report_jobs.report(
+        named(made, tmp_path, ["a"]), {}, {}, tmp_path / "my.model", None, {}, tmp_path / "page.html", tmp_path / "s"
+    )
     assert {"my.model", "In training: too few <b>alleles."} <= set(Page((tmp_path / "page.html").read_text()).texts)

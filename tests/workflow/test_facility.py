@@ -105,9 +105,16 @@ def test_a_full_disk_leaves_no_result(finished, tmp_path):
         **{"sample": "a", "regions": "[]", "parse": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
         **{"threads": 1, "log": tmp_path / "log", "vcf": tmp_path / "a.vcf.gz", "bed": tmp_path / "a.bed.gz"},
         **{"tallies": tmp_path / "tallies.json", "callable": tmp_path / "deep.bed.gz"},
+        **{"fingerprint": tmp_path / "a.npz"},
     }
     done = subprocess.run(
-        [sys.executable, ROOT / "scripts/run_job.py", "write", *(f"--{key}={value}" for key, value in options.items())],
+        [
+            sys.executable,
+            ROOT / "scripts/run_job.py",
+            "write",
+            "--gvcf",
+            *(f"--{key}={value}" for key, value in options.items()),
+        ],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
         capture_output=True,
         text=True,

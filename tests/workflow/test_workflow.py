@@ -80,7 +80,7 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     assert evaluation["training_overlap"]["excluded"]
     assert 0 < evaluation["evaluated_bases"] < evaluation["training_overlap"]["bases"]
     assert evaluation["snv"]["genotype"]["f1"] > 0.95
-    assert {path.suffix for path in (results / "work").rglob("*") if path.is_file()} == {".json"}
+    assert {path.suffix for path in (results / "work").rglob("*") if path.is_file()} == {".json", ".npz"}
 
     again = snakemake(tmp_path, rows, "--dry-run", **config, model="results/model/model.tapwood", training={"trees": 5})
     assert again.returncode == 0, again.stderr

@@ -19,7 +19,7 @@ from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files
+from tapwood.runtime.files import bed_files, is_compressed
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
 _KINDS = {
@@ -166,8 +166,10 @@ def _check_outputs(
         raise TapwoodError(f"--format {unknown[0]}: no such format; choose from {', '.join(_FORMAT_NAMES)}")
     if joined := [path for path in further.values() if any(f",{name}=" in str(path) for name in _FORMAT_NAMES)]:
         raise TapwoodError(f"{joined[0]}: looks like several formats; give each a --format of its own")
-    if BIGWIG in further and further[BIGWIG].suffix.lower() not in Kind.BIGWIG.suffixes:
-        raise TapwoodError(f"{further[BIGWIG]}: --format {BIGWIG} writes a binary file; end the name in .bw")
+    if BIGWIG in further and (is_compressed(further[BIGWIG]) or str(further[BIGWIG]) == "-"):
+        raise TapwoodError(
+            f"{further[BIGWIG]}: --format {BIGWIG} writes a binary file, compressed within; end the name in .bw"
+        )
     if CALLABLE in further and not callable_depth:
         raise TapwoodError(f"--format {CALLABLE}: needs a --callable-depth over 0")
     if _is_given("callable_depth") and callable_depth and CALLABLE not in further:

@@ -48,7 +48,7 @@ def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
     limit, is_least = dataclasses.asdict(limits)[name], name.startswith("min_")
     shown = f"{limit:g}" if name == "min_depth" else f"{100 * limit:g}%"
     is_past = value < limit if is_least else value > limit
-    return [words.replace("{}", f"{'under' if is_least else 'over'} {shown}", 1)] * is_past
+    return [words.replace("{}", f"{'under' if is_least else 'over'} {shown}", 1)] if is_past else []
 
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:

@@ -1,0 +1,237 @@
+"""From FASTQ files to a BAM, for reads whose places, strands and molecules are known."""
+
+import gzip
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pysam
+import pytest
+from builders import edited, random_bases, write_fasta
+from diploids import needs_bwa
+from libraries import mirror
+
+from tapwood.align.settings import AlignSettings
+from tapwood.pipeline.jobs import alignment
+from tapwood.runtime.errors import TapwoodError
+
+GENOME = random_bases(6000, 3)
+ADAPTERS = "AGATCGGAAGAGCACACGTCTGAACTCCAGTCA" + "G" * 100, "AGATCGGAAGAGCGTCGTGTAGGGAAAGAGTGT" + "G" * 100
+ALIGNERS = ["minimap2", pytest.param("bwa", marks=needs_bwa)]
+
+
+def fragment(name, start, size=250, strand="T", ends=("", ""), comment=""):
+    """Both reads, as titles and bases. `ends` are the bases before the insert in each."""
+    insert = GENOME[start : start + size]
+    molecule = ends[0] + (insert if strand == "T" else mirror(insert)) + mirror(ends[1])
+    return [
+        (name + comment, (bases + adapter)[:100])
+        for bases, adapter in zip((molecule, mirror(molecule)), ADAPTERS, strict=True)
+    ]
+
+
+def others(**details):
+    """Enough pairs for bwa to learn the insert sizes, no two of them duplicates."""
+    return [fragment(f"other{n}", 2000 + 31 * n, 60 + 3 * n, "TB"[n % 2], **details) for n in range(90)]
+
+
+def fastq(path, reads):
+    text = "".join(f"@{title}\n{bases}\n+\n{'F' * len(bases)}\n" for title, bases in reads).encode()
+    Path(path).write_bytes(gzip.compress(text) if path.endswith(".gz") else text)
+    return Path(path)
+
+
+def paired(fragments, lane="a", suffix=".fq.gz"):
+    return [fastq(f"{lane}_{mate + 1}{suffix}", [reads[mate] for reads in fragments]) for mate in range(2)]
+
+
+@pytest.fixture(autouse=True)
+def reference(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_fasta(Path("ref.fa"), {"chr1": GENOME})
+
+
+def choose(aligner):
+    alignment.aligner_index(json.dumps(aligner), Path("ref.fa"), Path("ref.fa"), 1, Path("index"))
+    return json.loads(Path("index/aligner.json").read_text())
+
+
+def run(*lanes, aligner="minimap2", umi="", mark=True):
+    """The primary records by name, read 1 first, and the figures."""
+    choose(aligner)
+    bams, counts = ([Path(f"lane{n}.{suffix}") for n in range(len(lanes))] for suffix in ("bam", "json"))
+    for n, files in enumerate(lanes):
+        index = None if files[0].suffix == ".bam" else Path("index")
+        alignment.align("s 1", n, files, umi, Path("ref.fa"), index, AlignSettings(), 2, bams[n], counts[n])
+    alignment.mark_duplicates(bams, counts, mark, 1, Path("s.bam"), Path("s.bam.bai"), Path("s.json"))
+    found = {}
+    with pysam.AlignmentFile("s.bam") as file:
+        for read in sorted(file.fetch(until_eof=True), key=lambda read: read.is_read2):
+            found.setdefault(read.query_name.partition(":")[0], []).append(read)
+    assert not list(Path().glob(".*partial"))
+    return found, json.loads(Path("s.json").read_text())
+
+
+def kept(found, prefix):
+    return sorted(name for name, reads in found.items() if name.startswith(prefix) and not reads[0].is_duplicate)
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked(aligner):
+    first = [fragment("xT1", 500), fragment("xB1", 500, strand="B"), fragment("xT2", 500), fragment("xT9", 500, 251)]
+    second = [fragment("xT3", 500), fragment("xB2", 500, strand="B"), *others()[45:]]
+    found, figures = run(paired(first + others()[:45]), paired(second, "b", ".fastq"), aligner=aligner)
+    assert [name[:2] for name in kept(found, "x")] == ["xB", "xT", "xT"]
+    assert "xT9" in kept(found, "x")
+    assert all(first.is_duplicate == second.is_duplicate for first, second in found.values())
+    assert [read.flag & ~1024 for read in (*found["xT1"], *found["xB1"])] == [99, 147, 83, 163]
+    assert [found[name][1].get_tag("RG") for name in ("xT1", "xT3")] == ["s 1.1", "s 1.2"]
+    assert figures["aligner"].startswith(aligner)
+    assert [figures[key] for key in ("reads", "mapped", "duplicates")] == [192, 1, 6 / 192]
+    with pysam.AlignmentFile("s.bam") as file:
+        assert {group["SM"] for group in file.header["RG"]} == {"s 1"}
+        assert file.count("chr1", 500, 501) == 6
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from(aligner):
+    junk = fragment("clipped", 900, 250, "B", ends=(random_bases(25, 8), random_bases(15, 9)))
+    lost = [("lost", random_bases(100, 5)), ("lost", random_bases(100, 6))]
+    found, figures = run(paired([*others(), junk, lost, fragment("dimer", 100, 8)]), aligner=aligner)
+    assert [(read.cigarstring, read.reference_start) for read in found["other0"]] == [("60M", 2000)] * 2
+    for name, reads in found.items():
+        for read in reads * (name != "lost"):
+            assert read.query_alignment_sequence == GENOME[read.reference_start : read.reference_end]
+    assert [read.query_alignment_length for read in found["clipped"]] == pytest.approx([75, 85], abs=3)
+    assert [read.is_unmapped for read in found["lost"]] == [True, True]
+    assert "dimer" not in found
+    trimmed = 2 + 2 * sum(60 + 3 * n <= 95 for n in range(90))
+    assert 186 * figures["with_adapter"] == pytest.approx(trimmed, abs=1.5)  # a read may end as an adapter begins
+    assert (figures["too_short"], figures["mapped"]) == (2 / 186, 182 / 184)
+
+
+def umi_fragments(umi):
+    """Three copies of one place, two of them one molecule."""
+    for name, (one, other) in {"x1": ("ACG", "TTA"), "x2": ("ACG", "TTA"), "x3": ("ACG", "GGA")}.items():
+        yield {
+            "3M2S+T 3M2S+T": fragment(name, 500, 80, ends=(one + ("GT" if name == "x2" else "CT"), other + "CT")),
+            "name": fragment(f"{name}:{one}-{other}", 500, 80, comment=" 1:N:0:AC"),
+            "RX": fragment(name, 500, 80, comment=f"\tBC:Z:AA\tRX:Z:{one}-{other}"),
+        }[umi]
+
+
+@pytest.mark.parametrize("umi", ["3M2S+T 3M2S+T", "name", "RX"])
+def test_duplicates_go_by_umi_wherever_it_is(umi):
+    found, _ = run(paired(list(umi_fragments(umi))), umi=umi)
+    assert kept(found, "x") in (["x1", "x3"], ["x2", "x3"])
+    assert [(read.cigarstring, read.reference_start, read.get_tag("RX")) for read in found["x3"]] == [
+        ("80M", 500, "ACG-GGA")
+    ] * 2
+
+
+@pytest.mark.parametrize("umi", ["name", "RX"])
+def test_aligned_reads_with_umis_are_marked_anew(umi):
+    run(paired(list(umi_fragments("name"))), umi="name" * (umi == "RX"), mark=umi == "name")
+    found, figures = run([Path("s.bam").rename("theirs.bam")], umi=umi)
+    assert kept(found, "x") in (["x1", "x3"], ["x2", "x3"])
+    assert (figures["aligner"], found["x3"][0].get_tag("RG")) == (None, "s 1.1")
+
+
+@pytest.mark.parametrize(("umi", "words"), [("name", "x1 has no UMI at the end"), ("RX", "x1 has no RX:Z:")])
+def test_reads_without_their_umi_are_refused(umi, words):
+    with pytest.raises(TapwoodError, match=f"a_1.fq.gz and a_2.fq.gz: the read {words}"):
+        run(paired([fragment("x1", 500)]), umi=umi)
+
+
+def test_marking_can_be_turned_off():
+    found, figures = run(paired([fragment(f"x{n}", 500) for n in range(3)]), mark=False)
+    assert (len(kept(found, "x")), figures["duplicates"]) == (3, None)
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+@pytest.mark.parametrize("endings", [("/1", "/2"), (".1 x", ".2 x"), (" 1:N:0:AC", " 2:N:0:AC")])
+def test_mates_are_paired_however_their_names_end(aligner, endings):
+    fragments = [
+        [(title + ending, bases) for (title, bases), ending in zip(reads, endings, strict=True)] for reads in others()
+    ]
+    found, _ = run(paired(fragments), aligner=aligner)
+    assert [[read.is_read1 for read in reads] for reads in found.values()] == [[True, False]] * 90
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_single_reads_an_interleaved_file_and_an_empty_lane(aligner):
+    singles = fastq("single.fq", [fragment(name, 500, strand=name[1])[0] for name in ("xT1", "xT2", "xB")])
+    both = fastq("both.fq.gz", [read for reads in others() for read in reads])
+    both.write_bytes(gzip.compress(gzip.decompress(both.read_bytes()).replace(b"\n", b"\r\n")))
+    found, figures = run([singles], [both], paired([], "empty"), aligner=aligner)
+    assert sorted(found[name][0].flag for name in ("xT1", "xT2", "xB")) == [0, 16, 1024]
+    assert [read.flag for read in found["other50"]] == [99, 147]
+    assert figures["reads"] == 183
+
+
+def cut(path, share):
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage", "words"),
+    [
+        (".fq.gz", lambda files: cut(files[1], 0.7), "^a_2.fq.gz: truncated"),
+        (".fq", lambda files: cut(files[0], 0.999), "^a_1.fq: truncated"),
+        (".fq", lambda files: files[1].write_bytes(np.random.default_rng(0).bytes(999)), "^a_2.fq: truncated, damaged"),
+        (
+            ".fq",
+            lambda files: fastq("a_2.fq", [r[1] for r in others()[:-1]]),
+            "a_2.fq: mates out of step, with 90 reads and 89",
+        ),
+        (
+            ".fq",
+            lambda files: fastq("a_2.fq", [r[1] for r in others()[::-1]]),
+            "^a_1.fq and a_2.fq: mates out of step .*other0",
+        ),
+    ],
+    ids=range(5),
+)
+def test_a_faulty_file_is_named_and_leaves_no_bam(suffix, damage, words):
+    damage(files := paired(others(), suffix=suffix))
+    with pytest.raises(TapwoodError, match=words):
+        run(files)
+    assert not list(Path().glob("*bam*"))
+
+
+@needs_bwa
+def test_a_sites_own_command_runs_and_its_faults_are_named():
+    subprocess.run(["bwa", "index", "ref.fa"], check=True, capture_output=True)
+    files, own = paired(others()), r"bwa mem -t {threads} -R '@RG\tID:x\tSM:y' -p {reference} -"
+    found, figures = run(files, aligner=own)
+    assert (found["other50"][0].get_tag("RG"), figures["aligner"], figures["mapped"]) == ("s 1.1", own, 1)
+    for command, words in {
+        own.replace("-p ", ""): "did not pair the reads",
+        f"{own} | gzip": "something other than SAM",
+        f"{own} >elsewhere.sam": "gave no reads back",
+        "echo no licence >&2; exit 3": r"command failed \(no licence\)",
+        f"{own} | head -c 9000; exit 4": "command failed|something other than SAM",
+    }.items():
+        with pytest.raises(TapwoodError, match=words):
+            run(files, aligner=command)
+
+
+@needs_bwa
+def test_an_index_beside_the_reference_is_used_only_while_it_fits(caplog):
+    subprocess.run(["bwa", "index", "-p", "ref", "ref.fa"], check=True, capture_output=True)
+    assert choose("bwa")["index_path"] == "./ref"
+    assert [path.name for path in Path("index").iterdir()] == ["aligner.json"]
+    write_fasta(Path("ref.fa"), {"chr1": edited(GENOME, 1000, random_bases(300, 1))})
+    assert choose("bwa")["index_path"] == "./index/genome"
+    assert "ref: not a short-read index of ref.fa" in caplog.text
+
+
+def test_without_bwa_minimap2_is_chosen_and_its_index_is_found(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert choose("auto")["name"] == "minimap2"
+    shutil.move("index/genome.mmi", "ref.fa.mmi")
+    assert choose("auto")["index_path"] == "./ref.fa.mmi"
+    with pytest.raises(TapwoodError, match="bwa-mem2: not on this machine's PATH"):
+        choose("bwa-mem2")
