@@ -25,7 +25,7 @@ from speed_meters import Usage, forget, gpu_memory, inflating_seconds, reading_s
 
 from tapwood.runtime.device import choose_device, describe_device
 
-PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile", "fragments", "modbam", "deep")
+PARTS = ("large", "disk", "variants", "workflow", "cold", "peer", "pile", "fragments", "gvcf", "modbam", "deep")
 PATHS = {
     "all on the GPU": ("--device", "gpu"),
     "parsing on the CPU": ("--device", "gpu", "--gpu-memory", 0),
@@ -38,6 +38,7 @@ FRAGMENT_OUTPUTS = {
     "--per-read": "reads.bed.gz",
     "--bam": "a.bam",
 }
+OUTPUTS = FRAGMENT_OUTPUTS | {"--gvcf": "a.g.vcf.gz"}
 _REPEATS = 3
 _FEW_READS = "copy1:100001-110000"
 
@@ -80,7 +81,7 @@ class Bench:
         return usage
 
     def warm_up(self) -> None:
-        self._call_with(self.inputs.bam(1), FRAGMENT_OUTPUTS, "-l", _FEW_READS)
+        self._call_with(self.inputs.bam(1), OUTPUTS, "-l", _FEW_READS)
         for path in self.paths:
             self.call(self.inputs.bam(1), path, "-l", _FEW_READS)
             self.start_up[path] = self.call(self.inputs.bam(1), path, "-l", _FEW_READS).seconds
@@ -183,9 +184,14 @@ class Bench:
             row(f"a pile of {reads:,} reads, all on the CPU, 1 thread", usage.seconds, peak_bytes=usage.peak_bytes)
 
     def fragments(self) -> None:
+        self._added([(), ("--asm", "--haplotype-bed"), ("--pat", "--per-read")], self.large, self.small)
+
+    def gvcf(self) -> None:
+        self._added([(), ("--gvcf",)], self.large)
+
+    def _added(self, choices: list[tuple[str, ...]], *sizes: int) -> None:
         """The runs take turns, and each row has its median."""
-        choices = (), ("--asm", "--haplotype-bed"), ("--pat", "--per-read")
-        for copies in (self.large, self.small):
+        for copies in sizes:
             bam = self.inputs.bam(copies)
             turns = [[self._call_with(bam, flags) for flags in choices] for _ in range(_REPEATS)]
             medians = [sorted(runs)[_REPEATS // 2] for runs in zip(*turns, strict=True)]
@@ -216,7 +222,7 @@ class Bench:
             row(f"2,000x over {bases:,} bases, every output of fragments", usage.seconds, peak_bytes=usage.peak_bytes)
 
     def _call_with(self, reads: Path, flags: Iterable[str], *more: object) -> Usage:
-        files = {flag: self.inputs.work / FRAGMENT_OUTPUTS[flag] for flag in flags}
+        files = {flag: self.inputs.work / OUTPUTS[flag] for flag in flags}
         for path in files.values():
             path.unlink(missing_ok=True)
         return self.call(reads, self.paths[0], *itertools.chain(*files.items()), *more)
@@ -242,7 +248,7 @@ def main() -> None:
     for path, seconds in bench.start_up.items():
         row(f"start-up, {path}", seconds)
     steps = (bench.large_run, bench.disk, bench.variants, bench.workflow, bench.cold, bench.peer, bench.pile)
-    for part, step in zip(PARTS, (*steps, bench.fragments, bench.modbam, bench.deep), strict=True):
+    for part, step in zip(PARTS, (*steps, bench.fragments, bench.gvcf, bench.modbam, bench.deep), strict=True):
         if part in arguments.parts and (part != "peer" or shutil.which("bcftools")):
             step()
 

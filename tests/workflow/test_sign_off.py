@@ -44,8 +44,9 @@ def test_the_samples_that_finish_get_their_report_and_a_repaired_one_joins_them(
             assert list(file.header.samples) == list(table("cohort/regions/t.coverage.tsv.gz").columns[3:])
             return list(file.header.samples)
 
-    status, said = run(tmp_path, "--keep-going")
+    status, said = run(tmp_path, "-kF")
     assert status == 1, said
+    assert "".join(log.read_text() for log in tmp_path.glob(".snakemake/log/*")).count("localrule call:") == 2
     assert columns() == ["control", "patient"]
     assert table("status.tsv").status.to_dict() == {"control": "warn", "patient": "warn", "late": "fail"}
     page = html.unescape((results / "report.html").read_text())

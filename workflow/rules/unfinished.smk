@@ -13,9 +13,6 @@ if UNFINISHED:
     envvars:
         unfinished.VARIABLE,
 
-    if not workflow.remote_exec:  # the first run has made what was forced
-        workflow.dag_settings.forceall, workflow.dag_settings.forcerun = False, frozenset()
-
 
 onerror:
     failed = UNFINISHED | unfinished.failed_samples(workflow.scheduler.failed)

@@ -110,12 +110,11 @@ class Run:
         return {where: contigs for where, contigs in named.items() if contigs}
 
     def described(self) -> dict[str, Any]:
-        """The settings that decide the results, by their config keys."""
+        """The settings that decide the results, by their config keys. The model holds those of its training."""
         has_fastq = any(sample.lanes for sample in self.samples.values())
         sections = {
             **({"alignment": self.alignment} if has_fastq else {}),
             **{"reads": self.parse, "chemistry": self.chemistry, "calling": self.calling},
-            **({"training": self.training} if self.model is None else {}),
             **{"qc": self.spike_ins, "warn": self.warn, "fail": self.fail},
         }
         return {"regions": self.regions} | {

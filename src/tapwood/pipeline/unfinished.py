@@ -5,6 +5,7 @@ Snakemake never starts a job whose input failed. So when a run has failed, it ru
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -43,5 +44,20 @@ def run_without(unfinished: dict[str, str], started_in: str) -> None:
         return
     print(f"tapwood: warning: going on without {', '.join(unfinished)}, which did not finish", file=sys.stderr)
     _FILE.write_text(json.dumps(unfinished))
-    command = [sys.executable, "-m", "snakemake", "--quiet", "all", "--nolock", *sys.argv[1:]]
-    subprocess.run(command, cwd=started_in, env=os.environ | {VARIABLE: str(_FILE.absolute())}, check=False)
+    command, variables = (
+        [sys.executable, "-m", "snakemake", *_unforced(sys.argv[1:])],
+        {VARIABLE: str(_FILE.absolute())},
+    )
+    with subprocess.Popen(
+        command, cwd=started_in, env=os.environ | variables, stderr=subprocess.PIPE, errors="replace"
+    ) as second:
+        sys.stderr.writelines(line for line in second.stderr or () if line.startswith("tapwood: "))
+    if second.returncode:
+        print(f"{_ERROR}that failed too; see the newest log in {_FILE.absolute().with_name('log')}", file=sys.stderr)
+
+
+def _unforced(words: list[str]) -> list[str]:
+    """The first run has made what was forced. Of an option that is given twice, the last counts."""
+    end = words.index("--") if "--" in words else len(words)
+    options = [re.sub("^-([kp]*)[Ff]([kp]*)$|^--force(all)?$", r"-k\1\2", word) for word in words[:end]]
+    return [*options, "--forcerun", "--nolock", *words[end:]]

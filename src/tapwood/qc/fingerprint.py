@@ -16,7 +16,6 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.reads.depths import BIN
 from tapwood.runtime.arrays import joined
-from tapwood.runtime.files import whole_file
 from tapwood.runtime.jit import kernel, wide
 
 BINS = 32
@@ -53,7 +52,7 @@ def write_fingerprint(path: Path, parts: Sequence[Fingerprint], regions: Regions
     """As NumPy's archive of `patches`, `snvs` and `regions`."""
     patches, snvs = map(joined, zip(Fingerprint(np.zeros(0, PATCHES), np.zeros(0, np.int64)), *parts, strict=True))
     spans = np.concatenate([regions[contig] + origin for contig, origin in origins.items()])
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, patches=patches, snvs=snvs, regions=spans)
 
 

@@ -52,6 +52,8 @@ def target_figures(
 
 def on_target_share(alignments: Alignments, targets: Targets, threads: int = 1) -> float | None:
     """Of all mapped records, duplicates too. Calls read only what lies near targets, so samtools counts these."""
+    if not targets.intervals:
+        return None
     within = mapped = 0
     with tempfile.TemporaryDirectory() as folder:
         bed = Path(folder, "targets.bed")

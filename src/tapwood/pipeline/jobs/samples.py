@@ -217,6 +217,6 @@ def _result_sinks(
         files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
     sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]
-    sinks += [FingerprintSink(files.fingerprint, genome, chosen, library.controls)]
+    sinks += [FingerprintSink(outputs.reserve(files.fingerprint), genome, chosen, library.controls)]
     sinks += [gvcf_sink(outputs, files.gvcf, vcf_header(genome, made, blocks=True), recipe)] if files.gvcf else []
     return sinks + ([format_sink(outputs, CALLABLE, files.callable, genome.lengths)] if files.callable else [])
