@@ -93,8 +93,8 @@ def fastq(sets: Datasets) -> Iterator[list[object]]:
 
 
 def qc(sets: Datasets, name: str, bams: Sequence[Path], region: str) -> dict[str, Any]:
-    words = [*bams, "-r", sets.reference(name).path, "-l", region, "--json", path := sets.work / "qc.json"]
-    pipe([sys.executable, "-m", "tapwood", "qc", *words])
+    reference, path = sets.reference(name).path, sets.work / "qc.json"
+    pipe([sys.executable, "-m", "tapwood", "qc", *bams, "-r", reference, "-l", region, "--json", path])
     return json.loads(path.read_text())
 
 
@@ -137,7 +137,9 @@ def alleles(vcf: Path, sample: str) -> dict[tuple[int, str, str], int]:
     found: Counter[tuple[int, str, str]] = Counter()
     with pysam.VariantFile(str(vcf)) as file:
         for record in file:
-            for alt in (allele for allele in record.samples[sample].alleles if allele not in (None, record.ref, "*")):
+            for alt in (
+                allele for allele in record.samples[sample].alleles or () if allele not in (None, record.ref, "*")
+            ):
                 ref, bases = str(record.ref), str(alt)
                 while len(ref) > 1 < len(bases) and ref[-1] == bases[-1]:
                     ref, bases = ref[:-1], bases[:-1]
