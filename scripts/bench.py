@@ -1,7 +1,9 @@
 """What the parts of the accuracy benchmark share: calling, scoring and printing."""
 
+import argparse
 import dataclasses
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,9 @@ REAL = {
     "hg001-7x": "20:10000001-10100000",
 }
 DRAWS = 5
+
+Part = tuple[str, Sequence[str], Callable[[Datasets], Iterable[Sequence[object]]]]
+"""A table's title, its header, and what gives its rows."""
 
 
 @dataclasses.dataclass
@@ -73,6 +78,19 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     print(f"\n## {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(f'{cell:.4f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)
+
+
+def print_tables(about: str | None, parts: Mapping[str, Part]) -> None:
+    """A benchmark's command, which prints the parts that it is asked for."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
+    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
+    sets = Datasets(arguments.data.resolve(), arguments.work.resolve())
+    for title, header, rows in map(parts.__getitem__, arguments.parts):
+        table(title, header, rows(sets))
 
 
 def counts(scores: dict[str, Any]) -> list[object]:

@@ -3,11 +3,9 @@
 Prints the tables of docs/cohort.md and docs/qc.md. bwa, samtools and bcftools must be on the PATH.
 """
 
-import argparse
 import dataclasses
 import itertools
 import json
-import logging
 import resource
 import shutil
 import sys
@@ -19,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pysam
-from bench import DRAWS, HELD_OUT, REAL, Bench, table
+from bench import DRAWS, HELD_OUT, REAL, Bench, Part, print_tables
 from datasets import SIMULATED, Datasets, pipe
 from people import write_people
 from speed_meters import run
@@ -31,7 +29,6 @@ from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
-PARTS = ("fastq", "mixtures", "window", "scale")
 ALIGNERS = ("bwa", "minimap2")
 SHARES = (0, 0.02, 0.05, 0.1, 0.2)
 _MIXED, _SCALED = "chr20:1000001-6000000", "chr20:1000001-3000000"
@@ -40,7 +37,7 @@ _USUAL_OPEN_FILES, _PEOPLE = 1024, 10
 
 
 def from_fastq(sets: Datasets, name: str, bam: Path, aligner: str) -> Path:
-    """A BAM's reads as they were sequenced, through the workflow's jobs. Those without mates are a second lane."""
+    """A BAM's reads as they were sequenced, through the workflow's jobs. Those whose mates it lacks are left out."""
     reference, folder, threads = sets.reference(name).path, sets.work / f"{bam.stem}.{aligner}", usable_cores()
     index, output = sets.work / f"{name}.{aligner}.index", folder.with_name(f"{folder.name}.bam")
     if output.exists():
@@ -48,12 +45,10 @@ def from_fastq(sets: Datasets, name: str, bam: Path, aligner: str) -> Path:
     if not index.exists():
         alignment.aligner_index(json.dumps(aligner), reference, reference, threads, index)
     folder.mkdir(exist_ok=True)
-    first, second, single = (folder / f"{part}.fq" for part in ("first", "second", "single"))
-    pipe(["samtools", "collate", "-uO", bam], ["samtools", "fastq", "-1", first, "-2", second, "-s", single, "-"])
-    lanes, counts = ([folder / f"{number}.{suffix}" for number in range(2)] for suffix in ("bam", "json"))
-    for n, files in enumerate([[first, second], [single]]):
-        alignment.align(name, n, files, "", reference, index, AlignSettings(), threads, lanes[n], counts[n])
-    alignment.mark_duplicates(lanes, counts, True, threads, output, Path(f"{output}.bai"), folder / "figures.json")
+    *mates, single, lane, counts = (folder / part for part in ("1.fq", "2.fq", "single.fq", "lane.bam", "lane.json"))
+    pipe(["samtools", "collate", "-uO", bam], ["samtools", "fastq", "-1", mates[0], "-2", mates[1], "-s", single, "-"])
+    alignment.align(name, 0, mates, "", reference, index, AlignSettings(), threads, lane, counts)
+    alignment.mark_duplicates([lane], [counts], True, threads, output, Path(f"{output}.bai"), folder / "figures.json")
     shutil.rmtree(folder)
     return output
 
@@ -266,24 +261,26 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
-    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    arguments = parser.parse_args()
-    logging.basicConfig(level=logging.ERROR)
-
-    sets = Datasets(arguments.data.resolve(), arguments.work.resolve())
     ways = [f"{kind}, {way}" for kind in ("SNVs", "indels") for way in ("BAM", *ALIGNERS)]
-    tables = (
-        ("Genotype F1 from FASTQ", ["reads", *ways]),
-        ("Contamination", ["people", "methylation", "depth", *(f"{share:.0%}" for share in SHARES)]),
-        ("Real people", ["draw", "clean, flagged", "mixed, flagged", "swaps, flagged", "missing", "changed"]),
-        ("The cohort's jobs", ["samples", "comparison", "VCF", "CpG matrices", "region matrices", "report"]),
-    )
-    for part, (title, header), rows in zip(PARTS, tables, (fastq, mixtures, window, scale), strict=True):
-        if part in arguments.parts:
-            table(title, header, rows(sets))
+    parts: dict[str, Part] = {
+        "fastq": ("Genotype F1 from FASTQ", ["reads", *ways], fastq),
+        "mixtures": (
+            "Contamination",
+            ["people", "methylation", "depth", *(f"{share:.0%}" for share in SHARES)],
+            mixtures,
+        ),
+        "window": (
+            "Real people",
+            ["draw", "clean, flagged", "mixed, flagged", "swaps, flagged", "missing", "changed"],
+            window,
+        ),
+        "scale": (
+            "The cohort's jobs",
+            ["samples", "comparison", "VCF", "CpG matrices", "region matrices", "report"],
+            scale,
+        ),
+    }
+    print_tables(__doc__, parts)
 
 
 if __name__ == "__main__":

@@ -3,26 +3,23 @@
 Prints the tables of docs/haplotypes.md. whatshap, bcftools, bwa and samtools must be on the PATH.
 """
 
-import argparse
 import collections
 import dataclasses
 import gzip
 import itertools
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pysam
-from bench import DRAWS, HELD_OUT, table
+from bench import DRAWS, HELD_OUT, Part, print_tables
 from datasets import SIMULATED, Datasets, pipe
 
 from tapwood.cli.main import tapwood
 from tapwood.simulate.sample import planted_paths, simulate_sample
 from tapwood.simulate.settings import Epialleles, SimulationSettings
 
-PARTS = ("phasing", "tags", "power", "null")
 PHASED = ("hg001-52x", "hg001-chr22-33x", "hg001-str-2x250")
 PLANTED = Epialleles(cpg_spread=0, asm_share=0.2, asm_length=2000, asm_betas=(0.9, 0.1))
 _INFORMATIVE, _NULL_RUNS = 8, 20
@@ -186,24 +183,22 @@ def null(sets: Datasets) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
-    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 2 GB")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    arguments = parser.parse_args()
-    logging.basicConfig(level=logging.ERROR)
-
-    sets = Datasets(arguments.data, arguments.work)
     peers = "WhatsHap, unconverted", "WhatsHap, converted", "WhatsHap, unconverted, on the true variants"
-    tables = (
-        ("Switches / links in real reads, converted in silico", ["reads", "Tapwood", *peers, "Tapwood, realigned"]),
-        ("Simulated fragments with a haplotype", ["depth", "tagged", "share", "right", "from a paralog"]),
-        ("Planted regions", ["of the genome", "correlation", "planted", "found, linked", "found, any", "false"]),
-        ("Nothing planted", ["runs", "that report a region"]),
-    )
-    for part, (title, header), rows in zip(PARTS, tables, (phasing, tags, power, null), strict=True):
-        if part in arguments.parts:
-            table(title, header, rows(sets))
+    parts: dict[str, Part] = {
+        "phasing": (
+            "Switches / links in real reads, converted in silico",
+            ["reads", "Tapwood", *peers, "Tapwood, realigned"],
+            phasing,
+        ),
+        "tags": ("Simulated fragments with a haplotype", ["depth", "tagged", "share", "right", "from a paralog"], tags),
+        "power": (
+            "Planted regions",
+            ["of the genome", "correlation", "planted", "found, linked", "found, any", "false"],
+            power,
+        ),
+        "null": ("Nothing planted", ["runs", "that report a region"], null),
+    }
+    print_tables(__doc__, parts)
 
 
 if __name__ == "__main__":

@@ -84,15 +84,17 @@ expect() {
 }
 
 check_jobs() {
-    list_jobs >"$folder/jobs.txt"
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
-    # The control's features, at its own depth and thinned, come before training. The patient is called in one job.
-    local on_gpu="calibrate call device_score features features train"
+    # The control's features, at its own depth and thinned, come before training. The other two are each called in one job.
+    local on_gpu="calibrate call call device_score features features train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" call
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align call call"
+    local of_cohort="aligner_index cohort_shard cohort_shard cohort_vcf compare mark_duplicates"
+    expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(aligner|cohort|compare|mark)/')" "$of_cohort"
+    expect "who failed" "$(awk -F '\t' '$2 == "fail" { print $1 }' "$folder/results/status.tsv")" broken
     expect "where the shards were parsed" "$(grep -h 'running on' "$folder"/logs/parse/* | sort -u)" "tapwood: running on the CPU"
     for rules in evaluate device_score; do
         expect "memory of the second try of $rules over the first's" \
@@ -106,7 +108,7 @@ print(json.load(sys.stdin)["snv"]["genotype"]["f1"] > 0.95)' <"$folder/results/e
 folder=$(realpath -m "$1")
 slurm=$folder/slurm
 shift
-run=(tapwood run --directory "$folder" --config shards=2 --sdm conda)
+run=(tapwood run --directory "$folder" --config shards=2 "outputs={cohort_vcf: true}" --sdm conda)
 
 if (($$ != 1)); then
     ((EUID == 0)) || fail "only root can make the namespaces"
@@ -136,6 +138,11 @@ set-resources:
   call: *gpu
 END
 "${run[@]}" --slurm --profile "$folder/site.yaml" "$@"
+list_jobs >"$folder/jobs.txt"
+# A sample that cannot finish must not cost the others their report.
+printf '@read\nACGT\n' >"$folder/broken.fastq"
+printf 'broken\t\t\tbroken.fastq\n' >>"$folder/config/samples.tsv"
+"${run[@]}" --slurm --profile "$folder/site.yaml" --retries 0 "$@" && fail "a truncated FASTQ file was taken"
 check_jobs
 scontrol shutdown
 echo "All is well, after ${SECONDS}s."

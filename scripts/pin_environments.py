@@ -26,7 +26,7 @@ PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-s
 """What only the process that starts the jobs needs."""
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
-ALIGN_ONLY = {"cutadapt", "dnaio", "mappy"}
+ALIGN_ONLY = {"cutadapt", "dnaio", "mappy", "xopen"}
 COMPILED, COMPILER = {"mappy"}, ("gcc", "zlib")
 """What has no wheels, and what conda must bring to build it."""
 NOT_PYTHON_IN_CONDA = {"tzdata"}

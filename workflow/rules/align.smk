@@ -40,7 +40,7 @@ rule align:
         number=r"\d+",
     conda:
         "../../envs/align.yaml"
-    threads: threads_for(sum(len(sample.lanes) for sample in RUN.samples.values()), least=16)
+    threads: threads_for(sum(len(sample.lanes) for sample in RUN.samples.values()), least=8)
     resources:
         mem_mb=align_memory,
         runtime=align_minutes,

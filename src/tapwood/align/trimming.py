@@ -1,10 +1,13 @@
 """Trim adapters with cutadapt, which also checks the FASTQ files and that their mates keep in step."""
 
+import contextlib
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import dnaio
+from xopen import xopen
 
 from tapwood.align.programs import PYTHON
 from tapwood.align.settings import AlignSettings, Umi
@@ -62,5 +65,14 @@ def _count_reads(path: Path) -> int:
         with dnaio.open(path, fileformat="fastq") as reads:
             return sum(1 for _ in reads)
     except Exception as error:  # each library that may inflate the file has errors of its own
+        if isinstance(error, dnaio.FastqFormatError) and (line := _first_blank_line(path)):
+            raise TapwoodError(f"{path}: line {line:,} is blank, where a read should begin; remove it") from error
         cause = str(error).partition("\n")[0].rstrip(".")
         raise TapwoodError(f"{path}: truncated, damaged or not FASTQ ({cause}); copy it again") from error
+
+
+def _first_blank_line(path: Path) -> int | None:
+    with contextlib.suppress(Exception), xopen(path, "rb") as file:
+        titles = zip(itertools.count(1, 4), itertools.islice(file, 0, None, 4))
+        return next((number if title.isspace() else None for number, title in titles if title[:1] != b"@"), None)
+    return None
