@@ -117,7 +117,7 @@ def umi_fragments(umi):
     for name, (one, other) in {"x1": ("ACG", "TTA"), "x2": ("ACG", "TTA"), "x3": ("ACG", "GGA")}.items():
         yield {
             "3M2S+T 3M2S+T": fragment(name, 500, 80, ends=(one + ("GT" if name == "x2" else "CT"), other + "CT")),
-            "name": fragment(f"{name}:{one}-{other}", 500, 80, comment=" 1:N:0:AC"),
+            "name": fragment(f"{name}:{one}+r{other}", 500, 80, comment=" 1:N:0:AC"),
             "RX": fragment(name, 500, 80, comment=f"\tBC:Z:AA\tRX:Z:{one}-{other}"),
         }[umi]
 
@@ -226,7 +226,7 @@ def test_an_index_beside_the_reference_is_used_only_while_it_fits(caplog):
     assert [path.name for path in Path("index").iterdir()] == ["aligner.json"]
     write_fasta(Path("ref.fa"), {"chr1": edited(GENOME, 1000, random_bases(300, 1))})
     assert choose("bwa")["index_path"] == "./index/genome"
-    assert "ref: not a short-read index of ref.fa" in caplog.text
+    assert "ref.pac: this index of bwa's was made of another reference" in caplog.text
 
 
 def test_without_bwa_minimap2_is_chosen_and_its_index_is_found(monkeypatch):

@@ -105,3 +105,10 @@ def test_without_reads_or_an_index_the_references_text_tells_the_kind_of_index(t
     monkeypatch.setattr(inputs, "LINEAR_INDEX_LIMIT", limit)
     (tmp_path / "r.fa").write_bytes(b">a long title\r\nACG\r\n>b\r\nACGT\r\nACGT\r\nA\r\n>c\r\nACGT\r\n")
     assert inputs.index_suffix(tmp_path / "r.fa", None) == suffix
+
+
+def test_a_copied_lane_gets_a_warning(read, caplog):
+    for name, title in {"a.fq": "r", "b.fq": "q", "c.fq": "r"}.items():
+        Path(name).write_text(f"@{title}\nACGT\n+\nFFFF\n")
+    read("sample,fastq_1", "a,a.fq", "a,b.fq", "a,c.fq").require_files()
+    assert [message.partition(";")[0] for message in caplog.messages] == ["s.csv: c.fq looks like a copy of a.fq"]

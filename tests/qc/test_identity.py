@@ -27,13 +27,17 @@ def says(summary, words):
     return any(words in warning for warning in summary["warnings"])
 
 
-@pytest.mark.parametrize("share", [0, 0.05, 0.2])
+@pytest.mark.parametrize("share", [0, 0.05, 0.2, 0.5])
 def test_a_mixture_of_two_people_is_measured(demo, qc, tmp_path, share):
     parts = [tmp_path / "own.bam", tmp_path / "other.bam"]
     for name, kept, part in zip(("control", "patient"), (1 - share, share), parts, strict=True):
         pysam.view("-b", f"--subsample={kept or 1e-9}", "-o", str(part), str(demo / f"{name}.bam"), catch_stdout=False)
         pysam.index(str(part))
     found = qc(parts, demo / "reference.fa")
+    if share == 0.5:
+        assert (found["contamination"] or share) > 0.2
+        assert says(found, "no diploid genome gives")
+        return
     assert found["contamination"] == pytest.approx(share, rel=1 / 3, abs=0.005)
     assert says(found, "contamination is") == (share > 0)
     assert (found["status"] == "fail") == (share > 0.1)

@@ -3,6 +3,7 @@
 import gzip
 import html
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -76,3 +77,9 @@ def test_the_samples_that_finish_get_their_report_and_a_repaired_one_joins_them(
     figures = json.loads((results / "multiqc/tapwood_stats_mqc.json").read_text())["data"]["late"]
     assert figures["mapped"] > 95 > figures["with_adapter"] > figures["duplicates"] > 0
     assert figures["on_target"] == pytest.approx(100 * 47 / 300, rel=0.1)
+
+    (tmp_path / "late.fq.gz").write_bytes(fastqs[1].read_bytes()[:100_000])
+    os.utime(tmp_path / "late.fq.gz", (0, 0))
+    assert run(tmp_path)[0] == 1
+    assert (table("status.tsv").status.to_dict(), (results / "report.html").exists()) == ({"late": "fail"}, False)
+    assert "rule align:" in run(tmp_path, "--dry-run", "results/calls/late.vcf.gz")[1]

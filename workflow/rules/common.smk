@@ -149,6 +149,14 @@ def each_lane(suffix):
     return files
 
 
+def lanes_made_of(wildcards):
+    """Snakemake forgets this of a failed job whose outputs were temporary, and misses a new file with an old date."""
+    sample = RUN.samples[wildcards.sample]
+    files = [Path(path) for row in sample.lanes for path in row.files if not RUN.is_demo]
+    sizes = [path.stat().st_size for path in files if path.exists()]
+    return json.dumps([[row.files for row in sample.lanes], sizes, sample.umi, asdict(RUN.alignment)])
+
+
 def alignment_figures(wildcards):
     return if_asked(RUN.samples[wildcards.sample].lanes, ALIGNMENT.format(sample=wildcards.sample))
 

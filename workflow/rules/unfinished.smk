@@ -16,10 +16,11 @@ if UNFINISHED:
 
 onerror:
     failed = UNFINISHED | unfinished.failed_samples(workflow.scheduler.failed)
+    failed = {name: failed[name] for name in RUN.samples if name in failed}
+    reports = [job.output for job in workflow.dag.needrun_jobs() if job.name == "html_report"]
     lacks_model = RUN.model is None and not TRAINED_MODEL.exists() and not failed.keys().isdisjoint(RUN.controls)
-    lacks_report = any(job.name == "html_report" for job in workflow.dag.needrun_jobs())
-    is_interrupted = workflow.scheduler._user_kill
-    if workflow.execution_settings.keep_going and lacks_report and not (lacks_model or is_interrupted):
-        if len(UNFINISHED) < len(failed) < len(RUN.samples):
-            in_order = {name: failed[name] for name in RUN.samples if name in failed}
-            unfinished.run_without(in_order, workflow.workdir_init)
+    if failed and reports and not workflow.scheduler._user_kill:
+        unfinished.withdraw(Path(reports[0].html), Path(reports[0].status), failed)
+        if workflow.execution_settings.keep_going and not lacks_model:
+            if len(UNFINISHED) < len(failed) < len(RUN.samples):
+                unfinished.run_without(failed, workflow.workdir_init)

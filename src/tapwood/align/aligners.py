@@ -97,7 +97,10 @@ def _fits(name: str, index: Path, reference: Reference) -> bool:
     except ValueError:
         fits = False
     if not fits:
-        log.warning("%s: not a short-read index of %s as it is now, so it is not used", index, reference.path)
+        file = index if name == MINIMAP2 else f"{index}.pac"
+        log.warning(
+            "%s: this index of %s's was made of another reference, or for long reads; it is not used", file, name
+        )
     return fits
 
 

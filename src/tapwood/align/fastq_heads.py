@@ -40,6 +40,15 @@ def is_interleaved(path: Path) -> bool:
     return len(names) == 2 and names[0] == names[1]
 
 
+def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
+    """Pairs of different files that have one size and one first read."""
+    firsts: dict[object, Path] = {}
+    pairs = [
+        (firsts.setdefault((path.stat().st_size, *head), path), path) for path in paths if (head := _first_lines(path))
+    ]
+    return [(first, path) for first, path in pairs if not first.samefile(path)]
+
+
 def _mate(match: re.Match[bytes] | re.Match[str] | None) -> int:
     return int(match[1] or match[2]) if match else 0
 

@@ -29,7 +29,7 @@ COUNTS = READS, PAIRED_READS, MAPPED = range(3)
 """Of primary records."""
 
 _KEY, _GROUP = literal(f"{KEY_TAG}:Z:"), literal("RG:Z:")
-_FORWARD, _BACKWARD, _UNDERSCORE = b"FR_"
+_FORWARD, _BACKWARD, _UNDERSCORE, _PLUS, _HYPHEN, _REVERSED = b"FR_+-r"
 _IN_UMI = np.isin(np.arange(256), list(b"ACGTNr+-"))  # BCL Convert puts r before a UMI that it reversed
 _SHORTEST_UMI, _COLUMNS, _ADDED_BYTES = 2, 11, 20
 _NOT_SAM, _NO_UMI = -1, -2
@@ -89,7 +89,8 @@ def _tag(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray, cou
             end += len(tag)
         if (plan.from_name or plan.from_tag) and not len(umi):
             return _NO_UMI, number
-        at = _put_tag(out, _put_tag(out, at, _GROUP, plan.group), RX, umi)
+        at = _put_tag(out, _put_tag(out, at, _GROUP, plan.group), RX, umi[: len(umi) * plan.from_tag])
+        at = _put_umi(out, at, umi) if plan.from_name else at
         at = put_byte(out, put_text(out, put_byte(out, at, TAB), _KEY), _BACKWARD if _runs_back(flag) else _FORWARD)
         at = put_byte(out, put_text(out, at, umi), NEWLINE)
         if not flag & (SECONDARY | SUPPLEMENTARY):
@@ -119,6 +120,16 @@ def _umi_start(name: np.ndarray) -> int:
 @shared
 def _put_tag(out: np.ndarray, at: int, key: np.ndarray, value: np.ndarray) -> int:
     return put_text(out, put_text(out, put_byte(out, at, TAB), key), value) if len(value) else at
+
+
+@shared
+def _put_umi(out: np.ndarray, at: int, umi: np.ndarray) -> int:
+    """A name's, as the SAM specification would have it: only bases, with - between the parts."""
+    at = put_text(out, put_byte(out, at, TAB), RX)
+    for letter in umi:
+        if letter != _REVERSED:
+            at = put_byte(out, at, _HYPHEN if letter == _PLUS else letter)
+    return at
 
 
 @shared

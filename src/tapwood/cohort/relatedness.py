@@ -11,6 +11,7 @@ from tapwood.qc.controls import Rate
 
 _ONE_PERSON, _TWO_PEOPLE = 0.7, 0.75
 """The interval of a pair's concordance must lie above the first or below the second. Siblings have about 0.6."""
+_CLOSER_THAN_KIN = 2**-1.5  # as a contaminated sample is to its own person
 _SITES_AT_ONCE = 1 << 13
 
 
@@ -34,9 +35,10 @@ class Pair(NamedTuple):
 
     @property
     def is_one_person(self) -> bool | None:
-        """None if the sites are too few to tell."""
+        """None if the sites cannot tell."""
         low, high = self.interval
-        return None if (low > _ONE_PERSON) == (high < _TWO_PEOPLE) else low > _ONE_PERSON
+        are_two = high < _TWO_PEOPLE and (self.kinship or 0) < _CLOSER_THAN_KIN
+        return None if (low > _ONE_PERSON) == are_two else not are_two
 
 
 def relate(copies: np.ndarray) -> list[Pair]:

@@ -1,12 +1,13 @@
 """Turn the workflow's config and sample sheet into checked settings."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tapwood.align.fastq_heads import check_fastqs
+from tapwood.align.fastq_heads import check_fastqs, copies_among
 from tapwood.align.settings import AlignSettings
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
@@ -23,6 +24,8 @@ from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files, require_file
 from tapwood.runtime.setting import settings_of
+
+log = logging.getLogger(__name__)
 
 TRAINED_MODEL = Path("results/model/model.tapwood")
 DEMO_FILES = tuple(
@@ -137,6 +140,8 @@ class Run:
             except TapwoodError as error:
                 is_lost = not (Path(path).is_absolute() or Path(path).exists())
                 raise TapwoodError(f"{where}: {error}" + f", which starts from {Path.cwd()}" * is_lost) from None
+        for first, copy in copies_among([Path(row.files[0]) for row in rows.values() if row.is_fastq]):
+            log.warning("%s: %s looks like a copy of %s; unless that is meant, remove its row", self.sheet, copy, first)
 
     def require_plain_names(self) -> None:
         """Refuse a sample's name or a path that would not reach a scheduler's job as it is."""

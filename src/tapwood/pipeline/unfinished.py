@@ -8,9 +8,12 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from tapwood.output.spreadsheet import as_text, table_text
+from tapwood.runtime.files import write_text
 
 VARIABLE = "TAPWOOD_UNFINISHED"
 """In the second run, names a JSON file of why each sample did not finish."""
@@ -36,6 +39,18 @@ def failed_samples(jobs: Iterable[Any]) -> dict[str, str]:
         for job, cause in sorted(each, key=lambda pair: (bool(pair[1]), pair[0].name))
         if job.wildcards.get("sample")
     }
+
+
+def write_status(path: Path, finished: Iterable[Sequence[str]], unfinished: Mapping[str, str]) -> None:
+    """`finished` has each sample's name, status and reasons."""
+    rows = [*finished, *((name, "fail", f"did not finish; {reason}") for name, reason in unfinished.items())]
+    write_text(path, table_text([("sample", "status", "reasons"), *(map(as_text, row) for row in rows)]))
+
+
+def withdraw(report: Path, status: Path, unfinished: Mapping[str, str]) -> None:
+    """An earlier run's report may pass a sample that has now failed."""
+    report.unlink(missing_ok=True)
+    write_status(status, [], unfinished)
 
 
 def run_without(unfinished: dict[str, str], started_in: str) -> None:

@@ -4,6 +4,7 @@ Where a sample has two copies of an ALT, fragments with REF are errors or anothe
 person shares is not known, so it is fitted too: REF at a few sites means more of it than the same REF spread over all.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -26,15 +27,14 @@ _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
 _ROUNDS, _LEAST_ERROR = 12, 1e-4
 _ODD = 0.01  # sites that may have any fraction, as where paralogs pile up
 _SHARING = {
-    (0.25, 3): 0.3,
-    (0.33, 3): 0.3,
+    (0.3, 3): 0.6,
     (1.0, 0): 0.2,
     **dict.fromkeys(
-        [(0.2, 3), *((mean, firmness) for mean in (0.33, 0.5, 0.75) for firmness in (0, 1)), (0.5, 3)], 0.025
+        [*itertools.product((0.2, 0.25, 0.35, 0.5), [3]), *itertools.product((0.33, 0.5, 0.75), (0, 1))], 0.02
     ),
 }
 """Prior weights for the beta distribution of REF's frequency at those sites, by its mean and its summed shapes.
-The first two are like people of one population, and the third is a genome that shares no variant."""
+The first is like people of one population, and the second is a genome that shares no variant."""
 
 
 class Contamination(NamedTuple):

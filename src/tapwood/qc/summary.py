@@ -23,6 +23,7 @@ from tapwood.reads.view import OUTCOMES
 
 Summary = dict[str, Any]
 
+_MIXED_LANES = "its lanes differ in which read is the original strand, as if one had fastq_1 and fastq_2 swapped"
 _PERIODS = {"homopolymer": 1, "dinucleotide": 2}
 
 
@@ -86,6 +87,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         *unused_controls(rates, spike_ins, profile.control_rates),
         *drop_warnings(tallies.read_counts),
         *_mask_warnings(summary),
+        *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
         *identity_warnings(summary, known.sex),
     ]
     return judge(summary, warnings, known.warn, known.fail) | summary

@@ -184,5 +184,5 @@ def describe(summary: Mapping[str, Any]) -> str:
     )
     lines |= {f"Masks {kind}": mask_text(masks) for kind, masks in summary["masks"].items()}
     width = max(map(len, lines)) + 2
-    rows = [*lines.items(), *(("Warning", warning) for warning in summary["warnings"])]
+    rows = [*lines.items(), *(("Warning", warning) for warning in summary["reasons"])]
     return "\n".join(f"{title:{width}}{text}" for title, text in rows)

@@ -61,10 +61,11 @@ def sections(summaries: Sequence[Json], run: RunFacts) -> dict[str, Json]:
     reads = each(lambda summary: {outcome_name(key): count for key, count in summary["reads"].items()})
     statuses = each(lambda summary: _status(summary["status"], summary["reasons"]))
     statuses |= {_escaped(name): _status(FAIL, [f"did not finish; {why}"]) for name, why in run.unfinished.items()}
+    stats = {name: {"status": status["Status"], **stats.get(name, {})} for name, status in statuses.items()}
     return {
         "tapwood_mqc_versions": {"Tapwood": versions(summaries, run)},
         "tapwood_stats": {"id": "tapwood_stats", "namespace": "Tapwood", "plot_type": "generalstats"}
-        | {"headers": headers, "data": stats},
+        | {"headers": {"status": {"title": "Status"}, **headers}, "data": stats},
         **_section("status", "Status", "Each sample's status, with its warnings.", "table", statuses),
         **_section(
             "fragment_length",

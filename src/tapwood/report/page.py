@@ -104,6 +104,7 @@ def render(
         crowd=plots.CROWD,
         columns=COLUMNS,
         medians=[_median(column, summaries) for column in COLUMNS],
+        failures={text for each in summaries for text in each["reasons"] if text not in each["warnings"]},
         warnings=_grouped_warnings(summaries),
         figures=figures,
         outcome_name=outcome_name,

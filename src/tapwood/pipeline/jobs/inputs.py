@@ -6,12 +6,14 @@ import pysam
 
 from tapwood.genome.indexing import build_indexes, check_passed_over
 from tapwood.pipeline.inputs import check_names
+from tapwood.reads.header import read_header
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
 
 
 def index_reads(reads: Path, threads: int, link: Path, index: Path) -> None:
     _link(link, reads)
+    read_header(reads)  # it names a truncated file as such
     with whole_file(index) as partial:
         try:  # CSI takes contigs of any length; a CRAM gets its CRAI whatever is asked
             pysam.index("-c", "-@", str(threads - 1), "-o", str(partial.absolute()), str(link.absolute()))

@@ -7,8 +7,8 @@ from typing import Any
 
 from tapwood.model.file import load_model, model_hash
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.output.spreadsheet import as_text, table_text
-from tapwood.qc.limits import FAIL, with_warning
+from tapwood.pipeline.unfinished import write_status
+from tapwood.qc.limits import with_warning
 from tapwood.report.facts import RunFacts
 from tapwood.report.multiqc import sections
 from tapwood.report.page import ModelNote, render
@@ -41,8 +41,7 @@ def report(
     write_text(output, render(summaries, judged, importances, note, regions, compared, facts))
 
     rows = [(summary["sample"], summary["status"], " | ".join(summary["reasons"])) for summary in summaries]
-    rows += [(name, FAIL, f"did not finish; {reason}") for name, reason in facts.unfinished.items()]
-    write_text(status, table_text([("sample", "status", "reasons"), *(map(as_text, row) for row in rows)]))
+    write_status(status, rows, facts.unfinished)
 
 
 def multiqc(qc: list[Path], comparison: Path | None, run: dict[str, Any], outputs: list[Path]) -> None:
