@@ -179,7 +179,7 @@ def window(sets: Datasets) -> Iterator[list[object]]:
         is_mixed, is_flagged = reasons.index.str.startswith("mixed"), reasons.str.contains("contamination|diploid|swap")
         found: list[object] = [seed]
         for some in (~is_mixed, is_mixed):
-            own = [shares[name] for name in reasons.index[some]]
+            own = [shares[name] for name in reasons.index[some] if shares[name] is not None]
             found.append(f"{is_flagged[some].sum()} of {some.sum()} ({min(own):.1%} to {max(own):.1%})")
 
         clean = {f"clean{n}": bam for n, bam in enumerate(bams)}

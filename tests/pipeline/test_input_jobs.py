@@ -111,12 +111,15 @@ def test_reads_are_indexed_through_a_link(demo, tmp_path, kind):
         assert ours.count("demo3", 5000, 9000) == original.count("demo3", 5000, 9000) > 0
 
 
-def test_what_cannot_be_indexed_is_named(tmp_path):
+def test_what_cannot_be_indexed_is_named(demo, tmp_path):
     (tmp_path / "r.fa.gz").write_bytes(gzip.compress(b">a\nACGT\n"))
     with pytest.raises(TapwoodError, match=r"r.fa.gz: cannot be indexed.*not gzip"):
         input_jobs.index_reference(tmp_path / "r.fa.gz", {}, {}, tmp_path / "link.fa.gz")
-    with pytest.raises(TapwoodError, match=r"r.fa.gz: cannot be indexed.*sorted by position"):
-        input_jobs.index_reads(tmp_path / "r.fa.gz", 1, tmp_path / "0.bam", tmp_path / "0.bam.csi")
+    (tmp_path / "cut.bam").write_bytes((demo / "patient.bam").read_bytes()[:100_000])
+    pysam.sort("-n", "-o", str(tmp_path / "unsorted.bam"), str(demo / "patient.bam"))
+    for name, words in {"r.fa.gz": "not a BAM", "cut.bam": "truncated", "unsorted.bam": ".*sorted by position"}.items():
+        with pytest.raises(TapwoodError, match=f"{name}: {words}"):
+            input_jobs.index_reads(tmp_path / name, 1, tmp_path / "0.bam", tmp_path / "0.bam.csi")
     assert not [path for path in tmp_path.iterdir() if path.suffix in (".fai", ".csi")]
 
 

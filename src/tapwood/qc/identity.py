@@ -16,7 +16,7 @@ _ONE_X, _TWO_X = (0.35, 0.68), (0.8, 1.25)  # its depth over the autosomes'
 _Y_DEPTH, _Y_BASES = 0.3, 0.03
 """Stray reads cover some of any woman's Y, but not this share of X's bases at this share of the autosomes' depth."""
 _IMBALANCED, _USUALLY_IMBALANCED = 0.2, 0.12
-_CLEAN, _MIXED = 0.01, 0.1
+_CLEAN, _MIXED = 0.03, 0.1
 _CHROMOSOME_SHARE, _CHROMOSOME_SITES = 0.01, 100  # which leave out decoys and unplaced scaffolds
 
 Tallies = Mapping[str, Mapping[str, int]]
@@ -29,7 +29,7 @@ def identity_figures(tallies: Tallies, reference: Reference, controls: Collectio
     total = total_of(tallies, autosomes)
     found, (sites, far) = estimate_contamination(total), count_imbalanced(total)
     by_contig = {contig: count_imbalanced(tallies[contig]) for contig in reference.lengths if contig in autosomes}
-    if found and _is_imbalanced(sites, far) and found.interval[0] < _CLEAN < _MIXED < found.interval[1]:
+    if found and _is_imbalanced(sites, far) and found.share < _CLEAN < _MIXED < found.interval[1]:
         found = None  # in an even mixture, no site is left that looks like two copies of an ALT
     least = max(_CHROMOSOME_SHARE * sites, _CHROMOSOME_SITES)
     return {
