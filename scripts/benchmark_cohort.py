@@ -33,7 +33,7 @@ ALIGNERS = ("bwa", "minimap2")
 SHARES = (0, 0.02, 0.05, 0.1, 0.2)
 _MIXED, _SCALED = "chr20:1000001-6000000", "chr20:1000001-3000000"
 _CHR22, _WINDOW = "hg001-chr22-33x", "chr22:16570001-16610000"
-_USUAL_OPEN_FILES, _PEOPLE = 1024, 10
+_USUAL_OPEN_FILES, _PEOPLE, _WINDOW_DRAWS = 1024, 10, 3
 
 
 def from_fastq(sets: Datasets, name: str, bam: Path, aligner: str) -> Path:
@@ -156,9 +156,9 @@ def genotypes(results: Path, bams: dict[str, Path]) -> list[int]:
 
 
 def window(sets: Datasets) -> Iterator[list[object]]:
-    """Three real people. Each is also sequenced twice, by halves, and once under the next one's subject."""
+    """Three real people. Four fifths of each one's reads also stand alone, under its subject and then the next one's."""
     sources = [sets.data / _CHR22 / "reads.bam", *sorted((sets.data / "others-chr22").glob("*.bam"))]
-    for seed in range(1, DRAWS + 1):
+    for seed in range(1, _WINDOW_DRAWS + 1):
         bams = [sets.converted(_CHR22, 10 * seed + n, source) for n, source in enumerate(sources)]
         rows: list[Sequence[object]] = [["sample", "reads", "subject"]]
         for n, bam in enumerate(bams):
