@@ -156,7 +156,7 @@ def genotypes(results: Path, bams: dict[str, Path]) -> list[int]:
 
 
 def window(sets: Datasets) -> Iterator[list[object]]:
-    """Three real people. Four fifths of each one's reads also stand alone, under its subject and then the next one's."""
+    """Three real people. Most of each one's reads also stand alone, under its own subject and then the next one's."""
     sources = [sets.data / _CHR22 / "reads.bam", *sorted((sets.data / "others-chr22").glob("*.bam"))]
     for seed in range(1, _WINDOW_DRAWS + 1):
         bams = [sets.converted(_CHR22, 10 * seed + n, source) for n, source in enumerate(sources)]

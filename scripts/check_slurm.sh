@@ -94,7 +94,7 @@ check_jobs() {
     expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align call call"
     local of_cohort="aligner_index cohort_shard cohort_shard cohort_vcf compare mark_duplicates"
     expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(aligner|cohort|compare|mark)/')" "$of_cohort"
-    expect "who failed" "$(awk -F '\t' '$2 == "fail" { print $1 }' "$folder/results/status.tsv")" broken
+    expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass fail"
     expect "where the shards were parsed" "$(grep -h 'running on' "$folder"/logs/parse/* | sort -u)" "tapwood: running on the CPU"
     for rules in evaluate device_score; do
         expect "memory of the second try of $rules over the first's" \

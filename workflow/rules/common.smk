@@ -152,7 +152,7 @@ def each_lane(suffix):
 def lanes_made_of(wildcards):
     """Snakemake forgets this of a failed job whose outputs were temporary, and misses a new file with an old date."""
     sample = RUN.samples[wildcards.sample]
-    files = [Path(path) for row in sample.lanes for path in row.files if not RUN.is_demo]
+    files = [Path(path) for row in sample.lanes for path in row.files if path not in DEMO_FILES]
     sizes = [path.stat().st_size for path in files if path.exists()]
     return json.dumps([[row.files for row in sample.lanes], sizes, sample.umi, asdict(RUN.alignment)])
 
