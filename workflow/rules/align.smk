@@ -30,8 +30,8 @@ rule align:
         index=lane_index,
         reference=REFERENCE,
     output:
-        bam=temp(LANE + ".bam"),
-        counts=temp(LANE + ".json"),
+        bam=temp(f"{LANE}.bam"),
+        counts=temp(f"{LANE}.json"),
     log:
         "logs/align/{sample}.{number}.log",
     benchmark:

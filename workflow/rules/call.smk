@@ -47,6 +47,7 @@ rule call:
         " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
         " --chemistry={params.chemistry:q} --calling={params.calling:q} --callable-depth={params.callable_depth}"
         " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q}"
-        " --tallies={output.tallies:q} --fingerprint={output.fingerprint:q} --gvcf {output.gvcf:q}"
-        " --callable {output.callable:q} --top-features {output.top_features:q}" + FRAGMENT_OPTIONS
+        " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q} --tallies={output.tallies:q}"
+        " --fingerprint={output.fingerprint:q}"
+        " --gvcf {output.gvcf:q} --callable {output.callable:q} --top-features {output.top_features:q}"
+        + FRAGMENT_OPTIONS
