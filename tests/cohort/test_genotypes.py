@@ -11,6 +11,7 @@ from builders import lines_of, molecules, random_bases, tapwood, write_bam, writ
 from libraries import rows_of
 
 from tapwood.cohort import joint_vcf
+from tapwood.cohort.gvcf_lines import GvcfText
 from tapwood.engine import sources
 from tapwood.engine.windows import plan_windows
 from tapwood.genome.reference import Reference
@@ -165,3 +166,12 @@ def test_a_worked_example(tmp_path):
     with pysam.VariantFile(merged) as file:
         assert list(file.header.samples) == list(lines)
         assert "##tapwoodUnfinished=left out: x (it%0Abroke)\n" in str(file.header)
+
+
+@pytest.mark.parametrize("end", ["", "\tGT:GQ:DP:MIN_DP", "\tGT\t0/0", "\tGT:GQ:DP:MIN_DP\t0/0:9:9:9\t0/0:9:9:9"])
+def test_a_line_that_was_cut_or_added_to_is_refused(end):
+    start = "chr1\t1\t.\tA\t<*>\t.\t.\tEND=9"
+    whole = f"{start}\tGT:GQ:DP:MIN_DP\t0/0:9:9:9\n"
+    assert not len(GvcfText("chr1", 0, whole.encode()).new_sites(np.zeros(0, int)).positions)
+    with pytest.raises(ValueError, match="a line lacks"):
+        GvcfText("chr1", 0, f"{whole}{start}{end}\n".encode())

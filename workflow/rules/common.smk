@@ -2,11 +2,11 @@ import contextlib
 import functools
 import json
 import re
-import shutil
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from tapwood.align.settings import aligners_for
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files, is_compressed
 from tapwood.pipeline import inputs

@@ -87,8 +87,7 @@ def parse_minutes(wildcards, input, threads, attempt):
 
 def aligner_memory(input, stage):
     """In MB, for building the index (0) or holding it (1). With `auto`, this machine's PATH is taken for the nodes'."""
-    asked, reference = RUN.alignment.aligner, Path(input.reference)
-    name = next(filter(shutil.which, ("bwa-mem2", "bwa")), "minimap2") if asked == "auto" else asked
+    name, reference = aligners_for(RUN.alignment.aligner)[0], Path(input.reference)
     bytes_a_base = {"bwa": (2, 2), "minimap2": (6, 5), "bwa-mem2": (28, 6)}.get(name, (0, 6))[stage]
     return bytes_a_base * size_mb([reference]) * (4 if is_compressed(reference) else 1)
 

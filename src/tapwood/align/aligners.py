@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.align.programs import PYTHON, Programs
-from tapwood.align.settings import ALIGNERS, AUTO, BWA, BWA_MEM2, MINIMAP2
+from tapwood.align.settings import ALIGNERS, BWA, BWA_MEM2, MINIMAP2, aligners_for
 from tapwood.genome.bases import N, encode
 from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
@@ -54,7 +54,7 @@ def prepare_aligner(asked: str, reference: Reference, named: Path, folder: Path,
     """`named` is the reference as the user gave it. If no index beside it fits, one is built in `folder`."""
     if asked not in ALIGNERS:
         return Aligner(asked, "", str(named.absolute()))
-    names = [name for name in _BWA_FILES if shutil.which(name)] or [MINIMAP2] if asked == AUTO else [asked]
+    names = aligners_for(asked)
     _require(names[0])
     found = ((name, index) for name in names for index in _indexes_beside(name, named))
     name, index = next((pair for pair in found if _fits(*pair, reference)), (names[0], None))

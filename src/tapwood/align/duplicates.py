@@ -23,7 +23,7 @@ def join_lanes(lanes: Sequence[Path], mark: bool, threads: int, output: Path, in
         else:
             programs.samtools([*merge, *indexed])
         programs.wait()
-        figures = json.loads(counts.read_text()) if mark else {"EXAMINED": 0}
+        figures = mark and json.loads(counts.read_text())
         bam.replace(output)
         os.utime(its_index.replace(index))
-    return figures["DUPLICATE TOTAL"] / figures["EXAMINED"] if figures["EXAMINED"] else None
+    return figures["DUPLICATE TOTAL"] / figures["EXAMINED"] if figures and figures["EXAMINED"] else None

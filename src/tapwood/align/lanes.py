@@ -13,8 +13,8 @@ import numpy as np
 
 from tapwood import __version__
 from tapwood.align.aligners import Aligner
-from tapwood.align.fastq_heads import is_interleaved
 from tapwood.align.fastq_text import rename_reads
+from tapwood.align.heads import is_interleaved
 from tapwood.align.programs import PIPE, Program, ProgramError, Programs
 from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
 from tapwood.align.settings import ALIGNERS, IN_NAME, MINIMAP2, AlignSettings, Umi

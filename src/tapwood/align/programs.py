@@ -49,10 +49,10 @@ class ProgramError(TapwoodError):
         program.said.seek(0)
         lines = [line.strip() for line in program.said.read().decode(errors="replace").splitlines() if line.strip()]
         log.info("%s said last:\n%s", program.name, "\n".join(lines[-_LAST_LINES:]))
-        self.program, self.cause = program.name, lines[-1] if lines else f"exit status {program.process.returncode}"
+        self.program, cause = program.name, lines[-1] if lines else f"exit status {program.process.returncode}"
         if program.process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL):
-            self.cause = "it was killed, as for lack of memory"
-        super().__init__(f"{label}: {program.name} failed ({self.cause}); see the job's log")
+            cause = "it was killed, as for lack of memory"
+        super().__init__(f"{label}: {program.name} failed ({cause}); see the job's log")
 
 
 class Programs(contextlib.ExitStack):

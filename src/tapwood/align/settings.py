@@ -1,6 +1,7 @@
 """How reads are trimmed and aligned, and where their UMIs are."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +13,11 @@ _TRUSEQ, _NEXTERA = "AGATCGGAAGAGC", "CTGTCTCTTATA"
 _STRUCTURE = re.compile(r"((?:\d{1,2}[MSB])*)(?:\+|\d+)T")
 _UMI_WORDS = {"name": IN_NAME, "names": IN_NAME, "readname": IN_NAME, "readnames": IN_NAME, "rx": IN_TAG}
 _UMI_WORDS |= {"rxtag": IN_TAG, "tag": IN_TAG}
+
+
+def aligners_for(asked: str) -> list[str]:
+    """Those that may run here, the best first."""
+    return (list(filter(shutil.which, (BWA_MEM2, BWA))) or [MINIMAP2]) if asked == AUTO else [asked]
 
 
 def _read_aligner(given: Any) -> str:

@@ -40,7 +40,8 @@ class GvcfText:
     def __init__(self, contig: str, start: int, text: bytes) -> None:
         self._contig, self._text = contig, np.frombuffer(text, np.uint8)
         self._lines, self._start = np.empty(text.count(b"\n"), _LINE), start
-        _find_lines(self._text, self._lines)
+        if not _find_lines(self._text, self._lines):
+            raise ValueError("a line lacks a column or a value, or has a column too many")
 
     def new_sites(self, known: np.ndarray) -> Lines:
         """Those whose keys are not `known`: REF and one ALT for each, with its key as its position."""
@@ -54,7 +55,8 @@ class GvcfText:
 
 
 @kernel
-def _find_lines(text: np.ndarray, lines: np.ndarray) -> None:
+def _find_lines(text: np.ndarray, lines: np.ndarray) -> bool:
+    """Whether all are whole."""
     at = 0
     for line in lines:
         columns, column = line["columns"], 0
@@ -63,7 +65,11 @@ def _find_lines(text: np.ndarray, lines: np.ndarray) -> None:
             if text[at] == TAB or text[at] == NEWLINE:
                 column += 1
                 columns[column] = at + 1
+                if (text[at] == NEWLINE) != (column == _END):
+                    return False
             at += 1
+        if text[_skip(text, columns[_SAMPLE], _VARIANT_DP, COLON)] == NEWLINE:
+            return False
         line["start"], ref = _number(text, columns[_POS]) - 1, _size(text, columns[_REF])
         line["end"] = line["start"] + ref
         if text[columns[_ALT]] == _SYMBOLIC:
@@ -75,6 +81,7 @@ def _find_lines(text: np.ndarray, lines: np.ndarray) -> None:
             while alt < columns[_QUAL]:
                 longest, alt = max(longest, _size(text, alt)), alt + _size(text, alt) + 1
             line["key"] = 2 * line["start"] + (longest > 1)
+    return True
 
 
 @shared
@@ -96,8 +103,8 @@ def _number(text: np.ndarray, at: int) -> int:
 
 @shared
 def _skip(text: np.ndarray, at: int, count: int, separator: int) -> int:
-    """Where the item after so many separators begins."""
-    while count:
+    """Where the item after so many separators begins, or the line ends."""
+    while count and text[at] != NEWLINE:
         count, at = count - (text[at] == separator), at + 1
     return at
 

@@ -102,14 +102,15 @@ class Collector(Sink):
 
 def vcf_sink(outputs: Outputs, path: Path, header: str, calling: CallSettings) -> Sink:
     lines_of = functools.partial(format_vcf, variants_only=calling.variants_only)
-    return LinesSink(
-        outputs.open(path, header, VCF_COLUMNS), lines_of, "phased_records" if calling.phase else "records"
-    )
+    return LinesSink(outputs.open(path, header, VCF_COLUMNS), lines_of, _records_for(calling))
 
 
 def gvcf_sink(outputs: Outputs, path: Path, header: str, recipe: Recipe) -> Sink:
-    records = "phased_records" if recipe.calling.phase else "records"
-    return GvcfSink(outputs.open(path, header, VCF_COLUMNS), recipe.tiler(), records)
+    return GvcfSink(outputs.open(path, header, VCF_COLUMNS), recipe.tiler(), _records_for(recipe.calling))
+
+
+def _records_for(calling: CallSettings) -> str:
+    return "phased_records" if calling.phase else "records"
 
 
 def bed_sink(outputs: Outputs, path: Path) -> Sink:

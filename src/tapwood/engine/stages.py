@@ -142,10 +142,13 @@ class Stages:
         depth = self._recipe.callable_depth
         return (deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64),)
 
-    @_stage(Place.WITH_READS, "genotyped_bins target_parts")
-    def depths(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array, Array]:
-        edges = self._recipe.targets.edges(window.contig)
-        return genotyped_bins(backend, window, counts), target_parts(backend, window, counts, edges)
+    @_stage(Place.WITH_READS, "genotyped_bins")
+    def mark_bins(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array]:
+        return (genotyped_bins(backend, window, counts),)
+
+    @_stage(Place.WITH_READS, "target_parts")
+    def sum_targets(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array]:
+        return (target_parts(backend, window, counts, self._recipe.targets.edges(window.contig)),)
 
     @_stage(Place.WITH_READS, "cytosine_counts")
     def count_cytosines(

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tapwood.align.fastq_heads import check_fastqs, copies_among
+from tapwood.align.heads import check_aligned, check_fastqs, copies_among
 from tapwood.align.settings import AlignSettings
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.settings import OutputSettings, name_haplotypes
-from tapwood.pipeline.reads_kind import refuse_other_kinds
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
@@ -136,7 +135,7 @@ class Run:
                 if path in rows and rows[path].is_fastq:
                     check_fastqs([require_file(Path(name)) for name in rows[path].files])
                 elif path in rows:
-                    refuse_other_kinds(Path(path))
+                    check_aligned(Path(path))
             except TapwoodError as error:
                 is_lost = not (Path(path).is_absolute() or Path(path).exists())
                 raise TapwoodError(f"{where}: {error}" + f", which starts from {Path.cwd()}" * is_lost) from None

@@ -1,6 +1,7 @@
 """Read the sample sheet."""
 
 import dataclasses
+import functools
 import logging
 import os
 import re
@@ -57,7 +58,7 @@ class Sample:
         """The files that are called as they are."""
         return tuple(row.files[0] for row in self.rows if row not in self.lanes)
 
-    @property
+    @functools.cached_property
     def lanes(self) -> tuple[Row, ...]:
         """The rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
         return tuple(row for row in self.rows if row.is_fastq or read_umi(self.umi).place)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tapwood.qc.controls import LEAST_CONVERSION, MOST_BACKGROUND
 from tapwood.qc.settings import Limits
-from tapwood.qc.table import duplicate_share
+from tapwood.qc.table import duplicate_share, headline_depth
 
 PASS, WARN, FAIL = STATUSES = ("pass", "warn", "fail")
 
@@ -71,7 +71,7 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
 
 def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
     targets = summary["targets"]
-    if (depth := targets["mean_depth"] if targets else summary["depth"]["median"]) is not None:
+    if (depth := headline_depth(summary)) is not None:
         subject = f"the targets' mean depth is {depth:.1f}" if targets else f"the median depth is {depth}"
         yield "min_depth", _Figure(f"{subject}, {{}}; many heterozygous variants will be missed", depth, depth)
     if targets:

@@ -106,11 +106,11 @@ def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
 def _length_figures(profile: Profile) -> dict[str, Any] | None:
     """Of pairs, unless most of the sampled reads are single."""
     single, paired = profile.lengths
-    histogram = np.array(paired if 2 * sum(paired) >= sum(single) else single)
+    of, histogram = ("pairs", np.array(paired)) if 2 * sum(paired) >= sum(single) else ("reads", np.array(single))
     if not histogram.any():
         return None
     return {
-        "of": "pairs" if 2 * sum(paired) >= sum(single) else "reads",
+        "of": of,
         "median": int(np.searchsorted(np.cumsum(histogram), histogram.sum() / 2)),
         "mean": float(np.average(np.arange(len(histogram)), weights=histogram)),
         "histogram": histogram.tolist(),

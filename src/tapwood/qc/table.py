@@ -55,7 +55,7 @@ def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
     return find
 
 
-def _depth(summary: Mapping[str, Any]) -> float | None:
+def headline_depth(summary: Mapping[str, Any]) -> float | None:
     return summary["targets"]["mean_depth"] if summary["targets"] else summary["depth"]["median"]
 
 
@@ -103,7 +103,7 @@ COLUMNS = (
         "depth",
         "Depth",
         "Median fragments at a covered CpG base or, with targets, the mean over all their bases",
-        _depth,
+        headline_depth,
     ),
     Column("contamination", "Contamination", "Fragments from another person", itemgetter("contamination"), 1, True),
     Column("beta", "Mean β", "Over CpGs, with strands merged", _in("beta", "mean"), 3),

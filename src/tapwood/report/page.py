@@ -65,7 +65,8 @@ def render(
         "slippage": plots.svg(plots.slippage, samples, 3),
         "fragment_lengths": plots.svg(plots.fragment_lengths, samples, 2.8),
     }
-    groups = dict(zip(dict.fromkeys(filter(None, run.groups.values())), itertools.cycle(plots.COLOURS)))
+    colours_left = itertools.chain(plots.COLOURS, itertools.repeat(plots.CROWD))
+    groups = dict(zip(dict.fromkeys(filter(None, run.groups.values())), colours_left, strict=False))
     if comparison and comparison["likeness"]:
         colours = [groups.get(run.groups.get(name) or "", plots.CROWD) for name in names]
         compared = Compared(comparison["likeness"], colours if groups else [sample.colour for sample in samples])

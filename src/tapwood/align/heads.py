@@ -1,4 +1,4 @@
-"""What the first reads of a lane's FASTQ files say of them. The workflow's planning loads this module."""
+"""What the first lines of a sample's files say of them, before any job starts. The workflow's planning loads this."""
 
 import contextlib
 import gzip
@@ -11,22 +11,33 @@ from pathlib import Path
 from tapwood.runtime.errors import TapwoodError
 
 _LINE_BYTES, _LINES = 1 << 16, 5
-_MISTAKES = {
-    rb"BAM\x01|CRAM": "holds aligned reads; name it in the column reads",
+_ALIGNED, _FASTQ = "holds aligned reads; name it in the column reads", "is a FASTQ file; name it in a column fastq_1"
+_KINDS = {
+    rb"BAM\x01|CRAM": _ALIGNED,
     rb"@(HD|SQ|RG|PG|CO)\t": "is a SAM file; make a BAM of it with samtools sort, and name that in the column reads",
-    rb">": "is a FASTA file, without qualities; name the FASTQ file",
+    rb"@": _FASTQ,
+    rb">": "is a FASTA file, without qualities; name a FASTQ file, or a sorted BAM or CRAM",
+    rb"##fileformat=VCF|BCF\x02": "is a file of variants; name a FASTQ file, or a sorted BAM or CRAM",
+    rb"(BAI|CSI)\x01": "is an index; name its BAM",
 }
+"""By its first bytes, what to say of a file that is in the wrong column."""
+_FASTQ_NAME = re.compile(r"\.(fastq|fq)(\.(gz|bz2|xz|zst|ora))?$", re.IGNORECASE)
 _MATE_IN_TITLE = re.compile(rb"@\S+(?:/([12])(?:\s|$)|\s+([12]):[YN]:)")
 _MATE_IN_NAME = re.compile(r"(?:[._-](?:r|read)([12])(?:_\d+)?|[._]([12]))\.f(?:ast)?q\b", re.IGNORECASE)
 
 
+def check_aligned(path: Path) -> None:
+    """A file that may be a damaged BAM or CRAM is left to its own job, so that the other samples can go on."""
+    if (kind := _kind(path) or (_FASTQ_NAME.search(path.name) and _FASTQ)) and kind != _ALIGNED:
+        raise TapwoodError(f"{path}: {kind}")
+
+
 def check_fastqs(paths: Sequence[Path]) -> None:
     """Refuse files of other kinds, and mates in each other's columns. Damage is left to the lane's own job."""
-    heads = [_first_lines(path) for path in paths]
-    for path, head in zip(paths, heads, strict=True):
-        if mistake := next((words for start, words in _MISTAKES.items() if head and re.match(start, head[0])), None):
-            raise TapwoodError(f"{path}: {mistake}")
-    by_title = [_mate(_MATE_IN_TITLE.match(head[0])) if head else 0 for head in heads]
+    for path in paths:
+        if (kind := _kind(path)) and kind != _FASTQ:
+            raise TapwoodError(f"{path}: {kind}")
+    by_title = [_mate(_MATE_IN_TITLE.match(head[0])) if head else 0 for head in map(_first_lines, paths)]
     by_name = [_mate(_MATE_IN_NAME.search(path.name)) for path in paths]
     if by_title == [2, 1] or (by_name == [2, 1] and by_title != [1, 2]):
         raise TapwoodError(f"{paths[0]} holds read 2, and {paths[1]} read 1; swap fastq_1 and fastq_2")
@@ -47,6 +58,11 @@ def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
         (firsts.setdefault((path.stat().st_size, *head), path), path) for path in paths if (head := _first_lines(path))
     ]
     return [(first, path) for first, path in pairs if not first.samefile(path)]
+
+
+def _kind(path: Path) -> str | None:
+    head = b"".join(_first_lines(path))
+    return next((words for start, words in _KINDS.items() if re.match(start, head)), None)
 
 
 def _mate(match: re.Match[bytes] | re.Match[str] | None) -> int:
