@@ -91,6 +91,7 @@ def stand_in(patch):
         patch(module, "CudaBackend", StandIn)
     patch(device, "gpu_problem", lambda: None)
     patch(device, "describe_device", str)
+    patch(device, "capability_of", lambda _: "")
     patch(stages, "Scorer", lambda model, _: Scorer(model, "cpu"))
     patch(gpu_reads, "pinned_bytes", lambda size: np.empty(size, np.uint8))
     patch(gpu_reads, "free_memory", lambda: 1 << 36)

@@ -1,7 +1,6 @@
 """Every step as a Numba-CUDA kernel, without a GPU."""
 
 import re
-import types
 from pathlib import Path
 from unittest import mock
 
@@ -11,8 +10,8 @@ from gpu_checks import small_sample
 import tapwood
 from tapwood.runtime import cuda_backend
 from tapwood.runtime.backend import map_arrays
-from tapwood.runtime.cuda_backend import GpuArray
-from tapwood.runtime.cuda_compiler import cuda, over_the_grid, signature_of
+from tapwood.runtime.cuda_backend import GpuArray, signature_of
+from tapwood.runtime.cuda_compiler import assemble
 
 
 def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
@@ -23,10 +22,8 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     defined = re.findall(r"@(?:step|team_step\(\w+\))\ndef (\w+)", sources)
     assert sorted(step.function.__name__ for step in launches) == sorted(defined)
 
-    gpu = types.SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: gpu)
     for step, arguments in launches.items():
-        ptx, _ = cuda.compile_ptx(step.inside(over_the_grid), signature_of(arguments), cc=(9, 0))
+        ptx = assemble(step, signature_of(arguments), "90")
         assert ".entry" in ptx
         # The back end must pass just the parameters that Numba's kernel takes.
         on_gpu, parameters = map_arrays(lambda a: GpuArray(mock.Mock(ptr=0), a.shape, a.dtype), arguments), [0]

@@ -10,7 +10,8 @@ from tapwood import __version__
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--compile", "fill_cache", is_flag=True, help="Also compile now what first runs would, on every core.")
+def doctor(fill_cache: bool) -> None:
     """Say whether the GPU is usable and, if not, why; and what else is installed."""
     from tapwood.hts.nvcomp import nvcomp_problem
     from tapwood.runtime.files import cache_root
@@ -28,6 +29,22 @@ def doctor() -> None:
     }
     for name, text in lines.items():
         click.echo(f"{name + ':':15}{text}")
+    if fill_cache:
+        _fill_cache()
+
+
+def _fill_cache() -> None:
+    from tapwood.runtime.device import capability_of, choose_device
+    from tapwood.runtime.errors import TapwoodError
+    from tapwood.runtime.files import cache_root
+    from tapwood.runtime.precompile import compile_all
+    from tapwood.runtime.threads import usable_cores
+
+    capability = capability_of(choose_device("auto"))
+    click.echo(f"Compiling for the CPU{' and the GPU' * bool(capability)}. On few cores this takes some minutes.")
+    if not cache_root() or not (count := compile_all(capability, usable_cores())):
+        raise TapwoodError("not all kernels reached the compile cache; check that it has room, or set TAPWOOD_CACHE")
+    click.echo(f"{count} kernels are ready.")
 
 
 def _gpu() -> str:

@@ -18,9 +18,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tapwood.cli.process import start_up, tune_process
 from tapwood.cli.reporting import reporting
 from tapwood.runtime.claims import WHOLE_GPU, claim_gpu
+from tapwood.runtime.process import start_up, tune_process
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from tapwood.cli.doctor import doctor
 from tapwood.cli.evaluate import evaluate
 from tapwood.cli.explain import explain
 from tapwood.cli.init import init
-from tapwood.cli.process import tune_process
 from tapwood.cli.qc import qc
 from tapwood.cli.reporting import reporting
 from tapwood.cli.run import run
 from tapwood.cli.signals import stopping_on_closed_pipe
 from tapwood.cli.simulate import simulate
 from tapwood.cli.train import train
+from tapwood.runtime.process import tune_process
 
 
 class _Group(click.Group):

@@ -13,11 +13,11 @@ from typing import Any
 
 import click
 
-from tapwood.cli.process import start_up
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.reads.settings import COHORT, ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.process import start_up
 from tapwood.runtime.setting import Setting, settings_of
 
 Command = Callable[..., Any]

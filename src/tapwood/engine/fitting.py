@@ -22,6 +22,7 @@ def fit_library(
 ) -> Profile:
     """`profile_library`, with the controls measured."""
     check_controls(alignments.reference, spike_ins)
+    engine.compute.expect(("profile", "sites", "records") if engine.recipe.model else ("profile",))
     profile = profile_library(alignments, parse, engine.compute.threads, thorough, spike_ins.contigs)
     controls = {contig: _measure(engine, alignments, profile.settle(parse), contig) for contig in spike_ins.contigs}
     rates = sound_rates(controls, spike_ins, profile.wrong_strand)

@@ -43,7 +43,7 @@ class ReadsSource:
         shards: int = 1,
     ) -> None:
         """Each window is parsed once under each of the `views`. `compute` is an engine's, so never `auto`."""
-        self._alignments = alignments
+        self._alignments, self._compute = alignments, compute
         self._gpu: GpuReader | None = None
         # Shards are dealt before the GPU widens any window, so that their jobs may run on different devices.
         windows = deal_shards(plan_windows(alignments, regions), shards)[shard]
@@ -66,6 +66,7 @@ class ReadsSource:
             """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
             return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
 
+        self._compute.expect(needs)
         windows = self._gpu.plan(self._windows, needs) if self._gpu else self._windows
         names_fragments = "fragment_ids" in needs or "traces" in needs
         tasks = list(itertools.product(windows, map(noting_groups, self._views) if names_fragments else self._views))

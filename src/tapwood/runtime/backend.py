@@ -43,7 +43,7 @@ class Step:
         """A copy of `loop` in which the globals `STEP` and `TEAM` are this step's. A closure could not be cached."""
         copy = types.FunctionType(loop.__code__, loop.__globals__ | {"STEP": self.function, "TEAM": self.team})
         copy.__module__ = self.function.__module__
-        copy.__name__ = copy.__qualname__ = f"{self.function.__name__}{loop.__name__}"
+        copy.__name__ = copy.__qualname__ = f"{self.function.__name__}.{loop.__name__}"
         return copy
 
 

@@ -20,6 +20,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 from tapwood.runtime.files import cache_root, locked, whole_file
+from tapwood.runtime.precompile import note_missing
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 
@@ -35,15 +36,16 @@ def cached(dispatcher: Any) -> Any:
             dispatcher.enable_caching()
         finally:
             numba.config.CACHE_DIR = users_folder
-    _compile_alone(dispatcher, folder / f"{function.__name__}.lock")
+    _compile_alone(dispatcher, f"{function.__module__}:{function.__name__.partition('.')[0]}", folder)
     return dispatcher
 
 
 def cached_bytes(name: str, modules: tuple[str, ...], make: Callable[[], bytes]) -> bytes:
-    """What `make` compiles from some modules' source."""
+    """What `make` compiles from some modules' source. Up to a dot, `name` is that of a kernel in the first."""
     if not (folder := _folder_of(*modules)):
         return make()
     if not (path := folder / name).exists():
+        note_missing(f"{modules[0]}:{name.partition('.')[0]}")
         with locked(folder / f"{name}.lock"):
             if not path.exists():
                 with whole_file(path) as partial:
@@ -70,7 +72,7 @@ def _folder_of(*modules: str) -> Path | None:
     return None
 
 
-def _compile_alone(dispatcher: Any, lock: Path) -> None:
+def _compile_alone(dispatcher: Any, kernel: str, folder: Path) -> None:
     """The lock is taken only when the cache lacks the kernel, since importing its library slows start-up."""
     load, compile_signature = dispatcher._cache.load_overload, dispatcher.compile
 
@@ -80,7 +82,8 @@ def _compile_alone(dispatcher: Any, lock: Path) -> None:
             def load_or_lock(*key: Any) -> Any:
                 if (found := load(*key)) is not None:
                     return found
-                held.enter_context(locked(lock))
+                note_missing(kernel)
+                held.enter_context(locked(folder / f"{dispatcher.py_func.__name__}.lock"))
                 return load(*key)  # another process may have compiled it meanwhile
 
             dispatcher._cache.load_overload = load_or_lock

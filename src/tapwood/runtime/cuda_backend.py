@@ -9,11 +9,13 @@ import math
 import threading
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tapwood.runtime.backend import Array, Arrays, Backend, Step, map_arrays, table_shape
 from tapwood.runtime.cache import cached_bytes
+from tapwood.runtime.device import capability_of
 from tapwood.runtime.gpu import WARP, Stream
 
 _WIDE_BLOCK, _MANY_THREADS = 128, 1 << 16
@@ -121,23 +123,31 @@ class CudaBackend(Stream, Backend):
         return self._cupy.ndarray(array.shape, array.dtype, array.data)
 
     def _load(self, step: Step, arguments: tuple[Any, ...], kinds: list[Any]) -> Any:
-        def compile_now() -> bytes:
-            from tapwood.runtime.cuda_compiler import compile_step
-
-            name, code = compile_step(step, arguments)
-            return name.encode() + b"\n" + code
-
         with _LOADING:
             if (key := (step, *kinds)) not in _kernels:
-                variant = hashlib.sha256(f"{self._cupy.cuda.Device().compute_capability} {kinds}".encode()).hexdigest()
-                modules = step.function.__module__, "tapwood.runtime.cuda_compiler"
-                name, code = cached_bytes(f"{step.function.__name__}.{variant[:16]}", modules, compile_now).split(
-                    b"\n", 1
-                )
+                name, code = machine_code(step, signature_of(arguments), capability_of("gpu")).split(b"\n", 1)
                 module = self._cupy.cuda.Module()
                 module.load(code)
                 _kernels[key] = module.get_function(name.decode())
             return _kernels[key]
+
+
+def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Of the kernel for a step's arguments, whose arrays may be on either device."""
+    return numba.int64, numba.typeof(map_arrays(lambda array: np.empty([0] * len(array.shape), array.dtype), arguments))
+
+
+def machine_code(step: Step, signature: tuple[Any, ...], capability: str) -> bytes:
+    """What `compile_step` gives, from the cache."""
+
+    def compile_now() -> bytes:
+        from tapwood.runtime.cuda_compiler import compile_step
+
+        return compile_step(step, signature, capability)
+
+    variant = hashlib.sha256(f"{capability} {signature}".encode()).hexdigest()[:16]
+    modules = step.function.__module__, "tapwood.runtime.cuda_compiler"
+    return cached_bytes(f"{step.function.__name__}.{variant}", modules, compile_now)
 
 
 def _flatten(arguments: tuple[Any, ...], parameters: list[Any], kinds: list[Any]) -> None:

@@ -1,12 +1,14 @@
 """Compile a step for the GPU with Numba-CUDA. It is imported only when the cache lacks a kernel."""
 
+import types
 from typing import Any
+from unittest import mock
 
-import numba
 import numpy as np
+from cuda import core
 from numba.extending import overload
 
-from tapwood.runtime.backend import Share, Step, add_to, map_arrays
+from tapwood.runtime.backend import Share, Step, add_to
 from tapwood.runtime.device import numba_cuda
 from tapwood.runtime.jit import wide
 
@@ -29,12 +31,17 @@ def _add_atomically(array: np.ndarray, index: Any, value: int) -> None:
 overload(add_to, target="cuda", strict=False)(lambda *_: _add_atomically)
 
 
-def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Of the kernel for a step's arguments, whose arrays may be on either device."""
-    return numba.int64, numba.typeof(map_arrays(lambda array: np.empty([0] * len(array.shape), array.dtype), arguments))
+def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
+    """The kernel's PTX. No driver is needed, so the processes that help to compile take none of the GPU's memory."""
+    gpu = types.SimpleNamespace(compute_capability=divmod(int(capability), 10))
+    with mock.patch(
+        "numba.cuda.dispatcher.get_current_device", return_value=gpu
+    ):  # asked for each function that is called
+        return str(cuda.compile_ptx(step.inside(over_the_grid), signature, cc=gpu.compute_capability)[0])
 
 
-def compile_step(step: Step, arguments: tuple[Any, ...]) -> tuple[str, bytes]:
-    """The kernel's name and its machine code, for the current GPU."""
-    kernel = cuda.jit(step.inside(over_the_grid)).compile(signature_of(arguments))
-    return kernel.entry_name, bytes(kernel.library.get_cubin().code)
+def compile_step(step: Step, signature: tuple[Any, ...], capability: str) -> bytes:
+    """The kernel's name, and after a line break its machine code."""
+    ptx = assemble(step, signature, capability)
+    code = core.Program(ptx, "ptx", core.ProgramOptions(arch=f"sm_{capability}")).compile("cubin").code
+    return ptx.partition(".entry ")[2].partition("(")[0].encode() + b"\n" + bytes(code)

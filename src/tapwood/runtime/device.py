@@ -8,10 +8,11 @@ import importlib.util
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tapwood.runtime import precompile
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
 from tapwood.runtime.threads import usable_cores
@@ -41,6 +42,10 @@ class Compute:
         minimum=0,
         maximum=1024,
     )
+
+    def expect(self, products: Collection[str]) -> None:
+        """Have their kernels compiled side by side, should the cache lack any. The device must be settled."""
+        precompile.expect(products, capability_of(self.device), self.threads)
 
 
 def choose_device(request: str) -> Device:
@@ -117,6 +122,15 @@ def describe_device(device: Device) -> str:
     import cupy
 
     return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"
+
+
+def capability_of(device: str) -> str:
+    """The GPU's compute capability, such as 90; for the CPU, nothing."""
+    if device == "cpu":
+        return ""
+    import cupy
+
+    return str(cupy.cuda.Device().compute_capability)
 
 
 def ask_driver(question: Callable[[Any], Any]) -> Any:

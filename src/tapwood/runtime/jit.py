@@ -20,9 +20,10 @@ unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 def shared(function: Function) -> Function:
     """Mark a plain function that CPU kernels, CUDA kernels and Python may all call.
 
-    It is inlined, since a call would pass each array of a named tuple as seven or more arguments.
+    It is inlined, since a call would pass each array of a named tuple as seven or more arguments. A wrapper
+    for C is never used, and would be compiled with a second copy of it inside.
     """
-    return cast(Function, register_jitable(forceinline=True)(function))
+    return cast(Function, register_jitable(forceinline=True, no_cfunc_wrapper=True)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -31,4 +32,6 @@ def kernel(function: Function) -> Function:
     It runs without reference counting, which otherwise costs two atomic operations for each array passed to each
     helper. So it can neither allocate nor return an array, and it copies slices with loops.
     """
-    return cast(Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)))
+    return cast(
+        Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function))
+    )
