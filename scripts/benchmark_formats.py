@@ -13,7 +13,6 @@ import numpy as np
 from tapwood.calling.methylation import CYTOSINE
 from tapwood.calling.records import Records
 from tapwood.calling.variants import CALL
-from tapwood.cli.process import tune_process
 from tapwood.cohort.matrices import write_matrices
 from tapwood.engine.loop import Engine
 from tapwood.engine.sinks import format_sink
@@ -26,6 +25,7 @@ from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.output.pieces import make_piece
 from tapwood.runtime.device import Compute
+from tapwood.runtime.process import tune_process
 
 _PIECE, _SPACING, _STRAND_DEPTH, _LONGEST = 100_000, 100, 15, 200_000_000
 

@@ -1,6 +1,7 @@
 """What the speed benchmark measures with: a process's time and memory, the GPU's memory, and a file's floors."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import subprocess
@@ -8,15 +9,29 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import deflate
+import numba
 import numpy as np
 
-from tapwood.hts import bgzf
+from tapwood.engine.windows import WindowSize, group_windows, plan_windows
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts import bgzf, bgzf_gpu
+from tapwood.hts.htslib import pointer_from
 from tapwood.hts.index import read_bam_index
-from tapwood.runtime.threads import ordered_map
+from tapwood.hts.raw_records import END_OF_RANGE, next_record
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.cram import OpenCram
+from tapwood.reads.records import Tags
+from tapwood.reads.records_gpu import read_ranges
+from tapwood.runtime.cuda_backend import CudaBackend
+from tapwood.runtime.gpu import pinned_bytes
+from tapwood.runtime.threads import Lender, ordered_map
 
-_INFLATE_TILES, _READ_BYTES = 16, 64 << 20
+_INFLATE_TILES, _READ_BYTES, _CHECKED_BLOCKS, _STREAMS = 16, 64 << 20, 256, 8
 
 # A forked child inherits its parent's peak memory, so a small interpreter stands between this script and a run.
 _MEASURE = "import os, sys; _, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0);" + (
@@ -74,6 +89,69 @@ def inflating_seconds(path: Path, lengths: list[int], threads: int) -> float:
     starts = [first >> bgzf.OFFSET_BITS for contig in tiles for first in contig.first[::_INFLATE_TILES].tolist()]
     edges = sorted({0, *starts, path.stat().st_size})
     return _time_parts(path, edges, threads, 12, lambda data, out: bgzf.inflate(data, bgzf.find_blocks(data), out))
+
+
+def gpu_inflating_seconds(path: Path, fasta: Path) -> float:
+    """Read a BAM, and inflate it and check its CRCs on the GPU, with no start-up and nothing else."""
+    alignments = Alignments([path], Reference(fasta))
+    windows = plan_windows(alignments, Regions.whole(alignments.reference.lengths))
+    streams = Lender(_STREAMS, lambda: (CudaBackend(), pinned_bytes(2 * _READ_BYTES)))
+
+    def inflate(group: list[Window]) -> None:
+        files: Any = alignments.files_of(group[0].contig)
+        with streams.borrow() as (backend, room), backend.working():
+            if read := read_ranges(files, np.array([[group[0].start, group[-1].end]]), lambda size: room[:size]):
+                bgzf_gpu.inflate(backend, read.raw, read.blocks)
+
+    groups = group_windows(windows, WindowSize(_READ_BYTES, sys.maxsize))
+    list(ordered_map(inflate, groups[: 2 * _STREAMS], _STREAMS))
+    began = time.perf_counter()
+    list(ordered_map(inflate, groups, _STREAMS))
+    return time.perf_counter() - began
+
+
+def decoding_seconds(path: Path, fasta: Path, threads: int) -> float:
+    """Have htslib decode the fields that a call needs from a CRAM, in four long ranges a thread, and drop them."""
+    alignments = Alignments([path], Reference(fasta))
+    windows = plan_windows(alignments, Regions.whole(alignments.reference.lengths))
+    size = WindowSize(sum(window.volume for window in windows) // (4 * threads), sys.maxsize)
+
+    def decode(group: list[Window]) -> None:
+        ((file, contig),) = alignments.files_of(group[0].contig)
+        handle = OpenCram(path, file.index_path, alignments.reference, Tags.NONE)
+        span = ctypes.c_int64(group[0].start), ctypes.c_int64(group[-1].end)
+        iterator = pointer_from("sam_itr_queryi", handle.index, contig, *span)
+        if _drop_records(*(pointer.value or 0 for pointer in (handle.file, iterator, handle.record))) != END_OF_RANGE:
+            raise SystemExit(f"{path} could not be decoded")
+
+    decode(windows[:1])
+    began = time.perf_counter()
+    list(ordered_map(decode, group_windows(windows, size), threads))
+    return time.perf_counter() - began
+
+
+@numba.njit(nogil=True)
+def _drop_records(file: int, iterator: int, record: int) -> int:
+    status = 0
+    while status >= 0:
+        status = next_record(0, iterator, record, file)
+    return status
+
+
+def checksum(path: Path, threads: int) -> int:
+    """The CRC of a bgzipped table's text, but for its header."""
+    data = np.fromfile(path, np.uint8)
+    blocks, crc = bgzf.find_blocks(data), None
+
+    def inflate(first: int) -> bytearray:
+        starts, ends = (side[first : first + _CHECKED_BLOCKS + 1] for side in blocks)
+        text = bytearray(int(ends[-1] - ends[0]))
+        bgzf.inflate(data, bgzf.Blocks(starts, ends - ends[0]), np.frombuffer(text, np.uint8))
+        return text
+
+    for text in ordered_map(inflate, range(0, len(blocks.inflated) - 1, _CHECKED_BLOCKS), threads):
+        crc = deflate.crc32(text[text.index(b"\n", text.rindex(b"#")) :]) if crc is None else deflate.crc32(text, crc)
+    return crc or 0
 
 
 def _time_parts(

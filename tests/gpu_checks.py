@@ -25,7 +25,7 @@ def assert_parsed_alike(bams, fasta, **options):
 
     with (
         mock.patch.object(gpu_reads, "open_gpu_reader", lambda reads, _: gpu_reads.GpuReader(reads, 3 << 28)),
-        mock.patch.object(gpu_reads, "merge_windows", lambda windows, _: windows),
+        mock.patch.object(gpu_reads, "group_windows", lambda windows, _: [[window] for window in windows]),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):
         on_gpu = evidence_of(bams, fasta, "counts", "clusters", "traces", *more, device="gpu", **options)

@@ -27,9 +27,15 @@ def _thread_by_thread(count, arguments):
         STEP(Share(thread // TEAM, thread // TEAM + 1, thread % TEAM, wide(TEAM)), *arguments)
 
 
+def _item_by_item(count, arguments):
+    """Threads that wait for each other cannot run in turn, so only a real GPU tests how such a team shares its work."""
+    for item in range(count - 1, -1, -1):
+        STEP(Share(item, item + 1, wide(0), wide(1)), *arguments)
+
+
 @functools.cache
 def _compiled(step):
-    return kernel(step.inside(_thread_by_thread))
+    return kernel(step.inside(_item_by_item if step.meets else _thread_by_thread))
 
 
 class StandIn(Backend):
@@ -60,6 +66,9 @@ class StandIn(Backend):
 
     def upload(self, arrays):
         return map_arrays(self._copy, arrays)
+
+    def upload_joined(self, parts):
+        return self._copy(super().upload_joined(parts))
 
     def launch(self, step, count, *arguments):
         if count and self.launches is not None:

@@ -18,11 +18,12 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.engine import fitting, gpu_reads, sources
 from tapwood.engine.windows import plan_windows
 from tapwood.genome.reference import Reference
-from tapwood.hts import bgzf, nvcomp
+from tapwood.hts import bgzf, bgzf_gpu, nvcomp
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.profile import library
 from tapwood.qc.settings import SpikeIns
+from tapwood.reads import slabs_gpu
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.cuda_backend import CudaBackend
@@ -177,9 +178,58 @@ def test_a_run_gives_its_memory_back(gpu, demo, tmp_path, monkeypatch):
     assert {stream._pool.total_bytes() for stream in streams} == {0}
 
 
-def test_many_small_windows_go_to_the_cpu(demo, same_records, monkeypatch):
+def scattered_targets(folder):
+    """Some share a tile or a read, some abut or cross a tile's edge, and most tiles have none."""
+    starts = [1000, 1150, 1500, 16_380, 17_000, 49_151, 50_000, 82_000, 99_000]
+    rows = [f"demo{contig}\t{start}\t{start + 150}\n" for contig in (1, 2) for start in starts[: 11 - 2 * contig]]
+    (folder / "targets.bed").write_text("".join(rows))
+    return f"@{folder / 'targets.bed'}"
+
+
+def as_cram(demo, folder, *options):
+    cram = folder / "a.cram"
+    given = "-C", "--write-index", "-T", demo / "reference.fa", *options, "-o", cram, demo / "patient.bam"
+    pysam.view(*map(str, given), catch_stdout=False)
+    return cram
+
+
+@pytest.mark.parametrize("kind", ["bam", "cram"])
+def test_scattered_targets_share_a_trip_and_give_every_output_of_the_cpu(demo, tmp_path, capsys, monkeypatch, kind):
+    monkeypatch.setattr(slabs_gpu, "_CONTAINER_REACH", 100)
+    trips, parse = [], gpu_reads.GpuReader._parse
+    monkeypatch.setattr(gpu_reads.GpuReader, "_parse", lambda *given: trips.append(given[1]) or parse(*given))
+    reads, found = demo / "patient.bam" if kind == "bam" else as_cram(demo, tmp_path), []
+    for device in ("cpu", "gpu"):
+        more = [f"--format={name}={tmp_path / device / name}" for name in ("callable", "cx")]
+        more += ["--gvcf", tmp_path / device / "g.vcf", "-l", scattered_targets(tmp_path), "--device", device]
+        outputs = contents(call_all(tmp_path / device, [reads], demo / "reference.fa", *more))
+        used = [line for line in capsys.readouterr().err.splitlines() if ": used " in line]
+        found.append((outputs, used, [lines_of(tmp_path / device / name) for name in ("callable", "cx", "g.vcf")]))
+    assert found[0] == found[1]
+    assert all(found[0][2])
+    assert [len(group) for group in trips] == [2, 1]
+
+
+def test_only_the_blocks_near_scattered_targets_are_read(demo, same_records, monkeypatch):
+    sizes, inflate = [], bgzf_gpu.inflate
+    monkeypatch.setattr(bgzf_gpu, "inflate", lambda *given: sizes.append(len(given[1])) or inflate(*given))
+    assert only_on_gpu(
+        same_records(demo / "patient.bam", demo / "reference.fa", "-l", "demo1:1000-1900 demo1:98800-99700")
+    )
+    volumes = Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")).volumes["demo1"]
+    assert len(sizes) == 1
+    assert sizes[0] < volumes[:7].sum() / 2
+
+
+def test_a_cram_is_decoded_on_the_host_and_parsed_on_the_gpu(demo, tmp_path, same_records, monkeypatch):
+    monkeypatch.setattr(slabs_gpu, "_SLAB_BYTES", 100_000)
+    cram = as_cram(demo, tmp_path, "--output-fmt-option", "seqs_per_slice=500")
+    assert only_on_gpu(same_records(cram, demo / "reference.fa"))
+
+
+def test_many_small_windows_that_lie_far_apart_go_to_the_cpu(demo, same_records, monkeypatch):
     monkeypatch.setattr(gpu_reads, "_FEW", 1)
-    regions = [word for start in (1000, 40_000, 80_000) for word in ("-l", f"demo1:{start}-{start + 900}")]
+    regions = [word for contig in (1, 2, 3) for word in ("-l", f"demo{contig}:1000-1900")]
     assert "parsing 3 of 3 windows on the CPU" in same_records(demo / "patient.bam", demo / "reference.fa", *regions)
 
 
@@ -189,11 +239,8 @@ def test_a_very_long_gap_goes_to_the_cpu(tmp_path, same_records):
     assert "spans more than 65,536 bases" in same_records(bam, write_fasta(tmp_path / "ref.fa", contigs))
 
 
-def test_the_log_says_why_the_cpu_parses(demo, tmp_path, same_records, monkeypatch):
-    bam, cram, fasta, region = demo / "patient.bam", tmp_path / "a.cram", demo / "reference.fa", "demo1:1-20000"
-    pysam.view("-C", "-T", str(fasta), "-o", str(cram), str(bam), region, catch_stdout=False)
-    pysam.index(str(cram))
-    assert "parsing on the CPU: the GPU reads only BAM" in same_records(cram, fasta)
+def test_the_log_says_why_the_cpu_parses(demo, same_records, monkeypatch):
+    bam, fasta, region = demo / "patient.bam", demo / "reference.fa", "demo1:1-20000"
     assert "parsing on the CPU: the GPU needs 2 GiB" in same_records(bam, fasta, "-l", region, "--gpu-memory", 0)
     monkeypatch.setattr(gpu_reads, "nvcomp_problem", nvcomp.nvcomp_problem)
     monkeypatch.setattr(nvcomp, "_library", lambda: __import__("no_such_library"))

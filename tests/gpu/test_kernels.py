@@ -5,13 +5,34 @@ from pathlib import Path
 from unittest import mock
 
 import gpu_stand_in
+import numpy as np
+import pytest
+from cuda import core
 from gpu_checks import small_sample
 
 import tapwood
 from tapwood.runtime import cuda_backend
 from tapwood.runtime.backend import map_arrays
-from tapwood.runtime.cuda_backend import GpuArray, signature_of
+from tapwood.runtime.cuda_backend import GpuArray, signature_of, vector_source
 from tapwood.runtime.cuda_compiler import assemble
+
+
+def test_the_back_ends_own_kernels_compile():
+    assert core.Program(vector_source(), "c++", core.ProgramOptions(arch="sm_75", std="c++17")).compile("cubin").code
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [0, 1, 255, 1025, 3_000_001])
+def test_the_back_end_scans_and_takes_as_numpy_does(count):
+    random, backend = np.random.default_rng(count), cuda_backend.CudaBackend()
+    sizes, marks = random.integers(0, 1 << 33, count), random.random(count) < 0.3
+    rows = random.integers(0, 1 << 60, 3 * count).view([("words", "i8", 3)])
+    with backend.working():
+        starts, total = backend.scan(backend.upload(sizes))
+        taken = backend.take(backend.upload(rows), backend.nonzero(backend.upload(marks)))
+        assert (backend.download(starts).tolist(), total) == ([0, *np.cumsum(sizes).tolist()], sizes.sum())
+        assert np.array_equal(backend.download(taken), rows[marks])
+        assert not count or backend.largest(backend.upload(-sizes)) == -sizes.min()
 
 
 def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
@@ -19,7 +40,7 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})
     small_sample(tmp_path)
     sources = "".join(path.read_text() for path in Path(tapwood.__file__).parent.rglob("*.py"))
-    defined = re.findall(r"@(?:step|team_step\(\w+\))\ndef (\w+)", sources)
+    defined = re.findall(r"@(?:step|team_step\(.+\))\ndef (\w+)", sources)
     assert sorted(step.function.__name__ for step in launches) == sorted(defined)
 
     for step, arguments in launches.items():

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pysam
 import pytest
-from builders import random_bases, random_reads, write_bam, write_fasta
+from builders import Read, random_bases, random_reads, write_bam, write_fasta
 
 from tapwood.engine.windows import deal_shards, plan_windows
 from tapwood.genome.reference import Reference
@@ -14,6 +14,7 @@ from tapwood.genome.regions import Regions
 from tapwood.hts import bgzf
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import read_filter
+from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import view_reads
 from tapwood.runtime.backend import CPU
@@ -42,7 +43,7 @@ def opened(folder, name="reads.bam"):
 
 
 def fetch(alignments, contig, start, end, slab_bytes=1 << 20):
-    keep = read_filter(start, end, EVERYTHING)
+    keep = read_filter((start, end), EVERYTHING)
     (strands,) = alignments.strands(EVERYTHING).values()
     slabs = alignments.slabs(contig, start, end, slab_bytes)
     rows = [view_reads(CPU, slab, keep, [(len(slab.records), strands)])[0].rows for slab in slabs]
@@ -75,6 +76,23 @@ def test_any_range_gives_the_reads_that_pysam_fetches(source, folder, form):
                 (r.reference_start, r.reference_end, r.flag, r.query_length) for r in file.fetch(contig, start, end)
             ]
             assert fetch(alignments, contig, start, end, slab_bytes=int(rng.choice([5000, 1 << 20]))) == expected
+
+
+def test_a_crams_records_are_written_as_htslib_writes_them_even_with_too_long_a_cigar_for_bam(folder):
+    bases = CONTIGS["chr1"][:70_000]
+    long = Read("long", 0, 0, "".join(base + "A" for base in bases)[:-1], "1M1I" * 69_999 + "1M", tags=[("XA", 5)])
+    bam = write_bam(folder / "a.bam", CONTIGS, [long, *random_reads(bases, 300, 5)])
+    options = ["-T", str(folder / "ref.fa"), "--write-index", "-o"]
+    pysam.view("-C", *options, str(folder / "a.cram"), str(bam), catch_stdout=False)
+    pysam.view("-b", *options, str(folder / "b.bam"), str(folder / "a.cram"), catch_stdout=False)
+    ours, theirs = (
+        [bytes(data[at[0] :]) for data, at in file.slabs(0, 0, 200_000, size, Tags.AS_SAM) if len(at)]
+        for name, size in (("a.cram", 5000), ("b.bam", 1 << 24))
+        for file, _ in opened(folder, name).opened
+    )
+    assert len(ours) > 5
+    assert b"".join(ours) == b"".join(theirs)
+    assert b"CGBI" in theirs[0]
 
 
 def test_windows_cover_each_target_once_and_shards_keep_their_order(source):

@@ -136,7 +136,7 @@ class BamSink(Sink):
 
     def _known_of(self, opened: Opened, slab: Slab, wanted: _Range, fragments: Fragments) -> Annotation:
         strands = self._alignments.strands(self._settled)[opened.file.path]
-        keep = read_filter(wanted.start, wanted.end, self._settled)
+        keep = read_filter((wanted.start, wanted.end), self._settled)
         reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
         start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
         reference = Stretch(start, self._alignments.reference.fetch(wanted.contig, start, end))

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Collection, Iterator
+import sys
+from collections.abc import Collection, Iterator
 from typing import cast
 
 import numpy as np
@@ -11,14 +12,15 @@ import numpy as np
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import Parsing
 from tapwood.engine.result import Result
-from tapwood.engine.windows import WindowSize, cpu_window_size, merge_windows, split_window
+from tapwood.engine.windows import WindowSize, cpu_window_size, group_windows, join_windows, split_window
 from tapwood.genome.window import Window
 from tapwood.hts.index import TILE
 from tapwood.hts.nvcomp import nvcomp_problem
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
-from tapwood.reads.records_gpu import load_reads, read_range
+from tapwood.reads.records_gpu import Compressed, find_records, read_ranges
 from tapwood.reads.settings import ParseSettings
+from tapwood.reads.slabs_gpu import Decoded, SampleFile, decode_ranges, upload_slabs, view_on_gpu
 from tapwood.reads.view import OUTCOMES
 from tapwood.runtime.cuda_backend import CudaBackend
 from tapwood.runtime.errors import NoRoomError, NotForGpuError
@@ -29,12 +31,15 @@ log = logging.getLogger(__name__)
 
 STREAMS, BUFFERS = 3, 3
 """Windows on the GPU at once, and windows being read or copied to it."""
+_WAITING = 2  # results are taken in order, so some more may be done and waiting their turn
 
 # A stream's memory for each inflated byte and each position of a window. Where reads compress better than the sampled
 # ones, the first window that does not fit makes all later ones smaller.
 _PER_BYTE, _PER_POSITION = 5.5, 200
 _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
+_LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
+"""From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 _DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
@@ -44,7 +49,7 @@ _TRACED_READ = 128 << 20  # compressed bytes, whose fragments take about as much
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
     """None, with the reason in the log, if the CPU must parse."""
     allowed = int(allowed_gib * 2**30) - _RESERVED
-    problem = "the GPU reads only BAM, not CRAM" if alignments.has_cram else nvcomp_problem()
+    problem = None if alignments.has_cram else nvcomp_problem()
     if not problem and allowed < _LEAST_MEMORY:
         problem = f"the GPU needs {(_LEAST_MEMORY + _RESERVED) / 2**30:g} GiB for that, and is allowed {allowed_gib:g}"
     memory = 0 if problem else min(allowed, free_memory() - _RESERVED)
@@ -55,14 +60,15 @@ def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | 
 
 
 class GpuReader:
-    """Any number of threads may parse at once, and they take turns at the streams."""
+    """Any number of threads may parse at once, and they take turns at the streams.
 
-    places = STREAMS + BUFFERS + 2
-    """Windows worth starting at once. Results are taken in order, so two more may be done and waiting their turn."""
+    It takes the CPU's windows in groups, each of which goes through the stages as one window.
+    """
 
     def __init__(self, alignments: Alignments, memory: int) -> None:
         self._alignments, self._stream_memory = alignments, memory // STREAMS >> 20 << 20
-        volume = min(int(self._stream_memory / _PER_BYTE / alignments.text_ratio), _LARGEST_READ)
+        largest = _LARGEST_DECODED if alignments.has_cram else _LARGEST_READ
+        volume = min(int(self._stream_memory / _PER_BYTE / alignments.text_ratio), largest)
         self._size = WindowSize(volume, max(self._stream_memory // (_PER_POSITION * TILE), 1))
         self._cpu_size = cpu_window_size(alignments)
         self._least_volume = self._usual_read = 0
@@ -70,31 +76,32 @@ class GpuReader:
         self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
         self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
-    def plan(self, windows: list[Window], needs: Collection[str]) -> list[Window]:
-        """The CPU's windows, joined into ones that suit the GPU, and the host's work on the products that it needs."""
+    def plan(self, windows: list[Window], needs: Collection[str]) -> list[list[Window]]:
+        """Groups that suit the GPU, and the host's work on the products that it needs."""
         if "cytosine_counts" in needs:
             self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
         if "traces" in needs:
             self._size = self._size._replace(volume=min(self._size.volume, _TRACED_READ))
-        windows = merge_windows(windows, self._size)
-        largest = min(max(window.volume for window in windows), self._size.volume)
+        groups = group_windows(windows, self._size)
+        largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo
         # A trip to the GPU takes some milliseconds however small the window, and only `STREAMS` can be under way.
-        if (small := sum(window.volume < _SMALL_WINDOW for window in windows)) > _FEW:
-            log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(windows))
+        if (small := sum(_volume(group) < _SMALL_WINDOW for group in groups)) > _FEW:
+            log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(groups))
             self._least_volume = _SMALL_WINDOW
-        return windows
+        return groups
 
-    def takes(self, window: Window) -> bool:
-        """Whether `parse` will try this window."""
-        return window.volume >= self._least_volume
+    def places(self, group: list[Window]) -> int:
+        """How many such groups to start at once. Threads that only wait for the GPU are lost to the sinks."""
+        is_for_host = self._alignments.has_cram or _volume(group) < self._least_volume
+        return sys.maxsize if is_for_host else STREAMS + BUFFERS + _WAITING
 
-    def parse(self, window: Window, settings: ParseSettings, process: Process) -> Iterator[Result | Window]:
-        """The window's results, whole or in parts. What is left to the CPU comes as bare windows of its size."""
-        if not self.takes(window):
-            yield from split_window(self._alignments, window, self._cpu_size)
+    def parse(self, group: list[Window], settings: ParseSettings, process: Process) -> Iterator[Result | Window]:
+        """The group's results, whole or in parts. What is left to the CPU comes as bare windows."""
+        if _volume(group) < self._least_volume:
+            yield from group
             return
-        for part in split_window(self._alignments, window, self._size):
+        for part in self._regroup(group, self._size):
             outcome = self._attempt(part, settings, process)
             if isinstance(outcome, Result):
                 yield outcome
@@ -102,55 +109,60 @@ class GpuReader:
                 for piece in smaller:
                     yield from self.parse(piece, settings, process)
             else:
-                self._say(part, str(outcome))
-                yield from split_window(self._alignments, part, self._cpu_size)
+                self._say(join_windows(part), str(outcome))
+                yield from part
 
     def close(self) -> None:
         for stream in self._streams.made():
             stream.release()
 
-    def _attempt(self, window: Window, settings: ParseSettings, process: Process) -> Result | NotForGpuError:
+    def _regroup(self, group: list[Window], size: WindowSize) -> list[list[Window]]:
+        return group_windows((part for window in group for part in split_window(self._alignments, window, size)), size)
+
+    def _attempt(self, group: list[Window], settings: ParseSettings, process: Process) -> Result | NotForGpuError:
         try:
             with contextlib.ExitStack() as held:
-                return self._parse(window, settings, process, functools.partial(self._room, held), held.close)
+                return self._parse(group, settings, process, held)
         except NotForGpuError as problem:
             problem.__cause__ = problem.__context__ = None  # whose frames hold the GPU's memory
             return problem.with_traceback(None)
 
     def _parse(
-        self,
-        window: Window,
-        settings: ParseSettings,
-        process: Process,
-        room: Callable[[int], np.ndarray],
-        free_room: Callable[[], None],
+        self, group: list[Window], settings: ParseSettings, process: Process, held: contextlib.ExitStack
     ) -> Result:
-        parsing = Parsing(self._alignments.reference, window, settings)
-        keep = parsing.keep
-        files = cast(list[tuple[BamFile, int]], self._alignments.files_of(window.contig))
-        compressed = read_range(files, keep.start, keep.end, room)
+        """`held` takes the pinned buffer."""
+        parsing, strands = Parsing(self._alignments.reference, group, settings), self._alignments.strands(settings)
+        keep, numbered = parsing.keep, self._alignments.files_of(group[0].contig)
+        files = [SampleFile(file, number, strands[file.path]) for file, number in numbered]
+        fetched: Decoded | Compressed | None
+        if self._alignments.has_cram:
+            fetched = decode_ranges(files, keep.ranges, min(self._stream_memory // 2, _MOST_DECODED))
+        else:
+            bams = cast(list[tuple[BamFile, int]], numbered)
+            fetched = read_ranges(bams, keep.ranges, functools.partial(self._room, held))
 
         def load() -> Result:
-            read_counts, pileups = np.zeros(len(OUTCOMES), np.int64), []
-            if compressed:
-                reads, read_counts = load_reads(
-                    backend, compressed, keep, self._alignments.strands(settings), free_room
-                )
-                pileups = [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else []
-            return parsing.result(read_counts, pileups)
+            if isinstance(fetched, Compressed):
+                slab, counts = find_records(backend, fetched, held.close)
+            elif fetched and any(fetched.counts):
+                slab, counts = upload_slabs(backend, fetched.slabs), fetched.counts
+            else:
+                return parsing.result(np.zeros(len(OUTCOMES), np.int64), [])
+            reads, read_counts = view_on_gpu(backend, slab, keep, files, counts)
+            return parsing.result(read_counts, [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else [])
 
         with self._streams.borrow() as backend, backend.working():
             return process(backend, load)
 
-    def _smaller(self, window: Window, problem: NotForGpuError) -> list[Window]:
-        """Smaller windows, so that the CPU gets little more than the place that the GPU cannot take."""
+    def _smaller(self, group: list[Window], problem: NotForGpuError) -> list[list[Window]]:
+        """Smaller groups, so that the CPU gets little more than the place that the GPU cannot take."""
+        volume = _volume(group)
         if not isinstance(problem, NoRoomError):
-            size = self._size._replace(volume=max(window.volume // 8, self._cpu_size.volume))
-            return split_window(self._alignments, window, size)
-        size = self._size._replace(volume=max(window.volume * 2 // 3, 1))
-        if self._size.volume // 2 < window.volume <= self._size.volume and size.volume > self._cpu_size.volume:
+            return self._regroup(group, self._size._replace(volume=max(volume // 8, self._cpu_size.volume)))
+        size = self._size._replace(volume=max(volume * 2 // 3, 1))
+        if self._size.volume // 2 < volume <= self._size.volume and size.volume > self._cpu_size.volume:
             self._size = size
-        return split_window(self._alignments, window, size)
+        return self._regroup(group, size)
 
     def _room(self, held: contextlib.ExitStack, size: int) -> np.ndarray:
         if _LEAST_GROWTH * size > self._stream_memory:
@@ -165,6 +177,10 @@ class GpuReader:
             self._said.add(reason)
             place = f"{window.contig}:{window.start + 1}-{window.end}"
             log.info("parsing %s on the CPU, and any more places where %s", place, reason)
+
+
+def _volume(group: list[Window]) -> int:
+    return sum(window.volume for window in group)
 
 
 def _new_stream(memory: int) -> CudaBackend:

@@ -55,27 +55,26 @@ class ReadsSource:
         self.volume = sum(window.volume for window in windows) * len(views)
 
     def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
-        def parse(task: tuple[Window, ParseSettings]) -> list[Result]:
-            window, settings = task
+        def parse(task: tuple[list[Window], ParseSettings]) -> list[Result]:
+            group, settings = task
             return [
                 part if isinstance(part, Result) else process(CPU, partial(self._on_cpu, part, settings))
-                for part in (self._gpu.parse(window, settings, process) if self._gpu else [window])
+                for part in (self._gpu.parse(group, settings, process) if self._gpu else group)
             ]
 
-        def ahead(task: tuple[Window, ParseSettings]) -> int:
-            """How many such windows to start at once. Threads that only wait for the GPU are lost to the sinks."""
-            return self._gpu.places if self._gpu and self._gpu.takes(task[0]) else sys.maxsize
+        def ahead(task: tuple[list[Window], ParseSettings]) -> int:
+            return self._gpu.places(task[0]) if self._gpu else sys.maxsize
 
         self._compute.expect(needs)
-        windows = self._gpu.plan(self._windows, needs) if self._gpu else self._windows
+        groups = self._gpu.plan(self._windows, needs) if self._gpu else [[window] for window in self._windows]
         names_fragments = "fragment_ids" in needs or "traces" in needs
-        tasks = list(itertools.product(windows, map(noting_groups, self._views) if names_fragments else self._views))
+        tasks = list(itertools.product(groups, map(noting_groups, self._views) if names_fragments else self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
             self._gpu.close()
 
     def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
-        parsing = Parsing(self._alignments.reference, window, settings)
+        parsing = Parsing(self._alignments.reference, [window], settings)
         batches = Batches(self._alignments, window.contig, parsing.keep, settings)
         return parsing.result(batches.read_counts, batches.map(partial(parsing.piler.pile_up, CPU)))
 

@@ -1,6 +1,6 @@
 """Cut a sample's regions into windows of bounded data volume, and deal the windows to shards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.window import HALO, Window
 from tapwood.hts.index import TILE, TILE_BITS
 from tapwood.reads.alignments import Alignments
+from tapwood.runtime.jit import kernel
 
 
 class WindowSize(NamedTuple):
@@ -22,6 +23,8 @@ class WindowSize(NamedTuple):
 
 
 _INFLATED_BYTES, _LEAST_RATIO, _TILES = 12 << 20, 3, 64
+_GAP_DISCOUNT = 4  # a position without reads takes less memory
+_WIDEST_GAP = 1 << 22  # going over more takes longer than another trip to the GPU
 
 
 def cpu_window_size(alignments: Alignments) -> WindowSize:
@@ -45,35 +48,35 @@ def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = 0
 
 def split_window(alignments: Alignments, window: Window, size: WindowSize) -> list[Window]:
     """Windows of at most `size` that share out this one's positions."""
-    first_tile, end_tile = window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1
     if size.holds(window.volume, window.end - window.start):
         return [window]
-    total = np.append(0, np.cumsum(alignments.volumes[window.contig][:end_tile]))
-    return [
-        window._replace(start=start, end=stop, volume=volume)
-        for start, stop, volume in _cut(total, first_tile, end_tile, size, window.start, window.end)
-    ]
+    runs = np.array([[window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1]])
+    parts = _cut(alignments.volumes[window.contig], runs, size, window.start, window.end)
+    return [window._replace(start=start, end=stop, volume=volume) for start, stop, volume in parts.tolist()]
 
 
-def merge_windows(windows: list[Window], size: WindowSize) -> list[Window]:
-    """Join windows that abut, up to `size`. They own the same positions, so nothing that is counted changes."""
+def group_windows(windows: Iterable[Window], size: WindowSize) -> list[list[Window]]:
+    """Runs of windows that may be parsed as one of up to `size`. Positions between them count for a part."""
     groups: list[list[Window]] = []
-    volume = 0
+    volume = length = 0
     for window in windows:
-        abuts = groups and (groups[-1][-1].contig, groups[-1][-1].end) == (window.contig, window.start)
-        if not (abuts and size.holds(volume + window.volume, window.end - groups[-1][0].start)):
+        is_next = groups and groups[-1][-1].contig == window.contig
+        gap = window.start - groups[-1][-1].end if is_next else 0
+        volume, length = volume + window.volume, length + window.end - window.start + gap // _GAP_DISCOUNT
+        if not (is_next and gap <= _WIDEST_GAP and size.holds(volume, length)):
             groups.append([])
-            volume = 0
+            volume, length = window.volume, window.end - window.start
         groups[-1].append(window)
-        volume += window.volume
-    return [
-        group[0]._replace(
-            end=group[-1].end,
-            targets=np.unique(np.concatenate([window.targets for window in group]), axis=0),
-            volume=sum(window.volume for window in group),
-        )
-        for group in groups
-    ]
+    return groups
+
+
+def join_windows(group: Sequence[Window]) -> Window:
+    """One window over them all. Nothing between them is a target, so nothing that is reported changes."""
+    if len(group) == 1:
+        return group[0]
+    targets = np.concatenate([window.targets for window in group])
+    targets = targets[np.diff(targets[:, 0], prepend=-1) > 0]
+    return group[0]._replace(end=group[-1].end, targets=targets, volume=sum(window.volume for window in group))
 
 
 def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
@@ -86,18 +89,20 @@ def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
 
 def _contig_windows(
     contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, size: WindowSize
-) -> Iterator[Window]:
+) -> list[Window]:
     starts, ends = np.maximum(targets[:, 0] - 1, 0), np.minimum(targets[:, 1] + 1, length)
-    total = np.append(0, np.cumsum(volumes))
-    for first, end in _tile_runs(starts, ends, volumes):
-        for start, stop, volume in _cut(total, first, end, size, first * TILE, min(end * TILE, length)):
-            low, high = np.searchsorted(ends, start, side="right"), np.searchsorted(starts, stop)
-            if low < high:
-                start, stop = max(start, int(starts[low])), min(stop, int(ends[high - 1]))
-                yield Window(contig, start, stop, targets[low:high], volume)
+    parts = _cut(volumes, _tile_runs(starts, ends, volumes), size, 0, length)
+    spans = np.column_stack([np.searchsorted(ends, parts[:, 0], side="right"), np.searchsorted(starts, parts[:, 1])])
+    parts, spans = (some[spans[:, 0] < spans[:, 1]] for some in (parts, spans))
+    parts[:, 0], parts[:, 1] = (
+        np.maximum(parts[:, 0], starts[spans[:, 0]]),
+        np.minimum(parts[:, 1], ends[spans[:, 1] - 1]),
+    )
+    rows = np.column_stack([parts, spans]).tolist()
+    return [Window(contig, start, stop, targets[low:high], volume) for start, stop, volume, low, high in rows]
 
 
-def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> list[list[int]]:
+def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> np.ndarray:
     """Runs of adjacent tiles that hold a target and may hold reads."""
     steps = np.zeros(len(volumes) + 1, np.int64)
     np.add.at(steps, starts >> TILE_BITS, 1)
@@ -105,19 +110,26 @@ def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> lis
     # An uncovered base may be half of a covered CpG, so the tiles beside those with reads count too.
     near_reads = np.convolve(volumes > 0, [1, 1, 1])[1:-1] > 0
     wanted = (np.cumsum(steps)[:-1] > 0) & near_reads
-    return np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2)
 
 
-def _cut(
-    total: np.ndarray, first: int, run_end: int, size: WindowSize, start: int, stop: int
-) -> Iterator[tuple[int, int, int]]:
-    """The start, end and volume of each part of a run of tiles. `total` is the volume before each tile.
+def _cut(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, start: int, stop: int) -> np.ndarray:
+    """The start, end and volume of each part of some runs of tiles, within a range of positions."""
+    parts = np.empty((np.diff(runs).sum(), 3), np.int64)
+    return parts[: _cut_runs(volumes, runs, size, start, stop, parts)]
 
-    Cuts lie a halo past a tile's edge, or each part would have to inflate the whole tile before it.
-    """
-    while start < stop:
-        fits = int(np.searchsorted(total, total[first] + size.volume, side="right")) - 1
-        end = min(max(fits, first + 1), first + size.tiles, run_end)
-        cut = min(end * TILE + HALO, stop)
-        yield start, cut, int(total[end] - total[first])
-        first, start = end, cut
+
+@kernel
+def _cut_runs(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, least: int, most: int, parts: np.ndarray) -> int:
+    """Cuts lie a halo past a tile's edge, or each part would have to inflate the whole tile before it."""
+    count = 0
+    for run in runs:
+        tile, start, stop = run[0], max(run[0] * TILE, least), min(run[1] * TILE, most)
+        while start < stop:
+            last, volume = min(tile + size.tiles, run[1]) - 1, volumes[tile]
+            while tile < last and volume + volumes[tile + 1] <= size.volume:
+                tile, volume = tile + 1, volume + volumes[tile + 1]
+            tile += 1
+            parts[count, 0], parts[count, 1], parts[count, 2] = start, min(tile * TILE + HALO, stop), volume
+            start, count = parts[count, 1], count + 1
+    return count

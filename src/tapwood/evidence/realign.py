@@ -23,7 +23,8 @@ from tapwood.evidence.haplotypes import (
     spell,
 )
 from tapwood.evidence.layout import unpack
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, meet, step, team_step
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
 NEVER = 1 << 60
@@ -48,18 +49,13 @@ class _Search(NamedTuple):
 def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Array:
     """Fill in the clusters' haplotypes and costs, and their members' margins. Returns costs by excerpt and slot."""
     count, excerpts = len(clusters.rows), len(clusters.excerpts)
-    sizes, members = backend.empty(count, np.int64), backend.empty(count, np.int64)
-    backend.launch(_measure, count, clusters.rows, sizes, members)
+    sizes = backend.empty(count, np.int64)
+    backend.launch(_measure, count, clusters.rows, sizes)
     first_bases, size = backend.scan(sizes)
     scratch = backend.empty(size, HAPLOTYPE_BASE), backend.empty((count, MOST_HAPLOTYPES), np.int32)
-    search = _Search(
-        clusters, alleles, scoring, first_bases, *scratch, backend.empty((excerpts, MOST_HAPLOTYPES), np.int16)
-    )
-    rounds = backend.largest(members) if count else 0
-    for member in range(rounds + 1):
-        backend.launch(_advance, count, search, member)
-        backend.launch(_align_excerpts, excerpts * (member < rounds), search)
-    return search.costs
+    costs = backend.empty((excerpts, MOST_HAPLOTYPES), np.int16)
+    backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, costs))
+    return costs
 
 
 @shared
@@ -104,10 +100,9 @@ def least_cost(cluster: np.void, costs: np.ndarray) -> int:
 
 
 @step
-def _measure(share: Share, clusters: np.ndarray, sizes: np.ndarray, members: np.ndarray) -> None:
+def _measure(share: Share, clusters: np.ndarray, sizes: np.ndarray) -> None:
     for index in range(share.first, share.end):
-        members[index] = clusters[index]["members"]
-        sizes[index] = clusters[index]["room"] * min(1 << members[index], MOST_HAPLOTYPES)
+        sizes[index] = clusters[index]["room"] * min(1 << wide(clusters[index]["members"]), MOST_HAPLOTYPES)
 
 
 @shared
@@ -115,27 +110,39 @@ def _first_base(search: _Search, index: int, slot: int) -> int:
     return wide(search.first_bases[index]) + slot * search.clusters.rows[index]["room"]
 
 
-@step
-def _advance(share: Share, search: _Search, member: int) -> None:
-    """End the round of the member before, and begin this one's."""
+@team_step(WARP, meets=True)
+def _search(share: Share, search: _Search) -> None:
     for index in range(share.first, share.end):
         cluster = search.clusters.rows[index]
-        cluster["unscored"] = 0
-        if 0 < member <= cluster["members"]:
-            _add_up(search, index)
-            for joined in range(member):
+        for member in range(wide(cluster["members"])):
+            _add_haplotypes(share, search, index, member)
+            _align_excerpts(share, search, index)
+            meet()
+            _add_up(share, search, index)
+            meet()
+            cluster["unscored"] = 0
+            for joined in range(share.member, member + 1, share.team):
                 _weigh(cluster, search.alleles, joined)
-        if member >= cluster["members"]:
-            continue
+            meet()
+
+
+@shared
+def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
+    cluster = search.clusters.rows[index]
+    if share.member == 0:
         if member == 0:
             cluster["live"] = cluster["unscored"] = 1
         _prune(cluster, search.alleles)
         _extend(cluster, search.alleles, member)
-        for slot in range(slot_count(cluster)):
-            if cluster["unscored"] >> slot & 1:
-                members, room = wide(cluster["haplotypes"][slot]), search.bases[_first_base(search, index, slot) :]
-                search.lengths[index, slot] = spell(cluster, search.alleles, members, search.scoring, room)
+    meet()
+    for slot in range(share.member, slot_count(cluster), share.team):
+        if cluster["unscored"] >> slot & 1:
+            members, room = wide(cluster["haplotypes"][slot]), search.bases[_first_base(search, index, slot) :]
+            search.lengths[index, slot] = spell(cluster, search.alleles, members, search.scoring, room)
+    meet()
+    if share.member == 0:
         _drop_respellings(search, index)
+    meet()
 
 
 @shared
@@ -167,31 +174,31 @@ def _have_same_bases(search: _Search, index: int, slot: int, other: int) -> bool
     return bool(same == length)
 
 
-@step
-def _align_excerpts(share: Share, search: _Search) -> None:
-    rows, _, excerpts, bases = search.clusters
-    for at in range(share.first, share.end):
-        index = wide(excerpts[at]["cluster"])
-        for slot in range(MOST_HAPLOTYPES if rows[index]["unscored"] else 0):
-            if rows[index]["unscored"] >> slot & 1:
-                haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
+@shared
+def _align_excerpts(share: Share, search: _Search, index: int) -> None:
+    rows, starts, excerpts, bases = search.clusters
+    for slot in range(MOST_HAPLOTYPES):
+        if rows[index]["unscored"] >> slot & 1:
+            haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
+            for at in range(starts[index] + share.member, starts[index + 1], share.team):
                 found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
                 search.costs[at, slot] = min(found.cost, _MOST_COST)
 
 
 @shared
-def _add_up(search: _Search, index: int) -> None:
+def _add_up(share: Share, search: _Search, index: int) -> None:
     """The cost of each pair of haplotypes. A fragment comes from either, and counts for no more than its MAPQ."""
     cluster = search.clusters.rows[index]
     slots = slot_count(cluster)
-    for pair in range(len(cluster["costs"])):
+    for pair in range(share.member, len(cluster["costs"]), share.team):
         cluster["costs"][pair] = 0
+    meet()
     for at in range(search.clusters.starts[index], search.clusters.starts[index + 1]):
         costs, mapq = search.costs[at], unpack(search.clusters.excerpts[at]["word"], layout.MAPQ)
         least, most = least_cost(cluster, costs), min(PHRED * max(mapq, _LEAST_MAPQ), MOST_EVIDENCE)
-        for high in range(slots):
-            for low in range(high + 1 if is_live(cluster, high) else 0):
-                if is_live(cluster, low):
+        for low in range(share.member, slots, share.team):
+            for high in range(low, slots if is_live(cluster, low) else 0):
+                if is_live(cluster, high):
                     one, other = min(costs[low] - least, most), min(costs[high] - least, most)
                     mixing = search.scoring.mixture[abs(one - other) // MIXTURE_STEP]
                     cluster["costs"][genotype_index(low, high)] += min(one, other) + mixing

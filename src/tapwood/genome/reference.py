@@ -17,16 +17,14 @@ import pysam
 from tapwood.genome.bases import N, encode_into
 from tapwood.genome.indexing import build_indexes, check_passed_over
 from tapwood.hts.fit.fai import fai_fits
-from tapwood.hts.htslib import htslib, libc, pointer_from
+from tapwood.hts.htslib import htslib, pointer_from
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import cache_root, require_file
+from tapwood.runtime.native import bytes_at, libc
 
 log = logging.getLogger(__name__)
 
 pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
-
-
-_ANY_TEXT = ctypes.c_uint8 * (1 << 40)  # one type for all lengths, since ctypes would keep one for each
 
 
 class _OpenFasta:
@@ -42,7 +40,7 @@ class _OpenFasta:
         try:
             if length.value != len(codes):
                 raise OSError("the contig is cut short")
-            encode_into(np.frombuffer(memoryview(_ANY_TEXT.from_address(text.value or 0)), np.uint8, len(codes)), codes)
+            encode_into(bytes_at(text, len(codes)), codes)
         finally:
             libc.free(text)
 

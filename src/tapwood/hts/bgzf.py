@@ -16,6 +16,7 @@ BLOCK_TEXT = 0xFF00
 """The uncompressed bytes in each block that we write, but the last: what does not compress must still fit."""
 OFFSET_BITS = 16
 """A virtual offset is a block's place in the file, shifted by this, plus a place in the inflated block."""
+WITHIN_BLOCK = (1 << OFFSET_BITS) - 1
 
 _HEADER = np.frombuffer(EOF_BLOCK[:16], np.uint8)
 HEADER_SIZE = 18  # with the block's size
@@ -134,6 +135,13 @@ def _block_size(data: np.ndarray, block: int) -> int:
             return read_u16(data, field + 4) + 1
         field += 4 + read_u16(data, field + 2)
     return 0
+
+
+@shared
+def stated_size(data: np.ndarray, block: int) -> int:
+    """Likewise, and 0 if its header is cut short."""
+    is_whole = block + HEADER_SIZE <= len(data) and _payload_start(data, block) <= len(data)
+    return _block_size(data, block) if is_whole else 0
 
 
 @kernel

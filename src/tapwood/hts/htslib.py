@@ -8,7 +8,7 @@ from pysam import libchtslib
 
 from tapwood.runtime.native import library_of
 
-libc, htslib = ctypes.CDLL(None), library_of(libchtslib)
+htslib = library_of(libchtslib)
 
 
 def pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:

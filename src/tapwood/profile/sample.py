@@ -81,7 +81,7 @@ def take_sample(
 
     def tally(numbered: tuple[int, tuple[str, int, int]]) -> Sample:
         number, (contig, start, end) = numbered
-        keep = read_filter(start, end, settings)
+        keep = read_filter((start, end), settings)
         if extent is Extent.WHOLE:
             batches = Batches(alignments, contig, keep, settings)
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)

@@ -4,7 +4,7 @@ import bisect
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from tapwood.reads.records import (
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
 
-_WITHIN_BLOCK = (1 << bgzf.OFFSET_BITS) - 1
 _SAMPLE_BYTES = 1 << 20
 
 
@@ -47,7 +46,7 @@ class Extent(NamedTuple):
     @property
     def skip(self) -> int:
         """How many inflated bytes of its first block come before it."""
-        return self.first & _WITHIN_BLOCK
+        return self.first & bgzf.WITHIN_BLOCK
 
     @property
     def last_block(self) -> int:
@@ -62,8 +61,8 @@ class Extent(NamedTuple):
     def text_size(self, blocks: bgzf.Blocks) -> int | None:
         """Its end, counted in the inflated bytes of `blocks`, which are its first; or None if it goes on past them."""
         if blocks.compressed[-2] == self.last_block:
-            return min(int(blocks.inflated[-2]) + (self.last & _WITHIN_BLOCK), int(blocks.inflated[-1]))
-        ends_with_block = blocks.compressed[-1] == self.last_block and not self.last & _WITHIN_BLOCK
+            return min(int(blocks.inflated[-2]) + (self.last & bgzf.WITHIN_BLOCK), int(blocks.inflated[-1]))
+        ends_with_block = blocks.compressed[-1] == self.last_block and not self.last & bgzf.WITHIN_BLOCK
         return int(blocks.inflated[-1]) if ends_with_block else None
 
 
@@ -81,24 +80,23 @@ class BamFile:
         if self._unplaced.first > self._unplaced.last:
             raise self._corrupt("it ends before its index does")
 
-    def extent(self, contig: int, start: int, end: int) -> Extent | None:
-        """What holds all records that overlap the range, and some before it, if there are any."""
-        tiles = self._tiles[contig]
-        first = int(tiles.first[min(max(start, 0) >> TILE_BITS, len(tiles.first) - 1)])
-        last = int(tiles.last[end - 1 >> TILE_BITS]) if end - 1 >> TILE_BITS < len(tiles.last) else tiles.end
-        return Extent(first, last) if first < last else None
+    def bounds(self, contig: int, starts: Any, ends: Any) -> tuple[Any, Any]:
+        """For a range or arrays of them, the ends of what holds all records that overlap it, and some before it."""
+        tiles, last_tiles = self._tiles[contig], ends - 1 >> TILE_BITS
+        lasts = np.where(last_tiles < len(tiles.last), tiles.last.take(last_tiles, mode="clip"), tiles.end)
+        return tiles.first.take(starts >> TILE_BITS, mode="clip"), lasts
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.STORED) -> Iterator[Slab]:
-        """Yield the records of the range's `extent`, in about `slab_bytes` of memory each, and always with tags."""
-        return self._slabs(self.extent(contig, start, end), contig, end, slab_bytes)
+        """Yield the records of the range's `bounds`, in about `slab_bytes` of memory each, and always with tags."""
+        return self._slabs(Extent(*map(int, self.bounds(contig, start, end))), contig, end, slab_bytes)
 
     def unplaced(self, slab_bytes: int) -> Iterator[Slab]:
         """Likewise, the records that lie on no contig."""
         return self._slabs(self._unplaced, NO_CONTIG, 1 << 31, slab_bytes)
 
-    def _slabs(self, extent: Extent | None, contig: int, end: int, slab_bytes: int) -> Iterator[Slab]:
+    def _slabs(self, extent: Extent, contig: int, end: int, slab_bytes: int) -> Iterator[Slab]:
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
-        while extent and extent.first < extent.last:
+        while extent.first < extent.last:
             found, extent = self._read_slab(extent, carried, contig, end, slab_bytes)
             data = found.slab.data
             if found.status == UNSORTED:
@@ -116,7 +114,7 @@ class BamFile:
         if len(carried):
             raise self._corrupt("a record is cut short")
 
-    def read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
+    def _read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
         """Read into `room` as many of an extent's blocks as fit: at least one."""
         file = os.open(self.path, os.O_RDONLY)
         try:
@@ -127,7 +125,7 @@ class BamFile:
             blocks = bgzf.find_blocks(raw)
         except bgzf.CorruptBlockError as error:
             raise self.corrupt_block(extent.block + error.offset) from error
-        count = bisect.bisect_left(blocks.compressed[:-1], extent.last_block + bool(extent.last & _WITHIN_BLOCK))
+        count = bisect.bisect_left(blocks.compressed[:-1], extent.last_block + bool(extent.last & bgzf.WITHIN_BLOCK))
         if count == 0:
             raise self.corrupt_block(extent.block)
         return blocks.first(count)
@@ -142,13 +140,13 @@ class BamFile:
         tiles = self._tiles[contig := max(self.volumes, key=lambda contig: self.volumes[contig].sum())]
         total = np.cumsum(self.volumes[contig])
         extent = Extent(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
-        blocks = self.read_blocks(extent, np.empty(_SAMPLE_BYTES, np.uint8)) if extent.first < extent.last else None
+        blocks = self._read_blocks(extent, np.empty(_SAMPLE_BYTES, np.uint8)) if extent.first < extent.last else None
         return max(blocks.inflated[-1] / blocks.compressed[-1], 1.0) if blocks else 1.0
 
     def _read_slab(self, extent: Extent, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Extent]:
         """The records in `prefix` and in about `most` inflated bytes of an extent, and the rest of the extent."""
         raw = np.empty(min(extent.most_bytes, most // TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
-        blocks = self.read_blocks(extent, raw)
+        blocks = self._read_blocks(extent, raw)
         blocks = blocks.first(bisect.bisect_left(blocks.inflated, most))
         room = np.empty(len(prefix) + blocks.inflated[-1], np.uint8)
         room[: len(prefix)] = prefix

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tapwood.hts.bgzf import MAX_BLOCK
 from tapwood.reads.alignments import Alignments
@@ -37,11 +38,10 @@ BATCH_BYTES = 96 << 20
 _FIRST_READS_SLACK = 8  # a slab of ordinary reads fits whole; one of reads with long gaps is cut
 
 
-def read_filter(start: int, end: int, settings: ParseSettings, margin: int = 0) -> ReadFilter:
-    """The filter for one range and a margin on both sides of it."""
+def read_filter(ranges: ArrayLike, settings: ParseSettings, margin: int = 0) -> ReadFilter:
+    """The filter for one (start, end) or several, and a margin on both sides of each."""
     return ReadFilter(
-        start - margin,
-        end + margin,
+        np.array(ranges, np.int64).reshape(-1, 2),
         margin,
         settings.min_mapq,
         settings.include_flags,

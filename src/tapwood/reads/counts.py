@@ -32,7 +32,7 @@ def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pile
     positions = len(reference.bases)
     counts, adding = Counts(backend.upload(reference), backend.empty((positions, 2, 4), np.int32)), False
     for pileup in pileups:
-        backend.launch(_count, positions, pileup, counts, backend.empty(2 * positions, np.uint64), adding, skip)
+        backend.launch(_count, positions, pileup, counts, backend.empty(2 * _BLOCK, np.uint64), adding, skip)
         adding = True
     return counts if adding else counts._replace(fragments=backend.zeros((positions, 2, 4), np.int32))
 
@@ -69,11 +69,14 @@ def _mark_edges(share: Share, counts: Counts, first: int, depth: int, edges: np.
 
 @step
 def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, adding: bool, skip: int) -> None:
-    """Set the counts, or add to them. Each block of a share's positions uses the same part of `packed`."""
-    origin, positions = counts.reference.origin, len(counts.fragments)
+    """Set the counts, or add to them. A share of one position, as on the GPU, needs no room in `packed`."""
+    origin = counts.reference.origin
+    if share.end == share.first + 1:
+        _count_one(pileup, counts, share.first, adding, skip)
+        return
     for first in range(share.first, share.end, _BLOCK):
         size = min(share.end - first, _BLOCK)
-        words = packed[share.first : share.first + size], packed[positions + share.first :]
+        words = packed[:size], packed[_BLOCK:]
         low, high = spans_near(pileup, origin + first, origin + first + size - 1)
         for first_span in range(low, max(high, low + 1), _MOST_PACKED):
             _pack(pileup, pileup.spans[first_span : min(first_span + _MOST_PACKED, high)], origin + first, words, skip)
@@ -81,6 +84,25 @@ def _count(share: Share, pileup: Pileup, counts: Counts, packed: np.ndarray, add
                 _unpack(words, counts.fragments, first, True)
             else:
                 _unpack(words, counts.fragments, first, False)
+
+
+@shared
+def _count_one(pileup: Pileup, counts: Counts, at: int, adding: bool, skip: int) -> None:
+    position = counts.reference.origin + at
+    low, high = spans_near(pileup, position, position)
+    for first in range(low, max(high, low + 1), _MOST_PACKED):
+        top = bottom = wide(0)
+        for index in range(first, min(first + _MOST_PACKED, high)):
+            span = pileup.spans[unsigned(index)]
+            if position < span["end"]:
+                word = wide(_word(pileup.cells[unsigned(span["cells"] + position - span["start"])], skip))
+                top, bottom = (top, bottom + word) if span["strand"] else (top + word, bottom)
+        _set_counts(counts.fragments, at, top, bottom, adding or first > low)
+
+
+@shared
+def _word(cell: int, skip: int) -> np.uint64:
+    return np.uint64(cell & (HAS_BASE | skip) == HAS_BASE) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
 
 
 @shared
@@ -93,16 +115,19 @@ def _pack(pileup: Pileup, spans: np.ndarray, start: int, words: tuple[np.ndarray
         first, end = max(span["start"] - start, 0), min(span["end"] - start, size)
         first_cell, sums = span["cells"] + start + first - span["start"], words[OB] if span["strand"] else words[OT]
         for i in range(end - first):
-            cell = pileup.cells[unsigned(first_cell + i)]
-            counts = cell & (HAS_BASE | skip) == HAS_BASE
-            sums[unsigned(first + i)] += np.uint64(counts) << np.uint64(_COUNT_BITS * (cell & BASE_BITS))
+            sums[unsigned(first + i)] += _word(pileup.cells[unsigned(first_cell + i)], skip)
 
 
 @shared
 def _unpack(words: tuple[np.ndarray, np.ndarray], fragments: np.ndarray, first: int, adding: bool) -> None:
     for i in range(len(words[OT])):
-        at, top, bottom = unsigned(first + i), wide(words[OT][unsigned(i)]), wide(words[OB][unsigned(i)])
-        for base in range(4):
-            shift = _COUNT_BITS * base
-            fragments[at, OT, base] = (top >> shift & _MOST_PACKED) + (fragments[at, OT, base] if adding else 0)
-            fragments[at, OB, base] = (bottom >> shift & _MOST_PACKED) + (fragments[at, OB, base] if adding else 0)
+        _set_counts(fragments, first + i, wide(words[OT][unsigned(i)]), wide(words[OB][unsigned(i)]), adding)
+
+
+@shared
+def _set_counts(fragments: np.ndarray, at: int, top: int, bottom: int, adding: bool) -> None:
+    at = unsigned(at)
+    for base in range(4):
+        shift = _COUNT_BITS * base
+        fragments[at, OT, base] = (top >> shift & _MOST_PACKED) + (fragments[at, OT, base] if adding else 0)
+        fragments[at, OB, base] = (bottom >> shift & _MOST_PACKED) + (fragments[at, OB, base] if adding else 0)

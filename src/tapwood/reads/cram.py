@@ -1,8 +1,4 @@
-"""Stream one stretch of a CRAM file as BAM records.
-
-pysam's own htslib decodes the CRAM and writes uncompressed BAM to a file in memory, in a loop without the GIL.
-So there is no Python work for each read, and nothing here depends on the layout of htslib's structures.
-"""
+"""Stream one stretch of a CRAM file as BAM records, which pysam's own htslib decodes."""
 
 import contextlib
 import ctypes
@@ -12,31 +8,24 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from tapwood.genome.reference import Reference
 from tapwood.hts.fit.reads import find_index
-from tapwood.hts.htslib import htslib, libc, pointer_from
+from tapwood.hts.htslib import htslib, pointer_from
 from tapwood.hts.index import read_cram_volumes
+from tapwood.hts.raw_records import END_OF_RANGE, write_records
 from tapwood.reads.records import CORRUPT, NO_CONTIG, TYPICAL_RATIO, UNSORTED, Slab, Tags, find_records, refuse_too_long
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.jit import kernel
-from tapwood.runtime.native import INT, POINTER, external
 
-_END_OF_RANGE, _WRITE_FAILED = -1, -1000
 _OPTIONS = {
     Tags.NONE: (b"required_fields=0x7ff", b"decode_md=0"),
     Tags.STORED: (b"required_fields=0x1fff", b"decode_md=0"),
     Tags.AS_SAM: (),
 }
 _UNPLACED = -2  # as a contig's number in a query
-_CLOSE_ON_EXEC = 1
-
-_next_record = external(htslib, "hts_itr_next", INT, POINTER, POINTER, POINTER, POINTER)
-_write_record = external(htslib, "bam_write1", INT, POINTER, POINTER)
+_LARGEST_SLAB = 24 << 20  # small enough for the allocator to use its memory again
 
 
-class _OpenCram:
+class OpenCram:
     """An open file with its header and index, for one thread."""
 
     def __init__(self, path: Path, index: Path, reference: Reference, tags: Tags) -> None:
@@ -72,7 +61,7 @@ class CramFile:
         """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
         try:
             if not hasattr(self._local, tags.name):
-                setattr(self._local, tags.name, _OpenCram(self.path, self.index_path, self._reference, tags))
+                setattr(self._local, tags.name, OpenCram(self.path, self.index_path, self._reference, tags))
             handle = getattr(self._local, tags.name)
             span = ctypes.c_int64(max(start, 0)), ctypes.c_int64(end)
             iterator = pointer_from("sam_itr_queryi", handle.index, _UNPLACED if contig == NO_CONTIG else contig, *span)
@@ -80,12 +69,14 @@ class CramFile:
             raise self._undecodable() from error
         try:
             status = 0
-            while status != _END_OF_RANGE:
-                data, status = self._decode(handle, iterator, slab_bytes)
+            while status != END_OF_RANGE:
+                data, status = write_records(
+                    handle.file, iterator, handle.record, status, min(slab_bytes, _LARGEST_SLAB)
+                )
                 walk = find_records(data, 0, contig, end)
                 if walk.status == CORRUPT:
                     refuse_too_long(self.path, data, walk.stop)
-                if status < _END_OF_RANGE or walk.status in (CORRUPT, UNSORTED):
+                if status < END_OF_RANGE or walk.status in (CORRUPT, UNSORTED):
                     raise self._undecodable()
                 yield walk.slab
         finally:
@@ -98,33 +89,8 @@ class CramFile:
     def text_ratio(self) -> float:
         return TYPICAL_RATIO
 
-    def _decode(self, handle: _OpenCram, iterator: ctypes.c_void_p, most: int) -> tuple[np.ndarray, int]:
-        # The file lies in memory, since htslib syncs what it closes. Not every Python has `os.memfd_create`.
-        with os.fdopen(libc.memfd_create(b"tapwood", _CLOSE_ON_EXEC), "w+b") as scratch:
-            sink = pointer_from("bgzf_dopen", os.dup(scratch.fileno()), b"wu")
-            file, source, record, target = (p.value or 0 for p in (handle.file, iterator, handle.record, sink))
-            status = _copy_records(file, source, record, target, most)
-            if htslib.bgzf_close(sink) != 0 or status == _WRITE_FAILED:
-                raise TapwoodError(f"{self.path}: too little memory to decode it; use fewer threads")
-            scratch.seek(0)
-            return np.fromfile(scratch, np.uint8), status
-
     def _undecodable(self) -> TapwoodError:
         return TapwoodError(
             f"{self.path}: cannot be decoded; it is damaged, or was not written against {self._reference.path}, so "
             "check it with samtools view -T and give the reference that it was made with"
         )
-
-
-@kernel
-def _copy_records(file: int, iterator: int, record: int, sink: int, most: int) -> int:
-    written = 0
-    while written < most:
-        status = _next_record(0, iterator, record, file)
-        if status < 0:
-            return status
-        size = _write_record(sink, record)
-        if size < 0:
-            return _WRITE_FAILED
-        written += size
-    return 0

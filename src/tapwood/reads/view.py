@@ -42,6 +42,7 @@ from tapwood.reads.strands import FileStrands, find_strand
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, add_to, step
 from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import touches
 
 READ = np.dtype(
     [
@@ -85,17 +86,28 @@ _FNV_BASIS, _FNV_PRIME, _MIXER = (np.uint64(n) for n in (0xCBF29CE484222325, 0x1
 
 
 class ReadFilter(NamedTuple):
-    """Which records to keep. Those that overlap `start` to `end` are wanted."""
+    """Which records to keep. Those that overlap the `owned` ranges or a `margin` beside them are wanted."""
 
-    start: int
-    end: int
+    owned: np.ndarray
+    """Sorted and disjoint. Records that start elsewhere belong to a neighbour, and are not counted here."""
     margin: int
-    """Records that start within this distance of either end belong to a neighbour, and are not counted here."""
     min_mapq: int
     include_flags: int
     exclude_flags: int
     draws: int
     """Fragments that draw a lower number than this are kept."""
+
+    @property
+    def ranges(self) -> np.ndarray:
+        return self.owned + np.array([-self.margin, self.margin])
+
+    @property
+    def start(self) -> int:
+        return int(self.owned[0, 0]) - self.margin
+
+    @property
+    def end(self) -> int:
+        return int(self.owned[-1, 1]) + self.margin
 
 
 class Reads(NamedTuple):
@@ -114,14 +126,14 @@ class _Viewed(NamedTuple):
 def view_reads(
     backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[tuple[int, FileStrands]]
 ) -> tuple[Reads, np.ndarray]:
-    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned range.
+    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned ranges.
 
     The slab holds the records of one file after another, and `files` has each one's number of them and its rules.
     """
     rows, usable = backend.empty(len(slab.records), READ), backend.empty(len(slab.records), np.bool_)
     tallies, first = backend.zeros((_TALLIES, len(OUTCOMES)), np.int64), 0
     for count, strands in files:
-        backend.launch(_view, count, slab, first, keep, backend.upload(strands), _Viewed(rows, usable, tallies))
+        backend.launch(_view, count, slab, first, *backend.upload((keep, strands)), _Viewed(rows, usable, tallies))
         first += count
     return Reads(slab.data, backend.take(rows, backend.nonzero(usable))), backend.download(tallies).sum(axis=0)
 
@@ -249,13 +261,14 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
     for index in range(first + share.first, first + share.end):
         record, row = slab.records[index], rows[index]
         outcome = _outcome(slab.data, record, keep)
-        if keep.start + keep.margin <= read_i32(slab.data, record + POSITION) < keep.end - keep.margin:
+        start = read_i32(slab.data, record + POSITION)
+        if touches(keep.owned, start, start):
             add_to(tallies, (index % _TALLIES, outcome), 1)
         usable[index] = False
         if outcome == _USED:
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
-            overlaps = max(row["start"], keep.start) < min(row["end"], keep.end)
+            overlaps = start < row["end"] and touches(keep.owned, start - keep.margin, row["end"] - 1 + keep.margin)
             usable[index] = overlaps and row["fragment"] % DRAWS < keep.draws
 
 

@@ -8,7 +8,7 @@ launches the steps, and does the few things between them that need all items at 
 import functools
 import math
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -35,8 +35,8 @@ class Share(NamedTuple):
 class Step:
     """A function of a `Share` and of arrays and numbers. Its result may not depend on how the items are shared out."""
 
-    def __init__(self, function: Callable[..., None], team: int = 1) -> None:
-        self.function, self.team = shared(function), team
+    def __init__(self, function: Callable[..., None], team: int = 1, meets: bool = False) -> None:
+        self.function, self.team, self.meets = shared(function), team, meets
         self.on_cpu = kernel(self.inside(_over_all_items))
 
     def inside(self, loop: Callable[..., None]) -> Callable[..., None]:
@@ -58,9 +58,13 @@ def step(function: Callable[..., None]) -> Step:
     return Step(function)
 
 
-def team_step(team: int) -> Callable[[Callable[..., None]], Step]:
-    """A step whose items each have this many threads on the GPU."""
-    return functools.partial(Step, team=team)
+def team_step(team: int, meets: bool = False) -> Callable[[Callable[..., None]], Step]:
+    """A step whose items each have this many threads on the GPU. If they `meet`, they must be one warp."""
+    return functools.partial(Step, team=team, meets=meets)
+
+
+def meet() -> None:
+    """Wait until the whole team has come here, and see what it has written."""
 
 
 def add_to(array: np.ndarray, index: Any, value: int) -> None:
@@ -69,6 +73,7 @@ def add_to(array: np.ndarray, index: Any, value: int) -> None:
 
 
 overload(add_to, target="cpu", strict=False, jit_options={"forceinline": True})(lambda *_: add_to)
+overload(meet, target="cpu", strict=False, jit_options={"forceinline": True})(lambda: meet)
 
 
 class Backend:
@@ -86,6 +91,10 @@ class Backend:
         """Bring an array from the host to the device, or all those in nested tuples and lists."""
         return arrays
 
+    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
+        """Vectors of one type on the host, end to end on the device."""
+        return joined(parts)
+
     def download(self, arrays: Arrays) -> Arrays:
         """The reverse."""
         return arrays
@@ -96,7 +105,7 @@ class Backend:
             step.on_cpu(int(count), arguments)
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
-        """The sum of the sizes before each, with one more entry for the total; and that total."""
+        """The sum of the int64 sizes before each, with one more entry for the total; and that total."""
         starts = np.zeros(len(sizes) + 1, np.int64)
         np.add.accumulate(sizes, out=starts[1:])
         return starts, int(starts[-1])
@@ -106,6 +115,7 @@ class Backend:
         return marks.nonzero()[0]
 
     def largest(self, values: Array) -> int:
+        """Of one or more int64s."""
         return int(values.max())
 
     def argsort(self, keys: Array) -> Array:

@@ -9,9 +9,8 @@ compile a kernel while the others wait and then load it.
 import contextlib
 import functools
 import hashlib
-import importlib.machinery
 import importlib.util
-import modulefinder
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,20 +22,25 @@ from tapwood.runtime.files import cache_root, locked, whole_file
 from tapwood.runtime.precompile import note_missing
 
 _SOURCE_ROOT = Path(__file__).parents[2]
+# A module's imports come before its definitions. Parsing all the modules would take a tenth of start-up.
+_DEFINITION = re.compile(r"^(?:def|class) ", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def cached(dispatcher: Any) -> Any:
-    """Give a Numba dispatcher the package's cache. Without a writable folder it compiles each time."""
-    function = getattr(dispatcher, "py_func", None)  # with the JIT disabled, a kernel is plain Python
-    if function is None or not (folder := _folder_of(function.__module__, function.__globals__["__name__"])):
+    """Give a Numba dispatcher the package's cache, when it is first called. With no writable folder it has none."""
+    if not (function := getattr(dispatcher, "py_func", None)):  # with the JIT disabled, a kernel is plain Python
         return dispatcher
-    with global_compiler_lock:
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            dispatcher.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = users_folder
-    _compile_alone(dispatcher, f"{function.__module__}:{function.__name__.partition('.')[0]}", folder)
+    modules, compile_signature = (function.__module__, function.__globals__["__name__"]), dispatcher.compile
+    source_hash(*modules)  # now, of the source that was imported
+
+    def compile_with_cache(signature: Any) -> Any:
+        with global_compiler_lock, contextlib.ExitStack() as held:
+            if folder := _folder_of(*modules):
+                _use_folder(dispatcher, folder, held)
+            return compile_signature(signature)
+
+    dispatcher.compile = compile_with_cache
     return dispatcher
 
 
@@ -55,7 +59,7 @@ def cached_bytes(name: str, modules: tuple[str, ...], make: Callable[[], bytes])
 
 @functools.cache
 def source_hash(*modules: str) -> str:
-    """A hash of some modules and of every module of this package that they import at their top level, at any remove."""
+    """A hash of some modules and of every module of this package that they import at their top, at any remove."""
     seen: set[str] = set()
     pending = set(modules)
     while pending:
@@ -72,24 +76,23 @@ def _folder_of(*modules: str) -> Path | None:
     return None
 
 
-def _compile_alone(dispatcher: Any, kernel: str, folder: Path) -> None:
-    """The lock is taken only when the cache lacks the kernel, since importing its library slows start-up."""
-    load, compile_signature = dispatcher._cache.load_overload, dispatcher.compile
+def _use_folder(dispatcher: Any, folder: Path, held: contextlib.ExitStack) -> None:
+    """`held` gets a lock only if the cache lacks the kernel, since importing its library slows start-up."""
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        dispatcher.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    function, load = dispatcher.py_func, dispatcher._cache._load_overload  # its public form first imports all of Numba
 
-    def compile_under_lock(signature: Any) -> Any:
-        with global_compiler_lock, contextlib.ExitStack() as held:
+    def load_or_lock(*key: Any) -> Any:
+        if (found := load(*key)) is not None:
+            return found
+        note_missing(f"{function.__module__}:{function.__name__.partition('.')[0]}")
+        held.enter_context(locked(folder / f"{function.__name__}.lock"))
+        return load(*key)  # another process may have compiled it meanwhile
 
-            def load_or_lock(*key: Any) -> Any:
-                if (found := load(*key)) is not None:
-                    return found
-                note_missing(kernel)
-                held.enter_context(locked(folder / f"{dispatcher.py_func.__name__}.lock"))
-                return load(*key)  # another process may have compiled it meanwhile
-
-            dispatcher._cache.load_overload = load_or_lock
-            return compile_signature(signature)
-
-    dispatcher.compile = compile_under_lock
+    dispatcher._cache.load_overload = load_or_lock
 
 
 @functools.cache
@@ -100,16 +103,15 @@ def _path_of(module: str) -> Path:
 
 @functools.cache
 def _read(module: str) -> tuple[bytes, set[str]]:
-    """A module's source, and the names that its compiled code imports. A name that is no module has neither."""
+    """A digest of a module's source, and the names that it imports. A name that is no module has neither."""
     if not (path := _path_of(module)).is_file():
         return b"", set()
-    package, imported = module if path.stem == "__init__" else module.rpartition(".")[0], set()
-    code: Any = importlib.machinery.SourceFileLoader(module, str(path)).get_code(module)
-    for kind, details in modulefinder.ModuleFinder().scan_opcodes(code):
-        if kind.endswith("import"):
-            level, names, parent = details if kind == "relative_import" else (0, details[0], details[1])
-            parent = importlib.util.resolve_name("." * level + parent, package)
-            if parent.partition(".")[0] == "tapwood":
-                children = names if names and _path_of(parent).stem == "__init__" else ()  # these may be modules too
-                imported |= {parent, *(f"{parent}.{name}" for name in children)}
-    return path.read_bytes(), imported
+    source, imported = path.read_text(encoding="utf-8"), set()
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    for parent, names in _IMPORT.findall(_DEFINITION.split(source, 1)[0]):
+        words = re.findall(r"[\w.]+", names)
+        if parent:
+            parent = importlib.util.resolve_name(parent, package)
+            words = [parent, *(f"{parent}.{word}" for word in words if _path_of(parent).stem == "__init__")]
+        imported |= {word for word in words if word.partition(".")[0] == "tapwood"}
+    return hashlib.sha256(source.encode()).digest(), imported

@@ -4,9 +4,13 @@ Numba-CUDA compiles them, but CuPy launches them, as it does the forests' kernel
 the import of Numba-CUDA, and a launch holds the GIL for far less time, which is what limits several streams at once.
 """
 
+import functools
 import hashlib
+import itertools
 import math
 import threading
+from collections.abc import Sequence
+from importlib import resources
 from typing import Any
 
 import numba
@@ -16,9 +20,10 @@ from numpy.typing import DTypeLike
 from tapwood.runtime.backend import Array, Arrays, Backend, Step, map_arrays, table_shape
 from tapwood.runtime.cache import cached_bytes
 from tapwood.runtime.device import capability_of
-from tapwood.runtime.gpu import WARP, Stream
+from tapwood.runtime.gpu import WARP, Stream, compile_program, pinned_bytes
 
 _WIDE_BLOCK, _MANY_THREADS = 128, 1 << 16
+_WORD, _VECTOR_BLOCK, _LEAST_CHUNK, _MOST_CHUNKS = 8, 256, 1024, 1024
 _LOADING = threading.Lock()
 _kernels: dict[tuple[Any, ...], Any] = {}
 
@@ -42,6 +47,12 @@ class CudaBackend(Stream, Backend):
 
     is_gpu = True
 
+    def __init__(self, memory: int = 0) -> None:
+        super().__init__(memory)
+        with self.working():
+            self._totals = self._cupy.cuda.Memory(_WORD * _MOST_CHUNKS)
+        self._for_host = pinned_bytes(_WORD * _MOST_CHUNKS).view(np.int64)
+
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
         return GpuArray(self._pool.malloc(math.prod(shape) * np.dtype(dtype).itemsize), shape, dtype)
@@ -53,6 +64,12 @@ class CudaBackend(Stream, Backend):
 
     def upload(self, arrays: Arrays) -> Arrays:
         return map_arrays(self._upload, arrays)
+
+    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
+        whole = self.empty(sum(map(len, parts)), parts[0].dtype)
+        for part, at in zip(parts, itertools.accumulate((part.nbytes for part in parts), initial=0), strict=False):
+            self.copy(whole.data.ptr + at, part.ctypes.data, part.nbytes)
+        return whole
 
     def download(self, arrays: Arrays) -> Arrays:
         self.wait()
@@ -70,21 +87,27 @@ class CudaBackend(Stream, Backend):
             kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
-        starts = self.zeros(len(sizes) + 1, np.int64)
         if not len(sizes):
-            return starts, 0
-        sums = self._for_cupy(starts)[1:]
-        self._cupy.cumsum(self._for_cupy(sizes), dtype=np.int64, out=sums)
+            return self.zeros(1, np.int64), 0
+        starts = self.empty(len(sizes) + 1, np.int64)
+        totals = self._by_chunks("total_sizes", sizes, self._for_host.ctypes.data)
+        self._by_chunks("list_starts", sizes, starts.data.ptr)
         self.wait()
-        return starts, int(sums[-1])
+        return starts, int(totals.sum())
 
     def nonzero(self, marks: Array) -> Array:
-        self.wait()  # CuPy's own wait for the count would keep a core busy
-        [indexes] = self._cupy.nonzero(self._for_cupy(marks))
-        return GpuArray(indexes.data, indexes.shape, indexes.dtype)
+        if not len(marks):
+            return self.empty(0, np.int64)
+        totals = self._by_chunks("total_marks", marks, self._for_host.ctypes.data)
+        self.wait()
+        indexes = self.empty(totals.sum(), np.int64)
+        self._by_chunks("list_marks", marks, indexes.data.ptr)
+        return indexes
 
     def largest(self, values: Array) -> int:
-        return int(self._for_cupy(values).max())
+        found = self._by_chunks("find_largest", values, self._for_host.ctypes.data)
+        self.wait()
+        return int(found.max())
 
     def argsort(self, keys: Array) -> Array:
         order = self._cupy.argsort(self._for_cupy(keys))
@@ -97,14 +120,24 @@ class CudaBackend(Stream, Backend):
         return both
 
     def take(self, rows: Array, indexes: Array) -> Array:
-        taken = self.as_table(rows, np.int64).take(self._for_cupy(indexes), axis=0)
-        return GpuArray(taken.data, indexes.shape, rows.dtype)
+        taken, width = self.empty(len(indexes), rows.dtype), rows.dtype.itemsize // _WORD
+        if words := len(indexes) * width:
+            arguments = rows.data.ptr, indexes.data.ptr, width, words, taken.data.ptr
+            _vector_kernel("take_rows")((-(-words // _VECTOR_BLOCK),), (_VECTOR_BLOCK,), arguments, stream=self.queue)
+        return taken
 
     def as_table(self, rows: Array, dtype: DTypeLike) -> Any:
         return self._cupy.ndarray(table_shape(rows, dtype), dtype, rows.data)
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
+
+    def _by_chunks(self, name: str, items: Array, target: int) -> np.ndarray:
+        """Launch a kernel of `vectors.cu`. Returns where any figures for the host arrive."""
+        chunk = max(-(-len(items) // _MOST_CHUNKS), _LEAST_CHUNK)
+        blocks, arguments = -(-len(items) // chunk), (items.data.ptr, len(items), chunk, self._totals.ptr, target)
+        _vector_kernel(name)((blocks,), (_VECTOR_BLOCK,), arguments, stream=self.queue)
+        return self._for_host[:blocks]
 
     def _upload(self, array: np.ndarray) -> Array:
         array = np.ascontiguousarray(array)
@@ -130,6 +163,22 @@ class CudaBackend(Stream, Backend):
                 module.load(code)
                 _kernels[key] = module.get_function(name.decode())
             return _kernels[key]
+
+
+def vector_source() -> str:
+    source = resources.files("tapwood.runtime").joinpath("vectors.cu").read_text(encoding="utf-8")
+    return f"constexpr int BLOCK = {_VECTOR_BLOCK}, WARP = {WARP};\n{source}"
+
+
+@functools.cache
+def _vector_program() -> Any:
+    return compile_program(vector_source())
+
+
+@functools.cache
+def _vector_kernel(name: str) -> Any:
+    with _LOADING:
+        return _vector_program().get_function(name).kernel
 
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from cuda import core
 from numba.extending import overload
 
-from tapwood.runtime.backend import Share, Step, add_to
+from tapwood.runtime.backend import Share, Step, add_to, meet
 from tapwood.runtime.device import numba_cuda
 from tapwood.runtime.jit import wide
 
@@ -28,7 +28,12 @@ def _add_atomically(array: np.ndarray, index: Any, value: int) -> None:
     cuda.atomic.add(array, index, value)
 
 
+def _meet_in_warp() -> None:
+    cuda.syncwarp(0xFFFFFFFF)
+
+
 overload(add_to, target="cuda", strict=False)(lambda *_: _add_atomically)
+overload(meet, target="cuda", strict=False)(lambda: _meet_in_warp)
 
 
 def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
