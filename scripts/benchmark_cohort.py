@@ -31,7 +31,7 @@ from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 ALIGNERS = ("bwa", "minimap2")
 SHARES = (0, 0.02, 0.05, 0.1, 0.2)
-_MIXED, _SCALED = "chr20:1-10000000", "chr20:1000001-3000000"
+_MIXED, _SCALED = "chr20:1000001-6000000", "chr20:1000001-3000000"
 _CHR22, _WINDOW = "hg001-chr22-33x", "chr22:16570001-16610000"
 _USUAL_OPEN_FILES, _PEOPLE, _WINDOW_DRAWS = 1024, 10, 3
 

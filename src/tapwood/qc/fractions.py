@@ -25,7 +25,7 @@ DEEPEST = 100
 _FEWEST_SITES, _SHALLOWEST, _SHALLOWEST_BALANCED = 15, 3, 12
 _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
 _ROUNDS, _LEAST_ERROR = 12, 1e-4
-_ODD = 0.01  # sites that may have any fraction, as where paralogs pile up
+_ODD = 0.003  # sites that may have any fraction, as where paralogs pile up
 _SHARING = {
     (0.3, 3): 0.6,
     (1.0, 0): 0.2,
