@@ -39,6 +39,7 @@ demo: install
 	$(BIN)/python scripts/demo.py $(DEMO_ARGS)
 
 test: install $(STAMPS)/dev $(CUDA_COMPILER)
+	$(BIN)/tapwood doctor --compile
 	$(BIN)/python -m pytest -n $(TEST_WORKERS) $(TEST_ARGS)
 
 lint: install $(STAMPS)/dev

@@ -130,7 +130,7 @@ class Bench:
     def peers(self) -> None:
         bam, cores = self.inputs.bam(copies := self.inputs.copies_for(_PEER_GBASES)), os.sched_getaffinity(0)
         fasta, vcf = self.inputs.fasta, self.inputs.work / "peer.vcf"
-        peers: dict[str, list[list[object]]] = {
+        peers: dict[str, list[list[str | Path]]] = {
             "bcftools": [["bcftools", "mpileup", "-Ou", "-f", fasta, bam], ["bcftools", "call", "-mv", "-o", vcf]],
             "freebayes": [["freebayes", "-f", fasta, "-v", vcf, bam]],
         }

@@ -41,7 +41,8 @@ class _Search(NamedTuple):
     """Of each cluster's haplotypes."""
     bases: np.ndarray
     lengths: np.ndarray
-    """By cluster and slot."""
+    bests: np.ndarray
+    """The cost of the best pair that it is in. Both are by cluster and slot."""
     costs: np.ndarray
     """By excerpt and slot."""
 
@@ -52,7 +53,8 @@ def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Sco
     sizes = backend.empty(count, np.int64)
     backend.launch(_measure, count, clusters.rows, sizes)
     first_bases, size = backend.scan(sizes)
-    scratch = backend.empty(size, HAPLOTYPE_BASE), backend.empty((count, MOST_HAPLOTYPES), np.int32)
+    lengths, bests = (backend.empty((count, MOST_HAPLOTYPES), np.int64) for _ in range(2))
+    scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, bests
     costs = backend.empty((excerpts, MOST_HAPLOTYPES), np.int16)
     backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, costs))
     return costs
@@ -74,9 +76,11 @@ def slot_count(cluster: np.void) -> int:
 
 @shared
 def prior_of(cluster: np.void, alleles: Alleles, members: int) -> int:
-    total = 0
-    for member in range(cluster["members"]):
-        total += wide(alleles.rows[cluster["rows"][member]]["prior"]) * (members >> member & 1)
+    total = member = 0
+    while members >> member:
+        if members >> member & 1:
+            total += alleles.rows[cluster["rows"][member]]["prior"]
+        member += 1
     return total
 
 
@@ -129,10 +133,11 @@ def _search(share: Share, search: _Search) -> None:
 @shared
 def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
     cluster = search.clusters.rows[index]
+    _prune(share, cluster, search.alleles, search.bests[index])
+    meet()
     if share.member == 0:
         if member == 0:
             cluster["live"] = cluster["unscored"] = 1
-        _prune(cluster, search.alleles)
         _extend(cluster, search.alleles, member)
     meet()
     for slot in range(share.member, slot_count(cluster), share.team):
@@ -224,20 +229,25 @@ def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
 
 
 @shared
-def _prune(cluster: np.void, alleles: Alleles) -> None:
+def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) -> None:
     """Drop the haplotypes whose best pair costs most, but never the reference."""
     live = 0
     for slot in range(MOST_HAPLOTYPES):
         live += is_live(cluster, slot)
     for _ in range(live - _KEPT):
-        worst, most = 0, -1
-        for slot in range(1, MOST_HAPLOTYPES):
+        for slot in range(1 + share.member, MOST_HAPLOTYPES, share.team):
             best = NEVER
             for other in range(MOST_HAPLOTYPES):
                 best = min(best, pair_cost(cluster, alleles, slot, other, wide(0)))
-            if most <= best < NEVER:
-                worst, most = slot, best
-        cluster["live"] ^= 1 << worst
+            bests[slot] = best
+        meet()
+        if share.member == 0:
+            worst, most = 0, -1
+            for slot in range(1, MOST_HAPLOTYPES):
+                if most <= bests[slot] < NEVER:
+                    worst, most = slot, bests[slot]
+            cluster["live"] ^= 1 << worst
+        meet()
 
 
 @shared

@@ -11,6 +11,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ class _Plan(NamedTuple):
 
 _plan = _Plan((), "", 1)
 _begun: set[int] = set()
+_LOCK = threading.Lock()
 
 
 def expect(products: Collection[str], capability: str, processes: int) -> None:
@@ -48,14 +50,15 @@ def expect(products: Collection[str], capability: str, processes: int) -> None:
 
 
 def note_missing(kernel: str) -> None:
-    """Called under a lock, before a kernel is compiled."""
-    wanted = {number: entry for number, entry in _entries(_plan).items() if number not in _begun}
-    if any(entry.kernel == kernel for entry in wanted.values()):
-        log.info(
-            "compiling %d kernels, which only a first run does; tapwood doctor --compile does it ahead", len(wanted)
-        )
+    """Called before a kernel is compiled."""
+    with _LOCK:
+        wanted = {number: entry for number, entry in _entries(_plan).items() if number not in _begun}
+        if all(entry.kernel != kernel for entry in wanted.values()):
+            return
+        if not _begun:
+            log.info("compiling kernels, which only a first run does; tapwood doctor --compile can do it ahead")
         _begun.update(wanted)
-        _start(list(wanted), _plan._replace(processes=_plan.processes - 1))
+    _start(list(wanted), _plan._replace(processes=_plan.processes - 1))
 
 
 def compile_all(capability: str, processes: int) -> int | None:
@@ -79,7 +82,7 @@ def _start(numbers: list[int], plan: _Plan) -> list[subprocess.Popen[bytes]]:
     source, sink = os.pipe()
     os.write(sink, b"".join(number.to_bytes(2) for number in numbers))
     os.close(sink)
-    command, quiet = [sys.executable, "-P", _HELPER, plan.capability], subprocess.DEVNULL
+    command, quiet = [sys.executable, "-P", str(_HELPER), plan.capability], subprocess.DEVNULL
     helpers = [
         subprocess.Popen(command, stdin=source, stdout=quiet, stderr=quiet)
         for _ in range(min(plan.processes, len(numbers), _MOST_PROCESSES))
