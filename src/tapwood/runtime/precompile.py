@@ -82,7 +82,8 @@ def _start(numbers: list[int], plan: _Plan) -> list[subprocess.Popen[bytes]]:
     source, sink = os.pipe()
     os.write(sink, b"".join(number.to_bytes(2) for number in numbers))
     os.close(sink)
-    command, quiet = [sys.executable, "-P", str(_HELPER), plan.capability], subprocess.DEVNULL
+    isolation = "-I" if sys.flags.isolated else "-P"
+    command, quiet = [sys.executable, isolation, str(_HELPER), plan.capability], subprocess.DEVNULL
     helpers = [
         subprocess.Popen(command, stdin=source, stdout=quiet, stderr=quiet)
         for _ in range(min(plan.processes, len(numbers), _MOST_PROCESSES))

@@ -9,13 +9,13 @@ from pathlib import Path
 
 
 def compile_listed(capability: str) -> None:
-    """Standard input gives the entries' numbers."""
+    """Standard input gives the entries' numbers. It stops early if the run that started it was killed."""
     from tapwood.runtime.cuda_backend import machine_code
     from tapwood.runtime.precompile import read_list
     from tapwood.runtime.signatures import type_from
 
-    entries = read_list()
-    while number := os.read(0, 2):
+    entries, parent = read_list(), os.getppid()
+    while os.getppid() == parent and (number := os.read(0, 2)):
         entry = entries[int.from_bytes(number)]
         kernel, signature = pkgutil.resolve_name(entry.kernel), tuple(map(type_from, entry.types))
         if entry.for_cuda:
