@@ -148,7 +148,8 @@ class Inputs:
                 file = outputs.open_bam(path, Header(text + self._groups, names, list(self.lengths.values())))
                 for contig, piece in pieces:
                     file.add(names[contig], piece)
-            os.sync()  # or the writing would go on beside the runs that are timed
+            with path.open("rb") as written:
+                os.fsync(written.fileno())  # or the writing would go on beside the runs that are timed
         return path
 
     def _write_reference(self, bases: str) -> None:
