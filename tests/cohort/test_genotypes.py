@@ -145,7 +145,7 @@ def test_a_worked_example(tmp_path):
             f"5 T {block(7, './.:0:0:0')}",
             f"8 C CTT {variant('1/1')}",
         ],
-        "haploid": [f"1 A {block(5, '0:60:14:12')}", f"6 T A {variant('1')}"],
+        "haploid": [f"1 A {block(5, '0:60:14:12')}", f"6 T A {variant('1')}", "7 ACGA A . Tangled . GT:DP ./.:20"],
     }
     gvcfs = {}
     for number, (name, own) in enumerate(lines.items()):

@@ -30,7 +30,7 @@ _BLOCK, _TANGLED = -1, -2
 _SYMBOLIC, _STAR, _BAR, _P = b"<*|P"
 _KINDS, _BLOCK_END = literal("\ts\ti"), len("END=")
 _AS_REFERENCE, _UNCOVERED = literal("\t.\tPASS\t.\tGT:GQ:DP\t"), literal("./.:0:0")
-_GQ, _BLOCK_DP, _VARIANT_DP = 1, 2, 3  # among a sample's values
+_GQ, _TANGLED_DP, _BLOCK_DP, _VARIANT_DP = 1, 1, 2, 3  # among a sample's values
 _USUAL_SITE, _USUAL_LINE = 8, 70
 
 
@@ -68,8 +68,6 @@ def _find_lines(text: np.ndarray, lines: np.ndarray) -> bool:
                 if (text[at] == NEWLINE) != (column == _END):
                     return False
             at += 1
-        if text[_skip(text, columns[_SAMPLE], _VARIANT_DP, COLON)] == NEWLINE:
-            return False
         line["start"], ref = _number(text, columns[_POS]) - 1, _size(text, columns[_REF])
         line["end"] = line["start"] + ref
         if text[columns[_ALT]] == _SYMBOLIC:
@@ -81,6 +79,9 @@ def _find_lines(text: np.ndarray, lines: np.ndarray) -> bool:
             while alt < columns[_QUAL]:
                 longest, alt = max(longest, _size(text, alt)), alt + _size(text, alt) + 1
             line["key"] = 2 * line["start"] + (longest > 1)
+        last_value = _TANGLED_DP if line["key"] == _TANGLED else _VARIANT_DP
+        if text[_skip(text, columns[_SAMPLE], last_value, COLON)] == NEWLINE:
+            return False
     return True
 
 
