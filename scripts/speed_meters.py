@@ -56,7 +56,7 @@ def run(command: list[object], **environment: str) -> Usage:
 
 @contextlib.contextmanager
 def gpu_memory(watch: bool) -> Iterator[list[int]]:
-    """On exit, the list holds the most bytes that the GPU had in use, sampled five times a second."""
+    """On exit, the list holds the most bytes that the GPU had in use beyond its first sample; it takes five a second."""
     peaks: list[int] = []
     if not watch:
         yield peaks
@@ -67,7 +67,8 @@ def gpu_memory(watch: bool) -> Iterator[list[int]]:
             yield peaks
         finally:
             watcher.terminate()
-        peaks.append(max(map(int, watcher.communicate()[0].split()), default=0) << 20)
+        before, *during = map(int, watcher.communicate()[0].split())
+        peaks.append(max(during, default=before) - before << 20)
 
 
 def forget(path: Path) -> None:
@@ -107,7 +108,10 @@ def gpu_inflating_seconds(path: Path, fasta: Path) -> float:
     list(ordered_map(inflate, groups[: 2 * _STREAMS], _STREAMS))
     began = time.perf_counter()
     list(ordered_map(inflate, groups, _STREAMS))
-    return time.perf_counter() - began
+    seconds = time.perf_counter() - began
+    for backend, _ in streams.made():
+        backend.release()
+    return seconds
 
 
 def decoding_seconds(path: Path, fasta: Path, threads: int) -> float:
