@@ -56,7 +56,7 @@ def run(command: list[object], **environment: str) -> Usage:
 
 @contextlib.contextmanager
 def gpu_memory(watch: bool) -> Iterator[list[int]]:
-    """On exit, the list holds the most bytes that the GPU had in use beyond its first sample; it takes five a second."""
+    """On exit, the list holds the most bytes that the GPU had in use beyond the first of five samples a second."""
     peaks: list[int] = []
     if not watch:
         yield peaks
