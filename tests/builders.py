@@ -1,6 +1,5 @@
 """Small references and alignment files, built in plain sight of the tests that use them."""
 
-import functools
 import gzip
 import re
 from dataclasses import dataclass, field
@@ -12,11 +11,10 @@ import pysam
 from tapwood.chemistry.conversion import INDEL
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.cli.main import main
-from tapwood.engine import sources
+from tapwood.engine import sources, windows
 from tapwood.engine.loop import Engine
 from tapwood.engine.sinks import Collector
 from tapwood.engine.stages import Recipe
-from tapwood.engine.windows import plan_windows
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions
@@ -147,10 +145,15 @@ def molecules(haplotype, count, methylated=0.0, centre=100, contig="chr1", stran
 EVIDENCE = ("read_counts", "callable_runs", "sites", "alleles", "cpgs", "observations", "fragment_ids")
 
 
+def windows_of(volume):
+    """Inside this, the CPU's windows have at most so many compressed bytes, or one tile."""
+    return mock.patch.object(windows, "cpu_window_size", return_value=windows.WindowSize(volume, 64))
+
+
 def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu", recipe=None, **settings):
     """Each window's result, with the named products."""
     alignments, engine = Alignments(bams, Reference(fasta)), Engine(Compute(device, threads=1), recipe)
-    with mock.patch.object(sources, "plan_windows", functools.partial(plan_windows, window_bytes=window_bytes)):
+    with windows_of(window_bytes):
         chosen = parse_regions(regions, alignments.reference)
         source = sources.ReadsSource(alignments, chosen, engine.compute, ParseSettings(**settings))
     engine.run(source, [results := Collector(lambda result: result, *needs)])

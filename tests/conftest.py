@@ -11,6 +11,14 @@ def pytest_runtest_setup(item):
         pytest.skip(gpu_problem())
 
 
+@pytest.fixture
+def windows_of_a_tile():
+    from builders import windows_of
+
+    with windows_of(1):
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("TAPWOOD_TEST_DATA")

@@ -1,18 +1,14 @@
 """Converted pairs of two haplotypes that each have their own methylation, and plain readers of what Tapwood makes."""
 
 import collections
-import functools
+import contextlib
 import re
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pysam
-from builders import Read, pair, random_bases, tapwood, write_bam, write_fasta
+from builders import Read, pair, random_bases, tapwood, windows_of, write_bam, write_fasta
 from libraries import rows_of
-
-from tapwood.engine import sources
-from tapwood.engine.windows import plan_windows
 
 FILES = {
     "-o": "a.vcf.gz",
@@ -77,8 +73,7 @@ def call_all(folder, bams, fasta, *more, window_bytes=None, files=FILES):
     """Write every output into a folder, which is returned."""
     folder.mkdir(exist_ok=True)
     outputs = [word for flag in files for word in (flag, folder / FILES[flag])]
-    plan = functools.partial(plan_windows, window_bytes=window_bytes) if window_bytes else plan_windows
-    with mock.patch.object(sources, "plan_windows", plan):
+    with windows_of(window_bytes) if window_bytes else contextlib.nullcontext():
         assert tapwood("call", *bams, "-r", fasta, *outputs, "--device", "cpu", *more) == 0
     return folder
 

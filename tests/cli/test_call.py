@@ -9,8 +9,7 @@ import pysam
 import pytest
 from builders import lines_of, random_bases, tapwood, write_fasta
 
-from tapwood.engine import sinks, sources
-from tapwood.engine.windows import plan_windows
+from tapwood.engine import sinks
 from tapwood.model.file import model_hash
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.device import gpu_problem
@@ -66,8 +65,7 @@ def test_beta_follows_the_planted_methylation(demo, called):
     assert both.beta_est.corr(both.expected_beta) > 0.9
 
 
-def test_threads_and_window_size_do_not_change_the_records(demo, called, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+def test_threads_and_window_size_do_not_change_the_records(demo, called, tmp_path, windows_of_a_tile):
     assert call(tmp_path, [demo / "patient.bam"], demo / "reference.fa", "-@", 3) == called[1]
 
 

@@ -1,7 +1,6 @@
 """The gVCF and the cohort's VCF, held to each sample's own VCF and to pysam's pileup."""
 
 import collections
-import functools
 import subprocess
 
 import numpy as np
@@ -12,8 +11,6 @@ from libraries import rows_of
 
 from tapwood.cohort import joint_vcf
 from tapwood.cohort.gvcf_lines import GvcfText
-from tapwood.engine import sources
-from tapwood.engine.windows import plan_windows
 from tapwood.genome.reference import Reference
 from tapwood.output.header import cohort_header
 from tapwood.pipeline.jobs import cohort
@@ -58,8 +55,7 @@ def test_blocks_and_the_vcfs_variants_tile_the_regions(demo, gvcfs):
         assert np.array_equal(blocks[contig], wanted[contig] * (spanned[contig] == 0))
 
 
-def test_the_gvcf_does_not_depend_on_windows_or_threads(demo, gvcfs, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "plan_windows", functools.partial(plan_windows, window_bytes=1 << 16))
+def test_the_gvcf_does_not_depend_on_windows_or_threads(demo, gvcfs, tmp_path, windows_of_a_tile):
     assert lines_of(call(demo, "patient", tmp_path, "-@", 1)) == lines_of(gvcfs["patient"])
 
 

@@ -12,7 +12,6 @@ from tapwood.cohort import matrices
 from tapwood.engine import sources
 from tapwood.engine.loop import Engine
 from tapwood.engine.sinks import format_sink
-from tapwood.engine.windows import plan_windows
 from tapwood.output.bed import BED_HEADER
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
@@ -195,7 +194,7 @@ def test_matrices_refuse_a_bed_of_another_reference(tmp_path, contigs):
         matrices.write_matrices(beds, contigs, [], tmp_path / "m.gz", tmp_path / "c.gz")
 
 
-def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path, monkeypatch):
+def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_path, windows_of_a_tile):
     contigs = {"chr1": random_bases(40_000), "chr2": random_bases(40_000, 1)}
     spans = [
         ("chr1", 100, 1),
@@ -211,7 +210,6 @@ def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_
         for copy in range(depth)
     ]
     bam, fasta = write_bam(tmp_path / "a.bam", contigs, reads), write_fasta(tmp_path / "a.fa", contigs)
-    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
     output, regions = tmp_path / "callable.bed.gz", "chr1:1-32710 chr1:32721-40000 chr2"
     call = ["call", bam, "-r", fasta, "-l", regions, "--format", f"callable={output}", "--callable-depth"]
     assert tapwood(*call, 2) == 0
@@ -223,8 +221,7 @@ def test_callable_runs_are_joined_across_windows_and_clipped_to_the_targets(tmp_
     assert gzip.decompress(output.read_bytes()) == b""
 
 
-def test_the_command_writes_each_format_as_the_finished_bed_gives_it_with_an_index(demo, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+def test_the_command_writes_each_format_as_the_finished_bed_gives_it_with_an_index(demo, tmp_path, windows_of_a_tile):
     bases = (demo / "reference.fa").read_text().split(">")[1].partition("\n")[2].replace("\n", "")
     edge = bases.index("CG", 5000) + 1  # one region ends with a C, and the next starts with its G
     formats = [f"--format={name.upper()}={tmp_path}/direct.{name}.gz" for name in LAYOUTS]

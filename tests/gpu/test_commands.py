@@ -15,8 +15,7 @@ from libraries import NEURON, Library
 
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine import fitting, gpu_reads, sources
-from tapwood.engine.windows import plan_windows
+from tapwood.engine import fitting, gpu_reads
 from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf, bgzf_gpu, nvcomp
 from tapwood.model.starter import STARTER_MODEL
@@ -142,8 +141,7 @@ def test_training_parses_on_the_gpu_and_gives_the_model_of_the_cpu(gpu, demo, tm
     assert (tmp_path / "cpu").read_bytes() == (tmp_path / "gpu").read_bytes()
 
 
-def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "plan_windows", lambda *arguments: plan_windows(*arguments, window_bytes=1))
+def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_path, windows_of_a_tile):
     reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
     jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)

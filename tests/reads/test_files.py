@@ -2,16 +2,19 @@ import gzip
 import shutil
 import struct
 import subprocess
+import types
 
 import numpy as np
 import pysam
 import pytest
 from builders import Read, random_bases, random_reads, write_bam, write_fasta
 
-from tapwood.engine.windows import deal_shards, plan_windows
+from tapwood.engine.windows import cpu_groups, deal_shards, plan_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
 from tapwood.hts import bgzf
+from tapwood.hts.index import TILE
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import read_filter
 from tapwood.reads.records import Tags
@@ -95,10 +98,10 @@ def test_a_crams_records_are_written_as_htslib_writes_them_even_with_too_long_a_
     assert b"CGBI" in theirs[0]
 
 
-def test_windows_cover_each_target_once_and_shards_keep_their_order(source):
+def test_windows_cover_each_target_once_and_shards_keep_their_order(source, windows_of_a_tile):
     alignments = opened(source)
     regions = Regions({"chr1": [(5, 10), (11, 16_384), (40_000, 55_000), (150_000, 200_000)]})
-    windows = plan_windows(alignments, regions, window_bytes=1)
+    windows = plan_windows(alignments, regions)
     owned = np.concatenate([np.arange(w.start, w.end)[w.reaches(np.arange(w.start, w.end))] for w in windows])
     assert owned.tolist() == [at for start, end in regions["chr1"] for at in range(start, end)]
     for count in (1, 3, 50):
@@ -183,3 +186,12 @@ def test_blocks_that_we_write_are_gzip_and_blocks_of_bgzip_inflate(tmp_path):
     data, out = np.frombuffer(bytearray(theirs), np.uint8), np.empty_like(text)
     bgzf.inflate(data, bgzf.find_blocks(data), out)
     assert np.array_equal(out, text)
+
+
+@pytest.mark.parametrize(("threads", "sizes"), [(1, [2, 1, 1]), (4, [3, 1]), (16, [1, 1, 1, 1])])
+def test_more_threads_read_through_larger_gaps_unless_that_leaves_some_idle(threads, sizes):
+    volumes = np.array([1, 100, 1, 300, 1, 9000, 20]) * 1000
+    alignments = types.SimpleNamespace(volumes={"c": volumes}, text_ratio=3)
+    own = [100_000, 100_000, 100_000, 3_000_000] if threads < 16 else [100_000] * 4
+    windows = [Window("c", 2 * n * TILE, (2 * n + 1) * TILE, np.zeros((0, 2)), some) for n, some in enumerate(own)]
+    assert list(map(len, cpu_groups(alignments, windows, threads))) == sizes

@@ -12,7 +12,7 @@ import numpy as np
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import Parsing
 from tapwood.engine.result import Result
-from tapwood.engine.windows import WindowSize, cpu_window_size, group_windows, join_windows, split_window
+from tapwood.engine.windows import WindowSize, cpu_groups, cpu_window_size, group_windows, join_windows, split_window
 from tapwood.genome.window import Window
 from tapwood.hts.index import TILE
 from tapwood.hts.nvcomp import nvcomp_problem
@@ -96,10 +96,10 @@ class GpuReader:
         is_for_host = self._alignments.has_cram or _volume(group) < self._least_volume
         return sys.maxsize if is_for_host else STREAMS + BUFFERS + _WAITING
 
-    def parse(self, group: list[Window], settings: ParseSettings, process: Process) -> Iterator[Result | Window]:
-        """The group's results, whole or in parts. What is left to the CPU comes as bare windows."""
+    def parse(self, group: list[Window], settings: ParseSettings, process: Process) -> Iterator[Result | list[Window]]:
+        """The group's results, whole or in parts. What is left to the CPU comes as bare groups."""
         if _volume(group) < self._least_volume:
-            yield from group
+            yield from cpu_groups(self._alignments, group, threads=1)
             return
         for part in self._regroup(group, self._size):
             outcome = self._attempt(part, settings, process)
@@ -110,7 +110,7 @@ class GpuReader:
                     yield from self.parse(piece, settings, process)
             else:
                 self._say(join_windows(part), str(outcome))
-                yield from part
+                yield from cpu_groups(self._alignments, part, threads=1)
 
     def close(self) -> None:
         for stream in self._streams.made():

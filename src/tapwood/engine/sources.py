@@ -13,7 +13,7 @@ from tapwood.calling.methylation import Methylation
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import GIVES, Parsing
 from tapwood.engine.result import Result
-from tapwood.engine.windows import deal_shards, plan_windows
+from tapwood.engine.windows import cpu_groups, deal_shards, plan_windows
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.output.bed_reader import read_cpg_bed
@@ -45,7 +45,7 @@ class ReadsSource:
         """Each window is parsed once under each of the `views`. `compute` is an engine's, so never `auto`."""
         self._alignments, self._compute = alignments, compute
         self._gpu: GpuReader | None = None
-        # Shards are dealt before the GPU widens any window, so that their jobs may run on different devices.
+        # Shards are dealt before any windows are grouped, so that their jobs may run on different devices.
         windows = deal_shards(plan_windows(alignments, regions), shards)[shard]
         if compute.device == "gpu" and windows and views:
             from tapwood.engine.gpu_reads import open_gpu_reader
@@ -59,23 +59,26 @@ class ReadsSource:
             group, settings = task
             return [
                 part if isinstance(part, Result) else process(CPU, partial(self._on_cpu, part, settings))
-                for part in (self._gpu.parse(group, settings, process) if self._gpu else group)
+                for part in (self._gpu.parse(group, settings, process) if self._gpu else [group])
             ]
 
         def ahead(task: tuple[list[Window], ParseSettings]) -> int:
             return self._gpu.places(task[0]) if self._gpu else sys.maxsize
 
         self._compute.expect(needs)
-        groups = self._gpu.plan(self._windows, needs) if self._gpu else [[window] for window in self._windows]
+        if self._gpu:
+            groups = self._gpu.plan(self._windows, needs)
+        else:
+            groups = cpu_groups(self._alignments, self._windows, workers.threads)
         names_fragments = "fragment_ids" in needs or "traces" in needs
         tasks = list(itertools.product(groups, map(noting_groups, self._views) if names_fragments else self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
             self._gpu.close()
 
-    def _on_cpu(self, window: Window, settings: ParseSettings) -> Result:
-        parsing = Parsing(self._alignments.reference, [window], settings)
-        batches = Batches(self._alignments, window.contig, parsing.keep, settings)
+    def _on_cpu(self, group: list[Window], settings: ParseSettings) -> Result:
+        parsing = Parsing(self._alignments.reference, group, settings)
+        batches = Batches(self._alignments, group[0].contig, parsing.keep, settings)
         return parsing.result(batches.read_counts, batches.map(partial(parsing.piler.pile_up, CPU)))
 
 

@@ -1,6 +1,7 @@
 """Cut a sample's regions into windows of bounded data volume, and deal the windows to shards."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,26 +19,25 @@ class WindowSize(NamedTuple):
     volume: int
     tiles: int
 
-    def holds(self, volume: int, length: int) -> bool:
+    def holds(self, volume: float, length: int) -> bool:
         return volume <= self.volume and length <= self.tiles * TILE + HALO
 
 
 _INFLATED_BYTES, _LEAST_RATIO, _TILES = 12 << 20, 3, 64
 _GAP_DISCOUNT = 4  # a position without reads takes less memory
+_THREADS_A_SIZE, _MOST_SIZES = 4, 3
+_GAP_BYTES = 128_000  # compressed; inflating these takes as long as a small window holds the GIL
 _WIDEST_GAP = 1 << 22  # going over more takes longer than another trip to the GPU
 
 
 def cpu_window_size(alignments: Alignments) -> WindowSize:
-    """Larger windows fit the caches less well, and smaller ones leave many threads waiting for the GIL.
-
-    Each window holds that for a millisecond or so, whatever its size.
-    """
+    """Larger windows take more memory, and fit the caches less well."""
     return WindowSize(int(_INFLATED_BYTES / max(alignments.text_ratio, _LEAST_RATIO)), _TILES)
 
 
-def plan_windows(alignments: Alignments, regions: Regions, window_bytes: int = 0) -> list[Window]:
+def plan_windows(alignments: Alignments, regions: Regions) -> list[Window]:
     """Windows over the parts of `regions` that may have reads, in the reference's order."""
-    size = WindowSize(window_bytes, _TILES) if window_bytes else cpu_window_size(alignments)
+    size = cpu_window_size(alignments)
     return [
         window
         for contig, length in alignments.reference.lengths.items()
@@ -55,19 +55,42 @@ def split_window(alignments: Alignments, window: Window, size: WindowSize) -> li
     return [window._replace(start=start, end=stop, volume=volume) for start, stop, volume in parts.tolist()]
 
 
-def group_windows(windows: Iterable[Window], size: WindowSize) -> list[list[Window]]:
-    """Runs of windows that may be parsed as one of up to `size`. Positions between them count for a part."""
+def group_windows(
+    windows: Iterable[Window], size: WindowSize, between: Callable[[Window, Window], float] = lambda *_: 0
+) -> list[list[Window]]:
+    """Runs of windows that may be parsed as one of up to `size`. Positions between them count for a part.
+
+    `between` gives the volume that is added by going on from one window to the next.
+    """
     groups: list[list[Window]] = []
-    volume = length = 0
+    volume: float = 0
+    length = 0
     for window in windows:
-        is_next = groups and groups[-1][-1].contig == window.contig
-        gap = window.start - groups[-1][-1].end if is_next else 0
-        volume, length = volume + window.volume, length + window.end - window.start + gap // _GAP_DISCOUNT
-        if not (is_next and gap <= _WIDEST_GAP and size.holds(volume, length)):
+        last = groups[-1][-1] if groups and groups[-1][-1].contig == window.contig else None
+        gap, more = (window.start - last.end, between(last, window)) if last else (0, math.inf)
+        volume, length = volume + more + window.volume, length + window.end - window.start + gap // _GAP_DISCOUNT
+        if not (gap <= _WIDEST_GAP and size.holds(volume, length)):
             groups.append([])
             volume, length = window.volume, window.end - window.start
         groups[-1].append(window)
     return groups
+
+
+def cpu_groups(alignments: Alignments, windows: Sequence[Window], threads: int) -> list[list[Window]]:
+    """The CPU reads all that lies between a group's windows.
+
+    Each group holds the GIL for some milliseconds, whatever its size. So the more threads there are to be kept
+    waiting, the larger the groups, and the more it pays to read through a gap.
+    """
+    size, total = cpu_window_size(alignments), sum(window.volume for window in windows)
+    volume = min(size.volume * min(-(-threads // _THREADS_A_SIZE), _MOST_SIZES), total // threads)
+
+    def between(one: Window, other: Window) -> float:
+        start, stop = (one.end - 1 >> TILE_BITS) + 1, other.start >> TILE_BITS
+        unwanted = int(alignments.volumes[one.contig][start:stop].sum()) if start < stop else 0
+        return unwanted if unwanted <= threads * _GAP_BYTES and stop - start <= _TILES else math.inf
+
+    return group_windows(windows, size._replace(volume=volume), between)
 
 
 def join_windows(group: Sequence[Window]) -> Window:
