@@ -156,7 +156,7 @@ def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu
     with windows_of(window_bytes):
         chosen = parse_regions(regions, alignments.reference)
         source = sources.ReadsSource(alignments, chosen, engine.compute, ParseSettings(**settings))
-    engine.run(source, [results := Collector(lambda result: result, *needs)])
+        engine.run(source, [results := Collector(lambda result: result, *needs)])
     return results.found
 
 
