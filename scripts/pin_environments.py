@@ -52,13 +52,14 @@ def main(upgrade: bool) -> None:
         "installer": ["uv"],
         "workflow": [*without(base, COMPILED), *build],
         "compiled": sorted(COMPILED),
-        "dev": [*without(base, COMPILED), *extras["dev"]],
+        "dev": [*without(base, COMPILED), *extras["dev"], *extras["wgpu"], *extras["dask"]],
         "gpu": [*for_jobs, *extras["gpu"]],
     }
     cpu = without(for_jobs, TRUTH_ONLY | REPORT_ONLY)
     for_conda = {
         "cpu": cpu,
         "gpu": [*cpu, *extras["gpu"]],
+        "wgpu": [*cpu, *extras["wgpu"]],
         "align": without(base, PLANNING_ONLY | TRUTH_ONLY | REPORT_ONLY),
         "truth": without(for_jobs, REPORT_ONLY),
         "report": without(for_jobs, TRUTH_ONLY - {"pandas"}),

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tapwood.forest import draws
+from tapwood.forest import ForestClassifier, ForestRegressor, draws
 from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest
 
 
@@ -29,7 +29,8 @@ def votes(forest, X):
     arrays = forest.to_arrays()
     cuts = np.split(arrays["cuts"], np.cumsum(arrays["cut_counts"])[:-1])
     features, split_cuts, leaf_votes = (iter(arrays[n].tolist()) for n in ("node_features", "split_cuts", "leaf_votes"))
-    total = np.zeros(len(X), np.int64)
+    sides = iter(arrays.get("missing_right", np.ones_like(arrays["split_cuts"])))
+    total = np.zeros((len(X), *arrays["leaf_votes"].shape[1:]), np.int64)
     for _ in range(forest.n_trees):
         queue = deque([np.arange(len(X))])
         while queue:
@@ -37,9 +38,29 @@ def votes(forest, X):
             if feature == LEAF:
                 total[rows] += next(leaf_votes)
             else:
-                left = X[rows, feature] <= cuts[feature][next(split_cuts)]
+                values, cut = X[rows, feature], next(split_cuts)
+                threshold = cuts[feature][cut] if isinstance(cut, int) else np.float32(cut)
+                left = np.where(np.isnan(values), not next(sides), values <= threshold)
                 queue += [rows[left], rows[~left]]
     return total
+
+
+def make_task(kind, n_rows, n_features=6, missing=0.0, seed=0):
+    """A table, and heavy-tailed numbers if `kind` is a criterion, or else that many classes."""
+    X, rng = make_table(n_rows, n_features, seed)[0], np.random.default_rng(seed + 1)
+    y = X[:, :3].sum(axis=1) + rng.standard_t(3, n_rows) / 2
+    X[:, ::2][rng.random(X[:, ::2].shape) < missing * (1 + (y[:, None] > 1))] = np.nan
+    return X, y if isinstance(kind, str) else np.argsort(np.argsort(y)) * kind // n_rows
+
+
+def estimator(kind, *arguments, **settings):
+    if isinstance(kind, str):
+        return ForestRegressor(*arguments, **{"random_state": 0, "criterion": kind} | settings)
+    return ForestClassifier(*arguments, **{"random_state": 0} | settings)
+
+
+def outputs(model, X):
+    return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
 
 
 def grow_gini_tree(X, y, cuts, *, seed, tree, max_depth, min_leaf, max_features):

@@ -9,7 +9,7 @@ import pytest
 from forest import naive
 
 import tapwood.forest
-from tapwood.forest import ForestClassifier
+from tapwood.forest import ForestClassifier, ForestRegressor
 
 X, Y = naive.make_table(400)
 
@@ -18,8 +18,8 @@ def small(**settings):
     return ForestClassifier(**{"n_estimators": 10, "random_state": 0, "device": "cpu"} | settings)
 
 
-def test_only_the_classifier_is_public():
-    assert tapwood.forest.__all__ == ["ForestClassifier"]
+def test_only_the_estimators_are_public():
+    assert tapwood.forest.__all__ == ["ForestClassifier", "ForestRegressor"]
 
 
 def test_held_out_auc_matches_scikit_learns(device):
@@ -47,13 +47,18 @@ def test_it_works_in_a_cross_validated_pipeline(device):
     assert cross_val_score(pipeline, X, Y, cv=3, scoring="roc_auc").min() > 0.85
 
 
-def test_it_passes_scikit_learns_estimator_checks():
+@pytest.mark.parametrize("kind", [ForestClassifier, ForestRegressor])
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_both_pass_scikit_learns_estimator_checks(kind, bootstrap):
     checks = pytest.importorskip("sklearn.utils.estimator_checks")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that it does not inherit from scikit-learn
-        results = checks.check_estimator(small(), on_fail=None)
-    assert len(results) > 40
-    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+        results = checks.check_estimator(kind(10, bootstrap=bootstrap, device="cpu"), on_fail=None)
+    assert len(results) > 50
+    failed = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+    if bootstrap:  # a row of weight 2 is drawn otherwise than two rows are; scikit-learn's forests fail this too
+        del failed["check_sample_weight_equivalence_on_dense_data"]
+    assert failed == {}
 
 
 def test_it_works_without_scikit_learn():
@@ -104,7 +109,8 @@ def test_treelite_predicts_the_same_even_on_the_thresholds():
     ("table", "labels", "problem"),
     [
         (X, np.zeros(400), "one class"),
-        (X, np.arange(400) % 3, "3 classes"),
+        (X, X[:, 0], "continuous"),
+        (np.tile(X, (3, 1)), np.arange(1200), "1,200 classes"),
         (X, np.where(Y, 1, np.nan), "NaN"),
         (X, np.where(Y, "yes", None), "missing labels"),
         (X, Y[:-1], "400 rows"),
@@ -128,10 +134,10 @@ def test_a_long_table_gets_the_probabilities_of_its_parts():
     np.testing.assert_array_equal(model.predict_proba(np.tile(X, (400, 1))), np.tile(model.predict_proba(X), (400, 1)))
 
 
-def test_a_missing_value_of_pandas_is_refused_like_nan():
+def test_a_missing_value_of_pandas_is_like_nan():
     table = pd.DataFrame({"a": [1, 2, None, 4], "b": [1, 2, 3, 4]}, dtype="Float64")
-    with pytest.raises(ValueError, match="NaN"):
-        small().fit(table, [0, 0, 1, 1])
+    plain = np.array([[1, 1], [2, 2], [np.nan, 3], [4, 4]])
+    naive.assert_same_forest(small().fit(table, [0, 0, 1, 1])._forest, small().fit(plain, [0, 0, 1, 1])._forest)
 
 
 def test_labels_may_be_scored_as_a_column():

@@ -135,7 +135,7 @@ def test_equal_baselines_are_not_sent_to_the_device_again(device, fitted, monkey
 @pytest.mark.parametrize(
     ("X", "baselines", "weights", "message"),
     [
-        ([[0, np.nan]], [0, 0], None, "^the table holds NaN"),
+        ([[0, np.inf]], [0, 0], None, "^the table holds infinity"),
         ([[0, 0]], [0, np.inf], None, "^baselines: .* infinity"),
         ([[0, 0, 0]], [0, 0], None, "X has 3 features"),
         ([[0, 0]], [0, 0, 0], None, "rows of 2 features"),

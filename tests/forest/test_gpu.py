@@ -8,20 +8,31 @@ import pytest
 from forest import naive
 
 from tapwood.forest import ForestClassifier
-from tapwood.forest.programs import PROGRAMS, program_source
+from tapwood.forest.growth import Form
+from tapwood.forest.programs import Program
+from tapwood.forest.targets import BUCKETS, CLASSES, MEANS, MEDIANS
 from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.gpu import COMPILER_OPTIONS
 
 MEBIBYTE = 1 << 20
+PROGRAMS = {
+    "two classes": Program.to_grow(Form(CLASSES, 2, 1, False, False, False, False)),
+    "every option": Program.to_grow(Form(CLASSES, 1024, 1024, True, True, True, True)),
+    "means": Program.to_grow(Form(MEANS, 2, 4, False, False, True, False)),
+    "medians": Program.to_grow(Form(MEDIANS, BUCKETS, 4, True, False, False, False)),
+    "one vote": Program.to_vote(1),
+    "ten votes": Program.to_vote(10),
+    "explain": Program.to_explain(),
+}
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_every_kernel_compiles_without_a_gpu(program, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    source = program_source(program)
+    source = PROGRAMS[program].source()
     options = [option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture={architecture}")]
     _, handle = nvrtc.nvrtcCreateProgram(source.encode(), b"program.cu", 0, [], [])
     [status] = nvrtc.nvrtcCompileProgram(handle, len(options), options)
@@ -72,6 +83,26 @@ def test_both_devices_grow_the_same_forest_at_awkward_sizes(n_rows):
 )
 def test_both_devices_grow_the_same_forest_under_any_settings(shape, settings):
     assert_devices_agree(*naive.make_table(*shape), settings)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", [2, 10, 300, "squared_error", "absolute_error"])
+@pytest.mark.parametrize("options", ["", "weights missing", "minmax missing entropy", "minmax weights entropy limits"])
+def test_both_devices_give_the_same_bits_for_every_task(kind, options):
+    X, y = naive.make_task(kind, 15_000, 11, missing=0.1 * ("missing" in options))
+    X[:, 3] *= 1e-40  # which a GPU would rather take for zero
+    weights = np.random.default_rng(0).lognormal(size=len(X)).round(1) if "weights" in options else None
+    settings = {"binning": "minmax"} if "minmax" in options else {}
+    settings |= {"criterion": "entropy"} if "entropy" in options and isinstance(kind, int) else {}
+    if "limits" in options:
+        settings |= {"min_impurity_decrease": 1e-4, "min_weight_fraction_leaf": 1e-3, "min_samples_split": 40}
+    ours, theirs = (
+        naive.estimator(kind, 2, **settings, max_depth=9, oob_score=True, device=on) for on in ("gpu", "cpu")
+    )
+    with pytest.warns(UserWarning, match="every tree drew"):
+        naive.assert_same_forest(ours.fit(X, y, weights)._forest, theirs.fit(X, y, weights)._forest)
+    assert ours.oob_score_ == theirs.oob_score_
+    np.testing.assert_array_equal(ours.explain(X[:40], X[40:43]), theirs.explain(X[:40], X[40:43]))
 
 
 @pytest.mark.gpu

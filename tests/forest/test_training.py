@@ -7,7 +7,7 @@ from forest import naive
 from tapwood.forest import draws
 from tapwood.forest.binning import QUANTILE_ROWS, bin_table, find_cuts
 from tapwood.forest.ensemble import LEAF, Forest
-from tapwood.forest.growth import x_log_x_table
+from tapwood.forest.impurity import x_log_x_table
 from tapwood.forest.training import TrainingSettings, train_forest
 
 

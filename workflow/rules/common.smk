@@ -42,7 +42,7 @@ with one_line():
     RUN = read_config(config)
 
 # With `auto`, only the job's own node can tell whether it has a GPU, so the job needs the GPU's packages.
-DEVICE_ENV = "../../envs/cpu.yaml" if RUN.compute.device == "cpu" else "../../envs/gpu.yaml"
+DEVICE_ENV = f"../../envs/{RUN.compute.device.replace('auto', 'gpu')}.yaml"
 MODEL = local(str(RUN.model)) if RUN.model else str(TRAINED_MODEL)
 # The samples that take the chain of rules. The rule for one job takes the rest.
 STAGED = "[^/]+" if len(RUN.staged) == len(RUN.samples) else "|".join(map(re.escape, RUN.staged)) or "(?!)"

@@ -3,7 +3,7 @@
 GIVEN_GPUS = workflow.global_resources.get("gpu").value
 
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own GPUs play no part.
-GPUS = int(RUN.compute.device == "gpu" or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
+GPUS = int(RUN.compute.device in ("gpu", "wgpu") or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
 
 
 def on_cluster():

@@ -37,8 +37,8 @@ properties:
       in a Bottle's release folder., title: Giab Url, type: string}
   device:
     default: auto
-    description: Where the stages run.
-    enum: [auto, cpu, gpu]
+    description: Where the stages run. gpu is CUDA; wgpu takes only the forests to a GPU of any maker.
+    enum: [auto, cpu, gpu, wgpu]
     title: Device
     type: string
   threads: {default: null, description: CPU threads., minimum: 1, title: Threads, type: integer}

@@ -20,6 +20,7 @@ def doctor(fill_cache: bool) -> None:
     lines = {
         "Tapwood": f"{__version__}, on Python {platform.python_version()} with {usable_cores()} cores",
         "GPU": _gpu(),
+        "wgpu": _wgpu(),
         "nvCOMP": nvcomp_problem() or "installed, so a usable GPU also parses BAM files",
         "Snakemake": _version("snakemake") or "not installed; install Tapwood again",
         "Slurm plugin": _version("snakemake-executor-plugin-slurm") or "not installed; install Tapwood again",
@@ -48,12 +49,13 @@ def _fill_cache() -> None:
 
 
 def _gpu() -> str:
-    from tapwood.runtime.device import describe_device, driver_problem, gpu_problem
+    from tapwood.runtime.device import choose_device, describe_device, driver_problem, gpu_problem
 
     if problem := gpu_problem():
         reasons = "; and ".join(dict.fromkeys(filter(None, (driver_problem(), problem))))
+        instead = describe_device(choose_device("auto"))
         return (
-            f"not usable: {reasons}. Device auto runs on the CPU, with the same results. "
+            f"not usable: {reasons}. Device auto runs on {instead}, with the same results. "
             "On a cluster, ask from a GPU node."
         )
     try:
@@ -62,6 +64,29 @@ def _gpu() -> str:
         reason = driver_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
         return f"not usable: {reason}. Choose device cpu, or see docs/install.md."
     return f"usable: test kernels ran on {describe_device('gpu')}"
+
+
+def _wgpu() -> str:
+    from tapwood.runtime.errors import TapwoodError
+    from tapwood.runtime.webgpu import describe_adapter, wgpu_problem
+
+    if problem := wgpu_problem():
+        return f"not usable: {problem}. Only a GPU without CUDA needs it."
+    import numpy as np
+
+    from tapwood.forest.voting import Voter
+    from tapwood.model.file import load_model
+    from tapwood.model.starter import STARTER_MODEL
+
+    forest = next(iter(load_model(STARTER_MODEL).forests.values())).forest
+    rows = [np.random.default_rng(0).choice(forest.cuts, (100, forest.n_features))]
+    try:
+        if not np.array_equal(Voter([forest], "wgpu").votes(rows), Voter([forest], "cpu").votes(rows)):
+            return f"not usable: {describe_adapter()} gave wrong votes. Choose device cpu."
+    except TapwoodError as error:
+        return f"not usable: {error}"
+    caveat = ", which is not a GPU, so device auto leaves it alone" if wgpu_problem(only_real=True) else ""
+    return f"usable: a forest voted as on the CPU, on {describe_adapter()}{caveat}"
 
 
 def _run_kernels() -> None:

@@ -20,6 +20,7 @@ from typing import Any
 
 from tapwood.cli.reporting import reporting
 from tapwood.runtime.claims import WHOLE_GPU, claim_gpu
+from tapwood.runtime.device import may_use_cuda
 from tapwood.runtime.process import start_up, tune_process
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--gpu-memory", type=float, default=0)
     known, _ = parser.parse_known_args(arguments)
-    with reporting(known.log), contextlib.nullcontext() if known.device == "cpu" else claim_gpu(_gpu_mb(known)):
+    with reporting(known.log), claim_gpu(_gpu_mb(known)) if may_use_cuda(known.device) else contextlib.nullcontext():
         start_up(known.device)
         job = getattr(importlib.import_module(_JOBS[known.job]), known.job)
         kinds = {name: kind for name, kind in typing.get_type_hints(job).items() if name != "return"}

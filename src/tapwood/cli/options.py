@@ -15,7 +15,7 @@ import click
 
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.reads.settings import COHORT, ParseSettings
-from tapwood.runtime.device import Compute
+from tapwood.runtime.device import Compute, may_use_cuda
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.process import start_up
 from tapwood.runtime.setting import Setting, settings_of
@@ -113,8 +113,8 @@ def stage_options(command: Command) -> Command:
     @click.option("--gpu", is_flag=True, help="The same as --device gpu.")
     @functools.wraps(command)
     def checked(parse: ParseSettings, compute: Compute, gpu: bool, **values: Any) -> Any:
-        if gpu and compute.device == "cpu":
-            raise TapwoodError("--gpu and --device cpu contradict each other; give one")
+        if gpu and not may_use_cuda(compute.device):
+            raise TapwoodError(f"--gpu and --device {compute.device} contradict each other; give one")
         if COHORT in (parse.mask_ot, parse.mask_ob):
             raise TapwoodError(f"end mask {COHORT!r}: only the workflow has a cohort; give auto, or four numbers")
         compute = dataclasses.replace(compute, device="gpu") if gpu else compute

@@ -125,7 +125,7 @@ class Engine:
 
     @contextlib.contextmanager
     def _backend(self) -> Iterator[Backend]:
-        if self.device == "cpu":
+        if self.device != "gpu":
             yield CPU
             return
         with self._streams.borrow() as stream, stream.working():

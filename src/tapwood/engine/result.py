@@ -69,6 +69,8 @@ class Result(SimpleNamespace):
     """Of each site's genotypes."""
     features: np.ndarray
     """A row for each allele."""
+    votes: np.ndarray
+    """A `VOTE` for each allele."""
     probabilities: np.ndarray
 
     calls: np.ndarray

@@ -40,7 +40,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
 from tapwood.model.file import Model
-from tapwood.model.scoring import Scorer
+from tapwood.model.scoring import VOTE, Scorer
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.depths import genotyped_bins, target_parts
@@ -182,10 +182,14 @@ class Stages:
     def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
         return extract_features(backend, self._tables, sites, alleles, observations)
 
-    @_stage(Place.DEVICE, "probabilities", loads="_scorer")
+    @_stage(Place.DEVICE, "votes", loads="_scorer")
     def score(self, backend: Backend, alleles: Alleles, features: Array) -> tuple[np.ndarray]:
         kinds = backend.download(alleles.rows)["kind"]
-        return (self._scorer.score(kinds, backend.as_table(features, np.float32)) if len(kinds) else np.empty(0),)
+        return (self._scorer.vote(kinds, backend.as_table(features, np.float32)) if len(kinds) else np.empty(0, VOTE),)
+
+    @_stage(Place.HOST, "probabilities")
+    def calibrate(self, _: Backend, alleles: Alleles, votes: np.ndarray) -> tuple[np.ndarray]:
+        return (self._scorer.calibrate(alleles.rows["kind"], votes),)
 
     @_stage(Place.HOST, "calls records methylation", loads="_caller")
     def call(

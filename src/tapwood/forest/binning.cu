@@ -1,16 +1,11 @@
 // A value's bin. Twin: binning.py.
 
-using u8 = unsigned char;
-using u32 = unsigned int;
-using u64 = unsigned long long;
-using i64 = long long;
-
 constexpr int BINNING_RUN = 8;  // features searched at once, so that their loads overlap
 
 __device__ inline u32 find_bin(const float* __restrict__ search_tree, float value) {
     u32 place = 1;
 #pragma unroll
-    for (int step = 0; step < SEARCH_STEPS; ++step) place += place + (__ldg(search_tree + place) < value);
+    for (int step = 0; step < SEARCH_STEPS; ++step) place += place + exceeds(value, __ldg(search_tree + place));
     return place - BINS;
 }
 

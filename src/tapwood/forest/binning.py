@@ -1,24 +1,36 @@
 """Turn each feature into a byte. A value's bin is the number of its feature's cuts that lie below it.
 
-So `bin <= k` exactly when `value <= cuts[k]`, and a tree gives the same answer on bins as on values.
+So `bin <= k` exactly when `value <= cuts[k]`, and a tree gives the same answer on bins as on values. NaN gets
+the last bin.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.forest.ensemble import MAX_CUTS
+from tapwood.forest.ensemble import ABOVE_ALL, MAX_CUTS
+from tapwood.forest.tables import NotFiniteError, is_on_gpu, on_host, read_only
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.threads import ordered_map
 
 BINS = MAX_CUTS + 1
+MISSING_BIN = BINS - 1
+"""A feature that has missing values keeps its other values out of this bin, by a last cut of `ABOVE_ALL`."""
 SEARCH_STEPS = 8
 QUANTILE_ROWS = 1 << 18
-NOT_FINITE = "the table holds NaN or infinity, or a value too large for float32; fill or drop those rows"
 
-_ROWS_PER_JOB = 1 << 14
+_ROWS_PER_JOB, _ROWS_PER_COPY = 1 << 14, 1 << 11
 _ROWS_PER_SEARCH = 64
+_SKETCH_VALUES = 16 * BINS
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Tally(NamedTuple):
+    """A feature's distinct values, rising, and how often each was seen."""
+
+    values: np.ndarray
+    counts: np.ndarray
 
 
 class Cuts(NamedTuple):
@@ -36,32 +48,70 @@ class Cuts(NamedTuple):
         return np.hstack([ordered[:, -1:], *levels])
 
 
-def find_cuts(table: Any, n_bins: int, binning: str, threads: int) -> Cuts:
-    """Choose the cuts of a NumPy or CuPy table. They depend on nothing else, so all workers choose the same."""
-    sample = on_host(table.take(_sample_rows(len(table)), axis=0) if len(table) > QUANTILE_ROWS else table)
-    if binning == "uniform":
-        sample = np.vstack([sample, on_host(table.min(axis=0)), on_host(table.max(axis=0))])
-    choose = _uniform_cuts if binning == "uniform" else _quantile_cuts
+def find_cuts(table: Any, n_bins: int, binning: str, threads: int, has_missing: np.ndarray | None = None) -> Cuts:
+    """Choose the cuts of a NumPy or CuPy table. They depend on nothing else, so all workers choose the same.
 
-    def cut_column(column: np.ndarray) -> np.ndarray:
-        values, counts = np.unique(column + np.float32(0), return_counts=True)  # adding zero turns -0 into 0
-        if not np.isfinite(values[[0, -1]]).all():
-            raise ValueError(NOT_FINITE)
-        return _midpoints(values[:-1], values[1:]) if len(values) <= n_bins else choose(values, counts, n_bins)
+    Only the features that `has_missing` names may hold NaN.
+    """
+    gaps = np.zeros(table.shape[1], bool) if has_missing is None else has_missing
 
-    columns = list(ordered_map(cut_column, sample.T, threads))
+    def cut(column: np.ndarray, has_gaps: bool) -> np.ndarray:
+        return choose_cuts(tally_column(column, has_gaps), n_bins, binning, has_gaps)
+
+    columns = zip(sample_columns(table, binning, threads), gaps, strict=True)
+    return join_cuts(ordered_map(lambda pair: cut(*pair), columns, threads))
+
+
+def join_cuts(each: Iterable[np.ndarray]) -> Cuts:
+    columns = list(each)
     return Cuts(np.array([len(column) for column in columns], np.int32), np.concatenate(columns))
 
 
-def on_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+def sample_columns(table: Any, binning: str, threads: int) -> Iterator[np.ndarray]:
+    """Each feature's values in the rows that choose the cuts."""
+    rows = _sample_rows(len(table)) if len(table) > QUANTILE_ROWS else np.arange(len(table))
+    columns = np.empty((table.shape[1], len(rows)), np.float32)
+
+    def copy(start: int) -> None:
+        part = slice(start, start + step)
+        columns[:, part] = on_host(table.take(rows[part], axis=0)).T
+
+    step = QUANTILE_ROWS if is_on_gpu(table) else _ROWS_PER_COPY
+    list(ordered_map(copy, range(0, len(rows), step), threads if step < len(rows) else 1))
+    if binning != "uniform" or not len(table):
+        return iter(columns)
+    ends = [extreme.reduce(on_host(table), axis=0) for extreme in (np.fmin, np.fmax)]
+    return map(np.append, columns, np.transpose(ends))
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that cannot be written. Numba would otherwise compile a kernel once for each kind of table."""
-    view = array.view()
-    view.setflags(write=False)
-    return view
+def tally_column(column: np.ndarray, has_missing: bool) -> Tally:
+    column = column[~np.isnan(column)] if has_missing else column
+    values, counts = np.unique(column + np.float32(0), return_counts=True)  # adding zero turns -0 into 0
+    if not np.isfinite([*values[:1], *values[-1:]]).all():
+        raise NotFiniteError
+    return Tally(values, counts)
+
+
+def sketch(tally: Tally, n_rows: int) -> Tally:
+    """A sample's tally in a few values, with both ends, and with counts that stand for a table of so many rows."""
+    running = np.cumsum(tally.counts) * max(n_rows, QUANTILE_ROWS) // QUANTILE_ROWS
+    kept = np.arange(len(running))
+    if len(kept) > _SKETCH_VALUES:
+        kept = np.unique(np.searchsorted(running, np.linspace(0, running[-1], _SKETCH_VALUES)))
+    return Tally(tally.values[kept], np.diff(running[kept], prepend=0))
+
+
+def merge_tallies(tallies: Iterable[Tally]) -> Tally:
+    values, counts = map(np.concatenate, zip(*tallies, strict=True))
+    distinct, places = np.unique(values, return_inverse=True)
+    return Tally(distinct, np.bincount(places, counts).astype(np.int64))
+
+
+def choose_cuts(tally: Tally, n_bins: int, binning: str, has_missing: bool) -> np.ndarray:
+    values, n_bins = tally.values, min(n_bins, BINS - has_missing)
+    choose = _uniform_cuts if binning == "uniform" else _quantile_cuts
+    cuts = _midpoints(values[:-1], values[1:]) if len(values) <= n_bins else choose(*tally, n_bins)
+    return np.append(cuts, ABOVE_ALL) if has_missing else cuts
 
 
 def _sample_rows(n_rows: int) -> np.ndarray:
@@ -91,8 +141,8 @@ def _uniform_cuts(values: np.ndarray, counts: np.ndarray, n_bins: int) -> np.nda
     return np.unique((least + (most - least) * np.arange(1, n_bins) / n_bins).astype(np.float32))
 
 
-def bin_table(table: np.ndarray, cuts: Cuts, threads: int) -> np.ndarray:
-    """The bins of a C-contiguous float32 table, in the same shape."""
+def bin_table(table: np.ndarray, cuts: Cuts, threads: int, is_checked: bool = False) -> np.ndarray:
+    """The bins of a C-contiguous float32 table, in the same shape. It must be finite, unless it has been checked."""
     table, search_trees = read_only(table), cuts.search_trees()
     bins = np.empty(table.shape, np.uint8)
 
@@ -100,8 +150,8 @@ def bin_table(table: np.ndarray, cuts: Cuts, threads: int) -> np.ndarray:
         rows = slice(start, start + _ROWS_PER_JOB)
         return bin_rows(table[rows], search_trees, bins[rows])
 
-    if not all(list(ordered_map(bin_job, range(0, len(table), _ROWS_PER_JOB), threads))):
-        raise ValueError(NOT_FINITE)
+    if not all(list(ordered_map(bin_job, range(0, len(table), _ROWS_PER_JOB), threads))) and not is_checked:
+        raise NotFiniteError
     return bins
 
 
@@ -123,6 +173,6 @@ def bin_rows(table: np.ndarray, search_trees: np.ndarray, bins: np.ndarray) -> b
             for _ in range(SEARCH_STEPS // 2):
                 for row in range(len(values)):
                     value, place = values[row], np.uint64(places[row])
-                    place += place + np.uint64(cuts[place] < value)
-                    places[row] = place + place + np.uint64(cuts[place] < value)
+                    place += place + np.uint64(not value <= cuts[place])
+                    places[row] = place + place + np.uint64(not value <= cuts[place])
     return finite

@@ -1,32 +1,28 @@
-"""The public estimator. It follows scikit-learn's conventions without needing scikit-learn."""
+"""The estimator for classes."""
 
-import importlib
-import inspect
-import secrets
-import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.forest.binning import on_host
-from tapwood.forest.explaining import Explainer
-from tapwood.forest.export import to_treelite
-from tapwood.forest.lines import Baselines
-from tapwood.forest.tables import as_array, as_table, is_on_gpu
-from tapwood.forest.training import TrainingSettings, train_forest
-from tapwood.forest.voting import Voter
-from tapwood.runtime.device import DEVICE_CHOICES, Device, choose_device
-from tapwood.runtime.threads import ordered_map, usable_cores
-
-_ROWS_PER_JOB = 1 << 17
+from tapwood.forest.ensemble import MAX_CLASSES
+from tapwood.forest.estimator import Estimator, RandomState
+from tapwood.forest.tables import array_module, is_on_gpu, on_host
+from tapwood.forest.targets import CLASSES, Task
+from tapwood.forest.training import Grown
 
 
-class ForestClassifier:
-    """A random forest for two classes, on the CPU or on an NVIDIA GPU.
+class _Classes(NamedTuple):
+    labels: np.ndarray
+    totals: np.ndarray
+    """Of their rows' weights."""
 
-    Tables may be NumPy, pandas or CuPy, are read as float32, and must be finite. With one `random_state`, the forest
-    and its predictions are the same on either device and with any number of threads.
+
+class ForestClassifier(Estimator):
+    """A random forest for up to 1,024 classes, on the CPU or on a GPU.
+
+    Tables may be NumPy, pandas or CuPy, and are read as float32. NaN is a missing value. With one `random_state`, the
+    forest and its predictions are the same on every device and with any number of threads.
 
     Parameters
     ----------
@@ -45,7 +41,7 @@ class ForestClassifier:
         The most bins for a feature, from 2 to 256. Splits fall between bins.
     binning
         "quantile" for bins of equal counts, or "uniform" for equal widths. Either way, a feature with at most
-        `n_bins` values gets a bin for each.
+        `n_bins` values gets a bin for each. "minmax" takes equal widths anew at each node, over that node's own range.
     bootstrap
         Whether each tree draws its rows with replacement.
     max_samples
@@ -53,21 +49,35 @@ class ForestClassifier:
     random_state
         A seed, a NumPy generator to draw one from, or None for a new one at each fit.
     device
-        "cpu", "gpu", or "auto" for the GPU if one is usable.
+        "cpu"; "gpu" for CUDA; "wgpu" to predict on any GPU, and do the rest on the CPU; or "auto".
     n_jobs
         CPU threads. None means 1, and -1 all usable cores.
+    min_samples_split
+        The fewest rows in a node that may split: a count, or a fraction of a tree's draws.
+    min_impurity_decrease
+        The least fall in impurity that a split must bring, times its node's share of the tree's weight.
+    min_weight_fraction_leaf
+        The least share of a tree's weight in a leaf, up to 0.5.
+    oob_score
+        Whether to score each row by the trees that did not draw it.
+    class_weight
+        A weight for each label, which multiplies `sample_weight`; or "balanced", for the same total in each class.
 
     Attributes
     ----------
     classes_
-        The two labels, sorted. The second is the positive class.
+        The labels, sorted.
     n_features_in_
         The number of features seen in `fit`.
     feature_names_in_
         Their names, if the table had columns named by strings.
     feature_importances_
         Each feature's mean share of the fall in impurity.
+    oob_score_, oob_decision_function_
+        With `oob_score`, the accuracy and each row's probabilities. They are NaN for a row that every tree drew.
     """
+
+    _CRITERIA = ("gini", "entropy")
 
     def __init__(
         self,
@@ -81,9 +91,14 @@ class ForestClassifier:
         binning: str = "quantile",
         bootstrap: bool = True,
         max_samples: int | float | None = None,
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: RandomState = None,
         device: str = "auto",
         n_jobs: int | None = None,
+        min_samples_split: int | float = 2,
+        min_impurity_decrease: float = 0.0,
+        min_weight_fraction_leaf: float = 0.0,
+        oob_score: bool = False,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
@@ -97,202 +112,102 @@ class ForestClassifier:
         self.random_state = random_state
         self.device = device
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Grow the forest on a table of rows by features, and a label for each row."""
-        parameters = self.get_params()
-        seed = _seed(parameters.pop("random_state"))
-        device, threads = _device(parameters.pop("device")), _threads(parameters.pop("n_jobs"))
-        settings = TrainingSettings(**parameters, seed=seed)
-        classes, labels = _encode_labels(y)
-        self._forest = train_forest(X, labels, settings, device, threads)
-        self.classes_ = classes
-        self.n_features_in_ = self._forest.n_features
-        vars(self).pop("feature_names_in_", None)
-        if names := _column_names(X):
-            self.feature_names_in_ = np.array(names, object)
-        self._resident: dict[tuple[str, Device, int], Any] = {}
-        return self
+        self.min_samples_split = min_samples_split
+        self.min_impurity_decrease = min_impurity_decrease
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.oob_score = oob_score
+        self.class_weight = class_weight
 
     def predict_proba(self, X: Any) -> Any:
         """For each row, the float64 probabilities of `classes_`. A CuPy table gives a CuPy array."""
-        votes = self._votes(X)
-        xp = _array_module(X)
-        probabilities = xp.empty((len(votes), 2))
+        self._require_fitted()
+        xp, full_vote = array_module(X), self._forest.full_vote
 
-        def fill(rows: slice) -> None:
-            negative, positive = probabilities[rows].T
-            xp.divide(xp.asarray(votes[rows]), self._forest.full_vote, out=positive)
-            xp.subtract(1, positive, out=negative)
+        def convert(votes: Any, probabilities: Any) -> None:
+            xp.divide(votes, full_vote, out=probabilities if votes.ndim > 1 else probabilities[:, 1])
+            if votes.ndim == 1:
+                xp.subtract(1, probabilities[:, 1], out=probabilities[:, 0])
 
-        # On one thread, writing the result to the host can take longer than the GPU took to count the votes.
-        step = _ROWS_PER_JOB if xp is np else max(len(votes), 1)
-        jobs = [slice(start, start + step) for start in range(0, len(votes), step)]
-        list(ordered_map(fill, jobs, min(_threads(self.n_jobs), len(jobs))))
-        return probabilities
+        return self._convert(X, self.classes_.shape, convert)
 
     def predict(self, X: Any) -> Any:
-        """For each row, the likelier label, or the first on a tie. A CuPy table gives numeric labels in CuPy."""
-        positive = self._votes(X) > self._forest.full_vote // 2
+        """For each row, the likeliest label, or the first on a tie. A CuPy table gives numeric labels in CuPy."""
+        votes = self._votes(X)
+        best = votes.argmax(axis=1) if votes.ndim > 1 else (votes > self._forest.full_vote // 2).astype(np.uint8)
         if is_on_gpu(X) and self.classes_.dtype.kind in "biuf":
-            xp = _array_module(X)
-            return xp.asarray(self.classes_)[xp.asarray(positive, np.uint8)]
-        return self.classes_[on_host(positive).astype(np.uint8)]
+            xp = array_module(X)
+            return xp.asarray(self.classes_)[xp.asarray(best)]
+        return self.classes_[on_host(best)]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted."""
-        predicted, labels = on_host(self.predict(X)), on_host(as_array(y))
-        if labels.shape[1:] == (1,):
-            labels = labels[:, 0]
-        if labels.shape != predicted.shape:
-            raise ValueError(f"the table has {len(predicted)} rows, but the labels have the shape {labels.shape}")
-        return float(np.mean(predicted == labels))
-
-    def explain(self, X: Any, baselines: Any, weights: Any = None) -> Any:
-        """Exact integrated gradients of the positive class's probability: float64, rows by features.
-
-        `baselines` is a table or a single row, and `weights`, which are equal by default, need not sum to 1. A row's
-        attributions sum to its probability less the baselines' weighted mean. A CuPy table gives a CuPy array.
-        """
-        table = self._table(X)
-        self._check_names(baselines)
-        starts = Baselines.checked(baselines, weights, self.n_features_in_)
-        explainer = self._on_device("explainer", lambda *place: Explainer(self._forest, *place))
-        return _array_module(X).asarray(explainer.attributions(table, starts))
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        self._require_fitted()
-        return self._forest.importances
-
-    def to_treelite(self) -> Any:
-        """The forest as a `treelite.Model` whose one output is the probability of the positive class."""
-        self._require_fitted()
-        return to_treelite(self._forest)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **parameters: Any) -> Self:
-        if unknown := sorted(parameters.keys() - self.get_params().keys()):
-            raise ValueError(f"{type(self).__name__} has no parameter {unknown[0]!r}")
-        vars(self).update(parameters)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = {name: value for name, value in self.get_params().items() if value != defaults[name].default}
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"_resident": {}} if self.__sklearn_is_fitted__() else {})
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_forest")
+        predicted, labels, weights = self._to_score(X, y, sample_weight)
+        return float(np.average(predicted == labels, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(multi_class=False))
+        inputs = InputTags(allow_nan=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise _sklearn_type("NotFittedError", _NotFittedError)(
-                f"this {type(self).__name__} is not fitted yet; call fit first"
-            )
+    def _read_targets(self, y: np.ndarray) -> np.ndarray:
+        if y.dtype.kind in "fc" and not np.isfinite(y).all():
+            raise ValueError("y holds NaN or infinity; drop those rows")
+        return y
 
-    def _votes(self, X: Any) -> Any:
-        table = self._table(X)
-        return self._on_device("voter", lambda *place: Voter([self._forest], *place)).votes([table])[0]
+    def _summarise(self, y: np.ndarray, weights: np.ndarray | None) -> _Classes:
+        labels, counts = _distinct(y)
+        return _Classes(labels, counts if weights is None else np.bincount(np.searchsorted(labels, y), weights))
 
-    def _table(self, X: Any) -> Any:
-        self._require_fitted()
-        table = as_table(X)
-        if table.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        self._check_names(X)
-        return table
+    def _combine(self, summaries: Sequence[_Classes]) -> _Classes:
+        each, totals = map(np.concatenate, zip(*summaries, strict=True))
+        labels = _distinct(each)[0]
+        if len(labels) > 2 and labels.dtype.kind == "f" and (labels % 1).any():
+            raise ValueError("Unknown label type: y looks continuous; ForestRegressor predicts numbers")
+        if len(labels) > MAX_CLASSES:
+            raise ValueError(f"y has {len(labels):,} classes, and at most {MAX_CLASSES:,} are allowed")
+        if len(labels) < 2:
+            raise ValueError("training needs rows of two classes or more, but y has one class")
+        return _Classes(labels, np.bincount(np.searchsorted(labels, each), totals))
 
-    def _check_names(self, table: Any) -> None:
-        names = _column_names(table)
-        if names and names != list(getattr(self, "feature_names_in_", names)):
-            raise ValueError("the table's columns must have the names and the order that they had in fit")
+    def _encode(
+        self, y: np.ndarray, weights: np.ndarray | None, summary: _Classes
+    ) -> tuple[np.ndarray, np.ndarray | None, Task]:
+        labels = summary.labels
+        numbers = (y == labels[1]).view(np.uint8) if len(labels) == 2 else np.searchsorted(labels, y)
+        if self.class_weight is not None:
+            weights = _class_weights(self.class_weight, summary)[numbers] * (1 if weights is None else weights)
+        return numbers, weights, Task(CLASSES, len(labels))
 
-    def _on_device(self, role: str, make: Callable[[Device, int], Any]) -> Any:
-        """What `make` gave when it was first called for this role, device and number of threads."""
-        key = role, _device(self.device), _threads(self.n_jobs)
-        if key not in self._resident:
-            self._resident[key] = make(*key[1:])
-        return self._resident[key]
+    def _adopt(self, grown: Grown, names: list[str], summary: _Classes) -> None:
+        super()._adopt(grown, names, summary)
+        self.classes_ = summary.labels
+
+    def _keep_out_of_bag(self, means: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
+        self.oob_decision_function_ = means if means.ndim > 1 else np.column_stack([1 - means, means])
+        self.oob_score_ = float(np.mean(self.oob_decision_function_[rows].argmax(axis=1) == y[rows]))
 
 
-class _NotFittedError(ValueError, AttributeError):
-    """Stands in for scikit-learn's error of that name, and has the same bases."""
-
-
-def _sklearn_type(name: str, stand_in: type) -> Any:
-    """One of scikit-learn's errors or warnings, if it is installed, so that its users can catch it."""
+def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     try:
-        return getattr(importlib.import_module("sklearn.exceptions"), name)
-    except ImportError:
-        return stand_in
-
-
-def _array_module(array: Any) -> Any:
-    return importlib.import_module("cupy") if is_on_gpu(array) else np
-
-
-def _column_names(table: Any) -> list[str]:
-    """Of a pandas table, or of one of its rows."""
-    names = list(table.axes[-1] if hasattr(table, "axes") else getattr(table, "columns", ()))
-    return names if all(isinstance(name, str) for name in names) else []
-
-
-def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The two classes, and whether each row is of the second."""
-    labels = on_host(as_array(y))
-    if labels.shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected; give it the shape (rows,)"
-        warnings.warn(message, _sklearn_type("DataConversionWarning", UserWarning), stacklevel=3)
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise ValueError(f"y should be a 1d array of labels, not of the shape {labels.shape}")
-    if (labels != labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
-        raise ValueError("y holds NaN or infinity; drop those rows")
-    try:
-        classes = np.unique(labels)
+        labels, counts = np.unique(y, return_counts=True)
+        if (labels == labels).all():
+            return labels, counts
     except TypeError:
-        raise ValueError("y holds missing labels, or labels of several types") from None
-    if len(classes) > 2:
-        hint = ", and looks continuous" if labels.dtype.kind == "f" and (classes % 1).any() else ""
-        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes{hint}")
-    if len(classes) < 2:
-        raise ValueError(f"training needs rows of two classes, but y has {'one class' if len(classes) else 'no rows'}")
-    return classes, labels == classes[1]
+        pass
+    raise ValueError("y holds NaN or missing labels, or labels of several types")
 
 
-def _seed(random_state: Any) -> Any:
-    if random_state is None:
-        return secrets.randbits(64)
-    if isinstance(random_state, np.random.Generator | np.random.RandomState):
-        return int.from_bytes(random_state.bytes(8), "little")
-    if not isinstance(random_state, int | np.integer) or not 0 <= random_state < 2**64:
-        raise ValueError(f"random_state must be a whole number from 0, a NumPy generator or None, not {random_state!r}")
-    return random_state
-
-
-def _device(request: str) -> Device:
-    if request not in DEVICE_CHOICES:
-        raise ValueError(f"device must be 'auto', 'cpu' or 'gpu', not {request!r}")
-    return choose_device(request)
-
-
-def _threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}")
-    return int(n_jobs if n_jobs > 0 else max(usable_cores() + 1 + n_jobs, 1))
+def _class_weights(class_weight: Any, classes: _Classes) -> np.ndarray:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return classes.totals.max() / np.where(classes.totals > 0, classes.totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be a weight for each label, 'balanced' or None, not {class_weight!r}")
+    labels = classes.labels.tolist()
+    # A fold of cross-validation may lack a class, so a spare key is a mistake only beside a class without a key.
+    if (unknown := class_weight.keys() - {*labels}) and not class_weight.keys() >= {*labels}:
+        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not among the labels")
+    weights = np.array([class_weight.get(label, 1) for label in labels], np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("class_weight must be finite, and not negative")
+    return weights

@@ -1,8 +1,8 @@
 """The trained forest, in the plain form that is stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,12 @@ LEAF_SCALE = 1 << 15
 MAX_TREES = (1 << 16) - 1  # so that a row's votes fit an int32
 MAX_FEATURES = (1 << 23) - 1
 MAX_CUTS = 255  # so that a bin fits a byte
+MAX_CLASSES = 1024
+DIGITS, DIGIT_BITS = 4, 15
+"""A leaf's number is a whole count of `Forest.unit`, plus `MIDDLE`. Its votes are the digits of that, lowest first."""
+MIDDLE = 1 << DIGITS * DIGIT_BITS - 1
+ABOVE_ALL = np.finfo(np.float32).max
+"""The threshold that parts a feature's values from its missing ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +34,35 @@ class Forest:
     node_features: np.ndarray
     """For each node, the column that it tests, or `LEAF`."""
     split_cuts: np.ndarray
-    """For each split, which of its feature's cuts is its threshold."""
+    """For each split, which of its feature's cuts is its threshold; or, as float32, the threshold itself."""
     leaf_votes: np.ndarray
-    """For each leaf, its share of positive rows, times `LEAF_SCALE`."""
+    """For each leaf, its share of positive rows, times `LEAF_SCALE`.
+
+    With more than two classes, a row of every class's share. With a `unit`, a row of `DIGITS`. Voters only add them up.
+    """
     cut_counts: np.ndarray
     """For each feature, its number of cuts."""
     cuts: np.ndarray
     """The float32 cuts of one feature after another, each feature's rising."""
     importance_sums: np.ndarray
     """For each feature, its share of each tree's fall in impurity, in fixed point, summed over the trees."""
+    missing_right: np.ndarray | None = None
+    """For each split, whether a missing value goes right. Without this, missing values are refused."""
+    unit: float = 0
+    """For regression, a power of two."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            getattr(self, field.name).setflags(write=False)
+        for array in self._arrays().values():
+            array.setflags(write=False)
+
+    @property
+    def is_binned(self) -> bool:
+        return self.split_cuts.dtype == np.uint8
+
+    @property
+    def n_outputs(self) -> int:
+        """The votes of one leaf."""
+        return self.leaf_votes[0].size
 
     @property
     def n_trees(self) -> int:
@@ -69,17 +91,39 @@ class Forest:
         splits = self.tree_sizes // 2
         return 2 * (np.arange(len(self.split_cuts)) - np.repeat(_starts(splits)[:-1], splits)) + 1
 
+    def leaf_links(self) -> np.ndarray:
+        """For each leaf, its vote if it has only one, and else its number among its tree's leaves."""
+        return self.leaf_votes if self.n_outputs == 1 else self.leaf_numbers()
+
+    def leaf_numbers(self) -> np.ndarray:
+        leaves = self.tree_sizes // 2 + 1
+        return np.arange(len(self.leaf_votes)) - np.repeat(_starts(leaves)[:-1], leaves)
+
+    def means(self, votes: Any, n_trees: Any) -> Any:
+        """What rows' votes from so many trees stand for, in float64: a share, each class's share, or a number."""
+        if not self.unit:
+            return votes / ((n_trees if votes.ndim == 1 or np.isscalar(n_trees) else n_trees[:, None]) * LEAF_SCALE)
+        total = votes[:, -1] - n_trees * float(MIDDLE >> (DIGITS - 1) * DIGIT_BITS)
+        for digit in reversed(range(DIGITS - 1)):
+            total = total * (1 << DIGIT_BITS) + votes[:, digit]
+        return total / n_trees * self.unit
+
     def thresholds(self) -> np.ndarray:
         """For each split, the greatest float32 value that goes left."""
+        if not self.is_binned:
+            return self.split_cuts
         return self.cuts[_starts(self.cut_counts)[self.node_features[self.node_features != LEAF]] + self.split_cuts]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return arrays | {"node_features": self.node_features.astype(np.min_scalar_type(-self.n_features))}
+        return self._arrays() | {"node_features": self.node_features.astype(np.min_scalar_type(-self.n_features))}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """Rebuild a forest from untrusted arrays. Kernels check no bounds, so whatever passes here must be safe."""
+        """Rebuild a model file's forest: binned, and of two classes. Kernels check no bounds, so this must."""
         forest = cls(
             tree_sizes=_integers(arrays, "tree_sizes", np.int32, 1, np.iinfo(np.int32).max),
             node_features=_integers(arrays, "node_features", np.int32, LEAF, MAX_FEATURES - 1),
@@ -94,7 +138,7 @@ class Forest:
         return forest
 
     @classmethod
-    def merge(cls, parts: Sequence["Forest"]) -> Self:
+    def merge(cls, parts: Sequence["Forest"]) -> "Forest":
         """Join, in the order given, forests that were grown on the same table with the same bins."""
         if not parts:
             raise ValueError("there are no forests to merge")
@@ -105,15 +149,11 @@ class Forest:
             raise ValueError("only forests grown on the same table with the same bins can be merged")
         if sum(part.n_trees for part in parts) > MAX_TREES:
             raise ValueError(f"a forest holds at most {MAX_TREES} trees")
-        return cls(
-            tree_sizes=np.concatenate([part.tree_sizes for part in parts]),
-            node_features=np.concatenate([part.node_features for part in parts]),
-            split_cuts=np.concatenate([part.split_cuts for part in parts]),
-            leaf_votes=np.concatenate([part.leaf_votes for part in parts]),
-            cut_counts=first.cut_counts,
-            cuts=first.cuts,
-            importance_sums=np.sum([part.importance_sums for part in parts], axis=0),
-        )
+        if len(parts) == 1:
+            return first
+        of_trees = first._arrays().keys() - {"cut_counts", "cuts", "importance_sums"}
+        joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in of_trees}
+        return replace(first, **joined, importance_sums=np.sum([part.importance_sums for part in parts], axis=0))
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ import cupy
 import numpy as np
 
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.lines import UNIT, raw_nodes
-from tapwood.forest.programs import ceil_div, load_kernel
+from tapwood.forest.lines import Trees, unit_of
+from tapwood.forest.programs import Program, ceil_div
+from tapwood.forest.tables import is_on_gpu
 from tapwood.runtime.gpu import WARP, explaining_failures
 
 _WARPS = 8
@@ -24,23 +25,26 @@ class _HeldBaselines(NamedTuple):
 class GpuExplainer:
     def __init__(self, forest: Forest) -> None:
         self._device_id, self._n_trees = cupy.cuda.Device().id, forest.n_trees
-        self._trees = self._upload(raw_nodes(forest).view(np.int32), forest.tree_starts())
-        self._kernel = load_kernel("explain", "add_jumps")
+        nodes, starts, values = Trees.of(forest)
+        self._trees = self._upload(nodes.view(np.int32), starts)
+        self._trees += self._upload(values) if len(values) else [np.uint64(0)]
+        self._n_outputs, self._unit = values.shape[1], unit_of(forest)
+        self._kernel = Program.to_explain().kernel("add_jumps")
 
     def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _HeldBaselines:
         return _HeldBaselines(*self._upload(baselines, scales))
 
     def attributions(self, table: Any, starts: _HeldBaselines) -> Any:
         """On the side where the table is."""
-        from_host = isinstance(table, np.ndarray)
+        from_host = not is_on_gpu(table)
         if not from_host and table.device.id != self._device_id:
             raise ValueError(f"the table is on GPU {table.device.id}, but the forest is on GPU {self._device_id}")
-        step = max(_BATCH_BYTES // (table.shape[1] * table.itemsize), 1)
+        step = max(_BATCH_BYTES // (table.shape[1] * table.itemsize * self._n_outputs), 1)
         with cupy.cuda.Device(self._device_id), explaining_failures("explain the rows"):
-            result = (np if from_host else cupy).empty(table.shape, np.float64)
+            result = (np if from_host else cupy).empty((*table.shape, self._n_outputs), np.float64)
             for start in range(0, len(table), step):
                 sums = self._sums(cupy.asarray(table[start : start + step]), starts)
-                result[start : start + step] = (sums.get() if from_host else sums) * UNIT
+                result[start : start + step] = (sums.get() if from_host else sums) * self._unit
         return result
 
     def _upload(self, *arrays: np.ndarray) -> list[Any]:
@@ -50,11 +54,11 @@ class GpuExplainer:
         return held
 
     def _sums(self, rows: Any, starts: _HeldBaselines) -> Any:
-        sums = cupy.zeros(rows.shape, np.int64)
+        sums = cupy.zeros((*rows.shape, self._n_outputs), np.int64)
         tiles, tile_bytes = ceil_div(len(rows), WARP), WARP * rows.shape[1] * rows.itemsize
         shares = min(ceil_div(_BLOCKS, tiles), ceil_div(self._n_trees * len(starts.rows), _WARPS))
         tiled = tile_bytes <= _TILE_BYTES
-        sizes = [np.int32(size) for size in (self._n_trees, len(starts.rows), *rows.shape, tiled)]
+        sizes = [np.int32(size) for size in (self._n_trees, len(starts.rows), *rows.shape, self._n_outputs, tiled)]
         arguments = (*self._trees, *starts, rows, sums, *sizes)
         self._kernel((tiles, shares), (_WARPS * WARP,), arguments, shared_mem=tile_bytes if tiled else 0)
         return sums

@@ -4,11 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tapwood.forest.binning import NOT_FINITE, on_host
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.explain_cpu import CpuExplainer
-from tapwood.forest.lines import Baselines
-from tapwood.forest.tables import as_table
+from tapwood.forest.lines import Baselines, check_values
+from tapwood.forest.tables import as_table, on_host
 from tapwood.runtime.device import Device
 
 
@@ -25,7 +24,7 @@ class Explainer:
         self._forest, self._device = forest, device
         self._held: tuple[Baselines, Any] | None = None
         self._engine: _DeviceExplainer
-        if device == "cpu":
+        if device != "gpu":
             self._engine = CpuExplainer(forest, threads)
         else:
             from tapwood.forest.explain_gpu import GpuExplainer
@@ -33,16 +32,18 @@ class Explainer:
             self._engine = GpuExplainer(forest)
 
     def attributions(self, table: Any, baselines: Baselines) -> Any:
-        """For each row, each feature's float64 part of the change from the baselines' mean share of the vote.
+        """For each row, each feature's float64 part of the change from the baselines' mean output.
 
-        A CuPy table given to a GPU explainer is read in place, and its attributions stay on the GPU.
+        More than two classes give a last axis. A CuPy table given to a GPU explainer is read in place, and
+        its attributions stay on the GPU.
         """
         table = as_table(table)
         if not table.shape[1] == baselines.rows.shape[1] == self._forest.n_features:
             raise ValueError(f"the forest takes rows and baselines of {self._forest.n_features} features")
-        if not np.isfinite(table).all():
-            raise ValueError(NOT_FINITE)
+        check_values(table, self._forest)
         held = self._held
         if held is None or not held[0].equals(baselines):
+            check_values(baselines.rows, self._forest)
             held = self._held = baselines, self._engine.hold(baselines.rows, baselines.scales(self._forest))
-        return self._engine.attributions(on_host(table) if self._device == "cpu" else table, held[1])
+        found = self._engine.attributions(table if self._device == "gpu" else on_host(table), held[1])
+        return found[:, :, 0] if found.shape[2] == 1 else found

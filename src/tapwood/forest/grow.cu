@@ -1,68 +1,23 @@
 // Grow many trees together, a level a launch and a node a block. Twin: grow_cpu.py. The rules are in growth.py.
 
-constexpr u32 ALL_LANES = 0xFFFFFFFF;
-constexpr int SLOTS = 8;  // features counted in one pass over a node's samples
-constexpr int LOADS_IN_FLIGHT = 8;
-constexpr double NO_SCORE = -1e300;
-
-struct Node {  // growth.NODE
-    int feature, cut, left, weight, positives;
-};
-
-struct Task {  // a node that may split; grow_gpu.TASK
-    u64 key;
-    int tree, node;    // within the batch, and within the level
-    int start, count;  // its samples, within its tree's
-};
-
-struct Rules {  // grow_gpu.RULES
-    const u8* bins;
-    const double* x_log_x;  // null for Gini
-    int n_rows, n_features, max_features, max_depth, min_leaf;
-    int large_node;  // the number of samples from which a node gets a large block
-};
-
+// The nodes at one depth, tree by tree and from left to right.
 struct Level {  // grow_gpu.LEVEL
     u32* samples;  // n_rows for each tree
-    Node* nodes;
-    Task* tasks;  // those for large blocks from the front, the others from the back
-    int* counts;  // by LevelCount
-    int capacity, depth;
-    int first_node;  // the number of nodes in the levels above
-    int padding;
-};
-enum LevelCount { N_NODES, N_LARGE_TASKS, N_SMALL_TASKS };
-
-struct Split {
-    double score;
-    int feature, cut, left_weight, left_positives;
+    u64* keys;
+    int *trees, *starts, *counts;  // a node's tree within the batch, and its samples within that tree's
+    int* large;                    // the number of nodes that get large blocks, and then which
+    int *features, *lefts;         // from here on, what becomes of each node
+    float* cuts;
+    bool* missing_right;
+    double* falls;
+    u16* votes;
+    int n_nodes, depth;
 };
 
-// Weight by bin and label. The extra bin puts the same bin of each slot in a different bank.
-using Histogram = int2[BINS + 1];
-
-__device__ inline int lane() { return threadIdx.x % WARP; }
-__device__ inline u32 lanes_below() { return (1u << lane()) - 1; }
-__device__ inline const u8* row_of(u32 sample, const Rules& rules) {
-    return rules.bins + u64(sample >> ROW_SHIFT) * u32(rules.n_features);
-}
-
-// A place for each thread of the warp that wants one, from a counter in shared memory.
-__device__ inline int claim_place(bool wanted, int* counter) {
-    const u32 wanting = __ballot_sync(ALL_LANES, wanted);
-    int first = 0;
-    if (lane() == 0 && wanting) first = atomicAdd(counter, __popc(wanting));
-    return __shfl_sync(ALL_LANES, first, 0) + __popc(wanting & lanes_below());
-}
-
-// Record a new leaf, and queue it if it may split.
-__device__ inline void add_node(const Task& task, int weight, int positives, const Level& level, const Rules& rules) {
-    level.nodes[task.node] = {LEAF, 0, 0, weight, positives};
-    if (level.depth >= rules.max_depth || weight < 2 * rules.min_leaf || positives == 0 || positives == weight) return;
-    if (task.count >= rules.large_node)
-        level.tasks[atomicAdd(level.counts + N_LARGE_TASKS, 1)] = task;
-    else
-        level.tasks[level.capacity - 1 - atomicAdd(level.counts + N_SMALL_TASKS, 1)] = task;
+__device__ inline void add_node(const Level& level, int index, u64 key, int tree, int start, int count,
+                                const Rules& rules) {
+    level.keys[index] = key, level.trees[index] = tree, level.starts[index] = start, level.counts[index] = count;
+    if (count >= rules.large_node) level.large[1 + atomicAdd(level.large, 1)] = index;
 }
 
 extern "C" __global__ void bin_rows(const float* table, int n_rows, int n_features, const float* search_trees, u8* bins,
@@ -82,181 +37,80 @@ extern "C" __global__ void draw_rows(const u64* tree_keys, int n_draws, int n_ro
 
 // Turn a tree's counts into its samples and its root. A block a tree.
 extern "C" __global__ void __launch_bounds__(MAX_BLOCK)
-    plant_roots(const u64* tree_keys, const u32* counts, const u8* labels, Level roots, Rules rules) {
-    __shared__ int n_samples, root_weight, root_positives;
-    if (threadIdx.x == 0) n_samples = root_weight = root_positives = 0;
+    plant_roots(const u64* tree_keys, const u32* counts, Level roots, Rules rules) {
+    __shared__ int n_samples;
+    if (threadIdx.x == 0) n_samples = 0;
     __syncthreads();
     const int tree = blockIdx.x;
     const i64 offset = i64(tree) * rules.n_rows;
-    int total = 0, positives = 0;
     for (int first = 0; first < rules.n_rows; first += blockDim.x) {
         const u32 row = first + threadIdx.x;
-        const bool inside = row < u32(rules.n_rows);
-        const u32 weight = inside ? min(counts[offset + row], u32(MAX_WEIGHT)) : 0, label = inside ? labels[row] : 0;
-        const int place = claim_place(weight > 0, &n_samples);
-        if (weight > 0) roots.samples[offset + place] = row << ROW_SHIFT | weight << WEIGHT_SHIFT | label;
-        total += weight;
-        positives += weight * label;
-    }
-    atomicAdd(&root_weight, total);
-    atomicAdd(&root_positives, positives);
-    __syncthreads();
-    if (threadIdx.x > 0) return;
-    atomicAdd(roots.counts + N_NODES, 1);
-    add_node({draw(tree_keys[tree], ROOT_KEY), tree, tree, 0, n_samples}, root_weight, root_positives, roots, rules);
-}
-
-// Neighbouring threads take the same sample and different features, so that a warp's load touches 4 rows, not 32.
-__device__ inline void count_samples(const u32* __restrict__ samples, int count, int feature, Histogram& histogram,
-                                     const Rules& rules) {
-    const int stride = blockDim.x / SLOTS;
-    for (int first = threadIdx.x / SLOTS; first < count; first += LOADS_IN_FLIGHT * stride) {
-        u32 sample[LOADS_IN_FLIGHT], bin[LOADS_IN_FLIGHT];
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i)
-            sample[i] = first + i * stride < count ? samples[first + i * stride] : 0;
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i) bin[i] = __ldg(row_of(sample[i], rules) + feature);
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
-            int* cell = reinterpret_cast<int*>(histogram + bin[i]) + (sample[i] & LABEL_MASK);
-            if (sample[i]) atomicAdd(cell, sample[i] >> WEIGHT_SHIFT & MAX_WEIGHT);
-        }
-    }
-}
-
-__device__ inline double entropy(int weight, int positives, const double* x_log_x) {
-    return x_log_x[weight] - (x_log_x[positives] + x_log_x[weight - positives]);
-}
-
-__device__ inline double split_score(int left_weight, int left_positives, const Node& node, const double* x_log_x) {
-    const int right_weight = node.weight - left_weight;
-    if (!x_log_x) {
-        const double contrast = i64(left_positives) * node.weight - i64(node.positives) * left_weight;
-        return contrast * contrast / double(i64(left_weight) * right_weight);
-    }
-    const double left = entropy(left_weight, left_positives, x_log_x);
-    const double right = entropy(right_weight, node.positives - left_positives, x_log_x);
-    return entropy(node.weight, node.positives, x_log_x) - (left + right);
-}
-
-__device__ inline int sum_through_lane(int value) {
-#pragma unroll
-    for (int step = 1; step < WARP; step *= 2) {
-        const int lower = __shfl_up_sync(ALL_LANES, value, step);
-        if (lane() >= step) value += lower;
-    }
-    return value;
-}
-
-// Whether this lane holds the warp's best split: the highest score, then the lowest cut, then the lowest lane.
-__device__ inline bool holds_best(const Split& split) {
-    double score = split.score;
-    for (int step = 1; step < WARP; step *= 2) score = fmax(score, __shfl_xor_sync(ALL_LANES, score, step));
-    int rank = split.score == score ? split.cut * WARP + lane() : BINS * WARP;
-    for (int step = 1; step < WARP; step *= 2) rank = min(rank, __shfl_xor_sync(ALL_LANES, rank, step));
-    return rank % WARP == lane();
-}
-
-// A warp finds one feature's best split. Each occupied bin offers to be the first on the right.
-__device__ inline void scan_feature(const Histogram& histogram, int feature, const Node& node, const Rules& rules,
-                                    Split* result) {
-    Split best = {NO_SCORE, LEAF, 0, 0, 0};
-    int weight_before = 0, positives_before = 0, last_occupied = 0;
-    for (int first = 0; weight_before < node.weight; first += WARP) {
-        const int bin = first + lane();
-        const int positives = histogram[bin].y, weight = histogram[bin].x + positives;
-        const u32 occupied = __ballot_sync(ALL_LANES, weight > 0);
-        if (!occupied) continue;
-        const int weight_through = weight_before + sum_through_lane(weight);
-        const int positives_through = positives_before + sum_through_lane(positives);
-        const int left_weight = weight_through - weight, left_positives = positives_through - positives;
-        if (weight > 0 && left_weight >= rules.min_leaf && node.weight - left_weight >= rules.min_leaf) {
-            const u32 below = occupied & lanes_below();
-            const int previous = below ? first + WARP - 1 - __clz(below) : last_occupied;
-            const double score = split_score(left_weight, left_positives, node, rules.x_log_x);
-            if (score > best.score) best = {score, feature, (previous + bin - 1) / 2, left_weight, left_positives};
-        }
-        weight_before = __shfl_sync(ALL_LANES, weight_through, WARP - 1);
-        positives_before = __shfl_sync(ALL_LANES, positives_through, WARP - 1);
-        last_occupied = first + WARP - 1 - __clz(occupied);
-    }
-    if (holds_best(best)) *result = best;
-}
-
-// Every thread of the block returns the same split.
-__device__ inline Split find_split(const u32* samples, const Task& task, const Node& node, const Rules& rules) {
-    __shared__ Histogram histograms[SLOTS];
-    __shared__ Split splits[SLOTS];
-    __shared__ int features[SLOTS];
-    Split best = {NO_SCORE, LEAF, 0, 0, 0};
-    int tried = 0;
-    while (tried < rules.n_features && (best.feature == LEAF || tried % rules.max_features)) {
-        const int slots = min(SLOTS, min(rules.n_features - tried, rules.max_features - tried % rules.max_features));
-        if (threadIdx.x < slots)
-            features[threadIdx.x] = shuffled(draw(task.key, FEATURES_KEY), tried + threadIdx.x, rules.n_features);
-        for (int cell = threadIdx.x; cell < slots * BINS; cell += blockDim.x)
-            histograms[cell / BINS][cell % BINS] = {0, 0};
-        __syncthreads();
-        const int own = threadIdx.x % SLOTS;
-        if (own < slots) count_samples(samples, task.count, features[own], histograms[own], rules);
-        __syncthreads();
-        for (int slot = threadIdx.x / WARP; slot < slots; slot += blockDim.x / WARP)
-            scan_feature(histograms[slot], features[slot], node, rules, splits + slot);
-        __syncthreads();
-        for (int slot = 0; slot < slots; ++slot)
-            if (splits[slot].score > best.score) best = splits[slot];
-        tried += slots;
-    }
-    return best;
-}
-
-// Copy the samples that go left to the front and the others to the back, and return the number on the left.
-// Their order within a side varies from run to run, and nothing depends on it.
-__device__ inline int partition(const u32* __restrict__ samples, int count, const Split& split,
-                                u32* __restrict__ parted, const Rules& rules) {
-    __shared__ int n_left, n_right;
-    if (threadIdx.x == 0) n_left = n_right = 0;
-    __syncthreads();
-    for (int first = 0; first < count; first += LOADS_IN_FLIGHT * blockDim.x) {
-        u32 sample[LOADS_IN_FLIGHT];
-        int bin[LOADS_IN_FLIGHT];
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
-            const int index = first + i * blockDim.x + threadIdx.x;
-            sample[i] = index < count ? samples[index] : 0;
-        }
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i) bin[i] = __ldg(row_of(sample[i], rules) + split.feature);
-#pragma unroll
-        for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
-            const bool left = bin[i] <= split.cut;
-            const int from_front = claim_place(sample[i] && left, &n_left);
-            const int from_back = claim_place(sample[i] && !left, &n_right);
-            if (sample[i]) parted[left ? from_front : count - 1 - from_back] = sample[i];
-        }
+        const u32 draws = row < u32(rules.n_rows) ? min(counts[offset + row], u32(MAX_DRAWS)) : 0;
+        const u32 label = KIND == CLASSES && draws ? rules.labels[row] & LABEL_MASK : 0;
+        const int place = claim_place<KIND == MEDIANS>(draws > 0, &n_samples);
+        if (draws > 0) roots.samples[offset + place] = row << ROW_SHIFT | draws << DRAWS_SHIFT | label;
     }
     __syncthreads();
-    return n_left;
+    if (threadIdx.x == 0) add_node(roots, tree, draw(tree_keys[tree], ROOT_KEY), tree, 0, n_samples, rules);
 }
 
-// Split the nodes of `level`'s tasks from `first_task` on, a block each, and put their children in `next`.
+__device__ inline void make_leaf(Samples samples, u16* votes, const Rules& rules) {
+    if constexpr (KIND == CLASSES) {
+        if (threadIdx.x == 0) put_shares(votes);
+    } else if (threadIdx.x < WARP) {
+        const double value = node.is_pure      ? value_of(samples.words[0], rules)
+                             : KIND == MEDIANS ? median(samples, rules)
+                                               : rules.centre + node.totals[1] / double(node.weight) / rules.moment_scale;
+        if (threadIdx.x == 0) put_digits(votes, value);
+    }
+    if (!rules.in_bag) return;
+    __syncthreads();
+    for (int index = threadIdx.x; index < samples.count; index += blockDim.x)
+        for (int output = 0; output <= N_OUTPUTS; ++output)
+            if (const int vote = output < N_OUTPUTS ? votes[output] : 1)
+                atomicAdd(rules.in_bag + i64(row_of(samples.words[index])) * (N_OUTPUTS + 1) + output, vote);
+}
+
+__device__ inline void grow_node(const Level& level, int index, u32* parted, i64* root_weights, Cell* histograms,
+                                 const Rules& rules) {
+    const int tree = level.trees[index];
+    const i64 offset = i64(tree) * rules.n_rows + level.starts[index];
+    const Samples samples = {level.samples + offset, level.counts[index]};
+    survey(samples, root_weights[tree], rules);
+    if (level.depth < rules.max_depth && node.draws >= rules.min_split && !node.is_pure) {
+        const Split split = find_split(samples, draw(level.keys[index], FEATURES_KEY), histograms, rules);
+        if (const double fall = fall_of(split.score); split.score != NO_SCORE && fall >= node.least_fall) {
+            const Parting parting = partition(samples, split, parted + offset, rules);
+            if (threadIdx.x > 0) return;
+            level.features[index] = split.column.feature, level.missing_right[index] = split.missing_right;
+            level.lefts[index] = parting.n_left, level.cuts[index] = parting.cut, level.falls[index] = fall;
+            return;
+        }
+    }
+    if (threadIdx.x == 0) level.features[index] = LEAF;
+    make_leaf(samples, level.votes + i64(index) * N_OUTPUTS, rules);
+}
+
+// Make a split or a leaf of each of the level's large nodes, or of each of its others.
 extern "C" __global__ void __launch_bounds__(MAX_BLOCK)
-    split_nodes(int first_task, Level level, Level next, Rules rules, int* tree_sizes) {
-    const Task task = level.tasks[first_task + blockIdx.x];
-    const Node node = level.nodes[task.node];
-    const i64 offset = i64(task.tree) * rules.n_rows + task.start;
-    const Split split = find_split(level.samples + offset, task, node, rules);
-    if (split.feature == LEAF) return;
-    const bool last = next.depth >= rules.max_depth;  // then the children need no samples
-    const int n_left = last ? 0 : partition(level.samples + offset, task.count, split, next.samples + offset, rules);
-    if (threadIdx.x > 0) return;
+    grow_nodes(Level level, int are_large, u32* parted, i64* root_weights, Rules rules) {
+    __shared__ Cell own[IN_SHARED ? SLOTS * SLOT_CELLS : 1];
+    Cell* histograms = IN_SHARED ? own : rules.histograms + i64(blockIdx.x) * SLOTS * SLOT_CELLS;
+    for (int cell = threadIdx.x; IN_SHARED && cell < SLOTS * SLOT_CELLS; cell += blockDim.x) own[cell] = 0;
+    for (i64 turn = blockIdx.x; turn < (are_large ? *level.large : level.n_nodes); turn += gridDim.x) {
+        const int index = are_large ? level.large[1 + turn] : turn;
+        if (!are_large && level.counts[index] >= rules.large_node) continue;
+        __syncthreads();
+        grow_node(level, index, parted, root_weights, histograms, rules);
+    }
+}
 
-    const int left = atomicAdd(next.counts + N_NODES, 2);
-    atomicAdd(tree_sizes + task.tree, 2);
-    level.nodes[task.node] = {split.feature, split.cut, next.first_node + left, node.weight, node.positives};
-    const Task left_task = {draw(task.key, LEFT_KEY), task.tree, left, task.start, n_left};
-    const Task right_task = {draw(task.key, RIGHT_KEY), task.tree, left + 1, task.start + n_left, task.count - n_left};
-    add_node(left_task, split.left_weight, split.left_positives, next, rules);
-    add_node(right_task, node.weight - split.left_weight, node.positives - split.left_positives, next, rules);
+// A thread for each of the level's splits.
+extern "C" __global__ void add_children(Level level, const i64* splits, Level next, Rules rules) {
+    const int rank = blockIdx.x * blockDim.x + threadIdx.x;
+    if (rank >= next.n_nodes / 2) return;
+    const int index = splits[rank], tree = level.trees[index], start = level.starts[index], left = level.lefts[index];
+    const u64 key = level.keys[index];
+    add_node(next, 2 * rank, draw(key, LEFT_KEY), tree, start, left, rules);
+    add_node(next, 2 * rank + 1, draw(key, RIGHT_KEY), tree, start + left, level.counts[index] - left, rules);
 }

@@ -1,105 +1,115 @@
 """Grow trees on the CPU: a tree a thread, depth first, so that a small node's rows stay in cache. Twin: `grow.cu`."""
 
-import threading
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.forest.binning import BINS, Cuts, bin_table
-from tapwood.forest.draws import (
-    FEATURES_KEY,
-    LEFT_KEY,
-    RIGHT_KEY,
-    ROOT_KEY,
-    ROWS_KEY,
-    draw,
-    drawn_row,
-    shuffled,
-    tree_key,
-)
-from tapwood.forest.ensemble import LEAF, Forest
-from tapwood.forest.growth import (
-    LABEL_MASK,
-    MAX_WEIGHT,
-    NODE,
-    ROW_SHIFT,
-    WEIGHT_SHIFT,
-    Plan,
-    split_score,
-    store_tree,
-)
+from tapwood.forest.binning import Cuts, bin_table
+from tapwood.forest.draws import FEATURES_KEY, LEFT_KEY, RIGHT_KEY, ROOT_KEY, ROWS_KEY, draw, drawn_row, tree_key
+from tapwood.forest.ensemble import LEAF
+from tapwood.forest.growth import DRAWS_SHIFT, LABEL_MASK, ROW_SHIFT, Form, Plan, Trees
+from tapwood.forest.impurity import Survey, fall_of, put_digits, put_shares
+from tapwood.forest.split_cpu import find_split, partition
+from tapwood.forest.survey_cpu import Context, Scratch, is_pure, row_of, survey, value_of, weight_of
+from tapwood.forest.tables import on_host, read_only
+from tapwood.forest.targets import CLASSES, MAX_DRAWS, MEANS, Targets
 from tapwood.runtime.jit import kernel, shared
-from tapwood.runtime.threads import ordered_map
+from tapwood.runtime.threads import Lender, ordered_map
 
 _TASK = np.dtype([("key", np.uint64), *((name, np.int64) for name in ("node", "start", "stop", "depth"))])
-_SLOTS = 8  # features counted in one pass over a node's samples
+_NODE = np.dtype([("fall", "f8"), ("feature", "i4"), ("link", "i4"), ("cut", "f4"), ("missing_right", "i4")])
+"""A split's link is its left child, which the right one follows. A leaf's is its row of votes."""
 
 
 class _Workspace(NamedTuple):
     samples: np.ndarray
     spare: np.ndarray
     nodes: np.ndarray
+    votes: np.ndarray
     stack: np.ndarray
-    features: np.ndarray
-    histograms: np.ndarray
-    """Weight by slot, bin and label. It is all zero between uses."""
-
-
-class _Split(NamedTuple):
-    score: float
-    feature: int
-    cut: int
-    left_weight: int
-    left_positives: int
+    in_bag: np.ndarray
+    scratch: Scratch
 
 
 def grow_trees(
-    table: np.ndarray, labels: np.ndarray, cuts: Cuts, plan: Plan, trees: range, threads: int
-) -> list[Forest]:
-    bins = bin_table(table, cuts, threads)
-    local = threading.local()
+    table: np.ndarray, targets: Targets, cuts: Cuts, plan: Plan, trees: range, threads: int, in_bag: np.ndarray
+) -> Iterator[Trees]:
+    """Unless `in_bag` is empty, each of its rows gains the votes of the trees that drew it, and then their number."""
+    form, table = plan.form, on_host(table)
+    table = read_only(table if form.per_node else bin_table(table, cuts, threads, form.has_missing))
+    is_plain = form[:-1] == _PLAIN[:-1]
 
-    def grow(tree: int) -> Forest:
-        if not hasattr(local, "work"):
-            local.work = _Workspace(
-                samples=np.empty(len(bins), np.uint32),
-                spare=np.empty(len(bins), np.uint32),
-                nodes=np.empty(plan.max_nodes(), NODE),
-                stack=np.empty(min(plan.max_depth, plan.n_draws) + 2, _TASK),
-                features=np.zeros(_SLOTS, np.uint64),
-                histograms=np.zeros((_SLOTS, BINS, 2), np.int32),
-            )
-        size = _grow_tree(bins, labels, plan, tree, local.work)
-        return store_tree(local.work.nodes, 0, size, plan, cuts)
+    def new_workspace() -> _Workspace:
+        return _Workspace(
+            samples=np.empty(len(table), np.uint32),
+            spare=np.empty(len(table), np.uint32),
+            nodes=np.empty(plan.max_nodes(), _NODE),
+            votes=np.empty((plan.max_nodes() // 2 + 1, form.n_outputs), np.uint16),
+            stack=np.empty(plan.max_depth + 2, _TASK),
+            in_bag=np.zeros_like(in_bag),
+            scratch=Scratch.new(form),
+        )
 
-    return list(ordered_map(grow, trees, threads))
+    def grow(tree: int) -> Trees:
+        with workspaces.borrow() as work:
+            size = (_grow_plain_tree if is_plain else _grow_any_tree)(table, targets, plan, tree, work)
+            _list_breadth_first(work.nodes, order := np.zeros(size, np.int32))
+            nodes = work.nodes.take(order)
+            is_leaf = nodes["feature"] == LEAF
+            splits, votes = nodes.compress(~is_leaf), work.votes[nodes["link"][is_leaf]]
+        split_cuts, sides = splits["cut"].astype(table.dtype), splits["missing_right"].astype(bool)
+        return Trees(
+            np.array([size], np.int32), nodes["feature"].copy(), split_cuts, sides, splits["fall"].copy(), votes
+        )
+
+    workspaces = Lender(threads, new_workspace)
+    yield from ordered_map(grow, trees, threads)
+    for work in workspaces.made():
+        in_bag += work.in_bag
+
+
+_PLAIN = Form(CLASSES, 2, 1, False, False, False, False)
 
 
 @kernel
-def _grow_tree(bins: np.ndarray, labels: np.ndarray, plan: Plan, tree: int, work: _Workspace) -> int:
+def _grow_plain_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, work: _Workspace) -> int:
+    """With the commonest form as a constant, the compiler drops all that it does not need."""
+    form = Form(CLASSES, 2, 1, False, False, False, plan.form.by_entropy)
+    return _grow_tree(tree, work, Context(table, targets, form, plan, work.scratch))
+
+
+@kernel
+def _grow_any_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, work: _Workspace) -> int:
+    return _grow_tree(tree, work, Context(table, targets, plan.form, plan, work.scratch))
+
+
+@shared
+def _grow_tree(tree: int, work: _Workspace, at: Context) -> int:
     """Fill `work.nodes`, the root first, and return their number."""
-    key = tree_key(plan.seed, tree)
-    n_samples = _draw_samples(labels, plan, draw(key, ROWS_KEY), work)
-    _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, n_samples, 0)
-    n_nodes, pending = 1, 1
+    plan, key = at.plan, tree_key(at.plan.seed, tree)
+    _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, _draw_samples(draw(key, ROWS_KEY), work, at), 0)
+    n_nodes, n_leaves, pending, root_weight = 1, 0, 1, 0
     while pending:
         pending -= 1
         task = work.stack[pending]
         node, key, start, stop, depth = work.nodes[task.node], task.key, task.start, task.stop, task.depth
-        if depth >= plan.max_depth or node.weight < 2 * plan.min_leaf or not 0 < node.positives < node.weight:
-            continue
         samples = work.samples[start:stop]
-        split = _find_split(bins, samples, node.weight, node.positives, draw(key, FEATURES_KEY), plan, work)
-        if split.feature == LEAF:
-            continue
-        middle = start + _partition(bins, samples, split, work.spare)
-        node.feature, node.cut, node.left = split.feature, split.cut, n_nodes
-        _set_leaf(work.nodes[n_nodes], split.left_weight, split.left_positives)
-        _set_leaf(work.nodes[n_nodes + 1], node.weight - split.left_weight, node.positives - split.left_positives)
-        _set_task(work.stack[pending], draw(key, RIGHT_KEY), n_nodes + 1, middle, stop, depth + 1)
-        _set_task(work.stack[pending + 1], draw(key, LEFT_KEY), n_nodes, start, middle, depth + 1)
-        n_nodes += 2
-        pending += 2
+        seen = survey(samples, root_weight, at)
+        root_weight = seen.root_weight
+        node.feature, pure = LEAF, is_pure(samples, seen, at)
+        if depth < plan.max_depth and seen.draws >= plan.min_split and not pure:
+            split = find_split(samples, seen, draw(key, FEATURES_KEY), at)
+            node.fall = fall_of(split.score, seen, at.form)
+            if split.feature != LEAF and node.fall >= plan.least_fall * float(root_weight):
+                n_left, node.cut = partition(samples, split, work.spare, at)
+                node.feature, node.link, node.missing_right = split.feature, n_nodes, split.missing_right
+                _set_task(work.stack[pending], draw(key, RIGHT_KEY), n_nodes + 1, start + n_left, stop, depth + 1)
+                _set_task(work.stack[pending + 1], draw(key, LEFT_KEY), n_nodes, start, start + n_left, depth + 1)
+                n_nodes, pending = n_nodes + 2, pending + 2
+                continue
+        _make_leaf(samples, seen, pure, work.votes[n_leaves], work.in_bag, at)
+        node.link, n_leaves = n_leaves, n_leaves + 1
     return n_nodes
 
 
@@ -109,89 +119,52 @@ def _set_task(task: np.record, key: np.uint64, node: int, start: int, stop: int,
 
 
 @shared
-def _set_leaf(node: np.record, weight: int, positives: int) -> None:
-    node.feature, node.weight, node.positives = LEAF, weight, positives
-
-
-@shared
-def _draw_samples(labels: np.ndarray, plan: Plan, key: np.uint64, work: _Workspace) -> int:
-    """Fill `work.samples` in row order, make the root, and return the number of samples."""
-    counts = work.spare
-    for row in range(len(labels)):
+def _draw_samples(key: np.uint64, work: _Workspace, at: Context) -> int:
+    """Fill `work.samples` in row order, and return their number."""
+    counts, n_samples = work.spare, 0
+    for row in range(len(counts)):
         counts[row] = 0
-    for index in range(plan.n_draws):
-        counts[drawn_row(key, index, len(labels), plan.replace)] += 1
-    n_samples, total, positives = 0, 0, 0
-    for row in range(len(labels)):
-        weight, label = min(int(counts[row]), MAX_WEIGHT), labels[row] & LABEL_MASK
-        work.samples[n_samples] = row << ROW_SHIFT | weight << WEIGHT_SHIFT | label
-        n_samples += weight > 0
-        total += weight
-        positives += weight * label
-    _set_leaf(work.nodes[0], total, positives)
+    for index in range(at.plan.n_draws):
+        counts[drawn_row(key, index, len(counts), at.plan.replace)] += 1
+    for row in range(len(counts)):
+        draws = min(int(counts[row]), MAX_DRAWS)
+        label = at.targets.labels[row] & LABEL_MASK if at.form.kind == CLASSES else 0
+        work.samples[n_samples] = row << ROW_SHIFT | draws << DRAWS_SHIFT | label
+        n_samples += draws > 0
     return n_samples
 
 
 @shared
-def _find_split(
-    bins: np.ndarray, samples: np.ndarray, weight: int, positives: int, key: np.uint64, plan: Plan, work: _Workspace
-) -> _Split:
-    n_features = bins.shape[1]
-    best = _Split(-np.inf, LEAF, 0, 0, 0)
-    tried = 0
-    while tried < n_features and (best.feature == LEAF or tried % plan.max_features):
-        slots = min(_SLOTS, n_features - tried, plan.max_features - tried % plan.max_features)
-        for slot in range(slots):
-            work.features[slot] = shuffled(key, tried + slot, n_features)
-        _count(bins, samples, work.features[:slots], work.histograms)
-        for slot in range(slots):
-            split = _scan(work.histograms[slot], np.int64(work.features[slot]), weight, positives, plan)
-            if split.score > best.score:
-                best = split
-        tried += slots
-    return best
+def _make_leaf(
+    samples: np.ndarray, node: Survey, pure: bool, votes: np.ndarray, in_bag: np.ndarray, at: Context
+) -> None:
+    if at.form.kind == CLASSES:
+        put_shares(votes, node, at.form)
+    elif pure:
+        put_digits(votes, value_of(samples[0], at))
+    elif at.form.kind == MEANS:
+        put_digits(votes, at.targets.centre + float(node.totals[1]) / float(node.weight) / at.targets.moment_scale)
+    else:
+        put_digits(votes, _median(samples, node, at))
+    for sample in samples if len(in_bag) else samples[:0]:
+        for output in range(len(votes) + 1):
+            in_bag[row_of(sample), output] += votes[output] if output < len(votes) else 1
 
 
 @shared
-def _count(bins: np.ndarray, samples: np.ndarray, features: np.ndarray, histograms: np.ndarray) -> None:
-    for sample in samples:
-        row = bins[np.uint64(sample >> ROW_SHIFT)]
-        weight, label = sample >> WEIGHT_SHIFT & MAX_WEIGHT, sample & LABEL_MASK
-        for slot in range(len(features)):
-            histograms[slot, row[features[slot]], label] += weight
+def _median(samples: np.ndarray, node: Survey, at: Context) -> float:
+    """Where the weight parts evenly, it is halfway between two values."""
+    index, weight = 0, weight_of(samples[0], at)
+    while weight < node.weight - weight:
+        index += 1
+        weight += weight_of(samples[index], at)
+    return (value_of(samples[index], at) + value_of(samples[index + (weight == node.weight - weight)], at)) / 2
 
 
-@shared
-def _scan(histogram: np.ndarray, feature: np.int64, weight: int, positives: int, plan: Plan) -> _Split:
-    """The best split of one feature. It leaves the histogram zero."""
-    best = _Split(-np.inf, LEAF, 0, 0, 0)
-    left_weight, left_positives, previous = 0, 0, 0
-    for place in range(BINS):
-        bin_negatives, bin_positives = histogram[place, 0], histogram[place, 1]
-        if bin_negatives | bin_positives == 0:
-            continue
-        histogram[place, 0], histogram[place, 1] = 0, 0
-        if plan.min_leaf <= left_weight <= weight - plan.min_leaf:
-            score = split_score(left_weight, left_positives, weight, positives, plan.x_log_x)
-            if score > best.score:
-                best = _Split(score, int(feature), (previous + place - 1) // 2, left_weight, left_positives)
-        left_weight += bin_negatives + bin_positives
-        left_positives += bin_positives
-        previous = place
-        if left_weight == weight:
-            break
-    return best
-
-
-@shared
-def _partition(bins: np.ndarray, samples: np.ndarray, split: _Split, spare: np.ndarray) -> int:
-    """Move the samples that go left to the front, keeping each side in row order, and return their number."""
-    lefts, rights = 0, 0
-    for sample in samples:
-        goes_left = bins[np.uint64(sample >> ROW_SHIFT), np.uint64(split.feature)] <= split.cut
-        samples[np.uint64(lefts)] = spare[np.uint64(rights)] = sample  # both, since a branch here is unpredictable
-        lefts += goes_left
-        rights += 1 - goes_left
-    for index in range(rights):
-        samples[np.uint64(lefts + index)] = spare[index]
-    return lefts
+@kernel
+def _list_breadth_first(nodes: np.ndarray, order: np.ndarray) -> None:
+    end = 1
+    for place in range(len(order)):
+        node = nodes[order[place]]
+        if node.feature != LEAF:
+            order[end], order[end + 1], end = node.link, node.link + 1, end + 2

@@ -1,52 +1,72 @@
 """Grow trees on the GPU: as many at once as its memory holds, a level a step. The kernels are in `grow.cu`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import cupy
 import numpy as np
 
-from tapwood.forest.binning import NOT_FINITE, Cuts
+from tapwood.forest.binning import Cuts
 from tapwood.forest.draws import tree_key
-from tapwood.forest.ensemble import Forest
-from tapwood.forest.growth import NODE, Plan, store_tree
-from tapwood.forest.programs import ceil_div, load_kernel, struct
+from tapwood.forest.ensemble import LEAF
+from tapwood.forest.growth import Plan, Trees
+from tapwood.forest.programs import Program, ceil_div, histogram_cells, struct
+from tapwood.forest.tables import NotFiniteError
+from tapwood.forest.targets import Targets
 from tapwood.runtime.gpu import MAX_BLOCK, explaining_failures, free_memory
 from tapwood.runtime.threads import ordered_map
 
-TASK = struct("key", "tree node start count")
-RULES = struct("bins x_log_x", "n_rows n_features max_features max_depth min_leaf large_node")
-LEVEL = struct("samples nodes tasks counts", "capacity depth first_node padding")
+_OF_NODES = {"keys": "u8", "trees": "i4", "starts": "i4", "counts": "i4", "large": "i4", "features": "i4"}
+_OF_NODES |= {"lefts": "i4", "cuts": "f4", "missing_right": "?", "falls": "f8"}
+LEVEL = struct(" ".join(["samples", *_OF_NODES, "votes"]), "n_nodes depth")
+RULES = struct(
+    "table labels weights values moments missing_cuts x_log_x in_bag histograms",
+    "n_rows n_features max_features max_depth min_leaf min_split n_bins large_node",
+    double_fields="centre moment_scale least_fall least_share",
+)
 
 _BLOCK = 256
 _SMALL_BLOCK = 128
 _LARGE_NODE = 8192
-_UPLOAD_BYTES = 1 << 26
+_MOST_BLOCKS = 1 << 16  # beyond that, each takes several nodes, and clears its histograms only once
+_UPLOAD_BYTES, _UPLOADERS = 1 << 24, 4
 _MAX_BATCH_BYTES = 1 << 33
+_HISTOGRAM_BYTES = 1 << 28
 
 
 class _Level:
-    """The nodes at one depth of a batch of trees, and the tasks of those that may split."""
+    """The nodes at one depth of a batch of trees."""
 
-    def __init__(self, samples: Any, capacity: int, depth: int, first_node: int) -> None:
-        self.samples, self.capacity, self.depth, self.first_node = samples, capacity, depth, first_node
-        self.nodes = cupy.empty(capacity * NODE.itemsize, np.uint8)
-        self._tasks = cupy.empty(capacity * TASK.itemsize, np.uint8)
-        self.counts = cupy.zeros(3, np.int32)
-        pointers = (array.data.ptr for array in (samples, self.nodes, self._tasks, self.counts))
-        self.argument = np.array((*pointers, capacity, depth, first_node, 0), LEVEL)
+    def __init__(self, samples: Any, n_nodes: int, depth: int, n_outputs: int) -> None:
+        self.samples, self.n_nodes, self.depth = samples, n_nodes, depth
+        self.arrays = {name: cupy.empty(n_nodes + (name == "large"), dtype) for name, dtype in _OF_NODES.items()}
+        self.arrays["votes"] = cupy.empty((n_nodes, n_outputs), np.uint16)
+        self.arrays["large"][:1].fill(0)
+        pointers = (array.data.ptr for array in (samples, *self.arrays.values()))
+        self.argument = np.array((*pointers, n_nodes, depth), LEVEL)
 
 
 class _Grower:
-    """The binned table and its labels, resident on the GPU."""
+    """The table and its targets, resident on the GPU."""
 
-    def __init__(self, table: Any, labels: np.ndarray, cuts: Cuts, plan: Plan) -> None:
-        self._plan, self._n_rows = plan, len(table)
-        self._bins = _bin_table(table, cuts)
-        self._labels = cupy.asarray(labels)
-        self._x_log_x = cupy.asarray(plan.x_log_x)
-        pointers = self._bins.data.ptr, self._x_log_x.data.ptr if self._x_log_x.size else 0
-        limits = plan.max_features, plan.max_depth, plan.min_leaf, _LARGE_NODE
-        self._rules = np.array((*pointers, *table.shape, *limits), RULES)
+    def __init__(self, table: Any, targets: Targets, cuts: Cuts, plan: Plan, threads: int, in_bag: np.ndarray) -> None:
+        self._plan, self._n_rows, self._program = plan, len(table), Program.to_grow(plan.form)
+        self._table = cupy.asarray(table) if plan.form.per_node else self._bin_table(table, cuts, threads)
+        self._blocks, cells = _MOST_BLOCKS, histogram_cells(plan.form)
+        if cells:
+            room = min(_HISTOGRAM_BYTES, free_memory() // 8)
+            self._blocks = max(room // (cells * np.dtype(plan.form.cell).itemsize), 1)
+        self._in_bag = cupy.zeros(in_bag.shape, np.int32)
+        self._held = [
+            self._table,
+            *map(cupy.asarray, (*targets[:4], plan.missing_cuts, plan.x_log_x)),
+            self._in_bag,
+            cupy.zeros(self._blocks * cells, plan.form.cell),
+        ]
+        pointers = (array.data.ptr if array.size else 0 for array in self._held)
+        scales = targets.centre, targets.moment_scale, plan.least_fall, plan.least_share
+        limits = plan.max_features, plan.max_depth, plan.min_leaf, plan.min_split, plan.n_bins, _LARGE_NODE
+        self._rules = np.array((*pointers, *scales, *table.shape, *limits), RULES)
 
     def batch_size(self) -> int:
         """A first guess at how many trees fit, which leaves half of the memory for their nodes."""
@@ -54,86 +74,88 @@ class _Grower:
         by_memory = min(free_memory() // 2, max(_MAX_BATCH_BYTES, 256 * sample_bytes)) // sample_bytes
         return max(min(by_memory, np.iinfo(np.int32).max // self._plan.max_nodes()), 1)
 
-    def grow(self, trees: range) -> tuple[np.ndarray, np.ndarray]:
-        """The trees' nodes, with the roots first, and each tree's number of nodes."""
-        split_nodes = load_kernel("grow", "split_nodes")
-        spare = cupy.zeros((len(trees), self._n_rows), np.uint32)
-        sizes = cupy.zeros(len(trees), np.int32)
+    def grow(self, trees: range, in_bag: np.ndarray) -> Trees:
+        """`in_bag` changes only if it succeeds."""
+        self._in_bag.fill(0)
+        levels = list(self._levels(trees))
+        nodes = {name: cupy.concatenate([level.pop(name) for level in levels]) for name in list(levels[0])}
+        order = cupy.argsort(nodes["trees"])  # which is stable, so each tree's nodes stay breadth first
+        features = nodes["features"][order]
+        splits, leaves = order[features != LEAF], order[features == LEAF]
+        starts = cupy.searchsorted(nodes["trees"][order], cupy.arange(len(trees) + 1, dtype=np.int32))
+        cuts = nodes["cuts"][splits].astype(self._table.dtype, copy=False)
+        found = features, cuts, nodes["missing_right"][splits], nodes["falls"][splits], nodes["votes"][leaves]
+        in_bag += self._in_bag.get()
+        return Trees(np.diff(starts.get()).astype(np.int32), *(array.get() for array in found))
+
+    def _levels(self, trees: range) -> Iterator[dict[str, Any]]:
+        spare, root_weights = cupy.zeros((len(trees), self._n_rows), np.uint32), cupy.zeros(len(trees), np.int64)
         level = self._plant(trees, spare)
-        finished = []
         while True:
-            n_nodes, n_large, n_small = level.counts.get().tolist()
-            finished.append(level.nodes[: n_nodes * NODE.itemsize])
-            if not n_large + n_small:
-                return _download(finished).view(NODE), sizes.get() + 1
-            below = _Level(spare, 2 * (n_large + n_small), level.depth + 1, level.first_node + n_nodes)
-            for first, count, block in ((0, n_large, MAX_BLOCK), (level.capacity - n_small, n_small, _SMALL_BLOCK)):
+            n_large = int(level.arrays["large"][0])
+            for are_large, count, block in ((1, n_large, MAX_BLOCK), (0, level.n_nodes, _SMALL_BLOCK)):
+                arguments = level.argument, np.int32(are_large), spare, root_weights, self._rules
                 if count:
-                    split_nodes(
-                        (count,), (block,), (np.int32(first), level.argument, below.argument, self._rules, sizes)
-                    )
+                    self._program.kernel("grow_nodes")((min(count, self._blocks),), (block,), arguments)
+            yield {
+                name: level.arrays[name] for name in ("trees", "features", "cuts", "missing_right", "falls", "votes")
+            }
+            if not len(splits := cupy.flatnonzero(level.arrays["features"] != LEAF)):
+                return
+            below = _Level(spare, 2 * len(splits), level.depth + 1, self._plan.form.n_outputs)
+            self._program.kernel("add_children")(
+                (ceil_div(len(splits), _BLOCK),), (_BLOCK,), (level.argument, splits, below.argument, self._rules)
+            )
             level, spare = below, level.samples
 
     def _plant(self, trees: range, counts: Any) -> _Level:
         plan = self._plan
-        roots = _Level(cupy.empty_like(counts), len(trees), depth=0, first_node=0)
+        roots = _Level(cupy.empty_like(counts), len(trees), 0, plan.form.n_outputs)
         with np.errstate(over="ignore"):
             keys = cupy.asarray(np.array([tree_key(plan.seed, tree) for tree in trees], np.uint64))
-        load_kernel("grow", "draw_rows")(
+        self._program.kernel("draw_rows")(
             (ceil_div(plan.n_draws, _BLOCK), len(trees)),
             (_BLOCK,),
             (keys, np.int32(plan.n_draws), np.int32(self._n_rows), np.int32(plan.replace), counts),
         )
-        load_kernel("grow", "plant_roots")(
-            (len(trees),), (MAX_BLOCK,), (keys, counts, self._labels, roots.argument, self._rules)
-        )
+        self._program.kernel("plant_roots")((len(trees),), (MAX_BLOCK,), (keys, counts, roots.argument, self._rules))
         return roots
 
+    def _bin_table(self, table: Any, cuts: Cuts, threads: int) -> Any:
+        """Only the bins stay on the GPU, so a host table may be larger than its memory."""
+        bins, not_finite = cupy.empty(table.shape, np.uint8), cupy.zeros(1, np.int32)
+        search_trees, kernel = cupy.asarray(cuts.search_trees()), self._program.kernel("bin_rows")
+        device_id, stream, threads = cupy.cuda.Device().id, cupy.cuda.get_current_stream(), min(threads, _UPLOADERS)
+        step = max(min(_UPLOAD_BYTES, free_memory() // (4 * threads)) // table[0].nbytes, 1)
 
-def grow_trees(table: Any, labels: np.ndarray, cuts: Cuts, plan: Plan, trees: range, threads: int) -> list[Forest]:
-    grown: list[Forest] = []
+        def upload(start: int) -> None:
+            with cupy.cuda.Device(device_id), stream:
+                rows = cupy.asarray(table[start : start + step])
+                sizes = np.int32(len(rows)), np.int32(table.shape[1])
+                kernel(
+                    (ceil_div(len(rows), _BLOCK),), (_BLOCK,), (rows, *sizes, search_trees, bins[start:], not_finite)
+                )
+
+        list(ordered_map(upload, range(0, len(table), step), threads))
+        if not_finite.get()[0] and not self._plan.form.has_missing:
+            raise NotFiniteError
+        return bins
+
+
+def grow_trees(
+    table: Any, targets: Targets, cuts: Cuts, plan: Plan, trees: range, threads: int, in_bag: np.ndarray
+) -> Iterator[Trees]:
+    """As the CPU's does."""
     with explaining_failures(f"train on {table.shape[0]:,} rows of {table.shape[1]} features", "train on fewer rows"):
-        grower = _Grower(table, labels, cuts, plan)
+        grower = _Grower(table, targets, cuts, plan, threads, in_bag)
         most = grower.batch_size()
-        while left := trees[len(grown) :]:
-            batch = left[: ceil_div(len(left), ceil_div(len(left), most))]  # equal batches, so that none is tiny
+        while trees:
+            batch = trees[: ceil_div(len(trees), ceil_div(len(trees), most))]  # equal batches, so that none is tiny
             try:
-                nodes, sizes = grower.grow(batch)
+                yield grower.grow(batch, in_bag)
             except cupy.cuda.memory.OutOfMemoryError:
                 if len(batch) == 1:
                     raise
                 most = len(batch) // 2
             else:
-                grown += _store_trees(nodes, sizes, plan, cuts, threads)
-    return grown
-
-
-def _store_trees(nodes: np.ndarray, sizes: np.ndarray, plan: Plan, cuts: Cuts, threads: int) -> list[Forest]:
-    return list(ordered_map(lambda root: store_tree(nodes, root, sizes[root], plan, cuts), range(len(sizes)), threads))
-
-
-def _bin_table(table: Any, cuts: Cuts) -> Any:
-    """Only the bins stay on the GPU, so a host table may be larger than its memory."""
-    n_rows, n_features = table.shape
-    bins, not_finite = cupy.empty(table.shape, np.uint8), cupy.zeros(1, np.int32)
-    search_trees = cupy.asarray(cuts.search_trees())
-    step = max(min(_UPLOAD_BYTES, free_memory() // 4) // table[0].nbytes, 1)
-    for start in range(0, n_rows, step):
-        rows = cupy.asarray(table[start : start + step])
-        load_kernel("grow", "bin_rows")(
-            (ceil_div(len(rows), _BLOCK),),
-            (_BLOCK,),
-            (rows, np.int32(len(rows)), np.int32(n_features), search_trees, bins[start:], not_finite),
-        )
-    if not_finite.get()[0]:
-        raise ValueError(NOT_FINITE)
-    return bins
-
-
-def _download(parts: list[Any]) -> np.ndarray:
-    whole = np.empty(sum(len(part) for part in parts), np.uint8)
-    start = 0
-    for part in parts:
-        part.get(out=whole[start : start + len(part)])
-        start += len(part)
-    return whole
+                trees = trees[len(batch) :]

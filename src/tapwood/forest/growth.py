@@ -1,47 +1,77 @@
-"""What the CPU's and the GPU's growers share: the plan, the records, and the step from a grown tree to a stored one.
+"""What the CPU's and the GPU's growers share: the plan, and the step from grown trees to a stored forest.
 
 Both follow the same rules, in integers or in float64 operations of a fixed order:
 
-- A tree holds each row that it drew as one *sample*, whose weight is the number of times it was drawn.
-- A node may split if it holds both classes, is above the depth limit, and is heavy enough for two leaves.
-- It tries `max_features` features, then as many again until one offers a split that leaves both sides heavy enough.
-- The highest score wins. A tie goes to the feature drawn first, then to the lowest bin.
+- A tree holds each row that it drew as one *sample*, with the number of times that it was drawn.
+- A node may split if its targets differ, it is above the depth limit, and it has enough draws.
+- It tries `max_features` features, then as many again until one offers a split that leaves enough on both sides.
+- The highest score wins. A tie goes to the feature drawn first, then to the lowest bin, then to missing values going
+  right. At a node that has none, they will go where most draws went.
 - The cut is the middle one of those that part the node's samples in the same way.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapwood.forest.binning import Cuts
-from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest
-from tapwood.runtime.jit import kernel, shared
+from tapwood.forest.ensemble import LEAF, Forest
+from tapwood.forest.targets import CLASSES, Task
+from tapwood.runtime.jit import kernel
 
-# A sample is a uint32: from the top, the row, the weight and the label.
+# A sample is a uint32: from the top, the row, its draws, and its label if there are two classes.
 LABEL_MASK = 1
-WEIGHT_SHIFT = 1
-MAX_WEIGHT = 15  # a bootstrap draws fewer than one row in 10^13 more often
+DRAWS_SHIFT = 1
 ROW_SHIFT = 5
 MAX_ROWS = 1 << (32 - ROW_SHIFT)
-
-NODE = np.dtype([(name, np.int32) for name in ("feature", "cut", "left", "weight", "positives")])
-"""A node of a growing tree. The right child follows the left."""
+NO_CUT = -1
 
 _IMPORTANCE_SCALE = 1 << 40
-_LOG_OF_TWO = 0.6931471805599453
+
+
+class Form(NamedTuple):
+    """The choices that the GPU's grower is compiled for."""
+
+    kind: int
+    n_sums: int
+    n_outputs: int
+    is_weighted: bool
+    """A bin then counts its draws after its sums."""
+    per_node: bool
+    """Whether the table holds values, which each node bins anew."""
+    has_missing: bool
+    by_entropy: bool
+
+    @property
+    def cell(self) -> type[np.signedinteger]:
+        """The type of a sum."""
+        return np.int32 if self.kind == CLASSES and not self.is_weighted else np.int64
+
+    @property
+    def n_channels(self) -> int:
+        return self.n_sums + self.is_weighted
 
 
 class Plan(NamedTuple):
     """The settings, resolved for one table."""
 
+    form: Form
     seed: np.uint64
     n_draws: int
     replace: bool
     max_depth: int
     min_leaf: int
+    min_split: int
     max_features: int
+    n_bins: int
+    least_fall: float
+    """For each unit of a root's weight."""
+    least_share: float
+    """Of a root's weight, in a leaf."""
+    missing_cuts: np.ndarray
+    """For each feature, the cut that parts its values from its missing ones, or `NO_CUT`."""
     x_log_x: np.ndarray
-    """For the entropy criterion, x·ln(x) at each whole x up to `n_draws`. For Gini, empty."""
+    """For entropy without weights, x·ln(x) at each whole x up to `n_draws`."""
 
     def max_nodes(self) -> int:
         """The most nodes that one tree can have."""
@@ -49,71 +79,37 @@ class Plan(NamedTuple):
         return 2 * min(leaves, 1 << min(self.max_depth, leaves.bit_length())) - 1
 
 
-def x_log_x_table(most: int) -> np.ndarray:
-    """x·ln(x) for x from 0 to `most`, by a series, since the last bit of `np.log` differs between processors."""
-    x = np.arange(most + 1, dtype=np.float64)
-    mantissa, exponent = np.frexp(np.maximum(x, 1))
-    ratio = (2 * mantissa - 1) / (2 * mantissa + 1)
-    square, series = ratio * ratio, np.zeros_like(x)
-    for odd in range(33, 0, -2):
-        series *= square
-        series += 1 / odd
-    return x * (2 * ratio * series + (exponent - 1) * _LOG_OF_TWO)
+class Trees(NamedTuple):
+    """What a grower gives: arrays as in `Forest`, and each split's fall in impurity."""
+
+    sizes: Any
+    features: Any
+    cuts: Any
+    missing_right: Any
+    falls: Any
+    votes: Any
 
 
-@shared
-def split_score(left_weight: int, left_positives: int, weight: int, positives: int, x_log_x: np.ndarray) -> float:
-    """The fall in weighted impurity that a split brings. For Gini it is scaled by half the node's weight."""
-    right_weight = weight - left_weight
-    if len(x_log_x) == 0:
-        contrast = float(left_positives * weight - positives * left_weight)
-        return contrast * contrast / float(left_weight * right_weight)
-    left = _entropy(left_weight, left_positives, x_log_x)
-    right = _entropy(right_weight, positives - left_positives, x_log_x)
-    return _entropy(weight, positives, x_log_x) - (left + right)
-
-
-@shared
-def _entropy(weight: int, positives: int, x_log_x: np.ndarray) -> float:
-    return x_log_x[weight] - (x_log_x[positives] + x_log_x[weight - positives])
-
-
-def store_tree(nodes: np.ndarray, root: int, size: int, plan: Plan, cuts: Cuts) -> Forest:
-    """The tree of `size` nodes that hangs from `nodes[root]`, as a forest of one."""
-    features = np.empty(size, np.int32)
-    split_cuts, votes = np.empty(size // 2, np.uint8), np.empty(size - size // 2, np.uint16)
+def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool) -> Forest:
     shares = np.zeros(len(cuts.counts), np.int64)
-    queue, falls = np.full(size, root, np.int32), np.zeros(len(shares))
-    _flatten(nodes, queue, plan.x_log_x, features, split_cuts, votes, falls, shares)
-    return Forest(np.array([size], np.int32), features, split_cuts, votes, cuts.counts, cuts.values, shares)
+    _add_shares(trees.sizes, trees.features, trees.falls, np.zeros(len(shares)), shares)
+    votes = trees.votes[:, 0] if task.n_outputs == 1 else trees.votes
+    sides = trees.missing_right if takes_missing else None
+    return Forest(trees.sizes, trees.features, trees.cuts, votes, *cuts, shares, sides, task.unit)
 
 
 @kernel
-def _flatten(
-    nodes: np.ndarray,
-    queue: np.ndarray,
-    x_log_x: np.ndarray,
-    features: np.ndarray,
-    split_cuts: np.ndarray,
-    votes: np.ndarray,
-    falls: np.ndarray,
-    shares: np.ndarray,
+def _add_shares(
+    sizes: np.ndarray, features: np.ndarray, falls: np.ndarray, sums: np.ndarray, shares: np.ndarray
 ) -> None:
-    splits, total_fall = 0, 0.0
-    for place in range(len(queue)):
-        node = nodes[queue[place]]
-        features[place] = node.feature
-        if node.feature == LEAF:
-            votes[place - splits] = (node.positives * LEAF_SCALE + node.weight // 2) // node.weight
-            continue
-        split_cuts[splits] = node.cut
-        queue[2 * splits + 1], queue[2 * splits + 2] = node.left, node.left + 1
-        splits += 1
-        left = nodes[node.left]
-        score = split_score(left.weight, left.positives, node.weight, node.positives, x_log_x)
-        fall = max(score, 0.0) if len(x_log_x) else score / node.weight
-        falls[node.feature] += fall
-        total_fall += fall
-    if total_fall > 0:
-        for feature in range(len(falls)):
-            shares[feature] = int(falls[feature] / total_fall * _IMPORTANCE_SCALE)
+    first = split = 0
+    for size in sizes:
+        total = 0.0
+        for feature in features[first : first + size]:
+            if feature != LEAF:
+                sums[feature] += falls[split]
+                total, split = total + falls[split], split + 1
+        for feature in range(len(sums)):
+            shares[feature] += int(sums[feature] / total * _IMPORTANCE_SCALE) if total > 0 else 0
+            sums[feature] = 0
+        first += size

@@ -1,21 +1,55 @@
-"""What the kernels that follow lines through trees work on: nodes with raw thresholds, and weighted baselines.
+"""What the kernels that follow lines through trees work on: leaves' values, and weighted baselines.
 
 Attributions are summed in fixed point, so neither the device nor the order of the sum can change a bit of them. A
-line crosses each of a feature's 255 cuts at most once, so an attribution is under 2 ** 8, and fits an int64 with 54
-bits after the point.
+line crosses each of a feature's 255 cuts at most once, so an attribution is under 2 ** 8 times the range of the leaves,
+and fits an int64 with 54 bits after the point. Without bins there are more thresholds, and so fewer such bits.
 """
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tapwood.forest.binning import NOT_FINITE, on_host
-from tapwood.forest.ensemble import LEAF, Forest
-from tapwood.forest.tables import as_array, as_table
+from tapwood.forest.ensemble import LEAF_SCALE, MAX_CUTS, MIDDLE, Forest
+from tapwood.forest.layout import raw_nodes
+from tapwood.forest.tables import INFINITE, NotFiniteError, as_array, as_table, on_host
 
-UNIT = 2.0**-54
-NODE = np.dtype([("feature", np.int32), ("link", np.int32), ("threshold", np.float32), ("padding", np.int32)])
-"""A split's link is its left child's place in its tree. A leaf's link is its vote."""
+SWITCH_TIME = 0.5
+"""When a feature that is missing at one end of a line changes."""
+
+
+class Trees(NamedTuple):
+    nodes: np.ndarray
+    """Raw nodes."""
+    starts: np.ndarray
+    values: np.ndarray
+    """By leaf and output, in float64, and in a range no wider than `LEAF_SCALE`. With two classes it has no rows."""
+
+    @classmethod
+    def of(cls, forest: Forest) -> Self:
+        values = forest.means(forest.leaf_votes, 1) / _span(forest) * LEAF_SCALE
+        values = values.reshape(len(values), -1) if forest.n_outputs > 1 else np.empty((0, 1))
+        return cls(raw_nodes(forest), forest.tree_starts(), values)
+
+
+def _span(forest: Forest) -> float:
+    return MIDDLE * forest.unit or 1
+
+
+def _last_bit(forest: Forest) -> float:
+    crossings = MAX_CUTS if forest.is_binned else max(int(forest.tree_sizes.max()) // 2, MAX_CUTS)
+    return 2.0 ** (crossings.bit_length() - 62)
+
+
+def unit_of(forest: Forest) -> float:
+    """What 1 in a sum of jumps is worth."""
+    return _last_bit(forest) * _span(forest)
+
+
+def check_values(table: Any, forest: Forest) -> None:
+    if forest.missing_right is None and not np.isfinite(table).all():
+        raise NotFiniteError
+    if np.isinf(table).any():
+        raise ValueError(INFINITE)
 
 
 class Baselines(NamedTuple):
@@ -31,8 +65,8 @@ class Baselines(NamedTuple):
         table = on_host(as_table(as_array(rows)[None] if np.ndim(rows) == 1 else rows))
         if not len(table) or table.shape[1] != n_features:
             raise ValueError(f"baselines must be one or more rows of {n_features} features, not {table.shape}")
-        if not np.isfinite(table).all():
-            raise ValueError(f"baselines: {NOT_FINITE}")
+        if np.isinf(table).any():
+            raise ValueError(f"baselines: {INFINITE}")
         shares = np.ones(len(table)) if weights is None else on_host(as_array(weights)).astype(np.float64)
         if shares.shape != (len(table),):
             raise ValueError(f"there are {len(table)} baselines, but the weights have the shape {shares.shape}")
@@ -42,18 +76,8 @@ class Baselines(NamedTuple):
         return cls(table[shares > 0], shares[shares > 0] / shares.sum())
 
     def equals(self, other: "Baselines") -> bool:
-        return np.array_equal(self.rows, other.rows) and np.array_equal(self.weights, other.weights)
+        return np.array_equal(self.rows, other.rows, equal_nan=True) and np.array_equal(self.weights, other.weights)
 
     def scales(self, forest: Forest) -> np.ndarray:
-        """For each baseline, how many times `UNIT` one vote is worth."""
-        return self.weights / (forest.full_vote * UNIT)
-
-
-def raw_nodes(forest: Forest) -> np.ndarray:
-    """A `NODE` for each of the forest's."""
-    is_leaf = forest.node_features == LEAF
-    nodes = np.zeros(len(is_leaf), NODE)
-    nodes["feature"] = forest.node_features
-    nodes["link"][is_leaf], nodes["link"][~is_leaf] = forest.leaf_votes, forest.left_children()
-    nodes["threshold"][~is_leaf] = forest.thresholds()
-    return nodes
+        """For each baseline, what a jump of 1 adds to a sum."""
+        return self.weights / (forest.full_vote * _last_bit(forest))

@@ -2,52 +2,94 @@
 
 import functools
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tapwood.forest import binning, draws, ensemble, growth, layout
+from tapwood.forest import binning, draws, ensemble, growth, impurity, layout, lines, targets
 from tapwood.runtime.gpu import MAX_BLOCK, WARP, compile_program
 
-PROGRAMS = {
-    "grow": ("binning.cu", "draws.cu", "grow.cu"),
-    "vote": ("binning.cu", "vote.cu"),
-    "explain": ("explain.cu",),
-}
-
 _CONSTANTS = {
-    binning: ("BINS", "SEARCH_STEPS"),
-    draws: ("ROWS_KEY", "ROOT_KEY", "LEFT_KEY", "RIGHT_KEY", "FEATURES_KEY", "FEISTEL_ROUNDS"),
-    ensemble: ("LEAF",),
-    growth: ("LABEL_MASK", "WEIGHT_SHIFT", "MAX_WEIGHT", "ROW_SHIFT"),
-    layout: ("LINK_SHIFT", "NARROW_LINK_BITS", "WIDE_LINK_BITS", "TREES_IN_FLIGHT"),
+    binning: "BINS MISSING_BIN SEARCH_STEPS",
+    draws: "ROWS_KEY ROOT_KEY LEFT_KEY RIGHT_KEY FEATURES_KEY FEISTEL_ROUNDS",
+    ensemble: "LEAF LEAF_SCALE DIGITS DIGIT_BITS MIDDLE ABOVE_ALL",
+    growth: "LABEL_MASK DRAWS_SHIFT ROW_SHIFT NO_CUT",
+    impurity: "LOG_OF_TWO LAST_ODD",
+    layout: "LINK_SHIFT NARROW_LINK_BITS WIDE_LINK_BITS TREES_IN_FLIGHT HAS_NAN HAS_INFINITY",
+    lines: "SWITCH_TIME",
+    targets: "CLASSES MEANS MEDIANS MAX_DRAWS BUCKETS TOP_VALUE",
 }
+_TYPES = {"u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned int"}
+_TYPES |= {"u64": "unsigned long long", "i64": "long long"}
+_SLOTS, _SPILLED_SLOTS = (8, 4, 2, 1), 4  # features counted in one pass over a node's samples
+_SHARED_BYTES = 46 << 10  # of the 48 KiB that any GPU gives a block without being asked
 
 
-def program_source(program: str) -> str:
-    """A program's files, after the constants that it shares with Python. It includes no header, so needs no toolkit."""
-    constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names}
-    constants |= {"WARP": WARP, "MAX_BLOCK": MAX_BLOCK}
-    parts = [f"[[maybe_unused]] constexpr int {name} = {value};" for name, value in constants.items()]
-    for name in PROGRAMS[program]:
-        parts += [f'#line 1 "{name}"', resources.files("tapwood.forest").joinpath(name).read_text(encoding="utf-8")]
-    return "\n".join(parts)
+class Program(NamedTuple):
+    """Some files, after definitions of its own."""
 
+    files: str
+    definitions: str = ""
 
-def struct(wide_fields: str, int_fields: str) -> np.dtype:
-    """The layout of a C struct of 64-bit fields, such as pointers, and then an even number of ints."""
-    wide = [(name, np.uint64) for name in wide_fields.split()]
-    return np.dtype([*wide, *((name, np.int32) for name in int_fields.split())])
+    @classmethod
+    def to_grow(cls, form: growth.Form) -> Self:
+        slots = _shared_slots(form)
+        constants = {name.upper(): int(value) for name, value in form._asdict().items()}
+        constants |= {"SLOTS": slots or _SPILLED_SLOTS, "IN_SHARED": int(slots > 0)}
+        types = {"Cell": "int" if form.cell == np.int32 else "i64", "Value": "float" if form.per_node else "u8"}
+        return cls("floats binning draws block impurity survey split grow", _define(constants, types))
 
+    @classmethod
+    def to_vote(cls, n_outputs: int) -> Self:
+        return cls("floats binning raw_node vote", _define({"OUTPUTS": layout.outputs_at_once(n_outputs)}, {}))
 
-def load_kernel(program: str, name: str) -> Any:
-    """A kernel for the current GPU."""
-    return _module(program).get_function(name)
+    @classmethod
+    def to_explain(cls) -> Self:
+        return cls("floats raw_node explain")
+
+    def source(self) -> str:
+        """It includes no header, so needs no toolkit."""
+        constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
+        parts = [_define(constants | {"WARP": WARP, "MAX_BLOCK": MAX_BLOCK}, _TYPES), self.definitions]
+        for name in (f"{stem}.cu" for stem in self.files.split()):
+            parts += [f'#line 1 "{name}"', resources.files("tapwood.forest").joinpath(name).read_text(encoding="utf-8")]
+        return "\n".join(parts)
+
+    def kernel(self, name: str) -> Any:
+        """For the current GPU."""
+        return _module(self).get_function(name)
 
 
 @functools.cache
-def _module(program: str) -> Any:
-    return compile_program(program_source(program))
+def _module(program: Program) -> Any:
+    return compile_program(program.source())
+
+
+def _define(constants: dict[str, Any], types: dict[str, str]) -> str:
+    lines = [f"using {name} = {meaning};" for name, meaning in types.items()]
+    lines += [
+        f"[[maybe_unused]] constexpr auto {name} = {np.array(value).item()};" for name, value in constants.items()
+    ]
+    return "\n".join(lines)
+
+
+def histogram_cells(form: growth.Form) -> int:
+    """What a growing block needs of the GPU's memory, where not even one feature's histogram fits in shared memory."""
+    return 0 if _shared_slots(form) else _SPILLED_SLOTS * _slot_cells(form)
+
+
+def _slot_cells(form: growth.Form) -> int:
+    return form.n_channels * (binning.BINS + 1)
+
+
+def _shared_slots(form: growth.Form) -> int:
+    return next((slots for slots in _SLOTS if slots * _slot_cells(form) * form.cell().nbytes <= _SHARED_BYTES), 0)
+
+
+def struct(pointer_fields: str, int_fields: str, double_fields: str = "") -> np.dtype:
+    """The layout of a C struct of pointers, then doubles, and then an even number of ints."""
+    kinds = {pointer_fields: np.uint64, double_fields: np.float64, int_fields: np.int32}
+    return np.dtype([(name, dtype) for names, dtype in kinds.items() for name in names.split()])
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -1,21 +1,41 @@
 """Take tables from NumPy, pandas, CuPy or plain lists."""
 
+import importlib
 from typing import Any
 
 import numpy as np
+
+INFINITE = "the table holds infinity, or a value too large for float32; replace it, if need be with NaN"
+_CHECKED_BYTES = 1 << 22
+
+
+class NotFiniteError(ValueError):
+    def __init__(self, *_: object) -> None:
+        super().__init__("the table holds NaN or infinity, or a value too large for float32; fill or drop those rows")
 
 
 def is_on_gpu(array: Any) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
+def array_module(array: Any) -> Any:
+    return importlib.import_module("cupy") if is_on_gpu(array) else np
+
+
+def on_host(array: Any) -> np.ndarray:
+    return array.get() if is_on_gpu(array) else array
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written. Numba would otherwise compile a kernel once for each kind of table."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
 def as_array(values: Any) -> Any:
     """A CuPy array if the values are on the GPU, else a NumPy array."""
-    if not is_on_gpu(values):
-        return np.asarray(values)
-    import cupy
-
-    return cupy.asarray(values)
+    return array_module(values).asarray(values)
 
 
 def as_table(values: Any) -> Any:
@@ -31,3 +51,19 @@ def as_table(values: Any) -> Any:
         raise ValueError("Complex data not supported")
     with np.errstate(over="ignore"):  # what overflows becomes infinite, and the kernels report that
         return table.astype(np.float32, order="C", copy=False)
+
+
+def find_missing(table: Any) -> np.ndarray:
+    """Whether each feature has a NaN. Infinity is refused."""
+    found, step = np.zeros(table.shape[1], bool), _CHECKED_BYTES // (table.shape[1] * table.itemsize) + 1
+    for start in range(0, len(table), step):
+        if np.isinf(rows := table[start : start + step]).any():
+            raise ValueError(INFINITE)
+        found |= on_host(np.isnan(rows).any(axis=0))
+    return found
+
+
+def column_names(table: Any) -> list[str]:
+    """Of a pandas table, or of one of its rows."""
+    names = list(table.axes[-1] if hasattr(table, "axes") else getattr(table, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []

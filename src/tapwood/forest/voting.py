@@ -1,19 +1,19 @@
 """Run forests that stay resident on a device."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
-from tapwood.forest.binning import on_host
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.tables import as_table
+from tapwood.forest.layout import HAS_INFINITY
+from tapwood.forest.tables import INFINITE, NotFiniteError, as_table, on_host
 from tapwood.forest.vote_cpu import CpuVoter
 from tapwood.runtime.device import Device
 
 
 class _DeviceVoter(Protocol):
-    def votes(self, tables: Sequence[Any]) -> list[Any]: ...
+    def votes(self, tables: Sequence[Any]) -> tuple[list[Any], set[int]]:
+        """Each table's votes, and what its batches held: `HAS_NAN` and `HAS_INFINITY`."""
 
 
 class Voter:
@@ -23,23 +23,40 @@ class Voter:
     """
 
     def __init__(self, forests: Sequence[Forest], device: Device, threads: int = 1) -> None:
-        self._widths = [forest.n_features for forest in forests]
-        self._device = device
-        self._engine: _DeviceVoter
-        if device == "cpu":
-            self._engine = CpuVoter(forests, threads)
-        else:
-            from tapwood.forest.vote_gpu import GpuVoter
+        self._forests, self._device, self._threads = forests, device, threads
+        self._is_raw = device == "wgpu" or not all(forest.is_binned for forest in forests)
+        self._usual = self._load(self._is_raw)
 
-            self._engine = GpuVoter(forests, threads)
-
-    def votes(self, tables: Sequence[Any]) -> list[np.ndarray]:
-        """For one table a forest, each row's int32 votes, from 0 to that forest's `full_vote`.
+    def votes(self, tables: Sequence[Any]) -> list[Any]:
+        """For one table a forest, each row's int32 sum of its leaves' votes.
 
         A CuPy table given to a GPU voter is read in place, and its votes stay on the GPU.
         """
         tables = [as_table(table) for table in tables]
-        widths = [table.shape[1] for table in tables]
-        if widths != self._widths:
-            raise ValueError(f"the forests take tables of {self._widths} features, not of {widths}")
-        return self._engine.votes([on_host(table) for table in tables] if self._device == "cpu" else tables)
+        widths, wanted = [table.shape[1] for table in tables], [forest.n_features for forest in self._forests]
+        if widths != wanted:
+            raise ValueError(f"the forests take tables of {wanted} features, not of {widths}")
+        tables = tables if self._device == "gpu" else list(map(on_host, tables))
+        votes, flaws = self._usual.votes(tables)
+        if any(flaws) and any(forest.missing_right is None for forest in self._forests):
+            raise NotFiniteError
+        if any(flaws) and not self._is_raw:
+            votes, flaws = self._raw.votes(tables)
+        if any(flaw & HAS_INFINITY for flaw in flaws):
+            raise ValueError(INFINITE)
+        return votes
+
+    @functools.cached_property
+    def _raw(self) -> _DeviceVoter:
+        return self._load(is_raw=True)
+
+    def _load(self, is_raw: bool) -> _DeviceVoter:
+        if self._device == "gpu":
+            from tapwood.forest.vote_gpu import GpuVoter
+
+            return GpuVoter(self._forests, self._threads, is_raw)
+        if self._device == "wgpu":
+            from tapwood.forest.vote_wgpu import WgpuVoter
+
+            return WgpuVoter(self._forests, self._threads)
+        return CpuVoter(self._forests, self._threads, is_raw)

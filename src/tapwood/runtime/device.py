@@ -16,11 +16,13 @@ from tapwood.runtime import precompile
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
 from tapwood.runtime.threads import usable_cores
+from tapwood.runtime.webgpu import describe_adapter, wgpu_problem
 
 log = logging.getLogger(__name__)
 
-Device = Literal["cpu", "gpu"]
-DEVICE_CHOICES = ("auto", "cpu", "gpu")
+Device = Literal["cpu", "gpu", "wgpu"]
+"""`gpu` is CUDA. Through `wgpu` only the forests vote, and all else runs on the CPU."""
+DEVICE_CHOICES = ("auto", "cpu", "gpu", "wgpu")
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OLDEST_GPU = (7, 5)
 """The lowest compute capability that CUDA 13 compiles for."""
@@ -32,7 +34,12 @@ _NO_DEVICE = 100  # cudaErrorNoDevice
 class Compute:
     """What a job may use."""
 
-    device: str = setting("auto", "Where the stages run.", "--device", choices=DEVICE_CHOICES)
+    device: str = setting(
+        "auto",
+        "Where the stages run. gpu is CUDA; wgpu takes only the forests to a GPU of any maker.",
+        "--device",
+        choices=DEVICE_CHOICES,
+    )
     threads: int = setting(usable_cores(), "CPU threads.", "-@ --threads", minimum=1, config_default=None)
     gpu_memory: float = setting(
         7.0,  # so that two jobs share a GPU of 16 GB
@@ -49,20 +56,26 @@ class Compute:
 
 
 def choose_device(request: str) -> Device:
-    """Settle `auto`, `cpu` or `gpu` on this machine."""
+    """Settle one of `DEVICE_CHOICES` on this machine."""
     if request not in DEVICE_CHOICES:
-        raise TapwoodError(f"unknown device {request!r}; choose auto, cpu or gpu")
+        raise TapwoodError(f"unknown device {request!r}; choose auto, cpu, gpu or wgpu")
     if request == "cpu":
         return "cpu"
-    problem = gpu_problem()
-    if problem and request == "gpu":
-        raise TapwoodError(f"the GPU was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
-    return "cpu" if problem else "gpu"
+    if request == "auto":
+        return "gpu" if not gpu_problem() else "cpu" if wgpu_problem(only_real=True) else "wgpu"
+    if problem := gpu_problem() if request == "gpu" else wgpu_problem():
+        asked = "the GPU" if request == "gpu" else request
+        raise TapwoodError(f"{asked} was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
+    return "gpu" if request == "gpu" else "wgpu"
+
+
+def may_use_cuda(request: str) -> bool:
+    return request in ("auto", "gpu")
 
 
 def wake_gpu(request: str) -> None:
     """Start the driver on a thread, if a GPU may be used. It takes over half a second, in which imports can go on."""
-    if request != "cpu" and all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
+    if may_use_cuda(request) and all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
         threading.Thread(target=_start_driver).start()
 
 
@@ -109,9 +122,9 @@ def driver_problem() -> str | None:
 
 
 def announce_device(request: str) -> Device:
-    """Choose the device, and say which, with the reason if `auto` came to the CPU."""
+    """Choose the device, and say which, with the reason if `auto` did not come to CUDA."""
     device = choose_device(request)
-    reason = f", since {gpu_problem()}; see tapwood doctor" if (request, device) == ("auto", "cpu") else ""
+    reason = f", since {gpu_problem()}; see tapwood doctor" if request == "auto" and device != "gpu" else ""
     log.info("running on %s%s", describe_device(device), reason)
     return device
 
@@ -119,14 +132,16 @@ def announce_device(request: str) -> Device:
 def describe_device(device: Device) -> str:
     if device == "cpu":
         return "the CPU"
+    if device == "wgpu":
+        return f"the CPU, with the forests on {describe_adapter()}"
     import cupy
 
     return f"the GPU ({cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)['name'].decode()})"
 
 
 def capability_of(device: str) -> str:
-    """The GPU's compute capability, such as 90; for the CPU, nothing."""
-    if device == "cpu":
+    """The GPU's compute capability, such as 90; without CUDA, nothing."""
+    if device != "gpu":
         return ""
     import cupy
 

@@ -99,11 +99,12 @@ def cache_root() -> Path | None:
     """`$TAPWOOD_CACHE`, or else the user's cache folder. If that cannot be written, a private temporary folder."""
     chosen = os.environ.get("TAPWOOD_CACHE")
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tapwood"  # noqa: PTH111
-    temporary = Path(tempfile.gettempdir()) / f"tapwood-{os.getuid()}"
+    user = getattr(os, "getuid", int)()  # Windows has no such number, and a temporary folder for each user
+    temporary = Path(tempfile.gettempdir()) / f"tapwood-{user}"
     for folder in (Path(chosen).absolute() if chosen else home, temporary):
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # The cache holds code, so a folder that someone else made in a shared place is not trusted.
-            if os.access(folder, os.W_OK) and (folder != temporary or folder.stat().st_uid == os.getuid()):
+            if os.access(folder, os.W_OK) and (folder != temporary or folder.stat().st_uid == user):
                 return folder
     return None

@@ -1,0 +1,169 @@
+"""The CPU's work at one node: find the best split, and part its samples. Twin: `split.cu`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.forest.binning import BINS, MISSING_BIN
+from tapwood.forest.draws import shuffled
+from tapwood.forest.ensemble import ABOVE_ALL, LEAF
+from tapwood.forest.growth import NO_CUT, Form
+from tapwood.forest.impurity import Survey, channel_of, n_present, split_score
+from tapwood.forest.survey_cpu import SLOTS, Context, add_sample, channel_for, measure, row_of
+from tapwood.runtime.jit import shared, unsigned, wide
+
+_FEW_SAMPLES = 128  # a smaller node notes which bins it fills, so that its scan can skip the others
+
+
+class Split(NamedTuple):
+    score: float
+    feature: int
+    cut: int
+    missing_right: bool
+    low: float
+    scale: float
+
+
+@shared
+def find_split(samples: np.ndarray, node: Survey, key: np.uint64, at: Context) -> Split:
+    n_features, most = at.table.shape[1], at.plan.max_features
+    best, tried = Split(-np.inf, LEAF, 0, True, 0.0, 0.0), 0
+    while tried < n_features and (best.feature == LEAF or tried % most):
+        slots = min(SLOTS, n_features - tried, most - tried % most)
+        for slot in range(slots):
+            at.scratch.features[slot] = shuffled(key, tried + slot, n_features)
+            if at.form.per_node:
+                _find_range(samples, slot, at)
+        _count(samples, slots, at)
+        for slot in range(slots):
+            split = _scan(samples, slot, node, at)
+            if split.score > best.score:
+                best = split
+        tried += slots
+    return best
+
+
+@shared
+def _top_bin(feature: int, at: Context) -> int:
+    """With bins for each node, that of the greatest value."""
+    return min(at.plan.n_bins, BINS - (at.plan.missing_cuts[feature] != NO_CUT)) - 1
+
+
+@shared
+def _find_range(samples: np.ndarray, slot: int, at: Context) -> None:
+    feature, low, high = at.scratch.features[slot], np.inf, -np.inf
+    for sample in samples:
+        value = np.float64(at.table[row_of(sample), feature])
+        low, high = value if value < low else low, value if value > high else high
+    at.scratch.ranges[slot, 0] = low
+    at.scratch.ranges[slot, 1] = (_top_bin(feature, at) + 1) / (high - low) if high > low else 0.0
+
+
+@shared
+def _bin(sample: int, feature: int, low: float, scale: float, at: Context) -> int:
+    value = at.table[row_of(sample), unsigned(feature)]
+    if not at.form.per_node:
+        return wide(value)
+    return min(int((np.float64(value) - low) * scale), _top_bin(feature, at)) if value == value else MISSING_BIN
+
+
+@shared
+def _slot_bin(sample: int, slot: int, at: Context) -> int:
+    return _bin(sample, at.scratch.features[slot], at.scratch.ranges[slot, 0], at.scratch.ranges[slot, 1], at)
+
+
+@shared
+def _cell(slot: int, place: int, form: Form) -> int:
+    """Where a bin's channels begin."""
+    return (slot * BINS + place) * (form.n_sums + form.is_weighted)
+
+
+@shared
+def _count(samples: np.ndarray, slots: int, at: Context) -> None:
+    channel = 0
+    for index in range(len(samples)):
+        sample, channel = samples[index], channel_for(samples, index, channel, at)
+        for slot in range(slots):
+            add_sample(at.scratch.histograms, _cell(slot, _slot_bin(sample, slot, at), at.form), sample, channel, at)
+
+
+@shared
+def _list_filled(samples: np.ndarray, slot: int, at: Context) -> int:
+    filled, count = at.scratch.filled, 0
+    for place in range(BINS):
+        filled[place] = len(samples) >= _FEW_SAMPLES
+    for sample in samples if len(samples) < _FEW_SAMPLES else samples[:0]:
+        filled[unsigned(_slot_bin(sample, slot, at))] = 1
+    for place in range(BINS):
+        is_filled, filled[unsigned(count)] = filled[place], place
+        count += is_filled
+    return count
+
+
+@shared
+def _scan(samples: np.ndarray, slot: int, node: Survey, at: Context) -> Split:
+    """The best split of one feature. Each filled bin offers to be the first on the right. It leaves them all zero."""
+    form, cells, feature = at.form, at.scratch.histograms, wide(at.scratch.features[slot])
+    lefts, with_missing, missing = at.scratch.sums[1], at.scratch.sums[2], _cell(slot, MISSING_BIN, form)
+    missing_cut = at.plan.missing_cuts[feature] if form.has_missing else NO_CUT
+    missing_weight, missing_draws = measure(cells, missing, node, form) if missing_cut != NO_CUT else (0, 0)
+    best_score, best_cut, missing_right = -np.inf, 0, True
+    left_weight = left_draws = previous = 0
+    for index in range(n_present(node, form)):
+        lefts[channel_of(node, index, form)] = 0
+    for filled in at.scratch.filled[: _list_filled(samples, slot, at)]:
+        place, first = wide(filled), _cell(slot, wide(filled), form)
+        weight, draws = measure(cells, first, node, form)
+        if not weight:
+            continue
+        is_missing = missing_draws > 0 and place == MISSING_BIN
+        cut = missing_cut if is_missing else (previous + place - 1) // 2
+        score = _offer(lefts, left_weight, left_draws, node, at)
+        if score > best_score:
+            best_score, best_cut, missing_right = score, cut, missing_draws > 0 or 2 * left_draws <= node.draws
+        if missing_draws and left_draws and not is_missing:
+            for index in range(n_present(node, form)):
+                channel = channel_of(node, index, form)
+                with_missing[channel] = lefts[channel] + cells[missing + channel]
+            score = _offer(with_missing, left_weight + missing_weight, left_draws + missing_draws, node, at)
+            if score > best_score:
+                best_score, best_cut, missing_right = score, cut, False
+        for index in range(n_present(node, form)):
+            channel = channel_of(node, index, form)
+            lefts[unsigned(channel)] += cells[unsigned(first + channel)]
+            cells[unsigned(first + channel)] = 0
+        if form.is_weighted:
+            cells[first + form.n_sums] = 0
+        left_weight, left_draws, previous = left_weight + weight, left_draws + draws, place
+    low, scale = at.scratch.ranges[slot, 0], at.scratch.ranges[slot, 1]
+    return Split(best_score, feature, best_cut, missing_right, low, scale)
+
+
+@shared
+def _offer(lefts: np.ndarray, weight: int, draws: int, node: Survey, at: Context) -> float:
+    is_allowed = at.plan.min_leaf <= draws <= node.draws - at.plan.min_leaf
+    is_allowed &= float(min(weight, node.weight - weight)) >= at.plan.least_share * float(node.root_weight)
+    return split_score(lefts, weight, node, at.form, at.plan) if is_allowed else -np.inf
+
+
+@shared
+def partition(samples: np.ndarray, split: Split, spare: np.ndarray, at: Context) -> tuple[int, float]:
+    """Move the samples that go left to the front, keeping each side in row order. Returns their number, and the cut."""
+    has_missing = at.form.has_missing and at.plan.missing_cuts[split.feature] != NO_CUT
+    lefts, rights, below, above = 0, 0, -np.inf, np.inf
+    for sample in samples:
+        place = _bin(sample, split.feature, split.low, split.scale, at)
+        is_missing = has_missing and place == MISSING_BIN
+        goes_left = not split.missing_right if is_missing else place <= split.cut
+        samples[unsigned(lefts)] = spare[unsigned(rights)] = sample  # both, since a branch here is unpredictable
+        lefts += goes_left
+        rights += 1 - goes_left
+        if at.form.per_node and not is_missing:
+            value = np.float64(at.table[row_of(sample), split.feature]) + 0.0
+            below, above = (max(below, value), above) if goes_left else (below, min(above, value))
+    for index in range(rights):
+        samples[unsigned(lefts + index)] = spare[index]
+    if not at.form.per_node:
+        return lefts, float(split.cut)
+    middle = np.float64(np.float32((below + above) / 2))
+    return lefts, np.float64(ABOVE_ALL) if above == np.inf else middle if middle < above else below

@@ -1,0 +1,160 @@
+"""What a node's samples hold, on the CPU. Twin: `survey.cu`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.forest.binning import BINS
+from tapwood.forest.growth import DRAWS_SHIFT, LABEL_MASK, ROW_SHIFT, Form, Plan
+from tapwood.forest.impurity import Survey, channel_of, n_present
+from tapwood.forest.targets import BUCKETS, CLASSES, MAX_DRAWS, MEANS, MEDIANS, Targets
+from tapwood.runtime.jit import shared, unsigned, wide
+
+SLOTS = 8  # features counted in one pass over a node's samples
+
+
+class Scratch(NamedTuple):
+    """One thread's."""
+
+    features: np.ndarray
+    ranges: np.ndarray
+    """By slot, the least value and the bins to a unit of value."""
+    histograms: np.ndarray
+    """By slot, bin and channel. It is all zero between uses."""
+    filled: np.ndarray
+    """A slot's bins that may hold anything, rising."""
+    sums: np.ndarray
+    """By channel: the node's, those of the bins so far, and those with the missing values."""
+    present: np.ndarray
+    gaps: np.ndarray
+    edges: np.ndarray
+    """For `MEDIANS`, each bucket's first sample, and lastly the number of samples."""
+
+    @classmethod
+    def new(cls, form: Form) -> "Scratch":
+        return cls(
+            features=np.zeros(SLOTS, np.uint64),
+            ranges=np.zeros((SLOTS, 2)),
+            histograms=np.zeros(SLOTS * BINS * form.n_channels, form.cell),
+            filled=np.zeros(BINS + 1, np.uint8),
+            sums=np.zeros((3, form.n_channels), np.int64),
+            present=np.zeros(form.n_sums, np.int32),
+            gaps=np.zeros(BUCKETS),
+            edges=np.zeros(BUCKETS + 1, np.int64),
+        )
+
+
+class Context(NamedTuple):
+    table: np.ndarray
+    targets: Targets
+    form: Form
+    plan: Plan
+    scratch: Scratch
+
+
+@shared
+def row_of(sample: int) -> int:
+    return unsigned(sample >> ROW_SHIFT)
+
+
+@shared
+def draws_of(sample: int) -> int:
+    return wide(sample) >> DRAWS_SHIFT & MAX_DRAWS
+
+
+@shared
+def weight_of(sample: int, at: Context) -> int:
+    return draws_of(sample) * (at.targets.weights[row_of(sample)] if at.form.is_weighted else 1)
+
+
+@shared
+def value_of(sample: int, at: Context) -> float:
+    return at.targets.values[row_of(sample)]
+
+
+@shared
+def channel_for(samples: np.ndarray, index: int, before: int, at: Context) -> int:
+    """Where a sample's weight is summed. `before` is the answer for the sample before it."""
+    if at.form.kind == CLASSES:
+        return wide(samples[index] & LABEL_MASK if at.form.n_sums == 2 else at.targets.labels[row_of(samples[index])])
+    while at.form.kind == MEDIANS and at.scratch.edges[before + 1] <= index:
+        before += 1
+    return before
+
+
+@shared
+def add_sample(cells: np.ndarray, first: int, sample: int, channel: int, at: Context) -> None:
+    """To the channels that begin at `first`."""
+    cells[unsigned(first + channel)] += weight_of(sample, at)
+    if at.form.kind == MEANS:
+        cells[unsigned(first + 1)] += draws_of(sample) * at.targets.moments[row_of(sample)]
+    if at.form.is_weighted:
+        cells[unsigned(first + at.form.n_sums)] += draws_of(sample)
+
+
+@shared
+def measure(cells: np.ndarray, first: int, node: Survey, form: Form) -> tuple[int, int]:
+    """The weight and the draws of the channels that begin at `first`."""
+    weight = 0
+    for index in range(1 if form.kind == MEANS else n_present(node, form)):
+        weight += cells[unsigned(first + channel_of(node, index, form))]
+    return weight, wide(cells[unsigned(first + form.n_sums)]) if form.is_weighted else weight
+
+
+@shared
+def survey(samples: np.ndarray, root_weight: int, at: Context) -> Survey:
+    """For the root itself, `root_weight` is 0."""
+    form, scratch, totals = at.form, at.scratch, at.scratch.sums[0]
+    if form.kind == MEDIANS:
+        for bucket in range(1, BUCKETS):
+            scratch.edges[bucket] = _bucket_edge(samples, bucket, at)
+        scratch.edges[BUCKETS] = len(samples)
+    for channel in range(len(totals)):
+        totals[channel] = 0
+    channel = count = 0
+    for index in range(len(samples)):
+        channel = channel_for(samples, index, channel, at)
+        add_sample(totals, 0, samples[index], channel, at)
+    for channel in range(form.n_sums):
+        scratch.present[count] = channel
+        count += form.n_sums == 2 or totals[channel] > 0
+    for index in range(count if form.kind == MEDIANS else 0):
+        this, following = scratch.present[index], scratch.present[min(index + 1, count - 1)]
+        scratch.gaps[index] = _bucket_value(samples, following, at) - _bucket_value(samples, this, at)
+    node = Survey(totals, scratch.present[:count], scratch.gaps, 0, 0, 0)
+    weight, draws = measure(totals, 0, node, form)
+    return Survey(totals, node.present, node.gaps, weight, draws, root_weight or weight)
+
+
+@shared
+def _bucket_edge(samples: np.ndarray, bucket: int, at: Context) -> int:
+    """Equal targets stay together: an edge moves to the nearer end of their run, if that is not the node's own end."""
+    place = min(-(-bucket * len(samples) // BUCKETS), len(samples) - 1)
+    value = value_of(samples[place], at)
+    first, end = _count_below(samples, value, False, at), _count_below(samples, value, True, at)
+    return end if end < len(samples) and (first == 0 or end - place < place - first) else first
+
+
+@shared
+def _count_below(samples: np.ndarray, value: float, or_equal: bool, at: Context) -> int:
+    low, high = 0, len(samples)
+    while low < high:
+        middle = (low + high) // 2
+        other = value_of(samples[middle], at)
+        low, high = (middle + 1, high) if other < value or (or_equal and other == value) else (low, middle)
+    return low
+
+
+@shared
+def _bucket_value(samples: np.ndarray, bucket: int, at: Context) -> float:
+    return value_of(samples[(at.scratch.edges[bucket] + at.scratch.edges[bucket + 1] - 1) // 2], at)
+
+
+@shared
+def is_pure(samples: np.ndarray, node: Survey, at: Context) -> bool:
+    if at.form.kind != MEANS:
+        return len(node.present) == 1 or (at.form.n_sums == 2 and min(node.totals[0], node.totals[1]) == 0)
+    index = 1
+    while index < len(samples) and value_of(samples[index], at) == value_of(samples[0], at):
+        index += 1
+    return index == len(samples)

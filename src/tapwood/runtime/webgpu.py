@@ -1,0 +1,56 @@
+"""Find a GPU of any maker through the `wgpu` package, which speaks Vulkan, Metal and DX12."""
+
+import functools
+import importlib.util
+import threading
+from typing import Any, NamedTuple
+
+_PREFERRED = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
+_REAL = _PREFERRED[:3]
+_BACKENDS = ("Vulkan", "Metal", "D3D12")  # OpenGL is left out: it needs a display, and may lack compute shaders
+_MAPPABLE = "mappable-primary-buffers"
+_OPENING = threading.Lock()
+
+
+class WebGpu(NamedTuple):
+    device: Any
+    limits: dict[str, int]
+    shares_memory: bool
+    """Whether a shader's buffers can be the host's, so that no copy need be staged."""
+
+
+def wgpu_problem(only_real: bool = False) -> str | None:
+    """Why wgpu cannot be used here, or None if it can. A software adapter is slower than our own CPU code."""
+    if importlib.util.find_spec("wgpu") is None:
+        return "wgpu is not installed (it comes with the 'wgpu' extra)"
+    if _adapter() is None:
+        return "wgpu finds no adapter; install the GPU's Vulkan driver"
+    if only_real and _adapter().info["adapter_type"] not in _REAL:
+        return f"wgpu finds only {describe_adapter()}, which is not a GPU"
+    return None
+
+
+def describe_adapter() -> str:
+    return "{device} over {backend_type}".format_map(_adapter().info)
+
+
+def open_gpu() -> WebGpu:
+    """The process's one device."""
+    with _OPENING:
+        return _open_gpu()
+
+
+@functools.cache
+def _open_gpu() -> WebGpu:
+    adapter = _adapter()
+    shares_memory = _MAPPABLE in adapter.features and adapter.info["adapter_type"] in ("IntegratedGPU", "CPU")
+    device = adapter.request_device_sync(required_features=[_MAPPABLE] * shares_memory, required_limits=adapter.limits)
+    return WebGpu(device, dict(device.limits), shares_memory)
+
+
+@functools.cache
+def _adapter() -> Any:
+    import wgpu
+
+    adapters = [adapter for adapter in wgpu.gpu.enumerate_adapters_sync() if adapter.info["backend_type"] in _BACKENDS]
+    return min(adapters, key=lambda adapter: _PREFERRED.index(adapter.info["adapter_type"]), default=None)
