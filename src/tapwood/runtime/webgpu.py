@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import threading
 from typing import Any, NamedTuple
 
@@ -50,6 +51,8 @@ def _open_gpu() -> WebGpu:
 
 @functools.cache
 def _adapter() -> Any:
+    # Mesa's layer for choosing an adapter is of no use here, and complains wherever there is no desktop.
+    os.environ.setdefault("NODEVICE_SELECT", "1")
     import wgpu
 
     adapters = [adapter for adapter in wgpu.gpu.enumerate_adapters_sync() if adapter.info["backend_type"] in _BACKENDS]
