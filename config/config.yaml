@@ -9,7 +9,7 @@ regions: []
 # A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
 model: null
 
-# auto, cpu or gpu: where parsing, features, training and scoring run.
+# auto, cpu or gpu: where parsing, features, training and scoring run. wgpu takes only scoring to a GPU of any maker.
 device: auto
 # The most GiB of GPU memory for a job. Below 2, the CPU parses the reads.
 gpu_memory: 7

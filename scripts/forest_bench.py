@@ -66,7 +66,7 @@ class Bench:
         return len(rows) / self.seconds(lambda: outputs(model, rows, **options), repeats) / 1e6
 
     def ours(self, task: str, device: Device, settings: dict[str, Any], trees: int | None = None) -> Any:
-        kind = ForestRegressor if task == REGRESSION else ForestClassifier
+        kind: Any = ForestRegressor if task == REGRESSION else ForestClassifier
         return kind(trees or self.trees, **{"random_state": 0} | settings, device=device, n_jobs=self.threads)
 
     def theirs(self, task: str, settings: dict[str, Any], trees: int | None = None) -> Any:
