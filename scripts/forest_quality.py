@@ -13,14 +13,14 @@ _ABSOLUTE = {"criterion": "absolute_error"}
 
 
 def accuracy(bench: Bench) -> None:
-    """Accuracy or R² with default settings: five folds, twice, on bundled sets, and one split of generated ones."""
+    """Accuracy or R² with default settings: five folds, four times, on bundled sets, and one split of generated ones."""
 
     def compare(name: str, task: str, data: Any, folds: Any, settings: dict[str, Any]) -> None:
         models = bench.theirs(task, settings), bench.ours(task, bench.devices[-1], settings)
         theirs, ours = (cross_val_score(model, *data, cv=folds).mean() for model in models)
         print(f"  {name:<52}scikit-learn {theirs:.4f}, ours {ours:.4f} ({ours - theirs:+.4f})", flush=True)
 
-    folds = RepeatedKFold(n_splits=5, n_repeats=2, random_state=0)
+    folds = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
     for name, task in (_BUNDLED | {"diabetes": REGRESSION}).items():
         compare(name, task, bundled := getattr(datasets, f"load_{name}")(return_X_y=True), folds, {})
     compare("diabetes, absolute error", REGRESSION, bundled, folds, _ABSOLUTE)
@@ -29,6 +29,7 @@ def accuracy(bench: Bench) -> None:
         (TEN_CLASSES, TEN_CLASSES, 10_000, {}),
         ("heavy tails", REGRESSION, 3000, {}),
         ("heavy tails, absolute error", REGRESSION, 3000, _ABSOLUTE),
+        ("heavy tails, leaves of 5", REGRESSION, 3000, {"min_samples_leaf": 5}),
     ]:
         split = ShuffleSplit(1, train_size=fitted, random_state=0)
         compare(f"{name}, {fitted:,} rows", task, generated(task, 60_000), split, settings)

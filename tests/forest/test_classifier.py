@@ -110,6 +110,7 @@ def test_treelite_predicts_the_same_even_on_the_thresholds():
     [
         (X, np.zeros(400), "one class"),
         (X, X[:, 0], "continuous"),
+        (X, X[:, 0].astype(object), "continuous"),
         (np.tile(X, (3, 1)), np.arange(1200), "1,200 classes"),
         (X, np.where(Y, 1, np.nan), "NaN"),
         (X, np.where(Y, "yes", None), "missing labels"),
@@ -134,10 +135,22 @@ def test_a_long_table_gets_the_probabilities_of_its_parts():
     np.testing.assert_array_equal(model.predict_proba(np.tile(X, (400, 1))), np.tile(model.predict_proba(X), (400, 1)))
 
 
-def test_a_missing_value_of_pandas_is_like_nan():
+def test_a_missing_value_of_pandas_or_a_mask_is_like_nan():
     table = pd.DataFrame({"a": [1, 2, None, 4], "b": [1, 2, 3, 4]}, dtype="Float64")
     plain = np.array([[1, 1], [2, 2], [np.nan, 3], [4, 4]])
-    naive.assert_same_forest(small().fit(table, [0, 0, 1, 1])._forest, small().fit(plain, [0, 0, 1, 1])._forest)
+    for other in (table, np.ma.masked_equal(np.nan_to_num(plain, nan=-999), -999)):
+        naive.assert_same_forest(small().fit(other, [0, 0, 1, 1])._forest, small().fit(plain, [0, 0, 1, 1])._forest)
+
+
+def test_labels_of_another_type_are_not_scored():
+    with pytest.raises(ValueError, match="labels are like"):
+        small().fit(X, np.where(Y, "1", "0")).score(X, Y * 1)
+
+
+def test_a_pipeline_that_routes_metadata_passes_the_weights_on():
+    sklearn, pipeline = pytest.importorskip("sklearn"), pytest.importorskip("sklearn.pipeline")
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert pipeline.make_pipeline(small()).fit(X, Y, sample_weight=Y).score(X, Y) == Y.mean()
 
 
 def test_labels_may_be_scored_as_a_column():

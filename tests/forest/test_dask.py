@@ -95,6 +95,17 @@ def test_a_worker_that_is_killed_while_it_grows_changes_nothing(client, is_parti
     client.wait_for_workers(2)
 
 
+def test_parquet_files_and_labels_in_memory_are_matched_to_their_rows(client, tmp_path):
+    frame = pd.DataFrame(np.arange(600.0)[:, None] % [100, 7, 8, 9, 10, 11], columns=list("abcdef"))
+    labels = pd.Series(np.where(frame["a"] < 50, "low", "high"), dtype="category")
+    dd.from_pandas(frame.assign(label=labels), npartitions=6).to_parquet(tmp_path)
+    stored, model = dd.read_parquet(tmp_path), on_cluster.ForestClassifier(4, max_features=None, device="cpu")
+    assert model.fit(stored[list("abcdef")], stored["label"]).score(frame, labels) > 0.98
+    assert model.fit(da.from_array(frame.to_numpy(), (100, 3)), labels, 2.0).score(frame, labels) > 0.98
+    with pytest.raises(ValueError, match="X has 5 features"):
+        model.predict(da.zeros((9, 5)))
+
+
 def test_targets_that_do_not_match_the_partitions_are_refused(client):
     frame = dd.from_pandas(pd.DataFrame({"x": np.arange(40.0)}), npartitions=4)
     for X, y, problem in [

@@ -51,6 +51,21 @@ def test_absolute_error_is_exact_in_a_node_with_a_bucket_for_each_row(device, se
         np.testing.assert_allclose(model.predict(X[side]), np.median(np.repeat(y[side], weights[side])))
 
 
+@pytest.mark.parametrize("criterion", KINDS[2:])
+def test_a_row_that_was_drawn_many_times_cannot_fill_a_leaf_of_numbers(device, criterion):
+    X, y = np.arange(40)[:, None], np.arange(40) == 0
+    forest = (
+        ForestRegressor(200, criterion=criterion, min_samples_leaf=3, random_state=0, device=device).fit(X, y)._forest
+    )
+    assert forest.thresholds().min() > 2
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_r_squared_is_the_same_at_any_scale(scale):
+    model = ForestRegressor(**ONE_TREE, device="cpu").fit([[0], [1]], [0, 2 * scale])
+    assert model.score([[0], [1]], [scale, 3 * scale]) == pytest.approx(0, abs=1e-12)
+
+
 @pytest.mark.parametrize("rare", [-5, 5])
 def test_absolute_error_finds_the_few_rows_that_differ_from_all_the_rest(device, rare):
     X = np.arange(1000.0)[:, None] // 10

@@ -80,6 +80,12 @@ def test_auto_takes_it_only_for_a_real_gpu_without_cuda(monkeypatch, cuda_proble
     assert (device.choose_device("auto"), device.choose_device("wgpu")) == (chosen, "wgpu")
 
 
+def test_a_forked_process_is_refused_and_does_not_hang(impose, monkeypatch):
+    monkeypatch.setattr(webgpu, "_first_process", lambda: -1)
+    with pytest.raises(TapwoodError, match="forked"):
+        device.choose_device("wgpu")
+
+
 def test_without_the_package_asking_for_it_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "wgpu", None)
     with pytest.raises(TapwoodError, match=r"^wgpu was asked for, but wgpu is not installed [^\n]*$"):

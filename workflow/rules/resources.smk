@@ -4,6 +4,7 @@ GIVEN_GPUS = workflow.global_resources.get("gpu").value
 
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own GPUs play no part.
 GPUS = int(RUN.compute.device in ("gpu", "wgpu") or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
+CUDA_GPUS = GPUS * (RUN.compute.device != "wgpu")  # for jobs that score nothing
 
 
 def on_cluster():

@@ -61,7 +61,7 @@ rule features:
     resources:
         mem_mb=device_memory,
         runtime=sample_minutes(500),
-        gpu=GPUS,
+        gpu=CUDA_GPUS,
     params:
         job=JOB,
         chemistry=as_json(RUN.chemistry),

@@ -40,7 +40,7 @@ rule train:
     resources:
         mem_mb=training_memory,
         runtime=minutes(1),
-        gpu=GPUS,
+        gpu=CUDA_GPUS,
     params:
         job=JOB,
         settings=as_json(RUN.training),

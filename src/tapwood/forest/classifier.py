@@ -142,6 +142,8 @@ class ForestClassifier(Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted."""
         predicted, labels, weights = self._to_score(X, y, sample_weight)
+        if isinstance(predicted[0], str) != isinstance(labels[0], str):
+            raise ValueError(f"the model's labels are like {predicted[0]!r}, but y's are like {labels[0]!r}")
         return float(np.average(predicted == labels, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
@@ -162,12 +164,14 @@ class ForestClassifier(Estimator):
     def _combine(self, summaries: Sequence[_Classes]) -> _Classes:
         each, totals = map(np.concatenate, zip(*summaries, strict=True))
         labels = _distinct(each)[0]
-        if len(labels) > 2 and labels.dtype.kind == "f" and (labels % 1).any():
+        if len(labels) > 2 and any(isinstance(label, float) and label % 1 for label in labels.tolist()):
             raise ValueError("Unknown label type: y looks continuous; ForestRegressor predicts numbers")
         if len(labels) > MAX_CLASSES:
             raise ValueError(f"y has {len(labels):,} classes, and at most {MAX_CLASSES:,} are allowed")
         if len(labels) < 2:
-            raise ValueError("training needs rows of two classes or more, but y has one class")
+            raise ValueError(
+                f"training needs rows of two classes or more, but y has {'one class' if len(labels) else 'no rows'}"
+            )
         return _Classes(labels, np.bincount(np.searchsorted(labels, each), totals))
 
     def _encode(

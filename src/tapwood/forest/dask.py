@@ -99,6 +99,8 @@ class _OnCluster(Estimator):
     def _by_partition(self, method: str, X: Any, dtype: Any, shape: tuple[int, ...], *arguments: Any) -> Any:
         if not dask.is_dask_collection(X):
             return getattr(self._ORDINARY, method)(self, X, *arguments)
+        if X.ndim != 2 or not np.isnan(X.shape[1]):
+            self._table(np.empty((0, *X.shape[1:])))  # which checks the shape now
         self._check_names(X)
         # The model is one task, so that a worker gets it, and uploads it to its GPU, only once.
         model = dask.delayed(_Sealed((self.gather(), arguments)), name=f"forest-{uuid.uuid4().hex}", traverse=False)
@@ -142,24 +144,24 @@ def _blocks(collection: Any) -> list[Any]:
     """Its partitions, each with whole rows."""
     if isinstance(collection, dask.array.Array):
         return list(collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel())
-    return list(collection.to_delayed())
+    return list(collection.to_delayed(optimize_graph=False))  # which would join the partitions of narrow columns
 
 
 def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, ...]]:
     tables, lengths = _blocks(X), X.chunks[0] if isinstance(X, dask.array.Array) else (np.nan,)
 
     def beside(values: Any, name: str) -> list[Any]:
-        if values is None:
-            return [None] * len(tables)
-        if not np.isnan(lengths).any() and (
-            isinstance(values, dask.array.Array) or not dask.is_dask_collection(values)
-        ):
-            values = dask.array.asarray(values)
-            if values.shape[:1] == X.shape[:1]:
-                values = values.rechunk({0: lengths})
-            elif not np.isnan(values.shape).any():
-                raise ValueError(f"the table has {X.shape[0]} rows, but {name} has the shape {values.shape}")
-        if not dask.is_dask_collection(values) or len(parts := _blocks(values)) != len(tables):
+        if values is None or np.isscalar(values):
+            return [values] * len(tables)
+        is_lazy = dask.is_dask_collection(values)
+        if not np.isnan(lengths).any() and (isinstance(values, dask.array.Array) or not is_lazy):
+            shape = np.shape(values)
+            if shape[:1] != X.shape[:1] and not np.isnan(shape).any():
+                raise ValueError(f"the table has {X.shape[0]} rows, but {name} has the shape {shape}")
+            if not is_lazy:
+                return np.split(on_host(as_array(values)), np.cumsum(lengths)[:-1])
+            values = values.rechunk({0: lengths}) if shape[0] == X.shape[0] else values
+        if not is_lazy or len(parts := _blocks(values)) != len(tables):
             raise ValueError(f"{name} must be a Dask array or series with the same partitions as the table")
         return parts
 

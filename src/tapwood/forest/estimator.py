@@ -76,6 +76,15 @@ class Estimator:
         vars(self).update(parameters)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """Where scikit-learn routes metadata, any `sample_weight` is wanted."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in (request.fit, request.score):
+            method.add_request(param="sample_weight", alias=True)
+        return request
+
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
         changed = {name: value for name, value in self.get_params().items() if value != defaults[name].default}
@@ -167,7 +176,7 @@ class Estimator:
         """The predictions, the truth and the weights."""
         predicted, truth = on_host(as_array(self.predict(X))), on_host(as_array(y))
         check_rows(predicted, truth := truth[:, 0] if truth.shape[1:] == (1,) else truth, "targets")
-        return predicted, truth, read_weights(sample_weight, predicted)
+        return predicted, self._read_targets(truth), read_weights(sample_weight, predicted)
 
     def predict(self, X: Any) -> Any:
         raise NotImplementedError

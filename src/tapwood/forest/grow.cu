@@ -77,7 +77,7 @@ __device__ inline void grow_node(const Level& level, int index, u32* parted, i64
     const i64 offset = i64(tree) * rules.n_rows + level.starts[index];
     const Samples samples = {level.samples + offset, level.counts[index]};
     survey(samples, root_weights[tree], rules);
-    if (level.depth < rules.max_depth && node.draws >= rules.min_split && !node.is_pure) {
+    if (level.depth < rules.max_depth && node.size >= rules.min_split && !node.is_pure) {
         const Split split = find_split(samples, draw(level.keys[index], FEATURES_KEY), histograms, rules);
         if (const double fall = fall_of(split.score); split.score != NO_SCORE && fall >= node.least_fall) {
             const Parting parting = partition(samples, split, parted + offset, rules);

@@ -98,7 +98,7 @@ def _grow_tree(tree: int, work: _Workspace, at: Context) -> int:
         seen = survey(samples, root_weight, at)
         root_weight = seen.root_weight
         node.feature, pure = LEAF, is_pure(samples, seen, at)
-        if depth < plan.max_depth and seen.draws >= plan.min_split and not pure:
+        if depth < plan.max_depth and seen.size >= plan.min_split and not pure:
             split = find_split(samples, seen, draw(key, FEATURES_KEY), at)
             node.fall = fall_of(split.score, seen, at.form)
             if split.feature != LEAF and node.fall >= plan.least_fall * float(root_weight):

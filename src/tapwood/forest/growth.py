@@ -3,10 +3,12 @@
 Both follow the same rules, in integers or in float64 operations of a fixed order:
 
 - A tree holds each row that it drew as one *sample*, with the number of times that it was drawn.
-- A node may split if its targets differ, it is above the depth limit, and it has enough draws.
+- A node's *size* is its draws, for classes. For numbers it is its samples, or one outlier that was drawn often could
+  fill a leaf.
+- A node may split if its targets differ, it is above the depth limit, and it is large enough.
 - It tries `max_features` features, then as many again until one offers a split that leaves enough on both sides.
 - The highest score wins. A tie goes to the feature drawn first, then to the lowest bin, then to missing values going
-  right. At a node that has none, they will go where most draws went.
+  right. At a node that has none, they will go to the larger side.
 - The cut is the middle one of those that part the node's samples in the same way.
 """
 
@@ -17,7 +19,7 @@ import numpy as np
 from tapwood.forest.binning import Cuts
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.targets import CLASSES, Task
-from tapwood.runtime.jit import kernel
+from tapwood.runtime.jit import kernel, shared
 
 # A sample is a uint32: from the top, the row, its draws, and its label if there are two classes.
 LABEL_MASK = 1
@@ -36,7 +38,6 @@ class Form(NamedTuple):
     n_sums: int
     n_outputs: int
     is_weighted: bool
-    """A bin then counts its draws after its sums."""
     per_node: bool
     """Whether the table holds values, which each node bins anew."""
     has_missing: bool
@@ -49,7 +50,13 @@ class Form(NamedTuple):
 
     @property
     def n_channels(self) -> int:
-        return self.n_sums + self.is_weighted
+        return self.n_sums + counts_apart(self)
+
+
+@shared
+def counts_apart(form: Form) -> bool:
+    """Whether a bin's size differs from its weight, and so has a channel of its own after the sums."""
+    return form.is_weighted or form.kind != CLASSES
 
 
 class Plan(NamedTuple):

@@ -1,6 +1,6 @@
 // Score a split, and give a leaf its votes. Twin: impurity.py, which explains the scores.
 
-constexpr int CHANNELS = N_SUMS + IS_WEIGHTED;
+constexpr bool COUNTS_APART = CHANNELS > N_SUMS;
 
 struct Rules {  // grow_gpu.RULES
     const Value* table;
@@ -20,7 +20,7 @@ struct Rules {  // grow_gpu.RULES
 struct Survey {
     Cell totals[CHANNELS], weight;
     double gaps[BUCKETS], least_fall, least_weight;
-    int edges[BUCKETS + 1], draws, present_count;
+    int edges[BUCKETS + 1], size, present_count;
     u16 present[N_SUMS];
     bool is_pure;
 

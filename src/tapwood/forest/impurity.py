@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     gaps: np.ndarray
     """For `MEDIANS`, from each of those to the next."""
     weight: int
-    draws: int
+    size: int
     root_weight: int
 
 

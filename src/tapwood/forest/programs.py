@@ -21,7 +21,7 @@ _CONSTANTS = {
 }
 _TYPES = {"u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned int"}
 _TYPES |= {"u64": "unsigned long long", "i64": "long long"}
-_SLOTS, _SPILLED_SLOTS = (8, 4, 2, 1), 4  # features counted in one pass over a node's samples
+_SLOTS, _SPILLED_SLOTS = 8, 4  # features counted in one pass over a node's samples
 _SHARED_BYTES = 46 << 10  # of the 48 KiB that any GPU gives a block without being asked
 
 
@@ -35,7 +35,7 @@ class Program(NamedTuple):
     def to_grow(cls, form: growth.Form) -> Self:
         slots = _shared_slots(form)
         constants = {name.upper(): int(value) for name, value in form._asdict().items()}
-        constants |= {"SLOTS": slots or _SPILLED_SLOTS, "IN_SHARED": int(slots > 0)}
+        constants |= {"CHANNELS": form.n_channels, "SLOTS": slots or _SPILLED_SLOTS, "IN_SHARED": int(slots > 0)}
         types = {"Cell": "int" if form.cell == np.int32 else "i64", "Value": "float" if form.per_node else "u8"}
         return cls("floats binning draws block impurity survey split grow", _define(constants, types))
 
@@ -83,7 +83,7 @@ def _slot_cells(form: growth.Form) -> int:
 
 
 def _shared_slots(form: growth.Form) -> int:
-    return next((slots for slots in _SLOTS if slots * _slot_cells(form) * form.cell().nbytes <= _SHARED_BYTES), 0)
+    return min(_SHARED_BYTES // (_slot_cells(form) * form.cell().nbytes), _SLOTS)
 
 
 def struct(pointer_fields: str, int_fields: str, double_fields: str = "") -> np.dtype:

@@ -18,6 +18,8 @@ class ForestRegressor(Estimator):
     ----------
     criterion
         "squared_error", whose leaves hold means; or "absolute_error", whose leaves hold medians.
+    min_samples_leaf, min_samples_split
+        A row that was drawn twice counts once.
     max_features
         All, by default.
 
@@ -112,6 +114,8 @@ class ForestRegressor(Estimator):
 
 def r_squared(predicted: Any, y: Any, weights: Any) -> Any:
     """If all targets are equal, it is 1 for a perfect fit and else 0."""
+    scale = np.abs(y).max(initial=0) or 1  # so that no square overflows
+    predicted, y = predicted / scale, y / scale
     error, spread = (
         np.average((y - some) ** 2, weights=weights) for some in (predicted, np.average(y, weights=weights))
     )

@@ -42,6 +42,7 @@ __device__ inline Value load(u32 sample, int feature, const Rules& rules) {
 template <typename Visit>
 __device__ inline void each_value(Samples samples, int feature, const Rules& rules, Visit visit) {
     const int stride = blockDim.x / SLOTS;
+    if (threadIdx.x >= stride * SLOTS) return;
     for (int first = threadIdx.x / SLOTS; first < samples.count; first += LOADS_IN_FLIGHT * stride) {
         u32 sample[LOADS_IN_FLIGHT];
         Value value[LOADS_IN_FLIGHT];
@@ -65,8 +66,8 @@ __device__ inline bool holds_best(const Split& split) {
     return rank % WARP == lane();
 }
 
-__device__ inline bool is_allowed(Cell left_weight, int left_draws, const Rules& rules) {
-    return min(left_draws, node.draws - left_draws) >= rules.min_leaf &&
+__device__ inline bool is_allowed(Cell left_weight, int left_size, const Rules& rules) {
+    return min(left_size, node.size - left_size) >= rules.min_leaf &&
            (!rules.least_share || double(lighter(left_weight, node.weight)) >= node.least_weight);
 }
 
@@ -83,11 +84,11 @@ __device__ inline Split scan_feature(const Cell* cells, const Column& column, co
         const u32 filled = __ballot_sync(ALL_LANES, own.weight > 0), below = filled & lanes_below();
         if (!filled) continue;
         const Cell left_weight = sum_before(own.weight, before.weight);
-        const int left_draws = IS_WEIGHTED ? sum_before(own.draws, before.draws) : int(left_weight);
-        const bool is_missing = missing.draws && bin == MISSING_BIN;
-        const bool offers = own.draws && is_allowed(left_weight, left_draws, rules);
-        const bool offers_more = missing.draws && own.draws && left_draws && !is_missing &&
-                                 is_allowed(left_weight + missing.weight, left_draws + missing.draws, rules);
+        const int left_size = COUNTS_APART ? sum_before(own.size, before.size) : int(left_weight);
+        const bool is_missing = missing.size && bin == MISSING_BIN;
+        const bool offers = own.size && is_allowed(left_weight, left_size, rules);
+        const bool offers_more = missing.size && own.size && left_size && !is_missing &&
+                                 is_allowed(left_weight + missing.weight, left_size + missing.size, rules);
         Score plain(left_weight), with_missing(left_weight + missing.weight);
         for (int index = Score::FIRST; index < node.n_present(); ++index) {
             const Cell* channel = cells + node.channel(index) * CHANNEL_CELLS;
@@ -98,7 +99,7 @@ __device__ inline Split scan_feature(const Cell* cells, const Column& column, co
         const int previous = below ? first + WARP - 1 - __clz(below) : last_filled;
         const int cut = is_missing ? column.missing_cut : (previous + bin - 1) / 2;
         if (const double score = offers ? plain.result(rules) : NO_SCORE; score > best.score)
-            best = {score, cut, missing.draws || 2 * left_draws <= node.draws, column};
+            best = {score, cut, missing.size || 2 * left_size <= node.size, column};
         if (const double score = offers_more ? with_missing.result(rules) : NO_SCORE; score > best.score)
             best = {score, cut, false, column};
         last_filled = first + WARP - 1 - __clz(filled);
@@ -109,7 +110,7 @@ __device__ inline Split scan_feature(const Cell* cells, const Column& column, co
 __device__ inline void clear(Cell* cells) {
     for (int bin = lane(); bin < BINS; bin += WARP) {
         for (int index = 0; index < node.n_present(); ++index) cells[node.channel(index) * CHANNEL_CELLS + bin] = 0;
-        if constexpr (IS_WEIGHTED) cells[N_SUMS * CHANNEL_CELLS + bin] = 0;
+        if constexpr (COUNTS_APART) cells[N_SUMS * CHANNEL_CELLS + bin] = 0;
     }
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 from tapwood.forest.binning import BINS, MISSING_BIN
 from tapwood.forest.draws import shuffled
 from tapwood.forest.ensemble import ABOVE_ALL, LEAF
-from tapwood.forest.growth import NO_CUT, Form
+from tapwood.forest.growth import NO_CUT, Form, counts_apart
 from tapwood.forest.impurity import Survey, channel_of, n_present, split_score
 from tapwood.forest.survey_cpu import SLOTS, Context, add_sample, channel_for, measure, row_of
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -75,7 +75,7 @@ def _slot_bin(sample: int, slot: int, at: Context) -> int:
 @shared
 def _cell(slot: int, place: int, form: Form) -> int:
     """Where a bin's channels begin."""
-    return (slot * BINS + place) * (form.n_sums + form.is_weighted)
+    return (slot * BINS + place) * (form.n_sums + counts_apart(form))
 
 
 @shared
@@ -106,42 +106,42 @@ def _scan(samples: np.ndarray, slot: int, node: Survey, at: Context) -> Split:
     form, cells, feature = at.form, at.scratch.histograms, wide(at.scratch.features[slot])
     lefts, with_missing, missing = at.scratch.sums[1], at.scratch.sums[2], _cell(slot, MISSING_BIN, form)
     missing_cut = at.plan.missing_cuts[feature] if form.has_missing else NO_CUT
-    missing_weight, missing_draws = measure(cells, missing, node, form) if missing_cut != NO_CUT else (0, 0)
+    missing_weight, missing_size = measure(cells, missing, node, form) if missing_cut != NO_CUT else (0, 0)
     best_score, best_cut, missing_right = -np.inf, 0, True
-    left_weight = left_draws = previous = 0
+    left_weight = left_size = previous = 0
     for index in range(n_present(node, form)):
         lefts[channel_of(node, index, form)] = 0
     for filled in at.scratch.filled[: _list_filled(samples, slot, at)]:
         place, first = wide(filled), _cell(slot, wide(filled), form)
-        weight, draws = measure(cells, first, node, form)
+        weight, size = measure(cells, first, node, form)
         if not weight:
             continue
-        is_missing = missing_draws > 0 and place == MISSING_BIN
+        is_missing = missing_size > 0 and place == MISSING_BIN
         cut = missing_cut if is_missing else (previous + place - 1) // 2
-        score = _offer(lefts, left_weight, left_draws, node, at)
+        score = _offer(lefts, left_weight, left_size, node, at)
         if score > best_score:
-            best_score, best_cut, missing_right = score, cut, missing_draws > 0 or 2 * left_draws <= node.draws
-        if missing_draws and left_draws and not is_missing:
+            best_score, best_cut, missing_right = score, cut, missing_size > 0 or 2 * left_size <= node.size
+        if missing_size and left_size and not is_missing:
             for index in range(n_present(node, form)):
                 channel = channel_of(node, index, form)
                 with_missing[channel] = lefts[channel] + cells[missing + channel]
-            score = _offer(with_missing, left_weight + missing_weight, left_draws + missing_draws, node, at)
+            score = _offer(with_missing, left_weight + missing_weight, left_size + missing_size, node, at)
             if score > best_score:
                 best_score, best_cut, missing_right = score, cut, False
         for index in range(n_present(node, form)):
             channel = channel_of(node, index, form)
             lefts[unsigned(channel)] += cells[unsigned(first + channel)]
             cells[unsigned(first + channel)] = 0
-        if form.is_weighted:
+        if counts_apart(form):
             cells[first + form.n_sums] = 0
-        left_weight, left_draws, previous = left_weight + weight, left_draws + draws, place
+        left_weight, left_size, previous = left_weight + weight, left_size + size, place
     low, scale = at.scratch.ranges[slot, 0], at.scratch.ranges[slot, 1]
     return Split(best_score, feature, best_cut, missing_right, low, scale)
 
 
 @shared
-def _offer(lefts: np.ndarray, weight: int, draws: int, node: Survey, at: Context) -> float:
-    is_allowed = at.plan.min_leaf <= draws <= node.draws - at.plan.min_leaf
+def _offer(lefts: np.ndarray, weight: int, size: int, node: Survey, at: Context) -> float:
+    is_allowed = at.plan.min_leaf <= size <= node.size - at.plan.min_leaf
     is_allowed &= float(min(weight, node.weight - weight)) >= at.plan.least_share * float(node.root_weight)
     return split_score(lefts, weight, node, at.form, at.plan) if is_allowed else -np.inf
 

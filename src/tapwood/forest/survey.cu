@@ -32,13 +32,13 @@ struct Entry {
     __device__ void each(Add add) const {
         add(channel, weight);
         if constexpr (KIND == MEANS) add(1, moment);
-        if constexpr (IS_WEIGHTED) add(N_SUMS, draws);
+        if constexpr (COUNTS_APART) add(N_SUMS, KIND == CLASSES ? draws : 1);
     }
 };
 
 struct Amount {
     Cell weight;
-    int draws;
+    int size;
 };
 
 // Of the channels that lie `stride` apart.
@@ -46,7 +46,7 @@ __device__ inline Amount measure(const Cell* cells, int stride) {
     Cell weight = 0;
     for (int index = 0; index < (KIND == MEANS ? 1 : node.n_present()); ++index)
         weight += cells[node.channel(index) * stride];
-    return {weight, int(IS_WEIGHTED ? cells[(CHANNELS - 1) * stride] : weight)};
+    return {weight, int(COUNTS_APART ? cells[(CHANNELS - 1) * stride] : weight)};
 }
 
 __device__ inline int count_below(Samples samples, double value, bool or_equal, const Rules& rules) {
@@ -114,7 +114,7 @@ __device__ inline void survey(Samples samples, i64& root_weight, const Rules& ru
         node.present_count = count;
         node.is_pure = KIND == MEANS ? !differs : count == 1;
         const Amount all = measure(node.totals, 1);
-        node.weight = all.weight, node.draws = all.draws;
+        node.weight = all.weight, node.size = all.size;
         if (!root_weight) root_weight = all.weight;
         node.least_fall = rules.least_fall * root_weight, node.least_weight = rules.least_share * root_weight;
     }

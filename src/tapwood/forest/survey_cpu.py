@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.forest.binning import BINS
-from tapwood.forest.growth import DRAWS_SHIFT, LABEL_MASK, ROW_SHIFT, Form, Plan
+from tapwood.forest.growth import DRAWS_SHIFT, LABEL_MASK, ROW_SHIFT, Form, Plan, counts_apart
 from tapwood.forest.impurity import Survey, channel_of, n_present
 from tapwood.forest.targets import BUCKETS, CLASSES, MAX_DRAWS, MEANS, MEDIANS, Targets
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -88,17 +88,17 @@ def add_sample(cells: np.ndarray, first: int, sample: int, channel: int, at: Con
     cells[unsigned(first + channel)] += weight_of(sample, at)
     if at.form.kind == MEANS:
         cells[unsigned(first + 1)] += draws_of(sample) * at.targets.moments[row_of(sample)]
-    if at.form.is_weighted:
-        cells[unsigned(first + at.form.n_sums)] += draws_of(sample)
+    if counts_apart(at.form):
+        cells[unsigned(first + at.form.n_sums)] += draws_of(sample) if at.form.kind == CLASSES else 1
 
 
 @shared
 def measure(cells: np.ndarray, first: int, node: Survey, form: Form) -> tuple[int, int]:
-    """The weight and the draws of the channels that begin at `first`."""
+    """The weight and the size of the channels that begin at `first`."""
     weight = 0
     for index in range(1 if form.kind == MEANS else n_present(node, form)):
         weight += cells[unsigned(first + channel_of(node, index, form))]
-    return weight, wide(cells[unsigned(first + form.n_sums)]) if form.is_weighted else weight
+    return weight, wide(cells[unsigned(first + form.n_sums)]) if counts_apart(form) else weight
 
 
 @shared
@@ -122,8 +122,8 @@ def survey(samples: np.ndarray, root_weight: int, at: Context) -> Survey:
         this, following = scratch.present[index], scratch.present[min(index + 1, count - 1)]
         scratch.gaps[index] = _bucket_value(samples, following, at) - _bucket_value(samples, this, at)
     node = Survey(totals, scratch.present[:count], scratch.gaps, 0, 0, 0)
-    weight, draws = measure(totals, 0, node, form)
-    return Survey(totals, node.present, node.gaps, weight, draws, root_weight or weight)
+    weight, size = measure(totals, 0, node, form)
+    return Survey(totals, node.present, node.gaps, weight, size, root_weight or weight)
 
 
 @shared

@@ -24,6 +24,8 @@ def wgpu_problem(only_real: bool = False) -> str | None:
     """Why wgpu cannot be used here, or None if it can. A software adapter is slower than our own CPU code."""
     if importlib.util.find_spec("wgpu") is None:
         return "wgpu is not installed (it comes with the 'wgpu' extra)"
+    if _first_process() != os.getpid():
+        return "wgpu would hang in a process that was forked after it started; use the start method 'spawn'"
     if _adapter() is None:
         return "wgpu finds no adapter; install the GPU's Vulkan driver"
     if only_real and _adapter().info["adapter_type"] not in _REAL:
@@ -47,6 +49,11 @@ def _open_gpu() -> WebGpu:
     shares_memory = _MAPPABLE in adapter.features and adapter.info["adapter_type"] in ("IntegratedGPU", "CPU")
     device = adapter.request_device_sync(required_features=[_MAPPABLE] * shares_memory, required_limits=adapter.limits)
     return WebGpu(device, dict(device.limits), shares_memory)
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
 
 
 @functools.cache
