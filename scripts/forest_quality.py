@@ -13,7 +13,7 @@ _ABSOLUTE = {"criterion": "absolute_error"}
 
 
 def accuracy(bench: Bench) -> None:
-    """Accuracy or R² with default settings: five folds, four times, on bundled sets, and one split of generated ones."""
+    """Accuracy or R²: five folds, four times, on bundled sets, and one split of generated ones."""
 
     def compare(name: str, task: str, data: Any, folds: Any, settings: dict[str, Any]) -> None:
         models = bench.theirs(task, settings), bench.ours(task, bench.devices[-1], settings)
