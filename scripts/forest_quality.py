@@ -9,7 +9,7 @@ from sklearn.model_selection import RepeatedKFold, ShuffleSplit, StratifiedKFold
 
 CALLER_FOREST: dict[str, Any] = INFERENCE_FOREST | {"criterion": "entropy", "max_features": 0.25}
 _BUNDLED = {"iris": TEN_CLASSES, "wine": TEN_CLASSES, "breast_cancer": TWO_CLASSES, "digits": TEN_CLASSES}
-_ABSOLUTE = {"criterion": "absolute_error"}
+_ABSOLUTE: dict[str, Any] = {"criterion": "absolute_error"}
 
 
 def accuracy(bench: Bench) -> None:
