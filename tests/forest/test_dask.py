@@ -95,6 +95,11 @@ def test_a_worker_that_is_killed_while_it_grows_changes_nothing(client, is_parti
     client.wait_for_workers(2)
 
 
+def test_a_large_table_is_sent_without_a_warning(client):
+    X = np.arange(4_000_000, dtype=np.float32).reshape(-1, 400)
+    assert on_cluster.ForestClassifier(2, device="cpu").fit(X, X[:, 0] > 1e6).score(X, X[:, 0] > 1e6) > 0.99
+
+
 def test_parquet_files_and_labels_in_memory_are_matched_to_their_rows(client, tmp_path):
     frame = pd.DataFrame(np.arange(600.0)[:, None] % [100, 7, 8, 9, 10, 11], columns=list("abcdef"))
     labels = pd.Series(np.where(frame["a"] < 50, "low", "high"), dtype="category")

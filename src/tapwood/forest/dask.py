@@ -6,7 +6,9 @@ summaries and finished trees travel. Every step is a task, so the scheduler does
 
 import functools
 import itertools
+import operator
 import uuid
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -18,6 +20,7 @@ from tapwood.forest.ensemble import Forest
 from tapwood.forest.estimator import Estimator
 from tapwood.forest.tables import array_module, as_array, as_table, column_names, find_missing, on_host
 from tapwood.forest.training import Binning, Grown, TrainingSettings, grow_forest, unbinned
+from tapwood.runtime.device import Device
 
 try:
     import dask
@@ -57,7 +60,7 @@ class _OnCluster(Estimator):
         if not dask.is_dask_collection(X):
             rows = _Rows(*self._read(X, *dask.compute(y, sample_weight)))
             summary = self._combine([self._summarise(rows.y, rows.weights)])
-            held, workers = client.submit(_first, [_Sealed(rows)], pure=False), list(client.nthreads())
+            held, workers = _send(client, rows), list(client.nthreads())
             shares = _share_out(settings.n_estimators, [1] * len(workers))
             jobs = [(held, worker, trees) for worker, trees in zip(workers, shares, strict=True)]
             self._adopt(grown := _grow_all(client, blank, settings, summary, None, jobs), column_names(X), summary)
@@ -91,6 +94,10 @@ class _OnCluster(Estimator):
         of_classes = self._forest.leaf_votes.shape[1:] if not self._forest.unit else ()
         shape = (self.n_features_in_, *of_classes)
         return self._by_partition("explain", X, np.float64, shape, *dask.compute(baselines, weights))
+
+    def _place(self) -> tuple[Device, int]:
+        """For work on the client's own machine, which need not have the workers' GPU."""
+        return self._ORDINARY(**self.get_params() | {"device": "cpu" if self.device == "cpu" else "auto"})._place()
 
     def _to_score(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Only the predictions and the targets are gathered."""
@@ -138,6 +145,13 @@ def _client() -> Any:
         return distributed.get_client()
     except ValueError:
         raise ValueError("there is no Dask cluster; make a distributed.Client first") from None
+
+
+def _send(client: Any, rows: _Rows) -> Any:
+    """As a task, which the scheduler keeps. What is scattered would be lost with the workers that hold it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(operator.attrgetter("content"), _Sealed(rows), pure=False)
 
 
 def _blocks(collection: Any) -> list[Any]:
@@ -223,10 +237,6 @@ def _grow_all(
 
 
 # The rest runs on the workers.
-
-
-def _first(items: Sequence[_Sealed]) -> _Rows:
-    return items[0].content
 
 
 def _read(blank: Estimator, X: Any, y: Any, weights: Any) -> _Rows:
