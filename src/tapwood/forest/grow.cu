@@ -58,9 +58,10 @@ __device__ inline void make_leaf(Samples samples, u16* votes, const Rules& rules
     if constexpr (KIND == CLASSES) {
         if (threadIdx.x == 0) put_shares(votes);
     } else if (threadIdx.x < WARP) {
-        const double value = node.is_pure      ? value_of(samples.words[0], rules)
-                             : KIND == MEDIANS ? median(samples, rules)
-                                               : rules.centre + node.totals[1] / double(node.weight) / rules.moment_scale;
+        double value = value_of(samples.words[0], rules);
+        if (!node.is_pure && KIND == MEDIANS) value = median(samples, rules);
+        if (!node.is_pure && KIND == MEANS)
+            value = rules.centre + node.totals[1] / double(node.weight) / rules.moment_scale;
         if (threadIdx.x == 0) put_digits(votes, value);
     }
     if (!rules.in_bag) return;

@@ -110,12 +110,12 @@ def _add_shares(
     sizes: np.ndarray, features: np.ndarray, falls: np.ndarray, sums: np.ndarray, shares: np.ndarray
 ) -> None:
     first = split = 0
-    for size in sizes:
+    for size in sizes if len(falls) else sizes[:0]:
         total = 0.0
         for feature in features[first : first + size]:
-            if feature != LEAF:
-                sums[feature] += falls[split]
-                total, split = total + falls[split], split + 1
+            fall = falls[min(split, len(falls) - 1)] * (feature != LEAF)  # a branch here would be unpredictable
+            sums[max(feature, 0)] += fall
+            total, split = total + fall, split + (feature != LEAF)
         for feature in range(len(sums)):
             shares[feature] += int(sums[feature] / total * _IMPORTANCE_SCALE) if total > 0 else 0
             sums[feature] = 0

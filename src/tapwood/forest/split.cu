@@ -16,7 +16,8 @@ struct Column {
         if constexpr (PER_NODE) {
             column.top_bin = min(rules.n_bins, BINS - (column.missing_cut != NO_CUT)) - 1;
             column.low = Range::value_of(range.low);
-            if (range.low < range.high) column.scale = (column.top_bin + 1) / (Range::value_of(range.high) - column.low);
+            if (range.low < range.high)
+                column.scale = (column.top_bin + 1) / (Range::value_of(range.high) - column.low);
         }
         return column;
     }
@@ -123,11 +124,13 @@ __device__ inline Split find_split(Samples samples, u64 key, Cell* histograms, c
     for (int tried = 0; tried < rules.n_features && (best.score == NO_SCORE || tried % rules.max_features);) {
         const int slots = min(SLOTS, min(rules.n_features - tried, rules.max_features - tried % rules.max_features));
         const int own = threadIdx.x % SLOTS;
-        if (threadIdx.x < slots) features[own] = shuffled(key, tried + own, rules.n_features), ranges[own] = Range::empty();
+        if (threadIdx.x < slots)
+            features[own] = shuffled(key, tried + own, rules.n_features), ranges[own] = Range::empty();
         __syncthreads();
         if constexpr (PER_NODE) {
             Range range = Range::empty();
-            if (own < slots) each_value(samples, features[own], rules, [&](u32, int, Value value) { range.include(value); });
+            if (own < slots)
+                each_value(samples, features[own], rules, [&](u32, int, Value value) { range.include(value); });
             range.add_to(ranges[own]);
             __syncthreads();
         }

@@ -35,10 +35,10 @@ struct Totals {
             sums[0] += link;
         } else {
             const i64 leaf = first_leaf(forest.tree_starts, tree) + link;
-            const auto* fours = reinterpret_cast<const uint2*>(forest.leaves + (leaf * gridDim.z + blockIdx.z) * OUTPUTS);
+            const u16* votes = forest.leaves + (leaf * gridDim.z + blockIdx.z) * OUTPUTS;
 #pragma unroll
             for (int i = 0; i < OUTPUTS; i += 4) {
-                const uint2 four = __ldg(fours + i / 4);
+                const uint2 four = __ldg(reinterpret_cast<const uint2*>(votes + i));
                 sums[i] += four.x & 0xFFFF, sums[i + 1] += four.x >> 16;
                 sums[i + 2] += four.y & 0xFFFF, sums[i + 3] += four.y >> 16;
             }
