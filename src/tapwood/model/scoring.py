@@ -13,7 +13,6 @@ from tapwood.runtime.device import Device
 
 VOTE = np.dtype([("votes", np.int32), ("depth", np.float32)])
 """What calibration needs to know of an allele."""
-_DEPTH = FEATURE_NAMES.index("depth")
 
 
 class Scorer:
@@ -22,6 +21,7 @@ class Scorer:
     def __init__(self, model: Model, device: Device) -> None:
         self._entries = [model.forests[name] for name in FOREST_NAMES]
         self._columns = [np.array(list(map(FEATURE_NAMES.index, entry.features))) for entry in self._entries]
+        self._depth = FEATURE_NAMES.index("depth")
         self._voter = Voter([entry.forest for entry in self._entries], device)
 
     def score(self, kinds: np.ndarray, table: Any) -> np.ndarray:
@@ -35,7 +35,7 @@ class Scorer:
         indexes = xp.split(xp.asarray(np.concatenate(parts)), np.cumsum(list(map(len, parts)))[:-1].tolist())
         pairs = zip(indexes[: len(rows)], indexes[len(rows) :], strict=True)
         votes = self._voter.votes([table.take(some, axis=0).take(columns, axis=1) for some, columns in pairs])
-        both = on_host(xp.concatenate([*votes, xp.ascontiguousarray(table[:, _DEPTH], np.float32).view(np.int32)]))
+        both = on_host(xp.concatenate([*votes, xp.ascontiguousarray(table[:, self._depth], np.float32).view(np.int32)]))
         found = np.empty(len(kinds), VOTE)
         found["votes"][np.concatenate(rows)], found["depth"] = both[: len(kinds)], both[len(kinds) :].view(np.float32)
         return found
