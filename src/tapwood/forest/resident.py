@@ -39,7 +39,7 @@ class _Staging(NamedTuple):
 
 class ResidentForest:
     def __init__(self, forest: Forest, limits: GpuLimits, is_raw: bool) -> None:
-        self.forest, self._limits, self._is_raw = forest, limits, is_raw
+        self.forest, self.limits, self._is_raw = forest, limits, is_raw
         self._narrow = NARROW.holds(forest) and not is_raw
         self._walks = ceil_div(forest.n_outputs, outputs_at_once(forest.n_outputs))
         self._tile_bytes = _MIN_BLOCK * forest.n_features * (np.float32().nbytes if is_raw else 1)
@@ -75,7 +75,7 @@ class ResidentForest:
         if self._staging and n_rows >= _STAGED_ROWS:
             block, shared_bytes, _ = self._staging
             tiles = ceil_div(n_rows, block)
-            shares = min(max(self._limits.processors // tiles, 1), self._n_stages)
+            shares = min(max(self.limits.processors // tiles, 1), self._n_stages)
             self._staged((tiles, shares, self._walks), (block,), arguments, shared_mem=shared_bytes)
             return
         tiles, shared_bytes = ceil_div(n_rows, _MIN_BLOCK), self._tile_bytes
@@ -88,7 +88,7 @@ class ResidentForest:
             arguments += (np.int32(shared_bytes > 0),)
         elif not self._narrow:
             arguments += (np.uint64(0),)
-        shares = min(self._limits.processors * _BLOCKS_PER_PROCESSOR // tiles, self.forest.n_trees // TREES_IN_FLIGHT)
+        shares = min(self.limits.processors * _BLOCKS_PER_PROCESSOR // tiles, self.forest.n_trees // TREES_IN_FLIGHT)
         self._in_place((tiles, max(shares, 1), self._walks), (_MIN_BLOCK,), arguments, shared_mem=shared_bytes)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import wgpu
 
+from tapwood.forest.batching import BATCH_BYTES, Batcher, Rows
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.layout import (
     HAS_INFINITY,
@@ -22,17 +22,16 @@ from tapwood.forest.layout import (
     outputs_at_once,
     raw_nodes,
 )
+from tapwood.forest.programs import ceil_div
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.threads import ordered_map
 from tapwood.runtime.webgpu import WebGpu, describe_adapter, open_gpu
 
 _WORKGROUP, _WORD = 64, 4
 _TILE_BYTES = 32 << 10
 _TREES_A_RUN = 32
 _NAN_RANK, _CUT_SHORT = 0xFFFFFFFF, 4
-_BATCH_BYTES = 1 << 24
 _BATCH_WALKS = 1 << 26  # a desktop resets a GPU that one submission keeps for seconds
-_BATCHES_IN_FLIGHT, _MAX_THREADS = 3, 4
+_MAX_THREADS = 4
 _Use = wgpu.BufferUsage
 
 
@@ -48,9 +47,9 @@ class _Resident:
         most_nodes = most // max(RAW_NODE.itemsize, leaves[0].nbytes)
         if row_bytes > most or forest.tree_sizes.max() > most_nodes:
             raise TapwoodError(f"a tree or a row is too large for {describe_adapter()}; use device cpu")
-        self.batch_rows = min(min(most, _BATCH_BYTES) // row_bytes or 1, groups * _WORKGROUP)
+        self.batch_rows = min(min(most, BATCH_BYTES) // row_bytes or 1, groups * _WORKGROUP)
         self.batch_rows = min(self.batch_rows, _BATCH_WALKS // forest.n_trees)
-        self._walks = -(-forest.n_outputs // width)
+        self._walks = ceil_div(forest.n_outputs, width)
         tile_words = _WORKGROUP * forest.n_features
         fits = _WORD * tile_words <= min(limits["max-compute-workgroup-storage-size"], _TILE_BYTES)
         self._pipeline = _pipeline(gpu.device, forest.n_features, forest.n_outputs, tile_words if fits else 1)
@@ -69,14 +68,8 @@ class _Resident:
         work.set_bind_group(1, batch)
         for part, n_trees in self._parts:
             work.set_bind_group(0, part)
-            work.dispatch_workgroups(-(-n_rows // _WORKGROUP), -(-n_trees // _TREES_A_RUN), self._walks)
+            work.dispatch_workgroups(ceil_div(n_rows, _WORKGROUP), ceil_div(n_trees, _TREES_A_RUN), self._walks)
         work.end()
-
-
-class _Rows(NamedTuple):
-    forest: _Resident
-    table: np.ndarray
-    votes: np.ndarray
 
 
 class _Buffers(NamedTuple):
@@ -87,12 +80,10 @@ class _Buffers(NamedTuple):
 
 
 class _Transfer:
-    """The buffers of one batch, which one thread holds at a time."""
-
     def __init__(self, gpu: WebGpu) -> None:
         self._gpu, self._held = gpu, dict[int, _Buffers]()
 
-    def submit(self, batch: _Rows) -> None:
+    def submit(self, batch: Rows) -> None:
         device, row_bytes, vote_bytes = self._gpu.device, batch.table.nbytes, batch.votes.nbytes + _WORD
         rows = self._reserve(row_bytes, _Use.MAP_WRITE | _Use.COPY_SRC)
         votes = self._arriving = self._reserve(vote_bytes, _Use.MAP_READ | _Use.COPY_DST)
@@ -110,7 +101,7 @@ class _Transfer:
             encoder.copy_buffer_to_buffer(votes.own, 0, votes.mapped, 0, vote_bytes)
         device.queue.submit([encoder.finish()])
 
-    def collect(self, batch: _Rows) -> int:
+    def collect(self, batch: Rows) -> int:
         buffer = self._arriving.mapped
         buffer.map_sync(wgpu.MapMode.READ, 0, batch.votes.nbytes + _WORD)
         words = np.frombuffer(buffer.read_mapped(copy=False), np.int32)
@@ -123,6 +114,9 @@ class _Transfer:
             )
         return flaws
 
+    def abandon(self) -> None:
+        """wgpu keeps a buffer for as long as queued work needs it."""
+
     def _reserve(self, size: int, for_host: int) -> _Buffers:
         if for_host not in self._held or self._held[for_host].own.size < size:
             size = min(1 << (size - 1).bit_length(), self._gpu.limits["max-buffer-size"])
@@ -134,45 +128,17 @@ class _Transfer:
 
 class WgpuVoter:
     def __init__(self, forests: Sequence[Forest], threads: int) -> None:
-        self._threads, self._idle = min(threads, _MAX_THREADS), list[_Transfer]()
         with _explaining_failures():
-            self._gpu = open_gpu()
-            self._forests = [_Resident(self._gpu, forest) for forest in forests]
+            gpu = open_gpu()
+            self._forests = [_Resident(gpu, forest) for forest in forests]
+        self._batcher = Batcher([], functools.partial(_Transfer, gpu), len(forests), min(threads, _MAX_THREADS))
 
     def votes(self, tables: Sequence[np.ndarray]) -> tuple[list[np.ndarray], set[int]]:
-        results = [empty_votes(some.forest, len(table)) for some, table in zip(self._forests, tables, strict=True)]
-        batches = [
-            _Rows(forest, table[at : at + forest.batch_rows], votes[at : at + forest.batch_rows])
-            for forest, table, votes in zip(self._forests, tables, results, strict=True)
-            for at in range(0, len(table), forest.batch_rows)
-        ]
-        threads = max(min(self._threads, sum(table.nbytes for table in tables) // _BATCH_BYTES), 1)
+        pairs = zip(self._forests, tables, strict=True)
+        wholes = [Rows(some, table, empty_votes(some.forest, len(table))) for some, table in pairs]
         with _explaining_failures():
-            found = list(ordered_map(self._run, [batches[first::threads] for first in range(threads)], threads))
-        return results, set().union(*found)
-
-    def _run(self, batches: list[_Rows]) -> set[int]:
-        """Keep a few batches in flight. One for each forest always fits, so a small call submits all, then waits."""
-        flying: deque[tuple[_Transfer, _Rows]] = deque()
-        flaws: set[int] = set()
-
-        def land() -> None:
-            transfer, batch = flying.popleft()
-            flaws.add(transfer.collect(batch))
-            self._idle.append(transfer)
-
-        for batch in batches:
-            if len(flying) == max(_BATCHES_IN_FLIGHT, len(self._forests)):
-                land()
-            try:
-                transfer = self._idle.pop()
-            except IndexError:
-                transfer = _Transfer(self._gpu)
-            transfer.submit(batch)
-            flying.append((transfer, batch))
-        while flying:
-            land()
-        return flaws
+            flaws = self._batcher.run([batch for rows in wholes for batch in rows.split(rows.forest.batch_rows)])
+        return [rows.votes for rows in wholes], flaws
 
 
 @contextlib.contextmanager
@@ -228,7 +194,12 @@ def _bind(device: Any, group: int, buffers: Sequence[tuple[Any, int]]) -> Any:
 @functools.cache
 def _pipeline(device: Any, n_features: int, n_outputs: int, tile_words: int) -> Any:
     width = outputs_at_once(n_outputs)
-    constants = {"N_FEATURES": n_features, "N_OUTPUTS": n_outputs, "OUTPUTS": width, "WALKS": -(-n_outputs // width)}
+    constants = {
+        "N_FEATURES": n_features,
+        "N_OUTPUTS": n_outputs,
+        "OUTPUTS": width,
+        "WALKS": ceil_div(n_outputs, width),
+    }
     constants |= {"TILE_WORDS": tile_words, "WORKGROUP": _WORKGROUP, "TREES_A_RUN": _TREES_A_RUN}
     constants |= {"NAN_RANK": _NAN_RANK, "HAS_NAN": HAS_NAN, "HAS_INFINITY": HAS_INFINITY, "CUT_SHORT": _CUT_SHORT}
     source = resources.files("tapwood.forest").joinpath("vote.wgsl").read_text(encoding="utf-8")
