@@ -80,7 +80,10 @@ def sample_columns(table: Any, binning: str, threads: int) -> Iterator[np.ndarra
     list(ordered_map(copy, range(0, len(rows), step), threads if step < len(rows) else 1))
     if binning != "uniform" or not len(table):
         return iter(columns)
-    ends = [extreme.reduce(on_host(table), axis=0) for extreme in (np.fmin, np.fmax)]
+    ends = [on_host(table.min(axis=0)), on_host(table.max(axis=0))]
+    if (gappy := np.flatnonzero(np.isnan(ends[0]))).size:  # only NumPy can pass over NaN without a warning
+        values = on_host(table.take(gappy, axis=1))
+        ends[0][gappy], ends[1][gappy] = np.fmin.reduce(values), np.fmax.reduce(values)
     return map(np.append, columns, np.transpose(ends))
 
 

@@ -32,6 +32,7 @@ class Estimator:
     criterion: str
     device: str
     n_jobs: int | None
+    random_state: RandomState
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest on a table of rows by features, a target for each row, and perhaps a weight."""
@@ -122,7 +123,7 @@ class Estimator:
         if self.criterion not in self._CRITERIA:
             raise ValueError(f"criterion must be {' or '.join(map(repr, self._CRITERIA))}, not {self.criterion!r}")
         parameters = {name: value for name, value in self.get_params().items() if hasattr(TrainingSettings, name)}
-        return TrainingSettings(**parameters, seed=_seed(vars(self)["random_state"]), takes_missing=True)
+        return TrainingSettings(**parameters, seed=_seed(self.random_state), takes_missing=True)
 
     def _place(self) -> tuple[Device, int]:
         if self.device not in DEVICE_CHOICES:

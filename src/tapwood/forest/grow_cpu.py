@@ -38,7 +38,7 @@ def grow_trees(
     """Unless `in_bag` is empty, each of its rows gains the votes of the trees that drew it, and then their number."""
     form, table = plan.form, on_host(table)
     table = read_only(table if form.per_node else bin_table(table, cuts, threads, form.has_missing))
-    is_plain = form[:-1] == _PLAIN[:-1]
+    is_plain = form == _plain_form(form.by_entropy)
 
     def new_workspace() -> _Workspace:
         return _Workspace(
@@ -69,13 +69,16 @@ def grow_trees(
         in_bag += work.in_bag
 
 
-_PLAIN = Form(CLASSES, 2, 1, False, False, False, False)
+@shared
+def _plain_form(by_entropy: bool) -> Form:
+    """Two classes, and none of the options."""
+    return Form(CLASSES, 2, 1, False, False, False, by_entropy)
 
 
 @kernel
 def _grow_plain_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, work: _Workspace) -> int:
     """With the commonest form as a constant, the compiler drops all that it does not need."""
-    form = Form(CLASSES, 2, 1, False, False, False, plan.form.by_entropy)
+    form = _plain_form(plan.form.by_entropy)
     return _grow_tree(tree, work, Context(table, targets, form, plan, work.scratch))
 
 

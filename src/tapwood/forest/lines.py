@@ -26,8 +26,9 @@ class Trees(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest) -> Self:
-        values = forest.means(forest.leaf_votes, 1) / _span(forest) * LEAF_SCALE
-        values = values.reshape(len(values), -1) if forest.n_outputs > 1 else np.empty((0, 1))
+        values = np.empty((0, 1))
+        if forest.n_outputs > 1:
+            values = forest.means(forest.leaf_votes, 1).reshape(len(forest.leaf_votes), -1) / _span(forest) * LEAF_SCALE
         return cls(raw_nodes(forest), forest.tree_starts(), values)
 
 

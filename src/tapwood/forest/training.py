@@ -54,8 +54,7 @@ class TrainingSettings:
             "max_samples": (_is_amount(self.max_samples), amount),
             "seed": (_is_count(self.seed, 0, 2**64 - 1), "a whole number from 0 to 2**64 - 1"),
             "min_samples_split": (
-                _is_amount(self.min_samples_split)
-                and (self.min_samples_split or 0) > _is_count(self.min_samples_split, 1),
+                _is_count(self.min_samples_split, 2) or _is_fraction(self.min_samples_split),
                 "a whole number from 2, or a fraction in (0, 1]",
             ),
             "min_impurity_decrease": (
@@ -181,10 +180,12 @@ def _is_count(value: Any, least: int, most: float = math.inf) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
 
 
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1
+
+
 def _is_amount(value: Any) -> bool:
-    if value is None:
-        return True
-    return _is_count(value, 1) if isinstance(value, Integral) else isinstance(value, Real) and 0 < float(value) <= 1
+    return value is None or _is_count(value, 1) or _is_fraction(value)
 
 
 def _resolve_amount(name: str, amount: Any, whole: int) -> int:
