@@ -142,6 +142,11 @@ def test_a_missing_value_of_pandas_or_a_mask_is_like_nan():
         naive.assert_same_forest(small().fit(other, [0, 0, 1, 1])._forest, small().fit(plain, [0, 0, 1, 1])._forest)
 
 
+def test_a_column_may_have_the_name_of_a_masked_arrays_method():
+    frame = pd.DataFrame(X).rename(columns=str).rename(columns={"0": "filled"})
+    np.testing.assert_array_equal(small().fit(frame, Y).predict_proba(frame), small().fit(X, Y).predict_proba(X))
+
+
 def test_labels_of_another_type_are_not_scored():
     with pytest.raises(ValueError, match="labels are like"):
         small().fit(X, np.where(Y, "1", "0")).score(X, Y * 1)

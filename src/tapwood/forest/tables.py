@@ -42,7 +42,8 @@ def as_table(values: Any) -> Any:
     """A C-contiguous float32 array of rows by features, on the side where the values already are."""
     if hasattr(values, "tocsr"):
         raise TypeError("sparse input is not supported; convert it with .toarray()")
-    table = as_array(values.astype(float).filled(np.nan) if hasattr(values, "filled") else values)  # a masked array
+    is_masked = hasattr(type(values), "filled")  # of the type, since a data frame's columns are its attributes
+    table = as_array(values.astype(float).filled(np.nan) if is_masked else values)
     if table.dtype == object and hasattr(values, "isna"):  # pandas' own missing value is not a float
         table = np.where(values.isna(), np.nan, table)
     if table.ndim != 2:
