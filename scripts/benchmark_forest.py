@@ -69,7 +69,8 @@ def _nvforest_rate(bench: Bench, model: Any, rows: Any) -> float:
         key=lambda choice: bench.rate(loaded[choice[0]], some, chunk_size=choice[1]),
     )
     theirs, ours = (outputs(each, some).reshape(len(some), -1)[:, -1] for each in (loaded[layout], model))
-    np.testing.assert_array_less(difference := float(abs(theirs - ours).max()), 1e-4)
+    most = 1e-6 if hasattr(model, "classes_") else 1e-4  # float32 sums shares exactly, but not numbers
+    np.testing.assert_array_less(difference := float(abs(theirs - ours).max()), most)
     report("largest difference between nvForest's outputs and ours", difference, "")
     rate = bench.rate(loaded[layout], rows, 7, chunk_size=chunk)
     report(f"nvForest {nvforest.__version__}, {layout}, chunks of {chunk}, on the GPU", rate, "M rows/s")
