@@ -34,11 +34,13 @@ class CpuExplainer:
 
     def attributions(self, table: np.ndarray, starts: _Starts) -> np.ndarray:
         result, step = np.empty((*table.shape, self._trees.values.shape[1])), max(_LINES_PER_JOB // len(starts.rows), 1)
+        is_plain = not (len(self._trees.values) or np.isnan(table).any() or np.isnan(starts.rows).any())
+        add_jumps = _add_plain_jumps if is_plain else _add_any_jumps
 
         def fill(rows: slice) -> None:
             stop_if_cancelled()
             sums, ahead = np.zeros(result[rows].shape, np.int64), np.empty(self._most_splits + 1, _CROSSING)
-            _add_jumps(self._trees, starts, read_only(table[rows]), ahead, sums)
+            add_jumps(self._trees, starts, read_only(table[rows]), ahead, sums)
             result[rows] = sums * self._unit
 
         jobs = [slice(start, start + step) for start in range(0, len(table), step)]
@@ -47,44 +49,66 @@ class CpuExplainer:
 
 
 @kernel
-def _add_jumps(trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
+def _add_plain_jumps(trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
+    """For two classes and no missing value. With that as a constant, the compiler drops the tests for the rest."""
+    _add_jumps(trees, starts, table, ahead, sums, True)
+
+
+@kernel
+def _add_any_jumps(trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
+    _add_jumps(trees, starts, table, ahead, sums, False)
+
+
+@shared
+def _add_jumps(
+    trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray, plain: bool
+) -> None:
     """The trees are the outer loop, so that each stays in cache."""
     ahead[0]["time"] = _NEVER
     for number, start in enumerate(trees.starts[:-1]):
         tree = Trees(trees.nodes[start:], trees.starts, trees.values[first_leaf(trees.starts, number) :])
         for row in range(len(table)):
             for index in range(len(starts.rows)):
-                _follow_line(tree, starts.rows[index], table[row], starts.scales[index], ahead, sums[row])
+                _follow_line(tree, starts.rows[index], table[row], starts.scales[index], ahead, sums[row], plain)
 
 
 @shared
 def _follow_line(
-    tree: Trees, baseline: np.ndarray, row: np.ndarray, scale: float, ahead: np.ndarray, sums: np.ndarray
+    tree: Trees, baseline: np.ndarray, row: np.ndarray, scale: float, ahead: np.ndarray, sums: np.ndarray, plain: bool
 ) -> None:
-    leaf, top = _descend(tree.nodes, 0, baseline, row, _BEFORE, ahead, 0)
+    leaf, top = _descend(tree.nodes, 0, baseline, row, _BEFORE, ahead, 0, plain)
     while top:
         time, feature, far_child = ahead[top]["time"], ahead[top]["feature"], ahead[top]["far_child"]
-        next_leaf, top = _descend(tree.nodes, far_child, baseline, row, time, ahead, top - 1)
-        if not len(tree.values):
+        next_leaf, top = _descend(tree.nodes, far_child, baseline, row, time, ahead, top - 1, plain)
+        if plain or not len(tree.values):
             sums[unsigned(feature), 0] += int((next_leaf - leaf) * scale)
-        for output in range(sums.shape[1] if len(tree.values) else 0):
-            jump = tree.values[unsigned(next_leaf), output] - tree.values[unsigned(leaf), output]
-            sums[unsigned(feature), output] += int(jump * scale)
+        else:
+            for output in range(sums.shape[1]):
+                jump = tree.values[unsigned(next_leaf), output] - tree.values[unsigned(leaf), output]
+                sums[unsigned(feature), output] += int(jump * scale)
         leaf = next_leaf
 
 
 @shared
 def _descend(
-    tree: np.ndarray, place: int, baseline: np.ndarray, row: np.ndarray, now: float, ahead: np.ndarray, top: int
+    tree: np.ndarray,
+    place: int,
+    baseline: np.ndarray,
+    row: np.ndarray,
+    now: float,
+    ahead: np.ndarray,
+    top: int,
+    plain: bool,
 ) -> tuple[int, int]:
     """The link of the leaf that the line is in just after `now`, and the stack's new top, the soonest crossing."""
     node = tree[unsigned(place)]
     while node["feature"] != LEAF:
         start, end = baseline[unsigned(node["feature"])], row[unsigned(node["feature"])]
-        side, far_side = sends_right(node, start), sends_right(node, end)
+        side = start > node["threshold"] if plain else sends_right(node, start)
+        far_side = end > node["threshold"] if plain else sends_right(node, end)
         if side != far_side:
             time = (np.float64(node["threshold"]) - np.float64(start)) / (np.float64(end) - np.float64(start))
-            time = time if time == time else np.float64(SWITCH_TIME)
+            time = time if plain or time == time else np.float64(SWITCH_TIME)
             # Writing above the top whether or not it is kept spares a branch that cannot be predicted.
             above = ahead[unsigned(top + 1)]
             above["time"], above["feature"], above["far_child"] = time, node["feature"], node["link"] + far_side
