@@ -90,9 +90,13 @@ def _count(samples: np.ndarray, slots: int, at: Context) -> None:
 @shared
 def _list_filled(samples: np.ndarray, slot: int, at: Context) -> int:
     filled, count = at.scratch.filled, 0
+    if len(samples) >= _FEW_SAMPLES:
+        for place in range(BINS):
+            filled[place] = place
+        return BINS
     for place in range(BINS):
-        filled[place] = len(samples) >= _FEW_SAMPLES
-    for sample in samples if len(samples) < _FEW_SAMPLES else samples[:0]:
+        filled[place] = 0
+    for sample in samples:
         filled[unsigned(_slot_bin(sample, slot, at))] = 1
     for place in range(BINS):
         is_filled, filled[unsigned(count)] = filled[place], place
