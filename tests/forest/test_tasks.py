@@ -217,6 +217,16 @@ def test_attributions_sum_to_the_change_in_output_and_treelite_agrees(device, ki
     np.testing.assert_allclose(treelite.gtil.predict(exported, X, nthread=1).reshape(outputs.shape), outputs, atol=1e-6)
 
 
+@pytest.mark.parametrize("rows_miss", [False, True])
+@pytest.mark.parametrize("baselines_miss", [False, True])
+def test_two_classes_are_explained_whichever_end_of_a_line_misses_values(device, rows_miss, baselines_miss):
+    X, y = naive.make_task(2, 400, missing=0.2)
+    model = naive.estimator(2, 6, device=device).fit(X, y)
+    rows, baselines = X if rows_miss else np.nan_to_num(X), X[:20] if baselines_miss else np.nan_to_num(X[:20])
+    change = model.predict_proba(rows)[:, 1] - model.predict_proba(baselines)[:, 1].mean()
+    np.testing.assert_allclose(model.explain(rows, baselines).sum(axis=1), change, atol=1e-10)
+
+
 def test_an_additive_target_is_explained_feature_by_feature(device):
     X = np.array([[a, b] for a in range(4) for b in range(4)], float)
     model = ForestRegressor(**ONE_TREE, device=device).fit(X, X @ [100, -3])
