@@ -35,7 +35,7 @@ _WAITING = 2  # results are taken in order, so some more may be done and waiting
 
 # A stream's memory for each inflated byte and each position of a window. Where reads compress better than the sampled
 # ones, the first window that does not fit makes all later ones smaller.
-_PER_BYTE, _PER_POSITION = 5.5, 200
+_PER_BYTE, _PER_POSITION = 3.2, 200
 _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
@@ -43,7 +43,7 @@ _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 _DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
-_TRACED_READ = 128 << 20  # compressed bytes, whose fragments take about as much there; half as many is slower
+_TRACED_TEXT = 320 << 20  # inflated bytes, whose fragments then take about 5 GB there in all
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
@@ -81,7 +81,8 @@ class GpuReader:
         if "cytosine_counts" in needs:
             self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
         if "traces" in needs:
-            self._size = self._size._replace(volume=min(self._size.volume, _TRACED_READ))
+            volume = int(_TRACED_TEXT / self._alignments.text_ratio)
+            self._size = self._size._replace(volume=min(self._size.volume, volume))
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo
@@ -92,7 +93,7 @@ class GpuReader:
         return groups
 
     def places(self, group: list[Window]) -> int:
-        """How many such groups to start at once. Threads that only wait for the GPU are lost to the sinks."""
+        """How many such groups to start at once."""
         is_for_host = self._alignments.has_cram or _volume(group) < self._least_volume
         return sys.maxsize if is_for_host else STREAMS + BUFFERS + _WAITING
 

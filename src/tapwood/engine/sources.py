@@ -67,7 +67,7 @@ class ReadsSource:
 
         self._compute.expect(needs)
         if self._gpu:
-            groups = self._gpu.plan(self._windows, needs)
+            groups, workers = self._gpu.plan(self._windows, needs), workers.beside()
         else:
             groups = cpu_groups(self._alignments, self._windows, workers.threads)
         names_fragments = "fragment_ids" in needs or "traces" in needs

@@ -17,7 +17,8 @@ from tapwood.reads.records import base_code
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
 from tapwood.reads.view import DRAWS, fragment_id, read_base
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, team_step
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
 LEFT, RIGHT = 1, 2
@@ -51,6 +52,13 @@ class _Cut(NamedTuple):
     anchors: int
 
 
+class _Places(NamedTuple):
+    """For each cluster, one among the excerpts and one among their bases."""
+
+    excerpts: np.ndarray
+    bases: np.ndarray
+
+
 def cut_excerpts(backend: Backend, pileups: Iterable[Pileup], rows: Array, settings: ParseSettings) -> Clusters:
     """A cluster that is deeper than the settings' cap is thinned to about that, by fragment id."""
     most, count = min(settings.max_coverage or _NEVER_MORE, _NEVER_MORE), len(rows)
@@ -59,9 +67,11 @@ def cut_excerpts(backend: Backend, pileups: Iterable[Pileup], rows: Array, setti
         backend.launch(_count_excerpts, count, pileup, rows, most, counts, sizes)
     (starts, total), (first_bases, size) = backend.scan(counts), backend.scan(sizes)
     clusters = Clusters(rows, starts, backend.empty(total, EXCERPT), backend.zeros(size, np.uint8))
-    rules, filled = laying_rules(backend, settings), backend.zeros(count, np.int64)
+    rules, firsts = laying_rules(backend, settings), _Places(starts, first_bases)
     for pileup in pileups if count else ():
-        backend.launch(_fill_excerpts, count, pileup, clusters, most, rules, first_bases, filled)
+        ends = _Places(backend.empty(count, np.int64), backend.empty(count, np.int64))
+        backend.launch(_fill_excerpts, count, pileup, clusters, most, rules, firsts, ends)
+        firsts = ends
     return clusters
 
 
@@ -99,44 +109,50 @@ def _worth(cut: _Cut, room: int) -> int:
     return room + 1 if cut.anchors == BOTH else cut.length
 
 
-@step
+@team_step(WARP)
 def _count_excerpts(
     share: Share, pileup: Pileup, clusters: np.ndarray, most: int, counts: np.ndarray, sizes: np.ndarray
 ) -> None:
     for index in range(share.first, share.end):
-        for span in pileup.spans[_spans_over(pileup, clusters[index])]:
-            length = _choose(pileup, span, clusters[index], most).length
-            counts[index] += length > 0
-            sizes[index] += length
+        spans = pileup.spans[_spans_over(pileup, clusters[index])]
+        for number in range(share.member, len(spans), share.team):
+            length = _choose(pileup, spans[number], clusters[index], most).length
+            if length:
+                add_to(counts, index, wide(1))
+                add_to(sizes, index, length)
 
 
-@step
+@team_step(WARP)
 def _fill_excerpts(
-    share: Share,
-    pileup: Pileup,
-    clusters: Clusters,
-    most: int,
-    rules: LayingRules,
-    first_bases: np.ndarray,
-    filled: np.ndarray,
+    share: Share, pileup: Pileup, clusters: Clusters, most: int, rules: LayingRules, firsts: _Places, ends: _Places
 ) -> None:
-    """`first_bases` and `filled` move on, so that a further pileup's excerpts follow these."""
+    """A cluster's excerpts go from `firsts` on. Each thread passes them all, so as to know where its own go."""
     for index in range(share.first, share.end):
-        cluster = clusters.rows[index]
-        for span in pileup.spans[_spans_over(pileup, cluster)]:
-            cut = _choose(pileup, span, cluster, most)
-            if cut.length == 0:
-                continue
-            excerpt, row = clusters.excerpts[clusters.starts[index] + filled[index]], pileup.reads.rows[cut.read]
-            middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
-            excerpt["fragment"] = fragment_id(pileup.reads.rows[span["reads"][0]])
-            excerpt["word"] = describe_read(pileup, cut.read, middle, False, False)
-            excerpt["first"], excerpt["cluster"], excerpt["length"] = first_bases[index], index, cut.length
-            excerpt["anchors"], excerpt["strand"] = cut.anchors, span["strand"]
-            excerpt["offset"], excerpt["is_read2"] = cut.offset, is_read2(row["flag"])
-            _copy_bases(pileup, cut, rules, clusters.bases[first_bases[index] :])
-            first_bases[index] += cut.length
-            filled[index] += 1
+        cluster, at, first = clusters.rows[index], firsts.excerpts[index], firsts.bases[index]
+        spans = pileup.spans[_spans_over(pileup, cluster)]
+        for start in range(0, len(spans), share.team):
+            own, own_at, own_first = _Cut(wide(0), wide(0), wide(0), wide(0)), at, first
+            for number in range(start, min(start + share.team, len(spans))):
+                cut = _choose(pileup, spans[number], cluster, most)
+                if number == start + share.member:
+                    own, own_at, own_first = cut, at, first
+                at, first = at + (cut.length > 0), first + cut.length
+            if own.length:
+                excerpt = clusters.excerpts[own_at]
+                excerpt["cluster"], excerpt["first"] = index, own_first
+                _describe(pileup, spans[start + share.member], cluster, own, excerpt)
+                _copy_bases(pileup, own, rules, clusters.bases[own_first:])
+        ends.excerpts[index], ends.bases[index] = at, first
+
+
+@shared
+def _describe(pileup: Pileup, span: np.void, cluster: np.void, cut: _Cut, excerpt: np.void) -> None:
+    row = pileup.reads.rows[cut.read]
+    middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
+    excerpt["fragment"] = fragment_id(pileup.reads.rows[span["reads"][0]])
+    excerpt["word"] = describe_read(pileup, cut.read, middle, False, False)
+    excerpt["length"], excerpt["anchors"], excerpt["strand"] = cut.length, cut.anchors, span["strand"]
+    excerpt["offset"], excerpt["is_read2"] = cut.offset, is_read2(row["flag"])
 
 
 @shared

@@ -12,10 +12,11 @@ from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
 from tapwood.evidence.excerpts import BOTH
 from tapwood.evidence.haplotypes import Scoring, edit_of, growth
 from tapwood.evidence.indels import WHOLE_FRAGMENT
-from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack, site_depth
+from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack
 from tapwood.evidence.realign import NEVER, is_live, slot_count
 from tapwood.reads.pileup import Stretch, reference_base
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, step, team_step
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
 
@@ -189,7 +190,7 @@ def _count_observations(
             )
 
 
-@step
+@team_step(WARP)
 def _observe(
     share: Share, clusters: Clusters, costs: np.ndarray, found: Candidates, out: Observations, fragments: np.ndarray
 ) -> None:
@@ -200,25 +201,24 @@ def _observe(
             if allele["kind"] != INDEL:
                 continue
             site, needless = found.sites[allele["site"]], _needless(cluster, found.alleles, member)
-            for at in range(clusters.starts[index], clusters.starts[index + 1]):
-                excerpt, place = clusters.excerpts[at], out.starts[allele["site"]] + site_depth(site)
+            for at in range(clusters.starts[index] + share.member, clusters.starts[index + 1], share.team):
+                excerpt, place = clusters.excerpts[at], out.starts[allele["site"]] + at - clusters.starts[index]
                 word = _judge(cluster, found.alleles, excerpt, costs[at], member, rivals, needless)
                 out.words[place], fragments[place] = word, excerpt["fragment"]
-                site["counts"][excerpt["strand"], layout.unpack(word, layout.BASE)] += 1
+                add_to(site["counts"][excerpt["strand"]], layout.unpack(word, layout.BASE), 1)
 
 
 @shared
 def _rivals(cluster: np.void, alleles: Alleles, member: int) -> int:
     """The other indels in a member's stretch of repeat. The best one's margin is noted in its row."""
-    allele, rivals = alleles.rows[cluster["rows"][member]], 0
-    allele["rival_margin"] = NO_HAPLOTYPE
+    allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, NO_HAPLOTYPE
     for number in range(cluster["members"]):
         other = alleles.rows[cluster["rows"][number]]
         start, other_start = edit_of(allele).start, edit_of(other).start
         overlaps = start <= other_start + other["repeat"] and other_start <= start + allele["repeat"]
         if number != member and other["kind"] == INDEL and overlaps:
-            rivals |= 1 << number
-            allele["rival_margin"] = max(allele["rival_margin"], other["margin"])
+            rivals, best = rivals | 1 << number, max(best, other["margin"])
+    allele["rival_margin"] = best
     return rivals
 
 

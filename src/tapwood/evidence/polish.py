@@ -13,7 +13,8 @@ from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
 from tapwood.reads.pileup import Stretch, reference_base
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, meet, team_step
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
 _CONTEXT, _MAJORITY, _NO_VOTE = 3, 3, -1 << 20
@@ -22,12 +23,14 @@ _COUNT_BITS = 15
 
 def polish_insertions(backend: Backend, reference: Stretch, clusters: Clusters, indels: Array) -> None:
     """In place. A candidate that turns out to be another one again gives that one its weight."""
-    places = backend.empty(len(clusters.excerpts), np.int32)
-    backend.launch(_polish, len(clusters.rows), reference, clusters, indels, places)
+    scratch = backend.empty(len(clusters.excerpts), np.int32), backend.zeros(len(clusters.rows), np.bool_)
+    backend.launch(_polish, len(clusters.rows), reference, clusters, indels, *scratch)
 
 
-@step
-def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.ndarray, places: np.ndarray) -> None:
+@team_step(WARP, meets=True)
+def _polish(
+    share: Share, reference: Stretch, clusters: Clusters, indels: np.ndarray, places: np.ndarray, is_changed: np.ndarray
+) -> None:
     for index in range(share.first, share.end):
         cluster, first, end = clusters.rows[index], clusters.starts[index], clusters.starts[index + 1]
         own = indels[indels_of(cluster)]
@@ -35,14 +38,18 @@ def _polish(share: Share, reference: Stretch, clusters: Clusters, indels: np.nda
             indel = own[number]
             if indel["size"] <= 0:
                 continue
-            for at in range(first, end):
+            for at in range(first + share.member, end, share.team):
                 places[at] = _find_insertion(reference, cluster, clusters.excerpts[at], clusters.bases, indel)
-            is_changed = False
-            for i in range(indel["size"]):
+            meet()
+            for i in range(share.member, indel["size"], share.team):
                 base = _vote(clusters, places, first, end, i, wide(indel["bases"][i]))
-                is_changed, indel["bases"][i] = is_changed or base != indel["bases"][i], base
-            if is_changed:
+                if base != indel["bases"][i]:
+                    indel["bases"][i], is_changed[index] = base, True
+            meet()
+            if share.member == 0 and is_changed[index]:
                 _settle(reference, cluster, own, number)
+                is_changed[index] = False
+            meet()
 
 
 @shared

@@ -23,13 +23,14 @@ from tapwood.evidence.haplotypes import (
     spell,
 )
 from tapwood.evidence.layout import unpack
-from tapwood.runtime.backend import Array, Backend, Share, meet, step, team_step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, meet, step, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
 NEVER = 1 << 60
 _KEPT = MOST_HAPLOTYPES // 2
 _HOMOZYGOUS = 2 * PHRED  # a person has more heterozygous variants than homozygous ones
+_SLOT_BITS = 4
 _LEAST_MAPQ, _MOST_COST = 10, (1 << 15) - 1
 
 
@@ -181,13 +182,17 @@ def _have_same_bases(search: _Search, index: int, slot: int, other: int) -> bool
 
 @shared
 def _align_excerpts(share: Share, search: _Search, index: int) -> None:
+    """Neighbouring threads take one excerpt to different haplotypes, so that their loops are equally long."""
     rows, starts, excerpts, bases = search.clusters
+    slots = count = 0
     for slot in range(MOST_HAPLOTYPES):
         if rows[index]["unscored"] >> slot & 1:
-            haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
-            for at in range(starts[index] + share.member, starts[index + 1], share.team):
-                found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
-                search.costs[at, slot] = min(found.cost, _MOST_COST)
+            slots, count = slots | slot << _SLOT_BITS * count, count + 1
+    for task in range(share.member, count * (starts[index + 1] - starts[index]), share.team):
+        at, slot = starts[index] + task // count, slots >> _SLOT_BITS * (task % count) & (1 << _SLOT_BITS) - 1
+        haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
+        found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
+        search.costs[at, slot] = min(found.cost, _MOST_COST)
 
 
 @shared
@@ -198,15 +203,15 @@ def _add_up(share: Share, search: _Search, index: int) -> None:
     for pair in range(share.member, len(cluster["costs"]), share.team):
         cluster["costs"][pair] = 0
     meet()
-    for at in range(search.clusters.starts[index], search.clusters.starts[index + 1]):
+    for at in range(search.clusters.starts[index] + share.member, search.clusters.starts[index + 1], share.team):
         costs, mapq = search.costs[at], unpack(search.clusters.excerpts[at]["word"], layout.MAPQ)
         least, most = least_cost(cluster, costs), min(PHRED * max(mapq, _LEAST_MAPQ), MOST_EVIDENCE)
-        for low in range(share.member, slots, share.team):
+        for low in range(slots):
             for high in range(low, slots if is_live(cluster, low) else 0):
                 if is_live(cluster, high):
                     one, other = min(costs[low] - least, most), min(costs[high] - least, most)
                     mixing = search.scoring.mixture[abs(one - other) // MIXTURE_STEP]
-                    cluster["costs"][genotype_index(low, high)] += min(one, other) + mixing
+                    add_to(cluster["costs"], genotype_index(low, high), min(one, other) + mixing)
 
 
 @shared

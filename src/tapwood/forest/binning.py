@@ -88,11 +88,24 @@ def sample_columns(table: Any, binning: str, threads: int) -> Iterator[np.ndarra
 
 
 def tally_column(column: np.ndarray, has_missing: bool) -> Tally:
+    """It takes over the column's memory: on many threads, faulting in new pages costs more than the sort."""
     column = column[~np.isnan(column)] if has_missing else column
-    values, counts = np.unique(column + np.float32(0), return_counts=True)  # adding zero turns -0 into 0
-    if not np.isfinite([*values[:1], *values[-1:]]).all():
+    column.sort()
+    if not np.isfinite([*column[:1], *column[-1:]]).all():
         raise NotFiniteError
-    return Tally(values, counts)
+    distinct = _count_runs(column, counts := np.empty(len(column), np.int64))
+    return Tally(column[:distinct], counts[:distinct])
+
+
+@kernel
+def _count_runs(values: np.ndarray, counts: np.ndarray) -> int:
+    """Move the first of each run to the front. Returns their number."""
+    runs = 0
+    for value in values:
+        if runs == 0 or value != values[runs - 1]:
+            values[runs], counts[runs], runs = value + np.float32(0), 0, runs + 1  # adding zero turns -0 into 0
+        counts[runs - 1] += 1
+    return runs
 
 
 def sketch(tally: Tally, n_rows: int) -> Tally:
@@ -120,7 +133,8 @@ def choose_cuts(tally: Tally, n_bins: int, binning: str, has_missing: bool) -> n
 def _sample_rows(n_rows: int) -> np.ndarray:
     """One row from each of `QUANTILE_ROWS` equal stretches, at an offset that no period in the table can follow."""
     edges = np.arange(QUANTILE_ROWS + 1) * n_rows // QUANTILE_ROWS
-    offsets = np.arange(QUANTILE_ROWS) * _GOLDEN_RATIO % 1 * np.diff(edges)
+    turns = np.arange(QUANTILE_ROWS) * _GOLDEN_RATIO
+    offsets = (turns - np.floor(turns)) * np.diff(edges)
     return edges[:-1] + offsets.astype(np.int64)
 
 
@@ -133,10 +147,19 @@ def _quantile_cuts(values: np.ndarray, counts: np.ndarray, n_bins: int) -> np.nd
     # A very common value needs only one bin. Capping its count at a bin's worth leaves the rest to the other values.
     while counts.max() > (cap := -(-int(counts.sum()) // n_bins)):
         counts = np.minimum(counts, cap)
-    running = np.cumsum(counts)
-    last = np.searchsorted(running, np.arange(1, n_bins) * running[-1] // n_bins)
+    _find_reached(counts, last := np.arange(1, n_bins) * counts.sum() // n_bins)
     last = np.unique(np.minimum(last, len(values) - 2))
     return _midpoints(values[last], values[last + 1])
+
+
+@kernel
+def _find_reached(counts: np.ndarray, totals: np.ndarray) -> None:
+    """Replace each of some rising totals by the first index at which the running count reaches it."""
+    index, running = 0, counts[0]
+    for number in range(len(totals)):
+        while running < totals[number]:
+            index, running = index + 1, running + counts[index + 1]
+        totals[number] = index
 
 
 def _uniform_cuts(values: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:

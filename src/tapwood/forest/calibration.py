@@ -45,7 +45,7 @@ class Platt:
 
     def probability(self, scores: ArrayLike) -> np.ndarray:
         """The float64 probability of each score, which depends on that score alone."""
-        return _logistic(self.slope * np.asarray(scores, np.float64) + self.intercept)
+        return logistic(self.slope * np.asarray(scores, np.float64) + self.intercept)
 
 
 def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -58,7 +58,7 @@ def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[fl
     mean = (weights * targets).sum()
     line = np.array([0.0, np.log(mean / (1 - mean))])
     for _ in range(_MAX_STEPS):
-        fitted = _logistic(line[0] * x + line[1])
+        fitted = logistic(line[0] * x + line[1])
         errors, spread = weights * (fitted - targets), weights * fitted * (1 - fitted)
         cross = (spread * x).sum()
         hessian = np.array([[(spread * x * x).sum(), cross], [cross, spread.sum()]]) + _RIDGE * np.eye(2)
@@ -72,7 +72,7 @@ def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[fl
     return float(line[0]), float(line[1])
 
 
-def _logistic(log_odds: np.ndarray) -> np.ndarray:
+def logistic(log_odds: np.ndarray) -> np.ndarray:
     values = np.array(log_odds, np.float64, order="C")
     _to_probabilities(values.reshape(-1))
     return values

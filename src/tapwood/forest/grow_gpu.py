@@ -153,7 +153,7 @@ def grow_trees(
             batch = trees[: ceil_div(len(trees), ceil_div(len(trees), most))]  # equal batches, so that none is tiny
             try:
                 yield grower.grow(batch, in_bag)
-            except cupy.cuda.memory.OutOfMemoryError:
+            except MemoryError:
                 if len(batch) == 1:
                     raise
                 most = len(batch) // 2

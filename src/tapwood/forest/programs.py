@@ -83,7 +83,8 @@ def _slot_cells(form: growth.Form) -> int:
 
 
 def _shared_slots(form: growth.Form) -> int:
-    return min(_SHARED_BYTES // (_slot_cells(form) * form.cell().nbytes), _SLOTS)
+    """Each has a histogram, and a list of its filled bins."""
+    return min(_SHARED_BYTES // (_slot_cells(form) * form.cell().nbytes + binning.BINS), _SLOTS)
 
 
 def struct(pointer_fields: str, int_fields: str, double_fields: str = "") -> np.dtype:

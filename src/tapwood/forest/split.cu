@@ -72,18 +72,34 @@ __device__ inline bool is_allowed(Cell left_weight, int left_size, const Rules& 
            (!rules.least_share || double(lighter(left_weight, node.weight)) >= node.least_weight);
 }
 
+// Most nodes are small, and fill few bins.
+struct Filled {
+    u8* bins;
+    int count;
+};
+
+__device__ inline Filled list_filled(const Cell* cells, u8* room) {
+    int count = 0;
+    for (int bin = lane(); bin < BINS; bin += WARP) {
+        const bool is_filled = measure(cells + bin, CHANNEL_CELLS).size > 0;
+        const u32 filled = __ballot_sync(ALL_LANES, is_filled);
+        if (is_filled) room[count + __popc(filled & lanes_below())] = bin;
+        count += __popc(filled);
+    }
+    __syncwarp();
+    return {room, count};
+}
+
 // A warp finds one feature's best split. Each filled bin offers to be the first on the right.
-__device__ inline Split scan_feature(const Cell* cells, const Column& column, const Rules& rules) {
+__device__ inline Split scan_feature(const Cell* cells, Filled filled, const Column& column, const Rules& rules) {
     Split best = {NO_SCORE, 0, true, column};
     const Amount missing = column.missing_cut == NO_CUT ? Amount{} : measure(cells + MISSING_BIN, CHANNEL_CELLS);
     Cell sums_before[N_SUMS];
     for (int index = 0; index < node.n_present(); ++index) sums_before[index] = 0;
     Amount before = {};
-    for (int first = 0, last_filled = 0; before.weight < node.weight; first += WARP) {
-        const int bin = first + lane();
-        const Amount own = measure(cells + bin, CHANNEL_CELLS);
-        const u32 filled = __ballot_sync(ALL_LANES, own.weight > 0), below = filled & lanes_below();
-        if (!filled) continue;
+    for (int first = 0; first < filled.count; first += WARP) {
+        const int place = min(first + lane(), filled.count - 1), bin = filled.bins[place];
+        const Amount own = first + lane() < filled.count ? measure(cells + bin, CHANNEL_CELLS) : Amount{};
         const Cell left_weight = sum_before(own.weight, before.weight);
         const int left_size = COUNTS_APART ? sum_before(own.size, before.size) : int(left_weight);
         const bool is_missing = missing.size && bin == MISSING_BIN;
@@ -93,23 +109,22 @@ __device__ inline Split scan_feature(const Cell* cells, const Column& column, co
         Score plain(left_weight), with_missing(left_weight + missing.weight);
         for (int index = Score::FIRST; index < node.n_present(); ++index) {
             const Cell* channel = cells + node.channel(index) * CHANNEL_CELLS;
-            const Cell left = sum_before(channel[bin], sums_before[index]);
+            const Cell left = sum_before(own.size ? channel[bin] : 0, sums_before[index]);
             if (offers) plain.add(index, left, rules);
             if (offers_more) with_missing.add(index, left + channel[MISSING_BIN], rules);
         }
-        const int previous = below ? first + WARP - 1 - __clz(below) : last_filled;
-        const int cut = is_missing ? column.missing_cut : (previous + bin - 1) / 2;
+        const int cut = is_missing ? column.missing_cut : (filled.bins[max(place - 1, 0)] + bin - 1) / 2;
         if (const double score = offers ? plain.result(rules) : NO_SCORE; score > best.score)
             best = {score, cut, missing.size || 2 * left_size <= node.size, column};
         if (const double score = offers_more ? with_missing.result(rules) : NO_SCORE; score > best.score)
             best = {score, cut, false, column};
-        last_filled = first + WARP - 1 - __clz(filled);
     }
     return best;
 }
 
-__device__ inline void clear(Cell* cells) {
-    for (int bin = lane(); bin < BINS; bin += WARP) {
+__device__ inline void clear(Cell* cells, Filled filled) {
+    for (int place = lane(); place < filled.count; place += WARP) {
+        const int bin = filled.bins[place];
         for (int index = 0; index < node.n_present(); ++index) cells[node.channel(index) * CHANNEL_CELLS + bin] = 0;
         if constexpr (COUNTS_APART) cells[N_SUMS * CHANNEL_CELLS + bin] = 0;
     }
@@ -120,6 +135,7 @@ __device__ inline Split find_split(Samples samples, u64 key, Cell* histograms, c
     __shared__ Split splits[SLOTS];
     __shared__ Range ranges[SLOTS];
     __shared__ int features[SLOTS];
+    __shared__ u8 filled_bins[SLOTS][BINS];
     Split best = {NO_SCORE};
     for (int tried = 0; tried < rules.n_features && (best.score == NO_SCORE || tried % rules.max_features);) {
         const int slots = min(SLOTS, min(rules.n_features - tried, rules.max_features - tried % rules.max_features));
@@ -145,10 +161,11 @@ __device__ inline Split find_split(Samples samples, u64 key, Cell* histograms, c
         __syncthreads();
         for (int slot = threadIdx.x / WARP; slot < slots; slot += blockDim.x / WARP) {
             Cell* cells = histograms + slot * SLOT_CELLS;
-            const Split split = scan_feature(cells, Column::of(features[slot], ranges[slot], rules), rules);
+            const Filled filled = list_filled(cells, filled_bins[slot]);
+            const Split split = scan_feature(cells, filled, Column::of(features[slot], ranges[slot], rules), rules);
             if (holds_best(split)) splits[slot] = split;
             __syncwarp();
-            clear(cells);
+            clear(cells, filled);
         }
         __syncthreads();
         for (int slot = 0; slot < slots; ++slot)

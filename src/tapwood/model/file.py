@@ -15,7 +15,7 @@ import numpy as np
 
 from tapwood.chemistry.conversion import CLASS_NAMES, FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.forest.calibration import Platt
+from tapwood.forest.calibration import Platt, logistic
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.regions import Regions
 from tapwood.model.starter import STARTER_MODEL
@@ -45,15 +45,17 @@ class CalibratedForest(NamedTuple):
     """Typical rows of `features`, from which explanations start. A file need not have them."""
 
     def probability(self, votes: np.ndarray, depths: np.ndarray) -> np.ndarray:
-        scores, probabilities = vote_log_odds(votes, self.forest), np.empty(len(votes))
-        for rows, curve in self.bands(depths):
-            probabilities[rows] = curve.probability(scores[rows])
-        return probabilities
+        lines = np.array([(curve.slope, curve.intercept) for curve in self.curves.values()])
+        slopes, intercepts = lines.take(self._band_of(depths), axis=0).T
+        return logistic(slopes * vote_log_odds(votes, self.forest) + intercepts)
 
     def bands(self, depths: np.ndarray) -> list[tuple[np.ndarray, Platt]]:
         """Each curve, after a mask of the depths at which it applies."""
-        bands = np.searchsorted(list(self.curves), depths, side="right") - 1
+        bands = self._band_of(depths)
         return [(bands == band, curve) for band, curve in enumerate(self.curves.values())]
+
+    def _band_of(self, depths: np.ndarray) -> np.ndarray:
+        return np.searchsorted(list(self.curves), depths, side="right") - 1
 
 
 def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:

@@ -22,8 +22,9 @@ log = logging.getLogger(__name__)
 WARP, MAX_BLOCK = 32, 1024
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round unlike the CPU
 
-_POLL, _GRACE = 0.001, 30
+_POLL, _GRACE = 0.0005, 30
 _CUDA_PACKAGES = ("cupy", "cuda.", "numba.cuda.cudadrv")
+_NO_ROOM_TO_SORT = "std::bad_alloc"  # Thrust's, which CuPy raises as a plain MemoryError
 
 
 class Stream:
@@ -143,7 +144,7 @@ def explaining_failures(task: str, cure: str = "free some") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith(_CUDA_PACKAGES):
+        if not (type(error).__module__.startswith(_CUDA_PACKAGES) or error.args == (_NO_ROOM_TO_SORT,)):
             raise
         if isinstance(error, MemoryError):
             raise TapwoodError(f"the GPU has too little free memory to {task}; {cure}, or use device cpu") from error

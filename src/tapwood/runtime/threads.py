@@ -27,13 +27,19 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.threads, self._cancelled = threads, threading.Event()
         self.pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "cancelled", self._cancelled))
+        self._others = contextlib.ExitStack()
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cancelled.set()
-        self.pool.shutdown(cancel_futures=True)
+        with self._others:
+            self.pool.shutdown(cancel_futures=True)
+
+    def beside(self) -> "Workers":
+        """A second pool, which ends with this one. Tasks that wait for a device then take no thread from others."""
+        return self._others.enter_context(Workers(self.threads))
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
