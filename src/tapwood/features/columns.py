@@ -106,7 +106,8 @@ _OF_FRAGMENTS = (
 )
 
 FEATURE_ROW = np.dtype(
-    [(name, "f4") for name in _OF_ALLELE + _OF_INDEL] + [(f"by_{name}", "f4", (2,)) for name in _OF_FRAGMENTS]
+    [(name, "f4") for name in _OF_ALLELE + _OF_INDEL] + [(f"by_{name}", "f4", (2,)) for name in _OF_FRAGMENTS],
+    align=True,
 )
 """A row as kernels fill it. Each `by_` field has an entry for the `REF` fragments and one for the `ALT` fragments."""
 FEATURE_NAMES = (

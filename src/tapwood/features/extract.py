@@ -15,8 +15,10 @@ from tapwood.features.likelihood import BY_BETA, GENOTYPES, LIKELIHOODS, Tables,
 from tapwood.genome.bases import C, G, T
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.scratch import stack_zeros
 
 _WORST, _MOST_COST = -(1 << 62), (1 << 31) - 1
+_new_sums = stack_zeros(GROUPS, SUMS)
 
 
 class _Sites(NamedTuple):
@@ -39,7 +41,7 @@ def extract_features(
     found = _Sites(sites, alleles, observations, backend.zeros(len(sites), LIKELIHOODS))
     costs, rows = backend.zeros((len(sites), GENOTYPES), np.int32), backend.zeros(len(alleles.rows), FEATURE_ROW)
     backend.launch(_weigh_sites, len(sites), found, backend.upload(tables), backend.empty(len(sites), BY_BETA), costs)
-    backend.launch(_describe_alleles, len(rows), found, backend.zeros(GROUPS * len(rows), SUMS), rows)
+    backend.launch(_describe_alleles, len(rows), found, rows)
     return costs, backend.as_table(rows, np.float32)
 
 
@@ -62,12 +64,12 @@ def _weigh_sites(share: Share, sites: _Sites, tables: Tables, by_beta: np.ndarra
 
 
 @step
-def _describe_alleles(share: Share, sites: _Sites, sums: np.ndarray, rows: np.ndarray) -> None:
+def _describe_alleles(share: Share, sites: _Sites, rows: np.ndarray) -> None:
     starts, words = sites.observations
     for index in range(share.first, share.end):
         allele, row = sites.alleles.rows[index], rows[index]
         site, shown = sites.rows[allele["site"]], words[starts[allele["site"]] : starts[allele["site"] + 1]]
-        scratch = sums[GROUPS * index : GROUPS * (index + 1)]
+        scratch = _new_sums()
         row["haplotype_margin"] = ratio(
             allele["margin"] if allele["state"] == REALIGNED else NOT_REALIGNED * PHRED, PHRED
         )

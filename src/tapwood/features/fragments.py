@@ -16,7 +16,7 @@ _SUM_NAMES = (
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
     "odd_neighbour wrong_strand poor_bases misfit spanning"
 )
-SUMS = np.dtype([(name, "i4") for name in _SUM_NAMES.split()])
+SUMS = np.dtype([(name, "i4") for name in _SUM_NAMES.split()], align=True)
 """Scratch space: an allele needs `GROUPS` of these, starting as zeros."""
 
 _NEAR, _TOP_MAPQ = 10, 40

@@ -34,9 +34,10 @@ LIKELIHOODS = np.dtype(
         ("partner_unmod", "i4", (2,)),  # the other base of this site's CpG, taking the site as its C and as its G
         ("partner_mod", "i4", (2,)),
         ("methylable", "i4", (2, 2)),  # the observations in `BY_BETA`
-    ]
+    ],
+    align=True,
 )
-BY_BETA = np.dtype([("sums", "i8", (2, 2, len(BETAS), 4))])
+BY_BETA = np.dtype([("sums", "i8", (2, 2, len(BETAS), 4))], align=True)
 """Scratch space for a site: the likelihoods from the observations that methylation may have changed. It is by the
 cytosine's strand, by whether it is in a CpG or elsewhere, by β, and by the genotype's base besides the cytosine."""
 

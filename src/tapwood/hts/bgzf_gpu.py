@@ -7,7 +7,7 @@ from tapwood.runtime.backend import Array, Share, team_step
 from tapwood.runtime.cuda_backend import CudaBackend
 
 _COPIERS = 256  # threads for each block
-_MOVE = np.dtype([("source", "i8"), ("target", "i8"), ("size", "i8")])
+_MOVE = np.dtype([("source", "i8"), ("target", "i8"), ("size", "i8")], align=True)
 
 
 def inflate(backend: CudaBackend, data: np.ndarray, blocks: bgzf.Blocks) -> Array:

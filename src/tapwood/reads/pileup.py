@@ -15,7 +15,7 @@ from tapwood.runtime.search import count_below
 
 SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
 """`cells` is where its cells start in the pileup's. `reads` are the rows of reads 1 and 2, or one row and -1."""
-NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")])
+NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")], align=True)
 """Of a read's aligned bases."""
 
 

@@ -47,7 +47,8 @@ WALK = np.dtype(
         ("extent", "i4"),
         ("contig", "i4"),
         ("status", "i8"),
-    ]
+    ],
+    align=True,
 )
 _NONE = -1
 _IRREGULAR = "the records do not follow one another as they should"
