@@ -12,7 +12,7 @@ model: null
 # auto, cpu or gpu: where parsing, features, training and scoring run. wgpu takes only scoring to a GPU of any maker.
 device: auto
 # The most GiB of GPU memory for a job. Below 2, the CPU parses the reads.
-gpu_memory: 7
+gpu_memory: 14
 
 # The most threads for one job. With none, each takes what suits it.
 threads: null

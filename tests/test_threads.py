@@ -1,6 +1,6 @@
 import itertools
 import threading
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 
 import pytest
 
@@ -53,3 +53,17 @@ def test_a_shelf_makes_no_more_than_are_out_at_once_and_never_more_than_its_limi
 
     assert set(ordered_map(use, range(12), 6)) == set(made)
     assert len(made) == 2
+
+
+def test_a_second_pool_has_threads_of_its_own_and_ends_with_the_first():
+    begun = threading.Barrier(5)
+
+    def endless():
+        begun.wait()
+        while True:
+            stop_if_cancelled()
+
+    with Workers(2) as workers:
+        tasks = [some.pool.submit(endless) for some in (workers, workers.beside()) for _ in range(2)]
+        begun.wait(30)
+    assert all(isinstance(task.exception(0), CancelledError) for task in tasks)

@@ -20,7 +20,7 @@ on_cluster = pytest.importorskip("tapwood.forest.dask")
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}  # any free port
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         cluster.get_client() as made,

@@ -114,6 +114,13 @@ def test_training_takes_fewer_trees_at_once_when_memory_is_short():
 
 
 @pytest.mark.gpu
+def test_nodes_may_come_back_on_several_threads(monkeypatch):
+    monkeypatch.setattr("tapwood.forest.grow_gpu.NODES_A_THREAD", 1)
+    table, settings = naive.make_table(5000), TrainingSettings(9)
+    naive.assert_same_forest(train_forest(*table, settings, "gpu", 4), train_forest(*table, settings, "cpu"))
+
+
+@pytest.mark.gpu
 def test_too_little_memory_is_explained():
     with memory_limit(MEBIBYTE), pytest.raises(TapwoodError, match="too little free memory to train"):
         train_forest(np.zeros((20_000_000, 1), np.float32), np.zeros(20_000_000, bool), TrainingSettings(1), "gpu")

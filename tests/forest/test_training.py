@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from forest import naive
 
-from tapwood.forest import draws
-from tapwood.forest.binning import QUANTILE_ROWS, bin_table, find_cuts
+from tapwood.forest import draws, growth
+from tapwood.forest.binning import QUANTILE_ROWS, Cuts, bin_table, find_cuts
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.impurity import x_log_x_table
+from tapwood.forest.targets import CLASSES, Task
 from tapwood.forest.training import TrainingSettings, train_forest
 
 
@@ -172,3 +173,14 @@ def test_each_pair_of_features_is_drawn_about_equally_often():
 def test_the_entropy_table_is_accurate():
     x = np.arange(1, 100_001)
     np.testing.assert_allclose(x_log_x_table(100_000), np.append(0, x * np.log(x)), rtol=1e-14)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_each_tree_has_an_equal_share_of_the_importances_however_many_threads_sum_them(threads, monkeypatch):
+    monkeypatch.setattr(growth, "NODES_A_THREAD", 1)
+    features = np.array([0, 1, LEAF, LEAF, LEAF, LEAF, 1, LEAF, LEAF, LEAF], np.int32)
+    splits = np.zeros(3, np.uint8), np.zeros(3, bool), np.array([3.0, 1.0, 7.0])
+    trees = growth.Trees(np.array([5, 1, 3, 1], np.int32), features, *splits, np.zeros((7, 1), np.uint16))
+    cuts = Cuts(np.ones(2, np.int32), np.zeros(2, np.float32))
+    forest = growth.store(trees, cuts, Task(CLASSES, 2), False, threads)
+    np.testing.assert_allclose(forest.importances, [0.75 / 2, 1.25 / 2])

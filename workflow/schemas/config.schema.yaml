@@ -42,7 +42,7 @@ properties:
     title: Device
     type: string
   threads: {default: null, description: CPU threads., minimum: 1, title: Threads, type: integer}
-  gpu_memory: {default: 7.0, description: 'The most GiB of GPU memory to use. Below 2, the CPU parses the reads.', maximum: 1024,
+  gpu_memory: {default: 14.0, description: 'The most GiB of GPU memory to use. Below 2, the CPU parses the reads.', maximum: 1024,
     minimum: 0, title: Gpu Memory, type: number}
   alignment:
     additionalProperties: false

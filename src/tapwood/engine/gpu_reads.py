@@ -41,6 +41,8 @@ _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more o
 _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
 """From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
+_LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
+"""Nothing overlaps the first window's reading or the last one's writing, so a short run has smaller windows."""
 _SMALL_WINDOW, _FEW = 1 << 20, 64
 _DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
 _TRACED_TEXT = 320 << 20  # inflated bytes, whose fragments then take about 5 GB there in all
@@ -83,6 +85,8 @@ class GpuReader:
         if "traces" in needs:
             volume = int(_TRACED_TEXT / self._alignments.text_ratio)
             self._size = self._size._replace(volume=min(self._size.volume, volume))
+        share = max(_volume(windows) // _LEAST_TRIPS, _WORTH_A_TRIP)
+        self._size = self._size._replace(volume=min(self._size.volume, share))
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo

@@ -30,6 +30,7 @@ Report = Callable[[int, int], None]
 """Is told the work done and the work in all."""
 
 _BATCH_STREAMS = 4
+_VOLUME_AHEAD = 2 << 30  # of the reads whose results may be under way on the host, which bounds its memory
 _WORTH_TIMING = 2.0  # seconds
 
 
@@ -98,7 +99,7 @@ class Engine:
             route.advance(CPU, result, Place.LAST)
             return result.window, route.timed("sinks", lambda: [sink.prepare(result) for sink in sinks])
 
-        ahead = 2 * threads
+        ahead = _at_most(2 * threads, 1)
         with Workers(threads) as workers:
             grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
             results: Iterator[Result] = itertools.chain.from_iterable(
@@ -106,12 +107,12 @@ class Engine:
             )
             if route.has_stages_in_order:
                 on_host = functools.partial(route.advance, CPU, last=Place.HOST)
-                results = route.advance_in_order(workers.map(on_host, results, lambda _: 2 + threads // 2))
-                ahead = 2 + threads  # such windows bring their neighbours along
+                results = route.advance_in_order(workers.map(on_host, results, _at_most(2 + threads // 2, 2)))
+                ahead = _at_most(2 + threads, 2)  # such windows bring their neighbours along
             for sink in sinks:
                 sink.begin(workers)
             done = 0
-            for window, pieces in workers.map(prepare, results, lambda _: ahead):
+            for window, pieces in workers.map(prepare, results, ahead):
                 for sink, piece in zip(sinks, pieces, strict=True):
                     sink.add(window, piece)
                 done += window.volume
@@ -130,6 +131,11 @@ class Engine:
             return
         with self._streams.borrow() as stream, stream.working():
             yield stream
+
+
+def _at_most(windows: int, queues: int) -> Callable[[Result], int]:
+    """How many results like one may be in each of some queues."""
+    return lambda result: min(windows, 2 + _VOLUME_AHEAD // max(queues * result.window.volume, 1))
 
 
 def _new_stream() -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from tapwood.forest.binning import Cuts
 from tapwood.forest.draws import tree_key
 from tapwood.forest.ensemble import LEAF
-from tapwood.forest.growth import Plan, Trees
+from tapwood.forest.growth import NODES_A_THREAD, Plan, Trees
 from tapwood.forest.programs import Program, ceil_div, histogram_cells, struct
 from tapwood.forest.tables import NotFiniteError
 from tapwood.forest.targets import Targets
@@ -51,6 +51,7 @@ class _Grower:
 
     def __init__(self, table: Any, targets: Targets, cuts: Cuts, plan: Plan, threads: int, in_bag: np.ndarray) -> None:
         self._plan, self._n_rows, self._program = plan, len(table), Program.to_grow(plan.form)
+        self._threads = threads
         self._table = cupy.asarray(table) if plan.form.per_node else self._bin_table(table, cuts, threads)
         self._blocks, cells = _MOST_BLOCKS, histogram_cells(plan.form)
         if cells:
@@ -86,7 +87,18 @@ class _Grower:
         cuts = nodes["cuts"][splits].astype(self._table.dtype, copy=False)
         found = features, cuts, nodes["missing_right"][splits], nodes["falls"][splits], nodes["votes"][leaves]
         in_bag += self._in_bag.get()
-        return Trees(np.diff(starts.get()).astype(np.int32), *(array.get() for array in found))
+        return Trees(np.diff(starts.get()).astype(np.int32), *self._download(found, len(order)))
+
+    def _download(self, arrays: tuple[Any, ...], n_nodes: int) -> Iterator[np.ndarray]:
+        """Side by side, since most of the time goes on faulting in the host's pages."""
+        stream = cupy.cuda.get_current_stream()
+        stream.synchronize()
+
+        def download(array: Any) -> np.ndarray:
+            with array.device:
+                return array.get(stream, out=_touched(array.shape, array.dtype))
+
+        return ordered_map(download, arrays, min(self._threads, 1 + n_nodes // NODES_A_THREAD))
 
     def _levels(self, trees: range) -> Iterator[dict[str, Any]]:
         spare, root_weights = cupy.zeros((len(trees), self._n_rows), np.uint32), cupy.zeros(len(trees), np.int64)
@@ -140,6 +152,11 @@ class _Grower:
         if not_finite.get()[0] and not self._plan.form.has_missing:
             raise NotFiniteError
         return bins
+
+
+def _touched(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    (array := np.empty(shape, dtype)).fill(0)
+    return array
 
 
 def grow_trees(

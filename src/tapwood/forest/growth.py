@@ -20,6 +20,7 @@ from tapwood.forest.binning import Cuts
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.targets import CLASSES, Task
 from tapwood.runtime.jit import kernel, shared
+from tapwood.runtime.threads import ordered_map
 
 # A sample is a uint32: from the top, the row, its draws, and its label if there are two classes.
 LABEL_MASK = 1
@@ -27,6 +28,8 @@ DRAWS_SHIFT = 1
 ROW_SHIFT = 5
 MAX_ROWS = 1 << (32 - ROW_SHIFT)
 NO_CUT = -1
+NODES_A_THREAD = 1 << 19
+"""Fewer are not worth starting one for."""
 
 _IMPORTANCE_SCALE = 1 << 40
 
@@ -97,9 +100,17 @@ class Trees(NamedTuple):
     votes: Any
 
 
-def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool) -> Forest:
-    shares = np.zeros(len(cuts.counts), np.int64)
-    _add_shares(trees.sizes, trees.features, trees.falls, np.zeros(len(shares)), shares)
+def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool, threads: int) -> Forest:
+    starts = np.append(0, np.cumsum(trees.sizes, dtype=np.int64))
+
+    def shares_of(some: np.ndarray) -> np.ndarray:
+        first, shares = some[0], np.zeros(len(cuts.counts), np.int64)
+        nodes = trees.features[starts[first] :], trees.falls[(starts[first] - first) // 2 :]
+        _add_shares(trees.sizes[some], *nodes, np.zeros(len(shares)), shares)
+        return shares
+
+    jobs = min(threads, len(trees.sizes), 1 + int(starts[-1]) // NODES_A_THREAD)
+    shares = np.sum(list(ordered_map(shares_of, np.array_split(np.arange(len(trees.sizes)), jobs), jobs)), axis=0)
     votes = trees.votes[:, 0] if task.n_outputs == 1 else trees.votes
     sides = trees.missing_right if takes_missing else None
     return Forest(trees.sizes, trees.features, trees.cuts, votes, *cuts, shares, sides, task.unit)

@@ -135,7 +135,7 @@ def grow_forest(
             raise ValueError("oob_score needs rows that a tree does not draw; set bootstrap or max_samples")
         in_bag = np.zeros((len(table) if settings.oob_score else 0, task.n_outputs + 1), np.int32)
         parts = grower(table, targets, binning.cuts, plan, trees, threads, in_bag)
-        forest = Forest.merge([store(part, binning.cuts, task, takes_missing) for part in parts])
+        forest = Forest.merge([store(part, binning.cuts, task, takes_missing, threads) for part in parts])
         if rows is None or not settings.oob_score:
             return Grown(forest, in_bag)
         (of_all := np.zeros((len(examples.y), in_bag.shape[1]), np.int32))[rows] = in_bag

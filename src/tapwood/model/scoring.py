@@ -48,4 +48,5 @@ class Scorer:
 
 
 def _by_kind(kinds: np.ndarray) -> list[np.ndarray]:
+    kinds = np.ascontiguousarray(kinds)
     return [np.flatnonzero(kinds == kind) for kind in range(len(FOREST_NAMES))]

@@ -42,7 +42,7 @@ class Compute:
     )
     threads: int = setting(usable_cores(), "CPU threads.", "-@ --threads", minimum=1, config_default=None)
     gpu_memory: float = setting(
-        7.0,  # so that two jobs share a GPU of 16 GB
+        14.0,  # which a GPU of 16 GB has free
         "The most GiB of GPU memory to use. Below 2, the CPU parses the reads.",
         "--gpu-memory",
         metavar="GIB",
