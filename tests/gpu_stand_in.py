@@ -43,7 +43,7 @@ class StandIn(Backend):
     launches = None
     """Set to a dict, it keeps each step's last arguments."""
 
-    def __init__(self, memory=0):
+    def __init__(self, memory=0, _expected=None):
         self.memory, self._used = memory, 0
 
     @contextlib.contextmanager

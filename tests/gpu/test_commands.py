@@ -167,13 +167,21 @@ def test_many_threads_may_be_the_first_to_launch_a_kernel(gpu, demo, tmp_path):
     assert lines_of(tmp_path / "a.vcf") == lines_of(tmp_path / "a.vcf.gz")
 
 
-def test_a_run_gives_its_memory_back(gpu, demo, tmp_path, monkeypatch):
+def test_a_small_run_takes_little_memory_and_gives_it_back(gpu, demo, tmp_path, monkeypatch):
     if gpu != "pooled":
         pytest.skip("only a real pool holds memory")
-    streams, make = [], gpu_reads._new_stream
-    monkeypatch.setattr(gpu_reads, "_new_stream", lambda memory: streams.append(make(memory)) or streams[-1])
+    held, close = [], gpu_reads.GpuReader.close
+
+    def watched(reader):
+        pools = [stream._pool for stream in reader._streams.made()]
+        held.append(sum(pool.total_bytes() for pool in pools))
+        close(reader)
+        held.append(sum(pool.total_bytes() for pool in pools))
+
+    monkeypatch.setattr(gpu_reads.GpuReader, "close", watched)
     assert call(tmp_path, demo / "patient.bam", demo / "reference.fa", "gpu") == 0
-    assert {stream._pool.total_bytes() for stream in streams} == {0}
+    before, after = held
+    assert after == 0 < before < 1 << 30
 
 
 def scattered_targets(folder):

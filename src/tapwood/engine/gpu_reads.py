@@ -40,6 +40,7 @@ _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the m
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
 """From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
+_LEAST_EXPECTED = 64 << 20
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
 """Nothing overlaps the first window's reading or the last one's writing, so a short run has smaller windows."""
@@ -73,9 +74,9 @@ class GpuReader:
         volume = min(int(self._stream_memory / _PER_BYTE / alignments.text_ratio), largest)
         self._size = WindowSize(volume, max(self._stream_memory // (_PER_POSITION * TILE), 1))
         self._cpu_size = cpu_window_size(alignments)
-        self._least_volume = self._usual_read = 0
+        self._least_volume = self._usual_read = self._expected = 0
         self._said: set[str] = set()
-        self._streams = Lender(STREAMS, functools.partial(_new_stream, self._stream_memory))
+        self._streams = Lender(STREAMS, self._new_stream)
         self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
 
     def plan(self, windows: list[Window], needs: Collection[str]) -> list[list[Window]]:
@@ -90,6 +91,7 @@ class GpuReader:
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo
+        self._expected = max(map(self._memory_for, groups))
         # A trip to the GPU takes some milliseconds however small the window, and only `STREAMS` can be under way.
         if (small := sum(_volume(group) < _SMALL_WINDOW for group in groups)) > _FEW:
             log.info("parsing %s of %s windows on the CPU, which is faster for small ones", small, len(groups))
@@ -120,6 +122,17 @@ class GpuReader:
     def close(self) -> None:
         for stream in self._streams.made():
             stream.release()
+
+    def _memory_for(self, group: list[Window]) -> int:
+        """More than enough as a rule, so that a small run leaves the rest to others. A stream can take more later."""
+        by_bytes = _PER_BYTE * self._alignments.text_ratio * _volume(group)
+        return int(by_bytes) + _PER_POSITION * (group[-1].end - group[0].start) + _LEAST_EXPECTED
+
+    def _new_stream(self) -> CudaBackend:
+        try:
+            return CudaBackend(self._stream_memory, self._expected)
+        except NoRoomError as error:
+            raise NotForGpuError("another program has taken the GPU's memory") from error
 
     def _regroup(self, group: list[Window], size: WindowSize) -> list[list[Window]]:
         return group_windows((part for window in group for part in split_window(self._alignments, window, size)), size)
@@ -186,10 +199,3 @@ class GpuReader:
 
 def _volume(group: list[Window]) -> int:
     return sum(window.volume for window in group)
-
-
-def _new_stream(memory: int) -> CudaBackend:
-    try:
-        return CudaBackend(memory)
-    except NoRoomError as error:
-        raise NotForGpuError("another program has taken the GPU's memory") from error

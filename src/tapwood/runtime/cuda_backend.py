@@ -47,8 +47,8 @@ class CudaBackend(Stream, Backend):
 
     is_gpu = True
 
-    def __init__(self, memory: int = 0) -> None:
-        super().__init__(memory)
+    def __init__(self, memory: int = 0, expected: int | None = None) -> None:
+        super().__init__(memory, expected)
         with self.working():
             self._totals = self._cupy.cuda.Memory(_WORD * _MOST_CHUNKS)
         self._for_host = pinned_bytes(_WORD * _MOST_CHUNKS).view(np.int64)

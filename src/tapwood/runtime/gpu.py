@@ -30,8 +30,8 @@ _NO_ROOM_TO_SORT = "std::bad_alloc"  # Thrust's, which CuPy raises as a plain Me
 class Stream:
     """One thread's queue of work on the GPU, with memory of its own. Only the waits block."""
 
-    def __init__(self, memory: int = 0) -> None:
-        """With `memory`, it takes that many bytes at once, and never more."""
+    def __init__(self, memory: int = 0, expected: int | None = None) -> None:
+        """With `memory`, it never takes more bytes. It takes them at once, or as many of them as are `expected`."""
         import cupy
 
         self._cupy, self.memory = cupy, memory
@@ -42,7 +42,7 @@ class Stream:
         if memory:
             self._pool.set_limit(memory)
             with self.working():
-                self._pool.malloc(memory)  # freed at once; the pool cuts all later arrays from it
+                self._pool.malloc(min(expected or memory, memory))  # freed at once; later arrays are cut from it
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
