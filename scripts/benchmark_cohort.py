@@ -102,7 +102,7 @@ def people(sets: Datasets, name: str, count: int, region: str, shared: bool = Tr
 def mixtures(sets: Datasets) -> Iterator[list[object]]:
     """The two people's methylation is the same, absent, complete or opposite."""
     kinds = [(True, 0.85, 0.85), (True, 0.0, 0.0), (True, 1.0, 1.0), (True, 0.0, 1.0), (False, 0.85, 0.85)]
-    for seed, ((shared, *levels), depth) in enumerate(itertools.product(kinds, (10, 30)), 100):
+    for seed, ((shared, *levels), depth) in enumerate(itertools.product(kinds, (10, 30)), 200):
         truths, found = people(sets, "mixed", 2, _MIXED, shared), []
         for share in SHARES:
             parts = []

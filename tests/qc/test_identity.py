@@ -43,16 +43,27 @@ def test_a_mixture_of_two_people_is_measured(demo, qc, tmp_path, share):
     assert (found["status"] == "fail") == (share > 0.1)
 
 
-@pytest.mark.parametrize(("depth", "share"), [(10, 0), (10, 0.02), (10, 0.2), (30, 0.02), (30, 0.1)])
-def test_the_estimate_holds_for_people_who_share_variants(depth, share):
-    rng = np.random.default_rng(depth)
-    copies = rng.binomial(2, rng.beta(0.4, 1.0, 200_000), (2, 200_000))
-    depths = rng.poisson(depth, 200_000)
+def estimate_for_a_population(depth, share, seed, sites=200_000, repeats=1):
+    rng = np.random.default_rng(seed)
+    copies = rng.binomial(2, rng.beta(0.4, 1.0, sites), (2, sites))
+    depths = rng.poisson(depth, sites)
     refs = rng.binomial(depths, np.clip(1 - [1 - share, share] @ copies / 2, 0.001, 0.999))
     cells, counts = np.unique(np.column_stack([depths, refs])[depths - refs >= 3], axis=0, return_counts=True)
-    tally = {f"fraction {total} {ref}": count for (total, ref), count in zip(cells, counts, strict=True)}
-    found = estimate_contamination(tally | {"third_bases": 1, "third_chances": 1000})
-    assert found.share == pytest.approx(share, rel=1 / 3, abs=0.005)
+    tally = {f"fraction {total} {ref}": repeats * count for (total, ref), count in zip(cells, counts, strict=True)}
+    return estimate_contamination(tally | {"third_bases": 1, "third_chances": 1000})
+
+
+@pytest.mark.parametrize(("depth", "share"), [(10, 0), (10, 0.02), (10, 0.2), (30, 0.02), (30, 0.1)])
+def test_the_estimate_holds_for_people_who_share_variants(depth, share):
+    assert estimate_for_a_population(depth, share, seed=depth).share == pytest.approx(share, rel=1 / 3, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slight_misfit_does_not_decide_the_estimate_of_a_whole_genome(seed):
+    """Repeated, the chance in a small tally is a misfit that more sites do not average out."""
+    found = estimate_for_a_population(10, 0.05, seed, sites=50_000, repeats=100)
+    assert found.share == pytest.approx(0.05, rel=1 / 3)
+    assert found.interval[0] < 0.05 < found.interval[1]
 
 
 @pytest.mark.parametrize("gained", [False, True])

@@ -25,12 +25,15 @@ DEEPEST = 100
 _FEWEST_SITES, _SHALLOWEST, _SHALLOWEST_BALANCED = 15, 3, 12
 _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
 _ROUNDS, _LEAST_ERROR = 12, 1e-4
+_TRUSTED_SITES = 8000
+"""More count as this many. Some kinds of sharing fit almost alike, and a genome's sites would let any slight misfit of
+the model choose among them."""
 _ODD = 0.003  # sites that may have any fraction, as where paralogs pile up
 _SHARING = {
     (0.3, 3): 0.6,
-    (1.0, 0): 0.2,
+    (1.0, 0): 0.1,
     **dict.fromkeys(
-        [*itertools.product((0.2, 0.25, 0.35, 0.5), [3]), *itertools.product((0.33, 0.5, 0.75), (0, 1))], 0.02
+        [*itertools.product((0.2, 0.25, 0.35, 0.5), [3]), *itertools.product((0.33, 0.5, 0.75), (0, 1))], 0.01
     ),
 }
 """Prior weights for the beta distribution of REF's frequency at those sites, by its mean and its summed shapes.
@@ -63,9 +66,11 @@ def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:
     homozygous = _binomial(error + theirs, depths, refs)
     heterozygous = _binomial((1 - _MIXTURES[:, None]) / 2 + theirs, depths, refs)
     odd = _ODD * np.stack([1 / (depths + 1), (depths // 2 + 1) / (depths + 1)])[:, None]
+    weight = min(_TRUSTED_SITES / sites.sum(), 1)
     logs = [
         math.log(prior)
-        + _best_fit(
+        + weight
+        * _best_fit(
             _mixed(homozygous, mean, firmness) + odd, _mixed(heterozygous, (1 + mean) / 2, firmness) + odd, sites
         )
         for (mean, firmness), prior in _SHARING.items()
