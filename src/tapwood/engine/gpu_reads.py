@@ -40,7 +40,7 @@ _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the m
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
 """From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
-_LEAST_EXPECTED = 64 << 20
+_LEAST_EXPECTED = 64 << 20  # a stream's memory for what does not grow with its window
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
 """Nothing overlaps the first window's reading or the last one's writing, so a short run has smaller windows."""

@@ -84,12 +84,12 @@ class Forest:
 
     def tree_starts(self) -> np.ndarray:
         """Where each tree's nodes begin, and lastly where all end."""
-        return _starts(self.tree_sizes)
+        return starts_of(self.tree_sizes)
 
     def left_children(self) -> np.ndarray:
         """For each split, its left child's place within its tree. The right child follows the left."""
         splits = self.tree_sizes // 2
-        return 2 * (np.arange(len(self.split_cuts)) - np.repeat(_starts(splits)[:-1], splits)) + 1
+        return 2 * (np.arange(len(self.split_cuts)) - np.repeat(starts_of(splits)[:-1], splits)) + 1
 
     def leaf_links(self) -> np.ndarray:
         """For each leaf, its vote if it has only one, and else its number among its tree's leaves."""
@@ -97,7 +97,7 @@ class Forest:
 
     def leaf_numbers(self) -> np.ndarray:
         leaves = self.tree_sizes // 2 + 1
-        return np.arange(len(self.leaf_votes)) - np.repeat(_starts(leaves)[:-1], leaves)
+        return np.arange(len(self.leaf_votes)) - np.repeat(starts_of(leaves)[:-1], leaves)
 
     def means(self, votes: Any, n_trees: Any) -> Any:
         """What rows' votes from so many trees stand for, in float64: a share, each class's share, or a number."""
@@ -112,7 +112,7 @@ class Forest:
         """For each split, the greatest float32 value that goes left."""
         if not self.is_binned:
             return self.split_cuts
-        return self.cuts[_starts(self.cut_counts)[self.node_features[self.node_features != LEAF]] + self.split_cuts]
+        return self.cuts[starts_of(self.cut_counts)[self.node_features[self.node_features != LEAF]] + self.split_cuts]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self._arrays() | {"node_features": self.node_features.astype(np.min_scalar_type(-self.n_features))}
@@ -156,7 +156,8 @@ class Forest:
         return replace(first, **joined, importance_sums=np.sum([part.importance_sums for part in parts], axis=0))
 
 
-def _starts(sizes: np.ndarray) -> np.ndarray:
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of some parts begins, and lastly where all end."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.forest.binning import Cuts
-from tapwood.forest.ensemble import LEAF, Forest
+from tapwood.forest.ensemble import LEAF, Forest, starts_of
 from tapwood.forest.targets import CLASSES, Task
 from tapwood.runtime.jit import kernel, shared
 from tapwood.runtime.threads import ordered_map
@@ -101,7 +101,7 @@ class Trees(NamedTuple):
 
 
 def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool, threads: int) -> Forest:
-    starts = np.append(0, np.cumsum(trees.sizes, dtype=np.int64))
+    starts = starts_of(trees.sizes)
 
     def shares_of(some: np.ndarray) -> np.ndarray:
         first, shares = some[0], np.zeros(len(cuts.counts), np.int64)
