@@ -28,7 +28,7 @@ from tapwood.reads.cram import OpenCram
 from tapwood.reads.records import Tags
 from tapwood.reads.records_gpu import read_ranges
 from tapwood.runtime.cuda_backend import CudaBackend
-from tapwood.runtime.gpu import pinned_bytes
+from tapwood.runtime.gpu import pinned_buffer
 from tapwood.runtime.threads import Lender, ordered_map
 
 _INFLATE_TILES, _READ_BYTES, _CHECKED_BLOCKS, _STREAMS = 16, 64 << 20, 256, 8
@@ -96,7 +96,7 @@ def gpu_inflating_seconds(path: Path, fasta: Path) -> float:
     """Read a BAM, and inflate it and check its CRCs on the GPU, with no start-up and nothing else."""
     alignments = Alignments([path], Reference(fasta))
     windows = plan_windows(alignments, Regions.whole(alignments.reference.lengths))
-    streams = Lender(_STREAMS, lambda: (CudaBackend(), pinned_bytes(2 * _READ_BYTES)))
+    streams = Lender(_STREAMS, lambda: (CudaBackend(), pinned_buffer(2 * _READ_BYTES)))
 
     def inflate(group: list[Window]) -> None:
         files: Any = alignments.files_of(group[0].contig)

@@ -151,7 +151,8 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
     call["is_swapped"] = places[0] > places[1]
-    _fill_costs(scored, cluster, rules, here, deletions, call)
+    if held:  # else the reference alone is listed, and its PL is 0
+        _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
     if rules.list_rejected:
         call["listed"] = min(1 + count, MOST_ALLELES)

@@ -83,7 +83,7 @@ def place_cpgs(sample: Sample, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple
     room = int(sample.clusters.rows["room"][sample.pairs.any(axis=1)].sum())
     if not room:
         return cytosines, cpgs
-    more = _Rows(np.empty(2 * room, CYTOSINE), np.zeros(room, CPG_COUNTS))
+    more = _Rows(np.empty(2 * room, CYTOSINE), np.empty(room, CPG_COUNTS))
     count = _place_all(sample, _new_scratch(), cytosines, len(cpgs), more)
     rows = joined([cytosines, more.cytosines[: 2 * count]])
     rows = chosen(rows, ~rows["is_new"] | (rows["copies"] > 0))
@@ -300,5 +300,7 @@ def _add(
         _set_counts(cpg, sample.wrong_strand, row)
         raw["unmod"][side], raw["mod"][side] = cpg["unmod"][side], cpg["mod"][side]
         raw["coverage"][side] = cpg["unmod"][side] + cpg["mod"][side]
+        raw["masked"][side] = raw["no_snp"][side] = raw["snp"][side] = 0
+        raw["paired_unmod"][side] = raw["paired_mod"][side] = raw["paired_snp"][side] = 0
         is_wanted |= touches(sample.targets, row["position"], row["position"])
     return is_wanted

@@ -19,7 +19,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel
-from tapwood.runtime.search import count_below, touches
+from tapwood.runtime.search import touches
 
 
 class Records(NamedTuple):
@@ -80,10 +80,12 @@ def _owned(window: Window, positions: np.ndarray) -> slice:
 def _mark_reported(
     calls: np.ndarray, cytosines: np.ndarray, targets: np.ndarray, variants_only: bool, cpgs_only: bool
 ) -> None:
+    at = 0
     for call in calls:
         position = call["position"]
         call["in_target"] = touches(targets, position, position)
-        at = count_below(cytosines["position"], position)
+        while at < len(cytosines) and cytosines[at]["position"] < position:
+            at += 1
         if not call["is_indel"] and at < len(cytosines) and cytosines[at]["position"] == position:
             wanted = call["in_target"] or not variants_only
         else:

@@ -1,7 +1,5 @@
 """Take windows from compressed bytes through the stages on the GPU, and hand back those that it cannot take."""
 
-import contextlib
-import functools
 import logging
 import sys
 from collections.abc import Collection, Iterator
@@ -11,6 +9,7 @@ import numpy as np
 
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import Parsing
+from tapwood.engine.pinned_room import PinnedRoom, new_buffers
 from tapwood.engine.result import Result
 from tapwood.engine.windows import WindowSize, cpu_groups, cpu_window_size, group_windows, join_windows, split_window
 from tapwood.genome.window import Window
@@ -24,7 +23,7 @@ from tapwood.reads.slabs_gpu import Decoded, SampleFile, decode_ranges, upload_s
 from tapwood.reads.view import OUTCOMES
 from tapwood.runtime.cuda_backend import CudaBackend
 from tapwood.runtime.errors import NoRoomError, NotForGpuError
-from tapwood.runtime.gpu import free_memory, pinned_bytes
+from tapwood.runtime.gpu import free_memory
 from tapwood.runtime.threads import Lender
 
 log = logging.getLogger(__name__)
@@ -40,6 +39,7 @@ _RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the m
 _LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
 _LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
 """From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
+_DECODED_BUFFER = 32 << 20  # it borrows as many of these as those fill
 _LEAST_EXPECTED = 64 << 20  # a stream's memory for what does not grow with its window
 _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
 _LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
@@ -77,17 +77,15 @@ class GpuReader:
         self._least_volume = self._usual_read = self._expected = 0
         self._said: set[str] = set()
         self._streams = Lender(STREAMS, self._new_stream)
-        self._buffers = Lender(BUFFERS, lambda: [np.empty(0, np.uint8)])
+        self._buffers = new_buffers(sys.maxsize if alignments.has_cram else BUFFERS)
 
     def plan(self, windows: list[Window], needs: Collection[str]) -> list[list[Window]]:
         """Groups that suit the GPU, and the host's work on the products that it needs."""
         if "cytosine_counts" in needs:
             self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
-        if "traces" in needs:
-            volume = int(_TRACED_TEXT / self._alignments.text_ratio)
-            self._size = self._size._replace(volume=min(self._size.volume, volume))
+        traced = int(_TRACED_TEXT / self._alignments.text_ratio) if "traces" in needs else sys.maxsize
         share = max(_volume(windows) // _LEAST_TRIPS, _WORTH_A_TRIP)
-        self._size = self._size._replace(volume=min(self._size.volume, share))
+        self._size = self._size._replace(volume=min(self._size.volume, traced, share))
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo
@@ -139,35 +137,35 @@ class GpuReader:
 
     def _attempt(self, group: list[Window], settings: ParseSettings, process: Process) -> Result | NotForGpuError:
         try:
-            with contextlib.ExitStack() as held:
-                return self._parse(group, settings, process, held)
+            with self._room() as room:
+                return self._parse(group, settings, process, room)
         except NotForGpuError as problem:
             problem.__cause__ = problem.__context__ = None  # whose frames hold the GPU's memory
             return problem.with_traceback(None)
 
-    def _parse(
-        self, group: list[Window], settings: ParseSettings, process: Process, held: contextlib.ExitStack
-    ) -> Result:
-        """`held` takes the pinned buffer."""
+    def _parse(self, group: list[Window], settings: ParseSettings, process: Process, room: PinnedRoom) -> Result:
         parsing, strands = Parsing(self._alignments.reference, group, settings), self._alignments.strands(settings)
         keep, numbered = parsing.keep, self._alignments.files_of(group[0].contig)
         files = [SampleFile(file, number, strands[file.path]) for file, number in numbered]
         fetched: Decoded | Compressed | None
         if self._alignments.has_cram:
-            fetched = decode_ranges(files, keep.ranges, min(self._stream_memory // 2, _MOST_DECODED))
+            fetched = decode_ranges(files, keep.ranges, room.take)
         else:
             bams = cast(list[tuple[BamFile, int]], numbered)
-            fetched = read_ranges(bams, keep.ranges, functools.partial(self._room, held))
+            fetched = read_ranges(bams, keep.ranges, room.take)
 
         def load() -> Result:
             if isinstance(fetched, Compressed):
-                slab, counts = find_records(backend, fetched, held.close)
+                slab, counts = find_records(backend, fetched, room.close)
             elif fetched and any(fetched.counts):
                 slab, counts = upload_slabs(backend, fetched.slabs), fetched.counts
             else:
-                return parsing.result(np.zeros(len(OUTCOMES), np.int64), [])
+                return parsing.result(np.zeros(len(OUTCOMES), np.int64), parsing.piler.stretch, [])
             reads, read_counts = view_on_gpu(backend, slab, keep, files, counts)
-            return parsing.result(read_counts, [parsing.piler.pile_up(backend, reads)] if len(reads.rows) else [])
+            piler = parsing.piler.on(backend)
+            return parsing.result(
+                read_counts, piler.stretch, [piler.pile_up(backend, reads)] if len(reads.rows) else []
+            )
 
         with self._streams.borrow() as backend, backend.working():
             return process(backend, load)
@@ -182,13 +180,10 @@ class GpuReader:
             self._size = size
         return self._regroup(group, size)
 
-    def _room(self, held: contextlib.ExitStack, size: int) -> np.ndarray:
-        if _LEAST_GROWTH * size > self._stream_memory:
-            raise NoRoomError
-        buffer = held.enter_context(self._buffers.borrow())
-        if len(buffer[0]) < size:
-            buffer[0] = pinned_bytes(max(size, self._usual_read))
-        return buffer[0][:size]
+    def _room(self) -> PinnedRoom:
+        if self._alignments.has_cram:
+            return PinnedRoom(self._buffers, _DECODED_BUFFER, min(self._stream_memory // 2, _MOST_DECODED))
+        return PinnedRoom(self._buffers, self._usual_read, self._stream_memory // _LEAST_GROWTH)
 
     def _say(self, window: Window, reason: str) -> None:
         if reason not in self._said:

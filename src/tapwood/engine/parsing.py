@@ -11,7 +11,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.window import HALO, Window
 from tapwood.reads.batches import read_filter
 from tapwood.reads.piler import Piler
-from tapwood.reads.pileup import Pileup
+from tapwood.reads.pileup import Pileup, Stretch
 from tapwood.reads.settings import ParseSettings
 
 GIVES = ("parse", "read_counts", "stretch", "pileups")
@@ -26,6 +26,6 @@ class Parsing:
         self.keep = read_filter(Regions({contig: [(some.start, some.end) for some in windows]})[contig], settings, HALO)
         self.piler = Piler(reference, contig, self.keep.start, self.keep.end, settings)
 
-    def result(self, read_counts: np.ndarray, pileups: Iterable[Pileup]) -> Result:
-        products = self._settings, read_counts, self.piler.stretch, pileups
+    def result(self, read_counts: np.ndarray, stretch: Stretch, pileups: Iterable[Pileup]) -> Result:
+        products = self._settings, read_counts, stretch, pileups
         return Result(window=self._window, **dict(zip(GIVES, products, strict=True)))

@@ -25,7 +25,7 @@ from tapwood.calling.records import Caller, Records
 from tapwood.calling.settings import CallSettings
 from tapwood.calling.variants import Scored
 from tapwood.chemistry.table import ChemistryTable, ContextRates
-from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.alleles import Alleles, kinds_of
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.collect import Evidence, collect_evidence
 from tapwood.evidence.confidence import reference_runs
@@ -184,8 +184,8 @@ class Stages:
 
     @_stage(Place.DEVICE, "votes", loads="_scorer")
     def score(self, backend: Backend, alleles: Alleles, features: Array) -> tuple[np.ndarray]:
-        kinds = backend.download(alleles.rows)["kind"]
-        return (self._scorer.vote(kinds, backend.as_table(features, np.float32)) if len(kinds) else np.empty(0, VOTE),)
+        kinds = kinds_of(backend, alleles)
+        return (self._scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, VOTE),)
 
     @_stage(Place.HOST, "probabilities")
     def calibrate(self, _: Backend, alleles: Alleles, votes: np.ndarray) -> tuple[np.ndarray]:

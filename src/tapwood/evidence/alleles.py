@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.runtime.arrays import joined, offsets
+from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
 MOST_ALLELES = 4
@@ -81,6 +82,19 @@ def allele_extent(alleles: Alleles, first_row: int, number: int) -> tuple[int, i
 def snv_base(alleles: Alleles, first_row: int, number: int) -> int:
     """The base of an allele at a site of SNVs."""
     return wide(alleles.bases[allele_extent(alleles, first_row, number)[0]])
+
+
+def kinds_of(backend: Backend, alleles: Alleles) -> np.ndarray:
+    """On the host."""
+    kinds = backend.empty(len(alleles.rows), ALLELE["kind"])
+    backend.launch(_list_kinds, len(kinds), alleles.rows, kinds)
+    return backend.download(kinds)
+
+
+@step
+def _list_kinds(share: Share, rows: np.ndarray, kinds: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        kinds[index] = rows[index]["kind"]
 
 
 def join_alleles(parts: Sequence[Alleles]) -> Alleles:

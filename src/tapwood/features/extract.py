@@ -1,6 +1,6 @@
 """The features stage: each site gets genotype likelihoods, and then each allele a row of features."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class _Sites(NamedTuple):
 
 def extract_features(
     backend: Backend, tables: Tables, sites: Array, alleles: Alleles, observations: Observations
-) -> tuple[Array, Any]:
+) -> tuple[Array, Array]:
     """Each site's genotype costs, and a float32 table of shape (alleles, `FEATURE_NAMES`). `tables` are on the host.
 
     A cost is how far a genotype's likelihood lies below the best, in hundredths of a phred. A site's costs are in VCF's

@@ -54,10 +54,11 @@ class PackedForest(NamedTuple):
 
 
 def pack(forest: Forest, form: NodeFormat) -> PackedForest:
-    is_leaf = forest.node_features == LEAF
-    nodes = forest.node_features.astype(form.dtype) << form.feature_shift  # LEAF wraps round to all ones
-    nodes[is_leaf] |= forest.leaf_links().astype(form.dtype) << LINK_SHIFT
-    nodes[~is_leaf] |= forest.left_children().astype(form.dtype) << LINK_SHIFT | (MAX_CUTS - forest.split_cuts)
+    is_leaf, nodes = forest.node_features == LEAF, np.empty(len(forest.node_features), form.dtype)
+    leaves, splits = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)  # several times as fast as masks
+    nodes[leaves] = forest.leaf_links().astype(form.dtype) << LINK_SHIFT
+    nodes[splits] = forest.left_children().astype(form.dtype) << LINK_SHIFT | (MAX_CUTS - forest.split_cuts)
+    nodes |= forest.node_features.astype(form.dtype) << form.feature_shift  # LEAF wraps round to all ones
     return PackedForest(nodes, forest.tree_starts(), Cuts(forest.cut_counts, forest.cuts).search_trees())
 
 

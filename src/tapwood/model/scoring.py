@@ -1,15 +1,15 @@
 """The score stage: a calibrated probability for each candidate allele."""
 
-from typing import Any
-
 import numpy as np
 
 from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.forest.tables import array_module, on_host
 from tapwood.forest.voting import Voter
 from tapwood.model.file import Model
+from tapwood.runtime.backend import CPU, Array, Backend, Share, team_step
 from tapwood.runtime.device import Device
+from tapwood.runtime.gpu import WARP
+from tapwood.runtime.jit import unsigned
 
 VOTE = np.dtype([("votes", np.int32), ("depth", np.float32)])
 """What calibration needs to know of an allele."""
@@ -21,23 +21,21 @@ class Scorer:
     def __init__(self, model: Model, device: Device) -> None:
         self._entries = [model.forests[name] for name in FOREST_NAMES]
         self._columns = [np.array(list(map(FEATURE_NAMES.index, entry.features))) for entry in self._entries]
-        self._depth = FEATURE_NAMES.index("depth")
+        self._depth = np.array([FEATURE_NAMES.index("depth")])
         self._voter = Voter([entry.forest for entry in self._entries], device)
 
-    def score(self, kinds: np.ndarray, table: Any) -> np.ndarray:
+    def score(self, kinds: np.ndarray, table: np.ndarray) -> np.ndarray:
         """The probability of each row, from the forest of its class. Votes are integers, so devices agree."""
-        return self.calibrate(kinds, self.vote(kinds, table))
+        return self.calibrate(kinds, self.vote(CPU, kinds, np.ascontiguousarray(table, np.float32)))
 
-    def vote(self, kinds: np.ndarray, table: Any) -> np.ndarray:
-        """A `VOTE` for each row of a NumPy or CuPy table. Each copy to or from a GPU is a wait, so there are few."""
-        xp, rows = array_module(table), _by_kind(kinds)
-        parts = [*rows, *self._columns]
-        indexes = xp.split(xp.asarray(np.concatenate(parts)), np.cumsum(list(map(len, parts)))[:-1].tolist())
-        pairs = zip(indexes[: len(rows)], indexes[len(rows) :], strict=True)
-        votes = self._voter.votes([table.take(some, axis=0).take(columns, axis=1) for some, columns in pairs])
-        both = on_host(xp.concatenate([*votes, xp.ascontiguousarray(table[:, self._depth], np.float32).view(np.int32)]))
+    def vote(self, backend: Backend, kinds: np.ndarray, table: Array) -> np.ndarray:
+        """A `VOTE` for each row of a float32 table on the back end. The kinds are on the host."""
+        rows = _by_kind(kinds)
+        tables = [_select(backend, table, *chosen) for chosen in zip(rows, self._columns, strict=True)]
+        depths = _select(backend, table, np.arange(len(kinds)), self._depth)
+        depths, votes = backend.download((depths, self._voter.votes(list(map(backend.for_library, tables)))))
         found = np.empty(len(kinds), VOTE)
-        found["votes"][np.concatenate(rows)], found["depth"] = both[: len(kinds)], both[len(kinds) :].view(np.float32)
+        found["votes"][np.concatenate(rows)], found["depth"] = np.concatenate(votes), depths[:, 0]
         return found
 
     def calibrate(self, kinds: np.ndarray, votes: np.ndarray) -> np.ndarray:
@@ -50,3 +48,18 @@ class Scorer:
 def _by_kind(kinds: np.ndarray) -> list[np.ndarray]:
     kinds = np.ascontiguousarray(kinds)
     return [np.flatnonzero(kinds == kind) for kind in range(len(FOREST_NAMES))]
+
+
+def _select(backend: Backend, table: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
+    """CuPy's own indexing would cost each run a fifth of a second, to find its kernels."""
+    chosen = backend.empty((len(rows), len(columns)), np.float32)
+    backend.launch(_copy_cells, len(rows), table, *backend.upload((rows, columns)), chosen)
+    return chosen
+
+
+@team_step(WARP)
+def _copy_cells(share: Share, table: np.ndarray, rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        source, target = table[rows[index]], chosen[index]
+        for column in range(share.member, len(columns), share.team):
+            target[unsigned(column)] = source[unsigned(columns[unsigned(column)])]

@@ -92,7 +92,8 @@ class Outputs(contextlib.ExitStack):
     def _write(self, path: Path, layout: Layout) -> Iterator[OutputFile]:
         is_bcf = path.suffix.lower() == ".bcf"
         partial = self.reserve(path)
-        with partial.open("wb") as file:
+        # Were it truncated, ext4 would write all of it to the disk on closing: half a second for a genome's BED.
+        with partial.open("ab") as file:
             output = OutputFile(file, path, layout)
             yield output
             if not output.compressed:

@@ -25,7 +25,7 @@ class Counts(NamedTuple):
 
 
 def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup], skip: int = 0) -> Counts:
-    """Count the pileups' fragments at each position of `reference`, from the host. The counts stay on the device.
+    """Count the pileups' fragments at each position of `reference`. The counts stay on the device.
 
     Cells that have the flag `skip` are left out.
     """

@@ -1,5 +1,7 @@
 """Make pileups: join mates into spans, give each span its cells, and have them filled."""
 
+import copy
+
 import numpy as np
 
 from tapwood.genome.reference import Reference
@@ -24,8 +26,17 @@ class Piler:
     def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
         self._reference, self._contig, self._start, self._end, self._settings = reference, contig, start, end, settings
         self._around = self._fetch(_READ_REACH)
-        self.stretch = Stretch(start, self._around.bases[_READ_REACH:-_READ_REACH])
-        """The range's own bases, on the host."""
+
+    @property
+    def stretch(self) -> Stretch:
+        """The range's own bases."""
+        return Stretch(self._start, self._around.bases[_READ_REACH:-_READ_REACH])
+
+    def on(self, backend: Backend) -> "Piler":
+        """One whose bases are on a device, so that they need not go there for each use."""
+        moved = copy.copy(self)
+        moved._around = backend.upload(self._around)
+        return moved
 
     def pile_up(self, backend: Backend, reads: Reads) -> Pileup:
         """There must be some reads, sorted by their starts."""

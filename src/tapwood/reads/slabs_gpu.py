@@ -1,6 +1,6 @@
 """View a window's records on the GPU. A CRAM's are decoded on the host, and `records_gpu` finds a BAM's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from tapwood.reads.strands import FileStrands
 from tapwood.reads.view import ReadFilter, Reads, sort_by_start, view_reads
 from tapwood.runtime.arrays import offsets
 from tapwood.runtime.backend import Backend
-from tapwood.runtime.errors import NoRoomError
 from tapwood.runtime.threads import stop_if_cancelled
 
 _SLAB_BYTES = 16 << 20
@@ -35,19 +34,19 @@ class Decoded(NamedTuple):
     counts: list[int]
 
 
-def decode_ranges(files: Sequence[SampleFile], ranges: np.ndarray, most_bytes: int) -> Decoded:
-    """Each record that overlaps one of the sorted ranges, once, and perhaps others."""
+def decode_ranges(files: Sequence[SampleFile], ranges: np.ndarray, room: Callable[[int], np.ndarray]) -> Decoded:
+    """Each record that overlaps one of the sorted ranges, once, and perhaps others, in the bytes that `room` gives."""
     is_apart = ranges[1:, 0] - ranges[:-1, 1] > _CONTAINER_REACH
     starts, ends = ranges[np.append(True, is_apart), 0].tolist(), ranges[np.append(is_apart, True), 1].tolist()
-    found, size = Decoded([], [0] * len(files)), 0
+    found = Decoded([], [0] * len(files))
     for number, (file, contig, strands) in enumerate(files):
         for start, end, done in zip(starts, ends, [0, *ends], strict=False):
             for slab in file.slabs(contig, start, end, _SLAB_BYTES, Tags.STORED if strands.reads_tags else Tags.NONE):
                 stop_if_cancelled()
-                if (size := size + len(slab.data)) > most_bytes:
-                    raise NoRoomError
-                found.slabs.append(_from_position(slab, done) if done else slab)
-                found.counts[number] += len(found.slabs[-1].records)
+                kept = Slab(room(len(slab.data)), _from_position(slab, done) if done else slab.records)
+                kept.data[:] = slab.data
+                found.slabs.append(kept)
+                found.counts[number] += len(kept.records)
     return found
 
 
@@ -70,6 +69,6 @@ def view_on_gpu(
     return reads, read_counts
 
 
-def _from_position(slab: Slab, start: int) -> Slab:
+def _from_position(slab: Slab, start: int) -> np.ndarray:
     positions = slab.data[slab.records[:, None] + POSITION + np.arange(4)].view("<i4").ravel()
-    return Slab(slab.data, slab.records[positions >= start])
+    return slab.records[positions >= start]

@@ -19,7 +19,7 @@ from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 
 Array = Any
-"""An array on a back end's device. Python may ask only for its length, shape and type."""
+"""An array on a back end's device. Python may ask only for its length, shape and type, and slice a vector."""
 Arrays = TypeVar("Arrays")
 
 
@@ -122,9 +122,13 @@ class Backend:
         """Equal keys keep their order."""
         return np.argsort(keys, kind="stable")
 
-    def as_table(self, rows: Array, dtype: DTypeLike) -> Any:
-        """Rows whose fields are all of one type, as a NumPy or CuPy matrix over the same memory."""
+    def as_table(self, rows: Array, dtype: DTypeLike) -> Array:
+        """Rows whose fields are all of one type, as a matrix over the same memory."""
         return rows.view(dtype).reshape(table_shape(rows, dtype))
+
+    def for_library(self, array: Array) -> Any:
+        """A NumPy or CuPy array over the same memory. `download` takes those too."""
+        return array
 
     def join(self, first: Array, second: Array) -> Array:
         """Two vectors of one type, end to end."""

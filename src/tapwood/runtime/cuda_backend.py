@@ -41,6 +41,11 @@ class GpuArray:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __getitem__(self, part: slice) -> "GpuArray":
+        """Of a vector, over the same memory."""
+        start, end, _ = part.indices(len(self))
+        return GpuArray(self.data + start * self.dtype.itemsize, (end - start,), self.dtype)
+
 
 class CudaBackend(Stream, Backend):
     """Its methods queue work in order, and must be called inside `working`. Those that return host values wait."""
@@ -110,7 +115,7 @@ class CudaBackend(Stream, Backend):
         return int(found.max())
 
     def argsort(self, keys: Array) -> Array:
-        order = self._cupy.argsort(self._for_cupy(keys))
+        order = self._cupy.argsort(self.for_library(keys))
         return GpuArray(order.data, order.shape, order.dtype)
 
     def join(self, first: Array, second: Array) -> Array:
@@ -126,8 +131,11 @@ class CudaBackend(Stream, Backend):
             _vector_kernel("take_rows")((-(-words // _VECTOR_BLOCK),), (_VECTOR_BLOCK,), arguments, stream=self.queue)
         return taken
 
-    def as_table(self, rows: Array, dtype: DTypeLike) -> Any:
-        return self._cupy.ndarray(table_shape(rows, dtype), dtype, rows.data)
+    def as_table(self, rows: Array, dtype: DTypeLike) -> Array:
+        return GpuArray(rows.data, table_shape(rows, dtype), dtype)
+
+    def for_library(self, array: Array) -> Any:
+        return self._cupy.ndarray(array.shape, array.dtype, array.data)
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
@@ -139,7 +147,9 @@ class CudaBackend(Stream, Backend):
         _vector_kernel(name)((blocks,), (_VECTOR_BLOCK,), arguments, stream=self.queue)
         return self._for_host[:blocks]
 
-    def _upload(self, array: np.ndarray) -> Array:
+    def _upload(self, array: Array) -> Array:
+        if isinstance(array, GpuArray):
+            return array
         array = np.ascontiguousarray(array)
         copy = self.empty(array.shape, array.dtype)
         self.copy(copy.data.ptr, array.ctypes.data, array.nbytes)
@@ -151,9 +161,6 @@ class CudaBackend(Stream, Backend):
         copy = np.empty(array.shape, array.dtype)
         self.copy(copy.ctypes.data, array.data.ptr, copy.nbytes)
         return copy
-
-    def _for_cupy(self, array: GpuArray) -> Any:
-        return self._cupy.ndarray(array.shape, array.dtype, array.data)
 
     def _load(self, step: Step, arguments: tuple[Any, ...], kinds: list[Any]) -> Any:
         with _LOADING:

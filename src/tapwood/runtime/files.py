@@ -42,7 +42,7 @@ def target_of(path: Path) -> Path:
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `path`, which takes its name on success and is removed on failure.
+    """Yield an empty, hidden file beside `path`, which takes its name on success and is removed on failure.
 
     A symbolic link stays, and its target is written.
     """
@@ -56,6 +56,7 @@ def whole_file(path: Path) -> Iterator[Path]:
     try:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
+            partial.unlink(missing_ok=True)
             partial.touch()
         except OSError as error:
             raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error

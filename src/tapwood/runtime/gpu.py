@@ -7,9 +7,11 @@ import atexit
 import contextlib
 import functools
 import logging
+import mmap
 import os
 import signal
 import time
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -129,6 +131,28 @@ def pinned_bytes(size: int) -> np.ndarray:
 
     with explaining_failures("pin a buffer"):
         return np.frombuffer(cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0), np.uint8, size)
+
+
+def pinned_buffer(size: int) -> np.ndarray:
+    """The same, for large copies alone. Huge pages halve the time, and most of it holds up no other thread."""
+    import cupy
+
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # a kernel without them
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    buffer = np.frombuffer(memory, np.uint8)
+    buffer[:: mmap.PAGESIZE] = 0
+    with explaining_failures("pin a buffer"):
+        cupy.cuda.runtime.hostRegister(buffer.ctypes.data, size, 0)
+    weakref.finalize(buffer, _unpin, buffer.ctypes.data).atexit = False
+    return buffer
+
+
+def _unpin(address: int) -> None:
+    import cupy
+
+    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):  # after a fault, which has been reported
+        cupy.cuda.runtime.hostUnregister(address)
 
 
 def compile_program(source: str) -> Any:

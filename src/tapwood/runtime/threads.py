@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -86,24 +85,27 @@ class Lender(Generic[Item]):
     """A few costly things for threads to borrow in turn. One is made only when all the others are out."""
 
     def __init__(self, most: int, make: Callable[[], Item]) -> None:
-        self._make = make
-        self._idle: queue.LifoQueue[Item | None] = queue.LifoQueue()
-        for _ in range(most):
-            self._idle.put(None)
+        self._make, self._left = make, threading.Semaphore(most)
+        self._idle: deque[Item] = deque()
 
     @contextlib.contextmanager
     def borrow(self) -> Iterator[Item]:
-        item = self._idle.get()
-        try:
+        with self._left:
             stop_if_cancelled()
-            item = self._make() if item is None else item
-            yield item
-        finally:
-            self._idle.put(item)
+            item = self._take()
+            try:
+                yield item
+            finally:
+                self._idle.append(item)
 
     def made(self) -> list[Item]:
         """Those that exist, when none is out."""
-        return [item for item in self._idle.queue if item is not None]
+        return list(self._idle)
+
+    def _take(self) -> Item:
+        with contextlib.suppress(IndexError):
+            return self._idle.pop()
+        return self._make()
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
