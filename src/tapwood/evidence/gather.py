@@ -5,11 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapwood.chemistry.contexts import onward
-from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.layout import Observations, pack
 from tapwood.evidence.observations import Gathered, offer
-from tapwood.genome.bases import C, G
 from tapwood.reads.cells import (
     AGREED,
     DELETED,
@@ -23,11 +22,11 @@ from tapwood.reads.cells import (
     quality_of,
 )
 from tapwood.reads.cigar import locate
-from tapwood.reads.pileup import Pileup, cell_at, spans_near
+from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
 from tapwood.reads.records import REVERSE
 from tapwood.reads.view import fragment_id
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 
 def gather(
@@ -45,10 +44,23 @@ def gather(
 
 @shared
 def _gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
-    """Add one span to a CpG's counts."""
-    at_c, at_g = cell_at(pileup, span, wide(cpg["position"])), cell_at(pileup, span, wide(cpg["position"]) + 1)
-    _tally_cpg_base(cpg, OT, span["strand"], at_c, base_of(at_g) == G)
-    _tally_cpg_base(cpg, OB, span["strand"], at_g, base_of(at_c) == C)
+    """Add one span to a CpG's counts. Nothing branches on the strand or the bases, which no CPU could predict."""
+    own, other = wide(span["strand"]), 1 - wide(span["strand"])
+    at_own, at_other = cell_at(pileup, span, cpg["position"] + own), cell_at(pileup, span, cpg["position"] + other)
+    unmod, mod = base_of(at_own) == unconverted_base(own), base_of(at_own) == converted_base(own)
+    no_snp, snp = base_of(at_other) == unconverted_base(other), base_of(at_other) == converted_base(other)
+    cpg["coverage"][own] += at_own & HAS_BASE != 0
+    cpg["coverage"][other] += at_other & HAS_BASE != 0
+    cpg["no_snp"][other] += no_snp
+    cpg["snp"][other] += snp
+    cpg["paired_snp"][other] += snp & unmod
+    if at_own & MASKED:
+        cpg["masked"][own] += unmod | mod
+        return
+    cpg["unmod"][own] += unmod
+    cpg["mod"][own] += mod
+    cpg["paired_unmod"][own] += unmod & no_snp
+    cpg["paired_mod"][own] += mod & no_snp
 
 
 @shared
@@ -61,9 +73,8 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
         site["poor"] += cell == POOR
         site["deleted"] += cell == DELETED
         return
-    if base_of(cell) == converted_base(strand):
-        neighbour = base_of(cell_at(pileup, span, position + onward(strand)))
-        site["converted"][strand] += layout.is_methylable(site, strand, neighbour)
+    is_methylable = layout.is_methylable(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
+    site["converted"][strand] += is_methylable & (base_of(cell) == converted_base(strand))
     offer(gathered, index, fragment_id(pileup.reads.rows[span["reads"][0]]), _observe(pileup, span, position))
 
 
@@ -78,7 +89,10 @@ def _gather(share: Share, pileup: Pileup, cpgs: np.ndarray, sites: np.ndarray, g
     if first_site < site_end:
         low, high = min(low, sites[first_site]["position"]), max(high, sites[site_end - 1]["position"])
     first_span, span_end = spans_near(pileup, low, high)
-    for span in pileup.spans[first_span:span_end]:
+    for number in range(first_span, span_end):
+        span = pileup.spans[unsigned(number)]
+        if share.end > share.first + 1:
+            prefetch_cells(pileup, number)
         first_cpg = index = _seek(cpgs["position"], first_cpg, cpg_end, span["start"] - 1)
         while index < cpg_end and cpgs[index]["position"] < span["end"]:
             _gather_cpg(pileup, span, cpgs[index])
@@ -95,25 +109,6 @@ def _seek(positions: np.ndarray, index: int, end: int, start: int) -> int:
     while index < end and positions[index] < start:
         index += 1
     return index
-
-
-@shared
-def _tally_cpg_base(cpg: np.void, side: int, strand: int, cell: int, has_partner: bool) -> None:
-    if not cell & HAS_BASE:
-        return
-    cpg["coverage"][side] += 1
-    unconverted, converted = base_of(cell) == unconverted_base(side), base_of(cell) == converted_base(side)
-    if strand != side:
-        cpg["no_snp"][side] += unconverted
-        cpg["snp"][side] += converted
-        cpg["paired_snp"][side] += converted and has_partner
-    elif cell & MASKED:
-        cpg["masked"][side] += unconverted or converted
-    else:
-        cpg["unmod"][side] += unconverted
-        cpg["mod"][side] += converted
-        cpg["paired_unmod"][side] += unconverted and has_partner
-        cpg["paired_mod"][side] += converted and has_partner
 
 
 @shared
@@ -139,8 +134,8 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
 def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wrong_strand: bool) -> int:
     """The fields of an observation that come from the read's alignment, less what its base at the position adds."""
     row, noise, poor_bits = pileup.reads.rows[read], pileup.noise[read], 0
-    while noise["poor_bases"] >> poor_bits:
-        poor_bits += 1
+    for bit in range(layout.POOR_BASES.most):
+        poor_bits += noise["poor_bases"] >> bit != 0
     offset, to_indel = locate(pileup.reads.data, row, position, layout.TO_INDEL.most)
     reverse = row["flag"] & REVERSE != 0
     to_left, to_right, no_clip = position - row["start"], row["end"] - 1 - position, layout.TO_CLIP.most

@@ -174,16 +174,15 @@ def _mark_cytosines(haplotype: np.ndarray) -> None:
 def _mark_repeats(haplotype: np.ndarray, slips: np.ndarray) -> None:
     bases = haplotype["base"]
     for period in range(1, MOST_PERIOD + 1):
-        start = 0
+        length = period  # of the repeat that ends before `at`
         for at in range(period, len(bases) + 1):
-            if at < len(bases) and bases[unsigned(at)] == bases[unsigned(at - period)]:
-                continue
-            if at - start >= 2 * period:
-                slip = slips[period, min((at - start) // period, MOST_COPIES)]
-                for inside in haplotype[start:at]:
+            goes_on = at < len(bases) and bases[unsigned(at)] == bases[unsigned(at - period)]
+            if length * (not goes_on) >= 2 * period:
+                slip = slips[period, min(length // period, MOST_COPIES)]
+                for inside in haplotype[at - length : at]:
                     if slip < inside["slip"]:
                         inside["period"], inside["slip"] = period, slip
-            start = at - period + 1
+            length = length + 1 if goes_on else period
 
 
 @shared

@@ -38,7 +38,7 @@ INDEL = np.dtype(
 )
 
 _PROPOSALS = 4  # of one gap
-_PROBE, _LONGEST_CLIP = 12, 90
+_PROBE, _LONGEST_CLIP, _BASE_BITS = 12, 90, N + 1
 _RAREST, _SHALLOW, _LONG = 14, 3, 8
 """An indel needs two fragments, and one in the first number of those that could span its repeat. One is enough up to
 the second depth, and for an indel of the third size, which aligners seldom write as a gap."""
@@ -178,33 +178,53 @@ def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarra
 
 
 @shared
-def _fits(pileup: Pileup, row: np.void, offset: int, position: int) -> bool:
-    """Whether a read's base is the reference's at a position, or that base converted in one of the read's own CpGs."""
+def _sources(pileup: Pileup, row: np.void, offset: int) -> int:
+    """A bit for each base that a read's base may stand for: itself, and in the read's own CpGs the unconverted one."""
     data, strand = pileup.reads.data, wide(row["strand"])
-    base, ref = read_base(data, row, offset), reference_base(pileup.reference, position)
-    if base != converted_base(strand) or ref != unconverted_base(strand):
-        return base == ref and base != N
-    return pileup.converts_anywhere or read_base(data, row, offset + onward(strand)) == unconverted_base(1 - strand)
+    base = read_base(data, row, offset)
+    may_be_converted = base == converted_base(strand) and (
+        pileup.converts_anywhere or read_base(data, row, offset + onward(strand)) == unconverted_base(1 - strand)
+    )
+    return wide(base != N) << base | wide(may_be_converted) << unconverted_base(strand)
+
+
+@shared
+def _bit_at(pileup: Pileup, position: int) -> int:
+    return 1 << reference_base(pileup.reference, position)
+
+
+@shared
+def _fits(pileup: Pileup, row: np.void, offset: int, position: int) -> bool:
+    return _sources(pileup, row, offset) & _bit_at(pileup, position) != 0
 
 
 @shared
 def _gap_in_clip(pileup: Pileup, row: np.void, is_right: int) -> _Gap:
     """The smallest gap after which the far end of a clip would fit the reference. Its size is 0 if there is none."""
-    clip, direction = (wide(row["right_clip"]), 1) if is_right else (wide(row["left_clip"]), -1)
+    clip = wide(row["right_clip"] if is_right else row["left_clip"])
     offset, position = (row["length"] - clip, wide(row["end"])) if is_right else (clip, wide(row["start"]))
     reach = min(clip, _LONGEST_CLIP)
     probe = reach - _PROBE if is_right else -reach
-    for attempt in range(2 * LONGEST_REACH + 1 if clip >= _PROBE else 0):
-        size, fitting = (attempt + 1) // 2 * (1 if attempt & 1 else -1), 0
-        while fitting < _PROBE and _fits(
-            pileup, row, offset + probe + fitting, position + probe + fitting - direction * size
-        ):
-            fitting += 1
-        if fitting == _PROBE:
-            return (
-                _Gap(position, offset, size) if is_right else _Gap(position + min(size, 0), offset - max(size, 0), size)
-            )
-    return _Gap(position, offset, wide(0))
+    size = _least_gap(pileup, row, offset + probe, position + probe, is_right) if clip >= _PROBE else 0
+    return _Gap(position, offset, size) if is_right else _Gap(position + min(size, 0), offset - max(size, 0), size)
+
+
+@shared
+def _least_gap(pileup: Pileup, row: np.void, offset: int, position: int, is_right: int) -> int:
+    """The bits of `_PROBE` bases lie side by side in a word, so that one test tries them all at one place."""
+    sources = back = wide(0)
+    for i in range(_PROBE):
+        sources |= _sources(pileup, row, offset + i) << _BASE_BITS * i
+        back |= _bit_at(pileup, position + i) << _BASE_BITS * i
+    ahead = back
+    for size in range(LONGEST_REACH + 1):
+        if not (back if is_right else ahead) & ~sources:
+            return size
+        if not (ahead if is_right else back) & ~sources:
+            return -size
+        back = back << _BASE_BITS & (1 << _BASE_BITS * _PROBE) - 1 | _bit_at(pileup, position - size - 1)
+        ahead = ahead >> _BASE_BITS | _bit_at(pileup, position + size + _PROBE) << _BASE_BITS * (_PROBE - 1)
+    return 0
 
 
 @shared

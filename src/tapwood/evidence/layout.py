@@ -129,4 +129,4 @@ def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
 @shared
 def is_methylable(site: np.void, strand: int, neighbour: int) -> bool:
     """The same, for any context that the library methylates."""
-    return is_cpg_context(site, strand, neighbour) or site["context"][strand] != NO_CONTEXT
+    return is_cpg_context(site, strand, neighbour) | (site["context"][strand] != NO_CONTEXT)

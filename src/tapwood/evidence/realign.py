@@ -25,7 +25,7 @@ from tapwood.evidence.haplotypes import (
 from tapwood.evidence.layout import unpack
 from tapwood.runtime.backend import Array, Backend, Share, add_to, meet, step, team_step
 from tapwood.runtime.gpu import WARP
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 NEVER = 1 << 60
 _KEPT = MOST_HAPLOTYPES // 2
@@ -199,19 +199,20 @@ def _align_excerpts(share: Share, search: _Search, index: int) -> None:
 def _add_up(share: Share, search: _Search, index: int) -> None:
     """The cost of each pair of haplotypes. A fragment comes from either, and counts for no more than its MAPQ."""
     cluster = search.clusters.rows[index]
-    slots = slot_count(cluster)
+    slots, live = slot_count(cluster), wide(cluster["live"])
     for pair in range(share.member, len(cluster["costs"]), share.team):
         cluster["costs"][pair] = 0
     meet()
     for at in range(search.clusters.starts[index] + share.member, search.clusters.starts[index + 1], share.team):
         costs, mapq = search.costs[at], unpack(search.clusters.excerpts[at]["word"], layout.MAPQ)
         least, most = least_cost(cluster, costs), min(PHRED * max(mapq, _LEAST_MAPQ), MOST_EVIDENCE)
-        for low in range(slots):
-            for high in range(low, slots if is_live(cluster, low) else 0):
-                if is_live(cluster, high):
-                    one, other = min(costs[low] - least, most), min(costs[high] - least, most)
-                    mixing = search.scoring.mixture[abs(one - other) // MIXTURE_STEP]
-                    add_to(cluster["costs"], genotype_index(low, high), min(one, other) + mixing)
+        for high in range(slots):
+            one, first = min(costs[unsigned(high)] - least, most), genotype_index(wide(0), high)
+            for low in range(high + 1 if live >> high & 1 else 0):
+                if live >> low & 1:
+                    other = min(costs[unsigned(low)] - least, most)
+                    mixing = search.scoring.mixture[np.uint32(abs(one - other)) // np.uint32(MIXTURE_STEP)]
+                    add_to(cluster["costs"], unsigned(first + low), min(one, other) + mixing)
 
 
 @shared

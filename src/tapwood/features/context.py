@@ -1,17 +1,27 @@
 """Features of the reference around an allele."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tapwood.chemistry.contexts import onward, seen_from
 from tapwood.evidence.layout import FLANK
 from tapwood.features.fragments import ratio
 from tapwood.genome.bases import C, G, N
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 _WIDTH = 2 * FLANK + 1
 _LONGEST_PERIOD, _NEARBY = 6, 5
 _BIT = 1000
 _N_LOG_N = np.rint([_BIT * n * np.log2(max(n, 1)) for n in range(_WIDTH + 1)]).astype(np.int64)
+
+
+class _Bits(NamedTuple):
+    """A flank, with a bit for each base: the two of its code, and whether it is not N."""
+
+    low: int
+    high: int
+    known: int
 
 
 @shared
@@ -24,10 +34,11 @@ def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
     row["base_before"] = seen_from(own, wide(flank[FLANK - step]))
     row["base_after"] = seen_from(own, wide(flank[FLANK + step]))
     row["is_transition"] = abs(ref - alt) == 2
-    row["ref_run"] = _longest_repeat(flank, ref, 1, 1, 0)
-    row["alt_run"] = _longest_repeat(flank, alt, 1, 1, 0)
-    row["ref_repeat"] = _longest_repeat(flank, ref, 2, _LONGEST_PERIOD, 0)
-    row["alt_repeat"] = _longest_repeat(flank, alt, 2, _LONGEST_PERIOD, 0)
+    with_ref, with_alt = _as_bits(flank, ref), _as_bits(flank, alt)
+    row["ref_run"] = _longest_repeat(with_ref, 1, 1, 0)
+    row["alt_run"] = _longest_repeat(with_alt, 1, 1, 0)
+    row["ref_repeat"] = _longest_repeat(with_ref, 2, _LONGEST_PERIOD, 0)
+    row["alt_repeat"] = _longest_repeat(with_alt, 2, _LONGEST_PERIOD, 0)
     row["sites_within_10"] = site["near_sites"]
     row["sites_within_50"] = site["far_sites"]
 
@@ -36,7 +47,7 @@ def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
 def flank_features(site: np.void, row: np.void) -> None:
     """Fill the features that come from the reference alone."""
     flank = site["flank"]
-    row["nearby_repeat"] = _longest_repeat(flank, wide(site["ref"]), 1, _LONGEST_PERIOD, _NEARBY)
+    row["nearby_repeat"] = _longest_repeat(_as_bits(flank, wide(site["ref"])), 1, _LONGEST_PERIOD, _NEARBY)
     known = strong = order = 0
     for base in range(4):
         count = 0
@@ -50,15 +61,23 @@ def flank_features(site: np.void, row: np.void) -> None:
 
 
 @shared
-def _longest_repeat(flank: np.ndarray, centre: int, shortest: int, longest: int, reach: int) -> int:
-    """The longest stretch of two or more copies of a unit within `reach` of the site, if its base were `centre`."""
-    best = 1
+def _as_bits(flank: np.ndarray, centre: int) -> _Bits:
+    """With another base at the site itself."""
+    low = high = known = wide(0)
+    for at in range(_WIDTH):
+        base = centre if at == FLANK else wide(flank[unsigned(at)])
+        low, high, known = low | (base & 1) << at, high | (base >> 1 & 1) << at, known | wide(base != N) << at
+    return _Bits(low, high, known)
+
+
+@shared
+def _longest_repeat(flank: _Bits, shortest: int, longest: int, reach: int) -> int:
+    """The longest stretch of two or more copies of a unit within `reach` of the site."""
+    best, (low, high, known) = 1, flank
     for period in range(shortest, longest + 1):
-        matches = 0
-        for at in range(period, _WIDTH):
-            here = centre if at == FLANK else wide(flank[at])
-            earlier = centre if at - period == FLANK else wide(flank[at - period])
-            matches = matches + 1 if here == earlier and here != N else 0
-            if matches >= period and at - matches - period < FLANK + reach and at >= FLANK - reach:
-                best = max(best, matches + period)
+        runs = known & known << period & ~(low ^ low << period | high ^ high << period)  # bases that repeat one
+        near, length = (1 << 2 * reach + period + 1) - 1 << FLANK - reach, 0
+        while runs & near:  # each turn leaves the starts of runs that are longer by one
+            runs, near, length = runs & runs >> 1, near | near >> 1, length + 1
+        best = max(best, length + period if length >= period else 1)
     return best

@@ -29,6 +29,7 @@ from tapwood.reads.records import DELETION, base_code, is_aligned
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.backend import Backend, Share, add_to, team_step
 from tapwood.runtime.jit import shared, unsigned, wide
+from tapwood.runtime.prefetch import AHEAD, prefetch
 
 _NO_QUALITY, _GOOD_QUALITY = 255, 20
 _LONGEST_RUN = 254  # bases in one vectorised loop, so that a byte can count them
@@ -70,13 +71,16 @@ def laying_rules(backend: Backend, settings: ParseSettings) -> LayingRules:
 def lay_bases(backend: Backend, pileup: Pileup, settings: ParseSettings) -> None:
     """Set the pileup's cells, and add to its reads' noise."""
     rules = laying_rules(backend, settings)
-    backend.launch(_fill_spans, len(pileup.spans), pileup, rules, backend.empty(_LONGEST_RUN + 2, np.uint8))
+    backend.launch(_fill_spans, len(pileup.spans), pileup, rules, backend.empty(_LONGEST_RUN + 4, np.uint8))
 
 
 @team_step(16)
 def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndarray) -> None:
     rows, cells = pileup.reads.rows, pileup.cells
-    for span in pileup.spans[share.first : share.end]:
+    for index in range(share.first, share.end):
+        span = pileup.spans[unsigned(index)]
+        if index + AHEAD < share.end:
+            _prefetch_span(pileup, pileup.spans[unsigned(index + AHEAD)])
         if span["reads"][1] >= 0 or rows[span["reads"][0]]["operations"] > 1:  # else one run of bases sets every cell
             for i in range(_first_own(share, span["start"]) - span["start"], span["end"] - span["start"], share.team):
                 cells[unsigned(span["cells"] + i)] = 0
@@ -88,6 +92,13 @@ def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndar
                 for position in range(_first_own(share, max(first, span["start"])), min(end, span["end"]), share.team):
                     at = span["cells"] + position - span["start"]
                     cells[at] = masked(wide(cells[at]))
+
+
+@shared
+def _prefetch_span(pileup: Pileup, span: np.void) -> None:
+    row = pileup.reads.rows[span["reads"][0]]
+    prefetch(pileup.reads.data, row["record"] + row["cigar"], _qualities_start(row) + row["length"])
+    prefetch(pileup.cells, span["cells"], span["cells"] + span["end"] - span["start"])
 
 
 @shared
@@ -143,29 +154,37 @@ def _lay_run(
     if share.team == 1:  # BAM packs two bases in a byte, and a loop that unpacks them as it goes is not vectorised
         pairs = (odd + run.length + 1) // 2
         # A whole number of vectors is quicker. The bytes past the bases are the read's own qualities.
-        for i in range(-(-pairs // _VECTOR) * _VECTOR if row["length"] >= _VECTOR else pairs):
+        for i in range(_whole_vectors(pairs, _VECTOR) if row["length"] >= _VECTOR else pairs):
             pair = data[unsigned(sequence + (run.offset >> 1) + i)]
             codes[unsigned(2 * i)], codes[unsigned(2 * i + 1)] = pair >> 4, pair & 15
 
     qualities, under = _qualities_start(row) + run.offset, run.position - pileup.reference.origin
     first_cell = span["cells"] + run.position - span["start"]
+    room = min(len(data) - qualities, len(bases) - 1 - under, len(cells) - first_cell)
+    # The last few bases would else go one at a time, and take as long as all the others.
+    end = min(_whole_vectors(run.length, 2 * _VECTOR), room) if share.team == 1 else run.length
     poor = mismatches = wrong_strand = _u8(0)
-    for i in range(_first_own(share, run.position) - run.position, run.length, share.team):
+    for i in range(_first_own(share, run.position) - run.position, end, share.team):
         code = codes[unsigned(odd + i)] if share.team == 1 else _u8(base_code(data, sequence, run.offset + i))
         around = bases[unsigned(under + i - 1)], bases[unsigned(under + i)], bases[unsigned(under + i + 1)]
         cell, is_poor, mismatch, wrong = _judge_base(code, data[unsigned(qualities + i)], around, limits)
-        if merging:
-            cell = merge(cells[unsigned(first_cell + i)], cell)
-        cells[unsigned(first_cell + i)] = cell
-        poor = _u8(poor + _u8(is_poor))
-        mismatches = _u8(mismatches + _u8(mismatch))
-        wrong_strand = _u8(wrong_strand + _u8(wrong))
+        earlier, is_own = cells[unsigned(first_cell + i)], (share.team > 1) | (_u8(i) < _u8(run.length))
+        cell = merge(earlier, cell) if merging else cell
+        cells[unsigned(first_cell + i)] = cell if is_own else earlier
+        poor = _u8(poor + _u8(is_poor & is_own))
+        mismatches = _u8(mismatches + _u8(mismatch & is_own))
+        wrong_strand = _u8(wrong_strand + _u8(wrong & is_own))
     if poor:
         add_to(pileup.noise["poor_bases"], read, poor)
     if mismatches:
         add_to(pileup.noise["mismatches"], read, mismatches)
     if wrong_strand:
         add_to(pileup.noise["wrong_strand"], read, wrong_strand)
+
+
+@shared
+def _whole_vectors(count: int, width: int) -> int:
+    return -(-count // width) * width
 
 
 @shared

@@ -11,6 +11,7 @@ import numpy as np
 from tapwood.genome.bases import N
 from tapwood.reads.view import Reads
 from tapwood.runtime.jit import shared, unsigned, wide
+from tapwood.runtime.prefetch import AHEAD, prefetch
 from tapwood.runtime.search import count_below
 
 SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
@@ -51,6 +52,13 @@ def cell_at(pileup: Pileup, span: np.void, position: int) -> int:
     if span["start"] <= position < span["end"]:
         return wide(pileup.cells[unsigned(span["cells"] + position - span["start"])])
     return 0
+
+
+@shared
+def prefetch_cells(pileup: Pileup, number: int) -> None:
+    """For a loop over the spans that has come to this one."""
+    span = pileup.spans[unsigned(min(number + AHEAD, len(pileup.spans) - 1))]
+    prefetch(pileup.cells, span["cells"], span["cells"] + span["end"] - span["start"])
 
 
 @shared

@@ -42,6 +42,7 @@ from tapwood.reads.strands import FileStrands, find_strand
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, add_to, step
 from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.prefetch import AHEAD, prefetch
 from tapwood.runtime.search import touches
 
 READ = np.dtype(
@@ -79,6 +80,7 @@ DRAWS = 1 << 16
 
 GROUP_BITS = 17  # a fragment id's lowest; the first is left for its strand
 
+_USUAL_HEAD = 100  # the bytes of a record before its bases
 _TALLIES = 32  # so that the GPU's threads seldom add to the same one
 _UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
@@ -260,6 +262,8 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
     rows, usable, tallies = out
     for index in range(first + share.first, first + share.end):
         record, row = slab.records[index], rows[index]
+        if index + 2 * AHEAD < first + share.end:
+            prefetch(slab.data, slab.records[index + 2 * AHEAD], slab.records[index + 2 * AHEAD] + _USUAL_HEAD)
         outcome = _outcome(slab.data, record, keep)
         start = read_i32(slab.data, record + POSITION)
         if touches(keep.owned, start, start):

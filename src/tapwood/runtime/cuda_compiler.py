@@ -11,6 +11,7 @@ from numba.extending import overload
 from tapwood.runtime.backend import Share, Step, add_to, meet
 from tapwood.runtime.device import numba_cuda
 from tapwood.runtime.jit import wide
+from tapwood.runtime.prefetch import prefetch_byte
 
 cuda = numba_cuda()
 
@@ -33,6 +34,7 @@ def _meet_in_warp() -> None:
 
 
 overload(add_to, target="cuda", strict=False)(lambda *_: _add_atomically)
+overload(prefetch_byte, target="cuda", strict=False)(lambda *_: prefetch_byte)
 overload(meet, target="cuda", strict=False)(lambda: _meet_in_warp)
 
 
