@@ -30,6 +30,7 @@ from speed_meters import (
 )
 
 from tapwood.runtime.device import choose_device, describe_device
+from tapwood.runtime.process import tune_process
 
 FRAGMENT_OUTPUTS = {
     "--asm": "asm.bed.gz",
@@ -111,15 +112,17 @@ class Bench:
         forget(bam)
         self.tiled("a genome, from disk", self.large)
 
-    def targets(self) -> None:
+    def targets(self, device: str = "auto") -> None:
         bam, bed = self.inputs.bam(self.large), self.inputs.small_targets()
-        for device in dict.fromkeys([self.device, "cpu"]):
-            self.timed(f"small targets in a genome, {device.upper()}", bam, 0, "-l", f"@{bed}", "--device", device)
+        self.timed(f"small targets in a genome, device {device}", bam, 0, "-l", f"@{bed}", "--device", device)
 
-    def exome(self) -> None:
+    def exome(self, device: str = "auto") -> None:
         bam, bed, bases = self.inputs.exome()
-        for device in dict.fromkeys([self.device, "cpu"]):
-            self.timed(f"an exome, {device.upper()}", bam, bases, "-l", f"@{bed}", "--device", device)
+        self.timed(f"an exome, device {device}", bam, bases, "-l", f"@{bed}", "--device", device)
+
+    def cpu_regions(self) -> None:
+        self.exome("cpu")
+        self.targets("cpu")
 
     def cram(self) -> None:
         cram, bases = self.inputs.cram(self.small), self._bases(self.small)
@@ -219,6 +222,7 @@ PARTS = (
     "modbam",
     "peers",
     "cpu",
+    "cpu_regions",
     "disk",
     "workflow",
     "piles",
@@ -233,6 +237,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
 
+    tune_process()  # so that the floors have the allocator's settings that a run has
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     run([sys.executable, "-m", "tapwood", "doctor", "--compile"])
     bench = Bench(inputs := Inputs(arguments.data, arguments.work.resolve(), arguments.gbases))
     size = inputs.bam(inputs.copies).stat().st_size

@@ -11,14 +11,20 @@ from builders import evidence_of, random_bases, random_reads, write_bam, write_f
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import gpu_reads
 from tapwood.hts import bgzf
+from tapwood.model.file import load_model
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.errors import NotForGpuError, TapwoodError
 from tapwood.simulate.bam import deflate
 
 
 def assert_parsed_alike(bams, fasta, **options):
-    """Every product up to the features. Returns the number of sites, or raises if the GPU leaves any to the CPU."""
+    """Every product up to the features, or with a model the votes.
+
+    Returns the number of sites, or raises if the GPU leaves any to the CPU.
+    """
 
     more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "costs", "features"
+    more += ("votes",) * ("model" in options)
 
     def refuse(_reader, _window, reason):
         raise NotForGpuError(reason)
@@ -83,4 +89,5 @@ def small_sample(folder):
     bams = [cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2]), 5) for n in range(2)]
     options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-400"]}
     options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
+    options["model"] = load_model(STARTER_MODEL)
     return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)

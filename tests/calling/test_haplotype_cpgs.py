@@ -92,6 +92,11 @@ def test_a_cpg_that_an_indel_makes_is_new_and_no_snv(tmp_path, motif, change, pl
     assert_cpgs(called(tmp_path, motif, (*change, copies)), (places[0], "+", "NEW"), (places[1], "-", "NEW"))
 
 
+def test_one_cluster_may_make_several_cpgs(tmp_path):
+    rows = called(tmp_path, "AACTTAGTAATGAA", (2, "C", "CG", HET), (10, "T", "TC", HET))
+    assert_cpgs(rows, (2, "+", "NEW"), (3, "-", "NEW"), (10, "+", "NEW"), (11, "-", "NEW"))
+
+
 @pytest.mark.parametrize(("motif", "deleted"), [("AACATGAA", "CAT"), ("AACAGTT", "CA")])
 def test_converted_fragments_count_for_the_deletion_that_made_their_cpg(tmp_path, motif, deleted):
     called(tmp_path, motif, (2, deleted, "C", HET))

@@ -120,6 +120,27 @@ def test_repeats_are_measured_with_each_allele_and_missing_reads_are_undefined(t
     assert row["ref_reads_mean_quality"] == UNDEFINED
 
 
+def longest_repeat(flank, periods, reach=0):
+    """By trying every stretch that comes within reach of the middle."""
+    middle = len(flank) // 2
+    stretches = [flank[start:end] for start in range(middle + reach + 1) for end in range(middle - reach + 1, 42)]
+    repeats = [s for s in stretches for p in periods if len(s) >= 2 * p and s[p:] == s[:-p] and "N" not in s]
+    return max(map(len, repeats), default=1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_repeats_are_those_that_a_search_of_every_stretch_finds(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    units = ["".join(random.choice(list("ACT"), random.integers(1, 7))) * random.integers(1, 9) for _ in range(40)]
+    flank = edited("".join(units)[:41], random.integers(0, 15), "N")
+    bases, alt = edited(PLAIN, 80, flank), "T" if flank[20] == "A" else "A"
+    row = row_of(described(tmp_path, bases, molecules(edited(bases, 100, alt), 3)), 100, alt)
+    for allele, some in (("ref", flank), ("alt", edited(flank, 20, alt))):
+        assert row[f"{allele}_run"] == longest_repeat(some, [1])
+        assert row[f"{allele}_repeat"] == longest_repeat(some, range(2, 7))
+    assert row["nearby_repeat"] == longest_repeat(flank, range(1, 7), reach=5)
+
+
 @pytest.mark.parametrize(
     ("context", "alt", "kind"), [("ACG", "T", "cpg"), ("ATG", "C", "denovo"), ("CCG", "G", "denovo")]
 )

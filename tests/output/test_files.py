@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pysam
 import pytest
@@ -73,6 +75,13 @@ def test_a_record_of_any_length_is_written_whole_and_found_from_inside(tmp_path)
             (10, (deleted, deleted[0]))
         ]
         assert not list(vcf.fetch("chr1", 40_010, 40_011))
+
+
+def test_what_a_killed_process_of_the_same_number_left_is_not_written_on(tmp_path):
+    (tmp_path / f".a.txt.{os.getpid()}.partial").write_text("old\n")
+    with Outputs(100) as outputs:
+        outputs.open(tmp_path / "a.txt", "new\n", None)
+    assert (tmp_path / "a.txt").read_text() == "new\n"
 
 
 def test_an_earlier_index_of_the_other_kind_is_removed(tmp_path):

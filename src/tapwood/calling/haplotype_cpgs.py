@@ -80,11 +80,13 @@ class _Rows(NamedTuple):
 
 def place_cpgs(sample: Sample, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pileup's rows and raw counts, mended and added to. The rows stay in order of position, a G before a C."""
-    room = int(sample.clusters.rows["room"][sample.pairs.any(axis=1)].sum())
+    count = room = int(np.count_nonzero(sample.pairs))  # a first guess, which is nearly always enough
     if not room:
         return cytosines, cpgs
-    more = _Rows(np.empty(2 * room, CYTOSINE), np.empty(room, CPG_COUNTS))
-    count = _place_all(sample, _new_scratch(), cytosines, len(cpgs), more)
+    while count >= room:
+        room = count + 1
+        more = _Rows(np.empty(2 * room, CYTOSINE), np.zeros(room, CPG_COUNTS))
+        count = _place_all(sample, _new_scratch(), cytosines, len(cpgs), more)
     rows = joined([cytosines, more.cytosines[: 2 * count]])
     rows = chosen(rows, ~rows["is_new"] | (rows["copies"] > 0))
     if not count:
@@ -140,6 +142,7 @@ def _describe_sighting(cluster: np.void, excerpt: np.void, cpg: np.void, shown: 
 
 @kernel
 def _place_all(sample: Sample, scratch: _Scratch, cytosines: np.ndarray, first_cpg: int, more: _Rows) -> int:
+    """Returns how many CpGs it adds, even if `more` has no room for all and one to spare. It may then be run again."""
     count = 0
     for index in range(len(sample.pairs)):
         cluster, pair = sample.clusters.rows[index], sample.pairs[index]
@@ -156,7 +159,8 @@ def _place_all(sample: Sample, scratch: _Scratch, cytosines: np.ndarray, first_c
             _mend(sample, cluster, scratch, placed, cytosines[row : row + 2])
             row += 2
         for cpg in placed:
-            if not cpg["is_listed"] and _add(sample, cluster, scratch, cpg, first_cpg, count, more):
+            slot = min(count, len(more.cpgs) - 1)
+            if not cpg["is_listed"] and _add(sample, cluster, scratch, cpg, first_cpg, slot, more):
                 count += 1
     return count
 
@@ -300,7 +304,5 @@ def _add(
         _set_counts(cpg, sample.wrong_strand, row)
         raw["unmod"][side], raw["mod"][side] = cpg["unmod"][side], cpg["mod"][side]
         raw["coverage"][side] = cpg["unmod"][side] + cpg["mod"][side]
-        raw["masked"][side] = raw["no_snp"][side] = raw["snp"][side] = 0
-        raw["paired_unmod"][side] = raw["paired_mod"][side] = raw["paired_snp"][side] = 0
         is_wanted |= touches(sample.targets, row["position"], row["position"])
     return is_wanted

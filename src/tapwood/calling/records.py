@@ -17,7 +17,7 @@ from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.haplotypes import scoring_for
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
-from tapwood.runtime.arrays import joined
+from tapwood.runtime.arrays import inserted
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.search import touches
 
@@ -57,7 +57,7 @@ class Caller:
         sample = self.sample(window, clusters, pairs, scored.alleles)
         rows, cpgs = place_cpgs(sample, call_cytosines(cpgs, snvs, scored.alleles, haploid, chemistry), cpgs)
 
-        calls = snvs if settings.no_indels or not len(indels) else _in_order(joined([snvs, indels]))
+        calls = snvs if settings.no_indels or not len(indels) else _with_indels(snvs, indels)
         calls, cytosines = calls[_owned(window, calls["position"])], rows[_owned(window, rows["position"])]
         _mark_reported(calls, cytosines, window.targets, settings.variants_only, settings.cpgs_only)
         both_rows = rows[_owned(window, rows["position"] - rows["strand"])]
@@ -68,8 +68,9 @@ class Caller:
         return Sample(clusters, pairs, alleles, self._scoring, window.targets, haploid, wrong_strand)
 
 
-def _in_order(calls: np.ndarray) -> np.ndarray:
-    return calls.take(np.argsort(calls["position"], kind="stable"))
+def _with_indels(snvs: np.ndarray, indels: np.ndarray) -> np.ndarray:
+    indels = indels.take(np.argsort(indels["position"], kind="stable"))
+    return inserted(snvs, np.searchsorted(snvs["position"], indels["position"], side="right"), indels)
 
 
 def _owned(window: Window, positions: np.ndarray) -> slice:
