@@ -88,7 +88,8 @@ class CudaBackend(Stream, Backend):
             kinds: list[Any] = []
             _flatten(arguments, parameters, kinds)
             kernel = _kernels.get((step, *kinds)) or self._load(step, arguments, kinds)
-            block = _WIDE_BLOCK if threads >= _MANY_THREADS else WARP
+            # A block holds its place until its slowest thread ends, and teams that meet have very unequal work.
+            block = _WIDE_BLOCK if threads >= _MANY_THREADS and not step.meets else WARP
             kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
