@@ -1,6 +1,6 @@
 """Call the same reads with two commits, and compare their records. It exits with 1 if any differ.
 
-A set is a folder with `reads.bam` and `ref.fa.gz`, or `READS:FASTA`; other folders are passed over.
+A set is a folder with `reads.bam` and `ref.fa.gz`, or `READS:FASTA`; other folders and files are passed over.
 In place of a commit, name a folder that holds `src/`, such as `.` for the working tree. Both run in this Python, so it
 must have the dependencies of both.
 """
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--options", action="append", help="Of tapwood call, in one word. Repeat it for more runs.")
     given, all_equal = parser.parse_args(), True
-    sets = [name for name in given.sets if not Path(name).is_dir() or Path(name, "reads.bam").exists()]
+    sets = [name for name in given.sets if not Path(name).exists() or Path(name, "reads.bam").exists()]
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, side) for side in ("one", "other")]
         sources = list(map(source_of, given.commits, folders))

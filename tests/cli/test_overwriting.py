@@ -1,6 +1,9 @@
 """No command destroys an input or a file of another kind, and each replaces its own earlier output."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pysam
 import pytest
@@ -133,3 +136,18 @@ def test_a_links_target_keeps_an_index_that_fits(here, index_is_linked):
     for name in ("link.vcf.gz", "store/a.vcf.gz"):
         with pysam.VariantFile(name) as file:
             assert [record.pos for record in file.fetch("chr1")] == [98, 101, 102]
+
+
+@pytest.mark.parametrize(("option", "name"), [("-o{}", "a.bcf"), ("--format=bigwig={}", "a.bw")])
+def test_a_pipe_is_refused_for_a_format_that_cannot_be_streamed(demo, tmp_path, capsys, option, name):
+    os.mkfifo(tmp_path / name)
+    assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", option.format(tmp_path / name)) == 1
+    assert f"{name}: is a pipe" in capsys.readouterr().err
+
+
+def test_standard_output_by_its_name_adds_to_a_file_that_the_shell_appends_to(demo, tmp_path):
+    call = [sys.executable, "-m", "tapwood", "call", demo / "patient.bam", "-r", demo / "reference.fa", "--device=cpu"]
+    for region in ("demo1:1-3000", "demo2:1-3000"):
+        with (tmp_path / "both.bed").open("ab") as file:
+            subprocess.run([*call, "-l", region, "--bed", "/dev/stdout"], stdout=file, check=True)
+    assert {line.split()[0] for line in lines_of(tmp_path / "both.bed")} == {"demo1", "demo2"}

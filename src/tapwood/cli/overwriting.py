@@ -65,6 +65,8 @@ def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tu
     for output, kind in outputs:
         if output is None:
             continue
+        if output.is_fifo() and (kind == Kind.BIGWIG or output.suffix.lower() == ".bcf"):
+            raise TapwoodError(f"{output}: is a pipe, and this format cannot be streamed; name a file")
         written = {output: kind} | dict.fromkeys(_indexes_written(output, kind), Kind.INDEX)
         for path in written:
             if role := taken.get(_identity(path)):

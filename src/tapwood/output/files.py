@@ -81,7 +81,7 @@ class Outputs(contextlib.ExitStack):
         return self._names.enter_context(whole_file(path))
 
     def _start(self, path: Path, head: bytes, layout: Layout) -> OutputFile:
-        if path == STANDARD_OUTPUT:
+        if path in (STANDARD_OUTPUT, Path("/dev/stdout")):  # which may lead to a file that is being appended to
             output = OutputFile(sys.stdout.buffer, path, layout)
         else:
             output = self._writers.enter_context(self._write(path, layout))
