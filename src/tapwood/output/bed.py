@@ -26,7 +26,7 @@ _COLUMNS = (
 )
 BED_HEADER = _COLUMNS.replace(" ", "\t") + "\n"
 
-_USUAL_LINE = 72
+_USUAL_LINE = 90
 _NA, _PLUS, _MINUS, _REF, _NEW = map(literal, ("NA", "\t+", "\t-", "\tREF", "\tNEW"))
 
 
