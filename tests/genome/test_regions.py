@@ -6,6 +6,7 @@ import numpy as np
 import pysam
 import pytest
 
+from tapwood.genome.bed import read_intervals
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
 from tapwood.runtime.errors import TapwoodError
@@ -176,3 +177,15 @@ def test_a_bad_bed_is_refused(content, message, reference, tmp_path):
     (tmp_path / "bad.bed").write_bytes(content)
     with pytest.raises(TapwoodError, match=f"bad.bed: .*{message}"):
         read_bed(tmp_path / "bad.bed", reference)
+
+
+def test_a_plain_line_is_read_as_it_is_when_indented(reference, tmp_path):
+    """Only the former is taken in one match."""
+    draw = random.Random(1)
+    pieces = ["\t", "\t", "\t", " ", '"', ",", "x", "12", "\xa0"]
+    lines = [f"chr1\t007\t20\t{''.join(draw.choices(pieces, k=draw.randint(0, 5)))}" for _ in range(2000)]
+    for name, indent in (("plain", ""), ("indented", " ")):
+        (tmp_path / name).write_text("".join(f"{indent}{line}\n" for line in ["chr1\t7\t20", *lines]), encoding="utf-8")
+    found = read_intervals(tmp_path / "plain", reference)
+    assert found == read_intervals(tmp_path / "indented", reference)
+    assert [interval[:3] for interval in found] == [("chr1", 7, 20)] * 2001
