@@ -18,6 +18,7 @@ import yaml
 
 import tapwood
 import tapwood.forest
+import tapwood.forest.dask
 from tapwood.cli.main import tapwood as commands
 from tapwood.model.file import load_model
 from tapwood.model.scoring import Scorer
@@ -30,10 +31,11 @@ EVERY_OUTPUT = {
     "training": {"trees": 6, "depths": [12]},
     "qc": {"methylated_control": "demo3"},
     "outputs": {
-        "formats": ["merged", "methylkit", "bismark", "bedgraph", "bedmethyl"],
+        "formats": ["merged", "methylkit", "bismark", "bedgraph", "bedmethyl", "modkit", "bigwig", "cx"],
         "callable_depth": 10,
-        "matrices": True,
         "top_features": 1,
+        "regions": {"promoters": "promoters.bed"},
+        **dict.fromkeys(["matrices", "cohort_vcf", "haplotype_bed", "asm", "bam", "pat", "per_read"], True),
     },
 }
 FOREST_TABLE = np.random.default_rng(0).normal(size=(200, 5))
@@ -43,6 +45,7 @@ def run_workflow(folder, demo):
     """Run a folder that `tapwood init` made on a small demo's data, with every output on."""
     shutil.copytree(demo, folder / "demo/data")
     (folder / "more.yaml").write_text(yaml.safe_dump(EVERY_OUTPUT))
+    (folder / "promoters.bed").write_text("demo1\t1000\t9000\tfirst\n")
     command = [sys.executable, "-m", "tapwood", "run", "--cores", "2", "--configfile", "more.yaml"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -52,23 +55,35 @@ def run_workflow(folder, demo):
 def survey(results):
     """Lists of names by their kind. Those whose kind ends in `columns` are in order."""
     public = [path for path in results.rglob("*") if path.is_file() and not {"work", "indexes"} & set(path.parts)]
-    header = gzip.decompress((results / "calls/patient.vcf.gz").read_bytes()).decode()
+    header, forests = _text(results / "calls/patient.vcf.gz"), fitted_forests()
     found = {
-        "python": [*tapwood.__all__, *(f"forest.{name}" for name in tapwood.forest.__all__)],
-        "forest": [name for name in dir(_forest()) if not name.startswith("_")] + list(_forest().get_params()),
+        "python": [
+            *tapwood.__all__,
+            *(f"forest.{name}" for name in tapwood.forest.__all__),
+            *(f"forest.dask.{name}" for name in tapwood.forest.dask.__all__),
+        ],
+        **{
+            kind: [name for name in dir(forest) if not name.startswith("_")] + list(forest.get_params())
+            for kind, forest in forests.items()
+        },
         "commands": sorted(_options(commands, "tapwood")),
         "config keys": sorted(_schema_keys(_schema("config"))),
         "sheet": sorted(_schema_keys(_schema("samples"))),
         "results": sorted(str(path.relative_to(results)) for path in public),
-        "VCF fields": re.findall(r"^##((?:FILTER|INFO|FORMAT)=<ID=.*?),Description", header, re.MULTILINE),
+        "VCF fields": _vcf_fields(header),
+        "gVCF fields": _vcf_fields(_text(results / "calls/patient.g.vcf.gz")),
+        "cohort VCF fields": _vcf_fields(_text(results / "cohort/cohort.vcf.gz")),
         "VCF header": re.findall(r"^##(tapwood\w+)=", header, re.MULTILINE),
     }
-    for name in ("qc/patient.json", "evaluation/control.json"):
+    for name in ("qc/patient.json", "qc/repeat.json", "evaluation/control.json"):
         found[f"{name} keys"] = sorted(set(_json_keys(json.loads((results / name).read_text()))))
     titled = ["methylation/patient.cpg.bed", "calls/patient.features.tsv", "cohort/coverage.tsv"]
-    for name in (*titled, "formats/patient.merged.bed", "formats/patient.methylkit.txt"):
-        with gzip.open(results / f"{name}.gz", "rt") as file:
-            found[f"{name} columns"] = file.readline().split()
+    titled += ["formats/patient.merged.bed", "formats/patient.methylkit.txt", "cohort/regions/promoters.coverage.tsv"]
+    titled += ["haplotypes/patient.cpg.bed", "haplotypes/patient.asm.bed", "fragments/patient.bed"]
+    for name in titled:
+        found[f"{name} columns"] = _text(results / f"{name}.gz").partition("\n")[0].split()
+    for name in ("status.tsv", "cohort/relatedness.tsv"):
+        found[f"{name} columns"] = (results / name).read_text().partition("\n")[0].split()
     return found
 
 
@@ -77,7 +92,7 @@ def baseline_probabilities(model_file):
     from tapwood.features.columns import FEATURE_NAMES
 
     model, found = load_model(model_file), {}
-    for kind, name in enumerate(("cpg", "denovo", "other")):
+    for kind, name in enumerate(("cpg", "denovo", "other", "indel")):
         entry = model.forests[name]
         table = np.zeros((len(entry.baselines), len(FEATURE_NAMES)), np.float32)
         table[:, [FEATURE_NAMES.index(feature) for feature in entry.features]] = entry.baselines
@@ -85,9 +100,29 @@ def baseline_probabilities(model_file):
     return found
 
 
-def _forest():
-    labels = np.where(FOREST_TABLE[:, 0] + FOREST_TABLE[:, 1] ** 2 > 1, "yes", "no")
-    return tapwood.forest.ForestClassifier(n_estimators=5, random_state=0, device="cpu").fit(FOREST_TABLE, labels)
+def fitted_forests():
+    """One of each kind that a user may have pickled."""
+    table, options = FOREST_TABLE, {"n_estimators": 5, "random_state": 0, "device": "cpu"}
+    values, with_gaps = table[:, 0] + table[:, 1] ** 2, np.where(table < -1.5, np.nan, table)
+    return {
+        "forest": tapwood.forest.ForestClassifier(**options).fit(table, np.where(values > 1, "yes", "no")),
+        "classes": tapwood.forest.ForestClassifier(**options).fit(with_gaps, values.round().clip(0, 3)),
+        "regressor": tapwood.forest.ForestRegressor(**options).fit(with_gaps, values),
+    }
+
+
+def predictions(kind, forest):
+    if kind == "regressor":
+        return forest.predict(FOREST_TABLE).tolist()
+    return forest.predict_proba(FOREST_TABLE)[:, 1 if kind == "forest" else slice(None)].tolist()
+
+
+def _text(path):
+    return gzip.decompress(path.read_bytes()).decode()
+
+
+def _vcf_fields(header):
+    return re.findall(r"^##((?:FILTER|INFO|FORMAT)=<ID=.*?),Description", header, re.MULTILINE)
 
 
 def _options(command, name):
@@ -130,9 +165,10 @@ def pin(target):
         results = run_workflow(shutil.copytree(target / "init", Path(scratch, "run")), demo)
         (target / "offered.json").write_text(json.dumps(survey(results), indent=1) + "\n")
         shutil.copy(results / "model/model.tapwood", target)
-    (target / "forest.pickle").write_bytes(pickle.dumps(forest := _forest()))
     expected = {"model": baseline_probabilities(target / "model.tapwood")}
-    expected["forest"] = forest.predict_proba(FOREST_TABLE)[:, 1].tolist()
+    for kind, forest in fitted_forests().items():
+        (target / f"{kind}.pickle").write_bytes(pickle.dumps(forest))
+        expected[kind] = predictions(kind, forest)
     (target / "probabilities.json").write_text(json.dumps(expected) + "\n")
 
 

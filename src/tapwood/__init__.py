@@ -2,5 +2,5 @@
 
 from tapwood.runtime.errors import TapwoodError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["TapwoodError", "__version__"]

@@ -29,8 +29,9 @@ def test_its_folder_runs_and_gives_every_name_that_it_offered(release, demo, tmp
 
 
 def test_its_model_gives_the_same_probabilities(release):
-    for name, found in release_survey.baseline_probabilities(release / "model.tapwood").items():
-        assert found == pytest.approx(expected(release)["model"][name], rel=1e-12)
+    found = release_survey.baseline_probabilities(release / "model.tapwood")
+    for name, probabilities in expected(release)["model"].items():
+        assert found[name] == pytest.approx(probabilities, rel=1e-12)
 
 
 def test_its_model_calls_a_sample(release, demo, tmp_path):
@@ -45,7 +46,8 @@ def test_its_model_calls_a_sample(release, demo, tmp_path):
     assert ("##tapwoodBorrowedForest=indel" in vcf.read_text()) == ("indel" not in expected(release)["model"])
 
 
-def test_its_pickled_forest_predicts_the_same(release):
-    forest = pickle.loads((release / "forest.pickle").read_bytes())
-    assert forest.classes_.tolist() == ["no", "yes"]
-    assert forest.predict_proba(release_survey.FOREST_TABLE)[:, 1].tolist() == expected(release)["forest"]
+def test_its_pickled_forests_predict_the_same(release):
+    assert pickle.loads((release / "forest.pickle").read_bytes()).classes_.tolist() == ["no", "yes"]
+    for kind in expected(release).keys() - {"model"}:
+        forest = pickle.loads((release / f"{kind}.pickle").read_bytes())
+        assert release_survey.predictions(kind, forest) == expected(release)[kind]
