@@ -1,4 +1,4 @@
-# Every value is the default, but for the first two and the end masks. config/README.md says more of each.
+# Every value is the default, but for the first two. config/README.md says more of each.
 # As shipped, this runs the demo, whose data the workflow generates.
 samples: config/samples.tsv
 reference: demo/data/reference.fa
@@ -44,10 +44,10 @@ alignment:
 reads:
   min_mapq: 1
   min_baseq: 10
-  include_flags: 3
+  # With none, a pair is used if its reads face each other within 2,000 bases. 3 asks for the aligner's proper-pair flag.
+  include_flags: null
   exclude_flags: 3852
   # Bases that give no methylation: at read 1's 5' and 3' ends, then at read 2's. Or auto, or cohort.
-  # The default is "0,0,0,0".
   nOT: auto
   nOB: auto
   max_coverage: 1000

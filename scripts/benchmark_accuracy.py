@@ -11,6 +11,7 @@ from typing import Any
 
 import accuracy_checks as checks
 import indel_accuracy
+import island_accuracy
 from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
 from datasets import SIMULATED, Datasets
 
@@ -121,11 +122,11 @@ def simulated_reads(bench: Bench) -> None:
 
 
 def other_chemistries(bench: Bench) -> Iterable[list[object]]:
-    """Each library has the same fragments and errors. The masks, which change no call, take out the planted M-bias."""
+    """Each library has the same fragments and errors."""
     for name, chemistry in CHEMISTRIES.items():
         settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
         bam = bench.sets.aligned("test1" if name == "plain" else f"test1-{name}", HELD_OUT, settings)
-        vcf, _ = bench.call(SIMULATED, bam, "--cx", report, "--nOT=auto", "--nOB=auto")
+        vcf, _ = bench.call(SIMULATED, bam, "--cx", report)
         errors = checks.cx_errors(report, planted_paths(bam)[0], chemistry)
         yield [name, *counts(bench.score(SIMULATED, vcf, HELD_OUT)), *(f"{error:+.4f}" for error in errors)]
 
@@ -144,26 +145,38 @@ def real_taps(bench: Bench) -> Iterable[list[object]]:
         yield [contig, *checks.passing_calls(vcf, bench.sets.reference(name), contig)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
-    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 1 GB")
-    parser.add_argument("--model", type=Path, default=STARTER_MODEL)
-    arguments = parser.parse_args()
-    logging.basicConfig(level=logging.ERROR)
-
-    bench = Bench(Datasets(arguments.data, arguments.work), arguments.model)
+def real_tables(bench: Bench) -> None:
     header = ["reads", "F1", "TP / FP / FN", "bcftools F1", "TP / FP / FN"]
     table("SNVs in real reads, converted in silico", header, real_reads(bench))
     table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
     table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other SNVs", "indels"], real_taps(bench))
     indel_accuracy.real_reads(bench)
+
+
+def simulated_tables(bench: Bench) -> None:
     indel_accuracy.simulated_reads(bench)
     indel_accuracy.methylation(bench)
     simulated_reads(bench)
     table("Low depths", ["depth", "passing alleles", "mean ML", "true"], shallow_reads(bench))
     header = ["library", "F1", "TP / FP / FN", "--cx error: CG", "CHG", "CHH"]
     table("Other chemistries at 30x", header, other_chemistries(bench))
+
+
+PARTS = {"real": real_tables, "islands": island_accuracy.half_methylated_islands, "simulated": simulated_tables}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
+    parser.add_argument("work", type=Path, help="a folder for the generated reads, about 1 GB")
+    parser.add_argument("--model", type=Path, default=STARTER_MODEL)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
+
+    bench = Bench(Datasets(arguments.data, arguments.work), arguments.model)
+    for part in arguments.parts:
+        PARTS[part](bench)
 
 
 if __name__ == "__main__":

@@ -202,13 +202,20 @@ class Datasets:
     def aligned(self, name: str, region: str, settings: SimulationSettings, truth: Path | None = None) -> Path:
         """Simulated reads of a region, aligned with bwa to the whole simulated chromosome, with duplicates marked."""
         bam, fastq, threads = self.work / f"{name}.bam", self.work / f"{name}.fq", usable_cores()
-        if bam.exists():
-            return bam
-        reference, index = self.reference(SIMULATED), self.work / "bwa-index"
+        if not bam.exists():
+            regions, truth = self.regions(SIMULATED, region), truth or self.truth(SIMULATED)[0]
+            simulate_sample(
+                self.reference(SIMULATED), truth, fastq, regions=regions, settings=settings, threads=threads
+            )
+            self.bwa_aligned(fastq)
+            fastq.unlink()
+        return bam
+
+    def bwa_aligned(self, fastq: Path) -> Path:
+        """Interleaved pairs, aligned with bwa to the whole simulated chromosome, with duplicates marked."""
+        bam, index = fastq.with_suffix(".bam"), self.work / "bwa-index"
         if not index.with_suffix(".sa").exists():
-            pipe(["bwa", "index", "-p", index, reference.path])
-        regions, truth = self.regions(SIMULATED, region), truth or self.truth(SIMULATED)[0]
-        simulate_sample(reference, truth, fastq, regions=regions, settings=settings, threads=threads)
-        _write_marked(_bwa_mem(index, fastq), bam)
-        fastq.unlink()
+            pipe(["bwa", "index", "-p", index, self.reference(SIMULATED).path])
+        if not bam.exists():
+            _write_marked(_bwa_mem(index, fastq), bam)
         return bam

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 import numpy as np
@@ -40,6 +40,7 @@ class Read:
     mate_start: int = -1
     contig: str = "chr1"
     tags: list = field(default_factory=list)
+    mate_contig: str | None = None
 
 
 def pair(one, other):
@@ -74,13 +75,14 @@ def write_bam(path, contigs, reads, sample="s", index=True, groups=("g",)):
             record = pysam.AlignedSegment(out.header)
             record.query_name, record.flag, record.mapping_quality = read.name, read.flag, read.mapq
             record.reference_name, record.reference_start = read.contig, read.start
-            record.cigarstring = read.cigar or f"{len(read.bases)}M"
+            record.cigarstring = None if read.cigar == "*" else read.cigar or f"{len(read.bases)}M"
             record.query_sequence = read.bases
             if read.bases and read.quality is not None:
                 uniform = isinstance(read.quality, int)
                 record.query_qualities = [read.quality] * len(read.bases) if uniform else read.quality
             if read.flag & 1:
-                record.next_reference_name, record.next_reference_start = read.contig, read.mate_start
+                record.next_reference_name = read.mate_contig or read.contig
+                record.next_reference_start = read.mate_start
             record.set_tags(read.tags)
             out.write(record)
     if index:
@@ -126,6 +128,50 @@ def random_reads(bases, count, seed, contig="chr1"):
             flags = (OT_FLAGS, OB_FLAGS, (97, 145))[rng.choice([0, 0, 0, 0, 1, 1, 1, 1, 2])]
             reads += pair(read(name, flags[0], start), read(name, flags[1], start + rng.integers(-120, 120)))
     return reads
+
+
+def fragment(name, bases, start, end, is_top=True, methylated=False, length=100):
+    """The two reads of a molecule, the forward one first, with every CpG converted or none."""
+    bases = bases.replace("CG", "TG" if is_top else "CA") if methylated else bases
+    flags, length = OT_FLAGS if is_top else OB_FLAGS[::-1], min(length, end - start)
+    forward = Read(name, flags[0], start, bases[start : start + length])
+    return pair(forward, Read(name, flags[1], end - length, bases[end - length : end]))
+
+
+def clipped(read, left=0, right=0):
+    """A gapless read, with so many bases soft-clipped at each end."""
+    runs = zip((left, len(read.bases) - left - right, right), "SMS", strict=True)
+    return replace(read, start=read.start + left, cigar="".join(f"{size}{kind}" for size, kind in runs if size))
+
+
+def half_mapped(mapped, lost, as_sequenced=False):
+    """A pair as aligners write it when they place only one read. bwa turns the other to its mate's strand."""
+    is_reverse = bool(mapped.flag & 16) and not as_sequenced
+    bases, quality = lost.bases, lost.quality
+    if is_reverse != bool(lost.flag & 16):
+        bases = bases[::-1].translate(str.maketrans("ACGT", "TGCA"))
+        quality = quality[::-1] if isinstance(quality, list) else quality
+    flag = lost.flag & ~(2 | 16) | 4 | 16 * is_reverse
+    lost = replace(lost, flag=flag, start=mapped.start, bases=bases, quality=quality, cigar="*", mapq=0)
+    return pair(replace(mapped, flag=mapped.flag & ~(2 | 32) | 8 | 32 * is_reverse), lost)
+
+
+def mistreated_reads(bases, count, seed):
+    """Random fragments as they should be aligned, and with the clips, flags and losses of a careless aligner."""
+    rng, right, wrong = np.random.default_rng(seed), [], []
+    for number in range(count):
+        size, (is_top, methylated, as_sequenced) = int(rng.integers(70, min(len(bases), 700))), rng.random(3) < 0.5
+        start = int(rng.integers(0, len(bases) - size))
+        reads = fragment(f"m{seed}.{number}", bases, start, start + size, is_top, methylated, length=70)
+        for read in reads:
+            read.quality = rng.choice([5, 20, 37], len(read.bases)).tolist()
+        right += reads
+        cut = pair(*(clipped(read, *(rng.integers(0, 25, 2) * (rng.random(2) < 0.4)).tolist()) for read in reads))
+        fate, lost = rng.random(), int(rng.integers(2))
+        if fate < 0.3:
+            cut = half_mapped(cut[1 - lost], reads[lost], as_sequenced)
+        wrong += [replace(read, flag=read.flag & ~2) for read in cut] if fate > 0.8 else cut
+    return right, wrong
 
 
 def molecules(haplotype, count, methylated=0.0, centre=100, contig="chr1", strands="TB", label=""):

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pysam
-from builders import evidence_of, random_bases, random_reads, write_bam, write_fasta
+from builders import evidence_of, mistreated_reads, random_bases, random_reads, write_bam, write_fasta
 
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import gpu_reads
@@ -86,7 +86,10 @@ def small_sample(folder):
     """Two files and settings that take every step through most of its branches."""
     bases = random_bases(400, 7)
     reads = random_reads(bases, 40, 7)
-    bams = [cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2]), 5) for n in range(2)]
+    lost = mistreated_reads(bases, 12, 7)[1]
+    bams = [
+        cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2] + lost * n), 5) for n in range(2)
+    ]
     options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-400"]}
     options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
     options["model"] = load_model(STARTER_MODEL)

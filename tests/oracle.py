@@ -1,5 +1,6 @@
 """A plain pysam pileup, one base at a time: what the compiled parser must agree with."""
 
+import itertools
 from collections import Counter, defaultdict
 
 import pysam
@@ -12,14 +13,15 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
     by_name = defaultdict(list)
     with pysam.AlignmentFile(bam) as file:
         for read in file.fetch(contig):
-            proper = read.is_proper_pair or not read.is_paired
-            if proper and not read.flag & 3852 and read.mapping_quality >= 1 and read.query_sequence:
+            if _is_concordant(read) and not read.flag & 3852 and read.mapping_quality >= 1 and read.query_sequence:
                 by_name[read.query_name].append(read)
 
     result = {}
     for name, reads in by_name.items():
         reads.sort(key=lambda read: read.is_read2)
         strand = int(reads[0].is_reverse ^ reads[0].is_read2 ^ swap)
+        for is_3prime, read in itertools.product((False, True), reads):
+            _unclip(read, [mate for mate in reads if mate is not read], is_3prime, bases)
         shown, fragment_end = defaultdict(list), set()
         for read in reads:
             five, three = masks[strand][2:] if read.is_read2 else masks[strand][:2]
@@ -37,6 +39,44 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
             merged[position] = base, quality, masked
         result[name] = strand, merged
     return result
+
+
+def _is_concordant(read):
+    distance = (read.next_reference_start - read.reference_start) * (-1 if read.is_reverse else 1)
+    face = read.is_reverse != read.mate_is_reverse and -read.query_length < distance <= 2000
+    return not read.is_paired or read.is_proper_pair or face
+
+
+def _unclip(read, mates, is_3prime, bases):
+    """Align what scores best of one end's soft clip, or all of it if that is less than 5 worse."""
+    is_right, text = is_3prime != read.is_reverse, read.query_sequence
+    step = 1 if is_right else -1
+    (outer, clip), *inward = [each for each in read.cigartuples if each[0] != 5][::-step]
+    if outer != 4 or inward[0][0] not in (0, 7, 8):
+        return
+    offset, position = (len(text) - clip, read.reference_end) if is_right else (clip - 1, read.reference_start - 1)
+    room = min(clip, len(bases) - position if is_right else position + 1)
+    for mate in mates * is_3prime:
+        if is_right and mate.reference_end > read.reference_start:
+            room = min(room, mate.reference_end - position)
+        elif not is_right and mate.reference_start < read.reference_end:
+            room = min(room, position + 1 - mate.reference_start)
+    scores = [
+        0,
+        *itertools.accumulate(_score(text, offset + step * i, bases, position + step * i) for i in range(room)),
+    ]
+    runs_out = room == clip and (read.is_paired or not is_3prime) and scores[-1] > max(scores) - 5
+    size = clip if runs_out else scores.index(max(scores))
+    read.cigartuples = [each for each in [(4, clip - size), (0, size), *inward] if each[1]][::-step]
+    read.reference_start -= 0 if is_right else size
+
+
+def _score(text, offset, bases, position):
+    base, ref = text[offset], bases[position]
+    after = text[offset + 1 : offset + 2] + bases[position + 1 : position + 2]
+    before = text[max(offset - 1, 0) : offset] + bases[max(position - 1, 0) : position]
+    is_converted = (ref + base == "CT" and "G" in after) or (ref + base == "GA" and "C" in before)
+    return -1 if base not in "ACGT" else 1 if base == ref or is_converted else -4
 
 
 def _pairs(read):

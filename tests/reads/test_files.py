@@ -16,7 +16,7 @@ from tapwood.genome.window import Window
 from tapwood.hts import bgzf
 from tapwood.hts.index import TILE
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.batches import read_filter
+from tapwood.reads.filter import read_filter
 from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import view_reads

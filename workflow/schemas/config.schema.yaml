@@ -66,8 +66,14 @@ properties:
       min_mapq: {default: 1, description: The least mapping quality of a read., maximum: 255, minimum: 0, title: Min Mapq,
         type: integer}
       min_baseq: {default: 10, description: The least quality of a base., maximum: 93, minimum: 0, title: Min Baseq, type: integer}
-      include_flags: {default: 3, description: A read needs all of these. Flags of pairs do not apply to single-end reads.,
-        maximum: 65535, minimum: 0, title: Include Flags, type: integer}
+      include_flags:
+        anyOf:
+        - {maximum: 65535, minimum: 0, type: integer}
+        - {type: 'null'}
+        default: null
+        description: A read needs all of these. Unless they are set, mates must face each other within 2,000 bases, with or
+          without the proper-pair flag. Flags of pairs do not apply to single-end reads.
+        title: Include Flags
       exclude_flags: {default: 3852, description: A read may have none of these., maximum: 65535, minimum: 0, title: Exclude
           Flags, type: integer}
       nOT:
@@ -81,7 +87,7 @@ properties:
           - {type: integer}
           type: array
         - {type: string}
-        default: [0, 0, 0, 0]
+        default: auto
         description: 'Bases of OT fragments that give no methylation: at read 1''s 5'' and 3'' ends, then at read 2''s. With
           auto, those that the library''s M-bias calls for.'
         title: Not
@@ -96,7 +102,7 @@ properties:
           - {type: integer}
           type: array
         - {type: string}
-        default: [0, 0, 0, 0]
+        default: auto
         description: The same for OB fragments.
         title: Nob
       max_coverage: {default: 1000, description: 'The most fragments that score and phase one site, or 0 for no cap. Counts

@@ -139,7 +139,12 @@ def named_paths(option: str, texts: tuple[str, ...], example: str, ignore_case: 
 
 
 def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Command]:
-    ranges: dict[Any, Any] = {int: click.IntRange, float: NumberRange, float | None: NumberRange}
+    ranges: dict[Any, Any] = {
+        int: click.IntRange,
+        int | None: click.IntRange,
+        float: NumberRange,
+        float | None: NumberRange,
+    }
     number = ranges[kind](defined.minimum, defined.maximum) if defined.minimum is not None else None
     details = {"type": click.Choice(defined.choices) if defined.choices else number, "default": defined.default}
     if read := defined.read:
@@ -150,7 +155,7 @@ def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Comma
             except ValueError as error:
                 raise TapwoodError(f"{defined.flags.split()[-1]}: {error}") from None
 
-        details = {"type": convert, "default": str(defined.default).strip("()").replace(" ", "")}
+        details["type"] = convert
     details |= {"flag_value": defined.default} if defined.may_be_bare else {}
     repeatable = typing.get_origin(kind) is tuple
     help = f"{defined.help} Repeatable." if repeatable else defined.help

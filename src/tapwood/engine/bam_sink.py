@@ -25,12 +25,13 @@ from tapwood.output.modbam import Annotation, Choice, annotate, likelihood_bytes
 from tapwood.output.pieces import Piece, by_level, make_piece
 from tapwood.output.text import Lines, interleave
 from tapwood.reads.alignments import Alignments, Opened, noting_groups
-from tapwood.reads.batches import read_filter
+from tapwood.reads.filter import read_filter
 from tapwood.reads.header import MAX_CONTIG_LENGTH
 from tapwood.reads.pileup import Stretch
-from tapwood.reads.records import Slab, Tags
+from tapwood.reads.records import UNMAPPED, Slab, Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import READ, Reads, view_reads
+from tapwood.runtime.arrays import chosen
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Line, Workers, stop_if_cancelled
 
@@ -138,6 +139,7 @@ class BamSink(Sink):
         strands = self._alignments.strands(self._settled)[opened.file.path]
         keep = read_filter((wanted.start, wanted.end), self._settled)
         reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
+        reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & UNMAPPED == 0))
         start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
         reference = Stretch(start, self._alignments.reference.fetch(wanted.contig, start, end))
         return Annotation(reads, fragments, reference, self._likelihoods)

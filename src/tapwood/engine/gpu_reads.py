@@ -17,10 +17,10 @@ from tapwood.hts.index import TILE
 from tapwood.hts.nvcomp import nvcomp_problem
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
+from tapwood.reads.filter import READ_COUNTS
 from tapwood.reads.records_gpu import Compressed, find_records, read_ranges
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.slabs_gpu import Decoded, SampleFile, decode_ranges, upload_slabs, view_on_gpu
-from tapwood.reads.view import OUTCOMES
 from tapwood.runtime.cuda_backend import CudaBackend
 from tapwood.runtime.errors import NoRoomError, NotForGpuError
 from tapwood.runtime.gpu import free_memory
@@ -160,9 +160,12 @@ class GpuReader:
             elif fetched and any(fetched.counts):
                 slab, counts = upload_slabs(backend, fetched.slabs), fetched.counts
             else:
-                return parsing.result(np.zeros(len(OUTCOMES), np.int64), parsing.piler.stretch, [])
+                return parsing.result(np.zeros(len(READ_COUNTS), np.int64), parsing.piler.stretch, [])
             reads, read_counts = view_on_gpu(backend, slab, keep, files, counts)
             piler = parsing.piler.on(backend)
+            if len(reads.rows):
+                reads, changes = piler.restore(backend, reads, keep)
+                read_counts += changes
             return parsing.result(
                 read_counts, piler.stretch, [piler.pile_up(backend, reads)] if len(reads.rows) else []
             )

@@ -36,7 +36,7 @@ class Result(SimpleNamespace):
     parse: ParseSettings
     """What the reads were filtered by."""
     read_counts: np.ndarray
-    """The records that start in the window, by `OUTCOMES`."""
+    """`READ_COUNTS` of the records that overlap this window and no earlier one."""
     stretch: Stretch
     """The reference under the window and its halo."""
     pileups: Iterable[Pileup]
@@ -79,6 +79,8 @@ class Result(SimpleNamespace):
     methylation: Methylation
     cytosines: np.ndarray
     """The rows of `cytosine_counts` that the sample has, corrected for its genotypes."""
+    densities: dict[str, int]
+    """The QC's tally of depth and methylation by the density of CpGs."""
 
     heterozygotes: Heterozygotes
     fragment_cpgs: FragmentCpgs

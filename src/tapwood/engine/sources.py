@@ -79,9 +79,9 @@ class ReadsSource:
     def _on_cpu(self, group: list[Window], settings: ParseSettings) -> Result:
         parsing = Parsing(self._alignments.reference, group, settings)
         batches = Batches(self._alignments, group[0].contig, parsing.keep, settings)
-        return parsing.result(
-            batches.read_counts, parsing.piler.stretch, batches.map(partial(parsing.piler.pile_up, CPU))
-        )
+        piler = parsing.piler
+        pileups = batches.map(partial(piler.restore, CPU, keep=parsing.keep), partial(piler.pile_up, CPU))
+        return parsing.result(batches.read_counts, piler.stretch, pileups)
 
 
 class BedSource:

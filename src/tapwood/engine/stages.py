@@ -41,6 +41,7 @@ from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
 from tapwood.model.file import Model
 from tapwood.model.scoring import VOTE, Scorer
+from tapwood.qc.density import tally_densities
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.depths import genotyped_bins, target_parts
@@ -160,7 +161,7 @@ class Stages:
         pileups: Iterable[Pileup],
         counts: Counts,
     ) -> tuple[Array]:
-        if (parse.mask_ot, parse.mask_ob) != (NO_MASK, NO_MASK):
+        if parse.masks != (NO_MASK, NO_MASK):
             counts = count_fragments(backend, stretch, pileups, skip=MASKED)
         return (count_cytosines(backend, counts, window),)
 
@@ -217,6 +218,14 @@ class Stages:
     ) -> tuple[np.ndarray]:
         rows = call_any_context(cytosine_counts, calls, records, self._recipe.chemistry)
         return (mend_beside_indels(rows, window, records, clusters.rows),)
+
+    @_stage(Place.HOST, "densities")
+    def tally_densities(
+        self, _: Backend, window: Window, records: Records, methylation: Methylation
+    ) -> tuple[dict[str, int]]:
+        if self._recipe.reference is None:
+            raise ValueError("densities need the reference")
+        return (tally_densities(self._recipe.reference, window, methylation, records.cpgs),)
 
     @_stage(Place.HOST, "heterozygotes", loads="_voter")
     def vote(

@@ -15,25 +15,25 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, TargetSums
 from tapwood.genome.window import Window
-from tapwood.qc.drops import drop_warnings
+from tapwood.qc.drops import drop_warnings, lesser_drop_warnings
 from tapwood.qc.fingerprint import Fingerprint, contig_origins, take_fingerprint, write_fingerprint
 from tapwood.qc.fractions import tally_fractions
 from tapwood.qc.summary import Tallies
 from tapwood.qc.tally import Tally, tally_phases, tally_window
 from tapwood.reads.depths import PART
-from tapwood.reads.view import OUTCOMES
+from tapwood.reads.filter import OUTCOMES, PLACED, READ_COUNTS, UNCLIPPED
 
 log = logging.getLogger(__name__)
 
 
 class ReadCounter(Sink):
-    """Says at the end how many reads were used, and what each filter dropped."""
+    """Says at the end how many reads were used and restored, and what each filter dropped."""
 
     needs: Collection[str] = ("read_counts",)
     _warns = True
 
     def __init__(self, label: str) -> None:
-        self._label, self._read_counts = label, np.zeros(len(OUTCOMES), np.int64)
+        self._label, self._read_counts = label, np.zeros(len(READ_COUNTS), np.int64)
 
     def prepare(self, result: Result) -> Any:
         return result.read_counts
@@ -42,10 +42,14 @@ class ReadCounter(Sink):
         self._read_counts += prepared
 
     def finish(self) -> None:
-        used, *dropped = self._read_counts.tolist()
+        counts = self._read_counts.tolist()
+        used, *dropped = counts[: len(OUTCOMES)]
         reasons = ", ".join(f"{count:,} {name}" for name, count in zip(OUTCOMES[1:], dropped, strict=True) if count)
         log.info("%s: used %s reads; dropped %s", self._label, f"{used:,}", reasons or "none")
-        for warning in drop_warnings(self._read_counts.tolist()) if self._warns else ():
+        if counts[UNCLIPPED] or counts[PLACED]:
+            restored = f"{counts[UNCLIPPED]:,} clipped reads and {counts[PLACED]:,} unmapped ones"
+            log.info("%s: of those used, put back %s", self._label, restored)
+        for warning in (*lesser_drop_warnings(counts), *(drop_warnings(counts) if self._warns else ())):
             log.warning("%s: %s", self._label, warning)
 
 
@@ -56,12 +60,14 @@ class TallySink(ReadCounter):
 
     def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
         super().__init__(label)
-        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", *["phases"] * phase)
+        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", "densities")
+        self.needs += ("phases",) * phase
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
         self._by_target = TargetSums(targets, *PART["sums"].shape)
 
     def prepare(self, result: Result) -> tuple[np.ndarray, Tally, np.ndarray]:
         tally = tally_window(result.records, result.methylation)
+        tally.update(result.densities)
         tally.update(tally_fractions(result.records, result.sites))
         tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
         return result.read_counts, tally, result.target_parts

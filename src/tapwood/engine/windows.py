@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.regions import Regions
-from tapwood.genome.window import HALO, Window
+from tapwood.genome.window import HALO, RESTORING_REACH, Window
 from tapwood.hts.index import TILE, TILE_BITS
 from tapwood.reads.alignments import Alignments
 from tapwood.runtime.jit import kernel
+
+_PAST_A_TILE = HALO + RESTORING_REACH
+"""Windows are cut this far past a tile's edge, or each would have to inflate the whole tile before it."""
 
 
 class WindowSize(NamedTuple):
@@ -20,7 +23,7 @@ class WindowSize(NamedTuple):
     tiles: int
 
     def holds(self, volume: float, length: int) -> bool:
-        return volume <= self.volume and length <= self.tiles * TILE + HALO
+        return volume <= self.volume and length <= self.tiles * TILE + _PAST_A_TILE
 
 
 _INFLATED_BYTES, _LEAST_RATIO, _TILES = 12 << 20, 3, 64
@@ -52,7 +55,7 @@ def split_window(alignments: Alignments, window: Window, size: WindowSize) -> li
         return [window]
     runs = np.array([[window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1]])
     parts = _cut(alignments.volumes[window.contig], runs, size, window.start, window.end)
-    return [window._replace(start=start, end=stop, volume=volume) for start, stop, volume in parts.tolist()]
+    return _in_a_row(window._replace(start=start, end=stop, volume=volume) for start, stop, volume in parts.tolist())
 
 
 def group_windows(
@@ -122,7 +125,15 @@ def _contig_windows(
         np.minimum(parts[:, 1], ends[spans[:, 1] - 1]),
     )
     rows = np.column_stack([parts, spans]).tolist()
-    return [Window(contig, start, stop, targets[low:high], volume) for start, stop, volume, low, high in rows]
+    return _in_a_row(Window(contig, start, stop, targets[low:high], volume) for start, stop, volume, low, high in rows)
+
+
+def _in_a_row(windows: Iterable[Window]) -> list[Window]:
+    """Tell each window but the first where the one before it ends."""
+    row: list[Window] = []
+    for window in windows:
+        row.append(window._replace(previous_end=row[-1].end) if row else window)
+    return row
 
 
 def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> np.ndarray:
@@ -144,7 +155,6 @@ def _cut(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, start: int, st
 
 @kernel
 def _cut_runs(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, least: int, most: int, parts: np.ndarray) -> int:
-    """Cuts lie a halo past a tile's edge, or each part would have to inflate the whole tile before it."""
     count = 0
     for run in runs:
         tile, start, stop = run[0], max(run[0] * TILE, least), min(run[1] * TILE, most)
@@ -153,6 +163,6 @@ def _cut_runs(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, least: in
             while tile < last and volume + volumes[tile + 1] <= size.volume:
                 tile, volume = tile + 1, volume + volumes[tile + 1]
             tile += 1
-            parts[count, 0], parts[count, 1], parts[count, 2] = start, min(tile * TILE + HALO, stop), volume
+            parts[count, 0], parts[count, 1], parts[count, 2] = start, min(tile * TILE + _PAST_A_TILE, stop), volume
             start, count = parts[count, 1], count + 1
     return count

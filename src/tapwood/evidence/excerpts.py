@@ -10,13 +10,14 @@ from tapwood.evidence.gather import describe_read
 from tapwood.evidence.layout import Field, pack
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import aligned_offset, position_of
+from tapwood.reads.filter import DRAWS
 from tapwood.reads.laying import LayingRules, base_quality, laying_rules
 from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup, reference_base, spans_near
 from tapwood.reads.records import base_code
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
-from tapwood.reads.view import DRAWS, fragment_id, read_base
+from tapwood.reads.view import fragment_id, read_base
 from tapwood.runtime.backend import Array, Backend, Share, add_to, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
@@ -159,15 +160,18 @@ def _describe(pileup: Pileup, span: np.void, cluster: np.void, cut: _Cut, excerp
 def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) -> None:
     data, row = pileup.reads.data, pileup.reads.rows[cut.read]
     first = end = mate_first = mate_end = wide(0)
-    if rules.masking:
+    masking = rules.masking
+    if masking:
         first, end = unmasked_range(data, row, rules.masks)
         if row["mate"] >= 0:
             mate_first, mate_end = fragment_end_range(data, pileup.reads.rows[row["mate"]], rules.masks)
+        low, high = position_of(data, row, cut.offset), position_of(data, row, cut.offset + cut.length - 1)
+        masking = low < first or high >= end or (mate_first <= high and low < mate_end)
     for i in range(cut.length):
         base, is_masked = read_base(data, row, cut.offset + i), False
-        if base == N or rules.masking:
+        if base == N or masking:
             position = position_of(data, row, cut.offset + i)
-            is_masked = rules.masking and (not first <= position < end or mate_first <= position < mate_end)
+            is_masked = masking and (not first <= position < end or mate_first <= position < mate_end)
             if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:  # BAM's "="
                 base = reference_base(pileup.reference, position)
         quality = base_quality(data, row, cut.offset + i, rules)

@@ -40,7 +40,7 @@ def alternate_contigs(reference: Reference) -> set[str]:
     The names count even beside such a file, since bwa.kit's lists no patches. A reference that holds only alternates,
     such as a panel of HLA alleles, has no primary assembly for them to repeat, and so has none.
     """
-    found = {name for name in reference.lengths if _is_named_as_alternate(name)}
+    found = {name for name in reference.lengths if is_named_as_alternate(name)}
     found.update(_listed_beside(reference.path), _titled_as_alternates(reference))
     found = {name for name in found if name in reference.lengths and not _NOT_ALTERNATE.search(name)}
     return found if len(found) < len(reference.lengths) else set()
@@ -59,7 +59,7 @@ def names_beside(fasta: Path) -> list[Path]:
     return list({stem.parent.resolve() / stem.name: stem for stem in stems}.values())
 
 
-def _is_named_as_alternate(name: str) -> bool:
+def is_named_as_alternate(name: str) -> bool:
     return bool(_ALTERNATE_NAME.fullmatch(name)) and not _NOT_ALTERNATE.search(name)
 
 
@@ -77,7 +77,7 @@ def _titled_as_alternates(reference: Reference) -> Iterator[str]:
     accessions = set(filter(_ACCESSION.fullmatch, reference.lengths))
     for title in _titles(reference.indexed_path, accessions) if accessions else ():
         name, *words = title.split() or [""]
-        if _ALTERNATE_IN_TITLE.search(title) or any(map(_is_named_as_alternate, words[:1])):
+        if _ALTERNATE_IN_TITLE.search(title) or any(map(is_named_as_alternate, words[:1])):
             yield name
 
 

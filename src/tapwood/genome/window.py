@@ -8,6 +8,9 @@ from tapwood.genome.regions import within
 
 HALO = 320
 """Reads this far beyond a window are read too, so that no site's result depends on where its window ends."""
+RESTORING_REACH = 800
+"""The longest fragment in which an unmapped read is placed. Records this far beyond the halo are looked at, since
+their reads may reach into it once they are restored."""
 MARGIN = 2
 """Sites and CpGs are found this far past a window, since a cytosine's context depends on their genotypes."""
 
@@ -24,6 +27,8 @@ class Window(NamedTuple):
     targets: np.ndarray
     volume: int
     """Roughly the compressed bytes of its reads."""
+    previous_end: int = 0
+    """Where the contig's window before this one ends. Reads that start earlier are counted there."""
 
     def reaches(self, positions: np.ndarray) -> np.ndarray:
         """Which positions lie in a target."""

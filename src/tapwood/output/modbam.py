@@ -92,7 +92,7 @@ def _annotate(slab: bam.Slab, choice: Choice, known: Annotation, calls: np.ndarr
     data, reads, read, count, unmapped = slab.data, known.reads.rows, 0, 0, 0
     for index in range(len(slab.records)):
         record = slab.records[index]
-        start, end = read_i32(data, record + bam.POSITION), _end_on_reference(data, record)
+        start, end = read_i32(data, record + bam.POSITION), bam.end_on_reference(data, record)
         if not (choice.first <= start < choice.end and touches(choice.targets, start, end - 1)):
             continue
         while read < len(reads) and reads[read]["record"] < record:
@@ -109,15 +109,6 @@ def _annotate(slab: bam.Slab, choice: Choice, known: Annotation, calls: np.ndarr
         out.starts[count + 1], out.positions[count], out.ends[count] = after, max(start, 0), max(end, 1)
         count, unmapped = count + 1, unmapped + (read_u16(data, record + bam.FLAG) & bam.UNMAPPED != 0)
     return len(slab.records), count, unmapped
-
-
-@shared
-def _end_on_reference(data: np.ndarray, record: int) -> int:
-    span, (cigar, operations) = 0, bam.find_cigar(data, record)
-    for index in range(0 if read_u16(data, record + bam.FLAG) & bam.UNMAPPED else operations):
-        kind, length = bam.cigar_operation(data, cigar, index)
-        span += bam.reference_step(kind, length)
-    return read_i32(data, record + bam.POSITION) + max(span, 1)
 
 
 @shared
@@ -199,8 +190,7 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
         is_methylated = unpack(mark, IS_METHYLATED)
         code = bam.base_code(data, sequence, offset) or 1 << reference_base(known.reference, position)
         if code == 1 << (converted_base(strand) if is_methylated else unconverted_base(strand)):
-            shift, pair = 0 if offset & 1 else 4, sequence + (offset >> 1)
-            data[pair] = data[pair] & ~(15 << shift) | 1 << unconverted_base(strand) + shift
+            bam.put_base_code(data, sequence, offset, 1 << unconverted_base(strand))
             calls[offset], called, restored = _UNMETHYLATED + is_methylated, called + 1, restored + is_methylated
     return called, restored
 

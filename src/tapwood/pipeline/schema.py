@@ -127,7 +127,7 @@ def _annotation(kind: Any, defined: Setting) -> Any:
     item: Any = typing.get_args(kind)[0] if is_list else kind
     if defined.choices:
         item = Annotated[Literal[defined.choices], BeforeValidator(lambda word: respell(word, defined.choices))]
-    elif item in (int, float, float | None):
+    elif item in (int, int | None, float, float | None):
         item = Annotated[item, Field(ge=defined.minimum, le=defined.maximum), BeforeValidator(_read_number)]
     if is_list:
         return Annotated[list[item], BeforeValidator(defined.read or _read_words)]

@@ -13,16 +13,18 @@ from tapwood.chemistry.contexts import CG, CHH, CONTEXTS, KIND_OF_CONTEXT
 from tapwood.chemistry.rates import Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
+from tapwood.profile.alternates import alternate_warnings
+from tapwood.profile.clipping import deliberate_clips
 from tapwood.profile.cytosines import OTHER, OWN, converted_share, fit_priors
 from tapwood.profile.sample import Extent, Sample, take_sample
 from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
 from tapwood.reads.alignments import Alignments, ReadGroup
+from tapwood.reads.filter import OUTCOMES, USED
 from tapwood.reads.header import PREPARED
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, EndMask, ParseSettings
 from tapwood.reads.strands import BY_TAG, REVERSED, STANDARD, SURVEY
-from tapwood.reads.view import OUTCOMES
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,8 @@ class Profile(NamedTuple):
     """The workflow fills these in for the strands that ask for them."""
     lengths: Sequence[Sequence[int]] = ((), ())
     """The sampled single reads by their aligned lengths, and the pairs by their fragments'."""
+    deliberate_clips: Sequence[bool] = (False, False)
+    """Whether the reads' 5' ends, and their 3' ends, were soft-clipped on purpose."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
@@ -81,6 +85,7 @@ class Profile(NamedTuple):
             settings,
             strand_rules=tuple(self.strand_rules),
             methylated_outside_cpgs=bool(self.priors),
+            deliberate_clips=cast(tuple[bool, bool], tuple(self.deliberate_clips)),
             mask_ot=mask_ot,
             mask_ob=mask_ob,
         )
@@ -103,19 +108,23 @@ def profile_library(
 ) -> Profile:
     """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
-    If `thorough`, or if a mask is to be derived, M-bias and background come from a second, larger sample. A
-    thorough profile is for the QC, which is left to warn of M-bias.
+    A `thorough` profile is for the QC, which is left to warn of M-bias. Its curves and its background come from a
+    second, larger sample. Nothing that decides a call does.
     """
     alignments.warn_of_skipped_contigs()
     label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
     plain = dataclasses.replace(settings, mask_ot=NO_MASK, mask_ob=NO_MASK, strand_rules=_SURVEY)
     survey, seen, extent = _survey(alignments, plain, threads, controls)
+    if any(deliberate := deliberate_clips(alignments, survey.needless_clips, survey.read_counts[USED])):
+        plain = dataclasses.replace(plain, deliberate_clips=deliberate)
+        survey, seen, extent = _survey(alignments, plain, threads, controls)
     _refuse_bisulfite(label, survey)
     asked = settings.strand_convention
     rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
-    def sample_by(rules: list[int], extent: Extent) -> Sample:
-        return take_sample(alignments, dataclasses.replace(plain, strand_rules=tuple(rules)), extent, threads, controls)
+    def sample_by(rules: list[int], extent: Extent, outside_cpgs: bool = False) -> Sample:
+        settled = dataclasses.replace(plain, strand_rules=tuple(rules), methylated_outside_cpgs=outside_cpgs)
+        return take_sample(alignments, settled, extent, threads, controls)
 
     sample = sample_by(rules, extent) if any(rules) else survey
     is_overruled = seen.is_clear and rules != seen.rules
@@ -125,11 +134,13 @@ def profile_library(
     warnings = [
         *_strand_warnings(survey, seen, asked, is_overruled, wrong),
         *_duplicate_warnings(alignments, survey, settings),
+        *alternate_warnings(alignments),
     ]
 
-    larger = sample
-    if (thorough or any(isinstance(mask, str) for mask in masks)) and extent is Extent.QUICK:
-        larger = sample_by(rules, Extent.THOROUGH)
+    priors = fit_priors(sample.cytosines, allowed)
+    # Methylation outside CpGs is what clips some reads, and would pass for M-bias until they are restored.
+    ends = sample_by(rules, extent, outside_cpgs=True) if priors else sample
+    larger = sample_by(rules, Extent.THOROUGH, bool(priors)) if thorough and extent is Extent.QUICK else ends
     found = Profile(
         files=list(map(str, alignments.paths)),
         strand_convention=_convention(rules, survey),
@@ -137,14 +148,15 @@ def profile_library(
         wrong_strand_share=round(wrong.share, 4) if wrong.converted >= _LEAST_CONVERTED else None,
         wrong_strand=allowed,
         context_rates=_context_rates(sample, allowed),
-        priors=fit_priors(sample.cytosines, allowed),
+        priors=priors,
         slippage=fit_slippage(sample.slips),
         depth=sample.depth,
-        masks=mbias.needed_masks(larger.ends),
+        masks=mbias.needed_masks(ends.ends),
         m_bias=mbias.curves(larger.ends),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
         warnings=warnings,
         lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
+        deliberate_clips=deliberate,
     )
     _say(alignments, found, masks, asked, thorough)
     return found
@@ -183,7 +195,7 @@ def _survey(
         _check_reference(alignments, sample)
         seen = settle_rules(sample.cpgs, alignments.groups)
         enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
-        if _cpg_count(sample) >= enough or not sample.read_counts[OUTCOMES.index("used")]:
+        if _cpg_count(sample) >= enough or not sample.read_counts[USED]:
             break
     return sample, seen, extent
 
@@ -259,7 +271,7 @@ def _strand_warnings(
     if (cpgs := _cpg_count(survey)) >= _ENOUGH_SITES:
         if wrong.converted < _LEAST_CONVERTED:
             yield f"no methylation was seen ({wrong.converted:.1%} of CpGs read as converted)"
-    elif not seen.is_clear and asked == AUTO and survey.read_counts[OUTCOMES.index("used")]:
+    elif not seen.is_clear and asked == AUTO and survey.read_counts[USED]:
         yield (
             f"the reads cover {cpgs} CpG(s), with too little methylation to tell the strands by; they are taken as "
             "standard, so set the strand convention if the library is reversed"
@@ -267,13 +279,11 @@ def _strand_warnings(
 
 
 def _duplicate_warnings(alignments: Alignments, survey: Sample, settings: ParseSettings) -> Iterator[str]:
-    duplicates_count = (
-        settings.exclude_flags & DUPLICATE and survey.read_counts[OUTCOMES.index("used")] >= _ENOUGH_READS
-    )
+    duplicates_count = settings.exclude_flags & DUPLICATE and survey.read_counts[USED] >= _ENOUGH_READS
     is_prepared = all(PREPARED in header.values("PG", "DS") for _, header in alignments.opened)
     if duplicates_count and not (is_prepared or survey.read_counts[OUTCOMES.index("duplicate")]):
         yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
-    if survey.namesakes > _MOST_NAMESAKES * max(survey.read_counts[OUTCOMES.index("used")], _ENOUGH_READS):
+    if survey.namesakes > _MOST_NAMESAKES * max(survey.read_counts[USED], _ENOUGH_READS):
         yield (
             "different fragments of one read group share a name, which misleads phasing and the outputs of fragments; "
             "give each lane a read group or a file of its own"
@@ -295,10 +305,13 @@ def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...
         log.info("%s: allowing for %.1f%% of fragments converted on the wrong strand", label, 100 * found.wrong_strand)
     if found.priors:
         log.info("%s: allowing for methylation outside CpGs, at %s", label, " ".join(found.priors))
+    if ends := [end for end, is_deliberate in zip(("5'", "3'"), found.deliberate_clips, strict=True) if is_deliberate]:
+        log.info(
+            "%s: the reads' %s ends were clipped on purpose, as primers are, and stay so", label, " and ".join(ends)
+        )
     for warning in found.warnings:
         log.warning("%s: %s", label, warning)
     if masks == (NO_MASK, NO_MASK) and any(map(any, found.masks.values())) and not thorough:
-        advice = bias_warning(found.masks, prefix="--")
-        log.warning("%s: %s, which takes a larger sample and may find more", label, advice)
-    elif AUTO in masks:
+        log.warning("%s: %s", label, bias_warning(found.masks, prefix="--"))
+    elif AUTO in masks and any(map(any, found.masks.values())):
         log.info("%s: the M-bias calls for the masks %s", label, mask_text(found.masks, prefix="--"))

@@ -6,6 +6,7 @@ The sample is chosen by reference position from the whole file, so a region's ca
 import dataclasses
 import enum
 from collections.abc import Collection, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -13,17 +14,19 @@ from tapwood.genome.bases import A, T
 from tapwood.hts.bgzf import read_i32
 from tapwood.hts.index import TILE
 from tapwood.profile import mbias
+from tapwood.profile.clipping import NEEDLESS_SHAPE, count_needless_clips
 from tapwood.profile.cytosines import CYTOSINE, context_sums, list_cytosines
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.batches import Batches, first_reads, read_filter
+from tapwood.reads.batches import Batches, first_reads
 from tapwood.reads.counts import Counts, count_fragments, depth_at
+from tapwood.reads.filter import READ_COUNTS, read_filter
 from tapwood.reads.piler import Piler
 from tapwood.reads.pileup import Pileup
 from tapwood.reads.records import INSERT, PAIRED, READ2, SECONDARY, SUPPLEMENTARY
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import OUTCOMES, Reads
+from tapwood.reads.view import Reads
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.jit import kernel
@@ -39,7 +42,7 @@ class Extent(enum.Enum):
     QUICK = enum.auto()
     """The first reads of a few places."""
     THOROUGH = enum.auto()
-    """Those of many places, for the M-bias and the background alone."""
+    """Those of many places, for the QC's curves and background alone."""
     WHOLE = enum.auto()
     """All reads of many places, which in a small panel are all that it has."""
 
@@ -48,7 +51,7 @@ class Extent(enum.Enum):
 class Sample:
     """Sums and rows from one place, or from all."""
 
-    read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
+    read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(READ_COUNTS), np.int64))
     depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
     """Positions, by their depth."""
     fidelity: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
@@ -60,6 +63,7 @@ class Sample:
     """Single reads by their aligned lengths, and pairs by their fragments'."""
     namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
     """Reads that seem to be the same read of the same fragment as one that lies elsewhere."""
+    needless_clips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(NEEDLESS_SHAPE, np.int64))
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CYTOSINE))
     cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
 
@@ -81,24 +85,31 @@ def take_sample(
 
     def tally(numbered: tuple[int, tuple[str, int, int]]) -> Sample:
         number, (contig, start, end) = numbered
-        keep = read_filter((start, end), settings)
+        keep, sample = read_filter((start, end), settings), Sample()
+
+        def restore(reads: Reads) -> tuple[Reads, np.ndarray]:
+            count_needless_clips(reads, piler.around, sample.needless_clips)
+            return piler.restore(CPU, reads, keep)
+
         if extent is Extent.WHOLE:
             batches = Batches(alignments, contig, keep, settings)
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-            pileups = batches.map(lambda reads: piler.pile_up(CPU, reads))
-            return _tally(Sample(batches.read_counts), piler, pileups, number, extent)
-        reads, read_counts, end = first_reads(alignments, contig, keep, settings, most)
+            sample.read_counts = batches.read_counts
+            return _tally(sample, piler, batches.map(restore, partial(piler.pile_up, CPU)), number, extent)
+        reads, sample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
         if reads is None:
-            return Sample(read_counts)
+            return sample
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        return _tally(Sample(read_counts), piler, [piler.pile_up(CPU, reads)], number, extent)
+        reads, changes = restore(reads)
+        sample.read_counts += changes
+        return _tally(sample, piler, [piler.pile_up(CPU, reads)] if len(reads.rows) else [], number, extent)
 
     total = Sample()
     cytosines, cpgs = [total.cytosines], [total.cpgs]
     left_out = controls if any(contig not in controls for contig, _, _ in places) else ()
     for (contig, _, _), part in zip(places, ordered_map(tally, enumerate(places), threads), strict=True):
-        for name in ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes"):
+        for name in ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips"):
             getattr(total, name)[...] += getattr(part, name)
         if contig not in left_out:
             mbias.add_sums(total.ends, part.ends)

@@ -1,15 +1,17 @@
-"""Warn when the filters drop most reads, and say what would keep them."""
+"""Warn when the filters drop most reads, or pairs that are sound, and say what would keep them."""
 
 from collections.abc import Iterator, Sequence
 
-from tapwood.reads.view import OUTCOMES
+from tapwood.reads.filter import NOT_FLAGGED, OUTCOMES
 
 _FEW_USED = 0.5
+_MANY_NOT_FLAGGED = 0.005
+"""Any library has a few pairs of unusual length. From this share of the reads on, losing them counts against it."""
 _CAUSES = {
     "duplicate": "duplicates; for amplicons, keep them with --exclude-flags 2828 (reads.exclude_flags)",
     "secondary": "secondary or supplementary; keep the latter with --exclude-flags 1804 (reads.exclude_flags)",
     "failed QC": "marked as failing QC; keep them with --exclude-flags 3340 (reads.exclude_flags)",
-    "other flags": "dropped by their flags, as improper pairs are; keep them with --include-flags 0 "
+    "other flags": "dropped by their flags, as discordant pairs are; keep them with --include-flags 0 "
     "--exclude-flags 3844 (reads.include_flags and reads.exclude_flags)",
     "low MAPQ": "of low MAPQ; keep them with --min-mapq 0 (reads.min_mapq)",
     "unmapped": "unmapped; check the alignment",
@@ -18,11 +20,29 @@ _CAUSES = {
 
 
 def drop_warnings(read_counts: Sequence[int]) -> Iterator[str]:
-    """From the counts by `OUTCOMES`."""
-    counts, total = dict(zip(OUTCOMES, read_counts, strict=True)), sum(read_counts)
+    """From the `READ_COUNTS`."""
+    counts = dict(zip(OUTCOMES, read_counts, strict=False))
+    total = sum(counts.values())
     if not total:
         yield "no read lies in the regions; check them"
-    elif counts["used"] < _FEW_USED * total:
+    elif read_counts[NOT_FLAGGED] >= _MANY_NOT_FLAGGED * total:
+        yield _not_flagged(read_counts)
+    if total and counts["used"] + read_counts[NOT_FLAGGED] < _FEW_USED * total:
         cause = max(_CAUSES, key=counts.__getitem__)
         used = f"only {counts['used'] / total:.0%} of reads were used" if counts["used"] else "no read was usable"
         yield f"{used}, and {counts[cause] / total:.0%} were {_CAUSES[cause]}"
+
+
+def lesser_drop_warnings(read_counts: Sequence[int]) -> Iterator[str]:
+    """What a run should say, though it is too slight for the sample's status."""
+    if 0 < read_counts[NOT_FLAGGED] < _MANY_NOT_FLAGGED * sum(read_counts[: len(OUTCOMES)]):
+        yield _not_flagged(read_counts)
+
+
+def _not_flagged(read_counts: Sequence[int]) -> str:
+    count = read_counts[NOT_FLAGGED]
+    return (
+        f"{count:,} reads ({count / sum(read_counts[: len(OUTCOMES)]):.1%}) of sound pairs were dropped because -f 3 "
+        "asks for the aligner's proper-pair flag, which long fragments and methylated islands often lack; to keep "
+        "them, leave out -f (--include-flags), or delete reads.include_flags from the config"
+    )

@@ -12,14 +12,15 @@ from tapwood.genome.targets import Targets
 from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
 from tapwood.qc.controls import Rate, unused_controls
+from tapwood.qc.density import density_warnings
 from tapwood.qc.drops import drop_warnings
 from tapwood.qc.identity import identity_figures, identity_warnings
 from tapwood.qc.limits import judge
 from tapwood.qc.settings import FAILING, Limits, SpikeIns
 from tapwood.qc.tally import Tally, figures
 from tapwood.qc.targets import target_figures
+from tapwood.reads.filter import OUTCOMES, PLACED, UNCLIPPED
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import OUTCOMES
 
 Summary = dict[str, Any]
 
@@ -31,7 +32,7 @@ class Tallies(NamedTuple):
     """What a call leaves behind for its QC, in values that JSON can hold."""
 
     read_counts: list[int]
-    """By `OUTCOMES`."""
+    """The `READ_COUNTS`."""
     by_contig: dict[str, Tally]
     by_target: list[list[int]]
     """The sums of each one's `PART`s."""
@@ -69,10 +70,11 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         "background_source": "control" if unmethylated.bases else "CpC",
         "context_rates": profile.context_rates,
         "methylated_contexts": list(profile.priors),
-        "reads": dict(zip((name.lower().replace(" ", "_") for name in OUTCOMES), tallies.read_counts, strict=True)),
+        "reads": dict(zip((name.lower().replace(" ", "_") for name in OUTCOMES), tallies.read_counts, strict=False)),
+        "restored": {"clipped": tallies.read_counts[UNCLIPPED], "unmapped": tallies.read_counts[PLACED]},
         **figures(tallies.by_contig, spike_ins.contigs),
         "masks": {
-            "used": dict(zip(STRANDS, map(list, (settled.mask_ot, settled.mask_ob)), strict=True)),
+            "used": dict(zip(STRANDS, map(list, settled.masks), strict=True)),
             "needed": profile.masks,
         },
         "m_bias": profile.m_bias,
@@ -87,6 +89,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         *unused_controls(rates, spike_ins, profile.control_rates),
         *drop_warnings(tallies.read_counts),
         *_mask_warnings(summary),
+        *density_warnings(summary["cpg_density"]),
         *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
         *identity_warnings(summary, known.sex),
     ]

@@ -182,6 +182,10 @@ def describe(summary: Mapping[str, Any]) -> str:
     lines["Methylated outside CpGs"] = (
         ", ".join(f"{name} {percent(rates[name])}" for name in summary["methylated_contexts"]) or "no context"
     )
+    density = summary["cpg_density"]
+    for name, depth, beta in zip(density["cpgs_in_100"], density["depth"], density["beta"], strict=True):
+        if depth is not None and beta is not None:
+            lines[f"{name.capitalize()} CpGs in 100 bases"] = f"depth {depth:.1f}, β {beta:.3f}"
     lines |= {f"Masks {kind}": mask_text(masks) for kind, masks in summary["masks"].items()}
     width = max(map(len, lines)) + 2
     rows = [*lines.items(), *(("Warning", warning) for warning in summary["reasons"])]

@@ -11,6 +11,7 @@ from tapwood.calling.phasing import LONGEST_ISLAND, Phases
 from tapwood.calling.records import Records
 from tapwood.calling.variants import PASS, called_alleles
 from tapwood.chemistry.conversion import OT
+from tapwood.qc.density import density_figures
 from tapwood.runtime.arrays import chosen
 
 BETA_BINS, BETA_DEPTH = 10, 5
@@ -51,7 +52,7 @@ def depth_histogram(tally: Tally) -> np.ndarray:
 
 
 def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str]) -> dict[str, Any]:
-    """The `depth`, `beta`, `cpgs`, `variants` and `phasing` of the QC JSON, from the tallies of each contig."""
+    """The `depth`, `beta`, `cpg_density`, `cpgs`, `variants` and `phasing` of the QC JSON, from each contig's tally."""
     total = total_of(tallies, tallies.keys() - left_out)
     variants = {name: total[name] for name in ("transitions", "transversions", "heterozygous", "homozygous", "haploid")}
     return {
@@ -61,6 +62,7 @@ def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str])
             "mean": _ratio(total["beta_sum"] / _BETA_UNIT, total["with_beta"]),
             "histogram": _histogram(total, "beta", BETA_BINS).tolist(),
         },
+        "cpg_density": density_figures(total),
         "cpgs": {kind: total[f"{kind}_cpgs"] for kind in ("reference", "destroyed", "heterozygous", "de_novo")},
         "variants": {
             "snvs": variants["heterozygous"] + variants["homozygous"] + variants["haploid"],

@@ -6,60 +6,39 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tapwood.hts.bgzf import MAX_BLOCK
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
+from tapwood.reads.filter import READ_COUNTS, ReadFilter
 from tapwood.reads.mates import pair_mates
 from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
-from tapwood.reads.view import (
-    DRAWS,
-    OUTCOMES,
-    ReadFilter,
-    Reads,
-    compact,
-    footprints,
-    join,
-    sort_by_start,
-    total_footprint,
-    view_reads,
-)
+from tapwood.reads.view import Reads, compact, footprints, join, sort_by_start, total_footprint, view_reads
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import stop_if_cancelled
 
 Made = TypeVar("Made")
+Restore = Callable[[Reads], tuple[Reads, np.ndarray]]
+"""Gives what `restore_reads` does."""
 
 SLAB_BYTES = 64 << 20
 BATCH_BYTES = 96 << 20
 _FIRST_READS_SLACK = 8  # a slab of ordinary reads fits whole; one of reads with long gaps is cut
 
 
-def read_filter(ranges: ArrayLike, settings: ParseSettings, margin: int = 0) -> ReadFilter:
-    """The filter for one (start, end) or several, and a margin on both sides of each."""
-    return ReadFilter(
-        np.array(ranges, np.int64).reshape(-1, 2),
-        margin,
-        settings.min_mapq,
-        settings.include_flags,
-        settings.exclude_flags,
-        draws=round(settings.keep_fraction * DRAWS),
-    )
-
-
 class Batches:
-    """The usable reads over a range on the host, sorted and with mates paired. It can be iterated more than once.
+    """The usable reads over a range on the host, sorted and with mates paired.
 
     Nearly always there is one batch, which stays in memory. A pile too deep for `BATCH_BYTES` goes through a temporary
     file, and is split by fragment id. Every later sum is order-free, so the result is the same.
     """
 
     def __init__(self, alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings) -> None:
-        self.read_counts = np.zeros(len(OUTCOMES), np.int64)
-        """Of the records that start in the owned range."""
+        self.read_counts = np.zeros(len(READ_COUNTS), np.int64)
+        """They allow for restored reads once all that `map` gives has been gone through."""
         self._size = 0
         self._spill: Spill | None = None
         parts: list[Reads] = []
@@ -73,12 +52,22 @@ class Batches:
                 self._spill.add(parts.pop())
         self._whole = [_paired(join(parts), is_sorted=len(parts) == 1)] if parts else []
 
-    def map(self, function: Callable[[Reads], Made]) -> Iterable[Made]:
-        """What a function makes of each batch. From a temporary file, it is made again in each iteration."""
+    def map(self, restore: Restore, function: Callable[[Reads], Made]) -> Iterable[Made]:
+        """What a function makes of each restored batch. From a temporary file, it is made again in each iteration."""
+        as_viewed = self.read_counts.copy()
+
+        def each(batches: Iterable[Reads]) -> Iterator[Made]:
+            read_counts = as_viewed.copy()
+            for reads, changes in map(restore, batches):
+                read_counts += changes
+                if len(reads.rows):
+                    yield function(reads)
+            self.read_counts[:] = read_counts
+
         if self._spill is None:
-            return list(map(function, self._whole))
+            return list(each(self._whole))
         parts = functools.partial(self._spill.parts, -(-self._size // BATCH_BYTES))
-        return _Repeatable(lambda: (function(_paired(reads)) for reads in parts() if len(reads.rows)))
+        return _Repeatable(lambda: each(_paired(reads) for reads in parts() if len(reads.rows)))
 
 
 def first_reads(
@@ -86,9 +75,10 @@ def first_reads(
 ) -> tuple[Reads | None, np.ndarray, int]:
     """Usable reads from the start of a range, up to about `most` bytes of them, shared evenly among the files.
 
-    Also the counts by `OUTCOMES`, and the position up to which every file was read. Some reads may lack their mates.
+    Also the `READ_COUNTS`, and the position up to which every file was read. The reads are yet to be restored, and some
+    may lack their mates.
     """
-    parts, read_counts, reached = [], np.zeros(len(OUTCOMES), np.int64), keep.end
+    parts, read_counts, reached = [], np.zeros(len(READ_COUNTS), np.int64), keep.end
     most //= len(alignments.files_of(contig))
     for views in _views(alignments, contig, keep, settings, max(most, MAX_BLOCK)):
         size = 0

@@ -57,6 +57,8 @@ def locate(data: np.ndarray, row: np.void, position: int, farthest: int) -> tupl
 @shared
 def position_of(data: np.ndarray, row: np.void, offset: int) -> int:
     """Where the read's base at `offset` lies, or the next aligned one. Soft clips count as if they were aligned."""
+    if row["operations"] == 1:  # most reads need no look at their record
+        return wide(row["start"]) + offset
     if offset < row["left_clip"]:
         return wide(row["start"]) - (row["left_clip"] - offset)
     here = first_operation(data, row)

@@ -42,6 +42,7 @@ class LayingRules(NamedTuple):
 
     min_baseq: int
     masking: bool
+    masks_3prime: bool
     masks: np.ndarray
 
 
@@ -64,8 +65,8 @@ class _AlignedRun(NamedTuple):
 
 
 def laying_rules(backend: Backend, settings: ParseSettings) -> LayingRules:
-    masks = np.array([settings.mask_ot, settings.mask_ob], np.int64).reshape(2, 2, 2)
-    return LayingRules(settings.min_baseq, bool(masks.any()), backend.upload(masks))
+    masks = np.array(settings.masks, np.int64).reshape(2, 2, 2)
+    return LayingRules(settings.min_baseq, bool(masks.any()), bool(masks[..., 1].any()), backend.upload(masks))
 
 
 def lay_bases(backend: Backend, pileup: Pileup, settings: ParseSettings) -> None:
@@ -108,11 +109,13 @@ def _first_own(share: Share, position: int) -> int:
 
 @shared
 def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: LayingRules, codes: np.ndarray) -> None:
-    """Merge a span's first read, or its second, into its cells."""
+    """Merge a span's first read, or its second, into its cells. A 5' mask alone can wait until both are merged."""
     data, read = pileup.reads.data, wide(span["reads"][which])
     row = pileup.reads.rows[read]
     top_quality = _top_quality(data, row, rules)
-    first, end = unmasked_range(data, row, rules.masks) if rules.masking else (wide(row["start"]), wide(row["end"]))
+    first, end = wide(row["start"]), wide(row["end"])
+    if rules.masks_3prime:
+        first, end = unmasked_range(data, row, rules.masks)
 
     operation = first_operation(data, row)
     while operation.number < row["operations"]:

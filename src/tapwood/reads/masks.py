@@ -21,8 +21,9 @@ def unmasked_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[i
 @shared
 def fragment_end_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[int, int]:
     """The positions under a read's 5' mask. That is its fragment's end, so the mate's bases there are masked too."""
-    first, end = unmasked_range(data, row, masks)
+    length = wide(row["length"])
+    mask = min(masks[row["strand"], wide(is_read2(row["flag"])), 0], length)
     # A clip is followed no further than any window's halo reaches, or the result would depend on the window.
     if row["flag"] & REVERSE:
-        return end, wide(row["end"]) + min(row["right_clip"], MAX_MASK)
-    return wide(row["start"]) - min(row["left_clip"], MAX_MASK), first
+        return position_of(data, row, length - mask), wide(row["end"]) + min(row["right_clip"], MAX_MASK)
+    return wide(row["start"]) - min(row["left_clip"], MAX_MASK), position_of(data, row, mask)

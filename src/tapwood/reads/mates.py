@@ -5,10 +5,10 @@ Reads that this leaves alone are then paired by name, since clipping primers mov
 
 import numpy as np
 
-from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY
+from tapwood.reads.filter import DRAWS
+from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.reads.settings import MAX_MASK
 from tapwood.reads.strands import is_read2
-from tapwood.reads.view import DRAWS
 from tapwood.runtime.backend import CPU, Array, Backend, Share, step
 from tapwood.runtime.jit import kernel, shared
 
@@ -61,9 +61,10 @@ def _belong_together(earlier: np.void, later: np.void) -> bool:
 
 @shared
 def _are_of_one_fragment(one: np.void, other: np.void) -> bool:
+    """An unmapped read has no strand yet."""
     return bool(
         one["fragment"] == other["fragment"]
-        and one["strand"] == other["strand"]
+        and (one["strand"] == other["strand"] or (one["flag"] | other["flag"]) & UNMAPPED != 0)
         and is_read2(one["flag"]) != is_read2(other["flag"])
     )
 

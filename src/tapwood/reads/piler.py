@@ -1,12 +1,14 @@
-"""Make pileups: join mates into spans, give each span its cells, and have them filled."""
+"""Make pileups: restore reads, join mates into spans, give each span its cells, and have them filled."""
 
 import copy
 
 import numpy as np
 
 from tapwood.genome.reference import Reference
+from tapwood.reads.filter import ReadFilter
 from tapwood.reads.laying import lay_bases
 from tapwood.reads.pileup import NOISE, SPAN, Pileup, Stretch
+from tapwood.reads.restore import restore_reads
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
 from tapwood.reads.view import Reads
@@ -17,7 +19,8 @@ from tapwood.runtime.jit import shared
 LONGEST_SPAN_ON_GPU = 1 << 16
 """One long span slows every GPU thread, since each searches as far back as the longest span reaches."""
 _READ_REACH = 2000
-"""Fetched past the range, so that short reads need no second look at the reference."""
+"""Fetched past the range, so that short reads need no second look at the reference. It is over twice
+`RESTORING_REACH` and a read, which is as far as the search for an unmapped read can go."""
 
 
 class Piler:
@@ -25,21 +28,26 @@ class Piler:
 
     def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
         self._reference, self._contig, self._start, self._end, self._settings = reference, contig, start, end, settings
-        self._around = self._fetch(_READ_REACH)
+        self.around = self._fetch(_READ_REACH)
+        """The range's bases, and those that its reads may reach."""
 
     @property
     def stretch(self) -> Stretch:
         """The range's own bases."""
-        return Stretch(self._start, self._around.bases[_READ_REACH:-_READ_REACH])
+        return Stretch(self._start, self.around.bases[_READ_REACH:-_READ_REACH])
 
     def on(self, backend: Backend) -> "Piler":
         """One whose bases are on a device, so that they need not go there for each use."""
         moved = copy.copy(self)
-        moved._around = backend.upload(self._around)
+        moved.around = backend.upload(self.around)
         return moved
 
+    def restore(self, backend: Backend, reads: Reads, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
+        """`restore_reads`, for some reads with their mates paired. None may be left."""
+        return restore_reads(backend, reads, keep, backend.upload(self.around), self._settings)
+
     def pile_up(self, backend: Backend, reads: Reads) -> Pileup:
-        """There must be some reads, sorted by their starts."""
+        """There must be some reads, restored and so sorted by their starts."""
         lengths, leads = backend.empty(len(reads.rows), np.int64), backend.empty(len(reads.rows), np.bool_)
         backend.launch(_measure_spans, len(lengths), reads.rows, lengths, leads)
         leaders, longest = backend.nonzero(leads), backend.largest(lengths)
@@ -49,7 +57,7 @@ class Piler:
         spans = backend.empty(len(leaders), SPAN)
         backend.launch(_describe_spans, len(spans), reads.rows, leaders, first_cells, spans)
 
-        reference = backend.upload(self._around if longest < _READ_REACH else self._fetch(longest + 1))
+        reference = backend.upload(self.around if longest < _READ_REACH else self._fetch(longest + 1))
         cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
         pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.methylated_outside_cpgs)
         lay_bases(backend, pileup, self._settings)

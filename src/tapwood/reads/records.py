@@ -125,6 +125,12 @@ def base_code(data: np.ndarray, sequence: int, index: int) -> int:
 
 
 @shared
+def put_base_code(data: np.ndarray, sequence: int, index: int, code: int) -> None:
+    shift, pair = 0 if index & 1 else 4, sequence + (index >> 1)
+    data[pair] = data[pair] & ~(15 << shift) | code << shift
+
+
+@shared
 def cigar_operation(data: np.ndarray, cigar: int, index: int) -> tuple[int, int]:
     """The kind and length of one operation."""
     word = read_u32(data, cigar + 4 * index)
@@ -158,6 +164,16 @@ def find_cigar(data: np.ndarray, record: int) -> tuple[int, int]:
             if tag >= 0 and read_u32(data, tag + 4) >= count:
                 return tag + 8, read_u32(data, tag + 4)
     return cigar, count
+
+
+@shared
+def end_on_reference(data: np.ndarray, record: int) -> int:
+    """As an index has it: a record that is unmapped, or has no aligned base, covers one position."""
+    span, (cigar, operations) = 0, find_cigar(data, record)
+    for index in range(0 if read_u16(data, record + FLAG) & UNMAPPED else operations):
+        kind, length = cigar_operation(data, cigar, index)
+        span += reference_step(kind, length)
+    return read_i32(data, record + POSITION) + max(span, 1)
 
 
 @shared

@@ -39,23 +39,27 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 
 @dataclass(frozen=True)
 class ParseSettings:
-    """`Profile.settle` fills in the last two fields, and any mask that is `AUTO` or `COHORT`."""
+    """`Profile.settle` fills in the last three fields, and any mask that is `AUTO` or `COHORT`."""
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
     min_baseq: int = setting(10, "The least quality of a base.", "-Q --min-baseq", minimum=0, maximum=93)
-    include_flags: int = setting(
-        3, "A read needs all of these. Flags of pairs do not apply to single-end reads.", "-f --include-flags", **_FLAGS
+    include_flags: int | None = setting(
+        None,
+        "A read needs all of these. Unless they are set, mates must face each other within 2,000 bases, with or "
+        "without the proper-pair flag. Flags of pairs do not apply to single-end reads.",
+        "-f --include-flags",
+        **_FLAGS,
     )
     exclude_flags: int = setting(3852, "A read may have none of these.", "-F --exclude-flags", **_FLAGS)
     mask_ot: EndMask | str = setting(
-        NO_MASK,
+        AUTO,
         "Bases of OT fragments that give no methylation: at read 1's 5' and 3' ends, then at read 2's. "
         "With auto, those that the library's M-bias calls for.",
         "--nOT",
         key="nOT",
         **_MASK,
     )
-    mask_ob: EndMask | str = setting(NO_MASK, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
+    mask_ob: EndMask | str = setting(AUTO, "The same for OB fragments.", "--nOB", key="nOB", **_MASK)
     max_coverage: int = setting(
         1000,
         "The most fragments that score and phase one site, or 0 for no cap. Counts use all.",
@@ -75,3 +79,11 @@ class ParseSettings:
     """One for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
     methylated_outside_cpgs: bool = False
     """If so, no converted base counts as one of its read's mismatches."""
+    deliberate_clips: tuple[bool, bool] = (False, False)
+    """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
+
+    @property
+    def masks(self) -> tuple[EndMask, EndMask]:
+        """For OT and OB. One that is yet to be settled masks nothing."""
+        ot, ob = (NO_MASK if isinstance(mask, str) else mask for mask in (self.mask_ot, self.mask_ob))
+        return ot, ob

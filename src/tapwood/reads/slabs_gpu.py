@@ -7,10 +7,11 @@ import numpy as np
 
 from tapwood.reads.bam import BamFile
 from tapwood.reads.cram import CramFile
+from tapwood.reads.filter import ReadFilter
 from tapwood.reads.mates_gpu import pair_mates
 from tapwood.reads.records import POSITION, Slab, Tags
 from tapwood.reads.strands import FileStrands
-from tapwood.reads.view import ReadFilter, Reads, sort_by_start, view_reads
+from tapwood.reads.view import Reads, sort_by_start, view_reads
 from tapwood.runtime.arrays import offsets
 from tapwood.runtime.backend import Backend
 from tapwood.runtime.threads import stop_if_cancelled
@@ -60,7 +61,7 @@ def upload_slabs(backend: Backend, slabs: Sequence[Slab]) -> Slab:
 def view_on_gpu(
     backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[SampleFile], counts: Sequence[int]
 ) -> tuple[Reads, np.ndarray]:
-    """The usable reads, sorted and with mates paired, and the counts by `OUTCOMES`."""
+    """The usable reads, sorted and with mates paired, and the `READ_COUNTS`."""
     rules = [(count, file.strands) for count, file in zip(counts, files, strict=True)]
     reads, read_counts = view_reads(backend, slab, keep, rules)
     if np.count_nonzero(counts) > 1 and len(reads.rows):

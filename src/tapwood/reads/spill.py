@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.reads.view import DRAWS, READ, Reads, compact, footprints, join
+from tapwood.reads.filter import DRAWS
+from tapwood.reads.view import READ, Reads, compact, footprints, join
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import stop_if_cancelled
 

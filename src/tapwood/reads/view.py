@@ -1,4 +1,4 @@
-"""Filter records, and view the usable ones as a table of reads with fragment ids."""
+"""View the records that pass the filter as a table of reads with fragment ids."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,27 +7,31 @@ import numpy as np
 
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
+from tapwood.reads.filter import (
+    DRAWS,
+    NOT_FLAGGED,
+    OTHER_FLAGS,
+    READ_COUNTS,
+    TALLIES,
+    USED,
+    ReadFilter,
+    is_concordant,
+    is_counted,
+    mapq_of,
+    may_be_reunited,
+    outcome_of,
+)
 from tapwood.reads.records import (
-    CIGAR_LENGTH,
     DELETION,
-    DUPLICATE,
     FLAG,
     INSERTION,
-    MAPQ,
     MATE_POSITION,
-    MATE_REVERSE,
-    MATE_UNMAPPED,
     NAME,
     PAIRED,
     POSITION,
     PROPER,
-    QC_FAIL,
-    READ1,
-    READ2,
-    SECONDARY,
     SEQ_LENGTH,
     SOFT_CLIP,
-    SUPPLEMENTARY,
     UNMAPPED,
     Slab,
     base_code,
@@ -61,7 +65,7 @@ READ = np.dtype(
         ("left_clip", "i4"),
         ("right_clip", "i4"),
         ("indels", "i4"),
-        ("flag", "u2"),
+        ("flag", "u2"),  # the record's, with `IS_COUNTED` and `IS_HELD`
         ("mapq", "u1"),
         ("strand", "u1"),
         ("group", "u2"),  # like `tag`, known only where the file's rules need it
@@ -71,45 +75,15 @@ READ = np.dtype(
     align=True,
 )
 
-OUTCOMES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
-"""What the filter can make of a record."""
-_USED, _UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, _OTHER_FLAGS, _LOW_MAPQ, _NO_BASES = range(len(OUTCOMES))
-
-DRAWS = 1 << 16
-"""Each fragment draws a number below this from its id. Thinning keeps those with the lowest."""
+IS_COUNTED = 1 << 14
+"""A flag of our own, for a read that is among the counts of the window that views it."""
+IS_HELD = 1 << 15
+"""Another, for a read of a half-mapped pair that is used only if its pair can be restored."""
 
 GROUP_BITS = 17  # a fragment id's lowest; the first is left for its strand
 
 _USUAL_HEAD = 100  # the bytes of a record before its bases
-_TALLIES = 32  # so that the GPU's threads seldom add to the same one
-_UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
-_PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
 _FNV_BASIS, _FNV_PRIME, _MIXER = (np.uint64(n) for n in (0xCBF29CE484222325, 0x100000001B3, 0xFF51AFD7ED558CCD))
-
-
-class ReadFilter(NamedTuple):
-    """Which records to keep. Those that overlap the `owned` ranges or a `margin` beside them are wanted."""
-
-    owned: np.ndarray
-    """Sorted and disjoint. Records that start elsewhere belong to a neighbour, and are not counted here."""
-    margin: int
-    min_mapq: int
-    include_flags: int
-    exclude_flags: int
-    draws: int
-    """Fragments that draw a lower number than this are kept."""
-
-    @property
-    def ranges(self) -> np.ndarray:
-        return self.owned + np.array([-self.margin, self.margin])
-
-    @property
-    def start(self) -> int:
-        return int(self.owned[0, 0]) - self.margin
-
-    @property
-    def end(self) -> int:
-        return int(self.owned[-1, 1]) + self.margin
 
 
 class Reads(NamedTuple):
@@ -128,12 +102,12 @@ class _Viewed(NamedTuple):
 def view_reads(
     backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[tuple[int, FileStrands]]
 ) -> tuple[Reads, np.ndarray]:
-    """The records that pass the filter, and a count by `OUTCOMES` of those that start in its owned ranges.
+    """The records that pass the filter, or are held, and the `READ_COUNTS` before any is restored.
 
     The slab holds the records of one file after another, and `files` has each one's number of them and its rules.
     """
     rows, usable = backend.empty(len(slab.records), READ), backend.empty(len(slab.records), np.bool_)
-    tallies, first = backend.zeros((_TALLIES, len(OUTCOMES)), np.int64), 0
+    tallies, first = backend.zeros((TALLIES, len(READ_COUNTS)), np.int64), 0
     for count, strands in files:
         backend.launch(_view, count, slab, first, *backend.upload((keep, strands)), _Viewed(rows, usable, tallies))
         first += count
@@ -191,34 +165,6 @@ def total_footprint(rows: np.ndarray) -> int:
 
 
 @shared
-def _mapq(data: np.ndarray, record: int) -> int:
-    mapq = wide(data[record + MAPQ])
-    return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
-
-
-@shared
-def _outcome(data: np.ndarray, record: int, keep: ReadFilter) -> int:
-    flag = read_u16(data, record + FLAG)
-    ignored = 0 if flag & PAIRED else _PAIR_FLAGS
-    excluded, required = flag & keep.exclude_flags & ~ignored, keep.include_flags & ~ignored
-    if flag & UNMAPPED or read_i32(data, record + POSITION) < 0:
-        return _UNMAPPED
-    if excluded & DUPLICATE:
-        return _DUPLICATE
-    if excluded & (SECONDARY | SUPPLEMENTARY):
-        return _SECONDARY
-    if excluded & QC_FAIL:
-        return _QC_FAIL
-    if excluded or flag & required != required:
-        return _OTHER_FLAGS
-    if _mapq(data, record) < keep.min_mapq:
-        return _LOW_MAPQ
-    if read_u32(data, record + SEQ_LENGTH) == 0 or read_u16(data, record + CIGAR_LENGTH) == 0:
-        return _NO_BASES
-    return _USED
-
-
-@shared
 def _name_hash(data: np.ndarray, record: int) -> int:
     """As FNV-1a, but four bytes a step, and mixed so that both its high and its low bits are even."""
     value, at, end = _FNV_BASIS, record + NAME, fragment_name_end(data, record)
@@ -232,8 +178,9 @@ def _name_hash(data: np.ndarray, record: int) -> int:
 
 @shared
 def _describe(data: np.ndarray, record: int, row: np.void) -> None:
-    flag = read_u16(data, record + FLAG)
-    cigar, operations = find_cigar(data, record)
+    """An unmapped read covers one base, at the position that its aligner filed it under."""
+    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD)
+    cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
     row["fragment"] = _name_hash(data, record)
     row["size"] = record_end(data, record) - record
@@ -245,7 +192,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     row["mate_start"] = read_i32(data, record + MATE_POSITION)
     row["mate"] = -1
     row["flag"] = flag
-    row["mapq"] = _mapq(data, record)
+    row["mapq"] = mapq_of(data, record)
     row["left_clip"] = row["right_clip"] = row["indels"] = 0
     for index in range(operations):
         operation, length = cigar_operation(data, cigar, index)
@@ -255,6 +202,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
             row["right_clip"] += length
         row["indels"] += operation in (INSERTION, DELETION)
         row["end"] += reference_step(operation, length)
+    row["end"] += flag & UNMAPPED != 0
 
 
 @step
@@ -264,16 +212,29 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
         record, row = slab.records[index], rows[index]
         if index + 2 * AHEAD < first + share.end:
             prefetch(slab.data, slab.records[index + 2 * AHEAD], slab.records[index + 2 * AHEAD] + _USUAL_HEAD)
-        outcome = _outcome(slab.data, record, keep)
-        start = read_i32(slab.data, record + POSITION)
-        if touches(keep.owned, start, start):
-            add_to(tallies, (index % _TALLIES, outcome), 1)
+        outcome, lacks_only_the_flag = _judge(slab.data, record, keep)
+        is_own = is_counted(slab.data, record, keep)
+        if is_own:
+            add_to(tallies, (index % TALLIES, outcome), 1)
+            if lacks_only_the_flag:
+                add_to(tallies, (index % TALLIES, NOT_FLAGGED), 1)
         usable[index] = False
-        if outcome == _USED:
+        if outcome == USED or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
-            overlaps = start < row["end"] and touches(keep.owned, start - keep.margin, row["end"] - 1 + keep.margin)
-            usable[index] = overlaps and row["fragment"] % DRAWS < keep.draws
+            row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED)
+            beside = keep.margin + keep.reach
+            is_near = row["start"] < row["end"] and touches(keep.owned, row["start"] - beside, row["end"] - 1 + beside)
+            usable[index] = is_near and row["fragment"] % DRAWS < keep.draws
+
+
+@shared
+def _judge(data: np.ndarray, record: int, keep: ReadFilter) -> tuple[int, bool]:
+    """A record's outcome, and whether it would be used if pairs were judged and not taken by their flag."""
+    flag = read_u16(data, record + FLAG)
+    judged = flag & ~PROPER | PROPER * is_concordant(data, record) if flag & PAIRED else flag
+    outcome = outcome_of(data, record, judged if keep.judges_pairs else flag, keep)
+    return outcome, outcome == OTHER_FLAGS and judged > flag and outcome_of(data, record, judged, keep) == USED
 
 
 @step

@@ -14,6 +14,7 @@ END_TITLES = {
 FEWEST_BASES = 30
 """A point of M-bias from fewer is only noise."""
 LENGTH_BIN, _LONGEST_SHOWN = 5, 1000
+_FEWEST_CPGS = 20
 _FEWEST_COPIES = 4  # shorter repeats are not measured
 
 
@@ -37,6 +38,14 @@ def depths(summary: Mapping[str, Any]) -> Curve:
     for depth, share in enumerate(_percentages(summary["depth"]["histogram"])):
         curve[depth], left = round(left, 3), left - share
     return curve
+
+
+def by_density(summary: Mapping[str, Any], key: str) -> Curve:
+    """`depth` or `beta` by the number of each class of CpG density. Depth is a percentage of that of all CpGs."""
+    figures = summary["cpg_density"]
+    scale = 100 / summary["depth"]["mean"] if key == "depth" and summary["depth"]["mean"] else 1
+    points = enumerate(zip(figures["cpgs"], figures[key], strict=True))
+    return {number: scale * value for number, (cpgs, value) in points if cpgs >= _FEWEST_CPGS and value is not None}
 
 
 def fragment_lengths(summary: Mapping[str, Any]) -> Curve:

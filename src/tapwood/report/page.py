@@ -62,6 +62,7 @@ def render(
     figures = {
         "m_bias": plots.svg(plots.m_bias, samples, 4.4),
         "beta_and_depth": plots.svg(plots.beta_and_depth, samples, 3.4),
+        "cpg_density": plots.svg(plots.cpg_density, samples, 3),
         "slippage": plots.svg(plots.slippage, samples, 3),
         "fragment_lengths": plots.svg(plots.fragment_lengths, samples, 2.8),
     }

@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS
 from tapwood.qc.controls import Rate
+from tapwood.qc.density import DENSITY_NAMES
 from tapwood.report import curves
 from tapwood.report.curves import END_TITLES, Curve
 
@@ -112,6 +113,17 @@ def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
     depth.set_xlim(1 if depth.get_xscale() == "log" else 0, max(*deepest, 2))
     for axes in (beta, depth):
         _note_if_empty(axes, "too few CpGs")
+
+
+def cpg_density(figure: Figure, samples: Sequence[Series]) -> None:
+    beta, depth = figure.subplots(1, 2, sharex=True)
+    for axes, key in ((beta, "beta"), (depth, "depth")):
+        for sample in samples:
+            _line(axes, sample, curves.by_density(sample.data, key), len(samples), marker="o")
+        axes.set_xticks(range(len(DENSITY_NAMES)), DENSITY_NAMES)
+        _note_if_empty(axes, "too few CpGs")
+    beta.set(title="Methylation", xlabel="CpGs in 100 bases", ylabel="β", ylim=(-0.02, 1.02))
+    depth.set(title="Depth", xlabel="CpGs in 100 bases", ylabel="% of the mean", ylim=(0, 1.1 * depth.get_ylim()[1]))
 
 
 def fragment_lengths(figure: Figure, samples: Sequence[Series]) -> None:

@@ -1,0 +1,146 @@
+"""Depth and β by the density of CpGs, and whether methylated molecules are missing where CpGs are dense.
+
+An aligner that takes conversion for error loses the molecules that have most of it. Depth then falls where CpGs are
+both dense and methylated. GC bias lowers the depth of CpG islands too, but that of unmethylated ones just as much.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapwood.calling.methylation import Methylation, merge_strands
+from tapwood.genome.bases import C, G
+from tapwood.genome.reference import Reference
+from tapwood.genome.window import Window
+from tapwood.runtime.arrays import chosen
+
+DENSITY_REACH = 100
+"""A CpG's density is the number of CpGs in 100 bases of the reference, over this many bases on each side of it."""
+LEAST_DENSITIES = (0, 3, 7, 10, 13)
+DENSITY_NAMES = ("under 3", "3 to 6", "7 to 9", "10 to 12", "13 or more")
+"""The classes of density. The first two are sparse, and the others are those of CpG islands."""
+_SPARSE = 2
+
+_STATES = _SHALLOW, _UNMETHYLATED, _METHYLATED = range(3)
+_LEAST_DEPTH = 5
+"""A CpG with fewer fragments is shallow, and is left out where depths are compared."""
+_LEAST_METHYLATED, _LEAST_BETA = 3, 0.15
+"""A CpG is methylated if it has this many methylated fragments, and this β."""
+_ROOT_UNIT = 16  # square roots are added as integers, so that their sums do not depend on the windows
+_FRAGMENT = 300  # bases; the depths of CpGs that lie closer than this are not independent
+_MOST_DEPTH = 0.88
+"""Methylated CpGs are short of molecules under this share of the expected depth, if by this many standard errors:"""
+_SIGMAS = 3
+_SAME_BETA = 0.03
+
+
+class _Sums(NamedTuple):
+    """Over some CpGs. Depths are compared by their square roots, which keeps a few deep piles from deciding."""
+
+    cpgs: int
+    depth: int
+    """Of the fragments at both of their bases."""
+    methylated: int
+    unmethylated: int
+    roots: int
+    squares: int
+    """Of those roots."""
+
+    @property
+    def beta(self) -> float | None:
+        fragments = self.methylated + self.unmethylated
+        return self.methylated / fragments if fragments else None
+
+    @property
+    def mean_root(self) -> float:
+        return self.roots / self.cpgs
+
+    @property
+    def root_variance(self) -> float:
+        return self.squares / self.cpgs - self.mean_root**2
+
+
+def density_classes(reference: Reference, contig: str, positions: np.ndarray) -> np.ndarray:
+    """For the CpGs whose Cs lie at some sorted positions, each one's index into `DENSITY_NAMES`."""
+    start = int(positions[0]) - DENSITY_REACH
+    bases = reference.fetch(contig, start, int(positions[-1]) + DENSITY_REACH + 1)
+    cpgs = start + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
+    around = np.searchsorted(cpgs, positions + DENSITY_REACH) - np.searchsorted(cpgs, positions - DENSITY_REACH)
+    return np.searchsorted(LEAST_DENSITIES, 100 * around // (2 * DENSITY_REACH), side="right") - 1
+
+
+def tally_densities(reference: Reference, window: Window, methylation: Methylation, cpgs: np.ndarray) -> dict[str, int]:
+    """The `_Sums` of a window's covered reference CpGs, by their class and state. `cpgs` are its `CPG_COUNTS`."""
+    rows = merge_strands(methylation.pairs)
+    rows = chosen(rows, ~rows["is_new"])
+    if not len(rows):
+        return {}
+    depths, mod, unmod = cpgs["coverage"][rows["cpg"]].sum(axis=1), rows["mod"], rows["unmod"]
+    is_methylated = (mod >= _LEAST_METHYLATED) & (mod >= _LEAST_BETA * (mod + unmod))
+    states = np.where(depths < 2 * _LEAST_DEPTH, _SHALLOW, np.where(is_methylated, _METHYLATED, _UNMETHYLATED))
+    cells = len(_STATES) * density_classes(reference, window.contig, rows["position"]) + states
+    roots = np.rint(_ROOT_UNIT * np.sqrt(depths))
+    return {
+        _key(*divmod(cell, len(_STATES)), field): int(total)
+        for field, values in zip(_Sums._fields, (None, depths, mod, unmod, roots, roots**2), strict=True)
+        for cell, total in enumerate(np.bincount(cells, values).tolist())
+        if total
+    }
+
+
+def density_figures(tally: Mapping[str, int]) -> dict[str, list[Any]]:
+    """The QC JSON's `cpg_density`."""
+    classes = [_sums(tally, [number], _STATES) for number in range(len(DENSITY_NAMES))]
+    return {
+        "cpgs_in_100": list(DENSITY_NAMES),
+        "cpgs": [some.cpgs for some in classes],
+        "depth": [some.depth / 2 / some.cpgs if some.cpgs else None for some in classes],
+        "beta": [some.beta for some in classes],
+        "missing": [_missing_share(tally, number) for number in range(len(DENSITY_NAMES))],
+    }
+
+
+def density_warnings(figures: Mapping[str, list[Any]]) -> Iterator[str]:
+    if short := [(share, name) for share, name in zip(figures["missing"], DENSITY_NAMES, strict=True) if share]:
+        share, name = max(short)
+        yield (
+            f"methylated molecules are missing from CpG islands, so β is too low there: with {name} CpGs in 100 bases, "
+            f"methylated CpGs lack {share:.0%} of their depth; align in a methylation mode, as the workflow does"
+        )
+
+
+def _key(number: int, state: int, field: str) -> str:
+    return f"density_{field} {number} {state}"
+
+
+def _sums(tally: Mapping[str, int], classes: range | list[int], states: range | list[int]) -> _Sums:
+    cells = [(number, state) for number in classes for state in states]
+    return _Sums(*(sum(tally.get(_key(*cell, field), 0) for cell in cells) for field in _Sums._fields))
+
+
+def _missing_share(tally: Mapping[str, int], number: int) -> float | None:
+    """The share of their depth that a dense class's methylated CpGs lack, or None if they plainly lack none.
+
+    They should be as deep as sparse CpGs. Where most of the class is unmethylated, as in a healthy genome, those CpGs
+    show the GC bias, and the methylated ones need only be as deep as they are.
+    """
+    sparse = _sums(tally, range(_SPARSE), [_UNMETHYLATED, _METHYLATED])
+    methylated, unmethylated = (_sums(tally, [number], [state]) for state in (_METHYLATED, _UNMETHYLATED))
+    if number < _SPARSE or not (sparse.cpgs and methylated.cpgs):
+        return None
+    if abs((_sums(tally, [number], _STATES).beta or 0) - (sparse.beta or 0)) < _SAME_BETA:
+        return None  # whatever is missing is no more methylated than the rest
+    shows_gc_bias = unmethylated.cpgs > methylated.cpgs and unmethylated.mean_root < sparse.mean_root
+    expected, density = (unmethylated, LEAST_DENSITIES[number]) if shows_gc_bias else (sparse, 1)
+    places = _places(methylated, LEAST_DENSITIES[number]), _places(expected, density)
+    error = math.sqrt(expected.root_variance * sum(1 / count for count in places))
+    share = (methylated.mean_root / expected.mean_root) ** 2
+    is_short = share < _MOST_DEPTH and expected.mean_root - methylated.mean_root > _SIGMAS * error
+    return round(1 - share, 3) if is_short else None
+
+
+def _places(some: _Sums, density: int) -> float:
+    """How many independent measurements of depth some CpGs make, at so many CpGs in 100 bases."""
+    return max(some.cpgs / (density * _FRAGMENT / 100), 1)

@@ -1,0 +1,148 @@
+"""Put back what an aligner lost by taking conversion for error: clipped bases, and unmapped reads of mapped mates.
+
+What is put back depends only on a fragment's own records and on the reference, so it is the same in every window.
+The records are changed where they lie in memory, and no later stage knows that they were.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.reads.clips import Fitting, restore_clip
+from tapwood.reads.filter import (
+    IS_UNMAPPED,
+    LOW_MAPQ,
+    NOT_FLAGGED,
+    OTHER_FLAGS,
+    PLACED,
+    READ_COUNTS,
+    TALLIES,
+    UNCLIPPED,
+    USED,
+    ReadFilter,
+    outcome_by_flag,
+)
+from tapwood.reads.pileup import Stretch
+from tapwood.reads.records import MATE_UNMAPPED, PROPER, UNMAPPED
+from tapwood.reads.rescue import place_beside
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import IS_COUNTED, IS_HELD, Reads
+from tapwood.runtime.backend import Backend, Share, add_to, step
+from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.search import touches
+
+LONGEST_READ = 350
+"""Longer reads are left as they were aligned. Two mates of this length lie within `RESTORING_REACH` if they touch."""
+
+_LAST = (1 << 31) - 1  # the sorting key of a read that is dropped
+_DROPPED = len(READ_COUNTS)  # the tallies have one more column, for the number of those
+
+
+class _Ends(NamedTuple):
+    """Whether the clips at the reads' 5' ends are restored, and those at their 3' ends."""
+
+    five_prime: bool
+    three_prime: bool
+
+
+def restore_reads(
+    backend: Backend, reads: Reads, keep: ReadFilter, reference: Stretch, settings: ParseSettings
+) -> tuple[Reads, np.ndarray]:
+    """From paired reads, the wanted ones, in order of their new starts; and what to add to the `READ_COUNTS`."""
+    count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.methylated_outside_cpgs)
+    keys, tallies = backend.empty(count, np.int32), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
+    ends = _Ends(*(not is_deliberate for is_deliberate in settings.deliberate_clips))
+    backend.launch(_restore, count, fitting, reads.rows, backend.upload(keep), ends, keys, tallies)
+    order, places = backend.argsort(keys), backend.empty(count, np.int32)
+    counts = backend.download(tallies).sum(axis=0)
+    rows = backend.take(reads.rows, order[: count - counts[_DROPPED]])
+    backend.launch(_invert, count, order, places)
+    backend.launch(_follow_mates, len(rows), places, rows)
+    return Reads(reads.data, rows), counts[:_DROPPED]
+
+
+@step
+def _restore(
+    share: Share,
+    fitting: Fitting,
+    rows: np.ndarray,
+    keep: ReadFilter,
+    ends: _Ends,
+    keys: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """The earlier of two mates does the work of both, since each one's ends depend on the other's."""
+    for index in range(share.first, share.end):
+        mate = wide(rows[index]["mate"])
+        other = mate if mate >= 0 and rows[mate]["mate"] == index else index
+        if other < index:
+            continue
+        counts = tallies[index % TALLIES]
+        if _is_incomplete(rows[index]) or _is_incomplete(rows[other]):
+            _restore_fragment(fitting, rows, index, other, keep, ends, counts)
+        for which in range(1 + (other > index)):
+            row = rows[other if which else index]
+            is_near = touches(keep.owned, row["start"] - keep.margin, row["end"] - 1 + keep.margin)
+            is_wanted = is_near and not row["flag"] & IS_HELD
+            keys[other if which else index] = row["start"] if is_wanted else _LAST
+            if not is_wanted:
+                add_to(counts, _DROPPED, 1)
+
+
+@shared
+def _is_incomplete(row: np.void) -> bool:
+    return bool(row["left_clip"] | row["right_clip"] | row["flag"] & UNMAPPED)
+
+
+@shared
+def _restore_fragment(
+    fitting: Fitting, rows: np.ndarray, index: int, other: int, keep: ReadFilter, ends: _Ends, counts: np.ndarray
+) -> None:
+    """`other` is `index` for a read that has no mate here.
+
+    A fragment's 5' ends bound its 3' ends, so they come first. The mapped mate's also bounds the search for the other.
+    """
+    first, second = (other, index) if rows[index]["flag"] & UNMAPPED else (index, other)
+    if rows[first]["flag"] & UNMAPPED or max(rows[first]["length"], rows[second]["length"]) > LONGEST_READ:
+        return
+    was_unmapped, has_mate, unclipped = rows[second]["flag"] & UNMAPPED != 0, second != first, 0
+    for turn in range(4):
+        is_3prime, which = turn >= 2, turn & 1
+        row, mate = rows[second if which else first], rows[first if which else second]
+        if turn == 1 and was_unmapped:
+            has_mate = mate["flag"] & MATE_UNMAPPED != 0 and place_beside(fitting, row, mate)
+        if (has_mate or not which) and (ends.three_prime if is_3prime else ends.five_prime):
+            unclipped |= wide(restore_clip(fitting, row, mate, has_mate, is_3prime)) << which
+    for which in range(1 + has_mate):
+        row, is_placed = rows[second if which else first], was_unmapped and which == 1
+        if was_unmapped and has_mate and row["flag"] & IS_HELD:
+            _judge_again(row, IS_UNMAPPED if is_placed else OTHER_FLAGS, keep, counts)
+        if row["flag"] & (IS_COUNTED | IS_HELD) == IS_COUNTED and (is_placed or unclipped >> which & 1):
+            add_to(counts, PLACED if is_placed else UNCLIPPED, 1)
+
+
+@shared
+def _judge_again(row: np.void, earlier: int, keep: ReadFilter, counts: np.ndarray) -> None:
+    """Filter a held read now that its pair is whole, and move its count from the `earlier` outcome to the new one."""
+    outcome = outcome_by_flag(row["flag"] | PROPER * keep.judges_pairs, keep)
+    is_sure = row["mapq"] >= keep.min_mapq
+    if outcome == USED and is_sure:
+        row["flag"] &= ~IS_HELD
+    if row["flag"] & IS_COUNTED:
+        add_to(counts, earlier, -1)
+        add_to(counts, LOW_MAPQ if outcome == USED and not is_sure else outcome, 1)
+        add_to(counts, NOT_FLAGGED, wide(outcome != USED and is_sure))
+
+
+@step
+def _invert(share: Share, order: np.ndarray, places: np.ndarray) -> None:
+    for place in range(share.first, share.end):
+        places[order[place]] = place
+
+
+@step
+def _follow_mates(share: Share, places: np.ndarray, rows: np.ndarray) -> None:
+    """The dropped reads' places lie past the last row."""
+    for index in range(share.first, share.end):
+        mate = rows[index]["mate"]
+        rows[index]["mate"] = places[mate] if mate >= 0 and places[mate] < len(rows) else -1
