@@ -8,12 +8,20 @@ import pysam
 UNCONVERTED, CONVERTED = "CG", "TA"
 
 
-def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0)), swap=False):
-    """Each fragment's strand and its {position: (base, quality, masked)}, by name, under the default read filters."""
+def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0)), swap=False, flagged=False):
+    """Each fragment's strand and its {position: (base, quality, masked)}, by name, under the default read filters.
+
+    It restores clips, but leaves out pairs with an unmapped read.
+    """
     by_name = defaultdict(list)
     with pysam.AlignmentFile(bam) as file:
         for read in file.fetch(contig):
-            if _is_concordant(read) and not read.flag & 3852 and read.mapping_quality >= 1 and read.query_sequence:
+            if (
+                (read.is_proper_pair if flagged else _is_concordant(read))
+                and not read.flag & 3852
+                and read.mapping_quality >= 1
+                and read.query_sequence
+            ):
                 by_name[read.query_name].append(read)
 
     result = {}
@@ -21,7 +29,7 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
         reads.sort(key=lambda read: read.is_read2)
         strand = int(reads[0].is_reverse ^ reads[0].is_read2 ^ swap)
         for is_3prime, read in itertools.product((False, True), reads):
-            _unclip(read, [mate for mate in reads if mate is not read], is_3prime, bases)
+            _unclip(read, [mate for mate in reads if mate is not read], is_3prime, bases, strand)
         shown, fragment_end = defaultdict(list), set()
         for read in reads:
             five, three = masks[strand][2:] if read.is_read2 else masks[strand][:2]
@@ -44,19 +52,22 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
 def _is_concordant(read):
     distance = (read.next_reference_start - read.reference_start) * (-1 if read.is_reverse else 1)
     face = read.is_reverse != read.mate_is_reverse and -read.query_length < distance <= 2000
-    return not read.is_paired or read.is_proper_pair or face
+    is_near = read.next_reference_id == read.reference_id and face and not read.mate_is_unmapped
+    is_vouched_for = read.is_proper_pair and read.next_reference_id in (-1, read.reference_id)
+    return not read.is_paired or (is_vouched_for if read.is_proper_pair else is_near)
 
 
-def _unclip(read, mates, is_3prime, bases):
+def _unclip(read, mates, is_3prime, bases, strand):
     """Align what scores best of one end's soft clip, or all of it if that is less than 5 worse."""
     is_right, text = is_3prime != read.is_reverse, read.query_sequence
     step = 1 if is_right else -1
     (outer, clip), *inward = [each for each in read.cigartuples if each[0] != 5][::-step]
-    if outer != 4 or inward[0][0] not in (0, 7, 8):
+    if outer != 4 or not inward or inward[0][0] not in (0, 7, 8) or max(r.query_length for r in [read, *mates]) > 350:
         return
     offset, position = (len(text) - clip, read.reference_end) if is_right else (clip - 1, read.reference_start - 1)
     room = min(clip, len(bases) - position if is_right else position + 1)
-    for mate in mates * is_3prime:
+    room = next((i for i in range(room) if bases[position + step * i] not in "ACGT"), room)
+    for mate in [mate for mate in mates if is_3prime and mate.is_reverse != read.is_reverse]:
         if is_right and mate.reference_end > read.reference_start:
             room = min(room, mate.reference_end - position)
         elif not is_right and mate.reference_start < read.reference_end:
@@ -65,8 +76,14 @@ def _unclip(read, mates, is_3prime, bases):
         0,
         *itertools.accumulate(_score(text, offset + step * i, bases, position + step * i) for i in range(room)),
     ]
-    runs_out = room == clip and (read.is_paired or not is_3prime) and scores[-1] > max(scores) - 5
-    size = clip if runs_out else scores.index(max(scores))
+    best = size = 0
+    for i in range(room):
+        base, at = text[offset + step * i], position + step * i
+        is_own_cpg = base == CONVERTED[strand] and bases[max(at - strand, 0) : at - strand + 2] == "CG"
+        if scores[i + 1] > best and (base == bases[at] or is_own_cpg):
+            best, size = scores[i + 1], i + 1
+    if room == clip and scores[-1] > best - (5 if read.is_paired or not is_3prime else 0):
+        size = clip
     read.cigartuples = [each for each in [(4, clip - size), (0, size), *inward] if each[1]][::-step]
     read.reference_start -= 0 if is_right else size
 

@@ -106,7 +106,7 @@ def test_a_soft_masked_crlf_reference_without_an_index_gives_the_same_calls(demo
 @needs_bcftools
 @pytest.mark.parametrize("name", ["a.vcf", "a.vcf.gz", "a.bcf"])
 def test_bcftools_reads_each_format_without_a_warning(demo, called, tmp_path, name):
-    options = ["--all", "--sample-name", "a b;$(x)", "--nOT", "0, 0,0,0", "-o", tmp_path / name]
+    options = ["--all", "--sample-name", "a b;$(x)", "--nOT", " Auto", "-o", tmp_path / name]
     assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", *options) == 0
     check = ["bcftools", "norm", "--check-ref", "e", "-f", demo / "reference.fa", "-Ou", "-o", "/dev/null"]
     subprocess.run([*check, tmp_path / name], check=True, capture_output=True)
@@ -233,7 +233,17 @@ def test_the_gpu_writes_the_records_of_the_cpu(demo, called, tmp_path):
 @needs_bcftools
 def test_real_taps_counts_equal_those_of_another_caller(real_data, tmp_path):
     folder = real_data / "taps-mouse-lambda"
-    call(tmp_path, [folder / "reads.bam"], folder / "ref.fa.gz")
+    with (
+        pysam.AlignmentFile(folder / "reads.bam") as source,
+        pysam.AlignmentFile(bam := tmp_path / "a.bam", "wb", template=source) as target,
+    ):
+        for read in source:  # that caller restores no clips, so they are cut off
+            bases, qualities = read.query_alignment_sequence, read.query_alignment_qualities
+            read.cigartuples = [each for each in read.cigartuples or () if each[0] != pysam.CSOFT_CLIP]
+            read.query_sequence, read.query_qualities = bases, qualities
+            target.write(read)
+    pysam.index(str(bam))
+    call(tmp_path, [bam], folder / "ref.fa.gz", "-f", 3, "--nOT", "0, 0,0,0", "--nOB", "0,0,0,0")
     expected, ours = (pd.read_csv(path, sep="\t") for path in (folder / "expected-counts.bed", tmp_path / "cpg.bed.gz"))
     assert len(expected.merge(ours, on=["#chr", "start", "strand", "mod", "unmod"])) >= 0.995 * len(expected)
     done = subprocess.run(["bcftools", "view", tmp_path / "calls.vcf.gz"], capture_output=True, check=True)

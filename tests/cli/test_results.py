@@ -52,7 +52,7 @@ def test_vcftools_reads_every_record(called):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda read: {"flag": read.flag & ~2},
+        lambda read: {"flag": read.flag & ~2, "mate_start": 100_000},
         lambda read: {"flag": read.flag & ~2 | 8},
         lambda read: {"flag": read.flag | 1024},
         lambda read: {"flag": read.flag | 512},

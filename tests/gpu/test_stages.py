@@ -4,7 +4,7 @@ import gzip
 
 import pysam
 import pytest
-from builders import Read, pair, random_bases, random_reads, write_bam, write_fasta
+from builders import Read, mistreated_reads, pair, random_bases, random_reads, write_bam, write_fasta
 from gpu_checks import assert_parsed_alike, cut_into_blocks, small_sample
 
 from tapwood.reads import mates_gpu
@@ -26,7 +26,7 @@ def bam_of(tmp_path, reads, name="reads"):
 
 @pytest.fixture(scope="module")
 def reads():
-    return random_reads(BASES, 2500, 1)
+    return random_reads(BASES, 2500, 1) + mistreated_reads(BASES, 500, 1)[1]
 
 
 def test_a_small_sample(tmp_path):

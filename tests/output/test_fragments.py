@@ -35,6 +35,18 @@ def beside_indels(folder):
     return {(row[0], int(row[1]) + offset) for row in indels for offset in range(-10, 40 + len(row[3]))}
 
 
+def under_clips(modbam):
+    """The CpGs that a restored base may lie at. The modBAM keeps the aligner's clips, and so has no call there."""
+    places = set()
+    with pysam.AlignmentFile(modbam) as reads:
+        for read in filter(lambda read: "S" in (read.cigarstring or ""), reads):
+            left, right = read.query_alignment_start, read.query_length - read.query_alignment_end
+            start, end = read.reference_start, read.reference_end
+            places |= {(read.reference_name, at) for at in range(start - left - 1, start if left else 0)}
+            places |= {(read.reference_name, at) for at in range(end - 1, end + right if right else 0)}
+    return places
+
+
 def assert_summed_back(folder, fasta, order=None):
     """Returns the share of the BED's counts that all three outputs must give exactly."""
     unsure, moved, bed = blurred(folder), beside_indels(folder), bed_counts(folder)
@@ -47,7 +59,9 @@ def assert_summed_back(folder, fasta, order=None):
 
     in_table = per_read_counts(folder)
     assert sure(in_table) == sure(bed)
-    assert placed(modbam_counts(folder)) == placed(in_table)
+    in_modbam, clips = placed(modbam_counts(folder)), under_clips(folder / "a.bam")
+    assert in_modbam <= placed(in_table)
+    assert {key[:2] for key in placed(in_table) - in_modbam} <= clips
     in_reference = {key[:2] for key in bed_counts(folder, ["REF"])} | {key[:2] for key in unsure}
     in_reference -= {key[:2] for key in bed_counts(folder, ["NEW"])}
     expected = {key: count for key, count in without_strands(in_table).items() if key[:2] in in_reference}
@@ -79,7 +93,7 @@ def test_odd_reads_add_up_under_any_filters_and_masks(tmp_path, options):
 @pytest.mark.parametrize("name", ["taps-mouse-lambda", "taps-lambda-reversed"])
 def test_real_taps_adds_up_in_both_conventions(real_data, tmp_path, name):
     fasta = real_data / name / "ref.fa.gz"
-    call_all(tmp_path, [real_data / name / "reads.bam"], fasta)
+    call_all(tmp_path, [real_data / name / "reads.bam"], fasta, "-f", 3)  # the modBAM places no unmapped read
     with pysam.FastaFile(str(fasta)) as reference:
         order = sorted(reference.references, key=lambda contig: contig != "chr19")
     assert assert_summed_back(tmp_path, fasta, order) > 0.99

@@ -13,7 +13,6 @@ from tapwood.runtime.errors import TapwoodError
 
 BASES = random_bases(3000).replace("AT", "CG")
 CPGS = np.array([at for at in range(len(BASES)) if BASES.startswith("CG", at)])
-AUTO = {"mask_ot": "auto", "mask_ob": "auto"}
 NONE = [0, 0, 0, 0]
 
 
@@ -53,7 +52,7 @@ def profile(tmp_path):
 @pytest.mark.parametrize("library", [{}, {"clip": 2}, {"reverse": True}], ids=str)
 def test_each_end_gets_the_mask_that_was_planted(profile, caplog, library):
     planted = np.array([[3, 0, 9, 4], [0, 6, 12, 0]])
-    found = profile(planted, **library, **AUTO)
+    found = profile(planted, **library)
     masks = np.array([found.masks["OT"], found.masks["OB"]])
     assert np.all((planted <= masks) & (masks <= planted + (planted > 0)))  # chance may add a base
     assert "WARNING" not in caplog.text
@@ -80,12 +79,18 @@ def test_end_repair_that_the_mate_reads_too_needs_only_the_5_prime_mask(profile)
     assert profile(insert=60, repair=8).masks == {"OT": [0, 0, 8, 0], "OB": [0, 0, 8, 0]}
 
 
-def test_a_bias_is_warned_of_unless_a_mask_is_set(profile, caplog):
-    profile(repair=7, mask_ob=(0, 0, 1, 0))
+def test_a_bias_is_warned_of_where_the_masks_are_turned_off(profile, caplog):
+    profile(repair=7, mask_ot=(0, 0, 0, 0), mask_ob=(0, 0, 1, 0))
     assert caplog.messages == []
-    profile(repair=7)
+    profile(repair=7, mask_ot=(0, 0, 0, 0), mask_ob=(0, 0, 0, 0))
     (warning,) = caplog.messages
     assert "--nOT 0,0,7,0 --nOB 0,0,7,0" in warning
+
+
+def test_a_bias_is_masked_by_default(profile, caplog):
+    settled = profile(repair=7).settle(ParseSettings())
+    assert (settled.mask_ot, settled.mask_ob) == ((0, 0, 7, 0), (0, 0, 7, 0))
+    assert "WARNING" not in caplog.text
 
 
 def test_the_cohort_takes_the_widest_mask_at_each_end(tmp_path):

@@ -19,7 +19,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.filter import read_filter
 from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import view_reads
+from tapwood.reads.view import IS_COUNTED, view_reads
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.errors import TapwoodError
 
@@ -50,7 +50,8 @@ def fetch(alignments, contig, start, end, slab_bytes=1 << 20):
     (strands,) = alignments.strands(EVERYTHING).values()
     slabs = alignments.slabs(contig, start, end, slab_bytes)
     rows = [view_reads(CPU, slab, keep, [(len(slab.records), strands)])[0].rows for slab in slabs]
-    return [tuple(row) for some in rows for row in some[["start", "end", "flag", "length"]].tolist()]
+    found = [row for some in rows for row in some[["start", "end", "flag", "length"]].tolist()]
+    return [(start, end, flag & ~IS_COUNTED, length) for start, end, flag, length in found]
 
 
 def recompress(path, data, block_size, level=1):

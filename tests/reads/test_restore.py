@@ -126,6 +126,21 @@ def test_an_adapter_stays_clipped_even_where_it_resembles_the_reference(tmp_path
     assert covered(tmp_path, [single], bases=bases) == [500, 560]
 
 
+@pytest.mark.parametrize(
+    ("under", "barcode", "anywhere"), [("TG", "CA", False), ("CG", "GA", False), ("AC", "GT", True)]
+)
+def test_a_barcode_stays_clipped_though_its_last_base_looks_converted(tmp_path, under, barcode, anywhere):
+    bases = edited(BASES, 490, "A" * 8 + under + "CATG")
+    read = Read("a", 0, 500, "C" * 8 + barcode + bases[500:560], "10S60M")
+    assert covered(tmp_path, [read], bases=bases, methylated_outside_cpgs=anywhere) == [500, 560]
+
+
+def test_a_methylated_cpg_beside_a_barcode_is_restored(tmp_path):
+    bases = edited(BASES, 490, "A" * 10 + "CGG")
+    read = Read("a", 0, 501, "C" * 10 + "T" + bases[501:560], "11S59M")
+    assert covered(tmp_path, [read], bases=bases) == [500, 560]
+
+
 def test_what_lies_past_an_indel_stays_clipped(tmp_path):
     forward, reverse = fragment("a", BASES[:760] + BASES[767:], 500, 800)
     assert covered(tmp_path, half_mapped(forward, reverse))[:3] == [500, 600, 700]

@@ -66,9 +66,8 @@ def score_base(fitting: Fitting, row: np.void, offset: int, position: int) -> in
         return _UNKNOWN_BASE_SCORE
     if base == ref:
         return MATCH_SCORE
-    in_reference = reference_base(reference, position - 1), ref, reference_base(reference, position + 1)
     in_read = wide(read_base(data, row, offset - 1)), ref, wide(read_base(data, row, offset + 1))
-    is_mismatch = differences(in_reference, strand, base, anywhere)[0]
+    is_mismatch = differences(_around(reference, position), strand, base, anywhere)[0]
     return MISMATCH_SCORE if is_mismatch and differences(in_read, strand, base, anywhere)[0] else MATCH_SCORE
 
 
@@ -109,11 +108,29 @@ def _fitting_bases(fitting: Fitting, row: np.void, clip: Clip, room: int, clip_c
         if reference_base(fitting.reference, position) == N:  # as past a contig's end
             return bases
         score += score_base(fitting, row, clip.offset + clip.step * i, position)
-        if score > best:
+        if score > best and _may_end_at(fitting, row, clip.offset + clip.step * i, position):
             best, bases = score, i + 1
         if score + MATCH_SCORE * (room - 1 - i) <= best - clip_cost:  # the rest could not make up for that
             return bases
-    return room
+    return room if room == clip.length else bases
+
+
+@shared
+def _around(reference: Stretch, position: int) -> tuple[int, int, int]:
+    before, after = reference_base(reference, position - 1), reference_base(reference, position + 1)
+    return before, reference_base(reference, position), after
+
+
+@shared
+def _may_end_at(fitting: Fitting, row: np.void, offset: int, position: int) -> bool:
+    """Whether a base that fits may be the last before what stays clipped: a match, or its own strand's converted CpG.
+
+    A barcode or an adapter often begins with a base that looks like some rarer conversion. At a cut site every read
+    would show it, as a false variant.
+    """
+    base = read_base(fitting.data, row, offset)
+    is_mismatch, is_wrong_strand = differences(_around(fitting.reference, position), wide(row["strand"]), base, False)
+    return not (is_mismatch or is_wrong_strand)
 
 
 @shared
