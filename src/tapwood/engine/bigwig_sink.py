@@ -1,11 +1,9 @@
 """The bedGraph's rows as a bigWig."""
 
-from collections.abc import Iterator
-from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
-import pybigtools
+import pyBigWig
 
 from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
@@ -13,21 +11,18 @@ from tapwood.genome.window import Window
 from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import work_folder
 
 _ROW = np.dtype([("position", "i4"), ("percent", "f4")])
+_MAGIC = b"\x26\xfc\x8f\x88"
 
 
 class BigWigSink(Sink):
-    """pybigtools takes all rows in one call, so they wait in a file until the end."""
-
     needs = ("methylation",)
 
     def __init__(self, outputs: Outputs, path: Path, lengths: dict[str, int]) -> None:
-        self._path, self._partial, self._lengths = path, outputs.reserve(path), lengths
-        self._folder = Path(outputs.enter_context(work_folder(path)))
-        self._rows = outputs.enter_context((self._folder / "rows").open("w+b"))
-        self._counts: list[tuple[str, int]] = []
+        self._path, self._partial = path, outputs.reserve(path)
+        self._track = pyBigWig.open(str(self._partial), "w")
+        self._track.addHeader(list(lengths.items()))
 
     def prepare(self, result: Result) -> np.ndarray:
         chosen = LAYOUTS["bedgraph"].select(result.methylation)
@@ -39,23 +34,15 @@ class BigWigSink(Sink):
         return rows
 
     def add(self, window: Window, prepared: np.ndarray) -> None:
-        self._rows.write(prepared.tobytes())
-        self._counts.append((window.contig, len(prepared)))
+        if len(prepared):
+            self._track.addEntries(
+                window.contig, prepared["position"].copy(), values=prepared["percent"].copy(), span=1
+            )
 
     def finish(self) -> None:
-        self._rows.seek(0)
-        made = self._folder / "track.bw"  # it goes by the suffix
-        count = sum(count for _, count in self._counts)
-        # It takes no empty track, so one base is then said to have no value.
-        rows = chain.from_iterable(map(self._read, self._counts)) if count else [(min(self._lengths), 0, 1, np.nan)]
-        pybigtools.open(str(made), "w").write(self._lengths, iter(rows))
-        try:  # it only prints a failure to write
-            pybigtools.open(str(made)).close()
-        except pybigtools.BBIReadError as error:
-            raise TapwoodError(f"{self._path}: cannot be written; free some space") from error
-        made.replace(self._partial)
-
-    def _read(self, window: tuple[str, int]) -> Iterator[tuple[str, int, int, float]]:
-        rows = np.frombuffer(self._rows.read(window[1] * _ROW.itemsize), _ROW)
-        starts = rows["position"]
-        return zip(repeat(window[0]), starts.tolist(), (starts + 1).tolist(), rows["percent"].tolist())
+        """pyBigWig only prints a failure to finish the file, which then lacks its last four bytes."""
+        self._track.close()
+        with self._partial.open("rb") as file:
+            file.seek(max(self._partial.stat().st_size - len(_MAGIC), 0))
+            if file.read() != _MAGIC:
+                raise TapwoodError(f"{self._path}: cannot be written; free some space")
