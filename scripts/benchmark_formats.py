@@ -24,10 +24,12 @@ from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.output.pieces import make_piece
+from tapwood.output.settings import BIGWIG
 from tapwood.runtime.device import Compute
 from tapwood.runtime.process import tune_process
 
 _PIECE, _SPACING, _STRAND_DEPTH, _LONGEST = 100_000, 100, 15, 200_000_000
+_LENGTHS = {f"chr{number}": _LONGEST for number in range(1, 100)}
 
 
 def write_bed(path: Path, rows: int, seed: int) -> Path:
@@ -59,7 +61,7 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
 
 def write_format(bed: Path, name: str, output: Path) -> None:
     with Outputs(_LONGEST) as outputs:
-        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output, {})])
+        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output, _LENGTHS)])
 
 
 def _measured(job: Callable[..., object], *arguments: Any) -> str:
@@ -84,14 +86,14 @@ def main() -> None:
     parser.add_argument("--cohort-rows", type=int, default=200_000, help="of each sample of the cohort")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, contigs = Path(name), [f"chr{number}" for number in range(1, 100)]
+        folder, contigs = Path(name), list(_LENGTHS)
         outputs = folder / "one.gz", folder / "other.gz"
         small = write_bed(folder / "small.bed.gz", 1000, 0)  # so that no job is timed while it compiles
         write_format(small, "merged", outputs[0])
         write_matrices({"small": small}, contigs, [], *outputs)
 
         bed = write_bed(folder / "sample.bed.gz", options.rows, 0)
-        for kind in LAYOUTS:
+        for kind in (*LAYOUTS, BIGWIG):
             print(kind, measure(write_format, bed, kind, outputs[0]), flush=True)
         beds = {f"s{n}": write_bed(folder / f"{n}.bed.gz", options.cohort_rows, n) for n in range(options.samples)}
         print("matrices", measure(write_matrices, beds, contigs, [], *outputs), flush=True)

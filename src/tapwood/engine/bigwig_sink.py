@@ -1,48 +1,66 @@
 """The bedGraph's rows as a bigWig."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pyBigWig
 
 from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
 from tapwood.genome.window import Window
+from tapwood.output.bigwig import ROW, ZOOMS, BigWigWriter
 from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.errors import TapwoodError
 
-_ROW = np.dtype([("position", "i4"), ("percent", "f4")])
-_MAGIC = b"\x26\xfc\x8f\x88"
-
 
 class BigWigSink(Sink):
+    """Rows wait until their record of the coarsest zoom level is complete, so the file does not depend on windows."""
+
     needs = ("methylation",)
 
     def __init__(self, outputs: Outputs, path: Path, lengths: dict[str, int]) -> None:
-        self._path, self._partial = path, outputs.reserve(path)
-        self._track = pyBigWig.open(str(self._partial), "w")
-        self._track.addHeader(list(lengths.items()))
+        self._path, self._file = path, outputs.reserve(path).open("wb")
+        outputs.callback(self._abandon)
+        self._stretch, self._waiting = ("", 0), list[np.ndarray]()
+        with self._writing():
+            self._writer = BigWigWriter(self._file, lengths)
 
     def prepare(self, result: Result) -> np.ndarray:
         chosen = LAYOUTS["bedgraph"].select(result.methylation)
-        rows = np.empty(len(chosen), _ROW)
-        rows["position"], rows["percent"] = (
-            chosen["position"],
-            100.0 * chosen["mod"] / (chosen["mod"] + chosen["unmod"]),
-        )
+        rows = np.empty(len(chosen), ROW)
+        rows["position"], rows["value"] = chosen["position"], 100.0 * chosen["mod"] / (chosen["mod"] + chosen["unmod"])
         return rows
 
     def add(self, window: Window, prepared: np.ndarray) -> None:
-        if len(prepared):
-            self._track.addEntries(
-                window.contig, prepared["position"].copy(), values=prepared["percent"].copy(), span=1
-            )
+        stretches = prepared["position"] // ZOOMS[-1]
+        for number in np.unique(stretches).tolist():
+            if (window.contig, number) != self._stretch:
+                self._write_waiting()
+                self._stretch = window.contig, number
+            self._waiting.append(prepared[stretches == number])
 
     def finish(self) -> None:
-        """pyBigWig only prints a failure to finish the file, which then lacks its last four bytes."""
-        self._track.close()
-        with self._partial.open("rb") as file:
-            file.seek(max(self._partial.stat().st_size - len(_MAGIC), 0))
-            if file.read() != _MAGIC:
-                raise TapwoodError(f"{self._path}: cannot be written; free some space")
+        self._write_waiting()
+        with self._writing():
+            self._writer.finish()
+            self._file.close()
+
+    def _write_waiting(self) -> None:
+        if self._waiting:
+            with self._writing():
+                self._writer.add(self._stretch[0], np.concatenate(self._waiting))
+            self._waiting.clear()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise TapwoodError(f"{self._path}: cannot be written ({error.strerror}); free some space") from error
+
+    def _abandon(self) -> None:
+        """After a failed write, closing fails too, and that must not hide the first error."""
+        with contextlib.suppress(OSError):
+            self._file.close()
