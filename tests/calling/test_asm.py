@@ -98,3 +98,35 @@ def test_heterozygous_transitions_at_cpgs_make_no_region(tmp_path, beta):
     assert all(rows[at].sum(axis=1).min() == 0 for at in lost)
     mod, unmod = sum(rows[at].sum(axis=0) for at in lost)
     assert mod / (mod + unmod) == pytest.approx(beta, abs=0.05)
+
+
+def regions_of(folder, cpgs, beta, depth):
+    """The rows for a sample with these CpGs alone, and heterozygotes that link all of it."""
+    bases = random_bases(3_000, 2, without_cpg=True)
+    for at in cpgs:
+        bases = edited(bases, at - 1, "ACGT")
+    places = [bases.index("AT", at) for at in range(400, 2_600, 100)]
+    sample = Epigenomes(bases, {at: ("T", (1,)) for at in places if all(abs(at - cpg) > 3 for cpg in cpgs)})
+    bam, fasta = sample.write(folder, sample.reads(beta, depth=depth))
+    return rows_of(call_all(folder, [bam], fasta, files=["--asm"]) / "asm.bed.gz")
+
+
+@pytest.mark.parametrize(("betas", "is_reported"), [((0.38, 0.48), False), ((0.3, 0.6), True)])
+def test_a_slight_difference_is_no_region_however_sure(tmp_path, betas, is_reported):
+    rows = regions_of(tmp_path, range(1_005, 2_000, 10), lambda haplotype, at: betas[haplotype - 1], depth=60)
+    assert bool(rows) == is_reported
+    for row in rows:
+        assert sorted(map(float, row[5:7])) == pytest.approx(betas, abs=0.05)
+
+
+def test_an_island_in_which_the_haplotypes_agree_stays_out_of_the_regions_beside_it(tmp_path):
+    """A stretch over both shores has the most fragments that differ, but the island's many CpGs decide its βs."""
+    shores, island = [1_030, 1_130, 1_870, 1_970], range(1_450, 1_550, 4)
+
+    def beta(haplotype, at):
+        return at < 1_500 if at in island else (0.95, 0.05)[haplotype - 1]
+
+    rows = regions_of(tmp_path, [*shores, *island], beta, depth=40)
+    assert [(int(row[1]), int(row[2])) for row in rows] == [(1_030, 1_132), (1_870, 1_972)]
+    for row in rows:
+        assert sorted(map(float, row[5:7])) == pytest.approx([0.05, 0.95], abs=0.1)

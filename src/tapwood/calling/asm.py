@@ -2,6 +2,9 @@
 
 Each set is scanned with stretches of a few lengths. In one of them each fragment gets a single score, so its CpGs may
 be as alike as they please. If the haplotypes do not differ, any way to share the scores between them is as likely.
+
+That test finds any difference, however slight, and also one at a few CpGs that are far outnumbered by the stretch's
+others. So a stretch can be a region only if the two βs that would be reported lie apart, as the scores do.
 """
 
 import math
@@ -31,7 +34,7 @@ REGION = np.dtype(
     ]
 )
 _STRETCH = np.dtype([("first", "i4"), ("end", "i4"), ("z", "f8"), ("weight", "i8")])
-"""Some of a set's CpGs, how many standard deviations lie between its haplotypes' scores there, and its weight."""
+"""Some of a set's CpGs, their `_separation`, and their test's weight."""
 _SCORED = np.dtype([("key", "i8"), ("score", "f8"), ("haplotype", "i8")])
 
 LENGTHS = (2000, 1000, 500)
@@ -40,6 +43,8 @@ FEWEST_CPGS, FEWEST_FRAGMENTS = 2, 4
 """The latter on each haplotype."""
 _LEAST_MINORITY = 0.1
 """Of the marks, for either state. With less, the haplotypes cannot differ much, and a test would only cost power."""
+_LEAST_DIFFERENCE = 0.2
+"""Between a region's βs. A stretch with no more counts as a test with a p of 1, so the q of others stays valid."""
 _LEAST_Z = 1.8  # a stretch under this has a p near 0.05 or over it, and counts as a test with a p of 1
 _UNIT = 1 << 12  # scores are whole numbers, so that their sums do not depend on the fragments' order
 _LIKENESS = 0.5  # how far a fragment's CpGs are taken to repeat each other; it sets the power, not the validity
@@ -173,7 +178,8 @@ def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray,
             if weight:
                 stretch = scratch.stretches[count]
                 stretch["first"], stretch["end"], stretch["weight"] = first, end, weight
-                stretch["z"] = _separation(scratch.scored[: _score(fragments, members, cpgs[first:end], scratch)])
+                scored = scratch.scored[: _score(fragments, members, cpgs[first:end], scratch)]
+                stretch["z"] = _separation(scored, _difference(cpgs[first:end], scratch.counts))
                 count += stretch["z"] >= 0
             start += length // 2
             while first < len(cpgs) and fragments.cpgs[cpgs[first]]["position"] < start:
@@ -190,6 +196,16 @@ def _mixture(cpgs: np.ndarray, counts: np.ndarray) -> int:
         methylated += counts[cpg, 0, 1] + counts[cpg, 1, 1]
     minority = min(unmethylated, methylated) / (unmethylated + methylated)
     return round(_UNIT * (4 * minority * (1 - minority)) ** 4) if minority >= _LEAST_MINORITY else 0
+
+
+@shared
+def _difference(cpgs: np.ndarray, counts: np.ndarray) -> float:
+    """The second haplotype's β less the first's, each pooled over the CpGs. It is 0 if either has no mark there."""
+    methylated_1 = methylated_2 = marks_1 = marks_2 = 0
+    for cpg in cpgs:
+        methylated_1, marks_1 = methylated_1 + counts[cpg, 0, 1], marks_1 + counts[cpg, 0, 0] + counts[cpg, 0, 1]
+        methylated_2, marks_2 = methylated_2 + counts[cpg, 1, 1], marks_2 + counts[cpg, 1, 0] + counts[cpg, 1, 1]
+    return (methylated_2 * marks_1 - methylated_1 * marks_2) / max(marks_1 * marks_2, 1)
 
 
 @shared
@@ -213,8 +229,11 @@ def _score(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch:
 
 
 @shared
-def _separation(scored: np.ndarray) -> float:
-    """-1 if a haplotype has too few fragments for a test."""
+def _separation(scored: np.ndarray, difference: float) -> float:
+    """How many standard deviations lie between the haplotypes' scores, given the `_difference` of their βs.
+
+    It is 0 if the βs are too close or differ the other way, and -1 if a haplotype has too few fragments for a test.
+    """
     size = total = own = squares = 0.0
     for entry in scored:
         size, own = size + entry["haplotype"], own + entry["haplotype"] * entry["score"]
@@ -223,7 +242,9 @@ def _separation(scored: np.ndarray) -> float:
     if min(size, count - size) < FEWEST_FRAGMENTS:
         return -1.0
     variance = size * (count - size) / (count * (count - 1)) * (squares - total * total / count)
-    return abs(own - size * total / count) / math.sqrt(variance) if variance > 0 else 0.0
+    excess = own - size * total / count
+    is_shown = abs(difference) > _LEAST_DIFFERENCE and excess * difference > 0
+    return abs(excess) / math.sqrt(variance) if is_shown and variance > 0 else 0.0
 
 
 @shared
