@@ -1,8 +1,9 @@
-"""Which parts of a sample's genome are haploid."""
+"""Which parts of a sample's genome are haploid, and which contigs are its autosomes."""
 
 import functools
 import logging
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tapwood.calling.settings import CallSettings
@@ -34,6 +35,29 @@ _BUILDS = {
 # After the plain name: RefSeq's and GenBank's for GRCh37 and GRCh38, for T2T-CHM13, and for the mouse.
 _X = re.compile(r"(?i)(chr)?(X|NC_000023|CM000685|NC_060947|CP068255|NC_000086|CM001013)(\.\d+)?")
 _Y = re.compile(r"(?i)(chr)?(Y|NC_000024|CM000686|NC_060948|CP086569|NC_000087|CM001014)(\.\d+)?")
+_NO_AUTOSOME = re.compile(
+    r"""(chr_?)?(M|Mt|mtDNA|mito|C|Cp|cpDNA|Pt|Pltd)  # organelles
+    | (chr_?)?(Z|W|Un|0+)                             # a bird's sex chromosomes, and scaffolds joined into one
+    | .*(mitochondri|chloroplast|plastid|decoy).* | hs37d5 | hs38d1
+    | chrUn_.* | .*_(random|alt|fix|hap\d+|PATCH)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_MINOR_BASES = 1_000_000
+"""Viruses, most organelles, decoys and unplaced scaffolds are shorter than this, whatever they are named."""
+_MINOR_SHARE = 0.1
+"""They are also under this share of the longest autosome, which keeps the chromosomes of a small genome."""
+
+
+def autosomes(reference: Reference, controls: Collection[str], haploid: Collection[str]) -> list[str]:
+    """The contigs of which each cell should have two copies, in the reference's order.
+
+    If all of them are named as `haploid`, the organism is, and they are its chromosomes nonetheless.
+    """
+    others = {*controls}.union(*sex_contigs(reference), filter(_NO_AUTOSOME.fullmatch, reference.lengths))
+    lengths = {contig: length for contig, length in reference.lengths.items() if contig not in others}
+    shortest = min(_MINOR_BASES, _MINOR_SHARE * max(lengths.values(), default=0))
+    chromosomes = [contig for contig, length in lengths.items() if length >= shortest]
+    return [contig for contig in chromosomes if contig not in haploid] or chromosomes
 
 
 def sex_contigs(reference: Reference) -> tuple[list[str], list[str]]:

@@ -18,10 +18,14 @@ from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_bas
 from tapwood.evidence.alleles import snv_base
 from tapwood.evidence.layout import is_methylable
 from tapwood.genome.bases import N
+from tapwood.genome.window import HALO, Window
+from tapwood.reads.depths import BIN
 from tapwood.runtime.jit import kernel, wide
 
 DEEPEST = 100
 """A deeper site is scaled down to this many fragments."""
+_LOCUS = 1024
+"""The SNVs in a stretch of this many bases count as one locus, since one unplaced paralog can give dozens."""
 _FEWEST_SITES, _SHALLOWEST, _SHALLOWEST_BALANCED = 15, 3, 12
 _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
 _ROUNDS, _LEAST_ERROR = 12, 1e-4
@@ -52,6 +56,25 @@ def tally_fractions(records: Records, sites: np.ndarray) -> dict[str, int]:
     _count_sites(records, sites, counts, errors)
     cells = {f"fraction {depth} {ref}": int(counts[depth, ref]) for depth, ref in np.argwhere(counts).tolist()}
     return cells | {"third_bases": int(errors[0]), "third_chances": int(errors[1])}
+
+
+def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> dict[str, int]:
+    """The targets' bases that are deep enough for a genotype, and their loci with an SNV and with a heterozygous one.
+
+    `haploid_cytosines` tells the QC which contigs were called as haploid.
+    """
+    calls, first = records.calls, window.start // BIN
+    is_genotyped = genotyped_bins & window.reaches(BIN * (first + np.arange(len(genotyped_bins))))
+    is_snv = (calls["filter"] == PASS) & calls["in_target"] & ~calls["is_indel"] & (calls["genotype"][:, 1] > 0)
+    positions, (low, high) = calls["position"][is_snv], calls["genotype"][is_snv].T
+    is_deep = genotyped_bins[positions // BIN - first]
+    loci = (positions - HALO) // _LOCUS  # windows are cut a halo past a tile's edge, so no locus is in two
+    return {
+        "genotyped_bases": BIN * int(is_genotyped.sum()),
+        "snv_loci": len(np.unique(loci[is_deep])),
+        "heterozygous_loci": len(np.unique(loci[is_deep & (low != high)])),
+        "haploid_cytosines": int((records.cytosines["ploidy"] == 1).sum()),
+    }
 
 
 def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.calling.ploidy import sex_contigs
+from tapwood.calling.ploidy import autosomes, sex_contigs
 from tapwood.genome.reference import Reference, name_a_few
 from tapwood.qc.controls import Rate
 from tapwood.qc.fractions import count_imbalanced, estimate_contamination
@@ -17,7 +17,14 @@ _Y_DEPTH, _Y_BASES = 0.3, 0.03
 """Stray reads cover some of any woman's Y, but not this share of X's bases at this share of the autosomes' depth."""
 _IMBALANCED, _USUALLY_IMBALANCED = 0.2, 0.12
 _CLEAN, _MIXED = 0.03, 0.1
-_CHROMOSOME_SHARE, _CHROMOSOME_SITES = 0.01, 100  # which leave out decoys and unplaced scaffolds
+_CHROMOSOME_SHARE, _CHROMOSOME_SITES = 0.01, 100  # with fewer of the sites, a contig is not judged alone
+_FEWEST_HETEROZYGOTES = 20
+"""Allele balance is judged on at least this many deep sites."""
+_FEWEST_LOCI = 10
+"""Fewer could all come from a few paralogs that the reference lacks, whose alleles may have any fraction."""
+_MOST_BASES_A_LOCUS = 20_000
+"""A person has a heterozygous locus in about 2,000 bases. Where they are rarer than this, as in an inbred strain, many
+come from such paralogs."""
 
 Tallies = Mapping[str, Mapping[str, int]]
 
@@ -25,11 +32,13 @@ Tallies = Mapping[str, Mapping[str, int]]
 def identity_figures(tallies: Tallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
     """Keys of the QC JSON, from the tallies of each contig."""
     x, y = sex_contigs(reference)
-    autosomes = tallies.keys() - {*controls, *x, *y}
-    total = total_of(tallies, autosomes)
-    found, (sites, far) = estimate_contamination(total), count_imbalanced(total)
-    by_contig = {contig: count_imbalanced(tallies[contig]) for contig in reference.lengths if contig in autosomes}
-    if found and _is_imbalanced(sites, far) and found.share < _CLEAN < _MIXED < found.interval[1]:
+    haploid = {contig for contig, tally in tallies.items() if tally.get("haploid_cytosines")}
+    contigs = [contig for contig in autosomes(reference, controls, haploid) if contig in tallies]
+    total = total_of(tallies, contigs)
+    found = estimate_contamination(total) if _has_loci(total, "snv_loci") else None
+    sites, far = count_imbalanced(total)
+    is_judged = _can_judge_balance(total, sites)
+    if found and is_judged and _is_imbalanced(sites, far) and found.share < _CLEAN < _MIXED < found.interval[1]:
         found = None  # in an even mixture, no site is left that looks like two copies of an ALT
     least = max(_CHROMOSOME_SHARE * sites, _CHROMOSOME_SITES)
     return {
@@ -38,7 +47,8 @@ def identity_figures(tallies: Tallies, reference: Reference, controls: Collectio
         "allele_balance": {
             "sites": sites,
             "imbalanced": far,
-            "contigs": [name for name, counts in by_contig.items() if counts[0] >= least and _is_imbalanced(*counts)],
+            "contigs": [name for name in contigs if _is_imbalanced_alone(total_of(tallies, [name]), least)],
+            "judged": is_judged,
         },
         **_sex_figures(total, total_of(tallies, x), total_of(tallies, y)),
     }
@@ -49,7 +59,7 @@ def identity_warnings(summary: Mapping[str, Any], stated_sex: str) -> Iterator[s
         summary["allele_balance"],
         "allele fractions that no diploid genome gives, as in a tumour or a mixture",
     )
-    if _is_imbalanced(balance["sites"], balance["imbalanced"]):
+    if balance["judged"] and _is_imbalanced(balance["sites"], balance["imbalanced"]):
         yield f"{balance['imbalanced'] / balance['sites']:.0%} of heterozygous SNVs have {like}"
     elif balance["contigs"]:
         yield f"many heterozygous SNVs on {name_a_few(balance['contigs'])} have {like}"
@@ -60,14 +70,28 @@ def identity_warnings(summary: Mapping[str, Any], stated_sex: str) -> Iterator[s
         )
 
 
+def _has_loci(tally: Tally, kind: str) -> bool:
+    """Whether the loci of a kind are too many, and too common, to be mostly artefacts."""
+    return tally[kind] >= max(_FEWEST_LOCI, tally["genotyped_bases"] / _MOST_BASES_A_LOCUS)
+
+
+def _can_judge_balance(tally: Tally, sites: int) -> bool:
+    return sites >= _FEWEST_HETEROZYGOTES and _has_loci(tally, "heterozygous_loci")
+
+
+def _is_imbalanced_alone(contig: Tally, fewest_sites: float) -> bool:
+    sites, far = count_imbalanced(contig)
+    return sites >= fewest_sites and _can_judge_balance(contig, sites) and _is_imbalanced(sites, far)
+
+
 def _is_imbalanced(sites: int, far: int) -> bool:
     interval = Rate(sites - far, far).interval
     return interval is not None and far > _IMBALANCED * sites and interval[0] > _USUALLY_IMBALANCED
 
 
-def _sex_figures(autosomes: Tally, x: Tally, y: Tally) -> dict[str, Any]:
+def _sex_figures(autosomal: Tally, x: Tally, y: Tally) -> dict[str, Any]:
     """By depth at CpGs. Where that fits neither XX nor XY, the sex is left open."""
-    on_autosomes, on_x, on_y = map(depth_histogram, (autosomes, x, y))
+    on_autosomes, on_x, on_y = map(depth_histogram, (autosomal, x, y))
     usual = _usual_depth(on_autosomes)
     if min(on_autosomes.sum(), on_x.sum()) < _FEWEST_BASES or usual < _LEAST_DEPTH:
         return {"inferred_sex": None, "sex_depths": None}
