@@ -1,9 +1,13 @@
 """No command destroys an input or a file of another kind, and each replaces its own earlier output."""
 
+import gzip
+import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pysam
 import pytest
@@ -11,8 +15,11 @@ from builders import lines_of, tapwood
 from input_files import write_cram
 
 from tapwood.cli.overwriting import Kind, refuse_overwriting
+from tapwood.model.file import load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.settings import CALLABLE, FORMATS
+from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import whole_file, write_text
 
 CALL = "call reads.bam -r ref.fa -l @targets.bed --device cpu"
 TRUTH = "-r ref.fa -l @targets.bed --truth truth.vcf"
@@ -138,16 +145,108 @@ def test_a_links_target_keeps_an_index_that_fits(here, index_is_linked):
             assert [record.pos for record in file.fetch("chr1")] == [98, 101, 102]
 
 
-@pytest.mark.parametrize(("option", "name"), [("-o{}", "a.bcf"), ("--format=bigwig={}", "a.bw")])
-def test_a_pipe_is_refused_for_a_format_that_cannot_be_streamed(demo, tmp_path, capsys, option, name):
-    os.mkfifo(tmp_path / name)
-    assert tapwood("call", demo / "patient.bam", "-r", demo / "reference.fa", option.format(tmp_path / name)) == 1
+@pytest.mark.parametrize("target", ["pipe", "/dev/null", "/dev/stdout"])
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [WRITERS["bcf"], WRITERS["simulate"], WRITERS["convert"], (CALL + " --format=bigwig={}", "a.bw")],
+)
+def test_a_stream_is_refused_for_a_format_that_cannot_be_streamed(here, capsys, command, name, target):
+    os.mkfifo("pipe")
+    (here / name).symlink_to(target)
+    assert tapwood(*command.format(name).split()) == 1
     assert f"{name}: is a pipe" in capsys.readouterr().err
 
 
-def test_standard_output_by_its_name_adds_to_a_file_that_the_shell_appends_to(demo, tmp_path):
-    call = [sys.executable, "-m", "tapwood", "call", demo / "patient.bam", "-r", demo / "reference.fa", "--device=cpu"]
-    for region in ("demo1:1-3000", "demo2:1-3000"):
-        with (tmp_path / "both.bed").open("ab") as file:
-            subprocess.run([*call, "-l", region, "--bed", "/dev/stdout"], stdout=file, check=True)
-    assert {line.split()[0] for line in lines_of(tmp_path / "both.bed")} == {"demo1", "demo2"}
+@pytest.mark.parametrize("name", ["/dev/fd/{}", "/proc/self/fd/{}", "/proc/thread-self/fd/{}", "link", "folder/{}"])
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+def test_a_descriptor_is_written_at_its_own_offset_under_any_name(here, name, mode):
+    with (here / "log").open(mode, buffering=0) as file:
+        (here / "folder").symlink_to("/dev/fd")
+        (here / "link").symlink_to(f"folder/{file.fileno()}")
+        file.write(b"before\n")
+        write_text(Path(name.format(file.fileno())), "ours\n" * 100_000)
+        file.write(b"after\n")
+    assert (here / "log").read_text() == "before\n" + "ours\n" * 100_000 + "after\n"
+
+
+def test_a_descriptor_of_another_process_is_added_to(here):
+    (here / "log").write_text("before\n")
+    with (here / "log").open("ab") as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file) as other:
+        write_text(Path(f"/proc/{other.pid}/fd/1"), "ours\n")
+    assert (here / "log").read_text() == "before\nours\n"
+
+
+def test_a_descriptor_may_be_a_socket():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        write_text(Path(f"/dev/fd/{ours.fileno()}"), "ours")
+        assert theirs.recv(10) == b"ours"
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+@pytest.mark.parametrize(("path", "mode", "cause"), [("/dev/full", "wb", "No space"), ("truth.vcf", "rb", "Bad file")])
+def test_a_descriptor_that_cannot_be_written_is_named_with_the_cause(here, path, mode, cause, size):
+    with Path(path).open(mode) as file, pytest.raises(TapwoodError, match=rf"/dev/fd/\d+: cannot be written \({cause}"):
+        write_text(Path(f"/dev/fd/{file.fileno()}"), "x" * size)
+    assert (here / "truth.vcf").read_text().startswith("##fileformat")
+
+
+def test_a_descriptor_that_is_closed_or_leads_to_an_input_is_refused(here, refusal):
+    assert "/dev/fd/987: no such descriptor is open" in refusal(f"{CALL} -o /dev/fd/987")
+    assert "is also another output" in refusal(f"{CALL} -o - --bed /dev/stdout")
+    with (here / "targets.bed").open("ab") as file:
+        assert "is also an input (targets.bed)" in refusal(f"{CALL} --bed /dev/fd/{file.fileno()}")
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "start"),
+    [
+        (*WRITERS["vcf"], b"##fileformat"),
+        (*WRITERS["bed"], b"#chr"),
+        (CALL + " --bam {}", "out.bam", b"BAM"),
+        (*WRITERS["qc"], b"{"),
+        (*WRITERS["evaluate"], b"{"),
+        (*WRITERS["fastq"], b"@"),
+        *((WRITERS["explain"][0], f"out.{kind}", start) for kind, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"))),
+    ],
+)
+def test_each_command_adds_to_the_file_behind_a_descriptor_and_writes_no_index(here, command, name, start):
+    (here / "log").write_bytes(b"before")
+    with (here / "log").open("ab") as file:
+        (here / name).symlink_to(f"/dev/fd/{file.fileno()}")
+        assert tapwood(*command.format(name).split()) == 0
+    kept, added = (held := (here / "log").read_bytes())[:6], held[6:]
+    assert kept == b"before"
+    assert (gzip.decompress(added) if name.endswith((".gz", ".bam")) else added).startswith(start)
+    assert not [*here.glob(f"{name}.*"), *here.glob("log.*")]
+
+
+def test_a_model_can_be_streamed(here):
+    model = load_model(STARTER_MODEL)
+    with (here / "mine").open("wb") as file, whole_file(Path(f"/dev/fd/{file.fileno()}")) as partial:
+        save_model(model, partial)
+    assert load_model(here / "mine").forests.keys() == model.forests.keys()
+
+
+def test_no_index_is_written_beside_a_pipe(here):
+    os.mkfifo("a.vcf.gz")
+    with subprocess.Popen(["cat", "a.vcf.gz"], stdout=subprocess.PIPE) as reader:
+        assert tapwood(*CALL.split(), "-o", "a.vcf.gz") == 0
+        assert b"chr1\t98\t" in gzip.decompress(reader.stdout.read())
+    assert not list(here.glob("a.vcf.gz.*"))
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "-"])
+@pytest.mark.parametrize(("writer", "heading"), [("qc", "Status"), ("evaluate", "F1")])
+def test_json_on_standard_output_is_alone_there(here, capfd, writer, heading, name):
+    assert tapwood(*WRITERS[writer][0].format(name).split()) == 0
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)
+    assert heading in printed.err
+
+
+def test_standard_output_by_any_name_adds_to_a_file_that_the_shell_appends_to(here):
+    for name in ("/dev/stdout", "/dev/fd/1"):
+        with (here / "both.bed").open("ab") as file:
+            subprocess.run([sys.executable, "-m", "tapwood", *CALL.split(), "--bed", name], stdout=file, check=True)
+    assert [line.split()[1] for line in lines_of(here / "both.bed")] == ["100", "101"] * 2

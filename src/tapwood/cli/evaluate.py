@@ -7,7 +7,7 @@ import click
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files, require_file
+from tapwood.runtime.files import bed_files, is_standard_output, require_file
 
 
 @click.command()
@@ -66,4 +66,4 @@ def evaluate(
     )
     if json_path:
         evaluation.write_json(result, json_path)
-    click.echo(summarise(result))
+    click.echo(summarise(result), err=is_standard_output(json_path))

@@ -12,6 +12,7 @@ from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import is_standard_output
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -76,14 +77,14 @@ def explain(
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     if end - start > 1:
         picture = picture_of(engine, alignments, settled, place)
-        click.echo(picture_text(picture))
+        click.echo(picture_text(picture), err=is_standard_output(plot))
         if plot:
             from tapwood.explain.plot import plot_region
 
             plot_region(picture, plot)
         return
     found = explain_site(engine, loaded, alignments, settled, contig, start, top)
-    click.echo(site_text(found, calling.ml))
+    click.echo(site_text(found, calling.ml), err=is_standard_output(plot))
     if plot:
         from tapwood.explain.plot import plot_site
 

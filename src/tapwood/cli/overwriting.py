@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import is_compressed, target_of
+from tapwood.runtime.files import descriptor_of, is_compressed, is_stream, target_of
 
 _HEAD_BYTES = 1 << 16
 _GZIP = 16 + zlib.MAX_WBITS
@@ -65,21 +65,33 @@ def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tu
     for output, kind in outputs:
         if output is None:
             continue
-        if output.is_fifo() and (kind == Kind.BIGWIG or output.suffix.lower() == ".bcf"):
-            raise TapwoodError(f"{output}: is a pipe, and this format cannot be streamed; name a file")
-        written = {output: kind} | dict.fromkeys(_indexes_written(output, kind), Kind.INDEX)
+        if streams := is_stream(output):
+            _check_stream(output, kind)
+        written = {output: kind} | dict.fromkeys([] if streams else _indexes_written(output, kind), Kind.INDEX)
         for path in written:
             if role := taken.get(_identity(path)):
                 raise TapwoodError(f"{path}: is also {role}; give each output a name of its own")
         for path, its_kind in written.items():
-            _refuse_other_kind(path, its_kind)
+            if not streams:  # a file behind a descriptor is added to, so it may hold anything
+                _refuse_other_kind(path, its_kind)
             taken[_identity(path)] = f"another output ({path})"
+
+
+def _check_stream(output: Path, kind: Kind) -> None:
+    """A bigWig's header is written last, and a BCF or a simulated BAM is read again before it is done."""
+    if kind in (Kind.BIGWIG, Kind.BAM) or output.suffix.lower() == ".bcf":
+        raise TapwoodError(
+            f"{output}: is a pipe, a device or a descriptor, and this format cannot be streamed; name a file"
+        )
+    # Later, a file that the run itself opens could have that number.
+    if (descriptor := descriptor_of(output)) and not descriptor.exists():
+        raise TapwoodError(f"{output}: no such descriptor is open; redirect it in the shell, or name a file")
 
 
 def _identity(path: Path) -> object:
     """The same for every name of a file, hard links too, and for every spelling of a name that has no file yet."""
     try:
-        status = path.stat()
+        status = (descriptor_of(path) or path).stat()
     except (FileNotFoundError, NotADirectoryError):
         return os.path.realpath(path)
     return status.st_dev, status.st_ino

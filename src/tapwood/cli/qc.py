@@ -13,7 +13,7 @@ from tapwood.cli.progress import progress_bar
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
-from tapwood.runtime.files import bed_files, whole_file
+from tapwood.runtime.files import bed_files, is_standard_output, whole_file
 
 
 @click.command(context_settings={"show_default": True})
@@ -71,4 +71,4 @@ def qc(
         summary = summarise(Known(sample, reference, spike_ins, targets, on_target), profile, settled, tally.tallies)
         if partial:
             partial.write_text(as_json(summary))
-    click.echo(describe(summary))
+    click.echo(describe(summary), err=is_standard_output(json_path))

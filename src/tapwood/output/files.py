@@ -18,9 +18,7 @@ from tapwood.output.pieces import Deflater, Piece, by_level, make_piece
 from tapwood.output.text import Lines
 from tapwood.reads.header import Header
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import is_compressed, target_of, whole_file
-
-STANDARD_OUTPUT = Path("-")
+from tapwood.runtime.files import STANDARD_OUTPUT, is_compressed, is_stream, target_of, whole_file
 
 Layout = Columns | Header | None
 """What a file's index needs to know: that of a table, that of a BAM, or none."""
@@ -69,7 +67,7 @@ class Outputs(contextlib.ExitStack):
     def open(self, path: Path, header: str, columns: Columns | None) -> OutputFile:
         """Start a file. Its suffix chooses plain text, bgzipped and indexed text, or indexed BCF.
 
-        Without `columns` it has no index.
+        Without `columns` it has no index, and nor has a stream.
         """
         return self._start(path, header.encode(errors="replace"), columns)
 
@@ -81,7 +79,7 @@ class Outputs(contextlib.ExitStack):
         return self._names.enter_context(whole_file(path))
 
     def _start(self, path: Path, head: bytes, layout: Layout) -> OutputFile:
-        if path in (STANDARD_OUTPUT, Path("/dev/stdout")):  # which may lead to a file that is being appended to
+        if path == STANDARD_OUTPUT:
             output = OutputFile(sys.stdout.buffer, path, layout)
         else:
             output = self._writers.enter_context(self._write(path, layout))
@@ -99,7 +97,7 @@ class Outputs(contextlib.ExitStack):
             if not output.compressed:
                 return
             file.write(bgzf.EOF_BLOCK)
-        if layout is None:
+        if layout is None or is_stream(path):
             return
         if isinstance(layout, Header):
             usual, is_csi = "bai", max(layout.lengths) > LINEAR_INDEX_LIMIT

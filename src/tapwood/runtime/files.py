@@ -4,11 +4,19 @@ import contextlib
 import functools
 import json
 import os
+import re
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tapwood.runtime.errors import TapwoodError
+
+STANDARD_OUTPUT = Path("-")
+
+_DESCRIPTOR = re.compile(r"/dev/fd/\d+|/proc/\d+(/task/\d+)?/fd/\d+")
+_MOST_LINKS = 40  # as many as Linux follows
+_COPIED_BYTES = 1 << 16  # as many as a pipe holds
 
 
 def require_file(path: Path) -> Path:
@@ -40,18 +48,49 @@ def target_of(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
+def descriptor_of(output: Path) -> Path | None:
+    """The descriptor that a name such as `-` or `/dev/stderr` leads to, if any, as a path that ends in its number.
+
+    Links are followed one at a time, since the descriptor is itself a link, to the file that it has open.
+    """
+    path = Path("/dev/fd/1") if output == STANDARD_OUTPUT else output
+    for _ in range(_MOST_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        if _DESCRIPTOR.fullmatch(str(path)):
+            return path
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def is_stream(output: Path) -> bool:
+    """Whether it is a descriptor, a pipe or a device. Those are written once, in order, and can have no index."""
+    return descriptor_of(output) is not None or (output.exists() and not (output.is_file() or output.is_dir()))
+
+
+def is_standard_output(output: Path | None) -> bool:
+    """Whether it is a descriptor that leads where standard output does, so that nothing else may be printed there."""
+    descriptor = output and descriptor_of(output)
+    return descriptor is not None and descriptor.exists() and os.path.samestat(descriptor.stat(), os.fstat(1))
+
+
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield an empty, hidden file beside `path`, which takes its name on success and is removed on failure.
 
-    A symbolic link stays, and its target is written.
+    A symbolic link stays, and its target is written. A stream is never replaced, and gets the bytes as they come.
     """
+    if descriptor := descriptor_of(path):
+        with _pipe_into(descriptor, path) as pipe:
+            yield pipe
+        return
     if path.is_dir():
         raise TapwoodError(f"{path}: is a folder; name an output file")
-    target = target_of(path)
-    if path.exists() and not target.is_file():  # a pipe or a device must be written to, not replaced
+    if is_stream(path):
         yield path
         return
+    target = target_of(path)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         try:
@@ -65,6 +104,47 @@ def whole_file(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def _pipe_into(descriptor: Path, name: Path) -> Iterator[Path]:
+    """Yield the path of a pipe whose bytes a thread passes on to the descriptor.
+
+    Writers open a path. Opening the descriptor's own would empty its file and ignore its offset, and fail on a socket.
+    """
+    try:
+        if descriptor.is_relative_to(os.path.realpath("/dev/fd")) or descriptor.is_relative_to(f"/proc/{os.getpid()}"):
+            target = os.dup(int(descriptor.name))
+        else:  # another process's offset cannot be shared
+            target = os.open(descriptor, os.O_WRONLY | os.O_APPEND)
+    except OSError as error:
+        raise TapwoodError(f"{name}: cannot be written ({error.strerror}); choose another place") from error
+    (reading, writing), failures = os.pipe(), list[OSError]()
+    copier = threading.Thread(target=_copy_and_close, args=(reading, target, failures), daemon=True)
+    copier.start()
+    try:
+        try:
+            yield Path(f"/dev/fd/{writing}")
+        finally:
+            os.close(writing)
+        copier.join()  # only on success, since a stopped run must not wait for a reader that has stalled
+    finally:
+        for failure in failures:  # the writer saw at most that our pipe broke, and not why
+            if isinstance(failure, BrokenPipeError):
+                raise failure
+            raise TapwoodError(f"{name}: cannot be written ({failure.strerror}); check where it leads") from failure
+
+
+def _copy_and_close(source: int, target: int, failures: list[OSError]) -> None:
+    try:
+        while data := os.read(source, _COPIED_BYTES):
+            while data:
+                data = data[os.write(target, data) :]
+    except OSError as error:
+        failures.append(error)
+    finally:
+        os.close(source)
+        os.close(target)
 
 
 def work_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
