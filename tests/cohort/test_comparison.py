@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
-import pybigtools
+import pyBigWig
 import pytest
 from builders import tapwood
 from libraries import rows_of
@@ -152,14 +152,14 @@ def test_regions_keep_their_order_and_names_and_may_overlap(demo, called, tmp_pa
 
 
 def test_a_bigwig_has_the_bedgraphs_rows_or_none(demo, called, tmp_path):
-    with pybigtools.open(str(called / "control.bw")) as track:
-        found = [(contig, *row) for contig in ("demo2", "demo3") for row in track.records(contig)]
+    with pyBigWig.open(str(called / "control.bw")) as track:
+        found = [(contig, *row) for contig in ("demo2", "demo3") for row in track.intervals(contig)]
     expected = rows_of(called / "control.bg")[1:]
     assert [row[:3] for row in found] == [(contig, int(start), int(end)) for contig, start, end, _ in expected]
     assert [row[3] for row in found] == pytest.approx([float(row[3]) for row in expected], abs=1e-3)
 
     options = "-r", demo / "reference.fa", "-l", "demo1:1-900", "-q", 255, f"--format=bigwig={tmp_path / 'a.bw'}"
     assert tapwood("call", demo / "control.bam", *options) == 0
-    with pybigtools.open(str(tmp_path / "a.bw")) as track:
-        assert all(np.isnan(row[2]) for contig in track.chroms() for row in track.records(contig))
+    with pyBigWig.open(str(tmp_path / "a.bw")) as track:
+        assert track.header()["nBasesCovered"] == 0
     assert [path.name for path in tmp_path.iterdir()] == ["a.bw"]

@@ -19,7 +19,7 @@ from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files, is_compressed
+from tapwood.runtime.files import STANDARD_OUTPUT, bed_files, is_compressed
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
 _KINDS = {
@@ -105,7 +105,7 @@ def call(
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.file import load_model, model_hash
-    from tapwood.output.files import STANDARD_OUTPUT, Outputs
+    from tapwood.output.files import Outputs
     from tapwood.output.header import Provenance, vcf_header
     from tapwood.reads.alignments import Alignments
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.calling.ploidy import sex_contigs
 from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
 from tapwood.genome.reference import Reference
@@ -17,7 +16,7 @@ from tapwood.genome.targets import Targets, TargetSums
 from tapwood.genome.window import Window
 from tapwood.qc.drops import drop_warnings, lesser_drop_warnings
 from tapwood.qc.fingerprint import Fingerprint, contig_origins, take_fingerprint, write_fingerprint
-from tapwood.qc.fractions import tally_fractions
+from tapwood.qc.fractions import tally_fractions, tally_loci
 from tapwood.qc.summary import Tallies
 from tapwood.qc.tally import Tally, tally_phases, tally_window
 from tapwood.reads.depths import PART
@@ -60,7 +59,7 @@ class TallySink(ReadCounter):
 
     def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
         super().__init__(label)
-        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", "densities")
+        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", "genotyped_bins", "densities")
         self.needs += ("phases",) * phase
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
         self._by_target = TargetSums(targets, *PART["sums"].shape)
@@ -69,6 +68,7 @@ class TallySink(ReadCounter):
         tally = tally_window(result.records, result.methylation)
         tally.update(result.densities)
         tally.update(tally_fractions(result.records, result.sites))
+        tally.update(tally_loci(result.window, result.records, result.genotyped_bins))
         tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
         return result.read_counts, tally, result.target_parts
 
@@ -84,18 +84,18 @@ class TallySink(ReadCounter):
 
 
 class FingerprintSink(Sink):
-    """The controls and the sex chromosomes are left out."""
+    """Only `contigs` are taken."""
 
     needs = ("records", "genotyped_bins")
 
-    def __init__(self, path: Path, reference: Reference, regions: Regions, controls: Collection[str]) -> None:
+    def __init__(self, path: Path, reference: Reference, regions: Regions, contigs: Collection[str]) -> None:
         self._path, self._regions, self._origins = path, regions, contig_origins(reference.lengths)
-        self._left_out = {*controls}.union(*sex_contigs(reference))
+        self._contigs = set(contigs)
         self._parts: list[Fingerprint] = []
 
     def prepare(self, result: Result) -> list[Fingerprint]:
         window = result.window
-        if window.contig in self._left_out:
+        if window.contig not in self._contigs:
             return []
         return [take_fingerprint(self._origins[window.contig], window, result.records, result.genotyped_bins)]
 

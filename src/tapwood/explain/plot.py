@@ -58,8 +58,8 @@ def plot_region(picture: Picture, path: Path) -> None:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    with whole_file(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower())
+    with whole_file(path) as partial, partial.open("wb") as file:  # given a name, Pillow refuses a pipe
+        figure.savefig(file, format=path.suffix[1:].lower())
 
 
 def _shortened(text: str) -> str:

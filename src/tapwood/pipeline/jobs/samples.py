@@ -4,6 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+from tapwood.calling.ploidy import autosomes
 from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.fitting import fit_library
@@ -217,6 +218,7 @@ def _result_sinks(
         files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
     sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]
-    sinks += [FingerprintSink(outputs.reserve(files.fingerprint), genome, chosen, library.controls)]
+    compared = autosomes(genome, library.controls, recipe.calling.haploid)
+    sinks += [FingerprintSink(outputs.reserve(files.fingerprint), genome, chosen, compared)]
     sinks += [gvcf_sink(outputs, files.gvcf, vcf_header(genome, made, blocks=True), recipe)] if files.gvcf else []
     return sinks + ([format_sink(outputs, CALLABLE, files.callable, genome.lengths)] if files.callable else [])
