@@ -3,7 +3,7 @@ rule compare:
     input:
         fingerprints=of_finished(FINGERPRINT),
     output:
-        relatedness="results/cohort/relatedness.tsv",
+        relatedness=RELATEDNESS,
         comparison=COMPARISON,
     log:
         "logs/compare/cohort.log",
@@ -126,10 +126,9 @@ rule cohort_shard:
 
 
 rule cohort_vcf:
-    """Join the parts. It names the samples, since its parts are gone when the sheet gains one."""
+    """Join the parts."""
     input:
         shards=all_shards("results/cohort/{shard}.part.vcf.gz"),
-        gvcfs=of_finished(GVCF),
     output:
         vcf=COHORT_VCF,
         index=COHORT_VCF + INDEX,
@@ -142,7 +141,6 @@ rule cohort_vcf:
         runtime=minutes(100),
     params:
         job=JOB,
-        samples=as_json([FINISHED, UNFINISHED]),
     shell:
         "{params.job:q} cohort_vcf --log={log:q} --shards {input.shards:q} --output={output.vcf:q}"
         " --index={output.index:q}"

@@ -29,9 +29,17 @@ def given(paths):
     return [local(str(path)) for path in paths]
 
 
+def on_disk(path):
+    """Where a path of the rules lies, which in a module is under its prefix."""
+    return Path(PATH_MODIFIER.replace_prefix(path))
+
+
 def is_link_to(link, path):
     """Once an index was built here it stays in use, so that indexing the file later reruns nothing."""
-    return Path(link).is_symlink() and Path(link).resolve() == Path(path).resolve()
+    return on_disk(link).is_symlink() and on_disk(link).resolve() == Path(path).resolve()
+
+
+PATH_MODIFIER = workflow.modifier.path_modifier
 
 
 with one_line():
@@ -53,6 +61,8 @@ REFERENCE_IS_READY = RUN.is_demo or (
     inputs.reference_is_indexed(Path(RUN.reference)) and not is_link_to(LINKED_REFERENCE, RUN.reference)
 )
 REFERENCE = local(RUN.reference) if REFERENCE_IS_READY else LINKED_REFERENCE
+# The name beside which the reference's index lies, if it has one yet.
+INDEXED_REFERENCE = on_disk(LINKED_REFERENCE) if is_link_to(LINKED_REFERENCE, RUN.reference) else Path(RUN.reference)
 
 CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{sample}.cpg.bed.gz"
 TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
@@ -61,7 +71,7 @@ GVCF, FINGERPRINT = "results/calls/{sample}.g.vcf.gz", "results/work/{sample}/fi
 ALIGNER_INDEX, LANE = "results/aligner", "results/work/{sample}/lane.{number}"
 ALIGNED, ALIGNMENT = "results/alignments/{sample}.bam", "results/work/{sample}/alignment.json"
 INDEX = inputs.index_suffix(
-    Path(LINKED_REFERENCE if is_link_to(LINKED_REFERENCE, RUN.reference) else RUN.reference),
+    INDEXED_REFERENCE,
     next((Path(path) for sample in RUN.samples.values() for path in sample.reads), None),
 )
 
@@ -78,8 +88,8 @@ def all_results(wildcards):
         RUN.require_files()
         if workflow.non_local_exec:
             RUN.require_plain_names()
-        if has_current_index(Path(REFERENCE)):  # else the job that builds it checks them
-            inputs.check_names(Path(REFERENCE), RUN.named_regions(), RUN.named_contigs())
+        if inputs.reference_is_indexed(INDEXED_REFERENCE):  # else the job that builds the index checks them
+            inputs.check_names(INDEXED_REFERENCE, RUN.named_regions(), RUN.named_contigs())
     return [
         *of_finished(CALLS),
         *if_asked(RUN.outputs.top_features, of_finished(TOP_FEATURES)),
@@ -90,10 +100,6 @@ def all_results(wildcards):
         *format_results(),
         *cohort_results(),
     ]
-
-
-def has_current_index(reference):
-    return (REFERENCE_IS_READY or is_link_to(reference, RUN.reference)) and inputs.reference_is_indexed(reference)
 
 
 def intermediate(paths):
@@ -147,14 +153,6 @@ def each_lane(suffix):
         return [LANE.format(sample=wildcards.sample, number=number) + suffix for number in numbers]
 
     return files
-
-
-def lanes_made_of(wildcards):
-    """Snakemake forgets this of a failed job whose outputs were temporary, and misses a new file with an old date."""
-    sample = RUN.samples[wildcards.sample]
-    files = [Path(path) for row in sample.lanes for path in row.files if path not in DEMO_FILES]
-    sizes = [path.stat().st_size for path in files if path.exists()]
-    return json.dumps([[row.files for row in sample.lanes], sizes, sample.umi, asdict(RUN.alignment)])
 
 
 def alignment_figures(wildcards):

@@ -73,7 +73,7 @@ rule qc:
 
 
 rule html_report:
-    """One page for the whole run."""
+    """One page for the whole run. If one sample is left in the sheet, the table that paired it with others goes."""
     input:
         qc=ALL_QC,
         evaluations=[f"results/evaluation/{name}.json" for name in EVALUATED],
@@ -95,10 +95,11 @@ rule html_report:
         evaluations=evaluations_by_sample,
         strongest=strongest_by_sample,
         run=run_facts,
+        obsolete=untracked(if_asked(len(RUN.samples) == 1, str(on_disk(RELATEDNESS)))),
     shell:
         "{params.job:q} report --log={log:q} --qc {input.qc:q} --evaluations={params.evaluations:q}"
         " --strongest={params.strongest:q} --model={input.model:q} --comparison {input.comparison:q}"
-        " --run={params.run:q} --output={output.html:q} --status={output.status:q}"
+        " --run={params.run:q} --output={output.html:q} --status={output.status:q} && rm -f {params.obsolete:q}"
 
 
 rule multiqc_content:

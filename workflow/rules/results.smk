@@ -10,6 +10,7 @@ MULTIQC = [
     "results/multiqc/tapwood_mqc_versions.yml",
 ]
 COMPARISON, COHORT_VCF = "results/work/comparison.json", "results/cohort/cohort.vcf.gz"
+RELATEDNESS = "results/cohort/relatedness.tsv"
 REGION_SUMS = "results/work/{sample}/sums/{regions}.npy"
 FORMATTED = "results/formats/{sample}.{suffix}"
 CYTOSINES = FORMATTED.replace("{suffix}", FORMATS[CX])
@@ -52,7 +53,7 @@ def cohort_results():
     tables = [*if_asked(RUN.outputs.matrices, [""]), *(f"regions/{name}." for name in RUN.outputs.regions)]
     return [
         *(f"results/cohort/{table}{counts}.tsv.gz" for table in tables for counts in ("methylated", "coverage")),
-        *if_asked(len(RUN.samples) > 1, ["results/cohort/relatedness.tsv"]),
+        *if_asked(len(RUN.samples) > 1, [RELATEDNESS]),
         *if_asked(RUN.outputs.cohort_vcf, [COHORT_VCF]),
     ]
 
@@ -63,7 +64,7 @@ def summed_regions(wildcards):
 
 def run_facts(wildcards):
     groups = {name: RUN.samples[name].group for name in FINISHED}
-    facts = {"reference": os.path.abspath(RUN.reference), "settings": RUN.described(), "groups": groups}
+    facts = {"reference": RUN.reference, "settings": RUN.described(), "groups": groups}
     return json.dumps(facts | {"unfinished": UNFINISHED, "snakemake": snakemake.__version__})
 
 

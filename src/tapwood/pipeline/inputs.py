@@ -3,6 +3,7 @@
 Where the jobs run in conda environments, Snakemake may have none of Tapwood's dependencies beside it.
 """
 
+import glob
 import gzip
 import zlib
 from pathlib import Path
@@ -32,6 +33,12 @@ def reads_are_indexed(reads: Path) -> bool:
 def reference_is_indexed(reference: Path) -> bool:
     """Likewise."""
     return fai_fits(reference) if reference.exists() else Path(f"{reference}.fai").exists()
+
+
+def alt_files(reference: Path) -> list[Path]:
+    """The lists of ALT contigs beside a FASTA, or beside its target if it is a link: `genome.fa.alt`, `genome.alt`."""
+    stems = {path.parent / Path(path.name.removesuffix(".gz")).stem for path in (reference, reference.resolve())}
+    return [path for stem in stems for path in stem.parent.glob(f"{glob.escape(stem.name)}.*alt")]
 
 
 def index_suffix(reference: Path, reads: Path | None) -> str:

@@ -1,5 +1,6 @@
 """The jobs that make what the user has not brought. They write nothing beside the user's files."""
 
+import os
 from pathlib import Path
 
 import pysam
@@ -39,5 +40,6 @@ def demo(threads: int, reference: Path) -> None:
 
 
 def _link(link: Path, target: Path) -> None:
+    """A relative path stays relative, so that in a copy of the folder the link leads to the copy's own file."""
     link.unlink(missing_ok=True)
-    link.symlink_to(target.resolve())
+    link.symlink_to(os.path.relpath(Path.cwd(), link.parent.resolve()) / target)

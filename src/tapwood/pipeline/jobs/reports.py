@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def report(
     status: Path,
 ) -> None:
     """`evaluations` and `strongest` are by the sample's name, and `run` has the fields of `RunFacts`."""
-    loaded, facts, compared = load_model(model), RunFacts(**run), _read(comparison)
+    loaded, facts, compared = load_model(model), _facts(run), _read(comparison)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
         for name, entry in loaded.forests.items()
@@ -46,9 +47,15 @@ def report(
 
 def multiqc(qc: list[Path], comparison: Path | None, run: dict[str, Any], outputs: list[Path]) -> None:
     """Each output is named for its section. JSON is YAML too."""
-    content = sections(_summaries(qc, _read(comparison)), RunFacts(**run))
+    content = sections(_summaries(qc, _read(comparison)), _facts(run))
     for output in outputs:
         write_text(output, json.dumps(content[output.stem.removesuffix("_mqc")]))
+
+
+def _facts(run: dict[str, Any]) -> RunFacts:
+    """The reference's path is made absolute only here, so that a copy of the folder has the same settings."""
+    facts = RunFacts(**run)
+    return facts._replace(reference=facts.reference and os.path.abspath(facts.reference))  # noqa: PTH100
 
 
 def _summaries(qc: list[Path], compared: Any) -> list[dict[str, Any]]:
