@@ -5,7 +5,7 @@ from array import array
 
 import pysam
 import pytest
-from builders import Read, random_bases, random_reads, tapwood, write_bam, write_fasta
+from builders import Read, edited, random_bases, random_reads, tapwood, write_bam, write_fasta
 from epigenomes import (
     FILES,
     Epigenomes,
@@ -210,6 +210,57 @@ def test_pat_of_a_worked_example(tmp_path):
     assert rows_of(tmp_path / "a.pat.gz") == [row.split() for row in expected]
     with pysam.TabixFile(str(tmp_path / "a.pat.gz"), index=str(tmp_path / "a.pat.gz.csi")) as file:
         assert list(file.fetch(region="chrX:10-11")) == ["chrX\t11\tT\t3"]
+
+
+FOUR_CPGS = "ATATA".join(["", "CG", "CG", "CG", "CG", ""])
+
+
+@pytest.fixture
+def analysis_set(tmp_path):
+    """The arguments that write a PAT of one read on each contig. The first and last CpG of each are methylated."""
+    contigs = dict.fromkeys(("X", "2", "MT", "lambda"), FOUR_CPGS)
+    shown = edited(edited(FOUR_CPGS, 5, "T"), 26, "T")
+    reads = [Read(contig, 0, 0, shown, contig=contig) for contig in contigs]
+    bam, fasta = write_bam(tmp_path / "reads.bam", contigs, reads), write_fasta(tmp_path / "ref.fa", contigs)
+    return ["call", bam, "-r", fasta, "--strand-convention", "standard", "--ml", 1, "--pat", tmp_path / "a.pat.gz"]
+
+
+def test_pat_takes_its_numbers_and_contig_names_from_the_named_fasta(analysis_set, tmp_path, capsys):
+    """Its chr2 has a CpG more, its chrX lacks the first, its chrM is another sequence, and it has no lambda."""
+    whole = {
+        "chrM": FOUR_CPGS + "AT",
+        "chrX": edited(FOUR_CPGS, 5, "NN"),
+        "chr2": edited(FOUR_CPGS, 8, "cg"),
+        "chr1": "CG" * 100_000,
+    }
+    assert tapwood(*analysis_set, "--pat-reference", write_fasta(tmp_path / "hg.fa", whole)) == 0
+    assert rows_of(tmp_path / "a.pat.gz") == [["chr2", "100001", "C.TTC", "1"], ["chrX", "100006", "TTC", "1"]]
+    with pysam.TabixFile(str(tmp_path / "a.pat.gz"), index=str(tmp_path / "a.pat.gz.csi")) as file:
+        assert list(file.fetch(region="chrX:100006-100006")) == ["chrX\t100006\tTTC\t1"]
+    said = capsys.readouterr().err
+    assert f"the PAT numbers the CpGs of {tmp_path}/hg.fa" in said
+    assert f"leaves out 2 contig(s) that {tmp_path}/hg.fa lacks (MT, lambda)" in said
+
+
+@pytest.mark.parametrize(
+    ("contigs", "message"),
+    [
+        ({"chr2": FOUR_CPGS + "A"}, "hg.fa: contig chr2 has 34 bases, but 33 in the reference"),
+        ({"chr2": random_bases(33)}, "hg.fa: contig chr2 has other bases than in the reference"),
+        ({"NC_000002.12": FOUR_CPGS}, "hg.fa: its contigs (NC_000002.12) are not in the reference"),
+    ],
+)
+def test_pat_is_not_numbered_by_another_build(analysis_set, tmp_path, capsys, contigs, message):
+    assert tapwood(*analysis_set, "--pat-reference", write_fasta(tmp_path / "hg.fa", contigs)) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "a.pat.gz").exists()
+
+
+def test_no_output_replaces_the_fasta_that_numbers_the_pat(analysis_set, tmp_path, capsys):
+    fasta = write_fasta(tmp_path / "hg.fa", {"chr2": FOUR_CPGS})
+    assert tapwood(*analysis_set[:-1], fasta, "--pat-reference", fasta) == 1
+    assert "is also an input" in capsys.readouterr().err
+    assert fasta.read_text() == f">chr2\n{FOUR_CPGS}\n"
 
 
 @pytest.mark.parametrize("name", ["haplotypes.bed.gz", "asm.bed.gz", "reads.bed.gz"])

@@ -233,3 +233,18 @@ def test_another_workflows_rules_still_go_by_dates(accepted, tmp_path):
     (folder / "theirs.txt").touch()
     os.utime(folder / "theirs.txt", (1, 1))
     assert plan(folder, "theirs.txt", snakefile="Snakefile") == {"": {"theirs"}}
+
+
+def test_the_pat_follows_the_fasta_that_numbers_it_and_another_build_stops_the_run(finished, tmp_path):
+    folder, bases = copied(finished, tmp_path / "copy"), edited(BASES, 1000, "CG")
+    write_bam(folder / "a.bam", {"chr1": bases}, molecules(bases, 1, methylated=1, centre=1000, strands="T"))
+    write_fasta(folder / "ref.fa", {"chr1": bases})
+    write_fasta(folder / "hg.fa", {"chr1": edited(bases, 10, "ACGACGA")})
+    outputs, pat = {"pat": True, "pat_reference": "hg.fa"}, "results/fragments/a.pat.gz"
+    configure(folder, outputs=outputs, calling={"ml": 1}, reads={"strand_convention": "standard"})
+    snakemake(folder, pat)
+    assert lines_of(folder / pat) == ["chr1\t3\tC\t1"]
+    replace_with_older(folder / "hg.fa", b"ACGACGA", b"ANNACGA")
+    assert plan(folder, pat) == {"a": {"call"}}
+    write_fasta(folder / "hg.fa", {"chr1": bases[1:]})
+    assert "hg.fa: contig chr1 has 1,999 bases, but 2,000" in snakemake(folder, "--dry-run", status=1)

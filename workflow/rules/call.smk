@@ -6,6 +6,7 @@ rule call:
         profile=settled_profile,
         regions=region_files,
         model=MODEL,
+        pat_reference=PAT_REFERENCE,
     output:
         **FRAGMENT_OUTPUTS,
         vcf=CALLS,

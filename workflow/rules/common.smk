@@ -52,6 +52,7 @@ with one_line():
 # With `auto`, only the job's own node can tell whether it has a GPU, so the job needs the GPU's packages.
 DEVICE_ENV = f"../../envs/{RUN.compute.device.replace('auto', 'gpu')}.yaml"
 MODEL = local(str(RUN.model)) if RUN.model else str(TRAINED_MODEL)
+PAT_REFERENCE = local(RUN.outputs.pat_reference) if RUN.outputs.pat_reference else []
 # The samples that take the chain of rules. The rule for one job takes the rest.
 STAGED = "[^/]+" if len(RUN.staged) == len(RUN.samples) else "|".join(map(re.escape, RUN.staged)) or "(?!)"
 SHARDS = range(RUN.workflow.shards)
@@ -90,6 +91,8 @@ def all_results(wildcards):
             RUN.require_plain_names()
         if inputs.reference_is_indexed(INDEXED_REFERENCE):  # else the job that builds the index checks them
             inputs.check_names(INDEXED_REFERENCE, RUN.named_regions(), RUN.named_contigs())
+            if PAT_REFERENCE:
+                inputs.check_same_build(INDEXED_REFERENCE, Path(PAT_REFERENCE))
     return [
         *of_finished(CALLS),
         *if_asked(RUN.outputs.top_features, of_finished(TOP_FEATURES)),

@@ -9,6 +9,7 @@ rule fragments:
         profile=settled_profile,
         regions=region_files,
         model=MODEL,
+        pat_reference=PAT_REFERENCE,
     output:
         **FRAGMENT_OUTPUTS,
     log:

@@ -32,7 +32,7 @@ FRAGMENT_OUTPUTS = {"strongest": if_asked(RUN.outputs.asm, STRONGEST)} | {
     for key, (path, index) in FRAGMENT_PLACES.items()
     for kind, suffix in (("", ""), ("_index", index))
 }
-FRAGMENT_OPTIONS = " --asm-q={params.asm_q}" + "".join(
+FRAGMENT_OPTIONS = " --asm-q={params.asm_q} --pat-reference {input.pat_reference:q}" + "".join(
     " --%s {output.%s:q}" % (key.replace("_", "-"), key) for key in (*FRAGMENT_PLACES, "strongest")
 )
 

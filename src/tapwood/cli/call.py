@@ -64,6 +64,12 @@ def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Co
 @options.option_of(OutputSettings, "asm_q")
 @_file_option("--bam", "The reads as an indexed modBAM, with their methylation and haplotypes.")
 @_file_option("--pat", "The fragments' patterns of methylation, as wgbstools' .pat.gz.")
+@click.option(
+    "--pat-reference",
+    type=options.PATH,
+    metavar="FASTA",
+    help="The FASTA whose CpGs the PAT numbers, such as that of an atlas.  [default: the reference]",
+)
 @_file_option("--per-read", "A row for each fragment, as .bed or .bed.gz.")
 @options.model_option
 @options.settings("calling", CallSettings)
@@ -82,6 +88,7 @@ def call(
     formats: tuple[str, ...],
     callable_depth: int,
     asm_q: float,
+    pat_reference: Path | None,
     model: Path,
     calling: CallSettings,
     sample_name: str | None,
@@ -115,13 +122,13 @@ def call(
     further |= {CX: cx} if cx else {}
     _check_outputs({"-o": vcf, "--gvcf": gvcf}, bed, further, callable_depth)
     files = FragmentFiles(**of_fragments)
-    _check_fragment_files(files)
+    _check_fragment_files(files, pat_reference)
     vcf = vcf if vcf or gvcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
     calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
     tables = [(path, _KINDS.get(name, Kind.TABLE)) for name, path in further.items()]
     written = [(vcf, Kind.VCF), (gvcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
     written += [(path, _KINDS[name]) for name, path in of_fragments.items()]
-    refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], written)
+    refuse_overwriting([*reads, fasta_file, pat_reference, model, *bed_files(regions)], written)
     reference = Reference(fasta_file)
     alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
     sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
@@ -147,7 +154,7 @@ def call(
         sinks += [gvcf_sink(outputs, gvcf, vcf_header(reference, made, blocks=True), recipe)] if gvcf else []
         sinks += [bed_sink(outputs, bed)] if bed else []
         called = CalledReads(alignments, chosen if regions else None, settled, engine.recipe.chemistry, command)
-        sinks += fragment_sinks(outputs, files, called, asm_q)
+        sinks += fragment_sinks(outputs, files, called, asm_q, pat_reference)
         source = ReadsSource(alignments, chosen, engine.compute, settled)
         engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
 
@@ -176,7 +183,7 @@ def _check_outputs(
         raise TapwoodError(f"--callable-depth: applies only to the callable regions; add --format {CALLABLE}=FILE")
 
 
-def _check_fragment_files(files: FragmentFiles) -> None:
+def _check_fragment_files(files: FragmentFiles, pat_reference: Path | None) -> None:
     for name, path in vars(files).items():
         option, suffix = f"--{name.replace('_', '-')}", path.name.lower().removesuffix(".gz") if path else ""
         if name == "bam" and path and path.suffix.lower() != ".bam":
@@ -185,6 +192,8 @@ def _check_fragment_files(files: FragmentFiles) -> None:
             raise TapwoodError(f"{path}: {option} writes a table; for the VCF use -o, and for the reads --bam")
     if _is_given("asm_q") and not files.asm:
         raise TapwoodError("--asm-q: applies only to the allele-specific regions; add --asm FILE")
+    if pat_reference and not files.pat:
+        raise TapwoodError("--pat-reference: applies only to the PAT; add --pat FILE")
 
 
 def _is_given(name: str) -> bool:

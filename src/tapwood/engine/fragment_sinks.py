@@ -4,6 +4,7 @@ import collections
 import logging
 import tempfile
 import weakref
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from tapwood.engine.loop import Sink
 from tapwood.engine.result import Result
 from tapwood.engine.sinks import LinesSink
 from tapwood.genome.cpg_index import CpgIndex, in_index_order
+from tapwood.genome.reference import Reference, name_a_few
 from tapwood.genome.regions import Regions
+from tapwood.genome.same_build import pair_contigs
 from tapwood.genome.window import Window
 from tapwood.hts.tabix import BED_COLUMNS
 from tapwood.output.files import OutputFile, Outputs
@@ -93,17 +96,29 @@ class PerReadSink(Sink):
 
 
 class PatSink(Sink):
-    """Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file."""
+    """The contigs take their names and their CpGs' numbers from the FASTA `numbered_by`, or else from the reference.
+
+    Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file.
+    """
 
     needs = ("fragments",)
 
-    def __init__(self, file: OutputFile, reads: CalledReads) -> None:
-        self._file, self._reference = file, reads.alignments.reference
-        contigs = [name for name in self._reference.lengths if name in reads.alignments.volumes]
-        contigs = [name for name in contigs if reads.regions is None or len(reads.regions[name])]
+    def __init__(self, file: OutputFile, reads: CalledReads, numbered_by: Path | None) -> None:
+        reference = reads.alignments.reference
+        self._file, self._fasta = file, Reference(numbered_by) if numbered_by else reference
+        names = pair_contigs(reference, self._fasta) if numbered_by else {name: name for name in reference.lengths}
+        called = [name for name in reference.lengths if name in reads.alignments.volumes]
+        called = [name for name in called if reads.regions is None or len(reads.regions[name])]
+        log.info("the PAT numbers the CpGs of %s", self._fasta.path)
+        if lacking := [name for name in called if name not in names]:
+            log.warning(
+                "the PAT leaves out %d contig(s) that %s lacks (%s)", len(lacking), numbered_by, name_a_few(lacking)
+            )
+        self._names = {name: names[name] for name in called if name in names}
+        contigs = list(self._names.values())
         self._contigs = set(contigs)
         self._waiting: dict[str, list[tuple[int, int, np.ndarray]]] = collections.defaultdict(list)
-        self._late = collections.deque(in_index_order(contigs))
+        self._late = collections.deque(in_index_order(filter(self._contigs.__contains__, self._fasta.lengths)))
         self._in_turn = set()
         for contig in contigs:
             if contig == self._late[0]:
@@ -112,18 +127,22 @@ class PatSink(Sink):
         weakref.finalize(self, self._spool.close)
 
     def begin(self, workers: Workers) -> None:
-        self._index = CpgIndex(self._reference, self._contigs, workers)
+        self._index = CpgIndex(self._fasta, self._contigs, workers)
 
-    def prepare(self, result: Result) -> Piece:
-        window, fragments = result.window, result.fragments
+    def prepare(self, result: Result) -> Piece | None:
+        if result.window.contig not in self._names:
+            return None
+        window, fragments = result.window._replace(contig=self._names[result.window.contig]), result.fragments
         numbers = self._index.numbers(window.contig, fragments.cpgs["position"])
         return self._file.piece_of(format_pat(window, fragments, numbers))
 
-    def add(self, window: Window, prepared: Piece) -> None:
-        if window.contig in self._in_turn:
-            self._file.add(window.contig, prepared)
+    def add(self, window: Window, prepared: Piece | None) -> None:
+        if prepared is None:
+            return
+        if (contig := self._names[window.contig]) in self._in_turn:
+            self._file.add(contig, prepared)
         else:
-            self._waiting[window.contig].append(
+            self._waiting[contig].append(
                 (self._spool.tell(), self._spool.write(prepared.data.data), prepared.chunks.copy())
             )
 
@@ -134,7 +153,9 @@ class PatSink(Sink):
                 self._file.add(contig, Piece(np.frombuffer(self._spool.read(size), np.uint8), chunks))
 
 
-def fragment_sinks(outputs: Outputs, files: FragmentFiles, reads: CalledReads, asm_q: float) -> list[Sink]:
+def fragment_sinks(
+    outputs: Outputs, files: FragmentFiles, reads: CalledReads, asm_q: float, pat_reference: Path | None
+) -> list[Sink]:
     """One for each file that is named."""
     sinks: list[Sink] = []
     if files.asm:
@@ -145,7 +166,7 @@ def fragment_sinks(outputs: Outputs, files: FragmentFiles, reads: CalledReads, a
     if files.per_read:
         sinks.append(PerReadSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS)))
     if files.pat:
-        sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads))
+        sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads, pat_reference))
     if files.bam:
         sinks.append(BamSink(outputs, files.bam, *reads))
     return sinks

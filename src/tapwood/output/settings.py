@@ -68,6 +68,9 @@ class OutputSettings:
     )
     bam: bool = setting(False, "Write the reads as a modBAM, with their methylation and haplotypes.")
     pat: bool = setting(False, "Write the fragments' patterns of methylation, as wgbstools' PAT.")
+    pat_reference: str | None = setting(
+        None, "The FASTA whose CpGs the PAT numbers, such as that of an atlas. With none, the reference."
+    )
     per_read: bool = setting(False, "Write a row for each fragment.")
 
 

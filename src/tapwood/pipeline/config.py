@@ -155,6 +155,7 @@ class Run:
     def _named_files(self) -> list[tuple[str, str]]:
         named = [] if self.is_demo else list(self._data_files())
         named += [("config key model", str(self.model))] if self.model else []
+        named += [("config key outputs.pat_reference", path) for path in filter(None, [self.outputs.pat_reference])]
         named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
         return named + [("config key evaluation.strata", path) for path in self.strata.values()]
 
@@ -184,6 +185,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         model = STARTER_MODEL
     calling, outputs = settings_from(CallSettings, config.calling), settings_from(OutputSettings, config.outputs)
     summed = {name: at_home(path.removeprefix("@")) for name, path in (outputs.regions or {}).items()}
+    pat_reference = at_home(outputs.pat_reference) if outputs.pat and outputs.pat_reference else None
     return Run(
         sheet=sheet,
         samples=samples,
@@ -202,5 +204,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         spike_ins=settings_from(SpikeIns, config.qc),
         warn=settings_from(Limits, config.warn),
         fail=settings_from(Limits, config.fail),
-        outputs=dataclasses.replace(outputs, gvcf=outputs.gvcf or outputs.cohort_vcf, regions=summed),
+        outputs=dataclasses.replace(
+            outputs, gvcf=outputs.gvcf or outputs.cohort_vcf, regions=summed, pat_reference=pat_reference
+        ),
     )

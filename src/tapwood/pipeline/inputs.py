@@ -94,6 +94,18 @@ def check_names(reference: Path, regions: dict[str, list[str]], contigs: dict[st
             raise TapwoodError(f"{where}: {error}") from None
 
 
+def check_same_build(reference: Path, other: Path) -> None:
+    """Refuse a FASTA of another build than the reference's. Where planning cannot tell cheaply, the jobs do."""
+    if not reference_is_indexed(other):
+        return
+    try:
+        from tapwood.genome.reference import Reference
+        from tapwood.genome.same_build import pair_contigs
+    except ModuleNotFoundError:
+        return
+    pair_contigs(Reference(reference), Reference(other))
+
+
 def _starts_with(path: Path, magic: bytes) -> bool:
     if not path.is_file():
         return False

@@ -37,6 +37,7 @@ def fragments(
     compute: Compute,
     fragment_files: FragmentFiles,
     asm_q: float,
+    pat_reference: Path | None,
     strongest: Path | None,
 ) -> None:
     """For a staged sample. The reads are called again, since no other file holds their fragments."""
@@ -44,10 +45,11 @@ def fragments(
     alignments, chosen, settled = Alignments(reads, genome), parse_regions(regions, genome), library.settle(parse)
     names = bool(fragment_files.per_read)
     engine = Engine(compute, Recipe(genome, library.chemistry(chemistry), load_model(model), calling, names=names))
-    command = call_command(library.files, engine.recipe, model, regions, settled, vars(fragment_files))
+    named = vars(fragment_files) | {"pat_reference": pat_reference}
+    command = call_command(library.files, engine.recipe, model, regions, settled, named)
     called = CalledReads(alignments, chosen if regions else None, settled, engine.recipe.chemistry, command)
     with Outputs(genome.longest) as outputs:
-        sinks = fragment_sinks(outputs, fragment_files, called, asm_q)
+        sinks = fragment_sinks(outputs, fragment_files, called, asm_q, pat_reference)
         engine.run(ReadsSource(alignments, chosen, engine.compute, settled), sinks)
     write_strongest(strongest, engine, called, sinks)
 

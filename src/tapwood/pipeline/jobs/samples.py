@@ -72,6 +72,7 @@ def call(
     top_features: Path | None,
     fragment_files: FragmentFiles,
     asm_q: float,
+    pat_reference: Path | None,
     strongest: Path | None,
 ) -> None:
     """Every stage, through memory."""
@@ -80,13 +81,14 @@ def call(
     (chosen, targets), names = regions_and_targets(files.regions, genome), bool(fragment_files.per_read)
     recipe = Recipe(genome, library.chemistry(chemistry), model, calling, callable_depth, names, chosen, targets)
     engine, settled = Engine(compute, recipe), library.settle(parse)
-    command = call_command(library.files, recipe, files.model, files.regions, settled, vars(fragment_files))
+    named = vars(fragment_files) | {"pat_reference": pat_reference}
+    command = call_command(library.files, recipe, files.model, files.regions, settled, named)
     called = CalledReads(alignments, chosen if files.regions else None, settled, recipe.chemistry, command)
     tally = TallySink(files.sample, targets, calling.phase)
     with Outputs(genome.longest) as outputs:
         sinks = [*_result_sinks(outputs, recipe, genome, chosen, library, settled, files), tally]
         sinks += [top_features_sink(outputs, top_features, model, engine.device, top)] if top_features else []
-        sinks += fragment_sinks(outputs, fragment_files, called, asm_q)
+        sinks += fragment_sinks(outputs, fragment_files, called, asm_q, pat_reference)
         engine.run(ReadsSource(alignments, chosen, engine.compute, settled), sinks)
     write_text(files.tallies, json.dumps(tally.tallies))
     write_strongest(strongest, engine, called, sinks)
