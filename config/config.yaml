@@ -130,6 +130,8 @@ outputs:
   bam: false
   # The fragments' patterns of methylation, as wgbstools' PAT.
   pat: false
+  # The FASTA whose CpGs it numbers, such as that of an atlas. With none, the reference.
+  pat_reference: null
   # A row for each fragment.
   per_read: false
 

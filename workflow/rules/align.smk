@@ -75,7 +75,6 @@ rule mark_duplicates:
         runtime=sample_minutes(50),
     params:
         job=JOB,
-        made_of=lanes_made_of,
         mark=json.dumps(RUN.alignment.mark_duplicates),
     shell:
         "{params.job:q} mark_duplicates --log={log:q} --lanes {input.lanes:q} --counts {input.counts:q}"

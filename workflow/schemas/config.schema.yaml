@@ -263,6 +263,13 @@ properties:
         type: boolean}
       pat: {default: false, description: 'Write the fragments'' patterns of methylation, as wgbstools'' PAT.', title: Pat,
         type: boolean}
+      pat_reference:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: The FASTA whose CpGs the PAT numbers, such as that of an atlas. With none, the reference.
+        title: Pat Reference
       per_read: {default: false, description: Write a row for each fragment., title: Per Read, type: boolean}
     title: outputs
     type: object
