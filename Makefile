@@ -27,7 +27,7 @@ install_packages = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) \
 .PHONY: install demo test lint
 .NOTPARALLEL:
 
-install: $(STAMPS)/tapwood $(STAMPS)/compiled $(if $(DRIVER_FITS),$(STAMPS)/gpu)
+install: $(STAMPS)/tapwood $(if $(DRIVER_FITS),$(STAMPS)/gpu)
 ifneq ($(DRIVER),)
 ifeq ($(DRIVER_FITS),)
 	@echo "Note: NVIDIA driver $(DRIVER) is too old for CUDA 13, which needs $(CUDA_13_DRIVER) or later, so Tapwood" \
@@ -66,11 +66,6 @@ $(STAMPS)/workflow $(STAMPS)/dev $(STAMPS)/gpu: $(STAMPS)/%: requirements/%.txt 
 	@echo "Installing $< into $(VENV)"
 	@$(call install_packages,-r $<)
 	@touch $@
-
-# Only FASTQ files need this, and only where bwa is missing.
-$(STAMPS)/compiled: requirements/compiled.txt $(STAMPS)/installer
-	@$(call install_packages,-r $<) && touch $@ \
-		|| echo "Note: minimap2 could not be built, so FASTQ files need bwa. It needs a C compiler and zlib's headers."
 
 $(STAMPS)/tapwood: pyproject.toml $(STAMPS)/workflow
 	@$(call install_packages,--no-deps --no-build-isolation --editable .)

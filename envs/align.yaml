@@ -3,21 +3,15 @@ channels:
   - conda-forge
 dependencies:
   - _openmp_mutex==4.5
-  - binutils_impl_linux-64==2.46.1
   - bzip2==1.0.8
   - ca-certificates==2026.10.18
   - click==8.5.0
-  - conda-gcc-specs==16.2.0
-  - gcc==16.2.0
-  - gcc_impl_linux-64==16.2.0
-  - kernel-headers_linux-64==5.14.0
   - ld_impl_linux-64==2.46.1
   - libblas==3.11.0
   - libcblas==3.11.0
   - libexpat==2.8.5
   - libffi==3.7.0
   - libgcc==16.2.0
-  - libgcc-devel_linux-64==16.2.0
   - libgfortran==16.2.0
   - libgfortran5==16.2.0
   - libgomp==16.2.0
@@ -26,10 +20,8 @@ dependencies:
   - libnsl==2.0.1
   - libopenblas==0.3.34
   - libpython==3.12.15
-  - libsanitizer==16.2.0
   - libsqlite==3.54.1
   - libstdcxx==16.2.0
-  - libstdcxx-devel_linux-64==16.2.0
   - libuuid==2.42.4
   - libxcrypt==4.4.38
   - libzlib==1.3.2
@@ -48,12 +40,10 @@ dependencies:
   - readline==8.3
   - rich==15.0.0
   - setuptools==84.0.0
-  - sysroot_linux-64==2.34
   - tk==8.6.13
   - typing_extensions==4.16.0
   - tzdata==2026c
   - wheel==0.48.0
-  - zlib==1.3.2
   - zstd==1.5.7
   - pip:
       - backports-zstd==1.9.0
@@ -62,9 +52,9 @@ dependencies:
       - dnaio==1.2.4
       - filelock==4.7.0
       - isal==1.9.1
-      - mappy==2.31
+      - minibwa==0.1.7
       - nvidia-ml-py==13.620.70
-      - pybigtools==0.3.0
+      - pybigwig==0.3.30
       - pysam==0.24.1
       - xopen==2.1.0
       - zlib-ng==1.1.0

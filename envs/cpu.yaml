@@ -49,5 +49,5 @@ dependencies:
       - deflate==0.9.0
       - filelock==4.7.0
       - nvidia-ml-py==13.620.70
-      - pybigtools==0.3.0
+      - pybigwig==0.3.30
       - pysam==0.24.1

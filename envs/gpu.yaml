@@ -61,5 +61,5 @@ dependencies:
       - nvidia-ml-py==13.620.70
       - nvidia-nvjitlink==13.5.79
       - nvidia-nvvm==13.0.88
-      - pybigtools==0.3.0
+      - pybigwig==0.3.30
       - pysam==0.24.1

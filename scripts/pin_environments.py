@@ -26,9 +26,7 @@ PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-s
 """What only the process that starts the jobs needs."""
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
-ALIGN_ONLY = {"cutadapt", "dnaio", "mappy", "xopen"}
-COMPILED, COMPILER = {"mappy"}, ("gcc", "zlib")
-"""What has no wheels, and what conda must bring to build it."""
+ALIGN_ONLY = {"cutadapt", "dnaio", "minibwa", "xopen"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Names under which conda and pip offer different things."""
 
@@ -50,9 +48,8 @@ def main(upgrade: bool) -> None:
     for_jobs = without(base, PLANNING_ONLY | ALIGN_ONLY)
     for_pip = {
         "installer": ["uv"],
-        "workflow": [*without(base, COMPILED), *build],
-        "compiled": sorted(COMPILED),
-        "dev": [*without(base, COMPILED), *extras["dev"], *extras["wgpu"], *extras["dask"]],
+        "workflow": [*base, *build],
+        "dev": [*base, *extras["dev"], *extras["wgpu"], *extras["dask"]],
         "gpu": [*for_jobs, *extras["gpu"]],
     }
     cpu = without(for_jobs, TRUTH_ONLY | REPORT_ONLY)
@@ -85,9 +82,8 @@ def environment(
     """A conda environment file. Its pins are in the YAML: a .pin.txt would make Snakemake skip the pip section."""
     names = {name_of(requirement) for requirement in requirements} & FROM_CONDA
     # A limit from any extra holds in every environment, so that all stages run on one NumPy.
-    tools = COMPILER if COMPILED.intersection(map(name_of, requirements)) else ()
     from_conda = resolve_with_conda(
-        [*kept, *tools, *(requirement for requirement in everything if name_of(requirement) in names)]
+        [*kept, *(requirement for requirement in everything if name_of(requirement) in names)]
     )
     provided = set(map(name_of, from_conda)) & set(map(name_of, lock)) - NOT_PYTHON_IN_CONDA
     constraints = [pin for pin in from_conda if name_of(pin) in provided]
