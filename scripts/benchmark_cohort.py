@@ -1,6 +1,6 @@
 """Measure calls from FASTQ beside those from BAMs, the checks of identity, and the cohort's jobs.
 
-Prints the tables of docs/cohort.md and docs/qc.md. bwa, samtools and bcftools must be on the PATH.
+Prints the tables of docs/cohort.md and docs/qc.md. samtools and bcftools must be on the PATH.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
-ALIGNERS = ("bwa", "minimap2")
+ALIGNERS = ("minibwa",)
 SHARES = (0, 0.02, 0.05, 0.1, 0.2)
 _MIXED, _SCALED = "chr20:1000001-6000000", "chr20:1000001-3000000"
 _CHR22, _WINDOW = "hg001-chr22-33x", "chr22:16570001-16610000"

@@ -1,8 +1,6 @@
 """From FASTQ files to a BAM, for reads whose places, strands and molecules are known."""
 
 import gzip
-import json
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pysam
 import pytest
 from builders import edited, random_bases, write_fasta
 from diploids import needs_bwa
+from fastq_lanes import choose, fastq, paired, run
 from libraries import mirror
 
 from tapwood.align.settings import AlignSettings
@@ -19,7 +18,6 @@ from tapwood.runtime.errors import TapwoodError
 
 GENOME = random_bases(6000, 3)
 ADAPTERS = "AGATCGGAAGAGCACACGTCTGAACTCCAGTCA" + "G" * 100, "AGATCGGAAGAGCGTCGTGTAGGGAAAGAGTGT" + "G" * 100
-ALIGNERS = ["minimap2", pytest.param("bwa", marks=needs_bwa)]
 
 
 def fragment(name, start, size=250, strand="T", ends=("", ""), comment=""):
@@ -33,18 +31,8 @@ def fragment(name, start, size=250, strand="T", ends=("", ""), comment=""):
 
 
 def others(**details):
-    """Enough pairs for bwa to learn the insert sizes, no two of them duplicates."""
+    """Pairs of many sizes, no two of them duplicates."""
     return [fragment(f"other{n}", 2000 + 31 * n, 60 + 3 * n, "TB"[n % 2], **details) for n in range(90)]
-
-
-def fastq(path, reads):
-    text = "".join(f"@{title}\n{bases}\n+\n{'F' * len(bases)}\n" for title, bases in reads).encode()
-    Path(path).write_bytes(gzip.compress(text) if path.endswith(".gz") else text)
-    return Path(path)
-
-
-def paired(fragments, lane="a", suffix=".fq.gz"):
-    return [fastq(f"{lane}_{mate + 1}{suffix}", [reads[mate] for reads in fragments]) for mate in range(2)]
 
 
 @pytest.fixture(autouse=True)
@@ -53,53 +41,30 @@ def reference(tmp_path, monkeypatch):
     return write_fasta(Path("ref.fa"), {"chr1": GENOME})
 
 
-def choose(aligner):
-    alignment.aligner_index(json.dumps(aligner), Path("ref.fa"), Path("ref.fa"), 1, Path("index"))
-    return json.loads(Path("index/aligner.json").read_text())
-
-
-def run(*lanes, aligner="minimap2", umi="", mark=True):
-    """The primary records by name, read 1 first, and the figures."""
-    choose(aligner)
-    bams, counts = ([Path(f"lane{n}.{suffix}") for n in range(len(lanes))] for suffix in ("bam", "json"))
-    for n, files in enumerate(lanes):
-        index = None if files[0].suffix == ".bam" else Path("index")
-        alignment.align("s 1", n, files, umi, Path("ref.fa"), index, AlignSettings(), 2, bams[n], counts[n])
-    alignment.mark_duplicates(bams, counts, mark, 1, Path("s.bam"), Path("s.bam.bai"), Path("s.json"))
-    found = {}
-    with pysam.AlignmentFile("s.bam") as file:
-        for read in sorted(file.fetch(until_eof=True), key=lambda read: read.is_read2):
-            found.setdefault(read.query_name.partition(":")[0], []).append(read)
-    assert not list(Path().glob(".*partial"))
-    return found, json.loads(Path("s.json").read_text())
-
-
 def kept(found, prefix):
     return sorted(name for name, reads in found.items() if name.startswith(prefix) and not reads[0].is_duplicate)
 
 
-@pytest.mark.parametrize("aligner", ALIGNERS)
-def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked(aligner):
+def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked():
     first = [fragment("xT1", 500), fragment("xB1", 500, strand="B"), fragment("xT2", 500), fragment("xT9", 500, 251)]
     second = [fragment("xT3", 500), fragment("xB2", 500, strand="B"), *others()[45:]]
-    found, figures = run(paired(first + others()[:45]), paired(second, "b", ".fastq"), aligner=aligner)
+    found, figures = run(paired(first + others()[:45]), paired(second, "b", ".fastq"))
     assert [name[:2] for name in kept(found, "x")] == ["xB", "xT", "xT"]
     assert "xT9" in kept(found, "x")
     assert all(first.is_duplicate == second.is_duplicate for first, second in found.values())
     assert [read.flag & ~1024 for read in (*found["xT1"], *found["xB1"])] == [99, 147, 83, 163]
     assert [found[name][1].get_tag("RG") for name in ("xT1", "xT3")] == ["s 1.1", "s 1.2"]
-    assert figures["aligner"].startswith(aligner)
+    assert figures["aligner"].startswith("minibwa 0.")
     assert [figures[key] for key in ("reads", "mapped", "duplicates")] == [192, 1, 6 / 192]
     with pysam.AlignmentFile("s.bam") as file:
         assert {group["SM"] for group in file.header["RG"]} == {"s 1"}
         assert file.count("chr1", 500, 501) == 6
 
 
-@pytest.mark.parametrize("aligner", ALIGNERS)
-def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from(aligner):
+def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from():
     junk = fragment("clipped", 900, 250, "B", ends=(random_bases(25, 8), random_bases(15, 9)))
     lost = [("lost", random_bases(100, 5)), ("lost", random_bases(100, 6))]
-    found, figures = run(paired([*others(), junk, lost, fragment("dimer", 100, 8)]), aligner=aligner)
+    found, figures = run(paired([*others(), junk, lost, fragment("dimer", 100, 8)]))
     assert [(read.cigarstring, read.reference_start) for read in found["other0"]] == [("60M", 2000)] * 2
     for name, reads in found.items():
         for read in reads * (name != "lost"):
@@ -131,6 +96,58 @@ def test_duplicates_go_by_umi_wherever_it_is(umi):
     ] * 2
 
 
+def test_a_umi_stays_whole_whatever_joins_its_parts():
+    endings = [
+        ":{}_{}",
+        ":UMI_{}_{}",
+        "_{}_{}",
+        ":{}+r{}",
+        ":r{}-{}",
+        ":8,8:{},{}",
+        ":{}:{}",
+        "#TTAGGC_{}.{}",
+        ":{}~~{}",
+    ]
+    copies = [
+        fragment(f"x{n}{one}:12{ending.format(one, 'TGCA')}", 500)
+        for n, ending in enumerate(endings)
+        for one in ("ACGT", "GGAN")
+    ]
+    found, _ = run(paired(copies), umi="name")
+    assert {name: reads[1].get_tag("RX") for name, reads in found.items()} == {n: f"{n[2:]}-TGCA" for n in found}
+    assert (len(found), sorted(name[2:] for name in kept(found, "x"))) == (18, ["ACGT", "GGAN"])
+
+
+def test_a_umi_from_a_tag_stays_whole_and_takes_nothing_from_the_name():
+    copies = [fragment(f"x{n}:TTAGGC", 500, comment=f" RX:Z:ACG{join}TTA") for n, join in enumerate("_,:")]
+    found, _ = run(paired(copies), umi="RX")
+    assert [reads[0].get_tag("RX") for reads in found.values()] == ["ACG-TTA"] * 3
+
+
+def test_five_bases_read_structure_leaves_only_the_template():
+    found, _ = run(paired([fragment("x", 500, 70, ends=("ACGTACGT", "TTGGCCAT"))]), umi="7M1S+T 7M1S+T")
+    assert {(read.cigarstring, read.reference_start, read.get_tag("RX")) for read in found["x"]} == {
+        ("70M", 500, "ACGTACG-TTGGCCA")
+    }
+
+
+def test_the_real_plasma_panels_umis_keep_both_parts(real_data):
+    folder = real_data / "cfdna-umi-panel"
+    subset = ["-s", "0.02", "-o", "some.bam", str(folder / "reads.bam")]
+    pysam.view(*subset, catch_stdout=False)
+    [reads] = run([Path("some.bam")], umi="name", aligner="not needed", fasta=folder / "ref.fa.gz")[0].values()
+    assert len(reads) > 100
+    assert all(read.get_tag("RX") == read.query_name.rpartition(":")[2].replace(",", "-") for read in reads)
+
+
+def test_nexteras_adapter_is_trimmed_and_its_first_twelve_bases_in_the_genome_are_not():
+    genome = edited(GENOME, 540, "CTGTCTCTTATAGGTTGGA")
+    write_fasta(Path("ref.fa"), {"chr1": genome})
+    singles = [("genomic", genome[500:600]), ("short", genome[900:960] + "CTGTCTCTTATACACATCTCCGAGCCCACGAGAC")]
+    found, _ = run([fastq("single.fq", singles)])
+    assert [found[name][0].cigarstring for name in ("genomic", "short")] == ["100M", "60M"]
+
+
 @pytest.mark.parametrize("umi", ["name", "RX"])
 def test_aligned_reads_with_umis_are_marked_anew(umi):
     run(paired(list(umi_fragments("name"))), umi="name" * (umi == "RX"), mark=umi == "name")
@@ -150,22 +167,20 @@ def test_marking_can_be_turned_off():
     assert (len(kept(found, "x")), figures["duplicates"]) == (3, None)
 
 
-@pytest.mark.parametrize("aligner", ALIGNERS)
 @pytest.mark.parametrize("endings", [("/1", "/2"), (".1 x", ".2 x"), (" 1:N:0:AC", " 2:N:0:AC")])
-def test_mates_are_paired_however_their_names_end(aligner, endings):
+def test_mates_are_paired_however_their_names_end(endings):
     fragments = [
         [(title + ending, bases) for (title, bases), ending in zip(reads, endings, strict=True)] for reads in others()
     ]
-    found, _ = run(paired(fragments), aligner=aligner)
+    found, _ = run(paired(fragments))
     assert [[read.is_read1 for read in reads] for reads in found.values()] == [[True, False]] * 90
 
 
-@pytest.mark.parametrize("aligner", ALIGNERS)
-def test_single_reads_an_interleaved_file_and_an_empty_lane(aligner):
+def test_single_reads_an_interleaved_file_and_an_empty_lane():
     singles = fastq("single.fq", [fragment(name, 500, strand=name[1])[0] for name in ("xT1", "xT2", "xB")])
     both = fastq("both.fq.gz", [read for reads in others() for read in reads])
     both.write_bytes(gzip.compress(gzip.decompress(both.read_bytes()).replace(b"\n", b"\r\n")))
-    found, figures = run([singles], [both], paired([], "empty"), aligner=aligner)
+    found, figures = run([singles], [both], paired([], "empty"))
     assert sorted(found[name][0].flag for name in ("xT1", "xT2", "xB")) == [0, 16, 1024]
     assert [read.flag for read in found["other50"]] == [99, 147]
     assert figures["reads"] == 183
@@ -219,20 +234,9 @@ def test_a_sites_own_command_runs_and_its_faults_are_named():
             run(files, aligner=command)
 
 
-@needs_bwa
-def test_an_index_beside_the_reference_is_used_only_while_it_fits(caplog):
-    subprocess.run(["bwa", "index", "-p", "ref", "ref.fa"], check=True, capture_output=True)
-    assert choose("bwa")["index_path"] == "./ref"
-    assert [path.name for path in Path("index").iterdir()] == ["aligner.json"]
-    write_fasta(Path("ref.fa"), {"chr1": edited(GENOME, 1000, random_bases(300, 1))})
-    assert choose("bwa")["index_path"] == "./index/genome"
-    assert "ref.pac: this index of bwa's was made of another reference" in caplog.text
-
-
-def test_without_bwa_minimap2_is_chosen_and_its_index_is_found(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    assert choose("auto")["name"] == "minimap2"
-    shutil.move("index/genome.mmi", "ref.fa.mmi")
-    assert choose("auto")["index_path"] == "./ref.fa.mmi"
-    with pytest.raises(TapwoodError, match="bwa-mem2: not on this machine's PATH"):
-        choose("bwa-mem2")
+def test_an_index_folder_of_another_aligner_is_refused():
+    choose()
+    Path("index/aligner.json").write_text('{"name": "bwa", "version": "0.7.17", "index_path": "./index/genome"}')
+    places = Path("ref.fa"), Path("index"), AlignSettings(), 1, Path("a.bam"), Path("a.json")
+    with pytest.raises(TapwoodError, match=r"^index: was made for bwa.*remove this folder"):
+        alignment.align("s", 0, paired(others()), "", *places)

@@ -93,11 +93,23 @@ def test_read_structures(text, prefixes):
     assert read_umi(text).prefixes == prefixes
 
 
-@pytest.mark.parametrize(("given", "taken"), [("BWA mem", "bwa"), ("bwa_mem2", "bwa-mem2"), ("my.sh {threads}",) * 2])
+@pytest.mark.parametrize(("given", "taken"), [("Mini-BWA", "minibwa"), ("bwa mem -p {reference} -",) * 2])
 def test_the_aligner_is_a_name_or_a_command(read, given, taken):
     assert read("sample,fastq_1", "a,1.fq", alignment={"aligner": given}).alignment.aligner == taken
     with pytest.raises(TapwoodError, match="aligner: 'bowtie2' should be"):
         read("sample,fastq_1", "a,1.fq", alignment={"aligner": "bowtie2"})
+
+
+@pytest.mark.parametrize("given", ["bwa", "BWA mem", "bwa_mem2", "bwa-mem2", "minimap2", "mappy"])
+def test_an_aligner_that_knows_no_conversion_is_read_as_auto_with_one_line(read, caplog, given):
+    assert read("sample,fastq_1", "a,1.fq", alignment={"aligner": given}).alignment.aligner == "auto"
+    [line] = caplog.messages
+    assert f"{given} takes conversion for error" in line
+
+
+def test_a_stored_config_gets_all_of_nexteras_adapter(read):
+    stored = read("sample,fastq_1", "a,1.fq", alignment={"adapters": ["AGATCGGAAGAGC", "CTGTCTCTTATA"]})
+    assert stored.alignment.adapters == ("AGATCGGAAGAGC", "CTGTCTCTTATACACATCT")
 
 
 @pytest.mark.parametrize(("limit", "suffix"), [(8, ".csi"), (9, ".tbi")])

@@ -57,7 +57,9 @@ def _rename(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray) 
                 end = _word_end(title, end + 1)
             if end == len(title):
                 return at, first
-            at = put_text(out, put_byte(out, at, COLON), title[end + 1 + len(RX) : _word_end(title, end + 1)])
+            at = put_byte(out, at, COLON)
+            for letter in title[end + 1 + len(RX) : _word_end(title, end + 1)]:
+                at = put_byte(out, at, _JOIN if letter == COLON else letter)
         name = out[begin : _put_umi(out, at, text, starts[first:], plan)]
         at = begin
         for mate in range(mates):

@@ -17,7 +17,7 @@ from tapwood.align.fastq_text import rename_reads
 from tapwood.align.heads import is_interleaved
 from tapwood.align.programs import PIPE, Program, ProgramError, Programs
 from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
-from tapwood.align.settings import ALIGNERS, IN_NAME, MINIMAP2, AlignSettings, Umi
+from tapwood.align.settings import APPENDED, IN_NAME, MINIBWA, AlignSettings, Umi
 from tapwood.align.trimming import CUTADAPT, name_the_fault, trim_command, trimming_counts
 from tapwood.genome.reference import Reference
 from tapwood.reads.header import PREPARED
@@ -27,6 +27,7 @@ from tapwood.runtime.files import work_folder
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 1 << 20
+_WATCH_SECONDS = 0.5
 _SORT_MB, _MOST_SORT_THREADS = 512, 4
 
 
@@ -50,19 +51,20 @@ def align_lane(
     if mates == 1 and lane.umi.prefixes[1]:
         raise TapwoodError(f"{lane.label}: single reads, but the sheet's umi has two read structures; give one")
     log.info("%s: aligning %s with %s", lane.label, ("single reads", "pairs")[mates - 1], aligner.title)
-    tagger = Tagger(lane.label, group, Umi(IN_NAME) if lane.umi.is_given else Umi())
+    tagger = Tagger(lane.label, group, Umi(APPENDED) if lane.umi.is_given and lane.umi.place != IN_NAME else lane.umi)
     header = [f"@RG\tID:{group}\tSM:{lane.sample}\tLB:{lane.sample}\tPL:ILLUMINA\n"]
-    if aligner.name == MINIMAP2:
+    if aligner.name == MINIBWA:
         header[:0] = (f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in reference.lengths.items())
-        header += [f"@PG\tID:{MINIMAP2}\tPN:{MINIMAP2}\tVN:{aligner.version}\n"]
+        header += [f"@PG\tID:{MINIBWA}\tPN:{MINIBWA}\tVN:{aligner.version}\n"]
     with work_folder(output) as folder, Programs(lane.label) as programs:
         report, sorted_bam = Path(folder, "trimming.json"), Path(folder, "sorted.bam")
         command = trim_command(lane.files, mates, lane.umi, settings, threads)
         trimming = programs.start(CUTADAPT, [*command, f"--json={report}"])
-        name = aligner.name if aligner.name in ALIGNERS else "the aligner's command"
+        name = aligner.name if aligner.name == MINIBWA else "the aligner's command"
         aligning = programs.start(name, aligner.command(threads, mates), PIPE)
         feed = partial(_feed, trimming, aligning, partial(rename_reads, mates=mates, umi=lane.umi, label=lane.label))
-        drain = partial(_drain, aligning, _sorting(programs, threads, sorted_bam), tagger, header)
+        sorting = _sorting(programs, threads, sorted_bam, reference if aligner.name == MINIBWA else None)
+        drain = partial(_drain, aligning, sorting, tagger, header)
         try:
             _pump(programs, feed, drain)
         except ProgramError as error:
@@ -87,21 +89,31 @@ def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> 
     return {"reads": int(tagger.counts[READS]), "with_adapter": 0, "too_short": 0, "mapped": int(tagger.counts[MAPPED])}
 
 
-def _sorting(programs: Programs, threads: int, output: Path) -> Program:
-    """Returns the program that takes the SAM."""
+def _sorting(programs: Programs, threads: int, output: Path, reference: Reference | None = None) -> Program:
+    """Returns the program that takes the SAM. With a `reference`, the records also get NM and MD."""
     fixing = programs.samtools(["fixmate", "-m", "-O", "bam,level=0", "-", ...], PIPE)
-    options = [f"-@{min(threads, _MOST_SORT_THREADS)}", f"-m{_SORT_MB}M", "-l1", "-T", output.with_suffix("")]
-    programs.samtools(["sort", *options, "-o", output, "-"], fixing.output)
+    helpers = f"-@{min(threads, _MOST_SORT_THREADS)}"
+    sort = ["sort", helpers, f"-m{_SORT_MB}M", "-T", output.with_suffix("")]
+    if reference is None:
+        programs.samtools([*sort, "-l1", "-o", output, "-"], fixing.output)
+        return fixing
+    sorting = programs.samtools([*sort, "-u", "-o", ..., "-"], fixing.output)
+    calmd = ["calmd", helpers, "-Q", "--output-fmt=bam,level=1", "-", reference.indexed_path.absolute()]
+    with output.open("wb") as file:
+        programs.samtools(calmd, sorting.output, file)
     return fixing
 
 
 def _pump(programs: Programs, *pumps: Callable[[], None]) -> None:
     """Run the functions that carry text from one program to the next, each on a thread."""
     with ThreadPoolExecutor(len(pumps)) as pool:
-        running = [pool.submit(pump) for pump in pumps]
+        running = {pool.submit(pump) for pump in pumps}
         try:
-            for pump in wait(running, return_when=FIRST_EXCEPTION).done:
-                pump.result()
+            while running:
+                done, running = wait(running, _WATCH_SECONDS, FIRST_EXCEPTION)
+                for pump in done:
+                    pump.result()
+                programs.kill_orphans()
         except BaseException:
             programs.kill()
             raise

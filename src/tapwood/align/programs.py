@@ -62,6 +62,7 @@ class Programs(contextlib.ExitStack):
         super().__init__()
         self._label = label
         self._started: list[Program] = []
+        self._failed: set[subprocess.Popen[bytes]] = set()
 
     def start(self, name: str, command: Sequence[Any], given: Any = subprocess.DEVNULL, **more: Any) -> Program:
         """`given` is its standard input: `PIPE`, or an earlier program's output."""
@@ -73,12 +74,17 @@ class Programs(contextlib.ExitStack):
             given.close()
         return program
 
-    def samtools(self, command: Sequence[Any], given: Any = subprocess.DEVNULL) -> Program:
-        """pysam's, which writes to the program's output where the command has `...`. It takes over the usual one."""
+    def samtools(
+        self, command: Sequence[Any], given: Any = subprocess.DEVNULL, printed: Any = subprocess.DEVNULL
+    ) -> Program:
+        """pysam's, which writes to the program's output where the command has `...`. It takes over the usual one.
+
+        `printed` is the file for a command that can only print its records.
+        """
         reading, writing = os.pipe()
         words = [f"/dev/fd/{writing}" if word is ... else word for word in command]
         try:
-            options = {"stdout": subprocess.DEVNULL, "pass_fds": [writing]}
+            options = {"stdout": printed, "pass_fds": [writing]}
             program = self.start(f"samtools {command[0]}", [*PYTHON, "-c", _SAMTOOLS, *words], given, **options)
         finally:
             os.close(writing)
@@ -95,6 +101,14 @@ class Programs(contextlib.ExitStack):
     def kill(self) -> None:
         for program in self._started:
             _kill(program.process)
+        self.kill_orphans()
+
+    def kill_orphans(self) -> None:
+        """The workers of a program that has failed would hold its pipes open for ever."""
+        for process in (program.process for program in self._started):
+            if process.poll() and process not in self._failed:
+                self._failed.add(process)
+                _kill_group(process)
 
 
 def _lost_its_reader(program: Program) -> bool:
@@ -106,8 +120,12 @@ def _lost_its_reader(program: Program) -> bool:
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _kill_group(process)
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -4,12 +4,13 @@ An OT and an OB fragment with the same ends are two strands, each with its own m
 for duplicates unless their barcodes differ, so the key is the direction of read 1, followed by any UMI.
 """
 
+import string
 from typing import NamedTuple
 
 import numpy as np
 
 from tapwood.align.fastq_text import RX, starts_with
-from tapwood.align.settings import IN_NAME, IN_TAG, Umi
+from tapwood.align.settings import APPENDED, IN_NAME, IN_TAG, Umi
 from tapwood.output.text import COLON, NEWLINE, TAB, ZERO, literal, put_byte, put_text
 from tapwood.reads.records import (
     MATE_REVERSE,
@@ -29,8 +30,10 @@ COUNTS = READS, PAIRED_READS, MAPPED = range(3)
 """Of primary records."""
 
 _KEY, _GROUP = literal(f"{KEY_TAG}:Z:"), literal("RG:Z:")
-_FORWARD, _BACKWARD, _UNDERSCORE, _PLUS, _HYPHEN, _REVERSED = b"FR_+-r"
-_IN_UMI = np.isin(np.arange(256), list(b"ACGTNr+-"))  # BCL Convert puts r before a UMI that it reversed
+_FORWARD, _BACKWARD, _HYPHEN, _HASH = b"FR-#"
+_IS_BASE = np.isin(np.arange(256), list(b"ACGTN"))
+_IS_JOINER = np.isin(np.arange(256), list(string.punctuation.encode()))
+_REVERSED = ord("r")  # BCL Convert puts r before a UMI that it reversed
 _SHORTEST_UMI, _COLUMNS, _ADDED_BYTES = 2, 11, 20
 _NOT_SAM, _NO_UMI = -1, -2
 
@@ -38,6 +41,8 @@ _NOT_SAM, _NO_UMI = -1, -2
 class _Plan(NamedTuple):
     group: np.ndarray
     from_name: bool
+    after_colon: bool
+    """Whether a UMI in the name is known to follow its last colon."""
     from_tag: bool
 
 
@@ -46,7 +51,7 @@ class Tagger:
 
     def __init__(self, label: str, group: str, umi: Umi) -> None:
         self._label, self._place = label, umi.place
-        self._plan = _Plan(literal(group), umi.place == IN_NAME, umi.place == IN_TAG)
+        self._plan = _Plan(literal(group), umi.place in (IN_NAME, APPENDED), umi.place == APPENDED, umi.place == IN_TAG)
         self.counts = np.zeros(len(COUNTS), np.int64)
 
     def tag(self, chunk: bytes) -> np.ndarray:
@@ -78,7 +83,9 @@ def _tag(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray, cou
             if end == len(line):
                 return _NOT_SAM, number
             end = _field_end(line, end + 1)
-        at, umi = put_text(out, at, line[:end]), line[_umi_start(line[:name_end]) : name_end * plan.from_name]
+        at, umi = put_text(out, at, line[:end]), line[:0]
+        if plan.from_name:
+            umi = line[_umi_start(line[:name_end], plan.after_colon) : name_end]
         while end < len(line):
             tag = line[end : _field_end(line, end + 1)]
             is_umi, is_group = starts_with(tag, 1, RX), starts_with(tag, 1, _GROUP)
@@ -90,7 +97,10 @@ def _tag(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray, cou
         if (plan.from_name or plan.from_tag) and not len(umi):
             return _NO_UMI, number
         at = _put_tag(out, _put_tag(out, at, _GROUP, plan.group), RX, umi[: len(umi) * plan.from_tag])
-        at = _put_umi(out, at, umi) if plan.from_name else at
+        if plan.from_name:
+            begin = put_text(out, put_byte(out, at, TAB), RX)
+            at = _put_umi(out, begin, umi)
+            umi = out[begin:at]
         at = put_byte(out, put_text(out, put_byte(out, at, TAB), _KEY), _BACKWARD if _runs_back(flag) else _FORWARD)
         at = put_byte(out, put_text(out, at, umi), NEWLINE)
         if not flag & (SECONDARY | SUPPLEMENTARY):
@@ -108,13 +118,23 @@ def _field_end(line: np.ndarray, at: int) -> int:
 
 
 @shared
-def _umi_start(name: np.ndarray) -> int:
-    """After its last : or _, if it ends in bases; or else its end."""
-    at = len(name)
-    while at and _IN_UMI[name[at - 1]]:
-        at -= 1
-    is_apart = at > 0 and (name[at - 1] == COLON or name[at - 1] == _UNDERSCORE)
-    return at if is_apart and len(name) - at >= _SHORTEST_UMI else len(name)
+def _umi_start(name: np.ndarray, after_colon: bool) -> int:
+    """Where the words of bases that end a name begin, whatever punctuation joins them; or else the name's end.
+
+    `r1:ACGT_TGCA`, `r1_ACGT+rTGCA` and `r1:8,8:ACGT,TGCA` each end in a UMI of two parts. Bases after a `#` are the
+    sample's index, in the names of older Illumina software.
+    """
+    start, bases = len(name), 0
+    for at in range(len(name) - 1, -1, -1):
+        letter = name[at]
+        if letter == _HASH or not (_IS_BASE[letter] or _IS_JOINER[letter] or letter == _REVERSED):
+            break
+        bases += _IS_BASE[letter]
+        if _IS_JOINER[letter] and bases >= _SHORTEST_UMI:
+            start = at + 1
+        if after_colon and letter == COLON:
+            break
+    return start
 
 
 @shared
@@ -125,10 +145,11 @@ def _put_tag(out: np.ndarray, at: int, key: np.ndarray, value: np.ndarray) -> in
 @shared
 def _put_umi(out: np.ndarray, at: int, umi: np.ndarray) -> int:
     """A name's, as the SAM specification would have it: only bases, with - between the parts."""
-    at = put_text(out, put_byte(out, at, TAB), RX)
+    begin, is_new_part = at, False
     for letter in umi:
-        if letter != _REVERSED:
-            at = put_byte(out, at, _HYPHEN if letter == _PLUS else letter)
+        if _IS_BASE[letter]:
+            at = put_byte(out, put_byte(out, at, _HYPHEN) if is_new_part and at > begin else at, letter)
+        is_new_part = bool(_IS_JOINER[letter]) or (is_new_part and letter == _REVERSED)
     return at
 
 

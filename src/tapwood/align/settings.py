@@ -1,38 +1,47 @@
 """How reads are trimmed and aligned, and where their UMIs are."""
 
+import logging
 import re
-import shutil
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tapwood.runtime.setting import setting
 
-AUTO, BWA_MEM2, BWA, MINIMAP2 = ALIGNERS = "auto", "bwa-mem2", "bwa", "minimap2"
+log = logging.getLogger(__name__)
+
+AUTO, MINIBWA = ALIGNERS = "auto", "minibwa"
 IN_NAME, IN_TAG = "name", "RX"
-_TRUSEQ, _NEXTERA = "AGATCGGAAGAGC", "CTGTCTCTTATA"
+APPENDED = "appended"
+"""The place of a UMI that Tapwood has moved to the end of the read's name, after the last colon."""
+_BLIND_ALIGNERS = "bwa", "bwamem", "bwamem2", "minimap2", "mappy"
+"""Stored configs may name these, which know nothing of conversion."""
+_TRUSEQ, _NEXTERA = "AGATCGGAAGAGC", "CTGTCTCTTATACACATCT"
+_SHORT_NEXTERA = _NEXTERA[:12]
+"""Stored configs give the adapter by these bases. They also occur in the genome, so all 19 are used in their place."""
 _STRUCTURE = re.compile(r"((?:\d{1,2}[MSB])*)(?:\+|\d+)T")
 _UMI_WORDS = {"name": IN_NAME, "names": IN_NAME, "readname": IN_NAME, "readnames": IN_NAME, "rx": IN_TAG}
 _UMI_WORDS |= {"rxtag": IN_TAG, "tag": IN_TAG}
 
 
-def aligners_for(asked: str) -> list[str]:
-    """Those that may run here, the best first."""
-    return (list(filter(shutil.which, (BWA_MEM2, BWA))) or [MINIMAP2]) if asked == AUTO else [asked]
-
-
 def _read_aligner(given: Any) -> str:
     word = re.sub(r"[\s_-]", "", str(given).lower())
-    named = {name.replace("-", ""): name for name in ALIGNERS} | {"bwamem": BWA, "mappy": MINIMAP2}
-    if word not in named and not re.search(r"[\s/]", str(given).strip()):
+    if word in _BLIND_ALIGNERS:
+        log.warning(
+            "config: alignment.aligner: %s takes conversion for error and loses methylated reads, so %s aligns in its "
+            "place; write %s there",
+            *(given, MINIBWA, AUTO),
+        )
+        return AUTO
+    if word not in ALIGNERS and not re.search(r"[\s/]", str(given).strip()):
         raise ValueError(f"{given!r} should be {', '.join(ALIGNERS)}, or a whole command")
-    return named.get(word, str(given))
+    return word if word in ALIGNERS else str(given)
 
 
 def _read_adapters(given: Any) -> list[str]:
     words = re.findall(r"[^\s,]+", " ".join(map(str, given)) if isinstance(given, list) else str(given))
     if odd := [word for word in words if not re.fullmatch("[ACGTN]{5,}", word, re.IGNORECASE)]:
         raise ValueError(f"{odd[0]!r} should be five or more bases; for no trimming, write []")
-    return [word.upper() for word in words]
+    return [_NEXTERA if word == _SHORT_NEXTERA else word for word in map(str.upper, words)]
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Umi(NamedTuple):
     """Where a sample's UMIs are, if it has any."""
 
     place: str = ""
-    """`IN_NAME` or `IN_TAG`, unless they are among the bases."""
+    """`IN_NAME`, `IN_TAG` or `APPENDED`, unless they are among the bases."""
     prefixes: tuple[str, str] = ("", "")
     """What comes before the template in each read: an M for a base of the UMI, and another letter for any other."""
 

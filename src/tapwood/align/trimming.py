@@ -16,11 +16,27 @@ from tapwood.runtime.errors import TapwoodError
 CUTADAPT = "cutadapt"
 _LEAST_OVERLAP = 5  # at 3, one read in 64 would lose bases for looking like an adapter
 _THREADS_A_CORE = 16  # it is that much faster than an aligner
+_WATCHED_CUTADAPT = """
+import multiprocessing, os, signal, sys, threading, time
+from cutadapt.cli import main_cli
+
+def watch(workers):
+    while not (killed := {worker.exitcode or 0 for worker in workers} - {0, 1, -signal.SIGTERM}):
+        workers.update(multiprocessing.active_children())
+        time.sleep(0.05)
+    os._exit(128 - max(killed))
+
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+threading.Thread(target=watch, args=(set(),), daemon=True).start()
+sys.exit(main_cli())
+"""
+"""cutadapt waits for ever for a worker that was killed, so a thread ends it with that worker's signal. And it would
+exit with status 1 if the aligner failed, and so take the blame, unless SIGPIPE ends it."""
 
 
 def trim_command(fastqs: Sequence[Path], mates: int, umi: Umi, settings: AlignSettings, threads: int) -> list[str]:
     """It writes the mates in turn. A read that runs into its adapter has first run through its mate's UMI."""
-    words = [*PYTHON, "-m", CUTADAPT, "--quiet", f"--cores={1 + threads // _THREADS_A_CORE}"]
+    words = [*PYTHON, "-c", _WATCHED_CUTADAPT, "--quiet", f"--cores={1 + threads // _THREADS_A_CORE}"]
     words += ["--interleaved"] * (mates - 1)
     for option, of_mate in zip(("-a", "-A")[:mates], reversed(umi.prefixes), strict=False):
         overlap = _LEAST_OVERLAP + len(of_mate)

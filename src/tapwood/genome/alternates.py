@@ -34,14 +34,15 @@ _TITLE_BYTES = 512  # NCBI's titles have about 150
 _UNMAPPED = 4  # the SAM flag
 
 
-def alternate_contigs(reference: Reference) -> set[str]:
+def alternate_contigs(reference: Reference, named: Path | None = None) -> set[str]:
     """The contigs that `ref.fa.alt` lists, and those whose names or FASTA titles mark them as alternates.
 
     The names count even beside such a file, since bwa.kit's lists no patches. A reference that holds only alternates,
-    such as a panel of HLA alleles, has no primary assembly for them to repeat, and so has none.
+    such as a panel of HLA alleles, has no primary assembly for them to repeat, and so has none. `named` is the FASTA
+    as the user gave it, if `reference` was opened by another link.
     """
     found = {name for name in reference.lengths if is_named_as_alternate(name)}
-    found.update(_listed_beside(reference.path), _titled_as_alternates(reference))
+    found.update(_listed_beside(named or reference.path), _titled_as_alternates(reference))
     found = {name for name in found if name in reference.lengths and not _NOT_ALTERNATE.search(name)}
     return found if len(found) < len(reference.lengths) else set()
 
@@ -51,12 +52,11 @@ def names_beside(fasta: Path) -> list[Path]:
 
     If the FASTA is a link, those beside its target follow.
     """
-    stems = (
-        path.with_name(stem)
-        for path in (fasta, fasta.resolve())
-        for stem in (path.name, path.stem, Path(path.name.removesuffix(".gz")).stem)
-    )
-    return list({stem.parent.resolve() / stem.name: stem for stem in stems}.values())
+    prefixes: dict[Path, Path] = {}
+    for path in (fasta, fasta.resolve()):
+        for stem in (path.name, path.stem, Path(path.name.removesuffix(".gz")).stem):
+            prefixes.setdefault(path.parent.resolve() / stem, path.with_name(stem))
+    return list(prefixes.values())
 
 
 def is_named_as_alternate(name: str) -> bool:

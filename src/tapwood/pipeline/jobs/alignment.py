@@ -9,8 +9,9 @@ from pathlib import Path
 from tapwood.align.aligners import Aligner, prepare_aligner
 from tapwood.align.duplicates import join_lanes
 from tapwood.align.lanes import Lane, align_lane, rekey_lane
-from tapwood.align.settings import AlignSettings, read_umi
+from tapwood.align.settings import MINIBWA, AlignSettings, read_umi
 from tapwood.genome.reference import Reference
+from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import write_text
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ _CHOICE = "aligner.json"
 
 
 def aligner_index(aligner: str, reference: Path, named: Path, threads: int, folder: Path) -> None:
-    """The choice is made once, so that all of a run's lanes have one aligner."""
+    """The index is found or built once, for all of a run's lanes."""
     chosen = prepare_aligner(json.loads(aligner), Reference(reference), named, folder, threads)
     write_text(folder / _CHOICE, json.dumps(chosen._asdict()))
 
@@ -39,6 +40,8 @@ def align(
     """Without an `index`, the reads came aligned."""
     lane, genome = Lane(sample, number, reads, read_umi(umi)), Reference(reference)
     aligner = index and Aligner(**json.loads((index / _CHOICE).read_text()))
+    if aligner and aligner.version and aligner.name != MINIBWA:
+        raise TapwoodError(f"{index}: was made for {aligner.name}, which Tapwood does not run; remove this folder")
     if aligner:
         found = align_lane(lane, genome, aligner, settings, threads, output)
     else:
