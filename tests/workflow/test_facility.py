@@ -13,9 +13,11 @@ import time
 import zipfile
 from pathlib import Path
 
+import minibwa
+import pysam
 import pytest
 import yaml
-from builders import lines_of, tapwood
+from builders import lines_of, tapwood, write_fasta
 
 pytest.importorskip("snakemake")
 
@@ -186,6 +188,30 @@ def test_the_samples_share_the_machines_cores(demo, tmp_path, samples, threads, 
     sheet = "sample,reads\n" + "".join(f"s{number},{demo}/patient.bam\n" for number in range(samples))
     configure(tmp_path, sheet, reference=str(demo / "reference.fa"), threads=threads, keep_evidence=False)
     assert threads_of(run(*command(tmp_path, "--dry-run", "--cores", "16")))["call"] == expected
+
+
+def asked_for_aligning(folder, fasta, aligner="auto"):
+    """A dry run's output, and the memory in MB that each job asks Slurm for."""
+    (folder / "a.fq").write_text("@r\nACGT\n+\nFFFF\n")
+    configure(folder, "sample,fastq_1\na,a.fq\nb,a.fq\n", reference=fasta, threads=1, alignment={"aligner": aligner})
+    options = ["--profile", ROOT / "workflow/profiles/slurm", "--dry-run"]
+    output = run(sys.executable, "-m", "snakemake", "-s", ROOT / "workflow/Snakefile", *options, cwd=folder)
+    asked = re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +resources: .*\bmem_mb=(\d+)", output)
+    return output, {rule: int(megabytes) for rule, megabytes in asked}
+
+
+def test_memory_follows_the_bases_and_none_is_asked_to_build_an_index_that_is_there(tmp_path):
+    """Building takes 22 bytes a base, and holding 4.25. This reference's file has far fewer bytes than bases."""
+    fasta = tmp_path / "ref.fa.gz"
+    pysam.tabix_compress(str(write_fasta(tmp_path / "plain.fa", {"chr1": "ACGTTGCA" * 250_000})), str(fasta))
+    pysam.faidx(str(fasta))
+    output, without = asked_for_aligning(tmp_path, fasta.name, "bwa-mem2")
+    assert output.count("bwa-mem2 takes conversion for error") == 1
+    minibwa.Index.build(fasta, fasta, meth=True)
+    _, beside = asked_for_aligning(tmp_path, fasta.name)
+    assert beside["aligner_index"] == 1500
+    assert 2 * 22 <= without["aligner_index"] - 1500 <= 2 * 28
+    assert 2 * 4.25 <= beside["align"] - 4150 <= 2 * 5
 
 
 def test_planning_needs_only_snakemake(demo, tmp_path):

@@ -1,8 +1,9 @@
 rule aligner_index:
-    """Choose the aligner, and build its index unless one lies beside the reference."""
+    """Build the aligner's index, unless one lies beside the reference."""
     input:
         reference=REFERENCE,
         named=local(RUN.reference),
+        alt=given(filter(Path.is_file, [Path(f"{RUN.reference}.alt")])),
     output:
         folder=directory(ALIGNER_INDEX),
     log:
@@ -11,13 +12,13 @@ rule aligner_index:
         "benchmarks/aligner_index/index.tsv"
     conda:
         "../../envs/align.yaml"
-    threads: min(RUN.compute.threads or 3, 3)
+    threads: 1  # more build it no faster
     resources:
         mem_mb=index_memory,
         runtime=index_minutes,
     params:
         job=JOB,
-        aligner=as_json(RUN.alignment.aligner),
+        aligner=as_json(MINIBWA if RUN.alignment.aligner in ALIGNERS else RUN.alignment.aligner),
     shell:
         "{params.job:q} aligner_index --log={log:q} --aligner={params.aligner:q} --reference={input.reference:q}"
         " --named={input.named:q} --threads={threads} --folder={output.folder:q}"

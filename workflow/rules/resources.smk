@@ -1,10 +1,24 @@
 # What each job asks a scheduler for. A retry asks for more.
+from tapwood.align.settings import ALIGNERS, MINIBWA
+from tapwood.hts.fit.fai import read_fai
 
 GIVEN_GPUS = workflow.global_resources.get("gpu").value
 
 # `auto` asks for a GPU if the run was given some, as the Slurm profile does. The login node's own GPUs play no part.
 GPUS = int(RUN.compute.device in ("gpu", "wgpu") or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
 CUDA_GPUS = GPUS * (RUN.compute.device != "wgpu")  # for jobs that score nothing
+
+# What minibwa takes, with some room. docs/cluster.md has the measurements.
+BUILD_BYTES_A_BASE = 24
+LARGE_BUILD_BYTES_A_BASE = 40
+BUILD_MEGABASES_A_MINUTE = 40
+INDEX_BYTES_A_BASE = 4.5
+ALIGN_MB_A_MINUTE = 6  # of gzipped FASTQ, on each thread
+GZIPPED_SHARE = 0.25  # of a FASTQ file's plain size
+
+# What a site's own command is given.
+OWN_INDEX_BYTES_A_BASE = 6
+OWN_ALIGN_MB_A_MINUTE = 2
 
 
 def on_cluster():
@@ -86,25 +100,47 @@ def parse_minutes(wildcards, input, threads, attempt):
     return minutes(400 / max(passes, 1), RUN.workflow.shards)(wildcards, input, threads, attempt)
 
 
-def aligner_memory(input, stage):
-    """In MB, for building the index (0) or holding it (1). With `auto`, this machine's PATH is taken for the nodes'."""
-    name, reference = aligners_for(RUN.alignment.aligner)[0], Path(input.reference)
-    bytes_a_base = {"bwa": (2, 2), "minimap2": (6, 5), "bwa-mem2": (28, 6)}.get(name, (0, 6))[stage]
-    return bytes_a_base * size_mb([reference]) * (4 if is_compressed(reference) else 1)
+def reference_megabases(input):
+    """From the FASTA's index, which counts a bgzipped file's bases too."""
+    size_mb([input.reference])  # until the reference is indexed, this fails and Snakemake asks again
+    return sum(contig.length for contig in read_fai(Path(input.reference))) / 1e6
+
+
+def builds_index(input, attempt):
+    """Whether `aligner_index` has an index to build.
+
+    Only the job compares the bases of an index beside the reference, so a retry is given the means to replace it.
+    """
+    if RUN.alignment.aligner not in ALIGNERS:
+        return False
+    try:
+        from tapwood.align.minibwa_index import seems_indexed
+    except ModuleNotFoundError:  # under conda, only the jobs may have the packages that read an index
+        return True
+    with one_line():
+        return attempt > 1 or not seems_indexed(Path(input.reference), Path(input.named))
 
 
 def index_memory(wildcards, input, attempt):
-    return int(attempt * (1500 + aligner_memory(input, 0)))
+    """In MB. minibwa sorts the suffixes of four copies of the bases, in 32-bit numbers while those suffice."""
+    megabases = reference_megabases(input)
+    bytes_a_base = BUILD_BYTES_A_BASE if 4e6 * megabases < 2**31 else LARGE_BUILD_BYTES_A_BASE
+    return int(attempt * 1500 + (1 + (attempt - 1) / 4) * bytes_a_base * megabases * builds_index(input, attempt))
 
 
 def index_minutes(wildcards, input, attempt):
-    return int(attempt * (10 + size_mb([input.reference]) / (3 if is_compressed(Path(input.reference)) else 12)))
+    megabases = reference_megabases(input)
+    return int(attempt * (10 + megabases / BUILD_MEGABASES_A_MINUTE * builds_index(input, attempt)))
 
 
 def align_memory(wildcards, input, threads, attempt):
-    """With the sorting's buffers, and the aligner's batches."""
-    return int(attempt * (4000 + 150 * threads + (aligner_memory(input, 1) if input.index else 0)))
+    """In MB, with the sorting's buffers. minibwa's workers share one index; a site's own aligner is a guess."""
+    bytes_a_base = INDEX_BYTES_A_BASE if RUN.alignment.aligner in ALIGNERS else OWN_INDEX_BYTES_A_BASE
+    return int(attempt * (4000 + 150 * threads + (bytes_a_base * reference_megabases(input) if input.index else 0)))
 
 
 def align_minutes(wildcards, input, threads, attempt):
-    return int(attempt * (10 + size_mb(input.reads) / threads / 2))
+    plain = [path for path in input.reads if Path(path).suffix.lower() in (".fq", ".fastq")]
+    gzipped_mb = size_mb(input.reads) - size_mb(plain) * (1 - GZIPPED_SHARE)
+    rate = ALIGN_MB_A_MINUTE if RUN.alignment.aligner in ALIGNERS or not input.index else OWN_ALIGN_MB_A_MINUTE
+    return int(attempt * (10 + gzipped_mb / threads / rate))
