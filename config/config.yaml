@@ -33,10 +33,10 @@ giab_url: null
 
 # For samples that come as FASTQ files.
 alignment:
-  # auto, bwa-mem2, bwa, minimap2, or a command of your own.
+  # auto, minibwa, or a command of your own.
   aligner: auto
   # Illumina's TruSeq and Nextera.
-  adapters: [AGATCGGAAGAGC, CTGTCTCTTATA]
+  adapters: [AGATCGGAAGAGC, CTGTCTCTTATACACATCT]
   min_length: 20
   # Turn this off for amplicons without UMIs.
   mark_duplicates: true

@@ -1,14 +1,14 @@
 import contextlib
 import functools
 import json
+import logging
 import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tapwood.align.settings import aligners_for
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import bed_files, is_compressed
+from tapwood.runtime.files import bed_files
 from tapwood.pipeline import inputs
 from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, TRAINED_MODEL, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
@@ -41,6 +41,9 @@ def is_link_to(link, path):
 
 PATH_MODIFIER = workflow.modifier.path_modifier
 
+
+# A job on a cluster's node reads the config again, and must not repeat the run's warnings.
+logging.getLogger("tapwood.align.settings").disabled = not workflow.is_main_process
 
 with one_line():
     if not config:

@@ -47,10 +47,10 @@ properties:
   alignment:
     additionalProperties: false
     properties:
-      aligner: {default: auto, description: 'auto, bwa-mem2, bwa, minimap2, or a command that turns interleaved FASTQ on its
-          standard input into SAM.', title: Aligner, type: string}
+      aligner: {default: auto, description: 'auto, minibwa, or a command that turns interleaved FASTQ on its standard input
+          into SAM.', title: Aligner, type: string}
       adapters:
-        default: [AGATCGGAAGAGC, CTGTCTCTTATA]
+        default: [AGATCGGAAGAGC, CTGTCTCTTATACACATCT]
         description: Trimmed from the reads' 3' ends.
         items: {type: string}
         title: Adapters
