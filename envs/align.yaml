@@ -54,7 +54,6 @@ dependencies:
       - isal==1.9.1
       - minibwa==0.1.7
       - nvidia-ml-py==13.620.70
-      - pybigwig==0.3.30
       - pysam==0.24.1
       - xopen==2.1.0
       - zlib-ng==1.1.0

@@ -49,5 +49,4 @@ dependencies:
       - deflate==0.9.0
       - filelock==4.7.0
       - nvidia-ml-py==13.620.70
-      - pybigwig==0.3.30
       - pysam==0.24.1

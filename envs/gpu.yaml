@@ -61,5 +61,4 @@ dependencies:
       - nvidia-ml-py==13.620.70
       - nvidia-nvjitlink==13.5.79
       - nvidia-nvvm==13.0.88
-      - pybigwig==0.3.30
       - pysam==0.24.1

@@ -60,6 +60,5 @@ dependencies:
       - matplotlib==3.11.2
       - nvidia-ml-py==13.620.70
       - pillow==13.0.0
-      - pybigwig==0.3.30
       - pyparsing==3.3.4
       - pysam==0.24.1

@@ -58,7 +58,6 @@ dependencies:
       - humanfriendly==10.1
       - idna==3.22
       - nvidia-ml-py==13.620.70
-      - pybigwig==0.3.30
       - pysam==0.24.1
       - requests==2.34.2
       - tenacity==9.2.1

@@ -59,6 +59,8 @@ def _is_concordant(read):
 
 def _unclip(read, mates, is_3prime, bases, strand):
     """Align what scores best of one end's soft clip, or all of it if that is less than 5 worse."""
+    if not any(size for kind, size in read.cigartuples if kind in (0, 2, 3, 7, 8)):
+        return
     is_right, text = is_3prime != read.is_reverse, read.query_sequence
     step = 1 if is_right else -1
     (outer, clip), *inward = [each for each in read.cigartuples if each[0] != 5][::-step]
