@@ -103,11 +103,8 @@ def beta_errors(islands: Islands, library: Library, bed: Path) -> list[str]:
 def genotypes(islands: Islands, vcf: Path) -> list[object]:
     """By the class of density, the planted SNVs that pass as heterozygotes; and the false calls."""
     with pysam.VariantFile(str(vcf)) as calls:
-        passing = {
-            (call.start, frozenset(call.samples[0].alleles) - {call.ref}, len(set(call.samples[0].alleles)))
-            for call in calls
-            if "PASS" in call.filter and call.alts
-        }
+        alleles = [(call, set(call.samples[0].alleles or ())) for call in calls if "PASS" in call.filter and call.alts]
+    passing = {(call.start, frozenset(own - {call.ref}), len(own)) for call, own in alleles}
     planted = [(at, frozenset(LETTERS[alt]), 2) for at, alt in zip(islands.snvs.tolist(), islands.alts, strict=True)]
     classes = islands.classes(islands.snvs)
     found = np.bincount(classes, [snv in passing for snv in planted]).astype(int)

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -84,13 +85,16 @@ def cut_into_blocks(bam, count, seed=0):
 
 def small_sample(folder):
     """Two files and settings that take every step through most of its branches."""
-    bases = random_bases(400, 7)
-    reads = random_reads(bases, 40, 7)
-    lost = mistreated_reads(bases, 12, 7)[1]
+    bases, more = random_bases(400, 7), random_bases(400, 8)
+    reads, lost = random_reads(bases, 40, 7), mistreated_reads(more, 12, 7)[1]
+    bases, lost = (
+        bases + more,
+        [replace(read, start=read.start + 400, mate_start=read.mate_start + 400) for read in lost],
+    )
     bams = [
         cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2] + lost * n), 5) for n in range(2)
     ]
-    options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-400"]}
+    options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-800"]}
     options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
     options["model"] = load_model(STARTER_MODEL)
     return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)

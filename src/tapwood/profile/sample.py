@@ -42,7 +42,7 @@ class Extent(enum.Enum):
     QUICK = enum.auto()
     """The first reads of a few places."""
     THOROUGH = enum.auto()
-    """Those of many places, for the QC's curves and background alone."""
+    """Those of many places, for the M-bias and the background alone."""
     WHOLE = enum.auto()
     """All reads of many places, which in a small panel are all that it has."""
 
@@ -78,10 +78,10 @@ def take_sample(
     alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int, controls: Collection[str] = ()
 ) -> Sample:
     """The ends and the lengths leave out the `controls`, which are prepared apart, unless there is nothing else."""
-    places = _places(alignments, _PLACES if extent is Extent.QUICK else _MANY_PLACES)
+    count = _PLACES if extent is Extent.QUICK else _MANY_PLACES
+    places = _places(alignments, count)
     # A panel has few places, so each must give more.
-    share = _MANY_PLACES * _PLACE_BYTES // max(len(places), 1)
-    most = _PLACE_BYTES if extent is Extent.QUICK else min(share, _MOST_PLACE_BYTES)
+    most = min(count * _PLACE_BYTES // max(len(places), 1), _MOST_PLACE_BYTES)
 
     def tally(numbered: tuple[int, tuple[str, int, int]]) -> Sample:
         number, (contig, start, end) = numbered
@@ -166,14 +166,20 @@ def _tally_depths(counts: Counts, depths: np.ndarray, fidelity: np.ndarray) -> N
 
 
 def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
-    """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened."""
+    """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened.
+
+    A file of few tiles gives them all, so its sample is the same as a BAM, as a CRAM, or split into several files.
+    """
     if not alignments.volumes:
         return []
     contigs = [contig for contig in alignments.reference.lengths if contig in alignments.volumes]
     firsts = np.cumsum([0] + [len(alignments.volumes[contig]) for contig in contigs])
     total = np.cumsum(np.concatenate([alignments.volumes[contig] for contig in contigs]))
     places: list[tuple[str, int, int]] = []
-    for tile in np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)).tolist():
+    tiles = np.flatnonzero(np.diff(total, prepend=0))
+    if len(tiles) > count:
+        tiles = np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count))
+    for tile in tiles.tolist():
         number = int(np.searchsorted(firsts, tile, side="right")) - 1
         volumes, tile, reach = alignments.volumes[contigs[number]], tile - int(firsts[number]), 0
         while reach < _PLACE_REACH and volumes[max(tile - reach, 0) : tile + reach + 1].sum() < _PLACE_VOLUME:
