@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,13 +19,25 @@ NONE = [0, 0, 0, 0]
 
 @pytest.fixture
 def profile(tmp_path):
-    def run(lost=(NONE, NONE), insert=160, betas=0.8, starts=2800, clip=0, reverse=False, repair=0, **settings):
+    def run(
+        lost=(NONE, NONE),
+        insert=160,
+        betas=0.8,
+        starts=2800,
+        clip=0,
+        reverse=False,
+        repair=0,
+        fading=0,
+        copies=1,
+        **settings,
+    ):
         """Reads of 60 bases. `lost` has, by strand, the bases at each read end that show no methylation.
 
-        `repair` bases at read 2's 5' end are lost in the fragment itself, and so in both reads.
+        `repair` bases at read 2's 5' end are lost in the fragment itself, and so in both reads. `fading` is the mean
+        of a number of such bases that varies.
         """
         rng, reads = np.random.default_rng(1), []
-        for number, start in enumerate(rng.choice(starts, 3000).tolist()):
+        for number, start in enumerate(rng.choice(starts, 3000 // copies).tolist()):
             strand = number % 2
             first_is_forward = strand == reverse
             converted = CPGS[rng.random(len(CPGS)) < betas] + strand
@@ -33,6 +46,9 @@ def profile(tmp_path):
                 if first_is_forward
                 else converted[converted >= start + repair]
             )
+            if fading:
+                from_end = start + insert - 1 - converted if first_is_forward else converted - start
+                converted = converted[from_end >= rng.exponential(fading)]
             mates = []
             for forward, at in ((True, start), (False, start + insert - 60)):
                 mate = int(forward != first_is_forward)
@@ -41,7 +57,7 @@ def profile(tmp_path):
                 letters[converted[(converted >= at + left) & (converted < at + 60 - right)] - at] = "TA"[strand]
                 flag = 3 | (32 if forward else 16) | 64 << mate | 1024 * (number == 0)
                 mates.append(Read(str(number), flag, at + clip, "".join(letters), f"{clip}S{60 - clip}M" * (clip > 0)))
-            reads += pair(*mates)
+            reads += [replace(read, name=f"{number}.{copy}") for copy in range(copies) for read in pair(*mates)]
         bam = write_bam(tmp_path / "a.bam", {"chr1": BASES}, reads)
         reference = Reference(write_fasta(tmp_path / "a.fa", {"chr1": BASES}))
         return profile_library(Alignments([bam], reference), ParseSettings(**settings))
@@ -68,6 +84,16 @@ def test_each_end_gets_the_mask_that_was_planted(profile, caplog, library):
 def test_a_flat_profile_is_left_alone(profile, caplog):
     assert profile().masks == {"OT": NONE, "OB": NONE}
     assert caplog.messages == []
+
+
+def test_unmarked_duplicates_are_not_taken_for_a_bias(profile):
+    assert profile(copies=30, betas=0.5).masks == {"OT": NONE, "OB": NONE}
+
+
+def test_a_fading_bias_is_masked_until_under_a_tenth_of_it_is_left(profile):
+    for mask in profile(fading=6).masks.values():
+        assert 6 * np.log(10) < mask[2] < 30
+        assert mask[:2] + mask[3:] == [0, 0, 0]
 
 
 def test_amplicons_that_start_at_unmethylated_cpgs_are_not_taken_for_a_bias(profile):

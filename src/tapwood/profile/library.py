@@ -38,8 +38,6 @@ _LEAST_CONVERTED = 0.02
 _BISULFITE_LIKE, _NEVER_METHYLATED = 0.25, 0.7
 _WELL_BELOW = 0.8
 _MOST_NAMESAKES = 0.002  # of the sampled reads
-_NARROW_MASK = 9
-"""A bias that needs a wider mask fades slowly, and only the larger sample shows where it ends."""
 _SURVEY = (SURVEY,)
 
 
@@ -111,7 +109,7 @@ def profile_library(
     """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
     A `thorough` profile is for the QC, which is left to warn of M-bias. Its curves and its background come from a
-    second, larger sample. The masks do only if they are wide, whether or not the profile is thorough.
+    second, larger sample. Nothing that decides a call does.
     """
     alignments.warn_of_skipped_contigs()
     label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
@@ -142,10 +140,7 @@ def profile_library(
     priors = fit_priors(sample.cytosines, allowed)
     # Methylation outside CpGs is what clips some reads, and would pass for M-bias until they are restored.
     ends = sample_by(rules, extent, outside_cpgs=True) if priors else sample
-    needed = mbias.needed_masks(ends.ends)
-    is_broad = max(map(max, needed.values())) > _NARROW_MASK
-    if extent is Extent.QUICK and (thorough or is_broad):
-        ends = sample_by(rules, Extent.THOROUGH, bool(priors))
+    larger = sample_by(rules, Extent.THOROUGH, bool(priors)) if thorough and extent is Extent.QUICK else ends
     found = Profile(
         files=list(map(str, alignments.paths)),
         strand_convention=_convention(rules, survey),
@@ -156,11 +151,11 @@ def profile_library(
         priors=priors,
         slippage=fit_slippage(sample.slips),
         depth=sample.depth,
-        masks=mbias.needed_masks(ends.ends) if is_broad else needed,
-        m_bias=mbias.curves(ends.ends),
-        cpc=ends.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
+        masks=mbias.needed_masks(ends.ends),
+        m_bias=mbias.curves(larger.ends),
+        cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
         warnings=warnings,
-        lengths=[np.trim_zeros(counts, "b").tolist() for counts in ends.lengths],
+        lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
         deliberate_clips=deliberate,
     )
     _say(alignments, found, masks, asked, thorough)

@@ -35,6 +35,10 @@ _TOLERANCE = 0.03
 _TOLERATED_SIGMAS, _SIGMAS = 1.5, 5
 """Standard errors: the noise allowed at one distance, and the shift that a whole run must show."""
 _FEWEST_BASES = 20
+_TAIL_DIVISOR = 4
+"""A fading bias gets a mask that is wider by a quarter."""
+_SPANS_BACK = 64
+"""How many of the spans with the same start are searched for a copy."""
 
 _SEEN = np.dtype([("cpg", "i4"), ("distance", "i4"), ("strand", "u1"), ("end", "u1"), ("converted", "u1")], align=True)
 
@@ -106,7 +110,7 @@ def _biased_bases(end: np.ndarray, mate: np.ndarray) -> int:
     """How many bases at one end differ from the middle of the read, visibly and beyond chance.
 
     The run chosen is the one whose shifts most exceed what is tolerated, so one noisy distance neither ends nor
-    extends it. In a small sample more is tolerated, and the mask errs on the short side.
+    extends it. A bias that fades, as that of end repair does, goes on below the noise, so its mask is made wider.
     """
     reach = np.cumsum(mate["bases"].sum(axis=0))
     if reach[-1] < 10 * _FEWEST_BASES:
@@ -123,8 +127,14 @@ def _biased_bases(end: np.ndarray, mate: np.ndarray) -> int:
         bases = end["bases"][:width].sum()
         noise = max(variance * bases, end["squares"][:width].sum()) + variance * bases**2 / middle["bases"].sum()
         if bases >= _FEWEST_BASES and sign * shifts[:width].sum() > _SIGMAS * np.sqrt(noise):
-            widths.append(width)
-    return max(widths)
+            widths.append(width + width // _TAIL_DIVISOR * _fades(sign * shifts[:width], end["bases"][:width]))
+    return min(max(widths), MAX_MASK)
+
+
+def _fades(shifts: np.ndarray, bases: np.ndarray) -> bool:
+    """Whether β is shifted less than half as far in the inner half of a run as in its outer half."""
+    half = len(bases) // 2
+    return bool(2 * shifts[half:].sum() * bases[:half].sum() < shifts[:half].sum() * bases[half:].sum())
 
 
 @kernel
@@ -134,7 +144,7 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
     for index in range(len(pileup.spans)):
         span = pileup.spans[index]
         side = wide(span["strand"])
-        for cpg in range(firsts[index], ends[index]):
+        for cpg in range(firsts[index], firsts[index] if _is_copy(pileup, index) else ends[index]):
             cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
             converted = base_of(cell) == converted_base(side)
             is_cytosine = converted or base_of(cell) == unconverted_base(side)
@@ -149,6 +159,20 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
                     # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
                     count += not (is_3prime and cell & AGREED)
     return count
+
+
+@shared
+def _is_copy(pileup: Pileup, index: int) -> bool:
+    """Whether an earlier span has the same ends, strand and mate. Unmarked duplicates would make noise look sure."""
+    span, rows = pileup.spans[index], pileup.reads.rows
+    for earlier in range(index - 1, max(index - _SPANS_BACK, 0) - 1, -1):
+        other = pileup.spans[earlier]
+        if other["start"] != span["start"]:
+            break
+        has_the_ends = other["end"] == span["end"] and other["strand"] == span["strand"]
+        if has_the_ends and rows[other["reads"][0]]["mate_start"] == rows[span["reads"][0]]["mate_start"]:
+            return True
+    return False
 
 
 @shared

@@ -42,7 +42,7 @@ class Extent(enum.Enum):
     QUICK = enum.auto()
     """The first reads of a few places."""
     THOROUGH = enum.auto()
-    """Those of many places, for the M-bias and the background alone."""
+    """Those of many places, for the QC's curves and background alone."""
     WHOLE = enum.auto()
     """All reads of many places, which in a small panel are all that it has."""
 
