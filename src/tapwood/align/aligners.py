@@ -38,7 +38,8 @@ class Aligner(NamedTuple):
 def prepare_aligner(asked: str, reference: Reference, named: Path, folder: Path, threads: int) -> Aligner:
     """`named` is the reference as the user gave it. If no index beside it fits, one is built in `folder`."""
     if asked not in ALIGNERS:
-        return Aligner(asked, "", str(named.absolute()))
+        # A relative path stays so, in case the folder is copied, but must not pass for an option.
+        return Aligner(asked, "", str(named) if named.is_absolute() else f"./{named}")
     index = index_beside(reference, named)
     if index is None:
         log.info("building the index for %s in %s", MINIBWA, folder)
