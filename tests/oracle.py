@@ -58,7 +58,7 @@ def _is_concordant(read):
 
 
 def _unclip(read, mates, is_3prime, bases, strand):
-    """Align what scores best of one end's soft clip, or all of it if that is less than 5 worse."""
+    """Align what scores best of one end's soft clip, or all of it if that has a CpG and is less than 5 worse."""
     if not any(size for kind, size in read.cigartuples if kind in (0, 2, 3, 7, 8)):
         return
     is_right, text = is_3prime != read.is_reverse, read.query_sequence
@@ -76,25 +76,25 @@ def _unclip(read, mates, is_3prime, bases, strand):
             room = min(room, position + 1 - mate.reference_start)
     scores = [
         0,
-        *itertools.accumulate(_score(text, offset + step * i, bases, position + step * i) for i in range(room)),
+        *itertools.accumulate(_score(text, offset + step * i, bases, position + step * i, strand) for i in range(room)),
     ]
-    best = size = 0
+    best = size = cpgs = 0
     for i in range(room):
-        base, at = text[offset + step * i], position + step * i
-        is_own_cpg = base == CONVERTED[strand] and bases[max(at - strand, 0) : at - strand + 2] == "CG"
-        if scores[i + 1] > best and (base == bases[at] or is_own_cpg):
+        at = position + step * i
+        cpgs += (is_own_cpg := bases[max(at - strand, 0) : at - strand + 2] == "CG")
+        if scores[i + 1] > best and (text[offset + step * i] == bases[at] or is_own_cpg):
             best, size = scores[i + 1], i + 1
-    if room == clip and scores[-1] > best - (5 if read.is_paired or not is_3prime else 0):
+    if room == clip and scores[-1] > best - (5 if cpgs and (read.is_paired or not is_3prime) else 0):
         size = clip
     read.cigartuples = [each for each in [(4, clip - size), (0, size), *inward] if each[1]][::-step]
     read.reference_start -= 0 if is_right else size
 
 
-def _score(text, offset, bases, position):
+def _score(text, offset, bases, position, strand):
     base, ref = text[offset], bases[position]
     after = text[offset + 1 : offset + 2] + bases[position + 1 : position + 2]
     before = text[max(offset - 1, 0) : offset] + bases[max(position - 1, 0) : position]
-    is_converted = (ref + base == "CT" and "G" in after) or (ref + base == "GA" and "C" in before)
+    is_converted = ref + base == "GA" and "C" in before if strand else ref + base == "CT" and "G" in after
     return -1 if base not in "ACGT" else 1 if base == ref or is_converted else -4
 
 

@@ -1,6 +1,7 @@
 """Depth and β by the density of CpGs, and the warnings of reads that an aligner lost."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -21,13 +22,23 @@ def genome():
 
 
 def summary_of(folder, beta_of_island, kept):
-    """`kept` gives the chance that a molecule of an island is read, from whether it is methylated."""
+    """`kept` gives the chance that a molecule of an island is read, from whether it is methylated there."""
     bases, rng, reads = genome(), np.random.default_rng(3), []
-    for number, start in enumerate(rng.integers(0, len(bases) - 200, 8000).tolist()):
-        island = next((n for n, first in enumerate(STARTS) if first - 150 < start < first + ISLAND_BASES - 50), None)
-        is_methylated = rng.random() < (0.7 if island is None else beta_of_island(island))
-        if island is None or rng.random() < kept(is_methylated):
-            reads += fragment(str(number), bases, start, start + 200, number % 2 == 0, is_methylated)
+    betas = np.full(len(bases), 0.7)
+    for island, first in enumerate(STARTS):
+        betas[first - 150 : first + ISLAND_BASES + 150] = beta_of_island(island)
+    for number, start in enumerate(rng.integers(1, len(bases) - 201, 8000).tolist()):
+        is_methylated, is_top = rng.random() < betas[start - 1 : start + 201], number % 2 == 0
+        is_in_island = any(first - 150 < start < first + ISLAND_BASES - 50 for first in STARTS)
+        if not is_in_island or rng.random() < kept(is_methylated[100]):
+            letters = list(bases[start - 1 : start + 201])
+            for cpg in re.finditer("CG", bases[start - 1 : start + 201]):
+                letters[cpg.start() + (not is_top)] = ("CT" if is_top else "GA")[int(is_methylated[cpg.start()])]
+            reads += fragment(str(number), edited(bases, start - 1, "".join(letters)), start, start + 200, is_top)
+    return qc_of(folder, bases, reads)
+
+
+def qc_of(folder, bases, reads):
     reads[0] = replace(reads[0], flag=reads[0].flag | 1024)
     bam, fasta = write_bam(folder / "a.bam", {"chr1": bases}, reads), write_fasta(folder / "a.fa", {"chr1": bases})
     assert tapwood("qc", bam, "-r", fasta, "--json", folder / "a.json") == 0
@@ -60,6 +71,25 @@ def test_missing_methylated_molecules_are_told_from_gc_bias(tmp_path, beta_of_is
     summary = summary_of(tmp_path, beta_of_island, kept)
     assert summary["cpg_density"]["missing"][4] == (missing and pytest.approx(missing, abs=0.06))
     assert any("methylated molecules are missing" in reason for reason in summary["reasons"]) == bool(missing)
+
+
+@pytest.mark.parametrize("most_conversions", [100, 6])
+def test_an_unevenly_covered_library_is_judged_by_its_reads_and_not_by_its_depth(tmp_path, most_conversions):
+    """Islands are shallow and half methylated. The aligner keeps no read with more than so many conversions."""
+    bases, rng, reads = genome(), np.random.default_rng(5), []
+    shares = rng.uniform(0.1, 1, len(bases) // 500)
+    for number, start in enumerate(rng.integers(0, len(bases) - 100, 40_000).tolist()):
+        cpgs = bases[start : start + 100].count("CG")
+        is_methylated = rng.random() < (0.5 if any(-500 < start - first < 1500 for first in STARTS) else 0.9)
+        is_in_island = any(0 < start - first < ISLAND_BASES for first in STARTS)
+        if rng.random() < shares[start // 500] / (1 + is_in_island) and cpgs * is_methylated <= most_conversions:
+            read = fragment(str(number), bases, start, start + 100, number % 2 == 0, is_methylated)[number % 2]
+            reads.append(replace(read, flag=read.flag & 16))
+    summary = qc_of(tmp_path, bases, reads)
+    assert summary["cpg_density"]["missing"] == [None] * 5
+    assert summary["cpg_density"]["depth"][4] < 0.7 * summary["cpg_density"]["depth"][0]
+    assert any(summary["cpg_density"]["lost_reads"]) == (most_conversions == 6)
+    assert any("methylated molecules are missing" in reason for reason in summary["reasons"]) == (most_conversions == 6)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,10 @@ CPGS = np.array([at for at in range(len(BASES)) if BASES.startswith("CG", at)])
 NONE = [0, 0, 0, 0]
 
 
+def has_seed(read, length):
+    return any(read.bases[at : at + length] == BASES[read.start + at :][:length] for at in range(61 - length))
+
+
 @pytest.fixture
 def profile(tmp_path):
     def run(
@@ -29,6 +33,7 @@ def profile(tmp_path):
         repair=0,
         fading=0,
         copies=1,
+        seed_length=0,
         **settings,
     ):
         """Reads of 60 bases. `lost` has, by strand, the bases at each read end that show no methylation.
@@ -57,6 +62,8 @@ def profile(tmp_path):
                 letters[converted[(converted >= at + left) & (converted < at + 60 - right)] - at] = "TA"[strand]
                 flag = 3 | (32 if forward else 16) | 64 << mate | 1024 * (number == 0)
                 mates.append(Read(str(number), flag, at + clip, "".join(letters), f"{clip}S{60 - clip}M" * (clip > 0)))
+            if seed_length:
+                mates = [replace(read, mapq=60 * has_seed(read, seed_length)) for read in mates]
             reads += [replace(read, name=f"{number}.{copy}") for copy in range(copies) for read in pair(*mates)]
         bam = write_bam(tmp_path / "a.bam", {"chr1": BASES}, reads)
         reference = Reference(write_fasta(tmp_path / "a.fa", {"chr1": BASES}))
@@ -94,6 +101,11 @@ def test_a_fading_bias_is_masked_until_under_a_tenth_of_it_is_left(profile):
     for mask in profile(fading=6).masks.values():
         assert 6 * np.log(10) < mask[2] < 30
         assert mask[:2] + mask[3:] == [0, 0, 0]
+
+
+def test_ends_that_are_both_above_the_middle_are_not_masked(profile):
+    """An aligner that needs a seed keeps a methylated read only if its conversions lie near its ends."""
+    assert profile(betas=0.5, seed_length=30).masks == {"OT": NONE, "OB": NONE}
 
 
 def test_amplicons_that_start_at_unmethylated_cpgs_are_not_taken_for_a_bias(profile):

@@ -135,6 +135,16 @@ def test_a_barcode_stays_clipped_though_its_last_base_looks_converted(tmp_path, 
     assert covered(tmp_path, [read], bases=bases, methylated_outside_cpgs=anywhere) == [500, 560]
 
 
+def test_an_adapter_stays_clipped_that_looks_like_the_other_strands_conversion(tmp_path):
+    bases = edited(BASES, 559, "CGG" + "".join(map(other, ADAPTER[2:])))
+    assert covered(tmp_path, [Read("a", 0, 500, bases[500:560] + ADAPTER, "60M30S")], bases=bases) == [500, 560]
+
+
+def test_a_barcode_that_nearly_fits_stays_clipped_where_conversion_cannot_be_the_cause(tmp_path):
+    bases = edited(BASES, 492, "GAAAAGAGT")
+    assert covered(tmp_path, [Read("a", 0, 500, "GAAAGGAT" + bases[500:560], "8S60M")], bases=bases) == [500, 560]
+
+
 def test_a_methylated_cpg_beside_a_barcode_is_restored(tmp_path):
     bases = edited(BASES, 490, "A" * 10 + "CGG")
     read = Read("a", 0, 501, "C" * 10 + "T" + bases[501:560], "11S59M")
@@ -228,7 +238,8 @@ def test_primers_that_were_clipped_on_purpose_stay_clipped(tmp_path, capfd, sign
     for number in range(60):
         for name, molecule, start in (("a", alt, 520), ("b", BASES, 600)):
             forward, reverse = fragment(f"{name}{number}", molecule, start, start + 180, number % 2 == 0, number < 30)
-            reads += pair(clipped(forward, left=22), clipped(reverse, right=22))
+            forward = replace(forward, start=start - 8, bases=random_bases(8, number) + forward.bases)  # a UMI
+            reads += pair(clipped(forward, left=30), clipped(reverse, right=22))
     if sign == "an aligner's score":
         variants = called(tmp_path, [replace(read, tags=[("AS", 100)]) for read in reads], BASES)[0]
     else:

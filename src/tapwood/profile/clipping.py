@@ -1,8 +1,8 @@
 """Tell whether a library's reads were soft-clipped on purpose, as primers are after alignment.
 
 A primer fits the reference, but it shows neither the sample's alleles nor its methylation, so it must stay clipped.
-No aligner clips bases that match the reference as they are. So where many reads have such a needless clip, and an
-aligner placed them or a clipping program handled them, all clips at that end of the reads are taken as deliberate.
+No aligner stops short of bases that match the reference as they are. So where many reads have such a needless clip,
+and an aligner placed them or a clipping program handled them, all clips at that end are taken as deliberate.
 """
 
 import re
@@ -25,6 +25,8 @@ _LEAST_SHARE, _FEWEST_READS = 0.05, 10
 _CLIPPING_PROGRAM = re.compile(
     r"ampliconclip|ivar|primer_?clip|bamclipper|trim_?primers|clipbam|trimbam", re.IGNORECASE
 )
+_PROBE = 8
+"""The bases of a clip, from the aligned part on, that must match. A barcode or an adapter may lie beyond a primer."""
 _SCORE_TAG = int.from_bytes(b"AS", "little")
 
 
@@ -53,7 +55,7 @@ def count_needless_clips(reads: Reads, reference: Stretch, counts: np.ndarray) -
 
 @shared
 def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: Stretch) -> bool:
-    for i in range(clip.length):
+    for i in range(min(clip.length, _PROBE)):
         base = read_base(data, row, clip.offset + clip.step * i)
         if base == N or base != reference_base(reference, clip.position + clip.step * i):
             return False

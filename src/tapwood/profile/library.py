@@ -16,6 +16,7 @@ from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
 from tapwood.profile.clipping import deliberate_clips
 from tapwood.profile.cytosines import OTHER, OWN, converted_share, fit_priors
+from tapwood.profile.losses import LEAST_DENSITIES, lossy_classes
 from tapwood.profile.sample import Extent, Sample, take_sample
 from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
@@ -73,6 +74,8 @@ class Profile(NamedTuple):
     """The sampled single reads by their aligned lengths, and the pairs by their fragments'."""
     deliberate_clips: Sequence[bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were soft-clipped on purpose."""
+    lossy_classes: Sequence[bool] = (False,) * len(LEAST_DENSITIES)
+    """For each class of CpG density, whether its reads show that methylated ones were lost."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
@@ -108,8 +111,8 @@ def profile_library(
 ) -> Profile:
     """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
-    A `thorough` profile is for the QC, which is left to warn of M-bias. Its curves and its background come from a
-    second, larger sample. Nothing that decides a call does.
+    A `thorough` profile is for the QC, which is left to warn of M-bias. Its curves, its background and its test
+    for lost reads come from a second, larger sample. Nothing that decides a call does.
     """
     alignments.warn_of_skipped_contigs()
     label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
@@ -157,6 +160,7 @@ def profile_library(
         warnings=warnings,
         lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
         deliberate_clips=deliberate,
+        lossy_classes=lossy_classes(larger.losses),
     )
     _say(alignments, found, masks, asked, thorough)
     return found

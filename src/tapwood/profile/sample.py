@@ -16,6 +16,8 @@ from tapwood.hts.index import TILE
 from tapwood.profile import mbias
 from tapwood.profile.clipping import NEEDLESS_SHAPE, count_needless_clips
 from tapwood.profile.cytosines import CYTOSINE, context_sums, list_cytosines
+from tapwood.profile.losses import LOSS_SHAPE, tally_losses
+from tapwood.profile.sightings import list_sightings
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
@@ -42,7 +44,7 @@ class Extent(enum.Enum):
     QUICK = enum.auto()
     """The first reads of a few places."""
     THOROUGH = enum.auto()
-    """Those of many places, for the QC's curves and background alone."""
+    """Those of many places, for the QC alone."""
     WHOLE = enum.auto()
     """All reads of many places, which in a small panel are all that it has."""
 
@@ -57,6 +59,7 @@ class Sample:
     fidelity: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
     """The bases over the reference's As and Ts, which no chemistry changes, and how many of them differ."""
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.SUMS))
+    losses: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(LOSS_SHAPE))
     by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, CYTOSINE)))
     slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
     lengths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, _LONGEST + 1), np.int64))
@@ -77,7 +80,7 @@ class Sample:
 def take_sample(
     alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int, controls: Collection[str] = ()
 ) -> Sample:
-    """The ends and the lengths leave out the `controls`, which are prepared apart, unless there is nothing else."""
+    """The `controls` are prepared apart, so the ends, losses and lengths leave them out, unless nothing else is."""
     count = _PLACES if extent is Extent.QUICK else _MANY_PLACES
     places = _places(alignments, count)
     # A panel has few places, so each must give more.
@@ -113,6 +116,7 @@ def take_sample(
             getattr(total, name)[...] += getattr(part, name)
         if contig not in left_out:
             mbias.add_sums(total.ends, part.ends)
+            total.losses += part.losses
             total.lengths += part.lengths
         cytosines.append(part.cytosines)
         cpgs.append(part.cpgs)
@@ -123,7 +127,9 @@ def _tally(sample: Sample, piler: Piler, pileups: Iterable[Pileup], place: int, 
     cpgs = [sample.cpgs]
 
     def noted(pileup: Pileup) -> Pileup:
-        mbias.add_sums(sample.ends, mbias.tally_ends(pileup))
+        seen = list_sightings(pileup)
+        mbias.add_sums(sample.ends, mbias.tally_ends(seen))
+        sample.losses += tally_losses(seen)
         _tally_lengths(pileup.reads, sample.lengths)
         if extent is not Extent.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place))

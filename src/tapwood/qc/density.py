@@ -2,6 +2,8 @@
 
 An aligner that takes conversion for error loses the molecules that have most of it. Depth then falls where CpGs are
 both dense and methylated. GC bias lowers the depth of CpG islands too, but that of unmethylated ones just as much.
+Capture and PCR can change a place's depth for any reason, so only an evenly covered library is judged by its depth.
+Any library is judged by its reads too, in `profile/losses.py`.
 """
 
 import math
@@ -14,11 +16,11 @@ from tapwood.calling.methylation import Methylation, merge_strands
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
+from tapwood.profile.losses import LEAST_DENSITIES
 from tapwood.runtime.arrays import chosen
 
 DENSITY_REACH = 100
 """A CpG's density is the number of CpGs in 100 bases of the reference, over this many bases on each side of it."""
-LEAST_DENSITIES = (0, 3, 7, 10, 13)
 DENSITY_NAMES = ("under 3", "3 to 6", "7 to 9", "10 to 12", "13 or more")
 """The classes of density. The first two are sparse, and the others are those of CpG islands."""
 _SPARSE = 2
@@ -34,6 +36,11 @@ _MOST_DEPTH = 0.88
 """Methylated CpGs are short of molecules under this share of the expected depth, if by this many standard errors:"""
 _SIGMAS = 3
 _SAME_BETA = 0.03
+_FEWEST_CPGS = 30
+_MOST_DISPERSION = 2
+"""In an even library, the depth of sparse CpGs has at most this many times the variance that chance gives."""
+_QUARTILES_APART = 1.349  # standard deviations
+_SPARSE_DEPTH = "sparse_depth"
 
 
 class _Sums(NamedTuple):
@@ -72,7 +79,10 @@ def density_classes(reference: Reference, contig: str, positions: np.ndarray) ->
 
 
 def tally_densities(reference: Reference, window: Window, methylation: Methylation, cpgs: np.ndarray) -> dict[str, int]:
-    """The `_Sums` of a window's covered reference CpGs, by their class and state. `cpgs` are its `CPG_COUNTS`."""
+    """The `_Sums` of a window's covered reference CpGs, by their class and state, and the sparse ones by their depth.
+
+    `cpgs` are the window's `CPG_COUNTS`.
+    """
     rows = merge_strands(methylation.pairs)
     rows = chosen(rows, ~rows["is_new"])
     if not len(rows):
@@ -80,9 +90,9 @@ def tally_densities(reference: Reference, window: Window, methylation: Methylati
     depths, mod, unmod = cpgs["coverage"][rows["cpg"]].sum(axis=1), rows["mod"], rows["unmod"]
     is_methylated = (mod >= _LEAST_METHYLATED) & (mod >= _LEAST_BETA * (mod + unmod))
     states = np.where(depths < 2 * _LEAST_DEPTH, _SHALLOW, np.where(is_methylated, _METHYLATED, _UNMETHYLATED))
-    cells = len(_STATES) * density_classes(reference, window.contig, rows["position"]) + states
-    roots = np.rint(_ROOT_UNIT * np.sqrt(depths))
-    return {
+    classes, roots = density_classes(reference, window.contig, rows["position"]), np.rint(_ROOT_UNIT * np.sqrt(depths))
+    cells, sparse = len(_STATES) * classes + states, np.unique(depths[classes < _SPARSE] // 2, return_counts=True)
+    return {f"{_SPARSE_DEPTH} {depth}": count for depth, count in np.transpose(sparse).tolist()} | {
         _key(*divmod(cell, len(_STATES)), field): int(total)
         for field, values in zip(_Sums._fields, (None, depths, mod, unmod, roots, roots**2), strict=True)
         for cell, total in enumerate(np.bincount(cells, values).tolist())
@@ -91,24 +101,35 @@ def tally_densities(reference: Reference, window: Window, methylation: Methylati
 
 
 def density_figures(tally: Mapping[str, int]) -> dict[str, list[Any]]:
-    """The QC JSON's `cpg_density`."""
+    """The QC JSON's `cpg_density`, but for its `lost_reads`."""
     classes = [_sums(tally, [number], _STATES) for number in range(len(DENSITY_NAMES))]
+    is_even = _is_even(tally)
     return {
         "cpgs_in_100": list(DENSITY_NAMES),
         "cpgs": [some.cpgs for some in classes],
         "depth": [some.depth / 2 / some.cpgs if some.cpgs else None for some in classes],
         "beta": [some.beta for some in classes],
-        "missing": [_missing_share(tally, number) for number in range(len(DENSITY_NAMES))],
+        "missing": [_missing_share(tally, number) if is_even else None for number in range(len(DENSITY_NAMES))],
     }
 
 
 def density_warnings(figures: Mapping[str, list[Any]]) -> Iterator[str]:
-    if short := [(share, name) for share, name in zip(figures["missing"], DENSITY_NAMES, strict=True) if share]:
-        share, name = max(short)
+    signs = zip(DENSITY_NAMES, figures["missing"], figures["lost_reads"], strict=True)
+    if names := [name for name, share, has_lost_reads in signs if share or has_lost_reads]:
         yield (
-            f"methylated molecules are missing from CpG islands, so β is too low there: with {name} CpGs in 100 bases, "
-            f"methylated CpGs lack {share:.0%} of their depth; align in a methylation mode, as the workflow does"
+            f"methylated molecules are missing where 100 bases have {', or '.join(names)} CpGs, so β is too low there; "
+            "the aligner has probably taken their conversion for error, so give the workflow the FASTQ files"
         )
+
+
+def _is_even(tally: Mapping[str, int]) -> bool:
+    """By the quartiles of the depth's square root, whose variance chance makes a quarter."""
+    counts = sorted((int(key.split()[1]), count) for key, count in tally.items() if key.startswith(_SPARSE_DEPTH))
+    if not counts:
+        return False
+    depths, weights = np.transpose(counts)
+    low, high = np.quantile(np.sqrt(depths), [0.25, 0.75], weights=weights, method="inverted_cdf")
+    return bool(4 * ((high - low) / _QUARTILES_APART) ** 2 <= _MOST_DISPERSION)
 
 
 def _key(number: int, state: int, field: str) -> str:
@@ -128,7 +149,7 @@ def _missing_share(tally: Mapping[str, int], number: int) -> float | None:
     """
     sparse = _sums(tally, range(_SPARSE), [_UNMETHYLATED, _METHYLATED])
     methylated, unmethylated = (_sums(tally, [number], [state]) for state in (_METHYLATED, _UNMETHYLATED))
-    if number < _SPARSE or not (sparse.cpgs and methylated.cpgs):
+    if number < _SPARSE or min(sparse.cpgs, methylated.cpgs) < _FEWEST_CPGS:
         return None
     if abs((_sums(tally, [number], _STATES).beta or 0) - (sparse.beta or 0)) < _SAME_BETA:
         return None  # whatever is missing is no more methylated than the rest

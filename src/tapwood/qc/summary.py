@@ -61,7 +61,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         Rate() if contig is None else rates[contig]
         for contig in (spike_ins.methylated_control, spike_ins.unmethylated_control)
     )
-    summary = {
+    summary: Summary = {
         "sample": known.name,
         "strand_convention": profile.strand_convention,
         "wrong_strand_share": profile.wrong_strand_share,
@@ -84,6 +84,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         "alignment": known.alignment,
         "targets": target_figures(known.targets, tallies.by_target, known.reference, known.on_target),
     }
+    summary["cpg_density"]["lost_reads"] = list(profile.lossy_classes)
     warnings = [
         *profile.warnings,
         *unused_controls(rates, spike_ins, profile.control_rates),

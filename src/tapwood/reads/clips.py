@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import is_cpg, onward
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import write_little_endian
-from tapwood.reads.cells import differences
 from tapwood.reads.pileup import Stretch, reference_base
 from tapwood.reads.records import HARD_CLIP, MATCH, PAIRED, REVERSE, SOFT_CLIP, cigar_operation, is_aligned
 from tapwood.reads.view import read_base
@@ -24,7 +25,8 @@ from tapwood.runtime.jit import shared, wide
 MATCH_SCORE, MISMATCH_SCORE = 1, -4
 _UNKNOWN_BASE_SCORE = -1
 _CLIP_COST = 5
-"""A read is aligned to its very end unless that scores this much less than its best clipped alignment."""
+"""A read is aligned to its very end unless that scores this much less than its best clipped alignment. That holds only
+for a clip over a cytosine that may be methylated: conversion did not cause any other, and it may be a barcode."""
 
 
 class Fitting(NamedTuple):
@@ -66,9 +68,10 @@ def score_base(fitting: Fitting, row: np.void, offset: int, position: int) -> in
         return _UNKNOWN_BASE_SCORE
     if base == ref:
         return MATCH_SCORE
-    in_read = wide(read_base(data, row, offset - 1)), ref, wide(read_base(data, row, offset + 1))
-    is_mismatch = differences(_around(reference, position), strand, base, anywhere)[0]
-    return MISMATCH_SCORE if is_mismatch and differences(in_read, strand, base, anywhere)[0] else MATCH_SCORE
+    has_context = anywhere or _is_at_cpg(reference, strand, position)
+    has_context = has_context or is_cpg(strand, read_base(data, row, offset + onward(strand)))
+    is_converted = ref == unconverted_base(strand) and base == converted_base(strand) and has_context
+    return MATCH_SCORE if is_converted else MISMATCH_SCORE
 
 
 @shared
@@ -101,36 +104,33 @@ def _face_each_other(row: np.void, mate: np.void) -> bool:
 
 @shared
 def _fitting_bases(fitting: Fitting, row: np.void, clip: Clip, room: int, clip_cost: int) -> int:
-    """How many of a clip's first `room` bases to align: those that score best, or all if that costs little more."""
+    """How many of a clip's first `room` bases to align: those that score best, or all if that costs little more.
+
+    The last base before what stays clipped must be a match or a converted CpG. A barcode or an adapter often begins
+    with a base that looks like some rarer conversion, and at a cut site every read would show it.
+    """
+    data, reference, anywhere = fitting
     score = best = bases = wide(0)
+    strand, may_convert = wide(row["strand"]), False
     for i in range(room):
-        position = clip.position + clip.step * i
-        if reference_base(fitting.reference, position) == N:  # as past a contig's end
+        offset, position = clip.offset + clip.step * i, clip.position + clip.step * i
+        ref, is_at_cpg = reference_base(reference, position), _is_at_cpg(reference, strand, position)
+        if ref == N:  # as past a contig's end
             return bases
-        score += score_base(fitting, row, clip.offset + clip.step * i, position)
-        if score > best and _may_end_at(fitting, row, clip.offset + clip.step * i, position):
+        score += score_base(fitting, row, offset, position)
+        may_convert = may_convert or is_at_cpg or (anywhere and ref == unconverted_base(strand))
+        if score > best and (is_at_cpg or read_base(data, row, offset) == ref):
             best, bases = score, i + 1
         if score + MATCH_SCORE * (room - 1 - i) <= best - clip_cost:  # the rest could not make up for that
             return bases
-    return room if room == clip.length else bases
+    return room if room == clip.length and (may_convert or score > best) else bases
 
 
 @shared
-def _around(reference: Stretch, position: int) -> tuple[int, int, int]:
-    before, after = reference_base(reference, position - 1), reference_base(reference, position + 1)
-    return before, reference_base(reference, position), after
-
-
-@shared
-def _may_end_at(fitting: Fitting, row: np.void, offset: int, position: int) -> bool:
-    """Whether a base that fits may be the last before what stays clipped: a match, or its own strand's converted CpG.
-
-    A barcode or an adapter often begins with a base that looks like some rarer conversion. At a cut site every read
-    would show it, as a false variant.
-    """
-    base = read_base(fitting.data, row, offset)
-    is_mismatch, is_wrong_strand = differences(_around(fitting.reference, position), wide(row["strand"]), base, False)
-    return not (is_mismatch or is_wrong_strand)
+def _is_at_cpg(reference: Stretch, strand: int, position: int) -> bool:
+    """Whether the reference has a strand's cytosine of a CpG at a position."""
+    is_cytosine = reference_base(reference, position) == unconverted_base(strand)
+    return is_cytosine and is_cpg(strand, reference_base(reference, position + onward(strand)))
 
 
 @shared
