@@ -54,7 +54,10 @@ def run_workflow(folder, demo):
 
 def survey(results):
     """Lists of names by their kind. Those whose kind ends in `columns` are in order."""
-    public = [path for path in results.rglob("*") if path.is_file() and not {"work", "indexes"} & set(path.parts)]
+    internal = {"work", "indexes", "aligner"}
+    public = [
+        path for path in results.rglob("*") if path.is_file() and internal.isdisjoint(path.relative_to(results).parts)
+    ]
     header, forests = _text(results / "calls/patient.vcf.gz"), fitted_forests()
     found = {
         "python": [
@@ -75,7 +78,8 @@ def survey(results):
         "cohort VCF fields": _vcf_fields(_text(results / "cohort/cohort.vcf.gz")),
         "VCF header": re.findall(r"^##(tapwood\w+)=", header, re.MULTILINE),
     }
-    for name in ("qc/patient.json", "qc/repeat.json", "evaluation/control.json"):
+    of_fastq = ["qc/repeat.json"] * (results / "alignments").exists()  # the first release's demo has no FASTQ files
+    for name in ("qc/patient.json", *of_fastq, "evaluation/control.json"):
         found[f"{name} keys"] = sorted(set(_json_keys(json.loads((results / name).read_text()))))
     titled = ["methylation/patient.cpg.bed", "calls/patient.features.tsv", "cohort/coverage.tsv"]
     titled += ["formats/patient.merged.bed", "formats/patient.methylkit.txt", "cohort/regions/promoters.coverage.tsv"]

@@ -49,11 +49,12 @@ def test_counts_equal_a_pileup_under_end_masks(tmp_path):
 
 def test_counts_equal_a_pileup_of_real_taps_reads(real_data, tmp_path):
     bam, fasta = (real_data / "taps-mouse-lambda" / name for name in ("reads.bam", "ref.fa.gz"))
-    assert tapwood("call", bam, "-r", fasta, "-o", tmp_path / "a.vcf", "--cx", tmp_path / "a.txt.gz") == 0
+    options = "-f", 3, "--nOT=0,0,0,0", "--nOB=0,0,0,0"  # the pileup places no unmapped read
+    assert tapwood("call", bam, "-r", fasta, *options, "-o", tmp_path / "a.vcf", "--cx", tmp_path / "a.txt.gz") == 0
     expected = {}
     with pysam.FastaFile(str(fasta)) as genome:
         for contig in genome.references:
-            expected |= recount(bam, contig, genome[contig].upper())
+            expected |= recount(bam, contig, genome[contig].upper(), flagged=True)
     assert_raw_away_from_variants(report_of(tmp_path / "a.txt.gz"), expected, tmp_path / "a.vcf")
 
 

@@ -37,7 +37,8 @@ def made(demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     reads, common = demo / "control.bam", ["-r", demo / "reference.fa", "-l", "demo3"]
     truth = ["--truth", demo / "control.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
-    assert tapwood("qc", reads, *common, "--json", folder / "full.json") == 0
+    unmasked = "--nOT=0,0,0,0", "--nOB=0,0,0,0"  # for a warning
+    assert tapwood("qc", reads, *common, *unmasked, "--json", folder / "full.json") == 0
     assert tapwood("qc", reads, *common, "-q", 255, "--json", folder / "empty.json") == 0
     assert tapwood("call", reads, *common, "-o", folder / "a.vcf") == 0
     assert tapwood("evaluate", folder / "a.vcf", *common, *truth, "--json", folder / "evaluation.json") == 0

@@ -35,7 +35,7 @@ def test_real_taps_reads_are_called_in_one_job_in_a_few_lines(real_data, tmp_pat
     assert status == 0, said
     lines = said.splitlines()
     assert len(lines) < 15
-    assert [said.count(words) for words in ("marked as a duplicate", "biased at the ends", "done: call a")] == [1, 1, 1]
+    assert [said.count(words) for words in ("marked as a duplicate", "biased at the ends", "done: call a")] == [1, 0, 1]
     assert lines[-1] == f"tapwood: the results are in {tmp_path}/results; start at report.html"
     assert "localrule call:" in next(tmp_path.glob(".snakemake/log/*.log")).read_text()
     assert ("parsing on the GPU" in (tmp_path / "logs/call/a.log").read_text()) == (choose_device("auto") == "gpu")

@@ -239,7 +239,7 @@ def test_the_wheel_runs_its_own_workflow_and_package(tmp_path):
     assert {("evaluate", "control"), ("write", "control"), ("call", "patient")} < planned(plan)
     assert not {("call", "control"), ("parse", "patient")} & planned(plan)
     needs = next((tmp_path / "site").glob("*.dist-info/METADATA")).read_text()
-    assert re.search(r"^Requires-Dist: snakemake>=[\d.]+$", needs, re.MULTILINE)
+    assert re.search(r"^Requires-Dist: snakemake<10,>=[\d.]+$", needs, re.MULTILINE)
     assert "Provides-Extra: workflow" in needs
 
     (tmp_path / "site/numpy.py").write_text("raise SystemExit('a conda job took a package from beside the wheel')")

@@ -36,7 +36,7 @@ from tapwood.runtime.threads import ordered_map
 
 _PLACES, _MANY_PLACES = 24, 512
 _PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
-_MOST_PLACE_BYTES = 32 << 20
+_MOST_QUICK_BYTES, _MOST_PLACE_BYTES = 8 << 20, 32 << 20
 _DEEPEST, _LONGEST = 10_000, 2000
 
 
@@ -81,10 +81,10 @@ def take_sample(
     alignments: Alignments, settings: ParseSettings, extent: Extent, threads: int, controls: Collection[str] = ()
 ) -> Sample:
     """The `controls` are prepared apart, so the ends, losses and lengths leave them out, unless nothing else is."""
-    count = _PLACES if extent is Extent.QUICK else _MANY_PLACES
+    count, most = (_PLACES, _MOST_QUICK_BYTES) if extent is Extent.QUICK else (_MANY_PLACES, _MOST_PLACE_BYTES)
     places = _places(alignments, count)
     # A panel has few places, so each must give more.
-    most = min(count * _PLACE_BYTES // max(len(places), 1), _MOST_PLACE_BYTES)
+    most = min(count * _PLACE_BYTES // max(len(places), 1), most)
 
     def tally(numbered: tuple[int, tuple[str, int, int]]) -> Sample:
         number, (contig, start, end) = numbered
