@@ -156,7 +156,7 @@ def _json_keys(value, path=""):
     if isinstance(value, list):
         for item in value:
             yield from _json_keys(item, path)
-    if isinstance(value, dict):
+    if isinstance(value, dict) and path != "alignment.versions":  # whose keys are the programs that happened to run
         for key, inner in value.items():
             yield (name := f"{path}.{key}".lstrip("."))
             yield from _json_keys(inner, name)
