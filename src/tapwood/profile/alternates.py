@@ -36,9 +36,10 @@ def alternate_warnings(alignments: Alignments) -> Iterator[str]:
     ambiguous: dict[str, None] = {}
     for volumes, name, file, number in sorted(places, key=lambda place: -place[0].sum())[:_CONTIGS]:
         start = int(np.argmax(volumes)) * TILE
-        keep, strands = read_filter((start, start + TILE), settings), alignments.strands(settings)[file.path]
+        keep = read_filter((start, start + TILE), settings, counted_from=0)
+        strands = alignments.strands(settings)[file.path]
         if slab := next(file.slabs(number, start, start + TILE, _SAMPLE_BYTES), None):
-            counts = view_reads(CPU, slab, keep._replace(counted_from=0), [(len(slab.records), strands)])[1]
+            counts = view_reads(CPU, slab, keep, [(len(slab.records), strands)])[1]
             if counts[LOW_MAPQ] >= max(_FEWEST_READS, _LEAST_SHARE * counts[USED]):
                 ambiguous[name] = None
     if ambiguous:
