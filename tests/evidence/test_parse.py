@@ -192,18 +192,18 @@ def test_a_site_has_a_row_for_each_allele_with_its_reference_span(tmp_path):
 
 
 def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windows(tmp_path):
-    bases = edited(edited(random_bases(40_000, without_cpg=True), 17_400, "A"), 17_700, "A")
-    haplotypes = edited(bases, 17_400, "T"), edited(bases, 17_700, "C")
+    bases = edited(edited(random_bases(40_000, without_cpg=True), 17_600, "A"), 17_900, "A")
+    haplotypes = edited(bases, 17_600, "T"), edited(bases, 17_900, "C")
     reads = []
     for number in range(12):
-        own, starts = haplotypes[number % 2], (17_350 + number, 17_650 + number)
+        own, starts = haplotypes[number % 2], (17_550 + number, 17_850 + number)
         reads += pair(
             *(Read(f"f{number}", flag, at, own[at : at + 80]) for flag, at in zip((99, 147), starts, strict=True))
         )
     reads.append(Read("earlier", 0, 100, bases[100:150]))
     bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
     windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
-    assert [found.sites["position"].tolist() for found in windows] == [[17_400], [17_700]]
+    assert [found.sites["position"].tolist() for found in windows] == [[17_600], [17_900]]
     left, right = (
         dict(zip(w.fragment_ids, decode(unpack(w.observations.words, layout.BASE)), strict=True)) for w in windows
     )

@@ -12,7 +12,9 @@ from tapwood.hts.index import TILE, TILE_BITS
 from tapwood.reads.alignments import Alignments
 from tapwood.runtime.jit import kernel
 
-_PAST_A_TILE = HALO + RESTORING_REACH
+_GRID = 1024
+"""The QC's loci and a gVCF's runs end a halo past each multiple of this, so they are whole only if windows do too."""
+_PAST_A_TILE = HALO + math.ceil(RESTORING_REACH / _GRID) * _GRID
 """Windows are cut this far past a tile's edge, or each would have to inflate the whole tile before it."""
 
 

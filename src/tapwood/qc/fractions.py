@@ -68,7 +68,7 @@ def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> 
     is_snv = (calls["filter"] == PASS) & calls["in_target"] & ~calls["is_indel"] & (calls["genotype"][:, 1] > 0)
     positions, (low, high) = calls["position"][is_snv], calls["genotype"][is_snv].T
     is_deep = genotyped_bins[positions // BIN - first]
-    loci = (positions - HALO) // _LOCUS  # windows are cut a halo past a tile's edge, so no locus is in two
+    loci = (positions - HALO) // _LOCUS  # windows are cut at the edges of these, so no locus is in two
     return {
         "genotyped_bases": BIN * int(is_genotyped.sum()),
         "snv_loci": len(np.unique(loci[is_deep])),
