@@ -8,13 +8,12 @@ from unittest import mock
 import numpy as np
 import pysam
 
-from tapwood.chemistry.conversion import INDEL
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.cli.main import main
 from tapwood.engine import sources, windows
-from tapwood.engine.loop import Engine
-from tapwood.engine.sinks import Collector
+from tapwood.engine.loop import Collector, Engine
 from tapwood.engine.stages import Recipe
+from tapwood.evidence.classes import INDEL
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import parse_regions

@@ -35,9 +35,9 @@ def assert_parsed_alike(bams, fasta, **options):
         mock.patch.object(gpu_reads, "group_windows", lambda windows, _: [[window] for window in windows]),
         mock.patch.object(gpu_reads.GpuReader, "_say", refuse),
     ):
-        on_gpu = evidence_of(bams, fasta, "counts", "clusters", "traces", *more, device="gpu", **options)
+        on_gpu = evidence_of(bams, fasta, "counts", "clusters", "epireads", *more, device="gpu", **options)
     try:
-        on_cpu = evidence_of(bams, fasta, "counts", "clusters", "traces", *more, **options)
+        on_cpu = evidence_of(bams, fasta, "counts", "clusters", "epireads", *more, **options)
     except TapwoodError as error:
         raise AssertionError("only the CPU refuses this") from error
     for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
@@ -47,8 +47,8 @@ def assert_parsed_alike(bams, fasta, **options):
         assert all(map(np.array_equal, found.alleles, expected.alleles))
         assert _by_site(found) == _by_site(expected)
         assert np.array_equal(found.clusters.rows, expected.clusters.rows)
-        assert _excerpts(found.clusters) == _excerpts(expected.clusters)
-        assert _traces(found) == _traces(expected)
+        assert _segments(found.clusters) == _segments(expected.clusters)
+        assert _epireads(found) == _epireads(expected)
     return sum(len(result.sites) for _, result in on_cpu)
 
 
@@ -57,16 +57,16 @@ def _by_site(result):
     return [sorted(some.tolist()) for some in np.split(np.column_stack([words, result.fragment_ids]), starts[1:-1])]
 
 
-def _excerpts(clusters):
-    fields = clusters.excerpts[["cluster", "fragment", "word", "anchors", "strand", "length", "first"]].tolist()
+def _segments(clusters):
+    fields = clusters.segments[["cluster", "fragment", "word", "anchors", "strand", "length", "first"]].tolist()
     return sorted((*rest, clusters.bases[first : first + length].tobytes()) for *rest, length, first in fields)
 
 
-def _traces(result):
+def _epireads(result):
     fields = ["key", "start", "end", "insert", "first_cpg", "flags", "mapq"]
     return sorted(
         (*row[fields].tolist(), bytes(shown))
-        for rows, data, _ in result.traces
+        for rows, data, _ in result.epireads
         for row, shown in zip(rows, np.split(data, rows["first"][1:]), strict=False)
         if row["flags"]
     )

@@ -21,7 +21,7 @@ from tapwood.__main__ import start
 start()
 """
 WHILE_WRITING = """
-from tapwood.engine import sinks
+from tapwood.sinks import lines as sinks
 format_bed = sinks.format_bed
 sinks.format_bed = lambda *arguments: ({}, format_bed(*arguments))[1]
 """

@@ -5,11 +5,11 @@ import pysam
 import pytest
 from builders import evidence_of, lines_of, tapwood
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import load_model, save_model
 from tapwood.model.scoring import Scorer
 from tapwood.model.starter import EARLIER_STARTERS, STARTER_MODEL

@@ -8,11 +8,11 @@ import pytest
 from builders import Read, edited, lines_of, random_bases, tapwood, write_bam, write_fasta
 from matplotlib.image import imread
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.drawing import MOST_ROWS
 from tapwood.explain.words import INDEL_DESCRIPTIONS
 from tapwood.features.columns import INDEL_FEATURES
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.qc.settings import SpikeIns

@@ -17,15 +17,15 @@ from builders import (
 )
 from scipy.stats import chi2_contingency, entropy
 
-from tapwood.chemistry.conversion import CLASS_NAMES
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.stages import Recipe
 from tapwood.evidence import layout
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.evidence.layout import Observations, unpack
 from tapwood.features.columns import FEATURE_NAMES, UNDEFINED
 from tapwood.features.extract import extract_features
-from tapwood.features.likelihood import likelihood_tables
 from tapwood.genome.bases import LETTERS
+from tapwood.genotyping.likelihoods import likelihood_tables
 from tapwood.runtime.backend import CPU
 
 PLAIN = edited(random_bases(300, without_cpg=True), 98, "AACGTT")

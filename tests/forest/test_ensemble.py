@@ -5,7 +5,7 @@ import pytest
 from forest import naive
 
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.training import TrainingSettings, train_forest
+from tapwood.forest.fitting import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 
 # The first tree: x0 <= 0.5 gives 0, else x1 <= 2 gives a half, else 1. The second is a leaf of a quarter.

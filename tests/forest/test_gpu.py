@@ -8,10 +8,10 @@ import pytest
 from forest import naive
 
 from tapwood.forest import ForestClassifier
+from tapwood.forest.fitting import TrainingSettings, train_forest
 from tapwood.forest.growth import Form
 from tapwood.forest.programs import Program
 from tapwood.forest.targets import BUCKETS, CLASSES, MEANS, MEDIANS
-from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.gpu import COMPILER_OPTIONS

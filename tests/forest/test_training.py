@@ -7,9 +7,9 @@ from forest import naive
 from tapwood.forest import draws, growth
 from tapwood.forest.binning import QUANTILE_ROWS, Cuts, bin_table, find_cuts
 from tapwood.forest.ensemble import LEAF, Forest
+from tapwood.forest.fitting import TrainingSettings, train_forest
 from tapwood.forest.impurity import x_log_x_table
 from tapwood.forest.targets import CLASSES, Task
-from tapwood.forest.training import TrainingSettings, train_forest
 
 
 @pytest.mark.parametrize(("max_features", "min_leaf", "max_depth"), [(1, 1, 50), (3, 4, 6), (10, 2, 4)])

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from forest import naive
 
+from tapwood.forest.fitting import TrainingSettings, train_forest
 from tapwood.forest.layout import plan_stages
-from tapwood.forest.training import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 
 MIXED = [naive.full_tree(700), [False], naive.chain(300), naive.full_tree(1), naive.full_tree(90)]

@@ -7,10 +7,10 @@ import numpy as np
 import pyBigWig
 import pytest
 
-from tapwood.engine.bigwig_sink import BigWigSink
 from tapwood.output.bigwig import ROW, ZOOMS
 from tapwood.output.files import Outputs
 from tapwood.runtime.errors import TapwoodError
+from tapwood.sinks.bigwig import BigWigSink
 
 LENGTHS = {"dense": 1 << 21, "uncovered": 5000, "sparse": 1 << 25, "a_control": 1 << 14}
 

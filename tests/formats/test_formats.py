@@ -7,17 +7,17 @@ import pysam
 import pytest
 from builders import Read, edited, lines_of, molecules, random_bases, tapwood, write_bam, write_fasta
 
-from tapwood.calling.methylation import merge_strands
 from tapwood.cohort import matrices
 from tapwood.engine import sources
 from tapwood.engine.loop import Engine
-from tapwood.engine.sinks import format_sink
+from tapwood.methylation.cpgs import merge_strands
 from tapwood.output.bed import BED_HEADER
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
+from tapwood.sinks.lines import format_sink
 
 PLAIN = random_bases(200, without_cpg=True)
 

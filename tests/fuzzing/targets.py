@@ -11,7 +11,7 @@ from builders import evidence_of, random_bases, random_reads, snv_sites, write_b
 from fuzzing.mutations import damage_array, damage_bytes, damage_json, damage_number, damage_record, get
 from input_files import write_cram
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import LEAF, LEAF_SCALE, Forest

@@ -13,10 +13,10 @@ from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fas
 from epigenomes import call_all, contents
 from libraries import NEURON, Library
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine import fitting, gpu_reads
+from tapwood.engine import gpu_reads, profiling
 from tapwood.genome.reference import Reference
+from tapwood.genotyping.settings import CallSettings
 from tapwood.hts import bgzf, bgzf_gpu, nvcomp
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
@@ -259,7 +259,7 @@ def refusal(demo, tmp_path, capsys, monkeypatch):
     profile = library.profile_library(
         Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")), ParseSettings()
     )
-    monkeypatch.setattr(fitting, "profile_library", lambda *_: profile)
+    monkeypatch.setattr(profiling, "profile_library", lambda *_: profile)
 
     def refuse(bam):
         assert call(tmp_path / "out", bam, demo / "reference.fa", "gpu") == 1

@@ -9,7 +9,6 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from tapwood.engine.loop import Engine
-from tapwood.engine.training import collect_examples
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model import file as model_file
@@ -25,6 +24,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
+from tapwood.sinks.examples import collect_examples
 from tapwood.truth.labels import TruthSet
 
 SETTINGS = ModelSettings(trees=20, depths=(6, 12))

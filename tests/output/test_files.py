@@ -5,26 +5,26 @@ import pysam
 import pytest
 from builders import PLAIN_PROFILE, random_bases, write_fasta
 
-from tapwood.calling.methylation import CYTOSINE
-from tapwood.calling.records import Records
-from tapwood.calling.settings import CallSettings
-from tapwood.calling.variants import CALL
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS
 from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
+from tapwood.genotyping.calls import CALL
+from tapwood.genotyping.settings import CallSettings
 from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
+from tapwood.methylation.cpgs import CYTOSINE
+from tapwood.methylation.reported import Records
 from tapwood.output.callable import format_runs
 from tapwood.output.files import Outputs
-from tapwood.output.header import Provenance, vcf_header
+from tapwood.output.header import CallOrigin, vcf_header
 from tapwood.output.pieces import make_piece
 from tapwood.output.text import put_decimal
 from tapwood.output.vcf import format_vcf
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
 
-MADE = Provenance("s", "", "0", ParseSettings(), CallSettings(), ChemistryTable(), PLAIN_PROFILE)
+MADE = CallOrigin("s", "", "0", ParseSettings(), CallSettings(), ChemistryTable(), PLAIN_PROFILE)
 
 
 @pytest.mark.parametrize(("length", "suffix"), [(1 << 29, "tbi"), (2_000_000_000, "csi")])

@@ -273,7 +273,10 @@ def test_an_index_finds_the_rows_that_overlap(two_epigenomes, name):
 
 @pytest.mark.parametrize(
     ("files", "unused"),
-    [(["-o", "--bed"], {"trace", "vote", "phase", "join"}), (["--pat"], {"scan", "count_haplotypes", "phase_records"})],
+    [
+        (["-o", "--bed"], {"epiread", "vote", "phase", "join"}),
+        (["--pat"], {"scan", "count_haplotypes", "phase_records"}),
+    ],
 )
 def test_stages_that_no_output_needs_are_not_run(two_epigenomes, tmp_path, monkeypatch, files, unused):
     leading_to, chosen = Stages.leading_to, set()

@@ -7,7 +7,7 @@ import pytest
 from builders import random_bases, tapwood, windows_of, write_bam, write_fasta
 from epigenomes import Epigenomes
 
-from tapwood.calling.ploidy import autosomes
+from tapwood.genotyping.ploidy import autosomes
 from tapwood.qc.identity import identity_figures
 
 HUMAN = {"chr1": 248_956_422, "chr21": 46_709_983}

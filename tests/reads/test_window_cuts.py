@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from tapwood.engine.windows import WindowSize, split_window
-from tapwood.evidence.confidence import _LONGEST
 from tapwood.genome.window import HALO, RESTORING_REACH, Window
+from tapwood.genotyping.reference_confidence import _LONGEST
 from tapwood.hts.index import TILE
 from tapwood.qc.fractions import _LOCUS
 

@@ -28,8 +28,8 @@ def test_realigned_reads_come_back_to_their_places_in_a_padded_reference(
     settings = SimulationSettings(depth=20, converted=False, paralog_share=0)
     simulate_sample(reference, make_truth(), folder / "reads.bam", settings=settings)
     pysam.tabix_compress(str(reference.path), str(folder / "ref.fa.gz"))
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
-    sets = importlib.import_module("datasets").Datasets(folder.parent, tmp_path)
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts/benchmarks")
+    sets = importlib.import_module("read_sets").Datasets(folder.parent, tmp_path)
 
     original = primary_reads(folder / "reads.bam")
     plain, converted = (primary_reads(sets.realigned("set", seed)) for seed in (None, 1))

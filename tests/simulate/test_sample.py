@@ -9,7 +9,7 @@ import pandas as pd
 import pysam
 import pytest
 
-from tapwood.chemistry.conversion import CLASS_NAMES, allele_class
+from tapwood.evidence.classes import CLASS_NAMES, allele_class
 from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions

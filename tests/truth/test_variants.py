@@ -9,7 +9,7 @@ import pysam
 import pytest
 from input_files import write_sparse_fasta
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.genome.bases import LETTERS
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions

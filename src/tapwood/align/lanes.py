@@ -15,7 +15,7 @@ from tapwood import __version__
 from tapwood.align.aligners import Aligner
 from tapwood.align.fastq_text import rename_reads
 from tapwood.align.heads import is_interleaved
-from tapwood.align.programs import PIPE, Program, ProgramError, Programs
+from tapwood.align.programs import PIPE, ProgramError, Programs, Subprocess
 from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
 from tapwood.align.settings import APPENDED, IN_NAME, MINIBWA, AlignSettings, Umi
 from tapwood.align.trimming import CUTADAPT, name_the_fault, trim_command, trimming_counts
@@ -89,7 +89,7 @@ def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> 
     return {"reads": int(tagger.counts[READS]), "with_adapter": 0, "too_short": 0, "mapped": int(tagger.counts[MAPPED])}
 
 
-def _sorting(programs: Programs, threads: int, output: Path, reference: Reference | None = None) -> Program:
+def _sorting(programs: Programs, threads: int, output: Path, reference: Reference | None = None) -> Subprocess:
     """Returns the program that takes the SAM. With a `reference`, the records also get NM and MD."""
     fixing = programs.samtools(["fixmate", "-m", "-O", "bam,level=0", "-", ...], PIPE)
     helpers = f"-@{min(threads, _MOST_SORT_THREADS)}"
@@ -120,14 +120,14 @@ def _pump(programs: Programs, *pumps: Callable[[], None]) -> None:
     programs.wait()
 
 
-def _feed(trimming: Program, aligning: Program, rename: Callable[[memoryview], np.ndarray]) -> None:
+def _feed(trimming: Subprocess, aligning: Subprocess, rename: Callable[[memoryview], np.ndarray]) -> None:
     """Where a pipe breaks, the exit status of the program behind it tells why."""
     with contextlib.suppress(BrokenPipeError), trimming.output as reads, aligning.input as renamed:
         for chunk in dnaio.read_chunks(reads, _CHUNK_BYTES):
             renamed.write(rename(chunk).data)
 
 
-def _drain(aligning: Program, fixing: Program, tagger: Tagger, header: list[str]) -> None:
+def _drain(aligning: Subprocess, fixing: Subprocess, tagger: Tagger, header: list[str]) -> None:
     """With lines for the header, the aligner's own read groups are left out."""
     with contextlib.suppress(BrokenPipeError), aligning.output as sam, fixing.input as tagged:
         while (line := sam.readline()).startswith(b"@"):

@@ -28,7 +28,7 @@ except pysam.SamtoolsError as error:
 _LAST_LINES = 5
 
 
-class Program(NamedTuple):
+class Subprocess(NamedTuple):
     name: str
     process: subprocess.Popen[bytes]
     said: IO[bytes]
@@ -45,7 +45,7 @@ class Program(NamedTuple):
 
 
 class ProgramError(TapwoodError):
-    def __init__(self, label: str, program: Program) -> None:
+    def __init__(self, label: str, program: Subprocess) -> None:
         program.said.seek(0)
         lines = [line.strip() for line in program.said.read().decode(errors="replace").splitlines() if line.strip()]
         log.info("%s said last:\n%s", program.name, "\n".join(lines[-_LAST_LINES:]))
@@ -61,14 +61,14 @@ class Programs(contextlib.ExitStack):
     def __init__(self, label: str) -> None:
         super().__init__()
         self._label = label
-        self._started: list[Program] = []
+        self._started: list[Subprocess] = []
         self._failed: set[subprocess.Popen[bytes]] = set()
 
-    def start(self, name: str, command: Sequence[Any], given: Any = subprocess.DEVNULL, **more: Any) -> Program:
+    def start(self, name: str, command: Sequence[Any], given: Any = subprocess.DEVNULL, **more: Any) -> Subprocess:
         """`given` is its standard input: `PIPE`, or an earlier program's output."""
         said = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         options: dict[str, Any] = {"stdin": given, "stdout": PIPE, "stderr": said, "process_group": 0} | more
-        self._started.append(program := Program(name, subprocess.Popen(list(map(str, command)), **options), said))
+        self._started.append(program := Subprocess(name, subprocess.Popen(list(map(str, command)), **options), said))
         self.callback(_end, program.process)
         if not isinstance(given, int):
             given.close()
@@ -76,7 +76,7 @@ class Programs(contextlib.ExitStack):
 
     def samtools(
         self, command: Sequence[Any], given: Any = subprocess.DEVNULL, printed: Any = subprocess.DEVNULL
-    ) -> Program:
+    ) -> Subprocess:
         """pysam's, which writes to the program's output where the command has `...`. It takes over the usual one.
 
         `printed` is the file for a command that can only print its records.
@@ -111,7 +111,7 @@ class Programs(contextlib.ExitStack):
                 _kill_group(process)
 
 
-def _lost_its_reader(program: Program) -> bool:
+def _lost_its_reader(program: Subprocess) -> bool:
     program.said.seek(0)
     return (
         program.process.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE) or b"Broken pipe" in program.said.read()

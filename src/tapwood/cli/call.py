@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
+from tapwood.genotyping.settings import CallSettings
 from tapwood.output.settings import BIGWIG, CALLABLE, CX, FORMATS, FragmentFiles, OutputSettings, name_haplotypes
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
@@ -102,19 +102,19 @@ def call(
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
-    from tapwood.engine.fitting import fit_library
-    from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
     from tapwood.engine.loop import Engine, Sink
-    from tapwood.engine.sinks import bed_sink, format_sink, gvcf_sink, vcf_sink
+    from tapwood.engine.profiling import fit_library
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
-    from tapwood.engine.tally_sinks import ReadCounter
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.file import load_model, model_hash
     from tapwood.output.files import Outputs
-    from tapwood.output.header import Provenance, vcf_header
+    from tapwood.output.header import CallOrigin, vcf_header
     from tapwood.reads.alignments import Alignments
+    from tapwood.sinks.haplotypes import CalledReads, fragment_sinks
+    from tapwood.sinks.lines import bed_sink, format_sink, gvcf_sink, vcf_sink
+    from tapwood.sinks.tallies import ReadCounter
 
     further = options.named_paths("--format", formats, "NAME=FILE, such as bismark=sample.cov.gz", ignore_case=True)
     if cx and CX in further:
@@ -145,7 +145,7 @@ def call(
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     command = shlex.join(["tapwood", *sys.argv[1:]])
-    made = Provenance(
+    made = CallOrigin(
         sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile, loaded.borrowed
     )
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:

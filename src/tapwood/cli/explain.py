@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
+from tapwood.genotyping.settings import CallSettings
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -52,8 +52,8 @@ def explain(
 
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
-    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
+    from tapwood.engine.profiling import fit_library
     from tapwood.engine.stages import Recipe
     from tapwood.explain.contributions import load_with_baselines
     from tapwood.explain.picture import picture_text

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
+from tapwood.genotyping.settings import CallSettings
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -41,11 +41,10 @@ def qc(
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
-    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
+    from tapwood.engine.profiling import fit_library
     from tapwood.engine.sources import ReadsSource
     from tapwood.engine.stages import Recipe
-    from tapwood.engine.tally_sinks import TallySink
     from tapwood.genome.reference import Reference
     from tapwood.genome.targets import regions_and_targets
     from tapwood.model.file import load_model
@@ -53,6 +52,7 @@ def qc(
     from tapwood.qc.table import describe
     from tapwood.qc.targets import on_target_share
     from tapwood.reads.alignments import Alignments
+    from tapwood.sinks.tallies import TallySink
 
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], [(json_path, Kind.JSON)])
     reference = Reference(fasta_file)

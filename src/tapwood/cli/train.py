@@ -42,15 +42,15 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
-    from tapwood.engine.fitting import fit_library
     from tapwood.engine.loop import Engine
-    from tapwood.engine.training import collect_examples
+    from tapwood.engine.profiling import fit_library
     from tapwood.genome.reference import Reference
     from tapwood.genome.regions import parse_regions
     from tapwood.model.examples import Reservoir
     from tapwood.model.file import save_model
     from tapwood.model.training import calibrate_model, grow_forests
     from tapwood.reads.alignments import Alignments
+    from tapwood.sinks.examples import collect_examples
     from tapwood.truth.labels import TruthSet
 
     refuse_overwriting([*reads, fasta_file, truth, confident, *bed_files(regions)], [(output, Kind.MODEL)])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.methylation import CYTOSINE, has_beta, merge_strands
 from tapwood.hts import bgzf
+from tapwood.methylation.cpgs import CYTOSINE, has_beta, merge_strands
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, make_piece

@@ -83,7 +83,7 @@ class GpuReader:
         """Groups that suit the GPU, and the host's work on the products that it needs."""
         if "cytosine_counts" in needs:
             self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
-        traced = int(_TRACED_TEXT / self._alignments.text_ratio) if "traces" in needs else sys.maxsize
+        traced = int(_TRACED_TEXT / self._alignments.text_ratio) if "epireads" in needs else sys.maxsize
         share = max(_volume(windows) // _LEAST_TRIPS, _WORTH_A_TRIP)
         self._size = self._size._replace(volume=min(self._size.volume, traced, share))
         groups = group_windows(windows, self._size)

@@ -63,6 +63,20 @@ class Sink:
         """Called after the last window."""
 
 
+class Collector(Sink):
+    """Keeps what a function makes of each window's products."""
+
+    def __init__(self, function: Callable[[Result], Any], *needs: str) -> None:
+        self._function, self.needs = function, needs
+        self.found: list[Any] = []
+
+    def prepare(self, result: Result) -> Any:
+        return self._function(result)
+
+    def add(self, window: Window, prepared: Any) -> None:
+        self.found.append(prepared)
+
+
 class Engine:
     """The stages on a device, which stay loaded from one run to the next."""
 

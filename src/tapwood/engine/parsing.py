@@ -11,7 +11,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.window import HALO, RESTORING_REACH, Window
 from tapwood.reads.filter import read_filter
 from tapwood.reads.piler import Piler
-from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import ParseSettings
 
 GIVES = ("parse", "read_counts", "stretch", "pileups")
@@ -27,6 +27,6 @@ class Parsing:
         self.keep = read_filter(owned, settings, HALO, RESTORING_REACH, window.previous_end)
         self.piler = Piler(reference, window.contig, window.start - HALO, window.end + HALO, settings)
 
-    def result(self, read_counts: np.ndarray, stretch: Stretch, pileups: Iterable[Pileup]) -> Result:
+    def result(self, read_counts: np.ndarray, stretch: ReferenceSlice, pileups: Iterable[Pileup]) -> Result:
         products = self._settings, read_counts, stretch, pileups
         return Result(window=self._window, **dict(zip(GIVES, products, strict=True)))

@@ -5,22 +5,22 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tapwood.calling.asm import Scan
-from tapwood.calling.fragment_cpgs import FragmentCpgs
-from tapwood.calling.fragments import Fragments
-from tapwood.calling.haplotype_counts import Sets
-from tapwood.calling.heterozygotes import Heterozygotes
-from tapwood.calling.methylation import Methylation
-from tapwood.calling.neighbours import Neighbourhood
-from tapwood.calling.phasing import Phases
-from tapwood.calling.records import Records
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters
+from tapwood.evidence.epireads import Epireads
 from tapwood.evidence.layout import Observations
-from tapwood.evidence.traces import Traces
 from tapwood.genome.window import Window
+from tapwood.methylation.cpgs import Methylation
+from tapwood.methylation.reported import Records
+from tapwood.phasing.asm import Scan
+from tapwood.phasing.fragment_cpgs import FragmentCpgs
+from tapwood.phasing.fragments import Fragments
+from tapwood.phasing.haplotype_counts import Sets
+from tapwood.phasing.heterozygotes import Heterozygotes
+from tapwood.phasing.neighbours import Neighbourhood
+from tapwood.phasing.phase_sets import Phases
 from tapwood.reads.counts import Counts
-from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import ParseSettings
 
 
@@ -37,7 +37,7 @@ class Result(SimpleNamespace):
     """What the reads were filtered by."""
     read_counts: np.ndarray
     """`READ_COUNTS` of the records that overlap this window and no earlier one."""
-    stretch: Stretch
+    stretch: ReferenceSlice
     """The reference under the window and its halo."""
     pileups: Iterable[Pileup]
 
@@ -62,7 +62,7 @@ class Result(SimpleNamespace):
     """Of the fragment behind each observation."""
     reference_runs: np.ndarray
     """`RUN` rows."""
-    traces: list[Traces]
+    epireads: list[Epireads]
     """For each pileup."""
 
     costs: np.ndarray

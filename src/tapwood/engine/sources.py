@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tapwood.calling.methylation import Methylation
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import GIVES, Parsing
 from tapwood.engine.result import Result
 from tapwood.engine.windows import cpu_groups, deal_shards, plan_windows
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
+from tapwood.methylation.cpgs import Methylation
 from tapwood.output.bed_reader import read_cpg_bed
 from tapwood.reads.alignments import Alignments, noting_groups
 from tapwood.reads.batches import Batches
@@ -70,7 +70,7 @@ class ReadsSource:
             groups, workers = self._gpu.plan(self._windows, needs), workers.beside()
         else:
             groups = cpu_groups(self._alignments, self._windows, workers.threads)
-        names_fragments = "fragment_ids" in needs or "traces" in needs
+        names_fragments = "fragment_ids" in needs or "epireads" in needs
         tasks = list(itertools.product(groups, map(noting_groups, self._views) if names_fragments else self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:

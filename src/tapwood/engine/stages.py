@@ -10,42 +10,42 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.calling.asm import Scan, scan_sets
-from tapwood.calling.blocks import Tiler
-from tapwood.calling.cytosines import call_any_context, mend_beside_indels
-from tapwood.calling.fragment_cpgs import FragmentCpgs, list_cpgs
-from tapwood.calling.fragments import Fragments, join_fragments
-from tapwood.calling.haplotype_counts import Sets, by_phase_set, count_haplotypes
-from tapwood.calling.heterozygotes import Heterozygotes, Shown, Voter
-from tapwood.calling.methylation import Methylation
-from tapwood.calling.neighbours import Neighbourhood, Part, neighbourhoods
-from tapwood.calling.phasing import Phases, phase_windows, with_phases
-from tapwood.calling.ploidy import haploid_regions
-from tapwood.calling.records import Caller, Records
-from tapwood.calling.settings import CallSettings
-from tapwood.calling.variants import Scored
 from tapwood.chemistry.table import ChemistryTable, ContextRates
 from tapwood.evidence.alleles import Alleles, kinds_of
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.collect import Evidence, collect_evidence
-from tapwood.evidence.confidence import reference_runs
-from tapwood.evidence.cytosines import count_cytosines
+from tapwood.evidence.cytosine_counts import count_cytosines
+from tapwood.evidence.epireads import Epireads, make_epireads
 from tapwood.evidence.haplotypes import Scoring, scoring_for
 from tapwood.evidence.layout import Observations
-from tapwood.evidence.traces import Traces, trace_spans
 from tapwood.features.extract import extract_features
-from tapwood.features.likelihood import Tables, likelihood_tables
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
+from tapwood.genotyping.blocks import BlockJoiner
+from tapwood.genotyping.calls import Scored
+from tapwood.genotyping.likelihoods import Tables, likelihood_tables
+from tapwood.genotyping.ploidy import haploid_regions
+from tapwood.genotyping.reference_confidence import reference_runs
+from tapwood.genotyping.settings import CallSettings
+from tapwood.methylation.any_context import call_any_context, mend_beside_indels
+from tapwood.methylation.cpgs import Methylation
+from tapwood.methylation.reported import Caller, Records
 from tapwood.model.file import Model
-from tapwood.model.scoring import VOTE, Scorer
+from tapwood.model.scoring import SCORE, Scorer
+from tapwood.phasing.asm import Scan, scan_sets
+from tapwood.phasing.fragment_cpgs import FragmentCpgs, list_cpgs
+from tapwood.phasing.fragments import Fragments, join_fragments
+from tapwood.phasing.haplotype_counts import Sets, by_phase_set, count_haplotypes
+from tapwood.phasing.heterozygotes import Heterozygotes, Shown, SupportFinder
+from tapwood.phasing.neighbours import Neighbourhood, Part, neighbourhoods
+from tapwood.phasing.phase_sets import Phases, phase_windows, with_phases
 from tapwood.qc.density import tally_densities
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.depths import genotyped_bins, target_parts
-from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import NO_MASK, ParseSettings
 from tapwood.runtime.backend import Array, Backend
 from tapwood.runtime.device import Device
@@ -68,10 +68,10 @@ class Recipe:
     targets: Targets = dataclasses.field(default_factory=Targets)
     """Those whose depths are wanted."""
 
-    def tiler(self) -> Tiler:
+    def joiner(self) -> BlockJoiner:
         if self.reference is None or self.regions is None:
             raise ValueError("blocks need the reference and the regions")
-        return Tiler(self.reference, self.regions, haploid_regions(self.reference, self.calling))
+        return BlockJoiner(self.reference, self.regions, haploid_regions(self.reference, self.calling))
 
 
 class Place(enum.IntEnum):
@@ -135,7 +135,7 @@ class Stages:
         return chosen
 
     @_stage(Place.WITH_READS, "counts")
-    def count(self, backend: Backend, stretch: Stretch, pileups: Iterable[Pileup]) -> tuple[Counts]:
+    def count(self, backend: Backend, stretch: ReferenceSlice, pileups: Iterable[Pileup]) -> tuple[Counts]:
         return (count_fragments(backend, stretch, pileups),)
 
     @_stage(Place.WITH_READS, "callable_runs")
@@ -157,7 +157,7 @@ class Stages:
         backend: Backend,
         window: Window,
         parse: ParseSettings,
-        stretch: Stretch,
+        stretch: ReferenceSlice,
         pileups: Iterable[Pileup],
         counts: Counts,
     ) -> tuple[Array]:
@@ -175,9 +175,11 @@ class Stages:
     def grade(self, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> tuple[Array]:
         return (reference_runs(backend, window, counts, alleles.rows, self._library[0]),)
 
-    @_stage(Place.WITH_READS, "traces")
-    def trace(self, backend: Backend, window: Window, pileups: Iterable[Pileup], cpgs: Array) -> tuple[list[Traces]]:
-        return ([trace_spans(backend, window, pileup, cpgs, self._recipe.names) for pileup in pileups],)
+    @_stage(Place.WITH_READS, "epireads")
+    def epiread(
+        self, backend: Backend, window: Window, pileups: Iterable[Pileup], cpgs: Array
+    ) -> tuple[list[Epireads]]:
+        return ([make_epireads(backend, window, pileup, cpgs, self._recipe.names) for pileup in pileups],)
 
     @_stage(Place.DEVICE, "costs features", loads="_tables")
     def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
@@ -186,7 +188,7 @@ class Stages:
     @_stage(Place.DEVICE, "votes", loads="_scorer")
     def score(self, backend: Backend, alleles: Alleles, features: Array) -> tuple[np.ndarray]:
         kinds = kinds_of(backend, alleles)
-        return (self._scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, VOTE),)
+        return (self._scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, SCORE),)
 
     @_stage(Place.HOST, "probabilities")
     def calibrate(self, _: Backend, alleles: Alleles, votes: np.ndarray) -> tuple[np.ndarray]:
@@ -254,13 +256,17 @@ class Stages:
 
     @_stage(Place.IN_ORDER, "blocks", takes="window reference_runs records")
     def tile(self, windows: Iterator[tuple[Window, np.ndarray, Records]]) -> Iterator[tuple[np.ndarray]]:
-        return zip(self._recipe.tiler().blocks(windows))
+        return zip(
+            self._recipe.joiner().blocks(
+                (window, runs, records.calls, records.alleles) for window, runs, records in windows
+            )
+        )
 
     @_stage(Place.IN_ORDER, "phases", takes="window heterozygotes")
     def phase(self, windows: Iterator[tuple[Window, Heterozygotes]]) -> Iterator[tuple[Phases]]:
         return zip(phase_windows(windows))
 
-    @_stage(Place.IN_ORDER, "neighbourhood", takes="window traces fragment_cpgs phases")
+    @_stage(Place.IN_ORDER, "neighbourhood", takes="window epireads fragment_cpgs phases")
     def look_around(self, windows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Neighbourhood]]:
         return zip(neighbourhoods(itertools.starmap(Part, windows)))
 
@@ -285,8 +291,8 @@ class Stages:
         return (scan_sets(window, fragments, sets),)
 
     @functools.cached_property
-    def _voter(self) -> Voter:
-        return Voter(self._recipe.chemistry)
+    def _voter(self) -> SupportFinder:
+        return SupportFinder(self._recipe.chemistry)
 
     @functools.cached_property
     def _library(self) -> tuple[ContextRates, Scoring]:

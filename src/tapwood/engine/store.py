@@ -14,12 +14,12 @@ from tapwood.engine.loop import Process, Sink
 from tapwood.engine.result import Result
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.clusters import CLUSTER, Clusters
-from tapwood.evidence.confidence import RUN
-from tapwood.evidence.excerpts import EXCERPT
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
+from tapwood.evidence.segments import SEGMENT
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.features.likelihood import GENOTYPES
 from tapwood.genome.window import Window
+from tapwood.genotyping.likelihoods import GENOTYPES
+from tapwood.genotyping.reference_confidence import RUN
 from tapwood.model.examples import MARK
 from tapwood.reads.depths import PART
 from tapwood.runtime.array_files import ArrayFile
@@ -38,7 +38,7 @@ _DTYPES: dict[str, list[np.dtype]] = {
     "sites": [SITE],
     "alleles": [ALLELE, _BYTES],
     "cpgs": [CPG_COUNTS],
-    "clusters": [CLUSTER, _INTEGERS, EXCERPT, _BYTES],
+    "clusters": [CLUSTER, _INTEGERS, SEGMENT, _BYTES],
     "observations": [_INTEGERS, _INTEGERS],
     "fragment_ids": [_INTEGERS],
     "costs": [np.dtype(("i4", (GENOTYPES,)))],

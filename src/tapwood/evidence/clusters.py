@@ -31,11 +31,11 @@ CLUSTER = np.dtype(
         ("is_tangled", "?"),
         ("pad", "i4"),  # the reference bases that its haplotypes have on either side
         ("room", "i4"),  # for the bases of one haplotype
-        ("excerpt_room", "i4"),  # and of one excerpt
+        ("segment_room", "i4"),  # and of one segment
         ("members", "i4"),  # how many alleles its haplotypes are made of
         ("rows", "i4", (MOST_MEMBERS,)),  # theirs in the table of alleles
         ("live", "i4"),  # a bit for each slot that holds a haplotype
-        ("unscored", "i4"),  # the same, if the excerpts are yet to be aligned to it
+        ("unscored", "i4"),  # the same, if the segments are yet to be aligned to it
         ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # a bit for each member that it has; slot 0 is the reference
         ("costs", "i4", (PAIRS,)),  # of the fragments, given each pair of slots, by `genotype_index`
         ("reference", "u1", (WIDEST + 2 * LONGEST_REACH + 2,)),  # from `pad` bases before the start
@@ -45,13 +45,13 @@ CLUSTER = np.dtype(
 
 
 class Clusters(NamedTuple):
-    """`CLUSTER` rows in order. Cluster i has `excerpts[starts[i]:starts[i + 1]]`, in no particular order."""
+    """`CLUSTER` rows in order. Cluster i has `segments[starts[i]:starts[i + 1]]`, in no particular order."""
 
     rows: np.ndarray
     starts: np.ndarray
-    excerpts: np.ndarray
+    segments: np.ndarray
     bases: np.ndarray
-    """The excerpts' own."""
+    """The segments' own."""
 
 
 def find_clusters(backend: Backend, indels: Array, counts: Counts, window: Window) -> Array:
@@ -116,7 +116,7 @@ def _describe(share: Share, indels: np.ndarray, counts: Counts, leaders: np.ndar
             continue
         pad = cluster["pad"] = min(most_deleted + most_inserted + FLANK // 2, LONGEST_REACH)
         cluster["room"] = end - start + 2 * pad + min(all_inserted, _MOST_INSERTED)
-        cluster["excerpt_room"] = end - start + most_inserted + FLANK // 2
+        cluster["segment_room"] = end - start + most_inserted + FLANK // 2
         for i in range(end - start + 2 * pad):
             cluster["reference"][i] = reference_base(counts.reference, start - pad + i)
         for position in range(start, end):

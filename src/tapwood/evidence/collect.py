@@ -6,7 +6,6 @@ from typing import NamedTuple
 from tapwood.chemistry.table import ContextRates
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters, find_clusters
-from tapwood.evidence.excerpts import cut_excerpts
 from tapwood.evidence.gate import gate_bases, list_snvs
 from tapwood.evidence.gather import gather
 from tapwood.evidence.haplotypes import Scoring
@@ -15,6 +14,7 @@ from tapwood.evidence.indels import find_indels
 from tapwood.evidence.layout import Observations
 from tapwood.evidence.polish import polish_insertions
 from tapwood.evidence.realign import realign
+from tapwood.evidence.segments import cut_segments
 from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts
 from tapwood.reads.pileup import Pileup
@@ -43,7 +43,7 @@ def collect_evidence(
     """`rates` and `scoring` are on the host."""
     gating = gate_bases(backend, counts, rates)
     indels = find_indels(backend, pileups, counts, gating.alts)
-    clusters = cut_excerpts(backend, pileups, find_clusters(backend, indels, counts, window), settings)
+    clusters = cut_segments(backend, pileups, find_clusters(backend, indels, counts, window), settings)
     sites, alleles, cpgs = list_snvs(backend, gating, window, clusters.rows)
     observed = gather(backend, pileups, sites, cpgs, settings.max_coverage)
     if len(clusters.rows):

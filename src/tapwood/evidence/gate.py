@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg, onward, side_of
-from tapwood.chemistry.conversion import OB, OT, class_by_context, converted_base, unconverted_base
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.chemistry.table import WHOLE, ContextRates, most_methylated
 from tapwood.evidence.alleles import ALLELE, Alleles
+from tapwood.evidence.classes import class_by_context
 from tapwood.evidence.clusters import WIDEST, is_realigned
 from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
 from tapwood.genome.bases import C, G, N
 from tapwood.genome.window import MARGIN, Window
 from tapwood.reads.counts import Counts, depth_at, strand_depth
-from tapwood.reads.pileup import Stretch
+from tapwood.reads.pileup import ReferenceSlice
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import touches
@@ -113,7 +114,7 @@ def _mark_places(
 
 
 @step
-def _describe_cpgs(share: Share, reference: Stretch, first: int, places: np.ndarray, cpgs: np.ndarray) -> None:
+def _describe_cpgs(share: Share, reference: ReferenceSlice, first: int, places: np.ndarray, cpgs: np.ndarray) -> None:
     origin, bases = reference
     for index in range(share.first, share.end):
         cpg, at = cpgs[index], first + places[index]

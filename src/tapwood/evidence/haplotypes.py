@@ -1,6 +1,6 @@
-"""Spell a cluster's haplotypes, and align an excerpt to one, knowing the chemistry.
+"""Spell a cluster's haplotypes, and align a segment to one, knowing the chemistry.
 
-A haplotype already has the sample's own indels, so a read of it needs at most one gap, for a slip. An excerpt is
+A haplotype already has the sample's own indels, so a read of it needs at most one gap, for a slip. A segment is
 anchored at the cluster's ends, which tells that gap's size. So an alignment is two gapless runs and a place to change
 from one to the other, and needs no matrix.
 """
@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import CG, KIND_OF_CONTEXT, NO_CONTEXT, context_at, side_of
-from tapwood.chemistry.conversion import INDEL, OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.chemistry.slippage import GAP, MOST_COPIES, MOST_PERIOD, slip_table, variant_table
 from tapwood.chemistry.table import WHOLE, ChemistryTable
 from tapwood.evidence.alleles import PHRED, Alleles
-from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT
+from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import unpack
+from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT
 from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -46,7 +47,7 @@ class Scoring(NamedTuple):
     """The costs of one library."""
 
     emissions: np.ndarray
-    """Of a read's base: by its strand, the haplotype's `kind`, and the excerpt's byte."""
+    """Of a read's base: by its strand, the haplotype's `kind`, and the segment's byte."""
     slips: np.ndarray
     variants: np.ndarray
     mixture: np.ndarray
@@ -54,14 +55,14 @@ class Scoring(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    """The excerpt's bases up to `left_end` lie as its left anchor has them, those from `right_start` as its right."""
+    """The segment's bases up to `left_end` lie as its left anchor has them, those from `right_start` as its right."""
 
     cost: int
     left_end: int
     right_start: int
 
 
-class Edit(NamedTuple):
+class Replacement(NamedTuple):
     """An allele without its anchor: the bases from `first` in the table replace those from `start` up to `end`."""
 
     start: int
@@ -106,9 +107,9 @@ def _cost(probability: np.ndarray) -> np.ndarray:
 
 
 @shared
-def edit_of(allele: np.void) -> Edit:
+def replacement_of(allele: np.void) -> Replacement:
     anchor, position = wide(allele["kind"] == INDEL), wide(allele["position"])
-    return Edit(position + anchor, position + allele["span"], allele["alt"] + anchor, allele["length"] - anchor)
+    return Replacement(position + anchor, position + allele["span"], allele["alt"] + anchor, allele["length"] - anchor)
 
 
 @shared
@@ -127,7 +128,7 @@ def spell(cluster: np.void, alleles: Alleles, members: int, scoring: Scoring, ou
     origin, length, place = cluster["start"] - cluster["pad"], 0, 0
     while True:
         member = _first_member(cluster, alleles, members)
-        edit = edit_of(alleles.rows[cluster["rows"][max(member, 0)]])
+        edit = replacement_of(alleles.rows[cluster["rows"][max(member, 0)]])
         while place < (edit.start if member >= 0 else cluster["end"] + cluster["pad"]) - origin:
             _put(out[length], wide(cluster["reference"][place]), place, False)
             length, place = length + 1, place + 1
@@ -147,7 +148,7 @@ def _first_member(cluster: np.void, alleles: Alleles, members: int) -> int:
     """Along the reference, or -1. An insertion comes before a change of the base after it."""
     first, least = -1, 1 << 62
     for member in range(cluster["members"]):
-        edit = edit_of(alleles.rows[cluster["rows"][member]])
+        edit = replacement_of(alleles.rows[cluster["rows"][member]])
         if members >> member & 1 and edit.start + edit.end < least:
             first, least = member, edit.start + edit.end
     return first
@@ -193,28 +194,28 @@ def _emission(haplotype: np.ndarray, at: int, code: int, emissions: np.ndarray) 
 
 
 @shared
-def diagonals(excerpt: np.void, haplotype: np.ndarray, pad: int) -> tuple[int, int]:
-    """Where the excerpt's first base lies on the haplotype, by its left anchor and by its right."""
-    return pad, len(haplotype) - pad - wide(excerpt["length"])
+def diagonals(segment: np.void, haplotype: np.ndarray, pad: int) -> tuple[int, int]:
+    """Where the segment's first base lies on the haplotype, by its left anchor and by its right."""
+    return pad, len(haplotype) - pad - wide(segment["length"])
 
 
 @shared
-def align(excerpt: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, scoring: Scoring) -> Alignment:
+def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, scoring: Scoring) -> Alignment:
     read, emissions = (
-        bases[excerpt["first"] : excerpt["first"] + excerpt["length"]],
-        scoring.emissions[excerpt["strand"]],
+        bases[segment["first"] : segment["first"] + segment["length"]],
+        scoring.emissions[segment["strand"]],
     )
-    left, right = diagonals(excerpt, haplotype, pad)
-    if excerpt["anchors"] == BOTH and left != right:
+    left, right = diagonals(segment, haplotype, pad)
+    if segment["anchors"] == BOTH and left != right:
         return _align_with_gap(read, haplotype, left, right, emissions)
-    if excerpt["anchors"] == BOTH:
+    if segment["anchors"] == BOTH:
         cost = 0
         for i in range(len(read)):
             cost += emissions[haplotype[unsigned(left + i)]["kind"], read[unsigned(i)]]
         return Alignment(cost, len(read), len(read))
 
     # With one anchor the size of a gap is unknown, so whatever follows a gap is taken to fit.
-    is_left = excerpt["anchors"] == LEFT
+    is_left = segment["anchors"] == LEFT
     cost, best, aligned = 0, 1 << 62, len(read)
     for done in range(len(read)):
         i = done if is_left else len(read) - 1 - done

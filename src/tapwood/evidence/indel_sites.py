@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import INDEL
 from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import ALLELE, NO_HAPLOTYPE, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
+from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
-from tapwood.evidence.excerpts import BOTH
-from tapwood.evidence.haplotypes import Scoring, edit_of, growth
+from tapwood.evidence.haplotypes import Scoring, growth, replacement_of
 from tapwood.evidence.indels import WHOLE_FRAGMENT
 from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack
 from tapwood.evidence.realign import NEVER, is_live, slot_count
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.evidence.segments import BOTH
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
 
 
 def list_indels(
-    backend: Backend, reference: Stretch, clusters: Array, indels: Array, snvs: Candidates, scoring: Scoring
+    backend: Backend, reference: ReferenceSlice, clusters: Array, indels: Array, snvs: Candidates, scoring: Scoring
 ) -> Candidates:
     """Add the clusters' indels to the SNVs, and choose each cluster's members."""
     counts, sizes = backend.zeros(len(clusters), np.int64), backend.zeros(len(clusters), np.int64)
@@ -85,7 +85,7 @@ def _measure(share: Share, clusters: np.ndarray, indels: np.ndarray, counts: np.
 @step
 def _list(
     share: Share,
-    reference: Stretch,
+    reference: ReferenceSlice,
     clusters: np.ndarray,
     indels: np.ndarray,
     firsts: _Firsts,
@@ -107,7 +107,9 @@ def _list(
 
 
 @shared
-def _write_indel(reference: Stretch, indel: np.void, allele: np.void, site: np.void, bases: np.ndarray, at: int) -> int:
+def _write_indel(
+    reference: ReferenceSlice, indel: np.void, allele: np.void, site: np.void, bases: np.ndarray, at: int
+) -> int:
     anchor, size = wide(indel["position"]) - 1, wide(indel["size"])
     allele["kind"], allele["state"], allele["position"] = INDEL, TANGLED, anchor
     allele["span"], allele["length"] = 1 + max(-size, 0), 1 + max(size, 0)
@@ -202,10 +204,10 @@ def _observe(
                 continue
             site, needless = found.sites[allele["site"]], _needless(cluster, found.alleles, member)
             for at in range(clusters.starts[index] + share.member, clusters.starts[index + 1], share.team):
-                excerpt, place = clusters.excerpts[at], out.starts[allele["site"]] + at - clusters.starts[index]
-                word = _judge(cluster, found.alleles, excerpt, costs[at], member, rivals, needless)
-                out.words[place], fragments[place] = word, excerpt["fragment"]
-                add_to(site["counts"][excerpt["strand"]], layout.unpack(word, layout.BASE), 1)
+                segment, place = clusters.segments[at], out.starts[allele["site"]] + at - clusters.starts[index]
+                word = _judge(cluster, found.alleles, segment, costs[at], member, rivals, needless)
+                out.words[place], fragments[place] = word, segment["fragment"]
+                add_to(site["counts"][segment["strand"]], layout.unpack(word, layout.BASE), 1)
 
 
 @shared
@@ -214,7 +216,7 @@ def _rivals(cluster: np.void, alleles: Alleles, member: int) -> int:
     allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, NO_HAPLOTYPE
     for number in range(cluster["members"]):
         other = alleles.rows[cluster["rows"][number]]
-        start, other_start = edit_of(allele).start, edit_of(other).start
+        start, other_start = replacement_of(allele).start, replacement_of(other).start
         overlaps = start <= other_start + other["repeat"] and other_start <= start + allele["repeat"]
         if number != member and other["kind"] == INDEL and overlaps:
             rivals, best = rivals | 1 << number, max(best, other["margin"])
@@ -234,9 +236,9 @@ def _needless(cluster: np.void, alleles: Alleles, member: int) -> int:
 
 @shared
 def _judge(
-    cluster: np.void, alleles: Alleles, excerpt: np.void, costs: np.ndarray, member: int, rivals: int, needless: int
+    cluster: np.void, alleles: Alleles, segment: np.void, costs: np.ndarray, member: int, rivals: int, needless: int
 ) -> int:
-    """An excerpt's observation of an indel. One that needs a gap even on its best haplotype shows another allele."""
+    """A segment's observation of an indel. One that needs a gap even on its best haplotype shows another allele."""
     with_it = with_rival = with_needless = with_neither = least = NEVER
     best = 0
     for slot in range(slot_count(cluster)):
@@ -264,10 +266,10 @@ def _judge(
     group = AMBIGUOUS if lead < CLEAR else ALT if with_it == least else REF if with_neither == least else OTHER
     width = cluster["end"] - cluster["start"] + growth(cluster, alleles, best)
     return (
-        excerpt["word"]
-        | pack(layout.BASE, OTHER if excerpt["anchors"] == BOTH and excerpt["length"] != width else group)
-        | pack(layout.STRAND, excerpt["strand"])
+        segment["word"]
+        | pack(layout.BASE, OTHER if segment["anchors"] == BOTH and segment["length"] != width else group)
+        | pack(layout.STRAND, segment["strand"])
         | pack(layout.QUALITY, lead // PHRED)
         | pack(layout.MISFIT, least // (10 * PHRED))
-        | pack(layout.SPANS, excerpt["anchors"] == BOTH)
+        | pack(layout.SPANS, segment["anchors"] == BOTH)
     )

@@ -10,7 +10,7 @@ from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_bas
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import first_operation, gap_size, next_operation
 from tapwood.reads.counts import Counts, depth_at
-from tapwood.reads.pileup import Pileup, Stretch, reference_base
+from tapwood.reads.pileup import Pileup, ReferenceSlice, reference_base
 from tapwood.reads.view import read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -22,7 +22,7 @@ SHORT = 8
 WHOLE_FRAGMENT = 2
 """The weight of a fragment. Mates that both cover a gap have half of it each."""
 
-INDEL = np.dtype(
+INDEL_CANDIDATE = np.dtype(
     [
         ("key", "i8"),  # sorts by position, and is the same for the same indel
         ("spelling", "i8"),  # a hash of `bases`
@@ -55,7 +55,7 @@ class _Gap(NamedTuple):
 
 
 def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alts: Array) -> Array:
-    """`INDEL` rows over the counts' range, left-aligned and in order. `alts` has the bases that passed the gate.
+    """Return `INDEL_CANDIDATE` rows, left-aligned and in order. `alts` has the bases that passed the gate.
 
     A row of size and weight 0 stands for two adjacent SNVs. Like an indel they change each other's context, so they
     too get a cluster.
@@ -63,13 +63,13 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alt
     is_pair = backend.empty(len(alts), np.bool_)
     backend.launch(_mark_pairs, len(alts), counts, alts, is_pair)
     pairs = backend.nonzero(is_pair)
-    proposed = backend.zeros(len(pairs), INDEL)
+    proposed = backend.zeros(len(pairs), INDEL_CANDIDATE)
     backend.launch(_list_pairs, len(pairs), counts.reference.origin, pairs, proposed)
     for pileup in pileups:
         sizes = backend.empty(len(pileup.reads.rows), np.int64)
         backend.launch(_count_proposals, len(sizes), pileup.reads.rows, sizes)
         starts, total = backend.scan(sizes)
-        rows, is_sound = backend.empty(total, INDEL), backend.zeros(total, np.bool_)
+        rows, is_sound = backend.empty(total, INDEL_CANDIDATE), backend.zeros(total, np.bool_)
         backend.launch(_propose, len(sizes), pileup, starts, rows, is_sound)
         proposed = backend.join(proposed, backend.take(rows, backend.nonzero(is_sound)))
     keys, passes = backend.empty(len(proposed), np.int64), backend.zeros(len(proposed), np.bool_)
@@ -80,7 +80,7 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alt
 
 
 @shared
-def left_align(reference: Stretch, indel: np.void) -> bool:
+def left_align(reference: ReferenceSlice, indel: np.void) -> bool:
     """Slide an indel as far left as it gives the same sequence, and set its end and key. Returns whether it has no N.
 
     GAAAC > GAAC becomes the loss of the first A, and ends after the last.

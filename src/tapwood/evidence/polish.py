@@ -9,10 +9,10 @@ import numpy as np
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import converted_base
 from tapwood.evidence.clusters import FLANK, Clusters, indels_of
-from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, meet, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
@@ -21,15 +21,20 @@ _CONTEXT, _MAJORITY, _NO_VOTE = 3, 3, -1 << 20
 _COUNT_BITS = 15
 
 
-def polish_insertions(backend: Backend, reference: Stretch, clusters: Clusters, indels: Array) -> None:
+def polish_insertions(backend: Backend, reference: ReferenceSlice, clusters: Clusters, indels: Array) -> None:
     """In place. A candidate that turns out to be another one again gives that one its weight."""
-    scratch = backend.empty(len(clusters.excerpts), np.int32), backend.zeros(len(clusters.rows), np.bool_)
+    scratch = backend.empty(len(clusters.segments), np.int32), backend.zeros(len(clusters.rows), np.bool_)
     backend.launch(_polish, len(clusters.rows), reference, clusters, indels, *scratch)
 
 
 @team_step(WARP, meets=True)
 def _polish(
-    share: Share, reference: Stretch, clusters: Clusters, indels: np.ndarray, places: np.ndarray, is_changed: np.ndarray
+    share: Share,
+    reference: ReferenceSlice,
+    clusters: Clusters,
+    indels: np.ndarray,
+    places: np.ndarray,
+    is_changed: np.ndarray,
 ) -> None:
     for index in range(share.first, share.end):
         cluster, first, end = clusters.rows[index], clusters.starts[index], clusters.starts[index + 1]
@@ -39,7 +44,7 @@ def _polish(
             if indel["size"] <= 0:
                 continue
             for at in range(first + share.member, end, share.team):
-                places[at] = _find_insertion(reference, cluster, clusters.excerpts[at], clusters.bases, indel)
+                places[at] = _find_insertion(reference, cluster, clusters.segments[at], clusters.bases, indel)
             meet()
             for i in range(share.member, indel["size"], share.team):
                 base = _vote(clusters, places, first, end, i, wide(indel["bases"][i]))
@@ -53,7 +58,7 @@ def _polish(
 
 
 @shared
-def _settle(reference: Stretch, cluster: np.void, indels: np.ndarray, number: int) -> None:
+def _settle(reference: ReferenceSlice, cluster: np.void, indels: np.ndarray, number: int) -> None:
     indel = indels[number]
     if not left_align(reference, indel) or indel["is_adrift"] or indel["position"] < cluster["start"] + FLANK // 2:
         indel["weight"] = 0
@@ -65,10 +70,12 @@ def _settle(reference: Stretch, cluster: np.void, indels: np.ndarray, number: in
 
 
 @shared
-def _find_insertion(reference: Stretch, cluster: np.void, excerpt: np.void, bases: np.ndarray, indel: np.void) -> int:
-    """Where an excerpt has the insertion, but for transitions and a few errors, or `_NO_VOTE`."""
-    size, length = wide(indel["size"]), wide(excerpt["length"])
-    is_told_by_length = size <= SHORT and excerpt["anchors"] == BOTH
+def _find_insertion(
+    reference: ReferenceSlice, cluster: np.void, segment: np.void, bases: np.ndarray, indel: np.void
+) -> int:
+    """Where a segment has the insertion, but for transitions and a few errors, or `_NO_VOTE`."""
+    size, length = wide(indel["size"]), wide(segment["length"])
+    is_told_by_length = size <= SHORT and segment["anchors"] == BOTH
     if is_told_by_length and length != cluster["end"] - cluster["start"] + size:
         return _NO_VOTE
     for anchor in (LEFT, RIGHT):
@@ -79,14 +86,14 @@ def _find_insertion(reference: Stretch, cluster: np.void, excerpt: np.void, base
         place = wide(from_left if anchor == LEFT else from_right)
         seen = unlike = unlike_reference = 0
         for i in range(max(-_CONTEXT, -place), min(size + _CONTEXT, length - place)):
-            code, position = wide(bases[excerpt["first"] + place + i]), indel["position"] + i
+            code, position = wide(bases[segment["first"] + place + i]), indel["position"] + i
             base = indel["bases"][i] if 0 <= i < size else reference_base(reference, position - size * (i > 0))
             if unpack(code, HALF_QUALITY):
                 without = reference_base(reference, position - size * (anchor == RIGHT))
                 seen, unlike = seen + 1, unlike + (side_of(unpack(code, BASE)) != side_of(base))
                 unlike_reference += side_of(unpack(code, BASE)) != side_of(without)
         is_told = is_told_by_length or unlike_reference > unlike + 1
-        if excerpt["anchors"] & anchor and is_told and 12 * unlike <= seen:
+        if segment["anchors"] & anchor and is_told and 12 * unlike <= seen:
             return place
     return _NO_VOTE
 
@@ -96,10 +103,10 @@ def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, 
     """The insertion's base i. A vote for a strand's converted base tells only that it is one of two."""
     clear = blurred = 0  # each holds a count for each base
     for at in range(first, end):
-        excerpt = clusters.excerpts[at]
-        code = wide(clusters.bases[excerpt["first"] + places[at] + i]) if 0 <= places[at] + i < excerpt["length"] else 0
+        segment = clusters.segments[at]
+        code = wide(clusters.bases[segment["first"] + places[at] + i]) if 0 <= places[at] + i < segment["length"] else 0
         vote = wide(unpack(code, HALF_QUALITY) > 0) << _COUNT_BITS * unpack(code, BASE)
-        if unpack(code, BASE) == converted_base(excerpt["strand"]):
+        if unpack(code, BASE) == converted_base(segment["strand"]):
             blurred += vote
         else:
             clear += vote

@@ -1,16 +1,16 @@
 """Search each cluster for its likeliest haplotypes, and weigh each of its alleles by them.
 
 The members join one at a time, the best supported first. Each is added to every haplotype so far that can take it, the
-excerpts are aligned to the new ones, and the haplotypes that serve the fragments worst make room for the next round.
+segments are aligned to the new ones, and the haplotypes that serve the fragments worst make room for the next round.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import INDEL
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import NO_HAPLOTYPE, PHRED, Alleles, genotype_index
+from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_HAPLOTYPES, Clusters
 from tapwood.evidence.haplotypes import (
     HAPLOTYPE_BASE,
@@ -18,8 +18,8 @@ from tapwood.evidence.haplotypes import (
     MOST_EVIDENCE,
     Scoring,
     align,
-    edit_of,
     growth,
+    replacement_of,
     spell,
 )
 from tapwood.evidence.layout import unpack
@@ -45,18 +45,18 @@ class _Search(NamedTuple):
     bests: np.ndarray
     """The cost of the best pair that it is in. Both are by cluster and slot."""
     costs: np.ndarray
-    """By excerpt and slot."""
+    """By segment and slot."""
 
 
 def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Array:
-    """Fill in the clusters' haplotypes and costs, and their members' margins. Returns costs by excerpt and slot."""
-    count, excerpts = len(clusters.rows), len(clusters.excerpts)
+    """Fill in the clusters' haplotypes and costs, and their members' margins. Returns costs by segment and slot."""
+    count, segments = len(clusters.rows), len(clusters.segments)
     sizes = backend.empty(count, np.int64)
     backend.launch(_measure, count, clusters.rows, sizes)
     first_bases, size = backend.scan(sizes)
     lengths, bests = (backend.empty((count, MOST_HAPLOTYPES), np.int64) for _ in range(2))
     scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, bests
-    costs = backend.empty((excerpts, MOST_HAPLOTYPES), np.int16)
+    costs = backend.empty((segments, MOST_HAPLOTYPES), np.int16)
     backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, costs))
     return costs
 
@@ -97,7 +97,7 @@ def pair_cost(cluster: np.void, alleles: Alleles, one: int, other: int, free: in
 
 @shared
 def least_cost(cluster: np.void, costs: np.ndarray) -> int:
-    """Of an excerpt, on any haplotype."""
+    """Of a segment, on any haplotype."""
     least = _MOST_COST
     for slot in range(slot_count(cluster)):
         least = min(least, costs[slot]) if is_live(cluster, slot) else least
@@ -121,7 +121,7 @@ def _search(share: Share, search: _Search) -> None:
         cluster = search.clusters.rows[index]
         for member in range(wide(cluster["members"])):
             _add_haplotypes(share, search, index, member)
-            _align_excerpts(share, search, index)
+            _align_segments(share, search, index)
             meet()
             _add_up(share, search, index)
             meet()
@@ -181,9 +181,9 @@ def _have_same_bases(search: _Search, index: int, slot: int, other: int) -> bool
 
 
 @shared
-def _align_excerpts(share: Share, search: _Search, index: int) -> None:
-    """Neighbouring threads take one excerpt to different haplotypes, so that their loops are equally long."""
-    rows, starts, excerpts, bases = search.clusters
+def _align_segments(share: Share, search: _Search, index: int) -> None:
+    """Neighbouring threads take one segment to different haplotypes, so that their loops are equally long."""
+    rows, starts, segments, bases = search.clusters
     slots = count = 0
     for slot in range(MOST_HAPLOTYPES):
         if rows[index]["unscored"] >> slot & 1:
@@ -191,7 +191,7 @@ def _align_excerpts(share: Share, search: _Search, index: int) -> None:
     for task in range(share.member, count * (starts[index + 1] - starts[index]), share.team):
         at, slot = starts[index] + task // count, slots >> _SLOT_BITS * (task % count) & (1 << _SLOT_BITS) - 1
         haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
-        found = align(excerpts[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
+        found = align(segments[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
         search.costs[at, slot] = min(found.cost, _MOST_COST)
 
 
@@ -204,7 +204,7 @@ def _add_up(share: Share, search: _Search, index: int) -> None:
         cluster["costs"][pair] = 0
     meet()
     for at in range(search.clusters.starts[index] + share.member, search.clusters.starts[index + 1], share.team):
-        costs, mapq = search.costs[at], unpack(search.clusters.excerpts[at]["word"], layout.MAPQ)
+        costs, mapq = search.costs[at], unpack(search.clusters.segments[at]["word"], layout.MAPQ)
         least, most = least_cost(cluster, costs), min(PHRED * max(mapq, _LEAST_MAPQ), MOST_EVIDENCE)
         for high in range(slots):
             one, first = min(costs[unsigned(high)] - least, most), genotype_index(wide(0), high)
@@ -275,6 +275,6 @@ def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
 @shared
 def _clash(allele: np.void, other_allele: np.void) -> int:
     """1 if no chromosome can have both: they change one base, or are indels that touch."""
-    one, other = edit_of(allele), edit_of(other_allele)
+    one, other = replacement_of(allele), replacement_of(other_allele)
     touching = wide(allele["kind"] == INDEL and other_allele["kind"] == INDEL)
     return wide(one.start < other.end + touching and other.start < one.end + touching)

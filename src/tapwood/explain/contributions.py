@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.explaining import Explainer
 from tapwood.forest.lines import Baselines
 from tapwood.forest.voting import Voter
+from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.device import Device

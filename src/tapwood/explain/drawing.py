@@ -12,10 +12,10 @@ from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.clusters import Clusters
-from tapwood.evidence.excerpts import BASE, BOTH, HALF_QUALITY, LEFT
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, diagonals, scoring_for, spell
 from tapwood.evidence.indel_sites import CLEAR
 from tapwood.evidence.layout import unpack
+from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT
 from tapwood.explain.spelling import ref_and_alt
 from tapwood.genome.bases import LETTERS
 from tapwood.runtime.jit import kernel, wide
@@ -24,7 +24,7 @@ MOST_ROWS = 12
 """Under one haplotype."""
 
 _FIT = np.dtype([(name, "i8") for name in ("cost", "left_end", "right_start", "left", "right")])
-"""An excerpt's `Alignment` to a haplotype, and its `diagonals`."""
+"""A segment's `Alignment` to a haplotype, and its `diagonals`."""
 
 
 class Mark(enum.Enum):
@@ -51,7 +51,7 @@ _Placed = tuple[tuple[int, Cell], ...]
 """Cells in order, each with its place in the cluster's reference. An inserted base has its anchor's."""
 
 
-class Row(NamedTuple):
+class DrawnRow(NamedTuple):
     """Fragments that look the same."""
 
     strand: int
@@ -65,7 +65,7 @@ class Stack(NamedTuple):
     name: str
     about: str
     cells: Cells
-    rows: list[Row]
+    rows: list[DrawnRow]
     fragments: int
     """With those that the rows leave out."""
     with_gap: int
@@ -84,9 +84,9 @@ def draw_cluster(
 ) -> Drawing:
     """`pair` has the cluster's called haplotypes, and `position` is the site in it that is being explained."""
     cluster, called = clusters.rows[index], np.unique(pair)
-    excerpts = clusters.excerpts[clusters.starts[index] : clusters.starts[index + 1]]
+    segments = clusters.segments[clusters.starts[index] : clusters.starts[index + 1]]
     room, lengths = np.empty((len(called), cluster["room"]), HAPLOTYPE_BASE), np.empty(len(called), np.int64)
-    fits = np.empty((len(excerpts), len(called)), _FIT)
+    fits = np.empty((len(segments), len(called)), _FIT)
     _fit(clusters, index, called, alleles, scoring_for(chemistry), room, lengths, fits)
     haplotypes = [bases[:length] for bases, length in zip(room, lengths, strict=True)]
 
@@ -99,10 +99,10 @@ def draw_cluster(
     origin, pad = int(cluster["start"] - cluster["pad"]), int(cluster["pad"])
     places, site = range(pad, int(cluster["end"]) - origin), position - origin
     found: list[Counter[tuple[int, _Placed]]] = [Counter() for _ in names]
-    for excerpt, by_haplotype, home in zip(excerpts, fits, homes, strict=True):
-        codes = clusters.bases[excerpt["first"] :][: excerpt["length"]]
-        placed = _place_excerpt(excerpt, codes.tolist(), haplotypes[home % 2], by_haplotype[home % 2], chemistry)
-        found[home][int(excerpt["strand"]), tuple(entry for entry in placed if entry[0] in places)] += 1
+    for segment, by_haplotype, home in zip(segments, fits, homes, strict=True):
+        codes = clusters.bases[segment["first"] :][: segment["length"]]
+        placed = _place_segment(segment, codes.tolist(), haplotypes[home % 2], by_haplotype[home % 2], chemistry)
+        found[home][int(segment["strand"]), tuple(entry for entry in placed if entry[0] in places)] += 1
 
     shown = [_choose(counts, site) for counts in found]
     tops = [_place_haplotype(haplotypes[home % 2], cluster["reference"], places) for home in range(len(names))]
@@ -114,7 +114,7 @@ def draw_cluster(
             name=name,
             about=about,
             cells=_spread(top, widths, _SPACER),
-            rows=[Row(strand, counts[strand, placed], _spread(placed, widths, _BLANK)) for strand, placed in keys],
+            rows=[DrawnRow(strand, counts[strand, placed], _spread(placed, widths, _BLANK)) for strand, placed in keys],
             fragments=counts.total(),
             with_gap=sum(count for (_, placed), count in counts.items() if _has_gap(placed)),
         )
@@ -141,9 +141,9 @@ def _fit(
         lengths[copy] = spell(cluster, alleles, called[copy], scoring, room[copy])
         haplotype = room[copy][: lengths[copy]]
         for number in range(len(fits)):
-            excerpt, fit = clusters.excerpts[clusters.starts[index] + number], fits[number, copy]
-            fit["cost"], fit["left_end"], fit["right_start"] = align(excerpt, clusters.bases, haplotype, pad, scoring)
-            fit["left"], fit["right"] = diagonals(excerpt, haplotype, pad)
+            segment, fit = clusters.segments[clusters.starts[index] + number], fits[number, copy]
+            fit["cost"], fit["left_end"], fit["right_start"] = align(segment, clusters.bases, haplotype, pad, scoring)
+            fit["left"], fit["right"] = diagonals(segment, haplotype, pad)
 
 
 def _changes(cluster: np.void, alleles: Alleles, members: int) -> str:
@@ -160,18 +160,18 @@ def _place_haplotype(haplotype: np.ndarray, reference: np.ndarray, places: range
     return tuple(placed)
 
 
-def _place_excerpt(
-    excerpt: np.void, codes: list[int], haplotype: np.ndarray, fit: np.void, chemistry: ChemistryTable
+def _place_segment(
+    segment: np.void, codes: list[int], haplotype: np.ndarray, fit: np.void, chemistry: ChemistryTable
 ) -> _Placed:
     """With one anchor the size of a gap is unknown, so all the bases lie as that anchor has them."""
     _, left_end, right_start, left, right = fit.tolist()
-    if excerpt["anchors"] != BOTH:
-        left_end = right_start = len(codes) if excerpt["anchors"] == LEFT else 0
+    if segment["anchors"] != BOTH:
+        left_end = right_start = len(codes) if segment["anchors"] == LEFT else 0
     has_gap = left_end > 0 and right_start < len(codes)
     if has_gap:  # a slip reads some bases twice, and the first reading is drawn as the insertion
         left_end = max(min(left_end, right_start + right - left), 0)
 
-    bases, strand = haplotype["base"].tolist(), int(excerpt["strand"])
+    bases, strand = haplotype["base"].tolist(), int(segment["strand"])
     cells = [[_BLANK] for _ in bases]
     for i in (*range(left_end), *range(right_start, len(codes))):
         if 0 <= (at := i + (left if i < left_end else right)) < len(bases):

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.calling.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of
-from tapwood.calling.phasing import LONGEST_ISLAND
-from tapwood.engine.loop import Engine
-from tapwood.engine.sinks import Collector
+from tapwood.engine.loop import Collector, Engine
 from tapwood.engine.sources import ReadsSource
-from tapwood.evidence.traces import REACH
+from tapwood.evidence.epireads import REACH
 from tapwood.explain.picture import Fragment, Group, Picture
 from tapwood.genome.bases import LETTERS, N
 from tapwood.genome.regions import Regions
+from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of
+from tapwood.phasing.phase_sets import LONGEST_ISLAND
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.arrays import joined

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.variants import TOO_TANGLED, called_alleles
-from tapwood.chemistry.conversion import FOREST_NAMES, INDEL, OB, OT
-from tapwood.engine.loop import Engine
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.engine.loop import Collector, Engine
 from tapwood.engine.result import Result
-from tapwood.engine.sinks import Collector
 from tapwood.engine.sources import ReadsSource
 from tapwood.evidence.alleles import REALIGNED, TANGLED
+from tapwood.evidence.classes import INDEL
 from tapwood.explain.contributions import Contributions, ModelExplainer
 from tapwood.explain.drawing import Drawing, draw_cluster
 from tapwood.explain.spelling import as_in_vcf, genotype_text, ref_and_alt
@@ -18,6 +17,8 @@ from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS, value_in_wor
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
+from tapwood.genotyping.calls import TOO_TANGLED, called_alleles
+from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.file import Model
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings

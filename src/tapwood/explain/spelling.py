@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tapwood.calling.variants import STAR
 from tapwood.evidence.alleles import Alleles, allele_extent
 from tapwood.genome.bases import decode
+from tapwood.genotyping.calls import STAR
 
 
 def ref_and_alt(alleles: Alleles, row: int) -> tuple[str, str]:

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.calling.records import Records
-from tapwood.calling.variants import called_alleles
-from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.engine.loop import Sink
-from tapwood.engine.sinks import LinesSink
 from tapwood.explain.contributions import ModelExplainer
 from tapwood.explain.spelling import as_in_vcf
 from tapwood.features.columns import FEATURE_NAMES
+from tapwood.genotyping.calls import called_alleles
 from tapwood.hts.tabix import Columns
+from tapwood.methylation.reported import Records
+from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.file import Model
 from tapwood.output.files import Outputs
 from tapwood.output.text import Lines
 from tapwood.runtime.device import Device
+from tapwood.sinks.lines import LinesSink
 
 _HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfeature\tvalue\tcontribution\n"
 _COLUMNS = Columns(preset=0, contig=1, start=2, end=2)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tapwood.calling.variants import FILTERS, NO_HAPLOTYPE, NOT_HAPLOID, PASS, TOO_TANGLED
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence.clusters import WIDEST
@@ -15,6 +14,7 @@ from tapwood.explain.drawing import Cell, Drawing, Mark, Stack
 from tapwood.explain.site import Allele, Site, Tangle
 from tapwood.explain.words import FORESTS
 from tapwood.genome.bases import LETTERS, C, G, N
+from tapwood.genotyping.calls import FILTERS, NO_HAPLOTYPE, NOT_HAPLOID, PASS, TOO_TANGLED
 
 START = "typical candidates, half of them true"
 STRANDS = {OT: "OT", OB: "OB"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import onward, seen_from
 from tapwood.evidence.layout import FLANK
-from tapwood.features.fragments import ratio
+from tapwood.features.read_support import ratio
 from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, unsigned, wide
 

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import INDEL, OB, OT
+from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.alleles import PHRED, REALIGNED, Alleles, genotype_index, snv_base
+from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import Observations
 from tapwood.features.columns import FEATURE_ROW, NOT_REALIGNED
 from tapwood.features.context import context_features, flank_features
-from tapwood.features.fragments import GROUPS, SUMS, fragment_features, ratio
 from tapwood.features.indels import indel_features
-from tapwood.features.likelihood import BY_BETA, GENOTYPES, LIKELIHOODS, Tables, site_likelihoods
+from tapwood.features.read_support import GROUPS, SUMS, fragment_features, ratio
 from tapwood.genome.bases import C, G, T
+from tapwood.genotyping.likelihoods import BY_BETA, GENOTYPES, LIKELIHOODS, Tables, site_likelihoods
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.scratch import stack_zeros

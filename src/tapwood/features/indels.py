@@ -6,7 +6,7 @@ from tapwood.chemistry.conversion import OT
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import PHRED
 from tapwood.evidence.layout import ALT, AMBIGUOUS, unpack
-from tapwood.features.fragments import GROUPS, add_read, describe_sums, ratio
+from tapwood.features.read_support import GROUPS, add_read, describe_sums, ratio
 from tapwood.runtime.jit import shared, wide
 
 _WHOLE = 10_000

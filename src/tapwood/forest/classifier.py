@@ -7,9 +7,9 @@ import numpy as np
 
 from tapwood.forest.ensemble import MAX_CLASSES
 from tapwood.forest.estimator import Estimator, RandomState
+from tapwood.forest.fitting import Grown
 from tapwood.forest.tables import array_module, is_on_gpu, on_host
 from tapwood.forest.targets import CLASSES, Task
-from tapwood.forest.training import Grown
 
 
 class _Classes(NamedTuple):

@@ -18,8 +18,8 @@ from tapwood.forest import classifier, regressor
 from tapwood.forest.binning import Tally, choose_cuts, join_cuts, merge_tallies, sample_columns, sketch, tally_column
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.estimator import Estimator
+from tapwood.forest.fitting import Binning, Grown, TrainingSettings, grow_forest, unbinned
 from tapwood.forest.tables import array_module, as_array, as_table, column_names, find_missing, on_host
-from tapwood.forest.training import Binning, Grown, TrainingSettings, grow_forest, unbinned
 from tapwood.runtime.device import Device
 
 try:

@@ -12,10 +12,10 @@ import numpy as np
 from tapwood.forest.ensemble import Forest
 from tapwood.forest.explaining import Explainer
 from tapwood.forest.export import to_treelite
+from tapwood.forest.fitting import Grown, TrainingSet, TrainingSettings, check_rows, grow_forest, training_table
 from tapwood.forest.lines import Baselines
 from tapwood.forest.tables import array_module, as_array, as_table, column_names, on_host
 from tapwood.forest.targets import Task
-from tapwood.forest.training import Examples, Grown, TrainingSettings, check_rows, grow_forest, training_table
 from tapwood.forest.voting import Voter
 from tapwood.runtime.device import DEVICE_CHOICES, Device, choose_device
 from tapwood.runtime.threads import ordered_map, usable_cores
@@ -141,8 +141,8 @@ class Estimator:
         check_rows(table := training_table(X), y, "targets")
         return table, self._read_targets(y), read_weights(sample_weight, table)
 
-    def _examples(self, table: Any, y: np.ndarray, weights: np.ndarray | None, summary: Any) -> Examples:
-        return Examples(table, *self._encode(y, weights, summary))
+    def _examples(self, table: Any, y: np.ndarray, weights: np.ndarray | None, summary: Any) -> TrainingSet:
+        return TrainingSet(table, *self._encode(y, weights, summary))
 
     def _adopt(self, grown: Grown, names: list[str], summary: Any) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
@@ -153,7 +153,7 @@ class Estimator:
             self.feature_names_in_ = np.array(names, object)
         self._resident: dict[tuple[str, Device, int], Any] = {}
 
-    def _score_out_of_bag(self, examples: Examples, in_bag: np.ndarray) -> None:
+    def _score_out_of_bag(self, examples: TrainingSet, in_bag: np.ndarray) -> None:
         votes = on_host(self._votes(examples.table))
         votes, n_trees = votes - in_bag[:, :-1].reshape(votes.shape), self._forest.n_trees - in_bag[:, -1]
         if not n_trees.all():

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.layout import first_leaf, sends_right
-from tapwood.forest.lines import SWITCH_TIME, Trees, unit_of
+from tapwood.forest.lines import SWITCH_TIME, LineTrees, unit_of
 from tapwood.forest.tables import read_only
 from tapwood.runtime.jit import kernel, shared, unsigned
 from tapwood.runtime.threads import ordered_map, stop_if_cancelled
@@ -26,7 +26,7 @@ class _Starts(NamedTuple):
 
 class CpuExplainer:
     def __init__(self, forest: Forest, threads: int) -> None:
-        self._trees, self._unit, self._threads = Trees.of(forest), unit_of(forest), threads
+        self._trees, self._unit, self._threads = LineTrees.of(forest), unit_of(forest), threads
         self._most_splits = int(forest.tree_sizes.max()) // 2
 
     def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _Starts:
@@ -49,24 +49,24 @@ class CpuExplainer:
 
 
 @kernel
-def _add_plain_jumps(trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
+def _add_plain_jumps(trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
     """For two classes and no missing value. With that as a constant, the compiler drops the tests for the rest."""
     _add_jumps(trees, starts, table, ahead, sums, True)
 
 
 @kernel
-def _add_any_jumps(trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
+def _add_any_jumps(trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
     _add_jumps(trees, starts, table, ahead, sums, False)
 
 
 @shared
 def _add_jumps(
-    trees: Trees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray, plain: bool
+    trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray, plain: bool
 ) -> None:
     """The trees are the outer loop, so that each stays in cache."""
     ahead[0]["time"] = _NEVER
     for number, start in enumerate(trees.starts[:-1]):
-        tree = Trees(trees.nodes[start:], trees.starts, trees.values[first_leaf(trees.starts, number) :])
+        tree = LineTrees(trees.nodes[start:], trees.starts, trees.values[first_leaf(trees.starts, number) :])
         for row in range(len(table)):
             for index in range(len(starts.rows)):
                 _follow_line(tree, starts.rows[index], table[row], starts.scales[index], ahead, sums[row], plain)
@@ -74,7 +74,13 @@ def _add_jumps(
 
 @shared
 def _follow_line(
-    tree: Trees, baseline: np.ndarray, row: np.ndarray, scale: float, ahead: np.ndarray, sums: np.ndarray, plain: bool
+    tree: LineTrees,
+    baseline: np.ndarray,
+    row: np.ndarray,
+    scale: float,
+    ahead: np.ndarray,
+    sums: np.ndarray,
+    plain: bool,
 ) -> None:
     leaf, top = _descend(tree.nodes, 0, baseline, row, _BEFORE, ahead, 0, plain)
     while top:

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.lines import Trees, unit_of
+from tapwood.forest.lines import LineTrees, unit_of
 from tapwood.forest.programs import Program, ceil_div
 from tapwood.forest.tables import is_on_gpu
 from tapwood.runtime.gpu import WARP, explaining_failures
@@ -25,7 +25,7 @@ class _HeldBaselines(NamedTuple):
 class GpuExplainer:
     def __init__(self, forest: Forest) -> None:
         self._device_id, self._n_trees = cupy.cuda.Device().id, forest.n_trees
-        nodes, starts, values = Trees.of(forest)
+        nodes, starts, values = LineTrees.of(forest)
         self._trees = self._upload(nodes.view(np.int32), starts)
         self._trees += self._upload(values) if len(values) else [np.uint64(0)]
         self._n_outputs, self._unit = values.shape[1], unit_of(forest)

@@ -17,7 +17,7 @@ SWITCH_TIME = 0.5
 """When a feature that is missing at one end of a line changes."""
 
 
-class Trees(NamedTuple):
+class LineTrees(NamedTuple):
     nodes: np.ndarray
     """Raw nodes."""
     starts: np.ndarray

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import FOREST_NAMES
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 
 BLOCK = 10_000
 TRAIN, CALIBRATE, TEST = range(3)
+
+FOREST_NAMES = (*CLASS_NAMES, "indel")
+"""A model has a forest for each class of allele, in this order."""
 
 MARK = np.dtype([("draw", "u8"), ("allele", "u8"), ("kind", "u1"), ("split", "u1"), ("is_true", "?")], align=True)
 """`allele` is the same for one allele in any sample. `draw` is a row's random number, for sampling."""

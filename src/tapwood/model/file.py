@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import CLASS_NAMES, FOREST_NAMES
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt, logistic
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.regions import Regions
+from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from tapwood.chemistry.conversion import FOREST_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.voting import Voter
+from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.file import Model
 from tapwood.runtime.backend import CPU, Array, Backend, Share, team_step
 from tapwood.runtime.device import Device
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import unsigned
 
-VOTE = np.dtype([("votes", np.int32), ("depth", np.float32)])
+SCORE = np.dtype([("votes", np.int32), ("depth", np.float32)])
 """What calibration needs to know of an allele."""
 
 
@@ -29,12 +29,12 @@ class Scorer:
         return self.calibrate(kinds, self.vote(CPU, kinds, np.ascontiguousarray(table, np.float32)))
 
     def vote(self, backend: Backend, kinds: np.ndarray, table: Array) -> np.ndarray:
-        """A `VOTE` for each row of a float32 table on the back end. The kinds are on the host."""
+        """A `SCORE` for each row of a float32 table on the back end. The kinds are on the host."""
         rows = _by_kind(kinds)
         tables = [_select(backend, table, *chosen) for chosen in zip(rows, self._columns, strict=True)]
         depths = _select(backend, table, np.arange(len(kinds)), self._depth)
         depths, votes = backend.download((depths, self._voter.votes(list(map(backend.for_library, tables)))))
-        found = np.empty(len(kinds), VOTE)
+        found = np.empty(len(kinds), SCORE)
         found["votes"][np.concatenate(rows)], found["depth"] = np.concatenate(votes), depths[:, 0]
         return found
 

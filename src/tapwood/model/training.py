@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from tapwood import __version__
-from tapwood.chemistry.conversion import CLASS_NAMES, FOREST_NAMES, INDEL
+from tapwood.evidence.classes import CLASS_NAMES, INDEL
 from tapwood.features.columns import FEATURE_NAMES, INDEL_FEATURES, SNV_FEATURES
 from tapwood.forest.calibration import Platt
 from tapwood.forest.ensemble import Forest
-from tapwood.forest.training import TrainingSettings, train_forest
+from tapwood.forest.fitting import TrainingSettings, train_forest
 from tapwood.forest.voting import Voter
 from tapwood.genome.reference import Reference
-from tapwood.model.examples import CALIBRATE, TEST, TRAIN, Examples
+from tapwood.model.examples import CALIBRATE, FOREST_NAMES, TEST, TRAIN, Examples
 from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL

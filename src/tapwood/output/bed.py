@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tapwood.calling.records import Records
 from tapwood.chemistry.conversion import OT
+from tapwood.methylation.reported import Records
 from tapwood.output.text import (
     DOT,
     SLASH,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.calling.methylation import CYTOSINE
 from tapwood.chemistry.conversion import OB, OT
 from tapwood.hts.text_reader import READ_BYTES, TextReader, damaged
+from tapwood.methylation.cpgs import CYTOSINE
 from tapwood.output.bed import BED_HEADER
 from tapwood.output.text import NEWLINE, TAB
 from tapwood.runtime.arrays import joined

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.methylation import Methylation, has_beta, merge_strands
 from tapwood.chemistry.conversion import OT
 from tapwood.hts.tabix import BED_COLUMNS, Columns
+from tapwood.methylation.cpgs import Methylation, has_beta, merge_strands
 from tapwood.output.text import (
     DOT,
     TAB,

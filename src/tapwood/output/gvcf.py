@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tapwood.calling.blocks import in_gvcf
-from tapwood.calling.records import Records
+from tapwood.genotyping.blocks import in_gvcf
+from tapwood.methylation.reported import Records
 from tapwood.output.text import (
     COLON,
     DOT,

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tapwood import __version__
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.genome.reference import Reference
+from tapwood.genotyping.settings import CallSettings
 from tapwood.profile.library import Profile
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
@@ -54,7 +54,7 @@ _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
 
 
-class Provenance(NamedTuple):
+class CallOrigin(NamedTuple):
     """What made a file of calls."""
 
     sample: str
@@ -75,7 +75,7 @@ def check_sample_name(name: str) -> str:
     return name
 
 
-def vcf_header(reference: Reference, made: Provenance, blocks: bool = False) -> str:
+def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> str:
     """All lines up to and including `#CHROM`. With `blocks`, a gVCF's."""
     mask_ot, mask_ob = (",".join(map(str, mask)) for mask in (made.parse.mask_ot, made.parse.mask_ob))
     filters = shlex.join([*as_options(made.parse), *as_options(made.calling)])

@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.genome.bases import N
 from tapwood.output.text import put_byte, put_letter, put_number
 from tapwood.reads.cigar import first_operation, next_operation
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.records import DELETION, INSERTION, base_code, is_aligned
 from tapwood.runtime.jit import shared, wide
 
@@ -13,7 +13,9 @@ _CARET = ord("^")
 
 
 @shared
-def put_mismatches(out: np.ndarray, at: int, data: np.ndarray, row: np.void, reference: Stretch) -> tuple[int, int]:
+def put_mismatches(
+    out: np.ndarray, at: int, data: np.ndarray, row: np.void, reference: ReferenceSlice
+) -> tuple[int, int]:
     """Write `MD`'s text, which there must be room for. Returns where it ends, and `NM`."""
     here, sequence, matches, distance = first_operation(data, row), wide(row["record"] + row["seq"]), 0, 0
     while here.number < row["operations"]:

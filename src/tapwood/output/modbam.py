@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.fragments import (
-    IN_EXCERPT,
+from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.evidence.epireads import HAS_READ1, HAS_READ2, fragment_key
+from tapwood.evidence.layout import unpack
+from tapwood.hts.bgzf import read_i32, read_u16, write_little_endian
+from tapwood.output.mismatches import put_mismatches
+from tapwood.output.text import COMMA, Lines, literal, put_byte, put_number, put_text
+from tapwood.phasing.fragments import (
     IN_READ2,
+    IN_SEGMENT,
     IS_METHYLATED,
     OFFSET,
     Fragments,
@@ -15,16 +22,9 @@ from tapwood.calling.fragments import (
     marks_of,
     position_of,
 )
-from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
-from tapwood.chemistry.table import ChemistryTable
-from tapwood.evidence.layout import unpack
-from tapwood.evidence.traces import HAS_READ1, HAS_READ2, fragment_key
-from tapwood.hts.bgzf import read_i32, read_u16, write_little_endian
-from tapwood.output.mismatches import put_mismatches
-from tapwood.output.text import COMMA, Lines, literal, put_byte, put_number, put_text
 from tapwood.reads import records as bam
 from tapwood.reads.cigar import first_operation, next_operation
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.strands import is_read2
 from tapwood.reads.view import Reads, fragment_id
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
@@ -46,13 +46,13 @@ class Annotation(NamedTuple):
     reads: Reads
     """Those that the filters pass."""
     fragments: Fragments
-    reference: Stretch
+    reference: ReferenceSlice
     """Under all the reads."""
     likelihoods: np.ndarray
     """From `likelihood_bytes`."""
 
 
-class Choice(NamedTuple):
+class KeptRecords(NamedTuple):
     """Records that start from `first` up to `end` and overlap a target are kept, and their contigs renumbered."""
 
     first: int
@@ -73,7 +73,7 @@ def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
     return np.array([0 * error, np.clip(as_c, 0, 127), np.clip(as_t, 128, 255)]).astype(np.uint8)
 
 
-def annotate(slab: bam.Slab, choice: Choice, known: Annotation) -> Iterator[tuple[Lines, int]]:
+def annotate(slab: bam.Slab, choice: KeptRecords, known: Annotation) -> Iterator[tuple[Lines, int]]:
     """The chosen records as lines, with how many are unmapped. The slab's bases are changed."""
     records, room, done = slab.records, len(slab.data) * 5 // 4, 0
     calls = np.zeros(int(known.reads.rows["length"].max(initial=0)), np.uint8)
@@ -87,7 +87,9 @@ def annotate(slab: bam.Slab, choice: Choice, known: Annotation) -> Iterator[tupl
 
 
 @kernel
-def _annotate(slab: bam.Slab, choice: Choice, known: Annotation, calls: np.ndarray, out: Lines) -> tuple[int, int, int]:
+def _annotate(
+    slab: bam.Slab, choice: KeptRecords, known: Annotation, calls: np.ndarray, out: Lines
+) -> tuple[int, int, int]:
     """Stop where the room might end. Returns the records that were looked at, and those kept, and those unmapped."""
     data, reads, read, count, unmapped = slab.data, known.reads.rows, 0, 0, 0
     for index in range(len(slab.records)):
@@ -179,7 +181,7 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
     here, called, restored = first_operation(data, read), 0, 0
     for mark in known.fragments.marks[marks_of(fragment)]:
         position, offset = position_of(known.fragments, mark) + strand, -1
-        if unpack(mark, IN_EXCERPT):
+        if unpack(mark, IN_SEGMENT):
             offset = unpack(mark, OFFSET) if unpack(mark, IN_READ2) == is_read2(read["flag"]) else -1
         elif read["start"] <= position < read["end"]:
             while here.position + bam.reference_step(here.kind, here.length) <= position:

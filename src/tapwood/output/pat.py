@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of, position_of
 from tapwood.evidence.layout import unpack
 from tapwood.genome.window import Window
 from tapwood.hts.tabix import Columns
 from tapwood.output.text import TAB, Lines, end_line, format_lines, put_byte, put_number, put_text
+from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of, position_of
 from tapwood.runtime.jit import kernel, shared, wide
 
 PAT_COLUMNS = Columns(preset=0, contig=1, start=2, end=2, tile_bits=12)

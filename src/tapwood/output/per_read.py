@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tapwood.calling.fragments import IS_METHYLATED, Fragments, marks_of, position_of
 from tapwood.chemistry.conversion import OT
 from tapwood.evidence.layout import unpack
 from tapwood.output.text import COMMA, TAB, Lines, end_line, format_lines, literal, put_byte, put_number, put_text
+from tapwood.phasing.fragments import IS_METHYLATED, Fragments, marks_of, position_of
 from tapwood.runtime.jit import kernel, shared, wide
 
 _COLUMNS = "#chr start end name mapq strand length mod unmod cpgs states haplotype phase_set"

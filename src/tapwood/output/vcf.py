@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tapwood.calling.records import Records
-from tapwood.calling.variants import FILTERS, PASS, STAR, TOO_TANGLED, longest_ref
 from tapwood.evidence.alleles import Alleles
 from tapwood.genome.bases import DELETED
+from tapwood.genotyping.calls import FILTERS, PASS, STAR, TOO_TANGLED, longest_ref
+from tapwood.methylation.reported import Records
 from tapwood.output.text import (
     COLON,
     COMMA,

@@ -9,8 +9,8 @@ from typing import Any
 
 from tapwood.align.heads import check_aligned, check_fastqs, copies_among
 from tapwood.align.settings import AlignSettings
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.settings import OutputSettings, name_haplotypes

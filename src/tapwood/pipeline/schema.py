@@ -12,8 +12,8 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model, model_validator
 
 from tapwood.align.settings import AlignSettings
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.settings import ModelSettings
 from tapwood.output.settings import OutputSettings
 from tapwood.pipeline.settings import EvaluationSettings, SheetRow, TrainingJobs, WorkflowSettings

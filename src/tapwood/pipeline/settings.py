@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from tapwood.calling.settings import SEXES
+from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import RELEASES
 from tapwood.reads.settings import AUTO, EndMask, read_mask
 from tapwood.runtime.setting import setting

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tapwood.align.settings import read_umi
-from tapwood.calling.settings import SEXES
+from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import SHEET_ROW, check, keys_of
 from tapwood.pipeline.settings import SheetRow

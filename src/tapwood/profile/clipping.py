@@ -13,7 +13,7 @@ from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_u16
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.clips import Clip, clip_at
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.records import record_end, tag_end, tags_start
 from tapwood.reads.view import Reads, read_base
 from tapwood.runtime.jit import kernel, shared, wide
@@ -39,7 +39,7 @@ def deliberate_clips(alignments: Alignments, needless: np.ndarray, reads: int) -
 
 
 @kernel
-def count_needless_clips(reads: Reads, reference: Stretch, counts: np.ndarray) -> None:
+def count_needless_clips(reads: Reads, reference: ReferenceSlice, counts: np.ndarray) -> None:
     """Add to counts of `NEEDLESS_SHAPE`, from paired reads that are yet to be restored.
 
     A 3' clip that the mate covers does not count. Some programs clip such overlaps, and restoring them does no harm.
@@ -54,7 +54,7 @@ def count_needless_clips(reads: Reads, reference: Stretch, counts: np.ndarray) -
 
 
 @shared
-def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: Stretch) -> bool:
+def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: ReferenceSlice) -> bool:
     for i in range(min(clip.length, _PROBE)):
         base = read_base(data, row, clip.offset + clip.step * i)
         if base == N or base != reference_base(reference, clip.position + clip.step * i):

@@ -15,11 +15,11 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
 from tapwood.profile.clipping import deliberate_clips
-from tapwood.profile.cytosines import OTHER, OWN, converted_share, fit_priors
+from tapwood.profile.context_rates import OTHER, OWN, converted_share, fit_priors
 from tapwood.profile.losses import LEAST_DENSITIES, lossy_classes
-from tapwood.profile.sample import Extent, Sample, take_sample
 from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
+from tapwood.profile.subsample import Effort, Subsample, take_subsample
 from tapwood.reads.alignments import Alignments, ReadGroup
 from tapwood.reads.filter import OUTCOMES, USED
 from tapwood.reads.header import PREPARED
@@ -125,9 +125,9 @@ def profile_library(
     asked = settings.strand_convention
     rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
-    def sample_by(rules: list[int], extent: Extent, outside_cpgs: bool = False) -> Sample:
+    def sample_by(rules: list[int], extent: Effort, outside_cpgs: bool = False) -> Subsample:
         settled = dataclasses.replace(plain, strand_rules=tuple(rules), methylated_outside_cpgs=outside_cpgs)
-        return take_sample(alignments, settled, extent, threads, controls)
+        return take_subsample(alignments, settled, extent, threads, controls)
 
     sample = sample_by(rules, extent) if any(rules) else survey
     is_overruled = seen.is_clear and rules != seen.rules
@@ -143,7 +143,7 @@ def profile_library(
     priors = fit_priors(sample.cytosines, allowed)
     # Methylation outside CpGs is what clips some reads, and would pass for M-bias until they are restored.
     ends = sample_by(rules, extent, outside_cpgs=True) if priors else sample
-    larger = sample_by(rules, Extent.THOROUGH, bool(priors)) if thorough and extent is Extent.QUICK else ends
+    larger = sample_by(rules, Effort.THOROUGH, bool(priors)) if thorough and extent is Effort.QUICK else ends
     found = Profile(
         files=list(map(str, alignments.paths)),
         strand_convention=_convention(rules, survey),
@@ -168,7 +168,7 @@ def profile_library(
 
 def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
     """Whether CpGs are plainly converted."""
-    sample = take_sample(alignments, ParseSettings(strand_rules=_SURVEY), Extent.QUICK, threads)
+    sample = take_subsample(alignments, ParseSettings(strand_rules=_SURVEY), Effort.QUICK, threads)
     is_clear = settle_rules(sample.cpgs, alignments.groups).is_clear
     return is_clear and _wrong_strand(sample).converted >= _LEAST_CONVERTED
 
@@ -192,10 +192,10 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
 
 def _survey(
     alignments: Alignments, settings: ParseSettings, threads: int, controls: Collection[str]
-) -> tuple[Sample, StrandRules, Extent]:
+) -> tuple[Subsample, StrandRules, Effort]:
     """A sample by the standard flags, and the rules that it calls for. Where CpGs are few, all reads are needed."""
-    for extent in (Extent.QUICK, Extent.WHOLE):
-        sample = take_sample(alignments, settings, extent, threads, controls)
+    for extent in (Effort.QUICK, Effort.WHOLE):
+        sample = take_subsample(alignments, settings, extent, threads, controls)
         _check_reference(alignments, sample)
         seen = settle_rules(sample.cpgs, alignments.groups)
         enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
@@ -204,23 +204,23 @@ def _survey(
     return sample, seen, extent
 
 
-def _cpg_count(sample: Sample) -> int:
+def _cpg_count(sample: Subsample) -> int:
     return len(np.unique(sample.cpgs["cpg"]))
 
 
-def _wrong_strand(sample: Sample) -> WrongStrand:
+def _wrong_strand(sample: Subsample) -> WrongStrand:
     unconverted, converted = sample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
     return measure_wrong_strand(sample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
 
 
-def _context_rates(sample: Sample, wrong_strand: float) -> dict[str, float | None]:
+def _context_rates(sample: Subsample, wrong_strand: float) -> dict[str, float | None]:
     return {
         name: round(min(counts[1] / sum(counts) / (1 - wrong_strand), 1), 4) if any(counts) else None
         for name, counts in zip(CONTEXTS, sample.by_context[:, OWN].tolist(), strict=True)
     }
 
 
-def _convention(rules: list[int], survey: Sample) -> str:
+def _convention(rules: list[int], survey: Subsample) -> str:
     in_use = {rules[group] for group in np.unique(survey.cpgs["group"]).tolist()} or {rules[0]}
     names = {_rule_name(rule) for rule in in_use}
     return names.pop() if len(names) == 1 else "mixed"
@@ -234,7 +234,7 @@ def _group_name(group: ReadGroup) -> str:
     return f"{group.path.name} ({'no read group' if group.name is None else f'read group {group.name}'})"
 
 
-def _check_reference(alignments: Alignments, sample: Sample) -> None:
+def _check_reference(alignments: Alignments, sample: Subsample) -> None:
     wrong = f"{alignments.reference.path}: not the reference that {alignments.label} was aligned to"
     covered, (bases, mismatches) = sample.depths[1:].sum(), sample.fidelity
     if covered >= 1000 and bases == 0:
@@ -243,7 +243,7 @@ def _check_reference(alignments: Alignments, sample: Sample) -> None:
         raise TapwoodError(f"{wrong} ({mismatches / bases:.0%} of bases differ); give that one")
 
 
-def _refuse_bisulfite(label: str, survey: Sample) -> None:
+def _refuse_bisulfite(label: str, survey: Subsample) -> None:
     """Every methylome favours CpGs. So where it is the bare cytosines that convert, CpGs convert least."""
     (at_cpgs, cpgs), (elsewhere, sites) = (converted_share(survey.cytosines, kind) for kind in (CG, CHH))
     share = min(elsewhere.sum(), 1)
@@ -265,7 +265,7 @@ def _refuse_wrong_strand(label: str, wrong: WrongStrand) -> None:
 
 
 def _strand_warnings(
-    survey: Sample, seen: StrandRules, asked: str, is_overruled: bool, wrong: WrongStrand
+    survey: Subsample, seen: StrandRules, asked: str, is_overruled: bool, wrong: WrongStrand
 ) -> Iterator[str]:
     if is_overruled:
         looks = _convention(seen.rules, survey).replace("tags", "as if only its XG or XR tags tell the strand")
@@ -282,7 +282,7 @@ def _strand_warnings(
         )
 
 
-def _duplicate_warnings(alignments: Alignments, survey: Sample, settings: ParseSettings) -> Iterator[str]:
+def _duplicate_warnings(alignments: Alignments, survey: Subsample, settings: ParseSettings) -> Iterator[str]:
     duplicates_count = settings.exclude_flags & DUPLICATE and survey.read_counts[USED] >= _ENOUGH_READS
     is_prepared = all(PREPARED in header.values("PG", "DS") for _, header in alignments.opened)
     if duplicates_count and not (is_prepared or survey.read_counts[OUTCOMES.index("duplicate")]):

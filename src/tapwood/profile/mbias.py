@@ -12,7 +12,7 @@ STRANDS = ("OT", "OB")
 ENDS = ("read1_5prime", "read1_3prime", "read2_5prime", "read2_3prime")
 """In the order of an `EndMask`."""
 
-SUMS = np.dtype([("bases", "f8"), ("converted", "f8"), ("excess", "f8"), ("squares", "f8")])
+END_SUMS = np.dtype([("bases", "f8"), ("converted", "f8"), ("excess", "f8"), ("squares", "f8")])
 """Of the bases at one distance. A base's excess is 1 if converted, else 0, less the β of its cytosine."""
 SHAPE = (2, len(ENDS), MAX_MASK)
 """By the strand, the end and the distance from it."""
@@ -30,8 +30,8 @@ _TAIL_DIVISOR = 4
 
 
 def tally_ends(seen: np.ndarray) -> np.ndarray:
-    """`SUMS` of `SHAPE`, from `SIGHTING` rows."""
-    sums = np.zeros(SHAPE, SUMS)
+    """`END_SUMS` of `SHAPE`, from `SIGHTING` rows."""
+    sums = np.zeros(SHAPE, END_SUMS)
     places = np.ravel_multi_index((seen["strand"], seen["end"], seen["distance"]), SHAPE, mode="clip")
     for name, weights in (
         ("bases", None),

@@ -5,7 +5,7 @@ import numpy as np
 from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD, typical_slips
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import net_gap
-from tapwood.reads.pileup import Pileup, Stretch, spans_near
+from tapwood.reads.pileup import Pileup, ReferenceSlice, spans_near
 from tapwood.runtime.jit import kernel, shared
 
 SLIPS_SHAPE = (MOST_PERIOD + 1, MOST_COPIES + 1, 2)
@@ -17,7 +17,7 @@ _PCR_LEVELS = np.linspace(-1, 2, 31)
 _TRUSTED_SLIPS = 20  # at this many, a cell's own rate counts as much as the library's curve
 
 
-def count_slips(pileup: Pileup, stretch: Stretch) -> np.ndarray:
+def count_slips(pileup: Pileup, stretch: ReferenceSlice) -> np.ndarray:
     slips = np.zeros(SLIPS_SHAPE, np.int64)
     _count(pileup, stretch, np.empty(2 * _LONGEST_GAP + 1, np.int64), slips)
     return slips
@@ -37,7 +37,7 @@ def fit_slippage(slips: np.ndarray) -> list[list[int]]:
 
 
 @kernel
-def _count(pileup: Pileup, stretch: Stretch, by_gap: np.ndarray, slips: np.ndarray) -> None:
+def _count(pileup: Pileup, stretch: ReferenceSlice, by_gap: np.ndarray, slips: np.ndarray) -> None:
     origin, bases = stretch
     for period in range(1, _LONGEST_PERIOD + 1):
         start = 0

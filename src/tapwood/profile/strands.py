@@ -9,7 +9,7 @@ from tapwood.chemistry.conversion import OB, OT
 from tapwood.genome.bases import A, C, G, T
 from tapwood.reads.alignments import ReadGroup
 from tapwood.reads.cells import BASE_BITS, HAS_BASE
-from tapwood.reads.pileup import Pileup, Stretch
+from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.strands import BY_TAG, MOST_GROUPS, REVERSED, STANDARD, TAG_AGREES, TAG_DIFFERS, TAG_REVERSED
 
 CPG_STATES = np.dtype([("cpg", "i8"), ("group", "i8"), ("fragments", "i8", (3, 2, 2, 2))])
@@ -42,7 +42,7 @@ class WrongStrand(NamedTuple):
     """The share of CpGs that are converted, on either strand."""
 
 
-def cpg_states(pileup: Pileup, stretch: Stretch, place: int) -> np.ndarray:
+def cpg_states(pileup: Pileup, stretch: ReferenceSlice, place: int) -> np.ndarray:
     """`CPG_STATES` for the reference's CpGs in a stretch. A fragment must show CG, TG, CA or TA."""
     spans = pileup.spans
     cpgs = stretch.origin + np.flatnonzero((stretch.bases[:-1] == C) & (stretch.bases[1:] == G))

@@ -10,7 +10,7 @@ import numpy as np
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
-from tapwood.profile.cytosines import is_variant
+from tapwood.profile.context_rates import is_variant
 from tapwood.qc.settings import SpikeIns
 
 _Z = 1.959964  # of a 95% interval

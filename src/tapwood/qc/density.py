@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.calling.methylation import Methylation, merge_strands
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
+from tapwood.methylation.cpgs import Methylation, merge_strands
 from tapwood.profile.losses import LEAST_DENSITIES
 from tapwood.runtime.arrays import chosen
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.records import Records
-from tapwood.calling.variants import PASS, STAR, listed_base
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
+from tapwood.genotyping.calls import PASS, STAR, listed_base
+from tapwood.methylation.reported import Records
 from tapwood.reads.depths import BIN
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, wide

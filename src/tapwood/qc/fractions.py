@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.calling.records import Records
-from tapwood.calling.variants import PASS
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence.alleles import snv_base
 from tapwood.evidence.layout import is_methylable
 from tapwood.genome.bases import N
 from tapwood.genome.window import HALO, Window
+from tapwood.genotyping.calls import PASS
+from tapwood.methylation.reported import Records
 from tapwood.reads.depths import BIN
 from tapwood.runtime.jit import kernel, wide
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.calling.ploidy import autosomes, sex_contigs
 from tapwood.genome.reference import Reference, name_a_few
+from tapwood.genotyping.ploidy import autosomes, sex_contigs
 from tapwood.qc.controls import Rate
 from tapwood.qc.fractions import count_imbalanced, estimate_contamination
 from tapwood.qc.tally import Tally, depth_histogram, total_of

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.calling.methylation import Methylation, has_beta, merge_strands
-from tapwood.calling.phasing import LONGEST_ISLAND, Phases
-from tapwood.calling.records import Records
-from tapwood.calling.variants import PASS, called_alleles
 from tapwood.chemistry.conversion import OT
+from tapwood.genotyping.calls import PASS, called_alleles
+from tapwood.methylation.cpgs import Methylation, has_beta, merge_strands
+from tapwood.methylation.reported import Records
+from tapwood.phasing.phase_sets import LONGEST_ISLAND, Phases
 from tapwood.qc.density import density_figures
 from tapwood.runtime.arrays import chosen
 

@@ -32,7 +32,7 @@ from tapwood.runtime.jit import kernel
 _SAMPLE_BYTES = 1 << 20
 
 
-class Extent(NamedTuple):
+class Chunk(NamedTuple):
     """A file's inflated bytes from one virtual offset up to another."""
 
     first: int
@@ -76,7 +76,7 @@ class BamFile:
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each tile, by contig number."""
         placed_end = max((tiles.end for tiles in self._tiles.values()), default=header.end)
-        self._unplaced = Extent(placed_end, path.stat().st_size << bgzf.OFFSET_BITS)
+        self._unplaced = Chunk(placed_end, path.stat().st_size << bgzf.OFFSET_BITS)
         if self._unplaced.first > self._unplaced.last:
             raise self._corrupt("it ends before its index does")
 
@@ -88,13 +88,13 @@ class BamFile:
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.STORED) -> Iterator[Slab]:
         """Yield the records of the range's `bounds`, in about `slab_bytes` of memory each, and always with tags."""
-        return self._slabs(Extent(*map(int, self.bounds(contig, start, end))), contig, end, slab_bytes)
+        return self._slabs(Chunk(*map(int, self.bounds(contig, start, end))), contig, end, slab_bytes)
 
     def unplaced(self, slab_bytes: int) -> Iterator[Slab]:
         """Likewise, the records that lie on no contig."""
         return self._slabs(self._unplaced, NO_CONTIG, 1 << 31, slab_bytes)
 
-    def _slabs(self, extent: Extent, contig: int, end: int, slab_bytes: int) -> Iterator[Slab]:
+    def _slabs(self, extent: Chunk, contig: int, end: int, slab_bytes: int) -> Iterator[Slab]:
         carried = np.empty(0, np.uint8)  # the start of a record that ends in the next slab
         while extent.first < extent.last:
             found, extent = self._read_slab(extent, carried, contig, end, slab_bytes)
@@ -114,7 +114,7 @@ class BamFile:
         if len(carried):
             raise self._corrupt("a record is cut short")
 
-    def _read_blocks(self, extent: Extent, room: np.ndarray) -> bgzf.Blocks:
+    def _read_blocks(self, extent: Chunk, room: np.ndarray) -> bgzf.Blocks:
         """Read into `room` as many of an extent's blocks as fit: at least one."""
         file = os.open(self.path, os.O_RDONLY)
         try:
@@ -139,11 +139,11 @@ class BamFile:
             return 1.0
         tiles = self._tiles[contig := max(self.volumes, key=lambda contig: self.volumes[contig].sum())]
         total = np.cumsum(self.volumes[contig])
-        extent = Extent(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
+        extent = Chunk(int(tiles.first[np.searchsorted(total, total[-1] / 2)]), tiles.end)
         blocks = self._read_blocks(extent, np.empty(_SAMPLE_BYTES, np.uint8)) if extent.first < extent.last else None
         return max(blocks.inflated[-1] / blocks.compressed[-1], 1.0) if blocks else 1.0
 
-    def _read_slab(self, extent: Extent, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Extent]:
+    def _read_slab(self, extent: Chunk, prefix: np.ndarray, contig: int, end: int, most: int) -> tuple[Walk, Chunk]:
         """The records in `prefix` and in about `most` inflated bytes of an extent, and the rest of the extent."""
         raw = np.empty(min(extent.most_bytes, most // TYPICAL_RATIO + bgzf.MAX_BLOCK), np.uint8)
         blocks = self._read_blocks(extent, raw)
@@ -159,7 +159,7 @@ class BamFile:
         )
         if failed >= 0:
             raise self.corrupt_block(extent.block + int(blocks.compressed[failed]))
-        rest = Extent(extent.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, extent.last)
+        rest = Chunk(extent.block + int(blocks.compressed[-1]) << bgzf.OFFSET_BITS, extent.last)
         return Walk(Slab(slab.data, slab.records[:count]), stop, status), rest
 
     def _corrupt(self, cause: str) -> TapwoodError:

@@ -17,7 +17,7 @@ from tapwood.chemistry.contexts import is_cpg, onward
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import write_little_endian
-from tapwood.reads.pileup import Stretch, reference_base
+from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.records import HARD_CLIP, MATCH, PAIRED, REVERSE, SOFT_CLIP, cigar_operation, is_aligned
 from tapwood.reads.view import read_base
 from tapwood.runtime.jit import shared, wide
@@ -34,7 +34,7 @@ class Fitting(NamedTuple):
 
     data: np.ndarray
     """The BAM records."""
-    reference: Stretch
+    reference: ReferenceSlice
     converts_anywhere: bool
     """Whether the library is methylated outside CpGs."""
 
@@ -127,7 +127,7 @@ def _fitting_bases(fitting: Fitting, row: np.void, clip: Clip, room: int, clip_c
 
 
 @shared
-def _is_at_cpg(reference: Stretch, strand: int, position: int) -> bool:
+def _is_at_cpg(reference: ReferenceSlice, strand: int, position: int) -> bool:
     """Whether the reference has a strand's cytosine of a CpG at a position."""
     is_cytosine = reference_base(reference, position) == unconverted_base(strand)
     return is_cytosine and is_cpg(strand, reference_base(reference, position + onward(strand)))

@@ -8,7 +8,7 @@ import numpy as np
 from tapwood.chemistry.conversion import OB, OT
 from tapwood.genome.bases import A, C, G, N, T
 from tapwood.reads.cells import BASE_BITS, HAS_BASE
-from tapwood.reads.pileup import Pileup, Stretch, spans_near
+from tapwood.reads.pileup import Pileup, ReferenceSlice, spans_near
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -20,11 +20,11 @@ _BLOCK = 2048  # positions whose packed counts fit in the CPU's first cache
 class Counts(NamedTuple):
     """The reference over a range, and the fragments there in an array of shape (positions, strands, bases)."""
 
-    reference: Stretch
+    reference: ReferenceSlice
     fragments: np.ndarray
 
 
-def count_fragments(backend: Backend, reference: Stretch, pileups: Iterable[Pileup], skip: int = 0) -> Counts:
+def count_fragments(backend: Backend, reference: ReferenceSlice, pileups: Iterable[Pileup], skip: int = 0) -> Counts:
     """Count the pileups' fragments at each position of `reference`. The counts stay on the device.
 
     Cells that have the flag `skip` are left out.

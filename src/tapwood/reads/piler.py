@@ -7,7 +7,7 @@ import numpy as np
 from tapwood.genome.reference import Reference
 from tapwood.reads.filter import ReadFilter
 from tapwood.reads.laying import lay_bases
-from tapwood.reads.pileup import NOISE, SPAN, Pileup, Stretch
+from tapwood.reads.pileup import NOISE, SPAN, Pileup, ReferenceSlice
 from tapwood.reads.restore import restore_reads
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
@@ -32,9 +32,9 @@ class Piler:
         """The range's bases, and those that its reads may reach."""
 
     @property
-    def stretch(self) -> Stretch:
+    def stretch(self) -> ReferenceSlice:
         """The range's own bases."""
-        return Stretch(self._start, self.around.bases[_READ_REACH:-_READ_REACH])
+        return ReferenceSlice(self._start, self.around.bases[_READ_REACH:-_READ_REACH])
 
     def on(self, backend: Backend) -> "Piler":
         """One whose bases are on a device, so that they need not go there for each use."""
@@ -63,9 +63,9 @@ class Piler:
         lay_bases(backend, pileup, self._settings)
         return pileup
 
-    def _fetch(self, reach: int) -> Stretch:
+    def _fetch(self, reach: int) -> ReferenceSlice:
         start = self._start - reach
-        return Stretch(start, self._reference.fetch(self._contig, start, self._end + reach))
+        return ReferenceSlice(start, self._reference.fetch(self._contig, start, self._end + reach))
 
 
 @shared

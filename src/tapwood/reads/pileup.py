@@ -20,7 +20,7 @@ NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "
 """Of a read's aligned bases."""
 
 
-class Stretch(NamedTuple):
+class ReferenceSlice(NamedTuple):
     """Reference bases from position `origin` on."""
 
     origin: int
@@ -31,7 +31,7 @@ class Pileup(NamedTuple):
     """A batch of reads. Its spans are in order of their starts, and none has more than `longest` cells."""
 
     reads: Reads
-    reference: Stretch
+    reference: ReferenceSlice
     spans: np.ndarray
     longest: int
     cells: np.ndarray
@@ -41,7 +41,7 @@ class Pileup(NamedTuple):
 
 
 @shared
-def reference_base(reference: Stretch, position: int) -> int:
+def reference_base(reference: ReferenceSlice, position: int) -> int:
     """N outside the stretch."""
     at = position - reference.origin
     return wide(reference.bases[unsigned(at)]) if 0 <= at < len(reference.bases) else N

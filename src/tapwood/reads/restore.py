@@ -22,7 +22,7 @@ from tapwood.reads.filter import (
     ReadFilter,
     outcome_by_flag,
 )
-from tapwood.reads.pileup import Stretch
+from tapwood.reads.pileup import ReferenceSlice
 from tapwood.reads.records import MATE_UNMAPPED, PROPER, UNMAPPED
 from tapwood.reads.rescue import place_beside
 from tapwood.reads.settings import ParseSettings
@@ -46,7 +46,7 @@ class _Ends(NamedTuple):
 
 
 def restore_reads(
-    backend: Backend, reads: Reads, keep: ReadFilter, reference: Stretch, settings: ParseSettings
+    backend: Backend, reads: Reads, keep: ReadFilter, reference: ReferenceSlice, settings: ParseSettings
 ) -> tuple[Reads, np.ndarray]:
     """From paired reads, the wanted ones, in order of their new starts; and what to add to the `READ_COUNTS`."""
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.methylated_outside_cpgs)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from tapwood.chemistry.conversion import CLASS_NAMES
+from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.explain.words import DESCRIPTIONS, INDEL_DESCRIPTIONS
 from tapwood.qc.controls import Rate
 from tapwood.qc.density import DENSITY_NAMES

@@ -18,12 +18,12 @@ from tapwood.runtime.files import whole_file
 from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, planted
 from tapwood.simulate.aligner import align
-from tapwood.simulate.fragments import MAX_SPAN, cut_fragments
 from tapwood.simulate.haplotypes import MAX_ALLELE, Individual, apply_edits, read_individual
 from tapwood.simulate.methylome import planted_beta
-from tapwood.simulate.records import READ_GROUP, bam_records, fastq_records
+from tapwood.simulate.read_formats import READ_GROUP, bam_records, fastq_records
 from tapwood.simulate.sequencer import sequence
 from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.shearing import MAX_SPAN, cut_fragments
 from tapwood.simulate.templates import Segment, build_templates
 
 _SUFFIXES = (".bam", ".fq", ".fastq", ".fq.gz", ".fastq.gz")

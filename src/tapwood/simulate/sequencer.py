@@ -11,9 +11,9 @@ from tapwood.chemistry.conversion import OT
 from tapwood.genome.bases import N, T, encode
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
-from tapwood.simulate.fragments import SLIP_ROOM, Fragments
 from tapwood.simulate.methylome import expected_beta
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
+from tapwood.simulate.shearing import SLIP_ROOM, ShearedFragments
 from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
 from tapwood.simulate.templates import FORWARD, Templates
 
@@ -69,7 +69,7 @@ class _Likeness(NamedTuple):
     """The chances that an unmethylated and a methylated C read as T."""
 
 
-def sequence(templates: Templates, fragments: Fragments, settings: SimulationSettings) -> SequencedReads:
+def sequence(templates: Templates, fragments: ShearedFragments, settings: SimulationSettings) -> SequencedReads:
     """Read both ends of each fragment."""
     shape = 2 * len(fragments.start), settings.read_length
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
@@ -112,7 +112,7 @@ def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, m
 
 @shared
 def _treat(
-    templates: Templates, fragments: Fragments, likeness: _Likeness, index: int, length: int, molecule: _Molecule
+    templates: Templates, fragments: ShearedFragments, likeness: _Likeness, index: int, length: int, molecule: _Molecule
 ) -> None:
     """Give the traced molecule its bases, its conversions and its PCR errors."""
     strand, junction, filled = fragments.converted_strand[index], fragments.junction[index], fragments.filled[index]
@@ -210,7 +210,7 @@ def _read_end(
 @kernel
 def _sequence(
     templates: Templates,
-    fragments: Fragments,
+    fragments: ShearedFragments,
     likeness: _Likeness,
     shortfall: np.ndarray,
     molecule: _Molecule,

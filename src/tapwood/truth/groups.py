@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapwood.truth.edits import Edit
 from tapwood.truth.places import along_genome
-from tapwood.truth.records import FIRST, SECOND
+from tapwood.truth.record_edits import FIRST, SECOND
 from tapwood.truth.search import Edits
 
 GAP = 30

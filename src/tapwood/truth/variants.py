@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapwood.chemistry.conversion import CLASS_NAMES, CPG, DENOVO, OTHER, allele_class
+from tapwood.evidence.classes import CLASS_NAMES, CPG, DENOVO, OTHER, allele_class
 from tapwood.genome.bases import LETTERS, N, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -15,7 +15,7 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.codes import indel_codes
 from tapwood.truth.edits import Edit
 from tapwood.truth.places import along_genome, rows_by_value, touching
-from tapwood.truth.records import read_edits
+from tapwood.truth.record_edits import read_edits
 from tapwood.truth.repeats import MOST_SHIFT, ContigText, left_aligned, repeat_end, repeat_kind
 from tapwood.truth.vcf_file import VcfFile
 

@@ -11,7 +11,6 @@ from tapwood.cohort.matrices import write_matrices
 from tapwood.cohort.region_matrices import write_region_matrices
 from tapwood.engine.loop import Engine
 from tapwood.engine.sources import BedSource
-from tapwood.engine.tally_sinks import RegionSumSink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import list_regions
 from tapwood.genome.targets import Targets
@@ -22,6 +21,7 @@ from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import COHORT, ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import whole_file, write_text
+from tapwood.sinks.tallies import RegionSumSink
 
 log = logging.getLogger(__name__)
 

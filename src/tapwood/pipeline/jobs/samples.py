@@ -4,34 +4,34 @@ import dataclasses
 import json
 from pathlib import Path
 
-from tapwood.calling.ploidy import autosomes
-from tapwood.calling.settings import CallSettings
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine.fitting import fit_library
-from tapwood.engine.fragment_sinks import CalledReads, fragment_sinks
 from tapwood.engine.loop import Engine, Sink
-from tapwood.engine.sinks import bed_sink, format_sink, gvcf_sink, vcf_sink
+from tapwood.engine.profiling import fit_library
 from tapwood.engine.sources import BedSource, ReadsSource
 from tapwood.engine.stages import Recipe
 from tapwood.engine.store import EVIDENCE, FEATURES, FOR_GVCF, FOR_PHASING, SCORES, Store, StoreSource
-from tapwood.engine.tally_sinks import FingerprintSink, TallySink
 from tapwood.explain.contributions import load_with_baselines
 from tapwood.explain.table import top_features_sink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
 from tapwood.genome.targets import regions_and_targets
+from tapwood.genotyping.ploidy import autosomes
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import load_model, model_hash
 from tapwood.output.files import Outputs
-from tapwood.output.header import Provenance, vcf_header
+from tapwood.output.header import CallOrigin, vcf_header
 from tapwood.output.settings import CALLABLE, CX, FragmentFiles
 from tapwood.pipeline.jobs.command import call_command
-from tapwood.pipeline.jobs.fragments import write_strongest
+from tapwood.pipeline.jobs.haplotypes import write_strongest
 from tapwood.profile.library import Profile, read_profile
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import write_text
+from tapwood.sinks.haplotypes import CalledReads, fragment_sinks
+from tapwood.sinks.lines import bed_sink, format_sink, gvcf_sink, vcf_sink
+from tapwood.sinks.tallies import FingerprintSink, TallySink
 
 
 @dataclasses.dataclass(frozen=True)
@@ -216,7 +216,7 @@ def _result_sinks(
     named = {"vcf": files.vcf, "gvcf": files.gvcf, "bed": files.bed, "sample_name": files.sample}
     command = call_command(library.files, recipe, files.model, files.regions, settled, named)
     borrowed = recipe.model.borrowed if recipe.model else ()
-    made = Provenance(
+    made = CallOrigin(
         files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
     )
     sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]

@@ -7,12 +7,12 @@ from pathlib import Path
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.loop import Engine
 from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource
-from tapwood.engine.training import ExampleSink
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
 from tapwood.model.examples import Reservoir
 from tapwood.model.settings import ModelSettings
 from tapwood.runtime.device import Compute
+from tapwood.sinks.examples import ExampleSink
 from tapwood.truth import evaluation
 from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet

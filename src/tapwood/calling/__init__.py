@@ -1,1 +1,0 @@
-"""From scores and counts to genotypes and methylation."""

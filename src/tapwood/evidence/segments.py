@@ -1,0 +1,179 @@
+"""Cut from each fragment the part of a read that lies over a cluster, soft clips included."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.evidence.clusters import Clusters
+from tapwood.evidence.gather import describe_read
+from tapwood.evidence.layout import Field, pack
+from tapwood.genome.bases import N
+from tapwood.reads.cigar import aligned_offset, position_of
+from tapwood.reads.filter import DRAWS
+from tapwood.reads.laying import LayingRules, base_quality, laying_rules
+from tapwood.reads.masks import fragment_end_range, unmasked_range
+from tapwood.reads.pileup import Pileup, reference_base, spans_near
+from tapwood.reads.records import base_code
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.strands import is_read2
+from tapwood.reads.view import fragment_id, read_base
+from tapwood.runtime.backend import Array, Backend, Share, add_to, team_step
+from tapwood.runtime.gpu import WARP
+from tapwood.runtime.jit import shared, wide
+
+LEFT, RIGHT = 1, 2
+BOTH = LEFT | RIGHT
+
+SEGMENT = np.dtype(
+    [
+        ("fragment", "i8"),
+        ("word", "i8"),  # the fields of an observation that describe the read
+        ("first", "i8"),  # where its bases start
+        ("cluster", "i4"),
+        ("offset", "i4"),  # where it starts in its read
+        ("length", "i2"),
+        ("anchors", "u1"),  # LEFT if it starts at the cluster's first position, RIGHT if it ends at its last
+        ("strand", "u1"),
+        ("is_read2", "?"),
+    ],
+    align=True,
+)
+
+# A segment's base is a byte. One that is N or too poor to use has quality 0.
+BASE, HALF_QUALITY, IS_MASKED = Field(0, 3), Field(2, 31), Field(7, 1)
+
+_NEVER_MORE = 1 << 14  # even with no cap
+
+
+class _Cut(NamedTuple):
+    read: int
+    offset: int
+    length: int
+    anchors: int
+
+
+class _Places(NamedTuple):
+    """For each cluster, one among the segments and one among their bases."""
+
+    segments: np.ndarray
+    bases: np.ndarray
+
+
+def cut_segments(backend: Backend, pileups: Iterable[Pileup], rows: Array, settings: ParseSettings) -> Clusters:
+    """A cluster that is deeper than the settings' cap is thinned to about that, by fragment id."""
+    most, count = min(settings.max_coverage or _NEVER_MORE, _NEVER_MORE), len(rows)
+    counts, sizes = backend.zeros(count, np.int64), backend.zeros(count, np.int64)
+    for pileup in pileups if count else ():
+        backend.launch(_count_segments, count, pileup, rows, most, counts, sizes)
+    (starts, total), (first_bases, size) = backend.scan(counts), backend.scan(sizes)
+    clusters = Clusters(rows, starts, backend.empty(total, SEGMENT), backend.zeros(size, np.uint8))
+    rules, firsts = laying_rules(backend, settings), _Places(starts, first_bases)
+    for pileup in pileups if count else ():
+        ends = _Places(backend.empty(count, np.int64), backend.empty(count, np.int64))
+        backend.launch(_fill_segments, count, pileup, clusters, most, rules, firsts, ends)
+        firsts = ends
+    return clusters
+
+
+@shared
+def _spans_over(pileup: Pileup, cluster: np.void) -> slice:
+    first, end = spans_near(pileup, wide(cluster["start"]), wide(cluster["end"]) - 1)
+    return slice(first, first if cluster["is_tangled"] else end)
+
+
+@shared
+def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
+    """Mates share their molecule's slips, so only the one that shows more counts. Its length is 0 if neither does."""
+    best = _Cut(wide(0), wide(0), wide(0), wide(0))
+    for which in range(2 if span["end"] > cluster["start"] else 0):
+        read = wide(span["reads"][which])
+        row = pileup.reads.rows[read]
+        if read < 0 or row["fragment"] // DRAWS % DRAWS * cluster["depth"] >= most * DRAWS:
+            continue
+        first = aligned_offset(pileup.reads.data, row, wide(cluster["start"]))
+        end = aligned_offset(pileup.reads.data, row, wide(cluster["end"]) - 1) + 1
+        room = wide(cluster["segment_room"])
+        if first >= 0 and 0 < end - first <= room:
+            cut = _Cut(read, first, end - first, wide(BOTH))
+        elif first >= 0:
+            cut = _Cut(read, first, min(row["length"] - first, room), wide(LEFT))
+        else:
+            cut = _Cut(read, max(end - room, 0), min(end, room), wide(RIGHT))
+        if _worth(cut, room) > _worth(best, room):
+            best = cut
+    return best
+
+
+@shared
+def _worth(cut: _Cut, room: int) -> int:
+    return room + 1 if cut.anchors == BOTH else cut.length
+
+
+@team_step(WARP)
+def _count_segments(
+    share: Share, pileup: Pileup, clusters: np.ndarray, most: int, counts: np.ndarray, sizes: np.ndarray
+) -> None:
+    for index in range(share.first, share.end):
+        spans = pileup.spans[_spans_over(pileup, clusters[index])]
+        for number in range(share.member, len(spans), share.team):
+            length = _choose(pileup, spans[number], clusters[index], most).length
+            if length:
+                add_to(counts, index, wide(1))
+                add_to(sizes, index, length)
+
+
+@team_step(WARP)
+def _fill_segments(
+    share: Share, pileup: Pileup, clusters: Clusters, most: int, rules: LayingRules, firsts: _Places, ends: _Places
+) -> None:
+    """A cluster's segments go from `firsts` on. Each thread passes them all, so as to know where its own go."""
+    for index in range(share.first, share.end):
+        cluster, at, first = clusters.rows[index], firsts.segments[index], firsts.bases[index]
+        spans = pileup.spans[_spans_over(pileup, cluster)]
+        for start in range(0, len(spans), share.team):
+            own, own_at, own_first = _Cut(wide(0), wide(0), wide(0), wide(0)), at, first
+            for number in range(start, min(start + share.team, len(spans))):
+                cut = _choose(pileup, spans[number], cluster, most)
+                if number == start + share.member:
+                    own, own_at, own_first = cut, at, first
+                at, first = at + (cut.length > 0), first + cut.length
+            if own.length:
+                segment = clusters.segments[own_at]
+                segment["cluster"], segment["first"] = index, own_first
+                _describe(pileup, spans[start + share.member], cluster, own, segment)
+                _copy_bases(pileup, own, rules, clusters.bases[own_first:])
+        ends.segments[index], ends.bases[index] = at, first
+
+
+@shared
+def _describe(pileup: Pileup, span: np.void, cluster: np.void, cut: _Cut, segment: np.void) -> None:
+    row = pileup.reads.rows[cut.read]
+    middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
+    segment["fragment"] = fragment_id(pileup.reads.rows[span["reads"][0]])
+    segment["word"] = describe_read(pileup, cut.read, middle, False, False)
+    segment["length"], segment["anchors"], segment["strand"] = cut.length, cut.anchors, span["strand"]
+    segment["offset"], segment["is_read2"] = cut.offset, is_read2(row["flag"])
+
+
+@shared
+def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) -> None:
+    data, row = pileup.reads.data, pileup.reads.rows[cut.read]
+    first = end = mate_first = mate_end = wide(0)
+    masking = rules.masking
+    if masking:
+        first, end = unmasked_range(data, row, rules.masks)
+        if row["mate"] >= 0:
+            mate_first, mate_end = fragment_end_range(data, pileup.reads.rows[row["mate"]], rules.masks)
+        low, high = position_of(data, row, cut.offset), position_of(data, row, cut.offset + cut.length - 1)
+        masking = low < first or high >= end or (mate_first <= high and low < mate_end)
+    for i in range(cut.length):
+        base, is_masked = read_base(data, row, cut.offset + i), False
+        if base == N or masking:
+            position = position_of(data, row, cut.offset + i)
+            is_masked = masking and (not first <= position < end or mate_first <= position < mate_end)
+            if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:  # BAM's "="
+                base = reference_base(pileup.reference, position)
+        quality = base_quality(data, row, cut.offset + i, rules)
+        if base != N and quality >= rules.min_baseq:
+            out[i] = pack(BASE, base) | pack(HALF_QUALITY, quality // 2) | pack(IS_MASKED, is_masked)

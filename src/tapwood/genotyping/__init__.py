@@ -1,0 +1,1 @@
+"""From evidence and the forests' probabilities to genotypes, with their likelihoods and qualities."""

@@ -1,0 +1,113 @@
+"""Join runs into a gVCF's reference blocks, which with its variants cover the regions and nothing else."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from tapwood.evidence.alleles import Alleles
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions, clipped
+from tapwood.genome.window import Window
+from tapwood.genotyping.calls import PASS, TOO_TANGLED, longest_ref, ploidy_at
+from tapwood.genotyping.reference_confidence import RUN, band_of
+from tapwood.runtime.arrays import chosen, joined
+from tapwood.runtime.jit import kernel
+
+_NONE = np.zeros(0, RUN)
+
+
+def in_gvcf(calls: np.ndarray) -> np.ndarray:
+    """Which calls have a line. Over a rejected candidate lies a block, with the quality that its reads leave it."""
+    return calls["in_target"] & (calls["listed"] > 1) & ((calls["filter"] == PASS) | (calls["filter"] == TOO_TANGLED))
+
+
+class BlockJoiner:
+    """Makes one sample's blocks. They do not depend on where windows end."""
+
+    def __init__(self, reference: Reference, regions: Regions, haploid: Regions) -> None:
+        self._reference, self._regions, self._haploid = reference, regions, haploid
+        self.contigs = [contig for contig in reference.lengths if len(regions[contig])]
+
+    def blocks(self, windows: Iterator[tuple[Window, np.ndarray, np.ndarray, Alleles]]) -> Iterator[np.ndarray]:
+        """From each window's runs and records, the blocks that end by its end, or after a contig's last window."""
+        for contig, some in itertools.groupby(windows, lambda products: products[0].contig):
+            held, done, reach = _NONE, 0, 0
+            for (window, runs, calls, alleles), following in itertools.pairwise(itertools.chain(some, [None])):  # type: ignore[misc]
+                end = window.end if following else self._reference.lengths[contig]
+                before, after = (
+                    self._without_reads(contig, done, window.start),
+                    self._without_reads(contig, window.end, end),
+                )
+                runs = joined([held, before, runs, after])
+                blocks, reach = self._join(contig, runs, chosen(calls, in_gvcf(calls)), alleles, reach)
+                kept = len(blocks) - bool(following and len(blocks) and blocks["end"][-1] == end)
+                held, done = blocks[kept:], end
+                yield blocks[:kept]
+
+    def blocks_without_reads(self, contig: str) -> np.ndarray:
+        """For a contig that has no window."""
+        runs = self._cut(contig, self._without_reads(contig, 0, self._reference.lengths[contig]), 0)
+        runs["ploidy"] = 2 - self._haploid.contains(contig, runs["start"])
+        return runs
+
+    def _without_reads(self, contig: str, start: int, end: int) -> np.ndarray:
+        if start >= end:
+            return _NONE
+        spans = clipped(self._regions[contig], start, end)
+        runs = np.zeros(len(spans), RUN)
+        runs["start"], runs["end"] = spans.T
+        runs["ref"] = [self._base(contig, at) for at in spans[:, 0].tolist()]
+        return runs
+
+    def _join(
+        self, contig: str, runs: np.ndarray, calls: np.ndarray, alleles: Alleles, reach: int
+    ) -> tuple[np.ndarray, int]:
+        runs = self._cut(contig, runs, reach)
+        regions = clipped(self._regions[contig], runs["start"][0], runs["end"][-1])
+        count, reach = _join_runs(runs, regions, self._haploid[contig], calls, alleles, reach)
+        return runs[:count], reach
+
+    def _cut(self, contig: str, runs: np.ndarray, reach: int) -> np.ndarray:
+        """Cut the few runs in which the ploidy changes, or an earlier window's variant ends."""
+        for at in [reach, *self._haploid[contig].ravel().tolist()]:
+            index = int(np.searchsorted(runs["end"], np.int32(at), "right"))
+            if index < len(runs) and runs["start"][index] < at:
+                runs = joined([runs[: index + 1], runs[index:]])
+                left, right = runs[index], runs[index + 1]
+                left["depths"] = left["depths"] * (at - left["start"]) // (left["end"] - left["start"])
+                right["depths"] -= left["depths"]
+                left["end"], right["start"], right["ref"] = at, at, self._base(contig, at)
+        return runs
+
+    def _base(self, contig: str, position: int) -> int:
+        return int(self._reference.fetch(contig, position, position + 1)[0])
+
+
+@kernel
+def _join_runs(
+    runs: np.ndarray, regions: np.ndarray, haploid: np.ndarray, calls: np.ndarray, alleles: Alleles, reach: int
+) -> tuple[int, int]:
+    """Leave the blocks at the front of `runs`. Returns their number, and how far the variants so far reach."""
+    count = region = passed = 0
+    for run in runs:
+        while passed < len(calls) and calls[passed]["position"] <= run["start"]:
+            row = longest_ref(calls[passed], alleles)
+            reach = max(reach, calls[passed]["position"] + (alleles.rows[row]["span"] if row >= 0 else 1))
+            passed += 1
+        while region < len(regions) and regions[region, 1] <= run["start"]:
+            region += 1
+        if run["start"] < reach or region == len(regions) or run["start"] < regions[region, 0]:
+            continue
+        run["ploidy"], last = ploidy_at(haploid, run["start"]), runs[max(count - 1, 0)]
+        is_alike = band_of(run["least_depth"], run["least_quality"]) == band_of(
+            last["least_depth"], last["least_quality"]
+        )
+        if count and is_alike and last["end"] == run["start"] and last["ploidy"] == run["ploidy"]:
+            last["end"], last["depths"] = run["end"], last["depths"] + run["depths"]
+            last["least_depth"] = min(last["least_depth"], run["least_depth"])
+            last["least_quality"] = min(last["least_quality"], run["least_quality"])
+        else:
+            runs[count] = run
+            count += 1
+    return count, reach

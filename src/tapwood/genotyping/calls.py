@@ -1,0 +1,234 @@
+"""Genotype each site of SNVs: the forests choose the alleles, and the likelihoods the genotype that holds them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.evidence.alleles import MOST_ALLELES, PHRED, SNV_PRIOR, Alleles, genotype_index, snv_base
+from tapwood.evidence.classes import INDEL
+from tapwood.evidence.layout import site_depth
+from tapwood.genome.bases import DELETED
+from tapwood.genotyping.likelihoods import GENOTYPES
+from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import touches
+
+MAX_QUALITY = 99
+_TRUSTED, _HEADROOM, _RAMP = 25, 8, 1
+"""In phreds. A forest's figure stands alone up to the first, or up to the second below its ceiling if that is lower.
+Over the third, the likelihoods take over from it."""
+FILTERS = ("PASS", "LowML", "NotHaploid", "NoHaplotype", "Tangled")
+PASS, LOW_ML, NOT_HAPLOID, NO_HAPLOTYPE, TOO_TANGLED = range(len(FILTERS))
+STAR = -1
+"""In place of an allele's number: the chromosome has a deletion over the site."""
+
+CALL = np.dtype(
+    [
+        ("position", "i4"),
+        ("first_allele", "i4"),  # the site's first row in the table of alleles
+        ("depth", "i4"),
+        ("quality", "f8"),
+        # The site's allele numbers in the VCF's order: the reference, the called alleles, STAR, then the rest.
+        # The indels of one anchor count as one site here.
+        ("alleles", "i2", (MOST_ALLELES,)),
+        ("listed", "u1"),  # how many of those the VCF lists
+        ("ml", "f8", (MOST_ALLELES,)),  # in that order, like `support`
+        ("support", "i4", (MOST_ALLELES,)),
+        ("pl", "i4", (GENOTYPES,)),
+        ("genotype", "u1", (2,)),  # places in that order; a haploid call has one twice
+        ("ploidy", "u1"),
+        ("gq", "u1"),
+        ("filter", "u1"),
+        ("is_indel", "?"),
+        ("in_target", "?"),  # asked for itself, and not only as the other base of a CpG
+        ("reported", "?"),  # the VCF has a row for it, with an ALT
+        ("is_swapped", "?"),  # whether the first of its cluster's haplotypes has the genotype's second allele
+        ("is_flipped", "?"),  # and whether haplotype 1 of its phase set has
+        ("cluster", "i4"),  # counted from 1, if its genotype comes from one
+        ("phase_set", "i4"),  # or 0
+    ],
+    align=True,
+)
+
+
+class Scored(NamedTuple):
+    """A window's candidate sites with their genotype costs, and their alleles with their probabilities."""
+
+    sites: np.ndarray
+    costs: np.ndarray
+    alleles: Alleles
+    probabilities: np.ndarray
+
+
+class Rules(NamedTuple):
+    ceilings: np.ndarray
+    """By class, the highest probability that its forest can give."""
+    haploid: np.ndarray
+    """Intervals."""
+    ml: float
+    """Alleles pass at this probability or more."""
+    list_rejected: bool
+
+
+def call_snvs(scored: Scored, rules: Rules) -> np.ndarray:
+    """A `CALL` for each site of SNVs, from its own column of the pileup."""
+    calls = np.zeros(len(scored.sites) - np.count_nonzero(scored.alleles.rows["kind"] == INDEL), CALL)
+    _call_sites(scored, rules, calls)
+    return calls
+
+
+def called_alleles(calls: np.ndarray) -> np.ndarray:
+    """The rows, in the table of alleles, of each ALT that the calls' genotypes hold, in the VCF's order."""
+    # The called alleles come first, so a genotype's highest place is how many it holds.
+    call, place = np.nonzero((np.arange(1, 3) <= calls["genotype"][:, 1:]) & (calls["alleles"][:, 1:3] != STAR))
+    return calls["first_allele"][call] + calls["alleles"][call, place + 1] - 1
+
+
+@shared
+def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
+    """The base of an SNV's allele, by its place in the VCF's order."""
+    number = wide(call["alleles"][place])
+    return DELETED if number == STAR else snv_base(alleles, call["first_allele"], number)
+
+
+@shared
+def longest_ref(call: np.void, alleles: Alleles) -> int:
+    """The row of the listed allele whose reference bases are the call's REF, or -1 if none can be written."""
+    longest = -1
+    if call["filter"] == TOO_TANGLED and alleles.rows[call["first_allele"]]["is_adrift"]:  # not left-aligned
+        return longest
+    for number in call["alleles"][1 : call["listed"]]:
+        row = wide(call["first_allele"]) + number - 1
+        if number != STAR and (longest < 0 or alleles.rows[row]["span"] > alleles.rows[longest]["span"]):
+            longest = row
+    return longest
+
+
+@shared
+def ploidy_at(haploid: np.ndarray, position: int) -> int:
+    return 1 if touches(haploid, position, position) else 2
+
+
+@shared
+def _phred(probability: float) -> float:
+    return min(-10 * math.log10(max(probability, 1e-10)), MAX_QUALITY)
+
+
+@kernel
+def _call_sites(scored: Scored, rules: Rules, calls: np.ndarray) -> None:
+    for index in range(len(calls)):
+        call, site, costs = calls[index], scored.sites[index], scored.costs[index]
+        call["position"], call["ploidy"] = site["position"], ploidy_at(rules.haploid, site["position"])
+        call["first_allele"], call["depth"] = site["first_allele"], site_depth(site)
+        passing = 0
+        for number in range(1, site["alleles"] + 1):
+            probability = scored.probabilities[site["first_allele"] + number - 1]
+            passing += probability >= rules.ml
+            rank(call, number, number, probability)
+        for high in range(site["alleles"] + 1):
+            for low in range(high + 1):
+                numbers = wide(call["alleles"][low]), wide(call["alleles"][high])
+                call["pl"][genotype_index(low, high)] = costs[genotype_index(*numbers)]
+        passing = min(passing, wide(call["ploidy"]))
+        call["quality"] = _quality(scored, rules, index, call, 1, True)
+        passing = _genotype(call, passing, _quality(scored, rules, index, call, max(passing, 1), passing > 0))
+        call["listed"] = 1 + (site["alleles"] if rules.list_rejected else passing)
+        finish_likelihoods(call)
+        fill_support(call, site, scored.alleles)
+
+
+@shared
+def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int, is_real: bool) -> float:
+    with_it = without = 1 << 62
+    for high in range(scored.sites[site]["alleles"] + 1):
+        for low in range(high + 1):
+            if place in (low, high):
+                with_it = min(with_it, _cost(call, low, high))
+            else:
+                without = min(without, _cost(call, low, high))
+    ceiling = rules.ceilings[scored.alleles.rows[call["first_allele"] + call["alleles"][place] - 1]["kind"]]
+    return sureness(without - with_it, SNV_PRIOR, call["ml"][place], ceiling, is_real)
+
+
+@shared
+def sureness(margin: int, prior: int, probability: float, ceiling: float, is_real: bool) -> float:
+    """In phreds, how sure it is that an allele is real, or that it is not.
+
+    A forest cannot be surer than its calibration had rows to show. Where it is nearly that sure, the likelihoods go on.
+    """
+    by_likelihood = min((margin - prior if is_real else -margin) / PHRED, MAX_QUALITY)
+    by_forest = _phred(1 - probability if is_real else probability)
+    share = min(max((by_forest - min(_TRUSTED, _phred(1 - ceiling) - _HEADROOM)) / _RAMP, 0), 1)
+    return float(by_forest + share * max(by_likelihood - by_forest, 0))
+
+
+@shared
+def rank(call: np.void, place: int, number: int, score: float) -> None:
+    """Add an allele at the first free place, and move it ahead of those that score less. The last may fall off."""
+    while place > 1 and (place > MOST_ALLELES or call["ml"][place - 1] < score):
+        if place < MOST_ALLELES:
+            call["alleles"][place], call["ml"][place] = call["alleles"][place - 1], call["ml"][place - 1]
+        place -= 1
+    if place < MOST_ALLELES:
+        call["alleles"][place], call["ml"][place] = number, score
+
+
+@shared
+def _cost(call: np.void, one: int, other: int) -> int:
+    return wide(call["pl"][genotype_index(one, other)])
+
+
+@shared
+def _genotype(call: np.void, passing: int, quality: float) -> int:
+    """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds.
+
+    `quality` is that of the last passing allele, or else of the best one's rejection.
+    """
+    if passing == 0:
+        call["filter"], call["gq"] = LOW_ML, int(quality)
+        return 0
+    if passing == 2:
+        call["genotype"][0], call["genotype"][1] = 1, 2
+        lead = MAX_QUALITY * PHRED
+    elif call["ploidy"] == 2:
+        lead = _cost(call, 0, 1) - _cost(call, 1, 1)
+        call["genotype"][0], call["genotype"][1] = lead > 0, 1
+    else:
+        lead = _cost(call, 0, 0) - _cost(call, 1, 1)
+        if lead <= 0:  # the forests know only diploids, and took a minority of the reads for a heterozygote
+            call["filter"], call["gq"] = NOT_HAPLOID, min(-lead // PHRED, MAX_QUALITY)
+            return 0
+        call["genotype"][0] = call["genotype"][1] = 1
+    call["filter"], call["gq"] = PASS, int(min(abs(lead) / PHRED, quality))
+    return passing
+
+
+@shared
+def finish_likelihoods(call: np.void) -> None:
+    """Turn the costs of diploid genotypes into the PL of the listed alleles."""
+    count, best = 0, 1 << 62
+    for high in range(wide(call["listed"])):
+        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+            call["pl"][count] = _cost(call, low, high)
+            best = min(best, call["pl"][count])
+            count += 1
+    for index in range(count):
+        call["pl"][index] = (call["pl"][index] - best + PHRED // 2) // PHRED
+
+
+@shared
+def fill_support(call: np.void, site: np.void, alleles: Alleles) -> None:
+    """A converted base counts for the allele it came from, and for neither where two listed alleles could give it."""
+    listed = 0
+    for allele in range(call["listed"]):
+        listed |= 1 << listed_base(alleles, call, allele)
+    for allele in range(call["listed"]):
+        base = listed_base(alleles, call, allele)
+        call["support"][allele] = site["deleted"] * (base == DELETED)
+        for strand in range(0 if base == DELETED else 2):
+            call["support"][allele] += site["counts"][strand, base]
+            if base == unconverted_base(strand) and not listed >> converted_base(strand) & 1:
+                call["support"][allele] += site["converted"][strand]
+            if base == converted_base(strand) and listed >> unconverted_base(strand) & 1:
+                call["support"][allele] -= site["converted"][strand]

@@ -1,0 +1,265 @@
+"""Genotype the alleles of each cluster together: the forests choose the alleles, and the fragments two haplotypes."""
+
+import numpy as np
+
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, genotype_index
+from tapwood.evidence.classes import INDEL
+from tapwood.evidence.clusters import indels_of
+from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
+from tapwood.evidence.realign import NEVER, pair_cost, slot_count
+from tapwood.genotyping.calls import (
+    CALL,
+    LOW_ML,
+    NO_HAPLOTYPE,
+    NOT_HAPLOID,
+    PASS,
+    STAR,
+    TOO_TANGLED,
+    Rules,
+    Scored,
+    fill_support,
+    finish_likelihoods,
+    ploidy_at,
+    rank,
+    sureness,
+)
+from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import count_below
+
+_IMPOSSIBLE = 999 * PHRED
+_UNEVEN = 13 * PHRED
+"""Adjacent SNVs mostly arose as one mutation, so it costs this much to give them different numbers of copies."""
+_CALLED, _SPANNING = 4, 2  # added to probabilities, to rank the called alleles first and then `*`
+_PLAIN_PROPOSALS, _PLAIN_SHARE = 3, 0.2
+"""An indel left out of its cluster is written without `--all` if this many fragments, and this share, propose it."""
+_STRETCH = 50
+"""A tangled cluster is named at least once in each stretch of this many bases. A window may not see all of it."""
+
+
+def call_clusters(
+    scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Call the clusters' SNVs again, in place. Returns the indels' `CALL` rows, in no order, and each cluster's two
+    haplotypes as bits for the members that they are called with."""
+    calls, pairs = np.zeros(len(scored.sites) - len(snv_calls), CALL), np.zeros((len(clusters), 2), np.int64)
+    return calls[: _call_clusters(scored, clusters, rules, snv_calls, calls, pairs)], pairs
+
+
+@kernel
+def _call_clusters(
+    scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray, calls: np.ndarray, pairs: np.ndarray
+) -> int:
+    rows, count = scored.alleles.rows, 0
+    for index in range(len(clusters)):
+        cluster, pair, done = clusters[index], pairs[index], 0
+        pair[0], pair[1] = _choose_pair(scored, cluster, rules)
+        for member in range(cluster["members"]):
+            if not done >> member & 1:
+                allele, here = rows[cluster["rows"][member]], _members_at(scored, cluster, member)
+                call = calls[count] if allele["kind"] == INDEL else snv_calls[allele["site"]]
+                _call_site(scored, cluster, here, pair, rules, call)
+                call["cluster"], done, count = index + 1, done | here, count + (allele["kind"] == INDEL)
+        indels = rows[indels_of(cluster)]
+        for number in range(len(indels)):
+            if indels[number]["state"] == TANGLED:
+                is_named = cluster["is_tangled"] and _leads_its_neighbours(indels, number)
+                _call_tangled(indels[number], cluster["first_indel"] + number, is_named, rules, calls[count])
+                count += 1
+    return count
+
+
+@shared
+def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high: int, free: int) -> int:
+    """Of a pair of slots, with the priors of the members outside `free` bent to their forests' verdicts.
+
+    A passing allele's is lowered until the fragments' evidence, however slight, carries it. A rejected allele's is
+    raised until it does not, or an artefact could take one of the two chromosomes.
+    """
+    members = (cluster["haplotypes"][low] | cluster["haplotypes"][high]) & ~free
+    cost = pair_cost(cluster, scored.alleles, low, high, wide(-1))
+    for member in range(cluster["members"] if cost < NEVER else 0):
+        row = cluster["rows"][member]
+        margin, prior = wide(scored.alleles.rows[row]["margin"]), wide(scored.alleles.rows[row]["prior"])
+        bent = max(min(prior, margin - 1), 0) if scored.probabilities[row] >= rules.ml else max(margin, 0) + prior
+        cost += bent * (members >> member & 1)
+    return cost + _UNEVEN * _has_uneven_neighbours(scored, cluster, low, high) if cost < NEVER else cost
+
+
+@shared
+def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int) -> bool:
+    """Whether both haplotypes have an SNV, and just one has an SNV at the next base."""
+    one, other, found = cluster["haplotypes"][low], cluster["haplotypes"][high], False
+    for twice in range(cluster["members"] if one & other and one ^ other else 0):
+        for once in range(cluster["members"] if (one & other) >> twice & 1 else 0):
+            first, second = scored.alleles.rows[cluster["rows"][twice]], scored.alleles.rows[cluster["rows"][once]]
+            are_snvs = first["kind"] != INDEL and second["kind"] != INDEL
+            found |= are_snvs and (one ^ other) >> once & 1 == 1 and abs(first["position"] - second["position"]) == 1
+    return found
+
+
+@shared
+def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, int]:
+    is_haploid = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2) == 1
+    passing = 0
+    for member in range(cluster["members"]):
+        passing |= wide(scored.probabilities[cluster["rows"][member]] >= rules.ml) << member
+    best, least = (wide(0), wide(0)), NEVER
+    for high in range(slot_count(cluster)):
+        for low in range(high if is_haploid else 0, high + 1):
+            cost = _judged_cost(scored, cluster, rules, low, high, wide(0))
+            if cost < least:
+                best, least = (cluster["haplotypes"][low] & passing, cluster["haplotypes"][high] & passing), cost
+    return best
+
+
+@shared
+def _members_at(scored: Scored, cluster: np.void, member: int) -> int:
+    """Those that share a record with one: the SNVs of its position, or the indels with its anchor."""
+    allele, members = scored.alleles.rows[cluster["rows"][member]], 0
+    for number in range(cluster["members"]):
+        other = scored.alleles.rows[cluster["rows"][number]]
+        is_alike = (other["kind"] == INDEL) == (allele["kind"] == INDEL)
+        members |= wide(is_alike and other["position"] == allele["position"]) << number
+    return members
+
+
+@shared
+def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, rules: Rules, call: np.void) -> None:
+    rows, first_row = scored.alleles.rows, 1 << 30
+    for member in range(cluster["members"]):
+        if here >> member & 1:
+            first_row = min(first_row, scored.sites[rows[cluster["rows"][member]]["site"]]["first_allele"])
+    site = scored.sites[rows[first_row]["site"]]
+    call["position"], call["first_allele"], call["depth"] = site["position"], first_row, site_depth(site)
+    call["is_indel"], call["ploidy"] = rows[first_row]["kind"] == INDEL, ploidy_at(rules.haploid, site["position"])
+
+    called, count, held = (pair[0] | pair[1]) & here, 0, 0
+    deletions = _deletions_over(scored, cluster, wide(site["position"])) & (pair[0] | pair[1]) if called else 0
+    for member in range(cluster["members"]):
+        if here >> member & 1:
+            row, is_called = cluster["rows"][member], called >> member & 1
+            count, held = count + 1, held + is_called
+            rank(call, count, row - first_row + 1, scored.probabilities[row] + _CALLED * is_called)
+    if deletions:
+        count += 1
+        rank(call, count, STAR, _SPANNING)
+    for place in range(1, min(count + 1, MOST_ALLELES)):
+        call["ml"][place] = 0 if call["alleles"][place] == STAR else scored.probabilities[_row(call, place)]
+
+    call["quality"] = _sureness(scored, rules, call, 1, True)
+    call["listed"] = 1 + held + (deletions != 0)
+    places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
+    call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
+    call["is_swapped"] = places[0] > places[1]
+    if held:  # else the reference alone is listed, and its PL is 0
+        _fill_costs(scored, cluster, rules, here, deletions, call)
+    _judge(scored, rules, held, call)
+    if rules.list_rejected:
+        call["listed"] = min(1 + count, MOST_ALLELES)
+        _fill_costs(scored, cluster, rules, here, deletions, call)
+    finish_likelihoods(call)
+    if call["is_indel"]:
+        _fill_indel_support(scored, call)
+    else:
+        fill_support(call, site, scored.alleles)
+
+
+@shared
+def _row(call: np.void, place: int) -> int:
+    return wide(call["first_allele"]) + call["alleles"][place] - 1
+
+
+@shared
+def _sureness(scored: Scored, rules: Rules, call: np.void, place: int, is_real: bool) -> float:
+    allele = scored.alleles.rows[_row(call, place)]
+    return sureness(allele["margin"], allele["prior"], call["ml"][place], rules.ceilings[allele["kind"]], is_real)
+
+
+@shared
+def _deletions_over(scored: Scored, cluster: np.void, position: int) -> int:
+    members = 0
+    for member in range(cluster["members"]):
+        allele = scored.alleles.rows[cluster["rows"][member]]
+        members |= wide(allele["position"] < position < allele["position"] + allele["span"]) << member
+    return members
+
+
+@shared
+def _place(cluster: np.void, call: np.void, haplotype: int, deletions: int) -> int:
+    """Which of the listed alleles a haplotype has."""
+    for place in range(1, call["listed"]):
+        if call["alleles"][place] == STAR and haplotype & deletions:
+            return place
+        for member in range(cluster["members"]):
+            if (
+                haplotype >> member & 1
+                and call["alleles"][place] != STAR
+                and cluster["rows"][member] == _row(call, place)
+            ):
+                return place
+    return 0
+
+
+@shared
+def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, deletions: int, call: np.void) -> None:
+    """Of each genotype, by its best pair of haplotypes."""
+    costs = call["pl"]
+    for genotype in range(len(costs)):
+        costs[genotype] = (1 << 31) - 1
+    for high in range(slot_count(cluster)):
+        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+            one, other = wide(cluster["haplotypes"][low]), wide(cluster["haplotypes"][high])
+            genotype = genotype_index(_place(cluster, call, one, deletions), _place(cluster, call, other, deletions))
+            costs[genotype] = min(costs[genotype], _judged_cost(scored, cluster, rules, low, high, here))
+    worst = 0
+    for genotype in range(len(costs)):
+        worst = max(worst, costs[genotype] if costs[genotype] < (1 << 31) - 1 else 0)
+    for genotype in range(len(costs)):
+        costs[genotype] = min(costs[genotype], worst + _IMPOSSIBLE)
+
+
+@shared
+def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
+    """Set the filter and the genotype's quality."""
+    quality = _sureness(scored, rules, call, max(held, 1), held > 0)
+    if held == 0:
+        is_rejected = call["ml"][1] < rules.ml
+        call["filter"] = LOW_ML if is_rejected else NOT_HAPLOID if call["ploidy"] == 1 else NO_HAPLOTYPE
+        call["gq"] = int(quality)
+        return
+    called = genotype_index(wide(call["genotype"][0]), wide(call["genotype"][1]))
+    for high in range(1 if call["ploidy"] == 2 else 0, call["listed"]):
+        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+            if genotype_index(low, high) != called:
+                quality = min(quality, max(call["pl"][genotype_index(low, high)] - call["pl"][called], 0) / PHRED)
+    call["filter"], call["gq"] = PASS, int(quality)
+
+
+@shared
+def _fill_indel_support(scored: Scored, call: np.void) -> None:
+    for place in range(call["listed"] if call["listed"] > 1 else 0):
+        is_alt = place > 0 and call["alleles"][place] != STAR
+        counts = scored.sites[scored.alleles.rows[_row(call, place if is_alt else 1)]["site"]]["counts"]
+        group = ALT if is_alt else OTHER if place else REF
+        call["support"][place] = counts[OT, group] + counts[OB, group]
+
+
+@shared
+def _leads_its_neighbours(indels: np.ndarray, number: int) -> bool:
+    """Whether no indel in its `_STRETCH` has more proposals."""
+    positions, proposals = indels["position"], indels["proposals"]
+    start = positions[number] // _STRETCH * _STRETCH
+    for other in range(count_below(positions, start), count_below(positions, start + _STRETCH)):
+        if (proposals[other], number) > (proposals[number], other):
+            return False
+    return True
+
+
+@shared
+def _call_tangled(allele: np.void, row: int, is_named: bool, rules: Rules, call: np.void) -> None:
+    call["position"], call["first_allele"], call["alleles"][1] = allele["position"], row, 1
+    call["is_indel"], call["filter"], call["ploidy"] = True, TOO_TANGLED, ploidy_at(rules.haploid, allele["position"])
+    call["depth"] = allele["depth"]
+    is_plain = allele["proposals"] >= max(_PLAIN_PROPOSALS, _PLAIN_SHARE * allele["depth"])
+    call["listed"] = 1 + (is_named or is_plain or rules.list_rejected)

@@ -1,0 +1,1 @@
+"""Methylation on the chromosomes that, by the called genotypes, have the cytosine."""

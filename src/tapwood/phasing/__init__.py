@@ -1,0 +1,1 @@
+"""Phase sets, each fragment's haplotype, and the methylation of each haplotype."""

@@ -1,0 +1,77 @@
+"""Give each window what its neighbours know of the fragments and the phase sets that reach into it."""
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tapwood.evidence.epireads import REACH, Epireads
+from tapwood.genome.window import Window
+from tapwood.phasing.fragment_cpgs import FragmentCpgs
+from tapwood.phasing.phase_sets import Phases
+
+_PAD = 2 * REACH  # a fragment at the edge of a phase set's reach has its mate within another
+BEFORE_ALL = -(1 << 31)
+
+
+class Part(NamedTuple):
+    """What one window knows."""
+
+    window: Window
+    epireads: list[Epireads]
+    cpgs: FragmentCpgs
+    phases: Phases
+    after: int = BEFORE_ALL
+    """Where its contig's window before it ends."""
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """All that its fragments can touch."""
+        distance = _PAD + max((some.longest for some in self.epireads), default=0)
+        return self.window.start - distance, self.window.end + distance
+
+
+class Neighbourhood(NamedTuple):
+    """A window, among all the parts that overlap a range."""
+
+    own: Part
+    parts: list[Part]
+    start: int
+    end: int
+
+
+def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
+    """Each window's in turn, some windows later."""
+    held: collections.deque[Part] = collections.deque()
+    done = 0  # of those held
+
+    def release(is_last: bool) -> Iterator[Neighbourhood]:
+        nonlocal done
+        while done < len(held):
+            found = _around(held[done], held)
+            if not is_last and found.end > held[-1].window.end:
+                return
+            yield found
+            done += 1
+            while done > 1 and held[0].reach[1] <= found.own.window.end:
+                held.popleft()
+                done -= 1
+
+    for part in parts:
+        if held and held[-1].window.contig != part.window.contig:
+            yield from release(is_last=True)
+            held.clear()
+            done = 0
+        held.append(part._replace(after=held[-1].window.end) if held else part)
+        yield from release(is_last=False)
+    yield from release(is_last=True)
+
+
+def _around(own: Part, held: Iterable[Part]) -> Neighbourhood:
+    """It takes in the whole of each phase set that starts in the window."""
+    rows, window = own.phases.rows, own.window
+    last = max(window.end, int(rows["set_end"][rows["phase_set"] > window.start].max(initial=0)))
+    reaches = [part.reach for part in held if window.start <= part.window.start < last]
+    start, end = min(start for start, _ in reaches), max(last + _PAD, *(end for _, end in reaches))
+    return Neighbourhood(
+        own, [part for part in held if part.window.end > start and part.window.start < end], start, end
+    )

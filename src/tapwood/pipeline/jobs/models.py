@@ -1,0 +1,59 @@
+"""The jobs that make a model from labelled rows. They run in environments that have no VCF reader."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tapwood.engine.store import EXAMPLES
+from tapwood.forest.ensemble import Forest
+from tapwood.genome.reference import Reference
+from tapwood.model.examples import FOREST_NAMES, Examples, Reservoir
+from tapwood.model.file import save_model
+from tapwood.model.settings import ModelSettings
+from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.runtime.device import Compute, announce_device
+from tapwood.runtime.files import whole_file
+
+
+def train(
+    examples: list[Path], settings: ModelSettings, shard: int, shards: int, compute: Compute, output: Path
+) -> None:
+    """Grow one share of each forest's trees."""
+    trees = range(settings.trees * shard // shards, settings.trees * (shard + 1) // shards)
+    forests = grow_forests(
+        _sampled(examples, settings), settings, announce_device(compute.device), compute.threads, trees
+    )
+    arrays = {f"{name}/{key}": array for name, forest in forests.items() for key, array in forest.to_arrays().items()}
+    with whole_file(output) as partial, partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def calibrate(
+    examples: list[Path],
+    trees: list[Path],
+    reference: Path,
+    samples: list[str],
+    settings: ModelSettings,
+    device: str,
+    output: Path,
+) -> None:
+    parts = [_read_trees(path) for path in trees]
+    rows, genome = _sampled(examples, settings), Reference(reference)
+    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples), output)
+
+
+def _sampled(paths: list[Path], settings: ModelSettings) -> Examples:
+    reservoir = Reservoir(settings.max_rows)
+    for path in paths:
+        for record in EXAMPLES.read(path):
+            reservoir.add(Examples(*record))
+    return reservoir.examples()
+
+
+def _read_trees(path: Path) -> dict[str, Forest]:
+    with np.load(path) as stored:
+        arrays = {
+            name: {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{name}/")}
+            for name in FOREST_NAMES
+        }
+    return {name: Forest.from_arrays(found) for name, found in arrays.items() if found}

@@ -1,0 +1,100 @@
+"""Cut a library's fragments from the templates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.conversion import OB, OT
+from tapwood.genome.bases import N
+from tapwood.simulate.draws import exponential, logistic, mix, root_key, uniform
+from tapwood.simulate.settings import MAX_INSERT, MIN_INSERT, SimulationSettings
+from tapwood.simulate.templates import PARALOG, Segment, Templates
+
+MAX_SPAN = 2_000
+"""The most reference bases under one fragment, deletions included."""
+SLIP_ROOM = MAX_INSERT // 3
+"""The most template bases that one molecule may lose by slipping."""
+
+_UNIQUE_MAPQ = 60
+_DUPLICATE_SHARE, _LEAST_WRONG_STRAND, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
+_COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
+_FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
+
+
+class ShearedFragments(NamedTuple):
+    """One entry for each read pair."""
+
+    name: np.ndarray
+    """64 bits that name the pair and key its sequencing errors."""
+    molecule: np.ndarray
+    """The key of conversion and of PCR errors, which a duplicate shares."""
+    start: np.ndarray
+    """An index into the templates."""
+    length: np.ndarray
+    strand: np.ndarray
+    """OT or OB, as the flags will say."""
+    converted_strand: np.ndarray
+    junction: np.ndarray
+    """The offset at which a chimera folds back on itself; the length if the fragment is sound."""
+    filled: np.ndarray
+    """The bases at the original strand's 3' end that end repair wrote."""
+    mapq: np.ndarray
+    duplicate: np.ndarray
+    haplotype: np.ndarray
+    """1 or 2, or 0 for a paralog's."""
+
+    def take(self, which: np.ndarray) -> "ShearedFragments":
+        """Some of the fragments, by mask or by index."""
+        return ShearedFragments(*(column[which] for column in self))
+
+
+def cut_fragments(
+    window: Segment, templates: Templates, start: int, end: int, settings: SimulationSettings
+) -> ShearedFragments:
+    """The fragments that begin in a range of the contig. None holds an N."""
+    positions = window.origin + templates.places
+    sites = np.flatnonzero((positions >= start) & (positions < end) & (templates.abundance > 0))
+    keys = mix(root_key(settings.seed, window.contig, "fragments"), positions[sites])
+    keys = mix(keys, templates.ranks[sites] * (PARALOG + 1) + templates.source[sites])
+    rate = settings.depth / (2 * 2 * min(settings.read_length, settings.insert_size))  # two mates, two haplotypes
+    counts = (rate * templates.abundance[sites] * exponential(keys, _CROWD) + uniform(keys, _COUNT)).astype(np.int64)
+
+    first = np.repeat(sites, counts)
+    serial = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
+    fragments = _describe(mix(np.repeat(keys, counts), _FIRST_FRAGMENT + serial), first, templates, settings)
+
+    unknown, final = np.cumsum(templates.bases == N), len(positions) - 1
+    last, farthest = (np.minimum(first + fragments.length + extra, final) for extra in (-1, SLIP_ROOM))
+    whole = (unknown[last] == unknown[first - 1]) & (templates.source[farthest] == templates.source[first])
+    whole &= positions[farthest] - positions[first] < MAX_SPAN
+    return _with_duplicates(fragments.take(whole))
+
+
+def _describe(
+    keys: np.ndarray, first: np.ndarray, templates: Templates, settings: SimulationSettings
+) -> ShearedFragments:
+    length = np.clip(
+        np.rint(settings.insert_size + settings.insert_sd * logistic(keys, _LENGTH)), MIN_INSERT, MAX_INSERT
+    )
+    strand = np.where(uniform(keys, _STRAND) < 0.5, OT, OB)
+    filled = np.rint(settings.m_bias * (exponential(keys, _FILL) + exponential(keys, _MORE_FILL)) / 2)
+    doubt = uniform(keys, _MAPQ) / np.where(templates.source[first] == PARALOG, 0.6, _LOW_MAPQ_SHARE)
+    return ShearedFragments(
+        name=mix(keys, _NAME),
+        molecule=keys,
+        start=first,
+        length=length.astype(np.int64),
+        strand=strand,
+        converted_strand=strand ^ (uniform(keys, _WRONG) < max(settings.chemistry.wrong_strand, _LEAST_WRONG_STRAND)),
+        junction=(length * np.minimum(uniform(keys, _CHIMERA) / _CHIMERA_SHARE, 1)).astype(np.int64),
+        filled=filled.astype(np.int64),
+        mapq=(_UNIQUE_MAPQ * np.minimum(doubt, 1)).astype(np.uint8),
+        duplicate=np.zeros(len(keys), bool),
+        haplotype=(templates.source[first] + 1) % (PARALOG + 1),
+    )
+
+
+def _with_duplicates(fragments: ShearedFragments) -> ShearedFragments:
+    copies = fragments.take(uniform(fragments.molecule, _DUPLICATE) < _DUPLICATE_SHARE)
+    copies = copies._replace(name=mix(copies.molecule, _NAME + 1), duplicate=~copies.duplicate)
+    return ShearedFragments(*(np.concatenate(columns) for columns in zip(fragments, copies, strict=True)))

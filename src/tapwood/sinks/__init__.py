@@ -1,0 +1,1 @@
+"""What a run writes or tallies. `files` lists every output of a sample."""

@@ -1,0 +1,172 @@
+"""The outputs that are made of fragments and their haplotypes."""
+
+import collections
+import logging
+import tempfile
+import weakref
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.engine.loop import Sink
+from tapwood.engine.result import Result
+from tapwood.genome.cpg_index import CpgIndex, in_index_order
+from tapwood.genome.reference import Reference, name_a_few
+from tapwood.genome.regions import Regions
+from tapwood.genome.same_build import pair_contigs
+from tapwood.genome.window import Window
+from tapwood.hts.tabix import BED_COLUMNS
+from tapwood.output.files import OutputFile, Outputs
+from tapwood.output.haplotypes import ASM_HEADER, HAPLOTYPE_HEADER, format_haplotype_counts, format_regions
+from tapwood.output.pat import PAT_COLUMNS, format_pat
+from tapwood.output.per_read import PER_READ_HEADER, format_fragments
+from tapwood.output.pieces import Piece, by_rows
+from tapwood.output.settings import FragmentFiles
+from tapwood.phasing.asm import REGION, Scan, q_values
+from tapwood.reads.alignments import Alignments
+from tapwood.reads.settings import ParseSettings
+from tapwood.runtime.threads import Workers
+from tapwood.sinks.lines import LinesSink
+from tapwood.sinks.modbam import BamSink
+
+log = logging.getLogger(__name__)
+
+
+class CalledReads(NamedTuple):
+    """A sample's reads, and how they are called. `regions` are None if none were named."""
+
+    alignments: Alignments
+    regions: Regions | None
+    settled: ParseSettings
+    chemistry: ChemistryTable
+    command: str
+
+
+class AsmSink(Sink):
+    """A q depends on every test of the run, so the regions that could pass wait for its end."""
+
+    needs = ("scan",)
+
+    def __init__(self, file: OutputFile, most_q: float) -> None:
+        self._file, self._most_q = file, most_q
+        self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        self._tests = self._weight = 0
+        self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        """At the end, each contig's `REGION`s and their q."""
+
+    def prepare(self, result: Result) -> Scan:
+        return result.scan
+
+    def add(self, window: Window, prepared: Scan) -> None:
+        self._tests, self._weight = self._tests + prepared.tests, self._weight + prepared.weight
+        if len(prepared.regions):
+            self._by_contig[window.contig].append(prepared.regions)
+
+    def finish(self) -> None:
+        found = {contig: np.concatenate(parts) for contig, parts in self._by_contig.items()}
+        every = np.concatenate([np.empty(0, REGION), *found.values()])
+        q = q_values(every["p"], every["weight"] / self._weight)
+        for contig, regions in found.items():
+            own, q = q[: len(regions)], q[len(regions) :]
+            order = np.lexsort((regions["phase_set"], regions["end"], regions["start"]))
+            order = order[own[order] <= self._most_q]
+            self.passed[contig] = regions[order], own[order]
+            self._file.add(contig, self._file.piece_of(format_regions(contig, *self.passed[contig])))
+        count = sum(len(regions) for regions, _ in self.passed.values())
+        log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self._tests:,}")
+
+
+class PerReadSink(Sink):
+    """A window's text would be large, so it is compressed part by part."""
+
+    needs = ("fragments",)
+
+    def __init__(self, file: OutputFile) -> None:
+        self._file = file
+
+    def prepare(self, result: Result) -> list[Piece]:
+        parts = format_fragments(result.window.contig, result.fragments)
+        return [self._file.piece_of(lines, by_rows) for lines in parts]
+
+    def add(self, window: Window, prepared: list[Piece]) -> None:
+        for piece in prepared:
+            self._file.add(window.contig, piece)
+
+
+class PatSink(Sink):
+    """The contigs take their names and their CpGs' numbers from the FASTA `numbered_by`, or else from the reference.
+
+    Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file.
+    """
+
+    needs = ("fragments",)
+
+    def __init__(self, file: OutputFile, reads: CalledReads, numbered_by: Path | None) -> None:
+        reference = reads.alignments.reference
+        self._file, self._fasta = file, Reference(numbered_by) if numbered_by else reference
+        names = pair_contigs(reference, self._fasta) if numbered_by else {name: name for name in reference.lengths}
+        called = [name for name in reference.lengths if name in reads.alignments.volumes]
+        called = [name for name in called if reads.regions is None or len(reads.regions[name])]
+        log.info("the PAT numbers the CpGs of %s", self._fasta.path)
+        if lacking := [name for name in called if name not in names]:
+            log.warning(
+                "the PAT leaves out %d contig(s) that %s lacks (%s)", len(lacking), numbered_by, name_a_few(lacking)
+            )
+        self._names = {name: names[name] for name in called if name in names}
+        contigs = list(self._names.values())
+        self._contigs = set(contigs)
+        self._waiting: dict[str, list[tuple[int, int, np.ndarray]]] = collections.defaultdict(list)
+        self._late = collections.deque(in_index_order(filter(self._contigs.__contains__, self._fasta.lengths)))
+        self._in_turn = set()
+        for contig in contigs:
+            if contig == self._late[0]:
+                self._in_turn.add(self._late.popleft())
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, self._spool.close)
+
+    def begin(self, workers: Workers) -> None:
+        self._index = CpgIndex(self._fasta, self._contigs, workers)
+
+    def prepare(self, result: Result) -> Piece | None:
+        if result.window.contig not in self._names:
+            return None
+        window, fragments = result.window._replace(contig=self._names[result.window.contig]), result.fragments
+        numbers = self._index.numbers(window.contig, fragments.cpgs["position"])
+        return self._file.piece_of(format_pat(window, fragments, numbers))
+
+    def add(self, window: Window, prepared: Piece | None) -> None:
+        if prepared is None:
+            return
+        if (contig := self._names[window.contig]) in self._in_turn:
+            self._file.add(contig, prepared)
+        else:
+            self._waiting[contig].append(
+                (self._spool.tell(), self._spool.write(prepared.data.data), prepared.chunks.copy())
+            )
+
+    def finish(self) -> None:
+        for contig in self._late:
+            for start, size, chunks in self._waiting[contig]:
+                self._spool.seek(start)
+                self._file.add(contig, Piece(np.frombuffer(self._spool.read(size), np.uint8), chunks))
+
+
+def fragment_sinks(
+    outputs: Outputs, files: FragmentFiles, reads: CalledReads, asm_q: float, pat_reference: Path | None
+) -> list[Sink]:
+    """One for each file that is named."""
+    sinks: list[Sink] = []
+    if files.asm:
+        sinks.append(AsmSink(outputs.open(files.asm, ASM_HEADER, BED_COLUMNS), asm_q))
+    if files.haplotype_bed:
+        file = outputs.open(files.haplotype_bed, HAPLOTYPE_HEADER, BED_COLUMNS)
+        sinks.append(LinesSink(file, format_haplotype_counts, "haplotype_counts"))
+    if files.per_read:
+        sinks.append(PerReadSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS)))
+    if files.pat:
+        sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads, pat_reference))
+    if files.bam:
+        sinks.append(BamSink(outputs, files.bam, *reads))
+    return sinks

@@ -1,0 +1,166 @@
+"""The modBAM. A window's records are read again, a few megabytes to a thread, so that none waits in memory."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.table import ChemistryTable
+from tapwood.engine.loop import Sink
+from tapwood.engine.result import Result
+from tapwood.engine.windows import cpu_window_size, split_window
+from tapwood.genome.regions import Regions
+from tapwood.genome.window import Window
+from tapwood.hts.index import TILE
+from tapwood.hts.tabix import UNPLACED
+from tapwood.output.bam_header import merge_headers
+from tapwood.output.files import Outputs
+from tapwood.output.modbam import Annotation, KeptRecords, annotate, likelihood_bytes
+from tapwood.output.pieces import Piece, by_level, make_piece
+from tapwood.output.text import Lines, interleave
+from tapwood.phasing.fragments import Fragments, no_fragments
+from tapwood.phasing.neighbours import BEFORE_ALL
+from tapwood.reads.alignments import Alignments, Opened, noting_groups
+from tapwood.reads.filter import read_filter
+from tapwood.reads.header import MAX_CONTIG_LENGTH
+from tapwood.reads.pileup import ReferenceSlice
+from tapwood.reads.records import UNMAPPED, Slab, Tags
+from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import READ, Reads, view_reads
+from tapwood.runtime.arrays import chosen
+from tapwood.runtime.backend import CPU
+from tapwood.runtime.threads import Line, Workers, stop_if_cancelled
+
+_LEVEL = 3
+_SLAB_BYTES = 16 << 20
+_UNCALLED_TILES = 16
+_EVERYWHERE = np.array([[BEFORE_ALL, 1 << 32]])
+
+
+class _Range(NamedTuple):
+    """The records that overlap `start` to `end`, less those that start before `first`."""
+
+    contig: str
+    first: int
+    start: int
+    end: int
+
+
+class _Written(NamedTuple):
+    contig: str
+    pieces: list[Piece]
+    unmapped: int
+
+
+class BamSink(Sink):
+    """With `regions`, only the records that overlap them. Without, also those that no window holds."""
+
+    needs = ("fragments",)
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        path: Path,
+        alignments: Alignments,
+        regions: Regions | None,
+        settled: ParseSettings,
+        chemistry: ChemistryTable,
+        command: str,
+    ) -> None:
+        self._alignments, self._regions, self._settled = alignments, regions, noting_groups(settled)
+        header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command)
+        self._file, self._likelihoods = outputs.open_bam(path, header), likelihood_bytes(chemistry)
+        numbers = {name: number for number, name in enumerate(header.names)}
+        self._numbers = {
+            each.file: np.array([numbers[name] for name in each.header.names]) for each in alignments.opened
+        }
+        self._files: dict[str, list[tuple[Opened, int]]] = collections.defaultdict(list)
+        for opened in alignments.opened:
+            for number in opened.file.volumes:
+                self._files[opened.header.names[number]].append((opened, number))
+        self._unfinished, self._reached = collections.deque(header.names), BEFORE_ALL
+
+    def begin(self, workers: Workers) -> None:
+        self._line = Line(workers, self._write)
+
+    def prepare(self, result: Result) -> Fragments:
+        return result.fragments
+
+    def add(self, window: Window, prepared: Fragments) -> None:
+        while self._unfinished[0] != window.contig:
+            self._finish_contig()
+        for part in split_window(self._alignments, window, cpu_window_size(self._alignments)):
+            self._queue(part.contig, part.start, part.end, prepared)
+
+    def finish(self) -> None:
+        while self._unfinished:
+            self._finish_contig()
+        for opened in self._alignments.opened if self._regions is None else ():
+            for slab in opened.file.unplaced(_SLAB_BYTES):
+                self._line.add(functools.partial(self._copy_unplaced, opened, slab))
+        self._line.finish()
+
+    def _finish_contig(self) -> None:
+        """Records may lie on a contig that the reference lacks, or past a contig's end."""
+        contig = self._unfinished.popleft()
+        if self._regions is None and contig in self._files:
+            volumes = [opened.file.volumes[number] for opened, number in self._files[contig]]
+            ends = np.unique(np.flatnonzero(np.sum(volumes, axis=0)) // _UNCALLED_TILES + 1) * _UNCALLED_TILES * TILE
+            for end in [*ends[:-1].tolist(), MAX_CONTIG_LENGTH]:
+                if end > self._reached:
+                    self._queue(contig, max(self._reached, 0), end, None)
+        self._reached = BEFORE_ALL
+
+    def _queue(self, contig: str, start: int, end: int, fragments: Fragments | None) -> None:
+        self._line.add(functools.partial(self._copy, _Range(contig, self._reached, start, end), fragments))
+        self._reached = end
+
+    def _copy(self, wanted: _Range, fragments: Fragments | None) -> _Written:
+        files = [self._records(opened, number, wanted, fragments) for opened, number in self._files[wanted.contig]]
+        if len(files) > 1 and (parts := list(itertools.chain(*files))):
+            files = [iter([(interleave([lines for lines, _ in parts]), sum(count for _, count in parts))])]
+        return _compressed(wanted.contig, itertools.chain(*files))
+
+    def _records(
+        self, opened: Opened, number: int, wanted: _Range, fragments: Fragments | None
+    ) -> Iterator[tuple[Lines, int]]:
+        targets = _EVERYWHERE if self._regions is None else self._regions[wanted.contig]
+        choice = KeptRecords(wanted.first, wanted.end, np.ascontiguousarray(targets), self._numbers[opened.file])
+        for slab in opened.file.slabs(number, wanted.start, wanted.end, _SLAB_BYTES, Tags.AS_SAM):
+            stop_if_cancelled()
+            known = self._nothing_of(slab) if fragments is None else self._known_of(opened, slab, wanted, fragments)
+            yield from annotate(slab, choice, known)
+
+    def _known_of(self, opened: Opened, slab: Slab, wanted: _Range, fragments: Fragments) -> Annotation:
+        strands = self._alignments.strands(self._settled)[opened.file.path]
+        keep = read_filter((wanted.start, wanted.end), self._settled)
+        reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
+        reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & UNMAPPED == 0))
+        start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
+        reference = ReferenceSlice(start, self._alignments.reference.fetch(wanted.contig, start, end))
+        return Annotation(reads, fragments, reference, self._likelihoods)
+
+    def _nothing_of(self, slab: Slab) -> Annotation:
+        reads, reference = Reads(slab.data, np.empty(0, READ)), ReferenceSlice(0, np.empty(0, np.uint8))
+        return Annotation(reads, no_fragments(), reference, self._likelihoods)
+
+    def _copy_unplaced(self, opened: Opened, slab: Slab) -> _Written:
+        choice = KeptRecords(BEFORE_ALL, 1 << 31, _EVERYWHERE, self._numbers[opened.file])
+        return _compressed(UNPLACED, annotate(slab, choice, self._nothing_of(slab)))
+
+    def _write(self, written: _Written) -> None:
+        for piece in written.pieces:
+            self._file.add(written.contig, piece)
+        self._file.unmapped[written.contig] += written.unmapped
+
+
+def _compressed(contig: str, parts: Iterable[tuple[Lines, int]]) -> _Written:
+    pieces, unmapped = [], 0
+    for lines, count in parts:
+        pieces.append(make_piece(lines, True, deflate=functools.partial(by_level, level=_LEVEL)))
+        unmapped += count
+    return _Written(contig, pieces, unmapped)
