@@ -68,6 +68,8 @@ calling:
   # Also write rejected candidates.
   all: false
   haploid: []
+  # A VCF of SNVs and indels at which every sample is genotyped too, whatever its reads say.
+  sites: null
   # Phase the heterozygous variants. The outputs that name haplotypes imply it.
   phase: false
 

@@ -12,7 +12,7 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.cli.main import main
 from tapwood.engine import sources, windows
 from tapwood.engine.loop import Collector, Engine
-from tapwood.engine.stages import Recipe
+from tapwood.engine.recipe import Recipe
 from tapwood.evidence.classes import INDEL
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference

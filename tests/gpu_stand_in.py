@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 
-from tapwood.engine import gpu_reads, pinned_room, stages
+from tapwood.engine import gpu_reads, pinned_room, recipe
 from tapwood.hts import nvcomp
 from tapwood.model.scoring import Scorer
 from tapwood.runtime import cuda_backend, device
@@ -101,7 +101,7 @@ def stand_in(patch):
     patch(device, "gpu_problem", lambda: None)
     patch(device, "describe_device", str)
     patch(device, "capability_of", lambda _: "")
-    patch(stages, "Scorer", lambda model, _: Scorer(model, "cpu"))
+    patch(recipe, "Scorer", lambda model, _: Scorer(model, "cpu"))
     patch(pinned_room, "pinned_buffer", lambda size: np.empty(size, np.uint8))
     patch(gpu_reads, "free_memory", lambda: 1 << 36)
     patch(gpu_reads, "nvcomp_problem", lambda: None)

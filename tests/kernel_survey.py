@@ -40,6 +40,7 @@ def runs(demo, out, device):
         ("records", bam, ["-o", files["a.vcf"], "--bed", files["a.bed"]]),
         ("cram", cram, ["-o", files["a.vcf"]]),
         ("blocks", bam, ["--gvcf", files["g.vcf"]]),
+        ("given_calls", bam, ["-o", files["a.vcf"], "--sites", demo / "patient.truth.vcf.gz"]),
         ("cytosines", bam, ["--cx", files["cx"]]),
         ("phases", bam, ["-o", files["a.vcf"], "--phase"]),
         ("sets", bam, ["--haplotype-bed", files["h.bed"], "--asm", files["asm.bed"]]),

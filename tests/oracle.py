@@ -135,7 +135,7 @@ def cpg_counts(covering, position, side):
         base, _, masked = shown[position + side]
         paired = shown.get(position + 1 - side, "N")[0] == UNCONVERTED[1 - side]
         names = (
-            {UNCONVERTED[side]: "unmod", CONVERTED[side]: "mod"}
+            {UNCONVERTED[side]: "unconverted", CONVERTED[side]: "converted"}
             if strand == side
             else {UNCONVERTED[side]: "no_snp", CONVERTED[side]: "snp"}
         )
@@ -143,6 +143,6 @@ def cpg_counts(covering, position, side):
         if base in names:
             name = "masked" if masked and strand == side else names[base]
             counts[name] += 1
-            if paired and name in ("unmod", "mod", "snp"):
+            if paired and name in ("unconverted", "converted", "snp"):
                 counts[f"paired_{name}"] += 1
     return counts

@@ -8,19 +8,16 @@ import numpy as np
 from planted_variants import CROWDED, RARE
 from read_sets import SIMULATED, TRAINING_END, Datasets
 
-from tapwood.chemistry.rates import Chemistry
 from tapwood.cli.reporting import reporting
 from tapwood.engine.loop import Engine
-from tapwood.engine.profiling import fit_library
+from tapwood.engine.sample_run import SampleRun
+from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.model.examples import FOREST_NAMES, Examples, Reservoir
 from tapwood.model.file import Model, load_model, save_model
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
-from tapwood.qc.settings import SpikeIns
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
@@ -112,10 +109,8 @@ RESCALED = {
 TYPICAL = "chr20:1000001-2000000", SimulationSettings(depth=40, seed=107)
 
 
-def collect_library(engine: Engine, alignments: Alignments, truth: TruthSet, rows: Reservoir) -> None:
-    profile = fit_library(engine, alignments, ParseSettings(), SpikeIns())
-    fitted = engine.for_library(profile.chemistry(Chemistry()))
-    collect_examples(fitted, alignments, profile, truth, ParseSettings(), SETTINGS, rows)
+def collect_library(engine: Engine, bam: Path, reference: Reference, truth: TruthSet, rows: Reservoir) -> None:
+    collect_examples(SampleRun(engine.compute, reference.path, [bam]), truth, SETTINGS, rows)
 
 
 def collect_simulated(
@@ -123,7 +118,7 @@ def collect_simulated(
 ) -> None:
     reference, (vcf, confident) = sets.reference(SIMULATED), sets.truth(SIMULATED)
     truth = TruthSet(planted or vcf, confident, reference, sets.regions(SIMULATED, region))
-    collect_library(engine, Alignments([bam], reference), truth, rows)
+    collect_library(engine, bam, reference, truth, rows)
 
 
 def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
@@ -147,7 +142,7 @@ def collect(sets: Datasets, engine: Engine) -> tuple[Examples, Regions]:
     real, reference = Reservoir(SETTINGS.max_rows), sets.reference(REAL)
     truth = TruthSet(*sets.truth(REAL), reference, sets.regions(REAL, REAL_REGION))
     for bam in sets.converted(REAL, 101), sets.realigned(REAL, 102), sets.realigned(REAL, 103):
-        collect_library(engine, Alignments([bam], reference), truth, real)
+        collect_library(engine, bam, reference, truth, real)
     rows.add(real.examples()._replace(blocks=Examples.empty().blocks))
     return rows.examples(), real.examples().regions(reference)
 

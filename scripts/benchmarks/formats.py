@@ -6,16 +6,18 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
 from tapwood.cohort.matrices import write_matrices
-from tapwood.engine.loop import Engine
+from tapwood.engine.sample_run import SampleRun
 from tapwood.engine.sources import BedSource
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.layout import CPG_COUNTS
 from tapwood.genome.bases import C, G
+from tapwood.genome.reference import Reference
 from tapwood.genotyping.calls import CALL
 from tapwood.methylation.cpgs import CYTOSINE
 from tapwood.methylation.reported import Records
@@ -26,7 +28,7 @@ from tapwood.output.pieces import make_piece
 from tapwood.output.settings import BIGWIG
 from tapwood.runtime.device import Compute
 from tapwood.runtime.process import tune_process
-from tapwood.sinks.lines import format_sink
+from tapwood.sinks.files import open_sinks
 
 _PIECE, _SPACING, _STRAND_DEPTH, _LONGEST = 100_000, 100, 15, 200_000_000
 _LENGTHS = {f"chr{number}": _LONGEST for number in range(1, 100)}
@@ -42,8 +44,8 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
             cpgs, pairs = np.zeros(count, CPG_COUNTS), np.zeros((count, 2), CYTOSINE)
             starts = (first % 2_000_000 + np.arange(count)) * _SPACING + genome.integers(_SPACING - 2, size=count)
             depths = sample.poisson(_STRAND_DEPTH, (count, 2))
-            pairs["mod"] = cpgs["mod"] = sample.binomial(depths, genome.beta(1, 0.4, (count, 1)))
-            pairs["unmod"] = cpgs["unmod"] = depths - cpgs["mod"]
+            pairs["mod"] = cpgs["converted"] = sample.binomial(depths, genome.beta(1, 0.4, (count, 1)))
+            pairs["unmod"] = cpgs["unconverted"] = depths - cpgs["converted"]
             cpgs["no_snp"], cpgs["coverage"] = depths[:, ::-1], depths.sum(axis=1, keepdims=True)
             pairs["position"], pairs["cpg"] = starts[:, None] + np.arange(2), np.arange(count)[:, None]
             pairs["strand"], pairs["ploidy"], pairs["gq"] = (0, 1), 2, 3 * depths[:, ::-1]
@@ -55,13 +57,16 @@ def write_bed(path: Path, rows: int, seed: int) -> Path:
                 cpgs,
                 np.zeros((0, 2), np.int64),
             )
-            file.add("", make_piece(format_bed(f"chr{1 + first // 2_000_000}", records), compressed=True))
+            file.add("", make_piece(format_bed(f"chr{1 + first // 2_000_000}", records, True), compressed=True))
     return path
 
 
 def write_format(bed: Path, name: str, output: Path) -> None:
+    """These formats need only the lengths of the reference's contigs."""
+    run = SampleRun(Compute("cpu", threads=1))
+    run.reference = cast(Reference, SimpleNamespace(lengths=_LENGTHS))
     with Outputs(_LONGEST) as outputs:
-        Engine(Compute("cpu", threads=1)).run(BedSource(bed), [format_sink(outputs, name, output, _LENGTHS)])
+        run.feed(open_sinks(run, outputs, {name: output}).values(), BedSource(bed))
 
 
 def _measured(job: Callable[..., object], *arguments: Any) -> str:

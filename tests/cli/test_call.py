@@ -12,7 +12,7 @@ from builders import lines_of, random_bases, tapwood, write_fasta
 from tapwood.model.file import model_hash
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.device import gpu_problem
-from tapwood.sinks import lines as sinks
+from tapwood.sinks import files as sinks
 
 needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftools is not installed")
 

@@ -21,9 +21,9 @@ from tapwood.__main__ import start
 start()
 """
 WHILE_WRITING = """
-from tapwood.sinks import lines as sinks
+from tapwood.sinks import files as sinks
 format_bed = sinks.format_bed
-sinks.format_bed = lambda *arguments: ({}, format_bed(*arguments))[1]
+sinks.format_bed = lambda *arguments, **more: ({}, format_bed(*arguments, **more))[1]
 """
 WHILE_IMPORTING = """
 class Finalised:

@@ -85,7 +85,9 @@ def test_real_reads_pile_up_as_in_pysam(real_data):
     assert_equals_oracle(windows, oracle.fragments(bam, contig, bases, flagged=True), bases)
 
 
-@pytest.mark.parametrize(("qualities", "expected"), [((30, 20), "mod"), ((20, 30), "unmod"), ((30, 30), "mod")])
+@pytest.mark.parametrize(
+    ("qualities", "expected"), [((30, 20), "converted"), ((20, 30), "unconverted"), ((30, 30), "converted")]
+)
 def test_overlapping_mates_count_once_by_the_better_base_and_read_1_on_a_tie(tmp_path, qualities, expected):
     first = Read("a", 99, 60, edited(PLAIN, 100, "T")[60:130], quality=qualities[0])
     second = Read("a", 147, 90, PLAIN[90:140], quality=qualities[1])
@@ -96,8 +98,8 @@ def test_overlapping_mates_count_once_by_the_better_base_and_read_1_on_a_tie(tmp
 def test_a_five_prime_mask_holds_for_the_mate_and_a_three_prime_mask_does_not(tmp_path):
     reads = pair(Read("a", 99, 98, PLAIN[98:150]), Read("a", 147, 90, PLAIN[90:170]))
     assert parse(tmp_path, PLAIN, reads, mask_ot=(3, 0, 0, 0)).cpgs[0]["masked"][0] == 1
-    assert parse(tmp_path, PLAIN, reads, mask_ot=(2, 0, 0, 0)).cpgs[0]["unmod"][0] == 1
-    assert parse(tmp_path, PLAIN, reads, mask_ot=(0, 0, 0, 30)).cpgs[0]["unmod"][0] == 1
+    assert parse(tmp_path, PLAIN, reads, mask_ot=(2, 0, 0, 0)).cpgs[0]["unconverted"][0] == 1
+    assert parse(tmp_path, PLAIN, reads, mask_ot=(0, 0, 0, 30)).cpgs[0]["unconverted"][0] == 1
 
 
 def test_masks_leave_variant_evidence(tmp_path):
@@ -131,7 +133,7 @@ def test_a_cigar_too_long_for_its_record_is_read_from_the_cg_tag(tmp_path):
     read = Read("long", 0, 0, "T" * 34_000, "1M1D" * 33_999 + "1M", tags=[("XZ", "text"), ("XI", 7)])
     bam = write_bam(tmp_path / "reads.bam", {"chr1": bases}, [read])
     windows = evidence_of([bam], write_fasta(tmp_path / "ref.fa", {"chr1": bases}))
-    assert sum(evidence.cpgs["mod"][:, 0].sum() for _, evidence in windows) == 34_000
+    assert sum(evidence.cpgs["converted"][:, 0].sum() for _, evidence in windows) == 34_000
 
 
 def test_reads_without_bases_and_placed_unmapped_reads_are_skipped(tmp_path):

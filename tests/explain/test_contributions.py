@@ -107,7 +107,8 @@ def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(demo, tmp_pa
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")  # one shard is empty
     jobs.profile(reads, reference, ParseSettings(), SpikeIns(), 1, profile)
     for shard, path in enumerate(evidence):
-        jobs.parse(reads, reference, profile, [regions], ParseSettings(), 0, False, False, [], shard, 3, compute, path)
+        choices = ParseSettings(), Chemistry(), settings
+        jobs.parse(reads, reference, profile, None, [regions], *choices, 0, [], [], shard, 3, compute, path)
     jobs.features(evidence, profile, Chemistry(), compute, features)
     jobs.score(features, STARTER_MODEL, compute, scores)
     jobs.explain(evidence, features, scores, reference, STARTER_MODEL, settings, 3, compute, table)

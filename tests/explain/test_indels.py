@@ -193,7 +193,23 @@ def test_the_table_spells_indels_as_the_vcf_does_and_has_no_rows_for_a_star(tmp_
     fasta, compute = write_fasta(tmp_path / "r.fa", {"chr1": BASES}), Compute("cpu", 1)
     profile, evidence, features, scores, table = (tmp_path / name for name in ("p.json", "e", "f", "s", "a.tsv.gz"))
     jobs.profile(reads, fasta, ParseSettings(), SpikeIns(), 1, profile)
-    jobs.parse(reads, fasta, profile, [], ParseSettings(), 0, False, False, [], 0, 1, compute, evidence)
+    jobs.parse(
+        reads,
+        fasta,
+        profile,
+        None,
+        [],
+        ParseSettings(),
+        Chemistry(),
+        CallSettings(),
+        0,
+        [],
+        [],
+        0,
+        1,
+        compute,
+        evidence,
+    )
     jobs.features([evidence], profile, Chemistry(), compute, [features])
     jobs.score([features], STARTER_MODEL, compute, [scores])
     jobs.explain([evidence], [features], [scores], fasta, STARTER_MODEL, CallSettings(ml=0.01), 1, compute, table)

@@ -18,14 +18,14 @@ from builders import (
 from scipy.stats import chi2_contingency, entropy
 
 from tapwood.chemistry.table import ChemistryTable
-from tapwood.engine.stages import Recipe
+from tapwood.engine.recipe import Recipe
 from tapwood.evidence import layout
 from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.evidence.layout import Observations, unpack
 from tapwood.features.columns import FEATURE_NAMES, UNDEFINED
 from tapwood.features.extract import extract_features
 from tapwood.genome.bases import LETTERS
-from tapwood.genotyping.likelihoods import likelihood_tables
+from tapwood.genotyping.likelihoods import likelihood_tables, mixture_index, weigh_sites
 from tapwood.runtime.backend import CPU
 
 PLAIN = edited(random_bases(300, without_cpg=True), 98, "AACGTT")
@@ -84,6 +84,18 @@ def test_likelihoods_equal_the_model_in_floating_point(noisy):
         assert costs[: len(in_vcf_order)] / 100 == pytest.approx(
             max(expected.values()) - np.array(in_vcf_order), abs=0.3
         )
+
+
+@pytest.mark.parametrize("fraction", [0.1, 0.25, 0.8])
+def test_a_grid_of_allele_fractions_finds_a_minor_allele_at_a_methylated_cpg(tmp_path, fraction):
+    grid, mutant = np.linspace(0, 1, 21), round(200 * fraction)
+    reads = molecules(PLAIN, 200 - mutant, methylated=0.6) + molecules(edited(PLAIN, 100, "T"), mutant)
+    result = described(tmp_path, PLAIN, reads)
+    evidence = result.sites, result.alleles, result.observations
+    [costs], [diploid] = weigh_sites(CPU, likelihood_tables(ChemistryTable(), grid), *evidence)[1], result.costs
+    by_fraction = costs[[mixture_index(0, 1, place, 20) for place in range(21)]]
+    assert grid[by_fraction.argmin()] == pytest.approx(fraction)
+    assert np.diff(by_fraction[[0, 10, 20]]).tolist() == np.diff(diploid[:3]).tolist()
 
 
 def test_a_worked_heterozygote_at_a_methylated_cpg(tmp_path):
@@ -177,7 +189,8 @@ def extract(backend, result, sites=None):
     rows, (starts, words) = result.sites[:sites], result.observations
     alleles = result.alleles._replace(rows=result.alleles.rows[: rows["alleles"].sum()])
     inputs = backend.upload((rows, alleles, Observations(starts[: len(rows) + 1], words)))
-    return backend.download(extract_features(backend, likelihood_tables(ChemistryTable()), *inputs))
+    likelihoods, costs = weigh_sites(backend, likelihood_tables(ChemistryTable()), *inputs)
+    return backend.download((costs, extract_features(backend, *inputs, likelihoods, True)))
 
 
 def assert_same(found, expected):

@@ -9,7 +9,7 @@ from builders import Read, edited, lines_of, molecules, random_bases, tapwood, w
 
 from tapwood.cohort import matrices
 from tapwood.engine import sources
-from tapwood.engine.loop import Engine
+from tapwood.engine.sample_run import SampleRun
 from tapwood.methylation.cpgs import merge_strands
 from tapwood.output.bed import BED_HEADER
 from tapwood.output.bed_reader import read_cpg_bed
@@ -17,7 +17,7 @@ from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
-from tapwood.sinks.lines import format_sink
+from tapwood.sinks.files import open_sinks
 
 PLAIN = random_bases(200, without_cpg=True)
 
@@ -47,8 +47,8 @@ def random_cpgs(seed, count):
 
 def converted(bed, name):
     with Outputs(1 << 20) as outputs:
-        sink = format_sink(outputs, name, output := bed.with_name(f"{name}.gz"), {})
-        Engine(Compute("cpu", threads=2)).run(sources.BedSource(bed), [sink])
+        run, output = SampleRun(Compute("cpu", threads=2)), bed.with_name(f"{name}.gz")
+        run.feed(open_sinks(run, outputs, {name: output}).values(), sources.BedSource(bed))
     return gzip.decompress(output.read_bytes()).decode().replace("\t", " ").splitlines()
 
 

@@ -14,7 +14,7 @@ from epigenomes import call_all, contents
 from libraries import NEURON, Library
 
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine import gpu_reads, profiling
+from tapwood.engine import gpu_reads, sample_run
 from tapwood.genome.reference import Reference
 from tapwood.genotyping.settings import CallSettings
 from tapwood.hts import bgzf, bgzf_gpu, nvcomp
@@ -69,6 +69,18 @@ def test_a_simulated_sample(demo, same_records):
 )
 def test_real_reads(real_data, same_records, name):
     assert only_on_gpu(same_records(real_data / name / "reads.bam", real_data / name / "ref.fa.gz"))
+
+
+def test_given_alleles(demo, tmp_path, same_records):
+    reads, fasta, bases = demo / "patient.bam", demo / "reference.fa", pysam.FastaFile(demo / "reference.fa")["demo1"]
+    alleles = [(at, bases[at : at + 1 + at % 3], bases[at] + "CG" * (at % 3 == 0)) for at in range(9, 60_000, 50)]
+    lines = [f"demo1\t{at + 1}\t.\t{ref}\t{alt}\t.\t.\t.\n" for at, ref, alt in alleles]
+    lines += ["\t".join([*line.split("\t")[:5], ".", ".", ".\n"]) for line in lines_of(demo / "control.truth.vcf.gz")]
+    (tmp_path / "sites.vcf").write_text(
+        "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n" + "".join(lines)
+    )
+    assert only_on_gpu(same_records(reads, fasta, "--sites", tmp_path / "sites.vcf", "--haploid", "demo2"))
+    assert sum("RefCall" in line for line in lines_of(tmp_path / "gpu/a.vcf.gz")) > len(alleles)
 
 
 def test_a_library_with_every_departure_from_the_plain_chemistry(tmp_path, same_records):
@@ -145,16 +157,20 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
     reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
     jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)
+    choices = [], parse, Chemistry(), CallSettings(all_candidates=True, phase=True)
+    optional = ["fragment_ids", "reference_runs", "cytosine_counts"]
     for shard, device in enumerate(["gpu", "cpu", "gpu"]):
-        jobs.parse(reads, fasta, profile, [], parse, 0, True, True, [], shard, 3, Compute(device, 2), evidence[shard])
+        jobs.parse(
+            reads, fasta, profile, None, *choices, 0, optional, [], shard, 3, Compute(device, 2), evidence[shard]
+        )
     jobs.features(evidence, profile, Chemistry(), Compute("gpu", 2), features)
     jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
-    made = [tmp_path / name for name in ("a.vcf.gz", "a.bed.gz", "tallies", "fingerprint")]
-    files = jobs.ResultFiles("a", [], STARTER_MODEL, *made, None, tmp_path / "a.g.vcf.gz")
-    calling = CallSettings(all_candidates=True, phase=True)
-    jobs.write(evidence, scores, fasta, profile, parse, Chemistry(), calling, 2, files)
-    assert call(tmp_path / "cpu", *reads, fasta, "cpu", "--phase", "--gvcf", tmp_path / "cpu/a.g.vcf.gz") == 0
-    for path in (files.vcf, files.bed, files.gvcf):
+    names = {"vcf": "a.vcf.gz", "bed": "a.bed.gz", "gvcf": "a.g.vcf.gz", "cx": "a.cx"}
+    files = {kind: tmp_path / name for kind, name in names.items()}
+    jobs.write("a", evidence, scores, fasta, profile, STARTER_MODEL, None, *choices, 2, files)
+    more = "--phase", "--gvcf", tmp_path / "cpu/a.g.vcf.gz", "--cx", tmp_path / "cpu/a.cx"
+    assert call(tmp_path / "cpu", *reads, fasta, "cpu", *more) == 0
+    for path in files.values():
         assert lines_of(path) == lines_of(tmp_path / "cpu" / path.name) != []
 
 
@@ -259,7 +275,7 @@ def refusal(demo, tmp_path, capsys, monkeypatch):
     profile = library.profile_library(
         Alignments([demo / "patient.bam"], Reference(demo / "reference.fa")), ParseSettings()
     )
-    monkeypatch.setattr(profiling, "profile_library", lambda *_: profile)
+    monkeypatch.setattr(sample_run, "profile_library", lambda *_: profile)
 
     def refuse(bam):
         assert call(tmp_path / "out", bam, demo / "reference.fa", "gpu") == 1

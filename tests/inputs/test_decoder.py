@@ -82,7 +82,7 @@ def compare_counts(path, fasta):
         ours = {int(cpg["position"]): cpg for cpg in cpgs}
         for at in {position - side for position in list(covering) for side in (0, 1)} | ours.keys():
             if window.start <= at < window.end - 1 and bases[at : at + 2] == "CG":
-                for side, name in itertools.product((0, 1), ("coverage", "mod", "unmod", "snp", "no_snp")):
+                for side, name in itertools.product((0, 1), ("coverage", "converted", "unconverted", "snp", "no_snp")):
                     assert ours[at][name][side] == oracle.cpg_counts(covering, at, side)[name], (path.name, at, name)
                 compared += 1
     return compared

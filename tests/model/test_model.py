@@ -8,7 +8,7 @@ from builders import tapwood
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from tapwood.engine.loop import Engine
+from tapwood.engine.sample_run import SampleRun
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genome.reference import Reference
 from tapwood.model import file as model_file
@@ -19,9 +19,6 @@ from tapwood.model.scoring import Scorer
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.model.training import calibrate_model, grow_forests
-from tapwood.profile.library import profile_library
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
 from tapwood.sinks.examples import collect_examples
@@ -40,9 +37,7 @@ def examples(demo, reference):
     pool = Reservoir(10**6)
     for name in ("control", "patient"):
         truth = TruthSet(demo / f"{name}.truth.vcf.gz", demo / "control.confident.bed", reference)
-        alignments = Alignments([demo / f"{name}.bam"], reference)
-        profile = profile_library(alignments, ParseSettings())
-        collect_examples(Engine(Compute("cpu")), alignments, profile, truth, ParseSettings(), SETTINGS, pool)
+        collect_examples(SampleRun(Compute("cpu"), reference.path, [demo / f"{name}.bam"]), truth, SETTINGS, pool)
     return pool.examples()
 
 

@@ -19,7 +19,8 @@ from epigenomes import (
 )
 from libraries import rows_of
 
-from tapwood.engine.stages import Stages
+from tapwood.engine import loop
+from tapwood.engine.stages import STAGES
 
 OURS = {"MM", "ML", "MN", "HP", "PS"}
 
@@ -274,22 +275,22 @@ def test_an_index_finds_the_rows_that_overlap(two_epigenomes, name):
 @pytest.mark.parametrize(
     ("files", "unused"),
     [
-        (["-o", "--bed"], {"epiread", "vote", "phase", "join"}),
-        (["--pat"], {"scan", "count_haplotypes", "phase_records"}),
+        (["-o", "--bed"], {"list_epireads", "list_heterozygotes", "phase", "join_mates", "call_given"}),
+        (["--pat"], {"scan_for_asm", "count_by_haplotype", "phase_records"}),
     ],
 )
 def test_stages_that_no_output_needs_are_not_run(two_epigenomes, tmp_path, monkeypatch, files, unused):
-    leading_to, chosen = Stages.leading_to, set()
+    leading_to, chosen = loop.stages_leading_to, set()
 
     def noting(*arguments):
         stages = leading_to(*arguments)
         chosen.update(stage.run.__name__ for stage in stages)
         return stages
 
-    monkeypatch.setattr(Stages, "leading_to", noting)
+    monkeypatch.setattr(loop, "stages_leading_to", noting)
     call_all(tmp_path, [two_epigenomes[1]], two_epigenomes[2], files=files)
-    assert "call" in chosen
-    assert all(hasattr(Stages, name) for name in unused)
+    assert "genotype" in chosen
+    assert unused <= {stage.run.__name__ for stage in STAGES}
     assert not chosen & unused
 
 

@@ -107,7 +107,7 @@ def test_conversion_outside_cpgs_is_allowed_for_only_in_a_library_that_has_it(tm
     bases = edited(BASES, 500, "CACACTCACACT")
     read = clipped(Read("a", 0, 500, edited(bases, 500, "TATATTTATATT")[500:600]), left=11)
     assert covered(tmp_path, [read], bases=bases) == [511, 600]
-    assert covered(tmp_path, [read], bases=bases, methylated_outside_cpgs=True) == [500, 600]
+    assert covered(tmp_path, [read], bases=bases, converts_outside_cpgs=True) == [500, 600]
 
 
 def test_a_breakpoint_and_the_end_of_a_contig_stay_clipped(tmp_path):
@@ -132,7 +132,7 @@ def test_an_adapter_stays_clipped_even_where_it_resembles_the_reference(tmp_path
 def test_a_barcode_stays_clipped_though_its_last_base_looks_converted(tmp_path, under, barcode, anywhere):
     bases = edited(BASES, 490, "A" * 8 + under + "CATG")
     read = Read("a", 0, 500, "C" * 8 + barcode + bases[500:560], "10S60M")
-    assert covered(tmp_path, [read], bases=bases, methylated_outside_cpgs=anywhere) == [500, 560]
+    assert covered(tmp_path, [read], bases=bases, converts_outside_cpgs=anywhere) == [500, 560]
 
 
 def test_an_adapter_stays_clipped_that_looks_like_the_other_strands_conversion(tmp_path):

@@ -37,7 +37,7 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
         [AWKWARD, f"{AWKWARD}.bam"],
     ]
     config = {"reference": str(reference), "device": device, "shards": 2, "threads": 1, "reads": {"nOT": "0,0,4,0"}}
-    config["outputs"] = {"top_features": 2}
+    config |= {"outputs": {"top_features": 2, "formats": ["cx"]}, "calling": {"sites": str(truth)}}
     done = snakemake(tmp_path, rows, **config, training={"trees": 12, "shards": 2})
     assert done.returncode == 0, done.stderr
     results, model = tmp_path / "results", tmp_path / "model"
@@ -61,10 +61,10 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     )
     assert model.read_bytes() == (results / "model/model.tapwood").read_bytes()
     vcf, bed = tmp_path / "a.vcf", tmp_path / "a.bed"
-    assert (
-        tapwood("call", demo / "patient.bam", *options, "--model", model, "--variants-only", "-o", vcf, "--bed", bed)
-        == 0
-    )
+    options += ["--model", model, "--variants-only", "--sites", truth, "--cx", cx := tmp_path / "a.cx"]
+    assert tapwood("call", demo / "patient.bam", *options, "-o", vcf, "--bed", bed) == 0
+    assert sum("RefCall" in line for line in lines_of(vcf)) > 100
+    assert lines_of(results / f"formats/{AWKWARD}.CX_report.txt.gz") == lines_of(cx)
     assert len(lines_of(vcf)) > 500
     assert lines_of(results / f"calls/{AWKWARD}.vcf.gz") == lines_of(vcf)
     assert lines_of(results / f"methylation/{AWKWARD}.cpg.bed.gz") == lines_of(bed)

@@ -6,21 +6,10 @@ rule call:
         profile=settled_profile,
         regions=region_files,
         model=MODEL,
+        given=GIVEN,
         pat_reference=PAT_REFERENCE,
     output:
-        **FRAGMENT_OUTPUTS,
-        vcf=CALLS,
-        vcf_index=CALLS + INDEX,
-        bed=METHYLATION,
-        bed_index=METHYLATION + INDEX,
-        tallies=TALLIES,
-        fingerprint=FINGERPRINT,
-        gvcf=if_asked(RUN.outputs.gvcf, GVCF),
-        gvcf_index=if_asked(RUN.outputs.gvcf, GVCF + INDEX),
-        callable=if_asked(RUN.outputs.callable_depth, CALLABLE),
-        callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
-        top_features=if_asked(RUN.outputs.top_features, TOP_FEATURES),
-        top_features_index=if_asked(RUN.outputs.top_features, TOP_FEATURES + INDEX),
+        **ONE_JOB_OUTPUTS,
     log:
         "logs/call/{sample}.log",
     benchmark:
@@ -38,17 +27,8 @@ rule call:
         parse=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
-        callable_depth=RUN.outputs.callable_depth,
-        top=RUN.outputs.top_features,
-        asm_q=RUN.outputs.asm_q,
+        outputs=output_settings("callable_depth", "top_features"),
         device=untracked(RUN.compute.device),
         gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
-        "{params.job:q} call --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
-        " --chemistry={params.chemistry:q} --calling={params.calling:q} --callable-depth={params.callable_depth}"
-        " --top={params.top} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --sample={wildcards.sample:q} --vcf={output.vcf:q} --bed={output.bed:q} --tallies={output.tallies:q}"
-        " --fingerprint={output.fingerprint:q}"
-        " --gvcf {output.gvcf:q} --callable {output.callable:q} --top-features {output.top_features:q}"
-        + FRAGMENT_OPTIONS
+        CALL_COMMAND + file_options(ONE_JOB_OUTPUTS)

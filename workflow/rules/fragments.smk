@@ -9,6 +9,7 @@ rule fragments:
         profile=settled_profile,
         regions=region_files,
         model=MODEL,
+        given=[],
         pat_reference=PAT_REFERENCE,
     output:
         **FRAGMENT_OUTPUTS,
@@ -31,11 +32,8 @@ rule fragments:
         parse=parse_settings,
         chemistry=as_json(RUN.chemistry),
         calling=call_settings,
-        asm_q=RUN.outputs.asm_q,
+        outputs=output_settings(),
         device=untracked(RUN.compute.device),
         gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
-        "{params.job:q} fragments --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --profile={input.profile:q} --model={input.model:q} --regions={params.regions:q} --parse={params.parse:q}"
-        " --chemistry={params.chemistry:q} --calling={params.calling:q} --device={params.device} --threads={threads}"
-        " --gpu-memory={params.gpu_memory}" + FRAGMENT_OPTIONS
+        CALL_COMMAND + file_options(FRAGMENT_OUTPUTS)

@@ -71,6 +71,11 @@ def truth_memory(wildcards, input, attempt):
     return int(attempt * (2000 + min(10 * size_mb(input), 8000)))
 
 
+def sites_memory(wildcards, input, attempt):
+    """In MB. A list of sites compresses to a few bytes an allele, each of which takes about 200 while it is read."""
+    return int(attempt * (2000 + min(50 * size_mb([input.vcf]), 16000)))
+
+
 def training_memory(wildcards, input, attempt):
     """In MB. Rows inflate about fourfold and are held up to three times, until the pool's bound is reached."""
     return int(attempt * (3000 + min(12 * size_mb(input), RUN.training.max_rows * 3500 / 1e6)))

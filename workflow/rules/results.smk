@@ -27,14 +27,67 @@ FRAGMENT_PLACES = {
 }
 STRONGEST = "results/work/{sample}/strongest.json"
 FRAGMENT_FILES = [path for key, (path, _) in FRAGMENT_PLACES.items() if getattr(RUN.outputs, key)]
-FRAGMENT_OUTPUTS = {"strongest": if_asked(RUN.outputs.asm, STRONGEST)} | {
-    key + kind: if_asked(path in FRAGMENT_FILES, path + suffix)
-    for key, (path, index) in FRAGMENT_PLACES.items()
-    for kind, suffix in (("", ""), ("_index", index))
-}
-FRAGMENT_OPTIONS = " --asm-q={params.asm_q} --pat-reference {input.pat_reference:q}" + "".join(
-    " --%s {output.%s:q}" % (key.replace("_", "-"), key) for key in (*FRAGMENT_PLACES, "strongest")
+GIVEN = if_asked(RUN.calling.sites, "results/work/sites")
+
+
+def sample_outputs(places):
+    """A rule's outputs, from each file's key, whether it is wanted, its path, and its index's suffix if it has one."""
+    files = {key: if_asked(wanted, path) for key, wanted, path, _ in places}
+    return files | {f"{key}_index": if_asked(wanted, path + index) for key, wanted, path, index in places if index}
+
+
+def file_options(outputs):
+    """The words that name those outputs to a job."""
+    return "".join(" --files %s {output.%s:q}" % (key, key) for key in outputs if not key.endswith("_index"))
+
+
+# What can be written from stored evidence, and what only the reads hold.
+CALL_OUTPUTS = sample_outputs(
+    [
+        ("vcf", True, CALLS, INDEX),
+        ("bed", True, METHYLATION, INDEX),
+        ("tallies", True, TALLIES, None),
+        ("fingerprint", True, FINGERPRINT, None),
+        ("gvcf", RUN.outputs.gvcf, GVCF, INDEX),
+        ("callable", RUN.outputs.callable_depth, CALLABLE, INDEX),
+        (CX, CX in RUN.outputs.formats, CYTOSINES, INDEX),
+    ]
 )
+FRAGMENT_OUTPUTS = sample_outputs(
+    [
+        *((key, getattr(RUN.outputs, key), path, index) for key, (path, index) in FRAGMENT_PLACES.items()),
+        ("strongest", RUN.outputs.asm, STRONGEST, None),
+    ]
+)
+ONE_JOB_OUTPUTS = CALL_OUTPUTS | FRAGMENT_OUTPUTS
+ONE_JOB_OUTPUTS |= sample_outputs([("top_features", RUN.outputs.top_features, TOP_FEATURES, INDEX)])
+CALL_COMMAND = (
+    "{params.job:q} call --log={log:q} --sample={wildcards.sample:q} --reads {input.reads:q}"
+    " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q} --given {input.given:q}"
+    " --regions={params.regions:q} --parse={params.parse:q} --chemistry={params.chemistry:q}"
+    " --calling={params.calling:q} --outputs={params.outputs:q} --device={params.device} --threads={threads}"
+    " --gpu-memory={params.gpu_memory}"
+)
+
+
+def output_settings(*names):
+    """The settings of the outputs that a job needs. The others must not make it run again."""
+    return as_json({name: getattr(RUN.outputs, name) for name in ("asm_q", "pat_reference", "per_read", *names)})
+
+
+def optional_evidence(wildcards):
+    """The large products that are stored only if an output needs them."""
+    wanted = {
+        "fragment_ids": RUN.calling.phase,
+        "reference_runs": RUN.outputs.gvcf,
+        "cytosine_counts": CX in RUN.outputs.formats,
+        "given_calls": RUN.calling.sites,
+    }
+    return json.dumps([name for name in wanted if wanted[name] and wildcards.depth == "full"])
+
+
+def ploidy_settings(wildcards):
+    return json.dumps({"sex": RUN.samples[wildcards.sample].sex, "haploid": RUN.calling.haploid})
 
 
 def qc_results():

@@ -10,6 +10,7 @@ rule parse:
         reference=REFERENCE,
         profile=settled_profile,
         regions=region_files,
+        given=GIVEN,
     output:
         evidence=intermediate("results/work/{sample}/{shard}.{depth}.evidence"),
     log:
@@ -28,8 +29,10 @@ rule parse:
         regions=sample_regions,
         parse=parse_settings,
         callable_depth=RUN.outputs.callable_depth,
-        phase=json.dumps(RUN.calling.phase),
-        gvcf=json.dumps(RUN.outputs.gvcf),
+        # Of the evidence, only the genotypes of given alleles depend on the user's rates.
+        chemistry=as_json(RUN.chemistry if GIVEN else {}),
+        calling=ploidy_settings,
+        optional=optional_evidence,
         thin_to=depths_to_thin_to,
         shards=RUN.workflow.shards,
         device=parse_device,
@@ -39,7 +42,8 @@ rule parse:
         " --profile={input.profile:q} --regions={params.regions:q} --parse={params.parse:q}"
         " --callable-depth={params.callable_depth} --thin-to={params.thin_to:q} --shard={wildcards.shard}"
         " --shards={params.shards} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
-        " --phase={params.phase} --gvcf={params.gvcf} --output={output.evidence:q}"
+        " --chemistry={params.chemistry:q} --calling={params.calling:q} --optional={params.optional:q}"
+        " --given {input.given:q} --output={output.evidence:q}"
 
 
 rule features:
@@ -107,17 +111,9 @@ rule write:
         reference=REFERENCE,
         profile=settled_profile,
         model=MODEL,
+        given=GIVEN,
     output:
-        vcf=CALLS,
-        vcf_index=CALLS + INDEX,
-        bed=METHYLATION,
-        bed_index=METHYLATION + INDEX,
-        tallies=TALLIES,
-        fingerprint=FINGERPRINT,
-        gvcf=if_asked(RUN.outputs.gvcf, GVCF),
-        gvcf_index=if_asked(RUN.outputs.gvcf, GVCF + INDEX),
-        callable=if_asked(RUN.outputs.callable_depth, CALLABLE),
-        callable_index=if_asked(RUN.outputs.callable_depth, CALLABLE + INDEX),
+        **CALL_OUTPUTS,
     log:
         "logs/write/{sample}.log",
     benchmark:
@@ -140,9 +136,8 @@ rule write:
         "{params.job:q} write --log={log:q} --evidence {input.evidence:q} --scores {input.scores:q}"
         " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
         " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
-        " --sample={wildcards.sample:q} --regions={params.regions:q} --vcf={output.vcf:q} --bed={output.bed:q}"
-        " --tallies={output.tallies:q} --fingerprint={output.fingerprint:q} --gvcf {output.gvcf:q}"
-        " --callable {output.callable:q}"
+        " --sample={wildcards.sample:q} --regions={params.regions:q} --given {input.given:q}"
+        + file_options(CALL_OUTPUTS)
 
 
 rule explain:

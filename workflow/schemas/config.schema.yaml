@@ -150,6 +150,13 @@ properties:
         items: {type: string}
         title: Haploid
         type: array
+      sites:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: Genotype this file's SNVs and indels too, whatever the reads say.
+        title: Sites
       phase: {default: false, description: Phase the heterozygous variants. Outputs that name haplotypes imply it., title: Phase,
         type: boolean}
     title: calling

@@ -8,6 +8,9 @@ from tapwood.runtime.jit import shared, wide
 
 CONTEXTS = tuple(f"C{first}{second}" for first in "ACGT" for second in "ACGT")
 NO_CONTEXT = len(CONTEXTS)
+"""The context of a base that is no cytosine, or whose neighbours are unknown."""
+ANY_CPG = CONTEXTS.index("CGA")
+"""Stands for all four contexts of CpGs, which have the same rates."""
 KINDS = ("CG", "CHG", "CHH")
 """H is any base but G."""
 CG, CHG, CHH = range(len(KINDS))

@@ -1,10 +1,10 @@
-"""Which base conversion acts on in each strand, and which alleles it can be mistaken for."""
+"""Which base conversion acts on in each strand, and which mismatches it explains."""
 
-from tapwood.genome.bases import A, C, G, T
+from tapwood.genome.bases import A, C, G, N, T
 from tapwood.runtime.jit import shared
 
 OT, OB = range(2)
-"""The original top and bottom strands. Methylation shows as C>T on OT and as G>A on OB."""
+"""The original top and bottom strands. Conversion shows as C>T on OT and as G>A on OB."""
 
 
 @shared
@@ -17,3 +17,15 @@ def unconverted_base(strand: int) -> int:
 def converted_base(strand: int) -> int:
     """What conversion makes of it."""
     return T if strand == OT else A
+
+
+@shared
+def differences(around: tuple[int, int, int], strand: int, base: int, anywhere: bool) -> tuple[bool, bool]:
+    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion.
+
+    `around` is the reference before it, under it and after it. With `anywhere`, conversion needs no CpG.
+    """
+    before, ref, after = around
+    as_ot = (ref == C) & (base == T) & ((after == G) | anywhere & (strand == OT))
+    as_ob = (ref == G) & (base == A) & ((before == C) | anywhere & (strand == OB))
+    return (base != ref) & (ref != N) & (as_ot == as_ob), (as_ot & (strand == OB)) | (as_ob & (strand == OT))

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -14,7 +15,7 @@ from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.genotyping.settings import CallSettings
-from tapwood.output.settings import BIGWIG, CALLABLE, CX, FORMATS, FragmentFiles, OutputSettings, name_haplotypes
+from tapwood.output.settings import BIGWIG, CALLABLE, CX, FORMATS, FRAGMENT_FILES, OutputSettings, name_haplotypes
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -23,6 +24,9 @@ from tapwood.runtime.files import STANDARD_OUTPUT, bed_files, is_compressed
 
 _FORMAT_NAMES = (*FORMATS, CALLABLE)
 _KINDS = {
+    "vcf": Kind.VCF,
+    "gvcf": Kind.VCF,
+    "bed": Kind.CPG_BED,
     CALLABLE: Kind.REGIONS,
     BIGWIG: Kind.BIGWIG,
     "haplotype_bed": Kind.HAPLOTYPE_BED,
@@ -102,18 +106,9 @@ def call(
 
     READS are the sorted, indexed BAM or CRAM files of one sample.
     """
-    from tapwood.engine.loop import Engine, Sink
-    from tapwood.engine.profiling import fit_library
-    from tapwood.engine.sources import ReadsSource
-    from tapwood.engine.stages import Recipe
-    from tapwood.genome.reference import Reference
-    from tapwood.genome.regions import parse_regions
-    from tapwood.model.file import load_model, model_hash
+    from tapwood.engine.sample_run import SampleRun
     from tapwood.output.files import Outputs
-    from tapwood.output.header import CallOrigin, vcf_header
-    from tapwood.reads.alignments import Alignments
-    from tapwood.sinks.haplotypes import CalledReads, fragment_sinks
-    from tapwood.sinks.lines import bed_sink, format_sink, gvcf_sink, vcf_sink
+    from tapwood.sinks.files import open_sinks
     from tapwood.sinks.tallies import ReadCounter
 
     further = options.named_paths("--format", formats, "NAME=FILE, such as bismark=sample.cov.gz", ignore_case=True)
@@ -121,42 +116,32 @@ def call(
         raise TapwoodError(f"--cx and --format {CX}: the same output; give one")
     further |= {CX: cx} if cx else {}
     _check_outputs({"-o": vcf, "--gvcf": gvcf}, bed, further, callable_depth)
-    files = FragmentFiles(**of_fragments)
-    _check_fragment_files(files, pat_reference)
-    vcf = vcf if vcf or gvcf or bed or further or any(of_fragments.values()) else STANDARD_OUTPUT
-    calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(files))
-    tables = [(path, _KINDS.get(name, Kind.TABLE)) for name, path in further.items()]
-    written = [(vcf, Kind.VCF), (gvcf, Kind.VCF), (bed, Kind.CPG_BED), *tables]
-    written += [(path, _KINDS[name]) for name, path in of_fragments.items()]
-    refuse_overwriting([*reads, fasta_file, pat_reference, model, *bed_files(regions)], written)
-    reference = Reference(fasta_file)
-    alignments, chosen = Alignments(reads, reference), parse_regions(regions, reference)
-    sample = _sample_name(sample_name, alignments.sample_names, alignments.label) or reads[0].stem
-    loaded = load_model(model)
-    recipe = Recipe(
-        reference,
-        model=loaded,
-        calling=calling,
-        callable_depth=callable_depth,
-        names=bool(files.per_read),
-        regions=chosen,
+    _check_fragment_files(of_fragments, pat_reference)
+    paths = {
+        name: path for name, path in {**further, "vcf": vcf, "gvcf": gvcf, "bed": bed, **of_fragments}.items() if path
+    }
+    paths = paths or {"vcf": STANDARD_OUTPUT}
+    if calling.sites and "vcf" not in paths:
+        raise TapwoodError("--sites: applies only to the VCF; add -o FILE")
+    sites = Path(calling.sites).expanduser() if calling.sites else None
+    written = [(path, _KINDS.get(name, Kind.TABLE)) for name, path in paths.items()]
+    refuse_overwriting([*reads, fasta_file, pat_reference, model, sites, *bed_files(regions)], written)
+
+    asked: dict[str, Any] = {name: name in paths for name in FRAGMENT_FILES}
+    settings = OutputSettings(
+        callable_depth=callable_depth, asm_q=asm_q, pat_reference=str(pat_reference) if pat_reference else None, **asked
     )
-    engine = Engine(compute, recipe)
-    profile = fit_library(engine, alignments, parse, spike_ins)
-    engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
-    command = shlex.join(["tapwood", *sys.argv[1:]])
-    made = CallOrigin(
-        sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile, loaded.borrowed
-    )
-    with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
-        sinks: list[Sink] = [format_sink(outputs, name, path, reference.lengths) for name, path in further.items()]
-        sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling)] if vcf else []
-        sinks += [gvcf_sink(outputs, gvcf, vcf_header(reference, made, blocks=True), recipe)] if gvcf else []
-        sinks += [bed_sink(outputs, bed)] if bed else []
-        called = CalledReads(alignments, chosen if regions else None, settled, engine.recipe.chemistry, command)
-        sinks += fragment_sinks(outputs, files, called, asm_q, pat_reference)
-        source = ReadsSource(alignments, chosen, engine.compute, settled)
-        engine.run(source, [*sinks, ReadCounter(alignments.label)], report)
+    calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(settings))
+    run = SampleRun(compute, fasta_file, reads, regions, model, None, parse, chemistry, spike_ins, calling, settings)
+    sample = _sample_name(sample_name, run.alignments.sample_names, run.alignments.label) or reads[0].stem
+    if sites:
+        from tapwood.truth.sites import read_sites
+
+        run.given = read_sites(sites, run.reference, run.named_regions)
+    source, command = run.read(), shlex.join(["tapwood", *sys.argv[1:]])
+    with Outputs(run.reference.longest) as outputs, progress_bar("Calling") as report:
+        sinks = open_sinks(run, outputs, paths, sample, command)
+        run.feed([*sinks.values(), ReadCounter(run.alignments.label)], source, report)
 
 
 def _check_outputs(
@@ -183,16 +168,16 @@ def _check_outputs(
         raise TapwoodError(f"--callable-depth: applies only to the callable regions; add --format {CALLABLE}=FILE")
 
 
-def _check_fragment_files(files: FragmentFiles, pat_reference: Path | None) -> None:
-    for name, path in vars(files).items():
+def _check_fragment_files(files: dict[str, Path | None], pat_reference: Path | None) -> None:
+    for name, path in files.items():
         option, suffix = f"--{name.replace('_', '-')}", path.name.lower().removesuffix(".gz") if path else ""
         if name == "bam" and path and path.suffix.lower() != ".bam":
             raise TapwoodError(f"{path}: --bam writes an indexed BAM; end the name in .bam")
         if name != "bam" and suffix.endswith((".vcf", ".bcf", ".bam")):
             raise TapwoodError(f"{path}: {option} writes a table; for the VCF use -o, and for the reads --bam")
-    if _is_given("asm_q") and not files.asm:
+    if _is_given("asm_q") and not files["asm"]:
         raise TapwoodError("--asm-q: applies only to the allele-specific regions; add --asm FILE")
-    if pat_reference and not files.pat:
+    if pat_reference and not files["pat"]:
         raise TapwoodError("--pat-reference: applies only to the PAT; add --pat FILE")
 
 

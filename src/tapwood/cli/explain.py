@@ -52,38 +52,29 @@ def explain(
 
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
-    from tapwood.engine.loop import Engine
-    from tapwood.engine.profiling import fit_library
-    from tapwood.engine.stages import Recipe
+    from tapwood.engine.sample_run import SampleRun
     from tapwood.explain.contributions import load_with_baselines
     from tapwood.explain.picture import picture_text
     from tapwood.explain.region import LONGEST_REGION, picture_of
     from tapwood.explain.site import explain_site, parse_place
     from tapwood.explain.text import site_text
-    from tapwood.genome.reference import Reference
-    from tapwood.model.file import load_model
-    from tapwood.reads.alignments import Alignments
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
     refuse_overwriting([*reads, fasta_file, model], [(plot, Kind.PICTURE)])
-    alignments = Alignments(reads, Reference(fasta_file))
-    contig, start, end = place = parse_place(site, alignments.reference)
+    run = SampleRun(compute, fasta_file, reads, (), model, None, parse, chemistry, spike_ins, calling)
+    contig, start, end = place = parse_place(site, run.alignments.reference)
     if end - start > LONGEST_REGION:
         raise TapwoodError(f"region {site}: too long to draw; choose {LONGEST_REGION:,} bases or fewer")
-    loaded = load_with_baselines(model) if end - start == 1 else load_model(model)
-    engine = Engine(compute, Recipe(alignments.reference, model=loaded, calling=calling))
-    profile = fit_library(engine, alignments, parse, spike_ins)
-    engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     if end - start > 1:
-        picture = picture_of(engine, alignments, settled, place)
+        picture = picture_of(run, place)
         click.echo(picture_text(picture), err=is_standard_output(plot))
         if plot:
             from tapwood.explain.plot import plot_region
 
             plot_region(picture, plot)
         return
-    found = explain_site(engine, loaded, alignments, settled, contig, start, top)
+    found = explain_site(run, load_with_baselines(model), contig, start, top)
     click.echo(site_text(found, calling.ml), err=is_standard_output(plot))
     if plot:
         from tapwood.explain.plot import plot_site

@@ -1,8 +1,8 @@
 """The internal command that the workflow's rules run: `JOB --log FILE --parameter VALUE ...`.
 
 A job's options are its function's parameters. Lists of files are given as words, and a file that may be absent as a
-word or none. Settings, and lists or tables of anything else, are JSON. `Compute` and the groups of files hold what
-Snakemake decides for each job, so each of their fields is an option.
+word or none. Settings, and lists or tables of anything else, are JSON. `Compute` holds what Snakemake decides for
+each job, so each of its fields is an option. A table of files takes its option once for each, as `--files NAME [FILE]`.
 """
 
 import argparse
@@ -29,17 +29,16 @@ _MODULES = {
     "inputs": "index_reads index_reference demo",
     "alignment": "aligner_index align mark_duplicates",
     "download": "download_truth",
-    "samples": "profile call parse features score write explain reformat cytosines",
+    "samples": "profile call parse features score write explain reformat",
     "qc": "qc",
-    "haplotypes": "fragments",
     "models": "train calibrate",
-    "truth": "convert label evaluate",
+    "truth": "convert label evaluate sites",
     "cohort": "cohort_masks adopt_masks matrices region_sums region_matrices cohort_shard cohort_vcf",
     "comparison": "compare",
     "reports": "report multiqc",
 }
 _JOBS = {job: f"tapwood.pipeline.jobs.{module}" for module, jobs in _MODULES.items() for job in jobs.split()}
-_SPELT_OUT = ("compute", "files", "fragment_files")
+_SPELT_OUT = ("compute",)
 _USUAL_GPU_MB = 1500
 
 
@@ -62,6 +61,7 @@ def main(arguments: Sequence[str]) -> None:
                 parser.add_argument(f"--{name.replace('_', '-')}", required=True, **_reader(kind))
         values = vars(parser.parse_args(arguments))
         values |= {name: kinds[name](*map(values.get, fields)) for name, fields in groups.items()}
+        values["files"] = {name: Path(*path) for name, *path in values.get("files", ()) if path}
         job(**{name: values[name] for name in kinds})
         log.info("%s took %.1f s", known.job, time.perf_counter() - began)
 
@@ -75,6 +75,8 @@ def _gpu_mb(known: argparse.Namespace) -> int:
 def _reader(kind: Any) -> dict[str, Any]:
     if kind == list[Path]:
         return {"type": Path, "nargs": "+"}
+    if kind == dict[str, Path]:
+        return {"nargs": "+", "action": "append"}
     if kind == Path | None:
         return {"type": Path, "nargs": "?"}
     if dataclasses.is_dataclass(kind):

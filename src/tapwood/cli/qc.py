@@ -41,34 +41,25 @@ def qc(
     READS are the sorted, indexed BAM or CRAM files of one sample. They are called, so -l makes this quicker; the
     controls and the M-bias do not depend on it.
     """
-    from tapwood.engine.loop import Engine
-    from tapwood.engine.profiling import fit_library
-    from tapwood.engine.sources import ReadsSource
-    from tapwood.engine.stages import Recipe
-    from tapwood.genome.reference import Reference
-    from tapwood.genome.targets import regions_and_targets
-    from tapwood.model.file import load_model
+    from tapwood.engine.sample_run import SampleRun
     from tapwood.qc.summary import Known, as_json, summarise
     from tapwood.qc.table import describe
     from tapwood.qc.targets import on_target_share
-    from tapwood.reads.alignments import Alignments
     from tapwood.sinks.tallies import TallySink
 
     refuse_overwriting([*reads, fasta_file, model, *bed_files(regions)], [(json_path, Kind.JSON)])
-    reference = Reference(fasta_file)
-    alignments, (chosen, targets) = Alignments(reads, reference), regions_and_targets(regions, reference)
+    calling = CallSettings(variants_only=True)
+    run = SampleRun(
+        compute, fasta_file, reads, regions, model, None, parse, chemistry, spike_ins, calling, thorough=True
+    )
+    alignments, targets = run.alignments, run.targets
     sample, tally = ", ".join(alignments.sample_names) or reads[0].stem, TallySink(alignments.label, targets)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
-        engine = Engine(
-            compute,
-            Recipe(reference, model=load_model(model), calling=CallSettings(variants_only=True), targets=targets),
-        )
-        profile = fit_library(engine, alignments, parse, spike_ins, thorough=True)
-        engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
-        engine.run(ReadsSource(alignments, chosen, engine.compute, settled), [tally], report)
-        on_target = on_target_share(alignments, targets, engine.compute.threads) if bed_files(regions) else None
-        summary = summarise(Known(sample, reference, spike_ins, targets, on_target), profile, settled, tally.tallies)
+        run.feed([tally], report=report)
+        on_target = on_target_share(alignments, targets, run.engine.compute.threads) if bed_files(regions) else None
+        known = Known(sample, run.reference, spike_ins, targets, on_target)
+        summary = summarise(known, run.profile, run.settled, tally.tallies)
         if partial:
             partial.write_text(as_json(summary))
     click.echo(describe(summary), err=is_standard_output(json_path))

@@ -42,27 +42,20 @@ def train(
 
     READS are the sorted, indexed BAM or CRAM files of that one sample. To pool several samples, use the workflow.
     """
-    from tapwood.engine.loop import Engine
-    from tapwood.engine.profiling import fit_library
-    from tapwood.genome.reference import Reference
-    from tapwood.genome.regions import parse_regions
+    from tapwood.engine.sample_run import SampleRun
     from tapwood.model.examples import Reservoir
     from tapwood.model.file import save_model
     from tapwood.model.training import calibrate_model, grow_forests
-    from tapwood.reads.alignments import Alignments
     from tapwood.sinks.examples import collect_examples
     from tapwood.truth.labels import TruthSet
 
     refuse_overwriting([*reads, fasta_file, truth, confident, *bed_files(regions)], [(output, Kind.MODEL)])
-    reference = Reference(fasta_file)
-    alignments = Alignments(reads, reference)
-    truth_set = TruthSet(truth, confident, reference, parse_regions(regions, reference))
-    engine, reservoir = Engine(compute), Reservoir(training.max_rows)
+    run = SampleRun(compute, fasta_file, reads, regions, parse=parse, rates=chemistry, spike_ins=spike_ins)
+    sample, reference = next(iter(run.alignments.sample_names), reads[0].stem), run.reference
+    truth_set, reservoir = TruthSet(truth, confident, reference, run.regions), Reservoir(training.max_rows)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(output) as partial, progress_bar("Training") as report:
-        profile = fit_library(engine, alignments, parse, spike_ins)
-        engine = engine.for_library(profile.chemistry(chemistry))
-        collect_examples(engine, alignments, profile, truth_set, parse, training, reservoir, report)
-        examples, sample = reservoir.examples(), next(iter(alignments.sample_names), reads[0].stem)
+        collect_examples(run, truth_set, training, reservoir, report)
+        examples, engine = reservoir.examples(), run.engine
         forests = grow_forests(examples, training, engine.device, compute.threads)
         save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample]), partial)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
 from tapwood.evidence.alleles import join_alleles
 from tapwood.evidence.layout import Observations
 from tapwood.runtime.arrays import joined, offsets
@@ -13,8 +13,6 @@ from tapwood.runtime.threads import in_batches
 
 _ALLELES, _WINDOWS = 24_000, 24
 _VOLUME = 96 << 20  # compressed bytes of reads; deep windows hold much besides their alleles
-_BY_SITE = {"costs"}
-"""Every other product that a batch gives has a row for each allele."""
 
 
 def batches_of(results: Iterable[Result], is_waiting: Callable[[Result], bool]) -> Iterator[list[Result]]:
@@ -45,8 +43,8 @@ def join(parts: Sequence[Result], products: Iterable[str]) -> dict[str, Any]:
     return whole
 
 
-def share_out(name: str, whole: np.ndarray, parts: Sequence[Result]) -> None:
-    """Give each window its rows of a product."""
-    sizes = [part.alleles.site_count if name in _BY_SITE else len(part.alleles.rows) for part in parts]
+def share_out(name: str, by_site: bool, whole: np.ndarray, parts: Sequence[Result]) -> None:
+    """Give each window its rows of a product, which has one for each site or else for each allele."""
+    sizes = [part.alleles.site_count if by_site else len(part.alleles.rows) for part in parts]
     for part, rows in zip(parts, np.split(whole, np.cumsum(sizes)[:-1]), strict=True):
         setattr(part, name, rows)

@@ -10,7 +10,7 @@ import numpy as np
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import Parsing
 from tapwood.engine.pinned_room import PinnedRoom, new_buffers
-from tapwood.engine.result import Result
+from tapwood.engine.products import Product, Result
 from tapwood.engine.windows import WindowSize, cpu_groups, cpu_window_size, group_windows, join_windows, split_window
 from tapwood.genome.window import Window
 from tapwood.hts.index import TILE
@@ -45,8 +45,6 @@ _LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very lea
 _LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
 """Nothing overlaps the first window's reading or the last one's writing, so a short run has smaller windows."""
 _SMALL_WINDOW, _FEW = 1 << 20, 64
-_DENSE_TILES = 128  # whose cytosines' rows and text take under 100 MB of the host's memory
-_TRACED_TEXT = 320 << 20  # inflated bytes, whose fragments then take about 5 GB there in all
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
@@ -79,13 +77,12 @@ class GpuReader:
         self._streams = Lender(STREAMS, self._new_stream)
         self._buffers = new_buffers(sys.maxsize if alignments.has_cram else BUFFERS)
 
-    def plan(self, windows: list[Window], needs: Collection[str]) -> list[list[Window]]:
+    def plan(self, windows: list[Window], needs: Collection[Product]) -> list[list[Window]]:
         """Groups that suit the GPU, and the host's work on the products that it needs."""
-        if "cytosine_counts" in needs:
-            self._size = self._size._replace(tiles=min(self._size.tiles, _DENSE_TILES))
-        traced = int(_TRACED_TEXT / self._alignments.text_ratio) if "epireads" in needs else sys.maxsize
+        tiles = min(self._size.tiles, *(product.most_tiles for product in needs))
+        fitting = int(min(product.most_record_bytes for product in needs) / self._alignments.text_ratio)
         share = max(_volume(windows) // _LEAST_TRIPS, _WORTH_A_TRIP)
-        self._size = self._size._replace(volume=min(self._size.volume, traced, share))
+        self._size = WindowSize(min(self._size.volume, fitting, share), tiles)
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
         self._usual_read = largest + largest // 8  # with its halo

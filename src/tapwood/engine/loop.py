@@ -9,13 +9,13 @@ import logging
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import batches
-from tapwood.engine.result import Result
-from tapwood.engine.stages import Place, Recipe, Stage, Stages
+from tapwood.engine.products import Place, Product, Result, Stage
+from tapwood.engine.recipe import Recipe
+from tapwood.engine.stages import PRODUCTS, stages_leading_to
 from tapwood.genome.window import Window
 from tapwood.runtime.backend import CPU, Backend
 from tapwood.runtime.device import Compute, announce_device, choose_device
@@ -39,7 +39,7 @@ class Source(Protocol):
     volume: int
     """Of all its windows, if that is known."""
 
-    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+    def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
         """Each window in order, with at least the products that are needed, after `process`."""
 
 
@@ -81,21 +81,21 @@ class Engine:
     """The stages on a device, which stay loaded from one run to the next."""
 
     def __init__(self, compute: Compute, recipe: Recipe | None = None) -> None:
-        self.recipe, self.device = recipe or Recipe(), choose_device(compute.device)
+        self.device = choose_device(compute.device)
         self._announce = functools.cache(functools.partial(announce_device, compute.device))
         self.compute = dataclasses.replace(compute, device=self.device)
-        self._stages, self._streams = Stages(self.recipe, self.device), Lender(_BATCH_STREAMS, _new_stream)
+        self.recipe = dataclasses.replace(recipe or Recipe(), device=self.device)
+        self._streams = Lender(_BATCH_STREAMS, _new_stream)
 
-    def for_library(self, chemistry: ChemistryTable) -> "Engine":
-        """An engine on the same device and streams, with a library's chemistry in its recipe."""
-        fitted = copy.copy(self)
-        fitted.recipe = dataclasses.replace(self.recipe, chemistry=chemistry)
-        fitted._stages = Stages(fitted.recipe, self.device)
-        return fitted
+    def following(self, recipe: Recipe) -> "Engine":
+        """Return an engine on the same device and streams, with another recipe."""
+        other = copy.copy(self)
+        other.recipe = dataclasses.replace(recipe, device=self.device)
+        return other
 
     def run(self, source: Source, sinks: Sequence[Sink], report: Report | None = None) -> None:
         needs, threads = {name for sink in sinks for name in sink.needs}, self.compute.threads
-        route = _Route(self._stages, self._stages.leading_to(needs, source.gives), needs)
+        route = _Route(self.recipe, stages_leading_to(self.recipe, needs, source.gives), needs)
         self._announce()
 
         def process(backend: Backend, load: Callable[[], Result]) -> Result:
@@ -115,7 +115,8 @@ class Engine:
 
         ahead = _at_most(2 * threads, 1)
         with Workers(threads) as workers:
-            grouped = batches.batches_of(source.results(workers, route.wanted[0], process), route.awaits_device)
+            wanted = {name: product for name, product in PRODUCTS.items() if name in route.wanted[0]}
+            grouped = batches.batches_of(source.results(workers, wanted, process), route.awaits_device)
             results: Iterator[Result] = itertools.chain.from_iterable(
                 workers.map(process_batch, grouped, lambda _: 2 + threads // 4)
             )
@@ -161,8 +162,8 @@ def _new_stream() -> Any:
 class _Route:
     """The stages that one run's windows go through. A result's `stages_done` says how far it has come."""
 
-    def __init__(self, owner: Stages, stages: list[Stage], needs: set[str]) -> None:
-        self._owner, self._stages, self._lock = owner, stages, threading.Lock()
+    def __init__(self, recipe: Recipe, stages: list[Stage], needs: set[str]) -> None:
+        self._recipe, self._stages, self._lock = recipe, stages, threading.Lock()
         self.seconds: dict[str, float] = defaultdict(float)
         self.wanted = [
             needs.union(["window", "stages_done"], *(stage.takes for stage in stages[done:]))
@@ -194,7 +195,7 @@ class _Route:
         )
         self._run(backend, whole, Place.DEVICE)
         for name in vars(whole).keys() & {name for stage in stages for name in stage.gives}:
-            batches.share_out(name, backend.download(getattr(whole, name)), parts)
+            batches.share_out(name, PRODUCTS[name].by_site, backend.download(getattr(whole, name)), parts)
         for part in parts:
             part.stages_done = whole.stages_done
             self.drop_served(part)
@@ -218,8 +219,8 @@ class _Route:
     def _run(self, backend: Backend, result: Result, last: Place) -> None:
         products = vars(result)
         for stage in self._next(result, last):
-            made = self.timed(stage.run.__name__, stage.run, self._owner, backend, *map(products.get, stage.takes))
-            products.update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
+            made = self.timed(stage.run.__name__, stage.run, self._recipe, backend, *map(products.get, stage.takes))
+            products.update(stage.named(made), stages_done=result.stages_done + 1)
             del made
             self.drop_served(result)
 
@@ -231,9 +232,9 @@ class _Route:
             waiting.append(result)
             return tuple(getattr(result, name) for name in stage.takes)
 
-        for made in stage.run(self._owner, map(take, results)):
+        for made in stage.run(self._recipe, map(take, results)):
             result = waiting.popleft()
-            vars(result).update(zip(stage.gives, made, strict=True), stages_done=result.stages_done + 1)
+            vars(result).update(stage.named(made), stages_done=result.stages_done + 1)
             self.drop_served(result)
             yield result
 

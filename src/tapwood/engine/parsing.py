@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
 from tapwood.engine.windows import join_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -14,7 +14,7 @@ from tapwood.reads.piler import Piler
 from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import ParseSettings
 
-GIVES = ("parse", "read_counts", "stretch", "pileups")
+GIVES = ("parse", "read_counts", "reference", "pileups")
 
 
 class Parsing:

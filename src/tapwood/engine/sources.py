@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwood.engine.loop import Process
 from tapwood.engine.parsing import GIVES, Parsing
-from tapwood.engine.result import Result
+from tapwood.engine.products import Product, Result
 from tapwood.engine.windows import cpu_groups, deal_shards, plan_windows
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
@@ -54,7 +54,7 @@ class ReadsSource:
         self._windows, self._views = windows, views
         self.volume = sum(window.volume for window in windows) * len(views)
 
-    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+    def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
         def parse(task: tuple[list[Window], ParseSettings]) -> list[Result]:
             group, settings = task
             return [
@@ -67,10 +67,10 @@ class ReadsSource:
 
         self._compute.expect(needs)
         if self._gpu:
-            groups, workers = self._gpu.plan(self._windows, needs), workers.beside()
+            groups, workers = self._gpu.plan(self._windows, needs.values()), workers.beside()
         else:
             groups = cpu_groups(self._alignments, self._windows, workers.threads)
-        names_fragments = "fragment_ids" in needs or "epireads" in needs
+        names_fragments = any(product.names_fragments for product in needs.values())
         tasks = list(itertools.product(groups, map(noting_groups, self._views) if names_fragments else self._views))
         yield from itertools.chain.from_iterable(workers.map(parse, tasks, ahead))
         if self._gpu:
@@ -93,7 +93,7 @@ class BedSource:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+    def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
         for contig, rows in read_cpg_bed(self._path):
             start, end = int(rows["position"][0]), int(rows["position"][-1]) + 1
             window = Window(contig, start, end, np.array([[start, end]]), volume=0)

@@ -1,316 +1,370 @@
-"""The stages in their order, each with the products that it takes and gives."""
+"""The stages in their order, each with the products that it gives. To add a product, add a stage here.
 
-import dataclasses
-import enum
+A stage's parameters after the recipe and the back end are named for the products that it takes. Only the stages
+between a run's source and its sinks are run. Any number of threads may run them at once.
+"""
+
 import functools
 import inspect
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tapwood.chemistry.table import ChemistryTable, ContextRates
-from tapwood.evidence.alleles import Alleles, kinds_of
-from tapwood.evidence.clusters import Clusters
-from tapwood.evidence.collect import Evidence, collect_evidence
-from tapwood.evidence.cytosine_counts import count_cytosines
+from tapwood.engine.products import BYTES, INTEGERS, PAIRS, Place, Product, Stage
+from tapwood.engine.recipe import Recipe, needed
+from tapwood.evidence.alleles import ALLELE, Alleles, kinds_of
+from tapwood.evidence.clusters import CLUSTER, Clusters
+from tapwood.evidence.cytosine_counts import CYTOSINE_COUNTS, count_cytosines
 from tapwood.evidence.epireads import Epireads, make_epireads
-from tapwood.evidence.haplotypes import Scoring, scoring_for
-from tapwood.evidence.layout import Observations
+from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
+from tapwood.evidence.observe import Evidence, observe_alleles
+from tapwood.evidence.propose import Proposal, propose_from_reads
+from tapwood.evidence.segments import SEGMENT
+from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import extract_features
-from tapwood.genome.reference import Reference
-from tapwood.genome.regions import Regions
-from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
-from tapwood.genotyping.blocks import BlockJoiner
-from tapwood.genotyping.calls import Scored
-from tapwood.genotyping.likelihoods import Tables, likelihood_tables
-from tapwood.genotyping.ploidy import haploid_regions
-from tapwood.genotyping.reference_confidence import reference_runs
-from tapwood.genotyping.settings import CallSettings
-from tapwood.methylation.any_context import call_any_context, mend_beside_indels
-from tapwood.methylation.cpgs import Methylation
-from tapwood.methylation.reported import Caller, Records
-from tapwood.model.file import Model
-from tapwood.model.scoring import SCORE, Scorer
+from tapwood.genotyping.calls import Scored, call_snvs
+from tapwood.genotyping.given import GIVEN_CALL, genotype_given
+from tapwood.genotyping.haplotype_pairs import Genotypes, call_clusters
+from tapwood.genotyping.likelihoods import GENOTYPES, Likelihoods, weigh_sites
+from tapwood.genotyping.reference_confidence import RUN, cpg_confidence, reference_runs
+from tapwood.methylation.any_context import call_any_context
+from tapwood.methylation.cpgs import Methylation, call_cpgs
+from tapwood.methylation.realigned_cpgs import CalledHaplotypes, place_cpgs
+from tapwood.methylation.reported import Records, choose_reported
+from tapwood.model.scoring import SCORE
 from tapwood.phasing.asm import Scan, scan_sets
 from tapwood.phasing.fragment_cpgs import FragmentCpgs, list_cpgs
 from tapwood.phasing.fragments import Fragments, join_fragments
 from tapwood.phasing.haplotype_counts import Sets, by_phase_set, count_haplotypes
-from tapwood.phasing.heterozygotes import Heterozygotes, Shown, SupportFinder
+from tapwood.phasing.heterozygotes import Heterozygotes, Shown
 from tapwood.phasing.neighbours import Neighbourhood, Part, neighbourhoods
 from tapwood.phasing.phase_sets import Phases, phase_windows, with_phases
 from tapwood.qc.density import tally_densities
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
-from tapwood.reads.depths import genotyped_bins, target_parts
+from tapwood.reads.depths import PART, genotyped_bins, target_parts
 from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import NO_MASK, ParseSettings
 from tapwood.runtime.backend import Array, Backend
-from tapwood.runtime.device import Device
+
+Pileups = Iterable[Pileup]
+
+STAGES: list[Stage] = []
+PRODUCTS = {
+    "window": Product("The `Window` itself.", (BYTES, INTEGERS, PAIRS)),
+    "parse": Product("The `ParseSettings` by which the reads were filtered."),
+    "read_counts": Product("`READ_COUNTS` of the records that overlap this window and no earlier one.", (INTEGERS,)),
+    "reference": Product("The `ReferenceSlice` under the window and its halo."),
+    "pileups": Product("The window's reads, as one `Pileup` or, where they are too many for memory, several."),
+}
+"""Every product by its name: first those that a source of reads gives, and then those that the stages add."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """What the stages need to know besides their windows. Scoring needs the model, and calling the reference too."""
-
-    reference: Reference | None = None
-    chemistry: ChemistryTable = dataclasses.field(default_factory=ChemistryTable)
-    model: Model | None = None
-    calling: CallSettings = dataclasses.field(default_factory=CallSettings)
-    callable_depth: int = 0
-    """With 0, no position is callable."""
-    names: bool = False
-    """Whether fragments keep their names."""
-    regions: Regions | None = None
-    """What a gVCF's blocks cover."""
-    targets: Targets = dataclasses.field(default_factory=Targets)
-    """Those whose depths are wanted."""
-
-    def joiner(self) -> BlockJoiner:
-        if self.reference is None or self.regions is None:
-            raise ValueError("blocks need the reference and the regions")
-        return BlockJoiner(self.reference, self.regions, haploid_regions(self.reference, self.calling))
+def stages_leading_to(recipe: Recipe, needs: Collection[str], given: Collection[str]) -> list[Stage]:
+    """Return the stages that make the needed products from the given ones, with the recipe ready for them."""
+    chosen: list[Stage] = []
+    missing = {*needs} - {*given, "window"}
+    for stage in reversed(STAGES):
+        if missing.intersection(stage.gives):
+            chosen.insert(0, stage)
+            missing = missing.difference(stage.gives).union(stage.takes) - {*given, "window"}
+    if missing:
+        raise ValueError(f"neither the source nor a stage gives {', '.join(sorted(missing))}")
+    for name in itertools.chain.from_iterable(stage.loads for stage in chosen):
+        getattr(recipe, name)
+    return chosen
 
 
-class Place(enum.IntEnum):
-    """Where a stage runs."""
+def _stage(place: Place, loads: str = "", takes: str = "", **gives: Product) -> Callable[[Callable[..., Any]], None]:
+    """Declare a stage. One that runs in order names what it `takes`, since it has no parameter for each."""
 
-    WITH_READS = enum.auto()
-    """On the device that has the window's reads."""
-    DEVICE = enum.auto()
-    """On the run's device. Small windows go there in batches, so it may take only sites and what belongs to them."""
-    HOST = enum.auto()
-    IN_ORDER = enum.auto()
-    """On one thread. It iterates over the windows' products, and yields its own for each in turn, when it can."""
-    LAST = enum.auto()
-    """On the host again."""
+    def declare(run: Callable[..., Any]) -> None:
+        taken = tuple(takes.split()) or tuple(inspect.signature(run).parameters)[2:]
+        STAGES.append(Stage(run, taken, tuple(gives), place, tuple(loads.split())))
+        PRODUCTS.update(gives)
+
+    return declare
 
 
-class Stage(NamedTuple):
-    run: Callable[..., Any]
-    """A method of `Stages`. After the back end, its parameters are named for the products that it takes, unless it
-    runs in order."""
-    takes: tuple[str, ...]
-    gives: tuple[str, ...]
-    place: Place
-    loads: str
-    """A costly property that it uses, which is made before any thread starts."""
+@_stage(Place.WITH_READS, counts=Product("The `Counts` of fragments at each position of the window and its halo."))
+def count(recipe: Recipe, backend: Backend, reference: ReferenceSlice, pileups: Pileups) -> Counts:
+    return count_fragments(backend, reference, pileups)
 
 
-_STAGES: list[Stage] = []
+@_stage(
+    Place.WITH_READS,
+    callable_runs=Product(
+        "The (start, end) of each run of positions that is deep enough, in a target or not.", (PAIRS,)
+    ),
+)
+def find_callable(recipe: Recipe, backend: Backend, window: Window, counts: Counts) -> np.ndarray:
+    depth = recipe.callable_depth
+    return deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64)
 
 
-def _stage(
-    place: Place, gives: str, loads: str = "", takes: str = ""
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(run: Callable[..., Any]) -> Callable[..., Any]:
-        named = tuple(takes.split()) or tuple(inspect.signature(run).parameters)[2:]
-        _STAGES.append(Stage(run, named, tuple(gives.split()), place, loads))
-        return run
-
-    return register
+@_stage(
+    Place.WITH_READS,
+    genotyped_bins=Product("Whether each bin of the window is deep enough to compare samples in.", (np.dtype("?"),)),
+)
+def find_genotyped_bins(recipe: Recipe, backend: Backend, window: Window, counts: Counts) -> Array:
+    return genotyped_bins(backend, window, counts)
 
 
-class Stages:
-    """Any number of threads may run them at once."""
+@_stage(Place.WITH_READS, target_parts=Product("`PART` rows: the depths between the edges of the targets.", (PART,)))
+def sum_targets(recipe: Recipe, backend: Backend, window: Window, counts: Counts) -> Array:
+    return target_parts(backend, window, counts, recipe.targets.edges(window.contig))
 
-    def __init__(self, recipe: Recipe, device: Device) -> None:
-        self._recipe, self._device = recipe, device
 
-    def leading_to(self, needs: Collection[str], given: Collection[str]) -> list[Stage]:
-        """The stages that make what is needed from what is given, ready to run."""
-        chosen: list[Stage] = []
-        missing = {*needs} - {*given, "window"}
-        for stage in reversed(_STAGES):
-            if missing.intersection(stage.gives):
-                chosen.insert(0, stage)
-                missing = missing.difference(stage.gives).union(stage.takes) - {*given, "window"}
-        if missing:
-            raise ValueError(f"neither the source nor a stage gives {', '.join(sorted(missing))}")
-        for stage in chosen:
-            if stage.loads:
-                getattr(self, stage.loads)
-        return chosen
+@_stage(
+    Place.WITH_READS,
+    cytosine_counts=Product(
+        "A row for each base in a target that may be a cytosine.", (CYTOSINE_COUNTS,), most_tiles=128
+    ),
+)
+def count_any_context(
+    recipe: Recipe,
+    backend: Backend,
+    window: Window,
+    parse: ParseSettings,
+    reference: ReferenceSlice,
+    pileups: Pileups,
+    counts: Counts,
+) -> Array:
+    if parse.masks != (NO_MASK, NO_MASK):
+        counts = count_fragments(backend, reference, pileups, skip=MASKED)
+    return count_cytosines(backend, counts, window)
 
-    @_stage(Place.WITH_READS, "counts")
-    def count(self, backend: Backend, stretch: ReferenceSlice, pileups: Iterable[Pileup]) -> tuple[Counts]:
-        return (count_fragments(backend, stretch, pileups),)
 
-    @_stage(Place.WITH_READS, "callable_runs")
-    def callable(self, backend: Backend, window: Window, counts: Counts) -> tuple[np.ndarray]:
-        depth = self._recipe.callable_depth
-        return (deep_runs(backend, counts, window.start, window.end, depth) if depth else np.empty((0, 2), np.int64),)
+@_stage(Place.WITH_READS, "context_rates", proposal=Product("The `Proposal` of the alleles that the reads show."))
+def propose(recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, counts: Counts) -> Proposal:
+    return propose_from_reads(backend, window, pileups, counts, recipe.context_rates)
 
-    @_stage(Place.WITH_READS, "genotyped_bins")
-    def mark_bins(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array]:
-        return (genotyped_bins(backend, window, counts),)
 
-    @_stage(Place.WITH_READS, "target_parts")
-    def sum_targets(self, backend: Backend, window: Window, counts: Counts) -> tuple[Array]:
-        return (target_parts(backend, window, counts, self._recipe.targets.edges(window.contig)),)
+@_stage(
+    Place.WITH_READS,
+    "scoring",
+    sites=Product("`SITE` rows over the window and its `MARGIN`, and over any cluster that reaches in.", (SITE,)),
+    alleles=Product("The sites' candidate `Alleles`.", (ALLELE, BYTES), Alleles),
+    cpgs=Product("`CPG_COUNTS` rows for the CpGs that the reference has or a candidate would make.", (CPG_COUNTS,)),
+    clusters=Product("The `Clusters` that were realigned.", (CLUSTER, INTEGERS, SEGMENT, BYTES), Clusters),
+    observations=Product("What each fragment shows at each site.", (INTEGERS, INTEGERS), Observations),
+    fragment_ids=Product("The id of the fragment behind each observation.", (INTEGERS,), names_fragments=True),
+)
+def observe(recipe: Recipe, backend: Backend, proposal: Proposal, pileups: Pileups, parse: ParseSettings) -> Evidence:
+    return observe_alleles(backend, proposal, pileups, parse, recipe.scoring)
 
-    @_stage(Place.WITH_READS, "cytosine_counts")
-    def count_cytosines(
-        self,
-        backend: Backend,
-        window: Window,
-        parse: ParseSettings,
-        stretch: ReferenceSlice,
-        pileups: Iterable[Pileup],
-        counts: Counts,
-    ) -> tuple[Array]:
-        if parse.masks != (NO_MASK, NO_MASK):
-            counts = count_fragments(backend, stretch, pileups, skip=MASKED)
-        return (count_cytosines(backend, counts, window),)
 
-    @_stage(Place.WITH_READS, "sites alleles cpgs clusters observations fragment_ids", loads="_library")
-    def evidence(
-        self, backend: Backend, window: Window, parse: ParseSettings, pileups: Iterable[Pileup], counts: Counts
-    ) -> Evidence:
-        return collect_evidence(backend, window, parse, pileups, counts, *self._library)
+@_stage(
+    Place.WITH_READS,
+    "scoring tables haploid",
+    given_calls=Product("A `GIVEN_CALL` for each allele of the recipe's list that the window owns.", (GIVEN_CALL,)),
+)
+def call_given(
+    recipe: Recipe, backend: Backend, window: Window, proposal: Proposal, pileups: Pileups, parse: ParseSettings
+) -> Array:
+    observed = functools.partial(observe_alleles, backend, pileups=pileups, settings=parse, scoring=recipe.scoring)
+    haploid = recipe.haploid[window.contig]
+    return genotype_given(backend, recipe.given_in(window), proposal, observed, recipe.tables, haploid)
 
-    @_stage(Place.WITH_READS, "reference_runs", loads="_library")
-    def grade(self, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> tuple[Array]:
-        return (reference_runs(backend, window, counts, alleles.rows, self._library[0]),)
 
-    @_stage(Place.WITH_READS, "epireads")
-    def epiread(
-        self, backend: Backend, window: Window, pileups: Iterable[Pileup], cpgs: Array
-    ) -> tuple[list[Epireads]]:
-        return ([make_epireads(backend, window, pileup, cpgs, self._recipe.names) for pileup in pileups],)
+@_stage(
+    Place.WITH_READS,
+    "usual_tables context_rates haploid",
+    cpg_confidence=Product("The reference confidence at both bases of each of `cpgs`.", (np.dtype(("u1", (2,))),)),
+)
+def grade_cpgs(recipe: Recipe, backend: Backend, window: Window, counts: Counts, cpgs: Array) -> Array:
+    return cpg_confidence(backend, counts, cpgs, recipe.confidence_model(window.contig))
 
-    @_stage(Place.DEVICE, "costs features", loads="_tables")
-    def features(self, backend: Backend, sites: Array, alleles: Alleles, observations: Observations) -> tuple[Any, Any]:
-        return extract_features(backend, self._tables, sites, alleles, observations)
 
-    @_stage(Place.DEVICE, "votes", loads="_scorer")
-    def score(self, backend: Backend, alleles: Alleles, features: Array) -> tuple[np.ndarray]:
-        kinds = kinds_of(backend, alleles)
-        return (self._scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, SCORE),)
+@_stage(
+    Place.WITH_READS,
+    "usual_tables context_rates haploid",
+    reference_runs=Product("`RUN` rows: the reference confidence over the whole window.", (RUN,)),
+)
+def grade_reference(recipe: Recipe, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> Array:
+    return reference_runs(backend, window, counts, alleles.rows, recipe.confidence_model(window.contig))
 
-    @_stage(Place.HOST, "probabilities")
-    def calibrate(self, _: Backend, alleles: Alleles, votes: np.ndarray) -> tuple[np.ndarray]:
-        return (self._scorer.calibrate(alleles.rows["kind"], votes),)
 
-    @_stage(Place.HOST, "calls records methylation", loads="_caller")
-    def call(
-        self,
-        _: Backend,
-        window: Window,
-        sites: np.ndarray,
-        costs: np.ndarray,
-        alleles: Alleles,
-        probabilities: np.ndarray,
-        cpgs: np.ndarray,
-        clusters: Clusters,
-    ) -> tuple[np.ndarray, Records, Methylation]:
-        return self._caller.call(window, Scored(sites, costs, alleles, probabilities), cpgs, clusters)
+@_stage(
+    Place.WITH_READS,
+    epireads=Product("The `Epireads` of each pileup.", names_fragments=True, most_record_bytes=320 << 20),
+)
+def list_epireads(recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, cpgs: Array) -> list[Epireads]:
+    return [make_epireads(backend, window, pileup, cpgs, recipe.names) for pileup in pileups]
 
-    @_stage(Place.HOST, "cytosines")
-    def call_cytosines(
-        self,
-        _: Backend,
-        window: Window,
-        cytosine_counts: np.ndarray,
-        calls: np.ndarray,
-        records: Records,
-        clusters: Clusters,
-    ) -> tuple[np.ndarray]:
-        rows = call_any_context(cytosine_counts, calls, records, self._recipe.chemistry)
-        return (mend_beside_indels(rows, window, records, clusters.rows),)
 
-    @_stage(Place.HOST, "densities")
-    def tally_densities(
-        self, _: Backend, window: Window, records: Records, methylation: Methylation
-    ) -> tuple[dict[str, int]]:
-        if self._recipe.reference is None:
-            raise ValueError("densities need the reference")
-        return (tally_densities(self._recipe.reference, window, methylation, records.cpgs),)
+@_stage(
+    Place.DEVICE,
+    "tables",
+    likelihoods=Product("The sites' `Likelihoods`. They never leave the device.", by_site=True),
+    costs=Product("The costs of each site's genotypes.", (np.dtype(("i4", (GENOTYPES,))),), by_site=True),
+)
+def weigh(
+    recipe: Recipe, backend: Backend, sites: Array, alleles: Alleles, observations: Observations
+) -> tuple[Likelihoods, Array]:
+    return weigh_sites(backend, recipe.tables, sites, alleles, observations)
 
-    @_stage(Place.HOST, "heterozygotes", loads="_voter")
-    def vote(
-        self,
-        _: Backend,
-        records: Records,
-        sites: np.ndarray,
-        observations: Observations,
-        fragment_ids: np.ndarray,
-        clusters: Clusters,
-    ) -> tuple[Heterozygotes]:
-        return (self._voter.vote(records, Shown(sites, observations, fragment_ids, clusters)),)
 
-    @_stage(Place.HOST, "fragment_cpgs")
-    def list_cpgs(
-        self,
-        _: Backend,
-        window: Window,
-        cpgs: np.ndarray,
-        clusters: Clusters,
-        records: Records,
-        methylation: Methylation,
-    ) -> tuple[FragmentCpgs]:
-        sample = self._caller.sample(window, clusters, records.pairs, records.alleles)
-        return (list_cpgs(methylation, records.cpgs, len(cpgs), sample),)
+@_stage(Place.DEVICE, features=Product("A row for each allele.", (np.dtype(("f4", (len(FEATURE_NAMES),))),)))
+def describe(
+    recipe: Recipe,
+    backend: Backend,
+    sites: Array,
+    alleles: Alleles,
+    observations: Observations,
+    likelihoods: Likelihoods,
+) -> Array:
+    return extract_features(backend, sites, alleles, observations, likelihoods, recipe.chemistry.polarity)
 
-    @_stage(Place.IN_ORDER, "blocks", takes="window reference_runs records")
-    def tile(self, windows: Iterator[tuple[Window, np.ndarray, Records]]) -> Iterator[tuple[np.ndarray]]:
-        return zip(
-            self._recipe.joiner().blocks(
-                (window, runs, records.calls, records.alleles) for window, runs, records in windows
-            )
-        )
 
-    @_stage(Place.IN_ORDER, "phases", takes="window heterozygotes")
-    def phase(self, windows: Iterator[tuple[Window, Heterozygotes]]) -> Iterator[tuple[Phases]]:
-        return zip(phase_windows(windows))
+@_stage(Place.DEVICE, "scorer", scores=Product("A `SCORE` for each allele, from the forest of its class."))
+def score(recipe: Recipe, backend: Backend, alleles: Alleles, features: Array) -> np.ndarray:
+    kinds = kinds_of(backend, alleles)
+    return recipe.scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, SCORE)
 
-    @_stage(Place.IN_ORDER, "neighbourhood", takes="window epireads fragment_cpgs phases")
-    def look_around(self, windows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Neighbourhood]]:
-        return zip(neighbourhoods(itertools.starmap(Part, windows)))
 
-    @_stage(Place.LAST, "phased_records")
-    def phase_records(self, _: Backend, records: Records, phases: Phases) -> tuple[Records]:
-        return (with_phases(records, phases),)
+@_stage(Place.HOST, "scorer", probabilities=Product("The chance that each allele is real.", (np.dtype("f8"),)))
+def calibrate(recipe: Recipe, _: Backend, alleles: Alleles, scores: np.ndarray) -> np.ndarray:
+    return recipe.scorer.calibrate(alleles.rows["kind"], scores)
 
-    @_stage(Place.LAST, "fragments")
-    def join(self, _: Backend, neighbourhood: Neighbourhood) -> tuple[Fragments]:
-        return (join_fragments(neighbourhood),)
 
-    @_stage(Place.LAST, "sets")
-    def sort_by_set(self, _: Backend, fragments: Fragments) -> tuple[Sets]:
-        return (by_phase_set(fragments),)
+@_stage(Place.HOST, "ceilings haploid", genotypes=Product("The `Genotypes` of all sites, in the margin too."))
+def genotype(
+    recipe: Recipe,
+    _: Backend,
+    window: Window,
+    sites: np.ndarray,
+    costs: np.ndarray,
+    alleles: Alleles,
+    probabilities: np.ndarray,
+    clusters: Clusters,
+) -> Genotypes:
+    scored, rules = Scored(sites, costs, alleles, probabilities), recipe.rules(window.contig)
+    return call_clusters(scored, clusters.rows, rules, call_snvs(scored, rules))
 
-    @_stage(Place.LAST, "haplotype_counts")
-    def count_haplotypes(self, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> tuple[np.ndarray]:
-        return (count_haplotypes(window, fragments, sets),)
 
-    @_stage(Place.LAST, "scan")
-    def scan(self, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> tuple[Scan]:
-        return (scan_sets(window, fragments, sets),)
+@_stage(
+    Place.HOST,
+    "scoring readout haploid",
+    records=Product("The `Records` of variants and CpGs at the window's own positions."),
+    methylation=Product("The `Methylation` of the same CpGs, which a finished CpG BED can give too."),
+)
+def call_methylation(
+    recipe: Recipe,
+    _: Backend,
+    window: Window,
+    genotypes: Genotypes,
+    cpgs: np.ndarray,
+    cpg_confidence: np.ndarray,
+    clusters: Clusters,
+) -> tuple[Records, Methylation]:
+    called = _called_haplotypes(recipe, window, clusters, genotypes)
+    rows = call_cpgs(cpgs, cpg_confidence, genotypes.snvs, genotypes.alleles, called.haploid, recipe.readout)
+    return choose_reported(window, genotypes, *place_cpgs(called, rows, cpgs), recipe.calling)
 
-    @functools.cached_property
-    def _voter(self) -> SupportFinder:
-        return SupportFinder(self._recipe.chemistry)
 
-    @functools.cached_property
-    def _library(self) -> tuple[ContextRates, Scoring]:
-        return self._recipe.chemistry.context_rates(), scoring_for(self._recipe.chemistry)
+@_stage(Place.HOST, "readout", cytosines=Product("A `CYTOSINE_CALL` for each covered cytosine, in any context."))
+def call_cytosines(
+    recipe: Recipe,
+    _: Backend,
+    window: Window,
+    cytosine_counts: np.ndarray,
+    genotypes: Genotypes,
+    records: Records,
+    clusters: Clusters,
+) -> np.ndarray:
+    return call_any_context(window, cytosine_counts, genotypes.snvs, records, clusters.rows, recipe.readout)
 
-    @functools.cached_property
-    def _tables(self) -> Tables:
-        return likelihood_tables(self._recipe.chemistry)
 
-    @functools.cached_property
-    def _scorer(self) -> Scorer:
-        if self._recipe.model is None:
-            raise ValueError("scoring needs a model")
-        return Scorer(self._recipe.model, self._device)
+@_stage(Place.HOST, densities=Product("The QC's tally of depth and methylation by the density of CpGs."))
+def tally_by_density(
+    recipe: Recipe, _: Backend, window: Window, records: Records, methylation: Methylation
+) -> dict[str, int]:
+    return tally_densities(needed(recipe.reference), window, methylation, records.cpgs)
 
-    @functools.cached_property
-    def _caller(self) -> Caller:
-        recipe = self._recipe
-        if recipe.reference is None or recipe.model is None:
-            raise ValueError("calling needs the reference and the model")
-        return Caller(recipe.reference, recipe.chemistry, recipe.calling, recipe.model.ceilings())
+
+@_stage(
+    Place.HOST, "support_finder", heterozygotes=Product("The `Heterozygotes`, with each fragment's allele at each.")
+)
+def list_heterozygotes(
+    recipe: Recipe,
+    _: Backend,
+    records: Records,
+    sites: np.ndarray,
+    observations: Observations,
+    fragment_ids: np.ndarray,
+    clusters: Clusters,
+) -> Heterozygotes:
+    return recipe.support_finder.find(records, Shown(sites, observations, fragment_ids, clusters))
+
+
+@_stage(Place.HOST, "scoring readout haploid", fragment_cpgs=Product("The `FragmentCpgs` at which fragments count."))
+def list_fragment_cpgs(
+    recipe: Recipe,
+    _: Backend,
+    window: Window,
+    cpgs: np.ndarray,
+    clusters: Clusters,
+    genotypes: Genotypes,
+    records: Records,
+    methylation: Methylation,
+) -> FragmentCpgs:
+    return list_cpgs(methylation, records.cpgs, len(cpgs), _called_haplotypes(recipe, window, clusters, genotypes))
+
+
+@_stage(
+    Place.IN_ORDER,
+    takes="window reference_runs records",
+    blocks=Product("A gVCF's blocks, as `RUN` rows. The first may start in an earlier window."),
+)
+def join_blocks(recipe: Recipe, windows: Iterator[tuple[Window, np.ndarray, Records]]) -> Iterator[np.ndarray]:
+    return recipe.block_joiner().blocks((window, runs, found.calls, found.alleles) for window, runs, found in windows)
+
+
+@_stage(
+    Place.IN_ORDER, takes="window heterozygotes", phases=Product("The `Phases` of the heterozygotes and fragments.")
+)
+def phase(recipe: Recipe, windows: Iterator[tuple[Window, Heterozygotes]]) -> Iterator[Phases]:
+    return phase_windows(windows)
+
+
+@_stage(
+    Place.IN_ORDER,
+    takes="window epireads fragment_cpgs phases",
+    neighbourhood=Product("The `Neighbourhood`: what the windows around know of fragments that reach into this one."),
+)
+def gather_neighbours(recipe: Recipe, windows: Iterator[tuple[Any, ...]]) -> Iterator[Neighbourhood]:
+    return neighbourhoods(itertools.starmap(Part, windows))
+
+
+@_stage(Place.LAST, phased_records=Product("The `Records` again, with their phase."))
+def phase_records(recipe: Recipe, _: Backend, records: Records, phases: Phases) -> Records:
+    return with_phases(records, phases)
+
+
+@_stage(Place.LAST, fragments=Product("Whole `Fragments`, each with its haplotype and its state at each CpG."))
+def join_mates(recipe: Recipe, _: Backend, neighbourhood: Neighbourhood) -> Fragments:
+    return join_fragments(neighbourhood, recipe.chemistry.polarity)
+
+
+@_stage(Place.LAST, sets=Product("The fragments that have a haplotype, sorted into their phase `Sets`."))
+def sort_by_set(recipe: Recipe, _: Backend, fragments: Fragments) -> Sets:
+    return by_phase_set(fragments)
+
+
+@_stage(Place.LAST, haplotype_counts=Product("`HAPLOTYPE_COUNTS` rows: each haplotype's methylation at each CpG."))
+def count_by_haplotype(recipe: Recipe, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> np.ndarray:
+    return count_haplotypes(window, fragments, sets)
+
+
+@_stage(Place.LAST, scan=Product("The `Scan` for regions of allele-specific methylation."))
+def scan_for_asm(recipe: Recipe, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> Scan:
+    return scan_sets(window, fragments, sets)
+
+
+def _called_haplotypes(recipe: Recipe, window: Window, clusters: Clusters, genotypes: Genotypes) -> CalledHaplotypes:
+    places = window.targets, recipe.haploid[window.contig]
+    return CalledHaplotypes(clusters, genotypes.pairs, genotypes.alleles, recipe.scoring, *places, recipe.readout)

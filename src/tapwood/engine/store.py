@@ -11,58 +11,34 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tapwood.engine.loop import Process, Sink
-from tapwood.engine.result import Result
-from tapwood.evidence.alleles import ALLELE, Alleles
-from tapwood.evidence.clusters import CLUSTER, Clusters
-from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
-from tapwood.evidence.segments import SEGMENT
-from tapwood.features.columns import FEATURE_NAMES
+from tapwood.engine.products import BYTES, PAIRS, Product, Result
+from tapwood.engine.stages import PRODUCTS
+from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.genome.window import Window
-from tapwood.genotyping.likelihoods import GENOTYPES
-from tapwood.genotyping.reference_confidence import RUN
 from tapwood.model.examples import MARK
-from tapwood.reads.depths import PART
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Workers
 
-_BYTES, _INTEGERS, _PAIRS = np.dtype("u1"), np.dtype("i8"), np.dtype(("i8", (2,)))
-_TABLE = np.dtype(("f4", (len(FEATURE_NAMES),)))
-_DTYPES: dict[str, list[np.dtype]] = {
-    "window": [_BYTES, _INTEGERS, _PAIRS],
-    "read_counts": [_INTEGERS],
-    "callable_runs": [_PAIRS],
-    "genotyped_bins": [np.dtype("?")],
-    "target_parts": [PART],
-    "reference_runs": [RUN],
-    "sites": [SITE],
-    "alleles": [ALLELE, _BYTES],
-    "cpgs": [CPG_COUNTS],
-    "clusters": [CLUSTER, _INTEGERS, SEGMENT, _BYTES],
-    "observations": [_INTEGERS, _INTEGERS],
-    "fragment_ids": [_INTEGERS],
-    "costs": [np.dtype(("i4", (GENOTYPES,)))],
-    "features": [_TABLE],
-    "probabilities": [np.dtype("f8")],
-}
-"""The arrays of each product that can be stored."""
-
-EXAMPLES = ArrayFile([_TABLE, MARK, _PAIRS])
+EXAMPLES = ArrayFile([*PRODUCTS["features"].stored_as, MARK, PAIRS])
+"""A file of labelled feature rows."""
+_GIVEN = ArrayFile([BYTES, GIVEN_ALLELE, BYTES])
+"""A file of given alleles, with a record for each contig: its name, its rows and their bases."""
 
 
 class Store:
-    """One kind of file, by the products that it holds."""
+    """One kind of file, by the products that it holds. The `optional` ones are large, and empty unless asked for."""
 
-    def __init__(self, *products: str) -> None:
-        self.products = ("window", *products)
-        self._owners = [name for name in self.products for _ in _DTYPES[name]]
-        self._file = ArrayFile([dtype for name in self.products for dtype in _DTYPES[name]])
+    def __init__(self, *products: str, optional: Sequence[str] = ()) -> None:
+        self._always, self.products = ("window", *products), ("window", *products, *optional)
+        self._owners = [name for name in self.products for _ in PRODUCTS[name].stored_as]
+        self._file = ArrayFile([dtype for name in self.products for dtype in PRODUCTS[name].stored_as])
 
     @contextlib.contextmanager
-    def sink(self, path: Path, without: Collection[str] = ()) -> Iterator[Sink]:
-        """The products `without` are left empty."""
+    def sink(self, path: Path, optional: Sequence[str] = ()) -> Iterator[Sink]:
+        """Open a file, and give the sink that writes it, with those of its optional products that are named."""
         with self._file.writer(path) as file:
-            yield _StoreSink(self, file, [name for name in self.products if name not in without])
+            yield _StoreSink(self, file, (*self._always, *optional))
 
     def encode(self, products: Mapping[str, Any]) -> bytes:
         return self._file.encode([array for name in self.products for array in _to_arrays(products.get(name, []))])
@@ -72,19 +48,28 @@ class Store:
         skip = [place for place, name in enumerate(self._owners) if name not in needs]
         for record in itertools.chain.from_iterable(self._file.read(path, workers, skip) for path in paths):
             arrays = iter(record)
-            grouped = {name: list(itertools.islice(arrays, len(_DTYPES[name]))) for name in self.products}
+            grouped = {name: list(itertools.islice(arrays, len(PRODUCTS[name].stored_as))) for name in self.products}
             yield {name: _from_arrays(name, some) for name, some in grouped.items() if name in needs}
 
 
 EVIDENCE = Store(
-    *("read_counts", "callable_runs", "genotyped_bins", "target_parts", "reference_runs"),
-    *("sites", "alleles", "cpgs", "clusters", "observations", "fragment_ids"),
+    *("read_counts", "callable_runs", "genotyped_bins", "target_parts"),
+    *("sites", "alleles", "cpgs", "cpg_confidence", "clusters", "observations"),
+    optional=("fragment_ids", "reference_runs", "cytosine_counts", "given_calls"),
 )
-FOR_PHASING = ("fragment_ids",)
-"""These do not compress, and double the evidence."""
-FOR_GVCF = ("reference_runs",)
 FEATURES = Store("alleles", "costs", "features")
 SCORES = Store("costs", "probabilities")
+
+
+def write_given(path: Path, given: Mapping[str, GivenAlleles]) -> None:
+    """Store a list's alleles, so that the jobs of each sample need no VCF reader."""
+    with _GIVEN.writer(path) as file:
+        file.writelines(_GIVEN.encode([np.frombuffer(name.encode(), BYTES), *some]) for name, some in given.items())
+
+
+def read_given(path: Path | None) -> dict[str, GivenAlleles]:
+    """Return the alleles that `write_given` stored, or none if there is no file."""
+    return {name.tobytes().decode(): GivenAlleles(*some) for name, *some in (_GIVEN.read(path) if path else ())}
 
 
 class StoreSource:
@@ -96,7 +81,7 @@ class StoreSource:
         self._files = files
         self.gives: Collection[str] = {name for store in files for name in store.products}
 
-    def results(self, workers: Workers, needs: Collection[str], process: Process) -> Iterator[Result]:
+    def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
         readers, unread = [], {"window", *needs}
         for store, paths in self._files.items():
             readers.append(store.read(paths, unread, workers))
@@ -127,5 +112,5 @@ def _from_arrays(name: str, arrays: list[np.ndarray]) -> Any:
     if name == "window":
         start, end, volume = arrays[1].tolist()
         return Window(arrays[0].tobytes().decode(), start, end, arrays[2], volume)
-    kinds: dict[str, Any] = {"alleles": Alleles, "clusters": Clusters, "observations": Observations}
-    return kinds[name](*arrays) if name in kinds else arrays[0]
+    rebuild = PRODUCTS[name].rebuilt_by
+    return rebuild(*arrays) if rebuild else arrays[0]

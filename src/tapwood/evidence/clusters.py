@@ -29,6 +29,7 @@ CLUSTER = np.dtype(
         ("first_indel", "i4"),  # among the candidates; from `realign` on, in the table of alleles
         ("indels", "i4"),
         ("is_tangled", "?"),
+        ("is_given", "?"),  # whether its first member comes from a list, so that slot 1 must keep that allele alone
         ("pad", "i4"),  # the reference bases that its haplotypes have on either side
         ("room", "i4"),  # for the bases of one haplotype
         ("segment_room", "i4"),  # and of one segment
@@ -103,21 +104,27 @@ def _mark_leaders(
 @step
 def _describe(share: Share, indels: np.ndarray, counts: Counts, leaders: np.ndarray, rows: np.ndarray) -> None:
     for index in range(share.first, share.end):
-        cluster, first = rows[index], leaders[index]
-        start, (end, count) = indels[first]["position"] - FLANK, _extent(indels, first)
-        cluster["start"], cluster["end"], cluster["first_indel"], cluster["indels"] = start, end, first, count
-        most_deleted = most_inserted = all_inserted = farthest = 0
-        for indel in indels[first : first + count]:
-            most_deleted, most_inserted = max(most_deleted, -indel["size"]), max(most_inserted, indel["size"])
-            all_inserted += max(indel["size"], 0)
-            farthest = max(farthest, indel["end"] - indel["position"])
-        cluster["is_tangled"] = end - start > WIDEST or farthest > LONGEST_REACH
-        if cluster["is_tangled"]:
-            continue
-        pad = cluster["pad"] = min(most_deleted + most_inserted + FLANK // 2, LONGEST_REACH)
-        cluster["room"] = end - start + 2 * pad + min(all_inserted, _MOST_INSERTED)
-        cluster["segment_room"] = end - start + most_inserted + FLANK // 2
-        for i in range(end - start + 2 * pad):
-            cluster["reference"][i] = reference_base(counts.reference, start - pad + i)
-        for position in range(start, end):
-            cluster["depth"] = max(cluster["depth"], depth_at(counts, position - counts.reference.origin))
+        describe_cluster(counts, indels, leaders[index], _extent(indels, leaders[index])[1], rows[index])
+
+
+@shared
+def describe_cluster(counts: Counts, indels: np.ndarray, first: int, count: int, cluster: np.void) -> None:
+    """Fill a `CLUSTER` row, which starts as zeros, for a run of indels."""
+    start, end = wide(indels[first]["position"]) - FLANK, wide(0)
+    most_deleted = most_inserted = all_inserted = farthest = 0
+    for indel in indels[first : first + count]:
+        start, end = min(start, indel["position"] - FLANK), max(end, indel["end"] + FLANK)
+        most_deleted, most_inserted = max(most_deleted, -indel["size"]), max(most_inserted, indel["size"])
+        all_inserted += max(indel["size"], 0)
+        farthest = max(farthest, indel["end"] - indel["position"])
+    cluster["start"], cluster["end"], cluster["first_indel"], cluster["indels"] = start, end, first, count
+    cluster["is_tangled"] = end - start > WIDEST or farthest > LONGEST_REACH
+    if cluster["is_tangled"]:
+        return
+    pad = cluster["pad"] = min(most_deleted + most_inserted + FLANK // 2, LONGEST_REACH)
+    cluster["room"] = end - start + 2 * pad + min(all_inserted, _MOST_INSERTED)
+    cluster["segment_room"] = end - start + most_inserted + FLANK // 2
+    for i in range(end - start + 2 * pad):
+        cluster["reference"][i] = reference_base(counts.reference, start - pad + i)
+    for position in range(start, end):
+        cluster["depth"] = max(cluster["depth"], depth_at(counts, position - counts.reference.origin))

@@ -12,8 +12,8 @@ from tapwood.runtime.search import touches
 CYTOSINE_COUNTS = np.dtype(
     [
         ("position", "i4"),
-        ("mod", "i4"),
-        ("unmod", "i4"),
+        ("converted", "i4"),
+        ("unconverted", "i4"),
         ("strand", "u1"),
         ("bases", "u1", (3,)),  # its own and the next two along its strand, as the top strand has them
     ],
@@ -50,6 +50,9 @@ def _describe(share: Share, counts: Counts, first: int, places: np.ndarray, rows
     for index in range(share.first, share.end):
         row, at, strand = rows[index], first + places[index] // 2, places[index] % 2
         row["position"], row["strand"] = origin + at, strand
-        row["mod"], row["unmod"] = seen[at, strand, converted_base(strand)], seen[at, strand, unconverted_base(strand)]
+        row["converted"], row["unconverted"] = (
+            seen[at, strand, converted_base(strand)],
+            seen[at, strand, unconverted_base(strand)],
+        )
         for i in range(3):
             row["bases"][i] = bases[at + i * onward(strand)]

@@ -37,7 +37,7 @@ EPIREAD = np.dtype(
 HAS_READ1, HAS_READ2, IS_OB = 1, 2, 4
 HAS_BOTH = HAS_READ1 | HAS_READ2
 """A read that can have no mate counts as both. An epiread that has neither is not the window's, or in no target."""
-UNMETHYLATED, METHYLATED, UNSEEN = range(3)
+UNCONVERTED, CONVERTED, UNSEEN = range(3)
 
 
 class Epireads(NamedTuple):
@@ -133,10 +133,8 @@ def _fill_epireads(share: Share, pileup: Pileup, cpgs: np.ndarray, starts: np.nd
 
 @shared
 def _state(own: int, partner: int, strand: int) -> int:
-    """By the rule of `paired_mod` and `paired_unmod`."""
+    """Return a fragment's state at a CpG from its two cells, by the rule of the paired counts in `CPG_COUNTS`."""
     if own & MASKED or base_of(partner) != unconverted_base(1 - strand):
         return UNSEEN
     base = base_of(own)
-    return (
-        METHYLATED if base == converted_base(strand) else UNMETHYLATED if base == unconverted_base(strand) else UNSEEN
-    )
+    return CONVERTED if base == converted_base(strand) else UNCONVERTED if base == unconverted_base(strand) else UNSEEN

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg, onward, side_of
+from tapwood.chemistry.contexts import ANY_CPG, NO_CONTEXT, is_cpg, onward, side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.chemistry.table import WHOLE, ContextRates, most_methylated
 from tapwood.evidence.alleles import ALLELE, Alleles
@@ -43,6 +43,14 @@ class _Wanted(NamedTuple):
     clusters: np.ndarray
 
 
+class Places(NamedTuple):
+    """Where to observe SNVs, and where the C of a CpG may lie. Both count from place `first` of the window's counts."""
+
+    first: int
+    sites: Array
+    cpgs: Array
+
+
 def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
     """`rates` are on the host."""
     gating = Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
@@ -50,19 +58,23 @@ def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
     return gating
 
 
-def list_snvs(backend: Backend, gating: Gating, window: Window, clusters: Array) -> tuple[Array, Alleles, Array]:
-    """The candidate SNVs' sites in a window, its `MARGIN` and its clusters; their alleles; and the possible CpGs.
+def find_places(backend: Backend, gating: Gating, window: Window, clusters: Array) -> Places:
+    """Find the candidate SNVs in a window, its `MARGIN` and its clusters, and the CpGs that may exist.
 
-    Those CpGs are the reference's and the ones that candidate alleles would create. Nothing is gathered yet. The
-    counts must reach more than `FAR` bases further on both sides.
+    Those CpGs are the reference's and the ones that candidate alleles would create. The counts must reach more than
+    `FAR` bases further on both sides.
     """
     counts = gating.counts
     wanted = _Wanted(window.start - MARGIN, window.end + MARGIN, backend.upload(window.targets), clusters)
     first, length = wanted.start - WIDEST - counts.reference.origin, wanted.end - wanted.start + 2 * WIDEST
     is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
     backend.launch(_mark_places, length, gating, first, wanted, is_site, is_cpg)
+    return Places(first, backend.nonzero(is_site), backend.nonzero(is_cpg))
 
-    site_places, cpg_places = backend.nonzero(is_site), backend.nonzero(is_cpg)
+
+def list_snvs(backend: Backend, gating: Gating, places: Places) -> tuple[Array, Alleles, Array]:
+    """Return the places' `SITE` rows, their alleles, and their `CPG_COUNTS` rows, with nothing gathered yet."""
+    counts, (first, site_places, cpg_places) = gating.counts, places
     sites, cpgs = backend.zeros(len(site_places), SITE), backend.zeros(len(cpg_places), CPG_COUNTS)
     allele_counts = backend.empty(len(sites), np.int64)
     backend.launch(_describe_cpgs, len(cpgs), counts.reference, first, cpg_places, cpgs)
@@ -149,8 +161,8 @@ def _list_alleles(share: Share, gating: Gating, first_rows: np.ndarray, sites: n
 
 @shared
 def _has_context(site: np.void, strand: int) -> bool:
-    """Whether a strand's cytosine here would be in a CpG of the reference, or in another methylated context."""
-    return is_cpg(strand, wide(site["flank"][FLANK + onward(strand)])) or site["context"][strand] != NO_CONTEXT
+    """Whether a strand's cytosine here would be in a CpG of the reference, or in another context that converts."""
+    return is_cpg(strand, wide(site["flank"][FLANK + onward(strand)])) or site["converts"][strand] != 0
 
 
 @shared
@@ -176,6 +188,7 @@ def _describe_site(gating: Gating, at: int, site: np.void) -> None:
         step = onward(strand)
         firsts, seconds = _alleles_at(counts, alts, at + step), _alleles_at(counts, alts, at + 2 * step)
         site["context"][strand] = most_methylated(rates, strand, firsts, seconds)
+        site["converts"][strand] = rates.reach[site["context"][strand]] > 0
         for base in range(4):
             site["counts"][strand, base] = counts.fragments[at, strand, base]
     for i in range(2 * FLANK + 1):
@@ -193,18 +206,18 @@ def _may_hold(counts: Counts, at: int, base: int) -> bool:
 
 
 @shared
-def converted_reach(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
-    """The most, out of `WHOLE`, that methylation is likely to convert of a strand's cytosine here. 0 if it is bare."""
+def context_by_counts(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
+    """Return the most methylated context that the counts allow a strand's cytosine here, or `NO_CONTEXT` if none is."""
     step = onward(strand)
     if _may_hold(counts, at + step, unconverted_base(1 - strand)):
-        return WHOLE
+        return ANY_CPG
     if not rates.any_methylated:
-        return 0
+        return NO_CONTEXT
     firsts = seconds = 0
     for base in range(4):
         firsts |= _may_hold(counts, at + step, base) << base
         seconds |= _may_hold(counts, at + 2 * step, base) << base
-    return wide(rates.reach[most_methylated(rates, strand, firsts, seconds)])
+    return most_methylated(rates, strand, firsts, seconds)
 
 
 @shared
@@ -217,13 +230,15 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
 
     own = side_of(alt)
     other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)
-    reach = converted_reach(counts, rates, at, own)
+    reach = rates.reach[context_by_counts(counts, rates, at, own)]
     if reach > 0:
-        if ref == unconverted and alt == converted:  # on its own strand this is what methylation looks like
+        if ref == unconverted and alt == converted:  # on its own strand this is what conversion looks like
             if WHOLE * (fragments[at, own, alt] - 2) >= reach * strand_depth(counts, at, own):
                 return True
             support, depth, shallow = fragments[at, other, alt], strand_depth(counts, at, other), _SHALLOW_STRAND
-        elif ref == converted and alt == unconverted:  # a new, methylated C looks like the reference on its own strand
+        elif (
+            ref == converted and alt == unconverted
+        ):  # a new C that converts looks like the reference on its own strand
             depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
         elif alt == unconverted:
             support += fragments[at, own, converted]

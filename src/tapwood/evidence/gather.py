@@ -5,22 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from tapwood.chemistry.contexts import onward
-from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.conversion import converted_base, differences, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.layout import Observations, pack
 from tapwood.evidence.observations import Gathered, offer
-from tapwood.reads.cells import (
-    AGREED,
-    DELETED,
-    DISPUTED,
-    FROM_SECOND,
-    HAS_BASE,
-    MASKED,
-    POOR,
-    base_of,
-    differences,
-    quality_of,
-)
+from tapwood.reads.cells import AGREED, DELETED, DISPUTED, FROM_SECOND, HAS_BASE, MASKED, POOR, base_of, quality_of
 from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
 from tapwood.reads.records import REVERSE
@@ -47,20 +36,20 @@ def _gather_cpg(pileup: Pileup, span: np.void, cpg: np.void) -> None:
     """Add one span to a CpG's counts. Nothing branches on the strand or the bases, which no CPU could predict."""
     own, other = wide(span["strand"]), 1 - wide(span["strand"])
     at_own, at_other = cell_at(pileup, span, cpg["position"] + own), cell_at(pileup, span, cpg["position"] + other)
-    unmod, mod = base_of(at_own) == unconverted_base(own), base_of(at_own) == converted_base(own)
+    unconverted, converted = base_of(at_own) == unconverted_base(own), base_of(at_own) == converted_base(own)
     no_snp, snp = base_of(at_other) == unconverted_base(other), base_of(at_other) == converted_base(other)
     cpg["coverage"][own] += at_own & HAS_BASE != 0
     cpg["coverage"][other] += at_other & HAS_BASE != 0
     cpg["no_snp"][other] += no_snp
     cpg["snp"][other] += snp
-    cpg["paired_snp"][other] += snp & unmod
+    cpg["paired_snp"][other] += snp & unconverted
     if at_own & MASKED:
-        cpg["masked"][own] += unmod | mod
+        cpg["masked"][own] += unconverted | converted
         return
-    cpg["unmod"][own] += unmod
-    cpg["mod"][own] += mod
-    cpg["paired_unmod"][own] += unmod & no_snp
-    cpg["paired_mod"][own] += mod & no_snp
+    cpg["unconverted"][own] += unconverted
+    cpg["converted"][own] += converted
+    cpg["paired_unconverted"][own] += unconverted & no_snp
+    cpg["paired_converted"][own] += converted & no_snp
 
 
 @shared
@@ -73,8 +62,8 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
         site["poor"] += cell == POOR
         site["deleted"] += cell == DELETED
         return
-    is_methylable = layout.is_methylable(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
-    site["converted"][strand] += is_methylable & (base_of(cell) == converted_base(strand))
+    is_convertible = layout.may_convert(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
+    site["converted"][strand] += is_convertible & (base_of(cell) == converted_base(strand))
     offer(gathered, index, fragment_id(pileup.reads.rows[span["reads"][0]]), _observe(pileup, span, position))
 
 
@@ -117,7 +106,7 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     read = span["reads"][1 if cell & FROM_SECOND else 0]
     bases, at = pileup.reference.bases, position - pileup.reference.origin
     around = bases[at - 1], bases[at], bases[at + 1]
-    mismatch, wrong_strand = differences(around, span["strand"], base_of(cell), pileup.converts_anywhere)
+    mismatch, wrong_strand = differences(around, span["strand"], base_of(cell), pileup.converts_outside_cpgs)
     return (
         pack(layout.BASE, base_of(cell))
         | pack(layout.STRAND, span["strand"])

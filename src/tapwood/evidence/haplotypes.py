@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import CG, KIND_OF_CONTEXT, NO_CONTEXT, context_at, side_of
-from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry import emission
+from tapwood.chemistry.contexts import context_at, side_of
 from tapwood.chemistry.slippage import GAP, MOST_COPIES, MOST_PERIOD, slip_table, variant_table
-from tapwood.chemistry.table import WHOLE, ChemistryTable
+from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import PHRED, Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import unpack
@@ -23,7 +23,7 @@ from tapwood.runtime.jit import shared, unsigned, wide
 HAPLOTYPE_BASE = np.dtype(
     [
         ("base", "u1"),
-        ("kind", "u1"),  # its row among the emissions: the base, or for a cytosine one for its strand and context
+        ("kind", "u1"),  # its row among the emissions: the base, plus `_BASES` times a cytosine's context
         ("period", "u1"),  # of the most slippery repeat that holds it
         ("slip", "u1"),  # in phreds
         ("place", "i2"),  # in the cluster's `reference`; for an inserted base, its anchor's
@@ -36,9 +36,7 @@ MIXTURE_STEP = PHRED // 10
 MOST_EVIDENCE = GAP * PHRED
 """The most that one fragment can favour one haplotype over another."""
 
-_FIRST_CYTOSINE = N + 1
-_BARE_RATE, _STRAY_RATE = 0.01, 0.003  # conversion where no methylation is expected, and on the wrong strand
-_BEST_QUALITY, _WORST_QUALITY = 40, 2
+_BASES = N + 1
 _CONTRACTION, _EXPANSION, _FURTHER_UNIT, _FURTHER_BASE = 2 * PHRED, 4 * PHRED, 7 * PHRED, PHRED
 _WRONG_ANCHOR, _PAST_THE_END = 10 * PHRED, 6 * PHRED
 
@@ -71,35 +69,16 @@ class Replacement(NamedTuple):
     length: int
 
 
-def scoring_for(chemistry: ChemistryTable) -> Scoring:
-    """A site's β is unknown, so a methylated cytosine may read either way at little cost."""
-    reach = np.where(KIND_OF_CONTEXT == CG, 1, np.maximum(chemistry.context_rates().reach[:-1] / WHOLE, _BARE_RATE))
-    gives = np.zeros((2, _FIRST_CYTOSINE + 2 * NO_CONTEXT, 4))
-    gives[:, :N], gives[:, N] = np.eye(4), 1 / 4
-    for strand in (OT, OB):
-        for side in (OT, OB):
-            rows = gives[strand, _FIRST_CYTOSINE + side * NO_CONTEXT :][:NO_CONTEXT]
-            rows[:, unconverted_base(side)] = 1
-            rows[:, converted_base(side)] = reach * (1 if side == strand else max(chemistry.wrong_strand, _STRAY_RATE))
+def scoring_for(chemistry: ChemistryTable, blind: bool = False) -> Scoring:
+    """Return a library's costs. If they are `blind`, none depends on whether a cytosine was converted."""
     codes: Any = np.arange(256)
-    quality, share = 2 * unpack(codes, HALF_QUALITY), gives[..., unpack(codes, BASE)]
-    error = 10 ** (-np.clip(quality, _WORST_QUALITY, _BEST_QUALITY) / 10)
-    emissions = _cost(share + (1 - share) * error / 3 / (1 - error)) * (quality > 0)
+    qualities: Any = 2 * unpack(codes, HALF_QUALITY)
+    fits = emission.by_context(chemistry, qualities, blind)[:, unpack(codes, BASE), codes]
+    fits = np.insert(fits, N, 1 / 4, axis=-1).reshape(2, len(codes), -1)  # an N in a haplotype may be any base
+    emissions = _cost(fits.transpose(0, 2, 1)) * (qualities > 0)
     gaps = np.arange(0, MOST_EVIDENCE + 1, MIXTURE_STEP)
     mixture = _cost((1 + 10 ** (-gaps / (10 * PHRED))) / 2)
     return Scoring(emissions, slip_table(chemistry.slippage), variant_table(), mixture)
-
-
-def blind_scoring(chemistry: ChemistryTable) -> Scoring:
-    """One to which a strand's cytosines and thymines are all alike, so that no cost depends on methylation."""
-    scoring, codes = scoring_for(chemistry), np.arange(256)
-    for strand, emissions in enumerate(scoring.emissions):
-        cytosine, thymine = unconverted_base(strand), converted_base(strand)
-        own = _FIRST_CYTOSINE + strand * NO_CONTEXT
-        emissions[cytosine] = emissions[own : own + NO_CONTEXT] = emissions[thymine]
-        is_cytosine = codes & BASE.most == cytosine
-        emissions[:, is_cytosine] = emissions[:, codes[is_cytosine] ^ cytosine ^ thymine]
-    return scoring
 
 
 def _cost(probability: np.ndarray) -> np.ndarray:
@@ -165,10 +144,7 @@ def _mark_cytosines(haplotype: np.ndarray) -> None:
     bases = haplotype["base"]
     for at in range(len(bases)):
         if bases[at] == C or bases[at] == G:
-            side = side_of(wide(bases[at]))
-            context = context_at(bases, at, side)
-            if context != NO_CONTEXT:
-                haplotype[at]["kind"] = _FIRST_CYTOSINE + side * NO_CONTEXT + context
+            haplotype[at]["kind"] += _BASES * context_at(bases, at, side_of(wide(bases[at])))
 
 
 @shared

@@ -199,7 +199,7 @@ def _observe(
     for index in range(share.first, share.end):
         cluster = clusters.rows[index]
         for member in range(cluster["members"]):
-            allele, rivals = found.alleles.rows[cluster["rows"][member]], _rivals(cluster, found.alleles, member)
+            allele, rivals = found.alleles.rows[cluster["rows"][member]], rivals_of(cluster, found.alleles, member)
             if allele["kind"] != INDEL:
                 continue
             site, needless = found.sites[allele["site"]], _needless(cluster, found.alleles, member)
@@ -211,7 +211,7 @@ def _observe(
 
 
 @shared
-def _rivals(cluster: np.void, alleles: Alleles, member: int) -> int:
+def rivals_of(cluster: np.void, alleles: Alleles, member: int) -> int:
     """The other indels in a member's stretch of repeat. The best one's margin is noted in its row."""
     allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, NO_HAPLOTYPE
     for number in range(cluster["members"]):

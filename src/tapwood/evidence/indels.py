@@ -32,6 +32,7 @@ INDEL_CANDIDATE = np.dtype(
         ("weight", "i4"),  # of the reads that propose it
         ("depth", "i4"),  # at the anchor
         ("is_adrift", "?"),  # whether its repeat starts too far back to align it there
+        ("is_given", "?"),  # whether a list spelt it, and not a read
         ("bases", "u1", (LONGEST_INSERTION,)),
     ],
     align=True,
@@ -183,7 +184,7 @@ def _sources(pileup: Pileup, row: np.void, offset: int) -> int:
     data, strand = pileup.reads.data, wide(row["strand"])
     base = read_base(data, row, offset)
     may_be_converted = base == converted_base(strand) and (
-        pileup.converts_anywhere or read_base(data, row, offset + onward(strand)) == unconverted_base(1 - strand)
+        pileup.converts_outside_cpgs or read_base(data, row, offset + onward(strand)) == unconverted_base(1 - strand)
     )
     return wide(base != N) << base | wide(may_be_converted) << unconverted_base(strand)
 
@@ -242,7 +243,8 @@ def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray
         indel, shift = indels[number], -left if number == 0 else right if number == 2 else 0
         is_as_read = number == _PROPOSALS - 1
         _spell(pileup, row, _Gap(gap.position + shift, gap.offset + shift, gap.size), not is_as_read, indel)
-        indel["weight"], indel["depth"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT, 0
+        indel["weight"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT
+        indel["depth"], indel["is_given"] = 0, False
         is_sound[number] = left_align(pileup.reference, indel)
         is_sound[number] &= is_as_read or not indel["is_adrift"]
         for earlier in range(number):

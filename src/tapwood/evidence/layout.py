@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg
+from tapwood.chemistry.contexts import is_cpg
 from tapwood.chemistry.conversion import OB, OT
 from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
@@ -16,7 +16,7 @@ SITE = np.dtype(
     [
         ("position", "i4"),
         ("counts", "i4", (2, 4)),  # fragments by strand and base; at an indel, by strand and group
-        ("converted", "i4", (2,)),  # of those, the OT Ts and the OB As that methylation may explain
+        ("converted", "i4", (2,)),  # of those, the OT Ts and the OB As that conversion may explain
         ("deleted", "i4"),  # fragments with a deletion here
         ("poor", "i4"),  # fragments whose base is N or below the quality threshold
         ("first_allele", "i4"),  # its first row in the table of alleles
@@ -27,6 +27,7 @@ SITE = np.dtype(
         ("in_cpg", "u1", (2,)),
         # For a C and for a G here, the most methylated context outside CpGs that those alleles allow, or NO_CONTEXT.
         ("context", "u1", (2,)),
+        ("converts", "u1", (2,)),  # whether the cytosine may read as converted in that context
         ("near_sites", "u1"),  # other candidate sites within NEAR bases
         ("far_sites", "u1"),  # and within FAR
         ("flank", "u1", (2 * FLANK + 1,)),  # the reference, centred here
@@ -41,13 +42,13 @@ CPG_COUNTS = np.dtype(
         ("position", "i4"),  # of the C
         ("ref", "u1", (2,)),
         ("coverage", "i4", (2,)),
-        ("unmod", "i4", (2,)),  # own strand, unconverted
-        ("mod", "i4", (2,)),  # own strand, converted
+        ("unconverted", "i4", (2,)),  # own strand
+        ("converted", "i4", (2,)),  # own strand
         ("masked", "i4", (2,)),  # own strand, either, under an end mask
         ("no_snp", "i4", (2,)),  # other strand, unconverted
         ("snp", "i4", (2,)),  # other strand, converted
-        ("paired_unmod", "i4", (2,)),  # as above, from the fragments that show the CpG's other base unconverted
-        ("paired_mod", "i4", (2,)),
+        ("paired_unconverted", "i4", (2,)),  # as above, from the fragments that show the CpG's other base unconverted
+        ("paired_converted", "i4", (2,)),
         ("paired_snp", "i4", (2,)),
     ],
     align=True,
@@ -127,6 +128,6 @@ def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
 
 
 @shared
-def is_methylable(site: np.void, strand: int, neighbour: int) -> bool:
-    """The same, for any context that the library methylates."""
-    return is_cpg_context(site, strand, neighbour) | (site["context"][strand] != NO_CONTEXT)
+def may_convert(site: np.void, strand: int, neighbour: int) -> bool:
+    """Return whether a cytosine here could read as converted, given the fragment's next base along its strand."""
+    return is_cpg_context(site, strand, neighbour) | (site["converts"][strand] != 0)

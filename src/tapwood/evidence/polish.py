@@ -7,11 +7,12 @@ fragments vote on C against T, and OT fragments on G against A.
 import numpy as np
 
 from tapwood.chemistry.contexts import side_of
-from tapwood.chemistry.conversion import converted_base
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence.clusters import FLANK, Clusters, indels_of
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
 from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
+from tapwood.genome.bases import transition
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, meet, team_step
 from tapwood.runtime.gpu import WARP
@@ -21,10 +22,12 @@ _CONTEXT, _MAJORITY, _NO_VOTE = 3, 3, -1 << 20
 _COUNT_BITS = 15
 
 
-def polish_insertions(backend: Backend, reference: ReferenceSlice, clusters: Clusters, indels: Array) -> None:
-    """In place. A candidate that turns out to be another one again gives that one its weight."""
+def polish_insertions(backend: Backend, reference: ReferenceSlice, clusters: Clusters, indels: Array) -> Array:
+    """Return a mended copy of the indels. One that turns out to be another again gives that one its weight."""
+    indels = backend.join(indels, backend.empty(0, indels.dtype))
     scratch = backend.empty(len(clusters.segments), np.int32), backend.zeros(len(clusters.rows), np.bool_)
     backend.launch(_polish, len(clusters.rows), reference, clusters, indels, *scratch)
+    return indels
 
 
 @team_step(WARP, meets=True)
@@ -41,7 +44,7 @@ def _polish(
         own = indels[indels_of(cluster)]
         for number in range(len(own) if first < end else 0):
             indel = own[number]
-            if indel["size"] <= 0:
+            if indel["size"] <= 0 or indel["is_given"]:
                 continue
             for at in range(first + share.member, end, share.team):
                 places[at] = _find_insertion(reference, cluster, clusters.segments[at], clusters.bases, indel)
@@ -113,7 +116,7 @@ def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, 
     side = side_of(present)
     if _on_side(clear + blurred, 1 - side) > _on_side(clear + blurred, side):
         present = converted_base(1 - side)
-    partner = present ^ 2  # by a transition
+    partner = transition(present)
     return partner if _votes(clear, partner) > _MAJORITY * _votes(clear, present) else present
 
 
@@ -124,4 +127,4 @@ def _votes(packed: int, base: int) -> int:
 
 @shared
 def _on_side(packed: int, side: int) -> int:
-    return _votes(packed, converted_base(side)) + _votes(packed, converted_base(side) ^ 2)
+    return _votes(packed, converted_base(side)) + _votes(packed, unconverted_base(side))

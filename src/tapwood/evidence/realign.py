@@ -236,7 +236,7 @@ def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
 
 @shared
 def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) -> None:
-    """Drop the haplotypes whose best pair costs most, but never the reference."""
+    """Drop the haplotypes whose best pair costs most, but never the reference, nor a given allele alone."""
     live = 0
     for slot in range(MOST_HAPLOTYPES):
         live += is_live(cluster, slot)
@@ -249,7 +249,7 @@ def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) 
         meet()
         if share.member == 0:
             worst, most = 0, -1
-            for slot in range(1, MOST_HAPLOTYPES):
+            for slot in range(1 + wide(cluster["is_given"]), MOST_HAPLOTYPES):
                 if most <= bests[slot] < NEVER:
                     worst, most = slot, bests[slot]
             cluster["live"] ^= 1 << worst

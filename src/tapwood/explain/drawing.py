@@ -194,7 +194,7 @@ def _compare(code: int, strand: int, haplotype: Sequence[int], at: int, chemistr
     is_converted = (
         (haplotype[at], base) == (unconverted_base(strand), converted_base(strand))
         and 0 <= at + 2 * step < len(haplotype)
-        and chemistry.methylates(strand, haplotype[at + step], haplotype[at + 2 * step])
+        and chemistry.may_convert(strand, haplotype[at + step], haplotype[at + 2 * step])
     )
     return Cell(
         _letter(code), Mark.MATCH if base == haplotype[at] else Mark.CONVERTED if is_converted else Mark.MISMATCH

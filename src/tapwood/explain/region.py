@@ -1,41 +1,50 @@
 """Take a region through the stages of a call, and lay its fragments out by haplotype."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tapwood.engine.loop import Collector, Engine
-from tapwood.engine.sources import ReadsSource
+from tapwood.engine.loop import Collector
+from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.epireads import REACH
 from tapwood.explain.picture import Fragment, Group, Picture
 from tapwood.genome.bases import LETTERS, N
 from tapwood.genome.regions import Regions
 from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of
 from tapwood.phasing.phase_sets import LONGEST_ISLAND
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.arrays import joined
 
 LONGEST_REGION = 10_000
+_MOST_DRAWN = 3
+"""How many allele-specific regions the report draws."""
+_DRAWN_FLANK = 200
+"""The bases that it draws on each side of one."""
 _FIRST_FLANK, _MOST_LANES, _MOST_UNTAGGED_LANES, _GAP = 4 * REACH, 30, 15, 20
 
 
-def picture_of(
-    engine: Engine,
-    alignments: Alignments,
-    settled: ParseSettings,
-    place: tuple[str, int, int],
-    called: Regions | None = None,
-) -> Picture:
-    """Variants are phased as far around the place as its sets reach, but only within the `called` regions."""
+def strongest_regions(run: SampleRun, passed: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
+    """Count the allele-specific regions that a run's `AsmSink` passed, and draw the few with the lowest p."""
+    found = [
+        (float(region["p"]), float(q), contig, int(region["start"]), int(region["end"]))
+        for contig, (regions, values) in passed.items()
+        for region, q in zip(regions, values, strict=True)
+    ]
+    drawn = []
+    for _, q, contig, start, end in sorted(found)[:_MOST_DRAWN]:
+        around = contig, max(start - _DRAWN_FLANK, 0), min(end + _DRAWN_FLANK, run.reference.lengths[contig])
+        drawn.append({"region": f"{contig}:{start + 1}-{end}", "q": q, "picture": picture_of(run, around)})
+    return {"regions": len(found), "strongest": drawn}
+
+
+def picture_of(run: SampleRun, place: tuple[str, int, int]) -> Picture:
+    """Lay out the fragments over a place. Variants are phased as far as its sets reach within the run's regions."""
     contig, start, end = place
-    flank, length = _FIRST_FLANK, alignments.reference.lengths[contig]
+    flank, length = _FIRST_FLANK, run.reference.lengths[contig]
     while True:
         low, high = max(start - flank, 0), min(end + flank, length)
         around, sink = Regions({contig: [(low, high)]}), _collector(start, end)
-        source = ReadsSource(alignments, around if called is None else around & called, engine.compute, settled)
-        engine.run(source, [sink])
+        run.feed([sink], run.read(around & run.regions))
         fragments = [each for found, _ in sink.found for each in found]
         if not fragments:
             return Picture(contig, start, end, [])

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT
-from tapwood.engine.loop import Collector, Engine
-from tapwood.engine.result import Result
-from tapwood.engine.sources import ReadsSource
+from tapwood.engine.loop import Collector
+from tapwood.engine.products import Result
+from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.alleles import REALIGNED, TANGLED
 from tapwood.evidence.classes import INDEL
 from tapwood.explain.contributions import Contributions, ModelExplainer
@@ -20,8 +20,6 @@ from tapwood.genome.regions import Regions, parse_regions
 from tapwood.genotyping.calls import TOO_TANGLED, called_alleles
 from tapwood.model.examples import FOREST_NAMES
 from tapwood.model.file import Model
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.errors import TapwoodError
 
 
@@ -110,17 +108,13 @@ def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
     return places[0]
 
 
-def explain_site(
-    engine: Engine, model: Model, alignments: Alignments, settled: ParseSettings, contig: str, position: int, top: int
-) -> Site:
+def explain_site(run: SampleRun, model: Model, contig: str, position: int, top: int) -> Site:
     """What the engine makes of a site, with a step for each allele's `top` features."""
     results = Collector(lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "records")
-    engine.run(
-        ReadsSource(alignments, Regions({contig: [(position, position + 1)]}), engine.compute, settled), [results]
-    )
-    bases = alignments.reference.fetch(contig, position - 2, position + 3)
+    run.feed([results], run.read(Regions({contig: [(position, position + 1)]})))
+    engine, bases = run.engine, run.reference.fetch(contig, position - 2, position + 3)
     ahead = {OT: bases[3:].tolist(), OB: bases[1::-1].tolist()}
-    methylable = tuple(engine.recipe.chemistry.methylates(strand, *two) for strand, two in ahead.items())
+    methylable = tuple(engine.recipe.chemistry.may_convert(strand, *two) for strand, two in ahead.items())
     site = Site(contig, position, bases[1:-1], np.zeros((2, 4), int), methylable)
     result = next((found for found in results.found if found.window.start <= position < found.window.end), None)
     if result is None:

@@ -6,27 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.engine.loop import Sink
-from tapwood.explain.contributions import ModelExplainer
+from tapwood.engine.recipe import needed
+from tapwood.engine.sample_run import SampleRun
+from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.explain.spelling import as_in_vcf
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genotyping.calls import called_alleles
 from tapwood.hts.tabix import Columns
 from tapwood.methylation.reported import Records
 from tapwood.model.examples import FOREST_NAMES
-from tapwood.model.file import Model
 from tapwood.output.files import Outputs
 from tapwood.output.text import Lines
-from tapwood.runtime.device import Device
 from tapwood.sinks.lines import LinesSink
 
 _HEADER = "#chrom\tpos\tref\talt\tforest\tbaseline_log_odds\tlog_odds\trank\tfeature\tvalue\tcontribution\n"
 _COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 
-def top_features_sink(outputs: Outputs, path: Path, model: Model, device: Device, top: int) -> Sink:
-    """A line for each of the `top` features of each ALT of each passing variant, in the VCF's order."""
-    explainer = ModelExplainer(model, device)
-    lines_of = functools.partial(_format, explainer, top)
+def top_features_sink(run: SampleRun, outputs: Outputs, path: Path) -> Sink:
+    """A line for each of the run's top features of each ALT of each passing variant, in the VCF's order."""
+    explainer = ModelExplainer(load_with_baselines(needed(run.model_path)), run.engine.device)
+    lines_of = functools.partial(_format, explainer, run.outputs.top_features)
     return LinesSink(outputs.open(path, _HEADER, _COLUMNS), lines_of, "records", "features")
 
 

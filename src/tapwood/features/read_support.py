@@ -4,7 +4,7 @@ import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, is_methylable, site_depth, unpack
+from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, may_convert, site_depth, unpack
 from tapwood.features.columns import UNDEFINED
 from tapwood.genome.bases import N
 from tapwood.genotyping.likelihoods import neighbour_of
@@ -12,7 +12,7 @@ from tapwood.runtime.jit import shared, wide
 
 GROUPS = 4
 _SUM_NAMES = (
-    "fragments own_strand reverse clear clean confirmed disputed converted methylable quality best_quality mapq cycle "
+    "fragments own_strand reverse clear clean confirmed disputed converted convertible quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
     "odd_neighbour wrong_strand poor_bases misfit spanning"
 )
@@ -47,13 +47,13 @@ def describe_sums(site: np.void, sums: np.ndarray, row: np.void) -> None:
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    unconverted, converted, methylable = (
+    unconverted, converted, convertible = (
         unconverted_base(strand),
         converted_base(strand),
-        is_methylable(site, strand, neighbour_of(word, strand)),
+        may_convert(site, strand, neighbour_of(word, strand)),
     )
-    blurred = methylable and unconverted in (ref, alt) and converted in (ref, alt)
-    source = unconverted if methylable and base == converted and unconverted in (ref, alt) else base
+    blurred = convertible and unconverted in (ref, alt) and converted in (ref, alt)
+    source = unconverted if convertible and base == converted and unconverted in (ref, alt) else base
     group = AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else OTHER
 
     total = sums[group]
@@ -62,7 +62,7 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
     if strand == own:
         total["own_strand"] += 1
         total["converted"] += base == converted
-        total["methylable"] += methylable
+        total["convertible"] += convertible
     before, after = unpack(word, layout.BEFORE), unpack(word, layout.AFTER)
     total["odd_neighbour"] += _is_odd(site["flank"][FLANK - 1], before, strand) or _is_odd(
         site["flank"][FLANK + 1], after, strand
@@ -167,13 +167,13 @@ def _compare_groups(ref: np.void, alt: np.void, row: np.void) -> None:
 
 @shared
 def _describe_all(site: np.void, sums: np.ndarray, row: np.void) -> None:
-    depth = own = converted = methylable = near_indel = near_clip = indel_nearness = 0
+    depth = own = converted = convertible = near_indel = near_clip = indel_nearness = 0
     for group in range(GROUPS):
         total = sums[group]
         depth += total["fragments"]
         own += total["own_strand"]
         converted += total["converted"]
-        methylable += total["methylable"]
+        convertible += total["convertible"]
         near_indel += total["near_indel"]
         near_clip += total["near_clip"]
         indel_nearness = max(indel_nearness, total["indel_nearness"])
@@ -184,7 +184,7 @@ def _describe_all(site: np.void, sums: np.ndarray, row: np.void) -> None:
     row["deleted_fraction"] = ratio(site["deleted"], counted + site["deleted"])
     row["poor_base_fraction"] = ratio(site["poor"], counted + site["poor"])
     row["own_strand_turned_fraction"] = ratio(converted, own)
-    row["cpg_context_fraction"] = ratio(methylable, own)
+    row["cpg_context_fraction"] = ratio(convertible, own)
     row["near_indel_fraction"] = ratio(near_indel, depth)
     row["near_clip_fraction"] = ratio(near_clip, depth)
     row["indel_distance"] = layout.TO_INDEL.most - indel_nearness

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapwood.runtime.jit import kernel
+from tapwood.runtime.jit import kernel, shared
 
 A, C, G, T, N = range(5)
 LETTERS = "ACGTN"
@@ -28,3 +28,9 @@ def encode_into(text: np.ndarray, codes: np.ndarray) -> None:
 def decode(codes: np.ndarray) -> str:
     """The letters of base codes."""
     return np.frombuffer(LETTERS.encode(), np.uint8)[codes].tobytes().decode()
+
+
+@shared
+def transition(base: int) -> int:
+    """Return the other purine, or the other pyrimidine."""
+    return base ^ 2

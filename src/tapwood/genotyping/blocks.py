@@ -40,6 +40,7 @@ class BlockJoiner:
                     self._without_reads(contig, window.end, end),
                 )
                 runs = joined([held, before, runs, after])
+                _take_rejected_snvs(runs, calls)
                 blocks, reach = self._join(contig, runs, chosen(calls, in_gvcf(calls)), alleles, reach)
                 kept = len(blocks) - bool(following and len(blocks) and blocks["end"][-1] == end)
                 held, done = blocks[kept:], end
@@ -82,6 +83,12 @@ class BlockJoiner:
 
     def _base(self, contig: str, position: int) -> int:
         return int(self._reference.fetch(contig, position, position + 1)[0])
+
+
+def _take_rejected_snvs(runs: np.ndarray, calls: np.ndarray) -> None:
+    """Give the run at each rejected SNV its call's GQ, which knows each base's quality and is the CpG BED's too."""
+    rejected = chosen(calls, ~calls["is_indel"] & (calls["filter"] != PASS))
+    runs["least_quality"][np.searchsorted(runs["start"], rejected["position"])] = rejected["gq"]
 
 
 @kernel

@@ -111,6 +111,18 @@ def ploidy_at(haploid: np.ndarray, position: int) -> int:
 
 
 @shared
+def as_quality(lead: int) -> int:
+    """Return a genotype's quality in whole phreds, from how much less it costs than the next best."""
+    return min(max(lead + PHRED // 2, 0) // PHRED, MAX_QUALITY)
+
+
+@shared
+def first_partner(allele: int, ploidy: int) -> int:
+    """Return the lowest allele that can share a genotype with one. A haploid's genotypes have one allele twice."""
+    return 0 if ploidy == 2 else allele
+
+
+@shared
 def _phred(probability: float) -> float:
     return min(-10 * math.log10(max(probability, 1e-10)), MAX_QUALITY)
 
@@ -131,15 +143,15 @@ def _call_sites(scored: Scored, rules: Rules, calls: np.ndarray) -> None:
                 numbers = wide(call["alleles"][low]), wide(call["alleles"][high])
                 call["pl"][genotype_index(low, high)] = costs[genotype_index(*numbers)]
         passing = min(passing, wide(call["ploidy"]))
-        call["quality"] = _quality(scored, rules, index, call, 1, True)
-        passing = _genotype(call, passing, _quality(scored, rules, index, call, max(passing, 1), passing > 0))
+        call["quality"] = _quality(scored, rules, index, call, 1)
+        passing = _genotype(call, wide(site["alleles"]), passing, _quality(scored, rules, index, call, max(passing, 1)))
         call["listed"] = 1 + (site["alleles"] if rules.list_rejected else passing)
         finish_likelihoods(call)
         fill_support(call, site, scored.alleles)
 
 
 @shared
-def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int, is_real: bool) -> float:
+def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int) -> float:
     with_it = without = 1 << 62
     for high in range(scored.sites[site]["alleles"] + 1):
         for low in range(high + 1):
@@ -148,17 +160,16 @@ def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int,
             else:
                 without = min(without, _cost(call, low, high))
     ceiling = rules.ceilings[scored.alleles.rows[call["first_allele"] + call["alleles"][place] - 1]["kind"]]
-    return sureness(without - with_it, SNV_PRIOR, call["ml"][place], ceiling, is_real)
+    return sureness(without - with_it, SNV_PRIOR, call["ml"][place], ceiling)
 
 
 @shared
-def sureness(margin: int, prior: int, probability: float, ceiling: float, is_real: bool) -> float:
-    """In phreds, how sure it is that an allele is real, or that it is not.
+def sureness(margin: int, prior: int, probability: float, ceiling: float) -> float:
+    """Return, in phreds, how sure it is that an allele is real.
 
     A forest cannot be surer than its calibration had rows to show. Where it is nearly that sure, the likelihoods go on.
     """
-    by_likelihood = min((margin - prior if is_real else -margin) / PHRED, MAX_QUALITY)
-    by_forest = _phred(1 - probability if is_real else probability)
+    by_likelihood, by_forest = min((margin - prior) / PHRED, MAX_QUALITY), _phred(1 - probability)
     share = min(max((by_forest - min(_TRUSTED, _phred(1 - ceiling) - _HEADROOM)) / _RAMP, 0), 1)
     return float(by_forest + share * max(by_likelihood - by_forest, 0))
 
@@ -180,13 +191,13 @@ def _cost(call: np.void, one: int, other: int) -> int:
 
 
 @shared
-def _genotype(call: np.void, passing: int, quality: float) -> int:
+def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
     """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds.
 
-    `quality` is that of the last passing allele, or else of the best one's rejection.
+    The site has `alts` candidates, and `quality` is that of the last that passes.
     """
     if passing == 0:
-        call["filter"], call["gq"] = LOW_ML, int(quality)
+        call["filter"], call["gq"] = LOW_ML, _reference_confidence(call, alts)
         return 0
     if passing == 2:
         call["genotype"][0], call["genotype"][1] = 1, 2
@@ -197,7 +208,7 @@ def _genotype(call: np.void, passing: int, quality: float) -> int:
     else:
         lead = _cost(call, 0, 0) - _cost(call, 1, 1)
         if lead <= 0:  # the forests know only diploids, and took a minority of the reads for a heterozygote
-            call["filter"], call["gq"] = NOT_HAPLOID, min(-lead // PHRED, MAX_QUALITY)
+            call["filter"], call["gq"] = NOT_HAPLOID, _reference_confidence(call, alts)
             return 0
         call["genotype"][0] = call["genotype"][1] = 1
     call["filter"], call["gq"] = PASS, int(min(abs(lead) / PHRED, quality))
@@ -205,11 +216,21 @@ def _genotype(call: np.void, passing: int, quality: float) -> int:
 
 
 @shared
+def _reference_confidence(call: np.void, alts: int) -> int:
+    """Return how much likelier the reference alone is than any other genotype, whatever the forests said."""
+    least = 1 << 62
+    for high in range(1, alts + 1):
+        for low in range(first_partner(high, call["ploidy"]), high + 1):
+            least = min(least, _cost(call, low, high))
+    return as_quality(least - _cost(call, 0, 0))
+
+
+@shared
 def finish_likelihoods(call: np.void) -> None:
     """Turn the costs of diploid genotypes into the PL of the listed alleles."""
     count, best = 0, 1 << 62
     for high in range(wide(call["listed"])):
-        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+        for low in range(first_partner(high, call["ploidy"]), high + 1):
             call["pl"][count] = _cost(call, low, high)
             best = min(best, call["pl"][count])
             count += 1
@@ -219,16 +240,26 @@ def finish_likelihoods(call: np.void) -> None:
 
 @shared
 def fill_support(call: np.void, site: np.void, alleles: Alleles) -> None:
-    """A converted base counts for the allele it came from, and for neither where two listed alleles could give it."""
+    """Count the fragments for each listed allele of a site of SNVs."""
     listed = 0
     for allele in range(call["listed"]):
         listed |= 1 << listed_base(alleles, call, allele)
     for allele in range(call["listed"]):
         base = listed_base(alleles, call, allele)
-        call["support"][allele] = site["deleted"] * (base == DELETED)
-        for strand in range(0 if base == DELETED else 2):
-            call["support"][allele] += site["counts"][strand, base]
-            if base == unconverted_base(strand) and not listed >> converted_base(strand) & 1:
-                call["support"][allele] += site["converted"][strand]
-            if base == converted_base(strand) and listed >> unconverted_base(strand) & 1:
-                call["support"][allele] -= site["converted"][strand]
+        call["support"][allele] = site["deleted"] if base == DELETED else snv_support(site, base, listed)
+
+
+@shared
+def snv_support(site: np.void, base: int, listed: int) -> int:
+    """Return the fragments that show an allele. `listed` has a bit for its base and for those of the other alleles.
+
+    A converted base counts for the allele that it came from, and for neither where two listed alleles could give it.
+    """
+    support = wide(0)
+    for strand in range(2):
+        support += site["counts"][strand, base]
+        if base == unconverted_base(strand) and not listed >> converted_base(strand) & 1:
+            support += site["converted"][strand]
+        if base == converted_base(strand) and listed >> unconverted_base(strand) & 1:
+            support -= site["converted"][strand]
+    return support

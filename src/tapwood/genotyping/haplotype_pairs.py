@@ -1,9 +1,11 @@
 """Genotype the alleles of each cluster together: the forests choose the alleles, and the fragments two haplotypes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT
-from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, genotype_index
+from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, Alleles, genotype_index
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import indels_of
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
@@ -18,8 +20,10 @@ from tapwood.genotyping.calls import (
     TOO_TANGLED,
     Rules,
     Scored,
+    as_quality,
     fill_support,
     finish_likelihoods,
+    first_partner,
     ploidy_at,
     rank,
     sureness,
@@ -37,13 +41,23 @@ _STRETCH = 50
 """A tangled cluster is named at least once in each stretch of this many bases. A window may not see all of it."""
 
 
-def call_clusters(
-    scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Call the clusters' SNVs again, in place. Returns the indels' `CALL` rows, in no order, and each cluster's two
-    haplotypes as bits for the members that they are called with."""
+class Genotypes(NamedTuple):
+    """The calls at all of a window's sites, and the alleles that they refer to."""
+
+    snvs: np.ndarray
+    """A `CALL` for each site of SNVs, in order."""
+    indels: np.ndarray
+    """A `CALL` for each anchor of indels, in no order."""
+    pairs: np.ndarray
+    """For each cluster, the two haplotypes that it is called with, as bits for their members."""
+    alleles: Alleles
+
+
+def call_clusters(scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray) -> Genotypes:
+    """Call the clusters' indels, and their SNVs again in place of those calls that came from the pileup alone."""
     calls, pairs = np.zeros(len(scored.sites) - len(snv_calls), CALL), np.zeros((len(clusters), 2), np.int64)
-    return calls[: _call_clusters(scored, clusters, rules, snv_calls, calls, pairs)], pairs
+    count = _call_clusters(scored, clusters, rules, snv_calls, calls, pairs)
+    return Genotypes(snv_calls, calls[:count], pairs, scored.alleles)
 
 
 @kernel
@@ -100,13 +114,13 @@ def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int
 
 @shared
 def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, int]:
-    is_haploid = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2) == 1
+    ploidy = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2)
     passing = 0
     for member in range(cluster["members"]):
         passing |= wide(scored.probabilities[cluster["rows"][member]] >= rules.ml) << member
     best, least = (wide(0), wide(0)), NEVER
     for high in range(slot_count(cluster)):
-        for low in range(high if is_haploid else 0, high + 1):
+        for low in range(first_partner(high, ploidy), high + 1):
             cost = _judged_cost(scored, cluster, rules, low, high, wide(0))
             if cost < least:
                 best, least = (cluster["haplotypes"][low] & passing, cluster["haplotypes"][high] & passing), cost
@@ -147,7 +161,7 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     for place in range(1, min(count + 1, MOST_ALLELES)):
         call["ml"][place] = 0 if call["alleles"][place] == STAR else scored.probabilities[_row(call, place)]
 
-    call["quality"] = _sureness(scored, rules, call, 1, True)
+    call["quality"] = _sureness(scored, rules, call, 1)
     call["listed"] = 1 + held + (deletions != 0)
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
@@ -171,9 +185,9 @@ def _row(call: np.void, place: int) -> int:
 
 
 @shared
-def _sureness(scored: Scored, rules: Rules, call: np.void, place: int, is_real: bool) -> float:
+def _sureness(scored: Scored, rules: Rules, call: np.void, place: int) -> float:
     allele = scored.alleles.rows[_row(call, place)]
-    return sureness(allele["margin"], allele["prior"], call["ml"][place], rules.ceilings[allele["kind"]], is_real)
+    return sureness(allele["margin"], allele["prior"], call["ml"][place], rules.ceilings[allele["kind"]])
 
 
 @shared
@@ -208,7 +222,7 @@ def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, delet
     for genotype in range(len(costs)):
         costs[genotype] = (1 << 31) - 1
     for high in range(slot_count(cluster)):
-        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+        for low in range(first_partner(high, call["ploidy"]), high + 1):
             one, other = wide(cluster["haplotypes"][low]), wide(cluster["haplotypes"][high])
             genotype = genotype_index(_place(cluster, call, one, deletions), _place(cluster, call, other, deletions))
             costs[genotype] = min(costs[genotype], _judged_cost(scored, cluster, rules, low, high, here))
@@ -222,15 +236,15 @@ def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, delet
 @shared
 def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
     """Set the filter and the genotype's quality."""
-    quality = _sureness(scored, rules, call, max(held, 1), held > 0)
     if held == 0:
         is_rejected = call["ml"][1] < rules.ml
         call["filter"] = LOW_ML if is_rejected else NOT_HAPLOID if call["ploidy"] == 1 else NO_HAPLOTYPE
-        call["gq"] = int(quality)
+        call["gq"] = as_quality(-scored.alleles.rows[_row(call, 1)]["margin"])
         return
+    quality = _sureness(scored, rules, call, held)
     called = genotype_index(wide(call["genotype"][0]), wide(call["genotype"][1]))
     for high in range(1 if call["ploidy"] == 2 else 0, call["listed"]):
-        for low in range(0 if call["ploidy"] == 2 else high, high + 1):
+        for low in range(first_partner(high, call["ploidy"]), high + 1):
             if genotype_index(low, high) != called:
                 quality = min(quality, max(call["pl"][genotype_index(low, high)] - call["pl"][called], 0) / PHRED)
     call["filter"], call["gq"] = PASS, int(quality)

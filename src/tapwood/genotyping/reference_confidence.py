@@ -1,13 +1,22 @@
-"""How sure the counts make it that a position has only the reference's base, in runs from which a gVCF is joined."""
+"""Reference confidence: how sure the fragments make it that a position has only the reference's base.
+
+It is the likelihood of the reference alone over that of the best genotype with one copy of another base, from the
+tables of `likelihoods`. A position with no candidate keeps no observations, only counts, so each of its bases is taken
+to have one quality. The CpG BED's GQ, and the runs from which a gVCF's blocks are joined, both come from `_confidence`.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import side_of
-from tapwood.chemistry.conversion import OB, OT, unconverted_base
-from tapwood.chemistry.table import ContextRates
-from tapwood.evidence.gate import converted_reach
-from tapwood.genome.bases import N
+from tapwood.chemistry.contexts import NO_CONTEXT, side_of
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.table import BETAS, ContextRates
+from tapwood.evidence.gate import context_by_counts
+from tapwood.genome.bases import N, transition
 from tapwood.genome.window import HALO, Window
+from tapwood.genotyping.calls import MAX_QUALITY, as_quality, ploidy_at
+from tapwood.genotyping.likelihoods import IMPOSSIBLE, Tables, log_add, mixture_index
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -24,21 +33,39 @@ RUN = np.dtype(
     ],
     align=True,
 )
+"""Positions of one band of depth and quality. A gVCF's block is one or more such runs, joined."""
 
-_FOR, _AGAINST, _SUREST = 3, 22, 99
-"""In phreds. A heterozygote shows the reference's base half as often as a homozygote does, and the other base about
-160 times as often as errors do."""
-_LONGEST = 256  # a GPU thread sums each run
+_COUNTED_QUALITY = 20
+"""The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
+_LONGEST = 256
+"""The most positions in a run, since one GPU thread sums each."""
 
 
-def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Array, rates: ContextRates) -> Array:
-    """`RUN` rows over the whole window, each in one band. None crosses the edge of a target or of a candidate allele.
+class ConfidenceModel(NamedTuple):
+    """What reference confidence depends on besides the counts."""
 
-    `rates` are on the host.
+    tables: Tables
+    """A diploid's tables."""
+    rates: ContextRates
+    haploid: np.ndarray
+    """The contig's haploid intervals."""
+
+
+def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: ConfidenceModel) -> Array:
+    """Return the reference confidence at the C and the G of each `CPG_COUNTS` row. `model` is on the host."""
+    qualities = backend.empty((len(cpgs), 2), np.uint8)
+    backend.launch(_grade_cpgs, 2 * len(cpgs), counts, backend.upload(model), cpgs, qualities)
+    return qualities
+
+
+def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Array, model: ConfidenceModel) -> Array:
+    """Return `RUN` rows over the whole window. None crosses the edge of a target or of a candidate allele.
+
+    `model` is on the host.
     """
     size, first = window.end - window.start, window.start - counts.reference.origin
     qualities, bands, cuts = (backend.empty(size + 1, kind) for kind in (np.uint8, np.uint8, np.bool_))
-    backend.launch(_grade, size, counts, backend.upload(rates), first, qualities, bands)
+    backend.launch(_grade, size, counts, backend.upload(model), first, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
@@ -50,7 +77,7 @@ def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Ar
 
 @shared
 def band_of(depth: int, quality: int) -> int:
-    """Positions share a block only if they share this. Finer bands would end a block at every few CpGs."""
+    """Return the band that positions must share to share a block. Finer bands would end a block at every few CpGs."""
     return 3 * (wide(depth >= 1) + (depth >= 10) + (depth >= 100) + (depth >= 1000)) + (quality >= 10) + (quality >= 20)
 
 
@@ -60,35 +87,77 @@ def _depth(counts: Counts, at: int) -> int:
 
 
 @shared
-def _quality(counts: Counts, rates: ContextRates, at: int) -> int:
-    """The likelihood of two reference alleles over that of the best heterozygote, at a known base."""
-    seen, ref = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)])
-    own, partner = side_of(ref), ref ^ 2
-    for_ref, for_partner = wide(seen[OT, ref]) + seen[OB, ref], wide(seen[OT, partner]) + seen[OB, partner]
-    for_others = depth_at(counts, at) - for_ref - for_partner
-    against_partner = for_ref
-    if converted_reach(counts, rates, at, own):
-        against_partner = wide(seen[1 - own, ref])
-        if ref == unconverted_base(own):  # on its own strand, a heterozygote would have as many Ts as Cs, or more
-            against_partner += max(wide(seen[own, ref]) - seen[own, partner], 0)
-            for_ref, for_partner = for_ref + seen[own, partner], wide(seen[1 - own, partner])
-    least = min(_FOR * against_partner - _AGAINST * for_partner, _FOR * for_ref - _AGAINST * for_others)
-    return min(max(least, 0), _SUREST)
+def _confidence(counts: Counts, model: ConfidenceModel, at: int) -> int:
+    """Return the reference confidence, in phreds, at a position with a known base.
+
+    Of the bases that no fragment shows, only the transition is tried, since conversion can hide no other.
+    """
+    seen, ref, last = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)]), model.tables.last_step
+    one_copy = last if ploidy_at(model.haploid, counts.reference.origin + at) == 1 else last // 2
+    best = IMPOSSIBLE
+    for alt in range(4):
+        if alt == transition(ref) or (alt != ref and seen[OT, alt] + seen[OB, alt] > 0):
+            best = max(best, _likelihood(counts, model, at, ref, alt, one_copy))
+    return as_quality(_likelihood(counts, model, at, ref, ref, wide(0)) - best)
+
+
+@shared
+def _likelihood(counts: Counts, model: ConfidenceModel, at: int, ref: int, alt: int, place: int) -> int:
+    """Return the logarithm for one mixture. The Cs and Ts have one unknown β, and the Gs and As another."""
+    tables, seen, total = model.tables, counts.fragments[unsigned(at)], wide(0)
+    mixture = mixture_index(ref, alt, place, tables.last_step)
+    for side in range(2):
+        cytosine = unconverted_base(side)
+        if side != side_of(ref) and not _is_shown(seen, side):
+            continue
+        holds_cytosine = alt == cytosine or (ref == cytosine and place < tables.last_step)
+        context = context_by_counts(counts, model.rates, at, side) if holds_cytosine else NO_CONTEXT
+        if context == NO_CONTEXT:
+            total += _at_beta(tables, seen, side, wide(0), mixture)
+            continue
+        summed = IMPOSSIBLE
+        for beta in range(len(BETAS)):
+            summed = log_add(summed, tables.priors[context, beta] + _at_beta(tables, seen, side, beta, mixture), tables)
+        total += summed
+    return total
+
+
+@shared
+def _is_shown(seen: np.ndarray, side: int) -> bool:
+    cytosine, thymine = unconverted_base(side), converted_base(side)
+    return bool(seen[OT, cytosine] | seen[OB, cytosine] | seen[OT, thymine] | seen[OB, thymine])
+
+
+@shared
+def _at_beta(tables: Tables, seen: np.ndarray, side: int, beta: int, mixture: int) -> int:
+    """Return the logarithm for the fragments that show one strand's cytosine, or what conversion makes of it."""
+    total, column = wide(0), (unsigned(beta), unsigned(mixture))
+    for strand in (OT, OB):
+        for base in (unsigned(unconverted_base(side)), unsigned(converted_base(side))):
+            total += wide(seen[strand, base]) * tables.base[0, strand, base, _COUNTED_QUALITY, column[0], column[1]]
+    return total
+
+
+@step
+def _grade_cpgs(share: Share, counts: Counts, model: ConfidenceModel, cpgs: np.ndarray, qualities: np.ndarray) -> None:
+    for item in range(share.first, share.end):
+        at = cpgs[item // 2]["position"] + item % 2 - counts.reference.origin
+        qualities[item // 2, item % 2] = _confidence(counts, model, at) if _depth(counts, at) else 0
 
 
 @step
 def _grade(
-    share: Share, counts: Counts, rates: ContextRates, first: int, qualities: np.ndarray, bands: np.ndarray
+    share: Share, counts: Counts, model: ConfidenceModel, first: int, qualities: np.ndarray, bands: np.ndarray
 ) -> None:
     for i in range(share.first, share.end):
         depth = _depth(counts, first + i)
-        quality = _quality(counts, rates, first + i) if depth else 0
+        quality = _confidence(counts, model, first + i) if depth else 0
         qualities[unsigned(i)], bands[unsigned(i)] = quality, band_of(depth, quality)
 
 
 @step
 def _cut_at_bands(share: Share, start: int, bands: np.ndarray, cuts: np.ndarray) -> None:
-    """The regular cuts fall where windows may end, so runs are the same whatever the windows."""
+    """Cut where the band changes, and wherever a window may end, so that runs do not depend on the windows."""
     for i in range(share.first, share.end):
         is_inside = 0 < i < len(cuts) - 1 and (start + i - HALO) % _LONGEST != 0
         cuts[unsigned(i)] = not is_inside or bands[unsigned(i)] != bands[unsigned(i - 1)]
@@ -96,7 +165,7 @@ def _cut_at_bands(share: Share, start: int, bands: np.ndarray, cuts: np.ndarray)
 
 @step
 def _cut_at_edges(share: Share, start: int, edges: np.ndarray, alleles: np.ndarray, cuts: np.ndarray) -> None:
-    """Two threads may set the same mark."""
+    """Cut at the edges of targets and alleles. Two threads may set the same mark."""
     for index in range(share.first, share.end):
         if index < len(edges):
             cuts[edges[index] - start] = True
@@ -112,7 +181,7 @@ def _sum_runs(
 ) -> None:
     origin, bases = counts.reference
     for index in range(share.first, share.end):
-        run, total, least_depth, least_quality = runs[index], 0, 1 << 30, _SUREST
+        run, total, least_depth, least_quality = runs[index], 0, 1 << 30, MAX_QUALITY
         for i in range(starts[index], starts[index + 1]):
             depth = _depth(counts, first + i)
             total, least_depth = total + depth, min(least_depth, depth)

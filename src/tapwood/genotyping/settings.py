@@ -22,4 +22,7 @@ class CallSettings:
     all_candidates: bool = setting(False, "Add rejected candidates to the VCF.", "--all", key="all")
     sex: str = setting("unknown", "A male's X and Y are haploid.", "--sex", choices=SEXES, key=None)
     haploid: tuple[str, ...] = setting((), "Call this contig as haploid.", "--haploid", metavar="CONTIG")
+    sites: str | None = setting(
+        None, "Genotype this file's SNVs and indels too, whatever the reads say.", "--sites", metavar="VCF"
+    )
     phase: bool = setting(False, "Phase the heterozygous variants. Outputs that name haplotypes imply it.", "--phase")

@@ -1,14 +1,14 @@
 """Estimate each CpG's methylation on the chromosomes that, by the called genotypes, have it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import ANY_CPG
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.chemistry.table import ChemistryTable
+from tapwood.chemistry.readout import Readout, by_methylation, converted_from_cytosine, dithered
 from tapwood.evidence.alleles import Alleles
-from tapwood.genotyping.calls import MAX_QUALITY, listed_base, ploidy_at
+from tapwood.genotyping.calls import listed_base, ploidy_at
 from tapwood.runtime.jit import kernel, shared, wide
 
 CYTOSINE = np.dtype(
@@ -31,10 +31,8 @@ CYTOSINE = np.dtype(
     align=True,
 )
 
-_GOLDEN_RATIO = 0.6180339887498949
 _FEWEST_AGAINST = 3
-_ERROR = 1e-3
-"""The chance that a base is wrong, where only counts are at hand."""
+"""The fewest fragments that can disprove a CpG that the genotypes would create."""
 
 
 class Methylation(NamedTuple):
@@ -46,19 +44,15 @@ class Methylation(NamedTuple):
     """Those of Cs at its positions, and of Gs one base further on."""
 
 
-class _Rates(NamedTuple):
-    background: float
-    conversion: float
-    wrong_strand: float
-
-
-def call_cytosines(
-    cpgs: np.ndarray, calls: np.ndarray, alleles: Alleles, haploid: np.ndarray, chemistry: ChemistryTable
+def call_cpgs(
+    cpgs: np.ndarray, confidence: np.ndarray, calls: np.ndarray, alleles: Alleles, haploid: np.ndarray, readout: Readout
 ) -> np.ndarray:
-    """`CYTOSINE` rows for the C and the G of each reference CpG, and of each de-novo CpG that the sample has."""
+    """Return `CYTOSINE` rows for the C and the G of each reference CpG, and of each de-novo CpG that the sample has.
+
+    `cpgs` are `CPG_COUNTS` rows. A base with none of the `calls` of SNVs takes its GQ from their `confidence`.
+    """
     rows = np.empty(2 * len(cpgs), CYTOSINE)
-    rates = _Rates(float(chemistry.background_rate), float(chemistry.conversion_rate), float(chemistry.wrong_strand))
-    return rows[: _call_cpgs(cpgs, calls, alleles, haploid, rates, rows)]
+    return rows[: _call_cpgs(cpgs, confidence, calls, alleles, haploid, readout, rows)]
 
 
 def merge_strands(rows: np.ndarray) -> np.ndarray:
@@ -77,25 +71,25 @@ def has_beta(rows: np.ndarray) -> np.ndarray:
 
 
 @shared
-def rounded(count: float, position: int) -> int:
-    """Up or down by the position, so that sums over many sites keep their fractions."""
-    return int(count + position * _GOLDEN_RATIO % 1)
+def set_methylation(row: np.void, unconverted: int, converted: int, readout: Readout) -> None:
+    """Fill a `CYTOSINE`'s counts, less the fragments of the wrong strand.
 
-
-@shared
-def less_wrong_strand(row: np.void, share: float) -> None:
-    """A fragment of the wrong strand shows both bases unconverted only if it is unmethylated."""
-    if share and row["mod"]:
-        row["unmod"] -= rounded(row["unmod"] * share, row["position"])
+    Those count only as unconverted, since where they are converted it is at the CpG's other base, and then they do
+    not count at all.
+    """
+    if readout.wrong_strand and converted:
+        unconverted -= dithered(unconverted * readout.wrong_strand, row["position"])
+    row["unmod"], row["mod"] = by_methylation(readout.polarity, unconverted, converted)
 
 
 @kernel
 def _call_cpgs(
     cpgs: np.ndarray,
+    confidence: np.ndarray,
     calls: np.ndarray,
     alleles: Alleles,
     haploid: np.ndarray,
-    rates: _Rates,
+    readout: Readout,
     rows: np.ndarray,
 ) -> int:
     count = site = 0
@@ -113,7 +107,7 @@ def _call_cpgs(
                 row["gq"] = calls[site]["gq"]
             else:
                 row["genotype"][0] = row["genotype"][1] = row["ref"]
-                row["gq"] = _reference_quality(cpg, side, row["ploidy"], rates)
+                row["gq"] = confidence[index, side]
 
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair, is_new)
@@ -121,9 +115,8 @@ def _call_cpgs(
             pair[side]["is_intact"] = intact
             pair[side]["is_new"], pair[side]["is_placed"], pair[side]["by_segments"] = is_new, False, False
             pair[side]["copies"] = min(_copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB)))
-            pair[side]["mod"] = _methylated(cpg, pair, side) if intact else 0
-            pair[side]["unmod"] = cpg["paired_unmod"][side] if intact else 0
-            less_wrong_strand(pair[side], rates.wrong_strand)
+            converted = _converted(cpg, pair, side, readout) if intact else 0
+            set_methylation(pair[side], wide(cpg["paired_unconverted"][side]) * intact, converted, readout)
         count += 2 * (intact or not is_new)
     return count
 
@@ -143,13 +136,13 @@ def _is_intact(cpg: np.void, pair: np.ndarray, is_new: bool) -> bool:
         return c_copies > 0 and g_copies > 0
     together = apart = blurred = 0
     for side in (OT, OB):
-        together += cpg["paired_unmod"][side]
+        together += cpg["paired_unconverted"][side]
         if _copies(pair[side], converted_base(side)):
             apart += cpg["paired_snp"][side]
             blurred += 1
         else:
-            together += cpg["paired_mod"][side]
-    # A fully methylated CG beside a TA chromosome shows no fragment for either side.
+            together += cpg["paired_converted"][side]
+    # A fully converted CG beside a TA chromosome shows no fragment for either side.
     return together >= apart and (together > 0 or blurred == 2)
 
 
@@ -159,10 +152,10 @@ def _is_belied(cpg: np.void, pair: np.ndarray, side: int) -> bool:
 
     Next to none then shows the CpG unconverted, and both strands show the T about as often.
     """
-    against, unconverted = cpg["paired_snp"][side], cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB]
+    against, unconverted = cpg["paired_snp"][side], cpg["paired_unconverted"][OT] + cpg["paired_unconverted"][OB]
     if _copies(pair[side], converted_base(side)) or against <= 4 * unconverted:
         return False
-    return bool(against >= _FEWEST_AGAINST and 3 * against >= cpg["paired_mod"][side])
+    return bool(against >= _FEWEST_AGAINST and 3 * against >= cpg["paired_converted"][side])
 
 
 @shared
@@ -173,35 +166,10 @@ def is_blurred(row: np.void, partner: np.void) -> bool:
 
 
 @shared
-def _methylated(cpg: np.void, pair: np.ndarray, side: int) -> int:
-    """How many of the converted bases, in fragments that show the partner, come from methylation."""
-    converted = wide(cpg["paired_mod"][side])
-    if converted == 0 or not is_blurred(pair[side], pair[1 - side]):
-        return converted
-    # A C/T heterozygote: this strand shows T with probability (1 + β) / 2, and the partner's shows β itself. The β
-    # that is likeliest given both is the root of a quadratic. Of the Ts, β / (1 + β) are then methylation.
-    mod, unmod = wide(cpg["paired_mod"][1 - side]), wide(cpg["paired_unmod"][OT] + cpg["paired_unmod"][OB])
-    total, excess = mod + unmod + converted, converted - unmod
-    beta = (excess + math.sqrt(excess * excess + 4 * mod * total)) / (2 * total)
-    return int(converted * beta / (1 + beta) + 0.5)
-
-
-@shared
-def _reference_quality(cpg: np.void, side: int, ploidy: int, rates: _Rates) -> int:
-    """In phreds, how much better C/C fits the counts than C/T (in a haploid, C than T), each at its best β."""
-    unconverted, converted = cpg["unmod"][side], cpg["mod"][side]
-    c_share = 0.5 if ploidy == 2 else 0.0
-    right = 1 - rates.wrong_strand
-    seen, least, most = converted / max(unconverted + converted, 1), rates.background * right, rates.conversion * right
-    as_reference = min(max(seen, least), most)
-    as_variant = min(max(seen, 1 - c_share * (1 - least)), 1 - c_share * (1 - most))
-    lead = _log_binomial(unconverted, converted, as_reference) - _log_binomial(unconverted, converted, as_variant)
-    unconverted, converted, stray = cpg["no_snp"][side], cpg["snp"][side], as_reference * rates.wrong_strand / right
-    lead += _log_binomial(unconverted, converted, stray) - _log_binomial(unconverted, converted, 1 - c_share)
-    return int(min(max(10 * lead, 0.0), MAX_QUALITY))
-
-
-@shared
-def _log_binomial(unconverted: int, converted: int, rate: float) -> float:
-    rate = min(max(rate, _ERROR), 1 - _ERROR)
-    return unconverted * math.log10(1 - rate) + converted * math.log10(rate)
+def _converted(cpg: np.void, pair: np.ndarray, side: int, readout: Readout) -> int:
+    """Return how many of a strand's Ts, in fragments that show the CpG's other base, are converted cytosines."""
+    own = wide(cpg["paired_unconverted"][side]), wide(cpg["paired_converted"][side])
+    if own[1] == 0 or not is_blurred(pair[side], pair[1 - side]):
+        return own[1]
+    partner = wide(cpg["paired_unconverted"][1 - side]), wide(cpg["paired_converted"][1 - side])
+    return int(converted_from_cytosine(readout, ANY_CPG, own, partner) + 0.5)

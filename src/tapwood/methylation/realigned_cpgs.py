@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.readout import Readout
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import CLUSTER, Clusters
@@ -19,7 +20,7 @@ from tapwood.evidence.layout import CPG_COUNTS, unpack
 from tapwood.evidence.segments import BASE, HALF_QUALITY, IS_MASKED
 from tapwood.genome.bases import DELETED, C, G
 from tapwood.genotyping.calls import ploidy_at
-from tapwood.methylation.cpgs import CYTOSINE, less_wrong_strand
+from tapwood.methylation.cpgs import CYTOSINE, set_methylation
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below, touches
@@ -28,12 +29,12 @@ _PLACED = np.dtype(
     [
         ("places", "i4", (2,)),  # of its C and its G, in the cluster's `reference`
         ("haplotypes", "i4"),  # a bit for each of the two that has it
-        ("unmod", "i4", (2,)),
-        ("mod", "i4", (2,)),
+        ("unconverted", "i4", (2,)),
+        ("converted", "i4", (2,)),
         ("is_listed", "?"),  # whether the pileup gave it rows
     ]
 )
-_SHOWN = np.dtype([("number", "i4"), ("at", "i4"), ("is_methylated", "?")])
+_SHOWN = np.dtype([("number", "i4"), ("at", "i4"), ("is_converted", "?")])
 """A CpG of a segment: its row among the placed ones, and where its cytosine lies in the segment."""
 SIGHTING = np.dtype(
     [
@@ -43,7 +44,7 @@ SIGHTING = np.dtype(
         ("offset", "i4"),  # of the cytosine in the read
         ("strand", "u1"),
         ("is_read2", "?"),
-        ("is_methylated", "?"),
+        ("is_converted", "?"),
     ],
     align=True,
 )
@@ -60,7 +61,7 @@ class CalledHaplotypes(NamedTuple):
     scoring: Scoring
     targets: np.ndarray
     haploid: np.ndarray
-    wrong_strand: float
+    readout: Readout
 
 
 class _Scratch(NamedTuple):
@@ -79,15 +80,15 @@ class _Rows(NamedTuple):
     cpgs: np.ndarray
 
 
-def place_cpgs(sample: CalledHaplotypes, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def place_cpgs(called: CalledHaplotypes, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pileup's rows and raw counts, mended and added to. The rows stay in order of position, a G before a C."""
-    count = room = int(np.count_nonzero(sample.pairs))  # a first guess, which is nearly always enough
+    count = room = int(np.count_nonzero(called.pairs))  # a first guess, which is nearly always enough
     if not room:
         return cytosines, cpgs
     while count >= room:
         room = count + 1
         more = _Rows(np.empty(2 * room, CYTOSINE), np.zeros(room, CPG_COUNTS))
-        count = _place_all(sample, _new_scratch(), cytosines, len(cpgs), more)
+        count = _place_all(called, _new_scratch(), cytosines, len(cpgs), more)
     rows = joined([cytosines, more.cytosines[: 2 * count]])
     rows = chosen(rows, ~rows["is_new"] | (rows["copies"] > 0))
     if not count:
@@ -96,11 +97,11 @@ def place_cpgs(sample: CalledHaplotypes, cytosines: np.ndarray, cpgs: np.ndarray
     return rows.take(firsts), joined([cpgs, more.cpgs[:count]])
 
 
-def list_sightings(sample: CalledHaplotypes) -> np.ndarray:
+def list_sightings(called: CalledHaplotypes) -> np.ndarray:
     """The `SIGHTING`s that `place_cpgs` adds up."""
-    found = np.empty(len(sample.clusters.segments), SIGHTING)
-    if (count := _sight_all(sample, _new_scratch(), found)) > len(found):
-        _sight_all(sample, _new_scratch(), found := np.empty(count, SIGHTING))
+    found = np.empty(len(called.clusters.segments), SIGHTING)
+    if (count := _sight_all(called, _new_scratch(), found)) > len(found):
+        _sight_all(called, _new_scratch(), found := np.empty(count, SIGHTING))
     return found[:count]
 
 
@@ -115,17 +116,17 @@ def _new_scratch() -> _Scratch:
 
 
 @kernel
-def _sight_all(sample: CalledHaplotypes, scratch: _Scratch, found: np.ndarray) -> int:
+def _sight_all(called: CalledHaplotypes, scratch: _Scratch, found: np.ndarray) -> int:
     """Returns how many there are, even if `found` has no room for all."""
-    count, starts = 0, sample.clusters.starts
-    for index in range(len(sample.pairs)):
-        cluster, pair = sample.clusters.rows[index], sample.pairs[index]
+    count, starts = 0, called.clusters.starts
+    for index in range(len(called.pairs)):
+        cluster, pair = called.clusters.rows[index], called.pairs[index]
         if not (
-            _changes_contexts(cluster, sample.alleles, pair[0] | pair[1]) and _list_cpgs(sample, cluster, pair, scratch)
+            _changes_contexts(cluster, called.alleles, pair[0] | pair[1]) and _list_cpgs(called, cluster, pair, scratch)
         ):
             continue
-        for segment in sample.clusters.segments[starts[index] : starts[index + 1]]:
-            for shown in scratch.shown[: _read_segment(sample, cluster, segment, scratch)]:
+        for segment in called.clusters.segments[starts[index] : starts[index + 1]]:
+            for shown in scratch.shown[: _read_segment(called, cluster, segment, scratch)]:
                 if count < len(found):
                     _describe_sighting(cluster, segment, scratch.placed[shown["number"]], shown, found[count])
                 count += 1
@@ -138,30 +139,30 @@ def _describe_sighting(cluster: np.void, segment: np.void, cpg: np.void, shown: 
     out["key"], out["strand"] = fragment_key(segment["fragment"], strand), strand
     out["position"], out["row_position"] = origin + cpg["places"][OT], origin + cpg["places"][strand]
     out["offset"], out["is_read2"] = segment["offset"] + shown["at"], segment["is_read2"]
-    out["is_methylated"] = shown["is_methylated"]
+    out["is_converted"] = shown["is_converted"]
 
 
 @kernel
-def _place_all(sample: CalledHaplotypes, scratch: _Scratch, cytosines: np.ndarray, first_cpg: int, more: _Rows) -> int:
+def _place_all(called: CalledHaplotypes, scratch: _Scratch, cytosines: np.ndarray, first_cpg: int, more: _Rows) -> int:
     """Returns how many CpGs it adds, even if `more` has no room for all and one to spare. It may then be run again."""
     count = 0
-    for index in range(len(sample.pairs)):
-        cluster, pair = sample.clusters.rows[index], sample.pairs[index]
-        if not _changes_contexts(cluster, sample.alleles, pair[0] | pair[1]):
+    for index in range(len(called.pairs)):
+        cluster, pair = called.clusters.rows[index], called.pairs[index]
+        if not _changes_contexts(cluster, called.alleles, pair[0] | pair[1]):
             continue
-        placed = scratch.placed[: _list_cpgs(sample, cluster, pair, scratch)]
-        for at in range(sample.clusters.starts[index], sample.clusters.starts[index + 1] if len(placed) else 0):
-            segment = sample.clusters.segments[at]
-            for shown in scratch.shown[: _read_segment(sample, cluster, segment, scratch)]:
-                placed[shown["number"]]["mod"][segment["strand"]] += shown["is_methylated"]
-                placed[shown["number"]]["unmod"][segment["strand"]] += not shown["is_methylated"]
+        placed = scratch.placed[: _list_cpgs(called, cluster, pair, scratch)]
+        for at in range(called.clusters.starts[index], called.clusters.starts[index + 1] if len(placed) else 0):
+            segment = called.clusters.segments[at]
+            for shown in scratch.shown[: _read_segment(called, cluster, segment, scratch)]:
+                placed[shown["number"]]["converted"][segment["strand"]] += shown["is_converted"]
+                placed[shown["number"]]["unconverted"][segment["strand"]] += not shown["is_converted"]
         row = 2 * count_below(cytosines["position"][::2], cluster["start"])
         while row < len(cytosines) and cytosines[row + 1]["position"] < cluster["end"]:
-            _mend(sample, cluster, scratch, placed, cytosines[row : row + 2])
+            _mend(called, cluster, scratch, placed, cytosines[row : row + 2])
             row += 2
         for cpg in placed:
             slot = min(count, len(more.cpgs) - 1)
-            if not cpg["is_listed"] and _add(sample, cluster, scratch, cpg, first_cpg, slot, more):
+            if not cpg["is_listed"] and _add(called, cluster, scratch, cpg, first_cpg, slot, more):
                 count += 1
     return count
 
@@ -176,11 +177,11 @@ def _changes_contexts(cluster: np.void, alleles: Alleles, members: int) -> bool:
 
 
 @shared
-def _list_cpgs(sample: CalledHaplotypes, cluster: np.void, pair: np.ndarray, scratch: _Scratch) -> int:
+def _list_cpgs(called: CalledHaplotypes, cluster: np.void, pair: np.ndarray, scratch: _Scratch) -> int:
     count = 0
     for copy in range(2):
         haplotype = scratch.haplotypes[copy]
-        length = scratch.lengths[copy] = spell(cluster, sample.alleles, pair[copy], sample.scoring, haplotype)
+        length = scratch.lengths[copy] = spell(cluster, called.alleles, pair[copy], called.scoring, haplotype)
         for at in range(length):
             scratch.numbers[copy, at] = -1
             is_inside = cluster["pad"] <= at < length - cluster["pad"] - 1
@@ -193,7 +194,7 @@ def _list_cpgs(sample: CalledHaplotypes, cluster: np.void, pair: np.ndarray, scr
             cpg = scratch.placed[number]
             if number == count:
                 cpg["places"][OT], cpg["places"][OB], cpg["haplotypes"], cpg["is_listed"] = c_place, g_place, 0, False
-                cpg["mod"][OT] = cpg["mod"][OB] = cpg["unmod"][OT] = cpg["unmod"][OB] = 0
+                cpg["converted"][OT] = cpg["converted"][OB] = cpg["unconverted"][OT] = cpg["unconverted"][OB] = 0
                 count += 1
             cpg["haplotypes"] |= 1 << copy
             scratch.numbers[copy, at] = number
@@ -220,11 +221,11 @@ def _find(placed: np.ndarray, c_place: int, g_place: int) -> int:
 
 
 @shared
-def _read_segment(sample: CalledHaplotypes, cluster: np.void, segment: np.void, scratch: _Scratch) -> int:
+def _read_segment(called: CalledHaplotypes, cluster: np.void, segment: np.void, scratch: _Scratch) -> int:
     """List the CpGs that it shows, on the haplotype that it fits better. If it fits both, only those that both have."""
-    bases, pad, strand = sample.clusters.bases, wide(cluster["pad"]), wide(segment["strand"])
-    one = align(segment, bases, scratch.haplotypes[0][: scratch.lengths[0]], pad, sample.scoring)
-    other = align(segment, bases, scratch.haplotypes[1][: scratch.lengths[1]], pad, sample.scoring)
+    bases, pad, strand = called.clusters.bases, wide(cluster["pad"]), wide(segment["strand"])
+    one = align(segment, bases, scratch.haplotypes[0][: scratch.lengths[0]], pad, called.scoring)
+    other = align(segment, bases, scratch.haplotypes[1][: scratch.lengths[1]], pad, called.scoring)
     copy, found = (1, other) if other.cost < one.cost else (0, one)
     needed = 3 if abs(one.cost - other.cost) < CLEAR else 1 << copy
     left, right = diagonals(segment, scratch.haplotypes[copy][: scratch.lengths[copy]], pad)
@@ -239,8 +240,8 @@ def _read_segment(sample: CalledHaplotypes, cluster: np.void, segment: np.void, 
         if is_shown and scratch.placed[number]["haplotypes"] & needed == needed:
             shown = scratch.shown[count]
             shown["number"], shown["at"] = number, i + strand
-            shown["is_methylated"] = unpack(own, BASE) == converted_base(strand)
-            count += shown["is_methylated"] or unpack(own, BASE) == unconverted_base(strand)
+            shown["is_converted"] = unpack(own, BASE) == converted_base(strand)
+            count += shown["is_converted"] or unpack(own, BASE) == unconverted_base(strand)
     return count
 
 
@@ -260,15 +261,15 @@ def _set_genotype(scratch: _Scratch, place: int, row: np.void) -> None:
 
 
 @shared
-def _set_counts(cpg: np.void, wrong_strand: float, row: np.void) -> None:
+def _set_counts(cpg: np.void, readout: Readout, row: np.void) -> None:
     side, haplotypes = row["strand"], cpg["haplotypes"]
-    row["copies"], row["mod"], row["unmod"] = (haplotypes & 1) + (haplotypes >> 1), cpg["mod"][side], cpg["unmod"][side]
+    row["copies"] = (haplotypes & 1) + (haplotypes >> 1)
     row["by_segments"] = row["is_intact"] = True
-    less_wrong_strand(row, wrong_strand)
+    set_methylation(row, wide(cpg["unconverted"][side]), wide(cpg["converted"][side]), readout)
 
 
 @shared
-def _mend(sample: CalledHaplotypes, cluster: np.void, scratch: _Scratch, placed: np.ndarray, pair: np.ndarray) -> None:
+def _mend(called: CalledHaplotypes, cluster: np.void, scratch: _Scratch, placed: np.ndarray, pair: np.ndarray) -> None:
     """Where one chromosome has a T for the C, fragments cannot be told apart, and the pileup's estimate stays."""
     place = pair[OT]["position"] - cluster["start"] + cluster["pad"]
     number, is_blurred = _find(placed, place, place + 1), False
@@ -283,14 +284,14 @@ def _mend(sample: CalledHaplotypes, cluster: np.void, scratch: _Scratch, placed:
             row["copies"] = row["mod"] = row["unmod"] = 0
             row["is_intact"] = False
         elif not is_blurred:
-            _set_counts(placed[number], sample.wrong_strand, row)
+            _set_counts(placed[number], called.readout, row)
     if number < len(placed):
         placed[number]["is_listed"] = True
 
 
 @shared
 def _add(
-    sample: CalledHaplotypes, cluster: np.void, scratch: _Scratch, cpg: np.void, first_cpg: int, count: int, more: _Rows
+    called: CalledHaplotypes, cluster: np.void, scratch: _Scratch, cpg: np.void, first_cpg: int, count: int, more: _Rows
 ) -> bool:
     origin, places, raw = cluster["start"] - cluster["pad"], cpg["places"], more.cpgs[count]
     is_new = cluster["reference"][places[OT]] != C or cluster["reference"][places[OT] + 1] != G
@@ -300,10 +301,10 @@ def _add(
         row["position"], row["cpg"], row["strand"] = origin + places[side], first_cpg + count, side
         row["is_new"], row["is_placed"], row["gq"] = is_new, True, 0
         row["ref"] = raw["ref"][side] = cluster["reference"][places[side]]
-        row["ploidy"] = ploidy_at(sample.haploid, row["position"])
+        row["ploidy"] = ploidy_at(called.haploid, row["position"])
         _set_genotype(scratch, wide(places[side]), row)
-        _set_counts(cpg, sample.wrong_strand, row)
-        raw["unmod"][side], raw["mod"][side] = cpg["unmod"][side], cpg["mod"][side]
-        raw["coverage"][side] = cpg["unmod"][side] + cpg["mod"][side]
-        is_wanted |= touches(sample.targets, row["position"], row["position"])
+        _set_counts(cpg, called.readout, row)
+        raw["unconverted"][side], raw["converted"][side] = cpg["unconverted"][side], cpg["converted"][side]
+        raw["coverage"][side] = cpg["unconverted"][side] + cpg["converted"][side]
+        is_wanted |= touches(called.targets, row["position"], row["position"])
     return is_wanted

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tapwood.chemistry.conversion import OT
+from tapwood.chemistry.readout import by_methylation
 from tapwood.methylation.reported import Records
 from tapwood.output.text import (
     DOT,
@@ -30,29 +31,31 @@ _USUAL_LINE = 90
 _NA, _PLUS, _MINUS, _REF, _NEW = map(literal, ("NA", "\t+", "\t-", "\tREF", "\tNEW"))
 
 
-def format_bed(contig: str, records: Records) -> Lines:
+def format_bed(contig: str, records: Records, polarity: bool) -> Lines:
     """A line for each cytosine."""
-    return format_lines(_format, contig, len(records.cytosines), _USUAL_LINE, records.cytosines, records.cpgs)
+    return format_lines(_format, contig, len(records.cytosines), _USUAL_LINE, records.cytosines, records.cpgs, polarity)
 
 
 @kernel
-def _format(lines: Lines, contig: np.ndarray, cytosines: np.ndarray, cpgs: np.ndarray) -> int:
+def _format(lines: Lines, contig: np.ndarray, cytosines: np.ndarray, cpgs: np.ndarray, polarity: bool) -> int:
     for index in range(len(cytosines)):
         row = cytosines[index]
-        at = _put_row(lines.text, put_text(lines.text, lines.starts[index], contig), row, cpgs)
+        at = _put_row(lines.text, put_text(lines.text, lines.starts[index], contig), row, cpgs, polarity)
         end_line(lines, index, at, row["position"], row["position"] + 1)
     return len(cytosines)
 
 
 @shared
-def _put_row(out: np.ndarray, at: int, row: np.void, cpgs: np.ndarray) -> int:
+def _put_row(out: np.ndarray, at: int, row: np.void, cpgs: np.ndarray, polarity: bool) -> int:
     cpg, side = cpgs[row["cpg"]], row["strand"]
     at = put_number(out, at, TAB, row["position"])
     at = put_number(out, at, TAB, row["position"] + 1)
     at = put_byte(out, put_byte(out, at, TAB), DOT)
     at = put_beta(out, at, TAB, row, _NA)
     at = put_text(out, at, _PLUS if side == OT else _MINUS)
-    for counts in (cpg["unmod"], cpg["mod"], cpg["no_snp"], cpg["snp"], cpg["coverage"]):
+    for count in by_methylation(polarity, cpg["unconverted"][side], cpg["converted"][side]):
+        at = put_number(out, at, TAB, count)
+    for counts in (cpg["no_snp"], cpg["snp"], cpg["coverage"]):
         at = put_number(out, at, TAB, counts[side])
     for copy in range(row["ploidy"]):
         at = put_base(out, at, SLASH if copy else TAB, row["genotype"][copy])

@@ -17,7 +17,7 @@ _CG, _CHG, _CHH = (literal(f"\t{kind}") for kind in KINDS)
 
 
 def format_cytosines(contig: str, cytosines: np.ndarray) -> Lines:
-    """A line for each `CYTOSINE_COUNTS` row."""
+    """A line for each `CYTOSINE_CALL` row."""
     return format_lines(_format, contig, len(cytosines), _USUAL_LINE, cytosines)
 
 

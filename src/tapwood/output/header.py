@@ -39,6 +39,11 @@ destroyed or no fragment shows both of its bases">
 _PHASE_SET = """\
 ##FORMAT=<ID=PS,Number=1,Type=Integer,Description="Phase set: the position of its first variant">
 """
+_GIVEN = """\
+##FILTER=<ID=RefCall,Description="A given allele that the likeliest genotype lacks">
+##FILTER=<ID=Unconfirmed,Description="A given allele that the likeliest genotype has, but that was not called">
+##FILTER=<ID=NoCall,Description="A given allele of which no fragment tells, or that is too long to realign">
+"""
 _BLOCKS = """\
 ##ALT=<ID=*,Description="Any other allele">
 ##INFO=<ID=END,Number=1,Type=Integer,Description="The last position of a reference block">
@@ -95,7 +100,8 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
         "##tapwoodQual=-10*log10(1-ML) of the best ALT; above about 25, a likelihood ratio that goes up to "
         "99; GQ on a row without an ALT",
     ]
-    return _header(reference, lines, _PHASE_SET * made.calling.phase + _BLOCKS * blocks, made.sample)
+    more = _BLOCKS if blocks else _GIVEN * bool(made.calling.sites)
+    return _header(reference, lines, _PHASE_SET * made.calling.phase + more, made.sample)
 
 
 def cohort_header(reference: Reference, sample: str, unfinished: Mapping[str, str]) -> str:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
+from tapwood.chemistry.emission import methylation_probability
+from tapwood.chemistry.readout import is_methylated, reads_converted
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.epireads import HAS_READ1, HAS_READ2, fragment_key
 from tapwood.evidence.layout import unpack
@@ -30,8 +32,8 @@ from tapwood.reads.view import Reads, fragment_id
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.search import touches
 
-_NO_CALL, _UNMETHYLATED, _METHYLATED = range(3)
-_NO_QUALITY, _USUAL_QUALITY, _WORST_QUALITY = 255, 20, 2
+_NO_CALL, _UNCONVERTED, _CONVERTED = range(3)
+_NO_QUALITY, _USUAL_QUALITY = 255, 20
 _MM, _ML, _MN, _HP, _PS, _MD, _NM = (
     int.from_bytes(name.encode(), "little") for name in ["MM", "ML", "MN", "HP", "PS", "MD", "NM"]
 )
@@ -50,6 +52,7 @@ class Annotation(NamedTuple):
     """Under all the reads."""
     likelihoods: np.ndarray
     """From `likelihood_bytes`."""
+    polarity: bool
 
 
 class KeptRecords(NamedTuple):
@@ -66,11 +69,9 @@ def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
 
     It is always on the call's side of a half, so that it tells which bases were restored.
     """
-    qualities = np.maximum(np.append(np.arange(_NO_QUALITY), _USUAL_QUALITY), _WORST_QUALITY)
-    error, rates = 10 ** (-qualities / 10), chemistry.rate(np.array([[0.0], [1.0]]))
-    as_c, as_t = (share * (1 - error) + (1 - share) * error / 3 for share in (1 - rates, rates))
-    as_c, as_t = (256 * chances[1] / chances.sum(axis=0) for chances in (as_c, as_t))
-    return np.array([0 * error, np.clip(as_c, 0, 127), np.clip(as_t, 128, 255)]).astype(np.uint8)
+    chances = 256 * methylation_probability(chemistry, np.append(np.arange(_NO_QUALITY), _USUAL_QUALITY))
+    is_high = np.array([[is_methylated(chemistry.polarity, is_converted)] for is_converted in (False, True)])
+    return np.vstack([0 * chances[0], np.clip(chances, 128 * is_high, 127 + 128 * is_high)]).astype(np.uint8)
 
 
 def annotate(slab: bam.Slab, choice: KeptRecords, known: Annotation) -> Iterator[tuple[Lines, int]]:
@@ -189,11 +190,11 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
             offset = here.offset + position - here.position if bam.is_aligned(here.kind) else -1
         if not 0 <= offset < len(calls) or calls[offset]:
             continue
-        is_methylated = unpack(mark, IS_METHYLATED)
+        is_converted = reads_converted(known.polarity, unpack(mark, IS_METHYLATED) == 1)
         code = bam.base_code(data, sequence, offset) or 1 << reference_base(known.reference, position)
-        if code == 1 << (converted_base(strand) if is_methylated else unconverted_base(strand)):
+        if code == 1 << (converted_base(strand) if is_converted else unconverted_base(strand)):
             bam.put_base_code(data, sequence, offset, 1 << unconverted_base(strand))
-            calls[offset], called, restored = _UNMETHYLATED + is_methylated, called + 1, restored + is_methylated
+            calls[offset], called, restored = _UNCONVERTED + is_converted, called + 1, restored + is_converted
     return called, restored
 
 

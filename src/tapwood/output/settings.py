@@ -19,6 +19,8 @@ FORMATS = {
 }
 """The further formats of methylation, with their suffixes in the workflow."""
 CALLABLE, CX, BIGWIG = "callable", "cx", "bigwig"
+FRAGMENT_FILES = ("haplotype_bed", "asm", "bam", "pat", "per_read")
+"""The outputs that are made of fragments. Each name is also a field of `OutputSettings`."""
 
 
 def _name_files(given: Any) -> Any:
@@ -35,17 +37,6 @@ def _name_files(given: Any) -> Any:
     ):
         raise ValueError(f"{unfit[0]!r} cannot name a file; use letters, digits, - and _")
     return given
-
-
-@dataclass(frozen=True)
-class FragmentFiles:
-    """The outputs that are made of fragments. Each is None unless it was asked for."""
-
-    haplotype_bed: Path | None = None
-    asm: Path | None = None
-    bam: Path | None = None
-    pat: Path | None = None
-    per_read: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +65,6 @@ class OutputSettings:
     per_read: bool = setting(False, "Write a row for each fragment.")
 
 
-def name_haplotypes(outputs: FragmentFiles | OutputSettings) -> bool:
-    """If they do, the VCF must say what those are."""
+def name_haplotypes(outputs: OutputSettings) -> bool:
+    """Return whether any of the outputs names haplotypes, so that the VCF must say what those are."""
     return any((outputs.haplotype_bed, outputs.asm, outputs.bam, outputs.per_read))

@@ -77,7 +77,7 @@ def _format(lines: Lines, contig: np.ndarray, records: Records, variants_only: b
                 at = _put_reference(out, at, here, calls[site]["depth"], calls[site]["support"][0])
             else:
                 cpg, side = records.cpgs[here[_leading(here)]["cpg"]], here[_leading(here)]["strand"]
-                support = cpg["unmod"][side] + cpg["mod"][side] + cpg["masked"][side] + cpg["no_snp"][side]
+                support = cpg["unconverted"][side] + cpg["converted"][side] + cpg["masked"][side] + cpg["no_snp"][side]
                 at = _put_reference(out, at, here, cpg["coverage"][side], support)
             end_line(lines, count, _put_methylation(out, at, here), position, position + span)
             count += 1

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT, unconverted_base
-from tapwood.evidence.epireads import HAS_BOTH, IS_OB, REACH, UNSEEN, Epireads
+from tapwood.chemistry.readout import is_methylated
+from tapwood.evidence.epireads import CONVERTED, HAS_BOTH, IS_OB, REACH, UNSEEN, Epireads
 from tapwood.evidence.layout import Field, pack, unpack
 from tapwood.genome.window import HALO, Window
 from tapwood.phasing.fragment_cpgs import BLURRED, CPG, UNUSED
@@ -73,7 +74,8 @@ class _Batch(NamedTuple):
     """The fragment of each epiread, or -1."""
 
 
-def join_fragments(around: Neighbourhood) -> Fragments:
+def join_fragments(around: Neighbourhood, polarity: bool) -> Fragments:
+    """Return the fragments in and around a window. `polarity` is the library's chemistry's."""
     cpgs = joined([chosen(part.cpgs.rows, part.cpgs.rows["is_listed"]) for part in around.parts])
     cpgs = cpgs.take(np.unique(cpgs["position"], return_index=True)[1])
     positions, batches = np.ascontiguousarray(cpgs["position"]), []
@@ -102,8 +104,8 @@ def join_fragments(around: Neighbourhood) -> Fragments:
         tags = part.phases.tags
         _tag(found, tags[slice(*_between(tags["position"], around.start - HALO, around.end + HALO))])
     for batch in batches:
-        _mark_epireads(batch, found)
-    _finish_marks(found, sightings, owners)
+        _mark_epireads(batch, found, polarity)
+    _finish_marks(found, sightings, owners, polarity)
     return found
 
 
@@ -245,7 +247,7 @@ def _add_mark(fragments: Fragments, row: np.void, mark: int) -> None:
 
 
 @kernel
-def _mark_epireads(batch: _Batch, fragments: Fragments) -> None:
+def _mark_epireads(batch: _Batch, fragments: Fragments, polarity: bool) -> None:
     data = batch.epireads.data
     for index in range(len(batch.owners)):
         if batch.owners[index] < 0:
@@ -260,14 +262,15 @@ def _mark_epireads(batch: _Batch, fragments: Fragments) -> None:
             if state == UNSEEN or use == UNUSED:
                 continue
             if use != BLURRED or _has_cytosine(fragments.heterozygotes, row, cpg["position"] + row["strand"]):
-                _add_mark(fragments, row, pack(CPG_ROW, batch.places[number]) | pack(IS_METHYLATED, state))
+                mark = pack(IS_METHYLATED, is_methylated(polarity, state == CONVERTED))
+                _add_mark(fragments, row, mark | pack(CPG_ROW, batch.places[number]))
 
 
 @shared
 def _has_cytosine(heterozygotes: np.ndarray, row: np.void, position: int) -> bool:
     """Whether the fragment's other alleles put it on the haplotype that has the cytosine at a position.
 
-    If they do not, even an unconverted base is left out, or the CpG would seem less methylated than it is.
+    If they do not, even an unconverted base is left out, or the CpG would seem less converted than it is.
     """
     at = count_below(heterozygotes["position"], position) if row["haplotype"] else len(heterozygotes)
     if at == len(heterozygotes) or heterozygotes[at]["position"] != position:
@@ -278,12 +281,12 @@ def _has_cytosine(heterozygotes: np.ndarray, row: np.void, position: int) -> boo
 
 
 @kernel
-def _finish_marks(fragments: Fragments, sightings: np.ndarray, owners: np.ndarray) -> None:
+def _finish_marks(fragments: Fragments, sightings: np.ndarray, owners: np.ndarray, polarity: bool) -> None:
     """Add the sightings. One among a read's clipped bases widens its fragment."""
     for index in range(len(sightings)):
         if owners[index] >= 0:
             seen, row = sightings[index], fragments.rows[owners[index]]
             mark = pack(CPG_ROW, count_below(fragments.cpgs["position"], seen["position"])) | pack(IN_SEGMENT, 1)
             mark |= pack(IN_READ2, seen["is_read2"]) | pack(OFFSET, seen["offset"])
-            _add_mark(fragments, row, mark | pack(IS_METHYLATED, seen["is_methylated"]))
+            _add_mark(fragments, row, mark | pack(IS_METHYLATED, is_methylated(polarity, seen["is_converted"])))
             row["start"], row["end"] = min(row["start"], seen["position"]), max(row["end"], seen["position"] + 1)

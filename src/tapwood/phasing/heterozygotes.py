@@ -1,19 +1,19 @@
 """Which allele each fragment shows at each heterozygous call, by evidence that methylation cannot touch."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import NO_CONTEXT, is_cpg
+from tapwood.chemistry.contexts import is_cpg
 from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.emission import stray_quality
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import PHRED, Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.epireads import fragment_key
-from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, blind_scoring, spell
+from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, scoring_for, spell
 from tapwood.evidence.layout import Observations, unpack
 from tapwood.genome.bases import N
 from tapwood.genotyping.calls import PASS, listed_base
@@ -39,7 +39,6 @@ SUPPORT = np.dtype([("key", "i8"), ("weight", "i8")])
 """A fragment's evidence in phreds for a genotype's first allele, or if it is negative for the second."""
 
 _LEAST_GQ, _LEAST_WEIGHT, _MOST_WEIGHT = 10, 10, 30
-_STRAY_RATE = 0.01  # how often a cytosine reads as T where nothing should make it
 
 
 class Heterozygotes(NamedTuple):
@@ -62,10 +61,10 @@ class SupportFinder:
     """For the windows of one library."""
 
     def __init__(self, chemistry: ChemistryTable) -> None:
-        self._scoring = blind_scoring(chemistry)
-        self._stray_weight = round(-10 * math.log10(max(chemistry.wrong_strand, _STRAY_RATE)))
+        self._scoring = scoring_for(chemistry, blind=True)
+        self._stray_weight = stray_quality(chemistry)
 
-    def vote(self, records: Records, shown: Shown) -> Heterozygotes:
+    def find(self, records: Records, shown: Shown) -> Heterozygotes:
         rows = np.zeros(len(records.calls), HETEROZYGOTE)
         rows = rows[: _list(records, shown, rows)]
         votes, haplotypes = np.empty(rows["votes"].sum(), SUPPORT), np.empty((2, LONGEST_HAPLOTYPE), HAPLOTYPE_BASE)
@@ -159,9 +158,9 @@ def _vote_by_bases(shown: Shown, index: int, bases: np.ndarray, stray_weight: in
 
 @shared
 def _weigh(site: np.void, word: int, bases: np.ndarray, stray_weight: int) -> int:
-    """Where a methylated C and a T are the alleles, OT fragments have no vote, not even those that show the C.
+    """Where a C that may convert and a T are the alleles, OT fragments have no vote, not even those that show the C.
 
-    Those are the unmethylated ones, so methylation would choose which fragments get a haplotype. Likewise for G, A
+    Those are the unconverted ones, so methylation would choose which fragments get a haplotype. Likewise for G, A
     and OB.
     """
     strand, base, weight = unpack(word, layout.STRAND), unpack(word, layout.BASE), trusted_quality(word)
@@ -169,12 +168,11 @@ def _weigh(site: np.void, word: int, bases: np.ndarray, stray_weight: int) -> in
         cytosine, thymine = unconverted_base(side), converted_base(side)
         if cytosine not in (bases[0], bases[1]):
             continue
-        is_methylable = site["in_cpg"][side] or is_cpg(side, neighbour_of(word, side))
-        is_methylable = is_methylable or site["context"][side] != NO_CONTEXT
+        may_convert = site["in_cpg"][side] or site["converts"][side] or is_cpg(side, neighbour_of(word, side))
         if thymine not in (bases[0], bases[1]):
-            base = cytosine if base == thymine and side == strand and is_methylable else base
-        elif side == strand and is_methylable:
+            base = cytosine if base == thymine and side == strand and may_convert else base
+        elif side == strand and may_convert:
             return 0
-        elif base == thymine and (side == strand or is_methylable):
+        elif base == thymine and (side == strand or may_convert):
             weight = min(weight, stray_weight)
     return weight if base == bases[0] else -weight if base == bases[1] else 0

@@ -155,6 +155,7 @@ class Run:
     def _named_files(self) -> list[tuple[str, str]]:
         named = [] if self.is_demo else list(self._data_files())
         named += [("config key model", str(self.model))] if self.model else []
+        named += [("config key calling.sites", path) for path in filter(None, [self.calling.sites])]
         named += [("config key outputs.pat_reference", path) for path in filter(None, [self.outputs.pat_reference])]
         named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
         return named + [("config key evaluation.strata", path) for path in self.strata.values()]
@@ -197,7 +198,9 @@ def read_config(given: Mapping[str, Any]) -> Run:
         alignment=settings_from(AlignSettings, config.alignment),
         parse=settings_from(ParseSettings, config.reads),
         chemistry=settings_from(Chemistry, config.chemistry),
-        calling=dataclasses.replace(calling, phase=calling.phase or name_haplotypes(outputs)),
+        calling=dataclasses.replace(
+            calling, phase=calling.phase or name_haplotypes(outputs), sites=calling.sites and at_home(calling.sites)
+        ),
         training=settings_from(ModelSettings, config.training),
         training_shards=config.training.shards,
         strata={name: at_home(path) for name, path in (config.evaluation.strata or {}).items()},

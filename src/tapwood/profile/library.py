@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tapwood.chemistry.contexts import CG, CHH, CONTEXTS, KIND_OF_CONTEXT
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.rates import TAPS, Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
@@ -76,6 +76,8 @@ class Profile(NamedTuple):
     """Whether the reads' 5' ends, and their 3' ends, were soft-clipped on purpose."""
     lossy_classes: Sequence[bool] = (False,) * len(LEAST_DENSITIES)
     """For each class of CpG density, whether its reads show that methylated ones were lost."""
+    chemistry_name: str = TAPS
+    """The library's row of `CHEMISTRIES`."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
@@ -87,7 +89,7 @@ class Profile(NamedTuple):
         return dataclasses.replace(
             settings,
             strand_rules=tuple(self.strand_rules),
-            methylated_outside_cpgs=bool(self.priors),
+            converts_outside_cpgs=self.chemistry(Chemistry()).converts_outside_cpgs,
             deliberate_clips=cast(tuple[bool, bool], tuple(self.deliberate_clips)),
             mask_ot=mask_ot,
             mask_ob=mask_ob,
@@ -99,7 +101,11 @@ class Profile(NamedTuple):
         return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
     def chemistry(self, asked: Chemistry) -> ChemistryTable:
-        return ChemistryTable(*asked.rates(*self.control_rates), self.wrong_strand, self.priors, self.slippage)
+        """Return the library's table, with any rates that the user asked for."""
+        conversion, background = self.control_rates
+        return ChemistryTable(
+            *asked.rates(conversion, background, self.chemistry_name), self.wrong_strand, self.priors, self.slippage
+        )
 
 
 def profile_library(
@@ -126,7 +132,7 @@ def profile_library(
     rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
     def sample_by(rules: list[int], extent: Effort, outside_cpgs: bool = False) -> Subsample:
-        settled = dataclasses.replace(plain, strand_rules=tuple(rules), methylated_outside_cpgs=outside_cpgs)
+        settled = dataclasses.replace(plain, strand_rules=tuple(rules), converts_outside_cpgs=outside_cpgs)
         return take_subsample(alignments, settled, extent, threads, controls)
 
     sample = sample_by(rules, extent) if any(rules) else survey

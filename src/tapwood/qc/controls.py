@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.rates import is_sound
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
@@ -15,9 +16,8 @@ from tapwood.qc.settings import SpikeIns
 
 _Z = 1.959964  # of a 95% interval
 _FEW_BASES = 1000
-LEAST_CONVERSION, MOST_BACKGROUND = 0.5, 0.2
-"""Past these, a control is likelier to be misnamed than the chemistry to be so poor."""
-_SOUND_RATES = {"methylated": (LEAST_CONVERSION, 1), "unmethylated": (0, MOST_BACKGROUND)}
+_KINDS = {"methylated": True, "unmethylated": False}
+"""The controls in the order of `SpikeIns`, each with whether its CpGs are methylated."""
 
 
 class Rate(NamedTuple):
@@ -52,19 +52,23 @@ def check_controls(reference: Reference, spike_ins: SpikeIns) -> None:
             raise reference.no_such_contig(f"control {contig}", contig)
 
 
-def sound_rates(controls: Mapping[str, Rate], spike_ins: SpikeIns, wrong_strand: float) -> list[float | None]:
+def sound_rates(
+    controls: Mapping[str, Rate], spike_ins: SpikeIns, wrong_strand: float, chemistry: str
+) -> list[float | None]:
     """The conversion and background rates that calls can take from the controls."""
     rates = []
-    for contig, (least, most) in zip(astuple(spike_ins), _SOUND_RATES.values(), strict=True):
+    for contig, is_methylated in zip(astuple(spike_ins), _KINDS.values(), strict=True):
         rate = controls.get(contig, Rate())
         value = rate.converted / max(rate.converted + rate.unconverted * (1 - wrong_strand), 1)
-        rates.append(round(value, 4) if rate.bases >= _FEW_BASES and least <= value <= most else None)
+        rates.append(
+            round(value, 4) if rate.bases >= _FEW_BASES and is_sound(value, is_methylated, chemistry) else None
+        )
     return rates
 
 
 def unused_controls(controls: Mapping[str, Rate], spike_ins: SpikeIns, rates: Sequence[float | None]) -> Iterator[str]:
     """A warning for each named control that `sound_rates` passed over."""
-    for contig, kind, sound in zip(astuple(spike_ins), _SOUND_RATES, rates, strict=True):
+    for contig, kind, sound in zip(astuple(spike_ins), _KINDS, rates, strict=True):
         if contig is None or sound is not None:
             continue
         if (rate := controls[contig]).bases < _FEW_BASES:
@@ -78,4 +82,4 @@ def control_counts(window: Window, cpgs: np.ndarray) -> np.ndarray:
     """A `Rate`'s counts, from fragments that show both bases of a reference CpG, outside end masks and variants."""
     cpgs = cpgs[window.owns(cpgs["position"]) & (cpgs["ref"] == (C, G)).all(axis=1)]
     plain = ~is_variant(cpgs["no_snp"], cpgs["snp"])
-    return np.array([cpgs[name][plain].sum(dtype=np.int64) for name in ("paired_unmod", "paired_mod")])
+    return np.array([cpgs[name][plain].sum(dtype=np.int64) for name in ("paired_unconverted", "paired_converted")])

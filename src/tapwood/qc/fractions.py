@@ -14,7 +14,7 @@ import numpy as np
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence.alleles import snv_base
-from tapwood.evidence.layout import is_methylable
+from tapwood.evidence.layout import may_convert
 from tapwood.genome.bases import N
 from tapwood.genome.window import HALO, Window
 from tapwood.genotyping.calls import PASS
@@ -155,13 +155,13 @@ def _count_sites(records: Records, sites: np.ndarray, counts: np.ndarray, errors
             continue
         site = sites[records.alleles.rows[call["first_allele"]]["site"]]
         ref, alt = wide(site["ref"]), snv_base(records.alleles, call["first_allele"], call["alleles"][1])
-        is_transition, is_methylated = ref ^ alt == 2, is_methylable(site, side_of(alt), N)
-        if is_transition and is_methylated and alt == unconverted_base(side_of(alt)):
+        is_transition, is_convertible = ref ^ alt == 2, may_convert(site, side_of(alt), N)
+        if is_transition and is_convertible and alt == unconverted_base(side_of(alt)):
             continue  # a chimera's converted ALT would pass for REF on either strand
         refs = alts = 0
         for strand in (OT, OB):
             seen, unconverted, converted = site["counts"][strand], unconverted_base(strand), converted_base(strand)
-            if is_transition and strand == side_of(alt) and (is_methylated or alt == unconverted):
+            if is_transition and strand == side_of(alt) and (is_convertible or alt == unconverted):
                 continue
             is_read_back = not is_transition and (ref == unconverted or alt == unconverted)
             refs += seen[ref] + seen[converted] * (is_read_back and ref == unconverted)

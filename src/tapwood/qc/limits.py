@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tapwood.qc.controls import LEAST_CONVERSION, MOST_BACKGROUND
+from tapwood.chemistry.rates import is_sound
 from tapwood.qc.settings import Limits
 from tapwood.qc.table import duplicate_share, headline_depth
 
@@ -53,11 +53,11 @@ def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
     """A rate is judged by its whole interval, so that chance raises no alarm. A misnamed control is not judged."""
-    if (rate := summary["conversion_rate"]) is not None and rate >= LEAST_CONVERSION:
+    if (rate := summary["conversion_rate"]) is not None and is_sound(rate, is_methylated=True):
         high = summary["conversion_interval"][1]
         yield "min_conversion", _Figure(f"conversion is {rate:.1%}, {{}}; β understates methylation", high, high)
     rate, from_cpcs = summary["background_rate"], summary["background_source"] == "CpC"
-    if rate is not None and (from_cpcs or rate <= MOST_BACKGROUND):
+    if rate is not None and (from_cpcs or is_sound(rate, is_methylated=False)):
         is_blurred = from_cpcs and any(name.startswith("CC") for name in summary["methylated_contexts"])
         advice = "CpCs may be methylated, so name a control" if is_blurred else "β overstates low methylation"
         low = summary["background_interval"][0]

@@ -4,8 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OB, OT
-from tapwood.genome.bases import A, C, G, N, T
+from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared
 
 # A cell is 0 where the fragment shows nothing, POOR or DELETED, or else a base with its quality and flags.
@@ -41,15 +40,3 @@ def merge(first: int, second: int) -> int:
     agreed = _u16(best & ~MASKED | first & second & MASKED | AGREED)
     from_both = _u16(best | DISPUTED) if _u16((first ^ second) & BASE_BITS) else agreed
     return from_both if _u16(first & second & HAS_BASE) else max(first, second)
-
-
-@shared
-def differences(around: tuple[int, int, int], strand: int, base: int, anywhere: bool) -> tuple[bool, bool]:
-    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion.
-
-    `around` is the reference before it, under it and after it. With `anywhere`, conversion needs no CpG.
-    """
-    before, ref, after = around
-    as_ot = (ref == C) & (base == T) & ((after == G) | anywhere & (strand == OT))
-    as_ob = (ref == G) & (base == A) & ((before == C) | anywhere & (strand == OB))
-    return (base != ref) & (ref != N) & (as_ot == as_ob), (as_ot & (strand == OB)) | (as_ob & (strand == OT))

@@ -35,7 +35,7 @@ class Fitting(NamedTuple):
     data: np.ndarray
     """The BAM records."""
     reference: ReferenceSlice
-    converts_anywhere: bool
+    converts_outside_cpgs: bool
     """Whether the library is methylated outside CpGs."""
 
 

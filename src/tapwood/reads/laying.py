@@ -9,19 +9,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tapwood.chemistry.conversion import differences
 from tapwood.genome.bases import N
-from tapwood.reads.cells import (
-    DELETED,
-    FROM_SECOND,
-    HAS_BASE,
-    MASKED,
-    POOR,
-    QUALITY_SHIFT,
-    TOP_QUALITY,
-    differences,
-    masked,
-    merge,
-)
+from tapwood.reads.cells import DELETED, FROM_SECOND, HAS_BASE, MASKED, POOR, QUALITY_SHIFT, TOP_QUALITY, masked, merge
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup
@@ -53,7 +43,7 @@ class _Limits(NamedTuple):
     top_quality: int
     strand: int
     flags: int
-    converts_anywhere: bool
+    converts_outside_cpgs: bool
 
 
 class _AlignedRun(NamedTuple):
@@ -126,7 +116,7 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: La
             length = min(min(stop, mask_edge) - position, _LONGEST_RUN)
             flags = HAS_BASE | FROM_SECOND * which | MASKED * is_masked
             limits = _Limits(
-                _u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags), pileup.converts_anywhere
+                _u8(rules.min_baseq), _u8(top_quality), span["strand"], _u16(flags), pileup.converts_outside_cpgs
             )
             run = _AlignedRun(position, operation.offset + position - operation.position, length)
             if which:  # each branch is compiled apart, so that a first read's loop has no merging to slow it
@@ -217,5 +207,5 @@ def _judge_base(code: int, quality: int, around: tuple[int, int, int], limits: _
     plain = (code <= 2) | (code == 4) | (code == 8)  # `code & code - 1` becomes an intrinsic that does not vectorise
     usable = (quality >= limits.min_baseq) & plain & (base != N)
     cell = _u16(limits.flags | _u16(quality) << QUALITY_SHIFT | base)
-    mismatch, wrong = differences(around, limits.strand, base, limits.converts_anywhere)
+    mismatch, wrong = differences(around, limits.strand, base, limits.converts_outside_cpgs)
     return cell if usable else _u16(POOR), quality < _GOOD_QUALITY, usable & mismatch, usable & wrong

@@ -59,7 +59,7 @@ class Piler:
 
         reference = backend.upload(self.around if longest < _READ_REACH else self._fetch(longest + 1))
         cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
-        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.methylated_outside_cpgs)
+        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.converts_outside_cpgs)
         lay_bases(backend, pileup, self._settings)
         return pileup
 

@@ -36,7 +36,7 @@ class Pileup(NamedTuple):
     longest: int
     cells: np.ndarray
     noise: np.ndarray
-    converts_anywhere: bool
+    converts_outside_cpgs: bool
     """Whether `noise` allows for methylation outside CpGs."""
 
 

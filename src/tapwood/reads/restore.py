@@ -49,7 +49,7 @@ def restore_reads(
     backend: Backend, reads: Reads, keep: ReadFilter, reference: ReferenceSlice, settings: ParseSettings
 ) -> tuple[Reads, np.ndarray]:
     """From paired reads, the wanted ones, in order of their new starts; and what to add to the `READ_COUNTS`."""
-    count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.methylated_outside_cpgs)
+    count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
     keys, tallies = backend.empty(count, np.int32), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
     ends = _Ends(*(not is_deliberate for is_deliberate in settings.deliberate_clips))
     backend.launch(_restore, count, fitting, reads.rows, backend.upload(keep), ends, keys, tallies)

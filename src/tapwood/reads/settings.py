@@ -77,7 +77,7 @@ class ParseSettings:
     """The share of fragments to use. Training thins its samples to learn other depths."""
     strand_rules: tuple[int, ...] = ()
     """One for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
-    methylated_outside_cpgs: bool = False
+    converts_outside_cpgs: bool = False
     """If so, no converted base counts as one of its read's mismatches."""
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""

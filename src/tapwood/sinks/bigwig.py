@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.engine.loop import Sink
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
 from tapwood.genome.window import Window
 from tapwood.output.bigwig import ROW, ZOOMS, BigWigWriter
 from tapwood.output.files import Outputs

@@ -1,14 +1,11 @@
 """Collect labelled feature rows from a sample with a truth set."""
 
-from tapwood.engine.loop import Engine, Report, Sink
-from tapwood.engine.result import Result
-from tapwood.engine.sources import ReadsSource
+from tapwood.engine.loop import Report, Sink
+from tapwood.engine.products import Result
+from tapwood.engine.sample_run import SampleRun
 from tapwood.genome.window import Window
 from tapwood.model.examples import Examples, Reservoir
 from tapwood.model.settings import ModelSettings
-from tapwood.profile.library import Profile
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
 
@@ -27,16 +24,8 @@ class ExampleSink(Sink):
 
 
 def collect_examples(
-    engine: Engine,
-    alignments: Alignments,
-    profile: Profile,
-    truth: TruthSet,
-    parse: ParseSettings,
-    training: ModelSettings,
-    reservoir: Reservoir,
-    report: Report | None = None,
+    run: SampleRun, truth: TruthSet, training: ModelSettings, reservoir: Reservoir, report: Report | None = None
 ) -> None:
     """Add a sample's labelled rows, at its own depth and thinned, to the reservoir."""
-    views = profile.settle(parse), *profile.thinned(parse, training.depths)
-    sink = ExampleSink(Labeller(truth, alignments.reference, training.seed), reservoir)
-    engine.run(ReadsSource(alignments, truth.confident, engine.compute, *views), [sink], report)
+    source = run.read(truth.confident, [run.settled, *run.profile.thinned(run.parse, training.depths)])
+    run.feed([ExampleSink(Labeller(truth, run.reference, training.seed), reservoir)], source, report)

@@ -5,43 +5,25 @@ import logging
 import tempfile
 import weakref
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.loop import Sink
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
+from tapwood.engine.sample_run import SampleRun
 from tapwood.genome.cpg_index import CpgIndex, in_index_order
 from tapwood.genome.reference import Reference, name_a_few
-from tapwood.genome.regions import Regions
 from tapwood.genome.same_build import pair_contigs
 from tapwood.genome.window import Window
-from tapwood.hts.tabix import BED_COLUMNS
-from tapwood.output.files import OutputFile, Outputs
-from tapwood.output.haplotypes import ASM_HEADER, HAPLOTYPE_HEADER, format_haplotype_counts, format_regions
-from tapwood.output.pat import PAT_COLUMNS, format_pat
-from tapwood.output.per_read import PER_READ_HEADER, format_fragments
+from tapwood.output.files import OutputFile
+from tapwood.output.haplotypes import format_regions
+from tapwood.output.pat import format_pat
+from tapwood.output.per_read import format_fragments
 from tapwood.output.pieces import Piece, by_rows
-from tapwood.output.settings import FragmentFiles
 from tapwood.phasing.asm import REGION, Scan, q_values
-from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.threads import Workers
-from tapwood.sinks.lines import LinesSink
-from tapwood.sinks.modbam import BamSink
 
 log = logging.getLogger(__name__)
-
-
-class CalledReads(NamedTuple):
-    """A sample's reads, and how they are called. `regions` are None if none were named."""
-
-    alignments: Alignments
-    regions: Regions | None
-    settled: ParseSettings
-    chemistry: ChemistryTable
-    command: str
 
 
 class AsmSink(Sink):
@@ -96,19 +78,18 @@ class PerReadSink(Sink):
 
 
 class PatSink(Sink):
-    """The contigs take their names and their CpGs' numbers from the FASTA `numbered_by`, or else from the reference.
+    """The contigs take their names and their CpGs' numbers from the run's `pat_reference`, or else from its reference.
 
     Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file.
     """
 
     needs = ("fragments",)
 
-    def __init__(self, file: OutputFile, reads: CalledReads, numbered_by: Path | None) -> None:
-        reference = reads.alignments.reference
-        self._file, self._fasta = file, Reference(numbered_by) if numbered_by else reference
+    def __init__(self, file: OutputFile, run: SampleRun) -> None:
+        reference, numbered_by = run.reference, run.outputs.pat_reference
+        self._file, self._fasta = file, Reference(Path(numbered_by)) if numbered_by else reference
         names = pair_contigs(reference, self._fasta) if numbered_by else {name: name for name in reference.lengths}
-        called = [name for name in reference.lengths if name in reads.alignments.volumes]
-        called = [name for name in called if reads.regions is None or len(reads.regions[name])]
+        called = [name for name in reference.lengths if name in run.alignments.volumes and len(run.regions[name])]
         log.info("the PAT numbers the CpGs of %s", self._fasta.path)
         if lacking := [name for name in called if name not in names]:
             log.warning(
@@ -151,22 +132,3 @@ class PatSink(Sink):
             for start, size, chunks in self._waiting[contig]:
                 self._spool.seek(start)
                 self._file.add(contig, Piece(np.frombuffer(self._spool.read(size), np.uint8), chunks))
-
-
-def fragment_sinks(
-    outputs: Outputs, files: FragmentFiles, reads: CalledReads, asm_q: float, pat_reference: Path | None
-) -> list[Sink]:
-    """One for each file that is named."""
-    sinks: list[Sink] = []
-    if files.asm:
-        sinks.append(AsmSink(outputs.open(files.asm, ASM_HEADER, BED_COLUMNS), asm_q))
-    if files.haplotype_bed:
-        file = outputs.open(files.haplotype_bed, HAPLOTYPE_HEADER, BED_COLUMNS)
-        sinks.append(LinesSink(file, format_haplotype_counts, "haplotype_counts"))
-    if files.per_read:
-        sinks.append(PerReadSink(outputs.open(files.per_read, PER_READ_HEADER, BED_COLUMNS)))
-    if files.pat:
-        sinks.append(PatSink(outputs.open(files.pat, "", PAT_COLUMNS), reads, pat_reference))
-    if files.bam:
-        sinks.append(BamSink(outputs, files.bam, *reads))
-    return sinks

@@ -1,27 +1,23 @@
-"""Where results go: a sample's files. `store`, `training` and the modules named for sinks have others."""
+"""The sinks that write lines in order of position."""
 
-import functools
+import collections
 import itertools
+import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from tapwood.engine.loop import Sink
-from tapwood.engine.result import Result
-from tapwood.engine.stages import Recipe
+from tapwood.engine.products import Result
+from tapwood.engine.recipe import Recipe, needed
+from tapwood.evidence.given import NO_ALLELES
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
-from tapwood.genotyping.blocks import BlockJoiner
-from tapwood.genotyping.settings import CallSettings
-from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS
-from tapwood.output.bed import BED_HEADER, format_bed
+from tapwood.genotyping.given import unobserved_calls
 from tapwood.output.callable import format_runs
-from tapwood.output.cytosine_report import CX_COLUMNS, format_cytosines
-from tapwood.output.files import OutputFile, Outputs
-from tapwood.output.formats import LAYOUTS
+from tapwood.output.files import OutputFile
+from tapwood.output.given import format_given
 from tapwood.output.gvcf import format_blocks, format_gvcf
 from tapwood.output.pieces import Piece
-from tapwood.output.settings import BIGWIG, CALLABLE, CX
-from tapwood.output.text import Lines
+from tapwood.output.text import Lines, interleave
 from tapwood.output.vcf import format_vcf
 
 
@@ -64,12 +60,51 @@ class CallableSink(Sink):
             self._file.add(contig, self._file.piece_of(format_runs(contig, runs[contig])))
 
 
+class VcfSink(Sink):
+    """The VCF, with any given alleles. Those that lie far from reads have no window, and are written in passing."""
+
+    def __init__(self, file: OutputFile, recipe: Recipe) -> None:
+        self._file, self._recipe, self._records = file, recipe, _records_for(recipe)
+        self.needs = (self._records, "given_calls") if recipe.given else (self._records,)
+        self._contigs, self._done = collections.deque(needed(recipe.reference).lengths if recipe.given else ()), 0
+
+    def prepare(self, result: Result) -> Piece:
+        contig, records = result.window.contig, getattr(result, self._records)
+        lines = format_vcf(contig, records, self._recipe.calling.variants_only)
+        if self._recipe.given:
+            given = format_given(contig, self._recipe.given_in(result.window), result.given_calls, records)
+            lines = interleave([lines, given])
+        return self._file.piece_of(lines)
+
+    def add(self, window: Window, prepared: Piece) -> None:
+        self._pass_on_to(window.contig, window.start)
+        self._file.add(window.contig, prepared)
+        self._done = window.end
+
+    def finish(self) -> None:
+        self._pass_on_to("", 0)
+
+    def _pass_on_to(self, contig: str, position: int) -> None:
+        """Write the given alleles from the end of the last window up to a position."""
+        while self._contigs:
+            passed = self._contigs[0]
+            end = position if passed == contig else sys.maxsize
+            if len((given := self._recipe.given.get(passed, NO_ALLELES).between(self._done, end)).rows):
+                calls = unobserved_calls(given, self._recipe.haploid[passed])
+                self._file.add(passed, self._file.piece_of(format_given(passed, given, calls)))
+            if passed == contig:
+                return
+            self._contigs.popleft()
+            self._done = 0
+
+
 class GvcfSink(LinesSink):
     """A contig without reads has no window, so its blocks are written in passing."""
 
-    def __init__(self, file: OutputFile, joiner: BlockJoiner, records: str) -> None:
-        super().__init__(file, format_gvcf, records, "blocks")
-        self._joiner, self._contigs, self._contig = joiner, iter(joiner.contigs), ""
+    def __init__(self, file: OutputFile, recipe: Recipe) -> None:
+        super().__init__(file, format_gvcf, _records_for(recipe), "blocks")
+        self._joiner = recipe.block_joiner()
+        self._contigs, self._contig = iter(self._joiner.contigs), ""
 
     def add(self, window: Window, prepared: Piece) -> None:
         if window.contig != self._contig:
@@ -87,32 +122,5 @@ class GvcfSink(LinesSink):
             )
 
 
-def vcf_sink(outputs: Outputs, path: Path, header: str, calling: CallSettings) -> Sink:
-    lines_of = functools.partial(format_vcf, variants_only=calling.variants_only)
-    return LinesSink(outputs.open(path, header, VCF_COLUMNS), lines_of, _records_for(calling))
-
-
-def gvcf_sink(outputs: Outputs, path: Path, header: str, recipe: Recipe) -> Sink:
-    return GvcfSink(outputs.open(path, header, VCF_COLUMNS), recipe.joiner(), _records_for(recipe.calling))
-
-
-def _records_for(calling: CallSettings) -> str:
-    return "phased_records" if calling.phase else "records"
-
-
-def bed_sink(outputs: Outputs, path: Path) -> Sink:
-    return LinesSink(outputs.open(path, BED_HEADER, BED_COLUMNS), format_bed, "records")
-
-
-def format_sink(outputs: Outputs, name: str, path: Path, lengths: dict[str, int]) -> Sink:
-    """`name` is `CALLABLE`, or one of `FORMATS`. `lengths` are the contigs'."""
-    if name == BIGWIG:
-        from tapwood.sinks.bigwig import BigWigSink
-
-        return BigWigSink(outputs, path, lengths)
-    if name == CALLABLE:
-        return CallableSink(outputs.open(path, "", BED_COLUMNS))
-    if name == CX:
-        return LinesSink(outputs.open(path, "", CX_COLUMNS), format_cytosines, "cytosines")
-    layout = LAYOUTS[name]
-    return LinesSink(outputs.open(path, layout.header, layout.columns), layout.lines, "methylation")
+def _records_for(recipe: Recipe) -> str:
+    return "phased_records" if recipe.calling.phase else "records"

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.loop import Sink
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
+from tapwood.engine.sample_run import SampleRun
 from tapwood.engine.windows import cpu_window_size, split_window
-from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.hts.index import TILE
 from tapwood.hts.tabix import UNPLACED
@@ -24,12 +23,11 @@ from tapwood.output.pieces import Piece, by_level, make_piece
 from tapwood.output.text import Lines, interleave
 from tapwood.phasing.fragments import Fragments, no_fragments
 from tapwood.phasing.neighbours import BEFORE_ALL
-from tapwood.reads.alignments import Alignments, Opened, noting_groups
+from tapwood.reads.alignments import Opened, noting_groups
 from tapwood.reads.filter import read_filter
 from tapwood.reads.header import MAX_CONTIG_LENGTH
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.reads.records import UNMAPPED, Slab, Tags
-from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import READ, Reads, view_reads
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.backend import CPU
@@ -57,23 +55,16 @@ class _Written(NamedTuple):
 
 
 class BamSink(Sink):
-    """With `regions`, only the records that overlap them. Without, also those that no window holds."""
+    """If regions were named, it writes only the records that overlap them; or else also those that no window holds."""
 
     needs = ("fragments",)
 
-    def __init__(
-        self,
-        outputs: Outputs,
-        path: Path,
-        alignments: Alignments,
-        regions: Regions | None,
-        settled: ParseSettings,
-        chemistry: ChemistryTable,
-        command: str,
-    ) -> None:
-        self._alignments, self._regions, self._settled = alignments, regions, noting_groups(settled)
+    def __init__(self, outputs: Outputs, path: Path, run: SampleRun, command: str) -> None:
+        alignments, chemistry = run.alignments, run.engine.recipe.chemistry
+        self._alignments, self._regions, self._settled = alignments, run.named_regions, noting_groups(run.settled)
         header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command)
         self._file, self._likelihoods = outputs.open_bam(path, header), likelihood_bytes(chemistry)
+        self._polarity = chemistry.polarity
         numbers = {name: number for number, name in enumerate(header.names)}
         self._numbers = {
             each.file: np.array([numbers[name] for name in each.header.names]) for each in alignments.opened
@@ -142,11 +133,11 @@ class BamSink(Sink):
         reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & UNMAPPED == 0))
         start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
         reference = ReferenceSlice(start, self._alignments.reference.fetch(wanted.contig, start, end))
-        return Annotation(reads, fragments, reference, self._likelihoods)
+        return Annotation(reads, fragments, reference, self._likelihoods, self._polarity)
 
     def _nothing_of(self, slab: Slab) -> Annotation:
         reads, reference = Reads(slab.data, np.empty(0, READ)), ReferenceSlice(0, np.empty(0, np.uint8))
-        return Annotation(reads, no_fragments(), reference, self._likelihoods)
+        return Annotation(reads, no_fragments(), reference, self._likelihoods, self._polarity)
 
     def _copy_unplaced(self, opened: Opened, slab: Slab) -> _Written:
         choice = KeptRecords(BEFORE_ALL, 1 << 31, _EVERYWHERE, self._numbers[opened.file])

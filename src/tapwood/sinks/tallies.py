@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapwood.engine.loop import Sink
-from tapwood.engine.result import Result
+from tapwood.engine.products import Result
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, TargetSums

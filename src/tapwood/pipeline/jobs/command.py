@@ -1,32 +1,29 @@
 """The `tapwood call` that gives a job's results, for their headers."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from tapwood.chemistry.rates import Chemistry
-from tapwood.engine.stages import Recipe
+from tapwood.engine.sample_run import SampleRun
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.reads.settings import ParseSettings
+from tapwood.output.settings import FRAGMENT_FILES
 from tapwood.runtime.setting import as_options
 
 
-def call_command(
-    reads: list[str],
-    recipe: Recipe,
-    model: Path,
-    regions: list[str],
-    settled: ParseSettings,
-    more: Mapping[str, object],
-) -> str:
-    """It works from the run's folder, however the config was put together or has changed since."""
+def call_command(run: SampleRun, files: Mapping[str, Path], sample: str = "") -> str:
+    """Return a command that works from the run's folder, however the config was put together or has changed since."""
     named = {
-        "fasta_file": recipe.reference and recipe.reference.path,
-        **more,
-        "model": model != STARTER_MODEL and model,
+        "fasta_file": run.fasta,
+        **{name: files.get(name) for name in ("vcf", "gvcf", "bed", *FRAGMENT_FILES)},
+        "pat_reference": "pat" in files and run.outputs.pat_reference,
+        "sample_name": sample,
+        "model": run.model_path != STARTER_MODEL and run.model_path,
     }
     words = [f"--{name.replace('_', '-')}={value}" for name, value in named.items() if value]
-    words += [f"--region={text}" for text in regions]
-    rates = Chemistry(recipe.chemistry.conversion_rate, recipe.chemistry.background_rate)
-    words += [word for some in (settled, rates, recipe.calling) for word in as_options(some)]
-    return shlex.join(["tapwood", "call", *words, "--", *reads])
+    words += [f"--region={text}" for text in run.region_texts]
+    rates = Chemistry(run.engine.recipe.chemistry.conversion_rate, run.engine.recipe.chemistry.background_rate)
+    calling = run.calling if "vcf" in files else dataclasses.replace(run.calling, sites=None)
+    words += [word for some in (run.settled, rates, calling) for word in as_options(some)]
+    return shlex.join(["tapwood", "call", *words, "--", *run.profile.files])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.loop import Engine
-from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource
+from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource, write_given
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
 from tapwood.model.examples import Reservoir
@@ -17,6 +17,7 @@ from tapwood.truth import evaluation
 from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
 from tapwood.truth.provenance import training_regions
+from tapwood.truth.sites import read_sites
 from tapwood.truth.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,11 @@ def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threa
 
     rates = SimulatedChemistry(*chemistry.rates())
     convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=rates)
+
+
+def sites(vcf: Path, reference: Path, output: Path) -> None:
+    """Read the alleles that every sample is to be genotyped at."""
+    write_given(output, read_sites(vcf, Reference(reference)))
 
 
 def label(

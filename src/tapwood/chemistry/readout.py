@@ -1,0 +1,97 @@
+"""Turn converted and unconverted bases into methylation.
+
+Pileups and stored evidence count only what was read. Whether a converted base means a methylated cytosine depends on
+the chemistry's `polarity`, which the functions here alone look into.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.chemistry.table import BETAS, ChemistryTable
+from tapwood.runtime.jit import shared
+
+_STEPS = 5
+"""The correction divides each step of `BETAS` into this many, or a deep site's β would snap to that coarse grid."""
+_BESIDE_AN_END = 0.01
+"""Of the sites that the prior puts at β = 0 or 1, each nearby step of the finer grid takes this share."""
+_LEAST_RATE = 1e-6
+"""Rates are kept this far from 0 and 1, so that their logarithms exist."""
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+class Readout(NamedTuple):
+    """What kernels need to correct a cytosine's counts. The arrays run over a fine grid of β."""
+
+    polarity: bool
+    wrong_strand: float
+    rates: np.ndarray
+    """The rate of conversion r at each β."""
+    logs: np.ndarray
+    """Three rows: log r, log(1 - r) and log(1 + r)."""
+    log_priors: np.ndarray
+    """A row for each context."""
+
+
+def readout_of(chemistry: ChemistryTable) -> Readout:
+    """Return the tables of one library."""
+    betas = np.linspace(0, 1, _STEPS * (len(BETAS) - 1) + 1)
+    nearest = np.rint(betas / BETAS[1]).astype(int)
+    shares = np.where((nearest == 0) | (nearest == nearest[-1]), _BESIDE_AN_END, 1 / _STEPS)
+    shares[[0, -1]] = 1
+    rates = np.clip(chemistry.rate(betas), _LEAST_RATE, 1 - _LEAST_RATE)
+    with np.errstate(divide="ignore"):
+        log_priors = np.log(np.ascontiguousarray(chemistry.beta_priors()[:, nearest] * shares))
+    logs = np.log([rates, 1 - rates, 1 + rates])
+    return Readout(chemistry.polarity, float(chemistry.wrong_strand), rates, logs, log_priors)
+
+
+@shared
+def is_methylated(polarity: bool, is_converted: bool) -> bool:
+    """Return whether a cytosine that reads as converted, or as unconverted, counts as methylated."""
+    return is_converted == polarity
+
+
+@shared
+def reads_converted(polarity: bool, methylated: bool) -> bool:
+    """Return whether a cytosine that counts as methylated, or as unmethylated, reads as converted."""
+    return methylated == polarity
+
+
+@shared
+def by_methylation(polarity: bool, unconverted: int, converted: int) -> tuple[int, int]:
+    """Return two counts as (unmethylated, methylated)."""
+    return (unconverted, converted) if polarity else (converted, unconverted)
+
+
+@shared
+def dithered(count: float, position: int) -> int:
+    """Round a count up or down by its position, so that sums over many sites keep their fractions."""
+    return int(count + position * _GOLDEN_RATIO % 1)
+
+
+@shared
+def converted_from_cytosine(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int]) -> float:
+    """At a C/T heterozygote, return how many of the own strand's Ts are expected to be converted Cs.
+
+    Both pairs are (unconverted, converted) counts: `own` at the heterozygous base, and `partner` at the other strand's
+    cytosine of the same CpG, or zeros outside CpGs. If the C converts at rate r, the own strand reads T with chance
+    (1 + r) / 2, the partner with chance r, and r / (1 + r) of the own Ts come from the C. That share is averaged over
+    the posterior of β. The Ts say so little of β that its likeliest value would often be far too high.
+    """
+    best = -math.inf
+    for step in range(len(readout.rates)):
+        best = max(best, _log_posterior(readout, context, own, partner, step))
+    weights = shares = 0.0
+    for step in range(len(readout.rates)):
+        weight, rate = math.exp(_log_posterior(readout, context, own, partner, step) - best), readout.rates[step]
+        weights, shares = weights + weight, shares + weight * rate / (1 + rate)
+    return own[1] * shares / weights
+
+
+@shared
+def _log_posterior(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int], step: int) -> float:
+    as_converted, as_unconverted, as_either = readout.logs[0, step], readout.logs[1, step], readout.logs[2, step]
+    likelihood = partner[1] * as_converted + (own[0] + partner[0]) * as_unconverted + own[1] * as_either
+    return float(readout.log_priors[context, step] + likelihood)

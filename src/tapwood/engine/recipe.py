@@ -1,0 +1,106 @@
+"""What the stages need to know besides their windows. `sample_run` is where a sample's recipe is put together."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from tapwood.chemistry.readout import Readout, readout_of
+from tapwood.chemistry.table import ChemistryTable, ContextRates
+from tapwood.evidence.given import NO_ALLELES, GivenAlleles
+from tapwood.evidence.haplotypes import Scoring, scoring_for
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
+from tapwood.genome.targets import Targets
+from tapwood.genome.window import Window
+from tapwood.genotyping.blocks import BlockJoiner
+from tapwood.genotyping.calls import Rules
+from tapwood.genotyping.likelihoods import Tables, likelihood_tables
+from tapwood.genotyping.ploidy import haploid_regions
+from tapwood.genotyping.reference_confidence import ConfidenceModel
+from tapwood.genotyping.settings import CallSettings
+from tapwood.model.file import Model
+from tapwood.model.scoring import Scorer
+from tapwood.phasing.heterozygotes import SupportFinder
+from tapwood.runtime.device import Device
+
+Part = TypeVar("Part")
+
+
+def needed(part: Part | None) -> Part:
+    """Return a part of a recipe that only some stages need."""
+    if part is None:
+        raise ValueError("a stage needs a part of the recipe that was left out")
+    return part
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The choices of a run, and the tables that are derived from them on first use."""
+
+    reference: Reference | None = None
+    chemistry: ChemistryTable = dataclasses.field(default_factory=ChemistryTable)
+    model: Model | None = None
+    calling: CallSettings = dataclasses.field(default_factory=CallSettings)
+    callable_depth: int = 0
+    """With 0, no position is callable."""
+    names: bool = False
+    """Whether fragments keep their names."""
+    regions: Regions | None = None
+    """What a gVCF's blocks cover."""
+    targets: Targets = dataclasses.field(default_factory=Targets)
+    """The intervals whose depths are wanted."""
+    given: Mapping[str, GivenAlleles] = dataclasses.field(default_factory=dict)
+    """By contig, the alleles to genotype whatever the reads say."""
+    device: Device = "cpu"
+    """Where the forests score. The engine sets it."""
+
+    @functools.cached_property
+    def context_rates(self) -> ContextRates:
+        return self.chemistry.context_rates()
+
+    @functools.cached_property
+    def scoring(self) -> Scoring:
+        return scoring_for(self.chemistry)
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        return likelihood_tables(self.chemistry)
+
+    @functools.cached_property
+    def usual_tables(self) -> Tables:
+        return likelihood_tables(self.chemistry.at_usual_rates())
+
+    @functools.cached_property
+    def readout(self) -> Readout:
+        return readout_of(self.chemistry)
+
+    @functools.cached_property
+    def support_finder(self) -> SupportFinder:
+        return SupportFinder(self.chemistry)
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(needed(self.model), self.device)
+
+    @functools.cached_property
+    def ceilings(self) -> np.ndarray:
+        return needed(self.model).ceilings()
+
+    @functools.cached_property
+    def haploid(self) -> Regions:
+        return haploid_regions(self.reference, self.calling) if self.reference else Regions({})
+
+    def confidence_model(self, contig: str) -> ConfidenceModel:
+        return ConfidenceModel(self.usual_tables, self.context_rates, self.haploid[contig])
+
+    def rules(self, contig: str) -> Rules:
+        return Rules(self.ceilings, self.haploid[contig], float(self.calling.ml), self.calling.all_candidates)
+
+    def given_in(self, window: Window) -> GivenAlleles:
+        return self.given.get(window.contig, NO_ALLELES).between(window.start, window.end)
+
+    def block_joiner(self) -> BlockJoiner:
+        return BlockJoiner(needed(self.reference), needed(self.regions), self.haploid)

@@ -1,0 +1,36 @@
+"""Propose the alleles that are worth observing, from a library's own reads. `given` proposes those of a list."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tapwood.chemistry.table import ContextRates
+from tapwood.evidence.clusters import find_clusters
+from tapwood.evidence.gate import Gating, Places, find_places, gate_bases
+from tapwood.evidence.indels import find_indels
+from tapwood.genome.window import Window
+from tapwood.reads.counts import Counts
+from tapwood.reads.pileup import Pileup
+from tapwood.runtime.backend import Array, Backend
+
+
+class Proposal(NamedTuple):
+    """The alleles to observe in one window, wherever they came from. Its arrays are on the back end."""
+
+    gating: Gating
+    """The candidate bases at each position."""
+    places: Places
+    """The positions at which to observe those, and the CpGs."""
+    indels: Array
+    """`INDEL_CANDIDATE` rows."""
+    clusters: Array
+    """`CLUSTER` rows, each with a run of the indels. They have no members yet."""
+
+
+def propose_from_reads(
+    backend: Backend, window: Window, pileups: Iterable[Pileup], counts: Counts, rates: ContextRates
+) -> Proposal:
+    """Return the SNVs and indels that enough fragments show, and the CpGs that may exist. `rates` are on the host."""
+    gating = gate_bases(backend, counts, rates)
+    indels = find_indels(backend, pileups, counts, gating.alts)
+    clusters = find_clusters(backend, indels, counts, window)
+    return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters)
