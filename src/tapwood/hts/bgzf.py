@@ -1,4 +1,9 @@
-"""Inflate and deflate BGZF blocks in bulk with libdeflate, without the GIL."""
+"""Inflate and deflate BGZF blocks in bulk with libdeflate, without the GIL.
+
+BGZF (SAM/BAM specification, section 4.1) is a series of gzip members, called blocks. Each has a header that states the
+block's size, a deflate stream (the payload), and a trailer. Here `data` means compressed bytes and `text` inflated
+ones, both as uint8 arrays.
+"""
 
 from typing import NamedTuple
 
@@ -10,18 +15,26 @@ from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.native import INT, POINTER, SIZE, VOID, external, library_of
 
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+"""The empty block that marks the end of a BGZF file."""
 MAX_BLOCK = 1 << 16
 """The most bytes in a block, compressed or not."""
 BLOCK_TEXT = 0xFF00
-"""The uncompressed bytes in each block that we write, but the last: what does not compress must still fit."""
+"""The inflated bytes in each block that we write, but the last. It is under `MAX_BLOCK`, so that text which does not
+compress still fits.
+"""
 OFFSET_BITS = 16
-"""A virtual offset is a block's place in the file, shifted by this, plus a place in the inflated block."""
+"""A virtual offset is a block's offset in the file, shifted left by this, plus an offset into the inflated block."""
 WITHIN_BLOCK = (1 << OFFSET_BITS) - 1
+"""The mask that takes the offset into the inflated block from a virtual offset."""
 
 _HEADER = np.frombuffer(EOF_BLOCK[:16], np.uint8)
-HEADER_SIZE = 18  # with the block's size
-_FIXED_HEADER_SIZE = 12  # gzip's, up to its extra fields
-_TRAILER_SIZE = 8  # CRC and inflated size
+"""The bytes that start every block that we write, up to the field with the block's size."""
+HEADER_SIZE = 18
+"""The bytes in such a header, including the block's size."""
+_FIXED_HEADER_SIZE = 12
+"""The bytes in a gzip header before its extra fields. The last two give the length of those fields."""
+_TRAILER_SIZE = 8
+"""The bytes after a block's payload: the CRC-32 of its text, and the text's size."""
 
 _library = library_of(_deflate)
 new_inflater = external(_library, "libdeflate_alloc_decompressor", POINTER)
@@ -42,17 +55,21 @@ class CorruptBlockError(Exception):
 
 
 class Blocks(NamedTuple):
-    """Where consecutive blocks lie. Both arrays have one more entry than there are blocks."""
+    """The byte offsets at which consecutive blocks start, in the compressed data and in the inflated text.
+
+    Both arrays have one more entry than there are blocks, which is where the last block ends.
+    """
 
     compressed: np.ndarray
     inflated: np.ndarray
 
     def first(self, count: int) -> "Blocks":
+        """Return the offsets of only the first `count` blocks."""
         return Blocks(self.compressed[: count + 1], self.inflated[: count + 1])
 
 
 class Frames(NamedTuple):
-    """For each block: where its deflate stream starts, that stream's size, and the CRC that is stored after it."""
+    """Each block's payload: the offset at which it starts, its size in bytes, and the CRC that is stored after it."""
 
     payloads: np.ndarray
     sizes: np.ndarray
@@ -70,7 +87,7 @@ def find_blocks(data: np.ndarray) -> Blocks:
 
 
 def frames(data: np.ndarray, blocks: Blocks) -> Frames:
-    """What another inflater needs to know of `blocks` of `data`."""
+    """Locate the payloads and CRCs of `blocks` in `data`, for an inflater that does not know BGZF, such as nvCOMP."""
     found = Frames(*np.empty((len(Frames._fields), len(blocks.compressed) - 1), np.int64))
     _read_frames(data, blocks, found)
     return found
@@ -86,7 +103,10 @@ def inflate(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> None:
 
 
 def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
-    """Deflate bytes into blocks of `BLOCK_TEXT`, with no EOF block. Returns them, and their starts and their end."""
+    """Deflate `text` into blocks of `BLOCK_TEXT` inflated bytes, with no EOF block.
+
+    Return the compressed bytes, and the offset at which each block starts, followed by the end of the last.
+    """
     count = -(-len(text) // BLOCK_TEXT)
     out = np.empty(count * MAX_BLOCK, np.uint8)
     starts = np.zeros(count + 1, np.int64)
@@ -96,7 +116,10 @@ def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
 
 @shared
 def _byte(data: np.ndarray, at: int, index: int) -> int:
-    """Shifted into its place. With unsigned indexes, the compiler joins neighbouring bytes into one load."""
+    """Return byte `index` of the little-endian integer at `at`, shifted into its place.
+
+    The indexes are unsigned, because the compiler then joins the reads of neighbouring bytes into one load.
+    """
     return wide(data[unsigned(at) + unsigned(index)]) << 8 * index
 
 
@@ -117,6 +140,7 @@ def read_i32(data: np.ndarray, at: int) -> int:
 
 @shared
 def write_little_endian(data: np.ndarray, at: int, value: int, size: int) -> None:
+    """Write the lowest `size` bytes of `value` at offset `at`."""
     for i in range(size):
         data[at + i] = value >> 8 * i & 0xFF
 
@@ -128,7 +152,7 @@ def _payload_start(data: np.ndarray, block: int) -> int:
 
 @shared
 def _block_size(data: np.ndarray, block: int) -> int:
-    """The size in the block's `BC` field, or 0 if it has none."""
+    """Return the size in bytes that the `BC` field of the block at offset `block` states, or 0 if it has none."""
     field, end = block + _FIXED_HEADER_SIZE, _payload_start(data, block)
     while field + 6 <= end:
         if data[field] == ord("B") and data[field + 1] == ord("C"):
@@ -139,13 +163,14 @@ def _block_size(data: np.ndarray, block: int) -> int:
 
 @shared
 def stated_size(data: np.ndarray, block: int) -> int:
-    """Likewise, and 0 if its header is cut short."""
+    """Return the size in bytes of the block at offset `block`, or 0 if its header is cut short or states no size."""
     is_whole = block + HEADER_SIZE <= len(data) and _payload_start(data, block) <= len(data)
     return _block_size(data, block) if is_whole else 0
 
 
 @kernel
 def _find_blocks(data: np.ndarray, blocks: Blocks) -> tuple[int, bool]:
+    """Fill `blocks`. Return the number of whole blocks found, and False if a corrupt one follows them."""
     count = at = 0
     blocks.compressed[0] = blocks.inflated[0] = 0
     while at + HEADER_SIZE <= len(data):
@@ -173,7 +198,7 @@ def _read_frames(data: np.ndarray, blocks: Blocks, found: Frames) -> None:
 
 @shared
 def inflate_block(inflater: int, data: np.ndarray, blocks: Blocks, i: int, out: np.ndarray) -> bool:
-    """Inflate one block into its place in `out`. Returns whether its length and CRC are right."""
+    """Inflate block `i` into its place in `out`. Return whether its length and CRC are right."""
     payload, trailer = _payload_start(data, blocks.compressed[i]), blocks.compressed[i + 1] - _TRAILER_SIZE
     source, target = np.intp(data.ctypes.data) + payload, np.intp(out.ctypes.data) + blocks.inflated[i]
     size = blocks.inflated[i + 1] - blocks.inflated[i]
@@ -183,6 +208,7 @@ def inflate_block(inflater: int, data: np.ndarray, blocks: Blocks, i: int, out: 
 
 @kernel
 def _inflate_blocks(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> int:
+    """Inflate the blocks into `out`. Return the number of the first corrupt block, or -1 if there is none."""
     inflater, failed = new_inflater(), -1
     for i in range(len(blocks.compressed) - 1):
         if not inflate_block(inflater, data, blocks, i, out):
@@ -205,7 +231,10 @@ def _deflate_blocks(text: np.ndarray, level: int, out: np.ndarray, starts: np.nd
 
 @shared
 def frame(text: np.ndarray, out: np.ndarray, block: int, size: int) -> int:
-    """Finish a block around its deflate stream of `size` bytes. Returns the block's end."""
+    """Write the header and trailer of the block at offset `block` of `out`, and return the block's end.
+
+    The payload, which is `text` deflated to `size` bytes, must already lie `HEADER_SIZE` bytes into the block.
+    """
     trailer = block + HEADER_SIZE + size
     for i in range(len(_HEADER)):
         out[block + i] = _HEADER[i]

@@ -6,12 +6,17 @@ from tapwood.hts import bgzf, nvcomp
 from tapwood.runtime.backend import Array, Share, team_step
 from tapwood.runtime.cuda_backend import CudaBackend
 
-_COPIERS = 256  # threads for each block
+_COPIERS = 256
+"""The number of GPU threads that copy one block's payload."""
 _MOVE = np.dtype([("source", "i8"), ("target", "i8"), ("size", "i8")], align=True)
+"""One payload's copy to an aligned place: its offsets before and after, and its size, all in bytes."""
 
 
 def inflate(backend: CudaBackend, data: np.ndarray, blocks: bgzf.Blocks) -> Array:
-    """The text of `blocks` of the host's `data`. It raises `CorruptBlockError`, as `bgzf.inflate` does."""
+    """Upload `blocks` of the host's `data`, and return their inflated text as a uint8 array on the GPU.
+
+    A corrupt block raises `CorruptBlockError`, as in `bgzf.inflate`.
+    """
     frames, sizes = bgzf.frames(data, blocks), np.diff(blocks.inflated)
     for empty in np.flatnonzero(sizes == 0):  # nvCOMP does not promise to take these, and they are rare
         bgzf.inflate(data, bgzf.Blocks(blocks.compressed[empty : empty + 2], np.zeros(2, np.int64)), data[:0])
@@ -37,6 +42,7 @@ def inflate(backend: CudaBackend, data: np.ndarray, blocks: bgzf.Blocks) -> Arra
 
 @team_step(_COPIERS)
 def _align(share: Share, data: np.ndarray, moves: np.ndarray, aligned: np.ndarray) -> None:
+    """Copy each payload from `data` to an offset in `aligned` that is a multiple of `nvcomp.ALIGNMENT`."""
     for move in moves[share.first : share.end]:
         source, target = move["source"], move["target"]
         for i in range(share.member, move["size"], share.team):

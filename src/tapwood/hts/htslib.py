@@ -1,4 +1,4 @@
-"""The htslib inside pysam, for the calls in which pysam would hold the GIL."""
+"""Call the htslib inside pysam through ctypes, for the calls in which pysam would hold the GIL."""
 
 import ctypes
 import functools
@@ -12,7 +12,7 @@ htslib = library_of(libchtslib)
 
 
 def pointer_from(function: str, *arguments: Any) -> ctypes.c_void_p:
-    """Call a function that returns a pointer, or else fails."""
+    """Call the htslib function of this name, and return the pointer that it gives. A null pointer raises `OSError`."""
     address = _returning_pointer(function)(*arguments)
     if not address:
         raise OSError(f"{function} failed")

@@ -1,4 +1,9 @@
-"""Read BAI, CSI and CRAI indexes: where each stretch of a contig lies in the file, and how much data it holds."""
+"""Read BAI, CSI and CRAI indexes: where each stretch of a contig lies in the file, and how much data it holds.
+
+A BAI (SAM/BAM specification, section 5) or CSI sorts records into bins on several levels, each level's bins an eighth
+as wide as those above. A bin lists chunks, which are ranges of virtual offsets. A *floor* is the least virtual offset
+of any record that overlaps a position: a BAI gives floors in its linear index, and a CSI gives one with each bin.
+"""
 
 import gzip
 import struct
@@ -17,31 +22,37 @@ TILE = 1 << TILE_BITS
 """Indexes are reduced to tiles of this many bases, which is as fine as a BAI resolves."""
 
 _BAI_LEVELS = 5
+"""The number of levels of bins in a BAI, below the one bin that covers the whole contig."""
 _BAM_PER_CRAM = 3
+"""Roughly how many bytes a BAM takes for each byte of a CRAM of the same reads."""
 _BIN = np.dtype([("number", "i8"), ("floor", "i8"), ("first", "i8"), ("last", "i8")])
+"""An index bin: its number, its floor (0 in a BAI), and the virtual offsets between which all its chunks lie."""
 
 
 class Tiles(NamedTuple):
-    """One contig's records that overlap tiles i to j lie from virtual offset `first[i]` up to `last[j]`."""
+    """Where one contig's records lie in a BAM, tile by tile.
+
+    The records that overlap tiles i to j lie from virtual offset `first[i]` up to `last[j]`.
+    """
 
     first: np.ndarray
     last: np.ndarray
     end: int
-    """Where its records end. That is past the last tile's if some begin beyond the contig's end."""
+    """The virtual offset at which the records end. It is past `last[-1]` if some begin beyond the contig's end."""
 
     def volumes(self) -> np.ndarray:
-        """Roughly the compressed bytes of each tile: at least 1, unless it surely has no reads."""
+        """Estimate each tile's compressed bytes. The estimate is at least 1, unless the tile surely has no reads."""
         starts = np.append(self.first, self.last[-1]) >> OFFSET_BITS
         return np.maximum(np.diff(starts), 1) * (self.first < self.last)
 
 
 def tile_count(length: int) -> int:
-    """The tiles of a contig."""
+    """Return the number of tiles in a contig of `length` bases, which is at least 1."""
     return max(1, -(-length // TILE))
 
 
 def read_bam_index(path: Path, lengths: list[int]) -> dict[int, Tiles]:
-    """The tiles of each contig that has reads, by the contig's number in the BAM header."""
+    """Read a BAI or CSI. Return the tiles of each contig that has reads, by the contig's number in the BAM header."""
     try:
         return _parse_bam_index(path.read_bytes(), lengths)
     except (ValueError, struct.error, OSError, EOFError, zlib.error) as error:
@@ -49,7 +60,7 @@ def read_bam_index(path: Path, lengths: list[int]) -> dict[int, Tiles]:
 
 
 def read_cram_volumes(path: Path, lengths: list[int]) -> dict[int, np.ndarray]:
-    """Roughly the bytes that each tile would take as BAM, for each contig that has reads."""
+    """Read a CRAI. Estimate the bytes that each tile would take as BAM, by the number of each contig that has reads."""
     volumes: dict[int, np.ndarray] = {}
     try:
         for line in gzip.decompress(path.read_bytes()).splitlines():
@@ -101,8 +112,12 @@ def _parse_bam_index(raw: bytes, lengths: list[int]) -> dict[int, Tiles]:
 
 
 def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, count: int) -> Tiles | None:
+    """Reduce one contig's bins and linear index to `count` tiles. Return None if no bin holds a record.
+
+    The smallest bins are `2 ** leaf_bits` bases wide.
+    """
     level_starts = np.array([(8**level - 1) // 7 for level in range(levels + 2)])
-    bins = bins[bins["number"] != level_starts[-1] + 1]  # this one holds statistics
+    bins = bins[bins["number"] != level_starts[-1] + 1]  # this pseudo-bin holds statistics
     if ((bins["number"] >= level_starts[-1]) | (bins["first"] > bins["last"])).any():
         raise ValueError("an impossible bin")
     bins = bins[bins["first"] < bins["last"]]
@@ -115,7 +130,7 @@ def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, co
     _check_order(start, start + (1 << bits), bins["first"])
 
     def least_from(tile: np.ndarray) -> np.ndarray:
-        """For each tile and one more, the first offset of any bin that is put at that tile or a later one."""
+        """Return, for each tile and one more, the least offset of the bins that `tile` puts there or later."""
         least = np.full(count + 1, end)
         np.minimum.at(least, np.minimum(tile, count), bins["first"])
         return np.minimum.accumulate(least[::-1])[::-1]
@@ -131,7 +146,10 @@ def _tiles(bins: np.ndarray, floors: np.ndarray, leaf_bits: int, levels: int, co
 
 
 def _check_order(starts: np.ndarray, ends: np.ndarray, firsts: np.ndarray) -> None:
-    """An index has no checksum, but no bin can come later in the file than one that lies wholly after it."""
+    """Raise `ValueError` if a bin's first record comes later in the file than that of a bin wholly to its right.
+
+    That cannot happen in a sorted file. An index has no checksum, so this is how damage shows.
+    """
     order = np.argsort(firsts, kind="stable")
     if (np.maximum.accumulate(starts[order]) >= ends[order]).any():
         raise ValueError("bins out of order")
@@ -139,12 +157,13 @@ def _check_order(starts: np.ndarray, ends: np.ndarray, firsts: np.ndarray) -> No
 
 @shared
 def _read_offset(data: np.ndarray, at: int) -> int:
+    """Read the virtual offset at `at`, without its top bit, so that it is never negative as an int64."""
     return read_u32(data, at) | (read_i32(data, at + 4) & 0x7FFFFFFF) << 32
 
 
 @kernel
 def _read_bins(data: np.ndarray, at: int, is_csi: bool, bins: np.ndarray) -> int:
-    """Fill `bins` and return where they end, or -1 if they run past the data."""
+    """Fill `bins` from the index's bytes at `at`. Return the offset after them, or -1 if they run past the data."""
     for entry in bins:
         chunks = at + (16 if is_csi else 8)
         if chunks > len(data):

@@ -13,12 +13,18 @@ if TYPE_CHECKING:
     from tapwood.runtime.cuda_backend import CudaBackend
 
 ALIGNMENT = 16
-"""Of each stream's first byte. nvCOMP needs 4, and is faster with more."""
+"""Each stream's address is a multiple of this many bytes. nvCOMP needs 4, and is faster with more."""
 
 _MAJOR_VERSION = "6"
-_PATIENCE = 120.0  # seconds, for work that takes milliseconds unless a corrupt stream sends nvCOMP round in circles
-_CUDA_BACKEND, _WHOLE_MESSAGES = 2, 0
-_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+"""The major version of nvCOMP whose C interface the structures below follow."""
+_PATIENCE = 120.0
+"""The longest wait, in seconds. The work takes milliseconds, unless a corrupt stream sends nvCOMP into a loop."""
+_CUDA_BACKEND = 2
+"""nvCOMP's code for decompressing with CUDA kernels."""
+_WHOLE_MESSAGES = 0
+"""nvCOMP's code for CRCs of whole buffers, rather than of segments of a longer message."""
+_POINTER = ctypes.c_void_p
+_SIZE = ctypes.c_size_t
 
 
 class _InflateOptions(ctypes.Structure):
@@ -41,10 +47,11 @@ class _CrcOptions(ctypes.Structure):
 
 
 _GZIP_CRC = _CrcModel(0x04C11DB7, 0xFFFFFFFF, True, True, 0xFFFFFFFF)
+"""The parameters of the CRC-32 that gzip uses (RFC 1952)."""
 
 
 class Payloads(NamedTuple):
-    """For each deflate stream: its address and size on the GPU, and those of the room for its text."""
+    """The GPU address and size in bytes of each deflate stream (source), and of the room for its text (target)."""
 
     sources: np.ndarray
     source_sizes: np.ndarray
@@ -53,7 +60,7 @@ class Payloads(NamedTuple):
 
 
 class Inflated(NamedTuple):
-    """For each stream: nvCOMP's status, which is 0 for success, the bytes that it wrote, and its target's CRC."""
+    """The outcome for each stream: nvCOMP's status (0 for success), the bytes written, and the CRC of its target."""
 
     statuses: np.ndarray
     sizes: np.ndarray
@@ -61,7 +68,7 @@ class Inflated(NamedTuple):
 
 
 def nvcomp_problem() -> str | None:
-    """Why nvCOMP cannot be used here, or None if it can."""
+    """Return the reason why nvCOMP cannot be used here, or None if it can."""
     try:
         _library()
     except (ImportError, OSError):
@@ -70,7 +77,7 @@ def nvcomp_problem() -> str | None:
 
 
 def inflate(backend: "CudaBackend", payloads: Payloads) -> Inflated:
-    """Inflate streams of at most `MAX_BLOCK` bytes, and wait for the results."""
+    """Inflate streams whose texts have at most `MAX_BLOCK` bytes each, and wait for the results."""
     count, stream = _SIZE(len(payloads.sources)), _POINTER(backend.queue.ptr)
     options, crc_options, room = _InflateOptions(_CUDA_BACKEND), _CrcOptions(_GZIP_CRC), _SIZE()
     most, total = _SIZE(MAX_BLOCK), _SIZE(int(payloads.target_sizes.sum()))

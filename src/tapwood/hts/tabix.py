@@ -1,4 +1,7 @@
-"""Build a tabix or BAM index from offsets noted while writing, so that the output is never read again."""
+"""Build a tabix or BAM index from offsets noted while writing, so that the output is never read again.
+
+The formats are TBI (Li 2011), BAI (SAM/BAM specification, section 5) and CSI.
+"""
 
 import struct
 from collections import Counter
@@ -11,28 +14,35 @@ from tapwood.hts import bgzf
 from tapwood.hts.index import TILE_BITS
 
 CHUNK = np.dtype([("tile", "i8"), ("last_tile", "i8"), ("first", "i8"), ("last", "i8"), ("lines", "i8")])
-"""Consecutive lines that start in one tile and end by another, from one virtual offset up to another."""
+"""An index chunk: a run of consecutive lines that start in `tile` and end by `last_tile`.
+
+They lie from virtual offset `first` up to `last`, and `lines` is their number.
+"""
 UNPLACED = "*"
-"""The contig of the reads that have none."""
+"""The name that stands for the contig of reads that have none."""
 
 
 class Columns(NamedTuple):
-    """How tabix finds a line's place."""
+    """The settings by which tabix finds a line's position. Columns are counted from 1."""
 
     preset: int
+    """Tabix's code for the format: 0 for any table or 2 for VCF. Adding 0x10000 means 0-based, half-open intervals."""
     contig: int
     start: int
     end: int
+    """The column of the end, or 0 if there is none."""
     title_lines: int = 0
+    """The number of lines to skip at the start of the file."""
     tile_bits: int = TILE_BITS
-    """Any other number needs a CSI."""
+    """The smallest bin is `2 ** tile_bits` bases wide. Any number but the default needs a CSI."""
 
 
-VCF_COLUMNS, BED_COLUMNS = Columns(2, 1, 2, 0), Columns(0x10000, 1, 2, 3)
+VCF_COLUMNS = Columns(2, 1, 2, 0)
+BED_COLUMNS = Columns(0x10000, 1, 2, 3)
 
 
 def tabix_index(chunks: Mapping[str, np.ndarray], columns: Columns, csi: bool) -> bytes:
-    """A TBI or CSI file for each contig's chunks, which are in the file's order."""
+    """Return the bytes of a TBI or CSI file. `chunks` holds each contig's `CHUNK` rows, all in the file's order."""
     names = b"".join(name.encode() + b"\0" for name in chunks)
     layout = struct.pack("<7i", *columns[:4], ord("#"), columns.title_lines, len(names)) + names
     count, levels = struct.pack("<i", len(chunks)), _levels(columns.tile_bits, csi)
@@ -46,7 +56,10 @@ def tabix_index(chunks: Mapping[str, np.ndarray], columns: Columns, csi: bool) -
 
 
 def bam_index(chunks: Mapping[str, np.ndarray], contigs: Sequence[str], unmapped: Counter[str], csi: bool) -> bytes:
-    """A BAI or CSI file. `contigs` are the header's, and `unmapped` counts each one's unmapped reads."""
+    """Return the bytes of a BAI or CSI file, given each contig's `CHUNK` rows.
+
+    `contigs` are those of the BAM header, and `unmapped` counts the unmapped reads on each, and on `UNPLACED`.
+    """
     levels = _levels(TILE_BITS, csi)
     head = b"CSI\1" + struct.pack("<3i", TILE_BITS, levels, 0) if csi else b"BAI\1"
     parts = [
@@ -58,7 +71,7 @@ def bam_index(chunks: Mapping[str, np.ndarray], contigs: Sequence[str], unmapped
 
 
 def _levels(tile_bits: int, csi: bool) -> int:
-    """A CSI's hold any position that 31 bits can."""
+    """Return the number of levels of bins below the root: 5, or for a CSI enough for any position of 31 bits."""
     return -(-(31 - tile_bits) // 3) if csi else 5
 
 
@@ -67,6 +80,7 @@ def _deflated(index: bytes) -> bytes:
 
 
 def _contig_index(chunks: np.ndarray, levels: int, csi: bool, unmapped: int = 0) -> bytes:
+    """Return one contig's part of an index: its bins, the pseudo-bin of statistics, and any linear index."""
     # A line lies in the smallest bin that holds all of it. Each level up, a bin is eight times as wide.
     up = sum(chunks["tile"] >> 3 * level != chunks["last_tile"] >> 3 * level for level in range(levels))
     numbers = (8 ** (levels - up) - 1) // 7 + (chunks["tile"] >> 3 * up)
@@ -75,13 +89,14 @@ def _contig_index(chunks: np.ndarray, levels: int, csi: bool, unmapped: int = 0)
     order = np.argsort(numbers[heads], kind="stable")
     bins, firsts, counts = np.unique(numbers[heads][order], return_index=True, return_counts=True)
 
-    # For each tile, the offset of the first line that reaches it or goes past it.
+    # The linear index holds, for each tile, the offset of the first line that reaches it or goes past it.
     reach = np.maximum.accumulate(chunks["last_tile"])
     floors = chunks["first"][np.searchsorted(reach, np.arange(reach[-1] + 1))].astype("<u8")
     first_tiles = (chunks["tile"] >> 3 * up << 3 * up)[heads[order[firsts]]]
-    titles = np.column_stack([bins, *(floors[first_tiles].view("<u4").reshape(-1, 2).T if csi else ()), counts])
+    headers = np.column_stack([bins, *(floors[first_tiles].view("<u4").reshape(-1, 2).T if csi else ()), counts])
     words = spans[order].astype("<u8").view("<u4").ravel()
-    body = np.insert(words, np.repeat(4 * firsts, titles.shape[1]), titles.ravel())  # each bin's title before its spans
+    # Each bin's header goes before its chunks.
+    body = np.insert(words, np.repeat(4 * firsts, headers.shape[1]), headers.ravel())
 
     statistics = struct.pack("<I", (8 ** (levels + 1) - 1) // 7 + 1) + bytes(8 * csi)
     statistics += struct.pack(

@@ -9,10 +9,14 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
 
 READ_BYTES = 1 << 20
+"""The compressed bytes that are read at a time, by default."""
 
 
 class TextReader:
-    """Yields a file's text in arrays of whole lines. It keeps no file open, so a cohort can have one a sample."""
+    """An iterator over a bgzipped file's text, in uint8 arrays of whole lines.
+
+    It keeps no file open between reads, so a cohort can have one reader for each sample.
+    """
 
     def __init__(self, path: Path, read_bytes: int = READ_BYTES) -> None:
         self._path, self._read_bytes = require_file(path), max(read_bytes, bgzf.MAX_BLOCK)
@@ -45,4 +49,5 @@ class TextReader:
 
 
 def damaged(path: Path) -> TapwoodError:
+    """Return the error for one of Tapwood's own outputs that cannot be read back."""
     return TapwoodError(f"{path}: truncated, damaged or not written by Tapwood; delete it and run again")

@@ -1,6 +1,7 @@
-"""Whether a FASTA's `.fai`, and its `.gzi` if it is bgzipped, fit it.
+"""Check whether a FASTA's `.fai`, and its `.gzi` if it is bgzipped, fit it.
 
-They do if every contig's title, first line end and last base lie where they say, and nothing follows the last contig.
+They do if every contig's title line, first line end and last base lie where they say, and nothing follows the last
+contig.
 """
 
 import bisect
@@ -15,16 +16,20 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 _MAX_BLOCK = 1 << 16
-_MOST_BETWEEN = 1 << 20  # bytes from a contig's last base to the next one's first
-_TITLE = re.compile(rb"(?:\s*+>[ \t]*+(\S++)[^\n]*+\n)+")  # an index leaves out empty contigs
+"""The most bytes in a BGZF block, compressed or not."""
+_MOST_BETWEEN = 1 << 20
+"""The limit, in bytes, on what lies between a contig's last base and the next one's first, and on a line's end."""
+_TITLE = re.compile(rb"(?:\s*+>[ \t]*+(\S++)[^\n]*+\n)+")
+"""Matches one or more title lines, and captures the last name. There may be several: an index omits empty contigs."""
 _LINE_END = re.compile(rb"[^\s>][^\S\n]*\n")
+"""Matches a line's last base and the white space that ends the line."""
 
 _Read = Callable[[int, int], bytes]
-"""Gives so many bytes of the text from an offset, or fewer at its end."""
+"""A function of an offset and a size that returns so many bytes of the FASTA's text, or fewer at its end."""
 
 
 class Contig(NamedTuple):
-    """A line of a `.fai`."""
+    """A line of a `.fai`. `offset` is that of the first base, and `line_bytes` includes the line's end."""
 
     name: bytes
     length: int
@@ -34,7 +39,7 @@ class Contig(NamedTuple):
 
     @property
     def end(self) -> int:
-        """The offset after its last base."""
+        """The byte offset after the contig's last base."""
         if not self.length:
             return self.offset
         lines, rest = divmod(self.length - 1, self.line_bases)
@@ -42,7 +47,7 @@ class Contig(NamedTuple):
 
 
 def read_fai(fasta: Path) -> list[Contig]:
-    """In the FASTA's order. There are none if the index is missing or damaged."""
+    """Return the contigs in a FASTA's `.fai`, in the FASTA's order. There are none if it is missing or damaged."""
     try:
         rows = [line.split(b"\t") for line in Path(f"{fasta}.fai").read_bytes().rstrip().split(b"\n")]
         return sorted((Contig(name, *map(int, numbers)) for name, *numbers in rows), key=lambda contig: contig.offset)
@@ -79,7 +84,7 @@ def _fits(contigs: list[Contig], read: _Read) -> bool:
 
 
 class _Bgzipped:
-    """Reads through a `.gzi`, and raises wherever a block is not where that says, or not as long."""
+    """A reader of a bgzipped FASTA by its `.gzi`. It raises if a block is not where that says, or not as long."""
 
     def __init__(self, file: BinaryIO, gzi: Path) -> None:
         raw = gzi.read_bytes()
@@ -98,7 +103,7 @@ class _Bgzipped:
 
     def _inflate(self, block: int) -> bytes:
         start, end = self._compressed[block : block + 2]
-        if not 0 <= end - start <= 2 * _MAX_BLOCK:  # empty blocks are not listed
+        if not 0 <= end - start <= 2 * _MAX_BLOCK:  # the range may include empty blocks, which are not listed
             raise ValueError("not one block")
         text = gzip.decompress(os.pread(self._file.fileno(), end - start, start))
         is_last = block + 1 == len(self._inflated)
