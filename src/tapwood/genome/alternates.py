@@ -28,14 +28,19 @@ _ALTERNATE_NAME = re.compile(
     re.VERBOSE,
 )
 _NOT_ALTERNATE = re.compile(r"_(decoy|random|unlocalized|unplaced)", re.IGNORECASE)
+"""Matches in the names of decoys and of unplaced or unlocalized scaffolds."""
 _ACCESSION = re.compile(r"[A-Z]{2}_?\d+\.\d+")
+"""Matches a GenBank or RefSeq accession with its version, such as GL000250.2 or NT_167244.2."""
 _ALTERNATE_IN_TITLE = re.compile(r"alternate locus|patch of type|rl:(alt-scaffold|fix-patch|novel-patch)")
-_TITLE_BYTES = 512  # NCBI's titles have about 150
-_UNMAPPED = 4  # the SAM flag
+"""Matches the words by which a FASTA title line marks an ALT haplotype or a patch."""
+_TITLE_BYTES = 512
+"""The bytes before a contig's first base that are searched for its title line. NCBI's titles have about 150."""
+_UNMAPPED = 4
+"""The SAM flag of an unmapped record."""
 
 
 def alternate_contigs(reference: Reference, named: Path | None = None) -> set[str]:
-    """The contigs that `ref.fa.alt` lists, and those whose names or FASTA titles mark them as alternates.
+    """Return the contigs that `ref.fa.alt` lists, and those whose names or FASTA titles mark them as alternates.
 
     The names count even beside such a file, since bwa.kit's lists no patches. A reference that holds only alternates,
     such as a panel of HLA alleles, has no primary assembly for them to repeat, and so has none. `named` is the FASTA
@@ -48,7 +53,7 @@ def alternate_contigs(reference: Reference, named: Path | None = None) -> set[st
 
 
 def names_beside(fasta: Path) -> list[Path]:
-    """The prefixes of the files that go with a FASTA: `genome.fa.gz`, `genome.fa` and `genome`.
+    """Return the prefixes that a FASTA's companion files may have: `genome.fa.gz`, `genome.fa` and `genome`.
 
     If the FASTA is a link, those beside its target follow.
     """
@@ -64,7 +69,11 @@ def is_named_as_alternate(name: str) -> bool:
 
 
 def _listed_beside(fasta: Path) -> Iterator[str]:
-    """An `.alt` file is the SAM of each contig on the primary assembly, or a list of names. Decoys are unmapped."""
+    """Yield the names in any `.alt` file beside the FASTA.
+
+    Such a file is a list of names, or a SAM file that aligns each contig to the primary assembly. Decoys are unmapped
+    there, and are skipped.
+    """
     for path in (Path(f"{prefix}{suffix}") for prefix in names_beside(fasta) for suffix in (".alt", ".64.alt")):
         for line in decode_text(path.read_bytes()).splitlines() if path.is_file() else ():
             name, flag, *_ = *line.split(maxsplit=2), "", ""
@@ -73,7 +82,10 @@ def _listed_beside(fasta: Path) -> Iterator[str]:
 
 
 def _titled_as_alternates(reference: Reference) -> Iterator[str]:
-    """NCBI and GENCODE name scaffolds by their accessions, and say in the rest of the title what they are."""
+    """Yield the contigs whose title lines mark them as alternates.
+
+    NCBI and GENCODE name scaffolds by their accessions, and say in the rest of the title what they are.
+    """
     accessions = set(filter(_ACCESSION.fullmatch, reference.lengths))
     for title in _titles(reference.indexed_path, accessions) if accessions else ():
         name, *words = title.split() or [""]
@@ -82,7 +94,7 @@ def _titled_as_alternates(reference: Reference) -> Iterator[str]:
 
 
 def _titles(fasta: Path, names: Collection[str]) -> Iterator[str]:
-    """The title lines of these contigs, without the `>`. htslib seeks alike in plain and in bgzipped text."""
+    """Yield the title lines of the named contigs, without the `>`. htslib seeks alike in plain and bgzipped text."""
     with contextlib.ExitStack() as stack:
         file, text = pointer_from("bgzf_open", os.fsencode(fasta), b"r"), ctypes.create_string_buffer(_TITLE_BYTES)
         stack.callback(htslib.bgzf_close, file)

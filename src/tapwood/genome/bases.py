@@ -1,4 +1,4 @@
-"""Bases as small integers."""
+"""Encode bases as small integers: A, C, G, T and N are 0 to 4."""
 
 import numpy as np
 
@@ -6,25 +6,27 @@ from tapwood.runtime.jit import kernel
 
 A, C, G, T, N = range(5)
 LETTERS = "ACGTN"
+"""The letter of each base code."""
 DELETED = len(LETTERS)
-"""In a genotype, in place of a base that the chromosome lacks. It is written as `*`."""
+"""The code that stands in a genotype for a base that the chromosome lacks. It is written as `*`."""
 
 _CODES = np.full(256, N, np.uint8)
+"""The base code of each byte."""
 _CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
 
 
 def encode(letters: str) -> np.ndarray:
-    """Base codes for a sequence in either case. Every other letter becomes N."""
+    """Return the uint8 base codes of a sequence in upper or lower case. Any letter but A, C, G and T becomes N."""
     return _CODES[np.frombuffer(letters.encode("ascii", "replace"), np.uint8)]
 
 
 @kernel
 def encode_into(text: np.ndarray, codes: np.ndarray) -> None:
-    """The same from bytes, without the GIL."""
+    """Write the base code of each byte of `text` into `codes`, as `encode` does, but without the GIL."""
     for i in range(len(text)):
         codes[i] = _CODES[text[i]]
 
 
 def decode(codes: np.ndarray) -> str:
-    """The letters of base codes."""
+    """Return base codes as a string of upper-case letters."""
     return np.frombuffer(LETTERS.encode(), np.uint8)[codes].tobytes().decode()

@@ -12,16 +12,23 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import decode_text, require_file
 
 _NOT_AN_INTERVAL = re.compile(r'\s*("?#|(track|browser)(\s|$))|[\s,;"]*$')
+"""Matches a comment, a `track` or `browser` line, or a line of empty cells."""
 _PLAIN = re.compile(r'([^\s"]+)\t([0-9]{1,18})\t([0-9]{1,18})(?:\t([^\s"]+)(?:\t.*)?)?')
+"""Matches an ordinary, tab-separated BED line, and captures its contig, start, end and any name."""
 _SEPARATOR = re.compile(r"[\t ,;]")
-_DECIMAL = re.compile(r"\d{1,18}(\.0)?|\d{1,3}(,\d{3}){1,5}|\d(\.\d+)?[eE]\+?\d\d?")  # 5.000 may be 5 or 5,000
-# awk puts a space before a further column. Three digits after it may instead be the rest of 1 500.
+_DECIMAL = re.compile(r"\d{1,18}(\.0)?|\d{1,3}(,\d{3}){1,5}|\d(\.\d+)?[eE]\+?\d\d?")
+"""Matches a position such as 5000.0, 5,000 or 5e+03. It does not match 5.000, which may be 5 or 5,000."""
 _END_AND_MORE = re.compile(r"(\d+) (?!\d{3}\b)")
+"""Matches an end that is followed by a space, which awk puts before a further column.
+
+It does not match if three digits follow the space, since they may be the rest of a number such as 1 500.
+"""
 _MOST_DIGITS = 18
+"""The most digits in a position. Any number of so many digits fits an int64."""
 
 
 class Interval(NamedTuple):
-    """0-based and half-open."""
+    """A 0-based, half-open interval on a contig, with the name from a BED's fourth column if it has one."""
 
     contig: str
     start: int
@@ -30,7 +37,10 @@ class Interval(NamedTuple):
 
 
 def read_intervals(path: Path, reference: Reference) -> list[Interval]:
-    """In the file's order, whether or not the reference has their contigs. Titles above the first are skipped."""
+    """Return a BED file's intervals in the file's order, whether or not the reference has their contigs.
+
+    Lines of column titles above the first interval are skipped.
+    """
     intervals: list[Interval] = []
     titles: dict[int, str] = {}
     for number, line in enumerate(_lines(path), 1):
@@ -67,8 +77,8 @@ def _lines(path: Path) -> list[str]:
 
 
 def _cells(line: str) -> tuple[str, ...]:
-    """At least four, of which some may be empty."""
-    if plain := _PLAIN.fullmatch(line):  # an exome has 200,000 of these
+    """Split a line at tabs, spaces, commas or semicolons. Return at least four cells, of which some may be empty."""
+    if plain := _PLAIN.fullmatch(line):  # the fast path: an exome has 200,000 such lines
         return plain.groups("")
     cells = re.split(r"\t+", line.lstrip())
     if len(cells) < 3 or " " in cells[0].rstrip():
@@ -83,7 +93,7 @@ def _cells(line: str) -> tuple[str, ...]:
 
 
 def _position(text: str) -> int | None:
-    """R writes 100000 as 1e+05, and pandas as 100000.0."""
+    """Return the whole number in a cell, or None. R writes 100000 as 1e+05, and pandas as 100000.0."""
     if text.isdecimal() and len(text) <= _MOST_DIGITS:
         return int(text)
     if _DECIMAL.fullmatch(text) and (value := float(text.replace(",", ""))).is_integer():
@@ -92,7 +102,11 @@ def _position(text: str) -> int | None:
 
 
 def _may_be_title(first: str, others: tuple[str, ...], reference: Reference) -> bool:
-    """Not a faulty interval, nor the titles of columns in another order, nor the head of a 1-based interval list."""
+    """Return whether a line that is no interval may be skipped as column titles, given its first cell and the rest.
+
+    It may not if it is a faulty interval, the titles of columns in another order, or the header of a 1-based interval
+    list.
+    """
     names_a_contig = first in reference.lengths or first.rpartition(":")[0] in reference.lengths
     start_is_elsewhere = not _is_start(others[0]) and any(map(_is_start, [first, *others]))
     return not (names_a_contig or start_is_elsewhere or first.startswith("@"))

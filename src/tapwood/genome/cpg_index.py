@@ -11,11 +11,18 @@ from tapwood.runtime.jit import kernel
 from tapwood.runtime.threads import Workers
 
 _CHROMOSOME = re.compile(r"(?:chr)?(?:([0-9]+)|(X)|(Y)|(MT?))")
-_BLOCK, _BLOCKS_AT_ONCE = 1 << 14, 256
+_BLOCK = 1 << 14
+"""The bases in a block. The index keeps one running count of CpGs for each block."""
+_BLOCKS_AT_ONCE = 256
+"""The number of blocks that one job reads and counts."""
 
 
 def in_index_order(contigs: Iterable[str]) -> list[str]:
-    """wgbstools leaves any other contigs out. Here they come last, in their own order, and so move no number."""
+    """Sort contigs into the order in which their CpGs are numbered.
+
+    wgbstools leaves out all but the chromosomes. Here the other contigs come last, in their given order, and so change
+    no chromosome's numbers.
+    """
 
     def rank(contig: str) -> tuple[int, int]:
         found = _CHROMOSOME.fullmatch(contig)
@@ -25,7 +32,10 @@ def in_index_order(contigs: Iterable[str]) -> list[str]:
 
 
 class CpgIndex:
-    """It reads the reference up to the last of the contigs that are `needed`."""
+    """The running counts of a reference's CpGs, from which any CpG's number is found.
+
+    Building it reads the reference, in index order, up to the last of the contigs that are `needed`.
+    """
 
     def __init__(self, reference: Reference, needed: Collection[str], workers: Workers) -> None:
         self._reference, order = reference, in_index_order(reference.lengths)
@@ -35,12 +45,12 @@ class CpgIndex:
         ]
         counts = list(workers.map(self._count, parts))
         self._before = np.cumsum(np.concatenate([[0], *counts]))
-        """The CpGs before each block."""
+        """The number of CpGs before each block, counted over all contigs."""
         firsts = np.cumsum([0, *map(len, counts)]).tolist()
         self._first_block = {contig: first for (contig, at), first in zip(parts, firsts, strict=False) if at == 0}
 
     def numbers(self, contig: str, positions: np.ndarray) -> np.ndarray:
-        """For rising positions, that of the CpG whose C lies there, or 0 if the reference has none."""
+        """Return, for each of some rising positions, the number of the CpG whose C lies there, or 0 if none does."""
         numbers = np.zeros(len(positions), np.int64)
         if len(positions):
             block = max(int(positions[0]), 0) // _BLOCK
@@ -49,6 +59,7 @@ class CpgIndex:
         return numbers
 
     def _count(self, part: tuple[str, int]) -> np.ndarray:
+        """Count the CpGs in each of up to `_BLOCKS_AT_ONCE` blocks. `part` is their contig and their start."""
         contig, start = part
         blocks = min(-(-(self._reference.lengths[contig] - start) // _BLOCK), _BLOCKS_AT_ONCE)
         bases = self._reference.fetch(contig, start, start + blocks * _BLOCK + 1)
@@ -57,6 +68,7 @@ class CpgIndex:
 
 @kernel
 def _number(bases: np.ndarray, positions: np.ndarray, before: int, numbers: np.ndarray) -> None:
+    """Fill `numbers` for rising `positions` in `bases`. `before` is the number of CpGs that precede `bases`."""
     done = 0
     for index in range(len(positions)):
         position = positions[index]

@@ -1,4 +1,4 @@
-"""Index a FASTA aside, through a link, since its own folder may not be ours to write in."""
+"""Index a FASTA through a link in another folder, since its own folder may not be ours to write in."""
 
 import logging
 from pathlib import Path
@@ -25,7 +25,10 @@ def build_indexes(path: Path, link: Path) -> None:
 
 
 def check_passed_over(path: Path, link: Path) -> None:
-    """Warn that the link's index is used in place of the FASTA's own, or refuse a FASTA that this shows to be cut."""
+    """Warn if the FASTA has an index of its own that does not fit, so that the link's is used in its place.
+
+    Raise `TapwoodError` if the two indexes show that the FASTA is truncated.
+    """
     if _is_cut(read_fai(path), read_fai(link)):
         raise TapwoodError(
             f"{path}: ends sooner than {path.name}.fai says; if it is truncated fetch it again, or else run samtools "
@@ -40,5 +43,6 @@ def check_passed_over(path: Path, link: Path) -> None:
 
 
 def _is_cut(before: list[Contig], now: list[Contig]) -> bool:
+    """Return whether a new index has contigs at the same offsets as an old one, but fewer bases in all."""
     starts_alike = all((old.name, old.offset) == (new.name, new.offset) for old, new in zip(before, now, strict=False))
     return starts_alike and sum(contig.length for contig in now) < sum(contig.length for contig in before)

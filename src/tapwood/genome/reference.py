@@ -28,13 +28,14 @@ pysam.set_verbosity(0)  # htslib would print its own account of each failure abo
 
 
 class _OpenFasta:
-    """An open file, for one thread."""
+    """An htslib handle on an indexed FASTA, which only one thread may use."""
 
     def __init__(self, path: Path) -> None:
         self._index = pointer_from("fai_load3", os.fsencode(path), None, None, 0)
         weakref.finalize(self, htslib.fai_destroy, self._index)
 
     def read(self, contig: str, start: int, codes: np.ndarray) -> None:
+        """Fill `codes` with the base codes of a contig from the 0-based position `start`."""
         first, last, length = ctypes.c_int64(start), ctypes.c_int64(start + len(codes) - 1), ctypes.c_int64()
         text = pointer_from("faidx_fetch_seq64", self._index, contig.encode(), first, last, ctypes.byref(length))
         try:
@@ -51,7 +52,7 @@ class Reference:
     def __init__(self, path: Path) -> None:
         self.path = require_file(path)
         self.indexed_path = _indexed(path)
-        """A name for the same file, beside which its indexes lie."""
+        """The path beside which the FASTA's indexes lie: `path` itself, or a link to it in the cache folder."""
         self._local = threading.local()
         try:
             with pysam.FastaFile(str(self.indexed_path)) as file:
@@ -66,7 +67,7 @@ class Reference:
         return max(self.lengths.values())
 
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
-        """Base codes for the 0-based, half-open range, with N for any part beyond the contig's ends."""
+        """Return the uint8 base codes of a 0-based, half-open range, with N for any part beyond the contig's ends."""
         codes = np.empty(end - start, np.uint8)
         first, last = max(start, 0), min(end, self.lengths[contig])
         codes[: first - start] = codes[max(last - start, 0) :] = N
@@ -83,14 +84,14 @@ class Reference:
         return codes
 
     def mismatch(self, source: Path | str, contigs: Collection[str]) -> TapwoodError:
-        """The error for a file whose contigs are not this reference's. It shows names from both."""
+        """Return the error for a file whose contigs are not this reference's. It shows names from both."""
         return TapwoodError(
             f"{source}: its contigs ({name_a_few(contigs)}) are not in the reference {self.path} "
             f"({name_a_few(self.lengths)}); use files of one genome build, with one style of contig names"
         )
 
     def no_such_contig(self, setting: str, contig: str) -> TapwoodError:
-        """The error for a name that a user typed. It offers the names that are most like it."""
+        """Return the error for an unknown contig that a user typed. It offers the names that are most like it."""
         alike = [name for name in self.lengths if bare_name(contig).lower() in name.lower()]
         offered = alike or difflib.get_close_matches(contig, self.lengths) or self.lengths
         return TapwoodError(
@@ -98,7 +99,7 @@ class Reference:
         )
 
     def check_names(self, source: Path | str, contigs: Collection[str]) -> None:
-        """Refuse a file whose contigs are all unknown, or that names one of this reference's in the other style.
+        """Refuse a file whose contigs are all unknown, or that adds or drops the `chr` of one of this reference's.
 
         One shared name proves little: a spike-in control has the same one in both styles.
         """
@@ -110,7 +111,10 @@ class Reference:
             raise self.mismatch(source, restyled)
 
     def warn_of_unknown(self, source: Path | str, things: str, contigs: Iterable[str]) -> None:
-        """Say that the things on those of `contigs` that this reference lacks are left out."""
+        """Warn that a file's entries are skipped on those of `contigs` that this reference lacks.
+
+        `things` is the plural noun for those entries, such as "regions".
+        """
         if unknown := [name for name in contigs if name not in self.lengths]:
             log.warning(
                 "%s: skipping the %s on %d contig(s) that %s lacks (%s)",
@@ -128,18 +132,18 @@ class Reference:
 
 
 def bare_name(contig: str) -> str:
-    """A contig's name, the same in both common styles."""
+    """Return a contig's name without any `chr` prefix, so that it is the same in both common styles."""
     return contig.removeprefix("chr")
 
 
 def name_a_few(contigs: Collection[str]) -> str:
-    """The first contig names, for a message."""
+    """Return the first three contig names as text for a message."""
     names = [name if name.isprintable() else repr(name) for name in list(contigs)[:3]]
     return ", ".join(names) + (", ..." if len(contigs) > 3 else "")
 
 
 def _indexed(path: Path) -> Path:
-    """The FASTA itself if its indexes fit it, or else a link in the cache folder with indexes that do."""
+    """Return the FASTA's own path if its indexes fit it, or else a link in the cache folder with indexes that do."""
     with path.open("rb") as file:
         head = file.read(16)
     if head.startswith(b"\x1f\x8b") and head[12:14] != b"BC":

@@ -14,11 +14,15 @@ from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
 
 _RANGE = re.compile(r"(.+):([\d,]+)(?:-([\d,]*))?")
+"""Matches `chr:start`, `chr:start-` and `chr:start-end`, whose numbers may hold commas."""
 _NO_INTERVALS = np.empty((0, 2), np.int64)
 
 
 class Regions:
-    """For each contig, sorted and disjoint 0-based half-open intervals, as an array of shape (n, 2)."""
+    """A set of genomic positions, which supports `|`, `&` and `-`.
+
+    Indexing it by a contig gives sorted, disjoint, 0-based, half-open intervals, as an int64 array of shape (n, 2).
+    """
 
     def __init__(self, intervals: Mapping[str, ArrayLike]) -> None:
         merged = {contig: _merge(_as_intervals(rows)) for contig, rows in intervals.items()}
@@ -26,11 +30,12 @@ class Regions:
 
     @classmethod
     def whole(cls, lengths: Mapping[str, int]) -> "Regions":
-        """All of each contig."""
+        """Return the set that covers every contig from end to end."""
         return cls({contig: [(0, length)] for contig, length in lengths.items()})
 
     @classmethod
     def of(cls, intervals: Iterable[Interval]) -> "Regions":
+        """Return the union of intervals, which may overlap and come in any order."""
         by_contig = defaultdict(list)
         for contig, start, end, _ in intervals:
             by_contig[contig].append((start, end))
@@ -60,10 +65,11 @@ class Regions:
         return sum(int(np.diff(rows).sum()) for rows in self._intervals.values())
 
     def contains(self, contig: str, positions: np.ndarray) -> np.ndarray:
-        """Which 0-based positions lie in an interval."""
+        """Return a mask of the 0-based positions that lie in the set."""
         return within(self[contig], positions)
 
     def _keep(self, other: "Regions", inside: bool) -> "Regions":
+        """Return the part of this set that lies inside `other`, or outside it if `inside` is False."""
         kept = {}
         for contig in self:
             edges = np.union1d(self[contig], other[contig])
@@ -73,20 +79,21 @@ class Regions:
 
 
 def within(intervals: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Which positions lie in one of the sorted, disjoint intervals."""
+    """Return a mask of the positions that lie in one of the sorted, disjoint intervals, of shape (n, 2)."""
     return np.searchsorted(intervals.ravel(), positions, side="right") % 2 == 1
 
 
 def clipped(intervals: np.ndarray, start: int, end: int) -> np.ndarray:
-    """What lies of the sorted, disjoint intervals from `start` up to `end`."""
+    """Return the parts of the sorted, disjoint intervals that lie from `start` up to `end`."""
     first, last = bisect.bisect_right(intervals[:, 1], start), bisect.bisect_left(intervals[:, 0], end)
     return np.clip(intervals[first:last], start, end)
 
 
 def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
-    """Join `chr`, 1-based inclusive `chr:start-end` and `@file.bed` texts. No text means the whole reference.
+    """Return the union of `chr`, 1-based inclusive `chr:start-end` and `@file.bed` texts.
 
-    `chr:100` is one base, and `chr:100-` runs to the contig's end. Spaces separate regions in one text.
+    No text means the whole reference. `chr:100` is one base, and `chr:100-` runs to the contig's end. Spaces separate
+    regions in one text.
     """
     texts = list(texts)
     if not texts:
@@ -95,7 +102,7 @@ def parse_regions(texts: Iterable[str], reference: Reference) -> Regions:
 
 
 def list_regions(texts: Iterable[str], reference: Reference) -> Iterator[Interval]:
-    """The same as they are listed, without joining any."""
+    """Yield the intervals in texts of the kinds that `parse_regions` takes, in their order and without merging any."""
     for text in texts:
         if not text.startswith("@"):
             yield from (_parse_region(word, reference) for word in text.split() or [text])
@@ -120,7 +127,7 @@ def _list_bed(path: Path, reference: Reference) -> list[Interval]:
 
 
 def _parse_region(text: str, reference: Reference) -> Interval:
-    if text in reference.lengths:  # first, since a contig's name may hold a colon
+    if text in reference.lengths:  # this is tried first, since a contig's name may hold a colon
         return Interval(text, 0, reference.lengths[text])
     match = _RANGE.fullmatch(text)
     contig = match[1] if match else text
@@ -139,12 +146,13 @@ def _parse_region(text: str, reference: Reference) -> Interval:
 
 
 def _as_intervals(rows: ArrayLike) -> np.ndarray:
-    """Raises `TypeError` for anything but integers, as a damaged model may hold."""
+    """Return rows as int64, of shape (n, 2). Raise `TypeError` for non-integers, which a damaged model may hold."""
     array = np.asarray(rows)
     return array.astype(np.int64, casting="same_kind", copy=False).reshape(-1, 2) if array.size else _NO_INTERVALS
 
 
 def _merge(rows: np.ndarray) -> np.ndarray:
+    """Sort intervals, drop the empty ones, and merge those that overlap or touch."""
     rows = rows[rows[:, 0] < rows[:, 1]]
     if not len(rows):
         return _NO_INTERVALS

@@ -7,15 +7,18 @@ from tapwood.genome.reference import Reference, bare_name
 from tapwood.runtime.errors import TapwoodError
 
 _MITOCHONDRION = "M"
-_COMPARED_BASES = 1 << 14  # from the middle of each contig
-_MOST_DIFFERENT = 0.25  # of those that neither masks; unrelated sequence differs at 0.75
+"""The name that `_plain` gives the mitochondrion in either style."""
+_COMPARED_BASES = 1 << 14
+"""The number of bases that are compared, from the middle of each contig."""
+_MOST_DIFFERENT = 0.25
+"""The greatest share of those bases that may differ, where neither FASTA has N. Unrelated sequence gives 0.75."""
 
 
 def pair_contigs(reference: Reference, other: Reference) -> dict[str, str]:
-    """The other FASTA's name for each of the reference's contigs that it has too. One of another build is refused.
+    """Return the other FASTA's name for each of the reference's contigs that it has too.
 
-    Names may differ in style: `1` is `chr1`, and `MT` is `chrM`. UCSC's hg19 has another mitochondrion than GRCh37, so
-    one that differs is only left unpaired.
+    A FASTA of another build is refused. Names may differ in style: `1` is `chr1`, and `MT` is `chrM`. UCSC's hg19 has
+    another mitochondrion than GRCh37, so a mitochondrion that differs is only left unpaired.
     """
     by_plain_name = {_plain(name): name for name in other.lengths if name not in reference.lengths}
     pairs = {}
@@ -38,7 +41,7 @@ def _plain(contig: str) -> str:
 
 
 def _difference(reference: Reference, name: str, other: Reference, twin: str) -> str:
-    """How the twin differs from the reference's contig, in words, or nothing if the two are one sequence."""
+    """Return words for a message on how contig `twin` differs from contig `name`, or "" if they are one sequence."""
     length = reference.lengths[name]
     if other.lengths[twin] != length:
         return f"{other.lengths[twin]:,} bases, but {length:,}"

@@ -1,4 +1,4 @@
-"""The stretch of a contig that goes through the stages as one."""
+"""Define the window: the stretch of a contig that goes through the stages as one."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,14 @@ import numpy as np
 from tapwood.genome.regions import within
 
 HALO = 320
-"""Reads this far beyond a window are read too, so that no site's result depends on where its window ends."""
+"""Reads up to this many bases beyond a window are read too, so that no site's result depends on where it ends."""
 RESTORING_REACH = 800
-"""The longest fragment in which an unmapped read is placed. Records this far beyond the halo are looked at, since
-their reads may reach into it once they are restored."""
+"""The longest fragment, in bases, in which an unmapped read is placed beside its mate.
+
+Records this far beyond the halo are looked at, since their reads may reach into it once they are restored.
+"""
 MARGIN = 2
-"""Sites and CpGs are found this far past a window, since a cytosine's context depends on their genotypes."""
+"""Sites and CpGs are found this many bases past a window, since a cytosine's context depends on their genotypes."""
 
 
 class Window(NamedTuple):
@@ -25,15 +27,16 @@ class Window(NamedTuple):
     start: int
     end: int
     targets: np.ndarray
+    """The intervals to report: sorted, disjoint, 0-based and half-open, as an array of shape (n, 2)."""
     volume: int
-    """Roughly the compressed bytes of its reads."""
+    """An estimate of the compressed bytes that the window's reads take."""
     previous_end: int = 0
-    """Where the contig's window before this one ends. Reads that start earlier are counted there."""
+    """The end of the previous window on this contig, or 0. Reads that start before it are counted there."""
 
     def reaches(self, positions: np.ndarray) -> np.ndarray:
-        """Which positions lie in a target."""
+        """Return a mask of the positions that lie in a target."""
         return within(self.targets, positions)
 
     def owns(self, positions: np.ndarray) -> np.ndarray:
-        """Which positions are this window's, and not a neighbour's."""
+        """Return a mask of the positions that belong to this window, and not to a neighbour."""
         return (self.start <= positions) & (positions < self.end)
