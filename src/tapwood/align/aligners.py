@@ -1,4 +1,4 @@
-"""Make the aligner ready, and give its command."""
+"""Find or build the aligner's index, and give the command that runs the aligner."""
 
 import importlib.metadata
 import logging
@@ -16,18 +16,20 @@ log = logging.getLogger(__name__)
 
 
 class Aligner(NamedTuple):
+    """An aligner that is ready to run."""
+
     name: str
-    """`MINIBWA`, or a site's own command."""
+    """Either `MINIBWA`, or the user's own shell command, which may hold `{reference}` and `{threads}`."""
     version: str
     index_path: str
-    """For a site's own command, the reference."""
+    """The prefix of minibwa's index, or, for the user's own command, the path of the reference."""
 
     @property
     def title(self) -> str:
         return f"{self.name} {self.version}".strip()
 
     def command(self, threads: int, mates: int) -> list[str]:
-        """It reads FASTQ, with any mates in turn, and writes SAM."""
+        """Return the command, which reads FASTQ and writes SAM. `mates` is 1, or 2 for interleaved pairs."""
         if self.name == MINIBWA:
             program = Path(__file__).with_name("minibwa_sam.py")
             return [*PYTHON, str(program), self.index_path, str(threads), str(mates)]
@@ -36,9 +38,13 @@ class Aligner(NamedTuple):
 
 
 def prepare_aligner(asked: str, reference: Reference, named: Path, folder: Path, threads: int) -> Aligner:
-    """`named` is the reference as the user gave it. If no index beside it fits, one is built in `folder`."""
+    """Return the aligner that the setting `asked` names.
+
+    `named` is the reference's path as the user gave it. If no index for minibwa beside it fits, one is built in
+    `folder`.
+    """
     if asked not in ALIGNERS:
-        # A relative path stays so, in case the folder is copied, but must not pass for an option.
+        # A relative path stays relative, in case the folder is copied. The ./ keeps it from looking like an option.
         return Aligner(asked, "", str(named) if named.is_absolute() else f"./{named}")
     index = index_beside(reference, named)
     if index is None:

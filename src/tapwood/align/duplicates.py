@@ -1,4 +1,4 @@
-"""Join a sample's lanes, and mark the duplicates among them all."""
+"""Merge a sample's lanes, and mark the duplicates among them all."""
 
 import json
 import os
@@ -11,7 +11,10 @@ from tapwood.runtime.files import work_folder
 
 
 def join_lanes(lanes: Sequence[Path], mark: bool, threads: int, output: Path, index: Path) -> float | None:
-    """Returns the duplicates' share of the mapped reads, if they were marked."""
+    """Merge the lanes' sorted BAMs into `output`, and write its `index`. With `mark`, also mark the duplicates.
+
+    Return the duplicates' share of the mapped reads, or None if they were not marked or no read is mapped.
+    """
     with work_folder(output) as folder, Programs(str(output)) as programs:
         bam, its_index, counts = (Path(folder, name) for name in ("a.bam", f"a.bam{index.suffix}", "counts.json"))
         merge = ["merge", "-f", "-c", "-p", *(lane.absolute() for lane in lanes), "-o"]

@@ -10,25 +10,46 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel, shared
 
 RX = literal("RX:Z:")
-_TITLE, _BASES, _QUALITIES, _LINES = 0, 1, 3, 4
-_SPACE, _ONE, _UMI_BASE, _JOIN = b" 1M-"
+"""The start of the SAM tag that holds a UMI."""
+# These are the places of a read's lines in a FASTQ record.
+_TITLE = 0
+_BASES = 1
+_QUALITIES = 3
+_LINES = 4
+"""The number of lines in a FASTQ record."""
+_SPACE = ord(" ")
+_ONE = ord("1")
+_UMI_BASE = ord("M")
+"""The letter that marks a base of the UMI in a read structure."""
+_JOIN = ord("-")
+"""The separator between the parts of a UMI."""
 _NO_TITLE = literal("\n+\n")
+"""The text between a read's bases and its qualities: a `+` line that does not repeat the title."""
 
 
 class _Plan(NamedTuple):
+    """Where a lane's UMIs are, in a form that a kernel can take."""
+
     prefixes: np.ndarray
-    """`Umi.prefixes`, a row for each mate."""
+    """The bytes of `Umi.prefixes`, in a row for each mate, padded with spaces."""
     lengths: np.ndarray
+    """The length of each mate's prefix, which is cut from its bases and qualities."""
     from_tag: bool
+    """Whether the UMI is in an `RX:Z:` comment on the title line."""
 
 
 def rename_reads(chunk: memoryview, mates: int, umi: Umi, label: str) -> np.ndarray:
-    """Of whole fragments, as cutadapt writes them: four lines a read, each read longer than its prefix."""
+    """Return FASTQ text as a uint8 array, with mates named alike, any UMI appended to the name, and prefixes cut off.
+
+    `chunk` holds whole fragments, as cutadapt writes them: four lines a read, and each read longer than its prefix.
+    `label` names the lane in errors.
+    """
     text, prefixes = np.frombuffer(chunk, np.uint8), umi.prefixes[:mates]
     lengths = np.array([len(prefix) for prefix in prefixes])
     plan = _Plan(np.stack([literal(prefix.ljust(lengths.max())) for prefix in prefixes]), lengths, umi.place == IN_TAG)
     starts, out = np.append(0, np.flatnonzero(text == NEWLINE) + 1), np.empty(3 * len(text), np.uint8)
-    starts = starts[: len(starts) - (len(starts) - 1) % (_LINES * mates)]  # if cutadapt failed, it may have left more
+    # Only whole fragments are kept: if cutadapt failed, it may have left a partial one at the end.
+    starts = starts[: len(starts) - (len(starts) - 1) % (_LINES * mates)]
     size, stop = _rename(text, starts, plan, out)
     if stop < len(starts) - 1:
         name = text[starts[stop] + 1 : starts[stop + 1]].tobytes().decode(errors="replace").strip()
@@ -38,6 +59,7 @@ def rename_reads(chunk: memoryview, mates: int, umi: Umi, label: str) -> np.ndar
 
 @shared
 def starts_with(text: np.ndarray, at: int, word: np.ndarray) -> bool:
+    """Return whether `word` occurs in `text` at offset `at`."""
     same = 0
     while same < len(word) and at + same < len(text) and text[at + same] == word[same]:
         same += 1
@@ -46,7 +68,10 @@ def starts_with(text: np.ndarray, at: int, word: np.ndarray) -> bool:
 
 @kernel
 def _rename(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray) -> tuple[int, int]:
-    """Returns the bytes written, and the line that it stopped at."""
+    """Write the renamed reads into `out`. `starts` holds the offset of each line of `text`, and then the end.
+
+    Return the bytes written and the number of lines done, which falls short if a read lacks its RX comment.
+    """
     at, mates = 0, len(plan.lengths)
     for first in range(0, len(starts) - 1, _LINES * mates):
         title, begin = text[starts[first + _TITLE] : starts[first + _BASES]], at
@@ -79,7 +104,7 @@ def _word_end(title: np.ndarray, at: int) -> int:
 
 @shared
 def _put_umi(out: np.ndarray, at: int, text: np.ndarray, lines: np.ndarray, plan: _Plan) -> int:
-    """`:ACG-TTA`, from the mates' first bases."""
+    """Append the UMI in the mates' first bases to a name, as in `:ACG-TTA`. Return the offset after it."""
     begin = at
     for mate in range(len(plan.lengths)):
         before = at

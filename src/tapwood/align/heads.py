@@ -1,4 +1,4 @@
-"""What the first lines of a sample's files say of them, before any job starts. The workflow's planning loads this."""
+"""Check a sample's files by their first lines, before any job starts. The workflow's planning loads this module."""
 
 import contextlib
 import gzip
@@ -10,8 +10,14 @@ from pathlib import Path
 
 from tapwood.runtime.errors import TapwoodError
 
-_LINE_BYTES, _LINES = 1 << 16, 5
-_ALIGNED, _FASTQ = "holds aligned reads; name it in the column reads", "is a FASTQ file; name it in a column fastq_1"
+_LINE_BYTES = 1 << 16
+"""The most bytes that are read as one line, since a binary file may have no line ends."""
+_LINES = 5
+"""The number of lines that are read: one FASTQ record, and the title of the next."""
+_ALIGNED = "holds aligned reads; name it in the column reads"
+"""What to say of a BAM or CRAM that is named as a FASTQ file."""
+_FASTQ = "is a FASTQ file; name it in a column fastq_1"
+"""What to say of a FASTQ file that is named as aligned reads."""
 _KINDS = {
     rb"BAM\x01|CRAM": _ALIGNED,
     rb"@(HD|SQ|RG|PG|CO)\t": "is a SAM file; make a BAM of it with samtools sort, and name that in the column reads",
@@ -20,20 +26,25 @@ _KINDS = {
     rb"##fileformat=VCF|BCF\x02": "is a file of variants; name a FASTQ file, or a sorted BAM or CRAM",
     rb"(BAI|CSI)\x01": "is an index; name its BAM",
 }
-"""By its first bytes, what to say of a file that is in the wrong column."""
+"""What to say of a file that is in the wrong column of the sheet, by a pattern for its first bytes."""
 _FASTQ_NAME = re.compile(r"\.(fastq|fq)(\.(gz|bz2|xz|zst|ora))?$", re.IGNORECASE)
 _MATE_IN_TITLE = re.compile(rb"@\S+(?:/([12])(?:\s|$)|\s+([12]):[YN]:)")
+"""Captures the mate's number in a read's title, as in `@name/1` or `@name 1:N:`."""
 _MATE_IN_NAME = re.compile(r"(?:[._-](?:r|read)([12])(?:_\d+)?|[._]([12]))\.f(?:ast)?q\b", re.IGNORECASE)
+"""Captures the mate's number in a file's name, as in `a_R1_001.fastq` or `a_1.fq`."""
 
 
 def check_aligned(path: Path) -> None:
-    """A file that may be a damaged BAM or CRAM is left to its own job, so that the other samples can go on."""
+    """Refuse a file that is named as aligned reads, but is clearly of another kind.
+
+    A file that may be a damaged BAM or CRAM is left to its own job, so that the other samples can go on.
+    """
     if (kind := _kind(path) or (_FASTQ_NAME.search(path.name) and _FASTQ)) and kind != _ALIGNED:
         raise TapwoodError(f"{path}: {kind}")
 
 
 def check_fastqs(paths: Sequence[Path]) -> None:
-    """Refuse files of other kinds, and mates in each other's columns. Damage is left to the lane's own job."""
+    """Refuse a lane's files if they are not FASTQ, or if its mates are swapped. Damage is left to the lane's job."""
     for path in paths:
         if (kind := _kind(path)) and kind != _FASTQ:
             raise TapwoodError(f"{path}: {kind}")
@@ -46,13 +57,13 @@ def check_fastqs(paths: Sequence[Path]) -> None:
 
 
 def is_interleaved(path: Path) -> bool:
-    """Whether one file holds both mates in turn."""
+    """Return whether a FASTQ file holds both mates in turn, judging by the names of its first two reads."""
     names = [re.split(rb"(?:/[12])?\s", title)[0] for title in _first_lines(path)[::4]]
     return len(names) == 2 and names[0] == names[1]
 
 
 def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
-    """Pairs of different files that have one size and one first read."""
+    """Return the pairs of distinct files that seem to be copies: they have the same size and the same first lines."""
     firsts: dict[object, Path] = {}
     pairs = [
         (firsts.setdefault((path.stat().st_size, *head), path), path) for path in paths if (head := _first_lines(path))
@@ -61,11 +72,13 @@ def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
 
 
 def _kind(path: Path) -> str | None:
+    """Return the entry of `_KINDS` for a file, or None if its first bytes are of no known kind."""
     head = b"".join(_first_lines(path))
     return next((words for start, words in _KINDS.items() if re.match(start, head)), None)
 
 
 def _mate(match: re.Match[bytes] | re.Match[str] | None) -> int:
+    """Return the mate's number that a pattern captured, 1 or 2, or 0 if the pattern did not match."""
     return int(match[1] or match[2]) if match else 0
 
 

@@ -1,4 +1,4 @@
-"""A lane's reads stream through trimming, the aligner and samtools into a sorted BAM."""
+"""Stream a lane's reads through trimming, the aligner and samtools into a sorted BAM."""
 
 import contextlib
 import logging
@@ -27,15 +27,22 @@ from tapwood.runtime.files import work_folder
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 1 << 20
+"""Roughly the bytes of FASTQ or SAM that are passed from one program to the next at a time."""
 _WATCH_SECONDS = 0.5
-_SORT_MB, _MOST_SORT_THREADS = 512, 4
+"""The time between checks for a program that has failed."""
+_SORT_MB = 512
+"""The memory for each thread of samtools sort, in MiB."""
+_MOST_SORT_THREADS = 4
+"""The most threads that samtools sort and samtools calmd are each given."""
 
 
 class Lane(NamedTuple):
+    """The reads of one row of the sample sheet. `number` counts a sample's lanes from 0."""
+
     sample: str
     number: int
     files: Sequence[Path]
-    """Its one or two FASTQ files, or its BAM or CRAM."""
+    """The lane's one or two FASTQ files, or its BAM or CRAM."""
     umi: Umi
 
     @property
@@ -46,7 +53,10 @@ class Lane(NamedTuple):
 def align_lane(
     lane: Lane, reference: Reference, aligner: Aligner, settings: AlignSettings, threads: int, output: Path
 ) -> dict[str, int]:
-    """Returns its counts of reads."""
+    """Trim and align a lane's FASTQ files into the sorted BAM `output`, as one read group.
+
+    Return counts of reads, under the keys `reads`, `with_adapter`, `too_short` and `mapped`.
+    """
     mates, group = 2 if len(lane.files) == 2 or is_interleaved(lane.files[0]) else 1, f"{lane.sample}.{lane.number + 1}"
     if mates == 1 and lane.umi.prefixes[1]:
         raise TapwoodError(f"{lane.label}: single reads, but the sheet's umi has two read structures; give one")
@@ -78,7 +88,10 @@ def align_lane(
 
 
 def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> dict[str, int]:
-    """Likewise for reads that came aligned, with UMIs."""
+    """Give reads that came aligned, with UMIs, the key by which duplicates are found, and sort them into `output`.
+
+    Return the same counts as `align_lane`.
+    """
     tagger, source = Tagger(lane.label, "", lane.umi), lane.files[0].absolute()
     with work_folder(output) as folder, Programs(lane.label) as programs:
         options = [f"-@{threads - 1}", "--output-fmt=SAM", f"--reference={reference.indexed_path.absolute()}"]
@@ -90,7 +103,10 @@ def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> 
 
 
 def _sorting(programs: Programs, threads: int, output: Path, reference: Reference | None = None) -> Subprocess:
-    """Returns the program that takes the SAM. With a `reference`, the records also get NM and MD."""
+    """Start samtools fixmate and sort, which write `output`. Return the first, whose input takes the SAM.
+
+    With a `reference`, samtools calmd also gives the records NM and MD tags.
+    """
     fixing = programs.samtools(["fixmate", "-m", "-O", "bam,level=0", "-", ...], PIPE)
     helpers = f"-@{min(threads, _MOST_SORT_THREADS)}"
     sort = ["sort", helpers, f"-m{_SORT_MB}M", "-T", output.with_suffix("")]
@@ -121,14 +137,20 @@ def _pump(programs: Programs, *pumps: Callable[[], None]) -> None:
 
 
 def _feed(trimming: Subprocess, aligning: Subprocess, rename: Callable[[memoryview], np.ndarray]) -> None:
-    """Where a pipe breaks, the exit status of the program behind it tells why."""
+    """Carry reads from the trimmer to the aligner, and rename them on the way.
+
+    A broken pipe is ignored here, since the exit status of the program behind it tells why it broke.
+    """
     with contextlib.suppress(BrokenPipeError), trimming.output as reads, aligning.input as renamed:
         for chunk in dnaio.read_chunks(reads, _CHUNK_BYTES):
             renamed.write(rename(chunk).data)
 
 
 def _drain(aligning: Subprocess, fixing: Subprocess, tagger: Tagger, header: list[str]) -> None:
-    """With lines for the header, the aligner's own read groups are left out."""
+    """Carry SAM from `aligning` to `fixing`, and tag its records on the way.
+
+    The lines of `header` are added to the SAM's header. If there are any, the aligner's own read groups are left out.
+    """
     with contextlib.suppress(BrokenPipeError), aligning.output as sam, fixing.input as tagged:
         while (line := sam.readline()).startswith(b"@"):
             tagged.write(b"" if header and line.startswith(b"@RG") else line)
@@ -139,7 +161,10 @@ def _drain(aligning: Subprocess, fixing: Subprocess, tagger: Tagger, header: lis
 
 
 def _check_aligned(lane: Lane, given: int, mates: int, tagger: Tagger) -> None:
-    """A site's own command may leave out unmapped reads, but it must pair the rest."""
+    """Refuse an aligner's output that has no reads, or no pairs from paired input. It was `given` so many reads.
+
+    The user's own command may leave out unmapped reads, so the counts need not agree.
+    """
     if not given:
         log.warning("%s: no reads to align", lane.label)
     elif not tagger.counts[READS]:

@@ -21,25 +21,46 @@ from tapwood.runtime.files import work_folder
 
 log = logging.getLogger(__name__)
 
-_BASES, _BWT = ".l2b", ".meth.mbw"
-_BASES_MAGIC, _BWT_MAGIC = b"L2B\1", b"MBW\2"
+_BASES = ".l2b"
+"""The suffix of the file of contigs and bases."""
+_BWT = ".meth.mbw"
+"""The suffix of the file with the Burrows-Wheeler transform."""
+_BASES_MAGIC = b"L2B\1"
+_BWT_MAGIC = b"MBW\2"
 _BASES_COUNTS = "contigs", "bases", "n_runs", "soft_masked_runs", "name_bytes", "title_bytes", "packed_words"
 _BASES_HEADER = np.dtype([("magic", "S4"), ("unused", "<u4"), *((name, "<i8") for name in _BASES_COUNTS)])
-"""The contigs' lengths follow it, then each run's start and end, the bases at four a byte, and the names."""
+"""The header of the `.l2b` file.
+
+After it come the contigs' lengths, the start and end of each run of N or of soft-masked bases, the bases at four a
+byte, and the names.
+"""
 _BWT_HEADER = np.dtype([("magic", "S4"), ("sampling_bits", "<u4"), ("primary", "<i8"), ("cumulative", "<i8", 4)])
-"""`cumulative` counts the text's A, C, G and T. The text is both strands, each once with C>T and once with G>A."""
-_TEXT_COPIES, _WORD_BYTES = 4, 8
+"""The header of the `.meth.mbw` file.
+
+`cumulative` holds the running counts of the text's A, C, G and T. The text is both strands, each once with C>T and once
+with G>A.
+"""
+_TEXT_COPIES = 4
+"""The number of times that the BWT's text holds each base of the reference."""
+_WORD_BYTES = 8
+"""The size of an integer in either file."""
 _UNPACKED = (np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3).astype(np.uint8)
+"""The four base codes that each byte packs, lowest bits first."""
 _BLOCK_BASES = 1 << 24
+"""The most bases that are fetched from the reference at a time."""
 _MOST_BYTES_A_BASE = 38
-_OUT_OF_MEMORY = -signal.SIGKILL, -signal.SIGSEGV  # minibwa does not check that it got the memory that it asked for
+"""The peak memory of building an index, in bytes for each base. It is used only in an error message."""
+_OUT_OF_MEMORY = -signal.SIGKILL, -signal.SIGSEGV
+"""The exit statuses that mean a lack of memory. minibwa does not check its allocations, so it may also crash."""
 _BUILD = "import minibwa, sys; minibwa.Index.build(sys.argv[1], sys.argv[2], meth=True, threads=int(sys.argv[3]))"
 
 
 class _Index(NamedTuple):
+    """What is read of an index, in order to compare it with a reference."""
+
     lengths: dict[str, int]
     packed: np.ndarray
-    """The contigs' bases end to end, with a random base for each N."""
+    """The contigs' bases end to end, four to a byte, with a random base for each N."""
     n_bases: int
     """The number of Ns, without those that end a contig, which minibwa does not record."""
     bwt_gc_bases: int
@@ -47,7 +68,10 @@ class _Index(NamedTuple):
 
 
 def index_beside(reference: Reference, named: Path) -> Path | None:
-    """The prefix of an index beside the FASTA that holds exactly the primary assembly. Every base is compared."""
+    """Return the prefix of an index beside the FASTA that holds exactly the primary assembly, or None.
+
+    Every base is compared. `named` is the FASTA's path as the user gave it.
+    """
     contigs = _primary_contigs(reference, named)
     for prefix in _prefixes(named):
         index = _read(prefix)
@@ -64,7 +88,7 @@ def index_beside(reference: Reference, named: Path) -> Path | None:
 
 
 def seems_indexed(fasta: Path, named: Path) -> bool:
-    """Whether an index beside the FASTA has the right contigs. This reads no bases, so planning can afford it."""
+    """Return whether an index beside the FASTA has the right contigs. It reads no bases, so planning can afford it."""
     indexes = list(filter(None, map(_read, _prefixes(named))))
     return any(index.lengths == _primary_contigs(Reference(fasta), named) for index in indexes)
 
@@ -109,7 +133,7 @@ def _blocks(length: int) -> Iterator[tuple[int, int]]:
 
 
 def _read(prefix: Path) -> _Index | None:
-    """None if either file is unreadable, cut short or of another format."""
+    """Read the index with this prefix. Return None if either file is unreadable, cut short or of another format."""
     try:
         data, bwt = (np.memmap(f"{prefix}{suffix}", np.uint8, "r") for suffix in (_BASES, _BWT))
         header, bwt_header = np.frombuffer(data, _BASES_HEADER, 1)[0], np.frombuffer(bwt, _BWT_HEADER, 1)[0]
@@ -132,7 +156,7 @@ def _read(prefix: Path) -> _Index | None:
 
 
 def _has_the_bases(index: _Index, reference: Reference) -> bool:
-    """Whether the index has the reference's bases and its Ns, and its BWT was made of those same bases."""
+    """Return whether the index has the reference's bases and its Ns, and its BWT was made of those same bases."""
     offset = n_bases = gc_bases = 0
     for name, length in index.lengths.items():
         known = known_end = 0

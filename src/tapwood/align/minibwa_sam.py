@@ -1,4 +1,4 @@
-"""minibwa's methylation mode as a program: `INDEX THREADS MATES < interleaved FASTQ > SAM records`.
+"""Run minibwa's methylation mode as a program: `INDEX THREADS MATES < interleaved FASTQ > SAM records`.
 
 The package aligns a fragment at a time, and writes no SAM. Each read gets its primary alignment only. The header, the
 mates' positions and NM are left to later steps. This file runs by its path, so it imports nothing of Tapwood.
@@ -25,33 +25,45 @@ import dnaio
 import minibwa
 
 _PAIRED, _PROPER, _UNMAPPED, _MATE_UNMAPPED, _REVERSE, _MATE_REVERSE, _FIRST, _SECOND = (1 << bit for bit in range(8))
+"""The lowest eight bits of a SAM flag."""
 _CHUNK_BYTES = 1 << 20
+"""The size of the chunks of FASTQ that the workers are given, in bytes."""
 
 _LONGEST_FRAGMENT = 2000
-"""In bases, for a proper pair and for finding a read by its mate. Illumina's flow cells cluster little beyond 1,500."""
-_INSERT_MEAN, _INSERT_DEVIATION = 400, 400
-"""minibwa fits no insert sizes. These are so wide that they suit plasma, amplicons and sheared DNA alike."""
+"""The longest fragment, in bases, that counts as a proper pair, or in which a read is sought by its mate.
+
+Illumina's flow cells cluster little beyond 1,500.
+"""
+_INSERT_MEAN = 400
+"""The mean insert size that minibwa is given, in bases, since it fits none itself."""
+_INSERT_DEVIATION = 400
+"""The insert size's standard deviation, in bases. It is so wide as to suit plasma, amplicons and sheared DNA alike."""
 _EDIT_PENALTY = 4
-"""What a mismatched, inserted or deleted base takes from an alignment's score. A matching base adds 1."""
+"""The amount that a mismatched, inserted or deleted base takes from an alignment's score. A matching base adds 1."""
 _POOR_FIT = 15
 """A fragment that scores this far below its length, as with three mismatches, is tried in the other direction too."""
 _BETTER_FIT = 10
 """The other direction is taken if it scores this much higher. One variant that looks like conversion gives only 5."""
 _SIGMAS = 3
-"""How many standard deviations of a sign test it takes to call a lane reversed."""
+"""A lane is called reversed if a sign test favours that by more than this many standard deviations."""
 
 _Reads = Sequence[dnaio.SequenceRecord]
 """A fragment's one or two reads."""
 
 
 class _Placement(NamedTuple):
+    """A fragment's alignment in one direction, with the sum of its reads' scores."""
+
     hits: list[minibwa.Hit | None]
     """The primary alignment of each read, or None if it is unmapped."""
     score: int
 
 
 class _Mapper:
-    """In the standard direction read 1 shows conversion as C>T; in the reversed one, it shows it as G>A."""
+    """A loaded index, which aligns fragments in either direction of conversion.
+
+    In the standard direction read 1 shows conversion as C>T. In the reversed one, it shows it as G>A.
+    """
 
     def __init__(self, index: str, mates: int) -> None:
         self._index, self._options, self._mates = minibwa.Index.load(index, meth=True), minibwa.Opts(), mates
@@ -60,13 +72,16 @@ class _Mapper:
         self._options.set_pe_insert_size(_INSERT_MEAN, _INSERT_DEVIATION, 1, _LONGEST_FRAGMENT)
 
     def is_reversed(self, fastq: bytes) -> bool:
-        """Whether significantly more of these fragments fit better in the reversed direction than in the standard."""
+        """Return whether significantly more of these fragments fit better reversed than in the standard direction."""
         gains = [self._place(reads, True).score - self._place(reads, False).score for reads in self._fragments(fastq)]
         better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
         return better - worse > _SIGMAS * math.sqrt(better + worse)
 
     def align(self, is_reversed: bool, fastq: bytes) -> bytes:
-        """The SAM records of a lane of this direction. A few of its fragments may have been converted in the other."""
+        """Return the SAM records for FASTQ text from a lane of the given direction.
+
+        A few fragments may have been converted in the other direction, so one that fits poorly is tried in both.
+        """
         lines: list[str] = []
         for reads in self._fragments(fastq):
             best = self._place(reads, is_reversed)
@@ -93,12 +108,12 @@ class _Mapper:
 
 
 def _c_to_t(read: dnaio.SequenceRecord) -> str:
-    """The read with its CpGs converted. A last C counts as one, since a G may follow it."""
+    """Return a read's bases with the C of each CpG as T. A last C counts as a CpG's, since a G may follow it."""
     return f"{read.sequence.upper()}G".replace("CG", "TG")[:-1]
 
 
 def _g_to_a(read: dnaio.SequenceRecord) -> str:
-    """Likewise for a read of the copied strand, whose first G may follow a C."""
+    """Return a copied strand's bases with the G of each CpG as A. A first G counts too, since it may follow a C."""
     return f"C{read.sequence.upper()}".replace("CG", "CA")[1:]
 
 
@@ -110,7 +125,10 @@ def _primary(hits: list[minibwa.Hit]) -> minibwa.Hit | None:
 
 
 def _pair_flags(first: minibwa.Hit | None, second: minibwa.Hit | None) -> list[int]:
-    """A pair is proper if its reads face each other on one contig, within the longest fragment."""
+    """Return the SAM flags of read 1 and read 2, without the bits for each read's own alignment.
+
+    A pair is proper if its reads face each other on one contig, within `_LONGEST_FRAGMENT`.
+    """
     shared = _PAIRED
     if first and second and first.contig == second.contig and first.reverse != second.reverse:
         left, right = (second, first) if first.reverse else (first, second)
@@ -120,6 +138,7 @@ def _pair_flags(first: minibwa.Hit | None, second: minibwa.Hit | None) -> list[i
 
 
 def _record(read: dnaio.SequenceRecord, hit: minibwa.Hit | None, flag: int) -> str:
+    """Return a read's SAM line. What the alignment leaves out at either end is soft-clipped."""
     if hit is None:
         return f"{read.name}\t{flag | _UNMAPPED}\t*\t0\t0\t*\t*\t0\t0\t{read.sequence}\t{read.qualities}\n"
     before, after = hit.query_start, len(read) - hit.query_end
@@ -133,7 +152,7 @@ def _record(read: dnaio.SequenceRecord, hit: minibwa.Hit | None, flag: int) -> s
 
 
 def _in_workers(work: Callable[[bytes], bytes], chunks: Iterable[bytes], count: int) -> Iterator[bytes]:
-    """The chunks' results in order, from forked processes, which share the index.
+    """Yield `work(chunk)` for each chunk in order, from `count` forked processes, which share the index.
 
     Each worker has a pipe of its own, so the death of either side closes it. The standard library's pools share their
     pipes, and wait for ever for a worker that is killed while it holds one.
@@ -166,6 +185,7 @@ def _in_workers(work: Callable[[bytes], bytes], chunks: Iterable[bytes], count: 
 
 
 def _serve(work: Callable[[bytes], bytes], pipe: Connection, inherited: list[Connection]) -> None:
+    """Answer chunks in a worker until its pipe closes. It first closes the parent's ends, which it inherited."""
     for other in inherited:
         other.close()
     while True:
@@ -176,7 +196,10 @@ def _serve(work: Callable[[bytes], bytes], pipe: Connection, inherited: list[Con
 
 
 def main(index: str, threads: int, mates: int) -> None:
-    """The first chunk settles the lane's direction, so the records do not depend on the number of threads."""
+    """Align the FASTQ on standard input, and write SAM records to standard output.
+
+    The first chunk settles the lane's direction, so the records do not depend on the number of threads.
+    """
     mapper = _Mapper(index, mates)
     chunks = map(bytes, dnaio.read_chunks(cast(io.BufferedReader, sys.stdin.buffer), _CHUNK_BYTES))
     if first := next(chunks, b""):

@@ -16,6 +16,7 @@ from tapwood.runtime.errors import TapwoodError
 log = logging.getLogger(__name__)
 
 PYTHON = (sys.executable, "-I")
+"""The command for this interpreter in isolated mode, which imports nothing from the working folder."""
 PIPE = subprocess.PIPE
 _SAMTOOLS = """
 import pysam, signal, sys
@@ -25,13 +26,18 @@ try:
 except pysam.SamtoolsError as error:
     sys.exit(error.value.partition("stderr=")[2])
 """
+"""A Python program that runs the samtools inside pysam on its arguments."""
 _LAST_LINES = 5
+"""The number of lines from the end of a failed program's standard error that are logged."""
 
 
 class Subprocess(NamedTuple):
+    """A started program, with the name by which messages call it."""
+
     name: str
     process: subprocess.Popen[bytes]
     said: IO[bytes]
+    """A temporary file that collects the program's standard error."""
 
     @property
     def input(self) -> IO[bytes]:
@@ -45,6 +51,8 @@ class Subprocess(NamedTuple):
 
 
 class ProgramError(TapwoodError):
+    """A program has failed. The message gives the last line of its standard error as the cause."""
+
     def __init__(self, label: str, program: Subprocess) -> None:
         program.said.seek(0)
         lines = [line.strip() for line in program.said.read().decode(errors="replace").splitlines() if line.strip()]
@@ -56,7 +64,7 @@ class ProgramError(TapwoodError):
 
 
 class Programs(contextlib.ExitStack):
-    """Those that are still running at the end are killed."""
+    """A context that starts programs, and on exit kills those still running. `label` names the input in errors."""
 
     def __init__(self, label: str) -> None:
         super().__init__()
@@ -65,7 +73,11 @@ class Programs(contextlib.ExitStack):
         self._failed: set[subprocess.Popen[bytes]] = set()
 
     def start(self, name: str, command: Sequence[Any], given: Any = subprocess.DEVNULL, **more: Any) -> Subprocess:
-        """`given` is its standard input: `PIPE`, or an earlier program's output."""
+        """Start a command in a process group of its own.
+
+        `given` is its standard input: `PIPE`, or an earlier program's output. `more` holds further arguments for
+        `Popen`.
+        """
         said = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         options: dict[str, Any] = {"stdin": given, "stdout": PIPE, "stderr": said, "process_group": 0} | more
         self._started.append(program := Subprocess(name, subprocess.Popen(list(map(str, command)), **options), said))
@@ -77,9 +89,10 @@ class Programs(contextlib.ExitStack):
     def samtools(
         self, command: Sequence[Any], given: Any = subprocess.DEVNULL, printed: Any = subprocess.DEVNULL
     ) -> Subprocess:
-        """pysam's, which writes to the program's output where the command has `...`. It takes over the usual one.
+        """Start a command of the samtools inside pysam.
 
-        `printed` is the file for a command that can only print its records.
+        pysam takes over the standard output. So `...` in the command stands for the path of a pipe, which becomes the
+        program's `output`. `printed` is the file for a command that can only print its records.
         """
         reading, writing = os.pipe()
         words = [f"/dev/fd/{writing}" if word is ... else word for word in command]
@@ -93,7 +106,11 @@ class Programs(contextlib.ExitStack):
         return program
 
     def wait(self) -> None:
-        """A failure breaks the pipes of the programs before it, and cuts short the input of those after it."""
+        """Wait for all programs. If any fails, raise `ProgramError` for the one that is to blame.
+
+        A failure breaks the pipes of the programs before it, and cuts short the input of those after it. So the blame
+        goes to the first that failed for another reason than a broken pipe.
+        """
         failed = [program for program in self._started if program.process.wait()]
         if failed:
             raise ProgramError(self._label, min(failed, key=_lost_its_reader))
@@ -104,7 +121,7 @@ class Programs(contextlib.ExitStack):
         self.kill_orphans()
 
     def kill_orphans(self) -> None:
-        """The workers of a program that has failed would hold its pipes open for ever."""
+        """Kill the workers of any program that has failed, since they would hold its pipes open for ever."""
         for process in (program.process for program in self._started):
             if process.poll() and process not in self._failed:
                 self._failed.add(process)

@@ -1,4 +1,4 @@
-"""Give each aligned read its group, its UMI and the key by which its duplicates are found.
+"""Give each aligned read its read group, its UMI and the key by which its duplicates are found.
 
 An OT and an OB fragment with the same ends are two strands, each with its own methylation. samtools markdup takes them
 for duplicates unless their barcodes differ, so the key is the direction of read 1, followed by any UMI.
@@ -26,19 +26,38 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel, shared, wide
 
 KEY_TAG = "dk"
+"""The SAM tag that holds the key, which samtools markdup reads as a barcode."""
 COUNTS = READS, PAIRED_READS, MAPPED = range(3)
-"""Of primary records."""
+"""The indexes into `Tagger.counts`, which counts all primary records, the paired ones and the mapped ones."""
 
-_KEY, _GROUP = literal(f"{KEY_TAG}:Z:"), literal("RG:Z:")
-_FORWARD, _BACKWARD, _HYPHEN, _HASH = b"FR-#"
+_KEY = literal(f"{KEY_TAG}:Z:")
+_GROUP = literal("RG:Z:")
+_FORWARD = ord("F")
+"""The key's first letter if read 1 lies on the forward strand."""
+_BACKWARD = ord("R")
+"""The key's first letter if read 1 lies on the reverse strand."""
+_HYPHEN = ord("-")
+_HASH = ord("#")
 _IS_BASE = np.isin(np.arange(256), list(b"ACGTN"))
 _IS_JOINER = np.isin(np.arange(256), list(string.punctuation.encode()))
-_REVERSED = ord("r")  # BCL Convert puts r before a UMI that it reversed
-_SHORTEST_UMI, _COLUMNS, _ADDED_BYTES = 2, 11, 20
-_NOT_SAM, _NO_UMI = -1, -2
+"""For each byte, whether it may separate a UMI from the rest of a name, or the parts of a UMI."""
+_REVERSED = ord("r")
+"""The letter that BCL Convert puts before a UMI that it reversed."""
+_SHORTEST_UMI = 2
+"""The fewest bases at the end of a name that are taken for a UMI."""
+_COLUMNS = 11
+"""The number of mandatory fields in a SAM record."""
+_ADDED_BYTES = 20
+"""The room for a record's new tags, in bytes, besides the read group's name and the UMI."""
+_NOT_SAM = -1
+"""What `_tag` returns in place of a size if a line has too few fields."""
+_NO_UMI = -2
+"""What `_tag` returns in place of a size if a read lacks its UMI."""
 
 
 class _Plan(NamedTuple):
+    """A lane's read group and the place of its UMIs, in a form that a kernel can take."""
+
     group: np.ndarray
     from_name: bool
     after_colon: bool
@@ -47,7 +66,7 @@ class _Plan(NamedTuple):
 
 
 class Tagger:
-    """For the records of one lane. Without a `group`, they keep their own."""
+    """The tagging of one lane's SAM records, which it also counts. If `group` is empty, they keep their read groups."""
 
     def __init__(self, label: str, group: str, umi: Umi) -> None:
         self._label, self._place = label, umi.place
@@ -55,7 +74,7 @@ class Tagger:
         self.counts = np.zeros(len(COUNTS), np.int64)
 
     def tag(self, chunk: bytes) -> np.ndarray:
-        """Of whole lines."""
+        """Return whole lines of SAM with their new tags, as a uint8 array, and add them to `counts`."""
         text = np.frombuffer(chunk, np.uint8)
         starts = np.append(0, np.flatnonzero(text == NEWLINE) + 1)
         out = np.empty(3 * len(text) + len(starts) * (_ADDED_BYTES + len(self._plan.group)), np.uint8)
@@ -71,7 +90,7 @@ class Tagger:
 
 @kernel
 def _tag(text: np.ndarray, starts: np.ndarray, plan: _Plan, out: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
-    """Returns the bytes written, or a fault and its line."""
+    """Write the tagged lines into `out`. Return the bytes written and 0, or a fault's code and its line's index."""
     at = 0
     for number in range(len(starts) - 1):
         line = text[starts[number] : starts[number + 1] - 1]
@@ -119,10 +138,11 @@ def _field_end(line: np.ndarray, at: int) -> int:
 
 @shared
 def _umi_start(name: np.ndarray, after_colon: bool) -> int:
-    """Where the words of bases that end a name begin, whatever punctuation joins them; or else the name's end.
+    """Return the offset at which the UMI that ends a name begins, or the name's length if it has none.
 
-    `r1:ACGT_TGCA`, `r1_ACGT+rTGCA` and `r1:8,8:ACGT,TGCA` each end in a UMI of two parts. Bases after a `#` are the
-    sample's index, in the names of older Illumina software.
+    The UMI is one or more words of bases, joined by any punctuation: `r1:ACGT_TGCA`, `r1_ACGT+rTGCA` and
+    `r1:8,8:ACGT,TGCA` each end in a UMI of two parts. Bases after a `#` are the sample's index, in the names of older
+    Illumina software.
     """
     start, bases = len(name), 0
     for at in range(len(name) - 1, -1, -1):
@@ -139,12 +159,13 @@ def _umi_start(name: np.ndarray, after_colon: bool) -> int:
 
 @shared
 def _put_tag(out: np.ndarray, at: int, key: np.ndarray, value: np.ndarray) -> int:
+    """Write a tab and a tag, unless its value is empty. Return the offset after it."""
     return put_text(out, put_text(out, put_byte(out, at, TAB), key), value) if len(value) else at
 
 
 @shared
 def _put_umi(out: np.ndarray, at: int, umi: np.ndarray) -> int:
-    """A name's, as the SAM specification would have it: only bases, with - between the parts."""
+    """Write a UMI from a name as the SAM specification recommends: only bases, with - between the parts."""
     begin, is_new_part = at, False
     for letter in umi:
         if _IS_BASE[letter]:
@@ -155,7 +176,7 @@ def _put_umi(out: np.ndarray, at: int, umi: np.ndarray) -> int:
 
 @shared
 def _runs_back(flag: int) -> bool:
-    """Whether the fragment's read 1 is reversed, or would be if it were mapped."""
+    """Return whether the fragment's read 1 lies on the reverse strand, or would if it were mapped."""
     if not flag & READ2:
         return flag & REVERSE != 0
     return flag & REVERSE == 0 if flag & MATE_UNMAPPED else flag & MATE_REVERSE != 0

@@ -1,4 +1,4 @@
-"""How reads are trimmed and aligned, and where their UMIs are."""
+"""Define how reads are trimmed and aligned, and where their UMIs are."""
 
 import logging
 import re
@@ -10,20 +10,30 @@ from tapwood.runtime.setting import setting
 log = logging.getLogger(__name__)
 
 AUTO, MINIBWA = ALIGNERS = "auto", "minibwa"
-IN_NAME, IN_TAG = "name", "RX"
+"""The aligners that may be chosen by name. Both mean minibwa."""
+IN_NAME = "name"
+"""The place of a UMI that came at the end of the read's name."""
+IN_TAG = "RX"
+"""The place of a UMI that came in an RX tag, or in an `RX:Z:` comment of a FASTQ file."""
 APPENDED = "appended"
 """The place of a UMI that Tapwood has moved to the end of the read's name, after the last colon."""
 _BLIND_ALIGNERS = "bwa", "bwamem", "bwamem2", "minimap2", "mappy"
-"""Stored configs may name these, which know nothing of conversion."""
-_TRUSEQ, _NEXTERA = "AGATCGGAAGAGC", "CTGTCTCTTATACACATCT"
+"""The aligners that know nothing of conversion. A stored config may name one, and then gets minibwa."""
+_TRUSEQ = "AGATCGGAAGAGC"
+"""The first bases of Illumina's TruSeq adapters."""
+_NEXTERA = "CTGTCTCTTATACACATCT"
+"""The Nextera (Tn5) adapter."""
 _SHORT_NEXTERA = _NEXTERA[:12]
-"""Stored configs give the adapter by these bases. They also occur in the genome, so all 19 are used in their place."""
+"""The bases by which stored configs give that adapter. They also occur in the genome, so all 19 are used instead."""
 _STRUCTURE = re.compile(r"((?:\d{1,2}[MSB])*)(?:\+|\d+)T")
+"""Matches one read structure, such as `3M2S+T`, and captures what precedes the template."""
 _UMI_WORDS = {"name": IN_NAME, "names": IN_NAME, "readname": IN_NAME, "readnames": IN_NAME, "rx": IN_TAG}
+"""The place that each word in the sheet's `umi` column stands for."""
 _UMI_WORDS |= {"rxtag": IN_TAG, "tag": IN_TAG}
 
 
 def _read_aligner(given: Any) -> str:
+    """Return one of `ALIGNERS`, or the user's own command, for the config's value. Raise `ValueError` for others."""
     word = re.sub(r"[\s_-]", "", str(given).lower())
     if word in _BLIND_ALIGNERS:
         log.warning(
@@ -38,6 +48,7 @@ def _read_aligner(given: Any) -> str:
 
 
 def _read_adapters(given: Any) -> list[str]:
+    """Return the adapters in the config's list or text, in upper case."""
     words = re.findall(r"[^\s,]+", " ".join(map(str, given)) if isinstance(given, list) else str(given))
     if odd := [word for word in words if not re.fullmatch("[ACGTN]{5,}", word, re.IGNORECASE)]:
         raise ValueError(f"{odd[0]!r} should be five or more bases; for no trimming, write []")
@@ -60,9 +71,9 @@ class Umi(NamedTuple):
     """Where a sample's UMIs are, if it has any."""
 
     place: str = ""
-    """`IN_NAME`, `IN_TAG` or `APPENDED`, unless they are among the bases."""
+    """One of `IN_NAME`, `IN_TAG` and `APPENDED`. It is empty if the UMIs are among the bases, or there are none."""
     prefixes: tuple[str, str] = ("", "")
-    """What comes before the template in each read: an M for a base of the UMI, and another letter for any other."""
+    """For each mate, a letter for each base before the template: M for a base of the UMI, and S or B for others."""
 
     @property
     def is_given(self) -> bool:
@@ -70,7 +81,10 @@ class Umi(NamedTuple):
 
 
 def read_umi(text: str) -> Umi:
-    """From the sheet's cell. Read structures are written as for fgbio: `3M2S+T 3M2S+T` gives `MMMSS` twice."""
+    """Parse a cell of the sheet's `umi` column, or raise `ValueError`.
+
+    Read structures are written as for fgbio: `3M2S+T 3M2S+T` gives the prefix `MMMSS` twice.
+    """
     if (word := re.sub(r"[\s_-]", "", text.lower())) in ("", "none", "no", "false", *_UMI_WORDS):
         return Umi(_UMI_WORDS.get(word, ""))
     matches = [_STRUCTURE.fullmatch(word) for word in re.findall(r"[^\s,;]+", text.upper())]

@@ -1,4 +1,4 @@
-"""Trim adapters with cutadapt, which also checks the FASTQ files and that their mates keep in step."""
+"""Trim adapters with cutadapt (Martin 2011), which also checks the FASTQ files and that their mates keep in step."""
 
 import contextlib
 import itertools
@@ -14,8 +14,10 @@ from tapwood.align.settings import AlignSettings, Umi
 from tapwood.runtime.errors import TapwoodError
 
 CUTADAPT = "cutadapt"
-_LEAST_OVERLAP = 5  # at 3, one read in 64 would lose bases for looking like an adapter
-_THREADS_A_CORE = 16  # it is that much faster than an aligner
+_LEAST_OVERLAP = 5
+"""The fewest adapter bases that are trimmed. At 3, one read in 64 would lose bases for looking like an adapter."""
+_THREADS_A_CORE = 16
+"""cutadapt gets one more core for each so many of the aligner's threads, since it is that much faster."""
 _WATCHED_CUTADAPT = """
 import multiprocessing, os, signal, sys, threading, time
 from cutadapt.cli import main_cli
@@ -30,12 +32,19 @@ signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 threading.Thread(target=watch, args=(set(),), daemon=True).start()
 sys.exit(main_cli())
 """
-"""cutadapt waits for ever for a worker that was killed, so a thread ends it with that worker's signal. And it would
-exit with status 1 if the aligner failed, and so take the blame, unless SIGPIPE ends it."""
+"""A Python program that runs cutadapt, with two changes.
+
+cutadapt waits for ever for a worker that was killed, so a thread ends it with that worker's signal. And if the aligner
+failed, cutadapt would exit with status 1 and take the blame, so SIGPIPE is allowed to end it.
+"""
 
 
 def trim_command(fastqs: Sequence[Path], mates: int, umi: Umi, settings: AlignSettings, threads: int) -> list[str]:
-    """It writes the mates in turn. A read that runs into its adapter has first run through its mate's UMI."""
+    """Return the command for cutadapt, which writes FASTQ with any mates interleaved.
+
+    A read that runs into its adapter has first run through its mate's UMI, so each adapter is preceded by an N for each
+    base of the mate's prefix.
+    """
     words = [*PYTHON, "-c", _WATCHED_CUTADAPT, "--quiet", f"--cores={1 + threads // _THREADS_A_CORE}"]
     words += ["--interleaved"] * (mates - 1)
     for option, of_mate in zip(("-a", "-A")[:mates], reversed(umi.prefixes), strict=False):
@@ -46,7 +55,7 @@ def trim_command(fastqs: Sequence[Path], mates: int, umi: Umi, settings: AlignSe
 
 
 def trimming_counts(report: Path, mates: int) -> dict[str, int]:
-    """In reads, from cutadapt's JSON."""
+    """Return the counts `reads`, `with_adapter` and `too_short` from cutadapt's JSON report, in reads, not pairs."""
     counts = json.loads(report.read_text())["read_counts"]
     return {
         "reads": mates * counts["input"],
@@ -56,7 +65,10 @@ def trimming_counts(report: Path, mates: int) -> dict[str, int]:
 
 
 def name_the_fault(fastqs: Sequence[Path], mates: int) -> None:
-    """cutadapt's errors name no file. So after one, the files are read again, and the first fault is raised."""
+    """Read the FASTQ files again after cutadapt has failed, and raise `TapwoodError` for the first fault, if any.
+
+    cutadapt's own errors name no file.
+    """
     counts = [_count_reads(path) for path in fastqs]
     if mates == 1:
         return
@@ -88,6 +100,7 @@ def _count_reads(path: Path) -> int:
 
 
 def _first_blank_line(path: Path) -> int | None:
+    """Return the 1-based number of the first title line without its `@`, if that line is blank, or else None."""
     with contextlib.suppress(Exception), xopen(path, "rb") as file:
         titles = zip(itertools.count(1, 4), itertools.islice(file, 0, None, 4))
         return next((number if title.isspace() else None for number, title in titles if title[:1] != b"@"), None)
