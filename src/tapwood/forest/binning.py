@@ -15,15 +15,24 @@ from tapwood.runtime.jit import kernel
 from tapwood.runtime.threads import ordered_map
 
 BINS = MAX_CUTS + 1
+"""The most bins that a feature can have, so that a bin's number fits a byte."""
 MISSING_BIN = BINS - 1
-"""A feature that has missing values keeps its other values out of this bin, by a last cut of `ABOVE_ALL`."""
+"""The bin of NaN. A feature that has missing values keeps its others out of it, by a last cut of `ABOVE_ALL`."""
 SEARCH_STEPS = 8
+"""The number of comparisons in a binary search among `BINS` bins."""
 QUANTILE_ROWS = 1 << 18
+"""The most rows that are sampled to choose the cuts."""
 
-_ROWS_PER_JOB, _ROWS_PER_COPY = 1 << 14, 1 << 11
+_ROWS_PER_JOB = 1 << 14
+"""The number of rows that a thread bins at a time."""
+_ROWS_PER_COPY = 1 << 11
+"""The number of sampled rows of a host table that a thread transposes at a time."""
 _ROWS_PER_SEARCH = 64
+"""The number of rows that search one feature's cuts together."""
 _SKETCH_VALUES = 16 * BINS
+"""The most distinct values in a sketch of one feature."""
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+"""The golden ratio's fractional part. Its multiples, modulo 1, spread evenly and have no period."""
 
 
 class Tally(NamedTuple):
@@ -34,13 +43,18 @@ class Tally(NamedTuple):
 
 
 class Cuts(NamedTuple):
+    """The cuts of all features, which are the edges between their bins."""
+
     counts: np.ndarray
+    """The number of cuts of each feature, as int32."""
     values: np.ndarray
+    """The float32 cuts of one feature after another, each feature's rising."""
 
     def search_trees(self) -> np.ndarray:
-        """Each feature's cuts as a complete binary search tree: the root is column 1, k's children are 2k and 2k + 1.
+        """Return each feature's cuts as a complete binary search tree, in an array of shape (features, `BINS`).
 
-        A level's cuts lie side by side, so a warp's search touches few cache lines.
+        The root is column 1, and the children of k are 2k and 2k + 1 (the Eytzinger layout). Unused places hold
+        infinity. A level's cuts lie side by side, so a warp's search touches few cache lines.
         """
         ordered = np.full((len(self.counts), BINS), np.inf, np.float32)
         ordered[np.arange(BINS) < self.counts[:, None]] = self.values
@@ -63,12 +77,16 @@ def find_cuts(table: Any, n_bins: int, binning: str, threads: int, has_missing: 
 
 
 def join_cuts(each: Iterable[np.ndarray]) -> Cuts:
+    """Join one array of cuts for each feature into a `Cuts`."""
     columns = list(each)
     return Cuts(np.array([len(column) for column in columns], np.int32), np.concatenate(columns))
 
 
 def sample_columns(table: Any, binning: str, threads: int) -> Iterator[np.ndarray]:
-    """Each feature's values in the rows that choose the cuts."""
+    """Return an iterator over the features, which gives each one's values in the rows that choose the cuts.
+
+    For uniform binning, the whole column's least and greatest values are appended.
+    """
     rows = _sample_rows(len(table)) if len(table) > QUANTILE_ROWS else np.arange(len(table))
     columns = np.empty((table.shape[1], len(rows)), np.float32)
 
@@ -88,7 +106,10 @@ def sample_columns(table: Any, binning: str, threads: int) -> Iterator[np.ndarra
 
 
 def tally_column(column: np.ndarray, has_missing: bool) -> Tally:
-    """It takes over the column's memory: on many threads, faulting in new pages costs more than the sort."""
+    """Count a column's distinct values. NaN is skipped if `has_missing`; otherwise it is refused, as infinity is.
+
+    The column's memory is overwritten and reused: on many threads, faulting in new pages costs more than the sort.
+    """
     column = column[~np.isnan(column)] if has_missing else column
     column.sort()
     if not np.isfinite([*column[:1], *column[-1:]]).all():
@@ -99,7 +120,7 @@ def tally_column(column: np.ndarray, has_missing: bool) -> Tally:
 
 @kernel
 def _count_runs(values: np.ndarray, counts: np.ndarray) -> int:
-    """Move the first of each run to the front. Returns their number."""
+    """Move the distinct ones of sorted `values` to the front, and fill their `counts`. Return their number."""
     runs = 0
     for value in values:
         if runs == 0 or value != values[runs - 1]:
@@ -109,7 +130,10 @@ def _count_runs(values: np.ndarray, counts: np.ndarray) -> int:
 
 
 def sketch(tally: Tally, n_rows: int) -> Tally:
-    """A sample's tally in a few values, with both ends, and with counts that stand for a table of so many rows."""
+    """Reduce a sample's tally to at most `_SKETCH_VALUES` quantiles, including both ends.
+
+    The counts are scaled to stand for the `n_rows` rows from which the sample was taken.
+    """
     running = np.cumsum(tally.counts) * max(n_rows, QUANTILE_ROWS) // QUANTILE_ROWS
     kept = np.arange(len(running))
     if len(kept) > _SKETCH_VALUES:
@@ -124,6 +148,7 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
 
 
 def choose_cuts(tally: Tally, n_bins: int, binning: str, has_missing: bool) -> np.ndarray:
+    """Return one feature's rising float32 cuts. With at most `n_bins` distinct values, each value gets its own bin."""
     values, n_bins = tally.values, min(n_bins, BINS - has_missing)
     choose = _uniform_cuts if binning == "uniform" else _quantile_cuts
     cuts = _midpoints(values[:-1], values[1:]) if len(values) <= n_bins else choose(*tally, n_bins)
@@ -131,7 +156,7 @@ def choose_cuts(tally: Tally, n_bins: int, binning: str, has_missing: bool) -> n
 
 
 def _sample_rows(n_rows: int) -> np.ndarray:
-    """One row from each of `QUANTILE_ROWS` equal stretches, at an offset that no period in the table can follow."""
+    """Pick one row from each of `QUANTILE_ROWS` equal stretches, at offsets that no period in the table can follow."""
     edges = np.arange(QUANTILE_ROWS + 1) * n_rows // QUANTILE_ROWS
     turns = np.arange(QUANTILE_ROWS) * _GOLDEN_RATIO
     offsets = (turns - np.floor(turns)) * np.diff(edges)
@@ -139,6 +164,7 @@ def _sample_rows(n_rows: int) -> np.ndarray:
 
 
 def _midpoints(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Return the float32 midpoints of pairs of values, or the lower value where rounding would reach the upper."""
     middle = ((lower.astype(np.float64) + upper) / 2).astype(np.float32)
     return np.where(middle < upper, middle, lower)
 
@@ -168,7 +194,10 @@ def _uniform_cuts(values: np.ndarray, counts: np.ndarray, n_bins: int) -> np.nda
 
 
 def bin_table(table: np.ndarray, cuts: Cuts, threads: int, is_checked: bool = False) -> np.ndarray:
-    """The bins of a C-contiguous float32 table, in the same shape. It must be finite, unless it has been checked."""
+    """Return the uint8 bins of a C-contiguous float32 table, in the same shape.
+
+    NaN or infinity raises `NotFiniteError`, unless `is_checked` says that the caller has already checked the values.
+    """
     table, search_trees = read_only(table), cuts.search_trees()
     bins = np.empty(table.shape, np.uint8)
 
@@ -183,7 +212,7 @@ def bin_table(table: np.ndarray, cuts: Cuts, threads: int, is_checked: bool = Fa
 
 @kernel
 def bin_rows(table: np.ndarray, search_trees: np.ndarray, bins: np.ndarray) -> bool:
-    """Fill `bins`, and tell whether every value was finite.
+    """Fill `bins`, and return whether every value was finite.
 
     A few rows search one feature's cuts together, so that their loads overlap and stay in cache. Each keeps its place
     in its own byte of `bins`, and the last step's overflow turns the place into the bin.

@@ -1,4 +1,4 @@
-"""Platt scaling: a logistic curve from a forest's score to a probability."""
+"""Turn a forest's score into a probability with a logistic curve, by Platt scaling (Platt 1999)."""
 
 import math
 from dataclasses import dataclass
@@ -10,15 +10,18 @@ from numpy.typing import ArrayLike
 from tapwood.runtime.jit import kernel, shared
 
 _MAX_STEPS = 100
-_RIDGE = 1e-12  # keeps the Newton step defined when all scores are equal
+"""The most Newton steps in a fit."""
+_RIDGE = 1e-12
+"""The amount added to the Hessian's diagonal. It keeps the Newton step defined when all scores are equal."""
 _INVERSE_LOG_OF_TWO = 1.4426950408889634
 _LOG_OF_TWO = 0.6931471805599453
 _EXP_TERMS = 14
+"""The degree of the Taylor series in `_exp`."""
 
 
 @dataclass(frozen=True)
 class Platt:
-    """The log-odds are `slope * score + intercept`, for any score that rises with a forest's votes."""
+    """A fitted curve. The log-odds are `slope * score + intercept`, for any score that rises with a forest's votes."""
 
     slope: float
     intercept: float
@@ -44,12 +47,12 @@ class Platt:
         return cls(slope, float(intercept - slope * centre))
 
     def probability(self, scores: ArrayLike) -> np.ndarray:
-        """The float64 probability of each score, which depends on that score alone."""
+        """Return the float64 probability of each score. It depends on that score alone, and not on the others."""
         return logistic(self.slope * np.asarray(scores, np.float64) + self.intercept)
 
 
 def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Minimise the cross-entropy, halving each Newton step until it helps."""
+    """Return the slope and intercept that minimise the cross-entropy. Each Newton step is halved until it helps."""
 
     def loss(line: np.ndarray) -> float:
         odds = line[0] * x + line[1]
@@ -73,6 +76,7 @@ def _newton(x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[fl
 
 
 def logistic(log_odds: np.ndarray) -> np.ndarray:
+    """Return 1 / (1 + exp(-x)) for each value, in float64, with the same bits on every processor."""
     values = np.array(log_odds, np.float64, order="C")
     _to_probabilities(values.reshape(-1))
     return values
@@ -87,7 +91,7 @@ def _to_probabilities(values: np.ndarray) -> None:
 
 @shared
 def _exp(x: float) -> float:
-    """By a series, since the last bit of `exp` depends on which of a processor's instructions compute it."""
+    """Return exp(x) by a series, since the last bit of a library's `exp` depends on the processor's instructions."""
     twos = np.rint(x * _INVERSE_LOG_OF_TWO)
     rest, series = x - twos * _LOG_OF_TWO, 1.0
     for term in range(_EXP_TERMS, 0, -1):

@@ -1,4 +1,4 @@
-"""The estimator for classes."""
+"""The random forest classifier."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,9 +13,11 @@ from tapwood.forest.targets import CLASSES, Task
 
 
 class _Classes(NamedTuple):
+    """A classifier's summary of its targets: the distinct labels, sorted, and their totals."""
+
     labels: np.ndarray
     totals: np.ndarray
-    """Of their rows' weights."""
+    """For each label, the sum of its rows' weights, or their number if there are no weights."""
 
 
 class ForestClassifier(Estimator):
@@ -119,7 +121,7 @@ class ForestClassifier(Estimator):
         self.class_weight = class_weight
 
     def predict_proba(self, X: Any) -> Any:
-        """For each row, the float64 probabilities of `classes_`. A CuPy table gives a CuPy array."""
+        """Return the float64 probabilities of `classes_`, of shape (rows, classes). A CuPy table gives a CuPy array."""
         self._require_fitted()
         xp, full_vote = array_module(X), self._forest.full_vote
 
@@ -131,7 +133,7 @@ class ForestClassifier(Estimator):
         return self._convert(X, self.classes_.shape, convert)
 
     def predict(self, X: Any) -> Any:
-        """For each row, the likeliest label, or the first on a tie. A CuPy table gives numeric labels in CuPy."""
+        """Return each row's likeliest label, or the first on a tie. A CuPy table gives numeric labels in CuPy."""
         votes = self._votes(X)
         best = votes.argmax(axis=1) if votes.ndim > 1 else (votes > self._forest.full_vote // 2).astype(np.uint8)
         if is_on_gpu(X) and self.classes_.dtype.kind in "biuf":
@@ -140,7 +142,7 @@ class ForestClassifier(Estimator):
         return self.classes_[on_host(best)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose label is predicted."""
+        """Return the accuracy: the weighted share of rows whose label is predicted correctly."""
         predicted, labels, weights = self._to_score(X, y, sample_weight)
         if isinstance(predicted[0], str) != isinstance(labels[0], str):
             raise ValueError(f"the model's labels are like {predicted[0]!r}, but y's are like {labels[0]!r}")
@@ -193,6 +195,7 @@ class ForestClassifier(Estimator):
 
 
 def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels and their counts. Missing labels and mixed types are refused."""
     try:
         labels, counts = np.unique(y, return_counts=True)
         if (labels == labels).all():
@@ -203,6 +206,7 @@ def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _class_weights(class_weight: Any, classes: _Classes) -> np.ndarray:
+    """Return the weight of each of `classes.labels`, as the parameter `class_weight` asks."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return classes.totals.max() / np.where(classes.totals > 0, classes.totals, np.inf)
     if not isinstance(class_weight, Mapping):

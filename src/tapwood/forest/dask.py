@@ -1,4 +1,4 @@
-"""Both estimators, for a `dask.distributed` cluster with a worker for each GPU.
+"""The classifier and the regressor for a `dask.distributed` cluster with a worker for each GPU.
 
 Each worker grows a share of the trees: on a copy of an ordinary table, or on its own partitions of a Dask one. Only
 summaries and finished trees travel. Every step is a task, so the scheduler does again whatever a lost worker held.
@@ -33,13 +33,15 @@ __all__ = ["ForestClassifier", "ForestRegressor"]
 
 
 class _Rows(NamedTuple):
+    """A checked table, with its targets and any weights."""
+
     table: Any
     y: np.ndarray
     weights: np.ndarray | None
 
 
 class _Survey(NamedTuple):
-    """Of one worker's rows."""
+    """What the client needs to know of one worker's rows, so that all workers share the same classes and cuts."""
 
     n_rows: int
     summary: Any
@@ -48,12 +50,18 @@ class _Survey(NamedTuple):
 
 
 class _OnCluster(Estimator):
-    """It uses the current `distributed.Client`. `device` and `n_jobs` apply to each worker."""
+    """The base of both estimators. It uses the current `distributed.Client`.
+
+    `device` and `n_jobs` apply to each worker.
+    """
 
     _ORDINARY: ClassVar[type[Estimator]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """An ordinary table gives one machine's forest. Of a Dask table, each tree sees one worker's rows."""
+        """Grow the forest on the cluster.
+
+        An ordinary table gives the same forest as on one machine. With a Dask table, each tree sees one worker's rows.
+        """
         settings, blank, client = self._settings(), self._ORDINARY(**self.get_params()), _client()
         if not client.nthreads():
             client.wait_for_workers(1)
@@ -79,13 +87,13 @@ class _OnCluster(Estimator):
         return self
 
     def gather(self) -> Any:
-        """The fitted model as the ordinary estimator, which needs no cluster."""
+        """Return the fitted model as the ordinary estimator, which needs no cluster."""
         self._require_fitted()
         vars(model := self._ORDINARY()).update(self.__getstate__())
         return model
 
     def predict(self, X: Any) -> Any:
-        """For a Dask table, a lazy Dask array with the same partitions."""
+        """Predict as the ordinary estimator does. A Dask table gives a lazy Dask array with the same partitions."""
         self._require_fitted()
         return self._by_partition("predict", X, getattr(self, "classes_", np.empty(0)).dtype, ())
 
@@ -96,18 +104,22 @@ class _OnCluster(Estimator):
         return self._by_partition("explain", X, np.float64, shape, *dask.compute(baselines, weights))
 
     def _place(self) -> tuple[Device, int]:
-        """For work on the client's own machine, which need not have the workers' GPU."""
+        """Return the device and threads for work on the client's own machine, which need not have the workers' GPU."""
         return self._ORDINARY(**self.get_params() | {"device": "cpu" if self.device == "cpu" else "auto"})._place()
 
     def _to_score(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Only the predictions and the targets are gathered."""
+        """Return the predictions, targets and weights. Only these are gathered on the client, and not the table."""
         return super()._to_score(X, *dask.compute(y, sample_weight))
 
     def _by_partition(self, method: str, X: Any, dtype: Any, shape: tuple[int, ...], *arguments: Any) -> Any:
+        """Apply a method of the ordinary estimator to `X`, lazily and by partition if `X` is a Dask table.
+
+        `dtype` and `shape` are those of one row's result.
+        """
         if not dask.is_dask_collection(X):
             return getattr(self._ORDINARY, method)(self, X, *arguments)
         if X.ndim != 2 or not np.isnan(X.shape[1]):
-            self._table(np.empty((0, *X.shape[1:])))  # which checks the shape now
+            self._table(np.empty((0, *X.shape[1:])))  # this checks the shape now, before any task runs
         self._check_names(X)
         # The model is one task, so that a worker gets it, and uploads it to its GPU, only once.
         model = dask.delayed(_Sealed((self.gather(), arguments)), name=f"forest-{uuid.uuid4().hex}", traverse=False)
@@ -134,7 +146,7 @@ class ForestRegressor(_OnCluster, regressor.ForestRegressor):
 
 
 class _Sealed:
-    """Dask would take a tuple apart."""
+    """A wrapper that Dask passes on whole, where it would take a tuple apart."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
@@ -148,20 +160,24 @@ def _client() -> Any:
 
 
 def _send(client: Any, rows: _Rows) -> Any:
-    """As a task, which the scheduler keeps. What is scattered would be lost with the workers that hold it."""
+    """Send rows to the cluster, and return their future.
+
+    They go as a task, which the scheduler keeps. Scattered data would be lost with the workers that hold it.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(operator.attrgetter("content"), _Sealed(rows), pure=False)
 
 
 def _blocks(collection: Any) -> list[Any]:
-    """Its partitions, each with whole rows."""
+    """Return the delayed partitions of a Dask array or data frame, each with whole rows."""
     if isinstance(collection, dask.array.Array):
         return list(collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel())
-    return list(collection.to_delayed(optimize_graph=False))  # which would join the partitions of narrow columns
+    return list(collection.to_delayed(optimize_graph=False))  # optimising would join narrow columns' partitions
 
 
 def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, ...]]:
+    """Return the table, targets and weights of each partition of a Dask table."""
     tables, lengths = _blocks(X), X.chunks[0] if isinstance(X, dask.array.Array) else (np.nan,)
 
     def beside(values: Any, name: str) -> list[Any]:
@@ -185,10 +201,10 @@ def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, ...]]:
 def _gather_on_workers(
     client: Any, blank: Estimator, partitions: list[tuple[Any, ...]], n_trees: int
 ) -> list[tuple[Any, str]]:
-    """For each worker, its partitions as one table.
+    """Join partitions into one table on each worker. Return each table's future with its worker's address.
 
-    They are dealt in turn, and not by where they lie: a table that is sorted by class then still gives each worker most
-    classes, and the same table and number of workers always give the same forest.
+    The partitions are dealt in turn, and not by where they lie: a table that is sorted by class then still gives each
+    worker most classes, and the same table and number of workers always give the same forest.
     """
     workers = sorted(client.nthreads())[: min(len(partitions), n_trees)]
     groups = []
@@ -202,7 +218,10 @@ def _gather_on_workers(
 
 
 def _share_out(n_trees: int, sizes: Sequence[int]) -> list[range]:
-    """In proportion, but at least one tree for any rows, so far as the trees go."""
+    """Return each worker's range of trees, in proportion to `sizes`, the workers' numbers of rows.
+
+    A worker that has any rows gets at least one tree, so far as the trees go.
+    """
     if not any(sizes):
         raise ValueError("the table has no rows with any weight")
     least = np.minimum(np.cumsum(np.array(sizes) > 0), n_trees)
@@ -211,6 +230,7 @@ def _share_out(n_trees: int, sizes: Sequence[int]) -> list[range]:
 
 
 def _shared_binning(surveys: Sequence[_Survey], settings: TrainingSettings) -> Binning:
+    """Choose one set of cuts for all workers from their merged sketches."""
     has_missing = np.any([survey.has_missing for survey in surveys], axis=0)
     if settings.binning == "minmax":
         return unbinned(has_missing)
@@ -229,7 +249,7 @@ def _grow_all(
     binning: Binning | None,
     jobs: Sequence[tuple[Any, str, range]],
 ) -> Grown:
-    """Each job has its rows, its worker and its trees."""
+    """Run the jobs, and merge their forests in order. A job is a future of rows, a worker, and a range of trees."""
     grow = functools.partial(_grow, blank, settings, summary, binning)
     submit = functools.partial(client.submit, grow, pure=False, allow_other_workers=True)
     parts = client.gather([submit(rows, trees, workers=[worker]) for rows, worker, trees in jobs if trees])
@@ -240,7 +260,7 @@ def _grow_all(
 
 
 def _read(blank: Estimator, X: Any, y: Any, weights: Any) -> _Rows:
-    """A partition may be empty."""
+    """Check and convert one partition, which may be empty. `blank` is an unfitted estimator with the parameters."""
     if not len(X) and not len(y):
         return _Rows(as_table(X), on_host(as_array(y)).reshape(0), None if weights is None else np.empty(0))
     return _Rows(*blank._read(X, y, weights))

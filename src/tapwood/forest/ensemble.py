@@ -9,16 +9,27 @@ import numpy as np
 LEAF = -1
 """The feature of a node that does not split."""
 LEAF_SCALE = 1 << 15
-"""The vote of a leaf whose rows are all positive."""
-MAX_TREES = (1 << 16) - 1  # so that a row's votes fit an int32
+"""The vote that means a share of 1, such as that of a leaf whose rows are all positive."""
+MAX_TREES = (1 << 16) - 1
+"""The most trees in a forest, so that the sum of a row's votes fits an int32."""
 MAX_FEATURES = (1 << 23) - 1
-MAX_CUTS = 255  # so that a bin fits a byte
+"""The most features that a forest can have."""
+MAX_CUTS = 255
+"""The most cuts that one feature can have, so that a bin's number fits a byte."""
 MAX_CLASSES = 1024
-DIGITS, DIGIT_BITS = 4, 15
-"""A leaf's number is a whole count of `Forest.unit`, plus `MIDDLE`. Its votes are the digits of that, lowest first."""
+"""The most classes that a classifier can have."""
+DIGITS = 4
+"""The number of votes in a regression leaf.
+
+The leaf's value is stored as a whole count of `Forest.unit`, plus `MIDDLE`. Its votes are the digits of that integer,
+lowest first.
+"""
+DIGIT_BITS = 15
+"""The number of bits in each of those digits."""
 MIDDLE = 1 << DIGITS * DIGIT_BITS - 1
+"""The integer that stands for a leaf value of 0, so that negative values need no sign."""
 ABOVE_ALL = np.finfo(np.float32).max
-"""The threshold that parts a feature's values from its missing ones."""
+"""The threshold that separates a feature's values from its missing ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +45,15 @@ class Forest:
     node_features: np.ndarray
     """For each node, the column that it tests, or `LEAF`."""
     split_cuts: np.ndarray
-    """For each split, which of its feature's cuts is its threshold; or, as float32, the threshold itself."""
-    leaf_votes: np.ndarray
-    """For each leaf, its share of positive rows, times `LEAF_SCALE`.
+    """For each split, the uint8 index of its threshold among its feature's cuts.
 
-    With more than two classes, a row of every class's share. With a `unit`, a row of `DIGITS`. Voters only add them up.
+    A forest without bins has the float32 threshold itself here.
+    """
+    leaf_votes: np.ndarray
+    """For each leaf, its share of positive rows, times `LEAF_SCALE`, as uint16.
+
+    With more than two classes the shape is (leaves, classes), with every class's share. For regression it is (leaves,
+    `DIGITS`). In each case, voting only adds these up.
     """
     cut_counts: np.ndarray
     """For each feature, its number of cuts."""
@@ -47,9 +62,9 @@ class Forest:
     importance_sums: np.ndarray
     """For each feature, its share of each tree's fall in impurity, in fixed point, summed over the trees."""
     missing_right: np.ndarray | None = None
-    """For each split, whether a missing value goes right. Without this, missing values are refused."""
+    """For each split, whether a missing value goes right. If this is None, missing values are refused."""
     unit: float = 0
-    """For regression, a power of two."""
+    """For regression, the power of two in which leaf values are counted. It is 0 for a classifier."""
 
     def __post_init__(self) -> None:
         for array in self._arrays().values():
@@ -61,7 +76,7 @@ class Forest:
 
     @property
     def n_outputs(self) -> int:
-        """The votes of one leaf."""
+        """The number of votes in one leaf."""
         return self.leaf_votes[0].size
 
     @property
@@ -83,24 +98,28 @@ class Forest:
         return self.importance_sums / max(self.importance_sums.sum(dtype=np.float64), 1.0)
 
     def tree_starts(self) -> np.ndarray:
-        """Where each tree's nodes begin, and lastly where all end."""
+        """Return the index of each tree's first node, followed by the number of nodes."""
         return starts_of(self.tree_sizes)
 
     def left_children(self) -> np.ndarray:
-        """For each split, its left child's place within its tree. The right child follows the left."""
+        """Return, for each split, its left child's index within its tree. The right child follows the left."""
         splits = self.tree_sizes // 2
         return 2 * (np.arange(len(self.split_cuts)) - np.repeat(starts_of(splits)[:-1], splits)) + 1
 
     def leaf_links(self) -> np.ndarray:
-        """For each leaf, its vote if it has only one, and else its number among its tree's leaves."""
+        """Return, for each leaf, its vote if it has only one, and else its number among its tree's leaves."""
         return self.leaf_votes if self.n_outputs == 1 else self.leaf_numbers()
 
     def leaf_numbers(self) -> np.ndarray:
+        """Return each leaf's number among its tree's leaves."""
         leaves = self.tree_sizes // 2 + 1
         return np.arange(len(self.leaf_votes)) - np.repeat(starts_of(leaves)[:-1], leaves)
 
     def means(self, votes: Any, n_trees: Any) -> Any:
-        """What rows' votes from so many trees stand for, in float64: a share, each class's share, or a number."""
+        """Turn rows' votes, summed over `n_trees` trees, into float64 means: a share, each class's share, or a value.
+
+        `n_trees` is one number, or one for each row.
+        """
         if not self.unit:
             return votes / ((n_trees if votes.ndim == 1 or np.isscalar(n_trees) else n_trees[:, None]) * LEAF_SCALE)
         total = votes[:, -1] - n_trees * float(MIDDLE >> (DIGITS - 1) * DIGIT_BITS)
@@ -109,12 +128,13 @@ class Forest:
         return total / n_trees * self.unit
 
     def thresholds(self) -> np.ndarray:
-        """For each split, the greatest float32 value that goes left."""
+        """Return, for each split, the greatest float32 value that goes left."""
         if not self.is_binned:
             return self.split_cuts
         return self.cuts[starts_of(self.cut_counts)[self.node_features[self.node_features != LEAF]] + self.split_cuts]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays by name, for a model file, with `node_features` in the smallest type that holds it."""
         return self._arrays() | {"node_features": self.node_features.astype(np.min_scalar_type(-self.n_features))}
 
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -123,7 +143,10 @@ class Forest:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """Rebuild a model file's forest: binned, and of two classes. Kernels check no bounds, so this must."""
+        """Rebuild a model file's forest, which is binned and has two classes.
+
+        The kernels check no bounds, so every array is checked here, and a fault raises `ValueError`.
+        """
         forest = cls(
             tree_sizes=_integers(arrays, "tree_sizes", np.int32, 1, np.iinfo(np.int32).max),
             node_features=_integers(arrays, "node_features", np.int32, LEAF, MAX_FEATURES - 1),
@@ -157,7 +180,7 @@ class Forest:
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each of some parts begins, and lastly where all end."""
+    """Return the offset at which each of some consecutive parts begins, followed by the end of the last."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 

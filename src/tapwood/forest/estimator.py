@@ -1,4 +1,4 @@
-"""What both estimators share. They follow scikit-learn's conventions without needing scikit-learn."""
+"""The base of the classifier and the regressor. Both follow scikit-learn's conventions without needing it."""
 
 import importlib
 import inspect
@@ -23,10 +23,15 @@ from tapwood.runtime.threads import ordered_map, usable_cores
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 _ROWS_PER_JOB = 1 << 17
+"""The number of rows whose votes a thread converts to results at a time."""
 
 
 class Estimator:
-    """A subclass says what its targets are. Their *summary* is all that the parts of a table must agree on."""
+    """The fitting, prediction and explanation that do not depend on the kind of target.
+
+    A subclass says how its targets are read, summarised and encoded. Their *summary* is all that the parts of a table
+    must agree on: the classes, or the greatest absolute target.
+    """
 
     _CRITERIA: ClassVar[tuple[str, ...]]
     criterion: str
@@ -46,11 +51,11 @@ class Estimator:
         return self
 
     def explain(self, X: Any, baselines: Any, weights: Any = None) -> Any:
-        """Exact integrated gradients: float64, rows by features, and by classes if there are more than two.
+        """Return exact integrated gradients (Sundararajan et al. 2017), as float64 of shape (rows, features).
 
-        They are of the prediction, or of the probability of the second of two classes. `baselines` is a table or a
-        single row, and `weights`, which are equal by default, need not sum to 1. A row's attributions sum to its own
-        output less the baselines' weighted mean. A CuPy table gives a CuPy array.
+        They explain the prediction, or the probability of the second of two classes. More classes give a last axis.
+        `baselines` is a table or a single row, and `weights`, which are equal by default, need not sum to 1. A row's
+        attributions sum to its own output less the baselines' weighted mean. A CuPy table gives a CuPy array.
         """
         table = self._table(X)
         self._check_names(baselines)
@@ -64,7 +69,7 @@ class Estimator:
         return self._forest.importances
 
     def to_treelite(self) -> Any:
-        """The forest as a `treelite.Model`. With two classes, its one output is the probability of the second."""
+        """Return the forest as a `treelite.Model`. With two classes, its one output is the second's probability."""
         self._require_fitted()
         return to_treelite(self._forest)
 
@@ -78,7 +83,7 @@ class Estimator:
         return self
 
     def get_metadata_routing(self) -> Any:
-        """Where scikit-learn routes metadata, any `sample_weight` is wanted."""
+        """Tell scikit-learn's metadata routing that `fit` and `score` want any `sample_weight`."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
         request = MetadataRequest(owner=type(self).__name__)
@@ -92,31 +97,36 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the state to pickle, without the copies of the forest that are resident on devices."""
         return vars(self) | ({"_resident": {}} if self.__sklearn_is_fitted__() else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle may be older than some parameters."""
+        """Restore a pickle. Parameters that are newer than the pickle get their defaults."""
         vars(self).update(type(self)().get_params() | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
 
     def _read_targets(self, y: np.ndarray) -> np.ndarray:
+        """Return the targets in the type that the subclass needs, or raise `ValueError`."""
         raise NotImplementedError
 
     def _summarise(self, y: np.ndarray, weights: np.ndarray | None) -> Any:
+        """Return the summary of the targets in one part of the table."""
         raise NotImplementedError
 
     def _combine(self, summaries: Sequence[Any]) -> Any:
+        """Return the summary of the whole table, given those of its parts."""
         raise NotImplementedError
 
     def _encode(
         self, y: np.ndarray, weights: np.ndarray | None, summary: Any
     ) -> tuple[np.ndarray, np.ndarray | None, Task]:
+        """Return the targets and weights as a `TrainingSet` holds them, and the forest's task."""
         raise NotImplementedError
 
     def _keep_out_of_bag(self, means: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
-        """`rows` are those that have any such mean."""
+        """Set the `oob_` attributes from each row's out-of-bag mean. `rows` are the indexes of those that have one."""
         raise NotImplementedError
 
     def _settings(self) -> TrainingSettings:
@@ -126,11 +136,13 @@ class Estimator:
         return TrainingSettings(**parameters, seed=_seed(self.random_state), takes_missing=True)
 
     def _place(self) -> tuple[Device, int]:
+        """Return the device to work on, and the number of CPU threads."""
         if self.device not in DEVICE_CHOICES:
             raise ValueError(f"device must be one of {', '.join(map(repr, DEVICE_CHOICES))}, not {self.device!r}")
         return choose_device(self.device), _threads(self.n_jobs)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        """Check and return a training table, its targets, and its weights or None."""
         y = on_host(as_array(y))
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; give it the shape (rows,)"
@@ -145,6 +157,7 @@ class Estimator:
         return TrainingSet(table, *self._encode(y, weights, summary))
 
     def _adopt(self, grown: Grown, names: list[str], summary: Any) -> None:
+        """Take a newly grown forest as the fitted state, and drop the attributes of any earlier fit."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         self._forest: Forest = grown.forest
@@ -154,6 +167,7 @@ class Estimator:
         self._resident: dict[tuple[str, Device, int], Any] = {}
 
     def _score_out_of_bag(self, examples: TrainingSet, in_bag: np.ndarray) -> None:
+        """Score each row by the trees that did not draw it: all trees' votes, less those in `in_bag`."""
         votes = on_host(self._votes(examples.table))
         votes, n_trees = votes - in_bag[:, :-1].reshape(votes.shape), self._forest.n_trees - in_bag[:, -1]
         if not n_trees.all():
@@ -163,7 +177,10 @@ class Estimator:
             self._keep_out_of_bag(self._forest.means(votes, n_trees), examples.y, np.flatnonzero(n_trees))
 
     def _convert(self, X: Any, shape: tuple[int, ...], convert: Callable[[Any, Any], None]) -> Any:
-        """For each row, float64s of some shape, which `convert` writes from the votes into its second argument."""
+        """Count the votes for `X`, and return a float64 result of shape (rows, *shape).
+
+        `convert` takes some rows' votes, and writes their results into its second argument.
+        """
         votes, xp = self._votes(X), array_module(X)
         result = xp.empty((len(votes), *shape))
         # On one thread, writing the result to the host can take longer than the GPU took to count the votes.
@@ -174,7 +191,7 @@ class Estimator:
         return result
 
     def _to_score(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The predictions, the truth and the weights."""
+        """Return the predictions for `X`, the true targets, and the weights or None, all on the host."""
         predicted, truth = on_host(as_array(self.predict(X))), on_host(as_array(y))
         check_rows(predicted, truth := truth[:, 0] if truth.shape[1:] == (1,) else truth, "targets")
         return predicted, self._read_targets(truth), read_weights(sample_weight, predicted)
@@ -209,7 +226,7 @@ class Estimator:
             raise ValueError("the table's columns must have the names and the order that they had in fit")
 
     def _on_device(self, role: str, make: Callable[[Device, int], Any]) -> Any:
-        """What `make` gave when it was first called for this role, device and number of threads."""
+        """Return the voter or explainer for the present device and threads. `make` builds it on first use."""
         key = role, *self._place()
         if key not in self._resident:
             self._resident[key] = make(*key[1:])
@@ -217,11 +234,11 @@ class Estimator:
 
 
 class _NotFittedError(ValueError, AttributeError):
-    """Stands in for scikit-learn's error of that name, and has the same bases."""
+    """A stand-in for scikit-learn's `NotFittedError`, with the same bases."""
 
 
 def _sklearn_type(name: str, stand_in: type) -> Any:
-    """One of scikit-learn's errors or warnings, if it is installed, so that its users can catch it."""
+    """Return scikit-learn's error or warning of this name, so that its users can catch it, or else `stand_in`."""
     try:
         return getattr(importlib.import_module("sklearn.exceptions"), name)
     except ImportError:
@@ -229,6 +246,7 @@ def _sklearn_type(name: str, stand_in: type) -> Any:
 
 
 def read_weights(sample_weight: Any, table: Any) -> np.ndarray | None:
+    """Return a checked float64 weight for each row of `table`, or None. A single number applies to every row."""
     if sample_weight is None:
         return None
     weights = on_host(as_array(sample_weight)).astype(np.float64)

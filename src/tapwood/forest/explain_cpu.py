@@ -1,6 +1,8 @@
-"""Follow lines through trees on the CPU. Twin: `explain.cu`, which states the rule.
+"""Compute integrated gradients on the CPU. Twin: `explain.cu`, which states the rule.
 
-Where the GPU descends again for each leaf, the CPU keeps a stack of the crossings ahead, and so visits a node once.
+A *line* runs from a baseline, at time 0, to a row, at time 1. It *crosses* a split whose threshold lies between its
+ends, and the *jump* in the vote there belongs to that split's feature. Where the GPU descends again for each leaf, the
+CPU keeps a stack of the crossings ahead, and so visits a node once.
 """
 
 from typing import NamedTuple
@@ -15,11 +17,18 @@ from tapwood.runtime.jit import kernel, shared, unsigned
 from tapwood.runtime.threads import ordered_map, stop_if_cancelled
 
 _LINES_PER_JOB = 1 << 12
+"""Roughly the number of lines, or pairs of a row and a baseline, that a thread follows at a time."""
 _CROSSING = np.dtype([("time", np.float64), ("feature", np.int32), ("far_child", np.int32)])
-_BEFORE, _NEVER = -1.0, 2.0  # every crossing's time is from 0 to 1
+"""A crossing that lies ahead: its time, its split's feature, and the child that the line then enters."""
+_BEFORE = -1.0
+"""A time before every crossing, since their times are from 0 to 1."""
+_NEVER = 2.0
+"""A time after every crossing."""
 
 
 class _Starts(NamedTuple):
+    """The baselines at which lines start, and each one's factor from `Baselines.scales`."""
+
     rows: np.ndarray
     scales: np.ndarray
 
@@ -30,9 +39,11 @@ class CpuExplainer:
         self._most_splits = int(forest.tree_sizes.max()) // 2
 
     def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _Starts:
+        """Return the baselines in the form that `attributions` takes."""
         return _Starts(read_only(baselines), scales)
 
     def attributions(self, table: np.ndarray, starts: _Starts) -> np.ndarray:
+        """Return float64 attributions of shape (rows, features, outputs)."""
         result, step = np.empty((*table.shape, self._trees.values.shape[1])), max(_LINES_PER_JOB // len(starts.rows), 1)
         is_plain = not (len(self._trees.values) or np.isnan(table).any() or np.isnan(starts.rows).any())
         add_jumps = _add_plain_jumps if is_plain else _add_any_jumps
@@ -50,7 +61,7 @@ class CpuExplainer:
 
 @kernel
 def _add_plain_jumps(trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray) -> None:
-    """For two classes and no missing value. With that as a constant, the compiler drops the tests for the rest."""
+    """Run `_add_jumps` for two classes and no missing value. The compiler then drops the tests for other cases."""
     _add_jumps(trees, starts, table, ahead, sums, True)
 
 
@@ -63,7 +74,10 @@ def _add_any_jumps(trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: 
 def _add_jumps(
     trees: LineTrees, starts: _Starts, table: np.ndarray, ahead: np.ndarray, sums: np.ndarray, plain: bool
 ) -> None:
-    """The trees are the outer loop, so that each stays in cache."""
+    """Add the jumps of every line in every tree to `sums`, which is int64 of shape (rows, features, outputs).
+
+    The trees are the outer loop, so that each stays in cache.
+    """
     ahead[0]["time"] = _NEVER
     for number, start in enumerate(trees.starts[:-1]):
         tree = LineTrees(trees.nodes[start:], trees.starts, trees.values[first_leaf(trees.starts, number) :])
@@ -82,6 +96,7 @@ def _follow_line(
     sums: np.ndarray,
     plain: bool,
 ) -> None:
+    """Follow one line from leaf to leaf through one tree, and add each jump, times `scale`, to its row's `sums`."""
     leaf, top = _descend(tree.nodes, 0, baseline, row, _BEFORE, ahead, 0, plain)
     while top:
         time, feature, far_child = ahead[top]["time"], ahead[top]["feature"], ahead[top]["far_child"]
@@ -106,7 +121,11 @@ def _descend(
     top: int,
     plain: bool,
 ) -> tuple[int, int]:
-    """The link of the leaf that the line is in just after `now`, and the stack's new top, the soonest crossing."""
+    """Descend from node `place` to the leaf that the line is in just after `now`.
+
+    A later crossing on the way is pushed onto the stack `ahead` if it is sooner than the one on top. Return the leaf's
+    link, and the index of the stack's new top.
+    """
     node = tree[unsigned(place)]
     while node["feature"] != LEAF:
         start, end = baseline[unsigned(node["feature"])], row[unsigned(node["feature"])]

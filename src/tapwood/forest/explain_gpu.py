@@ -12,12 +12,21 @@ from tapwood.forest.tables import is_on_gpu
 from tapwood.runtime.gpu import WARP, explaining_failures
 
 _WARPS = 8
-_TILE_BYTES = 48 << 10  # what any GPU gives a block without being asked
+"""The number of warps in a block."""
+_TILE_BYTES = 48 << 10
+"""The most shared memory for a block's rows. Any GPU gives a block this much without being asked."""
 _BATCH_BYTES = 1 << 22
-_BLOCKS = 1 << 13  # several times what a large GPU runs at once, so that the last to finish hold up little
+"""The size of one launch's rows, times the number of outputs."""
+_BLOCKS = 1 << 13
+"""The number of blocks that a launch aims for.
+
+It is several times what a large GPU runs at once, so that the last to finish hold up little.
+"""
 
 
 class _HeldBaselines(NamedTuple):
+    """The baselines and their factors from `Baselines.scales`, as CuPy arrays."""
+
     rows: Any
     scales: Any
 
@@ -32,10 +41,11 @@ class GpuExplainer:
         self._kernel = Program.to_explain().kernel("add_jumps")
 
     def hold(self, baselines: np.ndarray, scales: np.ndarray) -> _HeldBaselines:
+        """Upload the baselines, and return them in the form that `attributions` takes."""
         return _HeldBaselines(*self._upload(baselines, scales))
 
     def attributions(self, table: Any, starts: _HeldBaselines) -> Any:
-        """On the side where the table is."""
+        """Return float64 attributions of shape (rows, features, outputs), on the GPU only if the table is there."""
         from_host = not is_on_gpu(table)
         if not from_host and table.device.id != self._device_id:
             raise ValueError(f"the table is on GPU {table.device.id}, but the forest is on GPU {self._device_id}")
@@ -54,6 +64,7 @@ class GpuExplainer:
         return held
 
     def _sums(self, rows: Any, starts: _HeldBaselines) -> Any:
+        """Launch the kernel on one batch of rows, and return their attributions in fixed point."""
         sums = cupy.zeros((*rows.shape, self._n_outputs), np.int64)
         tiles, tile_bytes = ceil_div(len(rows), WARP), WARP * rows.shape[1] * rows.itemsize
         shares = min(ceil_div(_BLOCKS, tiles), ceil_div(self._n_trees * len(starts.rows), _WARPS))

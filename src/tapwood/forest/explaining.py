@@ -1,4 +1,4 @@
-"""Exact integrated gradients of a forest that stays resident on a device."""
+"""Compute exact integrated gradients (Sundararajan et al. 2017) of a forest that stays resident on a device."""
 
 from typing import Any, Protocol
 
@@ -32,10 +32,10 @@ class Explainer:
             self._engine = GpuExplainer(forest)
 
     def attributions(self, table: Any, baselines: Baselines) -> Any:
-        """For each row, each feature's float64 part of the change from the baselines' mean output.
+        """Return each feature's part in the change from the baselines' mean output to each row's output.
 
-        More than two classes give a last axis. A CuPy table given to a GPU explainer is read in place, and
-        its attributions stay on the GPU.
+        The result is float64 of shape (rows, features), and more than two classes give a last axis. A CuPy table given
+        to a GPU explainer is read in place, and its attributions stay on the GPU.
         """
         table = as_table(table)
         if not table.shape[1] == baselines.rows.shape[1] == self._forest.n_features:

@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike
 from tapwood.forest.ensemble import LEAF, Forest
 from tapwood.forest.layout import first_leaf
 
-_LEAF_NODE, _NUMERICAL_NODE = 0, 1  # Treelite's node types
-_AT_MOST = 3  # and its comparison
+_LEAF_NODE = 0
+"""Treelite's code for a leaf."""
+_NUMERICAL_NODE = 1
+"""Treelite's code for a split on a threshold."""
+_AT_MOST = 3
+"""Treelite's code for the comparison `<=`."""
 
 
 def to_treelite(forest: Forest) -> Any:
-    """A `treelite.Model` that averages its trees' outputs: shares in float32, and numbers in float64."""
+    """Return a `treelite.Model` that averages its trees' outputs: float32 shares, or float64 values for regression."""
     try:
         from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
     except ImportError as error:
@@ -57,7 +61,7 @@ def to_treelite(forest: Forest) -> Any:
 
 
 def _node_fields(forest: Forest, values: np.ndarray) -> dict[str, np.ndarray]:
-    """The fields of Treelite's format 4 that have a value for each node."""
+    """Return the fields of Treelite's format 4 that have a value for each node, for all trees end to end."""
     is_split = forest.node_features != LEAF
 
     def column(dtype: type, at_splits: ArrayLike, at_leaves: ArrayLike) -> np.ndarray:

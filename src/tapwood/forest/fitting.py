@@ -36,6 +36,7 @@ class TrainingSettings:
     min_weight_fraction_leaf: float = 0.0
     oob_score: bool = False
     takes_missing: bool = False
+    """Whether NaN is taken as a missing value, rather than refused. With "minmax" binning it always is."""
 
     def __post_init__(self) -> None:
         amount = "a count from 1, a fraction in (0, 1] or None"
@@ -82,20 +83,27 @@ class TrainingSet(NamedTuple):
 
 
 class Binning(NamedTuple):
+    """The features' cuts, and for each feature whether it has missing values."""
+
     cuts: Cuts
     has_missing: np.ndarray
 
 
 class Grown(NamedTuple):
+    """A newly grown forest, with what is needed to score it out of bag."""
+
     forest: Forest
     in_bag: np.ndarray
-    """With `oob_score`, each row's votes from the trees that drew it, and then their number."""
+    """For each row, its summed votes from the trees that drew it, and then the number of those trees.
+
+    It is int32 of shape (rows, outputs + 1). Without `oob_score` it has no rows.
+    """
 
 
 def train_forest(
     X: Any, y: Any, settings: TrainingSettings, device: Device, threads: int = 1, trees: range | None = None
 ) -> Forest:
-    """`grow_forest`, for labels that are 0 or 1."""
+    """Check a table and its labels, which must be 0 or 1, and return the forest that `grow_forest` grows on them."""
     table = training_table(X)
     labels = on_host(as_array(y))
     check_rows(table, labels, "labels")
@@ -112,8 +120,10 @@ def grow_forest(
     trees: range | None = None,
     binning: Binning | None = None,
 ) -> Grown:
-    """`trees` grows only the trees of those numbers. Parts merged in order equal the whole forest, bit for bit,
-    whichever device grew each. Parts that are grown on different rows must be given one `binning`.
+    """Grow a forest on `device`, or only those of its trees whose numbers are in `trees`.
+
+    Parts merged in order equal the whole forest, bit for bit, whichever device grew each. Parts that are grown on
+    different rows must be given one `binning`.
     """
     trees = range(settings.n_estimators) if trees is None else trees
     if not trees or min(trees) < 0 or max(trees) >= settings.n_estimators:
@@ -159,10 +169,12 @@ def grow_forest(
 
 
 def unbinned(has_missing: np.ndarray) -> Binning:
+    """Return a `Binning` with no cuts, for "minmax" binning, in which each node makes its own bins."""
     return Binning(Cuts(np.zeros(len(has_missing), np.int32), np.empty(0, np.float32)), has_missing)
 
 
 def training_table(X: Any) -> Any:
+    """Return `X` as a float32 table. Raise `ValueError` if it is empty, or has too many rows or features."""
     table = as_table(X)
     for size, most, unit in zip(table.shape, (MAX_ROWS, MAX_FEATURES), ("row(s)", "feature(s)"), strict=True):
         if not 1 <= size <= most:
@@ -172,6 +184,7 @@ def training_table(X: Any) -> Any:
 
 
 def check_rows(table: Any, values: np.ndarray, name: str) -> None:
+    """Raise `ValueError` unless `values` is a vector with one entry for each row of `table`."""
     if values.shape != (len(table),):
         raise ValueError(f"the table has {len(table)} rows, but the {name} have the shape {values.shape}")
 
@@ -189,6 +202,7 @@ def _is_amount(value: Any) -> bool:
 
 
 def _resolve_amount(name: str, amount: Any, whole: int) -> int:
+    """Return the count that a setting means: itself, a fraction of `whole`, or for None all of `whole`."""
     if amount is None:
         return whole
     if not isinstance(amount, Integral):

@@ -1,4 +1,7 @@
-"""Grow trees on the CPU: a tree a thread, depth first, so that a small node's rows stay in cache. Twin: `grow.cu`."""
+"""Grow trees on the CPU. Twin: `grow.cu`.
+
+Each thread grows one tree at a time, depth first, so that a small node's rows stay in cache.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,11 +21,17 @@ from tapwood.runtime.jit import kernel, shared
 from tapwood.runtime.threads import Lender, ordered_map
 
 _TASK = np.dtype([("key", np.uint64), *((name, np.int64) for name in ("node", "start", "stop", "depth"))])
+"""A node that waits to be grown: its random key, its index, its range of the tree's samples, and its depth."""
 _NODE = np.dtype([("fall", "f8"), ("feature", "i4"), ("link", "i4"), ("cut", "f4"), ("missing_right", "i4")])
-"""A split's link is its left child, which the right one follows. A leaf's is its row of votes."""
+"""A node of the tree being grown, with its split's fall in impurity.
+
+A split's link is the index of its left child, which the right one follows. A leaf's link is its row of votes.
+"""
 
 
 class _Workspace(NamedTuple):
+    """The arrays in which one thread grows a tree. They are reused from tree to tree."""
+
     samples: np.ndarray
     spare: np.ndarray
     nodes: np.ndarray
@@ -35,7 +44,10 @@ class _Workspace(NamedTuple):
 def grow_trees(
     table: np.ndarray, targets: Targets, cuts: Cuts, plan: Plan, trees: range, threads: int, in_bag: np.ndarray
 ) -> Iterator[Trees]:
-    """Unless `in_bag` is empty, each of its rows gains the votes of the trees that drew it, and then their number."""
+    """Grow the trees whose numbers are in `trees`, and yield them in order, one to each `Trees`.
+
+    Unless `in_bag` is empty, each of its rows gains the votes of the trees that drew it, and then their number.
+    """
     form, table = plan.form, on_host(table)
     table = read_only(table if form.per_node else bin_table(table, cuts, threads, form.has_missing))
     is_plain = form == _plain_form(form.by_entropy)
@@ -71,13 +83,13 @@ def grow_trees(
 
 @shared
 def _plain_form(by_entropy: bool) -> Form:
-    """Two classes, and none of the options."""
+    """Return the commonest form: two classes, with no weights, no bins for each node and no missing values."""
     return Form(CLASSES, 2, 1, False, False, False, by_entropy)
 
 
 @kernel
 def _grow_plain_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, work: _Workspace) -> int:
-    """With the commonest form as a constant, the compiler drops all that it does not need."""
+    """Run `_grow_tree` with the commonest form as a constant, so that the compiler drops all that it does not need."""
     form = _plain_form(plan.form.by_entropy)
     return _grow_tree(tree, work, Context(table, targets, form, plan, work.scratch))
 
@@ -89,7 +101,7 @@ def _grow_any_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, w
 
 @shared
 def _grow_tree(tree: int, work: _Workspace, at: Context) -> int:
-    """Fill `work.nodes`, the root first, and return their number."""
+    """Grow one tree into `work.nodes`, the root first, and return the number of nodes."""
     plan, key = at.plan, tree_key(at.plan.seed, tree)
     _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, _draw_samples(draw(key, ROWS_KEY), work, at), 0)
     n_nodes, n_leaves, pending, root_weight = 1, 0, 1, 0
@@ -123,7 +135,7 @@ def _set_task(task: np.record, key: np.uint64, node: int, start: int, stop: int,
 
 @shared
 def _draw_samples(key: np.uint64, work: _Workspace, at: Context) -> int:
-    """Fill `work.samples` in row order, and return their number."""
+    """Draw a tree's rows into `work.samples`, in row order, and return the number of samples."""
     counts, n_samples = work.spare, 0
     for row in range(len(counts)):
         counts[row] = 0
@@ -141,6 +153,7 @@ def _draw_samples(key: np.uint64, work: _Workspace, at: Context) -> int:
 def _make_leaf(
     samples: np.ndarray, node: Survey, pure: bool, votes: np.ndarray, in_bag: np.ndarray, at: Context
 ) -> None:
+    """Write a leaf's `votes`. Unless `in_bag` is empty, also add them and a count of 1 to its samples' rows there."""
     if at.form.kind == CLASSES:
         put_shares(votes, node, at.form)
     elif pure:
@@ -156,7 +169,10 @@ def _make_leaf(
 
 @shared
 def _median(samples: np.ndarray, node: Survey, at: Context) -> float:
-    """Where the weight parts evenly, it is halfway between two values."""
+    """Return the weighted median of samples that are sorted by target.
+
+    Where the weight divides evenly, the median is halfway between two values.
+    """
     index, weight = 0, weight_of(samples[0], at)
     while weight < node.weight - weight:
         index += 1
@@ -166,6 +182,7 @@ def _median(samples: np.ndarray, node: Survey, at: Context) -> float:
 
 @kernel
 def _list_breadth_first(nodes: np.ndarray, order: np.ndarray) -> None:
+    """Fill `order`, which starts as zeros, with the indexes of a tree's nodes in breadth-first order."""
     end = 1
     for place in range(len(order)):
         node = nodes[order[place]]

@@ -1,4 +1,7 @@
-"""Grow trees on the GPU: as many at once as its memory holds, a level a step. The kernels are in `grow.cu`."""
+"""Grow trees on the GPU, with the kernels in `grow.cu`.
+
+As many trees as its memory holds grow together, one level of nodes at each step.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,21 +20,33 @@ from tapwood.runtime.gpu import MAX_BLOCK, explaining_failures, free_memory
 from tapwood.runtime.threads import ordered_map
 
 _OF_NODES = {"keys": "u8", "trees": "i4", "starts": "i4", "counts": "i4", "large": "i4", "features": "i4"}
+"""The type of each array that a level has for its nodes. `grow.cu` says what they hold."""
 _OF_NODES |= {"lefts": "i4", "cuts": "f4", "missing_right": "?", "falls": "f8"}
 LEVEL = struct(" ".join(["samples", *_OF_NODES, "votes"]), "n_nodes depth")
+"""The layout of `struct Level` in `grow.cu`."""
 RULES = struct(
     "table labels weights values moments missing_cuts x_log_x in_bag histograms",
     "n_rows n_features max_features max_depth min_leaf min_split n_bins large_node",
     double_fields="centre moment_scale least_fall least_share",
 )
+"""The layout of `struct Rules` in `impurity.cu`."""
 
 _BLOCK = 256
+"""The threads in a block, for the kernels that give a thread to each row, draw or split."""
 _SMALL_BLOCK = 128
+"""The threads in the block that grows a small node."""
 _LARGE_NODE = 8192
-_MOST_BLOCKS = 1 << 16  # beyond that, each takes several nodes, and clears its histograms only once
-_UPLOAD_BYTES, _UPLOADERS = 1 << 24, 4
+"""A node with at least this many samples is grown by a block of `MAX_BLOCK` threads."""
+_MOST_BLOCKS = 1 << 16
+"""The most blocks in a launch. Beyond that, each takes several nodes, and clears its histograms only once."""
+_UPLOAD_BYTES = 1 << 24
+"""The most bytes of the table that one thread uploads and bins at a time."""
+_UPLOADERS = 4
+"""The most threads that upload the table."""
 _MAX_BATCH_BYTES = 1 << 33
+"""The most GPU memory for the samples of a batch of trees, unless 256 trees need more."""
 _HISTOGRAM_BYTES = 1 << 28
+"""The most GPU memory for histograms that do not fit in shared memory."""
 
 
 class _Level:
@@ -70,17 +85,17 @@ class _Grower:
         self._rules = np.array((*pointers, *scales, *table.shape, *limits), RULES)
 
     def batch_size(self) -> int:
-        """A first guess at how many trees fit, which leaves half of the memory for their nodes."""
+        """Return a first guess at how many trees fit at once. It leaves half of the free memory for their nodes."""
         sample_bytes = 2 * self._n_rows * np.dtype(np.uint32).itemsize
         by_memory = min(free_memory() // 2, max(_MAX_BATCH_BYTES, 256 * sample_bytes)) // sample_bytes
         return max(min(by_memory, np.iinfo(np.int32).max // self._plan.max_nodes()), 1)
 
     def grow(self, trees: range, in_bag: np.ndarray) -> Trees:
-        """`in_bag` changes only if it succeeds."""
+        """Grow one batch of trees. `in_bag` changes only on success, so a batch that fails can be tried again."""
         self._in_bag.fill(0)
         levels = list(self._levels(trees))
         nodes = {name: cupy.concatenate([level.pop(name) for level in levels]) for name in list(levels[0])}
-        order = cupy.argsort(nodes["trees"])  # which is stable, so each tree's nodes stay breadth first
+        order = cupy.argsort(nodes["trees"])  # the sort is stable, so each tree's nodes stay breadth first
         features = nodes["features"][order]
         splits, leaves = order[features != LEAF], order[features == LEAF]
         starts = cupy.searchsorted(nodes["trees"][order], cupy.arange(len(trees) + 1, dtype=np.int32))
@@ -90,7 +105,7 @@ class _Grower:
         return Trees(np.diff(starts.get()).astype(np.int32), *self._download(found, len(order)))
 
     def _download(self, arrays: tuple[Any, ...], n_nodes: int) -> Iterator[np.ndarray]:
-        """Side by side, since most of the time goes on faulting in the host's pages."""
+        """Copy arrays to the host on several threads, since most of the time goes on faulting in the host's pages."""
         stream = cupy.cuda.get_current_stream()
         stream.synchronize()
 
@@ -101,6 +116,7 @@ class _Grower:
         return ordered_map(download, arrays, min(self._threads, 1 + n_nodes // NODES_A_THREAD))
 
     def _levels(self, trees: range) -> Iterator[dict[str, Any]]:
+        """Grow the trees level by level, and yield the arrays that describe each level's nodes."""
         spare, root_weights = cupy.zeros((len(trees), self._n_rows), np.uint32), cupy.zeros(len(trees), np.int64)
         level = self._plant(trees, spare)
         while True:
@@ -121,6 +137,7 @@ class _Grower:
             level, spare = below, level.samples
 
     def _plant(self, trees: range, counts: Any) -> _Level:
+        """Draw each tree's rows, and return the level of the roots. `counts` is zeroed scratch, trees by rows."""
         plan = self._plan
         roots = _Level(cupy.empty_like(counts), len(trees), 0, plan.form.n_outputs)
         with np.errstate(over="ignore"):
@@ -134,7 +151,7 @@ class _Grower:
         return roots
 
     def _bin_table(self, table: Any, cuts: Cuts, threads: int) -> Any:
-        """Only the bins stay on the GPU, so a host table may be larger than its memory."""
+        """Return the table's bins on the GPU. Only they stay there, so a host table may be larger than its memory."""
         bins, not_finite = cupy.empty(table.shape, np.uint8), cupy.zeros(1, np.int32)
         search_trees, kernel = cupy.asarray(cuts.search_trees()), self._program.kernel("bin_rows")
         device_id, stream, threads = cupy.cuda.Device().id, cupy.cuda.get_current_stream(), min(threads, _UPLOADERS)
@@ -155,6 +172,7 @@ class _Grower:
 
 
 def _touched(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return a host array whose pages have been written, and so are already faulted in."""
     (array := np.empty(shape, dtype)).fill(0)
     return array
 
@@ -162,12 +180,13 @@ def _touched(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def grow_trees(
     table: Any, targets: Targets, cuts: Cuts, plan: Plan, trees: range, threads: int, in_bag: np.ndarray
 ) -> Iterator[Trees]:
-    """As the CPU's does."""
+    """Grow trees as `grow_cpu.grow_trees` does, but yield them in batches. One that exhausts the memory is halved."""
     with explaining_failures(f"train on {table.shape[0]:,} rows of {table.shape[1]} features", "train on fewer rows"):
         grower = _Grower(table, targets, cuts, plan, threads, in_bag)
         most = grower.batch_size()
         while trees:
-            batch = trees[: ceil_div(len(trees), ceil_div(len(trees), most))]  # equal batches, so that none is tiny
+            # The batches are of equal size, so that none is tiny.
+            batch = trees[: ceil_div(len(trees), ceil_div(len(trees), most))]
             try:
                 yield grower.grow(batch, in_bag)
             except MemoryError:

@@ -3,8 +3,9 @@
 Both follow the same rules, in integers or in float64 operations of a fixed order:
 
 - A tree holds each row that it drew as one *sample*, with the number of times that it was drawn.
-- A node's *size* is its draws, for classes. For numbers it is its samples, or one outlier that was drawn often could
-  fill a leaf.
+- A node's *size* is its draws, for classification. For regression it is its samples, since otherwise one outlier that
+  was drawn often could fill a leaf.
+- A histogram's bin holds several integer sums, each in a *channel*. `Task.n_sums` says what they are.
 - A node may split if its targets differ, it is above the depth limit, and it is large enough.
 - It tries `max_features` features, then as many again until one offers a split that leaves enough on both sides.
 - The highest score wins. A tie goes to the feature drawn first, then to the lowest bin, then to missing values going
@@ -22,43 +23,47 @@ from tapwood.forest.targets import CLASSES, Task
 from tapwood.runtime.jit import kernel, shared
 from tapwood.runtime.threads import ordered_map
 
-# A sample is a uint32: from the top, the row, its draws, and its label if there are two classes.
+# A sample is a uint32. From the highest bit, it holds the row, its draws, and its label if there are two classes.
 LABEL_MASK = 1
 DRAWS_SHIFT = 1
 ROW_SHIFT = 5
 MAX_ROWS = 1 << (32 - ROW_SHIFT)
+"""The most rows in a training table, so that a row's number fits in a sample."""
 NO_CUT = -1
+"""The entry of `Plan.missing_cuts` for a feature that has no missing values."""
 NODES_A_THREAD = 1 << 19
-"""Fewer are not worth starting one for."""
+"""The number of finished nodes for which one more thread is worth starting, to download or to sum them."""
 
 _IMPORTANCE_SCALE = 1 << 40
+"""The integer that stands for all of one tree's fall in impurity, in `Forest.importance_sums`."""
 
 
 class Form(NamedTuple):
-    """The choices that the GPU's grower is compiled for."""
+    """The choices that the GPU's grower is compiled for. The first three are those of the `Task`."""
 
     kind: int
     n_sums: int
     n_outputs: int
     is_weighted: bool
     per_node: bool
-    """Whether the table holds values, which each node bins anew."""
+    """Whether the table holds values, which each node bins anew, rather than bins."""
     has_missing: bool
     by_entropy: bool
 
     @property
     def cell(self) -> type[np.signedinteger]:
-        """The type of a sum."""
+        """The integer type of a sum in a histogram."""
         return np.int32 if self.kind == CLASSES and not self.is_weighted else np.int64
 
     @property
     def n_channels(self) -> int:
+        """The number of channels in a bin: its sums, and perhaps its size."""
         return self.n_sums + counts_apart(self)
 
 
 @shared
 def counts_apart(form: Form) -> bool:
-    """Whether a bin's size differs from its weight, and so has a channel of its own after the sums."""
+    """Return whether a bin's size differs from its weight, and so has a channel of its own after the sums."""
     return form.is_weighted or form.kind != CLASSES
 
 
@@ -68,6 +73,7 @@ class Plan(NamedTuple):
     form: Form
     seed: np.uint64
     n_draws: int
+    """The number of rows that each tree draws."""
     replace: bool
     max_depth: int
     min_leaf: int
@@ -75,16 +81,16 @@ class Plan(NamedTuple):
     max_features: int
     n_bins: int
     least_fall: float
-    """For each unit of a root's weight."""
+    """The least fall in impurity that a split must bring, in the scale of `fall_of`, per unit of the root's weight."""
     least_share: float
-    """Of a root's weight, in a leaf."""
+    """The least share of the root's weight that a leaf must hold."""
     missing_cuts: np.ndarray
-    """For each feature, the cut that parts its values from its missing ones, or `NO_CUT`."""
+    """For each feature, the cut that separates its values from its missing ones, or `NO_CUT`."""
     x_log_x: np.ndarray
-    """For entropy without weights, x·ln(x) at each whole x up to `n_draws`."""
+    """For entropy without weights, x·ln(x) at each whole x up to `n_draws`. Otherwise it is empty."""
 
     def max_nodes(self) -> int:
-        """The most nodes that one tree can have."""
+        """Return the most nodes that one tree can have."""
         leaves = max(self.n_draws // self.min_leaf, 1)
         return 2 * min(leaves, 1 << min(self.max_depth, leaves.bit_length())) - 1
 
@@ -101,6 +107,7 @@ class Trees(NamedTuple):
 
 
 def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool, threads: int) -> Forest:
+    """Return grown trees as a `Forest`, with their splits' falls in impurity summed into feature importances."""
     starts = starts_of(trees.sizes)
 
     def shares_of(some: np.ndarray) -> np.ndarray:
@@ -120,6 +127,7 @@ def store(trees: Trees, cuts: Cuts, task: Task, takes_missing: bool, threads: in
 def _add_shares(
     sizes: np.ndarray, features: np.ndarray, falls: np.ndarray, sums: np.ndarray, shares: np.ndarray
 ) -> None:
+    """Add each feature's share of each tree's fall in impurity to `shares`. `sums` is zeroed scratch by feature."""
     first = split = 0
     for size in sizes if len(falls) else sizes[:0]:
         total = 0.0

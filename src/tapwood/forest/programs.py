@@ -19,14 +19,20 @@ _CONSTANTS = {
     lines: "SWITCH_TIME",
     targets: "CLASSES MEANS MEDIANS MAX_DRAWS BUCKETS TOP_VALUE",
 }
+"""The constants of each Python module that every program's source defines under the same names."""
 _TYPES = {"u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned int"}
+"""The short names for integer types that every program's source defines."""
 _TYPES |= {"u64": "unsigned long long", "i64": "long long"}
-_SLOTS, _SPILLED_SLOTS = 8, 4  # features counted in one pass over a node's samples
-_SHARED_BYTES = 46 << 10  # of the 48 KiB that any GPU gives a block without being asked
+_SLOTS = 8
+"""The most features that are counted in one pass over a node's samples, with the histograms in shared memory."""
+_SPILLED_SLOTS = 4
+"""The number of features in a pass when the histograms do not fit in shared memory."""
+_SHARED_BYTES = 46 << 10
+"""The shared memory for histograms, out of the 48 KiB that any GPU gives a block without being asked."""
 
 
 class Program(NamedTuple):
-    """Some files, after definitions of its own."""
+    """A CUDA C program: the stems of its `.cu` files, separated by spaces, and the definitions that precede them."""
 
     files: str
     definitions: str = ""
@@ -48,7 +54,7 @@ class Program(NamedTuple):
         return cls("floats raw_node explain")
 
     def source(self) -> str:
-        """It includes no header, so needs no toolkit."""
+        """Return the program's whole source. It includes no header, so compiling it needs no CUDA toolkit."""
         constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
         parts = [_define(constants | {"WARP": WARP, "MAX_BLOCK": MAX_BLOCK}, _TYPES), self.definitions]
         for name in (f"{stem}.cu" for stem in self.files.split()):
@@ -56,7 +62,7 @@ class Program(NamedTuple):
         return "\n".join(parts)
 
     def kernel(self, name: str) -> Any:
-        """For the current GPU."""
+        """Return the kernel of this name for the current GPU. The program is compiled on first use."""
         return _module(self).get_function(name)
 
 
@@ -74,7 +80,10 @@ def _define(constants: dict[str, Any], types: dict[str, str]) -> str:
 
 
 def histogram_cells(form: growth.Form) -> int:
-    """What a growing block needs of the GPU's memory, where not even one feature's histogram fits in shared memory."""
+    """Return the histogram cells that a block needs in the GPU's global memory to grow a node.
+
+    That is 0, unless not even one feature's histogram fits in shared memory.
+    """
     return 0 if _shared_slots(form) else _SPILLED_SLOTS * _slot_cells(form)
 
 
@@ -83,12 +92,15 @@ def _slot_cells(form: growth.Form) -> int:
 
 
 def _shared_slots(form: growth.Form) -> int:
-    """Each has a histogram, and a list of its filled bins."""
+    """Return how many features fit in shared memory at once. Each needs a histogram, and a list of its filled bins."""
     return min(_SHARED_BYTES // (_slot_cells(form) * form.cell().nbytes + binning.BINS), _SLOTS)
 
 
 def struct(pointer_fields: str, int_fields: str, double_fields: str = "") -> np.dtype:
-    """The layout of a C struct of pointers, then doubles, and then an even number of ints."""
+    """Return the dtype of a C struct of pointers, then doubles, and then an even number of ints.
+
+    Each argument lists the names of fields, separated by spaces.
+    """
     kinds = {pointer_fields: np.uint64, double_fields: np.float64, int_fields: np.int32}
     return np.dtype([(name, dtype) for names, dtype in kinds.items() for name in names.split()])
 

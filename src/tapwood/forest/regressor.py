@@ -1,4 +1,4 @@
-"""The estimator for numbers."""
+"""The random forest regressor."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -69,7 +69,7 @@ class ForestRegressor(Estimator):
         self.oob_score = oob_score
 
     def predict(self, X: Any) -> Any:
-        """For each row, the float64 mean of its leaves. A CuPy table gives a CuPy array."""
+        """Return, for each row, the float64 mean of the leaves that it reaches. A CuPy table gives a CuPy array."""
 
         def convert(votes: Any, predictions: Any) -> None:
             predictions[:] = self._forest.means(votes, self._forest.n_trees)
@@ -77,7 +77,7 @@ class ForestRegressor(Estimator):
         return self._convert(X, (), convert)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R²."""
+        """Return the coefficient of determination, R², of the predictions for `X`."""
         return r_squared(*self._to_score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -113,8 +113,8 @@ class ForestRegressor(Estimator):
 
 
 def r_squared(predicted: Any, y: Any, weights: Any) -> Any:
-    """If all targets are equal, it is 1 for a perfect fit and else 0."""
-    scale = np.abs(y).max(initial=0) or 1  # so that no square overflows
+    """Return the weighted coefficient of determination. If all targets are equal, it is 1 for a perfect fit, else 0."""
+    scale = np.abs(y).max(initial=0) or 1  # dividing by this keeps the squares from overflowing
     predicted, y = predicted / scale, y / scale
     error, spread = (
         np.average((y - some) ** 2, weights=weights) for some in (predicted, np.average(y, weights=weights))

@@ -1,4 +1,9 @@
-"""A forest that lives on the GPU, and the choice among the kernels of `vote.cu` that can walk it."""
+"""Keep a forest on the GPU, and choose among the kernels of `vote.cu` that can walk it.
+
+A block first copies or bins its rows into a *tile* in shared memory. Tiles that are too large for that *spill* to
+global memory, or, for raw nodes, are not made. The staged kernel also copies the trees through shared memory, a *stage*
+at a time.
+"""
 
 from typing import Any, NamedTuple
 
@@ -21,23 +26,35 @@ from tapwood.forest.programs import Program, ceil_div, struct
 from tapwood.runtime.gpu import MAX_BLOCK, WARP, GpuLimits, describe_gpu
 
 FOREST = struct("nodes tree_starts search_trees stage_starts leaves", "n_features n_trees n_stages n_outputs")
+"""The layout of `struct Forest` in `vote.cu`."""
 
 _MIN_BLOCK = 4 * WARP
+"""The threads in a block of the unstaged kernels. Four warps share each word of a tile, so it cannot be fewer."""
 _STAGED_BLOCKS = (MAX_BLOCK, MAX_BLOCK // 2, MAX_BLOCK // 4)
-_STAGED_ROWS = 16_384  # for fewer rows, copying the trees costs more than it saves
-_COPY_BYTES = 16  # stages are copied in aligned pieces, so each may have a part of one at either end
+"""The sizes of block that are tried for the staged kernel, in order."""
+_STAGED_ROWS = 16_384
+"""The fewest rows for the staged kernel. For fewer, copying the trees costs more than it saves."""
+_COPY_BYTES = 16
+"""Stages are copied in aligned pieces of this size, so each may have a part of one at either end."""
 _BLOCKS_PER_PROCESSOR = 8
+"""With few rows, the trees are shared out until each multiprocessor has up to this many blocks."""
 _SPILL_BYTES = 1 << 26
+"""The global memory that one launch's spilled tiles may take."""
 _RAW_TILE_BYTES = 48 << 10
+"""The largest tile of float32 values. Wider rows are read where they lie."""
 
 
 class _Staging(NamedTuple):
+    """A launch of the staged kernel: a block's threads and shared memory, and the result of `plan_stages`."""
+
     block: int
     shared_bytes: int
     stage_starts: np.ndarray
 
 
 class ResidentForest:
+    """A forest in the GPU's memory. With `is_raw`, its nodes are compared with values rather than with bins."""
+
     def __init__(self, forest: Forest, limits: GpuLimits, is_raw: bool) -> None:
         self.forest, self.limits, self._is_raw = forest, limits, is_raw
         self._narrow = NARROW.holds(forest) and not is_raw
@@ -65,7 +82,11 @@ class ResidentForest:
         return max(_SPILL_BYTES // (self.forest.n_features * self._walks), 1) if self._spills else 1 << 30
 
     def add_votes(self, table: int, n_rows: int, votes: int, flaws: int) -> None:
-        """On the current stream, add the votes for some rows to int32s, and note any flaw. All are device addresses."""
+        """Queue a kernel on the current stream that adds the votes for `n_rows` rows to `votes`.
+
+        `table` is the device address of the float32 rows, `votes` that of their int32 sums, and `flaws` that of an
+        int32 in which `HAS_NAN` or `HAS_INFINITY` is set if they hold such values.
+        """
         arguments: tuple[Any, ...] = (
             np.uint64(table),
             np.int32(n_rows),
@@ -93,7 +114,7 @@ class ResidentForest:
 
 
 def _choose_staging(forest: Forest, limits: GpuLimits) -> _Staging | None:
-    """The best launch whose rows leave room in shared memory for the trees, if there is one."""
+    """Return the best launch whose rows leave room in shared memory for the trees, or None if there is none."""
     largest = int(forest.tree_sizes.max())
     # Two blocks on a multiprocessor hide each other's copying, but only pay if a stage keeps the threads busy.
     paired_bytes = limits.paired_bytes if forest.n_outputs <= DIGITS else 0  # more outputs need more registers

@@ -1,4 +1,7 @@
-"""The CPU's work at one node: find the best split, and part its samples. Twin: `split.cu`."""
+"""Find a node's best split on the CPU, and partition its samples. Twin: `split.cu`.
+
+Several features are counted in one pass over the samples, each in a *slot* of the thread's `Scratch`.
+"""
 
 from typing import NamedTuple
 
@@ -12,20 +15,26 @@ from tapwood.forest.impurity import Survey, channel_of, n_present, split_score
 from tapwood.forest.survey_cpu import SLOTS, Context, add_sample, channel_for, measure, row_of
 from tapwood.runtime.jit import shared, unsigned, wide
 
-_FEW_SAMPLES = 128  # a smaller node notes which bins it fills, so that its scan can skip the others
+_FEW_SAMPLES = 128
+"""A node with fewer samples than this notes which bins it fills, so that its scan can skip the others."""
 
 
 class Split(NamedTuple):
+    """A candidate split, which sends the bins up to and including `cut` left. A score of -inf means no split."""
+
     score: float
     feature: int
     cut: int
     missing_right: bool
     low: float
+    """With bins for each node, the feature's least value in the node."""
     scale: float
+    """With bins for each node, the number of bins to a unit of value."""
 
 
 @shared
 def find_split(samples: np.ndarray, node: Survey, key: np.uint64, at: Context) -> Split:
+    """Return the best split among the features tried, in the order that `key` gives, or one of feature `LEAF`."""
     n_features, most = at.table.shape[1], at.plan.max_features
     best, tried = Split(-np.inf, LEAF, 0, True, 0.0, 0.0), 0
     while tried < n_features and (best.feature == LEAF or tried % most):
@@ -45,12 +54,13 @@ def find_split(samples: np.ndarray, node: Survey, key: np.uint64, at: Context) -
 
 @shared
 def _top_bin(feature: int, at: Context) -> int:
-    """With bins for each node, that of the greatest value."""
+    """Return the bin of a feature's greatest value, where each node makes its own bins."""
     return min(at.plan.n_bins, BINS - (at.plan.missing_cuts[feature] != NO_CUT)) - 1
 
 
 @shared
 def _find_range(samples: np.ndarray, slot: int, at: Context) -> None:
+    """Set a slot's row of `Scratch.ranges` from the least and greatest values of its feature in `samples`."""
     feature, low, high = at.scratch.features[slot], np.inf, -np.inf
     for sample in samples:
         value = np.float64(at.table[row_of(sample), feature])
@@ -61,6 +71,7 @@ def _find_range(samples: np.ndarray, slot: int, at: Context) -> None:
 
 @shared
 def _bin(sample: int, feature: int, low: float, scale: float, at: Context) -> int:
+    """Return a sample's bin for a feature. `low` and `scale` are used only where each node makes its own bins."""
     value = at.table[row_of(sample), unsigned(feature)]
     if not at.form.per_node:
         return wide(value)
@@ -74,12 +85,13 @@ def _slot_bin(sample: int, slot: int, at: Context) -> int:
 
 @shared
 def _cell(slot: int, place: int, form: Form) -> int:
-    """Where a bin's channels begin."""
+    """Return the index in `Scratch.histograms` at which the channels of a slot's bin `place` begin."""
     return (slot * BINS + place) * (form.n_sums + counts_apart(form))
 
 
 @shared
 def _count(samples: np.ndarray, slots: int, at: Context) -> None:
+    """Add the samples to the histograms of the first `slots` slots."""
     channel = 0
     for index in range(len(samples)):
         sample, channel = samples[index], channel_for(samples, index, channel, at)
@@ -89,6 +101,7 @@ def _count(samples: np.ndarray, slots: int, at: Context) -> None:
 
 @shared
 def _list_filled(samples: np.ndarray, slot: int, at: Context) -> int:
+    """List in `Scratch.filled` the bins of a slot that may hold a sample, and return their number."""
     filled, count = at.scratch.filled, 0
     if len(samples) >= _FEW_SAMPLES:
         for place in range(BINS):
@@ -106,7 +119,10 @@ def _list_filled(samples: np.ndarray, slot: int, at: Context) -> int:
 
 @shared
 def _scan(samples: np.ndarray, slot: int, node: Survey, at: Context) -> Split:
-    """The best split of one feature. Each filled bin offers to be the first on the right. It leaves them all zero."""
+    """Return the best split of one slot's feature, and leave the slot's histogram all zero.
+
+    Each filled bin is tried as the first on the right, with any missing values on either side.
+    """
     form, cells, feature = at.form, at.scratch.histograms, wide(at.scratch.features[slot])
     lefts, with_missing, missing = at.scratch.sums[1], at.scratch.sums[2], _cell(slot, MISSING_BIN, form)
     missing_cut = at.plan.missing_cuts[feature] if form.has_missing else NO_CUT
@@ -145,6 +161,7 @@ def _scan(samples: np.ndarray, slot: int, node: Survey, at: Context) -> Split:
 
 @shared
 def _offer(lefts: np.ndarray, weight: int, size: int, node: Survey, at: Context) -> float:
+    """Return the score of a split whose left side has these sums, weight and size, or -inf if a side is too small."""
     is_allowed = at.plan.min_leaf <= size <= node.size - at.plan.min_leaf
     is_allowed &= float(min(weight, node.weight - weight)) >= at.plan.least_share * float(node.root_weight)
     return split_score(lefts, weight, node, at.form, at.plan) if is_allowed else -np.inf
@@ -152,14 +169,17 @@ def _offer(lefts: np.ndarray, weight: int, size: int, node: Survey, at: Context)
 
 @shared
 def partition(samples: np.ndarray, split: Split, spare: np.ndarray, at: Context) -> tuple[int, float]:
-    """Move the samples that go left to the front, keeping each side in row order. Returns their number, and the cut."""
+    """Move the samples that go left to the front, keeping each side in row order. Return their number, and the cut.
+
+    The cut is a bin's number, or the threshold itself where each node makes its own bins.
+    """
     has_missing = at.form.has_missing and at.plan.missing_cuts[split.feature] != NO_CUT
     lefts, rights, below, above = 0, 0, -np.inf, np.inf
     for sample in samples:
         place = _bin(sample, split.feature, split.low, split.scale, at)
         is_missing = has_missing and place == MISSING_BIN
         goes_left = not split.missing_right if is_missing else place <= split.cut
-        samples[unsigned(lefts)] = spare[unsigned(rights)] = sample  # both, since a branch here is unpredictable
+        samples[unsigned(lefts)] = spare[unsigned(rights)] = sample  # write both, as a branch is unpredictable
         lefts += goes_left
         rights += 1 - goes_left
         if at.form.per_node and not is_missing:

@@ -1,4 +1,4 @@
-"""What a node's samples hold, on the CPU. Twin: `survey.cu`."""
+"""Unpack a node's samples and total them, on the CPU. Twin: `survey.cu`. `growth.py` defines samples and channels."""
 
 from typing import NamedTuple
 
@@ -10,25 +10,27 @@ from tapwood.forest.impurity import Survey, channel_of, n_present
 from tapwood.forest.targets import BUCKETS, CLASSES, MAX_DRAWS, MEANS, MEDIANS, Targets
 from tapwood.runtime.jit import shared, unsigned, wide
 
-SLOTS = 8  # features counted in one pass over a node's samples
+SLOTS = 8
+"""The most features that are counted in one pass over a node's samples. Each takes one slot of a `Scratch`."""
 
 
 class Scratch(NamedTuple):
-    """One thread's."""
+    """The arrays that one thread uses at each node."""
 
     features: np.ndarray
+    """The feature in each slot."""
     ranges: np.ndarray
-    """By slot, the least value and the bins to a unit of value."""
+    """For each slot, its feature's least value in the node, and the number of bins to a unit of value."""
     histograms: np.ndarray
-    """By slot, bin and channel. It is all zero between uses."""
+    """The sums by slot, bin and channel, flattened. They are all zero between uses."""
     filled: np.ndarray
-    """A slot's bins that may hold anything, rising."""
+    """The bins of one slot that may hold anything, rising."""
     sums: np.ndarray
-    """By channel: the node's, those of the bins so far, and those with the missing values."""
+    """Three rows of sums by channel: the node's, those of the bins scanned so far, and those plus the missing bin."""
     present: np.ndarray
     gaps: np.ndarray
     edges: np.ndarray
-    """For `MEDIANS`, each bucket's first sample, and lastly the number of samples."""
+    """For `MEDIANS`, the index of each bucket's first sample, followed by the number of samples."""
 
     @classmethod
     def new(cls, form: Form) -> "Scratch":
@@ -45,6 +47,8 @@ class Scratch(NamedTuple):
 
 
 class Context(NamedTuple):
+    """All that the functions at a node need besides its samples. `table` holds bins, or values if `form.per_node`."""
+
     table: np.ndarray
     targets: Targets
     form: Form
@@ -74,7 +78,10 @@ def value_of(sample: int, at: Context) -> float:
 
 @shared
 def channel_for(samples: np.ndarray, index: int, before: int, at: Context) -> int:
-    """Where a sample's weight is summed. `before` is the answer for the sample before it."""
+    """Return the channel in which the weight of `samples[index]` is summed: its class, its bucket, or 0 for means.
+
+    `before` is the result for the sample before it, or 0 for the first.
+    """
     if at.form.kind == CLASSES:
         return wide(samples[index] & LABEL_MASK if at.form.n_sums == 2 else at.targets.labels[row_of(samples[index])])
     while at.form.kind == MEDIANS and at.scratch.edges[before + 1] <= index:
@@ -84,7 +91,7 @@ def channel_for(samples: np.ndarray, index: int, before: int, at: Context) -> in
 
 @shared
 def add_sample(cells: np.ndarray, first: int, sample: int, channel: int, at: Context) -> None:
-    """To the channels that begin at `first`."""
+    """Add a sample's weight, and any moment and size, to the channels that begin at `cells[first]`."""
     cells[unsigned(first + channel)] += weight_of(sample, at)
     if at.form.kind == MEANS:
         cells[unsigned(first + 1)] += draws_of(sample) * at.targets.moments[row_of(sample)]
@@ -94,7 +101,7 @@ def add_sample(cells: np.ndarray, first: int, sample: int, channel: int, at: Con
 
 @shared
 def measure(cells: np.ndarray, first: int, node: Survey, form: Form) -> tuple[int, int]:
-    """The weight and the size of the channels that begin at `first`."""
+    """Return the weight and the size held by the channels that begin at `cells[first]`."""
     weight = 0
     for index in range(1 if form.kind == MEANS else n_present(node, form)):
         weight += cells[unsigned(first + channel_of(node, index, form))]
@@ -103,7 +110,10 @@ def measure(cells: np.ndarray, first: int, node: Survey, form: Form) -> tuple[in
 
 @shared
 def survey(samples: np.ndarray, root_weight: int, at: Context) -> Survey:
-    """For the root itself, `root_weight` is 0."""
+    """Return the totals of a node's samples. For the root itself, `root_weight` is given as 0.
+
+    The result's arrays are views of the thread's scratch, so they last only until the next call.
+    """
     form, scratch, totals = at.form, at.scratch, at.scratch.sums[0]
     if form.kind == MEDIANS:
         for bucket in range(1, BUCKETS):
@@ -128,7 +138,10 @@ def survey(samples: np.ndarray, root_weight: int, at: Context) -> Survey:
 
 @shared
 def _bucket_edge(samples: np.ndarray, bucket: int, at: Context) -> int:
-    """Equal targets stay together: an edge moves to the nearer end of their run, if that is not the node's own end."""
+    """Return the index of a bucket's first sample.
+
+    Equal targets stay together: an edge moves to the nearer end of their run, if that is not the node's own end.
+    """
     place = min(-(-bucket * len(samples) // BUCKETS), len(samples) - 1)
     value = value_of(samples[place], at)
     first, end = _count_below(samples, value, False, at), _count_below(samples, value, True, at)
@@ -147,11 +160,13 @@ def _count_below(samples: np.ndarray, value: float, or_equal: bool, at: Context)
 
 @shared
 def _bucket_value(samples: np.ndarray, bucket: int, at: Context) -> float:
+    """Return the target of a bucket's middle sample, which stands for the whole bucket."""
     return value_of(samples[(at.scratch.edges[bucket] + at.scratch.edges[bucket + 1] - 1) // 2], at)
 
 
 @shared
 def is_pure(samples: np.ndarray, node: Survey, at: Context) -> bool:
+    """Return whether all of a node's samples have the same target."""
     if at.form.kind != MEANS:
         return len(node.present) == 1 or (at.form.n_sums == 2 and min(node.totals[0], node.totals[1]) == 0)
     index = 1

@@ -27,22 +27,27 @@ from tapwood.runtime.jit import kernel, shared, unsigned
 from tapwood.runtime.threads import ordered_map
 
 _ROWS_PER_JOB = 4096
+"""The number of rows that a thread scores at a time."""
 _TILE_ROWS = 8
+"""The number of rows that walk a tree together. `_add_votes` is written for exactly eight."""
 _FEATURE_SHIFT = np.uint64(WIDE.feature_shift)
 
 _Four = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
 class _LoopingForest(NamedTuple):
+    """A packed forest whose leaves link to themselves, so that a row can go on stepping after it has reached one."""
+
     nodes: np.ndarray
-    """Wide nodes, except that a leaf holds only a link to itself. Its lowest byte is 0, which a split's never is."""
+    """The `WIDE` nodes, except that a leaf holds only a link to itself. Its lowest byte is 0, and no split's is."""
     leaf_links: np.ndarray
-    """By node."""
+    """For each node that is a leaf, its entry of `Forest.leaf_links`. A split has 0."""
     leaves: np.ndarray
     tree_starts: np.ndarray
     search_trees: np.ndarray
 
     def vote(self, table: np.ndarray, votes: np.ndarray) -> int:
+        """Write the table's votes into `votes`, and return 0. If a value is not finite, only return `HAS_NAN`."""
         n_rows, n_features = table.shape
         n_tiles = -(-n_rows // _TILE_ROWS)
         bins = np.zeros((n_tiles * _TILE_ROWS, n_features), np.uint8)
@@ -56,11 +61,14 @@ class _LoopingForest(NamedTuple):
 
 
 class _RawForest(NamedTuple):
+    """A forest of raw nodes, which are compared with values rather than with bins."""
+
     nodes: np.ndarray
     leaves: np.ndarray
     tree_starts: np.ndarray
 
     def vote(self, table: np.ndarray, votes: np.ndarray) -> int:
+        """Add the table's votes to `votes`, and return its flaws: the bits `HAS_NAN` and `HAS_INFINITY`."""
         _add_raw_votes(self, read_only(table), votes)
         return HAS_NAN * bool(np.isnan(table).any()) | HAS_INFINITY * bool(np.isinf(table).any())
 
@@ -71,6 +79,7 @@ class CpuVoter:
         self._packed = [(_raw if is_raw else _loop_leaves)(forest) for forest in forests]
 
     def votes(self, tables: Sequence[np.ndarray]) -> tuple[list[np.ndarray], set[int]]:
+        """Return each forest's votes for its table, and the set of flaws that the jobs reported."""
         results = [empty_votes(forest, len(table)) for forest, table in zip(self._forests, tables, strict=True)]
         jobs = [
             (forest, table[start : start + _ROWS_PER_JOB], _as_rows(votes[start : start + _ROWS_PER_JOB]))
@@ -101,7 +110,11 @@ def _loop_leaves(forest: Forest) -> _LoopingForest:
 
 @kernel
 def _add_votes(forest: _LoopingForest, tiles: np.ndarray, totals: np.ndarray) -> None:
-    """A tile holds its rows' bins feature by feature. The trees are the outer loop, so that each stays in cache."""
+    """Add every tree's votes to `totals`, of shape (rows, outputs).
+
+    A tile holds the bins of `_TILE_ROWS` rows, feature by feature. The trees are the outer loop, so that each stays in
+    cache.
+    """
     for number, start in enumerate(forest.tree_starts[:-1]):
         tree, links = forest.nodes[start:], forest.leaf_links[start:]
         leaves = forest.leaves[first_leaf(forest.tree_starts, number) :]
@@ -151,6 +164,7 @@ def _step_four(tree: np.ndarray, tile: np.ndarray, nodes: _Four, row: int) -> _F
 
 @shared
 def _step(tree: np.ndarray, tile: np.ndarray, node: np.uint64, row: int) -> np.uint64:
+    """Return the node to which one row of a tile moves from `node`. `layout.py` explains the addition."""
     return tree[_link(node + tile[(node >> _FEATURE_SHIFT) * np.uint64(_TILE_ROWS) + np.uint64(row)])]
 
 

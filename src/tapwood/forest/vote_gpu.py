@@ -1,4 +1,4 @@
-"""Count votes through CUDA: of tables on the GPU in place, and of host tables through pinned buffers."""
+"""Count votes through CUDA. A table on the GPU is read in place, and one on the host goes through pinned buffers."""
 
 import functools
 from collections import defaultdict
@@ -15,8 +15,10 @@ from tapwood.forest.resident import ResidentForest
 from tapwood.forest.tables import is_on_gpu, on_host
 from tapwood.runtime.gpu import Stream, describe_gpu, explaining_failures, free_memory, pinned_bytes
 
-_MAX_THREADS = 16  # which bounds the pinned memory that one call takes
+_MAX_THREADS = 16
+"""The most threads that feed the GPU in one call, which bounds the pinned memory that the call takes."""
 _WORD = np.dtype(np.int32).itemsize
+"""The bytes in a value, a vote or a batch's flaws."""
 
 
 class _Transfer:
@@ -51,6 +53,7 @@ class _Transfer:
         self.stream.queue.synchronize()
 
     def _reserve(self, size: int) -> None:
+        """Make both buffers hold at least `size` bytes. They grow by powers of two."""
         if size > self._size:
             size = 1 << (size - 1).bit_length()
             self._device, self._host = cupy.empty(size, np.uint8), pinned_bytes(size)
@@ -72,6 +75,7 @@ class GpuVoter:
         self._batch_bytes = min(BATCH_BYTES, free_memory() // (4 * BATCHES_IN_FLIGHT * threads))
 
     def votes(self, tables: Sequence[Any]) -> tuple[list[Any], set[int]]:
+        """Return each forest's votes for its table, on the GPU if the table is there, and the set of flaws found."""
         results: list[Any] = []
         batches: list[Rows] = []
         with cupy.cuda.Device(self._device_id), explaining_failures("score the rows"):

@@ -26,17 +26,27 @@ from tapwood.forest.programs import ceil_div
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.webgpu import WebGpu, describe_adapter, open_gpu
 
-_WORKGROUP, _WORD = 64, 4
+_WORKGROUP = 64
+"""The threads in a workgroup, each of which takes one row."""
+_WORD = 4
+"""The bytes in a value, a vote or a batch's flaws."""
 _TILE_BYTES = 32 << 10
+"""The most workgroup memory for a workgroup's rows. Wider rows are read where they lie."""
 _TREES_A_RUN = 32
-_NAN_RANK, _CUT_SHORT = 0xFFFFFFFF, 4
-_BATCH_WALKS = 1 << 26  # a desktop resets a GPU that one submission keeps for seconds
+"""The most trees that one workgroup walks."""
+_NAN_RANK = 0xFFFFFFFF
+"""The rank of NaN, above all others. The shader compares ranks: integers in the same order as the values."""
+_CUT_SHORT = 4
+"""The flaw that the shader reports if the driver ended one of its loops early."""
+_BATCH_WALKS = 1 << 26
+"""The most rows times trees in a batch. A desktop resets a GPU that one submission keeps busy for seconds."""
 _MAX_THREADS = 4
+"""The most threads that feed the GPU in one call."""
 _Use = wgpu.BufferUsage
 
 
 class _Resident:
-    """A forest, in as many parts as the adapter's limit on one buffer needs."""
+    """A forest on the GPU, in as many parts as the adapter's limit on one buffer needs."""
 
     def __init__(self, gpu: WebGpu, forest: Forest) -> None:
         self.forest, limits, width = forest, gpu.limits, outputs_at_once(forest.n_outputs)
@@ -63,6 +73,7 @@ class _Resident:
             self._parts.append((_bind(gpu.device, 0, [(some, some.size) for some in buffers]), end - first))
 
     def add_votes(self, encoder: Any, batch: Any, n_rows: int) -> None:
+        """Record in `encoder` a pass over all parts of the forest. `batch` is the bind group of the rows and votes."""
         work = encoder.begin_compute_pass()
         work.set_pipeline(self._pipeline)
         work.set_bind_group(1, batch)
@@ -73,7 +84,7 @@ class _Resident:
 
 
 class _Buffers(NamedTuple):
-    """The shader's buffer, and the one that the host maps. Where they share memory, they are one."""
+    """The shader's buffer, and the one that the host maps. Where host and GPU share memory, they are the same."""
 
     own: Any
     mapped: Any
@@ -115,9 +126,10 @@ class _Transfer:
         return flaws
 
     def abandon(self) -> None:
-        """wgpu keeps a buffer for as long as queued work needs it."""
+        """Do nothing, since wgpu keeps a buffer for as long as queued work needs it."""
 
     def _reserve(self, size: int, for_host: int) -> _Buffers:
+        """Return buffers of at least `size` bytes. `for_host` is the usage flags of the one that the host maps."""
         if for_host not in self._held or self._held[for_host].own.size < size:
             size = min(1 << (size - 1).bit_length(), self._gpu.limits["max-buffer-size"])
             make, for_shader = self._gpu.device.create_buffer, _Use.STORAGE | _Use.COPY_SRC | _Use.COPY_DST
@@ -134,6 +146,7 @@ class WgpuVoter:
         self._batcher = Batcher([], functools.partial(_Transfer, gpu), len(forests), min(threads, _MAX_THREADS))
 
     def votes(self, tables: Sequence[np.ndarray]) -> tuple[list[np.ndarray], set[int]]:
+        """Return each forest's votes for its table, and the set of flaws that the batches reported."""
         pairs = zip(self._forests, tables, strict=True)
         wholes = [Rows(some, table, empty_votes(some.forest, len(table))) for some, table in pairs]
         with _explaining_failures():
@@ -151,6 +164,11 @@ def _explaining_failures() -> Iterator[None]:
 
 
 def _ranked_nodes(forest: Forest) -> np.ndarray:
+    """Return raw nodes as `vote.wgsl` reads them.
+
+    Each threshold becomes its rank. `missing_right` becomes the highest rank that goes right, which is `_NAN_RANK` only
+    if missing values do.
+    """
     nodes = raw_nodes(forest)
     bits = nodes["threshold"].view(np.uint32)
     size, is_split = bits & 0x7FFFFFFF, nodes["feature"] != LEAF
@@ -160,6 +178,7 @@ def _ranked_nodes(forest: Forest) -> np.ndarray:
 
 
 def _part_edges(starts: np.ndarray, most_nodes: int, most_trees: int) -> list[int]:
+    """Divide the trees into parts within both limits. Return each part's first tree, and then the number of trees."""
     edges = [0]
     while (first := edges[-1]) < len(starts) - 1:
         edges.append(
@@ -170,7 +189,7 @@ def _part_edges(starts: np.ndarray, most_nodes: int, most_trees: int) -> list[in
 
 @functools.cache
 def _layouts(device: Any) -> list[Any]:
-    """Of a forest's buffers, and of a batch's."""
+    """Return the layouts of the shader's two bind groups: a forest's buffers, and a batch's."""
     kinds = [["read-only-storage"] * 3, ["read-only-storage", "storage"]]
     return [
         device.create_bind_group_layout(
@@ -193,6 +212,7 @@ def _bind(device: Any, group: int, buffers: Sequence[tuple[Any, int]]) -> Any:
 
 @functools.cache
 def _pipeline(device: Any, n_features: int, n_outputs: int, tile_words: int) -> Any:
+    """Compile the shader for one shape of forest. A `tile_words` of 1 means that rows are read where they lie."""
     width = outputs_at_once(n_outputs)
     constants = {
         "N_FEATURES": n_features,

@@ -1,4 +1,4 @@
-"""Run forests that stay resident on a device."""
+"""Count the votes of forests that stay resident on a device."""
 
 import functools
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from tapwood.runtime.device import Device
 
 class _DeviceVoter(Protocol):
     def votes(self, tables: Sequence[Any]) -> tuple[list[Any], set[int]]:
-        """Each table's votes, and what its batches held: `HAS_NAN` and `HAS_INFINITY`."""
+        """Return each table's votes, and the set of its batches' flaws: 0, or the bits `HAS_NAN` and `HAS_INFINITY`."""
 
 
 class Voter:
@@ -28,9 +28,10 @@ class Voter:
         self._usual = self._load(self._is_raw)
 
     def votes(self, tables: Sequence[Any]) -> list[Any]:
-        """For one table a forest, each row's int32 sum of its leaves' votes.
+        """Take one table for each forest, and return for each its rows' int32 sums of their leaves' votes.
 
-        A CuPy table given to a GPU voter is read in place, and its votes stay on the GPU.
+        The shape is (rows,) for two classes, and else (rows, outputs). A CuPy table given to a GPU voter is read in
+        place, and its votes stay on the GPU.
         """
         tables = [as_table(table) for table in tables]
         widths, wanted = [table.shape[1] for table in tables], [forest.n_features for forest in self._forests]
@@ -48,6 +49,7 @@ class Voter:
 
     @functools.cached_property
     def _raw(self) -> _DeviceVoter:
+        """The voter on raw nodes, which is loaded only when a table first holds a value that is not finite."""
         return self._load(is_raw=True)
 
     def _load(self, is_raw: bool) -> _DeviceVoter:
