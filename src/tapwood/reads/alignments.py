@@ -21,13 +21,15 @@ from tapwood.runtime.files import require_file
 
 
 class ReadGroup(NamedTuple):
-    """A file's reads that name one `RG`, or with None those that name none of its header's."""
+    """The reads of one file that have one `RG`. With a `name` of None, those whose group is not in the header."""
 
     path: Path
     name: str | None
 
 
 class Opened(NamedTuple):
+    """One open alignment file, with its header."""
+
     file: BamFile | CramFile
     header: Header
 
@@ -45,9 +47,9 @@ class Alignments:
         self.sample_names: list[str] = []
         """The distinct `SM` values of the read groups."""
         self.volumes: dict[str, np.ndarray] = {}
-        """The compressed bytes of each tile, for each contig of the reference that has reads."""
+        """For each contig of the reference that has reads, the compressed bytes of each 16 kb tile, over all files."""
         self.groups: list[ReadGroup] = []
-        """File by file, each beginning with its nameless one."""
+        """The read groups, file by file. Each file's begin with the one whose name is None."""
         self.opened: list[Opened] = []
         self._strands: dict[tuple[int, ...], dict[Path, FileStrands]] = {}
         self._files: dict[str, list[tuple[BamFile | CramFile, int]]] = {}
@@ -58,24 +60,28 @@ class Alignments:
 
     @property
     def has_cram(self) -> bool:
+        """Tell whether any file with reads on the reference is a CRAM."""
         return any(isinstance(file, CramFile) for file in self._with_reads)
 
     @functools.cached_property
     def text_ratio(self) -> float:
-        """The most inflated bytes that any of the files has for each byte of `volumes`."""
+        """Return the inflated bytes for each compressed byte of `volumes`, in the file where that is highest."""
         return max((file.text_ratio() for file in self._with_reads), default=1.0)
 
     def files_of(self, contig: str) -> list[tuple[BamFile | CramFile, int]]:
-        """The files that have reads on a contig, each with its own number for the contig."""
+        """Return the files that have reads on a contig, each with the contig's number in its own header."""
         return self._files.get(contig, [])
 
     def slabs(self, contig: str, start: int, end: int, slab_bytes: int) -> Iterator[Slab]:
-        """Yield all records that overlap the range, and perhaps others of that contig."""
+        """Yield all records that overlap the range, and perhaps others of that contig.
+
+        They come file by file, in buffers of about `slab_bytes` each.
+        """
         for file, number in self.files_of(contig):
             yield from file.slabs(number, start, end, slab_bytes)
 
     def strands(self, settings: ParseSettings) -> dict[Path, FileStrands]:
-        """How each file's reads tell their strand."""
+        """Return, for each file, the rules by which its reads' original strands are found."""
         rules = _rules_of(settings)
         if rules not in self._strands:
             each, found = rules * len(self.groups) if len(rules) == 1 else rules, {}
@@ -87,10 +93,11 @@ class Alignments:
         return self._strands[rules]
 
     def warn_of_skipped_contigs(self) -> None:
-        """Say so if reads lie on contigs that the reference lacks."""
+        """Log a warning if reads lie on contigs that the reference lacks."""
         self.reference.warn_of_unknown(self.label, "reads", self._skipped)
 
     def _add(self, path: Path) -> None:
+        """Open one file, check it against the reference, and note its contigs, read groups and sample names."""
         header = read_header(path)
         names, lengths = header.names, header.lengths
         if "queryname" in header.values("HD", "SO"):
@@ -126,9 +133,13 @@ class Alignments:
 
 
 def noting_groups(settings: ParseSettings) -> ParseSettings:
-    """The same, but each read's group is looked up, so that fragments of one name in two lanes get different ids."""
+    """Return settings under which each read's group is looked up.
+
+    Fragments of one name in two lanes then get different ids.
+    """
     return dataclasses.replace(settings, strand_rules=tuple(rule | SURVEY for rule in _rules_of(settings)))
 
 
 def _rules_of(settings: ParseSettings) -> tuple[int, ...]:
+    """Return a strand rule for each read group, or a single rule for all of them."""
     return settings.strand_rules or (REVERSED * (settings.strand_convention == "reversed"),)

@@ -22,27 +22,33 @@ from tapwood.runtime.threads import stop_if_cancelled
 
 Made = TypeVar("Made")
 Restore = Callable[[Reads], tuple[Reads, np.ndarray]]
-"""Gives what `restore_reads` does."""
+"""A function that does as `restore_reads`: it returns the restored reads, and what to add to the `READ_COUNTS`."""
 
 SLAB_BYTES = 64 << 20
+"""The inflated bytes of records that are read from a file at a time."""
 BATCH_BYTES = 96 << 20
-_FIRST_READS_SLACK = 8  # a slab of ordinary reads fits whole; one of reads with long gaps is cut
+"""The most bytes that a batch of reads should take in memory. A range with more is split into several batches."""
+_FIRST_READS_SLACK = 8
+"""How many times its share of bytes `first_reads` may take from one file.
+
+A buffer of ordinary reads then fits whole, while one of reads with long gaps is cut.
+"""
 
 
 class Batches:
-    """The usable reads over a range on the host, sorted and with mates paired.
+    """The usable reads over a range, in the host's memory, sorted and with mates paired.
 
-    Nearly always there is one batch, which stays in memory. A pile too deep for `BATCH_BYTES` goes through a temporary
-    file, and is split by fragment id. Every later sum is order-free, so the result is the same.
+    Nearly always there is one batch, which stays in memory. Reads too deep for `BATCH_BYTES` go through a temporary
+    file, and are split by fragment id. No later sum depends on the order of its terms, so the result is the same.
     """
 
     def __init__(self, alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings) -> None:
         self.read_counts = np.zeros(len(READ_COUNTS), np.int64)
-        """They allow for restored reads once all that `map` gives has been gone through."""
+        """The range's `READ_COUNTS`. They include restored reads only once the results of `map` are used up."""
         self._size = 0
         self._spill: Spill | None = None
         parts: list[Reads] = []
-        for reads, read_counts in itertools.chain(*_views(alignments, contig, keep, settings, SLAB_BYTES)):
+        for reads, read_counts in itertools.chain(*_reads_by_file(alignments, contig, keep, settings, SLAB_BYTES)):
             self.read_counts += read_counts
             self._size += total_footprint(reads.rows)
             if len(reads.rows):
@@ -53,11 +59,15 @@ class Batches:
         self._whole = [_paired(join(parts), is_sorted=len(parts) == 1)] if parts else []
 
     def map(self, restore: Restore, function: Callable[[Reads], Made]) -> Iterable[Made]:
-        """What a function makes of each restored batch. From a temporary file, it is made again in each iteration."""
-        as_viewed = self.read_counts.copy()
+        """Restore each batch, and return what `function` makes of each that has reads.
+
+        The results can be iterated more than once. If the reads are in a temporary file, each iteration computes them
+        again.
+        """
+        before_restoring = self.read_counts.copy()
 
         def each(batches: Iterable[Reads]) -> Iterator[Made]:
-            read_counts = as_viewed.copy()
+            read_counts = before_restoring.copy()
             for reads, changes in map(restore, batches):
                 read_counts += changes
                 if len(reads.rows):
@@ -73,16 +83,16 @@ class Batches:
 def first_reads(
     alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings, most: int
 ) -> tuple[Reads | None, np.ndarray, int]:
-    """Usable reads from the start of a range, up to about `most` bytes of them, shared evenly among the files.
+    """Return usable reads from the start of a range, up to about `most` bytes, shared evenly among the files.
 
-    Also the `READ_COUNTS`, and the position up to which every file was read. The reads are yet to be restored, and some
-    may lack their mates.
+    The result is the reads or None, their `READ_COUNTS`, and the position up to which every file was read. The reads
+    are yet to be restored, and some may lack their mates.
     """
     parts, read_counts, reached = [], np.zeros(len(READ_COUNTS), np.int64), keep.end
     most //= len(alignments.files_of(contig))
-    for views in _views(alignments, contig, keep, settings, max(most, MAX_BLOCK)):
+    for buffers in _reads_by_file(alignments, contig, keep, settings, max(most, MAX_BLOCK)):
         size = 0
-        for reads, more_counts in views:
+        for reads, more_counts in buffers:
             read_counts += more_counts
             sizes = size + np.append(0, np.cumsum(footprints(reads.rows), dtype=np.int64))
             count = min(int(np.searchsorted(sizes, _FIRST_READS_SLACK * most)), len(reads.rows))
@@ -93,10 +103,10 @@ def first_reads(
     return _paired(join(parts), is_sorted=len(parts) == 1) if parts else None, read_counts, reached
 
 
-def _views(
+def _reads_by_file(
     alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings, slab_bytes: int
 ) -> list[Iterator[tuple[Reads, np.ndarray]]]:
-    """For each file, the usable reads of one slab after another."""
+    """Return an iterator for each file, which yields the usable reads and `READ_COUNTS` of each buffer of records."""
 
     def of(file: BamFile | CramFile, number: int) -> Iterator[tuple[Reads, np.ndarray]]:
         strands = alignments.strands(settings)[file.path]
@@ -110,6 +120,8 @@ def _views(
 
 
 class _Repeatable(Generic[Made]):
+    """An iterable that calls `start` for a fresh iterator each time."""
+
     def __init__(self, start: Callable[[], Iterator[Made]]) -> None:
         self._start = start
 

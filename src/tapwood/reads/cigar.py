@@ -1,4 +1,7 @@
-"""The one walk along a read's CIGAR, and what the stages ask of it."""
+"""Walk along a read's CIGAR, and convert between positions on the reference and offsets in the read.
+
+In each function, `data` holds inflated BAM records, and `row` is one read's `READ` row from `view.py`.
+"""
 
 from typing import NamedTuple
 
@@ -9,15 +12,15 @@ from tapwood.runtime.jit import shared, wide
 
 
 class Operation(NamedTuple):
-    """One operation of a read. The walk has ended when its `number` is the row's count of operations."""
+    """One operation of a read's CIGAR. The walk has ended when `number` equals the row's count of operations."""
 
     number: int
     kind: int
     length: int
     position: int
-    """Where it starts on the reference."""
+    """The position on the reference at which the operation starts."""
     offset: int
-    """And in the read, soft clips counted."""
+    """The offset in the read at which it starts, with soft-clipped bases counted."""
 
 
 @shared
@@ -39,9 +42,12 @@ def _operation(data: np.ndarray, row: np.void, number: int, position: int, offse
 
 @shared
 def locate(data: np.ndarray, row: np.void, position: int, farthest: int) -> tuple[int, int]:
-    """The offset in the read of the base at a position, and its distance from the nearest indel, up to `farthest`."""
+    """Return the offset in the read of the base at a position, and its distance from the read's nearest indel.
+
+    The distance counts the reference bases between the two, and is capped at `farthest`.
+    """
     offset, to_indel = position - row["start"], farthest
-    if row["operations"] > 1:  # most reads need no look at their record
+    if row["operations"] > 1:  # Most reads have one operation, and need no look at their record.
         here = first_operation(data, row)
         while here.number < row["operations"]:
             after = next_operation(data, row, here)
@@ -56,8 +62,11 @@ def locate(data: np.ndarray, row: np.void, position: int, farthest: int) -> tupl
 
 @shared
 def position_of(data: np.ndarray, row: np.void, offset: int) -> int:
-    """Where the read's base at `offset` lies, or the next aligned one. Soft clips count as if they were aligned."""
-    if row["operations"] == 1:  # most reads need no look at their record
+    """Return the position of the read's base at `offset`, or for an inserted base that of the next aligned one.
+
+    Soft-clipped bases count as if they were aligned.
+    """
+    if row["operations"] == 1:  # Most reads have one operation, and need no look at their record.
         return wide(row["start"]) + offset
     if offset < row["left_clip"]:
         return wide(row["start"]) - (row["left_clip"] - offset)
@@ -73,7 +82,7 @@ def position_of(data: np.ndarray, row: np.void, offset: int) -> int:
 
 @shared
 def aligned_offset(data: np.ndarray, row: np.void, position: int) -> int:
-    """The offset in the read of the base that is aligned to a position, or -1."""
+    """Return the offset in the read of the base that is aligned to a position, or -1 if none is."""
     here = first_operation(data, row)
     while here.number < row["operations"]:
         if is_aligned(here.kind) and here.position <= position < here.position + here.length:
@@ -84,13 +93,13 @@ def aligned_offset(data: np.ndarray, row: np.void, position: int) -> int:
 
 @shared
 def gap_size(operation: Operation) -> int:
-    """The bases that an operation inserts, less those that it deletes."""
+    """Return the length of an insertion, minus the length of a deletion, and 0 for any other operation."""
     return operation.length if operation.kind == INSERTION else -operation.length if operation.kind == DELETION else 0
 
 
 @shared
 def net_gap(data: np.ndarray, row: np.void, first: int, last: int) -> int:
-    """The sum of the sizes of a read's gaps that begin from position `first` to `last`."""
+    """Return the bases inserted less those deleted, in the read's gaps that begin from `first` to `last` inclusive."""
     total, here = 0, first_operation(data, row)
     while here.number < row["operations"]:
         total += gap_size(here) if first <= here.position <= last else 0

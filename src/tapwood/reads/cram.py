@@ -1,4 +1,4 @@
-"""Stream one stretch of a CRAM file as BAM records, which pysam's own htslib decodes."""
+"""Stream one range of a CRAM file as BAM records, which pysam's own htslib decodes."""
 
 import contextlib
 import ctypes
@@ -21,12 +21,18 @@ _OPTIONS = {
     Tags.STORED: (b"required_fields=0x1fff", b"decode_md=0"),
     Tags.AS_SAM: (),
 }
-_UNPLACED = -2  # as a contig's number in a query
-_LARGEST_SLAB = 24 << 20  # small enough for the allocator to use its memory again
+"""htslib's options for each choice of tags.
+
+In `required_fields`, 0x7ff asks for SAM's 11 mandatory fields, and 0x1fff for the tags too.
+"""
+_UNPLACED = -2
+"""The contig number by which an htslib query asks for the records that lie on no contig."""
+_LARGEST_BUFFER = 24 << 20
+"""The cap on the bytes of one buffer of records, small enough for the allocator to use its memory again."""
 
 
 class OpenCram:
-    """An open file with its header and index, for one thread."""
+    """htslib's handles to an open CRAM file and its index, for one thread. They close when this object is freed."""
 
     def __init__(self, path: Path, index: Path, reference: Reference, tags: Tags) -> None:
         with contextlib.ExitStack() as stack:
@@ -55,10 +61,10 @@ class CramFile:
         self._reference = reference
         self._local = threading.local()
         self.volumes = read_cram_volumes(self.index_path, lengths)
-        """The compressed bytes of each tile, by contig number."""
+        """The compressed bytes of each 16 kb tile, by the contig's number in the header."""
 
     def slabs(self, contig: int, start: int, end: int, slab_bytes: int, tags: Tags = Tags.NONE) -> Iterator[Slab]:
-        """Yield all records that overlap the range, in about `slab_bytes` of memory each."""
+        """Yield all records that overlap the range, in buffers of about `slab_bytes` each, or `_LARGEST_BUFFER`."""
         try:
             if not hasattr(self._local, tags.name):
                 setattr(self._local, tags.name, OpenCram(self.path, self.index_path, self._reference, tags))
@@ -71,7 +77,7 @@ class CramFile:
             status = 0
             while status != END_OF_RANGE:
                 data, status = write_records(
-                    handle.file, iterator, handle.record, status, min(slab_bytes, _LARGEST_SLAB)
+                    handle.file, iterator, handle.record, status, min(slab_bytes, _LARGEST_BUFFER)
                 )
                 walk = find_records(data, 0, contig, end)
                 if walk.status == CORRUPT:
@@ -83,10 +89,11 @@ class CramFile:
             htslib.hts_itr_destroy(iterator)
 
     def unplaced(self, slab_bytes: int) -> Iterator[Slab]:
-        """Likewise, the records that lie on no contig."""
+        """Yield the records that lie on no contig, with all their tags."""
         return self.slabs(NO_CONTIG, 0, 1 << 31, slab_bytes, Tags.AS_SAM)
 
     def text_ratio(self) -> float:
+        """Return the inflated bytes for each compressed byte. For a CRAM this is assumed, not measured."""
         return TYPICAL_RATIO
 
     def _undecodable(self) -> TapwoodError:

@@ -1,4 +1,4 @@
-"""Depth over stretches of a window: where it is enough for a genotype, and how much each target has."""
+"""Summarise a window's depth: where it is enough for a genotype, and how much each target region has."""
 
 import numpy as np
 
@@ -7,17 +7,25 @@ from tapwood.genome.window import Window
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.backend import Array, Backend, Share, step
 
-BIN, GENOTYPE_DEPTH = 32, 6
-"""A bin of this many bases is genotyped if each has this many fragments."""
+BIN = 32
+"""The bases in a bin."""
+GENOTYPE_DEPTH = 6
+"""A bin counts as genotyped if each of its bases has at least this many fragments."""
 AMPLE_DEPTH = 10
+"""The depth, in fragments, from which a target's base counts towards the last of a `PART`'s sums."""
 
 PART = np.dtype([("start", "i8"), ("sums", "i8", (3,))])
-"""A part of a target: its depths, its covered bases, and those with `AMPLE_DEPTH`."""
-_LONGEST_PART = 1024  # a GPU thread sums each
+"""The depth over one part of a target.
+
+`sums` holds the sum of its bases' depths, the number of bases with any fragment, and the number with at least
+`AMPLE_DEPTH`. Where the reference has N, the depth counts as 0.
+"""
+_LONGEST_PART = 1024
+"""The most bases in a part, since a single GPU thread sums each."""
 
 
 def genotyped_bins(backend: Backend, window: Window, counts: Counts) -> Array:
-    """A mark for each bin that the window reaches into, from the one that holds its start."""
+    """Return whether each bin that the window overlaps is genotyped, from the bin that holds the window's start."""
     first = window.start // BIN
     marks = backend.empty((window.end - 1) // BIN + 1 - first, np.bool_)
     backend.launch(_mark_bins, len(marks), counts, first * BIN - counts.reference.origin, marks)
@@ -25,7 +33,7 @@ def genotyped_bins(backend: Backend, window: Window, counts: Counts) -> Array:
 
 
 def target_parts(backend: Backend, window: Window, counts: Counts, edges: np.ndarray) -> Array:
-    """`PART` rows for what the window has of the targets, cut at each of their sorted `edges`."""
+    """Return `PART` rows for the targets within the window, cut at each of the targets' sorted `edges`."""
     if not len(edges):
         return np.zeros(0, PART)
     inner = edges[slice(*np.searchsorted(edges, [window.start, window.end]))]

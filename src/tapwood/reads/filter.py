@@ -34,7 +34,7 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
 
 OUTCOMES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
-"""What the filter can make of a record."""
+"""The names of what the filter can make of a record. The constants below are their indexes."""
 USED, IS_UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, OTHER_FLAGS, LOW_MAPQ, _NO_BASES = range(len(OUTCOMES))
 
 READ_COUNTS = (*OUTCOMES, "unclipped", "placed", "not flagged proper")
@@ -43,41 +43,46 @@ that had a soft clip put back; used reads that their aligner left unmapped; and 
 dropped only because the settings ask for the aligner's proper-pair flag."""
 UNCLIPPED, PLACED, NOT_FLAGGED = range(len(OUTCOMES), len(READ_COUNTS))
 TALLIES = 32
-"""A step keeps this many rows of counts, so that the GPU's threads seldom add to the same one."""
+"""The rows of counts that a step keeps, so that the GPU's threads seldom add to the same one."""
 
 DRAWS = 1 << 16
-"""Each fragment draws a number below this from its id. Thinning keeps those with the lowest."""
+"""Each fragment draws a number below this from its id. Downsampling keeps the fragments with the lowest draws."""
 
 LONGEST_PAIR = 2000
 """The most bases from a forward read's start to its reverse mate's in a concordant pair. No short-read sequencer
 reads a longer molecule."""
 EITHER_UNMAPPED = UNMAPPED | MATE_UNMAPPED
 
-_UNKNOWN_MAPQ, _MAPQ_FOR_UNKNOWN = 255, 30
+_UNKNOWN_MAPQ = 255
+"""The MAPQ that means "not available" in the SAM specification."""
+_MAPQ_FOR_UNKNOWN = 30
+"""The MAPQ that such a read is taken to have."""
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
+"""The flags that mean nothing for an unpaired read, which are neither required of it nor held against it."""
 
 
 class ReadFilter(NamedTuple):
-    """Which records to keep. Reads that overlap the `owned` ranges or a `margin` beside them are wanted."""
+    """The rules for which records to keep. A read is wanted if it overlaps an `owned` range or its `margin`."""
 
     owned: np.ndarray
-    """Sorted and disjoint."""
+    """The ranges whose reads are wanted and counted, as sorted and disjoint rows of (start, end)."""
     counted_from: int
-    """Records that start before this position are counted by a neighbour."""
+    """Records that start before this position are not counted here, since a neighbouring window counts them."""
     margin: int
+    """The bases on each side of an owned range whose reads are wanted too."""
     reach: int
-    """How far beyond the margin a record may lie whose read is wanted once it is restored."""
+    """How many bases beyond the margin a record may lie, if its read is to be wanted once it is restored."""
     min_mapq: int
     include_flags: int
     exclude_flags: int
     judges_pairs: bool
     """Whether `is_concordant` takes the place of the aligner's proper-pair flag."""
     draws: int
-    """Fragments that draw a lower number than this are kept."""
+    """A fragment is kept if its draw is below this. With `DRAWS`, all are kept."""
 
     @property
     def ranges(self) -> np.ndarray:
-        """The records that overlap these are needed."""
+        """Return the ranges whose records must be read: the owned ones, widened by `margin` and `reach`."""
         return self.owned + np.array([-1, 1]) * (self.margin + self.reach)
 
     @property
@@ -92,7 +97,10 @@ class ReadFilter(NamedTuple):
 def read_filter(
     ranges: ArrayLike, settings: ParseSettings, margin: int = 0, reach: int = 0, counted_from: int | None = None
 ) -> ReadFilter:
-    """The filter for one (start, end) or several. Unless told otherwise, it counts no record that starts earlier."""
+    """Build the filter for one (start, end) or several.
+
+    Unless `counted_from` says otherwise, it counts no record that starts before the first range.
+    """
     owned = np.array(ranges, np.int64).reshape(-1, 2)
     return ReadFilter(
         owned,
@@ -109,13 +117,14 @@ def read_filter(
 
 @shared
 def mapq_of(data: np.ndarray, record: int) -> int:
+    """Return a record's MAPQ, or `_MAPQ_FOR_UNKNOWN` if its aligner gave none."""
     mapq = wide(data[record + MAPQ])
     return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
 
 
 @shared
 def is_counted(data: np.ndarray, record: int, keep: ReadFilter) -> bool:
-    """Whether a record overlaps an owned range, and is no neighbour's to count."""
+    """Tell whether a record overlaps an owned range, and is not left for a neighbouring window to count."""
     start = read_i32(data, record + POSITION)
     index = count_below(keep.owned[:, 1], start + 1)
     if index == len(keep.owned) or start < keep.counted_from:
@@ -125,10 +134,11 @@ def is_counted(data: np.ndarray, record: int, keep: ReadFilter) -> bool:
 
 @shared
 def is_concordant(data: np.ndarray, record: int) -> bool:
-    """Whether a read and its mate lie as the two ends of one molecule do.
+    """Tell whether a read and its mate lie as the two ends of one molecule do.
 
     They must be on one contig, and face each other within `LONGEST_PAIR` bases. An aligner withholds its proper-pair
-    flag from any pair of unusual length, so the lack of that flag says nothing. The flag does vouch for other layouts.
+    flag from any pair of unusual length, so the lack of that flag says nothing. A pair that has the flag is accepted in
+    any layout on one contig.
     """
     flag, mate_contig = read_u16(data, record + FLAG), read_i32(data, record + MATE_CONTIG)
     if flag & PROPER:
@@ -143,7 +153,7 @@ def is_concordant(data: np.ndarray, record: int) -> bool:
 
 @shared
 def outcome_of(data: np.ndarray, record: int, flag: int, keep: ReadFilter) -> int:
-    """One of `OUTCOMES`, for a record that is taken to have this flag."""
+    """Return the index in `OUTCOMES` of what becomes of a record, judged as if it had this `flag`."""
     if flag & UNMAPPED or read_i32(data, record + POSITION) < 0:
         return IS_UNMAPPED
     outcome = outcome_by_flag(flag, keep)
@@ -158,6 +168,7 @@ def outcome_of(data: np.ndarray, record: int, flag: int, keep: ReadFilter) -> in
 
 @shared
 def outcome_by_flag(flag: int, keep: ReadFilter) -> int:
+    """Return the index in `OUTCOMES` that the filter's required and excluded flags alone give."""
     ignored = 0 if flag & PAIRED else _PAIR_FLAGS
     excluded, required = flag & keep.exclude_flags & ~ignored, keep.include_flags & ~ignored
     if excluded & DUPLICATE:
@@ -171,7 +182,7 @@ def outcome_by_flag(flag: int, keep: ReadFilter) -> int:
 
 @shared
 def may_be_reunited(data: np.ndarray, record: int, keep: ReadFilter) -> bool:
-    """Whether this is one of a pair with just one mate mapped, and would be used were the other placed beside it."""
+    """Tell whether a record is of a pair with just one mate mapped, and would be used if both were mapped."""
     flag = read_u16(data, record + FLAG)
     is_half_mapped = flag & EITHER_UNMAPPED != 0 and flag & EITHER_UNMAPPED != EITHER_UNMAPPED
     if not is_half_mapped or flag & (PAIRED | SECONDARY | SUPPLEMENTARY) != PAIRED:

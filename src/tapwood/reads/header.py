@@ -15,14 +15,28 @@ import pysam
 from tapwood.hts import bgzf
 from tapwood.runtime.errors import TapwoodError
 
-MAX_CONTIGS, MAX_CONTIG_LENGTH = 1 << 24, (1 << 31) - 1
+MAX_CONTIGS = 1 << 24
+"""The most contigs that a BAM's header may list."""
+MAX_CONTIG_LENGTH = (1 << 31) - 1
+"""The most bases in a contig. BAM stores a position as a signed 32-bit integer."""
 RESTORED = "converted CpGs restored"
-"""How the `@PG` line of a modBAM describes it."""
+"""The description (`DS`) in the `@PG` line by which a modBAM that Tapwood wrote is recognised."""
 PREPARED = "prepared for calling"
-"""Likewise, of reads whose duplicates the workflow has marked, or was told to leave."""
-_MAX_TEXT, _MAX_NAME = 1 << 30, 1 << 16
-_BAM_MAGIC, _CRAM_MAGIC, _BGZF_MAGIC = b"BAM\1", b"CRAM", bgzf.EOF_BLOCK[:4]
-_CRAM_EOF, _CRAM_EOF_SIZE = b"\xe0EOF", 38  # the last container's start position spells EOF, from version 2.1 on
+"""The description in the `@PG` line of reads whose duplicates the workflow has marked, or was told to leave."""
+_MAX_TEXT = 1 << 30
+"""The most bytes in a header's text."""
+_MAX_NAME = 1 << 16
+"""The most bytes in a contig's name."""
+_BAM_MAGIC = b"BAM\1"
+"""The first bytes of a BAM, once inflated."""
+_CRAM_MAGIC = b"CRAM"
+"""The first bytes of a CRAM."""
+_BGZF_MAGIC = bgzf.EOF_BLOCK[:4]
+"""The first bytes of a BGZF block."""
+_CRAM_EOF = b"\xe0EOF"
+"""The start position of a CRAM's last container, which spells EOF from version 2.1 of the format on."""
+_CRAM_EOF_SIZE = 38
+"""The bytes at the file's end in which that marker is looked for."""
 
 
 class Header(NamedTuple):
@@ -36,7 +50,7 @@ class Header(NamedTuple):
     """In a BAM, the virtual offset of the first record."""
 
     def encode(self) -> bytes:
-        """As a BAM begins."""
+        """Return the header as the uncompressed bytes with which a BAM begins."""
         text = self.text.encode(errors="replace")
         parts = [_BAM_MAGIC, struct.pack("<i", len(text)), text, struct.pack("<i", len(self.names))]
         for name, length in zip(self.names, self.lengths, strict=True):
@@ -44,12 +58,15 @@ class Header(NamedTuple):
         return b"".join(parts)
 
     def values(self, kind: str, key: str) -> list[str]:
-        """A field's value in each line of a kind, such as `SM` in `RG`. Other lines may break the specification."""
+        """Return a field's value in each header line of a kind, such as `SM` in the `RG` lines.
+
+        The other lines are not parsed, so they may break the SAM specification.
+        """
         return re.findall(rf"^@{kind}(?:\t[^\t\n]*)*?\t{key}:([^\t\r\n\0]+)", self.text, re.MULTILINE)
 
 
 def read_header(path: Path) -> Header:
-    """Refuses a file of another format, and one whose end-of-file marker is missing."""
+    """Read the header of a BAM or CRAM. Refuse any other format, and a file that lacks its end-of-file marker."""
     with path.open("rb") as file:
         magic = file.read(len(_CRAM_MAGIC))
         file.seek(max(0, path.stat().st_size - _CRAM_EOF_SIZE))
@@ -77,7 +94,7 @@ def read_header(path: Path) -> Header:
 
 
 def parse_bam_header(read: Callable[[int], bytes | bytearray], path: Path) -> Header:
-    """From a source of inflated bytes. Raises `struct.error` if it ends too soon."""
+    """Parse a BAM header from `read`, which returns inflated bytes. Raise `struct.error` if they end too soon."""
 
     def integer() -> int:
         return int(struct.unpack("<I", read(4))[0])
@@ -110,7 +127,7 @@ def _cram_header(path: Path) -> Header:
 
 
 class _BlockReader:
-    """Inflates one block at a time."""
+    """A reader of a BGZF file's inflated bytes, which inflates one block at a time."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._block, self._next_block = file, 0, 0
@@ -118,6 +135,7 @@ class _BlockReader:
 
     @property
     def offset(self) -> int:
+        """Return the virtual offset of the next byte to be read."""
         return (
             self._block << bgzf.OFFSET_BITS | self._used
             if self._used < len(self._data)

@@ -1,4 +1,8 @@
-"""Where a read's end masks lie on the reference. `masks` is indexed by strand, mate and end (5' first)."""
+"""Find where a read's end masks lie on the reference.
+
+An end mask hides the bases at one end of a read. `masks` holds their lengths in bases, and is indexed by strand, mate
+and end (5' first).
+"""
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from tapwood.runtime.jit import shared, wide
 
 @shared
 def unmasked_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[int, int]:
-    """The positions between a read's two masks."""
+    """Return the start and end of the positions between a read's two masks."""
     ends = masks[row["strand"], wide(is_read2(row["flag"]))]
     left, right = (ends[1], ends[0]) if row["flag"] & REVERSE else (ends[0], ends[1])
     length = wide(row["length"])
@@ -20,7 +24,10 @@ def unmasked_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[i
 
 @shared
 def fragment_end_range(data: np.ndarray, row: np.void, masks: np.ndarray) -> tuple[int, int]:
-    """The positions under a read's 5' mask. That is its fragment's end, so the mate's bases there are masked too."""
+    """Return the start and end of the positions under a read's 5' mask.
+
+    That is its fragment's end, so the mate's bases there are masked too.
+    """
     length = wide(row["length"])
     mask = min(masks[row["strand"], wide(is_read2(row["flag"])), 0], length)
     # A clip is followed no further than any window's halo reaches, or the result would depend on the window.

@@ -12,17 +12,18 @@ from tapwood.reads.strands import is_read2
 from tapwood.runtime.backend import CPU, Array, Backend, Share, step
 from tapwood.runtime.jit import kernel, shared
 
-_SPREAD = 40_503  # so that neighbouring reads of one name do not crowd neighbouring slots
+_SPREAD = 40_503
+"""A multiplier of positions in the hash, so that neighbouring reads of one name do not crowd neighbouring slots."""
 
 
 def pair_mates(rows: np.ndarray) -> None:
-    """Set each row's `mate`."""
+    """Set each `READ` row's `mate` to the index of its mate's row, on the CPU. A read without one keeps -1."""
     _pair(rows, np.empty(1 << (2 * len(rows)).bit_length(), np.int32), np.empty(len(rows), np.int32))
     pair_by_name(CPU, rows)
 
 
 def pair_by_name(backend: Backend, rows: Array) -> None:
-    """Pair the reads that have no mate yet, where two of one file and name lie close enough for that to matter."""
+    """Pair the reads that have no mate yet, if two of one file and name lie within `MAX_MASK` bases of each other."""
     is_alone = backend.empty(len(rows), np.bool_)
     backend.launch(_mark_alone, len(rows), rows, is_alone)
     if len(alone := backend.nonzero(is_alone)) > 1:
@@ -45,7 +46,7 @@ def _list_keys(share: Share, rows: np.ndarray, alone: np.ndarray, keys: np.ndarr
 
 @step
 def _pair_neighbours(share: Share, rows: np.ndarray, alone: np.ndarray, order: np.ndarray) -> None:
-    """In `order`, the reads of one name stand together, by their starts."""
+    """Pair each lone read with the next in `order`, where the reads of one name stand together, sorted by start."""
     for place in range(share.first, share.end):
         one, other = alone[order[place]], alone[order[place + 1]]
         is_taken = place > 0 and _belong_together(rows[alone[order[place - 1]]], rows[one])
@@ -61,7 +62,10 @@ def _belong_together(earlier: np.void, later: np.void) -> bool:
 
 @shared
 def _are_of_one_fragment(one: np.void, other: np.void) -> bool:
-    """An unmapped read has no strand yet."""
+    """Tell whether two reads are read 1 and read 2 of one name and strand.
+
+    An unmapped read has no strand yet, so it fits either.
+    """
     return bool(
         one["fragment"] == other["fragment"]
         and (one["strand"] == other["strand"] or (one["flag"] | other["flag"]) & UNMAPPED != 0)
@@ -71,12 +75,13 @@ def _are_of_one_fragment(one: np.void, other: np.void) -> bool:
 
 @shared
 def may_have_mate(row: np.void) -> bool:
+    """Tell whether a read is a primary alignment of a paired read."""
     return bool(row["flag"] & (PAIRED | SECONDARY | SUPPLEMENTARY) == PAIRED)
 
 
 @shared
 def are_mates(one: np.void, other: np.void) -> bool:
-    """Positions are checked too, since the lanes of one sample may repeat a name."""
+    """Tell whether two reads are mates. Their positions are checked too, since a sample's lanes may repeat a name."""
     return bool(
         _are_of_one_fragment(one, other) and one["mate_start"] == other["start"] and other["mate_start"] == one["start"]
     )
@@ -84,7 +89,7 @@ def are_mates(one: np.void, other: np.void) -> bool:
 
 @shared
 def are_alike(one: np.void, other: np.void) -> bool:
-    """Whether two reads would take the same mate."""
+    """Tell whether two reads would take the same mate: they agree in name, strand, read number and both positions."""
     return bool(
         one["fragment"] == other["fragment"]
         and one["strand"] == other["strand"]
@@ -96,7 +101,7 @@ def are_alike(one: np.void, other: np.void) -> bool:
 
 @kernel
 def _pair(rows: np.ndarray, table: np.ndarray, links: np.ndarray) -> None:
-    """Reads that would take the same mate queue for it, so that each mate goes to the earliest.
+    """Pair mates through a hash table. Reads that would take the same mate queue for it, and the earliest gets it.
 
     A queue is a ring in `links`. The hash table points to its newest read, which links back to its oldest.
     """
@@ -108,7 +113,7 @@ def _pair(rows: np.ndarray, table: np.ndarray, links: np.ndarray) -> None:
             continue
         slot = _slot(rows, table, row)
         last = table[slot]
-        if last < 0 or rows[last]["mate"] >= 0:  # none waits
+        if last < 0 or rows[last]["mate"] >= 0:  # No read waits in this slot.
             table[slot] = links[index] = index
         elif are_alike(row, rows[last]):
             table[slot], links[index], links[last] = index, links[last], index
@@ -119,6 +124,7 @@ def _pair(rows: np.ndarray, table: np.ndarray, links: np.ndarray) -> None:
 
 @shared
 def _slot(rows: np.ndarray, table: np.ndarray, row: np.void) -> int:
+    """Return the slot that holds a row's mate or a read like it, or else an empty one, by linear probing."""
     slot = (row["fragment"] // DRAWS + _SPREAD * (row["start"] + row["mate_start"])) & (len(table) - 1)
     while table[slot] >= 0 and not (are_mates(row, rows[table[slot]]) or are_alike(row, rows[table[slot]])):
         slot = (slot + 1) & (len(table) - 1)

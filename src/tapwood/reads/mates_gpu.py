@@ -9,11 +9,18 @@ from tapwood.runtime.jit import shared
 from tapwood.runtime.search import count_below
 
 MOST_AT_ONE_START = 1 << 15
-"""A read looks for its mate among all that start where the mate does, so that work grows with their square."""
+"""The most reads that may start at one position.
+
+A read looks for its mate among all that start where the mate does, so the work grows with the square of their number.
+"""
 
 
 def pair_mates(backend: Backend, rows: Array) -> None:
-    """Set each row's `mate`."""
+    """Set each `READ` row's `mate` to the index of its mate's row.
+
+    The rows must be sorted by start. Raise `NotForGpuError` if more than `MOST_AT_ONE_START` reads start at one
+    position.
+    """
     crowded = backend.zeros(1, np.uint8)
     backend.launch(_pair, len(rows), rows, MOST_AT_ONE_START, crowded)
     if backend.download(crowded)[0]:
@@ -23,6 +30,7 @@ def pair_mates(backend: Backend, rows: Array) -> None:
 
 @shared
 def _find_mate(rows: np.ndarray, index: int, most: int) -> int:
+    """Return the row of a read's mate, or -1. The nth of several like reads takes the nth mate, as on the CPU."""
     row, starts = rows[index], rows["start"]
     rank = 0
     for other in range(max(count_below(starts, row["start"]), index - most), index):

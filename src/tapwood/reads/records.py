@@ -1,4 +1,7 @@
-"""The layout of a BAM record, and the walk that finds records and checks their lengths.
+"""Define the layout of a BAM record, and the walk that finds records and checks their lengths.
+
+The layout, flags and CIGAR operations are those of the SAM/BAM specification. Throughout, `data` holds inflated bytes,
+and `record` is the offset in them at which a record starts.
 
 Compiled code checks no bounds, so nothing reads a record that `find_records` has not passed.
 """
@@ -15,7 +18,7 @@ from tapwood.runtime.jit import kernel, shared, unsigned, wide
 
 CORE = np.dtype(
     [
-        ("size", "<i4"),  # of the rest of the record
+        ("size", "<i4"),  # This counts the bytes of the record after this field.
         ("contig", "<i4"),
         ("position", "<i4"),
         ("name_size", "u1"),
@@ -31,52 +34,69 @@ CORE = np.dtype(
 )
 """The fixed fields that begin each record. Its name, CIGAR, bases, qualities and tags follow."""
 SIZE_FIELD = CORE["size"].itemsize
+"""The bytes of the `size` field, which a record's size does not count."""
 
-# Byte offsets from a record's start.
+# These are the byte offsets of the fields from a record's start.
 _OFFSETS = {name: offset for name, (_, offset, *_) in dict(CORE.fields or {}).items()}
-CONTIG, POSITION, MATE_POSITION = _OFFSETS["contig"], _OFFSETS["position"], _OFFSETS["mate_position"]
-NAME_LENGTH, CIGAR_LENGTH, SEQ_LENGTH = _OFFSETS["name_size"], _OFFSETS["operations"], _OFFSETS["length"]
-MAPQ, FLAG, NAME = _OFFSETS["mapq"], _OFFSETS["flag"], CORE.itemsize
-MATE_CONTIG, INSERT = _OFFSETS["mate_contig"], _OFFSETS["insert"]
+CONTIG = _OFFSETS["contig"]
+POSITION = _OFFSETS["position"]
+MATE_POSITION = _OFFSETS["mate_position"]
+NAME_LENGTH = _OFFSETS["name_size"]
+CIGAR_LENGTH = _OFFSETS["operations"]
+SEQ_LENGTH = _OFFSETS["length"]
+MAPQ = _OFFSETS["mapq"]
+FLAG = _OFFSETS["flag"]
+NAME = CORE.itemsize
+MATE_CONTIG = _OFFSETS["mate_contig"]
+INSERT = _OFFSETS["insert"]
 
+# These are the bits of a record's flag.
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, READ1, READ2 = (1 << bit for bit in range(8))
 SECONDARY, QC_FAIL, DUPLICATE, SUPPLEMENTARY = (1 << bit for bit in range(8, 12))
 
+# These are the CIGAR operations MIDNSHP=X, and three sets of them with a bit for each operation.
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
 _ALIGNED = 1 << MATCH | 1 << EQUAL | 1 << DIFFERENT
 _ON_READ = _ALIGNED | 1 << INSERTION | 1 << SOFT_CLIP
 _ON_REFERENCE = _ALIGNED | 1 << DELETION | 1 << SKIP
 
 MORE, FINISHED, CORRUPT, UNSORTED = range(4)
-"""Why a walk stopped: at the data's end, past the wanted range, at an unsound record, or at a step backwards."""
+"""The statuses that say why a walk over records stopped.
+
+`MORE` is at the data's end, `FINISHED` past the wanted range, `CORRUPT` at an unsound record, and `UNSORTED` at a step
+backwards or a record of another contig.
+"""
 
 NO_CONTIG = -1
+"""The contig number of an unplaced record."""
 MAX_READ = 1 << 20
 """The most bases in an aligned read, and in the reference under it: a pileup keeps a cell for each, gaps too."""
 TYPICAL_RATIO = 6
-"""Bytes of records for each compressed byte of a BAM, at the high end of what real files show."""
+"""The bytes of records for each compressed byte of a BAM, at the high end of what real files show."""
 _MAX_RECORD = 1 << 26
+"""A record of this many bytes or more is taken to be corrupt."""
 _MALFORMED = -1
+"""What `_read_size` returns for a record that is cut short or whose fields contradict each other."""
 
 
 class Tags(enum.Enum):
-    """Which tags a CRAM's records are decoded with. Each costs time. A BAM's always have their own."""
+    """The tags with which a CRAM's records are decoded. Each costs time. A BAM's records always have their own."""
 
     NONE = enum.auto()
     STORED = enum.auto()
     AS_SAM = enum.auto()
-    """With `MD` and `NM`, which a CRAM leaves out."""
+    """The stored tags, and also `MD` and `NM`, which a CRAM leaves out and htslib must compute."""
 
 
 class Slab(NamedTuple):
-    """Inflated bytes, and the offset of each checked record in them."""
+    """A buffer of inflated records: the bytes, and the offset in them of each record that has been checked."""
 
     data: np.ndarray
     records: np.ndarray
 
 
 class Walk(NamedTuple):
-    """What `find_records` found, where it stopped and why."""
+    """The records that `find_records` found, the byte at which it stopped, and the status that says why."""
 
     slab: Slab
     stop: int
@@ -91,11 +111,11 @@ def find_records(data: np.ndarray, start: int, contig: int, end: int) -> Walk:
 
 
 def refuse_too_long(path: Path, data: np.ndarray, record: int) -> None:
-    """Given an unsound record, raise if all that is wrong with it is that it passes `MAX_READ`."""
-    if (extent := _measure(data, record)) > MAX_READ:
+    """Raise an error if all that is wrong with an unsound record is that it passes `MAX_READ`."""
+    if (size := _measure(data, record)) > MAX_READ:
         name = data[record + NAME : record + NAME + int(data[record + NAME_LENGTH]) - 1].tobytes()
         raise TapwoodError(
-            f"{path}: read {name.decode(errors='replace')!r} has or spans {extent:,} bases, and the limit is "
+            f"{path}: read {name.decode(errors='replace')!r} has or spans {size:,} bases, and the limit is "
             f"{MAX_READ:,}; drop such reads with samtools view -e 'qlen <= {MAX_READ} && rlen <= {MAX_READ}'"
         )
 
@@ -107,7 +127,7 @@ def record_end(data: np.ndarray, record: int) -> int:
 
 @shared
 def fragment_name_end(data: np.ndarray, record: int) -> int:
-    """Where a read's name ends, less the `/1` or `/2` by which some tools tell mates apart."""
+    """Return the offset at which a read's name ends, less the `/1` or `/2` by which some tools tell mates apart."""
     end = record + NAME + wide(data[record + NAME_LENGTH]) - 1
     has_suffix = end - 2 > record + NAME and data[end - 2] == ord("/") and ord("1") <= data[end - 1] <= ord("2")
     return end - 2 if has_suffix else end
@@ -115,24 +135,26 @@ def fragment_name_end(data: np.ndarray, record: int) -> int:
 
 @shared
 def seq_start(data: np.ndarray, record: int) -> int:
+    """Return the offset of a record's packed bases."""
     return record + NAME + wide(data[record + NAME_LENGTH]) + 4 * read_u16(data, record + CIGAR_LENGTH)
 
 
 @shared
 def base_code(data: np.ndarray, sequence: int, index: int) -> int:
-    """BAM's four bits for one base of a read."""
+    """Return BAM's four-bit code for base `index` of the read whose packed bases start at offset `sequence`."""
     return wide(data[unsigned(sequence + (index >> 1))]) >> (0 if index & 1 else 4) & 15
 
 
 @shared
 def put_base_code(data: np.ndarray, sequence: int, index: int, code: int) -> None:
+    """Overwrite the four-bit code that `base_code` reads."""
     shift, pair = 0 if index & 1 else 4, sequence + (index >> 1)
     data[pair] = data[pair] & ~(15 << shift) | code << shift
 
 
 @shared
 def cigar_operation(data: np.ndarray, cigar: int, index: int) -> tuple[int, int]:
-    """The kind and length of one operation."""
+    """Return the kind and length of operation `index` of the CIGAR that starts at offset `cigar`."""
     word = read_u32(data, cigar + 4 * index)
     return word & 15, word >> 4
 
@@ -144,17 +166,19 @@ def is_aligned(operation: int) -> bool:
 
 @shared
 def read_step(operation: int, length: int) -> int:
+    """Return how many bases of the read an operation consumes."""
     return length * (_ON_READ >> operation & 1)
 
 
 @shared
 def reference_step(operation: int, length: int) -> int:
+    """Return how many bases of the reference an operation consumes."""
     return length * (_ON_REFERENCE >> operation & 1)
 
 
 @shared
 def find_cigar(data: np.ndarray, record: int) -> tuple[int, int]:
-    """Where a record's CIGAR starts, and its number of operations. A very long one lies in the `CG` tag."""
+    """Return the offset of a record's CIGAR, and its number of operations. A very long one lies in the `CG` tag."""
     count = read_u16(data, record + CIGAR_LENGTH)
     cigar = seq_start(data, record) - 4 * count
     if count > 0:
@@ -168,7 +192,10 @@ def find_cigar(data: np.ndarray, record: int) -> tuple[int, int]:
 
 @shared
 def end_on_reference(data: np.ndarray, record: int) -> int:
-    """As an index has it: a record that is unmapped, or has no aligned base, covers one position."""
+    """Return the position after the last that a record covers.
+
+    As in an index, a record that is unmapped or has no aligned base covers one position.
+    """
     span, (cigar, operations) = 0, find_cigar(data, record)
     for index in range(0 if read_u16(data, record + FLAG) & UNMAPPED else operations):
         kind, length = cigar_operation(data, cigar, index)
@@ -184,6 +211,7 @@ def tags_start(data: np.ndarray, record: int) -> int:
 
 @shared
 def _value_size(kind: int) -> int:
+    """Return the bytes of one value of a tag, given the letter of its type."""
     if kind == ord("A") or kind == ord("c") or kind == ord("C"):
         return 1
     return 2 if kind == ord("s") or kind == ord("S") else 8 if kind == ord("d") else 4
@@ -191,7 +219,10 @@ def _value_size(kind: int) -> int:
 
 @shared
 def tag_end(data: np.ndarray, tag: int, end: int) -> int:
-    """Where a tag ends, which is past its record's `end` if it is cut short. Its name and type must lie before that."""
+    """Return the offset at which a tag ends, which is past its record's `end` if the tag is cut short.
+
+    The tag's name and type must lie before `end`.
+    """
     kind = data[tag + 2]
     if kind == ord("B") and tag + 8 <= end:
         return tag + 8 + _value_size(data[tag + 3]) * read_u32(data, tag + 4)
@@ -205,7 +236,7 @@ def tag_end(data: np.ndarray, tag: int, end: int) -> int:
 
 @shared
 def _find_cigar_tag(data: np.ndarray, tag: int, end: int) -> int:
-    """Where a whole `CG:B:I` tag starts, or -1."""
+    """Return the offset of a whole `CG:B:I` tag among those from `tag` up to `end`, or -1."""
     while tag + 8 <= end:
         after = tag_end(data, tag, end)
         if data[tag] == ord("C") and data[tag + 1] == ord("G") and data[tag + 2] == ord("B"):
@@ -217,19 +248,22 @@ def _find_cigar_tag(data: np.ndarray, tag: int, end: int) -> int:
 
 @shared
 def has_sound_size(data: np.ndarray, record: int) -> bool:
-    """Whether a record's size is plausible, which can be checked before the rest of it has been read."""
+    """Tell whether a record's size is plausible, which can be checked before the rest of it has been read."""
     return NAME < record_end(data, record) - record < _MAX_RECORD
 
 
 @shared
 def is_sound(data: np.ndarray, record: int) -> bool:
-    """Whether a record lies whole in the data, its lengths agree, and it is within `MAX_READ`. Any offset is safe."""
-    return 0 <= _extent(data, record) <= MAX_READ
+    """Tell whether a record lies whole in the data, its lengths agree, and it is within `MAX_READ`.
+
+    It is safe to ask this of any offset.
+    """
+    return 0 <= _read_size(data, record) <= MAX_READ
 
 
 @shared
-def _extent(data: np.ndarray, record: int) -> int:
-    """The greater of a read's length and its span on the reference; 0 if it is unmapped; or `_MALFORMED`."""
+def _read_size(data: np.ndarray, record: int) -> int:
+    """Return the greater of a read's length and its span on the reference; 0 if it is unmapped; or `_MALFORMED`."""
     if record < 0 or record + NAME > len(data) or not has_sound_size(data, record):
         return _MALFORMED
     if data[record + NAME_LENGTH] == 0 or not tags_start(data, record) <= record_end(data, record) <= len(data):
@@ -252,7 +286,7 @@ def _extent(data: np.ndarray, record: int) -> int:
 
 @kernel
 def _measure(data: np.ndarray, record: int) -> int:
-    return _extent(data, record)
+    return _read_size(data, record)
 
 
 @kernel
@@ -262,7 +296,11 @@ def _walk(data: np.ndarray, at: int, contig: int, end: int, records: np.ndarray)
 
 @shared
 def walk(data: np.ndarray, at: int, stop: int, contig: int, end: int, records: np.ndarray) -> tuple[int, int, int]:
-    """List the records that start from byte `at` up to `stop`. Returns their number, where it stopped, and why."""
+    """Write to `records` the offsets of the records that start from byte `at` up to byte `stop`.
+
+    The walk also stops at a record that begins at position `end` or later. Return the number of records, the byte at
+    which it stopped, and the status that says why.
+    """
     count, previous = 0, -1
     while at + NAME <= len(data):
         after = record_end(data, at)

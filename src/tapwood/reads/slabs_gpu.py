@@ -1,4 +1,4 @@
-"""View a window's records on the GPU. A CRAM's are decoded on the host, and `records_gpu` finds a BAM's."""
+"""Make a window's table of reads on the GPU. A CRAM's records are decoded on the host; `records_gpu` finds a BAM's."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,26 +17,32 @@ from tapwood.runtime.backend import Backend
 from tapwood.runtime.threads import stop_if_cancelled
 
 _SLAB_BYTES = 16 << 20
+"""The bytes of records that are decoded on the host at a time."""
 _CONTAINER_REACH = 1 << 16
-"""Ranges are decoded as one if they lie closer than this, about what a CRAM's container spans at 30x."""
+"""Ranges are decoded as one if no more bases than this lie between, about what a CRAM's container spans at 30x."""
 
 
 class SampleFile(NamedTuple):
+    """One of a sample's files that has reads on the window's contig, with its strand rules."""
+
     file: BamFile | CramFile
     contig: int
-    """Its own number for the window's."""
+    """The number of the window's contig in this file's header."""
     strands: FileStrands
 
 
 class Decoded(NamedTuple):
-    """The slabs of one file after another, and each file's number of records."""
+    """The buffers of inflated records of one file after another, and each file's number of records."""
 
     slabs: list[Slab]
     counts: list[int]
 
 
 def decode_ranges(files: Sequence[SampleFile], ranges: np.ndarray, room: Callable[[int], np.ndarray]) -> Decoded:
-    """Each record that overlaps one of the sorted ranges, once, and perhaps others, in the bytes that `room` gives."""
+    """Decode on the host each record that overlaps one of the sorted ranges, once, and perhaps others.
+
+    `room` is called with a number of bytes, and returns a buffer in which to keep them.
+    """
     is_apart = ranges[1:, 0] - ranges[:-1, 1] > _CONTAINER_REACH
     starts, ends = ranges[np.append(True, is_apart), 0].tolist(), ranges[np.append(is_apart, True), 1].tolist()
     found = Decoded([], [0] * len(files))
@@ -52,7 +58,7 @@ def decode_ranges(files: Sequence[SampleFile], ranges: np.ndarray, room: Callabl
 
 
 def upload_slabs(backend: Backend, slabs: Sequence[Slab]) -> Slab:
-    """As one."""
+    """Join several buffers of inflated records into one on the device, and shift the records' offsets to match."""
     records = np.concatenate([slab.records for slab in slabs])
     records += offsets([len(slab.data) for slab in slabs], [len(slab.records) for slab in slabs])
     return Slab(backend.upload_joined([slab.data for slab in slabs]), backend.upload(records))
@@ -61,7 +67,10 @@ def upload_slabs(backend: Backend, slabs: Sequence[Slab]) -> Slab:
 def view_on_gpu(
     backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[SampleFile], counts: Sequence[int]
 ) -> tuple[Reads, np.ndarray]:
-    """The usable reads, sorted and with mates paired, and the `READ_COUNTS`."""
+    """Return the usable reads among the records, sorted and with mates paired, and the `READ_COUNTS`.
+
+    `counts` has each file's number of records.
+    """
     rules = [(count, file.strands) for count, file in zip(counts, files, strict=True)]
     reads, read_counts = view_reads(backend, slab, keep, rules)
     if np.count_nonzero(counts) > 1 and len(reads.rows):
@@ -71,5 +80,6 @@ def view_on_gpu(
 
 
 def _from_position(slab: Slab, start: int) -> np.ndarray:
+    """Return the offsets of the records that begin at position `start` or later."""
     positions = slab.data[slab.records[:, None] + POSITION + np.arange(4)].view("<i4").ravel()
     return slab.records[positions >= start]

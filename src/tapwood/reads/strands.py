@@ -11,38 +11,62 @@ from tapwood.reads.records import FLAG, PAIRED, READ2, REVERSE, record_end, tag_
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
 
-STANDARD, REVERSED, BY_TAG, TAG_REVERSED, SURVEY = 0, 1, 2, 4, 8
-"""The bits of a rule. With `BY_TAG`, flags serve only for reads that have no tag. `SURVEY` changes no strand, but has
-each read's group and tag noted."""
+# A read group's rule is `STANDARD`, or any of the bits after it.
+STANDARD = 0
+"""A forward read 1 or a reverse read 2 is of OT, and the others are of OB."""
+REVERSED = 1
+"""The flags mean the opposite strand."""
+BY_TAG = 2
+"""The aligner's tag gives the strand. Flags serve only for reads that have no tag."""
+TAG_REVERSED = 4
+"""The tag means the opposite strand."""
+SURVEY = 8
+"""This bit changes no strand, but has each read's group and tag noted."""
 UNTAGGED, TAG_AGREES, TAG_DIFFERS = range(3)
-"""How a read's tag compares with its flags, both taken as standard."""
+"""The values of a read's `tag`, which say how its tag compares with its flags when neither is reversed."""
 MOST_GROUPS = 1 << 16
+"""The most read groups in a sample. A read's row has 16 bits for its group."""
 
 _RG, _XG, _XR = (int.from_bytes(name, "little") for name in (b"RG", b"XG", b"XR"))
+"""The names of three tags, as the integers that their two bytes read as."""
 _AS_TOP, _AS_BOTTOM = (int.from_bytes(value, "little") for value in (b"ZCT\0", b"ZGA\0"))
+"""The type and value of an `XG` or `XR` tag that says `CT`, and of one that says `GA`, as integers."""
 _NO_STRAND = -1
-_HASH_BASE, _HASH_PRIME = 257, (1 << 53) - 111
+"""The strand of a read whose tags give none."""
+_HASH_BASE = 257
+"""The base of the polynomial hash of a read group's name."""
+_HASH_PRIME = (1 << 53) - 111
+"""The hash's modulus. It exceeds every hash, and so also ends each list of keys."""
 
 
 class FileStrands(NamedTuple):
-    """The rules of one file. Its groups are numbered from `first_group` on, the first for reads that name none."""
+    """The strand rules of one file.
+
+    Its read groups are numbered from `first_group` on, and the first is for reads that name no group of the header.
+    """
 
     file: int
     first_group: int
     reads_tags: bool
+    """Whether each record's tags must be read, to find its group or its strand."""
     keys: np.ndarray
-    """The hashes of the other groups' names, rising."""
+    """The hashes of the named groups' names in rising order, if `reads_tags`, and then `_HASH_PRIME`."""
     rules: np.ndarray
+    """The rule of each group of the file, the nameless one first."""
 
 
 def file_strands(file: int, first_group: int, names: Sequence[str], rules: Sequence[int]) -> FileStrands:
-    """`names` are in the order of `group_key`."""
+    """Build a file's `FileStrands`.
+
+    `names` must be sorted by `group_key`, and `rules` has the nameless group's rule and then theirs.
+    """
     reads_tags = len(set(rules)) > 1 or bool(rules[0] & (BY_TAG | SURVEY))
     keys = [group_key(name) for name in names] if reads_tags else []
     return FileStrands(file, first_group, reads_tags, np.array([*keys, _HASH_PRIME]), np.array(rules, np.uint8))
 
 
 def group_key(name: str) -> int:
+    """Return the hash of a read group's name, as compiled code computes it from an `RG` tag."""
     text = np.frombuffer(name.encode(), np.uint8)
     return int(_hash(text, 0, len(text)))
 
@@ -54,7 +78,7 @@ def is_read2(flag: int) -> bool:
 
 @shared
 def find_strand(data: np.ndarray, record: int, strands: FileStrands, row: np.void) -> None:
-    """Set a read's `strand`, `file`, `group` and `tag`."""
+    """Set `strand`, `file`, `group` and `tag` in a read's row, from its record and its group's rule."""
     flag = read_u16(data, record + FLAG)
     by_flags = OB if (flag & REVERSE != 0) ^ is_read2(flag) else OT
     group, by_tag = _read_tags(data, record, flag, strands.keys) if strands.reads_tags else (0, _NO_STRAND)
@@ -69,9 +93,10 @@ def find_strand(data: np.ndarray, record: int, strands: FileStrands, row: np.voi
 
 @shared
 def _read_tags(data: np.ndarray, record: int, flag: int, keys: np.ndarray) -> tuple[int, int]:
-    """A read's group within its file, and the strand that its tags give.
+    """Return a read's group within its file, and the strand that its tags give, or `_NO_STRAND`.
 
-    `XG` is the conversion along the reference, `CT` or `GA`, and `XR` that along the read as it was sequenced.
+    As Bismark writes them, `XG` is the conversion along the reference, `CT` or `GA`, and `XR` that along the read as it
+    was sequenced. `XG` counts where a read has both.
     """
     group, by_genome, by_read = 0, _NO_STRAND, _NO_STRAND
     tag, end = tags_start(data, record), record_end(data, record)
