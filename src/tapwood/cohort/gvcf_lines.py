@@ -1,6 +1,7 @@
 """Find the variant sites in a gVCF's text, and give a sample a line at each of a cohort's sites.
 
-A site is a position and a kind, SNV or indel, which is also the ID of its lines. Its key orders it among the others.
+A site is a position and a kind, SNV or indel. The kind, `s` or `i`, is also the ID of the site's lines. A site's key,
+which orders it among the others, is twice its 0-based position, plus 1 for an indel.
 """
 
 import numpy as np
@@ -23,19 +24,46 @@ from tapwood.output.text import (
 )
 from tapwood.runtime.jit import kernel, shared, wide
 
-_POS, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT, _SAMPLE, _END = 1, *range(3, 11)
+# These are the indexes of a VCF line's columns. `_END` is one past the last.
+_POS = 1
+_REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT, _SAMPLE, _END = range(3, 11)
+
 _LINE = np.dtype([("start", "i8"), ("end", "i8"), ("key", "i8"), ("columns", "i8", (_END + 1,))])
-"""`columns` are where each begins in the text. Only a variant that passes has a `key`; a block's is `_BLOCK`."""
-_BLOCK, _TANGLED = -1, -2
+"""One parsed line.
+
+It covers the 0-based positions from `start` up to `end`, and `columns` has the offset in the text at which each column
+begins. `key` is the site's key for a variant that passes, and otherwise `_BLOCK` or `_TANGLED`.
+"""
+_BLOCK = -1
+"""The `key` of a reference block."""
+_TANGLED = -2
+"""The `key` of a variant that does not pass, which in a gVCF is an indel that was not realigned (`Tangled`)."""
 _SYMBOLIC, _STAR, _BAR, _P = b"<*|P"
-_KINDS, _BLOCK_END = literal("\ts\ti"), len("END=")
-_AS_REFERENCE, _UNCOVERED = literal("\t.\tPASS\t.\tGT:GQ:DP\t"), literal("./.:0:0")
-_GQ, _TANGLED_DP, _BLOCK_DP, _VARIANT_DP = 1, 1, 2, 3  # among a sample's values
-_USUAL_SITE, _USUAL_LINE = 8, 70
+"""The bytes that begin a symbolic ALT, stand for a spanning deletion, part phased alleles, and begin PASS."""
+_KINDS = literal("\ts\ti")
+"""A tab and the ID of an SNV's line, then a tab and that of an indel's."""
+_BLOCK_END = len("END=")
+"""The bytes of a block's INFO before the number at which it ends."""
+_AS_REFERENCE = literal("\t.\tPASS\t.\tGT:GQ:DP\t")
+"""The columns from QUAL to FORMAT of a sample that has no line of its own at a site."""
+_UNCOVERED = literal("./.:0:0")
+"""The GT, GQ and DP of a sample whose genotype at a site is unknown."""
+_GQ = 1
+"""The index of GQ among a sample's colon-separated values."""
+_TANGLED_DP = 1
+"""The index of DP among them in a `Tangled` line."""
+_BLOCK_DP = 2
+"""The index of DP in a reference block."""
+_VARIANT_DP = 3
+"""The index of DP in the line of a variant that passes."""
+_USUAL_SITE = 8
+"""A first guess at the bytes of a site's REF and ALT, by which a buffer is sized."""
+_USUAL_LINE = 70
+"""A first guess at the bytes of a sample's line."""
 
 
 class GvcfText:
-    """The lines that overlap a range of one contig."""
+    """The lines of one sample's gVCF that overlap a range of one contig, which begins at `start`."""
 
     def __init__(self, contig: str, start: int, text: bytes) -> None:
         self._contig, self._text = contig, np.frombuffer(text, np.uint8)
@@ -44,19 +72,25 @@ class GvcfText:
             raise ValueError("a line lacks a column or a value, or has a column too many")
 
     def new_sites(self, known: np.ndarray) -> Lines:
-        """Those whose keys are not `known`: REF and one ALT for each, with its key as its position."""
+        """Return the sample's sites in the range whose keys are not in `known`.
+
+        Each is a line of REF and one ALT, with the site's key in place of its position.
+        """
         keys = self._lines["key"]
         lines = self._lines[(keys >= 2 * self._start) & ~np.isin(keys, known)]
         return format_lines(_format_sites, "", len(lines), _USUAL_SITE, self._text, lines)
 
     def at_sites(self, sites: Lines) -> Lines:
-        """The sample's own line where it has one, and else the genotype of the block or variant that lies there."""
+        """Return a VCF line for the sample at each of `sites`, which are as `new_sites` gives them.
+
+        It is the sample's own line where it has one, and else has the genotype of the block or variant that lies there.
+        """
         return format_lines(_format, self._contig, len(sites.positions), _USUAL_LINE, self._text, self._lines, sites)
 
 
 @kernel
 def _find_lines(text: np.ndarray, lines: np.ndarray) -> bool:
-    """Whether all are whole."""
+    """Parse the text into `_LINE` rows. Return whether every line has the right columns and enough values."""
     at = 0
     for line in lines:
         columns, column = line["columns"], 0
@@ -87,7 +121,7 @@ def _find_lines(text: np.ndarray, lines: np.ndarray) -> bool:
 
 @shared
 def _size(text: np.ndarray, at: int) -> int:
-    """Of the allele or the value that begins there."""
+    """Return the length in bytes of the allele or the value that begins at `at`."""
     end = at
     while not (text[end] == TAB or text[end] == COMMA or text[end] == COLON or text[end] == NEWLINE):
         end += 1
@@ -104,7 +138,7 @@ def _number(text: np.ndarray, at: int) -> int:
 
 @shared
 def _skip(text: np.ndarray, at: int, count: int, separator: int) -> int:
-    """Where the item after so many separators begins, or the line ends."""
+    """Return the offset just past `count` more separators, or that of the line's end if it has fewer."""
     while count and text[at] != NEWLINE:
         count, at = count - (text[at] == separator), at + 1
     return at
@@ -112,6 +146,7 @@ def _skip(text: np.ndarray, at: int, count: int, separator: int) -> int:
 
 @kernel
 def _format_sites(out: Lines, _: np.ndarray, text: np.ndarray, lines: np.ndarray) -> int:
+    """Write each line's REF and its first ALT other than `*`. Return the number of lines."""
     for index in range(len(lines)):
         columns, key = lines[index]["columns"], lines[index]["key"]
         alt = columns[_ALT] + 2 * (text[columns[_ALT]] == _STAR)
@@ -122,6 +157,11 @@ def _format_sites(out: Lines, _: np.ndarray, text: np.ndarray, lines: np.ndarray
 
 @kernel
 def _format(out: Lines, contig: np.ndarray, text: np.ndarray, lines: np.ndarray, sites: Lines) -> int:
+    """Write the lines that `GvcfText.at_sites` describes, and return their number.
+
+    At each site, `own` is the sample's line for that very site, and `over` another line that spans its position; either
+    may be -1.
+    """
     first = 0
     for site in range(len(sites.positions)):
         key = sites.positions[site]
@@ -152,7 +192,7 @@ def _format(out: Lines, contig: np.ndarray, text: np.ndarray, lines: np.ndarray,
 
 @shared
 def _lacks(text: np.ndarray, line: np.void, position: int) -> bool:
-    """Whether a line leaves any chromosome without a known base at a position that it spans."""
+    """Tell whether a line leaves any chromosome without a known base at a position that it spans."""
     at, lacks = line["columns"][_SAMPLE], False
     while text[at] != COLON:
         lacks |= (text[at - 1] == TAB or _ends_copy(text[at - 1])) and _copy_lacks(text, line, at, position)
@@ -162,12 +202,16 @@ def _lacks(text: np.ndarray, line: np.void, position: int) -> bool:
 
 @shared
 def _ends_copy(letter: int) -> bool:
+    """Tell whether a letter separates two alleles in a GT."""
     return (letter == SLASH) | (letter == _BAR)
 
 
 @shared
 def _copy_lacks(text: np.ndarray, line: np.void, at: int, position: int) -> bool:
-    """Likewise for the one whose allele's number begins at `at`. A deletion takes the bases next to its anchor."""
+    """Tell whether one chromosome, whose allele in the GT begins at `at`, lacks a known base at a position.
+
+    It does if the allele is missing, is `*`, or deletes the position. A deletion takes the bases next to its anchor.
+    """
     number = _number(text, at)
     if not number:
         return text[at] == DOT
@@ -177,7 +221,10 @@ def _copy_lacks(text: np.ndarray, line: np.void, at: int, position: int) -> bool
 
 @shared
 def _put_without_alt(out: np.ndarray, at: int, text: np.ndarray, line: np.void, position: int) -> int:
-    """GT, GQ and DP."""
+    """Write GT, GQ and DP for a site that another line spans, and return where the next byte goes.
+
+    Each allele of the GT is 0, or `.` if that chromosome lacks a known base there.
+    """
     values = place = line["columns"][_SAMPLE]
     while text[place] != COLON:
         if _ends_copy(text[place]):

@@ -1,4 +1,4 @@
-"""The cohort's VCF, from the samples' gVCFs, a part of the genome at a time.
+"""Merge the samples' gVCFs into the cohort's VCF, a part of the genome at a time.
 
 bcftools merges the samples, once each has a line at every site. So no sample's own call changes, and the work grows
 with the sites, not with the ends of all samples' blocks.
@@ -22,7 +22,9 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import work_folder
 
 _SPAN = 1 << 21
-_FILES_AT_ONCE = 200  # well under the usual limit of 1,024 open files
+"""The most bases whose gVCF lines are read into memory at a time."""
+_FILES_AT_ONCE = 200
+"""The most samples that one run of bcftools merges, well under the usual limit of 1,024 open files."""
 
 
 class _Span(NamedTuple):
@@ -39,7 +41,10 @@ def merge_shard(
     shards: int,
     output: Path,
 ) -> None:
-    """`gvcfs` are by the sample's name, and `unfinished` has the reason for each that is left out."""
+    """Write the cohort's VCF for part number `shard` of `shards` equal parts of the genome.
+
+    `gvcfs` maps each sample's name to its file, and `unfinished` maps each sample that is left out to the reason.
+    """
     sites = {span: Lines.unplaced(b"") for span in _spans(reference.lengths, shard, shards)}
     for path in gvcfs.values():
         for span, text in _read(path, list(sites)):
@@ -60,6 +65,7 @@ def merge_shard(
 
 
 def join_shards(shards: Sequence[Path], output: Path, index: Path) -> None:
+    """Concatenate the shards' VCFs in order, and index the result. The suffix of `index` chooses TBI or CSI."""
     with work_folder(output) as folder, _explained(output):
         whole, its_index = Path(folder, "whole.vcf.gz"), Path(folder, "index")
         _run("concat", "--naive", "-o", whole, *(path.absolute() for path in shards))
@@ -69,7 +75,7 @@ def join_shards(shards: Sequence[Path], output: Path, index: Path) -> None:
 
 
 def _spans(lengths: Mapping[str, int], shard: int, shards: int) -> Iterator[_Span]:
-    """The shards have equal shares of the reference."""
+    """Yield a shard's ranges, of at most `_SPAN` bases each. All shards have equal shares of the reference."""
     low, high = (sum(lengths.values()) * edge // shards for edge in (shard, shard + 1))
     for (contig, length), origin in zip(
         lengths.items(), itertools.accumulate(lengths.values(), initial=0), strict=False
@@ -79,6 +85,7 @@ def _spans(lengths: Mapping[str, int], shard: int, shards: int) -> Iterator[_Spa
 
 
 def _read(path: Path, spans: Sequence[_Span]) -> Iterator[tuple[_Span, GvcfText]]:
+    """Yield each range with the lines of one gVCF that overlap it."""
     index = Path(f"{path}.tbi") if Path(f"{path}.tbi").exists() else Path(f"{path}.csi")
     try:
         with pysam.TabixFile(str(path), index=str(index), encoding="utf-8") as file:
@@ -91,7 +98,7 @@ def _read(path: Path, spans: Sequence[_Span]) -> Iterator[tuple[_Span, GvcfText]
 
 
 def _merge(paths: Sequence[Path], output: Path) -> Path:
-    """The files are then removed."""
+    """Merge VCFs or BCFs into the BCF `output`, matching their lines by ID, and then delete them."""
     _run("merge", "--no-version", "--no-index", "--force-single", "-m", "id", "-Ob1", "-o", output, *paths)
     for path in paths:
         path.unlink()
@@ -104,6 +111,7 @@ def _run(command: str, *words: object) -> None:
 
 @contextlib.contextmanager
 def _explained(output: Path) -> Iterator[None]:
+    """Turn a failure of bcftools into an error that names the output."""
     try:
         yield
     except pysam.SamtoolsError as error:

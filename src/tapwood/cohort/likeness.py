@@ -1,31 +1,48 @@
-"""How alike the samples' methylation is: principal components, and a tree."""
+"""Compare the samples' methylation, by principal component analysis and by hierarchical clustering.
+
+Both use each sample's β in the 1,024-base intervals of a `Panel`.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_SHARED_BY, _FEWEST_PATCHES, _SPARSE = 0.8, 3, 0.2
+_SHARED_BY = 0.8
+"""An interval is used if at least this share of the compared samples, and at least two, have a β there."""
+_FEWEST_INTERVALS = 3
+"""No comparison is made on fewer intervals than this."""
+_SPARSE = 0.2
+"""A sample is left out unless its number of intervals with a β is above this share of the median sample's."""
 
 
 class Likeness(NamedTuple):
+    """The principal components of the samples' methylation, and their tree."""
+
     samples: list[int]
-    """Those that were compared."""
+    """The indexes of the samples that were compared."""
     patches: int
+    """The number of intervals on which they were compared."""
     components: list[list[float]]
-    """Each sample's first two, on the scale of β."""
+    """Each compared sample's first two principal components, on the scale of β."""
     variance: list[float]
-    """Their shares of it."""
+    """The share of the total variance that each of the two components explains."""
     joins: list[tuple[int, int, float]]
-    """The two branches that each joins, and its height. They are numbered on from the samples, as SciPy's are."""
+    """The tree: for each join, its two branches and its height, a root-mean-square difference in β.
+
+    As in SciPy's linkage, the compared samples are the first branches, and each join makes the next.
+    """
 
 
 def compare_methylation(betas: np.ndarray) -> Likeness | None:
-    """From a `Panel`'s. Samples with few patches are left out, and a missing β is taken to be its patch's mean."""
+    """Compare the samples of a `Panel` by its `betas`. Return None if they share too few intervals.
+
+    Samples with few intervals are left out, and a missing β is taken to be its interval's mean.
+    """
     known = np.isfinite(betas)
     counts = known.sum(axis=1)
     samples = np.flatnonzero(counts > _SPARSE * np.median(counts)) if len(counts) else counts
     shared = known[samples].sum(axis=0) >= max(_SHARED_BY * len(samples), 2)
-    if shared.sum() < _FEWEST_PATCHES:
+    if shared.sum() < _FEWEST_INTERVALS:
         return None
     table = betas[np.ix_(samples, np.flatnonzero(shared))].astype(np.float64)
     table -= np.nanmean(table, axis=0)
@@ -45,7 +62,10 @@ def compare_methylation(betas: np.ndarray) -> Likeness | None:
 
 
 def _average_linkage(distances: np.ndarray) -> list[tuple[int, int, float]]:
-    """SciPy has this, but would be a large dependency for it."""
+    """Cluster by average linkage (UPGMA; Sokal and Michener 1958), and return the joins.
+
+    This overwrites `distances`. SciPy has the method, but would be a large dependency for it.
+    """
     count = len(distances)
     branches, sizes, joins = list(range(count)), np.ones(count), list[tuple[int, int, float]]()
     np.fill_diagonal(distances, np.inf)

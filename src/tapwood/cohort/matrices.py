@@ -1,4 +1,4 @@
-"""The cohort's matrices of methylated counts and of coverage: strand-merged CpGs by samples, on one site list.
+"""Write the cohort's matrices of methylated counts and of coverage: strand-merged CpGs by samples, on one site list.
 
 All samples' BEDs are read side by side, one span of the genome at a time.
 """
@@ -22,32 +22,44 @@ from tapwood.runtime.jit import kernel
 from tapwood.runtime.threads import Workers
 
 _SPAN_BY_SAMPLES = 1 << 26
-"""A span's bases times the samples. With a CpG in a hundred bases, a matrix then has under a million cells a span."""
+"""The most that a span's bases times the samples may come to.
+
+With a CpG in a hundred bases, a matrix then has under a million cells a span.
+"""
 _LONGEST_SPAN = 1 << 22
-_USUAL_START, _USUAL_CELL = 16, 4
-_REF, _NEW = literal("\tREF"), literal("\tNEW")
+"""The most bases in a span, however few the samples are."""
+_USUAL_START = 16
+"""A first guess at the bytes of a line's position and `cpg` column, by which a buffer is sized."""
+_USUAL_CELL = 4
+"""A first guess at the bytes of each count."""
+_REF = literal("\tREF")
+"""The `cpg` column of a CpG that the reference has."""
+_NEW = literal("\tNEW")
+"""The `cpg` column of a de-novo CpG."""
 
 
 class _Slice(NamedTuple):
+    """All samples' CpGs in one span of a contig, which begins at `start`."""
+
     contig: str
     start: int
     rows: list[np.ndarray]
-    """Each sample's."""
+    """An array of `CYTOSINE` rows for each sample."""
 
 
 class _SampleBed:
-    """One BED's CpGs that have a β, taken from the front."""
+    """A reader of one sample's BED, which hands out in order the strand-merged CpGs that have a β."""
 
     def __init__(self, bed: Path, ranks: Mapping[str, int], left_out: Collection[str]) -> None:
         self._bed, self._ranks, self._left_out = bed, ranks, left_out
         self._runs, self._rows = read_cpg_bed(bed, 2 * bgzf.MAX_BLOCK), np.zeros(0, CYTOSINE)
         self._last = (-1, 0)
         self.next: tuple[int, int] | None = None
-        """The contig's rank and the position of the first CpG not yet taken."""
+        """The contig's rank and the position of the first CpG not yet taken, or None at the file's end."""
         self._refill()
 
     def take(self, rank: int, end: int) -> np.ndarray:
-        """The rows of a contig before `end`."""
+        """Remove and return the rows before position `end` on the contig whose rank in the reference is `rank`."""
         parts = []
         while self.next and self.next < (rank, end):
             count = self._rows["position"].searchsorted(np.int32(end))
@@ -60,6 +72,7 @@ class _SampleBed:
         return parts[0] if len(parts) == 1 else joined([np.zeros(0, CYTOSINE), *parts])
 
     def _refill(self) -> None:
+        """Read on to the next rows that are wanted, and check that they are in the reference's order."""
         self.next = None
         for contig, rows in self._runs:
             rows = merge_strands(rows)
@@ -80,7 +93,11 @@ def write_matrices(
     coverage: Path,
     threads: int = 1,
 ) -> None:
-    """`beds` is by the sample's name, and `contigs` are the reference's, in its order."""
+    """Write the two matrices, with a row for each CpG at which any sample has a β, and 0 where a sample has none.
+
+    `beds` maps each sample's name to its CpG BED. `contigs` are the reference's, in its order, and those in `left_out`
+    are skipped.
+    """
     header = table_text([["chr", "pos", "cpg", *map(as_text, beds)]])
     ranks = {contig: rank for rank, contig in enumerate(contigs)}
     samples = [_SampleBed(bed, ranks, left_out) for bed in beds.values()]
@@ -92,6 +109,7 @@ def write_matrices(
 
 
 def _spans(samples: list[_SampleBed], contigs: Sequence[str], workers: Workers, threads: int) -> Iterator[_Slice]:
+    """Yield the samples' rows span by span. Each span starts at the first CpG that any sample has left."""
     length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN)
     share = -(-len(samples) // threads)
     groups = [samples[first : first + share] for first in range(0, len(samples), share)]
@@ -107,7 +125,7 @@ def _take(task: tuple[list[_SampleBed], int, int]) -> list[np.ndarray]:
 
 
 def _format_span(span: _Slice) -> list[Piece]:
-    """The compressed lines of both matrices."""
+    """Return one span's compressed lines of the methylated matrix, and those of the coverage matrix."""
     rows = joined(span.rows)
     offsets = rows["position"] - span.start
     sources = np.full(offsets.max() + 1, -1, np.int32)

@@ -1,7 +1,8 @@
-"""The patches of the genome on which samples are compared, and what each sample has there.
+"""Choose the parts of the genome on which samples are compared, and load what each sample has there.
 
-A whole genome gives far more than is needed, and a panel only its targets. So each sample names its first patches in a
-fixed, scrambled order, which samples of one kind agree on.
+A sample's fingerprint (`qc/fingerprint.py`) divides the genome into intervals of 1,024 bases, which the code calls
+patches. A whole genome gives far more of them than are needed, and a targeted library only those of its targets. So
+each sample names its first intervals in a fixed, scrambled order, which samples of one kind agree on.
 """
 
 from collections.abc import Sequence
@@ -15,22 +16,28 @@ from tapwood.qc.fingerprint import BINS, PATCH, SNV_BASE_BITS, SNV_COPIES_BITS
 from tapwood.reads.depths import BIN
 
 UNKNOWN = -1
-_NAMED, _MOST_PATCHES = 20_000, 40_000
+"""The number of copies where a sample was not genotyped."""
+_NAMED = 20_000
+"""The most intervals that one sample names."""
+_MOST_PATCHES = 40_000
+"""The most intervals that are kept for the whole cohort."""
 _SCRAMBLE = np.uint32(0x9E3779B1)
+"""The multiplier, near 2**32 over the golden ratio, whose products put the intervals in their scrambled order."""
 _LEAST_FRAGMENTS = 10
+"""An interval has a β only if its methylated and unmethylated counts add up to at least this."""
 
 
 class Panel(NamedTuple):
-    """A row for each sample."""
+    """The samples' genotypes and methylation in the chosen intervals."""
 
     copies: np.ndarray
-    """Of each ALT that any sample has, or `UNKNOWN`."""
+    """The copies that each sample has of each SNV that any has: 0, 1, 2 or `UNKNOWN`. Its shape is (samples, SNVs)."""
     betas: np.ndarray
-    """Of each patch, or NaN."""
+    """Each sample's β in each interval, or NaN. Its shape is (samples, intervals)."""
 
 
 def read_panel(fingerprints: Sequence[Path]) -> Panel:
-    """One file is open at a time."""
+    """Build the panel from the samples' fingerprint files, with one file open at a time."""
     chosen = _choose_patches(fingerprints)
     alleles = np.zeros(0, np.int64)
     for path in fingerprints:
@@ -55,12 +62,15 @@ def read_panel(fingerprints: Sequence[Path]) -> Panel:
 
 
 def _choose_patches(fingerprints: Sequence[Path]) -> np.ndarray:
-    """Sorted. Where the samples name too many, those that some sample put early are kept."""
+    """Return the sorted numbers of the intervals to compare on.
+
+    Where the samples name too many, those that some sample put early are kept.
+    """
     numbers, ranks = np.zeros(0, np.uint32), np.zeros(0, np.int64)
     for path in fingerprints:
         with np.load(path) as file:
             patches = file["patches"]
-        # Stray reads give a panel many patches, but few that are genotyped.
+        # Off-target reads give a targeted library many intervals, but few that are genotyped.
         own = np.unique(
             patches["number"][patches["genotyped"] > 0] if patches["genotyped"].any() else patches["number"]
         )
@@ -73,6 +83,7 @@ def _choose_patches(fingerprints: Sequence[Path]) -> np.ndarray:
 
 
 def _snvs_in(path: Path, patches: np.ndarray) -> np.ndarray:
+    """Return a fingerprint's packed SNVs that lie in the given intervals."""
     with np.load(path) as file:
         snvs = file["snvs"]
     return snvs[np.isin((snvs >> SNV_COPIES_BITS + SNV_BASE_BITS) // PATCH, patches)]

@@ -1,4 +1,4 @@
-"""The matrices of methylated counts and of coverage, summed over the user's regions: regions by samples."""
+"""Write the matrices of methylated counts and of coverage, summed over the user's regions: regions by samples."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +11,15 @@ from tapwood.output.spreadsheet import as_text, table_text
 from tapwood.output.text import Lines
 
 _CELLS_AT_ONCE = 1 << 21
+"""The most cells of a matrix, regions times samples, that are in memory at a time."""
 
 
 def write_region_matrices(sums: Mapping[str, Path], regions: Sequence[Interval], *paths: Path) -> None:
-    """Each sample's `sums` are an array of regions by `paths`. One is open at a time."""
+    """Write a matrix of regions by samples to each of `paths`.
+
+    `sums` maps each sample's name to a NumPy file, whose array has a row for each region and a column for each of
+    `paths`. One such file is open at a time.
+    """
     header, step = table_text([["chr", "start", "end", "name", *map(as_text, sums)]]), _CELLS_AT_ONCE // len(sums)
     with Outputs(longest_contig=0) as outputs:
         files = [outputs.open(path, header, columns=None) for path in paths]

@@ -1,4 +1,8 @@
-"""How alike the genotypes of each two samples are, and whether that fits the sheet's subjects."""
+"""Compare the genotypes of each pair of samples, and check the result against the sample sheet's subjects.
+
+A pair's concordance is the share of its sites at which the genotypes agree. Its kinship is the KING-robust estimate of
+Manichaikul et al. (2010).
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,20 +13,33 @@ import numpy as np
 from tapwood.genome.reference import name_a_few
 from tapwood.qc.controls import Rate
 
-_ONE_PERSON, _TWO_PEOPLE = 0.7, 0.75
-"""The interval of a pair's concordance must lie above the first or below the second. Siblings have about 0.6."""
-_CLOSER_THAN_KIN = 2**-1.5  # as a contaminated sample is to its own person
+_ONE_PERSON = 0.7
+"""Two samples are of one person only if the confidence interval of their concordance lies above this."""
+_TWO_PEOPLE = 0.75
+"""They are of two people only if the interval lies below this. Siblings have about 0.6."""
+_CLOSER_THAN_KIN = 2**-1.5
+"""The kinship from which a pair is never said to be two people: KING's bound between twins and first-degree kin.
+
+A contaminated sample is that close to its own person, although its concordance is low.
+"""
 _SITES_AT_ONCE = 1 << 13
+"""The SNVs that go into one matrix product."""
 
 
 class Pair(NamedTuple):
+    """The comparison of two samples, whose indexes are `first` and `second`."""
+
     first: int
     second: int
     sites: int
-    """The SNVs that either has, and that both are deep enough to show."""
+    """The number of SNVs that either sample has, and that both are deep enough to show."""
     agreeing: int
+    """The number of those at which the two have the same genotype."""
     kinship: float | None
-    """KING's estimate within a population: 0.5 for one person, 0.25 for parent and child, 0 for strangers."""
+    """KING's estimate within a population: 0.5 for one person, 0.25 for parent and child, 0 for strangers.
+
+    It is None if neither sample has a heterozygous site.
+    """
 
     @property
     def concordance(self) -> float | None:
@@ -30,20 +47,21 @@ class Pair(NamedTuple):
 
     @property
     def interval(self) -> list[float]:
-        """Of the concordance."""
+        """Return Wilson's confidence interval of the concordance, or [0, 1] if there are no sites."""
         return Rate(self.sites - self.agreeing, self.agreeing).interval or [0, 1]
 
     @property
     def is_one_person(self) -> bool | None:
-        """None if the sites cannot tell."""
+        """Tell whether the two samples are of one person. Return None if the sites cannot tell."""
         low, high = self.interval
         are_two = high < _TWO_PEOPLE and (self.kinship or 0) < _CLOSER_THAN_KIN
         return None if (low > _ONE_PERSON) == are_two else not are_two
 
 
 def relate(copies: np.ndarray) -> list[Pair]:
-    """From a `Panel`'s, for each two samples in their order."""
-    counts = np.zeros((3, 3, len(copies), len(copies)), np.int64)  # sites by the copies of each, and by the samples
+    """Compare each pair of samples by a `Panel`'s `copies`. The pairs come in the order (0, 1), (0, 2) and so on."""
+    # counts[a, b, i, j] is the number of sites at which sample i has a copies and sample j has b, unless both have 0.
+    counts = np.zeros((3, 3, len(copies), len(copies)), np.int64)
     for first in range(0, copies.shape[1], _SITES_AT_ONCE):
         some = copies[:, first : first + _SITES_AT_ONCE]
         has = [(some == count).astype(np.float32) for count in range(3)]
@@ -62,7 +80,11 @@ def relate(copies: np.ndarray) -> list[Pair]:
 def subject_warnings(
     pairs: Sequence[Pair], names: Sequence[str], subjects: Sequence[str | None]
 ) -> Iterator[tuple[str, str]]:
-    """Samples, each with a warning. One without a subject gets none."""
+    """Yield a name and a warning for each sample whose genotypes contradict the sheet's subjects.
+
+    That is so if it matches a sample of another subject, or differs from one of its own. A sample without a subject
+    gets no warning.
+    """
     odd: dict[tuple[int, bool], list[str]] = {}
     for pair in pairs:
         one, other = subjects[pair.first], subjects[pair.second]
