@@ -1,4 +1,4 @@
-"""One integer for what an allele does at its position, so that SNVs and indels sort and match in one array."""
+"""Encode what an allele does at its position as one integer, so that SNVs and indels sort and match in one array."""
 
 import numpy as np
 
@@ -6,10 +6,11 @@ from tapwood.evidence.alleles import Alleles
 from tapwood.genome.bases import LETTERS
 
 _RADIX = np.uint64(0x9E3779B97F4A7C15)
+"""The base of the polynomial hash of an insertion's bases."""
 
 
 def indel_codes(deleted: np.ndarray, inserted: np.ndarray, bases: np.ndarray) -> np.ndarray:
-    """Minus its length for a deletion; for an insertion, a hash above every base code.
+    """Return each indel's code: minus its length for a deletion, and for an insertion a hash above every base code.
 
     `deleted` and `inserted` count each indel's bases, and `bases` holds the inserted ones, end to end.
     """
@@ -21,7 +22,7 @@ def indel_codes(deleted: np.ndarray, inserted: np.ndarray, bases: np.ndarray) ->
 
 
 def candidate_codes(alleles: Alleles) -> np.ndarray:
-    """Each row's code. An SNV's is its base."""
+    """Return the code of each candidate allele, as int64. An SNV's is the code of its ALT base."""
     rows = alleles.rows
     codes = alleles.bases[rows["alt"]].astype(np.int64)
     is_indel = rows["span"] != rows["length"]
@@ -34,7 +35,7 @@ def candidate_codes(alleles: Alleles) -> np.ndarray:
 
 
 def mix(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
+    """Scramble each uint64 with the finaliser of SplitMix64 (Steele et al. 2014)."""
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return values ^ values >> np.uint64(31)

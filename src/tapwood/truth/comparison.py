@@ -1,4 +1,7 @@
-"""Set a truth set and calls side by side, and find the calls that spell true haplotypes in another way."""
+"""Set a truth set and calls side by side, and find the calls that represent true haplotypes in another way.
+
+Alleles are first matched by their normalised form. Where nearby ones still differ, `search.py` compares haplotypes.
+"""
 
 from collections.abc import Iterator
 
@@ -13,10 +16,11 @@ from tapwood.truth.search import Choice, Option, cheapest_agreement
 from tapwood.truth.variants import DESCRIPTION, Variants, first_of_each
 
 ABSENT, HETEROZYGOUS, HOMOZYGOUS = range(3)
+"""The zygosities of an allele. It is homozygous if every chromosome has it, so a haploid call is too."""
 
 
 def side_by_side(truth: Variants, calls: Variants, reference: Reference) -> pd.DataFrame:
-    """One row for each true allele and each allele in the calls, with the columns that `metrics.py` describes."""
+    """Return a row for each true allele and each allele in the calls, with the columns that `metrics.py` describes."""
     alleles = _merged(truth.alleles[truth.alleles.copies > 0], calls.alleles)
     respelt = np.zeros(len(alleles), bool)
     own = {name: alleles[name].to_numpy() for name in ("quality", "probability")}
@@ -42,6 +46,7 @@ def side_by_side(truth: Variants, calls: Variants, reference: Reference) -> pd.D
 
 
 def _merged(truth: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """Join two tables of alleles into one sorted table, with each allele's zygosity in both and the call's scores."""
     both = pd.concat([truth[DESCRIPTION], calls[DESCRIPTION]], ignore_index=True)
     order = np.lexsort((both.alt, along_genome(both.contig, both.position)))
     both = both.iloc[order]
@@ -68,7 +73,7 @@ def _zygosity(alleles: pd.DataFrame) -> np.ndarray:
 def _respelt_rows(
     alleles: pd.DataFrame, truth: Spelling, calls: Spelling, reference: Reference
 ) -> Iterator[np.ndarray]:
-    """For each group in turn, the rows on which the two files differ although their haplotypes agree."""
+    """Yield, for each group of nearby variants, the rows on which the files differ although their haplotypes agree."""
     contigs = list(reference.lengths)
     for number, on_contig in rows_by_value(alleles.contig.to_numpy()):
         carried = alleles.iloc[on_contig].query("in_truth or called")
@@ -76,7 +81,8 @@ def _respelt_rows(
         starts = group_starts(carried)
         flags = (differs, carried.length > 0, carried.in_truth, carried.called)
         differences, indels, true, called = (np.add.reduceat(np.asarray(flag, np.int32), starts) for flag in flags)
-        # SNVs alone have only one spelling. In one file alone, only indels that cancel can spell the reference.
+        # SNVs alone have only one representation. If one file has nothing in a group, the other can match it only
+        # with two or more indels that cancel.
         doubtful = (differences > 0) & (indels >= np.where((true > 0) & (called > 0), 1, 2))
         text, places = ContigText(reference, contigs[number]), along_genome(carried.contig, carried.position)
         rows, positions, alts = carried.index.to_numpy(), carried.position.to_numpy(), carried.alt.to_numpy()
@@ -88,18 +94,19 @@ def _respelt_rows(
 
 
 def _agreed_alleles(truth: list[Record], calls: list[Record], text: ContigText) -> set[Key]:
-    """The alleles of the largest sets of records that spell the same two sequences."""
+    """Return the alleles of the largest sets of true and called records that give the same two haplotypes."""
     choices = [*(_phasings(record, True) for record in truth), *(_phasings(record, False) for record in calls)]
     kept: set[Key] = set()
     left_out: set[Key] = set()
     if taken := cheapest_agreement(choices, text):
         for record, option in zip([*truth, *calls], taken, strict=True):
             (left_out if option.cost else kept).update(*record.alleles)
-    # An allele that is called both as it stands and in another spelling must not hide the surplus call.
+    # An allele that is called both as it stands and in another representation must not hide the surplus call.
     return kept if kept.isdisjoint(left_out) else set()
 
 
 def _phasings(record: Record, is_truth: bool) -> Choice:
+    """Return a record's options: either phase at no cost, or to be left out at a cost of 1 for each of its edits."""
     first, second = record.edits
     ways = dict.fromkeys([(first, second), (second, first)])
     return Choice(is_truth, [*(Option(0, way) for way in ways), Option(len({*first, *second}), ((), ()))])

@@ -4,14 +4,22 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-_MISMATCH, _GAP_OPEN, _GAP_BASE = 3, 3, 2
+_MISMATCH = 3
+"""The cost of an SNV, when REF is aligned to ALT."""
+_GAP_OPEN = 3
+"""The cost of opening a gap."""
+_GAP_BASE = 2
+"""The cost of each base of a gap, the first included."""
 _MOST_CELLS = 200 * 200
+"""The largest alignment that is tried, as the changed bases of REF times those of ALT."""
 _PAIRED, _DELETED, _INSERTED = _MOVES = range(3)
+"""The moves of an alignment: a base of each sequence, a base of REF alone, and a base of ALT alone."""
 _NEVER = 1 << 30
+"""The cost of an impossible alignment."""
 
 
 class Edit(NamedTuple):
-    """`bases` in place of the reference from `start` up to `end`. An indel has no anchor base here."""
+    """A change that puts `bases` in place of the reference from `start` up to `end`. An indel has no anchor here."""
 
     start: int
     end: int
@@ -23,7 +31,7 @@ class Edit(NamedTuple):
 
 
 def trimmed(ref: str, alt: str) -> Edit:
-    """The part of `ref` that `alt` changes, counted from its start: `ATT` to `AT` is `Edit(1, 2, "")`.
+    """Return the part of `ref` that `alt` changes, counted from its start: `ATT` to `AT` is `Edit(1, 2, "")`.
 
     An indel goes as far left as it can while it stays after the first base, which another record may change.
     """
@@ -35,7 +43,10 @@ def trimmed(ref: str, alt: str) -> Edit:
 
 
 def split_allele(ref: str, alt: str) -> list[Edit] | None:
-    """The cheapest edits that turn `ref` into `alt`, counted from its start. None if it is too long to align."""
+    """Return the cheapest edits that turn `ref` into `alt`, counted from its start.
+
+    If the two are too long to align, return SNVs if they have one length, and otherwise None.
+    """
     start, end, new = change = trimmed(ref, alt)
     old = ref[start:end]
     if not old or not new:
@@ -49,7 +60,7 @@ def split_allele(ref: str, alt: str) -> list[Edit] | None:
 
 
 def shared_prefix(one: str, other: str) -> int:
-    """How many letters two texts have in common at their starts."""
+    """Return how many letters two texts have in common at their starts."""
     for length, (letter, other_letter) in enumerate(zip(one, other, strict=False)):
         if letter != other_letter:
             return length
@@ -61,6 +72,7 @@ def _mismatches(old: str, new: str, start: int) -> Iterator[Edit]:
 
 
 def _aligned(old: str, new: str, start: int) -> Iterator[Edit]:
+    """Yield the edits of the cheapest alignment of `old`, which begins at `start`, with `new`."""
     i = j = 0
     for move, run in groupby(_cheapest_moves(old, new)):
         length = len(list(run))
@@ -73,7 +85,10 @@ def _aligned(old: str, new: str, start: int) -> Iterator[Edit]:
 
 
 def _cheapest_moves(old: str, new: str) -> list[int]:
-    """Gotoh's global alignment, with gaps to the left and no insertion directly beside a deletion."""
+    """Return the moves of the cheapest global alignment with affine gap costs (Gotoh 1982).
+
+    Gaps lie as far left as they can, and no insertion lies directly beside a deletion.
+    """
     # costs[i][j][move] is that of the best alignment of old[:i] with new[:j] that ends in the move.
     costs = [[[_NEVER] * len(_MOVES) for _ in range(len(new) + 1)] for _ in range(len(old) + 1)]
     costs[0][0][_PAIRED] = 0

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _ZYGOSITIES = {"heterozygous": HETEROZYGOUS, "homozygous": HOMOZYGOUS}
 _LENGTHS = {"1": (1, 1), "2-5": (2, 5), "6-15": (6, 15), "16-50": (16, 50), "51+": (51, math.inf)}
+"""The bins of indel length: each one's name, and its least and most bases."""
 
 
 def evaluate(
@@ -36,7 +37,11 @@ def evaluate(
     trained_on: Regions | None = None,
     exclude_trained: bool = False,
 ) -> dict[str, Any]:
-    """Compare `calls` with `truth` in the confident regions, cut to `regions`. The result is ready for JSON."""
+    """Compare `calls` with `truth` in the confident regions, cut to `regions`. The result is ready for JSON.
+
+    Each of the named `strata` gets figures of its own. `trained_on` is where the calls' model was trained: its overlap
+    with the evaluated regions is reported, and with `exclude_trained` left out.
+    """
     require_file(calls)
     contigs = list(reference.lengths)
     scope = _scope(confident, reference, regions)
@@ -90,6 +95,7 @@ def write_json(result: Mapping[str, Any], path: Path) -> None:
 
 
 def _scope(confident: Path, reference: Reference, regions: Regions | None) -> Regions:
+    """Return the confident regions, cut to `regions`. Raise an error if nothing is left."""
     scope = read_bed(confident, reference)
     if not scope:
         raise TapwoodError(f"{confident}: holds no regions, so there is nothing to evaluate; check the file")
@@ -104,6 +110,7 @@ def _scope(confident: Path, reference: Reference, regions: Regions | None) -> Re
 def _figures(
     alleles: pd.DataFrame, classes: Mapping[str, int], strata: Mapping[str, Regions], scope: Regions, contigs: list[str]
 ) -> dict[str, Any]:
+    """Return the figures that SNVs and indels both get: overall, by class, zygosity and stratum, and by score."""
     truth_zygosity, call_zygosity = alleles.truth_zygosity.to_numpy(), alleles.call_zygosity.to_numpy()
     return {
         **accuracy(alleles),

@@ -13,11 +13,14 @@ from tapwood.truth.codes import candidate_codes, mix
 from tapwood.truth.labels import TruthSet
 
 _SPLITS = np.array([TRAIN] * 13 + [CALIBRATE] * 4 + [TEST] * 3, np.uint8)
-"""A block draws one of these from its place alone, so a site has the same role in every sample and at every depth."""
+"""The roles that a block of the genome can draw: 65% train, 20% calibrate and 15% test.
+
+The draw depends on the block's place alone, so a site has the same role in every sample and at every depth.
+"""
 
 
 class Labeller:
-    """The label stage, for one sample."""
+    """The stage that turns one sample's candidate alleles into labelled training examples."""
 
     def __init__(self, truth: TruthSet, reference: Reference, seed: int) -> None:
         self._truth, self._seed = truth, np.uint64(seed)
@@ -25,7 +28,10 @@ class Labeller:
         self._weights = mix(np.arange(1, len(FEATURE_NAMES) + 1, dtype=np.uint64))
 
     def label(self, window: Window, alleles: Alleles, features: np.ndarray) -> Examples:
-        """The window's own alleles whose truth is known."""
+        """Return an example for each allele that the window owns, whose truth is known, and that is not `TANGLED`.
+
+        `features` has a row for each of `alleles`.
+        """
         positions = alleles.rows["position"].astype(np.int64)
         labels = self._truth.label(window.contig, alleles)
         known = (labels >= 0) & (alleles.rows["state"] != TANGLED) & window.owns(positions) & window.reaches(positions)

@@ -18,7 +18,12 @@ from tapwood.truth.repeats import ContigText, repeat_end
 from tapwood.truth.search import MOST_CHOICES, Choice, Edits, Option, cheapest_agreement
 from tapwood.truth.variants import complex_regions, read_variants, surroundings
 
-UNKNOWN, FALSE, TRUE = -1, 0, 1
+UNKNOWN = -1
+"""The label of a candidate of which the truth set says nothing certain."""
+FALSE = 0
+"""The label of a candidate that is on no true haplotype."""
+TRUE = 1
+"""The label of a candidate that is on one."""
 
 
 class TruthSet:
@@ -38,11 +43,12 @@ class TruthSet:
         }
 
     def label(self, contig: str, alleles: Alleles) -> np.ndarray:
-        """`TRUE`, `FALSE` or `UNKNOWN`, as int8, for each row. Rows may come in any order; indels are normalised.
+        """Return `TRUE`, `FALSE` or `UNKNOWN`, as int8, for each row. Rows may be in any order; indels are normalised.
 
-        A candidate is true if it is a normalised truth allele. Where one of those is no candidate, so are the fewest
-        candidates that spell a true haplotype with it. A candidate is unknown if its position is outside the confident
-        regions, or on a complex truth allele that is too long to split, unless the truth lists it too.
+        A candidate is true if it is a normalised truth allele. Where a truth allele is no candidate, the fewest
+        candidates that give a true haplotype with that allele are true in its place. A candidate is unknown if its
+        position is outside the confident regions, or on a complex truth allele that is too long to split, unless the
+        truth lists it too.
         """
         positions = alleles.rows["position"].astype(np.int64)
         labels = np.where(self._unambiguous.contains(contig, positions), FALSE, UNKNOWN).astype(np.int8)
@@ -65,6 +71,7 @@ class _TrueContig:
         self._has_indel = np.logical_or.reduceat(alleles.length.to_numpy() > 0, starts)
 
     def is_true(self, alleles: Alleles) -> np.ndarray:
+        """Return whether each candidate is a true allele, or part of another representation of one."""
         order = np.argsort(alleles.rows["position"], kind="stable")
         candidates = Alleles(alleles.rows[order], alleles.bases)
         positions = candidates.rows["position"].astype(np.int64)
@@ -74,7 +81,8 @@ class _TrueContig:
         keys, true_keys = _keys(positions, candidate_codes(candidates)), _keys(self._positions[near], self._alts[near])
         is_listed, is_missing = np.isin(keys, true_keys), ~np.isin(true_keys, keys)
 
-        # Another spelling needs a missing allele, a candidate to spare, and an indel in the truth or the candidates.
+        # A group can have another representation only if a true allele is missing from the candidates, some candidate
+        # is not in the truth, and the truth or the candidates have an indel.
         # An indel's anchor lies at the start of its repeat, which may be far to the left of the group.
         is_indel = candidates.rows["span"] != candidates.rows["length"]
         far, starts = (np.searchsorted(positions, self._lefts[groups] - margin) for margin in (HALO, 0))
@@ -94,7 +102,7 @@ class _TrueContig:
     def _stand_ins(
         self, group: int, lacked: np.ndarray, candidates: Alleles, rows: list[int], is_listed: np.ndarray
     ) -> list[int]:
-        """Those of `rows` that spell the true alleles `lacked` in another way."""
+        """Return those candidates among `rows` that represent a group's true alleles `lacked` in another way."""
         edits = {row: _edit(candidates, row) for row in rows}
         left = self._lefts[group]
         edits = {row: edit for row, edit in edits.items() if edit.end >= left or repeat_end(edit, self._text) >= left}
@@ -109,7 +117,7 @@ class _TrueContig:
 def _smallest_spellings(
     records: list[Record], missing: set[Key], candidates: list[Edit], text: ContigText
 ) -> set[Edit]:
-    """For each side of a record that has a missing allele, the fewest candidates that spell a haplotype with it."""
+    """Return the fewest candidates that give each true haplotype on which a `missing` allele lies."""
     offers = [Choice(False, [Option(0, ((),)), Option(1, ((edit,),))]) for edit in candidates]
     either = [_either_side(record) for record in records]
     chosen: set[Edit] = set()
@@ -123,12 +131,17 @@ def _smallest_spellings(
 
 
 def _either_side(record: Record) -> Choice:
-    """A record that the candidates cannot spell at all is left out, but never to save candidates."""
+    """Return a true record's options for one haplotype: the edits of either of its sides, or to be left out.
+
+    Leaving it out costs more than all candidates together. So that happens if the candidates cannot represent the
+    record at all, but never to save candidates.
+    """
     costs: dict[Edits, int] = {(): MOST_CHOICES} | dict.fromkeys(record.edits, 0)
     return Choice(True, [Option(cost, (edits,)) for edits, cost in costs.items()])
 
 
 def _edit(alleles: Alleles, number: int) -> Edit:
+    """Return a candidate allele as an `Edit`, without an indel's anchor base."""
     row = alleles.rows[number]
     position, anchor = int(row["position"]), int(row["span"] != row["length"])
     bases = decode(alleles.bases[row["alt"] + anchor : row["alt"] + row["length"]])
@@ -136,9 +149,11 @@ def _edit(alleles: Alleles, number: int) -> Edit:
 
 
 def _keys(positions: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Hash each allele's position and code into one integer."""
     return mix(positions.astype(np.uint64)) + codes.astype(np.uint64)
 
 
 def _any_between(flags: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return, for each range of indexes from a start up to an end, whether any flag in it is set."""
     before = np.append(0, np.cumsum(flags))
     return before[ends] > before[starts]

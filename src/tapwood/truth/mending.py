@@ -6,14 +6,27 @@ from pathlib import Path
 from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.variant_lines import line_number
 
-_CHROM, _POS, _QUAL, _FILTER, _INFO, _FORMAT, _SAMPLES = 0, 1, 5, 6, 7, 8, 9
+# These are the indexes of a VCF line's columns.
+_CHROM = 0
+_POS = 1
+_QUAL = 5
+_FILTER = 6
+_INFO = 7
+_FORMAT = 8
+_SAMPLES = 9
+
 _QUALITY = re.compile(rb" *(\.|[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)) *", re.IGNORECASE)
+"""The pattern of a valid QUAL: a number or a dot."""
 # For a name that the header lacks, htslib writes a header line of its own, which these characters would break.
 _DECLARABLE = bytes.maketrans(b',<>"=[]', b"_______")
 
 
 def mend(lines: bytes, path: Path, check_quality: bool) -> bytes:
-    """Blank lines and trailing spaces, which editors leave, are removed. So is INFO, which nothing reads."""
+    """Return the lines in a form that htslib accepts.
+
+    With `check_quality`, refuse a QUAL that is no number. Blank lines and trailing spaces, which editors leave, are
+    removed. So is INFO, which nothing reads.
+    """
     mended = []
     for line in filter(bytes.strip, lines.split(b"\n")):
         columns = line.rstrip(b" \r").split(b"\t", _SAMPLES)

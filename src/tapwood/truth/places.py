@@ -1,4 +1,4 @@
-"""Ask where the rows of a table lie. Its `contig` column holds places in the reference's list of contigs."""
+"""Find where the rows of a table lie. Its `contig` column holds indexes into the reference's list of contigs."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from tapwood.genome.regions import Regions
 
 
 def rows_by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct integer, in order, with the rows that hold it."""
+    """Yield each distinct integer, in rising order, with the indexes of the rows that hold it."""
     order = np.argsort(values, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
         if len(rows):
@@ -17,12 +17,12 @@ def rows_by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def along_genome(contigs: pd.Series, positions: pd.Series) -> np.ndarray:
-    """Positions as one ascending scale, on which contigs lie far apart."""
+    """Return positions on one ascending scale for the whole genome, on which contigs start 2**40 apart."""
     return (contigs.to_numpy(np.int64) << 40) + positions.to_numpy()
 
 
 def inside(alleles: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.ndarray:
-    """Which rows have their `position` in `regions`. An indel before a contig's first base counts as on it."""
+    """Return whether each row's `position` is in `regions`. An indel before a contig's first base counts as on it."""
     found = np.zeros(len(alleles), bool)
     for number, rows in rows_by_value(alleles.contig.to_numpy()):
         found[rows] = regions.contains(contigs[number], alleles.position.to_numpy()[rows].clip(0))
@@ -30,7 +30,10 @@ def inside(alleles: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.nd
 
 
 def touching(spans: pd.DataFrame, regions: Regions, contigs: list[str]) -> np.ndarray:
-    """Which rows have a base from `start` up to `end` in `regions`. An empty span must lie between two."""
+    """Return whether each row has a base from `start` up to `end` in `regions`.
+
+    An empty span, which is an insertion's, must lie between two bases of the regions.
+    """
     found = np.zeros(len(spans), bool)
     for number, rows in rows_by_value(spans.contig.to_numpy()):
         starts, ends = regions[contigs[number]].T

@@ -1,4 +1,4 @@
-"""Turn the records of a VCF into rows of edits, as the file spells them."""
+"""Turn the records of a VCF into rows of edits, where the file writes them, before any normalisation."""
 
 import logging
 import math
@@ -16,18 +16,21 @@ from tapwood.truth.vcf_file import VcfFile
 
 logger = logging.getLogger(__name__)
 
-FIRST, SECOND = 1, 2
-"""The bits of `sides`: a record's two haplotypes, in an order that says nothing of other records."""
+# These are the bits of `sides`: a record's two haplotypes, in an order that says nothing of other records.
+FIRST = 1
+SECOND = 2
 
 _BASES = frozenset("ACGT")
 _NO_ALLELE = ("*", ".", "<*>", "<NON_REF>")
+"""The ALTs that name no variant of their own."""
 _UNKNOWN_GENOTYPE = [1, -1]
+"""The genotype that a record without GT is taken to have: a heterozygote."""
 _EDIT = np.dtype(
     [
         ("start", "i8"),
         ("end", "i8"),
         ("bases", "O"),
-        ("written_ref", "O"),  # what the record says lies before `end`: the bases replaced, and an indel's anchor
+        ("written_ref", "O"),  # These are REF's bases before `end`: those replaced, and an indel's anchor.
         ("contig", "i4"),
         ("record", "i4"),
         ("sides", "u1"),
@@ -37,17 +40,20 @@ _EDIT = np.dtype(
         ("probability", "f4"),
     ]
 )
+"""One edit of one ALT. `Variants` in `variants.py` describes the fields that an `Edit` lacks."""
 _UNASSESSED = np.dtype([("contig", "i4"), ("start", "i8"), ("end", "i8"), ("complex", "?")])
+"""One called ALT that cannot be split into edits, as in `Variants.unassessed`."""
 
 
 def read_edits(file: VcfFile, contigs: list[str], regions: Regions | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each edit of each ALT, called or not, and one for each called ALT that cannot be split into edits."""
+    """Return two tables: each edit of each ALT, called or not; and each called ALT that cannot be split into edits."""
     unassessed: list[tuple] = []
     edits = np.fromiter(_edit_rows(file, contigs, regions, unassessed), _EDIT)
     return pd.DataFrame(edits), pd.DataFrame(np.array(unassessed, _UNASSESSED))
 
 
 def _edit_rows(file: VcfFile, contigs: list[str], regions: Regions | None, unassessed: list[tuple]) -> Iterator[tuple]:
+    """Yield the `_EDIT` rows, and append the `_UNASSESSED` ones to `unassessed`."""
     numbers = {contig: number for number, contig in enumerate(contigs)}
     for serial, (record, genotype) in enumerate(_genotyped(file, file.records(contigs, regions))):
         contig, at, ref = numbers[record.CHROM], record.start, record.REF.upper()
@@ -76,7 +82,10 @@ def _edit_rows(file: VcfFile, contigs: list[str], regions: Regions | None, unass
 
 
 def _edits(ref: str, alt: str) -> list[tuple[int, int, str, str]] | None:
-    """The edits of an allele with their `written_ref`, less any SNV from or to an unknown base."""
+    """Return the edits of an allele with their `written_ref`, less any SNV from or to an unknown base.
+
+    Return None if the allele is symbolic, is too long to align, or inserts an unknown base.
+    """
     if not alt.isalpha() or (edits := split_allele(ref, alt)) is None:
         return None
     if any(edit.is_indel and not _BASES.issuperset(edit.bases) for edit in edits):
@@ -89,13 +98,16 @@ def _edits(ref: str, alt: str) -> list[tuple[int, int, str, str]] | None:
 
 
 def _genotyped(file: VcfFile, records: Iterable[Variant]) -> Iterator[tuple[Variant, list[int]]]:
-    """Each record with its allele numbers, -1 where missing and none without a GT. An exact repeat is dropped."""
+    """Yield each record with its GT's allele numbers, which are -1 where missing and empty without a GT.
+
+    An exact repeat of a record is dropped.
+    """
     place = None
     seen: set[tuple] = set()
     warned = False
     for record in records:
         try:
-            genotype = record.genotypes[0][:-1]  # the last item is the phase
+            genotype = record.genotypes[0][:-1]  # The last item is the phase.
         except Exception:  # cyvcf2 has no safer test for a GT on a lazy record
             genotype = []
             if not warned:
@@ -115,6 +127,7 @@ def _genotyped(file: VcfFile, records: Iterable[Variant]) -> Iterator[tuple[Vari
 
 
 def _probabilities(record: Variant, alts: int) -> list[float]:
+    """Return the first sample's `ML` for each of a record's ALTs, with NaN where it has none."""
     values = record.format("ML", float)
     found = [] if values is None else values.tolist()[0]
     return found + [math.nan] * (alts - len(found))

@@ -1,4 +1,8 @@
-"""Search for the choices of edits under which two spellings give the same sequences."""
+"""Search for the edits under which two representations of some nearby variants give the same haplotypes.
+
+One representation is the truth's, and the other is made of calls or candidates. Both are replayed along the reference,
+as in vcfeval (Cleary et al. 2015).
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +12,22 @@ from tapwood.truth.edits import Edit
 from tapwood.truth.repeats import ContigText
 
 MOST_CHOICES = 200
-"""A group with more is not searched."""
+"""The most records and candidates in a group that is searched."""
 _MOST_PATHS = 128
+"""The most partial solutions that the search keeps at a time."""
 
 Edits = tuple[Edit, ...]
 
 
 class Option(NamedTuple):
-    """One way to decide about a record: the edits that it puts on each haplotype of its own spelling."""
+    """One way to decide about a record: its cost, and the edits that it puts on each haplotype."""
 
     cost: int
     edits: tuple[Edits, ...]
 
 
 class Choice(NamedTuple):
-    """The options of one record or candidate, and which of the two spellings it belongs to."""
+    """The options of one record or candidate, and whether it belongs to the truth's representation or the other."""
 
     is_truth: bool
     options: Sequence[Option]
@@ -33,7 +38,11 @@ class Choice(NamedTuple):
 
 
 class _Haplotype(NamedTuple):
-    """A sequence spelt as far as the reference's `cursor`. The other spelling has yet to match its `lead`."""
+    """One haplotype of one representation, replayed as far as position `cursor` of the reference.
+
+    `lead` is its bases that the other representation has yet to match, and `waiting` its chosen edits that are yet to
+    be applied.
+    """
 
     cursor: int
     lead: str
@@ -41,14 +50,16 @@ class _Haplotype(NamedTuple):
 
 
 _Path = tuple[tuple[_Haplotype, _Haplotype], ...]
-"""For each haplotype, the other spelling and then the truth's."""
+"""The state of a partial solution: for each haplotype, the other representation and then the truth's."""
 
 
 def cheapest_agreement(choices: Sequence[Choice], text: ContigText) -> list[Option] | None:
-    """An option for each choice, such that both spellings agree on every haplotype at the least cost; or None.
+    """Return the cheapest options, one for each choice, under which both representations agree on every haplotype.
 
-    The choices are made from left to right. A path ends as soon as its spellings differ, and paths that have come to
-    the same state are one, so few are alive at once. Beyond `_MOST_PATHS`, the dearest are dropped.
+    Return None if none are found, or if there are more than `MOST_CHOICES` choices.
+
+    The choices are made from left to right. A path ends as soon as its two representations differ, and paths that have
+    come to the same state are merged, so few are alive at once. Beyond `_MOST_PATHS`, the dearest are dropped.
     """
     if len(choices) > MOST_CHOICES:
         return None
@@ -72,6 +83,7 @@ def cheapest_agreement(choices: Sequence[Choice], text: ContigText) -> list[Opti
 
 
 def _extended(path: _Path, is_truth: bool, option: Option, until: int, text: ContigText) -> _Path | None:
+    """Return the path with one more option taken and replayed up to `until`, or None if it then cannot agree."""
     pairs = []
     for (other_before, true_before), edits in zip(path, option.edits, strict=True):
         other = _spelt(other_before, () if is_truth else edits, until, text)
@@ -91,7 +103,10 @@ def _extended(path: _Path, is_truth: bool, option: Option, until: int, text: Con
 
 
 def _spelt(haplotype: _Haplotype, added: Edits, until: int, text: ContigText) -> _Haplotype | None:
-    """With the edits that start before `until` applied. None if two overlap, or are indels at one anchor base."""
+    """Return the haplotype with `added` among its edits, and those that start before `until` applied.
+
+    Return None if two edits overlap, or are indels at one anchor base.
+    """
     cursor, lead, waiting = haplotype
     edits, last_indel, applied = sorted(waiting + added), None, 0
     for edit in edits:

@@ -1,4 +1,4 @@
-"""An evaluation as a short table for people."""
+"""Format an evaluation as a short table for people."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,10 +7,11 @@ from tapwood.truth.metrics import UNCERTAIN
 
 _TITLES = {"snv": "SNVs", "indel": "indels"}
 _SPLITS = {"by_class": "", "by_zygosity": "", "by_length": "length ", "by_repeat": "repeat ", "by_stratum": ""}
+"""The keys of the result's breakdowns, each with the prefix of its rows' names."""
 
 
 def summarise(result: Mapping[str, Any]) -> str:
-    """The main figures of `evaluate`'s result, in plain text."""
+    """Return the main figures of `evaluate`'s result, in plain text."""
     tables = {title: _groups(result[key]) for key, title in _TITLES.items()}
     width = max(len(name) for groups in tables.values() for name, _ in groups)
     lines = [line for title, groups in tables.items() for line in (*_table(title, groups, width), "")]

@@ -1,4 +1,4 @@
-"""Read any caller's or truth VCF as a table of normalised alleles, however its records spell them."""
+"""Read any caller's or truth VCF as a table of normalised alleles, however its records represent them."""
 
 import logging
 from pathlib import Path
@@ -22,32 +22,36 @@ from tapwood.truth.vcf_file import VcfFile
 logger = logging.getLogger(__name__)
 
 ALLELE_KEY = ["contig", "position", "alt"]
+"""The columns that identify an allele, and by which tables of alleles are sorted."""
 SNV_CLASSES = {CLASS_NAMES[code]: code for code in (CPG, DENOVO, OTHER)}
 INDEL_CLASSES = {"insertion": -1, "deletion": -2}
 
 _CLASSES = np.fromfunction(np.vectorize(allele_class), (N + 1,) * 4, dtype=int).astype(np.int8)
+"""The class of an SNV, indexed by the base before it, its REF, the base after it and its ALT."""
 _FETCH_SPAN = 1 << 20
+"""The most bases whose SNVs are checked against one fetch from the reference."""
 _NORMAL = np.dtype(
     [("position", "i8"), ("alt", "i8"), ("reach", "i8"), ("length", "i4"), ("allele_class", "i1"), ("repeat", "i1")]
 )
+"""The normalised form of an edit. `Variants` describes the fields."""
 DESCRIPTION = ["contig", *(_NORMAL.names or ())]
 """The columns that belong to an allele itself, in whichever file it is."""
 
 
 class Variants(NamedTuple):
-    """The alleles of one sample. In each table `contig` is a place in the reference's list of contigs.
+    """The alleles of one sample. In each table `contig` is an index into the reference's list of contigs.
 
     `alleles` has one row for each `ALLELE_KEY`, in that order, called or not. Each is an SNV or a left-aligned indel:
 
     - `position` is 0-based: an SNV's own base, or the anchor base before an indel.
     - `alt` is an SNV's base code, or the code of an indel from `codes.py`.
-    - `reach` is where the reference bases end on which it could be written.
+    - `reach` is the position after an SNV, or where an indel would end if it were right-aligned.
     - `length` is the number of bases inserted or deleted, and 0 for an SNV.
-    - `allele_class` is a value of `SNV_CLASSES` or `INDEL_CLASSES`, and `repeat` an indel's place in `REPEAT_NAMES`.
+    - `allele_class` is a value of `SNV_CLASSES` or `INDEL_CLASSES`, and `repeat` an indel's index in `REPEAT_NAMES`.
     - `copies` counts the chromosomes that passing records give the allele, out of `ploidy`. A call has at least one.
     - `quality` is QUAL and `probability` is FORMAT `ML`, or NaN. If a record calls the allele, they are that record's.
 
-    `edits` has the called alleles as the file spells them, in the order of their `ALLELE_KEY`, with an `Edit`'s fields,
+    `edits` has the called alleles as the file writes them, in the order of their `ALLELE_KEY`, with an `Edit`'s fields,
     the number of their `record`, and the `sides` of it that carry them. Only these can be laid along a haplotype: an
     indel may be left-aligned past its neighbour.
 
@@ -65,7 +69,7 @@ class Variants(NamedTuple):
 
 
 def read_variants(path: Path, reference: Reference, regions: Regions | None = None, is_truth: bool = False) -> Variants:
-    """The first sample's alleles that the file writes in `regions`.
+    """Read the first sample's alleles that the file writes in `regions`, or anywhere if that is None.
 
     A QUAL that is no number is refused, unless the file is a truth set, whose QUAL counts for nothing.
     """
@@ -84,7 +88,7 @@ def read_variants(path: Path, reference: Reference, regions: Regions | None = No
         edits, unassessed = (table[touching(table, regions, contigs)] for table in (edits, unassessed))
     normal = _normalised(edits, path, reference)
     edits = edits.assign(**{name: normal[name] for name in DESCRIPTION[1:]})
-    # Of an allele's rows the first gives the scores: a call before a rejected one, then the highest.
+    # An allele takes its scores from its first row, so calls sort before rejected rows, and then high scores first.
     preference = (-edits.quality, -edits.probability, edits.copies == 0)
     edits = edits.iloc[np.lexsort((*preference, edits.alt, along_genome(edits.contig, edits.position)))]
     spelling = edits.loc[edits.copies > 0, [*ALLELE_KEY, *Edit._fields, "record", "sides"]]
@@ -92,26 +96,26 @@ def read_variants(path: Path, reference: Reference, regions: Regions | None = No
 
 
 def surroundings(regions: Regions) -> Regions:
-    """Where the records may lie that spell the alleles of `regions` in some other way."""
+    """Return `regions` widened by `MOST_SHIFT`, to take in records that represent their alleles in another way."""
     return Regions({contig: (regions[contig] + [-MOST_SHIFT, MOST_SHIFT]).clip(0) for contig in regions})
 
 
 def complex_regions(unassessed: pd.DataFrame, contigs: list[str]) -> Regions:
-    """The bases replaced by complex alleles that were not split. What is true there is unknown."""
+    """Return the bases replaced by complex alleles that were not split. What is true there is unknown."""
     found = unassessed[unassessed["complex"]]
     spans = found[["start", "end"]].to_numpy()
     return Regions({contigs[number]: spans[rows] for number, rows in rows_by_value(found.contig.to_numpy())})
 
 
 def first_of_each(alleles: pd.DataFrame) -> np.ndarray:
-    """In a table sorted by `ALLELE_KEY`, which rows are the first with their key."""
+    """Return whether each row of a table sorted by `ALLELE_KEY` is the first with its key."""
     is_first = np.ones(len(alleles), bool)
     is_first[1:] = np.any([np.diff(alleles[column]) != 0 for column in ALLELE_KEY], axis=0)
     return is_first
 
 
 def _normalised(edits: pd.DataFrame, path: Path, reference: Reference) -> np.ndarray:
-    """Refuses a REF that disagrees with the reference, unless that is masked with N."""
+    """Return a `_NORMAL` row for each edit. Refuse a REF that disagrees with the reference, unless that has N."""
     contigs, normal = list(reference.lengths), np.zeros(len(edits), _NORMAL)
     for number, rows in rows_by_value(edits.contig.to_numpy()):
         contig, on_contig = contigs[number], edits.iloc[rows]

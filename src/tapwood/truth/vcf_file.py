@@ -21,11 +21,12 @@ from tapwood.truth.mending import mend
 from tapwood.truth.variant_lines import Query, indexed_lines, is_text, variant_lines
 
 _SEEK_GAP = 50_000
-"""Intervals closer than this are read in one query, since each query inflates at least one block again."""
+"""Intervals up to this many bases apart are read in one query, since each query inflates at least one block again."""
 _FORMAT_COLUMN = 8
+"""The index of FORMAT, which is also the number of columns that every record must have."""
 _WARNINGS_LOCK = threading.Lock()
 
-set_htslib_log_level(0)  # cyvcf2 has its own copy of htslib, so this silences nothing else
+set_htslib_log_level(0)  # cyvcf2 has its own copy of htslib, so this silences nothing else.
 
 
 class VcfFile:
@@ -58,7 +59,7 @@ class VcfFile:
         self._vcf.close()
 
     def records(self, contigs: Iterable[str], regions: Regions | None = None) -> Iterator[Variant]:
-        """The records on `contigs` that have an ALT, each once. With an index, those far from `regions` are skipped."""
+        """Yield each record on `contigs` that has an ALT, once. With an index, those far from `regions` are skipped."""
         wanted = set(contigs)
         # cyvcf2 hands over the half-parsed record, which can crash it, when a bad line is on an undeclared contig.
         for name in wanted.difference(self.contigs):
@@ -96,23 +97,27 @@ class VcfFile:
         return self._from_bcf(queries)
 
     def _index(self) -> Path | None:
-        """An index that does not fit would hide records, so the file is then read from the start."""
+        """Return the file's index, or None if it has none or one that does not fit.
+
+        An index that does not fit would hide records, so the file is then read from the start.
+        """
         indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self.path}{suffix}")).is_file()]
         return indexes[0] if indexes and all(bins_fit(self.path, index) for index in indexes) else None
 
     def _parsed(self, chunks: Iterable[bytes]) -> Iterator[Variant]:
+        """Mend each run of lines, and yield its records as cyvcf2 parses them from a temporary file."""
         header = self._vcf.raw_header.encode()
         for lines in filter(None, (mend(chunk, self.path, self._check_quality) for chunk in chunks)):
             with contextlib.ExitStack() as stack:
                 try:  # cyvcf2 parses only files
-                    piece = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".vcf"))
-                    piece.writelines([header, lines])
-                    piece.flush()
+                    temporary = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".vcf"))
+                    temporary.writelines([header, lines])
+                    temporary.flush()
                 except OSError as error:
                     raise TapwoodError(
                         f"{self.path}: reading it needs a temporary file ({error.strerror}); set TMPDIR to a free disk"
                     ) from error
-                yield from stack.enter_context(contextlib.closing(VCF(piece.name, lazy=True)))
+                yield from stack.enter_context(contextlib.closing(VCF(temporary.name, lazy=True)))
 
     def _from_bcf(self, queries: list[Query]) -> Iterator[Variant]:
         for query in queries:
@@ -134,13 +139,14 @@ def _length(contig_line: dict) -> int | None:
 
 
 def _queries(contig: str, intervals: np.ndarray) -> list[Query]:
+    """Return queries that cover a contig's sorted intervals, joining those within `_SEEK_GAP` of each other."""
     apart = intervals[1:, 0] - intervals[:-1, 1] > _SEEK_GAP
     starts, ends = intervals[np.append(True, apart), 0].tolist(), intervals[np.append(apart, True), 1].tolist()
     return [Query(contig, *span) for span in zip(starts, ends, [-1, *ends], strict=False)]
 
 
 def _check_ending(path: Path) -> None:
-    """Catch the cuts that htslib accepts: between two BGZF blocks, and inside the last line of plain text."""
+    """Refuse the truncations that htslib accepts: between two BGZF blocks, and inside the last line of plain text."""
     with path.open("rb") as file:
         head = file.read(16)
         file.seek(max(path.stat().st_size - MAX_BLOCK, 0))
@@ -157,6 +163,7 @@ def _check_ending(path: Path) -> None:
 
 
 def _is_whole_line(columns: list[bytes], expected: int) -> bool:
+    """Tell whether a last line has the `expected` columns, and its last sample a value for each key of FORMAT."""
     if len(columns) < max(expected, _FORMAT_COLUMN):
         return False
     return len(columns) == _FORMAT_COLUMN or columns[-1].count(b":") >= columns[_FORMAT_COLUMN].count(b":")
