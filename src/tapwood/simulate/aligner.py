@@ -1,7 +1,8 @@
 """Write each read's true alignment as a CIGAR, with its ends treated as a local aligner treats them.
 
 An end that scores badly is cut back, whether for errors, an adapter, a chimera's junction or a nearby indel. It is
-then extended without gaps where that pays, and otherwise clipped. Scores are bwa mem's, on the unconverted bases.
+then extended without gaps where that pays, and otherwise clipped. The scores are the defaults of BWA-MEM (Li 2013),
+on the unconverted bases. A match scores 1, and each base of a gap costs 1.
 """
 
 from typing import NamedTuple
@@ -14,14 +15,26 @@ from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.sequencer import INSERTED, UNPLACED, SequencedReads
 
 MAX_OPERATIONS = 24
+"""The most operations in a CIGAR. A read that needs more is left unmapped."""
 _OPERATION_BITS = 4
-"""A CIGAR operation is its length shifted by this, plus its kind."""
+"""In BAM, a CIGAR operation is its length shifted left by this many bits, plus its kind."""
 
-_MISMATCH, _GAP_OPEN, _CLIP, _MIN_SCORE = 4, 6, 5, 30
+_MISMATCH = 4
+"""The penalty for a mismatch."""
+_GAP_OPEN = 6
+"""The penalty for opening a gap."""
+_CLIP = 5
+"""The penalty for clipping an end, applied here as a bonus for reaching it."""
+_MIN_SCORE = 30
+"""The lowest score of a mapped read."""
 
 
 class Placements(NamedTuple):
-    """One entry for each read. An unmapped read has no operations."""
+    """The reads' alignments, with an entry for each read.
+
+    `start` and `end` are indexes into the window's reference bases. `cigar` has the shape (reads, `MAX_OPERATIONS`),
+    and `operations` says how many of a row are used, which is 0 for an unmapped read.
+    """
 
     start: np.ndarray
     end: np.ndarray
@@ -40,8 +53,8 @@ def align(reads: SequencedReads, reference: np.ndarray) -> Placements:
 
 
 @shared
-def _best_stretch(bases: np.ndarray, places: np.ndarray, reference: np.ndarray) -> tuple[int, int, int]:
-    """The first and last base of the true alignment's best-scoring stretch, and its score."""
+def _best_local_alignment(bases: np.ndarray, places: np.ndarray, reference: np.ndarray) -> tuple[int, int, int]:
+    """Return the first and the last base of the best-scoring part of a read's true alignment, and its score."""
     best = first = last = begin = score = 0
     previous = UNPLACED
     for i in range(len(bases)):
@@ -64,7 +77,10 @@ def _best_stretch(bases: np.ndarray, places: np.ndarray, reference: np.ndarray) 
 
 @shared
 def _extend(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, edge: int, step: int) -> int:
-    """Continue from the aligned base `edge` without gaps. Returns the base at which it is best to stop."""
+    """Extend an alignment without gaps from the read's base `edge`, in the direction `step`.
+
+    Return the base at which it is best to stop.
+    """
     best = score = 0
     i = edge + step
     while 0 <= i < len(bases) and reference[places[i - step] + step] != N:
@@ -91,6 +107,7 @@ def _append(cigar: np.ndarray, count: int, kind: int, length: int) -> int:
 
 @shared
 def _write_cigar(places: np.ndarray, first: int, last: int, cigar: np.ndarray) -> int:
+    """Write the CIGAR of a read that is aligned from base `first` to `last`, and return its count of operations."""
     count, previous = 0, places[first] - 1
     for i in range(len(places)):
         kind = SOFT_CLIP if i < first or i > last else INSERTION if places[i] == INSERTED else MATCH
@@ -104,7 +121,7 @@ def _write_cigar(places: np.ndarray, first: int, last: int, cigar: np.ndarray) -
 @kernel
 def _align(bases: np.ndarray, places: np.ndarray, reference: np.ndarray, out: Placements) -> None:
     for row in range(len(bases)):
-        first, last, score = _best_stretch(bases[row], places[row], reference)
+        first, last, score = _best_local_alignment(bases[row], places[row], reference)
         if score >= _MIN_SCORE:
             first = _extend(bases[row], places[row], reference, first, -1)
             last = _extend(bases[row], places[row], reference, last, 1)

@@ -1,4 +1,4 @@
-"""A writer for BAM records that are already sorted and compressed."""
+"""Write a BAM and its index from records that are already sorted and compressed."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -15,16 +15,17 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
 
 _LEVEL = 4
+"""The level of DEFLATE compression."""
 
 
 def deflate(text: bytes | np.ndarray) -> bytes:
-    """BGZF blocks, which can be joined to others."""
+    """Compress bytes into BGZF blocks, which can be joined to others. No end-of-file block is added."""
     return bgzf.compress(np.frombuffer(text, np.uint8), _LEVEL)[0].tobytes()
 
 
 @contextlib.contextmanager
 def open_output(path: Path, partial: Path) -> Iterator[BinaryIO]:
-    """Open the stand-in of `path` for writing, and explain a full disk."""
+    """Open `partial`, the temporary file that will become `path`, and turn a failed write into a clear error."""
     try:
         with partial.open("wb") as file:
             yield file

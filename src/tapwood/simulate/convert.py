@@ -23,11 +23,14 @@ from tapwood.simulate.methylome import context_betas, expected_beta, planted_bet
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
 from tapwood.simulate.source import Batch, join, open_source
 
-_MATE_REACH = 1_000  # mates that start farther apart than this are taken not to overlap
+_MATE_REACH = 1_000
+"""Mates that start more bases apart than this are taken not to overlap."""
 log = logging.getLogger(__name__)
 
-_STRETCH_BITS = 18
+_MAP_BITS = 18
+"""Records whose positions differ only in this many low bits, within 262 kb, share one `ConversionMap`."""
 _UNPLACED = "*"
+"""The name that stands for the contig of unplaced reads."""
 
 
 def convert_bam(
@@ -41,18 +44,20 @@ def convert_bam(
     chemistry: SimulatedChemistry = DEFAULT_CHEMISTRY,
     report: Callable[[int, int], None] | None = None,
 ) -> None:
-    """Write every record of a sorted, indexed BAM or CRAM, or those that overlap `regions`, to an indexed BAM.
+    """Convert every record of a sorted, indexed BAM or CRAM, or those that overlap `regions`, into an indexed BAM.
 
-    Whether a cytosine is converted depends on the seed, the read's name and the position, so mates agree.
+    Whether a cytosine is converted depends on the seed, the read's name and the position, so mates agree. `report` is
+    called with the bases of the genome that are done, and their total.
     """
     if output.suffix != ".bam":
         raise TapwoodError(f"{output}: converted reads are written as BAM; end the name in .bam")
-    alignments = Alignments([source], reference)  # refuses a missing index, the wrong reference and a truncated file
+    # Opening the file refuses a missing index, the wrong reference and a truncated file.
+    alignments = Alignments([source], reference)
     if shows_conversion(alignments, threads):
         log.warning("%s: its CpGs are converted already; converting is for ordinary reads, not TAPS or 5-Base", source)
     with open_source(source, reference, regions, threads) as opened:
         converter = _Converter(reference, [*opened.lengths, _UNPLACED], seed, chemistry)
-        contig_starts = np.cumsum([0, *opened.lengths.values()])  # unplaced reads, on contig -1, find the total
+        contig_starts = np.cumsum([0, *opened.lengths.values()])  # Unplaced reads, on contig -1, find the total.
         note = f"@CO\tconverted in silico by tapwood {__version__} with seed {seed} and {chemistry}"
         header = "\n".join([*opened.header.splitlines(), note, ""])
         with bam.write_bam(output, header, opened.lengths, threads) as file:
@@ -64,6 +69,7 @@ def convert_bam(
 
 
 def _with_neighbours(batches: Iterator[Batch]) -> Iterator[tuple[Batch, Batch, Batch]]:
+    """Yield each batch between the one before it and the one after it. An empty batch stands in at each end."""
     nothing = Batch(np.empty(0, np.uint8), np.zeros(1, np.int64))
     before = nothing
     for batch, after in itertools.pairwise(itertools.chain(batches, [nothing])):
@@ -79,7 +85,10 @@ class _Converter:
     chemistry: SimulatedChemistry
 
     def run(self, batches: tuple[Batch, Batch, Batch]) -> tuple[bytes, np.void]:
-        """The middle batch, converted and deflated, and its last record. The others lend the mates that it lacks."""
+        """Return the middle batch converted and deflated, and the fixed fields of its last record.
+
+        The batches before and after it supply the mates that it lacks.
+        """
         before, batch, after = batches
         own = batch.cores()
         count = len(before.offsets) - 1
@@ -93,18 +102,21 @@ class _Converter:
         longest = int(cores["length"].max())
         room = [rewrite.Unpacked(*each) for each in np.empty((2, len(rewrite.Unpacked._fields), longest + 1), np.int64)]
         out, size = np.empty(len(batch.data), np.uint8), 0
-        changes = (np.diff(own["contig"]) != 0) | (np.diff(own["position"] >> _STRETCH_BITS) != 0)
+        changes = (np.diff(own["contig"]) != 0) | (np.diff(own["position"] >> _MAP_BITS) != 0)
         for start, end in itertools.pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(own)]):
-            stretch = self._stretch(own[start:end], longest + _MATE_REACH)
-            size += rewrite.convert_records(records, first + start, first + end, stretch, room[0], room[1], out[size:])
+            conversion = self._conversion_map(own[start:end], longest + _MATE_REACH)
+            size += rewrite.convert_records(
+                records, first + start, first + end, conversion, room[0], room[1], out[size:]
+            )
         return bam.deflate(out[:size]), own[-1]
 
-    def _stretch(self, cores: np.ndarray, margin: int) -> rewrite.ConversionMap:
+    def _conversion_map(self, cores: np.ndarray, margin: int) -> rewrite.ConversionMap:
+        """Build the `ConversionMap` from `margin` bases before some records' starts to `margin` bases after them."""
         contig = self.contigs[cores["contig"][0]]
         start, end = int(cores["position"].min()) - margin, int(cores["position"].max()) + margin
         known = contig in self.reference.lengths
         bases = self.reference.fetch(contig, start, end) if known else np.full(end - start, N, np.uint8)
-        # A read's haplotype is unknown, so an allele-specific stretch has its mean.
+        # A read's haplotype is unknown, so an allele-specific region has the mean of its two β.
         beta = planted_beta(self.reference, contig, start, end, self.seed, self.chemistry.methylation).mean(axis=0)
         chemistry = self.chemistry
         outside = context_betas(chemistry), float(chemistry.site_spread), root_key(self.seed, contig, "outside CpGs")
@@ -115,12 +127,13 @@ class _Converter:
 
 
 def _count_near(cores: np.ndarray, edge: np.void) -> int:
+    """Count the records that start within `_MATE_REACH` of the record `edge`, on its contig."""
     near = (cores["contig"] == edge["contig"]) & (np.abs(cores["position"] - edge["position"]) <= _MATE_REACH)
     return int(near.sum()) if edge["contig"] >= 0 else 0
 
 
 def _overlapping_mates(cores: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """For each record, the number of its mate if the two may overlap, and otherwise -1."""
+    """Return for each record the index of its mate if the two may overlap, and otherwise -1."""
     primary = np.flatnonzero(cores["flag"] & (PAIRED | UNMAPPED | SECONDARY | SUPPLEMENTARY) == PAIRED)
     order = primary[np.argsort(names[primary], kind="stable")]
     left, right = order[:-1], order[1:]

@@ -1,4 +1,4 @@
-"""A small data set made from a seed alone: a genome, two individuals and their converted reads."""
+"""Make a small data set from a seed alone: a genome, two individuals and their converted reads."""
 
 import tempfile
 from pathlib import Path
@@ -17,13 +17,45 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 
 _CONTIG_SHARES = {"demo1": 0.5, "demo2": 0.3, "demo3": 0.2}
-_MIN_BASES, _LINE, _FASTQ_LINES = 20_000, 60, 4
-_EDGE = 500  # coverage falls off at a contig's ends, so they are not confident
-_GC, _ISLAND_GC, _LOST_CPG_SHARE = 0.44, 0.64, 0.78
-# The mean distance between two features of each kind.
-_ISLAND_SPACING, _COPY_SPACING, _HOMOPOLYMER_SPACING, _TANDEM_SPACING = 30_000, 6_000, 2_500, 6_000
-_VARIANT_SPACING, _INDEL_SHARE, _HOMOZYGOUS_SHARE = 250, 0.08, 0.38
-_TRANSITION_WEIGHT, _CPG_WEIGHT, _DENOVO_WEIGHT, _MAX_INDEL = 3.4, 14, 1.8, 12
+"""Each contig's name and its share of the genome."""
+_MIN_BASES = 20_000
+"""The fewest bases in a demo genome."""
+_LINE = 60
+"""The bases in a line of the FASTA file."""
+_FASTQ_LINES = 4
+"""The lines of one FASTQ record."""
+_EDGE = 500
+"""The bases at each end of a contig that have no variants and are not confident, since coverage falls off there."""
+_GC = 0.44
+"""The GC content of the background sequence, before it loses CpGs."""
+_ISLAND_GC = 0.64
+"""The GC content of a CpG island."""
+_LOST_CPG_SHARE = 0.78
+"""The share of CpGs outside islands that become TpG or CpA, as by deamination."""
+
+_ISLAND_SPACING = 30_000
+"""The mean bases between two CpG islands."""
+_COPY_SPACING = 6_000
+"""The mean bases between two copies of the interspersed repeat."""
+_HOMOPOLYMER_SPACING = 2_500
+"""The mean bases between two planted homopolymers."""
+_TANDEM_SPACING = 6_000
+"""The mean bases between two tandem repeats."""
+
+_VARIANT_SPACING = 250
+"""The mean bases between two variants of one individual."""
+_INDEL_SHARE = 0.08
+"""The share of variants that are indels."""
+_HOMOZYGOUS_SHARE = 0.38
+"""The share of variants that are homozygous."""
+_TRANSITION_WEIGHT = 3.4
+"""How many times likelier a base's transition is than each of its transversions."""
+_CPG_WEIGHT = 14
+"""How many times likelier a transition is in a CpG than elsewhere."""
+_DENOVO_WEIGHT = 1.8
+"""How many times likelier an SNV is if it makes a new CpG."""
+_MAX_INDEL = 12
+"""The most bases in an indel."""
 
 
 def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: float = 25, threads: int = 1) -> None:
@@ -58,14 +90,15 @@ def _random_bases(generator: np.random.Generator, size: int, gc: float) -> np.nd
 
 
 def _contig(generator: np.random.Generator, size: int) -> np.ndarray:
+    """Draw the base codes of a contig that is poor in CpGs, and has repeats and CpG islands."""
     codes = _random_bases(generator, size, _GC)
 
-    def plant(piece: np.ndarray) -> None:
-        start = generator.integers(size - len(piece))
-        codes[start : start + len(piece)] = piece
+    def plant(feature: np.ndarray) -> None:
+        start = generator.integers(size - len(feature))
+        codes[start : start + len(feature)] = feature
 
     element = _random_bases(generator, 300, 0.52)
-    for _ in range(size // _COPY_SPACING):  # diverged copies of one element with a poly-A tail, as of Alu
+    for _ in range(size // _COPY_SPACING):  # These are diverged copies of one element with a poly-A tail, like Alu.
         copy = np.where(generator.random(len(element)) < 0.15, _random_bases(generator, len(element), _GC), element)
         plant(np.append(copy, np.full(generator.integers(8, 22), A)))
     cpgs = np.flatnonzero((codes[:-1] == C) & (codes[1:] == G))
@@ -82,7 +115,7 @@ def _contig(generator: np.random.Generator, size: int) -> np.ndarray:
 
 
 def _variants(generator: np.random.Generator, codes: np.ndarray) -> list[tuple[int, str, str]]:
-    """Sorted 0-based positions with REF and ALT. No two records overlap."""
+    """Draw one individual's variants on a contig, as sorted 0-based positions with REF and ALT. No two overlap."""
     count = len(codes) // _VARIANT_SPACING
     weights = np.ones((len(codes), 4))
     weights[np.arange(len(codes)), codes ^ 2] = _TRANSITION_WEIGHT  # A <-> G and C <-> T

@@ -1,4 +1,4 @@
-"""The two haplotypes of a sample, from a truth VCF."""
+"""Build the two haplotypes of a sample from a truth VCF."""
 
 import itertools
 import zlib
@@ -16,8 +16,9 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.vcf_file import VcfFile
 
 MAX_ALLELE = 500
-"""Longer alleles, like symbolic ones, are left out."""
-_RECENT = 8  # how many of a haplotype's last edits a new one is checked against
+"""The most bases in a REF or an ALT. Longer alleles are left out, as symbolic ones are."""
+_RECENT = 8
+"""How many of a haplotype's last edits a new one is checked against for overlap."""
 
 
 class _Call(NamedTuple):
@@ -43,13 +44,13 @@ class Edits(NamedTuple):
 
 
 class Haplotype(NamedTuple):
-    """A stretch of one chromosome, with an entry for each of its bases."""
+    """The sequence of one chromosome over a slice of the reference, with an entry for each of its own bases."""
 
     bases: np.ndarray
     places: np.ndarray
-    """The index in the reference stretch; for an inserted base, that of the base before the insertion."""
+    """Each base's index in the reference slice. An inserted base has that of the base before the insertion."""
     ranks: np.ndarray
-    """0 for an aligned base, and 1, 2, ... along an insertion."""
+    """Each base's rank in an insertion: 1, 2 and so on, or 0 for an aligned base."""
 
 
 class Individual(NamedTuple):
@@ -83,7 +84,7 @@ def read_individual(path: Path, reference: Reference, regions: Regions, seed: in
 
 
 def apply_edits(edits: Edits, bases: np.ndarray, origin: int) -> Haplotype:
-    """The haplotype over reference `bases` that start at `origin`. Edits that cross an end are left out."""
+    """Return the haplotype over reference `bases` that start at `origin`. Edits that cross an end are left out."""
     first, last = np.searchsorted(edits.starts, origin + 1), np.searchsorted(edits.ends, origin + len(bases))
     last = max(first, last)
     starts, ends = edits.starts[first:last] - origin, edits.ends[first:last] - origin
@@ -102,12 +103,15 @@ def apply_edits(edits: Edits, bases: np.ndarray, origin: int) -> Haplotype:
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The indexes of several ranges, end to end."""
+    """Return the indexes of several ranges, end to end: starts [2, 7] and sizes [2, 1] give [2, 3, 7]."""
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
 def _checked(records: Iterable[Variant], path: Path, reference: Reference, intervals: np.ndarray) -> Iterator[_Call]:
-    """The passing records in the intervals, once their order and their REF are known to be right."""
+    """Yield the passing records that start in the intervals, except those over an N of the reference.
+
+    Raise an error if records are out of order, or if one of these has a wrong REF or no GT.
+    """
     edges, previous = intervals.ravel(), 0
     for record in records:
         if record.start < previous:
@@ -132,6 +136,7 @@ def _checked(records: Iterable[Variant], path: Path, reference: Reference, inter
 
 
 def _phase(calls: Iterable[_Call], seed: int) -> tuple[list[_Edit], list[_Edit]]:
+    """Share the calls' alleles between two haplotypes, by the rules that `read_individual` gives."""
     haplotypes: tuple[list[_Edit], list[_Edit]] = [], []
     for record, genotype, phased in calls:
         pair = [_edit(record, index) for index in (genotype[0], genotype[-1])]
@@ -148,7 +153,10 @@ def _phase(calls: Iterable[_Call], seed: int) -> tuple[list[_Edit], list[_Edit]]
 
 
 def _edit(record: Variant, index: int) -> _Edit | None:
-    """An allele without the bases that it shares with REF, so that it overlaps its neighbours only if it must."""
+    """Return allele `index` of a record as an edit, or None if it is REF, missing, not all ACGT or too long.
+
+    The bases that it shares with REF are trimmed, so that it overlaps its neighbours only if it must.
+    """
     if not 0 < index <= len(record.ALT):
         return None
     ref, alt = record.REF.upper(), record.ALT[index - 1].upper()
@@ -165,20 +173,21 @@ def _shared_length(one: str, other: str) -> int:
 
 
 def _fits(edit: _Edit | None, haplotype: list[_Edit]) -> bool:
+    """Tell whether an edit neither overlaps one of a haplotype's recent edits nor has the same range as one."""
     return edit is None or not any(
         (edit.start < other.end and other.start < edit.end) or edit[:2] == other[:2] for other in haplotype[-_RECENT:]
     )
 
 
 def _left_aligned(edits: list[_Edit], reference: Reference, contig: str) -> list[_Edit]:
-    """Move each plain indel left through its repeat, as far as the edit before it allows."""
+    """Left-align each plain indel through its repeat (Tan et al. 2015), as far as the edit before it allows."""
     moved = [_Edit(0, 0, "")]
     for start, end, bases in edits:
         before = moved[-1]
         if start < before.end:
             continue
         if start == end == before.end and before.end - before.start > len(before.bases):
-            moved[-1] = before._replace(bases=before.bases + bases)  # an insertion whose anchor is deleted
+            moved[-1] = before._replace(bases=before.bases + bases)  # This insertion's anchor is deleted.
             continue
         if start == end or not bases:
             origin = max(before.end, start - MAX_ALLELE)

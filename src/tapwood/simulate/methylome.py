@@ -1,4 +1,4 @@
-"""A seeded methylome: β for a cytosine at any position, whether or not the reference has one there."""
+"""Draw a seeded methylome, which has a β for a cytosine at any position, even where the reference has none."""
 
 import re
 
@@ -12,10 +12,28 @@ from tapwood.runtime.jit import shared
 from tapwood.simulate.draws import by_tile, logistic, root_key, uniform
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, DEFAULT_EPIALLELES, Epialleles, SimulatedChemistry
 
-_DOMAIN_SIZE, _PARTIAL_SHARE, _PARTIAL_BETA = 20_000, 0.2, 0.5
-_ELEMENT_SIZE, _LOW_SHARE, _LOW_BETA = 1_000, 0.05, 0.15
-_ISLAND_REACH, _BARE_ISLAND_SHARE, _ISLAND_BETA = 200, 0.8, 0.02
-_SHORE_DENSITY, _ISLAND_DENSITY = 0.03, 0.055  # CpGs a base
+_DOMAIN_SIZE = 20_000
+"""The bases in a domain, which is partially methylated or not as a whole."""
+_PARTIAL_SHARE = 0.2
+"""The share of domains that are partially methylated."""
+_PARTIAL_BETA = 0.5
+"""The β of such a domain."""
+_ELEMENT_SIZE = 1_000
+"""The bases in an element, which has low methylation or not as a whole."""
+_LOW_SHARE = 0.05
+"""The share of elements with low methylation."""
+_LOW_BETA = 0.15
+"""The β of such an element."""
+_ISLAND_REACH = 200
+"""The bases on each side of a position over which the density of CpGs is measured."""
+_BARE_ISLAND_SHARE = 0.8
+"""The share of domains whose CpG islands are unmethylated."""
+_ISLAND_BETA = 0.02
+"""The β of an unmethylated island."""
+_SHORE_DENSITY = 0.03
+"""The CpGs a base at which an island's shore begins."""
+_ISLAND_DENSITY = 0.055
+"""The CpGs a base from which a position is wholly in an island."""
 
 
 def planted_beta(
@@ -27,7 +45,11 @@ def planted_beta(
     level: float,
     epialleles: Epialleles = DEFAULT_EPIALLELES,
 ) -> np.ndarray:
-    """β, of shape (2 haplotypes, end - start), for a CpG whose C is at each position. Both its strands share it."""
+    """Return the β of a CpG whose C is at each position, with the shape (2 haplotypes, end - start).
+
+    Both strands of a CpG share it. `level` is the median β of the methylated bulk, and shifts the odds of every site
+    alike.
+    """
 
     def tiles(purpose: str, size: int) -> np.ndarray:
         return by_tile(root_key(seed, contig, purpose), start, end, size)
@@ -46,7 +68,7 @@ def planted_beta(
 
 
 def allelic_stretches(contig: str, length: int, seed: int, epialleles: Epialleles) -> tuple[np.ndarray, np.ndarray]:
-    """Where a contig's allele-specific stretches start, and their β, of shape (2 haplotypes, stretches)."""
+    """Return where a contig's allele-specific regions start, and their β, of shape (2 haplotypes, regions)."""
     size = epialleles.asm_length
     draws = uniform(root_key(seed, contig, "element"), np.arange(-(-length // size))).astype(np.float32)
     allelic, betas = _allelic(draws, epialleles)
@@ -54,18 +76,19 @@ def allelic_stretches(contig: str, length: int, seed: int, epialleles: Epiallele
 
 
 def _allelic(draws: np.ndarray, epialleles: Epialleles) -> tuple[np.ndarray, np.ndarray]:
+    """Return which uniform draws make their region allele-specific, and for those each haplotype's β."""
     allelic = draws > 1 - epialleles.asm_share
     first_is_first = draws[allelic] > 1 - epialleles.asm_share / 2
     return allelic, np.where([first_is_first, ~first_is_first], *epialleles.asm_betas)
 
 
 def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
-    """The share of molecules that read as T, after incomplete conversion and background."""
+    """Return the share of molecules that read as T, given incomplete conversion and the background rate."""
     return ChemistryTable(chemistry.conversion_rate, chemistry.background_rate).rate(beta)
 
 
 def context_betas(chemistry: SimulatedChemistry) -> np.ndarray:
-    """The mean β of each context outside CpGs, with a last entry for `NO_CONTEXT`."""
+    """Return the mean β of each context outside CpGs, with a last entry of 0 for `NO_CONTEXT`."""
     patterns = chemistry.outside_cpgs
     betas = [next((beta for pattern, beta in patterns if re.fullmatch(pattern, name)), 0) for name in CONTEXTS]
     return np.array([*betas, 0], np.float32)
@@ -73,12 +96,12 @@ def context_betas(chemistry: SimulatedChemistry) -> np.ndarray:
 
 @shared
 def site_beta(mean: float, spread: float, draw: float) -> float:
-    """The β of one site outside CpGs, from a uniform draw. Over many sites it has the mean, whatever the spread."""
+    """Return the β of one site outside CpGs, from a uniform draw. Over many sites it averages `mean` at any spread."""
     return float(mean + spread * (draw ** (1 / mean - 1) - mean)) if spread and mean else mean
 
 
 def _islandness(reference: Reference, contig: str, start: int, end: int) -> np.ndarray:
-    """0 in CpG-poor sequence, rising over the shores to 1 in islands."""
+    """Return a weight for each position: 0 in CpG-poor sequence, rising over the shores to 1 in islands."""
     if contig not in reference.lengths:
         return np.zeros(end - start)
     bases = reference.fetch(contig, start - _ISLAND_REACH, end + _ISLAND_REACH + 1)

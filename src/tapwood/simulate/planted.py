@@ -1,4 +1,4 @@
-"""The BED files of planted methylation: of each CpG, and of the allele-specific stretches."""
+"""Format the BED files of planted methylation: that of each CpG, and that of the allele-specific regions."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ HEADER = b"#chr\tstart\tend\tstrand\tbeta\texpected_beta\tcpg\thaplotypes\n"
 
 
 def allelic_table(reference: Reference, regions: Regions, settings: SimulationSettings) -> bytes:
-    """The stretches that overlap the regions and are not all N, each with the β around which its CpGs scatter."""
+    """Return the BED text of the allele-specific regions that overlap `regions` and are not all N.
+
+    Each has, for both haplotypes, the β around which its CpGs scatter.
+    """
     lines = ["#chr\tstart\tend\tbeta_1\tbeta_2\n"]
     for contig, length in reference.lengths.items():
         starts, betas = allelic_stretches(contig, length, settings.seed, settings.epialleles)
@@ -28,9 +31,9 @@ def allelic_table(reference: Reference, regions: Regions, settings: SimulationSe
 
 
 def planted_rows(window: Segment, intervals: np.ndarray, chemistry: SimulatedChemistry) -> bytes:
-    """A row for each cytosine in the intervals that is part of a CpG on a haplotype, with its mean β over those.
+    """Return a BED row for each cytosine in the intervals that is part of a CpG on either haplotype.
 
-    An inserted cytosine has no position, and so no row.
+    Its β is the mean over the haplotypes that have the CpG. An inserted cytosine has no position, and so no row.
     """
     key_parts, beta_parts = [], []
     for haplotype, levels in zip(window.haplotypes, window.beta, strict=True):

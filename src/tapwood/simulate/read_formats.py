@@ -11,9 +11,12 @@ from tapwood.simulate.sequencer import SequencedReads
 from tapwood.simulate.shearing import ShearedFragments
 
 READ_GROUP = "1"
+"""The ID of the one read group."""
 
 _PHRED_OFFSET = 33
+"""What FASTQ adds to a quality to make it a character."""
 _BIN_SHIFTS = (26, 23, 20, 17, 14)
+"""The log2 of the bases in a bin, at each level of the binning index of the SAM/BAM specification."""
 
 
 def bam_records(
@@ -24,7 +27,10 @@ def bam_records(
     origin: int,
     owned: tuple[int, int],
 ) -> np.ndarray:
-    """The bytes of the reads whose positions lie in the `owned` range, in sorted order."""
+    """Return the uncompressed BAM records of the reads whose positions lie in the `owned` range, in sorted order.
+
+    `contig` is the contig's number in the header, and `origin` the position from which `alignments` count.
+    """
     core = _core(fragments, alignments, contig, origin)
     rows = np.flatnonzero((core["position"] >= owned[0]) & (core["position"] < owned[1]))
     rows = rows[np.argsort(core["position"][rows], kind="stable")]
@@ -40,7 +46,7 @@ def bam_records(
         reads.qualities[rows],
         b"ASC",
         alignments.score[rows, None].astype(np.uint8),
-        b"msS",  # the mate's sum of qualities, which samtools fixmate adds
+        b"msS",  # This is the mate's sum of qualities, which samtools fixmate adds.
         reads.qualities.sum(axis=1, dtype="<u2")[rows ^ 1, None].view(np.uint8),
         b"thC",
         fragments.haplotype[rows // 2, None],
@@ -59,7 +65,7 @@ def bam_records(
 
 
 def fastq_records(fragments: ShearedFragments, reads: SequencedReads) -> np.ndarray:
-    """The bytes of the pairs, read 1 then read 2, as the sequencer gives them."""
+    """Return the interleaved FASTQ text of the pairs, read 1 then read 2, in the orientation of sequencing."""
     bases, qualities = reads.bases ^ reads.conversions, reads.qualities + _PHRED_OFFSET
     bases[1::2], qualities[1::2] = T - bases[1::2, ::-1], qualities[1::2, ::-1]
     rows = np.arange(len(bases)) ^ np.repeat(fragments.strand == OB, 2)
@@ -69,12 +75,13 @@ def fastq_records(fragments: ShearedFragments, reads: SequencedReads) -> np.ndar
 
 
 def _core(fragments: ShearedFragments, alignments: Placements, contig: int, origin: int) -> np.ndarray:
+    """Return the fixed fields of each read's BAM record, except its size and the lengths of its name and bases."""
     rows = np.arange(len(alignments.start))
     mates, fragment, reverse = rows ^ 1, rows // 2, rows % 2 == 1
     mapped = alignments.operations > 0
     both = mapped & mapped[mates]
     start = origin + np.where(mapped, alignments.start, alignments.start[mates])
-    start[~mapped & ~mapped[mates]] = -1  # no window owns a pair of which neither read aligns
+    start[~mapped & ~mapped[mates]] = -1  # No window owns a pair of which neither read aligns.
     end = np.where(mapped, origin + alignments.end, start + 1)
 
     core = np.zeros(len(rows), CORE)
@@ -99,13 +106,17 @@ def _core(fragments: ShearedFragments, alignments: Placements, contig: int, orig
 
 
 def _names(keys: np.ndarray) -> np.ndarray:
-    """Names in Illumina's form, since theirs are a good part of a real BAM's size. They keep about 60 bits."""
+    """Return a row of bytes for each key: a read name that keeps about 60 of its bits.
+
+    The names have Illumina's form, since such names are a good part of a real BAM's size.
+    """
     flow_cell, lane = _digits(keys // 10**15, 4), _digits(keys // 10**14, 1)
     tile, x, y = _digits(keys // 10**10, 4), _digits(keys // 10**5, 5), _digits(keys, 5)
     return _table(len(keys), b"SIM:1:FC", flow_cell, b":", lane, b":", tile, b":", x, b":", y)
 
 
 def _digits(numbers: np.ndarray, width: int) -> np.ndarray:
+    """Return the last `width` decimal digits of each number, as a row of ASCII bytes."""
     powers = 10 ** np.arange(width - 1, -1, -1, dtype=np.uint32)
     return ((numbers % 10**width).astype(np.uint32)[:, None] // powers % 10 + ord("0")).astype(np.uint8)
 

@@ -13,33 +13,48 @@ from tapwood.runtime.jit import kernel, shared
 from tapwood.simulate.draws import mix, uniform
 from tapwood.simulate.methylome import site_beta
 
-_TRUSTED_QUALITY = 15  # below this, a base that differs from the reference is likelier an error than a variant
+_TRUSTED_QUALITY = 15
+"""Below this base quality, a base that differs from the reference is likelier an error than a variant."""
 _RANK_BITS = 10
-_ADAPTER = encode("AGATCGGAAGAGC")  # how Illumina's adapters of both reads begin
-_ADAPTER_OVERRUN, _BASES_PER_ADAPTER_ERROR = 4, 6  # an alignment can run a few bases into an adapter by chance
+"""The low bits of a site, which hold a base's rank in an insertion. See `Unpacked.sites`."""
+_ADAPTER = encode("AGATCGGAAGAGC")
+"""The bases with which Illumina's adapters of both reads begin."""
+_ADAPTER_OVERRUN = 4
+"""The most bases by which an alignment is taken to have run into an adapter by chance."""
+_BASES_PER_ADAPTER_ERROR = 6
+"""A clip may differ from the adapter once in this many bases."""
 _TWIN_REACH = 3
+"""The bases on each side that are compared, to tell whether two mates' bases are one base of the molecule."""
 _CODES = np.full(16, N, np.int64)
+"""The base code for each of BAM's four-bit codes, with N for the ambiguous ones."""
 _CODES[[1 << base for base in (A, C, G, T)]] = A, C, G, T
-_MD, _NM = int.from_bytes(b"MD", "little"), int.from_bytes(b"NM", "little")
+_MD = int.from_bytes(b"MD", "little")
+"""The name of the `MD` tag, as the integer that its two bytes read as."""
+_NM = int.from_bytes(b"NM", "little")
+"""The name of the `NM` tag, in the same form."""
 
 
 class ConversionMap(NamedTuple):
-    """The reference under some records, and the chance that a C is converted there."""
+    """The reference under some records, from position `origin` on, and the chance that a C is converted there."""
 
     origin: int
     bases: np.ndarray
     cpg_chance: np.ndarray
-    """For a CpG whose C is at each position."""
+    """The chance of conversion in a CpG whose C is at each position."""
     context_betas: np.ndarray
+    """The mean β of each context outside CpGs. A site's own β is drawn with `site_spread` and `site_key`."""
     site_spread: float
     site_key: np.uint64
     bare_chance: float
+    """The chance that an unmethylated C reads as T."""
     methylated_chance: float
+    """The chance that a methylated C reads as T."""
     wrong_strand: float
+    """The share of fragments that are converted as if they came from the other strand."""
 
 
 class RecordBatch(NamedTuple):
-    """Raw records, and for each the hash of its name and the number of its mate, or -1."""
+    """Raw records with their offsets, and for each the hash of its name and the index of its mate, or -1."""
 
     data: np.ndarray
     offsets: np.ndarray
@@ -48,18 +63,21 @@ class RecordBatch(NamedTuple):
 
 
 class Unpacked(NamedTuple):
-    """Room for one read, with an entry for each base."""
+    """Scratch space for one read, with an entry for each base."""
 
     bases: np.ndarray
     qualities: np.ndarray
     sites: np.ndarray
-    """The position shifted by `_RANK_BITS`, plus the rank in an insertion. Clips continue the alignment."""
+    """Each base's position shifted left by `_RANK_BITS`, plus its rank if it is inserted.
+
+    Soft-clipped bases continue the alignment without gaps.
+    """
     clipped: np.ndarray
 
 
 @kernel
 def hash_names(data: np.ndarray, offsets: np.ndarray, key: np.uint64, names: np.ndarray) -> None:
-    """Give each record a key that its mate shares."""
+    """Write to `names` a hash of each record's name, which its mate shares."""
     for index in range(len(names)):
         names[index] = key
         for at in range(offsets[index] + bam.NAME, bam.fragment_name_end(data, offsets[index])):
@@ -69,9 +87,18 @@ def hash_names(data: np.ndarray, offsets: np.ndarray, key: np.uint64, names: np.
 
 @kernel
 def convert_records(
-    records: RecordBatch, first: int, last: int, stretch: ConversionMap, own: Unpacked, mate: Unpacked, out: np.ndarray
+    records: RecordBatch,
+    first: int,
+    last: int,
+    conversion: ConversionMap,
+    own: Unpacked,
+    mate: Unpacked,
+    out: np.ndarray,
 ) -> int:
-    """Write a range of the records to `out`, converted. Returns the number of bytes."""
+    """Write the records from `first` up to `last` to `out`, converted, and return the number of bytes.
+
+    `own` and `mate` are scratch space.
+    """
     at = 0
     for index in range(first, last):
         record, other = records.offsets[index], records.mates[index]
@@ -81,15 +108,16 @@ def convert_records(
             _unpack(records.data, records.offsets[other], mate) if other >= 0 else 0,
         )
         flag, packed = read_u16(records.data, record + bam.FLAG), at + bam.seq_start(records.data, record) - record
-        _convert(own, mate, lengths, flag, records.names[index], stretch, out[packed:])
+        _convert(own, mate, lengths, flag, records.names[index], conversion, out[packed:])
         at += size
     return at
 
 
 @shared
 def _copy_without_stale_tags(data: np.ndarray, record: int, out: np.ndarray) -> int:
+    """Copy a record to `out` without its `MD` and `NM` tags, and return its new size in bytes."""
     end = bam.record_end(data, record)
-    start, stop = record, bam.tags_start(data, record)  # first, all but the tags
+    start, stop = record, bam.tags_start(data, record)  # The first part to copy is all but the tags.
     size = 0
     while start < end:
         if start == record or stop - start < 3 or read_u16(data, start) not in (_MD, _NM):
@@ -103,6 +131,7 @@ def _copy_without_stale_tags(data: np.ndarray, record: int, out: np.ndarray) -> 
 
 @shared
 def _unpack(data: np.ndarray, record: int, read: Unpacked) -> int:
+    """Fill `read` from a record, with any adapter turned into Ns, and return the read's length."""
     length, packed = read_u32(data, record + bam.SEQ_LENGTH), bam.seq_start(data, record)
     position = read_i32(data, record + bam.POSITION)
     for i in range(length):
@@ -145,7 +174,11 @@ def _hide_adapter(read: Unpacked, length: int, reverse: bool) -> None:
 
 @shared
 def _in_step(own: Unpacked, mate: Unpacked, lengths: tuple[int, int], i: int, j: int) -> bool:
-    """Whether the mates' bases i and j are one base of the molecule. A missed indel puts two at one position."""
+    """Tell whether base i of a read and base j of its mate are one base of the molecule.
+
+    An indel that the aligner missed puts two different ones at one position, so the bases around them must differ at
+    most once.
+    """
     differences = 0
     for offset in range(-min(i, j, _TWIN_REACH), min(lengths[0] - i, lengths[1] - j, _TWIN_REACH + 1)):
         one, other = own.bases[i + offset], mate.bases[j + offset]
@@ -156,18 +189,19 @@ def _in_step(own: Unpacked, mate: Unpacked, lengths: tuple[int, int], i: int, j:
 
 @shared
 def _site(read: Unpacked, length: int, i: int, step: int) -> int:
-    """The site of the base `step` from base i: across any gap, or straight on past the read's end."""
+    """Return the site of the base that lies `step` from base i: across any gap, or straight on past the read's end."""
     return read.sites[i + step] if 0 <= i + step < length else read.sites[i] + step * (1 << _RANK_BITS)
 
 
 @shared
-def _place(stretch: ConversionMap, site: int) -> int:
-    return min(max((site >> _RANK_BITS) - stretch.origin, 0), len(stretch.bases) - 1)
+def _place(conversion: ConversionMap, site: int) -> int:
+    """Return the index of a site in the map's bases, clamped to their ends."""
+    return min(max((site >> _RANK_BITS) - conversion.origin, 0), len(conversion.bases) - 1)
 
 
 @shared
 def _evidence(read: Unpacked, length: int, i: int, step: int) -> tuple[int, int]:
-    """The quality and the base `step` from base i."""
+    """Return the quality and the base that lie `step` from base i, or -1 and N if there is no such base or i is -1."""
     if i < 0 or not 0 <= i + step < length or read.bases[i + step] == N:
         return -1, N
     return read.qualities[i + step], read.bases[i + step]
@@ -175,18 +209,22 @@ def _evidence(read: Unpacked, length: int, i: int, step: int) -> tuple[int, int]
 
 @shared
 def _fragment_base(own: tuple[int, int], mate: tuple[int, int], reference: int) -> int:
-    """The better of the mates' bases, or the reference's if neither is to be trusted. Both mates get one answer."""
+    """Return the better of the mates' bases, or the reference's if neither is to be trusted.
+
+    Each mate gives a quality and a base. Both mates get one answer, even where their qualities tie.
+    """
     quality, base = own if own[0] > mate[0] or (own[0] == mate[0] and own[1] > mate[1]) else mate
     return reference if quality < _TRUSTED_QUALITY and reference != N else base
 
 
 @shared
 def _convert(
-    own: Unpacked, mate: Unpacked, lengths: tuple[int, int], flag: int, name: np.uint64, stretch: ConversionMap,
+    own: Unpacked, mate: Unpacked, lengths: tuple[int, int], flag: int, name: np.uint64, conversion: ConversionMap,
     packed: np.ndarray,
 ) -> None:  # fmt: skip
+    """Convert a read's cytosines in its `packed` bases, each with the chance that its context in the fragment gives."""
     top = (flag & bam.REVERSE == 0) == (flag & bam.READ2 == 0)
-    strand = OT if top != (uniform(mix(name, 0), 0) < stretch.wrong_strand) else OB
+    strand = OT if top != (uniform(mix(name, 0), 0) < conversion.wrong_strand) else OB
     cytosine, thymine, step = unconverted_base(strand), converted_base(strand), onward(strand)
     j = 0
     for i in range(lengths[0]):
@@ -200,14 +238,14 @@ def _convert(
         for offset in (2 * step, step, 0):
             beside = _site(own, lengths[0], i, offset)
             aligned = not own.clipped[i] and beside % (1 << _RANK_BITS) == 0
-            known = stretch.bases[_place(stretch, beside)] if aligned else N
+            known = conversion.bases[_place(conversion, beside)] if aligned else N
             evidence = _evidence(own, lengths[0], i, offset), _evidence(mate, lengths[1], twin, offset)
             second, first, base = first, base, _fragment_base(evidence[0], evidence[1], known)
         if is_cpg(strand, first):
-            chance = stretch.cpg_chance[_place(stretch, _site(own, lengths[0], i, min(step, 0)))]
+            chance = conversion.cpg_chance[_place(conversion, _site(own, lengths[0], i, min(step, 0)))]
         else:
-            mean = stretch.context_betas[context_of(strand, first, A if second == N else second)]
-            beta = site_beta(mean, stretch.site_spread, uniform(stretch.site_key, site))
-            chance = stretch.bare_chance + beta * (stretch.methylated_chance - stretch.bare_chance)
+            mean = conversion.context_betas[context_of(strand, first, A if second == N else second)]
+            beta = site_beta(mean, conversion.site_spread, uniform(conversion.site_key, site))
+            chance = conversion.bare_chance + beta * (conversion.methylated_chance - conversion.bare_chance)
         if base == cytosine and uniform(name, site) < chance:
             packed[i // 2] ^= (1 << cytosine | 1 << thymine) << 4 * (1 - i % 2)

@@ -27,12 +27,19 @@ from tapwood.simulate.shearing import MAX_SPAN, cut_fragments
 from tapwood.simulate.templates import Segment, build_templates
 
 _SUFFIXES = (".bam", ".fq", ".fastq", ".fq.gz", ".fastq.gz")
-_SHARD_READ_BASES, _SHARD_SIZES = 4_000_000, (1_000, 150_000)
-_DRIFT = 500  # how far outside its fragment a read may be aligned, by slippage or by extension
-_REACH = MAX_SPAN + _DRIFT  # how far from a read's position its fragment may begin or end
+_SHARD_READ_BASES = 4_000_000
+"""The sequenced bases that one shard, a thread's unit of work, should have."""
+_SHARD_SIZES = (1_000, 150_000)
+"""The least and the most reference bases at which shards are cut, whatever the depth."""
+_DRIFT = 500
+"""How many bases outside its fragment a read may be aligned, by slippage or by extension."""
+_REACH = MAX_SPAN + _DRIFT
+"""How many bases from a read's position its fragment may begin or end."""
 _MARGIN = _REACH + _DRIFT + 2 * MAX_ALLELE
+"""The reference bases that are fetched on each side of a shard, to hold its fragments and their alleles."""
 
 _Shard = tuple[str, int, int]
+"""A shard's contig, start and end."""
 
 
 def simulate_sample(
@@ -47,7 +54,8 @@ def simulate_sample(
 ) -> None:
     """Write the fragments that overlap `regions` to `output`, and what was planted to `planted_paths(output)`.
 
-    The name chooses between a sorted, indexed BAM and interleaved FASTQ.
+    `output` is a sorted, indexed BAM or interleaved FASTQ, as its name says. `report` is called with the number of
+    shards that are done, and their total.
     """
     beta_output, asm_output = planted_paths(output)
     regions = Regions.whole(reference.lengths) if regions is None else regions
@@ -78,7 +86,7 @@ def simulate_sample(
 
 
 def planted_paths(output: Path) -> list[Path]:
-    """`x.bam` and `x.fq.gz` give `x.beta.bed.gz` and `x.asm.bed.gz`."""
+    """Return the paths of the planted methylation: `x.bam` and `x.fq.gz` give `x.beta.bed.gz` and `x.asm.bed.gz`."""
     for suffix in _SUFFIXES:
         if output.name.endswith(suffix):
             return [output.with_name(f"{output.name.removesuffix(suffix)}.{kind}.bed.gz") for kind in ("beta", "asm")]
@@ -94,10 +102,10 @@ class _Simulation:
     suffix: str
 
     def run(self, shard: _Shard) -> tuple[bytes, bytes]:
-        """The shard's part of both outputs.
+        """Return the shard's bytes of the reads' file, and those of the BED of planted β.
 
-        It owns the BAM records whose positions lie in it. A fragment is a function of its place, so one that crosses
-        an edge is simply made on both sides.
+        A shard owns the BAM records whose positions lie in it. A fragment is a function of its place, so one that
+        crosses an edge is simply made on both sides.
         """
         contig, start, end = shard
         origin = start - _MARGIN

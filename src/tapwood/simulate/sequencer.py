@@ -17,46 +17,87 @@ from tapwood.simulate.shearing import SLIP_ROOM, ShearedFragments
 from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
 from tapwood.simulate.templates import FORWARD, Templates
 
-INSERTED, UNPLACED = -1, -2
-"""In place of a reference index: an inserted base, and a base of an adapter or of a chimera's far side."""
+INSERTED = -1
+"""The value that an inserted base has in place of a reference index."""
+UNPLACED = -2
+"""The value for a base of an adapter, or of a chimera's far side."""
 
 _TRANSITION = 2
-_PCR_ERROR_RATE, _CONTRACTION_SHARE = 1e-4, 0.65
-_FURTHER_SLIP_SHARE = 0.15  # of the slips that reach some number of units go on to the next
-_SUBSTITUTIONS = np.array([2, 2, 2, 2, 2, 1, 1, 3], np.uint8)  # PCR's, as XOR masks
+"""The XOR mask that turns a base's code into its transition's."""
+_PCR_ERROR_RATE = 1e-4
+"""The chance that PCR changes a base of a molecule, which both mates then show."""
+_CONTRACTION_SHARE = 0.65
+"""The share of slips, and of the sequencer's indels, that lose bases."""
+_FURTHER_SLIP_SHARE = 0.15
+"""The chance that a slip of some number of units goes on to one more."""
+_SUBSTITUTIONS = np.array([2, 2, 2, 2, 2, 1, 1, 3], np.uint8)
+"""The equally likely errors of PCR, as XOR masks of a base's code."""
 _ADAPTERS = np.stack(
     [encode(adapter) for adapter in ("AGATCGGAAGAGCACACGTCTGAACTCCAGTCA", "AGATCGGAAGAGCGTCGTGTAGGGAAAGAGTGT")]
 )
+"""The Illumina adapters into which read 1 and read 2 run on past a short fragment."""
 
-# Pairs hold the values of read 1 and read 2.
-_POOR_TAIL_SHARE, _NOISY_SHARE = (0.10, 0.13), (0.008, 0.04)
-_TOP_QUALITY, _READ_SPREAD = (42.5, 42.0), 1.2
-_DIP_RATE, _POOR_DIP_RATE, _POOR_PENALTY = 0.012, 0.7, 6.0
-_LOWEST_DIP, _DIP_RANGE, _LOWEST_TRAP, _TRAP_RANGE = 5, 22, 8, 24
-_STEADY_SHARE, _STEADY_REACH = 0.6, 4  # a quality that is near its level tends to repeat
-_ECHO_SHARE = 0.4  # of errors repeat the base before, as when a cluster falls out of phase
-_SCATTER = -2.2 * np.log((np.arange(64) + 0.5) / 64)  # quantiles of a base's shortfall from its cycle's quality
+_POOR_TAIL_SHARE = (0.10, 0.13)
+"""The share of reads whose quality is poor from some cycle on, for read 1 and read 2."""
+_NOISY_SHARE = (0.008, 0.04)
+"""The share of reads that are poor throughout, for read 1 and read 2."""
+_TOP_QUALITY = (42.5, 42.0)
+"""The highest level of quality, as a phred, for read 1 and read 2."""
+_READ_SPREAD = 1.2
+"""The mean phreds by which a read's own level lies below that."""
+_DIP_RATE = 0.012
+"""The chance that a base's quality dips. It is scaled from 0.3 times at a read's start to 1.3 at its end."""
+_POOR_DIP_RATE = 0.7
+"""The most that is added to the chance of a dip where a read is poor. Each read draws its own share of it."""
+_POOR_PENALTY = 6.0
+"""The phreds by which the level falls where a read is poor."""
+_LOWEST_DIP = 5
+"""The lowest quality of a dip, and of any base."""
+_DIP_RANGE = 22
+"""The number of qualities, from the lowest up, among which a dip draws evenly."""
+_LOWEST_TRAP = 8
+"""The lowest quality of a context error, which `Templates.trap_rate` describes."""
+_TRAP_RANGE = 24
+"""The number of qualities, from the lowest up, among which such an error draws."""
+_STEADY_SHARE = 0.6
+"""The chance that a base repeats the quality before it, if that is near the level."""
+_STEADY_REACH = 4
+"""A quality is near the level if it is fewer phreds from it than this."""
+_ECHO_SHARE = 0.4
+"""The share of errors that repeat the base before, as when a cluster falls out of phase."""
+_SCATTER = -2.2 * np.log((np.arange(64) + 0.5) / 64)
+"""The quantiles of a base's shortfall from its cycle's quality, in phreds."""
 _ERROR_RATES = 10 ** (-np.arange(64) / 10)
+"""The chance of an error at each quality."""
 _BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 31], np.arange(64), "right")]
+"""The binned quality for each quality."""
 
-# Counters of the keys that are derived from a molecule's or a read's key.
+# These counters derive a key for each purpose: the first line's from a molecule's key, and the second's from a read's.
 _SLIPS, _CONVERSIONS, _PCR_ERRORS, _OWN_LEVEL, _FOLLOWERS = range(32, 37)
 _LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS, _INDELS = range(8)
 
 
 class SequencedReads(NamedTuple):
-    """Arrays of shape (reads, read length). Row 2f is fragment f's forward read, and row 2f + 1 its reverse read."""
+    """The reads of some fragments, as arrays of shape (reads, read length).
+
+    Row 2f is fragment f's forward read, and row 2f + 1 its reverse read.
+    """
 
     bases: np.ndarray
-    """As they would be read without conversion."""
+    """The base codes as they would be read without conversion."""
     conversions: np.ndarray
-    """The XOR masks that convert them."""
+    """The XOR masks that convert those bases, with 0 for a base that stays as it is."""
     qualities: np.ndarray
     places: np.ndarray
     """Each base's true index in the window, `INSERTED` or `UNPLACED`."""
 
 
 class _Molecule(NamedTuple):
+    """Scratch space for one molecule, with an entry for each base.
+
+    `sources` are its indexes in the templates, and the other fields are as in `SequencedReads`.
+    """
+
     sources: np.ndarray
     places: np.ndarray
     bases: np.ndarray
@@ -64,13 +105,15 @@ class _Molecule(NamedTuple):
 
 
 class _Likeness(NamedTuple):
+    """The parameters by which the CpGs of one molecule are methylated alike. See `Epialleles.correlation`."""
+
     correlation: float
     rates: np.ndarray
     """The chances that an unmethylated and a methylated C read as T."""
 
 
 def sequence(templates: Templates, fragments: ShearedFragments, settings: SimulationSettings) -> SequencedReads:
-    """Read both ends of each fragment."""
+    """Convert and amplify each fragment, and read both its ends."""
     shape = 2 * len(fragments.start), settings.read_length
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
     molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_SLIP * MAX_UNIT + 1), np.int64))
@@ -82,6 +125,7 @@ def sequence(templates: Templates, fragments: ShearedFragments, settings: Simula
 
 @shared
 def _slipped_units(key: np.uint64, most: int) -> int:
+    """Draw how many repeat units one slip gains or loses, from 1 to `most`."""
     units = 1
     while units < most and uniform(key, units) < _FURTHER_SLIP_SHARE:
         units += 1
@@ -90,7 +134,10 @@ def _slipped_units(key: np.uint64, most: int) -> int:
 
 @shared
 def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, molecule: _Molecule) -> int:
-    """Trace a molecule along its template, slipping in repeats. Returns its length, which an N may cut short."""
+    """Trace a molecule along its template from index `at`, slipping in repeats.
+
+    Return its length, which an N may cut short.
+    """
     size, slips, room = 0, templates.slips, SLIP_ROOM
     while size < length and templates.bases[at] != N:
         rate = slips.rate[at]
@@ -137,6 +184,7 @@ def _treat(
 
 @shared
 def _quality(draw: float, level: float, dip_rate: float, before: int) -> int:
+    """Return a base's quality for a uniform draw: a dip, the quality `before` again, or a little under `level`."""
     if draw < dip_rate:
         return _LOWEST_DIP + int(draw / dip_rate * _DIP_RANGE)
     if draw > 1 - _STEADY_SHARE and abs(before - level) < _STEADY_REACH:
@@ -146,12 +194,13 @@ def _quality(draw: float, level: float, dip_rate: float, before: int) -> int:
 
 @shared
 def _misread(base: int, before: int, draw: float) -> int:
+    """Return a wrong base for a uniform draw: the base `before`, or any of the three others."""
     return before if draw < _ECHO_SHARE and before != base else base ^ (1 + int(draw * 2**20) % 3)
 
 
 @shared
 def _index(done: int, length: int, direction: int) -> int:
-    """The base of a molecule that a read comes to after `done` others."""
+    """Return the index of the molecule's base that a read comes to after `done` others."""
     return done if direction == FORWARD else length - 1 - done
 
 
@@ -160,6 +209,11 @@ def _read_end(
     templates: Templates, molecule: _Molecule, length: int, key: np.uint64, mate: int, shortfall: np.ndarray,
     reads: SequencedReads, row: int,
 ) -> None:  # fmt: skip
+    """Sequence one end of a molecule into `row` of `reads`, cycle by cycle.
+
+    `mate` is 0 for read 1 and 1 for read 2, and `shortfall` has the phreds by which each cycle lies below the read's
+    level.
+    """
     cycles, direction = len(shortfall), row % 2
     level = _TOP_QUALITY[mate] + _READ_SPREAD * np.log(uniform(key, _LEVEL))
     poor_from = cycles * np.sqrt(uniform(key, _TAIL) / _POOR_TAIL_SHARE[mate])
@@ -168,7 +222,7 @@ def _read_end(
     poor_dip_rate = _POOR_DIP_RATE * uniform(key, _SEVERITY) + _DIP_RATE
     qualities, errors, hazards = mix(key, _QUALITIES), mix(key, _ERRORS), mix(key, _HAZARDS)
     indels = mix(key, _INDELS)
-    before = quality = done = 0  # `done` counts the molecule's bases, which an indel puts out of step with the cycles
+    before = quality = done = 0  # `done` counts the molecule's bases, which an indel puts out of step with the cycles.
     for cycle in range(cycles):
         trapped = added = False
         if 0 < done < length - 1:

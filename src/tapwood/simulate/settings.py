@@ -1,21 +1,25 @@
-"""What a user can choose about a simulated library."""
+"""Define what a user can choose about a simulated library."""
 
 from dataclasses import dataclass, replace
 
 from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION
 from tapwood.runtime.errors import TapwoodError
 
-MIN_INSERT, MAX_INSERT = 40, 1200
+MIN_INSERT = 40
+"""The fewest bases in a fragment."""
+MAX_INSERT = 1200
+"""The most bases in a fragment."""
 
 METHYLOMES = {
     "somatic": (("CA.", 0.01),),
     "neuron": (("CAC", 0.3), ("CA.", 0.08)),
     "plant": (("C.G", 0.5), ("C..", 0.1)),
 }
-"""Choices of `SimulatedChemistry.outside_cpgs`."""
+"""The named choices of `SimulatedChemistry.outside_cpgs`."""
 SLIPPAGES = ("heavy", "pcr", "pcr-free")
 PARALOGS = ("mild", "hard")
 MAX_PARALOG_SHARE = 0.25
+"""The highest share of the genome that may have a paralog."""
 
 
 def _require(name: str, value: float, least: float, most: float) -> None:
@@ -37,7 +41,7 @@ class SimulatedChemistry:
     background_rate: float = USUAL_BACKGROUND
     """The chance that an unmethylated C reads as T."""
     methylation: float = 0.85
-    """The median β of the genome's methylated bulk. 0 leaves every CpG bare, and 1 methylates every one."""
+    """The median β of the genome's methylated bulk. 0 leaves every CpG unmethylated, and 1 methylates every one."""
     outside_cpgs: tuple[tuple[str, float], ...] = METHYLOMES["somatic"]
     """Patterns of trinucleotides, each with its mean β. The first that fits counts."""
     site_spread: float = 0
@@ -61,11 +65,13 @@ class Epialleles:
     correlation: float = 0.0
     """The chance that a CpG follows its molecule's own level. With 1, a molecule's CpGs of equal β are all alike."""
     cpg_spread: float = 0.7
-    """How far a CpG's log odds lie from those of its stretch."""
+    """The standard deviation of a CpG's log odds of methylation around those of its region."""
     asm_share: float = 0.02
-    """The share of the genome in which the haplotypes differ."""
+    """The share of the genome with allele-specific methylation (ASM), in which the haplotypes differ."""
     asm_length: int = 1_000
+    """The bases in each allele-specific region."""
     asm_betas: tuple[float, float] = (0.92, 0.06)
+    """The β of the two haplotypes in such a region. Each region draws which haplotype has which."""
 
     def __post_init__(self) -> None:
         _require("correlation", self.correlation, 0, 1)
@@ -84,10 +90,11 @@ class SimulationSettings:
     """A paired-end library. The defaults are a whole-genome TAPS library."""
 
     depth: float = 30
-    """Mean read depth. Overlapping mates count twice, and adapter bases not at all."""
+    """The mean read depth. Overlapping mates count twice, and adapter bases not at all."""
     seed: int = 1
     read_length: int = 150
     insert_size: float = 420
+    """The mean bases in a fragment. `insert_sd` is their standard deviation."""
     insert_sd: float = 100
     binned_qualities: bool = False
     chemistry: SimulatedChemistry = DEFAULT_CHEMISTRY
@@ -96,7 +103,7 @@ class SimulationSettings:
     converted: bool = True
     """False gives the same fragments, errors and alignments with no base converted."""
     sample_name: str | None = None
-    """The read group's SM. By default, the truth set's sample."""
+    """The read group's SM. With None, it is the name of the truth set's sample."""
     slippage: str = "heavy"
     """How often repeats change length. "heavy" is more often than in a usual PCR library, and by one unit only."""
     paralogs: str = "mild"
@@ -116,5 +123,5 @@ class SimulationSettings:
         _require("paralog share", self.paralog_share, 0, MAX_PARALOG_SHARE)
 
     def as_cfdna(self) -> "SimulationSettings":
-        """The same library with the short inserts of cell-free DNA: nine in ten have 120 to 170 bases."""
+        """Return the same library with the short inserts of cell-free DNA: nine in ten have 120 to 170 bases."""
         return replace(self, insert_size=145, insert_sd=15)

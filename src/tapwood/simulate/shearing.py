@@ -16,47 +16,60 @@ SLIP_ROOM = MAX_INSERT // 3
 """The most template bases that one molecule may lose by slipping."""
 
 _UNIQUE_MAPQ = 60
-_DUPLICATE_SHARE, _LEAST_WRONG_STRAND, _CHIMERA_SHARE, _LOW_MAPQ_SHARE = 0.01, 0.003, 0.015, 0.01
+"""The MAPQ of a fragment whose place is not in doubt."""
+_DUPLICATE_SHARE = 0.01
+"""The share of molecules that are read a second time, as a flagged duplicate."""
+_LEAST_WRONG_STRAND = 0.003
+"""The lowest share of fragments that are converted as the other strand, whatever the settings say."""
+_CHIMERA_SHARE = 0.015
+"""The share of fragments that fold back on themselves."""
+_LOW_MAPQ_SHARE = 0.01
+"""The share of a haplotype's fragments that get a MAPQ below `_UNIQUE_MAPQ`."""
+
+# These counters name the draws of a start site (the first two) and of a fragment.
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
-_FIRST_FRAGMENT = 16  # the counter at which a site's own draws end and its fragments' keys begin
+_FIRST_FRAGMENT = 16
+"""The counter at which a start site's own draws end and its fragments' keys begin."""
 
 
 class ShearedFragments(NamedTuple):
-    """One entry for each read pair."""
+    """A library's fragments, as arrays with an entry for each read pair."""
 
     name: np.ndarray
-    """64 bits that name the pair and key its sequencing errors."""
+    """The 64 bits that name the pair, and are the key of its sequencing errors."""
     molecule: np.ndarray
     """The key of conversion and of PCR errors, which a duplicate shares."""
     start: np.ndarray
-    """An index into the templates."""
+    """The index in the templates of the fragment's first base."""
     length: np.ndarray
     strand: np.ndarray
-    """OT or OB, as the flags will say."""
+    """The original strand, OT or OB, as the flags will say."""
     converted_strand: np.ndarray
+    """The strand as which the fragment is converted. For a wrong-strand fragment, that is the other one."""
     junction: np.ndarray
-    """The offset at which a chimera folds back on itself; the length if the fragment is sound."""
+    """The offset at which a chimera folds back on itself, or the length of a fragment that is no chimera."""
     filled: np.ndarray
-    """The bases at the original strand's 3' end that end repair wrote."""
+    """The number of bases at the original strand's 3' end that end repair wrote, which are never converted."""
     mapq: np.ndarray
     duplicate: np.ndarray
     haplotype: np.ndarray
-    """1 or 2, or 0 for a paralog's."""
+    """The fragment's haplotype, 1 or 2, or 0 if it comes from a paralog."""
 
     def take(self, which: np.ndarray) -> "ShearedFragments":
-        """Some of the fragments, by mask or by index."""
+        """Return some of the fragments, chosen by a mask or by indexes."""
         return ShearedFragments(*(column[which] for column in self))
 
 
 def cut_fragments(
     window: Segment, templates: Templates, start: int, end: int, settings: SimulationSettings
 ) -> ShearedFragments:
-    """The fragments that begin in a range of the contig. None holds an N."""
+    """Draw the fragments that begin in a range of the contig, duplicates included. None holds an N."""
     positions = window.origin + templates.places
     sites = np.flatnonzero((positions >= start) & (positions < end) & (templates.abundance > 0))
     keys = mix(root_key(settings.seed, window.contig, "fragments"), positions[sites])
     keys = mix(keys, templates.ranks[sites] * (PARALOG + 1) + templates.source[sites])
-    rate = settings.depth / (2 * 2 * min(settings.read_length, settings.insert_size))  # two mates, two haplotypes
+    # Each fragment has two mates, and each position two haplotypes.
+    rate = settings.depth / (2 * 2 * min(settings.read_length, settings.insert_size))
     counts = (rate * templates.abundance[sites] * exponential(keys, _CROWD) + uniform(keys, _COUNT)).astype(np.int64)
 
     first = np.repeat(sites, counts)
@@ -73,6 +86,7 @@ def cut_fragments(
 def _describe(
     keys: np.ndarray, first: np.ndarray, templates: Templates, settings: SimulationSettings
 ) -> ShearedFragments:
+    """Draw the length, strand and artefacts of each fragment, given its key and the index of its `first` base."""
     length = np.clip(
         np.rint(settings.insert_size + settings.insert_sd * logistic(keys, _LENGTH)), MIN_INSERT, MAX_INSERT
     )

@@ -25,25 +25,28 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel
 
 _VIEW = "import sys, pysam; pysam.view(*sys.argv[1:], catch_stdout=False)"
+"""The Python program by which the child process runs `samtools view`."""
 _PIPE_BYTES = 2 << 20
+"""The bytes that are read from the pipe at a time."""
 BATCH_BYTES = 8 << 20
+"""Roughly the bytes of records in one batch."""
 
 
 class Batch(NamedTuple):
-    """Whole records, end to end."""
+    """A buffer of whole, uncompressed BAM records, end to end."""
 
     data: np.ndarray
     offsets: np.ndarray
-    """Where each record starts, and where the last one ends."""
+    """The offset at which each record starts, and then that at which the last one ends."""
 
     def cores(self) -> np.ndarray:
-        """Each record's fixed fields."""
+        """Return each record's fixed fields, as a `CORE` row."""
         if not len(self.data):
             return np.empty(0, CORE)
         return np.lib.stride_tricks.sliding_window_view(self.data, CORE.itemsize)[self.offsets[:-1]].view(CORE).ravel()
 
     def part(self, first: int, last: int) -> "Batch":
-        """The records of a half-open range."""
+        """Return the records from index `first` up to `last`, which is excluded."""
         offsets = self.offsets[first : last + 1]
         return Batch(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
 
@@ -57,7 +60,7 @@ class RecordStream(NamedTuple):
 
 
 class _Inflater:
-    """Reads BGZF from a pipe. `gzip` would too, but 8 kB at a time, and so always waiting for the GIL."""
+    """A reader of BGZF from a pipe. `gzip` could read it too, but 8 kB at a time, and so always waiting for the GIL."""
 
     def __init__(self, pipe: BinaryIO) -> None:
         self._pipe = pipe
@@ -78,7 +81,7 @@ class _Inflater:
 
 
 def join(*batches: Batch) -> Batch:
-    """One batch of the records of several."""
+    """Return one batch with the records of several, in their order."""
     sizes = np.concatenate([[0], *(np.diff(batch.offsets) for batch in batches)])
     return Batch(np.concatenate([batch.data for batch in batches]), np.cumsum(sizes))
 
@@ -96,14 +99,14 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
             bed = Path(folder, "regions.bed")
             bed.write_text("".join(f"{name}\t{start}\t{end}\n" for name in regions for start, end in regions[name]))
             options += ["-M", "-L", str(bed)]
-        index = find_index(path, "cram" if read_header(path).is_cram else "bam")  # samtools may take a stale one
+        index = find_index(path, "cram" if read_header(path).is_cram else "bam")  # samtools may take a stale one.
         files = str(path.absolute()), str(index.absolute())
         reader, writer = os.pipe()
         child = subprocess.Popen(
             [sys.executable, "-P", "-c", _VIEW, *options, "-o", f"/dev/fd/{writer}", "-X", *files],
             pass_fds=[writer],
             stderr=subprocess.DEVNULL,
-            env={"REF_PATH": folder, **os.environ},  # or htslib may ask a public server for a missing contig
+            env={"REF_PATH": folder, **os.environ},  # Otherwise htslib may ask a public server for a missing contig.
         )
         os.close(writer)
         try:
@@ -121,6 +124,7 @@ def open_source(path: Path, reference: Reference, regions: Regions | None, threa
 
 
 def _read_batches(stream: _Inflater, child: subprocess.Popen[bytes]) -> Iterator[Batch]:
+    """Yield batches of whole records. Raise `EOFError` if the last record is cut short, or the child fails."""
     rest = bytearray()
     while fresh := stream.read(BATCH_BYTES):
         data = np.frombuffer(rest + fresh, np.uint8)
@@ -135,7 +139,10 @@ def _read_batches(stream: _Inflater, child: subprocess.Popen[bytes]) -> Iterator
 
 @kernel
 def _find_offsets(data: np.ndarray, offsets: np.ndarray) -> int:
-    """htslib has checked each record's lengths, so only the end of the data needs care."""
+    """Fill in the offsets of the whole records in `data`, and return their number.
+
+    htslib has checked each record's lengths, so only the end of the data needs care.
+    """
     count = 0
     while offsets[count] + 4 <= len(data) and record_end(data, offsets[count]) <= len(data):
         offsets[count + 1] = record_end(data, offsets[count])

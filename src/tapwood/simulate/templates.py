@@ -1,4 +1,4 @@
-"""The chromosomes that a window's fragments are cut from, and what can go wrong at each of their bases."""
+"""Build the chromosomes that a window's fragments are cut from, and the chances of what can go wrong at each base."""
 
 from typing import NamedTuple
 
@@ -18,45 +18,65 @@ from tapwood.simulate.slippage import Slips, find_slips, tandem_repeats
 PARALOG = 2
 """The number of the template after the two haplotypes: a diverged copy that the reference lacks."""
 FORWARD, REVERSE = range(2)
+"""The directions in which a read can run along the reference."""
 
-_COVERAGE_KNOT, _COVERAGE_SWING = 700, 0.25
-_TRAP_RUN, _TRAP_SHARE, _TRAP_MEAN_RATE, _MAX_TRAP_RATE = 5, 0.09, 0.08, 0.35
-_DERAIL_RUN, _DERAIL_RATE, _MAX_DERAIL_RATE = 10, 0.025, 0.6
+_COVERAGE_KNOT = 700
+"""The bases between two random values of coverage, which is interpolated between them."""
+_COVERAGE_SWING = 0.25
+"""The most by which coverage departs from its mean, as a share of it."""
+_TRAP_RUN = 5
+"""The fewest bases in a homopolymer after which a context error can occur."""
+_TRAP_SHARE = 0.09
+"""The share of sites with such a context that have errors. It is higher after longer homopolymers."""
+_TRAP_MEAN_RATE = 0.08
+"""The mean share of one direction's reads that err at such a site."""
+_MAX_TRAP_RATE = 0.35
+"""The highest share that err at any one site."""
+_DERAIL_RUN = 10
+"""The fewest bases in a homopolymer after which a read can turn poor."""
+_DERAIL_RATE = 0.025
+"""The chance of that after the shortest such homopolymer, and what each further base adds to it."""
+_MAX_DERAIL_RATE = 0.6
+"""The highest chance that a read turns poor after one homopolymer."""
 
 
 class Segment(NamedTuple):
-    """A stretch of the reference, and the sample over it."""
+    """A slice of the reference from position `origin` on, with the sample's two haplotypes over it."""
 
     contig: str
     origin: int
     bases: np.ndarray
     haplotypes: list[Haplotype]
     beta: np.ndarray
+    """The planted β of a CpG at each reference position, with the shape (2 haplotypes, bases)."""
 
 
 class Templates(NamedTuple):
-    """The two haplotypes and any paralog, end to end. The last axis of every array is their bases."""
+    """The two haplotypes and any paralog, end to end.
+
+    The last axis of every array is their bases. `bases`, `places` and `ranks` are as in a `Haplotype`.
+    """
 
     bases: np.ndarray
     places: np.ndarray
     ranks: np.ndarray
     source: np.ndarray
-    """0, 1 or `PARALOG`."""
+    """The template that the base belongs to: 0 or 1 for a haplotype, or `PARALOG`."""
     abundance: np.ndarray
     """How many fragments start here, relative to a haplotype's mean."""
     conversion: np.ndarray
     """For OT and OB, the chance that the base is converted."""
     cpg_beta: np.ndarray
-    """For OT and OB, the β of a CpG's cytosine, and else -1."""
+    """For OT and OB, the base's β if it is a CpG's cytosine, and otherwise -1."""
     slips: Slips
     trap_rate: np.ndarray
-    """For forward and reverse reads, the chance that the base before is read again in place of this one."""
+    """For forward and reverse reads, the chance of a context error: the base before is read again in its place."""
     derail_rate: np.ndarray
     """For forward and reverse reads, the chance that the read is poor from here on."""
 
 
 def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
-    """Lay out the window's templates."""
+    """Lay out the window's haplotypes and any paralog, with their coverage, methylation and chances of error."""
     positions = window.origin + np.arange(len(window.bases))
     knots = np.arange(positions[0] // _COVERAGE_KNOT, positions[-1] // _COVERAGE_KNOT + 2)
     swing = 2 * uniform(root_key(settings.seed, window.contig, "coverage"), knots) - 1
@@ -80,6 +100,7 @@ def build_templates(window: Segment, settings: SimulationSettings) -> Templates:
 def _conversion(
     bases: np.ndarray, beta: np.ndarray, draws: np.ndarray, settings: SimulationSettings
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Templates.conversion` and `Templates.cpg_beta`, each of shape (2 strands, bases)."""
     methylation, chemistry = np.zeros((2, len(bases)), np.float32), settings.chemistry
     cpg_beta = methylation - 1
     if not settings.converted:
@@ -98,6 +119,7 @@ def _methylate(
     methylation: np.ndarray,
     cpg_beta: np.ndarray,
 ) -> None:
+    """Write each cytosine's β to `methylation`, on its own strand, and for one in a CpG to `cpg_beta` too."""
     for at in range(2, len(bases) - 2):
         for strand in (OT, OB):
             step = onward(strand)
@@ -109,7 +131,11 @@ def _methylate(
 
 
 def _context_hazards(bases: np.ndarray, positions: np.ndarray, contig: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Errors that follow GGC, GGT and homopolymers in the order of reading, and so fall on one direction only."""
+    """Return `Templates.trap_rate` and `Templates.derail_rate`, each of shape (2 directions, bases).
+
+    Errors fall on the last base of GGC and GGT, and on the base after a homopolymer. These are found in the order of
+    reading, so a site's errors fall on reads of one direction only.
+    """
     traps, derails = np.zeros((2, 2, len(bases)), np.float32)
     for direction, step, (g, c, t) in ((FORWARD, 1, (G, C, T)), (REVERSE, -1, (C, G, A))):
         read = bases[::step]
