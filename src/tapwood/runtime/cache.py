@@ -15,10 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core.compiler_lock import global_compiler_lock
-
 from tapwood.runtime.files import cache_root, locked, whole_file
+from tapwood.runtime.numba_internals import use_cache
 from tapwood.runtime.precompile import note_missing
 
 _SOURCE_ROOT = Path(__file__).parents[2]
@@ -31,16 +29,14 @@ def cached(dispatcher: Any) -> Any:
     """Give a Numba dispatcher the package's cache, when it is first called. With no writable folder it has none."""
     if not (function := getattr(dispatcher, "py_func", None)):  # with the JIT disabled, a kernel is plain Python
         return dispatcher
-    modules, compile_signature = (function.__module__, function.__globals__["__name__"]), dispatcher.compile
-    source_hash(*modules)  # now, of the source that was imported
+    modules = function.__module__, function.__globals__["__name__"]
+    source_hash(*modules)  # The hash is taken now, so that it is of the source that was imported.
 
-    def compile_with_cache(signature: Any) -> Any:
-        with global_compiler_lock, contextlib.ExitStack() as held:
-            if folder := _folder_of(*modules):
-                _use_folder(dispatcher, folder, held)
-            return compile_signature(signature)
+    def lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
+        note_missing(f"{function.__module__}:{function.__name__.partition('.')[0]}")
+        return locked(folder / f"{function.__name__}.lock")
 
-    dispatcher.compile = compile_with_cache
+    use_cache(dispatcher, lambda: _folder_of(*modules), lock)
     return dispatcher
 
 
@@ -74,25 +70,6 @@ def _folder_of(*modules: str) -> Path | None:
             (folder := root / "kernels" / source_hash(*modules)).mkdir(parents=True, exist_ok=True)
             return folder
     return None
-
-
-def _use_folder(dispatcher: Any, folder: Path, held: contextlib.ExitStack) -> None:
-    """`held` gets a lock only if the cache lacks the kernel, since importing its library slows start-up."""
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        dispatcher.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = users_folder
-    function, load = dispatcher.py_func, dispatcher._cache._load_overload  # its public form first imports all of Numba
-
-    def load_or_lock(*key: Any) -> Any:
-        if (found := load(*key)) is not None:
-            return found
-        note_missing(f"{function.__module__}:{function.__name__.partition('.')[0]}")
-        held.enter_context(locked(folder / f"{function.__name__}.lock"))
-        return load(*key)  # another process may have compiled it meanwhile
-
-    dispatcher._cache.load_overload = load_or_lock
 
 
 @functools.cache

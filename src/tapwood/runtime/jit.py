@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from tapwood.runtime.cache import cached
+from tapwood.runtime.numba_internals import NO_REFERENCE_COUNTS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,6 +33,5 @@ def kernel(function: Function) -> Function:
     It runs without reference counting, which otherwise costs two atomic operations for each array passed to each
     helper. So it can neither allocate nor return an array, and it copies slices with loops.
     """
-    return cast(
-        Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function))
-    )
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **NO_REFERENCE_COUNTS)(function)
+    return cast(Function, cached(dispatcher))

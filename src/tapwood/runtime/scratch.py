@@ -6,8 +6,9 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from tapwood.runtime.numba_internals import vector_on_stack
 
 _WORD = 8
 
@@ -18,10 +19,6 @@ def stack_zeros(count: int, dtype: np.dtype) -> Callable[[], np.ndarray]:
     words = ir.ArrayType(word, -(-count * dtype.itemsize // _WORD))
 
     def build(context: Any, builder: Any, *_: Any) -> Any:
-        room, rows = cgutils.alloca_once(builder, words), context.make_array(kind)(context, builder)
-        builder.store(words(None), room)
-        data, size = builder.bitcast(room, rows.data.type), word(dtype.itemsize)
-        context.populate_array(rows, data=data, shape=[word(count)], strides=[size], itemsize=size, meminfo=None)
-        return rows._getvalue()
+        return vector_on_stack(context, builder, kind, words(None), word(count), word(dtype.itemsize))
 
     return cast(Callable[[], np.ndarray], intrinsic(lambda _: (kind(), build)))
