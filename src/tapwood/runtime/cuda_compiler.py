@@ -1,8 +1,13 @@
-"""Compile a step for the GPU with Numba-CUDA. It is imported only when the cache lacks a kernel."""
+"""Compile a step for the GPU with Numba-CUDA. This module is imported only when the cache lacks a kernel.
 
+It holds the one use of Numba-CUDA's internals, which is why pyproject.toml allows only one series. `compile_ptx` takes
+a compute capability, but asks the driver for it again for each function that the kernel calls, and no option stops
+that. So `assemble` answers in the driver's place while it compiles.
+"""
+
+import importlib
 import types
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from cuda import core
@@ -14,6 +19,7 @@ from tapwood.runtime.jit import wide
 from tapwood.runtime.prefetch import prefetch_byte
 
 cuda = numba_cuda()
+_dispatcher: Any = importlib.import_module("numba.cuda.dispatcher")
 
 STEP: Any = None
 TEAM = 1
@@ -41,10 +47,11 @@ overload(meet, target="cuda", strict=False)(lambda: _meet_in_warp)
 def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
     """The kernel's PTX. No driver is needed, so the processes that help to compile take none of the GPU's memory."""
     gpu = types.SimpleNamespace(compute_capability=divmod(int(capability), 10))
-    with mock.patch(
-        "numba.cuda.dispatcher.get_current_device", return_value=gpu
-    ):  # asked for each function that is called
+    ask_driver, _dispatcher.get_current_device = _dispatcher.get_current_device, lambda: gpu
+    try:
         return str(cuda.compile_ptx(step.inside(over_the_grid), signature, cc=gpu.compute_capability)[0])
+    finally:
+        _dispatcher.get_current_device = ask_driver
 
 
 def compile_step(step: Step, signature: tuple[Any, ...], capability: str) -> bytes:
