@@ -1,5 +1,5 @@
 # Every rule in this folder reruns when its inputs' contents, its tracked parameters or the package's version change.
-from tapwood.pipeline.reruns import rerun_by_provenance
+from tapwood.pipeline.snakemake_internals import rerun_by_provenance
 
 rerun_by_provenance(
     workflow,

@@ -1,4 +1,5 @@
 from tapwood.pipeline import unfinished
+from tapwood.pipeline.snakemake_internals import was_terminated
 
 UNFINISHED = unfinished.read_unfinished()
 FINISHED = [name for name in RUN.samples if name not in UNFINISHED]
@@ -19,7 +20,7 @@ onerror:
     failed = {name: failed[name] for name in RUN.samples if name in failed}
     reports = [job.output for job in workflow.dag.needrun_jobs() if job.name == "html_report"]
     lacks_model = RUN.model is None and not TRAINED_MODEL.exists() and not failed.keys().isdisjoint(RUN.controls)
-    if failed and reports and not workflow.scheduler._user_kill:
+    if failed and reports and not was_terminated(workflow):
         unfinished.withdraw(Path(reports[0].html), Path(reports[0].status), failed)
         if workflow.execution_settings.keep_going and not lacks_model:
             if len(UNFINISHED) < len(failed) < len(RUN.samples):

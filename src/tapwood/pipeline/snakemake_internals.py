@@ -1,9 +1,12 @@
-"""Have Snakemake rerun this workflow's jobs by their provenance, in place of dates and its records in `.snakemake/`.
+"""Every use of Snakemake's private names, which is why pyproject.toml allows only one series of Snakemake.
 
-Snakemake has no hook for that, so this module wraps three methods of a run's graph of jobs: the one that decides what
-must run, and those that are told when a job starts and when it has succeeded. All the rest is still Snakemake's: it
-makes missing files, reruns what follows a job that reruns, and obeys `--forcerun`, `--touch` and `--dry-run`. The rules
-of a workflow that uses this one as a module are judged as ever.
+Snakemake has no hook by which jobs could rerun by their provenance, in place of dates and its records in `.snakemake/`.
+So this module wraps three methods of a run's DAG: the one that decides what must run, and those that are told when a
+job starts and when it has succeeded. All the rest is still Snakemake's: it makes missing files, reruns what follows a
+job that reruns, and obeys `--forcerun`, `--touch` and `--dry-run`. The rules of a workflow that uses this one as a
+module are judged as ever.
+
+Nor does Snakemake tell an `onerror` handler whether a job failed or a signal stopped the run.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +16,11 @@ from typing import Any
 from snakemake.jobs import Reason
 
 from tapwood.pipeline.provenance import Provenance, mark_end
+
+
+def was_terminated(workflow: Any) -> bool:
+    """Return whether Snakemake is ending the run because it received SIGTERM."""
+    return bool(workflow.scheduler._user_kill)
 
 
 def _always(kind: type) -> Any:
