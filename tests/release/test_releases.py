@@ -43,7 +43,6 @@ def test_its_model_calls_a_sample(release, demo, tmp_path):
     scores = json.loads(figures.read_text())
     assert scores["snv"]["genotype"]["f1"] > 0.95
     assert scores["indel"]["genotype"]["f1"] > 0.9
-    assert ("##tapwoodBorrowedForest=indel" in vcf.read_text()) == ("indel" not in expected(release)["model"])
 
 
 def test_its_pickled_forests_predict_the_same(release):

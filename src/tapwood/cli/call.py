@@ -145,9 +145,7 @@ def call(
     profile = fit_library(engine, alignments, parse, spike_ins)
     engine, settled = engine.for_library(profile.chemistry(chemistry)), profile.settle(parse)
     command = shlex.join(["tapwood", *sys.argv[1:]])
-    made = CallOrigin(
-        sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile, loaded.borrowed
-    )
+    made = CallOrigin(sample, command, model_hash(model), settled, calling, engine.recipe.chemistry, profile)
     with Outputs(reference.longest) as outputs, progress_bar("Calling") as report:
         sinks: list[Sink] = [format_sink(outputs, name, path, reference.lengths) for name, path in further.items()]
         sinks += [vcf_sink(outputs, vcf, vcf_header(reference, made), calling)] if vcf else []

@@ -64,8 +64,6 @@ class CallOrigin(NamedTuple):
     calling: CallSettings
     chemistry: ChemistryTable
     profile: Profile
-    borrowed: tuple[str, ...] = ()
-    """The forests that the model lacks."""
 
 
 def check_sample_name(name: str) -> str:
@@ -90,7 +88,6 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
         f"##tapwoodWrongStrand={made.chemistry.wrong_strand}",
         f"##tapwoodContextRates={rates}",
         f"##tapwoodMethylatedContexts={' '.join(['CG', *made.chemistry.priors])}",
-        *(f"##tapwoodBorrowedForest={name}, from the starter model" for name in made.borrowed),
         f"##tapwoodScope=Only germline SNVs {'' if made.calling.no_indels else 'and indels '}are called",
         "##tapwoodQual=-10*log10(1-ML) of the best ALT; above about 25, a likelihood ratio that goes up to "
         "99; GQ on a row without an ALT",

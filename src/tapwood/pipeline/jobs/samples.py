@@ -215,9 +215,8 @@ def _result_sinks(
 ) -> list[Sink]:
     named = {"vcf": files.vcf, "gvcf": files.gvcf, "bed": files.bed, "sample_name": files.sample}
     command = call_command(library.files, recipe, files.model, files.regions, settled, named)
-    borrowed = recipe.model.borrowed if recipe.model else ()
     made = CallOrigin(
-        files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library, borrowed
+        files.sample, command, model_hash(files.model), settled, recipe.calling, recipe.chemistry, library
     )
     sinks = [vcf_sink(outputs, files.vcf, vcf_header(genome, made), recipe.calling), bed_sink(outputs, files.bed)]
     compared = autosomes(genome, library.controls, recipe.calling.haploid)
