@@ -1,6 +1,7 @@
 import json
 import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -199,6 +200,19 @@ def test_a_forest_for_another_kind_of_variant_is_passed_over(saved, tmp_path):
         saved, tmp_path / "a", lambda manifest: manifest["forests"].append({"name": "x", "variant": "inversion"})
     )
     assert list(load_model(path).forests) == ["cpg", "denovo", "other", "indel"]
+
+
+def test_a_model_of_the_first_release_gains_the_starters_indel_forest_with_its_regions(tmp_path, caplog):
+    caplog.set_level("INFO")
+    path, starter = Path(__file__).parents[1] / "release/0.1.0/model.tapwood", load_model(STARTER_MODEL)
+    model = load_model(path)
+    assert model.forests["indel"].curves == starter.forests["indel"].curves
+    assert model.forests["other"].curves != starter.forests["other"].curves
+    assert (model.trained_on & starter.trained_on).bases == starter.trained_on.bases < model.trained_on.bases
+    assert caplog.messages == [f"{path}: {model.provenance['warnings'][-1]}"]
+    save_model(model, tmp_path / "migrated")
+    assert load_model(tmp_path / "migrated").provenance == model.provenance
+    assert len(caplog.messages) == 1
 
 
 def test_a_mutated_file_is_refused_or_reads_as_before(saved, tmp_path):

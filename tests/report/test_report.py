@@ -9,7 +9,6 @@ from tapwood.explain.words import INDEL_DESCRIPTIONS
 from tapwood.model.file import load_model, save_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import reports as report_jobs
-from tapwood.report.page import ModelNote, render
 
 HOSTILE = ['"><img src=x onerror=alert(1)>', "</svg><script>", r"$\frac{$", "{{ 7 * 7 }} &amp; 样本", "001"]
 SECTIONS = ["samples", "warnings", "fragment-lengths", "m-bias", "methylation", "slippage"]
@@ -88,11 +87,6 @@ def test_indels_have_their_own_accuracy_and_forest(made, tmp_path):
     assert {"SNVs: calibration", "Indels: calibration", "Indels: precision and recall"} <= set(page.texts)
     forest = load_model(STARTER_MODEL).forests["indel"]
     assert {"indel forest", INDEL_DESCRIPTIONS[forest.features[forest.forest.importances.argmax()]]} <= set(page.texts)
-
-
-def test_the_page_says_which_forest_is_borrowed(made):
-    page = render([json.loads((made / "full.json").read_text())], {}, {}, ModelNote("my.model", [], ["indel"]))
-    assert "Its indel forest is the starter model's." in page
 
 
 def test_a_crowd_shares_each_warning_and_has_a_line_for_each_sample_with_reads(made, tmp_path):

@@ -72,8 +72,6 @@ class Model(NamedTuple):
     trained_on: Regions
     """Where the rows that trained or calibrated it lie."""
     provenance: Mapping[str, Any]
-    borrowed: tuple[str, ...] = ()
-    """The forests that its file lacks, and that are the starter model's."""
 
     def ceilings(self) -> np.ndarray:
         """By class, the probability that a unanimous vote gives at a deep site."""
@@ -118,23 +116,30 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: Path) -> Model:
-    """Read and check a model file. One without a forest for indels borrows the starter model's."""
-    model = _load(path)
-    if not (lacking := tuple(name for name in FOREST_NAMES if name not in model.forests)):
-        return model
-    log.info("%s: has no %s forest, so the starter model's is used", path, " or ".join(lacking))
-    return model._replace(forests={**_load(STARTER_MODEL).forests, **model.forests}, borrowed=lacking)
-
-
-def _load(path: Path) -> Model:
+    """Read and check a model file of any release, and return a model that has all four forests."""
     try:
         with zipfile.ZipFile(require_file(path)) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError("it unpacks to more than 4 GiB")
-            return _read(archive, path)
+            model = _read(archive, path)
+        return model if "indel" in model.forests else _with_indel_forest(model, path)
     except _DAMAGE + _NONSENSE as error:
         cause = " ".join(str(error).split())[:100]
         raise TapwoodError(f"{path}: damaged, or not a Tapwood model ({cause}); copy or train it again") from error
+
+
+def _with_indel_forest(model: Model, path: Path) -> Model:
+    """Migrate a model of release 0.1, which called only SNVs, to what training makes of a sample without indels.
+
+    It gains the starter model's indel forest, the regions that trained that forest, and a warning that says so.
+    """
+    starter, warning = load_model(STARTER_MODEL), "no indel forest was grown, so the starter model's is used"
+    log.info("%s: %s", path, warning)
+    return Model(
+        {**model.forests, "indel": starter.forests["indel"]},
+        model.trained_on | starter.trained_on,
+        {**model.provenance, "warnings": [*model.provenance.get("warnings", ()), warning]},
+    )
 
 
 def model_hash(path: Path) -> str:

@@ -30,11 +30,10 @@ _NO_FACTS = RunFacts()
 
 
 class ModelNote(NamedTuple):
-    """The model that made the calls, the warnings of its training, and the forests that are the starter model's."""
+    """The name of the model that made the calls, and the warnings of its training."""
 
     name: str
     warnings: Sequence[str]
-    borrowed: Sequence[str] = ()
 
 
 def render(

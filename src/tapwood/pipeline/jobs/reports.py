@@ -36,7 +36,7 @@ def report(
     }
     is_starter = model_hash(model) == model_hash(STARTER_MODEL)
     warnings = loaded.provenance.get("warnings", ())
-    note = ModelNote("the starter model" if is_starter else model.name, warnings, loaded.borrowed)
+    note = ModelNote("the starter model" if is_starter else model.name, warnings)
     judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
     summaries = _summaries(qc, compared)
     write_text(output, render(summaries, judged, importances, note, regions, compared, facts))
