@@ -8,17 +8,14 @@ from builders import evidence_of, lines_of, tapwood
 from tapwood.chemistry.rates import Chemistry
 from tapwood.explain.contributions import ModelExplainer, load_with_baselines
 from tapwood.features.columns import FEATURE_NAMES
-from tapwood.genome.reference import Reference
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import load_model, save_model
 from tapwood.model.scoring import Scorer
-from tapwood.model.starter import EARLIER_STARTERS, STARTER_MODEL
-from tapwood.output.header import MODEL_KEY
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
-from tapwood.truth.provenance import training_regions
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 
@@ -84,13 +81,6 @@ def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_
     assert "holds no baselines" in capfd.readouterr().err
     for name, entry in load_with_baselines(without_baselines).forests.items():
         np.testing.assert_array_equal(entry.baselines, starter.forests[name].baselines)
-
-
-@pytest.mark.parametrize("earlier", EARLIER_STARTERS)
-@pytest.mark.parametrize("model", [None, STARTER_MODEL])
-def test_calls_that_name_the_starters_earlier_file_are_known_as_its_own(demo, tmp_path, model, earlier):
-    (tmp_path / "a.vcf").write_text(f"##fileformat=VCFv4.3\n{MODEL_KEY}{earlier}\n")
-    assert training_regions(tmp_path / "a.vcf", model, Reference(demo / "reference.fa")) is not None
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -8,14 +8,16 @@ from pathlib import Path
 from tapwood.genome.reference import Reference, bare_name
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model, model_hash
-from tapwood.model.starter import EARLIER_STARTERS, STARTER_MODEL
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.header import MODEL_KEY
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
 
 log = logging.getLogger(__name__)
 
-_HEAD = 1 << 20
+_HEAD = 1 << 20  # This many bytes of a VCF are searched for the header line that names its model.
+_FIRST_STARTER = "ee0e5a25119c4f8815ceb5f0fe5dcd4b87911fa2595b9de2d87169841138aaee"
+"""The VCFs of release 0.1 name this SHA-256. That starter model was trained within the present one's regions."""
 
 
 def training_regions(calls: Path, model: Path | None, reference: Reference) -> Regions | None:
@@ -23,17 +25,15 @@ def training_regions(calls: Path, model: Path | None, reference: Reference) -> R
 
     Contigs are matched with or without `chr`. Positions are not lifted between genome builds.
     """
-    recorded, named = _recorded_hash(calls), model_hash(require_file(model or STARTER_MODEL))
-    if recorded in EARLIER_STARTERS and named == model_hash(STARTER_MODEL):
-        recorded = named
-    if model is None and recorded != named:
-        if recorded:
+    is_its_model = _was_made_with(calls, require_file(model or STARTER_MODEL))
+    if model is None and not is_its_model:
+        if is_its_model is False:
             log.warning(
                 "%s: may overlap the regions that trained its model; name the model with --model to check", calls
             )
         return None
     regions = load_model(model or STARTER_MODEL).trained_on
-    if model and recorded not in (None, named):
+    if is_its_model is False:
         raise TapwoodError(f"{calls}: made with another model than {model}; name the model that made these calls")
     return regions_on(reference, regions)
 
@@ -48,7 +48,8 @@ def regions_on(reference: Reference, regions: Regions) -> Regions:
     return found
 
 
-def _recorded_hash(calls: Path) -> str | None:
+def _was_made_with(calls: Path, model: Path) -> bool | None:
+    """Return whether the VCF's header names this model, or None if it names none, as another caller's does."""
     with calls.open("rb") as file:
         compressed = file.read(2) == b"\x1f\x8b"
     try:
@@ -56,4 +57,7 @@ def _recorded_hash(calls: Path) -> str | None:
             _, found, rest = file.read(_HEAD).partition(f"\n{MODEL_KEY}".encode())
     except (OSError, EOFError, zlib.error):
         return None  # the reader of the calls will say what is wrong
-    return rest[:64].decode(errors="replace") if found else None
+    recorded, named = rest[:64].decode(errors="replace"), model_hash(model)
+    if recorded == _FIRST_STARTER and named == model_hash(STARTER_MODEL):
+        return True
+    return recorded == named if found else None
