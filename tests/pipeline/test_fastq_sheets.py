@@ -62,6 +62,22 @@ def test_a_sheet_of_bams_opens_whatever_its_own_columns_hold(read):
     )
     [sample] = read(*lines, encoding="cp1252").samples.values()
     assert (sample.reads, sample.lanes, sample.umi) == (("1.bam", "2.bam"), (), "")
+    assert (sample.subject, sample.group) == ("P2", "z")
+
+
+@pytest.mark.parametrize(
+    ("old", "clean", "words"),
+    [
+        ("sample,reads,fastq_2 a,1.bam,2.fq", "sample,reads a,1.bam", "line 2: has reads, so its FASTQ files are not"),
+        ("sample,reads,group,group a,1.bam,x,y", "sample,reads,group a,1.bam,y", "the column group is there twice"),
+        ("sample,reads,umi a,1.bam,8M+T a,2.bam,8M+T", "sample,reads a,1.bam a,2.bam", "its umi '8M+T' is ignored"),
+        ("sample,reads,umi a,1.bam,yes a,2.bam,RX", "sample,reads,umi a,1.bam, a,2.bam,RX", "the later one counts"),
+    ],
+)
+def test_a_sheet_of_the_first_release_gives_the_samples_of_a_clean_one_and_a_warning(read, caplog, old, clean, words):
+    assert read(*old.split()).samples == read(*clean.split()).samples
+    (warning,) = caplog.messages
+    assert words in warning
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import SHEET_ROW, check, keys_of
 from tapwood.pipeline.settings import SheetRow
-from tapwood.pipeline.sheet_text import GENDER, LABELS, read_rows
+from tapwood.pipeline.sheet_text import GENDER, read_rows
 from tapwood.reads.settings import EndMask
 from tapwood.runtime.errors import TapwoodError
 
@@ -72,7 +72,7 @@ def read_sheet(path: Path) -> dict[str, Sample]:
     """The samples by name, in the sheet's order. A sample with several files has a row for each."""
     rows: dict[str, dict[int, dict[str, Any]]] = {}
     genders: dict[str, set[str]] = {}
-    for line, cells in read_rows(path, keys_of(SHEET_ROW)):
+    for line, cells in read_rows(path, keys_of(SHEET_ROW)).items():
         where, gender = f"{path}, line {line}", cells.pop(GENDER, "").lower()
         row = check(SHEET_ROW, cells, where).model_dump(by_alias=True, exclude_unset=True)
         if ("truth" in row) != ("confident" in row):
@@ -94,7 +94,7 @@ def read_sheet(path: Path) -> dict[str, Sample]:
     for name, by_line in rows.items():
         where = f"{path}, sample {name}"
         try:
-            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where), where)
+            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where))
         except TapwoodError as error:
             raise TapwoodError(f"{where}: {error}") from None
     _warn_of_like_names(path, samples.values())
@@ -116,13 +116,11 @@ def at_home(path: str) -> str:
 def _take_files(cells: dict[str, Any], line: int, where: str) -> Row:
     """Remove them from the cells."""
     reads, first, second = (cells.pop(key, None) for key in ("reads", "fastq_1", "fastq_2"))
-    if reads and (first or second):
-        log.warning("%s: has reads, so its FASTQ files are not aligned; to align them, empty that cell", where)
     if not (reads or first):
         raise TapwoodError(f"{where}: {'fastq_1' if second else 'reads or fastq_1'} is missing or empty; fill it in")
-    if not reads and second and _identity(first) == _identity(second):
+    if second and _identity(first) == _identity(second):
         raise TapwoodError(f"{where}: {first} is both fastq_1 and fastq_2; name read 2's file, or leave that empty")
-    return Row(line, tuple(map(at_home, filter(None, [reads] if reads else [first, second]))), not reads)
+    return Row(line, tuple(map(at_home, filter(None, (reads, first, second)))), not reads)
 
 
 def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, earlier_line: int) -> None:
@@ -130,28 +128,16 @@ def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, e
     if not set(map(_identity, cells[_FILES].files)).isdisjoint(map(_identity, earlier[_FILES].files)):
         raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")
     for key, value in cells.items():
-        if key == _FILES or earlier.get(key, value) == value:
-            continue
-        if key not in LABELS or cells[_FILES].is_fastq:
+        if key != _FILES and earlier.get(key, value) != value:
             raise TapwoodError(f"{where}: its {key} is not that of line {earlier_line}; make them agree")
-        log.warning("%s: its %s is not that of line %d, so the later one counts", where, key, earlier_line)
 
 
-def _umi_of(cell: str, rows: tuple[Row, ...], where: str) -> str:
-    has_fastq = any(row.is_fastq for row in rows)
-    try:
-        if any(read_umi(cell).prefixes) and not has_fastq:
-            raise ValueError(f"{cell!r} is a read structure, which only FASTQ files have")
-    except ValueError as error:
-        if has_fastq:
-            raise TapwoodError(f"umi: {error}") from None
-        log.warning("%s: its umi is ignored: %s", where, error)
-        return ""
-    return cell
-
-
-def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sample:
+def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
     cells = {key: value for row in rows.values() for key, value in row.items()}
+    try:
+        read_umi(cells.get("umi", ""))
+    except ValueError as error:
+        raise TapwoodError(f"umi: {error}") from None
     by_path, files = "truth" in cells, tuple(row[_FILES] for row in rows.values())
     return Sample(
         name=cells["sample"],
@@ -163,7 +149,7 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sa
         convert=cells.get("convert", SheetRow.convert),
         regions=(region_text(cells["regions"]),) if "regions" in cells else (),
         masks={field: cells[key] for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in cells},
-        umi=_umi_of(cells.get("umi", ""), files, where),
+        umi=cells.get("umi", ""),
         subject=cells.get("subject"),
         group=cells.get("group"),
         rows=files,

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tapwood.pipeline.schema import nearest, respell
+from tapwood.pipeline.sheet_migration import migrate
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import decode_text, require_file
 
 log = logging.getLogger(__name__)
 
 GENDER = "gender"
-LABELS = ("umi", "subject", "group")
-"""Users also have columns of their own under these names, so no fault in them stops a run of BAMs."""
+_FREE_TEXT = ("subject", "group", GENDER)  # These name no file, so bytes of another encoding do no harm in them.
 _REQUIRED = ("sample", "reads")
 _NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
 """A column that is nearly one of these is refused. Near the others lie users' own, such as region and note."""
@@ -24,10 +24,11 @@ _SEPARATORS = "\t,;|"
 _EMPTY = ("", "na", "n/a", "-", ".")
 
 
-def read_rows(path: Path, columns: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def read_rows(path: Path, columns: list[str]) -> dict[int, dict[str, str]]:
     """Each row's line number and its filled cells, in `columns`; and in `GENDER`, if the sheet has no column sex."""
     lines = list(enumerate(re.split(r"\r\n|\r|\n", _text(path)), 1))
     header_line, header, separator = _header(path, lines, columns)
+    rows = {}
     for number, line in _whole_rows(lines[header_line:], separator):
         cells = _cells(line, separator)
         if _is_comment(line):
@@ -42,11 +43,14 @@ def read_rows(path: Path, columns: list[str]) -> Iterator[tuple[int, dict[str, s
         row = {name: cell for name, cell in zip(header, cells, strict=False) if cell and name in columns}
         if "fastq_1" in header and row.get("reads", "").lower() in _EMPTY:
             row.pop("reads", None)
-        unread = (*LABELS, *_FASTQS * ("reads" in row))
-        if any("\N{REPLACEMENT CHARACTER}" in cell for name, cell in row.items() if name not in unread):
-            raise TapwoodError(f"{path}, line {number}: not UTF-8 text; save the sheet as CSV UTF-8")
         row |= {name: cell for name, cell in zip(header, cells, strict=False) if name == GENDER and "sex" not in header}
-        yield number, {name: cell for name, cell in row.items() if name in _REQUIRED or cell.lower() not in _EMPTY}
+        rows[number] = {name: cell for name, cell in row.items() if name in _REQUIRED or cell.lower() not in _EMPTY}
+    migrate(path, header, rows)
+    _check_names(path, header, columns)
+    for number, row in rows.items():
+        if any("\N{REPLACEMENT CHARACTER}" in cell for name, cell in row.items() if name not in _FREE_TEXT):
+            raise TapwoodError(f"{path}, line {number}: not UTF-8 text; save the sheet as CSV UTF-8")
+    return rows
 
 
 def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tuple[int, list[str], str]:
@@ -55,7 +59,6 @@ def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tup
         for separator in _SEPARATORS:
             names = [respell(cell.lower(), columns) for cell in _cells(line.lstrip("# "), separator)]
             if "sample" in names and ("reads" in names or "fastq_1" in names):
-                _check_names(path, names, columns)
                 return number, names, separator
     raise TapwoodError(
         f"{path}: no header has the columns sample and reads, or sample and fastq_1; add them, and save it as tab- or "
@@ -68,9 +71,7 @@ def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
     of_fastqs = _FASTQS * ("reads" not in names)
     for name in dict.fromkeys(names):
         if name in columns and names.count(name) > 1:
-            if name not in (*LABELS, *_FASTQS) or name in of_fastqs:
-                raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
-            log.warning("%s: the column %s is there twice, so its last filled cell counts", path, name)
+            raise TapwoodError(f"{path}: the column {name} is there twice; remove one")
         near = None if name in columns else nearest(name, absent)
         if name == GENDER and "sex" in absent:
             log.warning("%s: the column gender is taken for sex; name it sex, or anything else to leave it out", path)
