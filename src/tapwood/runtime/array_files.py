@@ -1,4 +1,4 @@
-"""Intermediate files: a stream of records, each a fixed list of arrays. The format is internal."""
+"""Read and write intermediate files, which are streams of records of arrays. The format is internal."""
 
 import contextlib
 import hashlib
@@ -16,17 +16,20 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file
 from tapwood.runtime.threads import Workers
 
-_LEVEL = 1
-_SIZES = struct.Struct("<QQ")  # stored and inflated
+_LEVEL = 1  # This is gzip's fastest level, since the files are short-lived.
+_SIZES = struct.Struct("<QQ")  # Each array is preceded by its compressed and its inflated size, in bytes.
 
 
 class ArrayFile(NamedTuple):
-    """One kind of file. A dtype with a shape stands for a table with rows of that shape."""
+    """A kind of file whose records have one array of each of `dtypes`.
+
+    A dtype with a shape stands for a table with rows of that shape.
+    """
 
     dtypes: Sequence[np.dtype]
 
     def encode(self, record: Sequence[np.ndarray]) -> bytes:
-        """One record's bytes. Threads may encode while another writes."""
+        """Return one record's compressed bytes. Several threads may encode while another writes."""
         parts: list[bytes | bytearray] = []
         for array, dtype in zip(record, self.dtypes, strict=True):
             raw = np.ascontiguousarray(array, dtype.base).reshape(-1).view(np.uint8)
@@ -36,13 +39,16 @@ class ArrayFile(NamedTuple):
 
     @contextlib.contextmanager
     def writer(self, path: Path) -> Iterator[BinaryIO]:
-        """A file for encoded records, which takes its name when it is whole."""
+        """Yield an open file for encoded records, which gets the name `path` only once it is whole."""
         with whole_file(path) as partial, partial.open("wb") as file:
             file.write(self._stamp())
             yield file
 
     def read(self, path: Path, workers: Workers | None = None, skip: Container[int] = ()) -> Iterator[list[np.ndarray]]:
-        """The records, which any `workers` inflate. The arrays at the places in `skip` are left unread, and empty."""
+        """Yield each record as a list of arrays, which `workers` inflate if they are given.
+
+        The arrays whose indexes are in `skip` are not read, and come back empty.
+        """
         try:
             yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip))
         except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
@@ -68,4 +74,5 @@ class ArrayFile(NamedTuple):
         ]
 
     def _stamp(self) -> bytes:
+        """Return the file's first bytes, which tie it to this release and to these dtypes."""
         return hashlib.sha256(f"{__version__} {self.dtypes}".encode()).digest()

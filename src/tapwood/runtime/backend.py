@@ -19,12 +19,15 @@ from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 
 Array = Any
-"""An array on a back end's device. Python may ask only for its length, shape and type, and slice a vector."""
+"""This is an array on a back end's device. Python may ask only for its length, shape and type, and slice a vector."""
 Arrays = TypeVar("Arrays")
 
 
 class Share(NamedTuple):
-    """The items from `first` up to `end`, which `team` threads work on. This one is number `member` of those."""
+    """A thread's part of a step.
+
+    It is number `member` of the `team` threads that work on the items from `first` up to, but not including, `end`.
+    """
 
     first: int
     end: int
@@ -33,14 +36,20 @@ class Share(NamedTuple):
 
 
 class Step:
-    """A function of a `Share` and of arrays and numbers. Its result may not depend on how the items are shared out."""
+    """A step wraps a function of a `Share` and of arrays and numbers.
+
+    Its result must not depend on how the items are shared out among threads.
+    """
 
     def __init__(self, function: Callable[..., None], team: int = 1, meets: bool = False) -> None:
         self.function, self.team, self.meets = shared(function), team, meets
         self.on_cpu = kernel(self.inside(_over_all_items))
 
     def inside(self, loop: Callable[..., None]) -> Callable[..., None]:
-        """A copy of `loop` in which the globals `STEP` and `TEAM` are this step's. A closure could not be cached."""
+        """Return a copy of `loop` in which the globals `STEP` and `TEAM` are this step's.
+
+        A closure would be simpler, but Numba could not cache it.
+        """
         copy = types.FunctionType(loop.__code__, loop.__globals__ | {"STEP": self.function, "TEAM": self.team})
         copy.__module__ = self.function.__module__
         copy.__name__ = copy.__qualname__ = f"{self.function.__name__}.{loop.__name__}"
@@ -55,20 +64,24 @@ def _over_all_items(count: int, arguments: tuple[Any, ...]) -> None:
 
 
 def step(function: Callable[..., None]) -> Step:
+    """Mark a function as a step in which the GPU gives each item one thread."""
     return Step(function)
 
 
 def team_step(team: int, meets: bool = False) -> Callable[[Callable[..., None]], Step]:
-    """A step whose items each have this many threads on the GPU. If they `meet`, they must be one warp."""
+    """Mark a function as a step in which the GPU gives each item `team` threads.
+
+    If they call `meet`, set `meets`; the team must then be one warp.
+    """
     return functools.partial(Step, team=team, meets=meets)
 
 
 def meet() -> None:
-    """Wait until the whole team has come here, and see what it has written."""
+    """Wait until the whole team has come here and its writes are visible. On the CPU this does nothing."""
 
 
 def add_to(array: np.ndarray, index: Any, value: int) -> None:
-    """Add to an element that other threads of the step may add to."""
+    """Add `value` to `array[index]`. On the GPU this is atomic, so other threads may add to the same element."""
     array[index] += value
 
 
@@ -77,7 +90,7 @@ overload(meet, target="cpu", strict=False, jit_options={"forceinline": True})(la
 
 
 class Backend:
-    """The CPU's back end, whose arrays are NumPy's. `CudaBackend` has the same methods."""
+    """This is the CPU's back end, whose arrays are NumPy's. `CudaBackend` has the same methods."""
 
     is_gpu = False
 
@@ -88,15 +101,15 @@ class Backend:
         return np.zeros(shape, dtype)
 
     def upload(self, arrays: Arrays) -> Arrays:
-        """Bring an array from the host to the device, or all those in nested tuples and lists."""
+        """Return an array of the host, or nested tuples and lists of them, on the device."""
         return arrays
 
     def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
-        """Vectors of one type on the host, end to end on the device."""
+        """Concatenate the host's vectors of one dtype into one vector on the device."""
         return joined(parts)
 
     def download(self, arrays: Arrays) -> Arrays:
-        """The reverse."""
+        """Return an array of the device, or nested tuples and lists of them, on the host."""
         return arrays
 
     def launch(self, step: Step, count: int, *arguments: Any) -> None:
@@ -105,37 +118,37 @@ class Backend:
             step.on_cpu(int(count), arguments)
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
-        """The sum of the int64 sizes before each, with one more entry for the total; and that total."""
+        """Return the exclusive prefix sums of n int64 sizes, as n + 1 entries that end in the total, and that total."""
         starts = np.zeros(len(sizes) + 1, np.int64)
         np.add.accumulate(sizes, out=starts[1:])
         return starts, int(starts[-1])
 
     def nonzero(self, marks: Array) -> Array:
-        """The indexes of the marks that are set."""
+        """Return the indexes of the marks that are set, in rising order."""
         return marks.nonzero()[0]
 
     def largest(self, values: Array) -> int:
-        """Of one or more int64s."""
+        """Return the maximum of an int64 vector, which must not be empty."""
         return int(values.max())
 
     def argsort(self, keys: Array) -> Array:
-        """Equal keys keep their order."""
+        """Return the indexes that sort the keys. The sort is stable."""
         return np.argsort(keys, kind="stable")
 
     def as_table(self, rows: Array, dtype: DTypeLike) -> Array:
-        """Rows whose fields are all of one type, as a matrix over the same memory."""
+        """View structured rows, whose fields are all of `dtype`, as a matrix with a column for each field."""
         return rows.view(dtype).reshape(table_shape(rows, dtype))
 
     def for_library(self, array: Array) -> Any:
-        """A NumPy or CuPy array over the same memory. `download` takes those too."""
+        """Return a NumPy or CuPy array over the same memory. `download` takes those too."""
         return array
 
     def join(self, first: Array, second: Array) -> Array:
-        """Two vectors of one type, end to end."""
+        """Concatenate two vectors of one dtype."""
         return joined([first, second])
 
     def take(self, rows: Array, indexes: Array) -> Array:
-        """`rows[indexes]`, for rows whose size is a multiple of 8 bytes."""
+        """Return `rows[indexes]`. A row's size must be a multiple of 8 bytes."""
         return self.as_table(rows, np.int64).take(indexes, axis=0).reshape(-1).view(rows.dtype)
 
 
@@ -143,6 +156,7 @@ CPU = Backend()
 
 
 def table_shape(rows: Array, dtype: DTypeLike) -> tuple[int, int]:
+    """Return the shape that `rows` have when they are viewed as a matrix of `dtype`."""
     return len(rows), math.prod(rows.shape[1:]) * rows.dtype.itemsize // np.dtype(dtype).itemsize
 
 

@@ -1,9 +1,9 @@
-"""The compile cache.
+"""Cache compiled kernels on disk.
 
-Numba's own has three faults that matter to a workflow. It misses an edit to a function that is called from another
-file, it fails at import on a read-only install, and jobs that compile at once can corrupt it. So each module caches in
-a folder named by a hash of its source and of all that it imports from this package, and a file lock lets one process
-compile a kernel while the others wait and then load it.
+Numba's own cache has three faults that matter to a workflow. It misses an edit to a function that is called from
+another file, it fails at import on a read-only install, and jobs that compile at once can corrupt it. So each module
+caches in a folder named by a hash of its source and of all that it imports from this package, and a file lock lets one
+process compile a kernel while the others wait and then load it.
 """
 
 import contextlib
@@ -26,13 +26,17 @@ _IMPORT = re.compile(r"^ *(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def cached(dispatcher: Any) -> Any:
-    """Give a Numba dispatcher the package's cache, when it is first called. With no writable folder it has none."""
-    if not (function := getattr(dispatcher, "py_func", None)):  # with the JIT disabled, a kernel is plain Python
+    """Make a Numba dispatcher use the package's cache, and return it.
+
+    If no folder can be written, nothing is cached.
+    """
+    if not (function := getattr(dispatcher, "py_func", None)):  # With the JIT disabled, a kernel is plain Python.
         return dispatcher
     modules = function.__module__, function.__globals__["__name__"]
     source_hash(*modules)  # The hash is taken now, so that it is of the source that was imported.
 
     def lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
+        """Lock a kernel that the cache lacks. No other is locked, since importing filelock slows start-up."""
         note_missing(f"{function.__module__}:{function.__name__.partition('.')[0]}")
         return locked(folder / f"{function.__name__}.lock")
 
@@ -41,7 +45,10 @@ def cached(dispatcher: Any) -> Any:
 
 
 def cached_bytes(name: str, modules: tuple[str, ...], make: Callable[[], bytes]) -> bytes:
-    """What `make` compiles from some modules' source. Up to a dot, `name` is that of a kernel in the first."""
+    """Return the code that `make` compiles from the source of `modules`, from the cache if it is there.
+
+    `name` is the cached file's. Up to its first dot, it is the name of a kernel in the first module.
+    """
     if not (folder := _folder_of(*modules)):
         return make()
     if not (path := folder / name).exists():
@@ -55,7 +62,10 @@ def cached_bytes(name: str, modules: tuple[str, ...], make: Callable[[], bytes])
 
 @functools.cache
 def source_hash(*modules: str) -> str:
-    """A hash of some modules and of every module of this package that they import at their top, at any remove."""
+    """Return a hash of the modules' source, and of all modules of this package that they import.
+
+    Indirect imports count, but those below a module's first definition do not.
+    """
     seen: set[str] = set()
     pending = set(modules)
     while pending:
@@ -80,7 +90,10 @@ def _path_of(module: str) -> Path:
 
 @functools.cache
 def _read(module: str) -> tuple[bytes, set[str]]:
-    """A digest of a module's source, and the names that it imports. A name that is no module has neither."""
+    """Return a digest of a module's source, and the names that it imports from this package.
+
+    Both are empty for a name that is not a module.
+    """
     if not (path := _path_of(module)).is_file():
         return b"", set()
     source, imported = path.read_text(encoding="utf-8"), set()

@@ -22,8 +22,8 @@ from tapwood.runtime.files import cache_root, locked
 log = logging.getLogger(__name__)
 
 WHOLE_GPU = 1 << 30
-"""As a need, in MB: more than any GPU has, so the job waits for one that no other job uses."""
-_PAUSE = 0.5
+"""A job that claims this many MB, which no GPU has, waits for a GPU that no other job uses."""
+_PAUSE = 0.5  # A waiting job looks for room again after this many seconds.
 
 
 class Gpu(NamedTuple):
@@ -57,7 +57,7 @@ def claim_gpu(need_mb: int) -> Iterator[None]:
 
 
 def list_gpus() -> list[Gpu]:
-    """All of this machine's, whatever CUDA_VISIBLE_DEVICES says."""
+    """Return all of this machine's GPUs, whatever CUDA_VISIBLE_DEVICES says."""
     return ask_driver(_ask_nvml) or []
 
 
@@ -73,11 +73,11 @@ def _ask_nvml(nvml: Any) -> list[Gpu]:
 
 
 def _granted() -> set[str]:
-    """The UUIDs of the GPUs that this process may use. There are none if they cannot be told apart, as with MIG."""
+    """Return the UUIDs of the GPUs that this process may use, or none if they cannot be told apart, as with MIG."""
     known = {gpu.uuid for gpu in list_gpus()}
     if not known or VISIBLE not in os.environ:
         return known
-    granted = set(_ask_cuda())  # only it knows what the numbers there stand for
+    granted = set(_ask_cuda())  # Only CUDA knows which GPUs the variable's numbers stand for.
     return granted if granted <= known else set()
 
 
@@ -87,13 +87,17 @@ def _ask_cuda() -> list[str]:
 
 
 def _roomiest(gpus: list[Gpu], folder: Path, need_mb: int) -> Gpu | None:
-    """Claims count on top of the memory in use, since a job that has just started has not taken its share yet."""
+    """Return the GPU with the most unclaimed memory among those that are unclaimed or have `need_mb`, or None.
+
+    Claims count on top of the memory in use, since a job that has just started has not taken its share yet.
+    """
     claimed = {gpu: _claimed_mb(folder, gpu) for gpu in gpus}
     fitting = [gpu for gpu in gpus if not claimed[gpu] or gpu.free_mb - claimed[gpu] >= need_mb]
     return max(fitting, key=lambda gpu: gpu.free_mb - claimed[gpu], default=None)
 
 
 def _claimed_mb(folder: Path, gpu: Gpu) -> int:
+    """Return the MB that living jobs claim on a GPU, and delete the claims of jobs that have ended."""
     total = 0
     for path in folder.glob(f"{gpu.uuid}.*"):
         with locked(path, wait=False) as taken:

@@ -1,7 +1,10 @@
-"""The GPU's back end: a stream that runs steps.
+"""Run steps on the GPU, in a CUDA stream.
 
 Numba-CUDA compiles them, but CuPy launches them, as it does the forests' kernels. That spares a run with a warm cache
 the import of Numba-CUDA, and a launch holds the GIL for far less time, which is what limits several streams at once.
+
+This module holds every use of CuPy's undocumented classes, which is why pyproject.toml allows only one series of CuPy.
+The documented `RawModule` cannot load machine code from memory, and `RawKernel` adds a layer to each launch.
 """
 
 import functools
@@ -22,33 +25,40 @@ from tapwood.runtime.cache import cached_bytes
 from tapwood.runtime.device import capability_of
 from tapwood.runtime.gpu import WARP, Stream, compile_program, pinned_bytes
 
-_WIDE_BLOCK, _MANY_THREADS = 128, 1 << 16
-_WORD, _VECTOR_BLOCK, _LEAST_CHUNK, _MOST_CHUNKS = 8, 256, 1024, 1024
+_MANY_THREADS = 1 << 16  # A launch of fewer threads has blocks of one warp, which spreads it over more multiprocessors.
+_WIDE_BLOCK = 128  # A larger launch has this many threads in a block.
+_WORD = 8  # The kernels of vectors.cu count and copy in words of this many bytes.
+_VECTOR_BLOCK = 256  # They have this many threads in a block.
+_LEAST_CHUNK = 1024  # Each of their blocks takes at least this many items, so a short vector needs few blocks.
+_MOST_CHUNKS = 1024  # They use at most this many blocks, so the blocks' totals fit in a fixed buffer.
 _LOADING = threading.Lock()
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
 class GpuArray:
-    """A contiguous array in CuPy's memory. Unlike CuPy's own, it may have named fields."""
+    """This is a contiguous array in CuPy's memory. Unlike CuPy's own arrays, it may have named fields."""
 
     def __init__(self, data: Any, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.data, self.shape, self.dtype = data, shape, np.dtype(dtype)
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         strides = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape))]
         self.parameters = (0, 0, math.prod(shape), self.dtype.itemsize, data.ptr, *shape, *strides)
-        """The kernel parameters that stand for an array in Numba. The first two count references, unused here."""
+        """Numba passes an array to a kernel as these parameters. The first two serve reference counting, so are 0."""
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, part: slice) -> "GpuArray":
-        """Of a vector, over the same memory."""
+        """Return a slice of a vector, over the same memory."""
         start, end, _ = part.indices(len(self))
         return GpuArray(self.data + start * self.dtype.itemsize, (end - start,), self.dtype)
 
 
 class CudaBackend(Stream, Backend):
-    """Its methods queue work in order, and must be called inside `working`. Those that return host values wait."""
+    """This is the GPU's back end, whose methods queue work in order and must be called inside `working`.
+
+    Those that return values to the host wait for the queue.
+    """
 
     is_gpu = True
 
@@ -142,7 +152,10 @@ class CudaBackend(Stream, Backend):
         return int(array.data.ptr)
 
     def _by_chunks(self, name: str, items: Array, target: int) -> np.ndarray:
-        """Launch a kernel of `vectors.cu`. Returns where any figures for the host arrive."""
+        """Launch a kernel of `vectors.cu` with a block for each chunk of `items`, to write at the address `target`.
+
+        It returns the part of the pinned buffer that will hold a number for each chunk, if that buffer is the target.
+        """
         chunk = max(-(-len(items) // _MOST_CHUNKS), _LEAST_CHUNK)
         blocks, arguments = -(-len(items) // chunk), (items.data.ptr, len(items), chunk, self._totals.ptr, target)
         _vector_kernel(name)((blocks,), (_VECTOR_BLOCK,), arguments, stream=self.queue)
@@ -190,12 +203,12 @@ def _vector_kernel(name: str) -> Any:
 
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Of the kernel for a step's arguments, whose arrays may be on either device."""
+    """Return the Numba signature of the kernel that takes these arguments, whose arrays may be on either device."""
     return numba.int64, numba.typeof(map_arrays(lambda array: np.empty([0] * len(array.shape), array.dtype), arguments))
 
 
 def machine_code(step: Step, signature: tuple[Any, ...], capability: str) -> bytes:
-    """What `compile_step` gives, from the cache."""
+    """Return the name and cubin that `compile_step` gives, from the cache if they are there."""
 
     def compile_now() -> bytes:
         from tapwood.runtime.cuda_compiler import compile_step
@@ -208,7 +221,7 @@ def machine_code(step: Step, signature: tuple[Any, ...], capability: str) -> byt
 
 
 def _flatten(arguments: tuple[Any, ...], parameters: list[Any], kinds: list[Any]) -> None:
-    """List a kernel's parameters, and all that its compiled form depends on."""
+    """Append the arguments' kernel parameters to `parameters`, and the types that select the kernel to `kinds`."""
     for argument in arguments:
         if isinstance(argument, GpuArray):
             parameters += argument.parameters

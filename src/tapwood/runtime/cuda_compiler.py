@@ -26,6 +26,7 @@ TEAM = 1
 
 
 def over_the_grid(count: int, arguments: tuple[Any, ...]) -> None:
+    """Run the step as a kernel, in which `TEAM` consecutive threads take each of `count` items."""
     thread = wide(cuda.grid(1))
     if thread < count * TEAM:
         STEP(Share(thread // TEAM, thread // TEAM + 1, thread % TEAM, wide(TEAM)), *arguments)
@@ -45,7 +46,10 @@ overload(meet, target="cuda", strict=False)(lambda: _meet_in_warp)
 
 
 def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
-    """The kernel's PTX. No driver is needed, so the processes that help to compile take none of the GPU's memory."""
+    """Return a step's PTX for a compute capability such as "90".
+
+    No driver is needed, so the processes that help to compile take none of the GPU's memory.
+    """
     gpu = types.SimpleNamespace(compute_capability=divmod(int(capability), 10))
     ask_driver, _dispatcher.get_current_device = _dispatcher.get_current_device, lambda: gpu
     try:
@@ -55,7 +59,7 @@ def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
 
 
 def compile_step(step: Step, signature: tuple[Any, ...], capability: str) -> bytes:
-    """The kernel's name, and after a line break its machine code."""
+    """Return the kernel's name, a line break, and its machine code as a cubin."""
     ptx = assemble(step, signature, capability)
     code = core.Program(ptx, "ptx", core.ProgramOptions(arch=f"sm_{capability}")).compile("cubin").code
     return ptx.partition(".entry ")[2].partition("(")[0].encode() + b"\n" + bytes(code)

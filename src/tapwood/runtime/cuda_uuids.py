@@ -10,7 +10,10 @@ from typing import Any
 
 
 def uuids(driver: Any) -> list[str]:
-    """As NVML spells them. A MIG instance has its own, which is that of no whole GPU."""
+    """Return the UUIDs of the GPUs that the driver shows, as NVML spells them, or none if the driver fails.
+
+    A MIG instance has a UUID of its own, which is that of no whole GPU.
+    """
     count, gpu, identity = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.pointer(count)):
         return []

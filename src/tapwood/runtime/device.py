@@ -25,14 +25,14 @@ Device = Literal["cpu", "gpu", "wgpu"]
 DEVICE_CHOICES = ("auto", "cpu", "gpu", "wgpu")
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OLDEST_GPU = (7, 5)
-"""The lowest compute capability that CUDA 13 compiles for."""
-_OLDEST_DRIVER = 580
-_NO_DEVICE = 100  # cudaErrorNoDevice
+"""This is the lowest compute capability that CUDA 13 compiles for."""
+_OLDEST_DRIVER = 580  # CUDA 13 needs an NVIDIA driver of at least this major version.
+_NO_DEVICE = 100  # This is the status cudaErrorNoDevice.
 
 
 @dataclass(frozen=True)
 class Compute:
-    """What a job may use."""
+    """These settings give the device, the threads and the GPU memory that a job may use."""
 
     device: str = setting(
         "auto",
@@ -42,7 +42,7 @@ class Compute:
     )
     threads: int = setting(usable_cores(), "CPU threads.", "-@ --threads", minimum=1, config_default=None)
     gpu_memory: float = setting(
-        14.0,  # which a GPU of 16 GB has free
+        14.0,  # A GPU of 16 GB has this many GiB free.
         "The most GiB of GPU memory to use. Below 2, the CPU parses the reads.",
         "--gpu-memory",
         metavar="GIB",
@@ -51,12 +51,15 @@ class Compute:
     )
 
     def expect(self, products: Collection[str]) -> None:
-        """Have their kernels compiled side by side, should the cache lack any. The device must be settled."""
+        """Have the kernels of these products compiled in parallel, should the cache lack any.
+
+        The device must no longer be `auto`.
+        """
         precompile.expect(products, capability_of(self.device), self.threads)
 
 
 def choose_device(request: str) -> Device:
-    """Settle one of `DEVICE_CHOICES` on this machine."""
+    """Return the device that one of `DEVICE_CHOICES` means on this machine, or raise if it cannot be used."""
     if request not in DEVICE_CHOICES:
         raise TapwoodError(f"unknown device {request!r}; choose auto, cpu, gpu or wgpu")
     if request == "cpu":
@@ -80,7 +83,7 @@ def wake_gpu(request: str) -> None:
 
 
 def _start_driver() -> None:
-    with contextlib.suppress(OSError):  # `gpu_problem` will meet any failure again, and explain it
+    with contextlib.suppress(OSError):  # `gpu_problem` will meet any failure again, and explain it.
         driver, gpu, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
         if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(gpu), 0) == 0:
             driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), gpu)
@@ -88,7 +91,7 @@ def _start_driver() -> None:
 
 @functools.cache
 def gpu_problem() -> str | None:
-    """Why no GPU can be used here, or None if one can."""
+    """Return why CUDA cannot be used here, or None if it can."""
     if importlib.util.find_spec("cupy") is None:
         return "CuPy is not installed (it comes with the 'gpu' extra)"
     if importlib.util.find_spec("numba_cuda") is None:
@@ -97,7 +100,7 @@ def gpu_problem() -> str | None:
         import cupy
 
         gpu = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
-    except Exception as error:  # CuPy raises several types, and calls a missing driver an old one
+    except Exception as error:  # CuPy raises several types, and calls a missing driver an old one.
         if problem := driver_problem():
             return problem
         if getattr(error, "status", None) == _NO_DEVICE and VISIBLE in os.environ:
@@ -110,7 +113,7 @@ def gpu_problem() -> str | None:
 
 
 def driver_problem() -> str | None:
-    """Why the driver offers no GPU that CUDA 13 can use, whatever Python packages are installed."""
+    """Return why the driver offers no GPU to CUDA 13, whatever packages are installed, or None if it offers one."""
     driver = ask_driver(lambda nvml: nvml.nvmlDeviceGetCount() and nvml.nvmlSystemGetDriverVersion())
     if not driver:
         return "no NVIDIA driver shows a GPU here"
@@ -122,7 +125,7 @@ def driver_problem() -> str | None:
 
 
 def announce_device(request: str) -> Device:
-    """Choose the device, and say which, with the reason if `auto` did not come to CUDA."""
+    """Choose the device, log it, and return it. If `auto` did not choose CUDA, the log says why."""
     device = choose_device(request)
     reason = f", since {gpu_problem()}; see tapwood doctor" if request == "auto" and device != "gpu" else ""
     log.info("running on %s%s", describe_device(device), reason)
@@ -140,7 +143,7 @@ def describe_device(device: Device) -> str:
 
 
 def capability_of(device: str) -> str:
-    """The GPU's compute capability, such as 90; without CUDA, nothing."""
+    """Return the GPU's compute capability, such as "90", or "" if the device is not `gpu`."""
     if device != "gpu":
         return ""
     import cupy
@@ -149,7 +152,7 @@ def capability_of(device: str) -> str:
 
 
 def ask_driver(question: Callable[[Any], Any]) -> Any:
-    """What a function finds out through NVML, which starts no CUDA context; or None if the driver cannot say."""
+    """Return `question(pynvml)`, or None if the driver cannot answer. NVML starts no CUDA context."""
     import pynvml
 
     try:
@@ -160,7 +163,7 @@ def ask_driver(question: Callable[[Any], Any]) -> Any:
 
 
 def numba_cuda() -> Any:
-    """The `numba.cuda` module."""
+    """Import and return `numba.cuda`, in a way that also works with NumPy 2.5."""
     import numpy
 
     # numba-cuda 0.30 refers to this alias when it compiles, and NumPy 2.5 no longer has it.

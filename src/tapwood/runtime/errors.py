@@ -1,8 +1,8 @@
-"""Expected failures."""
+"""These exceptions are the failures that the package expects."""
 
 
 class TapwoodError(Exception):
-    """An expected failure. Its message is one line that names the file, the cause and the cure."""
+    """The user can mend this failure. Its message is one line that names the file, the cause and the cure."""
 
 
 class NotForGpuError(Exception):

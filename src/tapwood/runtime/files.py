@@ -1,4 +1,4 @@
-"""Inputs that must exist, and outputs that appear only when they are whole."""
+"""Check that inputs exist, and write outputs that appear only when they are whole."""
 
 import contextlib
 import functools
@@ -15,12 +15,12 @@ from tapwood.runtime.errors import TapwoodError
 STANDARD_OUTPUT = Path("-")
 
 _DESCRIPTOR = re.compile(r"/dev/fd/\d+|/proc/\d+(/task/\d+)?/fd/\d+")
-_MOST_LINKS = 40  # as many as Linux follows
-_COPIED_BYTES = 1 << 16  # as many as a pipe holds
+_MOST_LINKS = 40  # Linux follows at most this many symbolic links in a path.
+_COPIED_BYTES = 1 << 16  # A pipe holds this many bytes.
 
 
 def require_file(path: Path) -> Path:
-    """Return `path` if it is a readable file."""
+    """Return `path` if it is a readable file, and raise a `TapwoodError` if it is not."""
     if not path.is_file():
         raise TapwoodError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}; check the path")
     if not os.access(path, os.R_OK):
@@ -29,27 +29,27 @@ def require_file(path: Path) -> Path:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or the UTF-16 that spreadsheets and PowerShell write. Any other bytes become U+FFFD."""
+    """Decode UTF-8, or the UTF-16 that spreadsheets and PowerShell write. Any other bytes become U+FFFD."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def bed_files(regions: Iterable[str]) -> list[str]:
-    """The files that regions name as `@file`."""
+    """Return the paths of the regions that are written as `@file`."""
     return [region[1:] for region in regions if region.startswith("@")]
 
 
 def is_compressed(path: Path) -> bool:
-    """Whether an output of this name is bgzipped."""
+    """Return whether an output of this name is to be bgzipped."""
     return path.suffix.lower() in (".gz", ".bgz", ".bcf")
 
 
 def target_of(path: Path) -> Path:
-    """The file that writing to a name changes."""
+    """Return the file that a write to `path` changes, which is its target if it is a symbolic link."""
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
 def descriptor_of(output: Path) -> Path | None:
-    """The descriptor that a name such as `-` or `/dev/stderr` leads to, if any, as a path that ends in its number.
+    """Return the file descriptor that a name such as `-` leads to, as a path that ends in its number, or else None.
 
     Links are followed one at a time, since the descriptor is itself a link, to the file that it has open.
     """
@@ -65,12 +65,15 @@ def descriptor_of(output: Path) -> Path | None:
 
 
 def is_stream(output: Path) -> bool:
-    """Whether it is a descriptor, a pipe or a device. Those are written once, in order, and can have no index."""
+    """Return whether an output is a descriptor, a pipe or a device.
+
+    Those are written once, in order, and can have no index.
+    """
     return descriptor_of(output) is not None or (output.exists() and not (output.is_file() or output.is_dir()))
 
 
 def is_standard_output(output: Path | None) -> bool:
-    """Whether it is a descriptor that leads where standard output does, so that nothing else may be printed there."""
+    """Return whether an output leads where standard output does, so that nothing else may be printed there."""
     descriptor = output and descriptor_of(output)
     return descriptor is not None and descriptor.exists() and os.path.samestat(descriptor.stat(), os.fstat(1))
 
@@ -115,7 +118,7 @@ def _pipe_into(descriptor: Path, name: Path) -> Iterator[Path]:
     try:
         if descriptor.is_relative_to(os.path.realpath("/dev/fd")) or descriptor.is_relative_to(f"/proc/{os.getpid()}"):
             target = os.dup(int(descriptor.name))
-        else:  # another process's offset cannot be shared
+        else:  # Another process's offset cannot be shared.
             target = os.open(descriptor, os.O_WRONLY | os.O_APPEND)
     except OSError as error:
         raise TapwoodError(f"{name}: cannot be written ({error.strerror}); choose another place") from error
@@ -127,9 +130,9 @@ def _pipe_into(descriptor: Path, name: Path) -> Iterator[Path]:
             yield Path(f"/dev/fd/{writing}")
         finally:
             os.close(writing)
-        copier.join()  # only on success, since a stopped run must not wait for a reader that has stalled
+        copier.join()  # A run that has failed skips this, since it must not wait for a reader that has stalled.
     finally:
-        for failure in failures:  # the writer saw at most that our pipe broke, and not why
+        for failure in failures:  # The writer saw at most that our pipe broke, and not why.
             if isinstance(failure, BrokenPipeError):
                 raise failure
             raise TapwoodError(f"{name}: cannot be written ({failure.strerror}); check where it leads") from failure
@@ -148,7 +151,7 @@ def _copy_and_close(source: int, target: int, failures: list[OSError]) -> None:
 
 
 def work_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
-    """Beside the output, since a node's own temporary folder may be too small for a genome."""
+    """Return a temporary folder beside the output, since a node's own may be too small for a genome."""
     return tempfile.TemporaryDirectory(prefix=f".{output.name}.", suffix=".partial", dir=output.parent.absolute())
 
 
@@ -162,7 +165,8 @@ def write_text(path: Path, text: str) -> None:
 def locked(path: Path, wait: bool = True) -> Iterator[bool | None]:
     """Hold a lock that ends with the process, however that ends.
 
-    Yields True; or False if another holds it and `wait` is false; or None on a file system without locks.
+    It yields True once it has the lock, False if another holds it and `wait` is false, and None on a file system
+    without locks.
     """
     import filelock
 
@@ -177,10 +181,13 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool | None]:
 
 @functools.cache
 def cache_root() -> Path | None:
-    """`$TAPWOOD_CACHE`, or else the user's cache folder. If that cannot be written, a private temporary folder."""
+    """Return the cache's folder, which is `$TAPWOOD_CACHE` or else in the user's cache folder.
+
+    If that cannot be written, a private temporary folder serves. If that fails too, the result is None.
+    """
     chosen = os.environ.get("TAPWOOD_CACHE")
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tapwood"  # noqa: PTH111
-    user = getattr(os, "getuid", int)()  # Windows has no such number, and a temporary folder for each user
+    user = getattr(os, "getuid", int)()  # Windows has no such number, and a temporary folder for each user.
     temporary = Path(tempfile.gettempdir()) / f"tapwood-{user}"
     for folder in (Path(chosen).absolute() if chosen else home, temporary):
         with contextlib.suppress(OSError):

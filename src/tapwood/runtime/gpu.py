@@ -21,34 +21,37 @@ from tapwood.runtime.errors import NoRoomError, TapwoodError
 
 log = logging.getLogger(__name__)
 
-WARP, MAX_BLOCK = 32, 1024
-COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round unlike the CPU
+WARP = 32  # CUDA runs this many threads in lockstep.
+MAX_BLOCK = 1024  # CUDA allows at most this many threads in a block.
+COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")  # A fused multiply-add would round unlike the CPU.
 
-_POLL, _GRACE = 0.0005, 30
+_POLL = 0.0005  # A wait with a deadline sleeps this many seconds between checks, since CUDA has no timed wait.
+_GRACE = 30  # A run whose GPU is stuck has this many seconds to report that, before a signal ends it.
 _CUDA_PACKAGES = ("cupy", "cuda.", "numba.cuda.cudadrv")
-_NO_ROOM_TO_SORT = "std::bad_alloc"  # Thrust's, which CuPy raises as a plain MemoryError
+_NO_ROOM_TO_SORT = "std::bad_alloc"  # CuPy raises this error of Thrust's as a plain MemoryError.
 
 
 class Stream:
-    """One thread's queue of work on the GPU, with memory of its own. Only the waits block."""
+    """A stream is one thread's queue of work on the GPU, with a memory pool of its own. Only its waits block."""
 
     def __init__(self, memory: int = 0, expected: int | None = None) -> None:
-        """With `memory`, it never takes more bytes. It takes them at once, or as many of them as are `expected`."""
+        """Limit the pool to `memory` bytes, unless that is 0, and reserve them, or only the `expected` bytes."""
         import cupy
 
         self._cupy, self.memory = cupy, memory
         self.queue = cupy.cuda.Stream(non_blocking=True)
-        self._done = cupy.cuda.Event(block=True, disable_timing=True)  # so that a waiting thread frees its core
+        self._done = cupy.cuda.Event(block=True, disable_timing=True)  # A thread that waits for it frees its core.
         self._pool = cupy.cuda.MemoryPool()
         self._stuck = ""
         if memory:
             self._pool.set_limit(memory)
             with self.working():
-                self._pool.malloc(min(expected or memory, memory))  # freed at once; later arrays are cut from it
+                # The block returns to the pool at once, and later arrays are cut from it.
+                self._pool.malloc(min(expected or memory, memory))
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Inside this, CuPy works on this stream and in its memory, and failures are explained."""
+        """Make CuPy use this stream and its memory pool inside the block, and explain any failure there."""
         if self._stuck:
             raise gpu_fault(self._stuck)
         with explaining_failures("run the stages"):
@@ -65,7 +68,7 @@ class Stream:
         self._pool.free_all_blocks()
 
     def copy(self, target: int, source: int, size: int) -> None:
-        """Between any two addresses, on the host or the GPU."""
+        """Queue a copy of `size` bytes between two addresses, each of which may be on the host or the GPU."""
         if size:
             runtime = self._cupy.cuda.runtime
             runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self.queue.ptr)
@@ -79,7 +82,10 @@ class Stream:
         self._done.synchronize()
 
     def wait_at_most(self, seconds: float) -> None:
-        """For work that may never end. Nothing can stop it then but the end of the process."""
+        """Wait for queued work that may never end, and raise if it takes over `seconds`.
+
+        Only the end of the process can stop such work, so the stream is unusable afterwards.
+        """
         self._done.record(self.queue)
         deadline = time.monotonic() + seconds
         while not self._done.done:
@@ -96,11 +102,11 @@ class Stream:
 class GpuLimits(NamedTuple):
     processors: int
     shared_bytes: int
-    """The most shared memory that one block can have."""
+    """One block can have at most this much shared memory."""
     paired_bytes: int
-    """The most that each of two full blocks on one multiprocessor can have, or 0 if it cannot run two."""
+    """Each of two full blocks on one multiprocessor can have this much. It is 0 if two cannot run at once."""
     reads_host_memory: bool
-    """Whether host and device share memory, so that a kernel can read an ordinary array where it lies."""
+    """This is true if host and device share memory, so that a kernel can read an ordinary array where it lies."""
 
 
 @functools.cache
@@ -111,13 +117,13 @@ def describe_gpu(device_id: int) -> GpuLimits:
     coherent = has.get("Integrated") or has.get("PageableMemoryAccessUsesHostPageTables")
     shares_memory = bool(coherent and has.get("PageableMemoryAccess"))
     most = has["MaxSharedMemoryPerBlockOptin"]
-    reserved = has["MaxSharedMemoryPerMultiprocessor"] - most  # by the driver, for each block
+    reserved = has["MaxSharedMemoryPerMultiprocessor"] - most  # The driver keeps this much for each block.
     paired = (most - reserved) // 2 if has["MaxThreadsPerMultiProcessor"] >= 2 * MAX_BLOCK else 0
     return GpuLimits(has["MultiProcessorCount"], most, paired, shares_memory)
 
 
 def free_memory() -> int:
-    """The bytes that CuPy can still allocate on the current GPU."""
+    """Return the bytes that CuPy can still allocate on the current GPU."""
     import cupy
 
     pool = cupy.get_default_memory_pool()
@@ -126,7 +132,7 @@ def free_memory() -> int:
 
 
 def pinned_bytes(size: int) -> np.ndarray:
-    """Host memory that the GPU copies at full speed. It is slow to allocate."""
+    """Return `size` bytes of pinned host memory, which the GPU copies at full speed. They are slow to allocate."""
     import cupy
 
     with explaining_failures("pin a buffer"):
@@ -134,11 +140,14 @@ def pinned_bytes(size: int) -> np.ndarray:
 
 
 def pinned_buffer(size: int) -> np.ndarray:
-    """The same, for large copies alone. Huge pages halve the time, and most of it holds up no other thread."""
+    """Return `size` bytes of pinned host memory for large copies.
+
+    Huge pages make it twice as fast to allocate as `pinned_bytes`, and most of that time holds up no other thread.
+    """
     import cupy
 
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # a kernel without them
+    with contextlib.suppress(OSError):  # Linux may have been built without huge pages.
         memory.madvise(mmap.MADV_HUGEPAGE)
     buffer = np.frombuffer(memory, np.uint8)
     buffer[:: mmap.PAGESIZE] = 0
@@ -151,12 +160,12 @@ def pinned_buffer(size: int) -> np.ndarray:
 def _unpin(address: int) -> None:
     import cupy
 
-    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):  # after a fault, which has been reported
+    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):  # It fails after a fault, which was reported.
         cupy.cuda.runtime.hostUnregister(address)
 
 
 def compile_program(source: str) -> Any:
-    """CUDA C, through NVRTC. CuPy keeps the result on disk."""
+    """Return a CuPy module of CUDA C source, which NVRTC compiles. CuPy caches the result on disk."""
     import cupy
 
     return cupy.RawModule(code=source, options=COMPILER_OPTIONS)

@@ -1,4 +1,4 @@
-"""Numba's options, set in one place."""
+"""Set Numba's options in one place."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 wide: Callable[[Any], int] = cast(Any, np.int64)
 """Widen an array's element before arithmetic, so that compiled code and plain Python get the same result."""
 unsigned: Callable[[Any], int] = cast(Any, np.uint64)
-"""An unsigned index spares a hot loop the test for negative ones."""
+"""Make an index unsigned, which spares a hot loop the test for negative ones."""
 
 
 def shared(function: Function) -> Function:

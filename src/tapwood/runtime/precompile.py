@@ -20,15 +20,15 @@ log = logging.getLogger(__name__)
 
 LIST = Path(__file__).with_name("kernels.json")
 _HELPER = Path(__file__).with_name("precompile_helper.py")
-_MOST_PROCESSES = 16  # each takes about 0.3 GB
+_MOST_PROCESSES = 16  # No more processes compile at once, since each takes about 0.3 GB.
 
 
 class Entry(NamedTuple):
     kernel: str
-    """Its module and its name."""
+    """The kernel is named as `module:function`."""
     for_cuda: bool
     uses: dict[str, str]
-    """By a run's device, the first of its products that needs the kernel."""
+    """This gives, for each device, the first of a run's products that needs the kernel."""
     types: list[Any]
 
 
@@ -44,13 +44,16 @@ _LOCK = threading.Lock()
 
 
 def expect(products: Collection[str], capability: str, processes: int) -> None:
-    """Say what is about to be made, and on a GPU of which compute capability, if any. This costs nothing yet."""
+    """Record which products the run will make, and how many processes may compile for them.
+
+    `capability` is the GPU's compute capability, or "" on the CPU. Nothing is compiled until `note_missing` is called.
+    """
     global _plan
     _plan = _Plan(products, capability, processes)
 
 
 def note_missing(kernel: str) -> None:
-    """Called before a kernel is compiled."""
+    """Report that the cache lacks a kernel. If the run expects it, start compiling all that the run expects."""
     with _LOCK:
         wanted = {number: entry for number, entry in _entries(_plan).items() if number not in _begun}
         if all(entry.kernel != kernel for entry in wanted.values()):
@@ -62,7 +65,10 @@ def note_missing(kernel: str) -> None:
 
 
 def compile_all(capability: str, processes: int) -> int | None:
-    """For runs on the CPU, and on any such GPU. Returns the number of kernels, or None if any failed."""
+    """Compile every kernel for the CPU, and for a GPU of this compute capability unless that is "".
+
+    It returns the number of kernels, or None if any failed.
+    """
     numbers = [number for number, entry in enumerate(read_list()) if capability or "cpu" in entry.uses]
     statuses = [helper.wait() for helper in _start(numbers, _Plan((), capability, processes))]
     return None if any(statuses) else len(numbers)
@@ -78,7 +84,10 @@ def _entries(plan: _Plan) -> dict[int, Entry]:
 
 
 def _start(numbers: list[int], plan: _Plan) -> list[subprocess.Popen[bytes]]:
-    """The helpers share a pipe, from which each takes the next number when it is free."""
+    """Start and return the processes that compile the entries with these numbers.
+
+    They share a pipe, from which each takes the next number when it is free.
+    """
     source, sink = os.pipe()
     os.write(sink, b"".join(number.to_bytes(2) for number in numbers))
     os.close(sink)

@@ -1,4 +1,4 @@
-"""The program that `precompile` starts. It is run by its path, so that it compiles the package that started it."""
+"""Compile kernels for `precompile`, which runs this file by its path so that both use the same package."""
 
 import gc
 import importlib.util
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def compile_listed(capability: str) -> None:
-    """Standard input gives the entries' numbers. It stops early if the run that started it was killed."""
+    """Compile the entries whose two-byte numbers come on standard input, until they end or the parent is killed."""
     from tapwood.runtime.cuda_backend import machine_code
     from tapwood.runtime.precompile import read_list
     from tapwood.runtime.signatures import type_from

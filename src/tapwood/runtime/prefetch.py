@@ -10,20 +10,22 @@ from numba.extending import intrinsic, overload
 from tapwood.runtime.jit import shared
 
 AHEAD = 8
-"""How many reads or spans ahead to ask."""
-_LINE = 64
-_FOR_READING, _KEEP, _AS_DATA = 0, 3, 1
+"""A loop asks for the read or span that lies this many ahead of the one it is at."""
+_LINE = 64  # A cache line has this many bytes.
+_FOR_READING = 0  # This tells llvm.prefetch that the memory will be read, and not written.
+_KEEP = 3  # This tells it to keep the memory in every level of the cache.
+_AS_DATA = 1  # This tells it to use the data cache, and not that of instructions.
 
 
 @shared
 def prefetch(array: np.ndarray, first: int, end: int) -> None:
-    """Some items of a vector, which need not lie within it."""
+    """Prefetch `array[first:end]`. The range may reach outside the vector, since a prefetch never faults."""
     for offset in range(first * array.itemsize, end * array.itemsize + _LINE - 1, _LINE):
         prefetch_byte(array, offset)
 
 
 def prefetch_byte(array: np.ndarray, offset: int) -> None:
-    """This does nothing in Python, or on a GPU."""
+    """Prefetch the cache line at `offset` bytes into an array. This does nothing in Python, or on a GPU."""
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Settings for the whole process. Only a command makes them: a library must leave its host's alone."""
+"""Tune the whole process. Only a command does this, since a library must leave its host's settings alone."""
 
 import atexit
 import ctypes
@@ -10,11 +10,14 @@ from typing import Any, cast
 
 from tapwood.runtime.device import wake_gpu
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # glibc's numbers for these settings
+# These are glibc's numbers for three parameters of mallopt, each of which is a size in bytes.
+_TRIM_THRESHOLD = -1  # Free memory goes back to the system only once there is this much.
+_TOP_PAD = -2  # A heap grows by this much more than was asked for, and keeps as much when it shrinks.
+_MMAP_THRESHOLD = -3  # An allocation of this size gets a mapping of its own.
 
 
 def tune_process() -> None:
-    """Call this before NumPy is imported."""
+    """Set up BLAS, the garbage collector and malloc for a run. Call this before NumPy is imported."""
     # No stage uses BLAS, whose idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Numba would also import SciPy's BLAS wherever that is installed, which takes a sixth of a second.
@@ -26,12 +29,12 @@ def tune_process() -> None:
     # Each window frees some tens of megabytes. Kept for the next window, they need no page faults.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_TRIM_THRESHOLD, 256 << 20)
-        mallopt(_TOP_PAD, 64 << 20)  # or a thread's heap is unmapped whenever it is empty
+        mallopt(_TOP_PAD, 64 << 20)  # Otherwise a thread's heap is unmapped whenever it is empty.
         mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
 def start_up(device: str) -> None:
-    """Begin the two slowest things that every run of the engine needs, side by side."""
+    """Start the GPU's driver while Numba is imported, since those are the slowest parts of start-up."""
     wake_gpu(device)
     # Imported from deep inside other imports, Numba can straddle two blocks of CPython's stack of frames, which then
     # maps and unmaps the second block 20,000 times.

@@ -1,4 +1,4 @@
-"""Binary searches that kernels on either device may call."""
+"""Kernels on either device may call these binary searches."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from tapwood.runtime.jit import shared
 
 @shared
 def count_below(values: np.ndarray, limit: int) -> int:
-    """How many of the sorted values are less than `limit`."""
+    """Return how many of the sorted values are less than `limit`."""
     low, high = 0, len(values)
     while low < high:
         middle = (low + high) >> 1
@@ -20,6 +20,9 @@ def count_below(values: np.ndarray, limit: int) -> int:
 
 @shared
 def touches(intervals: np.ndarray, first: int, last: int) -> bool:
-    """Whether one of the sorted, disjoint, half-open intervals holds a position from `first` to `last`, inclusive."""
+    """Return whether any interval holds a position from `first` to `last`, inclusive.
+
+    `intervals` has rows of (start, end), which are sorted, disjoint and half-open.
+    """
     index = count_below(intervals[:, 1], first + 1)
     return bool(index < len(intervals) and intervals[index, 0] <= last)

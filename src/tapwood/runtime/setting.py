@@ -12,39 +12,39 @@ SAME = object()
 
 
 class Setting(NamedTuple):
-    """What is known of a field of a settings class besides its type."""
+    """This holds all that defines a field of a settings class, besides its name and type."""
 
     default: Any
     help: str
     flags: str = ""
-    """Its option's spellings, with spaces between them. With none, only the config has it."""
+    """These are its option's spellings, with spaces between them. With none, only the config has the setting."""
     metavar: str | None = None
     minimum: float | None = None
     maximum: float | None = None
     choices: tuple[str, ...] = ()
     key: str | None = ""
-    """Its config key, if that is not the field's name. With None, the config lacks it."""
+    """This is its config key, if that is not the field's name. With None, the config lacks the setting."""
     config_default: Any = SAME
     read: Callable[[Any], Any] | None = None
-    """Turns what a user typed into the value, where the type alone cannot. It raises `ValueError`."""
+    """This turns what a user typed into the value, where the type alone cannot. It raises `ValueError`."""
     may_be_bare: bool = False
-    """Whether its option may be given without its number, and then means the default."""
+    """If this is true, its option may be given without its number, and then means the default."""
 
 
 def setting(default: Any, help: str, flags: str = "", **details: Any) -> Any:
-    """A dataclass field that users may set. `details` are further fields of `Setting`."""
+    """Return a dataclass field that users may set. `details` are further fields of `Setting`."""
     return dataclasses.field(default=default, metadata={"setting": Setting(default, help, flags, **details)})
 
 
 def settings_of(kind: Any) -> Iterator[tuple[str, Any, Setting]]:
-    """The name, type and definition of each field of a class that users may set."""
+    """Yield the name, type and definition of each field of a settings class that users may set."""
     for field in dataclasses.fields(kind):
         if "setting" in field.metadata:
             yield field.name, field.type, field.metadata["setting"]
 
 
 def as_options(settings: Any) -> list[str]:
-    """The words that give a command an instance of a settings class."""
+    """Return the command-line options that reproduce an instance of a settings class."""
     words = []
     for name, kind, defined in settings_of(type(settings)):
         value, flag = getattr(settings, name), defined.flags.rpartition(" ")[2]

@@ -1,4 +1,4 @@
-"""Numba's types as JSON. Records and named tuples go by the names that the package gives them."""
+"""Write Numba's types as JSON, and read them back. Records and named tuples go by their names in this package."""
 
 import pkgutil
 import sys
@@ -10,7 +10,11 @@ from numba import types
 
 
 def as_json(kind: Any) -> Any:
-    """A number's name, "ITEM DIMENSIONS LAYOUT" for an array, a list for a tuple, or {class: list} for a named one."""
+    """Return a Numba type as a value that JSON can hold.
+
+    A number becomes its type's name, an array "ITEM DIMENSIONS LAYOUT", a tuple a list, and a named tuple {class:
+    list}.
+    """
     if isinstance(kind, types.Array):
         return f"{as_json(kind.dtype)} {kind.ndim} {kind.layout}" + " readonly" * (not kind.mutable)
     if isinstance(kind, types.BaseNamedTuple):
@@ -21,6 +25,7 @@ def as_json(kind: Any) -> Any:
 
 
 def type_from(value: Any) -> Any:
+    """Return the Numba type that `as_json` wrote as `value`."""
     if isinstance(value, dict):
         ((name, members),) = value.items()
         return types.BaseTuple.from_types(tuple(map(type_from, members)), pkgutil.resolve_name(name))
@@ -32,7 +37,10 @@ def type_from(value: Any) -> Any:
 
 
 def _name_of(record: Any) -> str:
-    """Of the modules that have the type, the first to finish loading is the one that defines it."""
+    """Return `module:name` for the dtype behind a Numba record type.
+
+    Of the modules that have the dtype, the first to finish loading is the one that defines it.
+    """
     return next(
         f"{module_name}:{name}"
         for module_name, module in sys.modules.items()

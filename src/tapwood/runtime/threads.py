@@ -16,12 +16,12 @@ _worker = threading.local()
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, which on a cluster are fewer than the node has."""
+    """Return the number of cores that this process may use, which on a cluster is less than the node has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:
-    """One pool of threads, which several chained maps may share. Leaving it cancels all that is unfinished."""
+    """Several chained maps may share this pool of threads. Leaving its `with` block cancels all unfinished work."""
 
     def __init__(self, threads: int) -> None:
         self.threads, self._cancelled = threads, threading.Event()
@@ -37,13 +37,16 @@ class Workers:
             self.pool.shutdown(cancel_futures=True)
 
     def beside(self) -> "Workers":
-        """A second pool, which ends with this one. Tasks that wait for a device then take no thread from others."""
+        """Return a second pool, which ends with this one. Tasks that wait for a device there hold up no others."""
         return self._others.enter_context(Workers(self.threads))
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
     ) -> Iterator[Result]:
-        """Like `map`, with at most two items a thread in flight. `ahead` may say that fewer of an item's kind fit."""
+        """Yield `function(item)` for each item in order, with at most two items a thread in flight.
+
+        `ahead(item)` may lower that limit, by giving how many items of that item's size fit at once.
+        """
         if self.threads == 1:
             yield from map(function, items)
             return
@@ -62,7 +65,7 @@ class Workers:
 
 
 class Line(Generic[Result]):
-    """For a caller that has its tasks one at a time. Their results go to `take` in order, on the caller's thread."""
+    """A line runs tasks that arrive one at a time. Their results go to `take` in order, on the caller's thread."""
 
     def __init__(self, workers: Workers, take: Callable[[Result], None]) -> None:
         self._workers, self._take = workers, take
@@ -82,7 +85,7 @@ class Line(Generic[Result]):
 
 
 class Lender(Generic[Item]):
-    """A few costly things for threads to borrow in turn. One is made only when all the others are out."""
+    """A lender shares up to `most` costly objects among threads. It makes one only when all the others are in use."""
 
     def __init__(self, most: int, make: Callable[[], Item]) -> None:
         self._make, self._left = make, threading.Semaphore(most)
@@ -99,7 +102,7 @@ class Lender(Generic[Item]):
                 self._idle.append(item)
 
     def made(self) -> list[Item]:
-        """Those that exist, when none is out."""
+        """Return the objects that have been made. Call this only while none is lent."""
         return list(self._idle)
 
     def _take(self) -> Item:
@@ -109,19 +112,22 @@ class Lender(Generic[Item]):
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """One map, on threads of its own."""
+    """Yield `function(item)` for each item in order, computed on a pool of its own."""
     with Workers(max(threads, 1)) as workers:
         yield from workers.map(function, items)
 
 
 def stop_if_cancelled() -> None:
-    """A task that may take long calls this now and then, so that a failure or Ctrl-C need not wait for it."""
+    """Raise `CancelledError` if this thread's pool has been left.
+
+    A long task calls this now and then, so that a failure or Ctrl-C need not wait for it.
+    """
     if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
         raise CancelledError
 
 
 def in_batches(items: Iterable[Item], size: Callable[[Item], int], least: int) -> Iterator[list[Item]]:
-    """Consecutive items, in lists whose sizes add up to at least `least`, but for the last."""
+    """Yield consecutive items in lists whose sizes add up to at least `least`. The last list may have less."""
     batch, total = [], 0
     for item in items:
         batch.append(item)

@@ -7,8 +7,8 @@ import threading
 from typing import Any, NamedTuple
 
 _PREFERRED = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
-_REAL = _PREFERRED[:3]
-_BACKENDS = ("Vulkan", "Metal", "D3D12")  # OpenGL is left out: it needs a display, and may lack compute shaders
+_REAL = _PREFERRED[:3]  # These types of adapter are hardware.
+_BACKENDS = ("Vulkan", "Metal", "D3D12")  # OpenGL is left out: it needs a display, and may lack compute shaders.
 _MAPPABLE = "mappable-primary-buffers"
 _OPENING = threading.Lock()
 
@@ -17,11 +17,14 @@ class WebGpu(NamedTuple):
     device: Any
     limits: dict[str, int]
     shares_memory: bool
-    """Whether a shader's buffers can be the host's, so that no copy need be staged."""
+    """This is true if a shader's buffers can be the host's, so that no copy need be staged."""
 
 
 def wgpu_problem(only_real: bool = False) -> str | None:
-    """Why wgpu cannot be used here, or None if it can. A software adapter is slower than our own CPU code."""
+    """Return why wgpu cannot be used here, or None if it can.
+
+    With `only_real` a software adapter does not count, since it is slower than our own CPU code.
+    """
     if importlib.util.find_spec("wgpu") is None:
         return "wgpu is not installed (it comes with the 'wgpu' extra)"
     if _first_process() != os.getpid():
@@ -38,7 +41,7 @@ def describe_adapter() -> str:
 
 
 def open_gpu() -> WebGpu:
-    """The process's one device."""
+    """Return the process's one wgpu device, which the first call opens."""
     with _OPENING:
         return _open_gpu()
 
