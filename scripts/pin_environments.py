@@ -23,12 +23,12 @@ CONDA_PYTHON = "3.12"
 FROM_CONDA = {"click", "numba", "numpy", "pandas", "rich"}
 """The rest come through pip: conda-forge lacks them or is behind, and its CuPy needs gigabytes more."""
 PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-slurm"}
-"""What only the process that starts the jobs needs."""
+"""Only the process that starts the jobs needs these."""
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
 ALIGN_ONLY = {"cutadapt", "dnaio", "minibwa", "xopen"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
-"""Names under which conda and pip offer different things."""
+"""Under these names, conda and pip offer different things."""
 
 
 def main(upgrade: bool) -> None:
@@ -38,7 +38,7 @@ def main(upgrade: bool) -> None:
     pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     project = pyproject["project"]
     base, extras = project["dependencies"], project["optional-dependencies"]
-    build = [*pyproject["build-system"]["requires"], "editables"]  # hatchling needs it for an editable install
+    build = [*pyproject["build-system"]["requires"], "editables"]  # hatchling needs it for an editable install.
     everything = [*base, *build, *(requirement for extra in extras.values() for requirement in extra)]
 
     # One resolution of everything binds the others, so that any of the files can be installed together.
@@ -79,7 +79,10 @@ def main(upgrade: bool) -> None:
 def environment(
     requirements: Sequence[str], everything: Sequence[str], lock: Sequence[str], kept: Sequence[str]
 ) -> str:
-    """A conda environment file. Its pins are in the YAML: a .pin.txt would make Snakemake skip the pip section."""
+    """Return the text of a conda environment file, which keeps the conda pins in `kept` and pip's in `lock`.
+
+    Its pins are in the YAML, since a .pin.txt would make Snakemake skip the pip section.
+    """
     names = {name_of(requirement) for requirement in requirements} & FROM_CONDA
     # A limit from any extra holds in every environment, so that all stages run on one NumPy.
     from_conda = resolve_with_conda(
@@ -103,19 +106,19 @@ def environment(
 def resolve_with_uv(
     requirements: Sequence[str], constraints: Sequence[str], target: Sequence[str], preferred: Sequence[str] = ()
 ) -> list[str]:
-    """`name==version` lines for the requirements and all that they need."""
+    """Return `name==version` lines for the requirements and all that they need."""
     with tempfile.TemporaryDirectory() as folder:
         wanted, limits, pins = (Path(folder, name) for name in ("wanted.txt", "limits.txt", "pins.txt"))
         wanted.write_text(listed("", requirements), encoding="utf-8")
         limits.write_text(listed("", constraints), encoding="utf-8")
-        pins.write_text(listed("", preferred), encoding="utf-8")  # uv keeps what it can of its output file
+        pins.write_text(listed("", preferred), encoding="utf-8")  # uv keeps what pins it can of its output file.
         options = ["--quiet", "--no-header", "--no-annotate", "--python", sys.executable, *target]
         run("uv", "pip", "compile", str(wanted), "--constraint", str(limits), "--output-file", str(pins), *options)
         return pins_in(pins)
 
 
 def resolve_with_conda(requirements: Sequence[str]) -> list[str]:
-    """`name==version` lines for Python, pip, the requirements and all that they need."""
+    """Return `name==version` lines for Python, pip, the requirements and all that they need."""
     options = ["--name", f"tapwood-pins-{os.getpid()}", "--dry-run", "--json", "--override-channels"]
     plan = run("conda", "create", *options, "--channel", "conda-forge", f"python={CONDA_PYTHON}", "pip", *requirements)
     packages = sorted((package["name"], package["version"]) for package in json.loads(plan)["actions"]["LINK"])
@@ -132,7 +135,7 @@ def without(requirements: Sequence[str], names: set[str]) -> list[str]:
 
 
 def name_of(requirement: str) -> str:
-    """The package's name, as pip normalises it."""
+    """Return a requirement's package name, as pip normalises it."""
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 

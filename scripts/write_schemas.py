@@ -12,11 +12,11 @@ HEADER = "# Written by scripts/write_schemas.py. A key that is left empty counts
 
 
 def schemas() -> dict[Path, str]:
-    """Each file's text."""
+    """Return the text of each schema file, by its path."""
     found = {}
     for model in (CONFIG, SHEET_ROW):
         schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | model.model_json_schema()
-        schema["properties"] |= schema.pop("$defs", {})  # each section is defined under its key's name
+        schema["properties"] |= schema.pop("$defs", {})  # Each section is defined under its key's name.
         text = yaml.safe_dump(schema, sort_keys=False, default_flow_style=None, width=120)
         found[FOLDER / f"{model.__name__}.schema.yaml"] = HEADER + text
     return found

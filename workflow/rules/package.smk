@@ -10,11 +10,11 @@ from snakemake.settings.types import DeploymentMethod
 
 
 def workflow_root(rules_folder):
-    """The folder that holds scripts/. A module that is read from git has none, so its commit is unpacked."""
+    """Return the folder that holds scripts/. A module that is read from git has none, so its commit is unpacked."""
     if hasattr(rules_folder, "hosted_repo"):
         repository = rules_folder.hosted_repo.repo
     elif hasattr(rules_folder, "repo_path"):
-        import git  # it fails where git is not installed
+        import git  # This import fails where git is not installed, so it waits until it is needed.
 
         repository = git.Repo(rules_folder.repo_path)
     else:
@@ -32,7 +32,7 @@ def workflow_root(rules_folder):
 
 
 def untracked(value):
-    """A parameter whose change reruns nothing. Snakemake does not record those that may depend on the threads."""
+    """Return a parameter whose change reruns nothing, since Snakemake records none that may depend on the threads."""
     return lambda wildcards, threads: value
 
 

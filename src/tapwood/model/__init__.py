@@ -1,1 +1,1 @@
-"""Four calibrated forests: their training, their file, and scoring with them."""
+"""This package trains a model's four calibrated forests, stores them in a file, and scores alleles with them."""

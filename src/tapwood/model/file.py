@@ -1,4 +1,4 @@
-"""The model file: a zip of one JSON manifest and NumPy arrays. docs/model.md gives the format."""
+"""Read and write the model file, a zip of one JSON manifest and NumPy arrays. docs/model.md gives the format."""
 
 import hashlib
 import io
@@ -25,33 +25,35 @@ from tapwood.runtime.files import require_file, whole_file
 
 log = logging.getLogger(__name__)
 
-FORMAT, FORMAT_VERSION = "tapwood-model", 1
-_SMOOTHING = 0.001  # part of the format
+FORMAT = "tapwood-model"
+FORMAT_VERSION = 1
+_SMOOTHING = 0.001  # This share of the vote keeps unanimous log-odds finite. Stored curves depend on its value.
 _MANIFEST = "model.json"
 _VARIANTS = {name: "snv" if name in CLASS_NAMES else name for name in FOREST_NAMES}
-_MOST_BYTES = 4 << 30
-_STEEPEST = 1e6  # far beyond any fitted curve, and far from overflow
+_MOST_BYTES = 4 << 30  # A file that unpacks to more bytes is refused before it can fill the memory.
+_STEEPEST = 1e6  # A curve's |slope| + |intercept| must be less. That is far above any fit, and far from overflow.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError, RuntimeError)
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MemoryError)
 
 
 class CalibratedForest(NamedTuple):
-    """A forest, the names of its columns, and the curves from its votes to a probability."""
+    """This holds a forest, the names of its columns, and the curves that turn its votes into a probability."""
 
     forest: Forest
     features: tuple[str, ...]
     curves: Mapping[int, Platt]
-    """By the least depth at which each applies, rising from 0."""
+    """Each curve's key is the least depth at which it applies. The keys rise from 0."""
     baselines: np.ndarray | None = None
-    """Typical rows of `features`, from which explanations start. A file need not have them."""
+    """These are typical rows of `features`, from which explanations start. A file need not have them."""
 
     def probability(self, votes: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Return each allele's probability, from its vote and the Platt curve for its depth (Platt 1999)."""
         lines = np.array([(curve.slope, curve.intercept) for curve in self.curves.values()])
         slopes, intercepts = lines.take(self._band_of(depths), axis=0).T
         return logistic(slopes * vote_log_odds(votes, self.forest) + intercepts)
 
     def bands(self, depths: np.ndarray) -> list[tuple[np.ndarray, Platt]]:
-        """Each curve, after a mask of the depths at which it applies."""
+        """Return a (mask, curve) pair for each curve, where the mask marks the depths at which it applies."""
         bands = self._band_of(depths)
         return [(bands == band, curve) for band, curve in enumerate(self.curves.values())]
 
@@ -60,21 +62,24 @@ class CalibratedForest(NamedTuple):
 
 
 def vote_log_odds(votes: np.ndarray, forest: Forest) -> np.ndarray:
-    """The score that Platt scaling takes. A curve on the share itself errs by 0.1 mid-range, and stops near QUAL 26."""
+    """Return ln((s + 0.001) / (1.001 - s)) for each share s of the full vote, the score that Platt scaling takes.
+
+    A curve on the share itself errs by 0.1 in the middle of the range, and cannot exceed about QUAL 26.
+    """
     share = votes / forest.full_vote
     return np.log((share + _SMOOTHING) / (1 - share + _SMOOTHING))
 
 
 class Model(NamedTuple):
-    """A forest for each class of SNV and one for indels, by the class's name."""
+    """A model has a forest for each class of SNV and one for indels, keyed by the class's name."""
 
     forests: Mapping[str, CalibratedForest]
     trained_on: Regions
-    """Where the rows that trained or calibrated it lie."""
+    """The rows that trained or calibrated the model lie in these regions."""
     provenance: Mapping[str, Any]
 
     def ceilings(self) -> np.ndarray:
-        """By class, the probability that a unanimous vote gives at a deep site."""
+        """Return, for each of `FOREST_NAMES`, the probability that a unanimous vote gives at a deep site."""
         entries = [self.forests[name] for name in FOREST_NAMES]
         return np.concatenate(
             [entry.probability(np.array([entry.forest.full_vote]), np.array([max(entry.curves)])) for entry in entries]
@@ -82,7 +87,7 @@ class Model(NamedTuple):
 
 
 def save_model(model: Model, path: Path) -> None:
-    """The same model always gives the same bytes."""
+    """Write a model file. The same model always gives the same bytes."""
     contigs = list(model.trained_on)
     manifest = {
         "format": FORMAT,
@@ -143,7 +148,7 @@ def _with_indel_forest(model: Model, path: Path) -> Model:
 
 
 def model_hash(path: Path) -> str:
-    """The file's SHA-256."""
+    """Return the file's SHA-256 in hexadecimal, as a VCF's header records it."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

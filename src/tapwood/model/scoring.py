@@ -1,4 +1,4 @@
-"""The score stage: a calibrated probability for each candidate allele."""
+"""Give each candidate allele a calibrated probability."""
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import unsigned
 
 SCORE = np.dtype([("votes", np.int32), ("depth", np.float32)])
-"""What calibration needs to know of an allele."""
+"""Calibration needs to know only this of an allele."""
 
 
 class Scorer:
-    """A model resident on a device. Any number of threads may use it at once."""
+    """A scorer keeps a model on a device. Any number of threads may use it at once."""
 
     def __init__(self, model: Model, device: Device) -> None:
         self._entries = [model.forests[name] for name in FOREST_NAMES]
@@ -25,11 +25,14 @@ class Scorer:
         self._voter = Voter([entry.forest for entry in self._entries], device)
 
     def score(self, kinds: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """The probability of each row, from the forest of its class. Votes are integers, so devices agree."""
+        """Return the probability of each feature row, from the forest that its entry in `kinds` numbers.
+
+        Votes are integers, so every device gives the same result.
+        """
         return self.calibrate(kinds, self.vote(CPU, kinds, np.ascontiguousarray(table, np.float32)))
 
     def vote(self, backend: Backend, kinds: np.ndarray, table: Array) -> np.ndarray:
-        """A `SCORE` for each row of a float32 table on the back end. The kinds are on the host."""
+        """Return a `SCORE` for each row of a float32 table on the back end. `kinds` and the result are on the host."""
         rows = _by_kind(kinds)
         tables = [_select(backend, table, *chosen) for chosen in zip(rows, self._columns, strict=True)]
         depths = _select(backend, table, np.arange(len(kinds)), self._depth)
@@ -39,6 +42,7 @@ class Scorer:
         return found
 
     def calibrate(self, kinds: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        """Return the probability of each `SCORE` in `votes`, from the curves of its class."""
         probabilities = np.empty(len(kinds))
         for some, entry in zip(_by_kind(kinds), self._entries, strict=True):
             probabilities[some] = entry.probability(votes["votes"][some], votes["depth"][some])
@@ -46,12 +50,13 @@ class Scorer:
 
 
 def _by_kind(kinds: np.ndarray) -> list[np.ndarray]:
+    """Return the indexes of the rows of each class, in the order of `FOREST_NAMES`."""
     kinds = np.ascontiguousarray(kinds)
     return [np.flatnonzero(kinds == kind) for kind in range(len(FOREST_NAMES))]
 
 
 def _select(backend: Backend, table: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
-    """CuPy's own indexing would cost each run a fifth of a second, to find its kernels."""
+    """Return `table[rows][:, columns]`. CuPy's own indexing would cost each run 0.2 s, to find its kernels."""
     chosen = backend.empty((len(rows), len(columns)), np.float32)
     backend.launch(_copy_cells, len(rows), table, *backend.upload((rows, columns)), chosen)
     return chosen

@@ -1,4 +1,4 @@
-"""How a model is trained."""
+"""These settings say how a model is trained."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Where the model that ships with the package lies."""
+"""Locate the model that ships with the package."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The train stage: grow a forest for each class of allele, and calibrate it on rows held out from it."""
+"""Grow a random forest (Breiman 2001) for each class of allele, and calibrate it on held-out rows (Platt 1999)."""
 
 import dataclasses
 import itertools
@@ -26,17 +26,22 @@ from tapwood.runtime.errors import TapwoodError
 log = logging.getLogger(__name__)
 
 _FEWEST = {TRAIN: 30, CALIBRATE: 8}
-"""Distinct true alleles, and distinct false ones, that a class needs."""
+"""A class needs this many distinct true alleles, and as many false ones, in each of these splits."""
 _PURPOSES = {TRAIN: "training", CALIBRATE: "calibration", TEST: "test"}
 _SUMMARY = (
     "{name} forest: trained on {training[true]:,} true and {training[false]:,} false rows; in the test blocks it "
     "missed {test[missed]:,} of {test[true]:,} true rows, and passed {test[wrongly_passed]:,} of {test[false]:,} false"
 )
-_FEATURES_PER_SPLIT = 0.25
-_DEPTH, _FEWEST_IN_BAND = FEATURE_NAMES.index("depth"), 50
-_BAND_EDGES = (16, 8, 5, 3, 2)
-_SURE_MARGIN, _FEWEST_SURE, _MOST_SURE_BUT_FALSE = 100, 20, 0.2
-_MARGIN, _INDEL_MARGIN, _BASELINES_OF_EACH = FEATURE_NAMES.index("margin"), FEATURE_NAMES.index("haplotype_margin"), 16
+_FEATURES_PER_SPLIT = 0.25  # Each split of a tree chooses among this share of the features (Breiman 2001).
+_BAND_EDGES = (16, 8, 5, 3, 2)  # A new calibration curve may start at each of these depths, in fragments.
+_FEWEST_IN_BAND = 50  # It does so only if both sides have this many distinct true alleles, and as many false ones.
+_SURE_MARGIN = 100  # With a likelihood ratio of this many phreds, the reads leave no doubt of an allele.
+_MOST_SURE_BUT_FALSE = 0.2  # A truth set that lacks a greater share of those alleles may be another sample's.
+_FEWEST_SURE = 20  # It must also lack at least this many of them, so that chance raises no warning.
+_BASELINES_OF_EACH = 16  # A forest keeps this many true rows, and as many false ones. Each adds time to explanations.
+_DEPTH = FEATURE_NAMES.index("depth")
+_MARGIN = FEATURE_NAMES.index("margin")
+_INDEL_MARGIN = FEATURE_NAMES.index("haplotype_margin")
 _FEATURES = [*(SNV_FEATURES for _ in CLASS_NAMES), INDEL_FEATURES]
 _COLUMNS = [[FEATURE_NAMES.index(name) for name in names] for names in _FEATURES]
 
@@ -44,7 +49,7 @@ _COLUMNS = [[FEATURE_NAMES.index(name) for name in names] for names in _FEATURES
 def grow_forests(
     examples: Examples, settings: ModelSettings, device: Device, threads: int, trees: range | None = None
 ) -> dict[str, Forest]:
-    """A forest, or the given trees of it, for each class that has enough examples."""
+    """Return a forest, by name, for each class that has enough examples. With `trees`, only those trees are grown."""
     shortages = {name: _shortage(examples, kind) for kind, name in enumerate(FOREST_NAMES)}
     if all(shortages.values()):
         raise TapwoodError(
@@ -74,7 +79,11 @@ def calibrate_model(
     device: Device,
     samples: Sequence[str],
 ) -> Model:
-    """Join the parts of each forest and fit its Platt curve. A class without a forest takes the starter model's."""
+    """Return the model that comes of joining the `parts` of each forest and fitting its Platt curves.
+
+    A class without a forest takes the starter model's, and the model then counts as trained on the starter's regions
+    too.
+    """
     forests, reports, trained_on = {}, {}, examples.regions(reference)
     warnings = list(_doubts_of_the_truth(examples))
     for kind, name in enumerate(FOREST_NAMES):
@@ -102,7 +111,7 @@ def calibrate_model(
 
 
 def _doubts_of_the_truth(examples: Examples) -> Iterator[str]:
-    """With the right truth set, few of the alleles that the reads leave no doubt of are false."""
+    """Yield a warning if the truth set lacks over 20% of the alleles with a likelihood ratio of 100 phreds or more."""
     true, false = _distinct(examples.marks[examples.table[:, _MARGIN] >= _SURE_MARGIN])
     if false >= _FEWEST_SURE and false > _MOST_SURE_BUT_FALSE * (true + false):
         yield (
@@ -112,7 +121,7 @@ def _doubts_of_the_truth(examples: Examples) -> Iterator[str]:
 
 
 def draw_baselines(examples: Examples, kind: int) -> np.ndarray:
-    """Typical rows of a class: false ones, then as many true ones, at even ranks of their likelihood margins.
+    """Return typical rows of a class: false ones, then as many true ones, at even quantiles of likelihood ratio.
 
     With equal numbers an explanation starts near even odds, whatever the ratio of true to false in the samples.
     """
@@ -129,12 +138,13 @@ def _chosen(examples: Examples, kind: int, split: int) -> np.ndarray:
 
 
 def _rows(examples: Examples, kind: int, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the feature table and the labels of one class in one split, with only that class's columns."""
     chosen = _chosen(examples, kind, split)
     return examples.table[np.ix_(chosen, np.array(_COLUMNS[kind]))], examples.marks["is_true"][chosen]
 
 
 def _shortage(examples: Examples, kind: int) -> str | None:
-    """What a class lacks, in words."""
+    """Return in words what a class lacks for training or calibration, or None if it has enough alleles."""
     for split, fewest in _FEWEST.items():
         true, false = _distinct(examples.marks[_chosen(examples, kind, split)])
         if min(true, false) < fewest:
@@ -145,6 +155,7 @@ def _shortage(examples: Examples, kind: int) -> str | None:
 def _calibrate(
     examples: Examples, kind: int, forest: Forest, device: Device
 ) -> tuple[CalibratedForest, dict[str, Any]]:
+    """Return the calibrated forest, and a report of its rows in each split and its errors in the test blocks."""
     voter = Voter([forest], device)
     report: dict[str, Any] = {}
     for split, purpose in _PURPOSES.items():
@@ -160,7 +171,10 @@ def _calibrate(
 
 
 def _fit_curves(examples: Examples, kind: int, forest: Forest, voter: Voter) -> dict[int, Platt]:
-    """Shallow sites give most of the doubtful rows, so one curve for all depths is too timid at deep ones."""
+    """Return a Platt curve for each band of depth, keyed by the band's least depth.
+
+    Shallow sites give most of the doubtful rows, so one curve for all depths would be underconfident at deep ones.
+    """
     chosen = _chosen(examples, kind, CALIBRATE)
     (table, _), marks = _rows(examples, kind, CALIBRATE), examples.marks[chosen]
     scores, depths = vote_log_odds(voter.votes([table])[0], forest), examples.table[chosen, _DEPTH]
@@ -174,5 +188,5 @@ def _fit_curves(examples: Examples, kind: int, forest: Forest, voter: Voter) -> 
 
 
 def _distinct(marks: np.ndarray) -> list[int]:
-    """How many true alleles there are, and how many false. One allele seen at several depths counts once."""
+    """Return the numbers of true and of false alleles. An allele that was seen at several depths counts once."""
     return [len(np.unique(marks["allele"][marks["is_true"] == truth])) for truth in (True, False)]

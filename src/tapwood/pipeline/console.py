@@ -13,14 +13,14 @@ from tapwood.pipeline.unfinished import logged_cause
 
 log = logging.getLogger(__name__)
 
-_MOST_PROGRESS_LINES = 20
+_MOST_PROGRESS_LINES = 20  # Progress is shown at each 5% of the jobs, so that it fits on a screen.
 _WORTH_SAYING = re.compile("Nothing to be done|Creating conda environment|Trying to restart|Will exit after")
-# What Snakemake adds to each failed job: its whole command, and that there was a failure.
+# Snakemake adds these to each failed job. They only repeat its command, and that there was a failure.
 _ECHOES = re.compile(r"(?s).*CalledProcessError|.*At least one job did not complete|Exiting because|Removing output")
 
 
 class Console:
-    """It takes over when jobs are about to run, so a dry run and the listings print as they do without it."""
+    """A console filters Snakemake's messages once jobs are about to run. Dry runs and listings print as ever."""
 
     def __init__(self, verbose: bool) -> None:
         self.has_started, self.was_interrupted, self.log_file = False, False, ""
@@ -33,14 +33,14 @@ class Console:
         self.was_interrupted |= str(record.msg).startswith("Terminating processes on user request")
         if get_event(record) == LogEvent.WORKFLOW_STARTED:
             handlers: dict[Any, Any] = {handler.name: handler for handler in snakemake_logger.handlers}
-            if "DefaultLogFileHandler" in handlers:  # a dry run has none
+            if "DefaultLogFileHandler" in handlers:  # A dry run has no log file.
                 self.has_started, self.log_file = True, handlers["DefaultLogFileHandler"].baseFilename
                 if "DefaultStreamHandler" in handlers and not self._verbose:
                     handlers["DefaultStreamHandler"].addFilter(self._shows)
         return True
 
     def _shows(self, record: Any) -> bool:
-        """Whether Snakemake should print a record itself."""
+        """Log our own line for a record if it deserves one, and return whether Snakemake should print it too."""
         event, text = get_event(record), str(record.msg)
         if event == LogEvent.JOB_INFO:
             self._jobs[record.jobid] = " ".join([record.rule_name, *map(str, dict(record.wildcards).values())])
@@ -50,7 +50,7 @@ class Console:
             self._shown = step
             log.info("%d of %d jobs done: %s", record.done, record.total, self._finished)
         elif event == LogEvent.JOB_ERROR and record.jobid not in self._failed and not self.was_interrupted:
-            self._failed.add(record.jobid)  # Snakemake repeats each failure at the end
+            self._failed.add(record.jobid)  # Snakemake repeats each failure at the end.
             self._report_failure(record)
         elif event is None and _WORTH_SAYING.match(text):
             log.info("%s", text)
@@ -58,7 +58,11 @@ class Console:
         return event == LogEvent.SHELLCMD or (is_trouble and not _ECHOES.match(text))
 
     def _report_failure(self, record: Any) -> None:
-        """A job on this machine has printed its own error. One on a cluster comes with the scheduler's message."""
+        """Log which job failed and where its log is.
+
+        A job on this machine has printed its own error. For one on a cluster, the cause comes from its log or else from
+        the scheduler's message.
+        """
         logs = [Path(name) for name in record.log]
         cause = logged_cause(logs) or record.rule_msg.strip() if record.rule_msg else ""
         where = " and ".join(str(path.absolute()) for path in logs)

@@ -10,16 +10,16 @@ from typing import BinaryIO
 
 from tapwood.pipeline.journal import Journal
 
-_MOST_READ_WHOLE = 64 << 20  # bytes of a file that may be sampled
-_BLOCKS = 64  # each costs a seek, and a cohort has hundreds of files
-_BLOCK_BYTES = 64 << 10
+_MOST_READ_WHOLE = 64 << 20  # A file of up to this many bytes is quick to read, and so is never sampled.
+_BLOCKS = 64  # A sample has only this many blocks, since each costs a seek and a cohort has hundreds of files.
+_BLOCK_BYTES = 64 << 10  # Each has this many bytes, the most that a BGZF block can have.
 _STARTS_OF_READS = (b"BAM\x01", b"CRAM", b"@")
-_GZIP = 16 + zlib.MAX_WBITS
-_HEX_DIGITS = 24
+_GZIP = 16 + zlib.MAX_WBITS  # This tells zlib to expect gzip's header.
+_HEX_DIGITS = 24  # A digest keeps 96 bits, which is short to store and too many to collide by chance.
 
 
 def digest_of(path: Path, may_sample: bool = False) -> str:
-    """A hash of the file's size and bytes. Of a large BAM, CRAM or FASTQ file, it takes evenly spaced blocks.
+    """Return a hash of the file's size and bytes, or of evenly spaced blocks of a large BAM, CRAM or FASTQ file.
 
     The blocks include the first and the last. Other reads differ in all of them, and an edit to compressed reads moves
     all that follows it. Any other file is read whole unless `may_sample`, since masking a FASTA changes a few places
@@ -41,7 +41,7 @@ def digest_of_text(text: str) -> str:
 
 
 class Digests:
-    """Reads a file again only once its size, its dates or its inode have changed.
+    """This cache of digests reads a file again only once its size, its dates or its inode have changed.
 
     One of the dates is that of the inode's last change, which no program can set back. Losing the journal costs only
     the time to read the files again.
@@ -51,7 +51,7 @@ class Digests:
         self._journal = Journal(path)
 
     def of(self, name: str, may_sample: bool = False) -> str | None:
-        """The digest of a file, or None if there is no regular file of that name that can be read."""
+        """Return a file's digest, or None if the name is not that of a readable regular file."""
         try:
             status = os.stat(name)  # noqa: PTH116 (planning asks for thousands)
         except OSError:
@@ -61,13 +61,13 @@ class Digests:
         state = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         known = self._journal.get(name)
         if not known or known["state"] != state:
-            if not os.access(name, os.R_OK):  # the job that opens it says so
+            if not os.access(name, os.R_OK):  # The job that opens it will report that.
                 return None
             self._journal.update({name: {"state": state, "digest": digest_of(Path(name), may_sample)}})
         return self.last_of(name)
 
     def last_of(self, name: str) -> str | None:
-        """The digest that a file had when it was last seen."""
+        """Return the digest that a file had when it was last seen, or None if it never was."""
         known = self._journal.get(name)
         return known["digest"] if known else None
 

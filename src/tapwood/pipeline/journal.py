@@ -1,4 +1,4 @@
-"""A table that outlives the run, however the run ends."""
+"""Keep a table on disk that outlives the run, however the run ends."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Journal:
-    """Each change is a line of JSON at the end of a file, so it costs the same however large the table is.
+    """A journal adds each change as a line of JSON at a file's end, so a change costs the same in any table.
 
     A later line overrides an earlier one. A line that a kill or a full disk cut short is passed over.
     """
@@ -21,11 +21,11 @@ class Journal:
                 self._entries |= json.loads(line)
 
     def get(self, name: str) -> Any:
-        """The name's last value, or None if it has none."""
+        """Return the name's last value, or None if it has none."""
         return self._entries.get(name)
 
     def update(self, entries: Mapping[str, Any]) -> None:
-        """The line end comes first, so that a line that was cut short cannot spoil this one."""
+        """Append the entries. The line break comes first, so a line that was cut short cannot spoil this one."""
         self._entries |= entries
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:

@@ -16,13 +16,13 @@ log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent.parent
-"""The folder that holds workflow/, envs/ and config/: inside a wheel's package, or else the clone."""
+"""This folder holds workflow/, envs/ and config/. It lies inside a wheel's package, or else is the clone."""
 
 _SETS_CORES = re.compile(r"-[a-z]*[cje]|--(cores|jobs|executor|profile|workflow-profile)\b")
 
 
 def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, verbose: bool = False) -> int:
-    """Run the workflow in `directory`, taking up where a killed run stopped. Returns Snakemake's exit status."""
+    """Run the workflow in `directory`, taking up where a killed run stopped, and return Snakemake's exit status."""
     from snakemake import cli
 
     from tapwood.pipeline.console import Console
@@ -40,7 +40,7 @@ def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, 
         try:
             cli.main(arguments)
         except SystemExit as stop:
-            if isinstance(stop.code, str):  # a fault in the config or the sheet, in one line
+            if isinstance(stop.code, str):  # The text is one line about a fault in the config or the sheet.
                 print(stop.code, file=sys.stderr)
                 return 1
             status = stop.code or 0
@@ -57,7 +57,7 @@ def run_snakemake(directory: Path, options: Sequence[str], slurm: bool = False, 
 
 @contextlib.contextmanager
 def _as_command(*words: str) -> Iterator[None]:
-    """After a failure, the workflow may repeat its command."""
+    """Set `sys.argv` to these words inside the block, since after a failure the workflow may repeat its command."""
     own, sys.argv = sys.argv, list(words)
     try:
         yield
@@ -67,12 +67,15 @@ def _as_command(*words: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _marked_as_running(directory: Path) -> Iterator[None]:
-    """If the mark is there while nobody holds its lock, the last run was killed."""
+    """Mark the folder as in use inside the block, after clearing the locks and partial files of a killed run.
+
+    A run was killed if its mark is there while nobody holds the mark's lock.
+    """
     state = directory / ".snakemake"
     state.mkdir(parents=True, exist_ok=True)
     mark = state / "tapwood"
     with locked(state / "tapwood.lock", wait=False) as taken:
-        if not taken:  # another run is alive, or there is no telling; Snakemake's own lock decides
+        if not taken:  # Another run is alive, or the disk has no locks, so Snakemake's own lock decides.
             yield
             return
         if mark.exists() and mark.read_text():

@@ -24,7 +24,7 @@ _END_MARKS = Path(".snakemake", "tapwood-ended")
 
 
 class Origin(NamedTuple):
-    """What a job's outputs are made from. The last two fields are digests."""
+    """An origin says what a job's outputs are made from. `settings` and `inputs` are digests."""
 
     version: str
     settings: str
@@ -32,18 +32,18 @@ class Origin(NamedTuple):
 
 
 class _Record(NamedTuple):
-    """What is known of an output."""
+    """A record holds what is known of one output."""
 
     origin: Origin
     digest: str | None = None
-    """That of the file as its job left it. A folder has none."""
+    """This is the digest of the file as its job left it. A folder has none."""
     is_link: bool = False
     awaits: str | None = None
-    """While its job is under way, the name of the job's end mark. The record counts only once that exists."""
+    """While its job is under way, this names the job's end mark. The record counts only once that exists."""
 
 
 class Provenance:
-    """The origins of the files in one folder of results. The jobs are Snakemake's.
+    """This records and judges the origins of the files in one folder of results. The jobs are Snakemake's.
 
     `rules_folder` tells this workflow's rules from those of a workflow that uses it as a module. `companions` has, for
     a user's file, the files beside it that jobs read with it.
@@ -56,12 +56,12 @@ class Provenance:
         self._origins: dict[Any, Origin] = {}
 
     def covers(self, job: Any) -> bool:
-        """Whether it is one of this workflow's jobs that make results. The demo's data count as a user's files."""
+        """Return whether this is one of the workflow's jobs that make results. The demo's data count as a user's."""
         names = _names(job.output)
         return bool(names) and all(map(self._is_result, names)) and str(job.rule.basedir) == self._rules_folder
 
     def change_in(self, job: Any) -> str:
-        """Why the job's outputs are stale, or nothing if they are current. One that is missing is never stale."""
+        """Return why the job's outputs are stale, or "" if they are current. A missing output is never stale."""
         for name in filter(os.path.exists, _names(job.output)):
             record = self._record_of(name)
             if record is None:
@@ -106,19 +106,20 @@ class Provenance:
         return self._origins[job]
 
     def _identity(self, name: str, maker: Any) -> object:
-        """What an input is known by. `maker` is the job of this run's plan that makes it, if any does."""
+        """Return the value by which an input is known. `maker` is the job in this run's DAG that makes it, if any."""
         record = self._record_of(name)
         if record and record.digest and self._digest(name) not in (None, record.digest):
-            return self._digest(name)  # the user has put another file in a result's place
+            return self._digest(name)  # The user has put another file in a result's place.
         if maker and self.covers(maker):
             return self._origin_of(maker)
-        if record:  # as the model of an earlier run is, once the config names it
+        if record:  # An earlier run made it, as when the config names that run's model.
             return record.origin
         beside = {self._digest(str(path)) or "" for path in self._companions.get(name, ())}
         # Another workflow's temporary file may be gone.
         return [self._digest(name) or self._digests.last_of(name), *sorted(beside)]
 
     def _record_of(self, name: str) -> _Record | None:
+        """Return an output's record, or None if it has none or its job never ended."""
         stored = self._records.get(name)
         record = _Record(Origin(*stored[0]), *stored[1:]) if stored else None
         return None if record and record.awaits and not Path(record.awaits).exists() else record
@@ -148,10 +149,10 @@ def _names(files: Iterable[str]) -> list[str]:
 
 
 def _portable(name: str) -> str:
-    """The starter model is the same wherever the package is installed."""
+    """Return an input's name, with one word for the starter model wherever the package is installed."""
     return "starter" if name == str(STARTER_MODEL) else name
 
 
 def _leads_astray(link: str, inputs: Iterable[str]) -> bool:
-    """A copy that followed the link holds the file itself, which is as good."""
+    """Return whether an output is a link to none of its job's inputs. A copy that followed the link is sound."""
     return Path(link).is_symlink() and os.path.realpath(link) not in map(os.path.realpath, inputs)

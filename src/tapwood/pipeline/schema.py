@@ -1,4 +1,4 @@
-"""Pydantic models of the config and of a row of the sheet, derived from the settings, and their faults in one line."""
+"""Derive Pydantic models of the config and of a sheet's row from the settings, and explain a fault in one line."""
 
 import difflib
 import re
@@ -44,7 +44,7 @@ def keys_of(model: type[BaseModel]) -> list[str]:
 
 
 def check(model: type[BaseModel], values: Mapping[str, Any], where: str) -> Any:
-    """An instance of the model, or an error for the first fault."""
+    """Return the values as an instance of the model, or raise a `TapwoodError` for the first fault, at `where`."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -54,16 +54,19 @@ def check(model: type[BaseModel], values: Mapping[str, Any], where: str) -> Any:
 
 
 def settings_from(kind: Any, checked: BaseModel) -> Any:
-    """An instance of a settings class, from the checked section that holds its keys."""
+    """Return an instance of the settings class `kind`, from the checked section that holds its keys."""
     values = {name: getattr(checked, name) for name, _, defined in settings_of(kind) if defined.key is not None}
     return kind(**values | {name: tuple(dict.fromkeys(given)) for name, given in values.items() if type(given) is list})
 
 
 def refuse_repeated_keys(path: Path) -> None:
-    """YAML readers keep only the last of two like keys, and a section pasted below its namesake would erase it."""
+    """Raise if a YAML file has a key twice in one mapping.
+
+    YAML readers keep only the last, so a section pasted below its namesake would erase it.
+    """
     try:
         pending = [yaml.compose(path.read_bytes(), yaml.SafeLoader)]
-    except (OSError, yaml.YAMLError):  # Snakemake has read it in some other way
+    except (OSError, yaml.YAMLError):  # Snakemake has read it in some other way.
         return
     while pending:
         if isinstance(node := pending.pop(), yaml.MappingNode):
@@ -78,12 +81,12 @@ def refuse_repeated_keys(path: Path) -> None:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that `word` is likely a misspelling of."""
+    """Return the known word of which `word` is likely a misspelling, or None."""
     return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=0.75)), None)
 
 
 def respell(word: Any, known: Iterable[str]) -> Any:
-    """The known word that differs from `word` only in letter case or in what joins its parts; else `word`."""
+    """Return the known word that differs from `word` only in case, spaces, hyphens or underscores, or else `word`."""
     return {_bare(name): name for name in known}.get(_bare(str(word)), word)
 
 
@@ -92,6 +95,7 @@ def _bare(word: str) -> str:
 
 
 def _explain(fault: Any) -> str:
+    """Return one of Pydantic's errors as a line that names the key and the cure."""
     path = [str(part) for part in fault["loc"][: 1 + (fault["loc"][0] in _SECTIONS)]]
     name = ".".join(path)
     if fault["type"] == "extra_forbidden":
@@ -112,7 +116,7 @@ def _explain(fault: Any) -> str:
 
 
 def _read_number(given: Any) -> Any:
-    """YAML reads 1e6 as text, and Python takes true for 1."""
+    """Turn text such as 1e6, which YAML leaves as text, into a number. A boolean becomes text, and so is refused."""
     if isinstance(given, bool):
         return str(given).lower()
     return float(given) if isinstance(given, str) and re.fullmatch(r"[\d.]+[eE][-+]?\d+", given) else given
@@ -123,6 +127,7 @@ def _read_words(given: Any) -> Any:
 
 
 def _annotation(kind: Any, defined: Setting) -> Any:
+    """Return the Pydantic type that reads and checks a setting of the Python type `kind`."""
     is_list = typing.get_origin(kind) is tuple
     item: Any = typing.get_args(kind)[0] if is_list else kind
     if defined.choices:
@@ -135,7 +140,10 @@ def _annotation(kind: Any, defined: Setting) -> Any:
 
 
 def _model(title: str, *classes: Any, **sections: type[BaseModel]) -> type[BaseModel]:
-    """An instance in place of a class gives the defaults."""
+    """Return a Pydantic model with the settings of `classes`, and with `sections` nested in it.
+
+    An instance in place of a class gives its own values as the defaults.
+    """
     fields: dict[str, Any] = {}
     for owner, name, kind, defined in ((each, *field) for each in classes for field in settings_of(each)):
         default = getattr(owner, name, MISSING) if defined.config_default is SAME else defined.config_default

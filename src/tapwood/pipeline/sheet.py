@@ -29,25 +29,25 @@ _UNFIT_NAME = re.compile(r"[/{}]|<[a-z][a-z0-9_]*>|^\.")
 class Row(NamedTuple):
     line: int
     files: tuple[str, ...]
-    """A BAM or CRAM, or one or two FASTQ files."""
+    """A row has a BAM or CRAM, or one or two FASTQ files."""
     is_fastq: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """The rows of one sample. Paths are as the sheet gives them, relative to the working folder."""
+    """This holds what the rows of one sample say. Paths are as the sheet gives them, relative to the working folder."""
 
     name: str
     truth: str | None
     confident: str | None
     giab: str | None
-    """The genome whose truth set is to be downloaded. A truth set given by path comes first."""
+    """This genome's truth set is to be downloaded. It is None if the sheet gives a truth set by path."""
     sex: str
     train: bool
     convert: bool
     regions: tuple[str, ...]
     masks: dict[str, EndMask | str]
-    """By field of `ParseSettings`."""
+    """The end masks are keyed by their fields in `ParseSettings`."""
     umi: str
     subject: str | None
     group: str | None
@@ -55,12 +55,12 @@ class Sample:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        """The files that are called as they are."""
+        """Return the BAMs and CRAMs that are called as they are."""
         return tuple(row.files[0] for row in self.rows if row not in self.lanes)
 
     @functools.cached_property
     def lanes(self) -> tuple[Row, ...]:
-        """The rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
+        """Return the rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
         return tuple(row for row in self.rows if row.is_fastq or read_umi(self.umi).place)
 
     @property
@@ -69,7 +69,7 @@ class Sample:
 
 
 def read_sheet(path: Path) -> dict[str, Sample]:
-    """The samples by name, in the sheet's order. A sample with several files has a row for each."""
+    """Return the samples by name, in the sheet's order. A sample with several files has a row for each."""
     rows: dict[str, dict[int, dict[str, Any]]] = {}
     genders: dict[str, set[str]] = {}
     for line, cells in read_rows(path, keys_of(SHEET_ROW)).items():
@@ -103,18 +103,18 @@ def read_sheet(path: Path) -> dict[str, Sample]:
 
 
 def region_text(text: str) -> str:
-    """A region as `parse_regions` takes it. A BED needs no @, which spreadsheets and YAML both trip over."""
+    """Return a region as `parse_regions` takes it. A BED needs no @, which spreadsheets and YAML both trip over."""
     is_bed = text.startswith("@") or text.lower().endswith((".bed", ".bed.gz"))
     return f"@{at_home(text.removeprefix('@'))}" if is_bed else text
 
 
 def at_home(path: str) -> str:
-    """A path with any first ~ spelt out. Snakemake compares paths as text, so nothing else about it changes."""
+    """Expand a path's leading ~. Snakemake compares paths as text, so nothing else about it changes."""
     return os.path.expanduser(path)  # noqa: PTH111
 
 
 def _take_files(cells: dict[str, Any], line: int, where: str) -> Row:
-    """Remove them from the cells."""
+    """Remove a row's files of reads from its cells, and return them."""
     reads, first, second = (cells.pop(key, None) for key in ("reads", "fastq_1", "fastq_2"))
     if not (reads or first):
         raise TapwoodError(f"{where}: {'fastq_1' if second else 'reads or fastq_1'} is missing or empty; fill it in")
@@ -124,7 +124,7 @@ def _take_files(cells: dict[str, Any], line: int, where: str) -> Row:
 
 
 def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, earlier_line: int) -> None:
-    """Two rows of one sample."""
+    """Refuse a row that repeats a file of an earlier row of its sample, or disagrees with one of its cells."""
     if not set(map(_identity, cells[_FILES].files)).isdisjoint(map(_identity, earlier[_FILES].files)):
         raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")
     for key, value in cells.items():
@@ -133,6 +133,7 @@ def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, e
 
 
 def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
+    """Merge one sample's rows, which are given by line number."""
     cells = {key: value for row in rows.values() for key, value in row.items()}
     try:
         read_umi(cells.get("umi", ""))
@@ -157,7 +158,10 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
 
 
 def _sex_of(genders: set[str], where: str) -> str:
-    """Unlike the column sex, gender may hold any words, so none is refused."""
+    """Return the sex that a sample's cells under `gender` agree on, or else warn and return the default.
+
+    Unlike the column `sex`, that column may hold any words, so none is refused.
+    """
     if len(genders) == 1 and genders <= set(SEXES):
         return min(genders)
     given = " and ".join(map(repr, sorted(genders)))
@@ -166,7 +170,7 @@ def _sex_of(genders: set[str], where: str) -> str:
 
 
 def _warn_of_like_names(path: Path, samples: Iterable[Sample]) -> None:
-    """The disks of macOS and Windows, and many network shares, take such names for one."""
+    """Warn of names that differ only in case or Unicode form, which macOS, Windows and many shares take for one."""
     firsts: dict[str, Sample] = {}
     for sample in samples:
         first = firsts.setdefault(unicodedata.normalize("NFD", sample.name).casefold(), sample)
@@ -179,7 +183,7 @@ def _warn_of_like_names(path: Path, samples: Iterable[Sample]) -> None:
 
 
 def _warn_of_shared_reads(path: Path, samples: Iterable[Sample]) -> None:
-    """It is often a slip in copying a row, but may be meant, to compare masks or regions."""
+    """Warn if two samples have the same file. That is often a slip, but may be meant, to compare masks or regions."""
     firsts: dict[Hashable, tuple[int, str]] = {}
     for sample in samples:
         for line, reads in ((row.line, path) for row in sample.rows for path in row.files):
@@ -192,7 +196,7 @@ def _warn_of_shared_reads(path: Path, samples: Iterable[Sample]) -> None:
 
 
 def _identity(path: str) -> Hashable:
-    """Equal for all the names of one file, links included."""
+    """Return a value that is equal for all the names of one file, links included."""
     try:
         status = Path(at_home(path)).stat()
     except OSError:

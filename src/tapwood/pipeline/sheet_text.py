@@ -18,14 +18,17 @@ GENDER = "gender"
 _FREE_TEXT = ("subject", "group", GENDER)  # These name no file, so bytes of another encoding do no harm in them.
 _REQUIRED = ("sample", "reads")
 _NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
-"""A column that is nearly one of these is refused. Near the others lie users' own, such as region and note."""
+"""A column that is nearly one of these is refused. Users' own, such as region and note, resemble the others."""
 _FASTQS = ("fastq_1", "fastq_2")
 _SEPARATORS = "\t,;|"
 _EMPTY = ("", "na", "n/a", "-", ".")
 
 
 def read_rows(path: Path, columns: list[str]) -> dict[int, dict[str, str]]:
-    """Each row's line number and its filled cells, in `columns`; and in `GENDER`, if the sheet has no column sex."""
+    """Return each row's filled cells by column, keyed by its line number.
+
+    Only `columns` are kept, and `GENDER` if the sheet has no column `sex`.
+    """
     lines = list(enumerate(re.split(r"\r\n|\r|\n", _text(path)), 1))
     header_line, header, separator = _header(path, lines, columns)
     rows = {}
@@ -54,7 +57,10 @@ def read_rows(path: Path, columns: list[str]) -> dict[int, dict[str, str]]:
 
 
 def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tuple[int, list[str], str]:
-    """The first line that names the samples and their reads, whatever titles or comments come before it."""
+    """Return the header's line number, its column names and its separator.
+
+    The header is the first line that names the samples and their reads, whatever titles or comments come before it.
+    """
     for number, line in lines:
         for separator in _SEPARATORS:
             names = [respell(cell.lower(), columns) for cell in _cells(line.lstrip("# "), separator)]
@@ -67,6 +73,7 @@ def _header(path: Path, lines: list[tuple[int, str]], columns: list[str]) -> tup
 
 
 def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
+    """Refuse a repeated column, and refuse or warn of one that looks like a misspelling of an absent one."""
     absent = [column for column in columns if column not in names]
     of_fastqs = _FASTQS * ("reads" not in names)
     for name in dict.fromkeys(names):
@@ -82,7 +89,7 @@ def _check_names(path: Path, names: list[str], columns: list[str]) -> None:
 
 
 def _whole_rows(lines: list[tuple[int, str]], separator: str) -> Iterator[tuple[int, str]]:
-    """The lines, joined where a quoted cell, such as a note, holds a line break."""
+    """Yield each row's first line number and its text, joining lines where a quoted cell holds a line break."""
     done = 0
     for at, (number, line) in enumerate(lines):
         if at < done:
@@ -98,7 +105,7 @@ def _is_comment(line: str) -> bool:
 
 
 def _warn_if_a_row(where: str, header: list[str], cells: list[str]) -> None:
-    """A sample named #7 looks just like a sample 7 that was commented out, so neither reading can be assumed."""
+    """Warn of a comment that names a file of reads, since a sample #7 looks like a sample 7 that was commented out."""
     row = dict(zip(header, cells, strict=False))
     reads = (row.get("reads") or row.get("fastq_1", "")).lstrip("#")
     is_file = reads.lower().endswith((".bam", ".cram", "q.gz")) or os.path.isfile(reads)  # noqa: PTH113 (never raises)
@@ -114,10 +121,10 @@ def _warn_if_a_row(where: str, header: list[str], cells: list[str]) -> None:
 def _cells(line: str, separator: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except csv.Error:  # a line of a binary file
+    except csv.Error:  # The line is from a binary file.
         return [line]
 
 
 def _text(path: Path) -> str:
-    """Bytes of another encoding do no harm in a column of the user's own."""
+    """Return the sheet's text. Bytes that are not UTF-8 become U+FFFD, and do no harm in a column of the user's own."""
     return decode_text(require_file(path).read_bytes())

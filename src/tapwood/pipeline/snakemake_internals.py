@@ -24,12 +24,12 @@ def was_terminated(workflow: Any) -> bool:
 
 
 def _always(kind: type) -> Any:
-    """An attribute that stays empty or false, whatever is put in it."""
+    """Return a property that always reads as `kind()`, which is empty or false, whatever is assigned to it."""
     return property(lambda _: kind(), lambda *_: None)
 
 
 class _ByProvenance(Reason):
-    """Why a job must run. It takes no notice of what Snakemake finds in dates and in its own records."""
+    """This is the reason that a job must run. It ignores what Snakemake finds in dates and in its own records."""
 
     updated_input = _always(set)
     params_changed = input_changed = code_changed = software_stack_changed = _always(bool)
@@ -57,7 +57,10 @@ class _ByProvenance(Reason):
 def rerun_by_provenance(
     workflow: Any, results: str, rules_folder: str, companions: Mapping[str, Sequence[Path]]
 ) -> None:
-    """Call it while the Snakefile is read. The other arguments are those of `Provenance`."""
+    """Make Snakemake rerun this workflow's jobs when their provenance changes.
+
+    Call this while the Snakefile is read. The arguments after `workflow` are those of `Provenance`.
+    """
     # Each `use rule` reads a module again.
     followed = vars(workflow).setdefault("tapwood_results", set())
     if results in followed:
@@ -76,6 +79,7 @@ def rerun_by_provenance(
 
 
 def _follow(dag: Any, provenance: Provenance) -> None:
+    """Wrap the DAG's methods, so that `provenance` judges each job and records its start and its end."""
     update_needrun, register_running, finish = dag.update_needrun, dag.register_running, dag.finish
 
     async def judge(*arguments: Any, **options: Any) -> None:
@@ -102,7 +106,7 @@ def _follow(dag: Any, provenance: Provenance) -> None:
 
 
 def _follow_on_node(dag: Any) -> None:
-    """A job on a cluster reads the Snakefile too, but it is told what to run, and so judges nothing."""
+    """Mark the end of each job on a cluster's node. A node is told what to run, and so judges nothing."""
     finish = dag.finish
 
     async def end(finished: Any, **options: Any) -> Any:
@@ -114,4 +118,5 @@ def _follow_on_node(dag: Any) -> None:
 
 
 def _ungrouped(jobs: Iterable[Any]) -> Iterator[Any]:
+    """Yield the jobs, with each group replaced by its members."""
     return (job for some in jobs for job in (some if some.is_group() else [some]))

@@ -16,23 +16,24 @@ from tapwood.output.spreadsheet import as_text, table_text
 from tapwood.runtime.files import write_text
 
 VARIABLE = "TAPWOOD_UNFINISHED"
-"""In the second run, names a JSON file of why each sample did not finish."""
+"""In the second run, this environment variable names a JSON file of why each sample did not finish."""
 _ERROR = "tapwood: error: "
 _FILE = Path(".snakemake", "tapwood-unfinished.json")
 
 
 def read_unfinished() -> dict[str, str]:
+    """Return why each sample failed in the first run, by name. In the first run itself, the result is empty."""
     return json.loads(Path(os.environ[VARIABLE]).read_text()) if VARIABLE in os.environ else {}
 
 
 def logged_cause(logs: Sequence[Any]) -> str:
-    """The error that a job wrote into its log, if it lived to."""
+    """Return the error that a job wrote into its first log, or "" if it wrote none."""
     lines = Path(logs[0]).read_text(errors="replace").splitlines() if logs and Path(logs[0]).is_file() else []
     return next((line.removeprefix(_ERROR) for line in lines if line.startswith(_ERROR)), "")
 
 
 def failed_samples(jobs: Iterable[Any]) -> dict[str, str]:
-    """From Snakemake's failed jobs and groups of jobs."""
+    """Return why each sample failed, by name, from Snakemake's failed jobs and groups of jobs."""
     each = [(job, logged_cause(job.log)) for some in jobs for job in (some.jobs if some.is_group() else [some])]
     return {
         job.wildcards.sample: f"{job.name} failed: {cause or f'it was stopped from outside; see {job.log[0]}'}"
@@ -42,19 +43,22 @@ def failed_samples(jobs: Iterable[Any]) -> dict[str, str]:
 
 
 def write_status(path: Path, finished: Iterable[Sequence[str]], unfinished: Mapping[str, str]) -> None:
-    """`finished` has each sample's name, status and reasons."""
+    """Write status.tsv. `finished` has each sample's name, status and reasons, and `unfinished` why others failed."""
     rows = [*finished, *((name, "fail", f"did not finish; {reason}") for name, reason in unfinished.items())]
     write_text(path, table_text([("sample", "status", "reasons"), *(map(as_text, row) for row in rows)]))
 
 
 def withdraw(report: Path, status: Path, unfinished: Mapping[str, str]) -> None:
-    """An earlier run's report may pass a sample that has now failed."""
+    """Delete an earlier report, which may pass a sample that has now failed, and list the failures in `status`."""
     report.unlink(missing_ok=True)
     write_status(status, [], unfinished)
 
 
 def run_without(unfinished: dict[str, str], started_in: str) -> None:
-    """The same command again, inside this run's lock. A run that another program started has no command."""
+    """Run the same Snakemake command again without the unfinished samples, inside this run's lock.
+
+    A run that another program started through Snakemake's API has no command, so nothing is done.
+    """
     if Path(sys.argv[0]).name != "snakemake" and Path(sys.argv[0]).parts[-2:] != ("snakemake", "__main__.py"):
         return
     print(f"tapwood: warning: going on without {', '.join(unfinished)}, which did not finish", file=sys.stderr)
@@ -72,7 +76,10 @@ def run_without(unfinished: dict[str, str], started_in: str) -> None:
 
 
 def _unforced(words: list[str]) -> list[str]:
-    """The first run has made what was forced. Of an option that is given twice, the last counts."""
+    """Return Snakemake's arguments with nothing forced, since the first run has made what was.
+
+    An empty `--forcerun` at the end overrides any earlier one.
+    """
     end = words.index("--") if "--" in words else len(words)
     options = [re.sub("^-([kp]*)[Ff]([kp]*)$|^--force(all)?$", r"-k\1\2", word) for word in words[:end]]
     return [*options, "--forcerun", "--nolock", *words[end:]]

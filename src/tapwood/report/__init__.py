@@ -1,1 +1,1 @@
-"""A run's QC for people to read: one HTML page, and custom content for MultiQC."""
+"""This package shows a run's QC to people, as one HTML page and as custom content for MultiQC."""

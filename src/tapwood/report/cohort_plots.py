@@ -1,4 +1,4 @@
-"""The plots that compare the samples' methylation."""
+"""Draw the plots that compare the samples' methylation."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,15 +8,17 @@ from matplotlib.figure import Figure
 
 from tapwood.report.plots import CROWD, name_mark
 
-_MOST_NAMED, _INCHES_A_NAME, _USUAL_HEIGHT = 80, 0.17, 4.2
-_NAMES_WIDTH = 0.45  # of the tree's
+_MOST_NAMED = 80  # The dendrogram names its leaves for up to this many samples. More would make it too tall.
+_INCHES_A_NAME = 0.17  # Each name needs this much height to be legible.
+_USUAL_HEIGHT = 4.2  # The figure is at least this many inches high.
+_NAMES_WIDTH = 0.45  # The names get this share of the dendrogram's width, beside it.
 
 
 class Compared(NamedTuple):
     likeness: Mapping[str, Any]
-    """A `Likeness`."""
+    """This has the fields of a `Likeness`."""
     colours: Sequence[str]
-    """Every sample's."""
+    """Every sample of the run has a colour here, whether or not it was compared."""
 
     @property
     def height(self) -> float:
@@ -25,6 +27,7 @@ class Compared(NamedTuple):
 
 
 def components_and_tree(figure: Figure, compared: Compared) -> None:
+    """Draw the first two principal components, beside the average-linkage (UPGMA) dendrogram."""
     scatter, tree = figure.subplots(1, 2)
     for number, place in zip(compared.likeness["samples"], compared.likeness["components"], strict=True):
         _dot(scatter, compared, number, *place)

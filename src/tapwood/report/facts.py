@@ -1,4 +1,4 @@
-"""What the report and MultiQC know of a run besides its samples' QC."""
+"""Gather what the report and MultiQC know of a run besides its samples' QC."""
 
 import platform
 from collections.abc import Mapping, Sequence
@@ -15,16 +15,16 @@ Json = Mapping[str, Any]
 class RunFacts(NamedTuple):
     reference: str = ""
     settings: Mapping[str, Any] = {}
-    """By config key."""
+    """The settings are keyed as in the config."""
     groups: Mapping[str, str | None] = {}
     unfinished: Mapping[str, str] = {}
-    """Why, by the sample's name."""
+    """This says why each sample that failed did so, by its name."""
     snakemake: str | None = None
-    """Its version."""
+    """This is the version of Snakemake that started the run."""
 
 
 def versions(summaries: Sequence[Json], run: RunFacts) -> dict[str, str]:
-    """By program. Every environment pins the same libraries, so this job's are those of the calls."""
+    """Return each program's version. Every environment pins the same libraries, so this job's made the calls too."""
     found = {"Tapwood": __version__, "Snakemake": run.snakemake, "Python": platform.python_version()}
     found |= {name: version(name) for name in ("NumPy", "Numba", "pysam")}
     found |= dict.fromkeys(("samtools", "bcftools"), __samtools_version__)

@@ -1,4 +1,4 @@
-"""MultiQC's custom content: a JSON file for each of its sections."""
+"""Make MultiQC's custom content, which is a JSON file for each section."""
 
 import html
 from collections.abc import Callable, Mapping, Sequence
@@ -30,13 +30,13 @@ _MARKUP = "<>&\"'"
 
 
 def sections(summaries: Sequence[Json], run: RunFacts) -> dict[str, Json]:
-    """By the section's id."""
+    """Return each section's content by its id, from the samples' QC JSONs."""
 
     def each(find: Callable[[Json], Any]) -> dict[str, Any]:
         return {_escaped(summary["sample"]): values for summary in summaries if (values := find(summary))}
 
     def lines(find: Callable[[Json], curves.Curve]) -> dict[str, Any]:
-        """As pairs, since JSON's keys are text, which MultiQC would sort as such."""
+        """Return each sample's curve as (x, y) pairs, since MultiQC would sort JSON's keys as text."""
         return each(lambda summary: list(find(summary).items()))
 
     panels = {
@@ -107,7 +107,10 @@ def _status(status: str, reasons: Sequence[str]) -> dict[str, str]:
 
 
 def _escaped(name: str) -> str:
-    """MultiQC puts a sample's name as it is into its page, and into the tables that it exports."""
+    """Percent-encode the markup in a sample's name, and a first sign that would start a spreadsheet's formula.
+
+    MultiQC puts a name as it is into its page, and into the tables that it exports.
+    """
     return "".join(
         f"%{ord(sign):02X}" if sign in _MARKUP or (at == 0 and sign in FORMULA_SIGNS) else sign
         for at, sign in enumerate(name)

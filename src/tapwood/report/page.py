@@ -1,4 +1,4 @@
-"""The report: one page that needs no other file and no network."""
+"""Render the report, which is one page that needs no other file and no network."""
 
 import itertools
 import re
@@ -25,12 +25,12 @@ from tapwood.report.facts import RunFacts, versions
 
 Json = Mapping[str, Any]
 
-_MOST_DRAWN = 6
+_MOST_DRAWN = 6  # At most this many allele-specific regions get a picture, which keeps the page small.
 _NO_FACTS = RunFacts()
 
 
 class ModelNote(NamedTuple):
-    """The name of the model that made the calls, and the warnings of its training."""
+    """This holds the name of the model that made the calls, and the warnings of its training."""
 
     name: str
     warnings: Sequence[str]
@@ -45,7 +45,7 @@ def render(
     comparison: Json | None = None,
     run: RunFacts = _NO_FACTS,
 ) -> str:
-    """From each sample's QC JSON, the evaluation JSONs by sample, and each forest's importances by feature.
+    """Return the page's HTML, from each sample's QC JSON, the evaluations by sample, and each forest's importances.
 
     `asm` has each sample's number of allele-specific regions, and its strongest ones.
     """
@@ -117,12 +117,13 @@ def render(
 
 
 def _series(data: Mapping[int, Json]) -> list[plots.Series]:
+    """Return a series for each numbered sample, with a colour of its own if there are enough for all."""
     colours = plots.COLOURS if len(data) <= len(plots.COLOURS) else [plots.CROWD] * len(data)
     return [plots.Series(number, colour, data[number]) for number, colour in zip(data, colours, strict=False)]
 
 
 def _drawn_regions(asm: Mapping[str, Json], names: list[str]) -> list[Json]:
-    """Each sample's strongest comes before any sample's second."""
+    """Return the strongest allele-specific regions with their figures. Each sample's first precedes any's second."""
     ranked = [
         (rank, region["q"], names.index(name)) for name in asm for rank, region in enumerate(asm[name]["strongest"])
     ]
@@ -141,7 +142,10 @@ def _median(column: Column, summaries: Sequence[Json]) -> str:
 
 
 def _grouped_warnings(summaries: Sequence[Json]) -> list[list[tuple[str, list[int]]]]:
-    """Warnings that differ only in their numbers form a group, of texts with their samples. The rarest come first."""
+    """Return groups of warnings that differ only in their numbers, with the rarest group first.
+
+    A group lists each text with the numbers of the samples that have it.
+    """
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, summary in enumerate(summaries):
         for warning in summary["reasons"]:

@@ -1,4 +1,4 @@
-"""The report's plots, as SVG. No sample's name enters one: a line carries its sample's number, which the page knows."""
+"""Draw the report's plots as SVG. A line carries its sample's number, and only the page knows the name."""
 
 import html
 import io
@@ -21,14 +21,18 @@ from tapwood.report import curves
 from tapwood.report.curves import END_TITLES, Curve
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#444444")
-"""Apart for colour-blind readers too. More samples than these all get `CROWD`."""
+"""Colour-blind readers can tell these apart; the first six are Okabe and Ito's. More samples all get `CROWD`."""
 CROWD = "#6b8aa6"
 
 VARIANTS = {"snv": "SNVs", "indel": "Indels"}
-"""By their keys in an evaluation."""
+"""The kinds of variant have these titles, by their keys in an evaluation."""
 
-_INK, _RULE, _FAINT = "#1d2733", "#8792a0", "#e3e7ec"
-_WIDTH, _TOP_FEATURES, _LONGEST_NAME = 11, 12, 22
+_INK = "#1d2733"  # Text has this colour.
+_RULE = "#8792a0"  # Axes and guide lines have this one.
+_FAINT = "#e3e7ec"  # The grid has this one.
+_WIDTH = 11  # Every figure is this many inches wide, so that all text has one size on the page.
+_TOP_FEATURES = 12  # A plot of importances has room for this many features.
+_LONGEST_NAME = 22  # A sample's name is cut to this many characters, to fit beside the dendrogram.
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "font.size": 9.5,
@@ -49,7 +53,7 @@ _UNUSED_IDS = re.compile(
 
 
 class Series(NamedTuple):
-    """One sample's JSON, with its row in the table and its colour."""
+    """A series holds one sample's JSON, with its row in the table and its colour."""
 
     number: int
     colour: str
@@ -57,7 +61,10 @@ class Series(NamedTuple):
 
 
 def svg(draw: Callable[[Figure, Any], None], data: Any, height: float, salt: str = "") -> str:
-    """An element that can stand in a page beside those of another `draw` or `salt`. Equal data gives equal text."""
+    """Return an `<svg>` element, `height` inches high, of what `draw(figure, data)` draws.
+
+    Its ids differ from those of another `draw` or `salt`, so they can share a page. Equal data gives equal text.
+    """
     text = io.StringIO()
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
@@ -70,16 +77,18 @@ def svg(draw: Callable[[Figure, Any], None], data: Any, height: float, salt: str
 
 
 def name_mark(number: int) -> str:
-    """Text that stands for a sample's name until `with_names`."""
+    """Return the text that stands for a sample's name in a plot, until `with_names` replaces it."""
     return f"name-{number}"
 
 
 def with_names(element: str, names: Sequence[str]) -> str:
+    """Return an SVG element with each `name_mark` replaced by its sample's name, shortened and escaped."""
     short = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in names]
     return re.sub(r">name-(\d+)<", lambda mark: f">{html.escape(short[int(mark[1])])}<", element)
 
 
 def m_bias(figure: Figure, samples: Sequence[Series]) -> None:
+    """Draw β by position in the read, for each strand and read end. Masked positions are dotted."""
     grid = figure.subplots(2, len(END_TITLES), sharex="col", sharey=True)
     for row, strand in zip(grid, ("OT", "OB"), strict=True):
         for place, (axes, end) in enumerate(zip(row, END_TITLES, strict=True)):
@@ -107,7 +116,7 @@ def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
     beta.set(title="Methylation", xlabel="β", ylabel="% of CpGs", xlim=(0, 1), ylim=(0, None))
     depth.set(title="Depth", xlabel="fragments", ylabel="% of CpG bases with at least this depth", ylim=(0, 102))
     deepest = [line.get_xdata()[-1] for line in depth.lines] or [1]
-    if max(deepest) > 5 * np.median(deepest):  # a panel among genomes
+    if max(deepest) > 5 * np.median(deepest):  # A deep panel would squeeze the genomes beside it.
         depth.set_xscale("log")
         depth.xaxis.set_major_formatter("{x:,.0f}")
     depth.set_xlim(1 if depth.get_xscale() == "log" else 0, max(*deepest, 2))
@@ -150,14 +159,14 @@ def accuracy(figure: Figure, samples: Sequence[Series]) -> None:
 
 
 def importance(figure: Figure, forests: Mapping[str, Mapping[str, float]]) -> None:
-    """Indels have features and words of their own, and so a row."""
+    """Draw each forest's most important features. Indels have features of their own, and so get their own row."""
     of_snvs, of_indels = figure.subfigures(2, squeeze=False).flat
     _importance(of_snvs, {name: forests[name] for name in CLASS_NAMES}, DESCRIPTIONS)
     _importance(of_indels, {"indel": forests["indel"]}, INDEL_DESCRIPTIONS)
 
 
 def _accuracy(ranked: Axes, calibrated: Axes, samples: Sequence[Series], title: str) -> None:
-    """The samples' data are those of one kind of variant."""
+    """Draw the precision-recall and reliability plots. The samples' data are those of one kind of variant."""
     for sample in samples:
         _precision_recall(ranked, sample, len(samples))
         _calibration(calibrated, sample, len(samples))
@@ -209,7 +218,7 @@ def _line(axes: Axes, sample: Series, curve: Curve, count: int, **style: Any) ->
 
 
 def _points(axes: Axes, sample: Series, points: Sequence[tuple[float, float]], count: int, **style: Any) -> None:
-    """The more samples, the fainter each."""
+    """Draw a sample's points as a line, which is fainter the larger the `count` of samples in a crowd."""
     if points:
         look: dict[str, Any] = (
             {"linewidth": 1.5}

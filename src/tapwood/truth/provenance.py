@@ -21,7 +21,7 @@ _FIRST_STARTER = "ee0e5a25119c4f8815ceb5f0fe5dcd4b87911fa2595b9de2d87169841138aa
 
 
 def training_regions(calls: Path, model: Path | None, reference: Reference) -> Regions | None:
-    """The regions of `model`, or of the starter model if it made the calls. None if they cannot be known.
+    """Return the training regions of `model`, or of the starter model if it made the calls, or else None.
 
     Contigs are matched with or without `chr`. Positions are not lifted between genome builds.
     """
@@ -39,7 +39,7 @@ def training_regions(calls: Path, model: Path | None, reference: Reference) -> R
 
 
 def regions_on(reference: Reference, regions: Regions) -> Regions:
-    """A model's regions under the reference's own contig names."""
+    """Return a model's regions under the reference's own contig names, without the contigs that it lacks."""
     names = {bare_name(contig): contig for contig in reference.lengths}
     found = Regions({})
     for contig in regions:

@@ -1,4 +1,4 @@
-"""The jobs that make a model from labelled rows. They run in environments that have no VCF reader."""
+"""These jobs make a model from labelled rows. They run in environments that have no VCF reader."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from tapwood.runtime.files import whole_file
 def train(
     examples: list[Path], settings: ModelSettings, shard: int, shards: int, compute: Compute, output: Path
 ) -> None:
-    """Grow one share of each forest's trees."""
+    """Grow share number `shard` of each forest's trees, out of `shards`, and write them as a NumPy archive."""
     trees = range(settings.trees * shard // shards, settings.trees * (shard + 1) // shards)
     forests = grow_forests(
         _sampled(examples, settings), settings, announce_device(compute.device), compute.threads, trees
@@ -37,6 +37,7 @@ def calibrate(
     device: str,
     output: Path,
 ) -> None:
+    """Join the shares of trees that `train` wrote, calibrate the forests, and write the model file."""
     parts = [_read_trees(path) for path in trees]
     rows, genome = _sampled(examples, settings), Reference(reference)
     save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples), output)

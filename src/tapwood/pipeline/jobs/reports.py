@@ -1,4 +1,4 @@
-"""The jobs that show all samples' QC."""
+"""These jobs show all samples' QC."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ from tapwood.report.multiqc import sections
 from tapwood.report.page import ModelNote, render
 from tapwood.runtime.files import write_text
 
-_DROPOUTS_NAMED = 20
+_DROPOUTS_NAMED = 20  # The report names this many of a sample's dropped targets, since an exome may have thousands.
 
 
 def report(
@@ -28,7 +28,10 @@ def report(
     output: Path,
     status: Path,
 ) -> None:
-    """`evaluations` and `strongest` are by the sample's name, and `run` has the fields of `RunFacts`."""
+    """Write the HTML report to `output`, and each sample's status to `status`.
+
+    `evaluations` and `strongest` map a sample's name to a JSON file, and `run` has the fields of `RunFacts`.
+    """
     loaded, facts, compared = load_model(model), _facts(run), _read(comparison)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
@@ -46,20 +49,23 @@ def report(
 
 
 def multiqc(qc: list[Path], comparison: Path | None, run: dict[str, Any], outputs: list[Path]) -> None:
-    """Each output is named for its section. JSON is YAML too."""
+    """Write MultiQC's custom content as JSON, which is YAML too. Each output's name says which section it gets."""
     content = sections(_summaries(qc, _read(comparison)), _facts(run))
     for output in outputs:
         write_text(output, json.dumps(content[output.stem.removesuffix("_mqc")]))
 
 
 def _facts(run: dict[str, Any]) -> RunFacts:
-    """The reference's path is made absolute only here, so that a copy of the folder has the same settings."""
+    """Return the run's facts. The reference's path is made absolute only here, so a copied folder reruns nothing."""
     facts = RunFacts(**run)
     return facts._replace(reference=facts.reference and os.path.abspath(facts.reference))  # noqa: PTH100
 
 
 def _summaries(qc: list[Path], compared: Any) -> list[dict[str, Any]]:
-    """With the warnings that only the whole cohort can give. Of an exome's many targets, a few are kept."""
+    """Return each sample's QC JSON, with the warnings that only the comparison of the whole cohort can give.
+
+    The table of all targets is replaced by the first few that dropped out.
+    """
     summaries = {}
     for summary in map(_read, qc):
         if summary["targets"]:
