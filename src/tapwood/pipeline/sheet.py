@@ -15,7 +15,7 @@ from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import SHEET_ROW, check, keys_of
 from tapwood.pipeline.settings import SheetRow
-from tapwood.pipeline.sheet_text import GENDER, LABELS, read_rows
+from tapwood.pipeline.sheet_text import GENDER, read_rows
 from tapwood.reads.settings import EndMask
 from tapwood.runtime.errors import TapwoodError
 
@@ -29,25 +29,25 @@ _UNFIT_NAME = re.compile(r"[/{}]|<[a-z][a-z0-9_]*>|^\.")
 class Row(NamedTuple):
     line: int
     files: tuple[str, ...]
-    """A BAM or CRAM, or one or two FASTQ files."""
+    """A row has a BAM or CRAM, or one or two FASTQ files."""
     is_fastq: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """The rows of one sample. Paths are as the sheet gives them, relative to the working folder."""
+    """This holds what the rows of one sample say. Paths are as the sheet gives them, relative to the working folder."""
 
     name: str
     truth: str | None
     confident: str | None
     giab: str | None
-    """The genome whose truth set is to be downloaded. A truth set given by path comes first."""
+    """This genome's truth set is to be downloaded. It is None if the sheet gives a truth set by path."""
     sex: str
     train: bool
     convert: bool
     regions: tuple[str, ...]
     masks: dict[str, EndMask | str]
-    """By field of `ParseSettings`."""
+    """The end masks are keyed by their fields in `ParseSettings`."""
     umi: str
     subject: str | None
     group: str | None
@@ -55,12 +55,12 @@ class Sample:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        """The files that are called as they are."""
+        """Return the BAMs and CRAMs that are called as they are."""
         return tuple(row.files[0] for row in self.rows if row not in self.lanes)
 
     @functools.cached_property
     def lanes(self) -> tuple[Row, ...]:
-        """The rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
+        """Return the rows of which the workflow makes a BAM: FASTQ files, and aligned reads with UMIs."""
         return tuple(row for row in self.rows if row.is_fastq or read_umi(self.umi).place)
 
     @property
@@ -69,10 +69,10 @@ class Sample:
 
 
 def read_sheet(path: Path) -> dict[str, Sample]:
-    """The samples by name, in the sheet's order. A sample with several files has a row for each."""
+    """Return the samples by name, in the sheet's order. A sample with several files has a row for each."""
     rows: dict[str, dict[int, dict[str, Any]]] = {}
     genders: dict[str, set[str]] = {}
-    for line, cells in read_rows(path, keys_of(SHEET_ROW)):
+    for line, cells in read_rows(path, keys_of(SHEET_ROW)).items():
         where, gender = f"{path}, line {line}", cells.pop(GENDER, "").lower()
         row = check(SHEET_ROW, cells, where).model_dump(by_alias=True, exclude_unset=True)
         if ("truth" in row) != ("confident" in row):
@@ -94,7 +94,7 @@ def read_sheet(path: Path) -> dict[str, Sample]:
     for name, by_line in rows.items():
         where = f"{path}, sample {name}"
         try:
-            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where), where)
+            samples[name] = _sample(by_line, _sex_of(genders.get(name, {SheetRow.sex}), where))
         except TapwoodError as error:
             raise TapwoodError(f"{where}: {error}") from None
     _warn_of_like_names(path, samples.values())
@@ -103,55 +103,42 @@ def read_sheet(path: Path) -> dict[str, Sample]:
 
 
 def region_text(text: str) -> str:
-    """A region as `parse_regions` takes it. A BED needs no @, which spreadsheets and YAML both trip over."""
+    """Return a region as `parse_regions` takes it. A BED needs no @, which spreadsheets and YAML both trip over."""
     is_bed = text.startswith("@") or text.lower().endswith((".bed", ".bed.gz"))
     return f"@{at_home(text.removeprefix('@'))}" if is_bed else text
 
 
 def at_home(path: str) -> str:
-    """A path with any first ~ spelt out. Snakemake compares paths as text, so nothing else about it changes."""
+    """Expand a path's leading ~. Snakemake compares paths as text, so nothing else about it changes."""
     return os.path.expanduser(path)  # noqa: PTH111
 
 
 def _take_files(cells: dict[str, Any], line: int, where: str) -> Row:
-    """Remove them from the cells."""
+    """Remove a row's files of reads from its cells, and return them."""
     reads, first, second = (cells.pop(key, None) for key in ("reads", "fastq_1", "fastq_2"))
-    if reads and (first or second):
-        log.warning("%s: has reads, so its FASTQ files are not aligned; to align them, empty that cell", where)
     if not (reads or first):
         raise TapwoodError(f"{where}: {'fastq_1' if second else 'reads or fastq_1'} is missing or empty; fill it in")
-    if not reads and second and _identity(first) == _identity(second):
+    if second and _identity(first) == _identity(second):
         raise TapwoodError(f"{where}: {first} is both fastq_1 and fastq_2; name read 2's file, or leave that empty")
-    return Row(line, tuple(map(at_home, filter(None, [reads] if reads else [first, second]))), not reads)
+    return Row(line, tuple(map(at_home, filter(None, (reads, first, second)))), not reads)
 
 
 def _check_against(cells: dict[str, Any], earlier: dict[str, Any], where: str, earlier_line: int) -> None:
-    """Two rows of one sample."""
+    """Refuse a row that repeats a file of an earlier row of its sample, or disagrees with one of its cells."""
     if not set(map(_identity, cells[_FILES].files)).isdisjoint(map(_identity, earlier[_FILES].files)):
         raise TapwoodError(f"{where}: repeats line {earlier_line}; remove one")
     for key, value in cells.items():
-        if key == _FILES or earlier.get(key, value) == value:
-            continue
-        if key not in LABELS or cells[_FILES].is_fastq:
+        if key != _FILES and earlier.get(key, value) != value:
             raise TapwoodError(f"{where}: its {key} is not that of line {earlier_line}; make them agree")
-        log.warning("%s: its %s is not that of line %d, so the later one counts", where, key, earlier_line)
 
 
-def _umi_of(cell: str, rows: tuple[Row, ...], where: str) -> str:
-    has_fastq = any(row.is_fastq for row in rows)
-    try:
-        if any(read_umi(cell).prefixes) and not has_fastq:
-            raise ValueError(f"{cell!r} is a read structure, which only FASTQ files have")
-    except ValueError as error:
-        if has_fastq:
-            raise TapwoodError(f"umi: {error}") from None
-        log.warning("%s: its umi is ignored: %s", where, error)
-        return ""
-    return cell
-
-
-def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sample:
+def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
+    """Merge one sample's rows, which are given by line number."""
     cells = {key: value for row in rows.values() for key, value in row.items()}
+    try:
+        read_umi(cells.get("umi", ""))
+    except ValueError as error:
+        raise TapwoodError(f"umi: {error}") from None
     by_path, files = "truth" in cells, tuple(row[_FILES] for row in rows.values())
     return Sample(
         name=cells["sample"],
@@ -163,7 +150,7 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sa
         convert=cells.get("convert", SheetRow.convert),
         regions=(region_text(cells["regions"]),) if "regions" in cells else (),
         masks={field: cells[key] for key, field in (("nOT", "mask_ot"), ("nOB", "mask_ob")) if key in cells},
-        umi=_umi_of(cells.get("umi", ""), files, where),
+        umi=cells.get("umi", ""),
         subject=cells.get("subject"),
         group=cells.get("group"),
         rows=files,
@@ -171,7 +158,10 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str, where: str) -> Sa
 
 
 def _sex_of(genders: set[str], where: str) -> str:
-    """Unlike the column sex, gender may hold any words, so none is refused."""
+    """Return the sex that a sample's cells under `gender` agree on, or else warn and return the default.
+
+    Unlike the column `sex`, that column may hold any words, so none is refused.
+    """
     if len(genders) == 1 and genders <= set(SEXES):
         return min(genders)
     given = " and ".join(map(repr, sorted(genders)))
@@ -180,7 +170,7 @@ def _sex_of(genders: set[str], where: str) -> str:
 
 
 def _warn_of_like_names(path: Path, samples: Iterable[Sample]) -> None:
-    """The disks of macOS and Windows, and many network shares, take such names for one."""
+    """Warn of names that differ only in case or Unicode form, which macOS, Windows and many shares take for one."""
     firsts: dict[str, Sample] = {}
     for sample in samples:
         first = firsts.setdefault(unicodedata.normalize("NFD", sample.name).casefold(), sample)
@@ -193,7 +183,7 @@ def _warn_of_like_names(path: Path, samples: Iterable[Sample]) -> None:
 
 
 def _warn_of_shared_reads(path: Path, samples: Iterable[Sample]) -> None:
-    """It is often a slip in copying a row, but may be meant, to compare masks or regions."""
+    """Warn if two samples have the same file. That is often a slip, but may be meant, to compare masks or regions."""
     firsts: dict[Hashable, tuple[int, str]] = {}
     for sample in samples:
         for line, reads in ((row.line, path) for row in sample.rows for path in row.files):
@@ -206,7 +196,7 @@ def _warn_of_shared_reads(path: Path, samples: Iterable[Sample]) -> None:
 
 
 def _identity(path: str) -> Hashable:
-    """Equal for all the names of one file, links included."""
+    """Return a value that is equal for all the names of one file, links included."""
     try:
         status = Path(at_home(path)).stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Numba's options, set in one place."""
+"""Set Numba's options in one place."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,13 +8,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from tapwood.runtime.cache import cached
+from tapwood.runtime.numba_internals import NO_REFERENCE_COUNTS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 wide: Callable[[Any], int] = cast(Any, np.int64)
 """Widen an array's element before arithmetic, so that compiled code and plain Python get the same result."""
 unsigned: Callable[[Any], int] = cast(Any, np.uint64)
-"""An unsigned index spares a hot loop the test for negative ones."""
+"""Make an index unsigned, which spares a hot loop the test for negative ones."""
 
 
 def shared(function: Function) -> Function:
@@ -32,6 +33,5 @@ def kernel(function: Function) -> Function:
     It runs without reference counting, which otherwise costs two atomic operations for each array passed to each
     helper. So it can neither allocate nor return an array, and it copies slices with loops.
     """
-    return cast(
-        Function, cached(numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function))
-    )
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **NO_REFERENCE_COUNTS)(function)
+    return cast(Function, cached(dispatcher))

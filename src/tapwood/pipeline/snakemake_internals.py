@@ -1,9 +1,12 @@
-"""Have Snakemake rerun this workflow's jobs by their provenance, in place of dates and its records in `.snakemake/`.
+"""Every use of Snakemake's private names, which is why pyproject.toml allows only one series of Snakemake.
 
-Snakemake has no hook for that, so this module wraps three methods of a run's graph of jobs: the one that decides what
-must run, and those that are told when a job starts and when it has succeeded. All the rest is still Snakemake's: it
-makes missing files, reruns what follows a job that reruns, and obeys `--forcerun`, `--touch` and `--dry-run`. The rules
-of a workflow that uses this one as a module are judged as ever.
+Snakemake has no hook by which jobs could rerun by their provenance, in place of dates and its records in `.snakemake/`.
+So this module wraps three methods of a run's DAG: the one that decides what must run, and those that are told when a
+job starts and when it has succeeded. All the rest is still Snakemake's: it makes missing files, reruns what follows a
+job that reruns, and obeys `--forcerun`, `--touch` and `--dry-run`. The rules of a workflow that uses this one as a
+module are judged as ever.
+
+Nor does Snakemake tell an `onerror` handler whether a job failed or a signal stopped the run.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,13 +18,18 @@ from snakemake.jobs import Reason
 from tapwood.pipeline.provenance import Provenance, mark_end
 
 
+def was_terminated(workflow: Any) -> bool:
+    """Return whether Snakemake is ending the run because it received SIGTERM."""
+    return bool(workflow.scheduler._user_kill)
+
+
 def _always(kind: type) -> Any:
-    """An attribute that stays empty or false, whatever is put in it."""
+    """Return a property that always reads as `kind()`, which is empty or false, whatever is assigned to it."""
     return property(lambda _: kind(), lambda *_: None)
 
 
 class _ByProvenance(Reason):
-    """Why a job must run. It takes no notice of what Snakemake finds in dates and in its own records."""
+    """This is the reason that a job must run. It ignores what Snakemake finds in dates and in its own records."""
 
     updated_input = _always(set)
     params_changed = input_changed = code_changed = software_stack_changed = _always(bool)
@@ -49,7 +57,10 @@ class _ByProvenance(Reason):
 def rerun_by_provenance(
     workflow: Any, results: str, rules_folder: str, companions: Mapping[str, Sequence[Path]]
 ) -> None:
-    """Call it while the Snakefile is read. The other arguments are those of `Provenance`."""
+    """Make Snakemake rerun this workflow's jobs when their provenance changes.
+
+    Call this while the Snakefile is read. The arguments after `workflow` are those of `Provenance`.
+    """
     # Each `use rule` reads a module again.
     followed = vars(workflow).setdefault("tapwood_results", set())
     if results in followed:
@@ -68,6 +79,7 @@ def rerun_by_provenance(
 
 
 def _follow(dag: Any, provenance: Provenance) -> None:
+    """Wrap the DAG's methods, so that `provenance` judges each job and records its start and its end."""
     update_needrun, register_running, finish = dag.update_needrun, dag.register_running, dag.finish
 
     async def judge(*arguments: Any, **options: Any) -> None:
@@ -94,7 +106,7 @@ def _follow(dag: Any, provenance: Provenance) -> None:
 
 
 def _follow_on_node(dag: Any) -> None:
-    """A job on a cluster reads the Snakefile too, but it is told what to run, and so judges nothing."""
+    """Mark the end of each job on a cluster's node. A node is told what to run, and so judges nothing."""
     finish = dag.finish
 
     async def end(finished: Any, **options: Any) -> Any:
@@ -106,4 +118,5 @@ def _follow_on_node(dag: Any) -> None:
 
 
 def _ungrouped(jobs: Iterable[Any]) -> Iterator[Any]:
+    """Yield the jobs, with each group replaced by its members."""
     return (job for some in jobs for job in (some if some.is_group() else [some]))
