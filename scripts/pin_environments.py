@@ -34,7 +34,7 @@ NOT_PYTHON_IN_CONDA = {"tzdata"}
 def main(upgrade: bool) -> None:
     for tool in ("uv", "conda"):
         if not shutil.which(tool):
-            sys.exit(f"{tool} is not on the PATH; see docs/install.md")
+            sys.exit(f"{tool} is not on the PATH; see docs/development.md")
     pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     project = pyproject["project"]
     base, extras = project["dependencies"], project["optional-dependencies"]

@@ -1,4 +1,4 @@
-"""Measure the accuracy of a model, the starter by default, beside peers. Prints the tables of docs/accuracy.md."""
+"""Measure the accuracy of a model, the starter by default, beside peers. Prints the tables of docs/measurements.md."""
 
 import argparse
 import dataclasses

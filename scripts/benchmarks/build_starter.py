@@ -1,4 +1,4 @@
-"""Rebuild the starter model that ships in the package. docs/model.md says what it learns from, and why."""
+"""Rebuild the starter model that ships in the package. docs/development.md says what it learns from, and why."""
 
 import argparse
 from dataclasses import replace

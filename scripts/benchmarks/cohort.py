@@ -1,6 +1,6 @@
 """Measure calls from FASTQ beside those from BAMs, the checks of identity, and the cohort's jobs.
 
-Prints the tables of docs/cohort.md and docs/qc.md. samtools and bcftools must be on the PATH.
+Prints the tables of docs/measurements.md and docs/measurements.md. samtools and bcftools must be on the PATH.
 """
 
 import dataclasses

@@ -1,6 +1,6 @@
 """Measure phasing beside WhatsHap, and the search for allele-specific methylation on planted and on null genomes.
 
-Prints the tables of docs/haplotypes.md. whatshap, bcftools, bwa and samtools must be on the PATH.
+Prints the tables of docs/measurements.md. whatshap, bcftools, bwa and samtools must be on the PATH.
 """
 
 import collections

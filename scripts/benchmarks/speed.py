@@ -1,6 +1,6 @@
 """Measure the speed and memory of whole runs, beside only reading and inflating their input, and beside peers.
 
-Prints the table of docs/speed.md. Rows that need a GPU, bcftools or freebayes are left out where there is none.
+Prints the table of docs/measurements.md. Rows that need a GPU, bcftools or freebayes are left out where there is none.
 """
 
 import argparse

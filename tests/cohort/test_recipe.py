@@ -33,7 +33,9 @@ def test_dss_finds_the_planted_region_and_no_other(tmp_path):
     cohort.matrices(beds, names, fasta, SpikeIns(), 1, folder / "methylated.tsv.gz", folder / "coverage.tsv.gz")
     (tmp_path / "samples.tsv").write_text("sample\tgroup\n" + "".join(f"{name}\t{name[:-2]}\n" for name in names))
 
-    [recipe] = re.findall(r"```r\n(.*?)```", (Path(__file__).parents[2] / "docs/cohort.md").read_text(), re.DOTALL)
+    [recipe] = re.findall(
+        r"```r\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/build-a-cohort.md").read_text(), re.DOTALL
+    )
     subprocess.run(["Rscript", "-"], input=recipe, text=True, cwd=tmp_path, check=True, capture_output=True)
     [region] = pd.read_csv(tmp_path / "regions.tsv", sep="\t").to_dict("records")
     assert [region["start"], region["end"]] == pytest.approx([PLANTED.start, PLANTED.stop], abs=250)

@@ -1,4 +1,4 @@
-"""The limits of docs/inputs.md: what is within them is called in bounded memory, and what is beyond is refused."""
+"""The limits of docs/reference/limits.md: what is within them is called in bounded memory, and what is beyond is refused."""
 
 import contextlib
 import struct

@@ -10,4 +10,4 @@ def test_the_snakefile_and_the_manual_ask_for_the_snakemake_that_the_package_doe
     assert (
         f"snakemake>={version},<10" in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     )
-    assert f"version {version} or later" in (ROOT / "docs/workflow.md").read_text()
+    assert f"version {version} or later" in (ROOT / "docs/reference/workflow.md").read_text()

@@ -8,7 +8,7 @@ GIVEN_GPUS = workflow.global_resources.get("gpu").value
 GPUS = int(RUN.compute.device in ("gpu", "wgpu") or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
 CUDA_GPUS = GPUS * (RUN.compute.device != "wgpu")  # for jobs that score nothing
 
-# What minibwa takes, with some room. docs/cluster.md has the measurements.
+# What minibwa takes, with some room. docs/measurements.md has the measurements.
 BUILD_BYTES_A_BASE = 24
 LARGE_BUILD_BYTES_A_BASE = 40
 BUILD_MEGABASES_A_MINUTE = 40

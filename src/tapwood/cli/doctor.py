@@ -62,7 +62,7 @@ def _gpu() -> str:
         _run_kernels()
     except Exception as error:  # the compilers and the driver raise many types
         reason = driver_problem() or f"a test kernel failed ({' '.join(str(error).split())[:200]})"
-        return f"not usable: {reason}. Choose device cpu, or see docs/install.md."
+        return f"not usable: {reason}. Choose device cpu, or see docs/guides/install.md."
     return f"usable: test kernels ran on {describe_device('gpu')}"
 
 

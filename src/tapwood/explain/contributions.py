@@ -1,4 +1,4 @@
-"""Share out each allele's calibrated log-odds among its features. docs/explain.md states the rule."""
+"""Share out each allele's calibrated log-odds among its features. docs/development.md states the rule."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Read and write the model file, a zip of one JSON manifest and NumPy arrays. docs/model.md gives the format."""
+"""Read and write the model file, a zip of one JSON manifest and NumPy arrays. docs/reference/model.md gives the format."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""Format corrected counts for other tools. docs/formats.md gives each one's columns."""
+"""Format corrected counts for other tools. docs/reference/formats.md gives each one's columns."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""One sample's QC, from its profile, the tallies of its calls and its controls. docs/qc.md gives the keys."""
+"""One sample's QC, from its profile, the tallies of its calls and its controls. docs/reference/qc.md gives the keys."""
 
 import json
 from collections.abc import Iterator

@@ -68,7 +68,9 @@ def choose_device(request: str) -> Device:
         return "gpu" if not gpu_problem() else "cpu" if wgpu_problem(only_real=True) else "wgpu"
     if problem := gpu_problem() if request == "gpu" else wgpu_problem():
         asked = "the GPU" if request == "gpu" else request
-        raise TapwoodError(f"{asked} was asked for, but {problem}; use device cpu or auto, or see docs/install.md")
+        raise TapwoodError(
+            f"{asked} was asked for, but {problem}; use device cpu or auto, or see docs/guides/install.md"
+        )
     return "gpu" if request == "gpu" else "wgpu"
 
 

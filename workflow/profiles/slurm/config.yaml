@@ -1,4 +1,4 @@
-# Tapwood on Slurm. docs/cluster.md says how to add your partitions and account.
+# Tapwood on Slurm. docs/guides/run-on-a-cluster.md says how to add your partitions and account.
 executor: slurm
 # The most jobs, and the most GPUs, that are queued or running at once. With 0 GPUs, device auto asks for none.
 jobs: 200
