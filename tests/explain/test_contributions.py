@@ -6,7 +6,7 @@ import pytest
 from builders import evidence_of, lines_of, tapwood
 
 from tapwood.chemistry.rates import Chemistry
-from tapwood.explain.contributions import ModelExplainer, load_with_baselines
+from tapwood.explain.contributions import ModelExplainer
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import load_model, save_model
@@ -76,10 +76,9 @@ def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_
     for name, model in (("a.vcf", without_baselines), ("b.vcf", STARTER_MODEL)):
         assert tapwood("call", *given, "-l", "demo1:1-9000", "--model", model, "-o", tmp_path / name) == 0
     assert lines_of(tmp_path / "a.vcf") == lines_of(tmp_path / "b.vcf") != []
-    assert "baselines" not in capfd.readouterr().err
     assert tapwood("explain", *given, "-l", "demo1:5000", "--model", without_baselines) == 0
     assert "holds no baselines" in capfd.readouterr().err
-    for name, entry in load_with_baselines(without_baselines).forests.items():
+    for name, entry in load_model(without_baselines).forests.items():
         np.testing.assert_array_equal(entry.baselines, starter.forests[name].baselines)
 
 

@@ -1,4 +1,4 @@
-"""The limits of docs/reference/limits.md: what is within them is called in bounded memory, and what is beyond is refused."""
+"""What is within docs/reference/limits.md is called in bounded memory, and what is beyond it is refused."""
 
 import contextlib
 import struct

@@ -56,12 +56,6 @@ def check_fastqs(paths: Sequence[Path]) -> None:
         raise TapwoodError(f"{paths[0]}: holds read 2; name it as fastq_2, with read 1's file as fastq_1")
 
 
-def is_interleaved(path: Path) -> bool:
-    """Return whether a FASTQ file holds both mates in turn, judging by the names of its first two reads."""
-    names = [re.split(rb"(?:/[12])?\s", title)[0] for title in _first_lines(path)[::4]]
-    return len(names) == 2 and names[0] == names[1]
-
-
 def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
     """Return the pairs of distinct files that seem to be copies: they have the same size and the same first lines."""
     firsts: dict[object, Path] = {}

@@ -1,7 +1,9 @@
 """Stream a lane's reads through trimming, the aligner and samtools into a sorted BAM."""
 
 import contextlib
+import itertools
 import logging
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
@@ -10,11 +12,11 @@ from typing import NamedTuple
 
 import dnaio
 import numpy as np
+from xopen import xopen
 
 from tapwood import __version__
 from tapwood.align.aligners import Aligner
 from tapwood.align.fastq_text import rename_reads
-from tapwood.align.heads import is_interleaved
 from tapwood.align.programs import PIPE, ProgramError, Programs, Subprocess
 from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
 from tapwood.align.settings import APPENDED, IN_NAME, MINIBWA, AlignSettings, Umi
@@ -57,7 +59,10 @@ def align_lane(
 
     Return counts of reads, under the keys `reads`, `with_adapter`, `too_short` and `mapped`.
     """
-    mates, group = 2 if len(lane.files) == 2 or is_interleaved(lane.files[0]) else 1, f"{lane.sample}.{lane.number + 1}"
+    mates, group = (
+        2 if len(lane.files) == 2 or _is_interleaved(lane.files[0]) else 1,
+        f"{lane.sample}.{lane.number + 1}",
+    )
     if mates == 1 and lane.umi.prefixes[1]:
         raise TapwoodError(f"{lane.label}: single reads, but the sheet's umi has two read structures; give one")
     log.info("%s: aligning %s with %s", lane.label, ("single reads", "pairs")[mates - 1], aligner.title)
@@ -171,3 +176,11 @@ def _check_aligned(lane: Lane, given: int, mates: int, tagger: Tagger) -> None:
         raise TapwoodError(f"{lane.label}: the aligner gave no reads back; it must write SAM to its standard output")
     elif mates == 2 and not tagger.counts[PAIRED_READS]:
         raise TapwoodError(f"{lane.label}: the aligner did not pair the reads; tell it that they are interleaved")
+
+
+def _is_interleaved(path: Path) -> bool:
+    """Return whether a FASTQ file's first two reads have one name. Damage is left for the trimmer to report."""
+    names = []
+    with contextlib.suppress(Exception), xopen(path, "rb", threads=0) as file:
+        names = [re.split(rb"(?:/[12])?\s", title)[0] for title in itertools.islice(file, 0, 5, 4)]
+    return len(names) == 2 and names[0] == names[1]

@@ -109,7 +109,8 @@ def build_index(reference: Reference, named: Path, folder: Path, threads: int) -
         if building.process.wait() in _OUT_OF_MEMORY:
             raise TapwoodError(
                 f"{named}: minibwa ran out of memory for its index, which takes up to {_MOST_BYTES_A_BASE} bytes a "
-                "base to build; use a larger machine, or put an index beside the reference (see docs/guides/start-from-fastq.md)"
+                "base to build; use a larger machine, or put an index beside the reference "
+                "(see docs/guides/start-from-fastq.md)"
             )
         programs.wait()
         if _read(built) is None:

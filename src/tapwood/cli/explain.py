@@ -53,7 +53,6 @@ def explain(
     READS are the sorted, indexed BAM or CRAM files of one sample. Give the options that you gave to call.
     """
     from tapwood.engine.sample_run import SampleRun
-    from tapwood.explain.contributions import load_with_baselines
     from tapwood.explain.picture import picture_text
     from tapwood.explain.region import LONGEST_REGION, picture_of
     from tapwood.explain.site import explain_site, parse_place
@@ -74,7 +73,7 @@ def explain(
 
             plot_region(picture, plot)
         return
-    found = explain_site(run, load_with_baselines(model), contig, start, top)
+    found = explain_site(run, contig, start, top)
     click.echo(site_text(found, calling.ml), err=is_standard_output(plot))
     if plot:
         from tapwood.explain.plot import plot_site

@@ -1,7 +1,5 @@
 """Share out each allele's calibrated log-odds among its features. docs/development.md states the rule."""
 
-import logging
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +9,8 @@ from tapwood.forest.explaining import Explainer
 from tapwood.forest.lines import Baselines
 from tapwood.forest.voting import Voter
 from tapwood.model.examples import FOREST_NAMES
-from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.file import CalibratedForest, Model, vote_log_odds
 from tapwood.runtime.device import Device
-
-log = logging.getLogger(__name__)
 
 _DEPTH = FEATURE_NAMES.index("depth")
 _LEAST_STEP = 1e-7  # of the share of the vote. Over less, a secant's slope would be lost in rounding.
@@ -35,22 +30,6 @@ class Contributions(NamedTuple):
         """The columns of an allele's forest, from the one that moved it most, either way."""
         columns = np.flatnonzero(self.is_used[row])
         return columns[np.argsort(-np.abs(self.by_feature[row, columns]), kind="stable")]
-
-
-def load_with_baselines(path: Path) -> Model:
-    """A model whose forests all have baselines: the starter model's, with a warning, where it has none."""
-    model = load_model(path)
-    forests = dict(model.forests)
-    if lacking := [name for name, entry in forests.items() if entry.baselines is None]:
-        log.warning(
-            "%s: holds no baselines, so explanations start from the starter model's; train it again to have its own",
-            path,
-        )
-        starter = load_model(STARTER_MODEL).forests
-        for name in lacking:
-            columns = [starter[name].features.index(feature) for feature in forests[name].features]
-            forests[name] = forests[name]._replace(baselines=np.asarray(starter[name].baselines)[:, columns])
-    return model._replace(forests=forests)
 
 
 class ModelExplainer:

@@ -19,7 +19,6 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
 from tapwood.genotyping.calls import TOO_TANGLED, called_alleles
 from tapwood.model.examples import FOREST_NAMES
-from tapwood.model.file import Model
 from tapwood.runtime.errors import TapwoodError
 
 
@@ -108,7 +107,7 @@ def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
     return places[0]
 
 
-def explain_site(run: SampleRun, model: Model, contig: str, position: int, top: int) -> Site:
+def explain_site(run: SampleRun, contig: str, position: int, top: int) -> Site:
     """What the engine makes of a site, with a step for each allele's `top` features."""
     results = Collector(lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "records")
     run.feed([results], run.read(Regions({contig: [(position, position + 1)]})))
@@ -124,7 +123,7 @@ def explain_site(run: SampleRun, model: Model, contig: str, position: int, top: 
     own = np.flatnonzero((rows["position"] == position) & (rows["state"] != TANGLED))
     if len(own):
         own = own[np.lexsort((-result.probabilities[own], rows["kind"][own] == INDEL))]
-        found = ModelExplainer(model, engine.device).explain(rows["kind"][own], result.features[own])
+        found = ModelExplainer(run.model, engine.device).explain(rows["kind"][own], result.features[own])
         site = site._replace(
             alleles=tuple(_allele(result, int(row), found, number, top) for number, row in enumerate(own))
         )

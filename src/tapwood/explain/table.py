@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tapwood.engine.loop import Sink
-from tapwood.engine.recipe import needed
 from tapwood.engine.sample_run import SampleRun
-from tapwood.explain.contributions import ModelExplainer, load_with_baselines
+from tapwood.explain.contributions import ModelExplainer
 from tapwood.explain.spelling import as_in_vcf
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.genotyping.calls import called_alleles
@@ -25,7 +24,7 @@ _COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 def top_features_sink(run: SampleRun, outputs: Outputs, path: Path) -> Sink:
     """A line for each of the run's top features of each ALT of each passing variant, in the VCF's order."""
-    explainer = ModelExplainer(load_with_baselines(needed(run.model_path)), run.engine.device)
+    explainer = ModelExplainer(run.model, run.engine.device)
     lines_of = functools.partial(_format, explainer, run.outputs.top_features)
     return LinesSink(outputs.open(path, _HEADER, _COLUMNS), lines_of, "records", "features")
 

@@ -1,4 +1,4 @@
-"""Read and write the model file, a zip of one JSON manifest and NumPy arrays. docs/reference/model.md gives the format."""
+"""Read and write the model file, a zip of a JSON manifest and NumPy arrays, as docs/reference/model.md has it."""
 
 import hashlib
 import io
@@ -127,7 +127,8 @@ def load_model(path: Path) -> Model:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError("it unpacks to more than 4 GiB")
             model = _read(archive, path)
-        return model if "indel" in model.forests else _with_indel_forest(model, path)
+        model = model if "indel" in model.forests else _with_indel_forest(model, path)
+        return _with_baselines(model, path)
     except _DAMAGE + _NONSENSE as error:
         cause = " ".join(str(error).split())[:100]
         raise TapwoodError(f"{path}: damaged, or not a Tapwood model ({cause}); copy or train it again") from error
@@ -145,6 +146,18 @@ def _with_indel_forest(model: Model, path: Path) -> Model:
         model.trained_on | starter.trained_on,
         {**model.provenance, "warnings": [*model.provenance.get("warnings", ()), warning]},
     )
+
+
+def _with_baselines(model: Model, path: Path) -> Model:
+    """Give the starter model's baselines to each forest that has none, since the format leaves them optional."""
+    forests = dict(model.forests)
+    if lacking := [name for name, entry in forests.items() if entry.baselines is None]:
+        log.info("%s: holds no baselines, so any explanations start from the starter model's", path)
+        starter = load_model(STARTER_MODEL).forests
+        for name in lacking:
+            columns = [starter[name].features.index(feature) for feature in forests[name].features]
+            forests[name] = forests[name]._replace(baselines=np.asarray(starter[name].baselines)[:, columns])
+    return model._replace(forests=forests)
 
 
 def model_hash(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Score any caller's SNVs and indels against a truth set. docs/reference/evaluation.md states the rules and the result's keys."""
+"""Score any caller's SNVs and indels against a truth set. docs/reference/evaluation.md has the rules and the keys."""
 
 import json
 import logging
