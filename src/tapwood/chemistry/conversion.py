@@ -9,21 +9,23 @@ OT, OB = range(2)
 
 @shared
 def unconverted_base(strand: int) -> int:
-    """The base that conversion acts on in fragments of a strand."""
+    """Return the base that conversion acts on in fragments of a strand: C on OT, and G on OB."""
     return C if strand == OT else G
 
 
 @shared
 def converted_base(strand: int) -> int:
-    """What conversion makes of it."""
+    """Return the base that a converted cytosine reads as in fragments of a strand: T on OT, and A on OB."""
     return T if strand == OT else A
 
 
 @shared
 def differences(around: tuple[int, int, int], strand: int, base: int, anywhere: bool) -> tuple[bool, bool]:
-    """Whether a base is a mismatch that conversion cannot explain, and whether it is the other strand's conversion.
+    """Return whether a base is a mismatch that conversion cannot explain, and whether it is a wrong-strand conversion.
 
-    `around` is the reference before it, under it and after it. With `anywhere`, conversion needs no CpG.
+    `around` holds the reference's bases before, under and after the read's base. A C>T or G>A in a CpG of the reference
+    is never a mismatch, but it is a wrong-strand conversion in a fragment of the other strand. With `anywhere`, a
+    conversion on the fragment's own strand needs no CpG.
     """
     before, ref, after = around
     as_ot = (ref == C) & (base == T) & ((after == G) | anywhere & (strand == OT))

@@ -14,14 +14,14 @@ from tapwood.chemistry.table import BETAS, STRAY_RATE, ChemistryTable
 from tapwood.genome.bases import C
 
 BEST_QUALITY = 40
-"""No base is trusted further, since library preparation errs about as often as this."""
+"""The highest base quality that is trusted, in phreds, since library preparation errs about as often as this."""
 
 _WORST_QUALITY = 2
-"""A lower quality would make the base that was read less likely than the others."""
+"""The lowest base quality, in phreds. A lower one would make the base that was read less likely than the others."""
 _LEAST_WRONG_STRAND = 0.003
 """Realignment allows for this share of wrong-strand fragments in any library, since chimeras make some."""
 _SOUND_BUT_SUSPECT = 0.03
-"""How often a fragment of the right strand has another CpG that looks converted on the wrong one."""
+"""The share of right-strand fragments that nonetheless have another CpG that looks converted on the wrong strand."""
 
 
 def by_beta(chemistry: ChemistryTable) -> np.ndarray:
@@ -38,9 +38,10 @@ def by_beta(chemistry: ChemistryTable) -> np.ndarray:
 def by_context(chemistry: ChemistryTable, qualities: np.ndarray, blind: bool = False) -> np.ndarray:
     """Return how well a read base fits, in shape (strand, read base, quality, context, allele), for realignment.
 
-    β is unknown there, so each entry is P(read base) at the β that suits it best among those of the context, over the
-    chance of reading a base rightly. A match is then 1, and a CpG fits about as well converted as not. In a `blind`
-    table a strand's cytosine and its converted base are alike, so that nothing depends on methylation.
+    Realignment does not know β, so each entry is P(read base) at whichever end of the context's range of β suits it
+    better, divided by the chance of reading a base correctly. A match is then 1, and a CpG fits about as well converted
+    as not. In a `blind` table a strand's cytosine and its converted base are alike, so that nothing depends on
+    methylation.
     """
     lowest, highest = chemistry.rate_ranges()
     rates = np.stack([np.minimum(lowest, 1 - STRAY_RATE), np.maximum(highest, STRAY_RATE)])
@@ -53,7 +54,10 @@ def by_context(chemistry: ChemistryTable, qualities: np.ndarray, blind: bool = F
 
 
 def methylation_probability(chemistry: ChemistryTable, qualities: np.ndarray) -> np.ndarray:
-    """Return the chance, from even odds, that a cytosine was methylated, by whether it converted and by quality."""
+    """Return the chance, from even prior odds, that one read's cytosine was methylated, in shape (2, quality).
+
+    Row 0 is for a base that reads as unconverted, and row 1 for one that reads as converted.
+    """
     chances = _emission(chemistry.rate(np.array([0.0, 1.0])), 0.0, qualities)[OT, [C, converted_base(OT)], :, :, C]
     return chances[..., 1] / chances.sum(axis=-1)
 
@@ -76,4 +80,5 @@ def _emission(rates: np.ndarray, wrong_strand: float, qualities: np.ndarray) -> 
 
 
 def _error(qualities: np.ndarray) -> np.ndarray:
+    """Return the chance that a base of each quality was misread."""
     return 10 ** (-np.maximum(qualities, _WORST_QUALITY) / 10)

@@ -8,12 +8,12 @@ from tapwood.runtime.setting import setting
 
 
 class Rates(NamedTuple):
-    """How often a cytosine reads as T."""
+    """The chances that a methylated cytosine and an unmethylated one read as T."""
 
     conversion: float
-    """The rate of a methylated cytosine."""
+    """The chance that a methylated cytosine reads as T."""
     background: float
-    """The rate of an unmethylated cytosine."""
+    """The chance that an unmethylated cytosine reads as T."""
 
     @property
     def converts_methylated(self) -> bool:
@@ -23,8 +23,8 @@ class Rates(NamedTuple):
 
 TAPS = "taps"
 CHEMISTRIES = {TAPS: Rates(0.98, 0.003), "bisulfite": Rates(0.03, 0.995)}
-"""The usual rates of each chemistry. A library's profile names its row. 5-Base counts as TAPS, and EM-seq as bisulfite,
-which the engine can count but which the profile refuses, since no forest has been trained on it."""
+"""The usual rates of each chemistry. A library's profile names its row. 5-Base counts as TAPS, and EM-seq as bisulfite.
+The engine can count bisulfite reads, but the profile refuses them, since no forest has been trained on them."""
 USUAL_CONVERSION, USUAL_BACKGROUND = CHEMISTRIES[TAPS]
 
 _SOUND_RATES = {True: (0.5, 1.0), False: (0.0, 0.2)}

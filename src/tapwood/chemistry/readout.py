@@ -1,7 +1,7 @@
-"""Turn converted and unconverted bases into methylation.
+"""Turn counts of converted and unconverted bases into methylation.
 
 Pileups and stored evidence count only what was read. Whether a converted base means a methylated cytosine depends on
-the chemistry's `polarity`, which the functions here alone look into.
+the chemistry's `polarity`, which is true if it does, as in TAPS. Only the functions here interpret the polarity.
 """
 
 import math
@@ -13,29 +13,33 @@ from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.runtime.jit import shared
 
 _STEPS = 5
-"""The correction divides each step of `BETAS` into this many, or a deep site's β would snap to that coarse grid."""
+"""The number of parts into which each step of `BETAS` is divided. Without them, the β of a deep site would snap to that
+coarse grid."""
 _BESIDE_AN_END = 0.01
-"""Of the sites that the prior puts at β = 0 or 1, each nearby step of the finer grid takes this share."""
+"""The prior of each step of the fine grid that lies beside β = 0 or 1, as a share of the prior at that end."""
 _LEAST_RATE = 1e-6
 """Rates are kept this far from 0 and 1, so that their logarithms exist."""
 _GOLDEN_RATIO = 0.6180339887498949
+"""The fractional parts of this number's multiples spread evenly between 0 and 1, which `dithered` relies on."""
 
 
 class Readout(NamedTuple):
-    """What kernels need to correct a cytosine's counts. The arrays run over a fine grid of β."""
+    """The tables with which kernels correct a cytosine's counts. The arrays run over a fine grid of β."""
 
     polarity: bool
+    """Whether it is the methylated cytosines that convert."""
     wrong_strand: float
+    """The share of fragments that are converted as if they came from the other strand."""
     rates: np.ndarray
     """The rate of conversion r at each β."""
     logs: np.ndarray
-    """Three rows: log r, log(1 - r) and log(1 + r)."""
+    """The natural logarithms of r, 1 - r and 1 + r, in shape (3, β)."""
     log_priors: np.ndarray
-    """A row for each context."""
+    """The natural logarithm of each β's prior weight, in shape (contexts + 1, β)."""
 
 
 def readout_of(chemistry: ChemistryTable) -> Readout:
-    """Return the tables of one library."""
+    """Return the `Readout` tables of one library."""
     betas = np.linspace(0, 1, _STEPS * (len(BETAS) - 1) + 1)
     nearest = np.rint(betas / BETAS[1]).astype(int)
     shares = np.where((nearest == 0) | (nearest == nearest[-1]), _BESIDE_AN_END, 1 / _STEPS)
@@ -61,7 +65,7 @@ def reads_converted(polarity: bool, methylated: bool) -> bool:
 
 @shared
 def by_methylation(polarity: bool, unconverted: int, converted: int) -> tuple[int, int]:
-    """Return two counts as (unmethylated, methylated)."""
+    """Return the counts of unconverted and converted bases as (unmethylated, methylated)."""
     return (unconverted, converted) if polarity else (converted, unconverted)
 
 
@@ -92,6 +96,7 @@ def converted_from_cytosine(readout: Readout, context: int, own: tuple[int, int]
 
 @shared
 def _log_posterior(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int], step: int) -> float:
+    """Return the logarithm, up to a constant, of the posterior of the β at one step of the fine grid."""
     as_converted, as_unconverted, as_either = readout.logs[0, step], readout.logs[1, step], readout.logs[2, step]
     likelihood = partner[1] * as_converted + (own[0] + partner[0]) * as_unconverted + own[1] * as_either
     return float(readout.log_priors[context, step] + likelihood)

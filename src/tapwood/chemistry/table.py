@@ -13,9 +13,9 @@ from tapwood.runtime.jit import shared
 BETAS = np.linspace(0, 1, 11)
 """The grid of β over which likelihoods are summed."""
 WHOLE = 1000
-"""A rate of 1, where kernels hold rates as integers."""
+"""The integer that stands for a rate of 1 where kernels hold rates as integers."""
 STRAY_RATE = 0.01
-"""The rate that is allowed for where nothing should convert a cytosine, and the rate of failure where all should."""
+"""The rate of conversion allowed for where no cytosine should convert, and of failure where all should."""
 
 _CPG_PRIOR = np.array([15, 5, 4, 4, 4, 5, 5, 7, 11, 18, 22]) / 100
 """The share of CpGs at each of `BETAS`. Most lie near an end."""
@@ -26,19 +26,25 @@ _NEARLY_ALL = 0.9
 
 
 class ContextRates(NamedTuple):
-    """What kernels know of each context. The arrays have a last entry for `NO_CONTEXT`, which is never methylated."""
+    """What kernels know of each context's methylation and conversion.
+
+    The arrays are indexed by context, and have a last entry for `NO_CONTEXT`, which is never methylated.
+    """
 
     mean_beta: np.ndarray
-    """Out of `WHOLE`. It is 0 in a context that the library does not methylate."""
+    """The mean β, out of `WHOLE`. It is 0 in a context that the library does not methylate."""
     reach: np.ndarray
-    """Out of `WHOLE`, the rate of conversion that few of the context's sites exceed. It is 0 where none is expected."""
+    """The rate of conversion, out of `WHOLE`, that few of the context's sites exceed. It is 0 if none is expected."""
     any_methylated: bool
     """Whether any context outside CpGs is methylated."""
 
 
 @dataclasses.dataclass(frozen=True)
 class ChemistryTable:
-    """The defaults are those of a directional TAPS library of DNA that is methylated at CpGs alone."""
+    """One library's rates of conversion and of stutter, and the methylation of its contexts.
+
+    The defaults are those of a directional TAPS library of DNA that is methylated at CpGs alone.
+    """
 
     conversion_rate: float = USUAL_CONVERSION
     """How often a methylated C reads as T."""
@@ -49,11 +55,11 @@ class ChemistryTable:
     priors: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
     """For each context outside CpGs that is methylated, the share of its sites at each of `BETAS`."""
     slippage: Sequence[Sequence[int]] = ()
-    """In phreds, by period and copies, the share of molecules that slip in a repeat. Empty for a typical library."""
+    """The share of molecules that slip in a repeat, in phreds, by period and copies. Empty means a typical library."""
 
     @property
     def polarity(self) -> bool:
-        """Which state conversion marks. Other folders only pass this on to the functions of `readout`."""
+        """Whether it is the methylated cytosines that convert. Other folders only pass this on to `readout`."""
         return Rates(self.conversion_rate, self.background_rate).converts_methylated
 
     @property
@@ -62,7 +68,10 @@ class ChemistryTable:
         return bool(self.context_rates().reach[:NO_CONTEXT][KIND_OF_CONTEXT != CG].any())
 
     def at_usual_rates(self) -> "ChemistryTable":
-        """Return the table with its chemistry's usual rates. Evidence uses those, so as to outlast a user's change."""
+        """Return the table with its chemistry's usual rates of conversion.
+
+        Evidence is gathered at those rates, so that it stays valid when a user sets others.
+        """
         usual = next(rates for rates in CHEMISTRIES.values() if rates.converts_methylated == self.polarity)
         return dataclasses.replace(self, conversion_rate=usual.conversion, background_rate=usual.background)
 
