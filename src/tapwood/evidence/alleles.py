@@ -1,4 +1,4 @@
-"""The table of candidate alleles. An SNV is the allele that puts one base in place of one."""
+"""The table of candidate alleles, in which SNVs and indels alike replace some reference bases with their own."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,40 +10,44 @@ from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
 MOST_ALLELES = 4
-"""At one site, with the reference's. A site numbers its alleles as VCF does: 0 is the reference, then its rows."""
+"""The most alleles at one site, counting the reference's. A site numbers its alleles as VCF does: 0 is the reference,
+and its rows in the table follow from 1."""
 PHRED = 100
-"""The units of cost in one phred."""
-SNV_PRIOR = 30 * PHRED  # one site in a thousand
+"""The number of units of cost in one phred. A cost is a negative log-likelihood, held as an integer."""
+SNV_PRIOR = 30 * PHRED
+"""The prior cost of having an SNV, which is that of one site in a thousand."""
 
 ALONE, REALIGNED, TANGLED = range(3)
-"""An allele is judged by its own column of the pileup, by the haplotypes of its cluster, or not at all."""
+"""An allele's `state`: it is judged by its own column of the pileup, by the haplotypes of its cluster, or not at
+all."""
 NO_HAPLOTYPE = -300 * PHRED
-"""The lowest margin, and that of an allele that is on no haplotype."""
+"""The lowest margin, in units of cost. It is also the margin of an allele that is on no haplotype."""
 
 ALLELE = np.dtype(
     [
         ("site", "i4"),  # its row among the sites
-        ("position", "i4"),
+        ("position", "i4"),  # 0-based; an indel's is that of its anchor, the base before it
         ("span", "i4"),  # how many reference bases it replaces; an indel's include the anchor, as in VCF
-        ("ref", "i4"),  # where those start in the table's `bases`
-        ("alt", "i4"),  # where its own bases start
-        ("length", "i4"),  # and how many they are
-        ("kind", "u1"),  # its class, and so its forest
-        ("state", "u1"),
-        # The next five are known if it is REALIGNED. The margins are between the best pairs of haplotypes.
-        ("near_indels", "u1"),  # the members of its cluster
-        ("near_snvs", "u1"),
-        ("margin", "i4"),  # with it, over without it, before its prior
-        ("homozygous_margin", "i4"),  # with two copies, over one
-        ("prior", "i2"),  # the cost of having it
-        # The rest are an indel's.
-        ("period", "u1"),  # of its own bases
-        ("repeat", "u1"),  # the reference bases that it deletes, or along which it could slide
-        ("is_adrift", "?"),  # whether that repeat starts too far back to align it there
-        ("slip", "u1"),  # how seldom molecules slip there, in phreds
-        ("rival_margin", "i4"),  # that of the best other indel in the same repeat
-        ("proposals", "i4"),  # fragments whose own alignment has it
-        ("depth", "i4"),  # of the pileup at its anchor
+        ("ref", "i4"),  # where those reference bases start in the table's `bases`
+        ("alt", "i4"),  # where its own bases start there
+        ("length", "i4"),  # how many bases of its own it has, with any anchor
+        ("kind", "u1"),  # its class from `classes`, which chooses its forest
+        ("state", "u1"),  # ALONE, REALIGNED or TANGLED
+        # The next five fields are set only if it is REALIGNED, but every indel has a prior. A margin is the difference
+        # in cost between two best pairs of haplotypes.
+        ("near_indels", "u1"),  # how many members of its cluster are indels
+        ("near_snvs", "u1"),  # how many members of its cluster are SNVs
+        ("margin", "i4"),  # how much better the best pair with it is than the best without it, before its prior
+        ("homozygous_margin", "i4"),  # how much better the best pair with two copies is than the best with one
+        ("prior", "i2"),  # the prior cost of having it
+        # The remaining fields are set only for an indel.
+        ("period", "u1"),  # the length of the repeat unit of its inserted or deleted bases
+        ("repeat", "u1"),  # how many reference bases it deletes, or could slide along
+        ("is_adrift", "?"),  # whether that repeat starts too far back for the indel to be left-aligned
+        ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
+        ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or NO_HAPLOTYPE
+        ("proposals", "i4"),  # how many fragments have it in their own alignment
+        ("depth", "i4"),  # the depth of the pileup at its anchor
     ],
     align=True,
 )
@@ -65,14 +69,17 @@ class Alleles(NamedTuple):
 
 @shared
 def genotype_index(one: int, other: int) -> int:
-    """The place of a pair of bases, or of VCF allele numbers, in VCF's order of genotypes."""
+    """Return the index of an unordered pair of bases, or of allele numbers, in the VCF specification's genotype order.
+
+    That order is 0/0, 0/1, 1/1, 0/2, 1/2, 2/2, and so on.
+    """
     high = max(one, other)
     return high * (high + 1) // 2 + min(one, other)
 
 
 @shared
 def allele_extent(alleles: Alleles, first_row: int, number: int) -> tuple[int, int]:
-    """Where an allele starts and ends in the table's bases, by its site's first row and its number."""
+    """Return where an allele starts and ends in `alleles.bases`, given its site's first row and its allele number."""
     row = alleles.rows[first_row + max(number - 1, 0)]
     start, length = (row["alt"], row["length"]) if number else (row["ref"], row["span"])
     return wide(start), wide(start) + length
@@ -80,12 +87,12 @@ def allele_extent(alleles: Alleles, first_row: int, number: int) -> tuple[int, i
 
 @shared
 def snv_base(alleles: Alleles, first_row: int, number: int) -> int:
-    """The base of an allele at a site of SNVs."""
+    """Return the base of an allele at a site of SNVs, given the site's first row and the allele's number."""
     return wide(alleles.bases[allele_extent(alleles, first_row, number)[0]])
 
 
 def kinds_of(backend: Backend, alleles: Alleles) -> np.ndarray:
-    """On the host."""
+    """Return the class of each allele, in an array on the host."""
     kinds = backend.empty(len(alleles.rows), ALLELE["kind"])
     backend.launch(_list_kinds, len(kinds), alleles.rows, kinds)
     return backend.download(kinds)
@@ -98,7 +105,7 @@ def _list_kinds(share: Share, rows: np.ndarray, kinds: np.ndarray) -> None:
 
 
 def join_alleles(parts: Sequence[Alleles]) -> Alleles:
-    """One table for the sites of several windows, end to end."""
+    """Join the tables of several windows end to end, renumbering their sites and their offsets into the bases."""
     rows, counts = joined([part.rows for part in parts]), [len(part.rows) for part in parts]
     rows["site"] += offsets([part.site_count for part in parts], counts)
     for column in ("ref", "alt"):

@@ -1,4 +1,9 @@
-"""Group nearby candidates into clusters, whose alleles are judged together."""
+"""Group nearby candidates into clusters, whose alleles are realigned and judged together.
+
+A cluster's members are the alleles from which its haplotypes are built, so a haplotype is a bit mask of members. The
+cluster keeps each haplotype in a numbered slot. A cluster that is too wide to realign, or whose repeat is too long, is
+called tangled.
+"""
 
 from typing import NamedTuple
 
@@ -13,33 +18,37 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below, touches
 
 FLANK = 12
-"""A cluster reaches this far past its indels and their repeats."""
+"""A cluster reaches this many bases past its indels and their repeats, on each side."""
 WIDEST = 190
-"""A wider cluster is tangled. With this and one more indel's reach inside the halo, no window can see it otherwise."""
+"""The most reference bases in a cluster that is not tangled. This width and one more indel's reach fit inside the halo,
+so every window sees the same cluster."""
 MOST_MEMBERS = MOST_HAPLOTYPES = 12
+"""The most alleles that one cluster realigns, and the number of its slots for haplotypes."""
 PAIRS = MOST_HAPLOTYPES * (MOST_HAPLOTYPES + 1) // 2
+"""The number of unordered pairs of slots, counting each slot with itself."""
 
-_MOST_INSERTED = 128  # on one haplotype
+_MOST_INSERTED = 128
+"""The most bases by which one haplotype may be longer than the reference."""
 
 CLUSTER = np.dtype(
     [
         ("start", "i4"),
         ("end", "i4"),
-        ("depth", "i4"),  # the greatest
-        ("first_indel", "i4"),  # among the candidates; from `realign` on, in the table of alleles
-        ("indels", "i4"),
+        ("depth", "i4"),  # the greatest depth at any of its positions
+        ("first_indel", "i4"),  # its row among the candidates or, after `list_indels`, in the table of alleles
+        ("indels", "i4"),  # how many rows of indels it has
         ("is_tangled", "?"),
         ("is_given", "?"),  # whether its first member comes from a list, so that slot 1 must keep that allele alone
-        ("pad", "i4"),  # the reference bases that its haplotypes have on either side
-        ("room", "i4"),  # for the bases of one haplotype
-        ("segment_room", "i4"),  # and of one segment
+        ("pad", "i4"),  # how many reference bases its haplotypes have on either side of it
+        ("room", "i4"),  # the most bases in one haplotype, with both pads
+        ("segment_room", "i4"),  # the most bases in one segment
         ("members", "i4"),  # how many alleles its haplotypes are made of
-        ("rows", "i4", (MOST_MEMBERS,)),  # theirs in the table of alleles
+        ("rows", "i4", (MOST_MEMBERS,)),  # each member's row in the table of alleles
         ("live", "i4"),  # a bit for each slot that holds a haplotype
-        ("unscored", "i4"),  # the same, if the segments are yet to be aligned to it
-        ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # a bit for each member that it has; slot 0 is the reference
-        ("costs", "i4", (PAIRS,)),  # of the fragments, given each pair of slots, by `genotype_index`
-        ("reference", "u1", (WIDEST + 2 * LONGEST_REACH + 2,)),  # from `pad` bases before the start
+        ("unscored", "i4"),  # a bit for each slot to whose haplotype the segments are yet to be aligned
+        ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # by slot, a bit for each member in it; slot 0 is the reference
+        ("costs", "i4", (PAIRS,)),  # the fragments' total cost given each pair of slots, by `genotype_index`
+        ("reference", "u1", (WIDEST + 2 * LONGEST_REACH + 2,)),  # its bases, from `pad` bases before `start`
     ],
     align=True,
 )
@@ -52,11 +61,14 @@ class Clusters(NamedTuple):
     starts: np.ndarray
     segments: np.ndarray
     bases: np.ndarray
-    """The segments' own."""
+    """The bases of all the segments, a byte each, packed as `segments` describes."""
 
 
 def find_clusters(backend: Backend, indels: Array, counts: Counts, window: Window) -> Array:
-    """The `CLUSTER` rows that touch a window's targets, or its `MARGIN`. They have no members yet."""
+    """Return `CLUSTER` rows for the clusters that touch a window's targets, or come within `MARGIN` of them.
+
+    `indels` are `INDEL_CANDIDATE` rows in order. The clusters have no members yet.
+    """
     leads = backend.empty(len(indels), np.bool_)
     bounds = window.start - MARGIN, window.end + MARGIN
     backend.launch(_mark_leaders, len(indels), indels, bounds, backend.upload(window.targets), leads)
@@ -68,19 +80,20 @@ def find_clusters(backend: Backend, indels: Array, counts: Counts, window: Windo
 
 @shared
 def indels_of(cluster: np.void) -> slice:
+    """Return the slice of rows that holds a cluster's indels."""
     return slice(wide(cluster["first_indel"]), wide(cluster["first_indel"]) + cluster["indels"])
 
 
 @shared
 def is_realigned(clusters: np.ndarray, position: int) -> bool:
-    """Whether a position lies in a cluster that is not tangled."""
+    """Return whether a position lies in a cluster that is not tangled."""
     index = count_below(clusters["end"], position + 1)
     return bool(index < len(clusters) and clusters[index]["start"] <= position and not clusters[index]["is_tangled"])
 
 
 @shared
 def _extent(indels: np.ndarray, first: int) -> tuple[int, int]:
-    """The end of the cluster that an indel leads, and its number of indels."""
+    """Return the end of the cluster that starts with indel `first`, and its number of indels."""
     end, count = wide(indels[first]["end"]) + FLANK, 1
     while first + count < len(indels) and indels[first + count]["position"] - FLANK < end:
         end, count = max(end, indels[first + count]["end"] + FLANK), count + 1
@@ -91,6 +104,10 @@ def _extent(indels: np.ndarray, first: int) -> tuple[int, int]:
 def _mark_leaders(
     share: Share, indels: np.ndarray, bounds: tuple[int, int], targets: np.ndarray, leads: np.ndarray
 ) -> None:
+    """Mark each indel that starts a wanted cluster.
+
+    An indel starts one if no earlier indel's flank overlaps its own.
+    """
     for index in range(share.first, share.end):
         start, earlier = indels[index]["position"] - FLANK, index - 1
         leads[index] = True

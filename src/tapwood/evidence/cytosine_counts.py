@@ -15,14 +15,17 @@ CYTOSINE_COUNTS = np.dtype(
         ("converted", "i4"),
         ("unconverted", "i4"),
         ("strand", "u1"),
-        ("bases", "u1", (3,)),  # its own and the next two along its strand, as the top strand has them
+        ("bases", "u1", (3,)),  # the reference here and two bases onward, as the top strand has them
     ],
     align=True,
 )
 
 
 def count_cytosines(backend: Backend, counts: Counts, window: Window) -> Array:
-    """A row, with the reference's bases, wherever the reference or a fragment has a cytosine in the targets."""
+    """Return a `CYTOSINE_COUNTS` row wherever the reference or a fragment has a cytosine in the window's targets.
+
+    A cytosine is left out if no fragment of its own strand shows it either converted or unconverted.
+    """
     first, marks = window.start - counts.reference.origin, backend.empty(2 * (window.end - window.start), np.bool_)
     backend.launch(_mark, len(marks), counts, first, backend.upload(window.targets), marks)
     places = backend.nonzero(marks)
@@ -33,6 +36,7 @@ def count_cytosines(backend: Backend, counts: Counts, window: Window) -> Array:
 
 @step
 def _mark(share: Share, counts: Counts, first: int, targets: np.ndarray, marks: np.ndarray) -> None:
+    """Mark the cytosines that get a row. Each position has two items, the first for OT and the second for OB."""
     (origin, bases), seen = counts
     for place in range(share.first, share.end):
         at, strand = first + place // 2, place % 2

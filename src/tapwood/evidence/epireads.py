@@ -1,4 +1,7 @@
-"""Note what each span shows at the CpGs, so that fragments can be reported once the genotypes are known."""
+"""Record what each span shows at the CpGs, so that fragments can be reported once the genotypes are known.
+
+A span is a read, or two overlapping mates. Its record is an epiread, which has one state for each CpG that it covers.
+"""
 
 from typing import NamedTuple
 
@@ -18,30 +21,40 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below, touches
 
 REACH = 5_000
-"""Mates that span more than this count as two fragments, and no fragment links variants that lie farther apart."""
+"""Mates that span more bases than this count as two fragments, and no fragment links variants that lie farther
+apart."""
 
 EPIREAD = np.dtype(
     [
         ("key", "i8"),  # from `fragment_key`
         ("start", "i4"),
         ("end", "i4"),
-        ("insert", "i4"),  # the aligner's, without its sign
-        ("first_cpg", "i4"),  # among the window's `CPG_COUNTS`. It has a state for each that lies wholly in it
+        ("insert", "i4"),  # the aligner's insert size, without its sign
+        ("first_cpg", "i4"),  # a row of the window's `CPG_COUNTS`; each CpG wholly in the span has a state
         ("first", "u4"),  # where its name starts in the data, with its states after it
         ("name_size", "u1"),  # 0 if its mate's epiread has the name, or none was asked for
-        ("flags", "u1"),
-        ("mapq", "u1"),
+        ("flags", "u1"),  # the bits below
+        ("mapq", "u1"),  # the lower of the two, if it has both mates
     ],
     align=True,
 )
-HAS_READ1, HAS_READ2, IS_OB = 1, 2, 4
+HAS_READ1 = 1
+"""This flag is set if the span holds read 1."""
+HAS_READ2 = 2
+"""This flag is set if the span holds read 2."""
+IS_OB = 4
+"""This flag is set if the fragment's original strand is OB."""
 HAS_BOTH = HAS_READ1 | HAS_READ2
-"""A read that can have no mate counts as both. An epiread that has neither is not the window's, or in no target."""
+"""A read that can have no mate counts as both. An epiread with neither flag is outside the window or its targets."""
 UNCONVERTED, CONVERTED, UNSEEN = range(3)
+"""The states of a CpG in an epiread. `UNSEEN` means that the fragment does not count there."""
 
 
 class Epireads(NamedTuple):
-    """An `EPIREAD` for each span of a pileup, in order of their starts. None is longer than `longest`."""
+    """An `EPIREAD` row for each span of a pileup, in order of their starts.
+
+    `data` holds each one's name and then its states, a byte each. No span is longer than `longest` bases.
+    """
 
     rows: np.ndarray
     data: np.ndarray
@@ -56,6 +69,7 @@ class _Wanted(NamedTuple):
 
 
 def make_epireads(backend: Backend, window: Window, pileup: Pileup, cpgs: Array, names: bool) -> Epireads:
+    """Return the epireads of a pileup's spans at the `CPG_COUNTS` rows `cpgs`, with the fragments' names if `names`."""
     wanted, count = _Wanted(window.start, window.end, backend.upload(window.targets), names), len(pileup.spans)
     rows, sizes = backend.empty(count, EPIREAD), backend.empty(count, np.int64)
     backend.launch(_describe_epireads, count, pileup, cpgs, wanted, rows, sizes)
@@ -67,19 +81,23 @@ def make_epireads(backend: Backend, window: Window, pileup: Pileup, cpgs: Array,
 
 @shared
 def fragment_key(fragment: int, strand: int) -> int:
-    """What mates share, from their id. It is never negative."""
+    """Return the key that both mates of a fragment share, from its id and its strand. It is never negative."""
     return wide(fragment) ^ wide(strand)
 
 
 @shared
 def _is_wanted(wanted: _Wanted, span: np.void) -> bool:
-    """A CpG with one base in a target is reported whole."""
+    """Return whether a span overlaps the window and comes within one base of a target.
+
+    The extra base is allowed because a CpG with one base in a target is reported whole.
+    """
     start, end = wide(span["start"]), wide(span["end"])
     return start < wanted.end and end > wanted.start and touches(wanted.targets, start - 1, end)
 
 
 @shared
 def _follows_its_mate(wanted: _Wanted, rows: np.ndarray, read: np.void) -> bool:
+    """Return whether a read's mate has an earlier epiread of its own, which then holds the fragment's name."""
     mate = rows[max(read["mate"], 0)]
     is_joined = read["mate"] >= 0 and mate["group"] == read["group"] and read["end"] - mate["start"] <= REACH
     return bool(is_joined and mate["end"] < read["start"] and _is_wanted(wanted, mate))
@@ -133,7 +151,10 @@ def _fill_epireads(share: Share, pileup: Pileup, cpgs: np.ndarray, starts: np.nd
 
 @shared
 def _state(own: int, partner: int, strand: int) -> int:
-    """Return a fragment's state at a CpG from its two cells, by the rule of the paired counts in `CPG_COUNTS`."""
+    """Return a fragment's state at a CpG, from its cells at its own strand's cytosine and at the CpG's other base.
+
+    As in the paired counts of `CPG_COUNTS`, the cytosine must be unmasked and the other base unconverted.
+    """
     if own & MASKED or base_of(partner) != unconverted_base(1 - strand):
         return UNSEEN
     base = base_of(own)

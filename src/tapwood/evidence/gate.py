@@ -1,4 +1,8 @@
-"""Choose, from counts alone, the alleles that are worth a forest's time, and the CpGs that may exist."""
+"""Choose the candidate SNVs, and the CpGs that may exist, from the pileup's counts alone.
+
+Most mismatches are single errors or plain conversion. The gate is a cheap test that spares the forests those. `_passes`
+holds its rules.
+"""
 
 from typing import NamedTuple
 
@@ -20,14 +24,18 @@ from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import touches
 
 _RAREST = 25
-"""An allele needs two fragments, and one in this many of those that could show it."""
-_SHALLOW, _SHALLOW_STRAND = 3, 8
-"""One fragment is enough up to the first depth. In a methylated context, where only one strand tells a variant from
-methylation, it is enough up to the second depth on that strand."""
+"""An allele needs two fragments, and at least one in this many of the fragments that could show it."""
+_SHALLOW = 3
+"""Up to this depth, one fragment is enough."""
+_SHALLOW_STRAND = 8
+"""Where only one strand tells a variant from conversion, one fragment is enough up to this informative depth."""
 
 
 class Gating(NamedTuple):
-    """Counts, and for each of their positions a bit for each base that passes the gate."""
+    """A window's counts, with the bases that pass the gate.
+
+    `alts` has a byte for each position of the counts, with a bit for each base that passes there.
+    """
 
     counts: Counts
     alts: np.ndarray
@@ -44,7 +52,7 @@ class _Wanted(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where to observe SNVs, and where the C of a CpG may lie. Both count from place `first` of the window's counts."""
+    """Where to observe SNVs, and where the C of a CpG may lie, as offsets from index `first` of the window's counts."""
 
     first: int
     sites: Array
@@ -52,7 +60,7 @@ class Places(NamedTuple):
 
 
 def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
-    """`rates` are on the host."""
+    """Find the bases that pass the gate at each position of the counts. `rates` are on the host."""
     gating = Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
     backend.launch(_gate_positions, len(gating.alts), gating)
     return gating
@@ -88,6 +96,7 @@ def list_snvs(backend: Backend, gating: Gating, places: Places) -> tuple[Array, 
 
 @shared
 def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
+    """Return a bit for each base other than the reference's that passes the gate at index `at` of the counts."""
     place, alts = unsigned(at), 0
     ref = counts.reference.bases[place]
     if ref == N or not 1 < at < len(counts.fragments) - 2:
@@ -144,7 +153,7 @@ def _describe_sites(
 
 @step
 def _list_alleles(share: Share, gating: Gating, first_rows: np.ndarray, sites: np.ndarray, alleles: Alleles) -> None:
-    """A site's bases are the reference's, then one for each of its rows."""
+    """Fill each site's rows in the table of alleles. Its bases there are the reference's, then one for each row."""
     for index in range(share.first, share.end):
         site, row = sites[index], first_rows[index]
         alts, ref = gating.alts[site["position"] - gating.counts.reference.origin], row + index
@@ -161,13 +170,13 @@ def _list_alleles(share: Share, gating: Gating, first_rows: np.ndarray, sites: n
 
 @shared
 def _has_context(site: np.void, strand: int) -> bool:
-    """Whether a strand's cytosine here would be in a CpG of the reference, or in another context that converts."""
+    """Return whether a strand's cytosine here would be in a CpG of the reference, or another context that converts."""
     return is_cpg(strand, wide(site["flank"][FLANK + onward(strand)])) or site["converts"][strand] != 0
 
 
 @shared
 def _alleles_at(counts: Counts, alts: np.ndarray, at: int) -> int:
-    """A bit for the reference's base and for each candidate."""
+    """Return a bit for the reference's base and for each candidate base at index `at` of the counts."""
     return wide(alts[unsigned(at)]) | 1 << wide(counts.reference.bases[unsigned(at)])
 
 
@@ -201,13 +210,17 @@ def _describe_site(gating: Gating, at: int, site: np.void) -> None:
 
 @shared
 def _may_hold(counts: Counts, at: int, base: int) -> bool:
+    """Return whether the sample may have a base here: it is the reference's, or enough fragments show it."""
     seen = counts.fragments[at, OT, base] + counts.fragments[at, OB, base]
     return bool(counts.reference.bases[at] == base or (seen >= 2 and seen * _RAREST >= depth_at(counts, at)))
 
 
 @shared
 def context_by_counts(counts: Counts, rates: ContextRates, at: int, strand: int) -> int:
-    """Return the most methylated context that the counts allow a strand's cytosine here, or `NO_CONTEXT` if none is."""
+    """Return the most methylated context that the counts allow a strand's cytosine here, or `NO_CONTEXT` if none is.
+
+    The result is `ANY_CPG` if the next base along the strand may be a G.
+    """
     step = onward(strand)
     if _may_hold(counts, at + step, unconverted_base(1 - strand)):
         return ANY_CPG
@@ -222,6 +235,14 @@ def context_by_counts(counts: Counts, rates: ContextRates, at: int, strand: int)
 
 @shared
 def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
+    """Return whether enough fragments show a base for it to be a candidate.
+
+    Where conversion is expected, three cases differ. They are given here for C and T, and G and A mirror them:
+
+        C>T    Only OB fragments count, unless OT has at least two more Ts than conversion could explain.
+        T>C    OT's Ts are left out of the depth, since they may be the new C converted.
+        other  For another change to C, OT's Ts count as support.
+    """
     fragments, ref = counts.fragments, counts.reference.bases[at]
     support = fragments[at, OT, alt] + fragments[at, OB, alt]
     if support == 0:
@@ -232,13 +253,11 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
     other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)
     reach = rates.reach[context_by_counts(counts, rates, at, own)]
     if reach > 0:
-        if ref == unconverted and alt == converted:  # on its own strand this is what conversion looks like
+        if ref == unconverted and alt == converted:  # On its own strand, this looks just like conversion.
             if WHOLE * (fragments[at, own, alt] - 2) >= reach * strand_depth(counts, at, own):
                 return True
             support, depth, shallow = fragments[at, other, alt], strand_depth(counts, at, other), _SHALLOW_STRAND
-        elif (
-            ref == converted and alt == unconverted
-        ):  # a new C that converts looks like the reference on its own strand
+        elif ref == converted and alt == unconverted:  # On its own strand, a converted new C looks like the reference.
             depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
         elif alt == unconverted:
             support += fragments[at, own, converted]

@@ -21,9 +21,9 @@ from tapwood.runtime.jit import shared, unsigned, wide
 def gather(
     backend: Backend, pileups: Iterable[Pileup], sites: Array, cpgs: Array, most: int
 ) -> tuple[Observations, Array]:
-    """Add to the counts of `sites` and `cpgs`. Returns up to `most` observations a site, and each one's fragment id.
+    """Add the pileups to the counts of `sites` and `cpgs`, and return the observations with each one's fragment id.
 
-    Mates have one id, which is the same in every window.
+    A site keeps up to `most` observations, and 0 means no cap. Mates have one id, which is the same in every window.
     """
     gathered = Gathered.with_room(backend, sites, most)
     for pileup in pileups:
@@ -69,7 +69,10 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
 
 @step
 def _gather(share: Share, pileup: Pileup, cpgs: np.ndarray, sites: np.ndarray, gathered: Gathered) -> None:
-    """The items are the CpGs and then the sites, so that the CPU serves both in one pass over the spans."""
+    """Add one pileup's spans to the CpGs and the sites.
+
+    The items are the CpGs and then the sites, so that the CPU serves both in one pass over the spans.
+    """
     first_cpg, cpg_end = share.first, min(share.end, len(cpgs))
     first_site, site_end = max(share.first - len(cpgs), 0), share.end - len(cpgs)
     low, high = 1 << 32, -1
@@ -94,7 +97,7 @@ def _gather(share: Share, pileup: Pileup, cpgs: np.ndarray, sites: np.ndarray, g
 
 @shared
 def _seek(positions: np.ndarray, index: int, end: int, start: int) -> int:
-    """Move an index on to the first position from `start`. Spans are sorted, so it never has to move back."""
+    """Advance an index to the first position at or after `start`. Spans are sorted, so it never has to move back."""
     while index < end and positions[index] < start:
         index += 1
     return index
@@ -102,6 +105,7 @@ def _seek(positions: np.ndarray, index: int, end: int, start: int) -> int:
 
 @shared
 def _observe(pileup: Pileup, span: np.void, position: int) -> int:
+    """Return the packed observation of a span's base at a position."""
     cell = cell_at(pileup, span, position)
     read = span["reads"][1 if cell & FROM_SECOND else 0]
     bases, at = pileup.reference.bases, position - pileup.reference.origin
@@ -121,7 +125,11 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
 
 @shared
 def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wrong_strand: bool) -> int:
-    """The fields of an observation that come from the read's alignment, less what its base at the position adds."""
+    """Return the packed fields of an observation that come from the read's alignment.
+
+    `mismatch` and `wrong_strand` say whether the base at the position is itself one of those. It is then taken off the
+    read's totals, which describe the rest of the read.
+    """
     row, noise, poor_bits = pileup.reads.rows[read], pileup.noise[read], 0
     for bit in range(layout.POOR_BASES.most):
         poor_bits += noise["poor_bases"] >> bit != 0

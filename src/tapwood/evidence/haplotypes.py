@@ -1,8 +1,10 @@
-"""Spell a cluster's haplotypes, and align a segment to one, knowing the chemistry.
+"""Build the sequence of a cluster's haplotype, and align a segment to it with costs that allow for conversion.
 
-A haplotype already has the sample's own indels, so a read of it needs at most one gap, for a slip. A segment is
-anchored at the cluster's ends, which tells that gap's size. So an alignment is two gapless runs and a place to change
-from one to the other, and needs no matrix.
+A haplotype already has the sample's own indels, so a read of it needs at most one gap, for stutter. A segment is
+anchored at the cluster's ends, which tells that gap's size. An alignment is therefore two gapless runs and a place to
+change from one to the other, and needs no dynamic-programming matrix.
+
+Costs are in hundredths of a phred, and lower is better.
 """
 
 from typing import Any, NamedTuple
@@ -24,36 +26,55 @@ HAPLOTYPE_BASE = np.dtype(
     [
         ("base", "u1"),
         ("kind", "u1"),  # its row among the emissions: the base, plus `_BASES` times a cytosine's context
-        ("period", "u1"),  # of the most slippery repeat that holds it
-        ("slip", "u1"),  # in phreds
-        ("place", "i2"),  # in the cluster's `reference`; for an inserted base, its anchor's
+        ("period", "u1"),  # the period of the most slippery repeat that holds it
+        ("slip", "u1"),  # that repeat's rate of stutter, in phreds
+        ("place", "i2"),  # its index in the cluster's `reference`; an inserted base has its anchor's
         ("is_inserted", "?"),
     ],
     align=True,
 )
 
 MIXTURE_STEP = PHRED // 10
+"""The difference in cost between neighbouring entries of `Scoring.mixture`."""
 MOST_EVIDENCE = GAP * PHRED
-"""The most that one fragment can favour one haplotype over another."""
+"""The most cost by which one fragment can favour one haplotype over another."""
 
 _BASES = N + 1
-_CONTRACTION, _EXPANSION, _FURTHER_UNIT, _FURTHER_BASE = 2 * PHRED, 4 * PHRED, 7 * PHRED, PHRED
-_WRONG_ANCHOR, _PAST_THE_END = 10 * PHRED, 6 * PHRED
+"""The number of base codes, counting N."""
+_CONTRACTION = 2 * PHRED
+"""The cost, beyond the repeat's rate of stutter, of a slip that loses units."""
+_EXPANSION = 4 * PHRED
+"""The cost, beyond the repeat's rate of stutter, of a slip that gains units."""
+_FURTHER_UNIT = 7 * PHRED
+"""The cost of each unit of a slip after its first."""
+_FURTHER_BASE = PHRED
+"""The cost of each base after the first in a gap that is not a slip."""
+_WRONG_ANCHOR = 10 * PHRED
+"""The cost of ignoring one of a segment's two anchors, and aligning all of it from the other without a gap."""
+_PAST_THE_END = 6 * PHRED
+"""The cost of a read's base that lies beyond either end of the haplotype."""
 
 
 class Scoring(NamedTuple):
-    """The costs of one library."""
+    """The tables of costs with which one library's segments are aligned."""
 
     emissions: np.ndarray
-    """Of a read's base: by its strand, the haplotype's `kind`, and the segment's byte."""
+    """The cost of a read's base, indexed by its strand, the haplotype base's `kind`, and the segment's byte."""
     slips: np.ndarray
+    """The rate of stutter in phreds, by period and copies."""
     variants: np.ndarray
+    """The rate of true indels in phreds, by period and copies."""
     mixture: np.ndarray
-    """What a fragment costs for fitting one of two haplotypes worse, by the difference in `MIXTURE_STEP`s."""
+    """What a fragment that may come from either of two haplotypes costs beyond its cost on the better one. It is
+    indexed by the difference between its two costs, in `MIXTURE_STEP`s."""
 
 
 class Alignment(NamedTuple):
-    """The segment's bases up to `left_end` lie as its left anchor has them, those from `right_start` as its right."""
+    """The cost of a segment on a haplotype, and where its gap lies.
+
+    The segment's bases before `left_end` are placed by its left anchor, and those from `right_start` on by its right
+    anchor. Any bases between the two are not aligned.
+    """
 
     cost: int
     left_end: int
@@ -61,7 +82,10 @@ class Alignment(NamedTuple):
 
 
 class Replacement(NamedTuple):
-    """An allele without its anchor: the bases from `first` in the table replace those from `start` up to `end`."""
+    """An allele without its anchor base.
+
+    The `length` bases from `first` in the table of alleles replace the reference from `start` up to `end`.
+    """
 
     start: int
     end: int
@@ -74,7 +98,7 @@ def scoring_for(chemistry: ChemistryTable, blind: bool = False) -> Scoring:
     codes: Any = np.arange(256)
     qualities: Any = 2 * unpack(codes, HALF_QUALITY)
     fits = emission.by_context(chemistry, qualities, blind)[:, unpack(codes, BASE), codes]
-    fits = np.insert(fits, N, 1 / 4, axis=-1).reshape(2, len(codes), -1)  # an N in a haplotype may be any base
+    fits = np.insert(fits, N, 1 / 4, axis=-1).reshape(2, len(codes), -1)  # An N in a haplotype may be any base.
     emissions = _cost(fits.transpose(0, 2, 1)) * (qualities > 0)
     gaps = np.arange(0, MOST_EVIDENCE + 1, MIXTURE_STEP)
     mixture = _cost((1 + 10 ** (-gaps / (10 * PHRED))) / 2)
@@ -87,13 +111,14 @@ def _cost(probability: np.ndarray) -> np.ndarray:
 
 @shared
 def replacement_of(allele: np.void) -> Replacement:
+    """Return an `ALLELE` row as a `Replacement`, dropping an indel's anchor base."""
     anchor, position = wide(allele["kind"] == INDEL), wide(allele["position"])
     return Replacement(position + anchor, position + allele["span"], allele["alt"] + anchor, allele["length"] - anchor)
 
 
 @shared
 def growth(cluster: np.void, alleles: Alleles, members: int) -> int:
-    """How much longer than the reference a haplotype is."""
+    """Return how many bases longer than the reference the haplotype with the bit mask `members` is."""
     total = 0
     for member in range(cluster["members"]):
         allele = alleles.rows[cluster["rows"][member]]
@@ -103,7 +128,10 @@ def growth(cluster: np.void, alleles: Alleles, members: int) -> int:
 
 @shared
 def spell(cluster: np.void, alleles: Alleles, members: int, scoring: Scoring, out: np.ndarray) -> int:
-    """Write the haplotype that has some members, with the cluster's pads. Returns its length."""
+    """Write the haplotype with the bit mask `members` to `out`, and return its length.
+
+    `out` takes `HAPLOTYPE_BASE` rows. The haplotype includes the cluster's pad of reference bases on each side.
+    """
     origin, length, place = cluster["start"] - cluster["pad"], 0, 0
     while True:
         member = _first_member(cluster, alleles, members)
@@ -124,7 +152,7 @@ def spell(cluster: np.void, alleles: Alleles, members: int, scoring: Scoring, ou
 
 @shared
 def _first_member(cluster: np.void, alleles: Alleles, members: int) -> int:
-    """Along the reference, or -1. An insertion comes before a change of the base after it."""
+    """Return the leftmost of `members`, or -1 if there is none. An insertion precedes a change of the next base."""
     first, least = -1, 1 << 62
     for member in range(cluster["members"]):
         edit = replacement_of(alleles.rows[cluster["rows"][member]])
@@ -141,6 +169,7 @@ def _put(out: np.void, base: int, place: int, is_inserted: bool) -> None:
 
 @shared
 def _mark_cytosines(haplotype: np.ndarray) -> None:
+    """Add its context to the `kind` of each C and G of a haplotype."""
     bases = haplotype["base"]
     for at in range(len(bases)):
         if bases[at] == C or bases[at] == G:
@@ -149,9 +178,10 @@ def _mark_cytosines(haplotype: np.ndarray) -> None:
 
 @shared
 def _mark_repeats(haplotype: np.ndarray, slips: np.ndarray) -> None:
+    """Give each base of a haplotype the period and the stutter rate of the most slippery repeat that holds it."""
     bases = haplotype["base"]
     for period in range(1, MOST_PERIOD + 1):
-        length = period  # of the repeat that ends before `at`
+        length = period  # the length of the repeat that ends before `at`
         for at in range(period, len(bases) + 1):
             goes_on = at < len(bases) and bases[unsigned(at)] == bases[unsigned(at - period)]
             if length * (not goes_on) >= 2 * period:
@@ -171,12 +201,17 @@ def _emission(haplotype: np.ndarray, at: int, code: int, emissions: np.ndarray) 
 
 @shared
 def diagonals(segment: np.void, haplotype: np.ndarray, pad: int) -> tuple[int, int]:
-    """Where the segment's first base lies on the haplotype, by its left anchor and by its right."""
+    """Return where the segment's first base lies on the haplotype, by its left anchor and by its right anchor."""
     return pad, len(haplotype) - pad - wide(segment["length"])
 
 
 @shared
 def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, scoring: Scoring) -> Alignment:
+    """Return the best alignment of a segment to a haplotype, with at most one gap.
+
+    `bases` holds the bytes of all segments, and `pad` is the number of the haplotype's bases on each side of the
+    cluster.
+    """
     read, emissions = (
         bases[segment["first"] : segment["first"] + segment["length"]],
         scoring.emissions[segment["strand"]],
@@ -206,10 +241,17 @@ def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, 
 
 @shared
 def _align_with_gap(read: np.ndarray, haplotype: np.ndarray, left: int, right: int, emissions: np.ndarray) -> Alignment:
-    """A slip repeats or skips some of a repeat's own bases. Any other insertion has bases that are not scored."""
+    """Return the best alignment of a segment whose two anchors put it on different diagonals, `left` and `right`.
+
+    The gap is tried before each base, both as a slip and as an ordinary gap. A slip repeats or skips whole units of a
+    repeat, so all of the read's bases are scored. Any other insertion has bases that are not scored. The segment may
+    also do without a gap, at the cost of ignoring one anchor.
+    """
     size, length = left - right, len(read)
     skipped = min(max(size, 0), length)
-    before = after = after_skipped = 0  # the bases before i, from i on, and from i + skipped on
+    # These are the costs of the bases before i on the left diagonal, and of the bases from i on, and from i + skipped
+    # on, on the right diagonal.
+    before = after = after_skipped = 0
     for i in range(length):
         cost = _emission(haplotype, right + i, read[unsigned(i)], emissions)
         after, after_skipped = after + cost, after_skipped + cost * (i >= skipped)

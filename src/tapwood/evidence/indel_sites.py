@@ -21,10 +21,14 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
 
 CLEAR = 5 * PHRED
-"""A fragment that fits one haplotype better than another by less than this counts for neither."""
+"""A fragment that fits one haplotype better than another by less than this cost counts for neither."""
 
 _MOST_INDEL_MEMBERS = 8
-_ONE_OF_THE_CHANGES, _MOST_FOR_SIZE = 3, 10  # in phreds, of an indel's prior
+"""The most indels among a cluster's members. SNVs fill the remaining places."""
+_ONE_OF_THE_CHANGES = 3
+"""The phreds added to an indel's prior, since it is only one of the ways in which its repeat can vary."""
+_MOST_FOR_SIZE = 10
+"""The most phreds that an indel's size adds to its prior."""
 
 
 class Candidates(NamedTuple):
@@ -33,12 +37,16 @@ class Candidates(NamedTuple):
     sites: np.ndarray
     alleles: Alleles
     snv_sites: int
+    """How many of the sites are those of SNVs."""
 
 
 def list_indels(
     backend: Backend, reference: ReferenceSlice, clusters: Array, indels: Array, snvs: Candidates, scoring: Scoring
 ) -> Candidates:
-    """Add the clusters' indels to the SNVs, and choose each cluster's members."""
+    """Return the SNVs' sites and alleles with the clusters' indels added, and choose each cluster's members.
+
+    An indel of weight 0 is dropped. From here on, a cluster's `first_indel` is a row of the table of alleles.
+    """
     counts, sizes = backend.zeros(len(clusters), np.int64), backend.zeros(len(clusters), np.int64)
     backend.launch(_measure, len(clusters), clusters, indels, counts, sizes)
     (first_rows, count), (first_bases, size) = backend.scan(counts), backend.scan(sizes)
@@ -55,7 +63,10 @@ def list_indels(
 def observe_indels(
     backend: Backend, clusters: Clusters, costs: Array, found: Candidates, of_snvs: Observations, fragments: Array
 ) -> tuple[Observations, Array]:
-    """The SNVs' observations and their fragments' ids, with the indels' after them. `costs` are `realign`'s."""
+    """Return the SNVs' observations followed by the indels', and the fragment id of each.
+
+    `costs` holds each segment's cost on each haplotype, as `realign` returns it. The indels' sites get their counts.
+    """
     sizes = backend.zeros(len(found.sites), np.int64)
     backend.launch(_count_observations, found.snv_sites + len(clusters.rows), clusters, found, of_snvs.starts, sizes)
     starts, total = backend.scan(sizes)
@@ -66,7 +77,7 @@ def observe_indels(
 
 
 class _Firsts(NamedTuple):
-    """Where each cluster's rows and bases start, counted from the ends of the SNVs'."""
+    """Where each cluster's rows and bases start in the table of alleles, counted from the end of the SNVs' own."""
 
     rows: np.ndarray
     bases: np.ndarray
@@ -110,6 +121,7 @@ def _list(
 def _write_indel(
     reference: ReferenceSlice, indel: np.void, allele: np.void, site: np.void, bases: np.ndarray, at: int
 ) -> int:
+    """Fill an indel's allele and site, write its REF and ALT to `bases` from `at`, and return where they end."""
     anchor, size = wide(indel["position"]) - 1, wide(indel["size"])
     allele["kind"], allele["state"], allele["position"] = INDEL, TANGLED, anchor
     allele["span"], allele["length"] = 1 + max(-size, 0), 1 + max(size, 0)
@@ -127,7 +139,10 @@ def _write_indel(
 
 @shared
 def _describe_repeat(indel: np.void, allele: np.void, bases: np.ndarray, scoring: Scoring) -> None:
-    """The repeat is that of the shortest unit of which the inserted or deleted bases are whole copies."""
+    """Fill an indel's period, repeat length, stutter rate and prior.
+
+    The repeat's unit is the shortest of which the inserted or deleted bases are whole copies.
+    """
     size = abs(wide(indel["size"]))
     changed, period = bases[(allele["alt"] if indel["size"] > 0 else allele["ref"]) + 1 :], size
     for unit in range(min(size // 2, MOST_PERIOD), 0, -1):
@@ -144,7 +159,7 @@ def _describe_repeat(indel: np.void, allele: np.void, bases: np.ndarray, scoring
 
 @shared
 def _choose_members(cluster: np.void, found: Candidates) -> None:
-    """The indels that most reads propose, then the SNVs that most show."""
+    """Choose a cluster's members: first the indels that most reads propose, then the SNVs that most show."""
     rows, positions = found.alleles.rows, found.sites["position"][: found.snv_sites]
     _take_best(cluster, found, cluster["first_indel"], cluster["first_indel"] + cluster["indels"], _MOST_INDEL_MEMBERS)
     indels, first, end = (
@@ -166,6 +181,7 @@ def _choose_members(cluster: np.void, found: Candidates) -> None:
 
 @shared
 def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: int) -> None:
+    """Make members of the best-supported alleles in rows `first` up to `end`, until the cluster has `most`."""
     rows = found.alleles.rows
     for _ in range(min(end - first, most - cluster["members"])):
         best, most_support = wide(first), -1
@@ -182,7 +198,7 @@ def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: 
 def _count_observations(
     share: Share, clusters: Clusters, found: Candidates, snv_starts: np.ndarray, sizes: np.ndarray
 ) -> None:
-    """The items are the SNVs' sites, and then the clusters."""
+    """Count the observations of each site. The items are the SNVs' sites, and then the clusters."""
     for site in range(share.first, min(share.end, found.snv_sites)):
         sizes[site] = snv_starts[site + 1] - snv_starts[site]
     for index in range(max(share.first - found.snv_sites, 0), share.end - found.snv_sites):
@@ -212,7 +228,7 @@ def _observe(
 
 @shared
 def rivals_of(cluster: np.void, alleles: Alleles, member: int) -> int:
-    """The other indels in a member's stretch of repeat. The best one's margin is noted in its row."""
+    """Return a bit for each other indel whose repeat overlaps a member's, and set the member's `rival_margin`."""
     allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, NO_HAPLOTYPE
     for number in range(cluster["members"]):
         other = alleles.rows[cluster["rows"][number]]
@@ -226,7 +242,10 @@ def rivals_of(cluster: np.void, alleles: Alleles, member: int) -> int:
 
 @shared
 def _needless(cluster: np.void, alleles: Alleles, member: int) -> int:
-    """The indels that the sample does not need, and that have less evidence than a member."""
+    """Return a bit for each indel whose margin is below both its own prior and the given member's margin.
+
+    The sample's haplotypes do not need such an indel.
+    """
     margin, found = alleles.rows[cluster["rows"][member]]["margin"], 0
     for number in range(cluster["members"]):
         other = alleles.rows[cluster["rows"][number]]
@@ -238,7 +257,12 @@ def _needless(cluster: np.void, alleles: Alleles, member: int) -> int:
 def _judge(
     cluster: np.void, alleles: Alleles, segment: np.void, costs: np.ndarray, member: int, rivals: int, needless: int
 ) -> int:
-    """A segment's observation of an indel. One that needs a gap even on its best haplotype shows another allele."""
+    """Return a segment's packed observation of one indel, given its `costs` by slot.
+
+    The segment is ALT if it fits best a haplotype with the indel, OTHER if one with a rival, and REF if one with
+    neither. It is AMBIGUOUS if the best of those leads the next by less than `CLEAR`. A segment that needs a gap even
+    on its best haplotype shows another allele, and so is OTHER.
+    """
     with_it = with_rival = with_needless = with_neither = least = NEVER
     best = 0
     for slot in range(slot_count(cluster)):

@@ -15,43 +15,63 @@ from tapwood.reads.view import read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
-LONGEST_INSERTION, LONGEST_REACH = 64, 100
-"""The latter bounds a deletion, and the repeat along which an indel could slide."""
+LONGEST_INSERTION = 64
+"""The most bases in a candidate insertion."""
+LONGEST_REACH = 100
+"""The most bases in a candidate deletion, and in the repeat along which an indel is followed as it slides."""
 SHORT = 8
-"""Longer insertions of one size at one place count as one, since few reads spell them without an error."""
+"""Insertions of more bases than this count as one if they have the same size and position, since few reads show them
+without an error."""
 WHOLE_FRAGMENT = 2
-"""The weight of a fragment. Mates that both cover a gap have half of it each."""
+"""The weight of one fragment's proposal. Mates that both cover a gap have half of it each."""
 
 INDEL_CANDIDATE = np.dtype(
     [
         ("key", "i8"),  # sorts by position, and is the same for the same indel
         ("spelling", "i8"),  # a hash of `bases`
-        ("position", "i4"),  # of the first base after the anchor
-        ("size", "i4"),  # positive for an insertion
-        ("end", "i4"),  # of the reference bases that it deletes, or along which it could slide
-        ("weight", "i4"),  # of the reads that propose it
-        ("depth", "i4"),  # at the anchor
-        ("is_adrift", "?"),  # whether its repeat starts too far back to align it there
-        ("is_given", "?"),  # whether a list spelt it, and not a read
-        ("bases", "u1", (LONGEST_INSERTION,)),
+        ("position", "i4"),  # the position of the first base after the anchor
+        ("size", "i4"),  # positive for an insertion, and negative for a deletion
+        ("end", "i4"),  # the end of the reference bases that it deletes, or along which it could slide
+        ("weight", "i4"),  # the summed weight of the reads that propose it
+        ("depth", "i4"),  # the depth at the anchor
+        ("is_adrift", "?"),  # whether its repeat starts too far back for it to be left-aligned
+        ("is_given", "?"),  # whether it comes from a list of given alleles, and not from a read
+        ("bases", "u1", (LONGEST_INSERTION,)),  # an insertion's bases
     ],
     align=True,
 )
 
-_PROPOSALS = 4  # of one gap
-_PROBE, _LONGEST_CLIP, _BASE_BITS = 12, 90, N + 1
-_RAREST, _SHALLOW, _LONG = 14, 3, 8
-"""An indel needs two fragments, and one in the first number of those that could span its repeat. One is enough up to
-the second depth, and for an indel of the third size, which aligners seldom write as a gap."""
-_READ = 120  # about how many bases of a read can lie in a repeat that it spans
-_COMMON = 6  # each of two adjacent SNVs needs one fragment in this many
-_HASH_BITS, _SIZE_BITS = 22, 8
+_PROPOSALS = 4
+"""The number of ways in which one gap is proposed. `_propose_for_gap` lists them."""
+_PROBE = 12
+"""The number of a soft clip's bases that must fit the reference for the clip to propose an indel."""
+_LONGEST_CLIP = 90
+"""The most bases of a soft clip that are used, counted from the aligned part of the read."""
+_BASE_BITS = N + 1
+"""The width of one base in `_least_gap`'s words, which have a bit for each of A, C, G, T and N."""
+_RAREST = 14
+"""An indel needs two fragments, and at least one in this many of the fragments that could span its repeat."""
+_SHALLOW = 3
+"""Up to this depth, one fragment is enough."""
+_LONG = 8
+"""Aligners seldom write an indel of this many bases or more as a gap. Such an indel needs only one fragment, and one in
+`4 * _RAREST` of the depth."""
+_READ = 120
+"""About this many bases of a read can lie in a repeat that the read spans."""
+_COMMON = 6
+"""Two adjacent SNVs get a cluster if each is shown by more than one fragment in this many."""
+_HASH_BITS = 22
+"""The number of a key's lowest bits that hold the `spelling` of a short insertion."""
+_SIZE_BITS = 8
+"""The number of a key's bits, between the spelling and the position, that hold the indel's size."""
 
 
 class _Gap(NamedTuple):
+    """A gap in one read's alignment. Its size is positive for an insertion, and negative for a deletion."""
+
     position: int
     offset: int
-    """In the read, of the first inserted base, or of the first base after a deletion."""
+    """The index in the read of the first inserted base, or of the first base after a deletion."""
     size: int
 
 
@@ -82,9 +102,11 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], counts: Counts, alt
 
 @shared
 def left_align(reference: ReferenceSlice, indel: np.void) -> bool:
-    """Slide an indel as far left as it gives the same sequence, and set its end and key. Returns whether it has no N.
+    """Left-align an indel in place, set its end, spelling and key, and return whether it and its anchor have no N.
 
-    GAAAC > GAAC becomes the loss of the first A, and ends after the last.
+    The indel slides as far left as it gives the same sequence, as in Tan et al. (2015). GAAAC > GAAC becomes the loss
+    of the first A, and ends after the last. An indel that could slide more than `LONGEST_REACH` bases stays where it
+    is, and is marked as adrift.
     """
     position, size, bases = wide(indel["position"]), wide(indel["size"]), indel["bases"]
     shift = 0
@@ -124,6 +146,7 @@ def _key(position: int, size: int) -> int:
 
 @step
 def _mark_pairs(share: Share, counts: Counts, alts: np.ndarray, is_pair: np.ndarray) -> None:
+    """Mark the first of each two adjacent positions at which candidate SNVs are common."""
     for at in range(share.first, share.end):
         is_pair[unsigned(at)] = (
             alts[unsigned(at)] != 0 and _is_common(counts, alts, at) and _is_common(counts, alts, at + 1)
@@ -158,6 +181,7 @@ def _count_proposals(share: Share, rows: np.ndarray, sizes: np.ndarray) -> None:
 
 @step
 def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarray, is_sound: np.ndarray) -> None:
+    """Propose indels for each read's gaps, and then for its left and right clips. `is_sound` marks the usable rows."""
     data = pileup.reads.data
     for index in range(share.first, share.end):
         row, first = pileup.reads.rows[index], starts[index]
@@ -180,7 +204,11 @@ def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarra
 
 @shared
 def _sources(pileup: Pileup, row: np.void, offset: int) -> int:
-    """A bit for each base that a read's base may stand for: itself, and in the read's own CpGs the unconverted one."""
+    """Return a bit for each base that a read's base may stand for, or 0 for an N.
+
+    Those are the base itself and, if it may be a converted cytosine, the unconverted base. That needs a CpG in the
+    read, unless the library converts outside CpGs.
+    """
     data, strand = pileup.reads.data, wide(row["strand"])
     base = read_base(data, row, offset)
     may_be_converted = base == converted_base(strand) and (
@@ -196,12 +224,13 @@ def _bit_at(pileup: Pileup, position: int) -> int:
 
 @shared
 def _fits(pileup: Pileup, row: np.void, offset: int, position: int) -> bool:
+    """Return whether a read's base could be the reference's base at a position, allowing for conversion."""
     return _sources(pileup, row, offset) & _bit_at(pileup, position) != 0
 
 
 @shared
 def _gap_in_clip(pileup: Pileup, row: np.void, is_right: int) -> _Gap:
-    """The smallest gap after which the far end of a clip would fit the reference. Its size is 0 if there is none."""
+    """Return the smallest gap after which the far end of a soft clip would fit the reference, or one of size 0."""
     clip = wide(row["right_clip"] if is_right else row["left_clip"])
     offset, position = (row["length"] - clip, wide(row["end"])) if is_right else (clip, wide(row["start"]))
     reach = min(clip, _LONGEST_CLIP)
@@ -212,7 +241,11 @@ def _gap_in_clip(pileup: Pileup, row: np.void, is_right: int) -> _Gap:
 
 @shared
 def _least_gap(pileup: Pileup, row: np.void, offset: int, position: int, is_right: int) -> int:
-    """The bits of `_PROBE` bases lie side by side in a word, so that one test tries them all at one place."""
+    """Return the size of the smallest gap that makes the `_PROBE` bases from `offset` fit the reference, or 0.
+
+    Without a gap they would lie at `position`. The bits of all those bases lie side by side in a word, so that one test
+    tries them all at one place.
+    """
     sources = back = wide(0)
     for i in range(_PROBE):
         sources |= _sources(pileup, row, offset + i) << _BASE_BITS * i
@@ -230,11 +263,14 @@ def _least_gap(pileup: Pileup, row: np.void, offset: int, position: int, is_righ
 
 @shared
 def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray, is_sound: np.ndarray) -> None:
-    """An aligner knows nothing of conversion. Where a deletion joins a C to a G, it takes the converted C for a T:
+    """Write the `_PROPOSALS` indels that one gap may stand for, and mark those that are usable and distinct.
+
+    An aligner knows nothing of conversion. Where a deletion joins a C to a G, it takes the converted C for a T:
 
         reference  A C A T G        aligned  A - - T G        true  A T - - G
 
-    So a gap is also proposed as far left and right as the read's bases fit. Last, it is proposed just as it was read.
+    So a gap is proposed as far left as the read's bases fit, where it was aligned, and as far right. In those three, an
+    insertion takes the reference's bases if it fits them. Last, the gap is proposed just as it was read.
     """
     left, right = _slide(pileup, row, gap, -1), _slide(pileup, row, gap, 1)
     mate = pileup.reads.rows[row["mate"]]
@@ -253,6 +289,7 @@ def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray
 
 @shared
 def _slide(pileup: Pileup, row: np.void, gap: _Gap, direction: int) -> int:
+    """Return by how many bases a gap can move left (-1) or right (1) while the bases that it passes still fit."""
     offset = gap.offset if direction > 0 else gap.offset + max(gap.size, 0) - 1
     position = gap.position if direction > 0 else gap.position + max(-gap.size, 0) - 1
     room = row["length"] - 1 - gap.offset - max(gap.size, 0) if direction > 0 else gap.offset - 1
@@ -266,7 +303,11 @@ def _slide(pileup: Pileup, row: np.void, gap: _Gap, direction: int) -> int:
 
 @shared
 def _spell(pileup: Pileup, row: np.void, gap: _Gap, may_copy: bool, indel: np.void) -> None:
-    """With `may_copy`, an insertion that fits the reference after it or before it takes the reference's bases."""
+    """Write a gap's position, size and inserted bases to an `INDEL_CANDIDATE` row.
+
+    With `may_copy`, an insertion that fits the reference just after it or just before it takes the reference's bases,
+    which undoes any conversion.
+    """
     indel["position"], indel["size"] = gap.position, gap.size
     source = -1
     for start in range(gap.position, gap.position - gap.size - 1 if may_copy else gap.position, -max(gap.size, 1)):
@@ -287,7 +328,11 @@ def _list_keys(share: Share, indels: np.ndarray, keys: np.ndarray) -> None:
 
 @step
 def _gate(share: Share, indels: np.ndarray, counts: Counts, passes: np.ndarray) -> None:
-    """The first of the proposals with one key adds them up, and marks the one with the lowest `spelling`."""
+    """Mark the indels that enough fragments propose.
+
+    The proposals must be sorted by key. The first of the proposals with one key adds up their weights, and the one with
+    the lowest `spelling` stands for them all.
+    """
     for first in range(share.first, share.end):
         key, at = indels[first]["key"], indels[first]["position"] - 1 - counts.reference.origin
         if (first > 0 and indels[first - 1]["key"] == key) or not 0 <= at < len(counts.fragments):

@@ -1,4 +1,4 @@
-"""What evidence holds, and how an observation is packed."""
+"""The layouts of the rows of sites and of CpGs, and the packing of an observation into one integer."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,11 @@ from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
 
 FLANK = 20
-NEAR, FAR = 10, 50
+"""A site keeps this many reference bases on each side, for the features of its context."""
+NEAR = 10
+"""A site's `near_sites` counts the other candidate sites within this many bases."""
+FAR = 50
+"""A site's `far_sites` counts the other candidate sites within this many bases."""
 
 SITE = np.dtype(
     [
@@ -29,7 +33,7 @@ SITE = np.dtype(
         ("context", "u1", (2,)),
         ("converts", "u1", (2,)),  # whether the cytosine may read as converted in that context
         ("near_sites", "u1"),  # other candidate sites within NEAR bases
-        ("far_sites", "u1"),  # and within FAR
+        ("far_sites", "u1"),  # other candidate sites within FAR bases
         ("flank", "u1", (2 * FLANK + 1,)),  # the reference, centred here
     ],
     align=True,
@@ -41,13 +45,14 @@ CPG_COUNTS = np.dtype(
     [
         ("position", "i4"),  # of the C
         ("ref", "u1", (2,)),
-        ("coverage", "i4", (2,)),
-        ("unconverted", "i4", (2,)),  # own strand
-        ("converted", "i4", (2,)),  # own strand
-        ("masked", "i4", (2,)),  # own strand, either, under an end mask
-        ("no_snp", "i4", (2,)),  # other strand, unconverted
-        ("snp", "i4", (2,)),  # other strand, converted
-        ("paired_unconverted", "i4", (2,)),  # as above, from the fragments that show the CpG's other base unconverted
+        ("coverage", "i4", (2,)),  # fragments of either strand that have a base here
+        ("unconverted", "i4", (2,)),  # own-strand fragments that show the unconverted base
+        ("converted", "i4", (2,)),  # own-strand fragments that show the converted base
+        ("masked", "i4", (2,)),  # own-strand fragments that show either under an end mask, and count as neither
+        ("no_snp", "i4", (2,)),  # other-strand fragments that show the unconverted base
+        ("snp", "i4", (2,)),  # other-strand fragments that show the converted base, which suggests an SNV
+        # These repeat three of the counts above, for only the fragments that show the CpG's other base unconverted.
+        ("paired_unconverted", "i4", (2,)),
         ("paired_converted", "i4", (2,)),
         ("paired_snp", "i4", (2,)),
     ],
@@ -56,14 +61,14 @@ CPG_COUNTS = np.dtype(
 
 
 class Observations(NamedTuple):
-    """Site i has `words[starts[i]:starts[i + 1]]`, in no particular order."""
+    """The packed observations of all sites. Site i has `words[starts[i]:starts[i + 1]]`, in no particular order."""
 
     starts: np.ndarray
     words: np.ndarray
 
 
 class Field(NamedTuple):
-    """Some bits of an integer. Larger values are stored as `most`."""
+    """A bit field of an integer, starting at bit `shift`. `most` is its mask, and larger values are stored as that."""
 
     shift: int
     most: int
@@ -78,31 +83,34 @@ def _after(previous: Field, bits: int) -> Field:
 BASE = Field(0, 3)
 STRAND = _after(BASE, 1)
 QUALITY = _after(STRAND, 6)
-BEFORE = _after(QUALITY, 3)  # the fragment's neighbouring bases, or N
-AFTER = _after(BEFORE, 3)
+BEFORE = _after(QUALITY, 3)  # the fragment's base to the left of the site, or N
+AFTER = _after(BEFORE, 3)  # the fragment's base to the right of the site, or N
 MAPQ = _after(AFTER, 6)
 IS_REVERSE = _after(MAPQ, 1)
 CYCLE = _after(IS_REVERSE, 4)  # sixteenths of the read from its 5' end
 TO_END = _after(CYCLE, 6)  # bases to the nearer end of the alignment
-TO_CLIP = _after(TO_END, 6)
-TO_INDEL = _after(TO_CLIP, 6)
+TO_CLIP = _after(TO_END, 6)  # bases to the nearer soft clip
+TO_INDEL = _after(TO_CLIP, 6)  # bases to the read's nearest indel
 CLIPPED = _after(TO_INDEL, 6)  # soft-clipped bases
-INDELS = _after(CLIPPED, 2)
-MISMATCHES = _after(INDELS, 4)  # elsewhere in the read, not counting what conversion explains
+INDELS = _after(CLIPPED, 2)  # indels in the read's alignment
+MISMATCHES = _after(INDELS, 4)  # mismatches elsewhere in the read, not counting what conversion explains
 WRONG_STRAND = _after(MISMATCHES, 2)  # CpGs elsewhere in the read that look converted on the other strand
 POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
-MATES_AGREE = _after(POOR_BASES, 1)
-MATES_DIFFER = _after(MATES_AGREE, 1)
+MATES_AGREE = _after(POOR_BASES, 1)  # whether both mates show this base
+MATES_DIFFER = _after(MATES_AGREE, 1)  # whether the mates show different bases
 
 REF, ALT, AMBIGUOUS, OTHER = range(4)
-"""The groups that an allele sorts fragments into."""
-# At an indel, BASE is the fragment's group, and QUALITY how much better it fits that group's haplotypes than the next.
-MISFIT = BEFORE  # tens of phreds, on its best haplotype
-SPANS = Field(AFTER.shift, 1)  # whether it reaches both ends of the cluster
+"""The groups into which one allele sorts fragments: those that show the reference, the allele, either of the two, and
+some other allele."""
+# At an indel, BASE is the fragment's group, and QUALITY is how many phreds better it fits that group's haplotypes than
+# the next group's. Two more fields take the place of the neighbouring bases.
+MISFIT = BEFORE  # the fragment's cost on its best haplotype, in tens of phreds
+SPANS = Field(AFTER.shift, 1)  # whether its segment reaches both ends of the cluster
 
 
 @shared
 def pack(field: Field, value: int) -> int:
+    """Return a value shifted into its field, and capped at the field's largest value."""
     return min(wide(value), field.most) << field.shift
 
 
@@ -113,6 +121,7 @@ def unpack(word: int, field: Field) -> int:
 
 @shared
 def site_depth(site: np.void) -> int:
+    """Return the number of fragments counted at a site, which may be more than its number of observations."""
     depth = 0
     for base in range(4):
         depth += site["counts"][OT, base] + site["counts"][OB, base]
@@ -121,7 +130,10 @@ def site_depth(site: np.void) -> int:
 
 @shared
 def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
-    """Whether a fragment's base could be a CpG's cytosine, given the base that follows it on its own strand."""
+    """Return whether a strand's cytosine here would be in a CpG, given the fragment's next base along that strand.
+
+    If that base is N, the reference and the candidate alleles decide.
+    """
     if neighbour == N:
         return bool(site["in_cpg"][strand])
     return is_cpg(strand, neighbour)

@@ -9,20 +9,22 @@ from tapwood.reads.view import GROUP_BITS
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared
 
-_NEVER_MORE = 1 << 20  # even with no cap, since some features' products would overflow
+_NEVER_MORE = 1 << 20
+"""The most observations at a site even if the user sets no cap, since some features' products would overflow."""
 
 
 class Gathered(NamedTuple):
-    """`Observations` while they are gathered, with each one's fragment id."""
+    """The `Observations` while they are being gathered, with the fragment id of each."""
 
     starts: np.ndarray
     words: np.ndarray
     fragments: np.ndarray
     offered: np.ndarray
-    """For each site, how many it has been offered so far."""
+    """How many observations each site has been offered so far, whether it kept them or not."""
 
     @classmethod
     def with_room(cls, backend: Backend, sites: Array, most: int) -> "Gathered":
+        """Return empty arrays with room for each site's depth, up to `most` observations. 0 means no cap."""
         sizes = backend.empty(len(sites), np.int64)
         backend.launch(_count_observations, len(sites), sites, most, sizes)
         starts, total = backend.scan(sizes)
@@ -38,7 +40,10 @@ def _count_observations(share: Share, sites: np.ndarray, most: int, sizes: np.nd
 
 @shared
 def offer(gathered: Gathered, site: int, fragment: int, word: int) -> None:
-    """Once a site is full, its observations become a heap, with the one that is next to go on top."""
+    """Keep an observation if its site has room, or else in place of one with a higher fragment id.
+
+    Once a site is full, its observations become a binary heap, with the one that is next to be dropped on top.
+    """
     first, end, offered = gathered.starts[site], gathered.starts[site + 1], gathered.offered[site]
     gathered.offered[site] += 1
     if offered < end - first:
@@ -55,7 +60,10 @@ def offer(gathered: Gathered, site: int, fragment: int, word: int) -> None:
 
 @shared
 def _comes_first(fragment: int, word: int, other_fragment: int, other_word: int) -> bool:
-    """Read groups decide last, so that knowing them changes no observation."""
+    """Return whether one observation is kept in preference to another: by the name's hash, and then by the word.
+
+    Read groups decide last, so that knowing them changes no observation.
+    """
     if fragment >> GROUP_BITS != other_fragment >> GROUP_BITS or word == other_word:
         return fragment < other_fragment
     return word < other_word
@@ -63,6 +71,7 @@ def _comes_first(fragment: int, word: int, other_fragment: int, other_word: int)
 
 @shared
 def _sink(fragments: np.ndarray, words: np.ndarray, node: int) -> None:
+    """Sift a node down the heap until neither of its children would be dropped before it."""
     while 2 * node + 1 < len(words):
         left, right = 2 * node + 1, min(2 * node + 2, len(words) - 1)
         child = right if _comes_first(fragments[left], words[left], fragments[right], words[right]) else left

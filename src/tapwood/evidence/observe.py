@@ -1,4 +1,4 @@
-"""Observe proposed alleles: note what each fragment of one library says of each."""
+"""Observe proposed alleles: record what each fragment of one library shows at each of them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,6 +1,6 @@
-"""Mend the bases of candidate insertions by the vote of both strands.
+"""Correct the bases of candidate insertions by a consensus of both strands.
 
-One read cannot spell an insertion: on OT its methylated Cs read as T, and on OB its methylated Gs as A. So OB
+One read cannot give an insertion's bases: on OT its converted Cs read as T, and on OB its converted Gs as A. So OB
 fragments vote on C against T, and OT fragments on G against A.
 """
 
@@ -18,12 +18,22 @@ from tapwood.runtime.backend import Array, Backend, Share, meet, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
-_CONTEXT, _MAJORITY, _NO_VOTE = 3, 3, -1 << 20
+_CONTEXT = 3
+"""The number of reference bases on each side of an insertion that are also compared when looking for it in a
+segment."""
+_MAJORITY = 3
+"""A base gives way to its transition partner only if that has more than this many times its votes."""
+_NO_VOTE = -1 << 20
+"""The place of an insertion in a segment that does not have it. It lies far outside any segment."""
 _COUNT_BITS = 15
+"""The width of each base's count of votes, where all four counts are packed in one integer."""
 
 
 def polish_insertions(backend: Backend, reference: ReferenceSlice, clusters: Clusters, indels: Array) -> Array:
-    """Return a mended copy of the indels. One that turns out to be another again gives that one its weight."""
+    """Return a copy of the `INDEL_CANDIDATE` rows, with each insertion's bases replaced by their consensus.
+
+    An insertion that thereby becomes the same as another gives that one its weight. Given alleles are not changed.
+    """
     indels = backend.join(indels, backend.empty(0, indels.dtype))
     scratch = backend.empty(len(clusters.segments), np.int32), backend.zeros(len(clusters.rows), np.bool_)
     backend.launch(_polish, len(clusters.rows), reference, clusters, indels, *scratch)
@@ -62,6 +72,7 @@ def _polish(
 
 @shared
 def _settle(reference: ReferenceSlice, cluster: np.void, indels: np.ndarray, number: int) -> None:
+    """Left-align a corrected insertion again. Its weight becomes 0 if it is no longer usable or repeats another."""
     indel = indels[number]
     if not left_align(reference, indel) or indel["is_adrift"] or indel["position"] < cluster["start"] + FLANK // 2:
         indel["weight"] = 0
@@ -76,7 +87,11 @@ def _settle(reference: ReferenceSlice, cluster: np.void, indels: np.ndarray, num
 def _find_insertion(
     reference: ReferenceSlice, cluster: np.void, segment: np.void, bases: np.ndarray, indel: np.void
 ) -> int:
-    """Where a segment has the insertion, but for transitions and a few errors, or `_NO_VOTE`."""
+    """Return the index at which a segment has the insertion, ignoring transitions and a few errors, or `_NO_VOTE`.
+
+    A short insertion in a segment with both anchors is recognised by the segment's length. Otherwise the bases must fit
+    the insertion clearly better than they fit the reference.
+    """
     size, length = wide(indel["size"]), wide(segment["length"])
     is_told_by_length = size <= SHORT and segment["anchors"] == BOTH
     if is_told_by_length and length != cluster["end"] - cluster["start"] + size:
@@ -103,8 +118,12 @@ def _find_insertion(
 
 @shared
 def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, present: int) -> int:
-    """The insertion's base i. A vote for a strand's converted base tells only that it is one of two."""
-    clear = blurred = 0  # each holds a count for each base
+    """Return the consensus for the insertion's base i, which is now `present`, over segments `first` up to `end`.
+
+    All votes decide between C or T and G or A. A vote for a strand's converted base tells no more than that, so only
+    the other votes decide within the pair.
+    """
+    clear = blurred = 0  # Each packs a count of votes for each of the four bases.
     for at in range(first, end):
         segment = clusters.segments[at]
         code = wide(clusters.bases[segment["first"] + places[at] + i]) if 0 <= places[at] + i < segment["length"] else 0

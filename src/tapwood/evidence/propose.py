@@ -14,16 +14,16 @@ from tapwood.runtime.backend import Array, Backend
 
 
 class Proposal(NamedTuple):
-    """The alleles to observe in one window, wherever they came from. Its arrays are on the back end."""
+    """The alleles to observe in one window, whether from its reads or from a list. Its arrays are on the back end."""
 
     gating: Gating
     """The candidate bases at each position."""
     places: Places
-    """The positions at which to observe those, and the CpGs."""
+    """The positions at which to observe those bases, and the positions of the CpGs."""
     indels: Array
-    """`INDEL_CANDIDATE` rows."""
+    """The candidate indels, as `INDEL_CANDIDATE` rows."""
     clusters: Array
-    """`CLUSTER` rows, each with a run of the indels. They have no members yet."""
+    """The `CLUSTER` rows, each with a run of the indels. They have no members yet."""
 
 
 def propose_from_reads(

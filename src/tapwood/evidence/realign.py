@@ -1,7 +1,11 @@
 """Search each cluster for its likeliest haplotypes, and weigh each of its alleles by them.
 
-The members join one at a time, the best supported first. Each is added to every haplotype so far that can take it, the
-segments are aligned to the new ones, and the haplotypes that serve the fragments worst make room for the next round.
+As in Dindel (Albers et al. 2011), reads are realigned to candidate haplotypes, and each pair of haplotypes gets a
+likelihood. An allele's margin is how much better the best pair with it is than the best pair without it.
+
+The search is greedy. The members join one at a time, the best supported first. Each is added to every haplotype so far
+that can take it, the segments are aligned to the new haplotypes, and those that explain the fragments worst make room
+for the next round. Costs are in hundredths of a phred.
 """
 
 from typing import NamedTuple
@@ -28,28 +32,42 @@ from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
 
 NEVER = 1 << 60
+"""The cost of something impossible, such as a pair with an empty slot."""
 _KEPT = MOST_HAPLOTYPES // 2
-_HOMOZYGOUS = 2 * PHRED  # a person has more heterozygous variants than homozygous ones
+"""The number of haplotypes kept before each round, which at most doubles them."""
+_HOMOZYGOUS = 2 * PHRED
+"""The extra cost of two copies of a variant haplotype. A person has more heterozygous variants than homozygous ones."""
 _SLOT_BITS = 4
-_LEAST_MAPQ, _MOST_COST = 10, (1 << 15) - 1
+"""The width of a slot's number, where a list of slots is packed in one integer."""
+_LEAST_MAPQ = 10
+"""A fragment's evidence is capped at its MAPQ, or at this many phreds if its MAPQ is lower."""
+_MOST_COST = (1 << 15) - 1
+"""The highest cost of a segment on a haplotype, since those costs are stored as int16."""
 
 
 class _Search(NamedTuple):
+    """The inputs of the search, with its scratch space and its result."""
+
     clusters: Clusters
     alleles: Alleles
     scoring: Scoring
     first_bases: np.ndarray
-    """Of each cluster's haplotypes."""
+    """Where each cluster's haplotypes start in `bases`."""
     bases: np.ndarray
+    """The `HAPLOTYPE_BASE` rows of all haplotypes. Each slot has its cluster's `room`."""
     lengths: np.ndarray
+    """The length of each haplotype, by cluster and slot."""
     bests: np.ndarray
-    """The cost of the best pair that it is in. Both are by cluster and slot."""
+    """The cost of the best pair that each haplotype is in, by cluster and slot."""
     costs: np.ndarray
-    """By segment and slot."""
+    """The cost of each segment on each haplotype, by segment and slot."""
 
 
 def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Array:
-    """Fill in the clusters' haplotypes and costs, and their members' margins. Returns costs by segment and slot."""
+    """Fill in the clusters' haplotypes and pair costs, and their members' margins, and return the segments' costs.
+
+    The result has shape (segments, `MOST_HAPLOTYPES`). Only the entries of live slots have a meaning.
+    """
     count, segments = len(clusters.rows), len(clusters.segments)
     sizes = backend.empty(count, np.int64)
     backend.launch(_measure, count, clusters.rows, sizes)
@@ -63,12 +81,13 @@ def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Sco
 
 @shared
 def is_live(cluster: np.void, slot: int) -> bool:
+    """Return whether a slot holds a haplotype."""
     return bool(cluster["live"] >> slot & 1)
 
 
 @shared
 def slot_count(cluster: np.void) -> int:
-    """No slot from this one on is live."""
+    """Return one more than the highest live slot. Lower slots may be empty."""
     count = 0
     while cluster["live"] >> count:
         count += 1
@@ -77,6 +96,7 @@ def slot_count(cluster: np.void) -> int:
 
 @shared
 def prior_of(cluster: np.void, alleles: Alleles, members: int) -> int:
+    """Return the summed prior cost of the members in a bit mask."""
     total = member = 0
     while members >> member:
         if members >> member & 1:
@@ -87,7 +107,10 @@ def prior_of(cluster: np.void, alleles: Alleles, members: int) -> int:
 
 @shared
 def pair_cost(cluster: np.void, alleles: Alleles, one: int, other: int, free: int) -> int:
-    """Of two slots, with the priors of their members but for those in `free`. `NEVER` if a slot is empty."""
+    """Return the cost of a pair of slots as the sample's two haplotypes, or `NEVER` if either slot is empty.
+
+    It is the fragments' cost plus the priors of the pair's members, except for those in the bit mask `free`.
+    """
     if not (is_live(cluster, one) and is_live(cluster, other)):
         return NEVER
     members = (cluster["haplotypes"][one] | cluster["haplotypes"][other]) & ~free
@@ -97,7 +120,7 @@ def pair_cost(cluster: np.void, alleles: Alleles, one: int, other: int, free: in
 
 @shared
 def least_cost(cluster: np.void, costs: np.ndarray) -> int:
-    """Of a segment, on any haplotype."""
+    """Return a segment's cost on the live haplotype that it fits best, given its costs by slot."""
     least = _MOST_COST
     for slot in range(slot_count(cluster)):
         least = min(least, costs[slot]) if is_live(cluster, slot) else least
@@ -133,6 +156,7 @@ def _search(share: Share, search: _Search) -> None:
 
 @shared
 def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
+    """Prune a cluster's haplotypes, then add and build those that have one more member."""
     cluster = search.clusters.rows[index]
     _prune(share, cluster, search.alleles, search.bests[index])
     meet()
@@ -153,7 +177,10 @@ def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> N
 
 @shared
 def _drop_respellings(search: _Search, index: int) -> None:
-    """Of two haplotypes with the same bases, keep the likelier. The other would hide the evidence for its alleles."""
+    """Keep only the likelier of two haplotypes with the same bases.
+
+    The other would hide the evidence for the likelier one's alleles.
+    """
     cluster = search.clusters.rows[index]
     for slot in range(MOST_HAPLOTYPES):
         for other in range(MOST_HAPLOTYPES):
@@ -182,7 +209,10 @@ def _have_same_bases(search: _Search, index: int, slot: int, other: int) -> bool
 
 @shared
 def _align_segments(share: Share, search: _Search, index: int) -> None:
-    """Neighbouring threads take one segment to different haplotypes, so that their loops are equally long."""
+    """Align each of a cluster's segments to each of its unscored haplotypes.
+
+    Neighbouring threads take one segment to different haplotypes, so that their loops are equally long.
+    """
     rows, starts, segments, bases = search.clusters
     slots = count = 0
     for slot in range(MOST_HAPLOTYPES):
@@ -197,7 +227,10 @@ def _align_segments(share: Share, search: _Search, index: int) -> None:
 
 @shared
 def _add_up(share: Share, search: _Search, index: int) -> None:
-    """The cost of each pair of haplotypes. A fragment comes from either, and counts for no more than its MAPQ."""
+    """Sum the fragments' costs under each pair of haplotypes.
+
+    A fragment comes from either haplotype with equal chance, and counts against one for no more than its MAPQ.
+    """
     cluster = search.clusters.rows[index]
     slots, live = slot_count(cluster), wide(cluster["live"])
     for pair in range(share.member, len(cluster["costs"]), share.team):
@@ -217,7 +250,10 @@ def _add_up(share: Share, search: _Search, index: int) -> None:
 
 @shared
 def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
-    """A member that has been pruned from every haplotype keeps its last margins."""
+    """Set a member's margins, from the best pairs of haplotypes with no, one and two copies of it.
+
+    A member that has been pruned from every haplotype keeps its last margins.
+    """
     none = one = two = NEVER
     for high in range(slot_count(cluster)):
         for low in range(high + 1):
@@ -236,7 +272,10 @@ def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
 
 @shared
 def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) -> None:
-    """Drop the haplotypes whose best pair costs most, but never the reference, nor a given allele alone."""
+    """Drop the haplotypes whose best pair costs most, until `_KEPT` are left.
+
+    The reference is never dropped, nor is the haplotype that has a given allele alone.
+    """
     live = 0
     for slot in range(MOST_HAPLOTYPES):
         live += is_live(cluster, slot)
@@ -258,6 +297,7 @@ def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) 
 
 @shared
 def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
+    """Fill a free slot for each live haplotype that can take a new member, with that member added."""
     parents, clashes, slot = wide(cluster["live"]), 0, 0
     for other in range(member):
         clashes |= _clash(alleles.rows[cluster["rows"][member]], alleles.rows[cluster["rows"][other]]) << other
@@ -274,7 +314,7 @@ def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
 
 @shared
 def _clash(allele: np.void, other_allele: np.void) -> int:
-    """1 if no chromosome can have both: they change one base, or are indels that touch."""
+    """Return 1 if no chromosome can have both alleles, as they change one base or are indels that touch, or else 0."""
     one, other = replacement_of(allele), replacement_of(other_allele)
     touching = wide(allele["kind"] == INDEL and other_allele["kind"] == INDEL)
     return wide(one.start < other.end + touching and other.start < one.end + touching)

@@ -1,4 +1,4 @@
-"""Cut from each fragment the part of a read that lies over a cluster, soft clips included."""
+"""Cut from each fragment its segment: the part of a read that lies over a cluster, soft clips included."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -22,14 +22,17 @@ from tapwood.runtime.backend import Array, Backend, Share, add_to, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, wide
 
-LEFT, RIGHT = 1, 2
+LEFT = 1
+"""A segment has this anchor if its first base is aligned to the cluster's first position."""
+RIGHT = 2
+"""A segment has this anchor if its last base is aligned to the cluster's last position."""
 BOTH = LEFT | RIGHT
 
 SEGMENT = np.dtype(
     [
-        ("fragment", "i8"),
+        ("fragment", "i8"),  # the fragment's id
         ("word", "i8"),  # the fields of an observation that describe the read
-        ("first", "i8"),  # where its bases start
+        ("first", "i8"),  # where its bases start in `Clusters.bases`
         ("cluster", "i4"),
         ("offset", "i4"),  # where it starts in its read
         ("length", "i2"),
@@ -40,13 +43,18 @@ SEGMENT = np.dtype(
     align=True,
 )
 
-# A segment's base is a byte. One that is N or too poor to use has quality 0.
-BASE, HALF_QUALITY, IS_MASKED = Field(0, 3), Field(2, 31), Field(7, 1)
+# Each base of a segment is one byte with these fields. A base that is N or too poor to use has quality 0.
+BASE = Field(0, 3)
+HALF_QUALITY = Field(2, 31)  # half the base quality, rounded down
+IS_MASKED = Field(7, 1)  # whether it lies under an end mask, and so is not counted at a CpG
 
-_NEVER_MORE = 1 << 14  # even with no cap
+_NEVER_MORE = 1 << 14
+"""A cluster is thinned to about this depth even if the user sets no cap, or a higher one."""
 
 
 class _Cut(NamedTuple):
+    """A segment before it is copied: its read's row, where it starts in that read, its length and its anchors."""
+
     read: int
     offset: int
     length: int
@@ -54,14 +62,18 @@ class _Cut(NamedTuple):
 
 
 class _Places(NamedTuple):
-    """For each cluster, one among the segments and one among their bases."""
+    """For each cluster, an index among the segments and an index among their bases."""
 
     segments: np.ndarray
     bases: np.ndarray
 
 
 def cut_segments(backend: Backend, pileups: Iterable[Pileup], rows: Array, settings: ParseSettings) -> Clusters:
-    """A cluster that is deeper than the settings' cap is thinned to about that, by fragment id."""
+    """Return the `CLUSTER` rows with the segments of the fragments over them.
+
+    A tangled cluster gets none. A cluster that is deeper than the settings' `max_coverage` is thinned to about that
+    depth, by fragment id.
+    """
     most, count = min(settings.max_coverage or _NEVER_MORE, _NEVER_MORE), len(rows)
     counts, sizes = backend.zeros(count, np.int64), backend.zeros(count, np.int64)
     for pileup in pileups if count else ():
@@ -84,7 +96,10 @@ def _spans_over(pileup: Pileup, cluster: np.void) -> slice:
 
 @shared
 def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
-    """Mates share their molecule's slips, so only the one that shows more counts. Its length is 0 if neither does."""
+    """Return the cut of whichever of a span's reads shows more of a cluster.
+
+    Its length is 0 if neither shows any. Mates share their molecule's stutter, so only one of them counts.
+    """
     best = _Cut(wide(0), wide(0), wide(0), wide(0))
     for which in range(2 if span["end"] > cluster["start"] else 0):
         read = wide(span["reads"][which])
@@ -107,6 +122,7 @@ def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
 
 @shared
 def _worth(cut: _Cut, room: int) -> int:
+    """Return the rank of a cut: one with both anchors beats any other, and otherwise the longer wins."""
     return room + 1 if cut.anchors == BOTH else cut.length
 
 
@@ -127,7 +143,10 @@ def _count_segments(
 def _fill_segments(
     share: Share, pileup: Pileup, clusters: Clusters, most: int, rules: LayingRules, firsts: _Places, ends: _Places
 ) -> None:
-    """A cluster's segments go from `firsts` on. Each thread passes them all, so as to know where its own go."""
+    """Write one pileup's segments of each cluster from `firsts` on, and set `ends` to where they stop.
+
+    Each thread of a team measures all the segments, so as to know where its own go.
+    """
     for index in range(share.first, share.end):
         cluster, at, first = clusters.rows[index], firsts.segments[index], firsts.bases[index]
         spans = pileup.spans[_spans_over(pileup, cluster)]
@@ -158,6 +177,7 @@ def _describe(pileup: Pileup, span: np.void, cluster: np.void, cut: _Cut, segmen
 
 @shared
 def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) -> None:
+    """Pack a cut's bases into `out`, which starts as zeros, and flag those under its own or its mate's end masks."""
     data, row = pileup.reads.data, pileup.reads.rows[cut.read]
     first = end = mate_first = mate_end = wide(0)
     masking = rules.masking
@@ -172,7 +192,8 @@ def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) 
         if base == N or masking:
             position = position_of(data, row, cut.offset + i)
             is_masked = masking and (not first <= position < end or mate_first <= position < mate_end)
-            if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:  # BAM's "="
+            # BAM's "=" means the reference's base.
+            if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:
                 base = reference_base(pileup.reference, position)
         quality = base_quality(data, row, cut.offset + i, rules)
         if base != N and quality >= rules.min_baseq:
