@@ -8,56 +8,57 @@ its base, and then counts for neither. An undefined feature is `UNDEFINED`.
 import numpy as np
 
 UNDEFINED = -1
+"""The value of a feature that has none, such as a mean over no fragments."""
 
 _OF_ALLELE = (
-    # Genotype likelihoods, in phreds.
+    # These come from the genotype likelihoods, and are in phreds.
     "margin",  # the best genotype with the allele over the best without it
     "margin_with_partner",  # the same, if β is that of the CpG's other base
     "margin_per_fragment",
     "homozygous_margin",  # alt/alt over ref/alt
-    # Depths, in observed fragments.
+    # These are depths and shares of them, in observed fragments.
     "depth",
-    "alt_fraction",  # of ref and alt
+    "alt_fraction",  # alt fragments, as a share of ref and alt fragments
     "ambiguous_fraction",
     "third_base_fraction",
     "deleted_fraction",
     "poor_base_fraction",
     "clear_depth",  # ref and alt fragments that conversion cannot have turned from one into the other
     "clear_alt_fraction",
-    "clear_balance",  # signed chi-squared against one half
+    "clear_balance",  # the signed chi-squared of the clear alt fraction against one half
     "own_strand_alt_fraction",
     "other_strand_alt_fraction",
-    "own_strand_turned_fraction",  # T, of all bases
+    "own_strand_turned_fraction",  # converted bases, as a share of all own-strand fragments
     "strand_bias",  # chi-squared of allele by original strand
     "direction_bias",  # chi-squared of allele by read direction
-    # The CpG's other base.
+    # These describe the CpG's other base, its partner.
     "partner_depth",
     "partner_beta",
-    "cpg_context_fraction",  # of own-strand fragments, in a CpG or another context that the library methylates
-    # All fragments.
+    "cpg_context_fraction",  # the share of own-strand fragments that have a CpG or another context that converts
+    # These are over all fragments, whatever their allele.
     "near_indel_fraction",
     "near_clip_fraction",
     "indel_distance",
-    # Alt less ref.
+    # Each of these is the mean of the alt fragments less that of the ref fragments.
     "quality_gap",
     "mapq_gap",
     "mismatch_gap",
-    # The reference, and other candidates.
+    # These describe the reference, and the other candidates nearby.
     "ref_base",
     "alt_base",
     "base_before",
     "base_after",
     "is_transition",
-    "ref_run",  # the homopolymer that holds the site
-    "alt_run",  # the one that the allele would be in
+    "ref_run",  # the length of the homopolymer that holds the site
+    "alt_run",  # the length of the homopolymer that the allele would be in
     "ref_repeat",  # the longest tandem repeat, of period 2 to 6, that holds the site
     "alt_repeat",
-    "nearby_repeat",  # the longest of period 1 to 6 that comes within 5 bases
+    "nearby_repeat",  # the longest tandem repeat, of period 1 to 6, that comes within 5 bases
     "gc_fraction",
-    "entropy",  # of the flank's bases, in bits
+    "entropy",  # the Shannon entropy of the flank's bases, in bits
     "sites_within_10",
     "sites_within_50",
-    # The haplotypes of the allele's cluster, if it is in one.
+    # These come from the haplotypes of the allele's cluster, if it is in one.
     "haplotype_margin",  # the best pair with the allele over the best without it; NOT_REALIGNED outside clusters
     "cluster_indels",
     "cluster_snvs",
@@ -67,18 +68,19 @@ _OF_INDEL = (
     "indel_period",
     "indel_repeat",  # the reference bases that it deletes, or along which it could slide
     "indel_copies",
-    "indel_slippage",  # how seldom this library's molecules slip there, in phreds
+    "indel_slippage",  # this library's rate of stutter there, in phreds
     "indel_odds",  # the haplotype margin less the allele's prior
     "rival_margin",  # the haplotype margin less that of the best other indel in the repeat
-    "excess_over_slips",  # ALT fragments beyond those that slippage should give, as a signed chi-squared
-    "proposing_fraction",  # of the pileup's fragments, those whose own alignment has the indel
-    "informative_fraction",  # ALT, of all but the ambiguous fragments
-    "spanning_fraction",
-    "mean_misfit",  # of all fragments on their best haplotypes, in tens of phreds
+    "excess_over_slips",  # ALT fragments beyond those that stutter should give, as a signed chi-squared
+    "proposing_fraction",  # the share of the pileup's fragments whose own alignment has the indel
+    "informative_fraction",  # ALT fragments, as a share of all but the ambiguous ones
+    "spanning_fraction",  # the share of fragments that reach both ends of the cluster
+    "mean_misfit",  # the mean cost of all fragments on their best haplotypes, in tens of phreds
     "alt_misfit",
     "alt_spanning_fragments",
 )
 NOT_REALIGNED = -1000
+"""The `haplotype_margin` of an allele that is not a member of a cluster. It is below any real margin."""
 
 _OF_FRAGMENTS = (
     "fragments",
@@ -90,7 +92,7 @@ _OF_FRAGMENTS = (
     "disputed_fraction",
     "mean_quality",
     "best_quality",
-    "mean_mapq",  # each at most 40, since aligners differ above that
+    "mean_mapq",  # each MAPQ is capped at 40, since aligners differ above that
     "mean_cycle",
     "mean_end_distance",
     "best_end_distance",
@@ -115,7 +117,7 @@ FEATURE_NAMES = (
     *_OF_INDEL,
     *(f"{allele}_reads_{name}" for name in _OF_FRAGMENTS for allele in ("ref", "alt")),
 )
-"""The same row's columns."""
+"""The names of the same row's columns, once it is viewed as a flat table of float32."""
 
 _ONLY_OF_SNVS = (
     "margin margin_with_partner deleted_fraction poor_base_fraction clear_depth clear_alt_fraction partner_depth "
@@ -124,6 +126,7 @@ _ONLY_OF_SNVS = (
     "confirmed_fragments disputed_fraction odd_neighbour_fraction clean_fragments"
 )
 SNV_FEATURES = tuple(name for name in FEATURE_NAMES if name not in _OF_INDEL)
+"""The features that the forests of SNVs learn from."""
 INDEL_FEATURES = tuple(name for name in FEATURE_NAMES if name.rpartition("_reads_")[2] not in _ONLY_OF_SNVS.split())
-"""What each kind's forests learn from. An indel's own strand is OT, and a fragment's quality there is how much better,
-in phreds, it fits its own allele than any other."""
+"""The features that the forest of indels learns from. An indel's own strand is OT, and a fragment's quality there is
+how much better, in phreds, it fits its own allele than any other."""

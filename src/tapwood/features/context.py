@@ -11,13 +11,22 @@ from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, unsigned, wide
 
 _WIDTH = 2 * FLANK + 1
-_LONGEST_PERIOD, _NEARBY = 6, 5
+"""The number of bases in a site's flank, counting the site itself."""
+_LONGEST_PERIOD = 6
+"""The longest repeat unit that is looked for, in bases."""
+_NEARBY = 5
+"""A repeat counts for `nearby_repeat` if it comes within this many bases of the site."""
 _BIT = 1000
+"""The number of integer units in one bit of entropy. Integer sums are the same on every device."""
 _N_LOG_N = np.rint([_BIT * n * np.log2(max(n, 1)) for n in range(_WIDTH + 1)]).astype(np.int64)
+"""The value of n log2(n) in those units, for each count n that a base can have in a flank."""
 
 
 class _Bits(NamedTuple):
-    """A flank, with a bit for each base: the two of its code, and whether it is not N."""
+    """A flank as three bit masks, each with a bit for each position.
+
+    `low` and `high` hold the two bits of each base's code, and `known` marks the bases that are not N.
+    """
 
     low: int
     high: int
@@ -26,7 +35,10 @@ class _Bits(NamedTuple):
 
 @shared
 def context_features(site: np.void, alt: int, own: int, row: np.void) -> None:
-    """Fill the features of an SNV that come from the site's flank and from the candidates near it."""
+    """Fill the features of an SNV that come from the site's flank and from the candidates near it.
+
+    `alt` is the SNV's base, and `own` is the strand from which it is seen.
+    """
     flank, ref = site["flank"], wide(site["ref"])
     step = onward(own)
     row["ref_base"] = seen_from(own, ref)
@@ -62,7 +74,7 @@ def flank_features(site: np.void, row: np.void) -> None:
 
 @shared
 def _as_bits(flank: np.ndarray, centre: int) -> _Bits:
-    """With another base at the site itself."""
+    """Return a flank as bit masks, with the base `centre` at the site itself."""
     low = high = known = wide(0)
     for at in range(_WIDTH):
         base = centre if at == FLANK else wide(flank[unsigned(at)])
@@ -72,12 +84,16 @@ def _as_bits(flank: np.ndarray, centre: int) -> _Bits:
 
 @shared
 def _longest_repeat(flank: _Bits, shortest: int, longest: int, reach: int) -> int:
-    """The longest stretch of two or more copies of a unit within `reach` of the site."""
+    """Return the length in bases of the longest tandem repeat within `reach` of the site, or 1 if there is none.
+
+    A repeat has two or more copies of a unit of `shortest` to `longest` bases.
+    """
     best, (low, high, known) = 1, flank
     for period in range(shortest, longest + 1):
-        runs = known & known << period & ~(low ^ low << period | high ^ high << period)  # bases that repeat one
+        # This marks each base that equals the one a period before it.
+        runs = known & known << period & ~(low ^ low << period | high ^ high << period)
         near, length = (1 << 2 * reach + period + 1) - 1 << FLANK - reach, 0
-        while runs & near:  # each turn leaves the starts of runs that are longer by one
+        while runs & near:  # Each turn keeps the starts of the runs that are one base longer.
             runs, near, length = runs & runs >> 1, near | near >> 1, length + 1
         best = max(best, length + period if length >= period else 1)
     return best

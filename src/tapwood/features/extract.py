@@ -40,7 +40,7 @@ def extract_features(
     likelihoods: Likelihoods,
     polarity: bool,
 ) -> Array:
-    """Return a float32 table of shape (alleles, `FEATURE_NAMES`). `polarity` is the library's chemistry's."""
+    """Return a float32 table of shape (alleles, `FEATURE_NAMES`). `polarity` is that of the library's chemistry."""
     rows = backend.zeros(len(alleles.rows), FEATURE_ROW)
     backend.launch(_describe_alleles, len(rows), _Sites(sites, alleles, observations, likelihoods, polarity), rows)
     return backend.as_table(rows, np.float32)
@@ -82,6 +82,11 @@ def _likelihood_features(sites: _Sites, index: int, ref: int, alt: int, own: int
 
 @shared
 def _own_strand(site: np.void, ref: int, alt: int) -> int:
+    """Return the strand from which an SNV is seen: OT if its two alleles include a C, and OB if they include a G.
+
+    If they include both, the strand whose cytosine may be in a CpG is taken. If that does not decide, or they include
+    neither, the strand is OT where the ALT is a C or a T.
+    """
     has_c, has_g = C in (ref, alt), G in (ref, alt)
     if has_c != has_g:
         return OT if has_c else OB
@@ -92,6 +97,7 @@ def _own_strand(site: np.void, ref: int, alt: int) -> int:
 
 @shared
 def _margin(likelihoods: np.ndarray, alt: int) -> int:
+    """Return the log-likelihood of the best genotype with the base `alt`, less that of the best without it."""
     best_with = best_without = IMPOSSIBLE
     for high in range(4):
         for low in range(high + 1):

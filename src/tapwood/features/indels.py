@@ -10,11 +10,17 @@ from tapwood.features.read_support import GROUPS, add_read, describe_sums, ratio
 from tapwood.runtime.jit import shared, wide
 
 _WHOLE = 10_000
-_SLIP_RATES = np.ceil(_WHOLE * 10 ** (-np.arange(256) / 10) / 2).astype(np.int64)  # in one direction, by phred
+"""The integer that stands for a rate of 1."""
+_SLIP_RATES = np.ceil(_WHOLE * 10 ** (-np.arange(256) / 10) / 2).astype(np.int64)
+"""The rate of stutter in one direction, out of `_WHOLE`, indexed by the rate in both directions in phreds."""
 
 
 @shared
 def indel_features(site: np.void, allele: np.void, words: np.ndarray, sums: np.ndarray, row: np.void) -> None:
+    """Fill an indel's features from its `ALLELE` row and its observations, `words`.
+
+    `sums` is scratch space of `GROUPS` rows of `SUMS`, which must start as zeros.
+    """
     for i in range(len(words)):
         total = sums[unpack(words[i], layout.BASE)]
         total["fragments"] += 1

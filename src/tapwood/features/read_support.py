@@ -1,4 +1,7 @@
-"""Features of the fragments that show each allele: integer sums, each divided once."""
+"""Features of the fragments that show each allele.
+
+Observations are added up in integers, and each sum is divided once, so that no result depends on their order.
+"""
 
 import numpy as np
 
@@ -11,26 +14,35 @@ from tapwood.genotyping.likelihoods import neighbour_of
 from tapwood.runtime.jit import shared, wide
 
 GROUPS = 4
+"""The number of groups of fragments: `REF`, `ALT`, `AMBIGUOUS` and `OTHER`."""
 _SUM_NAMES = (
     "fragments own_strand reverse clear clean confirmed disputed converted convertible quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
     "odd_neighbour wrong_strand poor_bases misfit spanning"
 )
 SUMS = np.dtype([(name, "i4") for name in _SUM_NAMES.split()], align=True)
-"""Scratch space: an allele needs `GROUPS` of these, starting as zeros."""
+"""The sums over one group of fragments. An allele needs `GROUPS` of these as scratch space, starting as zeros.
+`indel_nearness` and `cleanest` hold a minimum as its distance below the field's largest value, so that they too can
+start as zeros."""
 
-_NEAR, _TOP_MAPQ = 10, 40
+_NEAR = 10
+"""A base is near a clip or an indel if it is fewer than this many bases away."""
+_TOP_MAPQ = 40
+"""MAPQs are capped at this, since aligners differ above it."""
 
 
 @shared
 def ratio(numerator: int, denominator: int) -> np.float32:
-    """One correctly rounded division, which is the same on every device."""
+    """Return a quotient as float32, or `UNDEFINED` if the denominator is 0.
+
+    It is one correctly rounded division, which is the same on every device.
+    """
     return np.float32(numerator) / np.float32(denominator) if denominator else np.float32(UNDEFINED)
 
 
 @shared
 def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums: np.ndarray, row: np.void) -> None:
-    """Fill the features that come from a site's observations."""
+    """Fill the features of the SNV to base `alt`, seen from strand `own`, that come from its observations, `words`."""
     for i in range(len(words)):
         _add_observation(site, alt, own, words[i], sums)
     describe_sums(site, sums, row)
@@ -38,6 +50,7 @@ def fragment_features(site: np.void, alt: int, own: int, words: np.ndarray, sums
 
 @shared
 def describe_sums(site: np.void, sums: np.ndarray, row: np.void) -> None:
+    """Fill the features that follow from the `SUMS` of an allele's groups of fragments."""
     for group in (REF, ALT):
         _describe_group(sums[group], group, row)
     _compare_groups(sums[REF], sums[ALT], row)
@@ -46,6 +59,11 @@ def describe_sums(site: np.void, sums: np.ndarray, row: np.void) -> None:
 
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
+    """Add an SNV's observation to the sums of its group.
+
+    A base that may be a converted cytosine counts for the allele that has the cytosine, or is ambiguous if the other
+    allele is the converted base itself.
+    """
     ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
     unconverted, converted, convertible = (
         unconverted_base(strand),
@@ -72,11 +90,13 @@ def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndar
 
 @shared
 def _is_odd(ref: int, base: int, strand: int) -> bool:
+    """Return whether a known base differs from the reference in a way that its strand's conversion cannot explain."""
     return base != N and base != ref and not (ref == unconverted_base(strand) and base == converted_base(strand))
 
 
 @shared
 def add_read(word: int, total: np.void) -> None:
+    """Add to one group's `SUMS` the fields of an observation that SNVs and indels have in common."""
     quality, mapq = unpack(word, layout.QUALITY), min(unpack(word, layout.MAPQ), _TOP_MAPQ)
     to_end, to_indel = unpack(word, layout.TO_END), unpack(word, layout.TO_INDEL)
     near_clip, mismatches = unpack(word, layout.TO_CLIP) < _NEAR, unpack(word, layout.MISMATCHES)
@@ -131,7 +151,7 @@ def _describe_group(total: np.void, group: int, row: np.void) -> None:
 
 @shared
 def _gap(alt_sum: int, alts: int, ref_sum: int, refs: int) -> np.float32:
-    """The difference of two means, or 0 if one is missing."""
+    """Return the mean of the ALT fragments less that of the REF fragments, or 0 if either group is empty."""
     if alts == 0 or refs == 0:
         return np.float32(0)
     return ratio(wide(alt_sum) * refs - wide(ref_sum) * alts, wide(alts) * refs)
@@ -139,7 +159,10 @@ def _gap(alt_sum: int, alts: int, ref_sum: int, refs: int) -> np.float32:
 
 @shared
 def _chi_squared(alt_part: int, alts: int, ref_part: int, refs: int) -> np.float32:
-    """Of the two-by-two table of allele by membership of a part, or 0 if a margin is empty."""
+    """Return Pearson's chi-squared for the two-by-two table of allele by some property, or 0 if a margin is empty.
+
+    `alt_part` of the `alts` fragments have the property, and `ref_part` of the `refs`.
+    """
     part, whole = wide(alt_part) + ref_part, wide(alts) + refs
     if alts == 0 or refs == 0 or part == 0 or part == whole:
         return np.float32(0)
