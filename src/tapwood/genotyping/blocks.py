@@ -1,4 +1,7 @@
-"""Join runs into a gVCF's reference blocks, which with its variants cover the regions and nothing else."""
+"""Join runs of similar reference confidence into a gVCF's reference blocks.
+
+The blocks and the gVCF's variants together cover the requested regions, and nothing else.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -18,19 +21,26 @@ _NONE = np.zeros(0, RUN)
 
 
 def in_gvcf(calls: np.ndarray) -> np.ndarray:
-    """Which calls have a line. Over a rejected candidate lies a block, with the quality that its reads leave it."""
+    """Return a mask of the calls that have a line of their own in the gVCF.
+
+    A rejected candidate has none. A block lies over it, with the quality that its reads leave the reference.
+    """
     return calls["in_target"] & (calls["listed"] > 1) & ((calls["filter"] == PASS) | (calls["filter"] == TOO_TANGLED))
 
 
 class BlockJoiner:
-    """Makes one sample's blocks. They do not depend on where windows end."""
+    """The maker of one sample's reference blocks, which are `RUN` rows. They do not depend on where windows end."""
 
     def __init__(self, reference: Reference, regions: Regions, haploid: Regions) -> None:
         self._reference, self._regions, self._haploid = reference, regions, haploid
         self.contigs = [contig for contig in reference.lengths if len(regions[contig])]
 
     def blocks(self, windows: Iterator[tuple[Window, np.ndarray, np.ndarray, Alleles]]) -> Iterator[np.ndarray]:
-        """From each window's runs and records, the blocks that end by its end, or after a contig's last window."""
+        """Yield an array of finished blocks for each window, given with its runs, its calls and their alleles.
+
+        A block that reaches the window's end is held back, since the next window may extend it. The stretches before
+        and between windows, and after a contig's last, count as having no reads.
+        """
         for contig, some in itertools.groupby(windows, lambda products: products[0].contig):
             held, done, reach = _NONE, 0, 0
             for (window, runs, calls, alleles), following in itertools.pairwise(itertools.chain(some, [None])):  # type: ignore[misc]
@@ -47,12 +57,13 @@ class BlockJoiner:
                 yield blocks[:kept]
 
     def blocks_without_reads(self, contig: str) -> np.ndarray:
-        """For a contig that has no window."""
+        """Return the blocks, all of depth 0, of a contig that has no window."""
         runs = self._cut(contig, self._without_reads(contig, 0, self._reference.lengths[contig]), 0)
         runs["ploidy"] = 2 - self._haploid.contains(contig, runs["start"])
         return runs
 
     def _without_reads(self, contig: str, start: int, end: int) -> np.ndarray:
+        """Return a run of depth 0 for each part of the regions between `start` and `end`."""
         if start >= end:
             return _NONE
         spans = clipped(self._regions[contig], start, end)
@@ -64,13 +75,14 @@ class BlockJoiner:
     def _join(
         self, contig: str, runs: np.ndarray, calls: np.ndarray, alleles: Alleles, reach: int
     ) -> tuple[np.ndarray, int]:
+        """Return the blocks that the runs make, and the new `reach`, where the REFs of the variants so far end."""
         runs = self._cut(contig, runs, reach)
         regions = clipped(self._regions[contig], runs["start"][0], runs["end"][-1])
         count, reach = _join_runs(runs, regions, self._haploid[contig], calls, alleles, reach)
         return runs[:count], reach
 
     def _cut(self, contig: str, runs: np.ndarray, reach: int) -> np.ndarray:
-        """Cut the few runs in which the ploidy changes, or an earlier window's variant ends."""
+        """Split the runs wherever the ploidy changes, and at `reach`, where an earlier window's variant ends."""
         for at in [reach, *self._haploid[contig].ravel().tolist()]:
             index = int(np.searchsorted(runs["end"], np.int32(at), "right"))
             if index < len(runs) and runs["start"][index] < at:
@@ -86,7 +98,7 @@ class BlockJoiner:
 
 
 def _take_rejected_snvs(runs: np.ndarray, calls: np.ndarray) -> None:
-    """Give the run at each rejected SNV its call's GQ, which knows each base's quality and is the CpG BED's too."""
+    """Give the run at each rejected SNV its call's GQ, which uses each base's quality and is also the CpG BED's."""
     rejected = chosen(calls, ~calls["is_indel"] & (calls["filter"] != PASS))
     runs["least_quality"][np.searchsorted(runs["start"], rejected["position"])] = rejected["gq"]
 
@@ -95,7 +107,11 @@ def _take_rejected_snvs(runs: np.ndarray, calls: np.ndarray) -> None:
 def _join_runs(
     runs: np.ndarray, regions: np.ndarray, haploid: np.ndarray, calls: np.ndarray, alleles: Alleles, reach: int
 ) -> tuple[int, int]:
-    """Leave the blocks at the front of `runs`. Returns their number, and how far the variants so far reach."""
+    """Merge adjacent runs of one band and ploidy in place, leaving the blocks at the front of `runs`.
+
+    Runs under a variant's REF or outside the regions are dropped. Returns the number of blocks, and how far the
+    variants so far reach.
+    """
     count = region = passed = 0
     for run in runs:
         while passed < len(calls) and calls[passed]["position"] <= run["start"]:

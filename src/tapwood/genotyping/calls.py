@@ -1,4 +1,8 @@
-"""Genotype each site of SNVs: the forests choose the alleles, and the likelihoods the genotype that holds them."""
+"""Genotype each site of SNVs: the forests choose the alleles, and the likelihoods choose the genotype that holds them.
+
+An allele has two indexes here. Its number is 0 for the reference, and counts its site's rows in the table of alleles
+from 1. Its place is its index in the VCF record, where the called alleles come first.
+"""
 
 import math
 from typing import NamedTuple
@@ -15,38 +19,42 @@ from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
 MAX_QUALITY = 99
-_TRUSTED, _HEADROOM, _RAMP = 25, 8, 1
-"""In phreds. A forest's figure stands alone up to the first, or up to the second below its ceiling if that is lower.
-Over the third, the likelihoods take over from it."""
+"""The highest QUAL or GQ, in phreds."""
+_TRUSTED = 25
+"""Up to this many phreds, an allele's quality is the forest's probability alone."""
+_HEADROOM = 8
+"""That limit is lowered, if need be, to lie this many phreds below the highest quality that the forest can give."""
+_RAMP = 1
+"""Over this many phreds past the limit, the likelihoods take over from the forest."""
 FILTERS = ("PASS", "LowML", "NotHaploid", "NoHaplotype", "Tangled")
 PASS, LOW_ML, NOT_HAPLOID, NO_HAPLOTYPE, TOO_TANGLED = range(len(FILTERS))
 STAR = -1
-"""In place of an allele's number: the chromosome has a deletion over the site."""
+"""This takes the place of an allele's number if the chromosome has a deletion over the site. It is VCF's `*` allele."""
 
 CALL = np.dtype(
     [
         ("position", "i4"),
         ("first_allele", "i4"),  # the site's first row in the table of alleles
         ("depth", "i4"),
-        ("quality", "f8"),
+        ("quality", "f8"),  # QUAL, in phreds
         # The site's allele numbers in the VCF's order: the reference, the called alleles, STAR, then the rest.
         # The indels of one anchor count as one site here.
         ("alleles", "i2", (MOST_ALLELES,)),
         ("listed", "u1"),  # how many of those the VCF lists
-        ("ml", "f8", (MOST_ALLELES,)),  # in that order, like `support`
-        ("support", "i4", (MOST_ALLELES,)),
-        ("pl", "i4", (GENOTYPES,)),
-        ("genotype", "u1", (2,)),  # places in that order; a haploid call has one twice
+        ("ml", "f8", (MOST_ALLELES,)),  # each allele's probability from its forest, by place
+        ("support", "i4", (MOST_ALLELES,)),  # each allele's number of fragments, by place
+        ("pl", "i4", (GENOTYPES,)),  # each genotype's cost, until `finish_likelihoods` turns those into PL
+        ("genotype", "u1", (2,)),  # the places of its two alleles; a haploid call has one place twice
         ("ploidy", "u1"),
         ("gq", "u1"),
-        ("filter", "u1"),
+        ("filter", "u1"),  # an index into FILTERS
         ("is_indel", "?"),
-        ("in_target", "?"),  # asked for itself, and not only as the other base of a CpG
-        ("reported", "?"),  # the VCF has a row for it, with an ALT
+        ("in_target", "?"),  # whether it lies in a target itself, and is not only the other base of a CpG
+        ("reported", "?"),  # whether the VCF has a record for it, with an ALT
         ("is_swapped", "?"),  # whether the first of its cluster's haplotypes has the genotype's second allele
-        ("is_flipped", "?"),  # and whether haplotype 1 of its phase set has
-        ("cluster", "i4"),  # counted from 1, if its genotype comes from one
-        ("phase_set", "i4"),  # or 0
+        ("is_flipped", "?"),  # whether haplotype 1 of its phase set has the genotype's second allele
+        ("cluster", "i4"),  # the cluster that gave its genotype, counted from 1, or 0 if none did
+        ("phase_set", "i4"),  # 0 if it is not phased
     ],
     align=True,
 )
@@ -62,24 +70,27 @@ class Scored(NamedTuple):
 
 
 class Rules(NamedTuple):
+    """What decides a call besides the evidence."""
+
     ceilings: np.ndarray
-    """By class, the highest probability that its forest can give."""
+    """The highest probability that each class's forest can give."""
     haploid: np.ndarray
-    """Intervals."""
+    """The contig's haploid intervals, in shape (intervals, 2)."""
     ml: float
     """Alleles pass at this probability or more."""
     list_rejected: bool
+    """Whether a call also lists the candidates that did not pass."""
 
 
 def call_snvs(scored: Scored, rules: Rules) -> np.ndarray:
-    """A `CALL` for each site of SNVs, from its own column of the pileup."""
+    """Return a `CALL` row for each site of SNVs, from its own column of the pileup."""
     calls = np.zeros(len(scored.sites) - np.count_nonzero(scored.alleles.rows["kind"] == INDEL), CALL)
     _call_sites(scored, rules, calls)
     return calls
 
 
 def called_alleles(calls: np.ndarray) -> np.ndarray:
-    """The rows, in the table of alleles, of each ALT that the calls' genotypes hold, in the VCF's order."""
+    """Return the row, in the table of alleles, of each ALT that the calls' genotypes hold, in the VCF's order."""
     # The called alleles come first, so a genotype's highest place is how many it holds.
     call, place = np.nonzero((np.arange(1, 3) <= calls["genotype"][:, 1:]) & (calls["alleles"][:, 1:3] != STAR))
     return calls["first_allele"][call] + calls["alleles"][call, place + 1] - 1
@@ -87,16 +98,19 @@ def called_alleles(calls: np.ndarray) -> np.ndarray:
 
 @shared
 def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
-    """The base of an SNV's allele, by its place in the VCF's order."""
+    """Return the base of the allele at a place in an SNV's call, or `DELETED` for `STAR`."""
     number = wide(call["alleles"][place])
     return DELETED if number == STAR else snv_base(alleles, call["first_allele"], number)
 
 
 @shared
 def longest_ref(call: np.void, alleles: Alleles) -> int:
-    """The row of the listed allele whose reference bases are the call's REF, or -1 if none can be written."""
+    """Return the row of the listed ALT that replaces most reference bases, which are the record's REF.
+
+    The result is -1 if no ALT can be written: the call lists none, or it is a tangled indel that is not left-aligned.
+    """
     longest = -1
-    if call["filter"] == TOO_TANGLED and alleles.rows[call["first_allele"]]["is_adrift"]:  # not left-aligned
+    if call["filter"] == TOO_TANGLED and alleles.rows[call["first_allele"]]["is_adrift"]:
         return longest
     for number in call["alleles"][1 : call["listed"]]:
         row = wide(call["first_allele"]) + number - 1
@@ -107,6 +121,7 @@ def longest_ref(call: np.void, alleles: Alleles) -> int:
 
 @shared
 def ploidy_at(haploid: np.ndarray, position: int) -> int:
+    """Return 1 if a position lies in one of the `haploid` intervals, or else 2."""
     return 1 if touches(haploid, position, position) else 2
 
 
@@ -118,7 +133,7 @@ def as_quality(lead: int) -> int:
 
 @shared
 def first_partner(allele: int, ploidy: int) -> int:
-    """Return the lowest allele that can share a genotype with one. A haploid's genotypes have one allele twice."""
+    """Return the lowest allele that can share a genotype with `allele`. A haploid's genotypes have one allele twice."""
     return 0 if ploidy == 2 else allele
 
 
@@ -152,6 +167,7 @@ def _call_sites(scored: Scored, rules: Rules, calls: np.ndarray) -> None:
 
 @shared
 def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int) -> float:
+    """Return the quality, in phreds, of the allele at a place in an SNV's call."""
     with_it = without = 1 << 62
     for high in range(scored.sites[site]["alleles"] + 1):
         for low in range(high + 1):
@@ -167,7 +183,9 @@ def _quality(scored: Scored, rules: Rules, site: int, call: np.void, place: int)
 def sureness(margin: int, prior: int, probability: float, ceiling: float) -> float:
     """Return, in phreds, how sure it is that an allele is real.
 
-    A forest cannot be surer than its calibration had rows to show. Where it is nearly that sure, the likelihoods go on.
+    This is the forest's `probability` as a phred. But a forest cannot be surer than its calibration had rows to show,
+    which is its `ceiling`. Where it is nearly that sure, the result rises to the likelihood `margin` less the `prior`,
+    if that is higher. Those two are in hundredths of a phred.
     """
     by_likelihood, by_forest = min((margin - prior) / PHRED, MAX_QUALITY), _phred(1 - probability)
     share = min(max((by_forest - min(_TRUSTED, _phred(1 - ceiling) - _HEADROOM)) / _RAMP, 0), 1)
@@ -176,7 +194,10 @@ def sureness(margin: int, prior: int, probability: float, ceiling: float) -> flo
 
 @shared
 def rank(call: np.void, place: int, number: int, score: float) -> None:
-    """Add an allele at the first free place, and move it ahead of those that score less. The last may fall off."""
+    """Insert allele `number` among a call's ALTs, which are kept in descending order of their scores in `ml`.
+
+    `place` is the first free place. If the call is full, the allele that scores least is dropped.
+    """
     while place > 1 and (place > MOST_ALLELES or call["ml"][place - 1] < score):
         if place < MOST_ALLELES:
             call["alleles"][place], call["ml"][place] = call["alleles"][place - 1], call["ml"][place - 1]
@@ -192,9 +213,10 @@ def _cost(call: np.void, one: int, other: int) -> int:
 
 @shared
 def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
-    """Set the genotype, its quality and the filter. Returns how many alternative alleles the genotype holds.
+    """Set the genotype, its quality and the filter, and return how many alternative alleles the genotype holds.
 
-    The site has `alts` candidates, and `quality` is that of the last that passes.
+    The site has `alts` candidates, of which the first `passing` pass. `quality` is that of the last that passes, in
+    phreds.
     """
     if passing == 0:
         call["filter"], call["gq"] = LOW_ML, _reference_confidence(call, alts)
@@ -207,7 +229,7 @@ def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
         call["genotype"][0], call["genotype"][1] = lead > 0, 1
     else:
         lead = _cost(call, 0, 0) - _cost(call, 1, 1)
-        if lead <= 0:  # the forests know only diploids, and took a minority of the reads for a heterozygote
+        if lead <= 0:  # The forests know only diploids, and took a minority of the reads for a heterozygote.
             call["filter"], call["gq"] = NOT_HAPLOID, _reference_confidence(call, alts)
             return 0
         call["genotype"][0] = call["genotype"][1] = 1
@@ -217,7 +239,7 @@ def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
 
 @shared
 def _reference_confidence(call: np.void, alts: int) -> int:
-    """Return how much likelier the reference alone is than any other genotype, whatever the forests said."""
+    """Return how many phreds likelier the reference alone is than any other genotype, whatever the forests said."""
     least = 1 << 62
     for high in range(1, alts + 1):
         for low in range(first_partner(high, call["ploidy"]), high + 1):
@@ -227,7 +249,10 @@ def _reference_confidence(call: np.void, alts: int) -> int:
 
 @shared
 def finish_likelihoods(call: np.void) -> None:
-    """Turn the costs of diploid genotypes into the PL of the listed alleles."""
+    """Turn the costs of diploid genotypes in `pl` into the PL of the listed alleles, in place.
+
+    PL is in whole phreds, with 0 for the best genotype. A haploid call keeps one value for each allele.
+    """
     count, best = 0, 1 << 62
     for high in range(wide(call["listed"])):
         for low in range(first_partner(high, call["ploidy"]), high + 1):
@@ -251,7 +276,7 @@ def fill_support(call: np.void, site: np.void, alleles: Alleles) -> None:
 
 @shared
 def snv_support(site: np.void, base: int, listed: int) -> int:
-    """Return the fragments that show an allele. `listed` has a bit for its base and for those of the other alleles.
+    """Return how many fragments show the allele `base`. `listed` has a bit for each listed allele's base.
 
     A converted base counts for the allele that it came from, and for neither where two listed alleles could give it.
     """

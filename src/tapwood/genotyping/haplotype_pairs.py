@@ -1,4 +1,9 @@
-"""Genotype the alleles of each cluster together: the forests choose the alleles, and the fragments two haplotypes."""
+"""Genotype the alleles of each cluster together: the forests choose the alleles, and the fragments two haplotypes.
+
+As in Dindel (Albers et al. 2011), genotypes come from the likelihoods of pairs of candidate haplotypes. Every record of
+a cluster takes its genotype from the same pair, so the records agree with each other. A haplotype, and any other set of
+a cluster's members, is a bit mask.
+"""
 
 from typing import NamedTuple
 
@@ -32,13 +37,20 @@ from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
 _IMPOSSIBLE = 999 * PHRED
+"""A genotype that no pair of haplotypes has costs this much more than the worst genotype that some pair has."""
 _UNEVEN = 13 * PHRED
 """Adjacent SNVs mostly arose as one mutation, so it costs this much to give them different numbers of copies."""
-_CALLED, _SPANNING = 4, 2  # added to probabilities, to rank the called alleles first and then `*`
-_PLAIN_PROPOSALS, _PLAIN_SHARE = 3, 0.2
-"""An indel left out of its cluster is written without `--all` if this many fragments, and this share, propose it."""
+_CALLED = 4
+"""This is added to a called allele's probability, to rank it before `*` and the alleles that are not called."""
+_SPANNING = 2
+"""This is the score that ranks `*` after the called alleles, and before the rest."""
+_PLAIN_PROPOSALS = 3
+"""An indel left out of its cluster is written without `--all` if at least this many fragments propose it."""
+_PLAIN_SHARE = 0.2
+"""The fragments that propose such an indel must also be at least this share of the depth."""
 _STRETCH = 50
-"""A tangled cluster is named at least once in each stretch of this many bases. A window may not see all of it."""
+"""A tangled cluster gets a record in each stretch of this many bases that has one of its indels, since a window may not
+see all of the cluster."""
 
 
 class Genotypes(NamedTuple):
@@ -54,7 +66,7 @@ class Genotypes(NamedTuple):
 
 
 def call_clusters(scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray) -> Genotypes:
-    """Call the clusters' indels, and their SNVs again in place of those calls that came from the pileup alone."""
+    """Call the clusters' indels, and call their SNVs again, overwriting the pileup's rows in `snv_calls`."""
     calls, pairs = np.zeros(len(scored.sites) - len(snv_calls), CALL), np.zeros((len(clusters), 2), np.int64)
     count = _call_clusters(scored, clusters, rules, snv_calls, calls, pairs)
     return Genotypes(snv_calls, calls[:count], pairs, scored.alleles)
@@ -64,6 +76,7 @@ def call_clusters(scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls:
 def _call_clusters(
     scored: Scored, clusters: np.ndarray, rules: Rules, snv_calls: np.ndarray, calls: np.ndarray, pairs: np.ndarray
 ) -> int:
+    """Fill `pairs`, and `calls` from the front with the calls of indels. Returns how many of those there are."""
     rows, count = scored.alleles.rows, 0
     for index in range(len(clusters)):
         cluster, pair, done = clusters[index], pairs[index], 0
@@ -85,10 +98,11 @@ def _call_clusters(
 
 @shared
 def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high: int, free: int) -> int:
-    """Of a pair of slots, with the priors of the members outside `free` bent to their forests' verdicts.
+    """Return the cost of a pair of slots, with its members' priors adjusted to agree with the forests.
 
-    A passing allele's is lowered until the fragments' evidence, however slight, carries it. A rejected allele's is
-    raised until it does not, or an artefact could take one of the two chromosomes.
+    A passing allele's prior is lowered until the fragments' evidence, however slight, outweighs it. A rejected allele's
+    is raised until the evidence does not, or an artefact could take one of the two chromosomes. The members in `free`
+    pay no prior. The cost is `NEVER` if either slot is empty.
     """
     members = (cluster["haplotypes"][low] | cluster["haplotypes"][high]) & ~free
     cost = pair_cost(cluster, scored.alleles, low, high, wide(-1))
@@ -102,7 +116,7 @@ def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high:
 
 @shared
 def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int) -> bool:
-    """Whether both haplotypes have an SNV, and just one has an SNV at the next base."""
+    """Return whether both haplotypes have an SNV, and just one of them has an SNV at an adjacent base."""
     one, other, found = cluster["haplotypes"][low], cluster["haplotypes"][high], False
     for twice in range(cluster["members"] if one & other and one ^ other else 0):
         for once in range(cluster["members"] if (one & other) >> twice & 1 else 0):
@@ -114,6 +128,7 @@ def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int
 
 @shared
 def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, int]:
+    """Return the two haplotypes of a cluster's best pair, without any members that the forests rejected."""
     ploidy = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2)
     passing = 0
     for member in range(cluster["members"]):
@@ -129,7 +144,7 @@ def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, i
 
 @shared
 def _members_at(scored: Scored, cluster: np.void, member: int) -> int:
-    """Those that share a record with one: the SNVs of its position, or the indels with its anchor."""
+    """Return the members that share a record with one: the SNVs at its position, or the indels with its anchor."""
     allele, members = scored.alleles.rows[cluster["rows"][member]], 0
     for number in range(cluster["members"]):
         other = scored.alleles.rows[cluster["rows"][number]]
@@ -140,6 +155,7 @@ def _members_at(scored: Scored, cluster: np.void, member: int) -> int:
 
 @shared
 def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, rules: Rules, call: np.void) -> None:
+    """Fill the `CALL` of the members in `here`, which share a record, from the cluster's chosen pair of haplotypes."""
     rows, first_row = scored.alleles.rows, 1 << 30
     for member in range(cluster["members"]):
         if here >> member & 1:
@@ -166,7 +182,7 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
     call["is_swapped"] = places[0] > places[1]
-    if held:  # else the reference alone is listed, and its PL is 0
+    if held:  # Otherwise the reference alone is listed, and its PL is 0.
         _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
     if rules.list_rejected:
@@ -181,6 +197,7 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
 
 @shared
 def _row(call: np.void, place: int) -> int:
+    """Return the row, in the table of alleles, of the ALT at a place in a call."""
     return wide(call["first_allele"]) + call["alleles"][place] - 1
 
 
@@ -192,6 +209,7 @@ def _sureness(scored: Scored, rules: Rules, call: np.void, place: int) -> float:
 
 @shared
 def _deletions_over(scored: Scored, cluster: np.void, position: int) -> int:
+    """Return the members that delete the base at a position."""
     members = 0
     for member in range(cluster["members"]):
         allele = scored.alleles.rows[cluster["rows"][member]]
@@ -201,7 +219,7 @@ def _deletions_over(scored: Scored, cluster: np.void, position: int) -> int:
 
 @shared
 def _place(cluster: np.void, call: np.void, haplotype: int, deletions: int) -> int:
-    """Which of the listed alleles a haplotype has."""
+    """Return the place of the listed ALT that a haplotype has, or 0 if it has none of them."""
     for place in range(1, call["listed"]):
         if call["alleles"][place] == STAR and haplotype & deletions:
             return place
@@ -217,7 +235,7 @@ def _place(cluster: np.void, call: np.void, haplotype: int, deletions: int) -> i
 
 @shared
 def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, deletions: int, call: np.void) -> None:
-    """Of each genotype, by its best pair of haplotypes."""
+    """Set each genotype's entry in `pl` to the cost of the best pair of haplotypes that has that genotype."""
     costs = call["pl"]
     for genotype in range(len(costs)):
         costs[genotype] = (1 << 31) - 1
@@ -235,7 +253,7 @@ def _fill_costs(scored: Scored, cluster: np.void, rules: Rules, here: int, delet
 
 @shared
 def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
-    """Set the filter and the genotype's quality."""
+    """Set the filter and the genotype's quality. `held` is how many ALTs the genotype holds, not counting `*`."""
     if held == 0:
         is_rejected = call["ml"][1] < rules.ml
         call["filter"] = LOW_ML if is_rejected else NOT_HAPLOID if call["ploidy"] == 1 else NO_HAPLOTYPE
@@ -252,6 +270,10 @@ def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
 
 @shared
 def _fill_indel_support(scored: Scored, call: np.void) -> None:
+    """Count the fragments for each listed allele of an indel's call.
+
+    The reference and `*` take the REF and the OTHER fragments of the first ALT's site.
+    """
     for place in range(call["listed"] if call["listed"] > 1 else 0):
         is_alt = place > 0 and call["alleles"][place] != STAR
         counts = scored.sites[scored.alleles.rows[_row(call, place if is_alt else 1)]["site"]]["counts"]
@@ -261,7 +283,7 @@ def _fill_indel_support(scored: Scored, call: np.void) -> None:
 
 @shared
 def _leads_its_neighbours(indels: np.ndarray, number: int) -> bool:
-    """Whether no indel in its `_STRETCH` has more proposals."""
+    """Return whether an indel has the most proposals in its `_STRETCH`. The earliest wins a tie."""
     positions, proposals = indels["position"], indels["proposals"]
     start = positions[number] // _STRETCH * _STRETCH
     for other in range(count_below(positions, start), count_below(positions, start + _STRETCH)):
@@ -272,6 +294,11 @@ def _leads_its_neighbours(indels: np.ndarray, number: int) -> bool:
 
 @shared
 def _call_tangled(allele: np.void, row: int, is_named: bool, rules: Rules, call: np.void) -> None:
+    """Fill the `CALL` of an indel that was not realigned, and so has no genotype.
+
+    Its ALT is listed if `is_named`, which means that it stands for its tangled cluster, if many fragments propose it,
+    or if rejected candidates are wanted.
+    """
     call["position"], call["first_allele"], call["alleles"][1] = allele["position"], row, 1
     call["is_indel"], call["filter"], call["ploidy"] = True, TOO_TANGLED, ploidy_at(rules.haploid, allele["position"])
     call["depth"] = allele["depth"]

@@ -14,11 +14,13 @@ log = logging.getLogger(__name__)
 
 
 class _Build(NamedTuple):
+    """What identifies the sex chromosomes of one build of the human genome."""
+
     x_length: int
     y_length: int
     x_accessions: tuple[str, ...]
     pseudo_autosomal: list[tuple[int, int]]
-    """On X, 0-based and half-open. Analysis sets mask their copies on Y."""
+    """The pseudo-autosomal regions on X, 0-based and half-open. Analysis sets mask their copies on Y."""
 
 
 _BUILDS = {
@@ -32,7 +34,8 @@ _BUILDS = {
         154_259_566, 62_460_029, ("NC_060947.1", "CP068255.2"), [(0, 2_394_410), (153_925_834, 154_259_566)]
     ),
 }
-# After the plain name: RefSeq's and GenBank's for GRCh37 and GRCh38, for T2T-CHM13, and for the mouse.
+# Each pattern has the plain name, then the RefSeq and GenBank accessions for GRCh37 and GRCh38, for T2T-CHM13, and for
+# the mouse.
 _X = re.compile(r"(?i)(chr)?(X|NC_000023|CM000685|NC_060947|CP068255|NC_000086|CM001013)(\.\d+)?")
 _Y = re.compile(r"(?i)(chr)?(Y|NC_000024|CM000686|NC_060948|CP086569|NC_000087|CM001014)(\.\d+)?")
 _NO_AUTOSOME = re.compile(
@@ -43,15 +46,16 @@ _NO_AUTOSOME = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _MINOR_BASES = 1_000_000
-"""Viruses, most organelles, decoys and unplaced scaffolds are shorter than this, whatever they are named."""
+"""Viruses, most organelles, decoys and unplaced scaffolds have fewer bases than this, whatever they are named."""
 _MINOR_SHARE = 0.1
-"""They are also under this share of the longest autosome, which keeps the chromosomes of a small genome."""
+"""Such a contig must also be under this share of the longest autosome, so that a small genome keeps its chromosomes."""
 
 
 def autosomes(reference: Reference, controls: Collection[str], haploid: Collection[str]) -> list[str]:
-    """The contigs of which each cell should have two copies, in the reference's order.
+    """Return the contigs of which each cell should have two copies, in the reference's order.
 
-    If all of them are named as `haploid`, the organism is, and they are its chromosomes nonetheless.
+    If all of them are named in `haploid`, the organism is haploid, and they are returned nonetheless as its
+    chromosomes.
     """
     others = {*controls}.union(*sex_contigs(reference), filter(_NO_AUTOSOME.fullmatch, reference.lengths))
     lengths = {contig: length for contig, length in reference.lengths.items() if contig not in others}
@@ -61,14 +65,14 @@ def autosomes(reference: Reference, controls: Collection[str], haploid: Collecti
 
 
 def sex_contigs(reference: Reference) -> tuple[list[str], list[str]]:
-    """Those that are known as X, and as Y."""
+    """Return the contigs that are recognised as X, and those that are recognised as Y."""
     x = _find(reference, _X, {build.x_length for build in _BUILDS.values()})
     return x, _find(reference, _Y, {build.y_length for build in _BUILDS.values()})
 
 
-@functools.lru_cache(1)  # so that a run warns once
+@functools.lru_cache(1)  # The cache makes a run warn only once.
 def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
-    """The contigs named as haploid; and in a male, Y and all of X but its pseudo-autosomal regions."""
+    """Return the contigs named as haploid and, in a male, Y and all of X but its pseudo-autosomal regions."""
     lengths = reference.lengths
     if unknown := [contig for contig in settings.haploid if contig not in lengths]:
         raise reference.no_such_contig("the haploid setting", unknown[0])
@@ -87,11 +91,12 @@ def haploid_regions(reference: Reference, settings: CallSettings) -> Regions:
 
 
 def _find(reference: Reference, names: re.Pattern[str], lengths: set[int]) -> list[str]:
-    """A human chromosome's exact length tells it under any name."""
+    """Return the contigs with one of the names or lengths. A human chromosome's length tells it under any name."""
     return [contig for contig, length in reference.lengths.items() if length in lengths or names.fullmatch(contig)]
 
 
 def _pseudo_autosomal(reference: Reference, x: str) -> list[tuple[int, int]]:
+    """Return the pseudo-autosomal regions of an X, by its length or else its accession. Warn if none are known."""
     by_length = [build for build in _BUILDS.values() if build.x_length == reference.lengths[x]]
     if found := by_length or [build for build in _BUILDS.values() if x in build.x_accessions]:
         return found[0].pseudo_autosomal

@@ -1,4 +1,4 @@
-"""Which alleles pass, and which rows the VCF holds."""
+"""The settings that say which alleles pass, where the sample is haploid, and which records the VCF holds."""
 
 from dataclasses import dataclass
 
