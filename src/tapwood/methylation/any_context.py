@@ -48,7 +48,7 @@ def call_any_context(
     variants, unsure = chosen(calls, calls["genotype"][:, 1] > 0), _beside_indels(window, records, clusters)
     others = others[: _call(counts, variants, records, unsure, readout, cpgs, others)]
 
-    # An inserted cytosine has no position of its own.
+    # An inserted cytosine has no position of its own, so it is left out.
     is_at_its_base = (known["genotype"] == np.where(known["strand"] == OT, C, G)[:, None]).any(axis=1)
     cpgs = chosen(cpgs, has_beta(known) & is_at_its_base & window.reaches(known["position"]))
     return inserted(others, np.searchsorted(others["position"], cpgs["position"]), cpgs)
@@ -76,7 +76,10 @@ def _call(
     cpgs: np.ndarray,
     others: np.ndarray,
 ) -> int:
-    """Give `cpgs` the last base of their contexts, and fill `others` from the front. Returns how many those are."""
+    """Give `cpgs` the last base of their contexts, and fill `others` from the front.
+
+    Returns how many rows it filled.
+    """
     count = near = first_cpg = interval = 0
     for counted in counts:
         position, strand, bases = wide(counted["position"]), wide(counted["strand"]), counted["bases"]
@@ -106,7 +109,11 @@ def _call(
 
 @shared
 def _genotype(variants: np.ndarray, near: int, alleles: Alleles, position: int, ref: int) -> tuple[int, int]:
-    """Return the two bases at a position, with the reference's first if it is one. The search starts at `near`."""
+    """Return the two called bases at a position, with the reference's first if it is one of them.
+
+    The search in `variants` starts at index `near`. If one chromosome has a deletion there, the other's base is given
+    twice.
+    """
     while near < len(variants) and variants[near]["position"] < position:
         near += 1
     if near == len(variants) or variants[near]["position"] != position:

@@ -1,4 +1,8 @@
-"""Estimate each CpG's methylation on the chromosomes that, by the called genotypes, have it."""
+"""Estimate each CpG's methylation on the chromosomes that, by the called genotypes, have it.
+
+A C>T variant reads just as a converted cytosine does, and other variants make or destroy CpGs. So only the fragments
+that show the CpG's other base unconverted are counted, and a heterozygote's Ts are shared between its two alleles.
+"""
 
 from typing import NamedTuple
 
@@ -14,19 +18,19 @@ from tapwood.runtime.jit import kernel, shared, wide
 CYTOSINE = np.dtype(
     [
         ("position", "i4"),
-        ("cpg", "i4"),  # its row in the evidence
-        ("mod", "i4"),  # corrected for genotype; β is mod / (mod + unmod), and missing if both are 0
-        ("unmod", "i4"),
+        ("cpg", "i4"),  # its row among the evidence's `CPG_COUNTS`
+        ("mod", "i4"),  # methylated fragments, corrected for genotype; β is mod / (mod + unmod)
+        ("unmod", "i4"),  # unmethylated fragments; β is missing if both counts are 0
         ("strand", "u1"),  # OT for the CpG's C, OB for its G
         ("ref", "u1"),
-        ("genotype", "u1", (2,)),  # bases; a haploid call has one base twice
+        ("genotype", "u1", (2,)),  # the two called bases; a haploid call has one base twice
         ("ploidy", "u1"),
         ("gq", "u1"),
-        ("is_new", "?"),
+        ("is_new", "?"),  # whether the CpG is de novo: the reference lacks it
         ("is_intact", "?"),  # whether some chromosome has both bases
-        ("copies", "u1"),  # the chromosomes that have its CpG; a haploid's counts twice
-        ("is_placed", "?"),  # counted on the haplotypes of a cluster, and not in the pileup
-        ("by_segments", "?"),  # the same, unless a variant destroys it or blurs it
+        ("copies", "u1"),  # how many chromosomes have its CpG; a haploid's one counts twice
+        ("is_placed", "?"),  # whether the called haplotypes of a cluster, and not the pileup, decided its CpG
+        ("by_segments", "?"),  # whether its counts came from segments too; not if a variant destroys or blurs it
     ],
     align=True,
 )
@@ -39,9 +43,9 @@ class Methylation(NamedTuple):
     """A window's `CYTOSINE` rows, in order of position. Two share a position where one base belongs to two CpGs."""
 
     cytosines: np.ndarray
-    """Those at its own positions."""
+    """The rows at the window's own positions."""
     pairs: np.ndarray
-    """Those of Cs at its positions, and of Gs one base further on."""
+    """The rows of the CpGs that start in the window: Cs at its own positions, and Gs one base further on."""
 
 
 def call_cpgs(
@@ -49,14 +53,15 @@ def call_cpgs(
 ) -> np.ndarray:
     """Return `CYTOSINE` rows for the C and the G of each reference CpG, and of each de-novo CpG that the sample has.
 
-    `cpgs` are `CPG_COUNTS` rows. A base with none of the `calls` of SNVs takes its GQ from their `confidence`.
+    `cpgs` are `CPG_COUNTS` rows, and `calls` are the `CALL` rows of SNVs. A base that has no call takes its GQ from
+    `confidence`, the reference confidence in shape (CpGs, 2).
     """
     rows = np.empty(2 * len(cpgs), CYTOSINE)
     return rows[: _call_cpgs(cpgs, confidence, calls, alleles, haploid, readout, rows)]
 
 
 def merge_strands(rows: np.ndarray) -> np.ndarray:
-    """A row for each CpG, at its C, with the counts of both strands added."""
+    """Return one `CYTOSINE` row for each CpG, at its C, with the counts of both strands added."""
     starts = np.flatnonzero(np.diff(rows["position"] - rows["strand"], prepend=-2))  # each CpG's first row
     merged = rows.take(starts)
     merged["position"] -= merged["strand"]
@@ -67,15 +72,16 @@ def merge_strands(rows: np.ndarray) -> np.ndarray:
 
 
 def has_beta(rows: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows that have any fragment counted, and so have a β."""
     return (rows["mod"] > 0) | (rows["unmod"] > 0)
 
 
 @shared
 def set_methylation(row: np.void, unconverted: int, converted: int, readout: Readout) -> None:
-    """Fill a `CYTOSINE`'s counts, less the fragments of the wrong strand.
+    """Fill a `CYTOSINE` row's `mod` and `unmod`, less the expected fragments of the wrong strand.
 
-    Those count only as unconverted, since where they are converted it is at the CpG's other base, and then they do
-    not count at all.
+    Those are taken off the unconverted count alone. Where such a fragment is converted, it is at the CpG's other base,
+    and then it was not counted at all.
     """
     if readout.wrong_strand and converted:
         unconverted -= dithered(unconverted * readout.wrong_strand, row["position"])
@@ -92,6 +98,7 @@ def _call_cpgs(
     readout: Readout,
     rows: np.ndarray,
 ) -> int:
+    """Fill `rows` from the front, two for each CpG that is kept, and return how many it filled."""
     count = site = 0
     for index in range(len(cpgs)):
         cpg, pair = cpgs[index], rows[count : count + 2]
@@ -128,7 +135,7 @@ def _copies(row: np.void, base: int) -> int:
 
 @shared
 def _is_intact(cpg: np.void, pair: np.ndarray, is_new: bool) -> bool:
-    """Whether one chromosome has both the C and the G. Where both are heterozygous, the fragments must tell."""
+    """Return whether one chromosome has both the C and the G. Where both are heterozygous, the fragments decide."""
     c_copies, g_copies = _copies(pair[OT], unconverted_base(OT)), _copies(pair[OB], unconverted_base(OB))
     if is_new and (_is_belied(cpg, pair, OT) or _is_belied(cpg, pair, OB)):
         return False
@@ -148,9 +155,10 @@ def _is_intact(cpg: np.void, pair: np.ndarray, is_new: bool) -> bool:
 
 @shared
 def _is_belied(cpg: np.void, pair: np.ndarray, side: int) -> bool:
-    """Whether the fragments with the CpG's other base show a true T at this one, which the genotype lacks.
+    """Return whether the fragments disprove a de-novo CpG, by showing a true T at one side that the genotype lacks.
 
-    Next to none then shows the CpG unconverted, and both strands show the T about as often.
+    Only fragments with the CpG's other base count. If the T is true, almost none of them shows the CpG unconverted, and
+    both strands show the T about equally often. On the G's side, read A for T.
     """
     against, unconverted = cpg["paired_snp"][side], cpg["paired_unconverted"][OT] + cpg["paired_unconverted"][OB]
     if _copies(pair[side], converted_base(side)) or against <= 4 * unconverted:
@@ -160,7 +168,10 @@ def _is_belied(cpg: np.void, pair: np.ndarray, side: int) -> bool:
 
 @shared
 def is_blurred(row: np.void, partner: np.void) -> bool:
-    """Whether one chromosome has a T for a CpG's cytosine, and nothing at its other base tells the two apart."""
+    """Return whether one chromosome has a T for a CpG's cytosine, and nothing at its other base tells the two apart.
+
+    `row` and `partner` are the `CYTOSINE` rows of the cytosine and of the other base. On the G's side, read A for T.
+    """
     side = wide(row["strand"])
     return _copies(row, converted_base(side)) > 0 and _copies(partner, unconverted_base(1 - side)) == 2
 

@@ -1,7 +1,8 @@
 """Count the CpGs beside each called indel, or pair of SNVs, on the sample's own haplotypes.
 
-A CpG's rows lie at its two bases. An inserted C takes the place of the insertion's anchor, and an inserted G that of
-the base after it. A CpG that is the reference's in some spelling of the indel stays the reference's.
+A CpG's rows lie at the reference positions of its two bases. An inserted C takes the position of the insertion's
+anchor, and an inserted G that of the base after the insertion. A CpG that is the reference's in some equivalent
+alignment of the indel stays the reference's.
 """
 
 from typing import NamedTuple
@@ -27,29 +28,31 @@ from tapwood.runtime.search import count_below, touches
 
 _PLACED = np.dtype(
     [
-        ("places", "i4", (2,)),  # of its C and its G, in the cluster's `reference`
-        ("haplotypes", "i4"),  # a bit for each of the two that has it
-        ("unconverted", "i4", (2,)),
+        ("places", "i4", (2,)),  # the indexes of its C and its G in the cluster's `reference`
+        ("haplotypes", "i4"),  # a bit for each of the two called haplotypes that has it
+        ("unconverted", "i4", (2,)),  # fragments, by strand
         ("converted", "i4", (2,)),
         ("is_listed", "?"),  # whether the pileup gave it rows
     ]
 )
+"""A CpG of a cluster's called haplotypes, placed on the reference, with its counts."""
 _SHOWN = np.dtype([("number", "i4"), ("at", "i4"), ("is_converted", "?")])
-"""A CpG of a segment: its row among the placed ones, and where its cytosine lies in the segment."""
+"""A CpG that a segment shows: its row among the placed CpGs, and where its cytosine lies in the segment."""
 SIGHTING = np.dtype(
     [
-        ("key", "i8"),
-        ("position", "i4"),  # of the CpG's C
-        ("row_position", "i4"),  # of its row on the fragment's strand
-        ("offset", "i4"),  # of the cytosine in the read
+        ("key", "i8"),  # the fragment's, from `fragment_key`
+        ("position", "i4"),  # the position of the CpG's C
+        ("row_position", "i4"),  # the position of the CpG's row for the fragment's strand
+        ("offset", "i4"),  # the index of the cytosine in the read
         ("strand", "u1"),
         ("is_read2", "?"),
         ("is_converted", "?"),
     ],
     align=True,
 )
-"""One fragment's part in the counts of a CpG."""
+"""One fragment's contribution to the counts of one realigned CpG."""
 LONGEST_HAPLOTYPE = 2 * CLUSTER["reference"].shape[0]
+"""A bound on the number of bases in a haplotype, for sizing scratch space."""
 
 
 class CalledHaplotypes(NamedTuple):
@@ -65,6 +68,8 @@ class CalledHaplotypes(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    """Working space for one cluster at a time: its two called haplotypes, their CpGs, and those of one segment."""
+
     haplotypes: np.ndarray
     lengths: np.ndarray
     numbers: np.ndarray
@@ -81,8 +86,12 @@ class _Rows(NamedTuple):
 
 
 def place_cpgs(called: CalledHaplotypes, cytosines: np.ndarray, cpgs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pileup's rows and raw counts, mended and added to. The rows stay in order of position, a G before a C."""
-    count = room = int(np.count_nonzero(called.pairs))  # a first guess, which is nearly always enough
+    """Return the pileup's `CYTOSINE` and `CPG_COUNTS` rows, corrected and added to from the called haplotypes.
+
+    The cytosines stay in order of position, with a G before a C at the same position. The given `cytosines` are also
+    changed in place.
+    """
+    count = room = int(np.count_nonzero(called.pairs))  # This first guess is nearly always enough.
     if not room:
         return cytosines, cpgs
     while count >= room:
@@ -98,7 +107,7 @@ def place_cpgs(called: CalledHaplotypes, cytosines: np.ndarray, cpgs: np.ndarray
 
 
 def list_sightings(called: CalledHaplotypes) -> np.ndarray:
-    """The `SIGHTING`s that `place_cpgs` adds up."""
+    """Return a `SIGHTING` row for each converted or unconverted base that `place_cpgs` counts."""
     found = np.empty(len(called.clusters.segments), SIGHTING)
     if (count := _sight_all(called, _new_scratch(), found)) > len(found):
         _sight_all(called, _new_scratch(), found := np.empty(count, SIGHTING))
@@ -117,7 +126,7 @@ def _new_scratch() -> _Scratch:
 
 @kernel
 def _sight_all(called: CalledHaplotypes, scratch: _Scratch, found: np.ndarray) -> int:
-    """Returns how many there are, even if `found` has no room for all."""
+    """Fill `found` with the sightings, and return how many there are, even if it has no room for all."""
     count, starts = 0, called.clusters.starts
     for index in range(len(called.pairs)):
         cluster, pair = called.clusters.rows[index], called.pairs[index]
@@ -144,7 +153,11 @@ def _describe_sighting(cluster: np.void, segment: np.void, cpg: np.void, shown: 
 
 @kernel
 def _place_all(called: CalledHaplotypes, scratch: _Scratch, cytosines: np.ndarray, first_cpg: int, more: _Rows) -> int:
-    """Returns how many CpGs it adds, even if `more` has no room for all and one to spare. It may then be run again."""
+    """Correct `cytosines` in place, put the CpGs that the pileup lacks in `more`, and return how many those are.
+
+    The count is right even if `more` has no room for all of them and one to spare. The kernel may then be run again
+    with more room.
+    """
     count = 0
     for index in range(len(called.pairs)):
         cluster, pair = called.clusters.rows[index], called.pairs[index]
@@ -169,7 +182,7 @@ def _place_all(called: CalledHaplotypes, scratch: _Scratch, cytosines: np.ndarra
 
 @shared
 def _changes_contexts(cluster: np.void, alleles: Alleles, members: int) -> bool:
-    """Whether the called members are more than one SNV, which the pileup tells all about."""
+    """Return whether the called members include an indel or several SNVs. For one SNV, the pileup is enough."""
     found = members & members - 1 != 0
     for member in range(cluster["members"]):
         found |= members >> member & 1 == 1 and alleles.rows[cluster["rows"][member]]["kind"] == INDEL
@@ -178,6 +191,7 @@ def _changes_contexts(cluster: np.void, alleles: Alleles, members: int) -> bool:
 
 @shared
 def _list_cpgs(called: CalledHaplotypes, cluster: np.void, pair: np.ndarray, scratch: _Scratch) -> int:
+    """Build a cluster's two called haplotypes in `scratch`, list their CpGs in its `placed`, and return how many."""
     count = 0
     for copy in range(2):
         haplotype = scratch.haplotypes[copy]
@@ -203,7 +217,10 @@ def _list_cpgs(called: CalledHaplotypes, cluster: np.void, pair: np.ndarray, scr
 
 @shared
 def _places_of(reference: np.ndarray, c: np.void, g: np.void) -> tuple[int, int]:
-    """-1 for a CpG that is inserted whole between the bases of the reference's own, and so has no place."""
+    """Return the indexes in a cluster's `reference` at which a haplotype's CpG has its C and its G.
+
+    Both are -1 for a CpG that is inserted whole between the two bases of a reference CpG, and so has no place.
+    """
     c_place, g_place = wide(c["place"]), wide(g["place"]) + g["is_inserted"]
     if reference[c_place] == C and reference[c_place + 1] == G:
         return (wide(-1), wide(-1)) if c["is_inserted"] and g["is_inserted"] else (c_place, c_place + 1)
@@ -214,6 +231,7 @@ def _places_of(reference: np.ndarray, c: np.void, g: np.void) -> tuple[int, int]
 
 @shared
 def _find(placed: np.ndarray, c_place: int, g_place: int) -> int:
+    """Return the row of the placed CpG with these places, or `len(placed)` if there is none."""
     number = 0
     while number < len(placed) and (placed[number]["places"][OT], placed[number]["places"][OB]) != (c_place, g_place):
         number += 1
@@ -222,7 +240,11 @@ def _find(placed: np.ndarray, c_place: int, g_place: int) -> int:
 
 @shared
 def _read_segment(called: CalledHaplotypes, cluster: np.void, segment: np.void, scratch: _Scratch) -> int:
-    """List the CpGs that it shows, on the haplotype that it fits better. If it fits both, only those that both have."""
+    """List in `scratch.shown` the CpGs that a segment shows, and return how many they are.
+
+    The segment is read on the called haplotype that it fits better. If it fits both about as well, it counts only for
+    the CpGs that both have.
+    """
     bases, pad, strand = called.clusters.bases, wide(cluster["pad"]), wide(segment["strand"])
     one = align(segment, bases, scratch.haplotypes[0][: scratch.lengths[0]], pad, called.scoring)
     other = align(segment, bases, scratch.haplotypes[1][: scratch.lengths[1]], pad, called.scoring)
@@ -247,6 +269,7 @@ def _read_segment(called: CalledHaplotypes, cluster: np.void, segment: np.void, 
 
 @shared
 def _base_at(scratch: _Scratch, copy: int, place: int) -> int:
+    """Return the base of one of the two haplotypes at an index of the cluster's `reference`, or `DELETED`."""
     for base in scratch.haplotypes[copy][: scratch.lengths[copy]]:
         if base["place"] == place:
             return wide(base["base"])
@@ -255,6 +278,7 @@ def _base_at(scratch: _Scratch, copy: int, place: int) -> int:
 
 @shared
 def _set_genotype(scratch: _Scratch, place: int, row: np.void) -> None:
+    """Set a row's genotype from the two haplotypes, with the reference's base first and a deletion last."""
     one, other = _base_at(scratch, 0, place), _base_at(scratch, 1, place)
     is_swapped = one == DELETED or other == row["ref"]
     row["genotype"][0], row["genotype"][1] = (other, one) if is_swapped else (one, other)
@@ -270,7 +294,11 @@ def _set_counts(cpg: np.void, readout: Readout, row: np.void) -> None:
 
 @shared
 def _mend(called: CalledHaplotypes, cluster: np.void, scratch: _Scratch, placed: np.ndarray, pair: np.ndarray) -> None:
-    """Where one chromosome has a T for the C, fragments cannot be told apart, and the pileup's estimate stays."""
+    """Correct the pileup's two `CYTOSINE` rows of one CpG by the called haplotypes.
+
+    If neither haplotype has the CpG, its counts become 0. Where one chromosome has a T for the C, or an A for the G,
+    the fragments cannot be told apart, and the pileup's estimate stays.
+    """
     place = pair[OT]["position"] - cluster["start"] + cluster["pad"]
     number, is_blurred = _find(placed, place, place + 1), False
     for side in (OT, OB):
@@ -293,6 +321,7 @@ def _mend(called: CalledHaplotypes, cluster: np.void, scratch: _Scratch, placed:
 def _add(
     called: CalledHaplotypes, cluster: np.void, scratch: _Scratch, cpg: np.void, first_cpg: int, count: int, more: _Rows
 ) -> bool:
+    """Write a placed CpG that the pileup lacks to slot `count` of `more`, and return whether it touches a target."""
     origin, places, raw = cluster["start"] - cluster["pad"], cpg["places"], more.cpgs[count]
     is_new = cluster["reference"][places[OT]] != C or cluster["reference"][places[OT] + 1] != G
     raw["position"], is_wanted = origin + places[OT], False

@@ -19,11 +19,12 @@ class Records(NamedTuple):
     """Rows at a window's own positions, in order, and the tables that they refer to."""
 
     calls: np.ndarray
-    """`CALL` rows, an SNV's before an indel's. One that lists no ALT is written only as part of a CpG."""
+    """The `CALL` rows, an SNV's before an indel's. One that lists no ALT is written only as part of a CpG."""
     alleles: Alleles
     cytosines: np.ndarray
+    """The `CYTOSINE` rows of the CpGs."""
     cpgs: np.ndarray
-    """The raw counts behind `cytosines`."""
+    """The `CPG_COUNTS` rows that hold the raw counts behind `cytosines`."""
     pairs: np.ndarray
     """For each cluster, the two haplotypes that it is called with, as bits for their members."""
 
@@ -41,6 +42,7 @@ def choose_reported(
 
 
 def _with_indels(snvs: np.ndarray, indels: np.ndarray) -> np.ndarray:
+    """Return the calls of SNVs and of indels merged in order of position, with an SNV before an indel."""
     indels = indels.take(np.argsort(indels["position"], kind="stable"))
     return inserted(snvs, np.searchsorted(snvs["position"], indels["position"], side="right"), indels)
 
@@ -53,6 +55,10 @@ def _owned(window: Window, positions: np.ndarray) -> slice:
 def _mark_reported(
     calls: np.ndarray, cytosines: np.ndarray, targets: np.ndarray, variants_only: bool, cpgs_only: bool
 ) -> None:
+    """Set each call's `in_target` and `reported`.
+
+    An SNV in a reported CpG may be written though outside the targets.
+    """
     at = 0
     for call in calls:
         position = call["position"]
