@@ -1,10 +1,12 @@
-"""Find the regions in which a phase set's haplotypes differ in methylation.
+"""Find allele-specific methylation (ASM): the regions in which a phase set's haplotypes differ in methylation.
 
-Each set is scanned with stretches of a few lengths. In one of them each fragment gets a single score, so its CpGs may
-be as alike as they please. If the haplotypes do not differ, any way to share the scores between them is as likely.
+Each phase set is scanned with overlapping stretches of a few lengths. Within a stretch each fragment gets a single
+score, so the test stays valid however strongly a fragment's CpGs are correlated. If the haplotypes do not differ, every
+way to share the scores between them is equally likely, which gives a permutation test.
 
 That test finds any difference, however slight, and also one at a few CpGs that are far outnumbered by the stretch's
-others. So a stretch can be a region only if the two βs that would be reported lie apart, as the scores do.
+others. So a stretch can become a region only if the two βs that would be reported lie apart, in the same direction as
+the scores.
 """
 
 import math
@@ -28,30 +30,47 @@ REGION = np.dtype(
         ("phase_set", "i4"),
         ("cpgs", "i4"),
         ("fragments", "i4", (2,)),
-        ("counts", "i4", (2, 2)),  # of their marks: by haplotype, then unmethylated and methylated
+        ("counts", "i4", (2, 2)),  # CpG calls, by haplotype and then unmethylated and methylated
         ("p", "f8"),
         ("weight", "i8"),
     ]
 )
+"""A candidate region, from the C of its first CpG to just past the G of its last.
+
+`cpgs` counts the CpGs that were compared, and `fragments` each haplotype's fragments. `p` is the permutation test's
+p-value, and `weight` is that test's weight in `q_values`.
+"""
 _STRETCH = np.dtype([("first", "i4"), ("end", "i4"), ("z", "f8"), ("weight", "i8")])
-"""Some of a set's CpGs, their `_separation`, and their test's weight."""
+"""One test: the range of the set's compared CpGs that it covers, their `_separation`, and the test's weight."""
 _SCORED = np.dtype([("key", "i8"), ("score", "f8"), ("haplotype", "i8")])
+"""One fragment's score in a stretch, with the fragment's key and its haplotype as 0 or 1."""
 
 LENGTHS = (2000, 1000, 500)
-"""Stretches of each length start at every multiple of half of it."""
-FEWEST_CPGS, FEWEST_FRAGMENTS = 2, 4
-"""The latter on each haplotype."""
+"""The lengths of the stretches, in bases. Those of each length start at every multiple of half of it."""
+FEWEST_CPGS = 2
+"""A stretch is tested only if it has at least this many CpGs to compare."""
+FEWEST_FRAGMENTS = 4
+"""A stretch is tested only if each haplotype has at least this many fragments in it."""
 _LEAST_MINORITY = 0.1
-"""Of the marks, for either state. With less, the haplotypes cannot differ much, and a test would only cost power."""
+"""The rarer state, methylated or unmethylated, must have this share of a stretch's CpG calls.
+
+With less, the haplotypes cannot differ much, and a test would only cost power.
+"""
 _LEAST_DIFFERENCE = 0.2
-"""Between a region's βs. A stretch with no more counts as a test with a p of 1, so the q of others stays valid."""
-_LEAST_Z = 1.8  # a stretch under this has a p near 0.05 or over it, and counts as a test with a p of 1
-_UNIT = 1 << 12  # scores are whole numbers, so that their sums do not depend on the fragments' order
-_LIKENESS = 0.5  # how far a fragment's CpGs are taken to repeat each other; it sets the power, not the validity
+"""A region's two βs must differ by more than this.
+
+A stretch whose βs do not still counts as a test with a p of 1, so the q of others stays valid.
+"""
+_LEAST_Z = 1.8
+"""A stretch with a z-score under this has a p near 0.05 or over it, and counts as a test with a p of 1."""
+_UNIT = 1 << 12
+"""Scores and weights are scaled by this and rounded, so that their sums do not depend on the fragments' order."""
+_LIKENESS = 0.5
+"""The correlation that is assumed between one fragment's CpGs. It sets the test's power, not its validity."""
 
 
 class Scan(NamedTuple):
-    """The `REGION`s of the phase sets that start in a window, with how many tests it took, and their summed weight."""
+    """A scan holds the `REGION`s of the phase sets that start in a window, and its tests' number and summed weight."""
 
     regions: np.ndarray
     tests: int
@@ -59,21 +78,24 @@ class Scan(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    """These arrays are the working space of the scan. Each phase set reuses them."""
+
     counts: np.ndarray
-    """Of one set's marks: by CpG, haplotype and state."""
+    """The set's CpG calls are counted here, in shape (row of `Fragments.cpgs`, haplotype, state)."""
     cpgs: np.ndarray
-    """The rows of those that it compares."""
+    """This lists the rows of the CpGs at which the set's haplotypes are compared."""
     levels: np.ndarray
-    """By row, the β of both haplotypes together, or -1 for one that is not compared."""
+    """For each CpG's row, this holds the β of both haplotypes together, or -1 if the CpG is not compared."""
     stretches: np.ndarray
     scored: np.ndarray
     reaches: np.ndarray
-    """For each of its members, the farthest end among it and those before it."""
+    """For each of the set's fragments, this holds the farthest end among it and those before it."""
     scores: np.ndarray
     table: np.ndarray
 
 
 def scan_sets(window: Window, fragments: Fragments, sets: Sets) -> Scan:
+    """Scan the phase sets that start in a window, and return their candidate regions, each with its p-value."""
     cpgs, most = len(fragments.cpgs), int(np.diff(sets.starts).max(initial=0))
     scratch = _Scratch(
         np.zeros((cpgs, 2, 2), np.int32),
@@ -91,10 +113,11 @@ def scan_sets(window: Window, fragments: Fragments, sets: Sets) -> Scan:
 
 
 def q_values(p: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """As Benjamini and Hochberg's with weights, but regions are ranked, not tests. None is under its p.
+    """Return each region's q-value by weighted Benjamini-Hochberg (Genovese et al. 2006). No q is under its p.
 
-    `shares` are the regions' own of all tests' weight, so chance gives at most x regions whose p / share is x or less.
-    One true region passes many overlapping tests, and ranking those would let false regions through.
+    `shares` gives each region's share of the summed weight of all tests, so chance is expected to give at most x
+    regions whose p / share is x or less. Unlike in that method, regions are ranked, and not tests: one true region
+    passes many overlapping tests, and ranking those would let false regions through.
     """
     by_chance = p / shares
     order, q = np.argsort(by_chance, kind="stable"), np.empty(len(p))
@@ -106,6 +129,10 @@ def q_values(p: np.ndarray, shares: np.ndarray) -> np.ndarray:
 def _scan(
     fragments: Fragments, sets: Sets, start: int, end: int, scratch: _Scratch, regions: np.ndarray
 ) -> tuple[int, int, int]:
+    """Fill `regions` from the sets that start in a range.
+
+    Return the counts of regions and tests, and the tests' weight.
+    """
     count = tests = weight = 0
     for number in range(len(sets.starts) - 1):
         members = sets.members[sets.starts[number] : sets.starts[number + 1]]
@@ -131,13 +158,17 @@ def _scan(
 
 @shared
 def _forget(scratch: _Scratch, cpg: int) -> None:
+    """Clear a CpG's counts, and note that it is not compared."""
     counts, scratch.levels[cpg] = scratch.counts[cpg], -1
     counts[0, 0] = counts[0, 1] = counts[1, 0] = counts[1, 1] = 0
 
 
 @shared
 def _compare_cpgs(fragments: Fragments, members: np.ndarray, phase_set: int, scratch: _Scratch) -> int:
-    """List the CpGs that both haplotypes have, and that two of the set's fragments show within its reach."""
+    """Count a set's CpG calls, list the CpGs to compare in `scratch.cpgs`, and return how many those are.
+
+    A CpG is compared if it `is_comparable`, has two or more calls, and lies within `REACH` of the phase set.
+    """
     sites = fragments.heterozygotes
     site = count_below(sites["position"], phase_set - 1)
     while sites[site]["phase_set"] != phase_set:
@@ -163,7 +194,11 @@ def _compare_cpgs(fragments: Fragments, members: np.ndarray, phase_set: int, scr
 
 @shared
 def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch: _Scratch) -> int:
-    """Stretches that hold the same CpGs are one test. Longer ones are fewer, and weigh that much more."""
+    """Fill `scratch.stretches` with a set's stretches that can be tested, and return how many there are.
+
+    Stretches that hold the same CpGs are one test. Longer stretches are fewer, so a test's weight grows in proportion
+    to its length.
+    """
     count = 0
     for length in LENGTHS:
         first = end = 0
@@ -189,7 +224,10 @@ def _test_stretches(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray,
 
 @shared
 def _mixture(cpgs: np.ndarray, counts: np.ndarray) -> int:
-    """Highest where half of the marks are methylated. It may weigh a test, since it is blind to their haplotypes."""
+    """Return a weight from 0 to `_UNIT`, which is highest where half of the CpGs' calls are methylated.
+
+    It is valid as a test's weight, since it does not depend on which haplotype each call belongs to.
+    """
     unmethylated = methylated = 0
     for cpg in cpgs:
         unmethylated += counts[cpg, 0, 0] + counts[cpg, 1, 0]
@@ -200,7 +238,7 @@ def _mixture(cpgs: np.ndarray, counts: np.ndarray) -> int:
 
 @shared
 def _difference(cpgs: np.ndarray, counts: np.ndarray) -> float:
-    """The second haplotype's β less the first's, each pooled over the CpGs. It is 0 if either has no mark there."""
+    """Return the second haplotype's β less the first's, each pooled over the CpGs, or 0 if either has no call there."""
     methylated_1 = methylated_2 = marks_1 = marks_2 = 0
     for cpg in cpgs:
         methylated_1, marks_1 = methylated_1 + counts[cpg, 0, 1], marks_1 + counts[cpg, 0, 0] + counts[cpg, 0, 1]
@@ -210,7 +248,11 @@ def _difference(cpgs: np.ndarray, counts: np.ndarray) -> float:
 
 @shared
 def _score(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch: _Scratch) -> int:
-    """Say of each fragment that shows any of the CpGs how far it lies above their levels. Returns how many do."""
+    """Fill `scratch.scored` with a score for each fragment that has a call at any of the CpGs, and return their number.
+
+    A score is the sum of the fragment's states (1 if methylated) less those CpGs' pooled βs. It is divided by the
+    design effect, 1 + `_LIKENESS` * (calls - 1), since the calls of one fragment are correlated.
+    """
     count, first, last = 0, cpgs[0], cpgs[len(cpgs) - 1]
     start, end = fragments.cpgs[first]["position"], fragments.cpgs[last]["position"]
     for member in members[count_below(scratch.reaches[: len(members)], start + 1) :]:
@@ -230,9 +272,10 @@ def _score(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch:
 
 @shared
 def _separation(scored: np.ndarray, difference: float) -> float:
-    """How many standard deviations lie between the haplotypes' scores, given the `_difference` of their βs.
+    """Return the z-score of the difference between the haplotypes' scores, without its sign.
 
-    It is 0 if the βs are too close or differ the other way, and -1 if a haplotype has too few fragments for a test.
+    `difference` is the `_difference` of their βs. The result is 0 if the βs are too close or differ the other way, and
+    -1 if a haplotype has too few fragments for a test.
     """
     size = total = own = squares = 0.0
     for entry in scored:
@@ -249,7 +292,10 @@ def _separation(scored: np.ndarray, difference: float) -> float:
 
 @shared
 def _take_best(stretches: np.ndarray) -> int:
-    """The stretch that separates the haplotypes most, if any is worth a test. All that overlap it are struck out."""
+    """Return the index of the stretch with the highest z-score, or -1 if none reaches `_LEAST_Z`.
+
+    Stretches that overlap it have their z-scores set to 0, so that later calls pass them over.
+    """
     best = -1
     for index in range(len(stretches)):
         if stretches[index]["z"] >= _LEAST_Z and (best < 0 or stretches[index]["z"] > stretches[best]["z"]):
@@ -262,6 +308,7 @@ def _take_best(stretches: np.ndarray) -> int:
 
 @shared
 def _describe(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch: _Scratch, region: np.void) -> None:
+    """Fill in a `REGION`'s place, counts and p-value from its CpGs."""
     region["start"], region["cpgs"] = fragments.cpgs[cpgs[0]]["position"], len(cpgs)
     region["end"] = fragments.cpgs[cpgs[len(cpgs) - 1]]["position"] + 2
     scored = scratch.scored[: _score(fragments, members, cpgs, scratch)]
@@ -277,7 +324,10 @@ def _describe(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scrat
 
 @shared
 def _thin(scored: np.ndarray) -> int:
-    """Move up to `MOST_SCORES` to the front: those with the lowest keys, which are as good as random."""
+    """Move up to `MOST_SCORES` fragments to the front, and return how many.
+
+    They are those with the lowest keys, which are as good as a random sample.
+    """
     for place in range(MOST_SCORES if len(scored) > MOST_SCORES else 0):
         lowest = place
         for index in range(place + 1, len(scored)):
@@ -291,7 +341,10 @@ def _thin(scored: np.ndarray) -> int:
 
 @shared
 def _exact_p(scored: np.ndarray, scratch: _Scratch) -> float:
-    """The scores are rounded to a few levels, without regard to their haplotypes."""
+    """Return the p-value of the permutation test on the fragments' scores.
+
+    The scores are first rounded to whole numbers from 0 to `TOP_SCORE`, without regard to their haplotypes.
+    """
     low = high = scored[0]["score"]
     second = 0
     for entry in scored:

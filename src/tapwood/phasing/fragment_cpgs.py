@@ -1,4 +1,4 @@
-"""The CpGs at which a window's fragments count, by the genotypes that the CpG BED has."""
+"""List the CpGs at which a window's fragments get CpG calls, by the same genotypes as the CpG BED uses."""
 
 from typing import NamedTuple
 
@@ -12,34 +12,49 @@ from tapwood.runtime.search import count_below
 
 CPG = np.dtype(
     [
-        ("position", "i4"),  # of its C
-        ("uses", "u1", (2,)),  # by strand, what its epireads are good for
-        ("is_listed", "?"),  # whether it is the window's own, and the sample has it
-        ("is_new", "?"),
-        ("is_single", "?"),  # whether one haplotype lacks it
-        ("is_comparable", "?"),  # whether both have it, and no fragments hint at a variant that was not called
+        ("position", "i4"),  # This is the position of its C.
+        ("uses", "u1", (2,)),  # For each strand, this is UNUSED, PLAIN or BLURRED.
+        ("is_listed", "?"),  # It is the window's own, and the sample has it.
+        ("is_new", "?"),  # A called allele creates it.
+        ("is_single", "?"),  # Only one haplotype has it.
+        ("is_comparable", "?"),  # Both haplotypes have it, and the fragments do not hint at an uncalled variant.
     ],
     align=True,
 )
+"""A row says what the genotypes make of one CpG, and so how the fragments' states there may be used."""
 UNUSED, PLAIN, BLURRED = range(3)
-"""A blurred strand reads the same from a methylated C as from the other haplotype's T."""
+"""The states in one strand's epireads are either not used, or used as they are, or blurred.
 
-_FEWEST_HINTS, _HINT_SHARE = 2, 0.15
+On a blurred strand a converted C reads the same as the other haplotype's T, so a state is used only if its fragment is
+known to come from the haplotype with the C.
+"""
+
+_FEWEST_HINTS = 2
+"""An uncalled variant is suspected at a base of a CpG only if at least this many fragments show one."""
+_HINT_SHARE = 0.15
+"""Those fragments must also be at least this share of the base's `snp` and `no_snp` counts together."""
 
 
 class FragmentCpgs(NamedTuple):
+    """This holds a window's CpGs, as the fragments need them."""
+
     rows: np.ndarray
-    """A `CPG` for each of the window's `CPG_COUNTS`: those that the epireads index, then any that indels make."""
-    traced: int
-    """How many the former are."""
+    """There is a `CPG` for each of the window's `CPG_COUNTS`: those that the epireads index, then any that indels make.
+    """
+    indexed: int
+    """The epireads index this many of the rows."""
     sightings: np.ndarray
-    """What stands in for the epireads beside indels."""
+    """Each `SIGHTING` is one fragment's state at a CpG, found by realignment.
+
+    They replace the epireads beside indels.
+    """
 
 
-def list_cpgs(methylation: Methylation, counts: np.ndarray, traced: int, sample: CalledHaplotypes) -> FragmentCpgs:
+def list_cpgs(methylation: Methylation, counts: np.ndarray, indexed: int, sample: CalledHaplotypes) -> FragmentCpgs:
+    """Describe a window's CpGs. `counts` are its `CPG_COUNTS`, of which the epireads index the first `indexed`."""
     rows, sightings = np.zeros(len(counts), CPG), list_sightings(sample)
     _describe(methylation.pairs, counts, rows)
-    return FragmentCpgs(rows, traced, sightings[: _keep_counted(methylation.pairs, counts, sightings)])
+    return FragmentCpgs(rows, indexed, sightings[: _keep_counted(methylation.pairs, counts, sightings)])
 
 
 @kernel
@@ -62,12 +77,14 @@ def _describe(cytosines: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> No
 
 @shared
 def _is_doubted(raw: np.void, side: int) -> bool:
+    """Return whether enough fragments show a variant at one base of a CpG to suspect that the sample has one."""
     hints = raw["snp"][side]
     return bool(hints >= _FEWEST_HINTS and hints >= _HINT_SHARE * (hints + raw["no_snp"][side]))
 
 
 @kernel
 def _keep_counted(cytosines: np.ndarray, counts: np.ndarray, sightings: np.ndarray) -> int:
+    """Move the sightings at cytosines that were counted by realignment to the front, and return their number."""
     kept = 0
     for index in range(len(sightings)):
         seen = sightings[index]

@@ -1,4 +1,9 @@
-"""Put fragments together from their epireads, each with its CpGs' states and its haplotype."""
+"""Put fragments together from their epireads, each with its CpG calls and its haplotype.
+
+A CpG call is one fragment's state at one CpG, methylated or not. The code packs it into an integer, called a *mark*.
+Beside indels the state comes from realignment, as a *sighting*, and not from an epiread. Mates find each other by a key
+that is made from their name, and distinct fragments that share a key are *namesakes*.
+"""
 
 from typing import NamedTuple
 
@@ -20,72 +25,86 @@ from tapwood.runtime.search import count_below
 FRAGMENT = np.dtype(
     [
         ("key", "i8"),
-        ("first", "i8"),  # where its marks start
-        ("name", "i8"),  # and its name
-        ("count", "i4"),  # of its marks
-        ("start", "i4"),  # of the reads that were used
+        ("first", "i8"),  # Its marks start at this index of `Fragments.marks`.
+        ("name", "i8"),  # Its name starts at this index of `Fragments.names`.
+        ("count", "i4"),  # It has this many marks.
+        ("start", "i4"),  # The start and end are those of the reads that were used.
         ("end", "i4"),
         ("insert", "i4"),
-        ("namesake", "i4"),  # the row before it that has its key, or -1
-        ("phase_set", "i4"),  # or 0
-        ("weight", "i2"),  # of its tag
-        ("haplotype", "u1"),  # 1, 2, or 0 for none
+        ("namesake", "i4"),  # This is the previous row with the same key, or -1.
+        ("phase_set", "i4"),  # This is 0 if it has no haplotype.
+        ("weight", "i2"),  # This is the evidence for its haplotype, in phreds.
+        ("haplotype", "u1"),  # This is 1 or 2, or 0 for none.
         ("strand", "u1"),
-        ("reads", "u1"),  # as in an epiread's flags
+        ("reads", "u1"),  # This holds HAS_READ1 and HAS_READ2, as an epiread's flags do.
         ("mapq", "u1"),
         ("name_size", "u1"),
     ],
     align=True,
 )
 
-# A mark is one fragment's state at one CpG, in 63 bits. It sorts by its CpG.
+# These are the fields of a mark, which fits in 63 bits. The CpG's row comes highest, so marks sort by their CpGs.
 IS_METHYLATED = Field(0, 1)
-IN_SEGMENT, IN_READ2, OFFSET = Field(1, 1), Field(2, 1), Field(3, (1 << 24) - 1)  # beside an indel, which base it is
+"""This is 1 if the fragment is methylated at the CpG."""
+IN_SEGMENT = Field(1, 1)
+"""This is 1 if the call comes from realignment beside an indel. Only then are the next two fields set."""
+IN_READ2 = Field(2, 1)
+"""This is 1 if the cytosine is in read 2."""
+OFFSET = Field(3, (1 << 24) - 1)
+"""This is the cytosine's offset in that read."""
 CPG_ROW = Field(27, (1 << 32) - 1)
+"""This is the CpG's row in `Fragments.cpgs`."""
 
 MOST_NAMESAKES = 16
+"""The run stops with an error if more fragments than this share a key in and around one window."""
 
 
 class Fragments(NamedTuple):
-    """A window's fragments, and those around it, in no exact order. Only those near the window are sure to be whole."""
+    """This holds a window's fragments and those around it, as `FRAGMENT` rows in no exact order.
+
+    Only the fragments near the window are sure to be whole.
+    """
 
     rows: np.ndarray
     marks: np.ndarray
-    """Each fragment's are in order."""
+    """This holds the fragments' CpG calls. Those of one fragment lie together, in order of position."""
     names: np.ndarray
     cpgs: np.ndarray
-    """The `CPG` rows that marks point to, in order."""
+    """These are the `CPG` rows that marks point to, in order of position."""
     heterozygotes: np.ndarray
     table: np.ndarray
-    """A hash table of the last row that has each key."""
+    """This hash table gives the last row that has each key. An empty slot holds -1."""
     start: int
     end: int
-    """The window owns the fragments that start in this range. With those of the others, it tiles the contig."""
+    """The window owns the fragments that start from `start` up to `end`. The windows' ranges tile the contig."""
 
 
 class _Batch(NamedTuple):
-    """Epireads, with their window's CpGs and the place of each among all."""
+    """A batch holds one pileup's epireads, with the CpGs that they index.
+
+    `places` gives each of those CpGs' rows in `Fragments.cpgs`, and `after` is where the previous window ends.
+    """
 
     epireads: Epireads
     cpgs: np.ndarray
     places: np.ndarray
     after: int
     owners: np.ndarray
-    """The fragment of each epiread, or -1."""
+    """This gives the row of each epiread's fragment, or -1 if the epiread is not used."""
 
 
 def join_fragments(around: Neighbourhood, polarity: bool) -> Fragments:
-    """Return the fragments in and around a window. `polarity` is the library's chemistry's."""
+    """Return the fragments in and around a window. `polarity` is that of the library's chemistry."""
     cpgs = joined([chosen(part.cpgs.rows, part.cpgs.rows["is_listed"]) for part in around.parts])
     cpgs = cpgs.take(np.unique(cpgs["position"], return_index=True)[1])
     positions, batches = np.ascontiguousarray(cpgs["position"]), []
     for part in around.parts:
-        traced = part.cpgs.rows[: part.cpgs.traced]
-        places = np.searchsorted(positions, traced["position"])
+        indexed = part.cpgs.rows[: part.cpgs.indexed]
+        places = np.searchsorted(positions, indexed["position"])
         for epireads in part.epireads:
             rows = epireads.rows[slice(*_between(epireads.rows["start"], around.start - epireads.longest, around.end))]
             batches.append(
-                _Batch(epireads._replace(rows=rows), traced, places, part.after, np.empty(len(rows), np.int32))
+                _Batch(epireads._replace(rows=rows), indexed, places, part.after, np.empty(len(rows), np.int32))
             )
 
     most, count = sum(len(batch.owners) for batch in batches), 0
@@ -123,23 +142,25 @@ def _too_many_namesakes(window: Window) -> TapwoodError:
 
 @shared
 def marks_of(row: np.void) -> slice:
+    """Return the slice of `Fragments.marks` that holds a fragment's CpG calls."""
     return slice(row["first"], row["first"] + row["count"])
 
 
 @shared
 def position_of(fragments: Fragments, mark: int) -> int:
-    """That of its CpG's C."""
+    """Return the position of the C of a mark's CpG."""
     return wide(fragments.cpgs[unpack(mark, CPG_ROW)]["position"])
 
 
 @shared
 def last_with_key(rows: np.ndarray, table: np.ndarray, key: int) -> int:
-    """A row, from which `namesake` leads to the others; or -1."""
+    """Return the last row that has a key, or -1 if none has. Its `namesake` leads to the others."""
     return wide(table[_slot(rows, table, key)])
 
 
 @shared
 def _slot(rows: np.ndarray, table: np.ndarray, key: int) -> int:
+    """Return the slot of the hash table that holds a key, or else the empty slot where it would go."""
     slot = key >> 20 & len(table) - 1
     while table[slot] >= 0 and rows[table[slot]]["key"] != key:
         slot = slot + 1 & len(table) - 1
@@ -148,7 +169,7 @@ def _slot(rows: np.ndarray, table: np.ndarray, key: int) -> int:
 
 @shared
 def _is_near(row: np.void, position: int) -> bool:
-    """Realignment also uses a read's clipped bases."""
+    """Return whether a position lies within `HALO` of a fragment, since realignment also uses clipped bases."""
     return bool(row["start"] - HALO <= position < row["end"] + HALO)
 
 
@@ -159,7 +180,10 @@ def _between(positions: np.ndarray, start: int, end: int) -> tuple[int, int]:
 
 @shared
 def _belongs_to(epiread: np.void, after: int, row: np.void) -> bool:
-    """It is a span that the window before has traced too, or it is the fragment's other read."""
+    """Return whether an epiread is part of a fragment that has its key.
+
+    It is if it repeats a span that the previous window listed too, or if it is the other mate and lies within `REACH`.
+    """
     if epiread["flags"] & row["reads"]:
         return bool(epiread["start"] < after and epiread["start"] < row["end"] and row["start"] < epiread["end"])
     return bool(max(epiread["end"], row["end"]) - min(epiread["start"], row["start"]) <= REACH)
@@ -167,6 +191,7 @@ def _belongs_to(epiread: np.void, after: int, row: np.void) -> bool:
 
 @shared
 def _state_count(batch: _Batch, epiread: np.void) -> int:
+    """Return how many CpGs lie wholly within an epiread, which has a state for each."""
     end = wide(epiread["first_cpg"])
     while end < len(batch.cpgs) and batch.cpgs[end]["position"] + 1 < epiread["end"]:
         end += 1
@@ -175,7 +200,10 @@ def _state_count(batch: _Batch, epiread: np.void) -> int:
 
 @kernel
 def _pair(batch: _Batch, rows: np.ndarray, count: int, table: np.ndarray) -> int:
-    """Add the epireads to the first `count` fragments, or after them. Returns their new number, or -1 for a refusal."""
+    """Add each epiread to its fragment among the first `count` rows, or start a new fragment after them.
+
+    Return the new number of fragments, or -1 if too many share a key.
+    """
     for index in range(len(batch.owners)):
         epiread = batch.epireads.rows[index]
         batch.owners[index] = -1
@@ -210,7 +238,7 @@ def _begin(row: np.void, epiread: np.void, namesake: int) -> None:
 
 @kernel
 def _make_room(rows: np.ndarray, table: np.ndarray, sightings: np.ndarray, owners: np.ndarray) -> tuple[int, int]:
-    """Find each sighting's fragment, and say where marks and names go. Returns the room that both need."""
+    """Find each sighting's fragment, and say where each fragment's marks and name go. Return both arrays' sizes."""
     for index in range(len(sightings)):
         owner = last_with_key(rows, table, sightings[index]["key"])
         while owner >= 0 and not _is_near(rows[owner], sightings[index]["position"]):
@@ -227,7 +255,10 @@ def _make_room(rows: np.ndarray, table: np.ndarray, sightings: np.ndarray, owner
 
 @kernel
 def _tag(fragments: Fragments, tags: np.ndarray) -> None:
-    """A read that is longer than `REACH` may have several tags, and takes the first of the strongest."""
+    """Give each fragment the phase set and the haplotype of its haplotag.
+
+    A read that is longer than `REACH` may have several haplotags, and takes the first of the strongest.
+    """
     for tag in tags:
         owner = last_with_key(fragments.rows, fragments.table, tag["key"])
         while owner >= 0:
@@ -239,6 +270,7 @@ def _tag(fragments: Fragments, tags: np.ndarray) -> None:
 
 @shared
 def _add_mark(fragments: Fragments, row: np.void, mark: int) -> None:
+    """Insert a mark among a fragment's, keeping them in order."""
     at = row["first"] + row["count"]
     while at > row["first"] and fragments.marks[at - 1] > mark:
         fragments.marks[at], at = fragments.marks[at - 1], at - 1
@@ -248,6 +280,7 @@ def _add_mark(fragments: Fragments, row: np.void, mark: int) -> None:
 
 @kernel
 def _mark_epireads(batch: _Batch, fragments: Fragments, polarity: bool) -> None:
+    """Copy each epiread's name to its fragment, and turn its usable states into the fragment's marks."""
     data = batch.epireads.data
     for index in range(len(batch.owners)):
         if batch.owners[index] < 0:
@@ -268,7 +301,7 @@ def _mark_epireads(batch: _Batch, fragments: Fragments, polarity: bool) -> None:
 
 @shared
 def _has_cytosine(heterozygotes: np.ndarray, row: np.void, position: int) -> bool:
-    """Whether the fragment's other alleles put it on the haplotype that has the cytosine at a position.
+    """Return whether the fragment's other alleles put it on the haplotype that has the cytosine at a position.
 
     If they do not, even an unconverted base is left out, or the CpG would seem less converted than it is.
     """
@@ -282,7 +315,7 @@ def _has_cytosine(heterozygotes: np.ndarray, row: np.void, position: int) -> boo
 
 @kernel
 def _finish_marks(fragments: Fragments, sightings: np.ndarray, owners: np.ndarray, polarity: bool) -> None:
-    """Add the sightings. One among a read's clipped bases widens its fragment."""
+    """Add a mark for each sighting. A sighting among a read's clipped bases widens its fragment."""
     for index in range(len(sightings)):
         if owners[index] >= 0:
             seen, row = sightings[index], fragments.rows[owners[index]]

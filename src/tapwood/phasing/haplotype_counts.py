@@ -1,4 +1,4 @@
-"""Count each haplotype's fragments at each CpG."""
+"""Count each haplotype's methylated and unmethylated fragments at each CpG."""
 
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_o
 from tapwood.runtime.jit import kernel, shared, wide
 
 HAPLOTYPE_COUNTS = np.dtype([("position", "i4"), ("phase_set", "i4"), ("counts", "i4", (2, 2))])
-"""`counts` are by haplotype, then unmethylated and methylated."""
+"""A row holds the position of a CpG's C, and `counts` by haplotype and then unmethylated and methylated."""
 
 
 class Sets(NamedTuple):
-    """The rows of the fragments that have a haplotype and a mark.
+    """This holds the rows of the fragments that have a haplotype and a CpG call, grouped by phase set.
 
-    Set i has `members[starts[i]:starts[i + 1]]`, in order of their starts.
+    Set i has the fragments `members[starts[i]:starts[i + 1]]`, in order of their starts.
     """
 
     starts: np.ndarray
@@ -24,6 +24,7 @@ class Sets(NamedTuple):
 
 
 def by_phase_set(fragments: Fragments) -> Sets:
+    """Group the fragments that have a haplotype and a CpG call by their phase sets."""
     members, names = np.empty((2, len(fragments.rows)), np.int64)
     count = _list_members(fragments.rows, members, names)
     order = np.argsort(names[:count], kind="stable")
@@ -31,7 +32,10 @@ def by_phase_set(fragments: Fragments) -> Sets:
 
 
 def count_haplotypes(window: Window, fragments: Fragments, sets: Sets) -> np.ndarray:
-    """`HAPLOTYPE_COUNTS` for the window's CpGs. Where two sets' fragments meet, a CpG goes to the one with more."""
+    """Return `HAPLOTYPE_COUNTS` for those of the window's CpGs that phased fragments cover.
+
+    Where the fragments of two phase sets cover a CpG, it is reported for the set that has more of them there.
+    """
     rows, sums = np.zeros(len(fragments.cpgs), HAPLOTYPE_COUNTS), np.zeros((len(fragments.cpgs), 2, 2), np.int32)
     return rows[: _count(fragments, sets, window.start, window.end, sums, rows)]
 
@@ -71,7 +75,11 @@ def _count(fragments: Fragments, sets: Sets, start: int, end: int, sums: np.ndar
 
 @shared
 def _offer(cpg: np.void, phase_set: int, sums: np.ndarray, row: np.void) -> None:
-    """Clears `sums`. A fragment that shows a CpG which its haplotype lacks has an error there, or the wrong tag."""
+    """Copy one set's counts at a CpG into its row if they outnumber those that are there, and clear `sums`.
+
+    If only one haplotype has the CpG, the counts of the one with fewer calls are dropped: a fragment that shows a CpG
+    which its haplotype lacks has an error there, or the wrong haplotag.
+    """
     if cpg["is_single"]:
         lacking = int(_total(sums, 0) >= _total(sums, 1))
         sums[lacking, 0] = sums[lacking, 1] = 0

@@ -1,4 +1,7 @@
-"""Which allele each fragment shows at each heterozygous call, by evidence that methylation cannot touch."""
+"""Find which allele each fragment supports at each heterozygous call, by evidence that methylation cannot affect.
+
+A fragment's evidence for one allele of a heterozygote is its *support*.
+"""
 
 from typing import NamedTuple
 
@@ -25,31 +28,40 @@ from tapwood.runtime.jit import kernel, shared, wide
 HETEROZYGOTE = np.dtype(
     [
         ("position", "i4"),
-        ("call", "i4"),  # its row in the window's records
-        ("votes", "i4"),  # how many it has
-        ("bases", "u1", (2,)),  # an SNV's, in the genotype's order; N for an indel
+        ("call", "i4"),  # This is its row among the calls of the window's records.
+        ("supports", "i4"),  # It has this many `SUPPORT` rows.
+        ("bases", "u1", (2,)),  # These are an SNV's alleles in the genotype's order, or N for an indel.
         # The rest come from phasing.
-        ("is_flipped", "?"),  # whether haplotype 1 has the genotype's second allele
-        ("phase_set", "i4"),  # the 1-based position of its set's first variant, or 0
-        ("set_end", "i4"),  # and that of the last
+        ("is_flipped", "?"),  # Haplotype 1 has the genotype's second allele.
+        ("phase_set", "i4"),  # This is the 1-based position of its set's first variant, or 0 if it is unphased.
+        ("set_end", "i4"),  # This is the 1-based position of its set's last variant.
     ],
     align=True,
 )
 SUPPORT = np.dtype([("key", "i8"), ("weight", "i8")])
-"""A fragment's evidence in phreds for a genotype's first allele, or if it is negative for the second."""
+"""A row holds a fragment's key, and its evidence in phreds: positive for the first allele, negative for the second."""
 
-_LEAST_GQ, _LEAST_WEIGHT, _MOST_WEIGHT = 10, 10, 30
+_LEAST_GQ = 10
+"""A call is phased only if its genotype quality is at least this."""
+_LEAST_WEIGHT = 10
+"""A support of fewer phreds than this is dropped."""
+_MOST_WEIGHT = 30
+"""A support is capped at this many phreds."""
 
 
 class Heterozygotes(NamedTuple):
-    """`HETEROZYGOTE` rows in order, and the `SUPPORT`s of one after another, each one's in no particular order."""
+    """This holds `HETEROZYGOTE` rows in order of position, and their `SUPPORT` rows.
+
+    The supports of each heterozygote follow those of the one before it, and are in no particular order among
+    themselves.
+    """
 
     rows: np.ndarray
-    votes: np.ndarray
+    supports: np.ndarray
 
 
 class Shown(NamedTuple):
-    """The evidence that names its fragments."""
+    """This holds a window's evidence with the id of the fragment behind each observation and each segment."""
 
     sites: np.ndarray
     observations: Observations
@@ -58,23 +70,32 @@ class Shown(NamedTuple):
 
 
 class SupportFinder:
-    """For the windows of one library."""
+    """A finder holds what one library's chemistry implies for supports, and finds those of any window."""
 
     def __init__(self, chemistry: ChemistryTable) -> None:
         self._scoring = scoring_for(chemistry, blind=True)
         self._stray_weight = stray_quality(chemistry)
 
     def find(self, records: Records, shown: Shown) -> Heterozygotes:
+        """Return a window's confident heterozygous calls within the targets, with their supports."""
         rows = np.zeros(len(records.calls), HETEROZYGOTE)
         rows = rows[: _list(records, shown, rows)]
-        votes, haplotypes = np.empty(rows["votes"].sum(), SUPPORT), np.empty((2, LONGEST_HAPLOTYPE), HAPLOTYPE_BASE)
-        count = _vote(records, shown, self._scoring, self._stray_weight, haplotypes, Heterozygotes(rows, votes))
-        return Heterozygotes(rows, votes[:count])
+        supports, haplotypes = (
+            np.empty(rows["supports"].sum(), SUPPORT),
+            np.empty((2, LONGEST_HAPLOTYPE), HAPLOTYPE_BASE),
+        )
+        count = _list_supports(
+            records, shown, self._scoring, self._stray_weight, haplotypes, Heterozygotes(rows, supports)
+        )
+        return Heterozygotes(rows, supports[:count])
 
 
 @kernel
 def _list(records: Records, shown: Shown, rows: np.ndarray) -> int:
-    """Each row's `votes` is the most that it can get."""
+    """Fill `rows` with the calls to phase, and return their number.
+
+    Each row's `supports` is the most that it can get.
+    """
     count = 0
     for index in range(len(records.calls)):
         call = records.calls[index]
@@ -87,7 +108,7 @@ def _list(records: Records, shown: Shown, rows: np.ndarray) -> int:
             row["bases"][copy] = N if call["is_indel"] else listed_base(records.alleles, call, call["genotype"][copy])
         cluster, site = _cluster_with_indel(records, shown.clusters, call), _site_of(records.alleles, call)
         starts, at = (shown.clusters.starts, cluster) if cluster >= 0 else (shown.observations.starts, site)
-        row["votes"] = starts[at + 1] - starts[at]
+        row["supports"] = starts[at + 1] - starts[at]
     return count
 
 
@@ -98,7 +119,10 @@ def _site_of(alleles: Alleles, call: np.void) -> int:
 
 @shared
 def _cluster_with_indel(records: Records, clusters: Clusters, call: np.void) -> int:
-    """The call's cluster if the sample has an indel in it, since then no column of the pileup is sure; or else -1."""
+    """Return the index of the call's cluster if the sample has an indel in it, or else -1.
+
+    Beside such an indel no column of the pileup can be trusted, so supports come from realignment.
+    """
     index = wide(call["cluster"]) - 1
     for member in range(clusters.rows[index]["members"] if index >= 0 else 0):
         is_called = (records.pairs[index, 0] | records.pairs[index, 1]) >> member & 1
@@ -108,30 +132,38 @@ def _cluster_with_indel(records: Records, clusters: Clusters, call: np.void) -> 
 
 
 @kernel
-def _vote(
+def _list_supports(
     records: Records, shown: Shown, scoring: Scoring, stray_weight: int, haplotypes: np.ndarray, out: Heterozygotes
 ) -> int:
+    """Fill in the supports of all the heterozygotes and each one's count of them, and return the total."""
     count = 0
     for row in out.rows:
-        call, votes = records.calls[row["call"]], out.votes[count:]
+        call, supports = records.calls[row["call"]], out.supports[count:]
         if _cluster_with_indel(records, shown.clusters, call) >= 0:
-            row["votes"] = _vote_by_segments(records, shown.clusters, call, scoring, haplotypes, votes)
+            row["supports"] = _supports_by_segments(records, shown.clusters, call, scoring, haplotypes, supports)
         else:
-            row["votes"] = _vote_by_bases(shown, _site_of(records.alleles, call), row["bases"], stray_weight, votes)
-        count += row["votes"]
+            row["supports"] = _supports_by_bases(
+                shown, _site_of(records.alleles, call), row["bases"], stray_weight, supports
+            )
+        count += row["supports"]
     return count
 
 
 @shared
-def _cast(votes: np.ndarray, count: int, key: int, weight: int) -> int:
-    votes[count]["key"], votes[count]["weight"] = key, max(min(weight, _MOST_WEIGHT), -_MOST_WEIGHT)
+def _add_support(supports: np.ndarray, count: int, key: int, weight: int) -> int:
+    """Write a support at index `count`, and return the new count, which grows only if the support is strong enough."""
+    supports[count]["key"], supports[count]["weight"] = key, max(min(weight, _MOST_WEIGHT), -_MOST_WEIGHT)
     return count + (abs(weight) >= _LEAST_WEIGHT)
 
 
 @shared
-def _vote_by_segments(
-    records: Records, clusters: Clusters, call: np.void, scoring: Scoring, haplotypes: np.ndarray, votes: np.ndarray
+def _supports_by_segments(
+    records: Records, clusters: Clusters, call: np.void, scoring: Scoring, haplotypes: np.ndarray, supports: np.ndarray
 ) -> int:
+    """Write a call's supports by aligning each segment to both called haplotypes, and return their number.
+
+    A support is the difference between the two alignments' costs in phreds, capped at the mapping quality.
+    """
     index, swap, count = call["cluster"] - 1, wide(call["is_swapped"]), 0
     cluster, pair = clusters.rows[index], records.pairs[index]
     one = haplotypes[0][: spell(cluster, records.alleles, pair[swap], scoring, haplotypes[0])]
@@ -140,27 +172,29 @@ def _vote_by_segments(
         lead = align(segment, clusters.bases, other, wide(cluster["pad"]), scoring).cost
         lead -= align(segment, clusters.bases, one, wide(cluster["pad"]), scoring).cost
         weight = min(abs(lead) // PHRED, unpack(segment["word"], layout.MAPQ))
-        count = _cast(
-            votes, count, fragment_key(segment["fragment"], segment["strand"]), weight if lead > 0 else -weight
+        count = _add_support(
+            supports, count, fragment_key(segment["fragment"], segment["strand"]), weight if lead > 0 else -weight
         )
     return count
 
 
 @shared
-def _vote_by_bases(shown: Shown, index: int, bases: np.ndarray, stray_weight: int, votes: np.ndarray) -> int:
+def _supports_by_bases(shown: Shown, index: int, bases: np.ndarray, stray_weight: int, supports: np.ndarray) -> int:
+    """Write an SNV's supports from the observations at its site, and return their number."""
     count, starts = 0, shown.observations.starts
     for at in range(starts[index], starts[index + 1]):
         word = shown.observations.words[at]
         key = fragment_key(shown.fragment_ids[at], unpack(word, layout.STRAND))
-        count = _cast(votes, count, key, _weigh(shown.sites[index], word, bases, stray_weight))
+        count = _add_support(supports, count, key, _weigh(shown.sites[index], word, bases, stray_weight))
     return count
 
 
 @shared
 def _weigh(site: np.void, word: int, bases: np.ndarray, stray_weight: int) -> int:
-    """Where a C that may convert and a T are the alleles, OT fragments have no vote, not even those that show the C.
+    """Return one observation's support in phreds: positive for `bases[0]`, negative for `bases[1]`, or 0 for neither.
 
-    Those are the unconverted ones, so methylation would choose which fragments get a haplotype. Likewise for G, A
+    Where the alleles are a T and a C that may convert, OT fragments give no support, not even those that show the C.
+    Those are the unconverted ones, so methylation would choose which fragments get a haplotype. The same holds for A, G
     and OB.
     """
     strand, base, weight = unpack(word, layout.STRAND), unpack(word, layout.BASE), trusted_quality(word)

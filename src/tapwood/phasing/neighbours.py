@@ -9,29 +9,34 @@ from tapwood.genome.window import Window
 from tapwood.phasing.fragment_cpgs import FragmentCpgs
 from tapwood.phasing.phase_sets import Phases
 
-_PAD = 2 * REACH  # a fragment at the edge of a phase set's reach has its mate within another
+_PAD = 2 * REACH
+"""A window looks this many bases past its ends.
+
+A fragment may lie `REACH` beyond a phase set, and have its mate up to `REACH` farther on.
+"""
 BEFORE_ALL = -(1 << 31)
+"""This position lies before every real one."""
 
 
 class Part(NamedTuple):
-    """What one window knows."""
+    """A part holds what one window knows: its epireads, its CpGs and its phased variants."""
 
     window: Window
     epireads: list[Epireads]
     cpgs: FragmentCpgs
     phases: Phases
     after: int = BEFORE_ALL
-    """Where its contig's window before it ends."""
+    """The previous window on this contig ends here. It is `BEFORE_ALL` for the first window."""
 
     @property
     def reach(self) -> tuple[int, int]:
-        """All that its fragments can touch."""
+        """The start and end of the range that this window's fragments can touch."""
         distance = _PAD + max((some.longest for some in self.epireads), default=0)
         return self.window.start - distance, self.window.end + distance
 
 
 class Neighbourhood(NamedTuple):
-    """A window, among all the parts that overlap a range."""
+    """A neighbourhood holds a window's own part, and all the parts that overlap the range from `start` to `end`."""
 
     own: Part
     parts: list[Part]
@@ -40,9 +45,9 @@ class Neighbourhood(NamedTuple):
 
 
 def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
-    """Each window's in turn, some windows later."""
+    """Yield each window's neighbourhood in order, once all the later windows that it needs have arrived."""
     held: collections.deque[Part] = collections.deque()
-    done = 0  # of those held
+    done = 0  # This many of the held parts have been yielded.
 
     def release(is_last: bool) -> Iterator[Neighbourhood]:
         nonlocal done
@@ -67,7 +72,7 @@ def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
 
 
 def _around(own: Part, held: Iterable[Part]) -> Neighbourhood:
-    """It takes in the whole of each phase set that starts in the window."""
+    """Return a window's neighbourhood, which takes in the whole of each phase set that starts in the window."""
     rows, window = own.phases.rows, own.window
     last = max(window.end, int(rows["set_end"][rows["phase_set"] > window.start].max(initial=0)))
     reaches = [part.reach for part in held if window.start <= part.window.start < last]

@@ -1,20 +1,26 @@
-"""An exact test of whether two groups of small whole-number scores differ in their means."""
+"""Test whether two groups of small whole-number scores differ in their means.
+
+This is the exact two-sided Fisher-Pitman permutation test. The permutations are counted by dynamic programming.
+"""
 
 import numpy as np
 
 from tapwood.runtime.jit import shared, unsigned, wide
 
-TOP_SCORE, MOST_SCORES = 12, 160
+TOP_SCORE = 12
+"""Scores run from 0 to this."""
+MOST_SCORES = 160
+"""A test takes at most this many scores. With `TOP_SCORE`, it bounds the size of the table."""
 
 
 def new_table() -> np.ndarray:
-    """Room for `permutation_p`."""
+    """Return a table that is large enough for any call of `permutation_p`."""
     return np.empty((MOST_SCORES // 2 + 1, MOST_SCORES // 2 * TOP_SCORE + 1))
 
 
 @shared
 def permutation_p(scores: np.ndarray, size: int, total: int, table: np.ndarray) -> float:
-    """Of all ways to choose `size` of the scores, the share whose sum lies as far from its mean as `total` does.
+    """Return the share of all choices of `size` scores whose sum lies at least as far from the mean sum as `total`.
 
     The scores are in rising order, and `size` is at most half of them. `table[k, s]` counts the ways to choose k with
     the sum s. Of the first i scores, k have a sum between that of the first k and that of the last k.
