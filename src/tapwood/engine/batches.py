@@ -11,12 +11,19 @@ from tapwood.evidence.layout import Observations
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.threads import in_batches
 
-_ALLELES, _WINDOWS = 24_000, 24
-_VOLUME = 96 << 20  # compressed bytes of reads; deep windows hold much besides their alleles
+_ALLELES = 24_000
+"""A batch is full at this many alleles."""
+_WINDOWS = 24
+"""A batch is full at this many windows, however few alleles they have."""
+_VOLUME = 96 << 20
+"""A batch is full at this many compressed bytes of reads, since deep windows hold much besides their alleles."""
 
 
 def batches_of(results: Iterable[Result], is_waiting: Callable[[Result], bool]) -> Iterator[list[Result]]:
-    """Batches that are worth a trip, and stay small where candidates are few. A window that is not waiting ends one."""
+    """Group consecutive windows into batches that are worth a trip to the device.
+
+    Batches stay small where candidates are few. A window that is not waiting for the device ends its batch.
+    """
 
     def size(result: Result) -> int:
         if not is_waiting(result):
@@ -27,7 +34,10 @@ def batches_of(results: Iterable[Result], is_waiting: Callable[[Result], bool]) 
 
 
 def join(parts: Sequence[Result], products: Iterable[str]) -> dict[str, Any]:
-    """Those of the products that the windows have."""
+    """Join the windows' alleles, and those of the named products that they have, as if they were one window's.
+
+    Only sites, observations and features can be joined. Their indexes are shifted to fit.
+    """
     present = vars(parts[0]).keys() & products
     whole: dict[str, Any] = {"alleles": join_alleles([part.alleles for part in parts])}
     if "sites" in present:
@@ -44,7 +54,10 @@ def join(parts: Sequence[Result], products: Iterable[str]) -> dict[str, Any]:
 
 
 def share_out(name: str, by_site: bool, whole: np.ndarray, parts: Sequence[Result]) -> None:
-    """Give each window its rows of a product, which has one for each site or else for each allele."""
+    """Give each window its rows of a joined product.
+
+    It has a row for each site if `by_site`, or else for each allele.
+    """
     sizes = [part.alleles.site_count if by_site else len(part.alleles.rows) for part in parts]
     for part, rows in zip(parts, np.split(whole, np.cumsum(sizes)[:-1]), strict=True):
         setattr(part, name, rows)

@@ -28,27 +28,54 @@ from tapwood.runtime.threads import Lender
 
 log = logging.getLogger(__name__)
 
-STREAMS, BUFFERS = 3, 3
-"""Windows on the GPU at once, and windows being read or copied to it."""
-_WAITING = 2  # results are taken in order, so some more may be done and waiting their turn
+STREAMS = 3
+"""This many windows may be on the GPU at once, each on its own CUDA stream."""
+BUFFERS = 3
+"""This many windows of a BAM may be being read, or copied to the GPU, at once."""
+_WAITING = 2
+"""Results are taken in order, so this many more windows may be done and waiting their turn."""
 
-# A stream's memory for each inflated byte and each position of a window. Where reads compress better than the sampled
-# ones, the first window that does not fit makes all later ones smaller.
-_PER_BYTE, _PER_POSITION = 3.2, 200
-_RESERVED, _LEAST_MEMORY = 1 << 30, 1 << 30  # the former for CUDA itself, the model, and what the CPU parses
-_LARGEST_READ = 256 << 20  # compressed bytes in a window; more would pin more of the host's memory for no gain
-_LARGEST_DECODED, _MOST_DECODED = 32 << 20, 320 << 20
-"""From a CRAM each thread holds a window: of this volume, and never of more than these bytes of records."""
-_DECODED_BUFFER = 32 << 20  # it borrows as many of these as those fill
-_LEAST_EXPECTED = 64 << 20  # a stream's memory for what does not grow with its window
-_LEAST_GROWTH = 4  # a stream's memory for each compressed byte, at the very least
-_LEAST_TRIPS, _WORTH_A_TRIP = 32, 48 << 20
-"""Nothing overlaps the first window's reading or the last one's writing, so a short run has smaller windows."""
-_SMALL_WINDOW, _FEW = 1 << 20, 64
+_PER_BYTE = 3.2
+"""A stream needs this many bytes of memory for each inflated byte of a window's records.
+
+Where reads compress better than the sampled ones, the first window that does not fit makes all later ones smaller.
+"""
+_PER_POSITION = 200
+"""A stream needs this many bytes of memory for each position of a window."""
+_RESERVED = 1 << 30
+"""This many bytes of the GPU's memory are left for CUDA itself, the model, and the windows that the CPU parses."""
+_LEAST_MEMORY = 1 << 30
+"""With fewer bytes than this for all the streams together, the CPU parses instead."""
+_LARGEST_READ = 256 << 20
+"""A window of a BAM has at most this many compressed bytes. More would pin more host memory for no gain."""
+_LARGEST_DECODED = 32 << 20
+"""A window of a CRAM has at most this many compressed bytes, since each thread holds one decoded."""
+_MOST_DECODED = 320 << 20
+"""A window of a CRAM may never decode to more than this many bytes of records."""
+_DECODED_BUFFER = 32 << 20
+"""A window of a CRAM borrows pinned buffers of this many bytes, as many as its records fill."""
+_LEAST_EXPECTED = 64 << 20
+"""A stream is expected to need this many bytes for what does not grow with its window."""
+_LEAST_GROWTH = 4
+"""A stream needs at the very least this many bytes of memory for each compressed byte."""
+_LEAST_TRIPS = 32
+"""A short run's windows are made smaller, so that there are about this many.
+
+The reason is that no other work overlaps the first window's reading or the last one's writing.
+"""
+_WORTH_A_TRIP = 48 << 20
+"""A short run does not bring the limit on a window below this many compressed bytes."""
+_SMALL_WINDOW = 1 << 20
+"""A group of windows with fewer compressed bytes than this is parsed faster by the CPU."""
+_FEW = 64
+"""Small groups are left to the CPU only if the run has more than this many of them."""
 
 
 def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | None":
-    """None, with the reason in the log, if the CPU must parse."""
+    """Return a reader that may use `allowed_gib` of the GPU's memory, or None if the CPU must parse.
+
+    The log says why.
+    """
     allowed = int(allowed_gib * 2**30) - _RESERVED
     problem = None if alignments.has_cram else nvcomp_problem()
     if not problem and allowed < _LEAST_MEMORY:
@@ -61,9 +88,9 @@ def open_gpu_reader(alignments: Alignments, allowed_gib: float) -> "GpuReader | 
 
 
 class GpuReader:
-    """Any number of threads may parse at once, and they take turns at the streams.
+    """A reader parses windows on the GPU. Any number of threads may use it at once, and take turns at the streams.
 
-    It takes the CPU's windows in groups, each of which goes through the stages as one window.
+    It takes the windows that were planned for the CPU in groups, each of which goes through the stages as one window.
     """
 
     def __init__(self, alignments: Alignments, memory: int) -> None:
@@ -78,14 +105,14 @@ class GpuReader:
         self._buffers = new_buffers(sys.maxsize if alignments.has_cram else BUFFERS)
 
     def plan(self, windows: list[Window], needs: Collection[Product]) -> list[list[Window]]:
-        """Groups that suit the GPU, and the host's work on the products that it needs."""
+        """Return the windows in groups that suit the GPU's memory, and the host's work on the needed products."""
         tiles = min(self._size.tiles, *(product.most_tiles for product in needs))
         fitting = int(min(product.most_record_bytes for product in needs) / self._alignments.text_ratio)
         share = max(_volume(windows) // _LEAST_TRIPS, _WORTH_A_TRIP)
         self._size = WindowSize(min(self._size.volume, fitting, share), tiles)
         groups = group_windows(windows, self._size)
         largest = min(max(map(_volume, groups)), self._size.volume)
-        self._usual_read = largest + largest // 8  # with its halo
+        self._usual_read = largest + largest // 8  # The eighth is room for the halo.
         self._expected = max(map(self._memory_for, groups))
         # A trip to the GPU takes some milliseconds however small the window, and only `STREAMS` can be under way.
         if (small := sum(_volume(group) < _SMALL_WINDOW for group in groups)) > _FEW:
@@ -94,12 +121,12 @@ class GpuReader:
         return groups
 
     def places(self, group: list[Window]) -> int:
-        """How many such groups to start at once."""
+        """Return how many groups like this one may be under way at once."""
         is_for_host = self._alignments.has_cram or _volume(group) < self._least_volume
         return sys.maxsize if is_for_host else STREAMS + BUFFERS + _WAITING
 
     def parse(self, group: list[Window], settings: ParseSettings, process: Process) -> Iterator[Result | list[Window]]:
-        """The group's results, whole or in parts. What is left to the CPU comes as bare groups."""
+        """Yield the group's results, whole or in parts. A part that is left to the CPU comes as a list of windows."""
         if _volume(group) < self._least_volume:
             yield from cpu_groups(self._alignments, group, threads=1)
             return
@@ -119,7 +146,10 @@ class GpuReader:
             stream.release()
 
     def _memory_for(self, group: list[Window]) -> int:
-        """More than enough as a rule, so that a small run leaves the rest to others. A stream can take more later."""
+        """Return the bytes that a stream should start with for a group, which as a rule are more than enough.
+
+        A small run thus leaves the rest of the GPU's memory to other programs. A stream can take more later.
+        """
         by_bytes = _PER_BYTE * self._alignments.text_ratio * _volume(group)
         return int(by_bytes) + _PER_POSITION * (group[-1].end - group[0].start) + _LEAST_EXPECTED
 
@@ -133,11 +163,12 @@ class GpuReader:
         return group_windows((part for window in group for part in split_window(self._alignments, window, size)), size)
 
     def _attempt(self, group: list[Window], settings: ParseSettings, process: Process) -> Result | NotForGpuError:
+        """Parse a group on the GPU, and return its result, or else the error that says why the GPU cannot take it."""
         try:
             with self._room() as room:
                 return self._parse(group, settings, process, room)
         except NotForGpuError as problem:
-            problem.__cause__ = problem.__context__ = None  # whose frames hold the GPU's memory
+            problem.__cause__ = problem.__context__ = None  # Their frames would hold on to the GPU's memory.
             return problem.with_traceback(None)
 
     def _parse(self, group: list[Window], settings: ParseSettings, process: Process, room: PinnedRoom) -> Result:
@@ -171,7 +202,10 @@ class GpuReader:
             return process(backend, load)
 
     def _smaller(self, group: list[Window], problem: NotForGpuError) -> list[list[Window]]:
-        """Smaller groups, so that the CPU gets little more than the place that the GPU cannot take."""
+        """Split a group that failed, so that the CPU gets little more than the place that the GPU cannot take.
+
+        If a group of about the usual size ran out of memory, later groups are made smaller too.
+        """
         volume = _volume(group)
         if not isinstance(problem, NoRoomError):
             return self._regroup(group, self._size._replace(volume=max(volume // 8, self._cpu_size.volume)))
@@ -186,6 +220,7 @@ class GpuReader:
         return PinnedRoom(self._buffers, self._usual_read, self._stream_memory // _LEAST_GROWTH)
 
     def _say(self, window: Window, reason: str) -> None:
+        """Log that a window is left to the CPU, once for each reason."""
         if reason not in self._said:
             self._said.add(reason)
             place = f"{window.contig}:{window.start + 1}-{window.end}"

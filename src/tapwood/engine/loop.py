@@ -1,4 +1,7 @@
-"""The loop. Its users differ only in their source and their sinks, which decide the stages that run."""
+"""Run the engine's one loop.
+
+Its users differ only in their source and their sinks, which decide the stages that run.
+"""
 
 import contextlib
 import copy
@@ -25,46 +28,54 @@ log = logging.getLogger(__name__)
 
 Made = TypeVar("Made")
 Process = Callable[[Backend, Callable[[], Result]], Result]
-"""Loads a window's products onto a back end, runs the stages that can run there, and leaves the result on the host."""
+"""A source calls this with a back end, and a function that loads one window's products onto it.
+
+It loads them, runs the stages that can run there, and returns the result on the host.
+"""
 Report = Callable[[int, int], None]
-"""Is told the work done and the work in all."""
+"""This is called after each window with the work done and the work in all, in compressed bytes of reads."""
 
 _BATCH_STREAMS = 4
-_VOLUME_AHEAD = 2 << 30  # of the reads whose results may be under way on the host, which bounds its memory
-_WORTH_TIMING = 2.0  # seconds
+"""This many batches of windows may be on the GPU at once, each on its own CUDA stream."""
+_VOLUME_AHEAD = 2 << 30
+"""The results under way on the host may stand for about this many compressed bytes, which bounds its memory."""
+_WORTH_TIMING = 2.0
+"""The stages' times are logged only if they add up to this many seconds."""
 
 
 class Source(Protocol):
+    """A source yields windows that already have the products that it `gives`."""
+
     gives: Collection[str]
     volume: int
-    """Of all its windows, if that is known."""
+    """This is the summed volume of all its windows, in compressed bytes, or 0 if that is not known."""
 
     def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
-        """Each window in order, with at least the products that are needed, after `process`."""
+        """Yield each window in order, with at least the needed products, after passing it through `process`."""
 
 
 class Sink:
-    """Takes the products that it `needs` from each window."""
+    """A sink takes the products that it `needs` from each window, and writes or tallies them."""
 
     needs: Collection[str] = ()
 
     def begin(self, workers: Workers) -> None:
-        """Called before the first window, with the run's threads."""
+        """Get ready, given the run's threads. The engine calls this before the first window."""
 
     def prepare(self, result: Result) -> Any:
-        """The work that any thread can do, in any order."""
+        """Do the part of a window's work that any thread can do, in any order, and return what `add` needs."""
         raise NotImplementedError
 
     def add(self, window: Window, prepared: Any) -> None:
-        """Called on one thread, in the windows' order."""
+        """Take what `prepare` returned. The engine calls this on one thread, in the windows' order."""
         raise NotImplementedError
 
     def finish(self) -> None:
-        """Called after the last window."""
+        """Complete the output. The engine calls this after the last window."""
 
 
 class Collector(Sink):
-    """Keeps what a function makes of each window's products."""
+    """A collector keeps what a function makes of each window's products, in order, in `found`."""
 
     def __init__(self, function: Callable[[Result], Any], *needs: str) -> None:
         self._function, self.needs = function, needs
@@ -78,7 +89,7 @@ class Collector(Sink):
 
 
 class Engine:
-    """The stages on a device, which stay loaded from one run to the next."""
+    """An engine runs the stages on one device, where they stay loaded from one run to the next."""
 
     def __init__(self, compute: Compute, recipe: Recipe | None = None) -> None:
         self.device = choose_device(compute.device)
@@ -94,6 +105,7 @@ class Engine:
         return other
 
     def run(self, source: Source, sinks: Sequence[Sink], report: Report | None = None) -> None:
+        """Take every window of a source through the stages that the sinks need, and hand it to the sinks in order."""
         needs, threads = {name for sink in sinks for name in sink.needs}, self.compute.threads
         route = _Route(self.recipe, stages_leading_to(self.recipe, needs, source.gives), needs)
         self._announce()
@@ -123,7 +135,7 @@ class Engine:
             if route.has_stages_in_order:
                 on_host = functools.partial(route.advance, CPU, last=Place.HOST)
                 results = route.advance_in_order(workers.map(on_host, results, _at_most(2 + threads // 2, 2)))
-                ahead = _at_most(2 + threads, 2)  # such windows bring their neighbours along
+                ahead = _at_most(2 + threads, 2)  # Such windows keep their neighbours in memory too.
             for sink in sinks:
                 sink.begin(workers)
             done = 0
@@ -149,7 +161,10 @@ class Engine:
 
 
 def _at_most(windows: int, queues: int) -> Callable[[Result], int]:
-    """How many results like one may be in each of some queues."""
+    """Return a function that says how many results of a given one's size may wait in each of `queues` queues.
+
+    That is at most `windows`, and fewer where they would exceed `_VOLUME_AHEAD`.
+    """
     return lambda result: min(windows, 2 + _VOLUME_AHEAD // max(queues * result.window.volume, 1))
 
 
@@ -160,7 +175,7 @@ def _new_stream() -> Any:
 
 
 class _Route:
-    """The stages that one run's windows go through. A result's `stages_done` says how far it has come."""
+    """A route holds the stages that one run's windows go through. A result's `stages_done` says how far it has come."""
 
     def __init__(self, recipe: Recipe, stages: list[Stage], needs: set[str]) -> None:
         self._recipe, self._stages, self._lock = recipe, stages, threading.Lock()
@@ -169,7 +184,7 @@ class _Route:
             needs.union(["window", "stages_done"], *(stage.takes for stage in stages[done:]))
             for done in range(len(stages) + 1)
         ]
-        """By the number of stages done, what a sink or a later stage needs."""
+        """For each number of stages done, this names the products that a sink or a later stage still needs."""
 
     @property
     def has_stages_in_order(self) -> bool:
@@ -179,7 +194,7 @@ class _Route:
         return bool(self._next(result, Place.DEVICE))
 
     def advance(self, backend: Backend, result: Result, last: Place) -> Result:
-        """Run a window's stages up to those of a place, and bring what is still wanted to the host."""
+        """Run a window's stages up to and including those of the place `last`, and bring the products to the host."""
         self._run(backend, result, last)
         if backend.is_gpu:
             products = vars(result)
@@ -187,7 +202,7 @@ class _Route:
         return result
 
     def advance_together(self, backend: Backend, parts: list[Result]) -> None:
-        """Take windows on the host through the device's stages."""
+        """Take several windows that are on the host through the device's stages, joined as one."""
         stages = self._next(parts[0], Place.DEVICE)
         inputs = batches.join(parts, {name for stage in stages for name in stage.takes})
         whole = Result(
@@ -225,7 +240,7 @@ class _Route:
             self.drop_served(result)
 
     def _run_in_order(self, stage: Stage, results: Iterator[Result]) -> Iterator[Result]:
-        """Results wait here until the stage answers for them."""
+        """Pass the windows through a stage that runs in order. Each waits here until the stage yields its products."""
         waiting: deque[Result] = deque()
 
         def take(result: Result) -> tuple[Any, ...]:
@@ -239,6 +254,6 @@ class _Route:
             yield result
 
     def drop_served(self, result: Result) -> None:
-        """This is what bounds the memory of a window, on the GPU too."""
+        """Drop the products that nothing needs any more. This is what bounds a window's memory, on the GPU too."""
         for name in vars(result).keys() - self.wanted[result.stages_done]:
             delattr(result, name)

@@ -1,4 +1,4 @@
-"""What the parsing of one window starts from and ends in, on either device."""
+"""Set up the parsing of one window and wrap up its products, in the same way on either device."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,10 +15,14 @@ from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.settings import ParseSettings
 
 GIVES = ("parse", "read_counts", "reference", "pileups")
+"""A source of reads gives these products."""
 
 
 class Parsing:
-    """The filter and the piler for some windows and their halos, as one. Reads that lie between are left out."""
+    """This holds the read filter and the piler for a group of windows and their halos, taken as one window.
+
+    The reads that lie between the windows are left out.
+    """
 
     def __init__(self, reference: Reference, windows: Sequence[Window], settings: ParseSettings) -> None:
         window = self._window = join_windows(windows)
@@ -28,5 +32,6 @@ class Parsing:
         self.piler = Piler(reference, window.contig, window.start - HALO, window.end + HALO, settings)
 
     def result(self, read_counts: np.ndarray, stretch: ReferenceSlice, pileups: Iterable[Pileup]) -> Result:
+        """Return the joined window with the products in `GIVES`. `stretch` is the reference under it and its halo."""
         products = self._settings, read_counts, stretch, pileups
         return Result(window=self._window, **dict(zip(GIVES, products, strict=True)))

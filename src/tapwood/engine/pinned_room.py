@@ -1,4 +1,4 @@
-"""Pinned memory for the bytes of one window, on their way to the GPU."""
+"""Lend pinned (page-locked) host memory for the bytes of one window, on their way to the GPU."""
 
 import contextlib
 
@@ -10,12 +10,18 @@ from tapwood.runtime.threads import Lender
 
 
 def new_buffers(most: int) -> Lender[list[np.ndarray]]:
-    """Each is a list of one array, which is replaced when it proves too small."""
+    """Return a lender of up to `most` buffers.
+
+    Each is a list of one array, which is replaced if it proves too small.
+    """
     return Lender(most, lambda: [np.empty(0, np.uint8)])
 
 
 class PinnedRoom(contextlib.ExitStack):
-    """It is cut from borrowed buffers, which go back when it is closed."""
+    """A room hands out one window's pinned memory. It is cut from borrowed buffers, which go back when it is closed.
+
+    A new buffer has at least `buffer_bytes`, and the window may take `most_bytes` in all.
+    """
 
     def __init__(self, buffers: Lender[list[np.ndarray]], buffer_bytes: int, most_bytes: int) -> None:
         super().__init__()
@@ -23,6 +29,7 @@ class PinnedRoom(contextlib.ExitStack):
         self._left = np.empty(0, np.uint8)
 
     def take(self, size: int) -> np.ndarray:
+        """Return `size` bytes of pinned memory, or raise `NoRoomError` if the window would exceed its allowance."""
         self._allowed -= size
         if self._allowed < 0:
             raise NoRoomError

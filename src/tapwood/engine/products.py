@@ -1,4 +1,4 @@
-"""What stages and their products are. `stages` declares each, and nothing else lists them."""
+"""Define what a stage and a product are. `stages` declares each of them, and nothing else lists them."""
 
 import enum
 import sys
@@ -10,31 +10,32 @@ import numpy as np
 
 from tapwood.genome.window import Window
 
+# Several products are stored as arrays of these types.
 BYTES = np.dtype("u1")
 INTEGERS = np.dtype("i8")
 PAIRS = np.dtype(("i8", (2,)))
 
 
 class Product(NamedTuple):
-    """One thing that a source or a stage makes of each window."""
+    """A product is one thing that a source or a stage makes of each window."""
 
     meaning: str
     stored_as: tuple[np.dtype, ...] = ()
-    """The types of its arrays, if it can be kept in a file between jobs."""
+    """These are the types of its arrays, if it can be kept in a file between jobs."""
     rebuilt_by: Callable[..., Any] | None = None
-    """The named tuple that holds those arrays, if there are several."""
+    """This named tuple holds those arrays, if there are several."""
     by_site: bool = False
-    """Whether a product of `Place.DEVICE` has a row for each site, and not for each allele."""
+    """This says that a product of `Place.DEVICE` has a row for each site, and not for each allele."""
     names_fragments: bool = False
-    """Whether it tells fragments apart, for which the source must note their read groups."""
+    """This says that it tells fragments apart, for which the source must note their read groups."""
     most_tiles: int = sys.maxsize
-    """The longest window, in the index's tiles, for which it fits in the host's memory."""
+    """It fits in the host's memory only for a window of up to this many tiles of the BAM's index."""
     most_record_bytes: int = sys.maxsize
-    """The same limit, in inflated bytes of BAM records."""
+    """It fits there only for a window of up to this many inflated bytes of BAM records."""
 
 
 class Result(SimpleNamespace):
-    """A window, with an attribute for each product that has been made of it and is still needed.
+    """A result holds a window, and an attribute for each product that has been made of it and is still needed.
 
     A sink gets the products on the host.
     """
@@ -44,21 +45,28 @@ class Result(SimpleNamespace):
 
 
 class Place(enum.IntEnum):
-    """Where a stage runs."""
+    """A place says where a stage runs. A window passes through the places in this order."""
 
     WITH_READS = enum.auto()
-    """On the device that has the window's reads."""
+    """The stage runs on the device that has the window's reads."""
     DEVICE = enum.auto()
-    """On the run's device. Small windows go there in batches, so it may take only sites and what belongs to them."""
+    """The stage runs on the run's device.
+
+    Small windows go there in batches, so it may take only sites and what belongs to them.
+    """
     HOST = enum.auto()
+    """The stage runs on the host, on any thread."""
     IN_ORDER = enum.auto()
-    """On one thread. It iterates over the windows' products, and yields its own for each in turn, when it can."""
+    """The stage runs on one thread.
+
+    It iterates over the windows' products, and yields its own for each window in turn, as soon as it can.
+    """
     LAST = enum.auto()
-    """On the host again."""
+    """The stage runs on the host, on any thread, after the stages that run in order."""
 
 
 class Stage(NamedTuple):
-    """A function that makes some products of a window from others."""
+    """A stage is a function that makes some products of a window from others."""
 
     run: Callable[..., Any]
     """It takes the recipe, the back end, and then the products that it `takes`. It returns the product that it
@@ -67,7 +75,7 @@ class Stage(NamedTuple):
     gives: tuple[str, ...]
     place: Place
     loads: tuple[str, ...]
-    """The costly properties of the recipe that it uses, which are made before any thread starts."""
+    """It uses these costly properties of the recipe, which are made before any thread starts."""
 
     def named(self, made: Any) -> dict[str, Any]:
         """Return what `run` made of one window, by the products' names."""

@@ -1,4 +1,4 @@
-"""What the stages need to know besides their windows. `sample_run` is where a sample's recipe is put together."""
+"""Hold what the stages need to know besides their windows. `sample_run` puts a sample's recipe together."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ Part = TypeVar("Part")
 
 
 def needed(part: Part | None) -> Part:
-    """Return a part of a recipe that only some stages need."""
+    """Return a part of a recipe that only some stages need, or raise `ValueError` if it was left out."""
     if part is None:
         raise ValueError("a stage needs a part of the recipe that was left out")
     return part
@@ -38,24 +38,24 @@ def needed(part: Part | None) -> Part:
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The choices of a run, and the tables that are derived from them on first use."""
+    """A recipe holds the choices of a run, and the tables that are derived from them on first use."""
 
     reference: Reference | None = None
     chemistry: ChemistryTable = dataclasses.field(default_factory=ChemistryTable)
     model: Model | None = None
     calling: CallSettings = dataclasses.field(default_factory=CallSettings)
     callable_depth: int = 0
-    """With 0, no position is callable."""
+    """A position is callable if it has at least this many fragments. With 0, none is."""
     names: bool = False
-    """Whether fragments keep their names."""
+    """This says whether fragments keep their names."""
     regions: Regions | None = None
-    """What a gVCF's blocks cover."""
+    """A gVCF's blocks cover these regions."""
     targets: Targets = dataclasses.field(default_factory=Targets)
-    """The intervals whose depths are wanted."""
+    """Depths are summed over these intervals."""
     given: Mapping[str, GivenAlleles] = dataclasses.field(default_factory=dict)
-    """By contig, the alleles to genotype whatever the reads say."""
+    """For each contig, this holds the alleles to genotype whatever the reads say."""
     device: Device = "cpu"
-    """Where the forests score. The engine sets it."""
+    """The forests score on this device. The engine sets it."""
 
     @functools.cached_property
     def context_rates(self) -> ContextRates:
@@ -100,6 +100,7 @@ class Recipe:
         return Rules(self.ceilings, self.haploid[contig], float(self.calling.ml), self.calling.all_candidates)
 
     def given_in(self, window: Window) -> GivenAlleles:
+        """Return the given alleles at a window's own positions."""
         return self.given.get(window.contig, NO_ALLELES).between(window.start, window.end)
 
     def block_joiner(self) -> BlockJoiner:

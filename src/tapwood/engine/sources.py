@@ -1,4 +1,4 @@
-"""Where windows come from: a sample's reads, or its finished CpG BED. `store` has the source of stored products."""
+"""Yield windows from a sample's reads, or from its finished CpG BED. `store` has the source of stored products."""
 
 import itertools
 import sys
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 class ReadsSource:
-    """The reads over some regions. The GPU parses what it can, if that is the device, and the CPU the rest."""
+    """This source yields the reads over some regions.
+
+    If the device is the GPU, it parses what it can, and the CPU parses the rest.
+    """
 
     gives: Collection[str] = GIVES
 
@@ -42,7 +45,11 @@ class ReadsSource:
         shard: int = 0,
         shards: int = 1,
     ) -> None:
-        """Each window is parsed once under each of the `views`. `compute` is an engine's, so never `auto`."""
+        """Plan the windows of shard number `shard`, counted from 0, of `shards`.
+
+        Each window is parsed once under each of the settings in `views`. `compute` must be an engine's, so that its
+        device is never `auto`.
+        """
         self._alignments, self._compute = alignments, compute
         self._gpu: GpuReader | None = None
         # Shards are dealt before any windows are grouped, so that their jobs may run on different devices.
@@ -85,7 +92,7 @@ class ReadsSource:
 
 
 class BedSource:
-    """The methylation of a finished call, from which further formats can be made without the reads."""
+    """This source yields a finished CpG BED's methylation, so that further formats can be made without the reads."""
 
     gives: Collection[str] = ("methylation",)
     volume = 0

@@ -21,13 +21,16 @@ from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Workers
 
 EXAMPLES = ArrayFile([*PRODUCTS["features"].stored_as, MARK, PAIRS])
-"""A file of labelled feature rows."""
+"""This kind of file holds labelled feature rows."""
 _GIVEN = ArrayFile([BYTES, GIVEN_ALLELE, BYTES])
-"""A file of given alleles, with a record for each contig: its name, its rows and their bases."""
+"""This kind of file holds given alleles, with a record for each contig: its name, its rows and their bases."""
 
 
 class Store:
-    """One kind of file, by the products that it holds. The `optional` ones are large, and empty unless asked for."""
+    """A store is one kind of file, defined by the products that it holds.
+
+    The `optional` products are large, and are left empty unless they are asked for.
+    """
 
     def __init__(self, *products: str, optional: Sequence[str] = ()) -> None:
         self._always, self.products = ("window", *products), ("window", *products, *optional)
@@ -41,10 +44,11 @@ class Store:
             yield _StoreSink(self, file, (*self._always, *optional))
 
     def encode(self, products: Mapping[str, Any]) -> bytes:
+        """Return one window's record. A product that is not in `products` is stored empty."""
         return self._file.encode([array for name in self.products for array in _to_arrays(products.get(name, []))])
 
     def read(self, paths: Sequence[Path], needs: Collection[str], workers: Workers | None) -> Iterator[dict[str, Any]]:
-        """The needed products of each window. The others are not inflated."""
+        """Yield the needed products of each window in the files, by name. The other products are not inflated."""
         skip = [place for place, name in enumerate(self._owners) if name not in needs]
         for record in itertools.chain.from_iterable(self._file.read(path, workers, skip) for path in paths):
             arrays = iter(record)
@@ -57,8 +61,11 @@ EVIDENCE = Store(
     *("sites", "alleles", "cpgs", "cpg_confidence", "clusters", "observations"),
     optional=("fragment_ids", "reference_runs", "cytosine_counts", "given_calls"),
 )
+"""The workflow's `parse` job stores these products, which only the reads can give."""
 FEATURES = Store("alleles", "costs", "features")
+"""The workflow's `features` job stores these products."""
 SCORES = Store("costs", "probabilities")
+"""The workflow's `score` job stores these products."""
 
 
 def write_given(path: Path, given: Mapping[str, GivenAlleles]) -> None:
@@ -73,7 +80,11 @@ def read_given(path: Path | None) -> dict[str, GivenAlleles]:
 
 
 class StoreSource:
-    """Files of one or more kinds that hold the same windows. Each kind has a list of files, read one after another."""
+    """This source reads files of one or more kinds that hold the same windows.
+
+    Each kind has a list of files, which are read one after another. A product that several kinds hold is read from the
+    first.
+    """
 
     volume = 0
 

@@ -1,4 +1,7 @@
-"""Cut a sample's regions into windows of bounded data volume, and deal the windows to shards."""
+"""Cut a sample's regions into windows of bounded data volume, and deal the windows to shards.
+
+A *tile* is one interval of the BAM's linear index. A *volume* is an estimate of the compressed bytes of reads.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -13,35 +16,53 @@ from tapwood.reads.alignments import Alignments
 from tapwood.runtime.jit import kernel
 
 _GRID = 1024
-"""The QC's loci and a gVCF's runs end a halo past each multiple of this, so they are whole only if windows do too."""
+"""The QC's loci and a gVCF's runs end a halo past each multiple of this many bases.
+
+They are whole only if windows end at such places too.
+"""
 _PAST_A_TILE = HALO + math.ceil(RESTORING_REACH / _GRID) * _GRID
-"""Windows are cut this far past a tile's edge, or each would have to inflate the whole tile before it."""
+"""Windows are cut this many bases past a tile's edge, or each would have to inflate the whole tile before it."""
 
 
 class WindowSize(NamedTuple):
-    """The most compressed bytes in a window, unless it is a single tile, and the most tiles."""
+    """A size limits a window's compressed bytes and its tiles. A window of a single tile may have more bytes."""
 
     volume: int
     tiles: int
 
     def holds(self, volume: float, length: int) -> bool:
+        """Return whether a window of `volume` compressed bytes and `length` bases is within this size."""
         return volume <= self.volume and length <= self.tiles * TILE + _PAST_A_TILE
 
 
-_INFLATED_BYTES, _LEAST_RATIO, _TILES = 12 << 20, 3, 64
-_GAP_DISCOUNT = 4  # a position without reads takes less memory
-_THREADS_A_SIZE, _MOST_SIZES = 4, 3
-_GAP_BYTES = 128_000  # compressed; inflating these takes as long as a small window holds the GIL
-_WIDEST_GAP = 1 << 22  # going over more takes longer than another trip to the GPU
+_INFLATED_BYTES = 12 << 20
+"""A window on the CPU should inflate to at most this many bytes of records."""
+_LEAST_RATIO = 3
+"""In sizing those windows, records are taken to inflate by at least this factor."""
+_TILES = 64
+"""A window on the CPU has at most this many tiles."""
+_GAP_DISCOUNT = 4
+"""This many bases between a group's windows count as one, since a position without reads takes less memory."""
+_THREADS_A_SIZE = 4
+"""A group on the CPU may have one window's volume for each this many threads, rounded up."""
+_MOST_SIZES = 3
+"""A group on the CPU may have at most this many windows' volume."""
+_GAP_BYTES = 128_000
+"""The CPU reads through a gap of up to this many compressed bytes for each thread.
+
+Inflating that many takes as long as a small window holds the GIL.
+"""
+_WIDEST_GAP = 1 << 22
+"""No group spans a gap of more bases than this. Going over more takes longer than another trip to the GPU."""
 
 
 def cpu_window_size(alignments: Alignments) -> WindowSize:
-    """Larger windows take more memory, and fit the caches less well."""
+    """Return the size of a window on the CPU. Larger windows take more memory, and fit the caches less well."""
     return WindowSize(int(_INFLATED_BYTES / max(alignments.text_ratio, _LEAST_RATIO)), _TILES)
 
 
 def plan_windows(alignments: Alignments, regions: Regions) -> list[Window]:
-    """Windows over the parts of `regions` that may have reads, in the reference's order."""
+    """Return windows over the parts of `regions` that may have reads, in the reference's order."""
     size = cpu_window_size(alignments)
     return [
         window
@@ -52,7 +73,7 @@ def plan_windows(alignments: Alignments, regions: Regions) -> list[Window]:
 
 
 def split_window(alignments: Alignments, window: Window, size: WindowSize) -> list[Window]:
-    """Windows of at most `size` that share out this one's positions."""
+    """Split a window into windows of at most `size`, which share out its positions."""
     if size.holds(window.volume, window.end - window.start):
         return [window]
     runs = np.array([[window.start >> TILE_BITS, (window.end - 1 >> TILE_BITS) + 1]])
@@ -63,9 +84,10 @@ def split_window(alignments: Alignments, window: Window, size: WindowSize) -> li
 def group_windows(
     windows: Iterable[Window], size: WindowSize, between: Callable[[Window, Window], float] = lambda *_: 0
 ) -> list[list[Window]]:
-    """Runs of windows that may be parsed as one of up to `size`. Positions between them count for a part.
+    """Return the windows in consecutive groups, each of which may be parsed as one window of up to `size`.
 
-    `between` gives the volume that is added by going on from one window to the next.
+    The positions between a group's windows count for only a part of their number. `between` gives the volume that is
+    added by going on from one window to the next.
     """
     groups: list[list[Window]] = []
     volume: float = 0
@@ -82,10 +104,10 @@ def group_windows(
 
 
 def cpu_groups(alignments: Alignments, windows: Sequence[Window], threads: int) -> list[list[Window]]:
-    """The CPU reads all that lies between a group's windows.
+    """Return the windows in groups for the CPU, which reads all that lies between a group's windows.
 
-    Each group holds the GIL for some milliseconds, whatever its size. So the more threads there are to be kept
-    waiting, the larger the groups, and the more it pays to read through a gap.
+    Each group holds the GIL for some milliseconds, whatever its size. So the more threads there are to be kept waiting,
+    the larger the groups, and the more it pays to read through a gap.
     """
     size, total = cpu_window_size(alignments), sum(window.volume for window in windows)
     volume = min(size.volume * min(-(-threads // _THREADS_A_SIZE), _MOST_SIZES), total // threads)
@@ -99,7 +121,7 @@ def cpu_groups(alignments: Alignments, windows: Sequence[Window], threads: int) 
 
 
 def join_windows(group: Sequence[Window]) -> Window:
-    """One window over them all. Nothing between them is a target, so nothing that is reported changes."""
+    """Return one window that spans a group. Nothing between them is a target, so nothing that is reported changes."""
     if len(group) == 1:
         return group[0]
     targets = np.concatenate([window.targets for window in group])
@@ -108,7 +130,7 @@ def join_windows(group: Sequence[Window]) -> Window:
 
 
 def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
-    """`count` consecutive runs of windows, of about equal volume. Some may be empty."""
+    """Split the windows into `count` shards of consecutive windows and of about equal volume. Some may be empty."""
     volumes = np.array([window.volume for window in windows], np.int64)
     middles = np.cumsum(volumes) - volumes / 2
     edges = np.searchsorted(middles, np.linspace(0, volumes.sum(), count + 1)[1:-1]).tolist()
@@ -118,6 +140,7 @@ def deal_shards(windows: list[Window], count: int) -> list[list[Window]]:
 def _contig_windows(
     contig: str, length: int, targets: np.ndarray, volumes: np.ndarray, size: WindowSize
 ) -> list[Window]:
+    """Return one contig's windows, trimmed to one base past their outermost targets. `volumes` is by tile."""
     starts, ends = np.maximum(targets[:, 0] - 1, 0), np.minimum(targets[:, 1] + 1, length)
     parts = _cut(volumes, _tile_runs(starts, ends, volumes), size, 0, length)
     spans = np.column_stack([np.searchsorted(ends, parts[:, 0], side="right"), np.searchsorted(starts, parts[:, 1])])
@@ -139,7 +162,7 @@ def _in_a_row(windows: Iterable[Window]) -> list[Window]:
 
 
 def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> np.ndarray:
-    """Runs of adjacent tiles that hold a target and may hold reads."""
+    """Return the runs of adjacent tiles that hold a target and may hold reads, as rows of (first, end) tiles."""
     steps = np.zeros(len(volumes) + 1, np.int64)
     np.add.at(steps, starts >> TILE_BITS, 1)
     np.add.at(steps, (ends - 1 >> TILE_BITS) + 1, -1)
@@ -150,7 +173,7 @@ def _tile_runs(starts: np.ndarray, ends: np.ndarray, volumes: np.ndarray) -> np.
 
 
 def _cut(volumes: np.ndarray, runs: np.ndarray, size: WindowSize, start: int, stop: int) -> np.ndarray:
-    """The start, end and volume of each part of some runs of tiles, within a range of positions."""
+    """Cut runs of tiles into parts of at most `size`, between two positions. Return rows of (start, end, volume)."""
     parts = np.empty((np.diff(runs).sum(), 3), np.int64)
     return parts[: _cut_runs(volumes, runs, size, start, stop, parts)]
 
