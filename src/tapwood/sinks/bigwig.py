@@ -1,4 +1,4 @@
-"""The bedGraph's rows as a bigWig."""
+"""Write the bedGraph's rows, each a cytosine's percentage of methylation, as a bigWig."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,7 +16,11 @@ from tapwood.runtime.errors import TapwoodError
 
 
 class BigWigSink(Sink):
-    """Rows wait until their record of the coarsest zoom level is complete, so the file does not depend on windows."""
+    """This sink writes the bigWig.
+
+    Rows wait until their record of the coarsest zoom level is complete, so the file does not depend on where windows
+    end.
+    """
 
     needs = ("methylation",)
 
@@ -61,6 +65,6 @@ class BigWigSink(Sink):
             raise TapwoodError(f"{self._path}: cannot be written ({error.strerror}); free some space") from error
 
     def _abandon(self) -> None:
-        """After a failed write, closing fails too, and that must not hide the first error."""
+        """Close the file quietly. After a failed write, closing fails too, and that must not hide the first error."""
         with contextlib.suppress(OSError):
             self._file.close()

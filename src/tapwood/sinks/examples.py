@@ -11,6 +11,8 @@ from tapwood.truth.labels import TruthSet
 
 
 class ExampleSink(Sink):
+    """This sink labels each window's feature rows by the truth set, and adds them to a reservoir for training."""
+
     needs = ("alleles", "features")
 
     def __init__(self, labeller: Labeller, reservoir: Reservoir) -> None:

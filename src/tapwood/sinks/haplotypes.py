@@ -1,4 +1,4 @@
-"""The outputs that are made of fragments and their haplotypes."""
+"""Write the outputs that are made of whole fragments: allele-specific regions, the per-read table and the PAT."""
 
 import collections
 import logging
@@ -27,7 +27,10 @@ log = logging.getLogger(__name__)
 
 
 class AsmSink(Sink):
-    """A q depends on every test of the run, so the regions that could pass wait for its end."""
+    """This sink writes the regions of allele-specific methylation whose q-value is at most `most_q`.
+
+    A q-value depends on every test of the run, so the candidate regions wait in memory until its end.
+    """
 
     needs = ("scan",)
 
@@ -36,7 +39,7 @@ class AsmSink(Sink):
         self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         self._tests = self._weight = 0
         self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-        """At the end, each contig's `REGION`s and their q."""
+        """After `finish`, this holds each contig's `REGION`s that were written, and their q-values."""
 
     def prepare(self, result: Result) -> Scan:
         return result.scan
@@ -61,7 +64,7 @@ class AsmSink(Sink):
 
 
 class PerReadSink(Sink):
-    """A window's text would be large, so it is compressed part by part."""
+    """This sink writes a row for each fragment. A window's text would be large, so it is compressed part by part."""
 
     needs = ("fragments",)
 
@@ -78,9 +81,11 @@ class PerReadSink(Sink):
 
 
 class PatSink(Sink):
-    """The contigs take their names and their CpGs' numbers from the run's `pat_reference`, or else from its reference.
+    """This sink writes wgbstools' PAT.
 
-    Where the reference's order is not the index's, a contig that comes too soon waits in a temporary file.
+    The contigs take their names and their CpGs' numbers from the run's `pat_reference`, or else from its reference.
+    Where the reference's order of contigs is not that of the CpG index, a contig that comes too soon waits in a
+    temporary file.
     """
 
     needs = ("fragments",)

@@ -1,4 +1,4 @@
-"""The sinks that write lines in order of position."""
+"""Write the outputs that are lines in order of position: the VCF, the gVCF, the callable regions and most tables."""
 
 import collections
 import itertools
@@ -22,7 +22,10 @@ from tapwood.output.vcf import format_vcf
 
 
 class LinesSink(Sink):
-    """A file of lines in order of position. `lines_of` takes the contig's name, and then the products that it needs."""
+    """This sink writes a file of lines in order of position.
+
+    `lines_of` formats one window's lines. It takes the contig's name, and then the products that are named in `needs`.
+    """
 
     def __init__(self, file: OutputFile, lines_of: Callable[..., Lines], *needs: str) -> None:
         self._file, self._lines_of, self.needs = file, lines_of, needs
@@ -36,7 +39,10 @@ class LinesSink(Sink):
 
 
 class CallableSink(Sink):
-    """The callable runs within the targets. Each window's last is held back, since the next may go on with it."""
+    """This sink writes the callable intervals within the targets.
+
+    Each window's last interval is held back, since the next window may continue it.
+    """
 
     needs = ("callable_runs",)
 
@@ -61,7 +67,10 @@ class CallableSink(Sink):
 
 
 class VcfSink(Sink):
-    """The VCF, with any given alleles. Those that lie far from reads have no window, and are written in passing."""
+    """This sink writes the VCF, with a record for each given allele if there are any.
+
+    Given alleles that lie far from reads have no window, so they are written as the sink passes their positions.
+    """
 
     def __init__(self, file: OutputFile, recipe: Recipe) -> None:
         self._file, self._recipe, self._records = file, recipe, _records_for(recipe)
@@ -99,7 +108,10 @@ class VcfSink(Sink):
 
 
 class GvcfSink(LinesSink):
-    """A contig without reads has no window, so its blocks are written in passing."""
+    """This sink writes the gVCF.
+
+    A contig without reads has no window, so its blocks are written as the sink passes it.
+    """
 
     def __init__(self, file: OutputFile, recipe: Recipe) -> None:
         super().__init__(file, format_gvcf, _records_for(recipe), "blocks")
@@ -115,6 +127,7 @@ class GvcfSink(LinesSink):
         self._pass_on_to("")
 
     def _pass_on_to(self, contig: str) -> None:
+        """Write the blocks of the windowless contigs before `contig`, or of all that are left if it is empty."""
         self._contig = contig
         for passed in itertools.takewhile(contig.__ne__, self._contigs):
             self._file.add(

@@ -1,4 +1,7 @@
-"""The modBAM. A window's records are read again, a few megabytes to a thread, so that none waits in memory."""
+"""Write the modBAM: the sample's reads, with tags for their methylation and their haplotypes.
+
+A window's records are read again, a few megabytes to a thread, so that none has to wait in memory for phasing.
+"""
 
 import collections
 import functools
@@ -34,13 +37,17 @@ from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Line, Workers, stop_if_cancelled
 
 _LEVEL = 3
+"""The modBAM is compressed at this level of libdeflate."""
 _SLAB_BYTES = 16 << 20
+"""Records are read in batches, called slabs, of about this many bytes."""
 _UNCALLED_TILES = 16
+"""Records that lie past a contig's last window are copied in ranges of this many tiles of the index."""
 _EVERYWHERE = np.array([[BEFORE_ALL, 1 << 32]])
+"""These targets cover every position."""
 
 
 class _Range(NamedTuple):
-    """The records that overlap `start` to `end`, less those that start before `first`."""
+    """A range stands for the records that overlap `start` to `end`, less those that start before `first`."""
 
     contig: str
     first: int
@@ -49,13 +56,19 @@ class _Range(NamedTuple):
 
 
 class _Written(NamedTuple):
+    """This holds one range's compressed records, and how many of them are unmapped."""
+
     contig: str
     pieces: list[Piece]
     unmapped: int
 
 
 class BamSink(Sink):
-    """If regions were named, it writes only the records that overlap them; or else also those that no window holds."""
+    """This sink writes the modBAM.
+
+    If regions were named, it writes only the records that overlap them. Otherwise it also writes those that no window
+    holds.
+    """
 
     needs = ("fragments",)
 
@@ -96,7 +109,10 @@ class BamSink(Sink):
         self._line.finish()
 
     def _finish_contig(self) -> None:
-        """Records may lie on a contig that the reference lacks, or past a contig's end."""
+        """Queue the rest of the current contig's records, unless regions were named, and move on to the next contig.
+
+        No window holds the records that lie on a contig that the reference lacks, or past a contig's end.
+        """
         contig = self._unfinished.popleft()
         if self._regions is None and contig in self._files:
             volumes = [opened.file.volumes[number] for opened, number in self._files[contig]]
@@ -111,6 +127,7 @@ class BamSink(Sink):
         self._reached = end
 
     def _copy(self, wanted: _Range, fragments: Fragments | None) -> _Written:
+        """Annotate and compress a range's records, with those of several files merged by position."""
         files = [self._records(opened, number, wanted, fragments) for opened, number in self._files[wanted.contig]]
         if len(files) > 1 and (parts := list(itertools.chain(*files))):
             files = [iter([(interleave([lines for lines, _ in parts]), sum(count for _, count in parts))])]
@@ -119,6 +136,7 @@ class BamSink(Sink):
     def _records(
         self, opened: Opened, number: int, wanted: _Range, fragments: Fragments | None
     ) -> Iterator[tuple[Lines, int]]:
+        """Yield one file's annotated records in a range, in parts, each with its count of unmapped records."""
         targets = _EVERYWHERE if self._regions is None else self._regions[wanted.contig]
         choice = KeptRecords(wanted.first, wanted.end, np.ascontiguousarray(targets), self._numbers[opened.file])
         for slab in opened.file.slabs(number, wanted.start, wanted.end, _SLAB_BYTES, Tags.AS_SAM):
@@ -127,6 +145,7 @@ class BamSink(Sink):
             yield from annotate(slab, choice, known)
 
     def _known_of(self, opened: Opened, slab: Slab, wanted: _Range, fragments: Fragments) -> Annotation:
+        """Return a slab's annotation: its mapped reads that pass the filters, their fragments and their reference."""
         strands = self._alignments.strands(self._settled)[opened.file.path]
         keep = read_filter((wanted.start, wanted.end), self._settled)
         reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
@@ -136,6 +155,7 @@ class BamSink(Sink):
         return Annotation(reads, fragments, reference, self._likelihoods, self._polarity)
 
     def _nothing_of(self, slab: Slab) -> Annotation:
+        """Return an empty annotation, under which a slab's records get no calls and no haplotypes."""
         reads, reference = Reads(slab.data, np.empty(0, READ)), ReferenceSlice(0, np.empty(0, np.uint8))
         return Annotation(reads, no_fragments(), reference, self._likelihoods, self._polarity)
 

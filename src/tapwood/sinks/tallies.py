@@ -1,4 +1,4 @@
-"""The sinks that count: reads for the log, calls for the QC, and what compares a sample with others."""
+"""Count reads for the log, calls for the QC, and what compares a sample with others."""
 
 import logging
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class ReadCounter(Sink):
-    """Says at the end how many reads were used and restored, and what each filter dropped."""
+    """This sink logs at the end how many reads were used and restored, and how many each filter dropped."""
 
     needs: Collection[str] = ("read_counts",)
     _warns = True
@@ -53,9 +53,12 @@ class ReadCounter(Sink):
 
 
 class TallySink(ReadCounter):
-    """What the QC needs of a call. Contigs are tallied apart, so that the controls can be named afterwards."""
+    """This sink tallies what the QC needs of a run.
 
-    _warns = False  # the QC does
+    Contigs are tallied apart, so that the controls can be named afterwards.
+    """
+
+    _warns = False  # The QC gives those warnings itself.
 
     def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
         super().__init__(label)
@@ -84,7 +87,7 @@ class TallySink(ReadCounter):
 
 
 class FingerprintSink(Sink):
-    """Only `contigs` are taken."""
+    """This sink writes the fingerprint by which a sample is compared with others. It uses only the named `contigs`."""
 
     needs = ("records", "genotyped_bins")
 
@@ -107,13 +110,13 @@ class FingerprintSink(Sink):
 
 
 class RegionSumSink(Sink):
-    """Corrected counts, summed over the cytosines in each of some regions."""
+    """This sink sums the genotype-corrected counts over the cytosines in each of some regions."""
 
     needs = ("methylation",)
 
     def __init__(self, regions: Targets) -> None:
         self.sums = TargetSums(regions, 2)
-        """Of the methylated fragments, and of all."""
+        """Each region has two sums: its cytosines' methylated counts, and their total counts."""
 
     def prepare(self, result: Result) -> np.ndarray:
         return result.methylation.cytosines
