@@ -1,4 +1,4 @@
-"""One header for the records of all of a sample's files."""
+"""Make one BAM header for the records of all of a sample's files."""
 
 import logging
 import re
@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 def merge_headers(headers: Sequence[Header], reference: Reference, command: str) -> Header:
-    """Where two lines have one name, the first file's stays. The reference's contigs come in its own order."""
+    """Return the files' headers merged into one, with a `@PG` line for this command.
+
+    Where two lines have the same name, the first file's stays. The reference's contigs come in the reference's order.
+    """
     lengths: dict[str, int] = {}
     lines: dict[tuple[str, str], str] = {}
     for header in headers:

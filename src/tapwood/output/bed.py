@@ -28,11 +28,12 @@ _COLUMNS = (
 BED_HEADER = _COLUMNS.replace(" ", "\t") + "\n"
 
 _USUAL_LINE = 90
+"""A line usually takes about this many bytes, without the contig's name."""
 _NA, _PLUS, _MINUS, _REF, _NEW = map(literal, ("NA", "\t+", "\t-", "\tREF", "\tNEW"))
 
 
 def format_bed(contig: str, records: Records, polarity: bool) -> Lines:
-    """A line for each cytosine."""
+    """Return a line for each cytosine of a CpG. `polarity` is that of the library's chemistry."""
     return format_lines(_format, contig, len(records.cytosines), _USUAL_LINE, records.cytosines, records.cpgs, polarity)
 
 
@@ -47,6 +48,7 @@ def _format(lines: Lines, contig: np.ndarray, cytosines: np.ndarray, cpgs: np.nd
 
 @shared
 def _put_row(out: np.ndarray, at: int, row: np.void, cpgs: np.ndarray, polarity: bool) -> int:
+    """Write a cytosine's columns after the contig's name."""
     cpg, side = cpgs[row["cpg"]], row["strand"]
     at = put_number(out, at, TAB, row["position"])
     at = put_number(out, at, TAB, row["position"] + 1)

@@ -16,15 +16,25 @@ from tapwood.runtime.jit import kernel, shared, unsigned, wide
 
 _NAMES = BED_HEADER.split()
 _COLUMNS = len(_NAMES)
-_START, _STRAND, _CPG, _MOD, _UNMOD = map(_NAMES.index, ("start", "strand", "cpg", "mod_corrected", "unmod_corrected"))
-_PLUS, _NEW, _ZERO = b"+N0"
-_CONTIG = re.compile(rb"(?:#.*\n)*([^\t\n]*)")  # after any header lines
+# These are the indexes of the columns that are read.
+_START = _NAMES.index("start")
+_STRAND = _NAMES.index("strand")
+_CPG = _NAMES.index("cpg")
+_MOD = _NAMES.index("mod_corrected")
+_UNMOD = _NAMES.index("unmod_corrected")
+# These bytes mean the top strand in `strand`, the start of NEW in `cpg`, and the digit 0.
+_PLUS = ord("+")
+_NEW = ord("N")
+_ZERO = ord("0")
+_CONTIG = re.compile(rb"(?:#.*\n)*([^\t\n]*)")
+"""This pattern skips any header lines, and captures the contig's name on the next line."""
 
 
 def read_cpg_bed(path: Path, read_bytes: int = READ_BYTES) -> Iterator[tuple[str, np.ndarray]]:
-    """Runs of `CYTOSINE` rows, each of one contig, with only their place, `is_new` and their corrected counts.
+    """Yield a CpG BED in batches, each a contig's name and some of its `CYTOSINE` rows.
 
-    No run parts the two bases of a CpG, or two rows of one base.
+    Only the rows' position, strand, `is_new` and corrected counts are filled in. No batch parts the two bases of a CpG,
+    or two rows of one base.
     """
     held_contig, held = "", np.zeros(0, CYTOSINE)
     for runs in map(lambda text: _by_contig(path, text), TextReader(path, read_bytes)):  # noqa: C417 (frees the text)
@@ -43,6 +53,7 @@ def read_cpg_bed(path: Path, read_bytes: int = READ_BYTES) -> Iterator[tuple[str
 
 
 def _by_contig(path: Path, text: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Parse whole lines into the name and the rows of each contig, or raise an error if a line is damaged."""
     found, at = [], 0
     while (line := _CONTIG.match(text.data, at)) and line.start(1) < len(text):
         at, name = line.start(1), bytes(line[1])
@@ -57,7 +68,7 @@ def _by_contig(path: Path, text: np.ndarray) -> list[tuple[str, np.ndarray]]:
 
 @kernel
 def _parse_rows(text: np.ndarray, contig: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
-    """Read the first lines that are sound and of the contig. Returns how many they are, and their bytes."""
+    """Parse lines until one is damaged or of another contig. Return how many were parsed, and their size in bytes."""
     count = at = 0
     while at < len(text):
         columns, end = _split_line(text, at, fields)
@@ -75,7 +86,7 @@ def _parse_rows(text: np.ndarray, contig: np.ndarray, fields: np.ndarray, rows: 
 
 @shared
 def _split_line(text: np.ndarray, at: int, fields: np.ndarray) -> tuple[int, int]:
-    """Note where the line's first fields start. Returns the number of its fields, and where the next line starts.
+    """Note where the line's first fields start. Return the number of its fields, and where the next line starts.
 
     Field i ends one byte before `fields[i + 1]`. The text must end with a line break.
     """
@@ -92,7 +103,7 @@ def _split_line(text: np.ndarray, at: int, fields: np.ndarray) -> tuple[int, int
 
 @shared
 def _number_at(text: np.ndarray, fields: np.ndarray, column: int) -> int:
-    """A field's value, or -1 if it is not a whole number that 32 bits can hold."""
+    """Return a field's value, or -1 if it is not a whole number from 0 to 2^31 - 1."""
     value = 0
     for at in range(fields[column], fields[column + 1] - 1):
         digit = wide(text[unsigned(at)]) - _ZERO
@@ -104,7 +115,7 @@ def _number_at(text: np.ndarray, fields: np.ndarray, column: int) -> int:
 
 @shared
 def _same_contig(text: np.ndarray, fields: np.ndarray, name: np.ndarray) -> bool:
-    """Whether the line's first field is `name`."""
+    """Return whether the line's first field is `name`."""
     same = fields[1] - 1 - fields[0] == len(name)
     for i in range(len(name) if same else 0):
         same &= text[fields[0] + i] == name[i]

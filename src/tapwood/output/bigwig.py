@@ -1,8 +1,8 @@
-"""The bigWig format, for tracks that have a value at single bases.
+"""Write the bigWig format (Kent et al. 2010), for tracks that have a value at single bases.
 
-A file holds a header, a tree of the contigs' names, and then the rows and each zoom level, as compressed blocks with a
-tree that finds them by position. Browsers draw a zoom level in place of the rows, and neither library gets those right:
-most of pybigtools 0.3's means are wrong, and pyBigWig 0.3.30 gives the last record of each block a mean of 0.
+A file holds a header, a B+ tree of the contigs' names, and then the rows and each zoom level, as compressed blocks with
+an R-tree that finds them by position. Browsers draw a zoom level in place of the rows, and neither Python library gets
+those right: most of pybigtools 0.3's means are wrong, and pyBigWig 0.3.30 gives each block's last record a mean of 0.
 """
 
 import struct
@@ -13,9 +13,11 @@ import deflate
 import numpy as np
 
 ROW = np.dtype([("position", "<u4"), ("value", "<f4")])
+"""A row holds a 0-based position and the track's value there."""
 ZOOMS = tuple(1024 * 4**level for level in range(7))
-"""The bases that a record of each level sums up. Records start at multiples of that."""
+"""A record of each zoom level sums up this many bases. The ranges that they sum up start at multiples of that."""
 
+# The format fixes these layouts, which are all little-endian.
 _SUMMARY = np.dtype(
     [(name, "<u4") for name in ("contig", "start", "end", "bases")]
     + [(name, "<f4") for name in ("least", "most", "sum", "squares")]
@@ -31,18 +33,30 @@ _NODE_HEADER = struct.Struct("<?xH")
 _ROWS_HEADER = struct.Struct("<IIIIIBxH")
 _ROW_BLOCK_COUNT = struct.Struct("<Q")
 _RECORD_COUNT = struct.Struct("<I")
-_MAGIC, _NAME_TREE_MAGIC, _BLOCK_TREE_MAGIC = 0x888FFC26, 0x78CA8C91, 0x2468ACE0
+_MAGIC = 0x888FFC26
+"""This number starts and ends the file."""
+_NAME_TREE_MAGIC = 0x78CA8C91
+"""This number starts the tree of the contigs' names."""
+_BLOCK_TREE_MAGIC = 0x2468ACE0
+"""This number starts each tree of blocks."""
 _VERSION = 4
-_VARIABLE_STEP = 2  # the kind of block that holds `ROW`s
+"""The header states this version of the format."""
+_VARIABLE_STEP = 2
+"""This is the format's code for a block of (position, value) pairs, as `ROW`s are."""
 _BLOCK_ITEMS = 1024
+"""A compressed block holds at most this many rows or zoom records."""
 _NODE_ITEMS = 256
+"""A node of a tree holds at most this many items."""
 _DEFLATE_LEVEL = 1
+"""Blocks are compressed at this level of libdeflate."""
 _TOTALS_OFFSET = _HEADER.size + len(ZOOMS) * _ZOOM_HEADER.size
+"""The whole track's summary starts at this byte of the file."""
 _NAMES_OFFSET = _TOTALS_OFFSET + _TOTALS.size
+"""The tree of names starts at this byte of the file."""
 
 
 class _Block(NamedTuple):
-    """Compressed rows or zoom records, all of one contig."""
+    """A block holds compressed rows or zoom records, all of one contig, with their range and their number."""
 
     contig: int
     start: int
@@ -52,7 +66,10 @@ class _Block(NamedTuple):
 
 
 class BigWigWriter:
-    """Rows go to the file as they come. The zoom levels follow them there, so they wait in memory, compressed."""
+    """A writer writes one bigWig to a seekable file, given the contigs' lengths.
+
+    Rows go to the file as they come. The zoom levels lie after them in the file, so they wait in memory, compressed.
+    """
 
     def __init__(self, file: BinaryIO, lengths: Mapping[str, int]) -> None:
         self._file, self._numbers = file, {contig: number for number, contig in enumerate(lengths)}
@@ -94,7 +111,7 @@ class BigWigWriter:
         file.write(b"".join(zoom_headers) + _totals(np.concatenate([np.empty(0, _SUMMARY), *self._coarsest])))
 
     def _write_names(self, lengths: Mapping[str, int]) -> None:
-        """Readers search this tree, so it is sorted by name. The contigs' numbers keep the reference's order."""
+        """Write the tree of contigs, sorted by name for readers to search. Their numbers keep the reference's order."""
         names = np.array([contig.encode() for contig in lengths])
         entries = np.empty(len(names), [("key", names.dtype), ("number", "<u4"), ("length", "<u4")])
         entries["key"], entries["number"], entries["length"] = names, np.arange(len(names)), list(lengths.values())
@@ -103,7 +120,7 @@ class BigWigWriter:
         _write_tree(self._file, entries[np.argsort(names)], width, key_of=lambda keys: keys[0])
 
     def _write_blocks(self, blocks: list[_Block]) -> np.ndarray:
-        """Returns a `_BLOCK_ENTRY` for each."""
+        """Write the blocks, and return a `_BLOCK_ENTRY` for each."""
         entries = np.empty(len(blocks), _BLOCK_ENTRY)
         for index, block in enumerate(blocks):
             entries[index] = (block.contig, block.start, block.contig, block.end), self._file.tell(), len(block.data)
@@ -111,7 +128,7 @@ class BigWigWriter:
         return entries
 
     def _write_block_tree(self, entries: np.ndarray) -> int:
-        """Returns where it starts, which is where its blocks end."""
+        """Write the tree that finds some blocks by position. Return its offset, which is where those blocks end."""
         offset, whole = self._file.tell(), np.array(_range_of(entries["key"]), _RANGE).tobytes()
         header = _BLOCK_TREE_HEADER.pack(_BLOCK_TREE_MAGIC, _NODE_ITEMS, len(entries), whole, offset, _BLOCK_ITEMS)
         self._file.write(header)
@@ -139,7 +156,7 @@ def _zoom_block(records: np.ndarray) -> _Block:
 
 
 def _summarise(contig: int, rows: np.ndarray, size: int) -> np.ndarray:
-    """A `_SUMMARY` for each stretch of `size` bases that has rows. It reaches from the first of them to the last."""
+    """Return a `_SUMMARY` for each range of `size` bases that has rows. It reaches from its first row to its last."""
     positions, values = rows["position"], rows["value"].astype(np.float64)
     firsts = np.append(0, np.flatnonzero(np.diff(positions // size)) + 1)
     ends, records = np.append(firsts[1:], len(rows)), np.empty(len(firsts), _SUMMARY)
@@ -151,14 +168,14 @@ def _summarise(contig: int, rows: np.ndarray, size: int) -> np.ndarray:
 
 
 def _totals(records: np.ndarray) -> bytes:
-    """The header's summary of the whole track, from the records of any one zoom level."""
+    """Return the header's summary of the whole track, from the records of any one zoom level."""
     extremes = (records["least"].min(), records["most"].max()) if len(records) else (0, 0)
     sums = (records[name].sum(dtype=np.float64) for name in ("sum", "squares"))
     return _TOTALS.pack(records["bases"].sum(), *extremes, *sums)
 
 
 def _range_of(ranges: np.ndarray) -> tuple[int, int, int, int]:
-    """The `_RANGE` that covers some, which are in order."""
+    """Return the `_RANGE` that covers some sorted ranges, or zeros if there are none."""
     if not len(ranges):
         return 0, 0, 0, 0
     return ranges[0]["first_contig"], ranges[0]["start"], ranges[-1]["last_contig"], ranges[-1]["end"]

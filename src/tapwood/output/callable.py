@@ -6,10 +6,11 @@ from tapwood.output.text import TAB, Lines, end_line, format_lines, put_number, 
 from tapwood.runtime.jit import kernel
 
 _USUAL_LINE = 24
+"""A line usually takes about this many bytes, without the contig's name."""
 
 
 def format_runs(contig: str, runs: np.ndarray) -> Lines:
-    """A line for each (start, end)."""
+    """Return a BED line for each (start, end) row of `runs`, which has the shape (n, 2)."""
     return format_lines(_format, contig, len(runs), _USUAL_LINE, np.ascontiguousarray(runs))
 
 

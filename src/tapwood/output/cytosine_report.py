@@ -12,12 +12,13 @@ from tapwood.runtime.jit import kernel, wide
 CX_COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 _USUAL_LINE = 28
+"""A line usually takes about this many bytes, without the contig's name."""
 _PLUS, _MINUS = map(literal, ("\t+", "\t-"))
 _CG, _CHG, _CHH = (literal(f"\t{kind}") for kind in KINDS)
 
 
 def format_cytosines(contig: str, cytosines: np.ndarray) -> Lines:
-    """A line for each `CYTOSINE_CALL` row."""
+    """Return a line for each `CYTOSINE_CALL` row."""
     return format_lines(_format, contig, len(cytosines), _USUAL_LINE, cytosines)
 
 

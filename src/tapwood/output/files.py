@@ -1,4 +1,4 @@
-"""Join pieces into output files, which appear under their names only when they are whole and indexed."""
+"""Join the windows' pieces into output files, which appear under their names only when they are whole and indexed."""
 
 import contextlib
 import shutil
@@ -21,11 +21,11 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import STANDARD_OUTPUT, is_compressed, is_stream, target_of, whole_file
 
 Layout = Columns | Header | None
-"""What a file's index needs to know: that of a table, that of a BAM, or none."""
+"""A layout tells a file's index what it needs: a table's columns or a BAM's header. None means no index."""
 
 
 class OutputFile:
-    """Takes pieces in order of position."""
+    """An open output takes pieces in order of position, and keeps their chunks for its index."""
 
     def __init__(self, file: BinaryIO, path: Path, layout: Layout) -> None:
         self._file, self._path, self._size = file, path, 0
@@ -33,13 +33,14 @@ class OutputFile:
         self._tile_bits = layout.tile_bits if isinstance(layout, Columns) else TILE_BITS
         self.chunks: dict[str, list[np.ndarray]] = {}
         self.unmapped: Counter[str] = Counter()
-        """A BAM's such reads, by contig."""
+        """This counts a BAM's unmapped reads by contig, for its index."""
 
     def piece_of(self, lines: Lines, deflate: Deflater = by_level) -> Piece:
-        """Any thread may ask."""
+        """Return lines as a piece of this file, compressed if the file is. Any thread may call this."""
         return make_piece(lines, self.compressed, self._tile_bits, deflate)
 
     def add(self, contig: str, piece: Piece) -> None:
+        """Append a piece, and shift its chunks' virtual offsets to its place in the file."""
         if len(piece.chunks):
             chunks = piece.chunks.copy()
             chunks["first"] += self._size << bgzf.OFFSET_BITS
@@ -56,7 +57,7 @@ class OutputFile:
 
 
 class Outputs(contextlib.ExitStack):
-    """Output files that stand or fall together: none takes its name until all are complete."""
+    """This holds output files that stand or fall together: none takes its name until all are complete."""
 
     def __init__(self, longest_contig: int) -> None:
         super().__init__()
@@ -72,10 +73,11 @@ class Outputs(contextlib.ExitStack):
         return self._start(path, header.encode(errors="replace"), columns)
 
     def open_bam(self, path: Path, header: Header) -> OutputFile:
+        """Start a BAM, which is indexed unless it is a stream."""
         return self._start(path, header.encode(), header)
 
     def reserve(self, path: Path) -> Path:
-        """Where a library is to write a file."""
+        """Return the path at which other code is to write a file, which takes its name along with the other outputs."""
         return self._names.enter_context(whole_file(path))
 
     def _start(self, path: Path, head: bytes, layout: Layout) -> OutputFile:
@@ -88,6 +90,7 @@ class Outputs(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def _write(self, path: Path, layout: Layout) -> Iterator[OutputFile]:
+        """Yield an open file. Once it has been written, end it, convert it if it is a BCF, and write its index."""
         is_bcf = path.suffix.lower() == ".bcf"
         partial = self.reserve(path)
         # Were it truncated, ext4 would write all of it to the disk on closing: half a second for a genome's BED.
@@ -104,7 +107,7 @@ class Outputs(contextlib.ExitStack):
         else:
             usual, is_csi = "tbi", self._csi or is_bcf or layout.tile_bits != TILE_BITS
         ours, other = ("csi", usual) if is_csi else (usual, "csi")
-        names = (path, target_of(path))  # a link's target may be opened by either name, so each gets the index
+        names = (path, target_of(path))  # A symlink's target may be opened by either name, so each gets the index.
         places = dict.fromkeys(Path(f"{name}.{ours}").resolve() for name in names)
         index, *copies = (self._indexes.enter_context(whole_file(place)) for place in places)
         chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
@@ -122,6 +125,7 @@ class Outputs(contextlib.ExitStack):
 
 
 def _convert_to_bcf(path: Path, index: Path) -> None:
+    """Replace a bgzipped VCF by a BCF at the same path, and write its CSI index."""
     import pysam
     from pysam import bcftools
 

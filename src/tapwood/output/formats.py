@@ -27,11 +27,18 @@ from tapwood.runtime.jit import kernel, shared, wide
 
 _MERGED, _METHYLKIT, _BISMARK, _BEDGRAPH, _BEDMETHYL, _MODKIT = range(6)
 _USUAL_LINE = 80
-_PERCENT_SCALE = 10_000  # methylKit gets its counts back by rounding, which this keeps exact up to a depth of 10^6
+"""A line usually takes about this many bytes, without the contig's name."""
+_PERCENT_SCALE = 10_000
+"""Percentages are rounded to one over this.
+
+methylKit gets its counts back by rounding, which this keeps exact up to a depth of 10^6.
+"""
 _TOP_SCORE = 1000
+"""The score column of a bedMethyl is capped at this, the highest score that BED allows."""
 _NA, _REF, _NEW = map(literal, ("NA", "\tREF", "\tNEW"))
 _CPG, _BLACK, _METHYL, _RED = map(literal, ("\tCpG", "\t0,0,0", "\tm", "\t255,0,0"))
-_NO_OTHER_CALLS = literal("\t0" * 5)  # modkit's Nother_mod, Ndelete, Nfail, Ndiff and Nnocall
+_NO_OTHER_CALLS = literal("\t0" * 5)
+"""These zeros are modkit's Nother_mod, Ndelete, Nfail, Ndiff and Nnocall."""
 _PLUS, _MINUS, _FORWARD, _REVERSE = map(literal, ("\t+", "\t-", "\tF", "\tR"))
 
 
@@ -40,7 +47,10 @@ def _with_beta(methylation: Methylation) -> np.ndarray:
 
 
 def _one_a_base(methylation: Methylation) -> np.ndarray:
-    """For formats without a strand. Of a base in two CpGs, the reference CpG's row stays, or else the first."""
+    """Return at most one row for each base, for the formats that have no strand.
+
+    Of a base that is in two CpGs, the reference CpG's row stays, or else the first.
+    """
     rows = _with_beta(methylation)
     firsts = np.flatnonzero(np.diff(rows["position"]) == 0)
     keep = np.ones(len(rows), bool)
@@ -49,12 +59,15 @@ def _one_a_base(methylation: Methylation) -> np.ndarray:
 
 
 class Format(NamedTuple):
+    """A format holds its code in the kernel, its header, its index's columns, and the function that picks its rows."""
+
     code: int
     header: str
     columns: Columns
     select: Callable[[Methylation], np.ndarray]
 
     def lines(self, contig: str, methylation: Methylation) -> Lines:
+        """Return one window's lines in this format."""
         rows = self.select(methylation)
         return format_lines(_format, contig, len(rows), _USUAL_LINE, self.code, rows)
 
@@ -77,7 +90,7 @@ LAYOUTS = {
     "bedmethyl": Format(_BEDMETHYL, "", BED_COLUMNS, _with_beta),
     "modkit": Format(_MODKIT, "", BED_COLUMNS, _with_beta),
 }
-"""Those of `settings.FORMATS` that are text, and hold only CpGs."""
+"""These are the formats of `settings.FORMATS` that are text and hold only CpGs."""
 
 
 @kernel
@@ -108,6 +121,7 @@ def _depth(row: np.void) -> int:
 
 @shared
 def _put_span(out: np.ndarray, at: int, row: np.void, start: int, end: int) -> int:
+    """Write two columns: the row's position plus `start`, and its position plus `end`."""
     return put_number(out, put_number(out, at, TAB, row["position"] + start), TAB, row["position"] + end)
 
 
@@ -123,7 +137,7 @@ def _put_percent(out: np.ndarray, at: int, row: np.void, count: int) -> int:
 
 @shared
 def _put_methylkit(out: np.ndarray, at: int, contig: np.ndarray, row: np.void) -> int:
-    """As after bisulfite, `freqC` is the methylated share."""
+    """Write the rest of a methylKit line. As after bisulfite, `freqC` is the methylated percentage."""
     at = put_byte(out, put_number(out, at, DOT, row["position"] + 1), TAB)
     at = put_number(out, put_text(out, at, contig), TAB, row["position"] + 1)
     at = put_number(out, put_text(out, at, _FORWARD if row["strand"] == OT else _REVERSE), TAB, _depth(row))
@@ -132,6 +146,7 @@ def _put_methylkit(out: np.ndarray, at: int, contig: np.ndarray, row: np.void) -
 
 @shared
 def _put_bed9(out: np.ndarray, at: int, row: np.void, name: np.ndarray, score: int, colour: np.ndarray) -> int:
+    """Write columns 2 to 9 of a BED line, from `chromStart` to `itemRgb`."""
     at = put_number(out, put_text(out, _put_span(out, at, row, 0, 1), name), TAB, score)
     at = _put_span(out, put_text(out, at, _PLUS if row["strand"] == OT else _MINUS), row, 0, 1)
     return put_text(out, at, colour)
@@ -139,7 +154,7 @@ def _put_bed9(out: np.ndarray, at: int, row: np.void, name: np.ndarray, score: i
 
 @shared
 def _methylated_in(row: np.void, parts: int) -> int:
-    """How many of so many parts are methylated. A half is rounded up."""
+    """Return a row's β times `parts`, rounded to a whole number. A half is rounded up."""
     return (2 * parts * wide(row["mod"]) + _depth(row)) // (2 * _depth(row))
 
 
@@ -151,7 +166,7 @@ def _put_bedmethyl(out: np.ndarray, at: int, row: np.void) -> int:
 
 @shared
 def _put_modkit(out: np.ndarray, at: int, row: np.void) -> int:
-    """The percentage always has two decimals."""
+    """Write the rest of a line of modkit's bedMethyl. The percentage always has two decimals."""
     at = put_number(out, _put_bed9(out, at, row, _METHYL, _depth(row), _RED), TAB, _depth(row))
     percent, hundredths = divmod(_methylated_in(row, 10_000), 100)
     at = put_number(out, put_number(out, at, TAB, percent), DOT, hundredths // 10)

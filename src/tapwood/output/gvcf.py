@@ -25,16 +25,20 @@ from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.jit import kernel, wide
 
 _USUAL_LINE = 75
-_NO_ID, _TO_END, _KEYS, _EQUALS = *map(literal, ("\t.", "\t<*>\t.\t.\tEND", "\tGT:GQ:DP:MIN_DP")), ord("=")
+"""A block's line usually takes about this many bytes, without the contig's name."""
+_NO_ID, _TO_END, _KEYS = map(literal, ("\t.", "\t<*>\t.\t.\tEND", "\tGT:GQ:DP:MIN_DP"))
+_EQUALS = ord("=")
 
 
 def format_gvcf(contig: str, records: Records, blocks: np.ndarray) -> Lines:
+    """Return a window's variants and reference blocks as lines, in order of position."""
     calls = joined([chosen(records.calls, in_gvcf(records.calls))])
     calls["reported"] = True
     return interleave([format_vcf(contig, records._replace(calls=calls), True), format_blocks(contig, blocks)])
 
 
 def format_blocks(contig: str, blocks: np.ndarray) -> Lines:
+    """Return a line for each reference block. The genotype of a block whose lowest depth is 0 is missing."""
     return format_lines(_format, contig, len(blocks), _USUAL_LINE, blocks)
 
 

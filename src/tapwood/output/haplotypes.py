@@ -9,19 +9,21 @@ HAPLOTYPE_HEADER = "#chr start end phase_set mod_1 unmod_1 mod_2 unmod_2\n".repl
 ASM_HEADER = "#chr start end phase_set cpgs beta_1 beta_2 fragments_1 fragments_2 p q\n".replace(" ", "\t")
 
 _USUAL_LINE = 44
+"""A line of counts usually takes about this many bytes, without the contig's name."""
 
 
 def format_haplotype_counts(contig: str, rows: np.ndarray) -> Lines:
+    """Return a line for each `HAPLOTYPE_COUNTS` row."""
     return format_lines(_format, contig, len(rows), _USUAL_LINE, rows)
 
 
 def region_betas(regions: np.ndarray) -> np.ndarray:
-    """Each haplotype's, in the last axis."""
+    """Return the β of each haplotype in each `REGION`, with the two haplotypes in the last axis."""
     return regions["counts"][..., 1] / regions["counts"].sum(axis=-1)
 
 
 def format_regions(contig: str, regions: np.ndarray, q: np.ndarray) -> Lines:
-    """They are few enough for Python, which can write a p."""
+    """Return a line for each `REGION` and its q-value. They are few enough for Python, which can format a p-value."""
     places = regions[["start", "end", "phase_set", "cpgs"]].tolist()
     columns = places, region_betas(regions).round(4).tolist(), regions["fragments"].tolist(), regions["p"], q
     texts = [

@@ -1,4 +1,4 @@
-"""The VCF header: how the calls were made, and what each field means."""
+"""Write the VCF header, which says how the calls were made and what each field means."""
 
 import shlex
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import as_options
 
 MODEL_KEY = "##tapwoodModel=sha256:"
+"""The header line that gives the model file's hash starts with this."""
 
 _FIELDS = """\
 ##FILTER=<ID=PASS,Description="All filters passed">
@@ -55,12 +56,12 @@ _COUNTS = """\
 """
 _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 
-# Escaped as in VCF 4.3, so that nothing a user types can start a new line.
+# Control characters are percent-encoded as in VCF 4.3, so that nothing a user types can start a new line.
 ESCAPES = {code: f"%{code:02X}" for code in [*range(32), 127, 133]}
 
 
 class CallOrigin(NamedTuple):
-    """What made a file of calls."""
+    """This holds what a file of calls was made from, for its header."""
 
     sample: str
     command: str
@@ -79,7 +80,7 @@ def check_sample_name(name: str) -> str:
 
 
 def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> str:
-    """All lines up to and including `#CHROM`. With `blocks`, a gVCF's."""
+    """Return all lines up to and including `#CHROM`. With `blocks`, the header is a gVCF's."""
     mask_ot, mask_ob = (",".join(map(str, mask)) for mask in (made.parse.mask_ot, made.parse.mask_ob))
     filters = shlex.join([*as_options(made.parse), *as_options(made.calling)])
     rates = "; ".join(f"{name} {'.' if rate is None else rate}" for name, rate in made.profile.context_rates.items())
@@ -102,7 +103,10 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
 
 
 def cohort_header(reference: Reference, sample: str, unfinished: Mapping[str, str]) -> str:
-    """That of one sample's column of the cohort's VCF. How the sample was called is in its own files."""
+    """Return the header of one sample's column of the cohort's VCF. How the sample was called is in its own files.
+
+    `unfinished` gives the samples that were left out, each with the reason.
+    """
     left_out = "; ".join(f"{name} ({reason})" for name, reason in unfinished.items()).translate(ESCAPES)
     return _header(
         reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _PHASE_SET + _COUNTS, sample
@@ -111,7 +115,7 @@ def cohort_header(reference: Reference, sample: str, unfinished: Mapping[str, st
 
 def _header(reference: Reference, about: list[str], more_fields: str, sample: str) -> str:
     lines = [
-        "##fileformat=VCFv4.2",  # vcftools and Picard refuse 4.3
+        "##fileformat=VCFv4.2",  # Both vcftools and Picard refuse 4.3.
         f"##source=Tapwood {__version__}",
         f"##reference={reference.path.absolute().as_uri()}",
         *about,

@@ -16,7 +16,10 @@ _CARET = ord("^")
 def put_mismatches(
     out: np.ndarray, at: int, data: np.ndarray, row: np.void, reference: ReferenceSlice
 ) -> tuple[int, int]:
-    """Write `MD`'s text, which there must be room for. Returns where it ends, and `NM`."""
+    """Write the text of a read's `MD` tag, for which `out` must have room.
+
+    Return where it ends, and the read's `NM`.
+    """
     here, sequence, matches, distance = first_operation(data, row), wide(row["record"] + row["seq"]), 0, 0
     while here.number < row["operations"]:
         for i in range(here.length if is_aligned(here.kind) else 0):
@@ -36,4 +39,5 @@ def put_mismatches(
 
 @shared
 def _put_count(out: np.ndarray, at: int, count: int) -> int:
+    """Write a number without a separator, by giving `put_number` the previous byte to write again."""
     return put_number(out, at - 1, out[at - 1], count)

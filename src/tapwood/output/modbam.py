@@ -1,4 +1,8 @@
-"""Copy BAM records with their converted CpGs restored, and with tags for their methylation and their haplotype."""
+"""Copy BAM records with their converted CpGs restored, and with tags for their methylation and their haplotype.
+
+`MM`, `ML` and `MN` follow the SAM tags specification. `HP` and `PS` give the haplotype and the phase set, as WhatsHap's
+haplotag does. Records come in batches, called slabs, and leave as `Lines`, with a record for a line.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,30 +37,46 @@ from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.search import touches
 
 _NO_CALL, _UNCONVERTED, _CONVERTED = range(3)
-_NO_QUALITY, _USUAL_QUALITY = 255, 20
-_MM, _ML, _MN, _HP, _PS, _MD, _NM = (
-    int.from_bytes(name.encode(), "little") for name in ["MM", "ML", "MN", "HP", "PS", "MD", "NM"]
-)
+"""A read's base has no CpG call, or is an unconverted cytosine, or is a converted one."""
+_NO_QUALITY = 255
+"""A BAM record that has no base qualities holds this byte in their place."""
+_USUAL_QUALITY = 20
+"""Such a record's bases are taken to have this quality, in phreds."""
+# A tag's two-letter name is compared as a little-endian number.
+_MM = int.from_bytes(b"MM", "little")
+_ML = int.from_bytes(b"ML", "little")
+_MN = int.from_bytes(b"MN", "little")
+_HP = int.from_bytes(b"HP", "little")
+_PS = int.from_bytes(b"PS", "little")
+_MD = int.from_bytes(b"MD", "little")
+_NM = int.from_bytes(b"NM", "little")
 _OURS = _MM, _ML, _MN, _HP, _PS
+"""Tapwood writes these tags, and drops any that the input has."""
 _ORIGINAL, _COPY, _END_AND_ML, _MD_TEXT = map(literal, ("MMZC+m?", "MMZG-m?", ";\0MLBC", "MDZ"))
-_FOR_EACH_BASE, _FOR_TAGS = 8, 128  # the most bytes that a record can gain
+_FOR_EACH_BASE = 8
+"""A record can gain at most this many bytes for each base of its read and of the reference under it."""
+_FOR_TAGS = 128
+"""A record can gain at most this many bytes more, whatever its length."""
 
 
 class Annotation(NamedTuple):
-    """What is known of a slab's records."""
+    """An annotation holds what is known of a slab's records."""
 
     reads: Reads
-    """Those that the filters pass."""
+    """These are the records that pass the filters."""
     fragments: Fragments
     reference: ReferenceSlice
-    """Under all the reads."""
+    """This is the reference under all the reads."""
     likelihoods: np.ndarray
-    """From `likelihood_bytes`."""
+    """This is the table from `likelihood_bytes`."""
     polarity: bool
 
 
 class KeptRecords(NamedTuple):
-    """Records that start from `first` up to `end` and overlap a target are kept, and their contigs renumbered."""
+    """Records are kept if they start from `first` up to `end` and overlap one of the `targets`.
+
+    `contigs` gives the number in the merged header of each contig of the records' file.
+    """
 
     first: int
     end: int
@@ -65,9 +85,10 @@ class KeptRecords(NamedTuple):
 
 
 def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
-    """`ML`, by the call and the base's quality: the chance that the cytosine was methylated, from even odds.
+    """Return the `ML` byte for each call and base quality, in shape (3, 256).
 
-    It is always on the call's side of a half, so that it tells which bases were restored.
+    The byte is 256 times the chance that the cytosine was methylated, from even odds. It is always kept on the call's
+    side of a half, so that it tells which bases were restored.
     """
     chances = 256 * methylation_probability(chemistry, np.append(np.arange(_NO_QUALITY), _USUAL_QUALITY))
     is_high = np.array([[is_methylated(chemistry.polarity, is_converted)] for is_converted in (False, True)])
@@ -75,7 +96,10 @@ def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
 
 
 def annotate(slab: bam.Slab, choice: KeptRecords, known: Annotation) -> Iterator[tuple[Lines, int]]:
-    """The chosen records as lines, with how many are unmapped. The slab's bases are changed."""
+    """Yield the chosen records with their tags, in parts, each with its count of unmapped records.
+
+    The slab's bases are restored in place.
+    """
     records, room, done = slab.records, len(slab.data) * 5 // 4, 0
     calls = np.zeros(int(known.reads.rows["length"].max(initial=0)), np.uint8)
     while done < len(records):
@@ -91,7 +115,10 @@ def annotate(slab: bam.Slab, choice: KeptRecords, known: Annotation) -> Iterator
 def _annotate(
     slab: bam.Slab, choice: KeptRecords, known: Annotation, calls: np.ndarray, out: Lines
 ) -> tuple[int, int, int]:
-    """Stop where the room might end. Returns the records that were looked at, and those kept, and those unmapped."""
+    """Write the chosen records to `out`, and stop before one that might not fit.
+
+    Return how many records were looked at, how many were kept, and how many of those are unmapped.
+    """
     data, reads, read, count, unmapped = slab.data, known.reads.rows, 0, 0, 0
     for index in range(len(slab.records)):
         record = slab.records[index]
@@ -116,6 +143,7 @@ def _annotate(
 
 @shared
 def _finish(record: np.ndarray, contigs: np.ndarray) -> None:
+    """Set a copied record's size, and renumber its contig and its mate's."""
     write_little_endian(record, 0, len(record) - bam.SIZE_FIELD, bam.SIZE_FIELD)
     for field in (bam.CONTIG, bam.MATE_CONTIG):
         if 0 <= read_i32(record, field) < len(contigs):
@@ -124,13 +152,16 @@ def _finish(record: np.ndarray, contigs: np.ndarray) -> None:
 
 @shared
 def _next_tag(data: np.ndarray, tag: int, end: int) -> tuple[int, int]:
-    """Its name and its end. What is too short to be a tag has no name, and is copied as it is."""
+    """Return the name and the end of the tag at offset `tag`.
+
+    Bytes that are too few to be a tag get the name 0, and are copied as they are.
+    """
     return (read_u16(data, tag), min(bam.tag_end(data, tag, end), end)) if tag + 3 <= end else (0, end)
 
 
 @shared
 def _put_other(out: np.ndarray, at: int, data: np.ndarray, record: int) -> int:
-    """Another program's calls and haplotypes would be mistaken for ours."""
+    """Copy a record that was not used, without the tags in `_OURS`: another program's would be mistaken for ours."""
     tag, end = bam.tags_start(data, record), bam.record_end(data, record)
     at = put_text(out, at, data[record:tag])
     while tag < end:
@@ -141,6 +172,10 @@ def _put_other(out: np.ndarray, at: int, data: np.ndarray, record: int) -> int:
 
 @shared
 def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls: np.ndarray) -> int:
+    """Copy a record that passed the filters, with its cytosines restored and its tags added. Return where it ends.
+
+    If a base was restored, any `MD` and `NM` are worked out afresh.
+    """
     data, record, owner = known.reads.data, wide(read["record"]), _fragment_of(known.fragments, read)
     called, restored = _call_bases(known, read, known.fragments.rows[owner], calls) if owner >= 0 else (0, 0)
     tag, end = bam.tags_start(data, record), bam.record_end(data, record)
@@ -165,6 +200,7 @@ def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls:
 
 @shared
 def _fragment_of(fragments: Fragments, read: np.void) -> int:
+    """Return the row of a read's fragment, or -1 if it has none."""
     owner = last_with_key(fragments.rows, fragments.table, fragment_key(fragment_id(read), read["strand"]))
     mate = HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
     while owner >= 0:
@@ -177,7 +213,10 @@ def _fragment_of(fragments: Fragments, read: np.void) -> int:
 
 @shared
 def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.ndarray) -> tuple[int, int]:
-    """Call each base that agrees with its fragment's mark, and restore it. Returns how many, and how many were T."""
+    """Note in `calls` each base that agrees with its fragment's CpG call, and restore it if it was converted.
+
+    Return how many bases were called, and how many of them were restored.
+    """
     data, strand, sequence = known.reads.data, wide(read["strand"]), wide(read["record"] + read["seq"])
     here, called, restored = first_operation(data, read), 0, 0
     for mark in known.fragments.marks[marks_of(fragment)]:
@@ -200,7 +239,7 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
 
 @shared
 def _put_calls(out: np.ndarray, at: int, known: Annotation, read: np.void, calls: np.ndarray, called: int) -> int:
-    """`MM` and `ML`, along the read as it was sequenced. Clears `calls`."""
+    """Write the `MM` and `ML` tags, which run along the read as it was sequenced, and clear `calls`."""
     data, sequence, is_reverse = known.reads.data, wide(read["record"] + read["seq"]), read["flag"] & bam.REVERSE != 0
     at = put_text(out, at, _ORIGINAL if (read["strand"] == OT) != is_reverse else _COPY)
     first, step = (len(calls) - 1, -1) if is_reverse else (0, 1)
@@ -222,6 +261,7 @@ def _put_calls(out: np.ndarray, at: int, known: Annotation, read: np.void, calls
 
 @shared
 def _put_integer(out: np.ndarray, at: int, name: int, value: int) -> int:
+    """Write a tag whose value is not negative, in one byte if it fits and otherwise in four."""
     kind, size = (ord("C"), 1) if value < 1 << 8 else (ord("i"), 4)
     write_little_endian(out, at, name | kind << 16 | value << 24, 3 + size)
     return at + 3 + size

@@ -12,24 +12,30 @@ from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_o
 from tapwood.runtime.jit import kernel, shared, wide
 
 PAT_COLUMNS = Columns(preset=0, contig=1, start=2, end=2, tile_bits=12)
+"""A PAT is indexed by the number of each line's first CpG, and not by position."""
 
 _USUAL_LINE = 20
+"""A line usually takes about this many bytes, without the contig's name."""
 _LETTERS = np.frombuffer(b"\0.CT", np.uint8)
 _END, _UNKNOWN, _METHYLATED, _UNMETHYLATED = range(4)
+"""These are a pattern's symbols, of two bits each. They index `_LETTERS`, and sort as those do."""
 
 
 class _Patterns(NamedTuple):
-    """Pattern i is `symbols[starts[i]:starts[i + 1]]`, from the CpG that has the number `firsts[i]`."""
+    """Pattern i is `symbols[starts[i]:starts[i + 1]]`, and starts at the CpG that has the number `firsts[i]`."""
 
     firsts: np.ndarray
     starts: np.ndarray
     symbols: np.ndarray
     keys: np.ndarray
-    """Its first CpG's row and as many symbols as fit, to sort by."""
+    """A pattern's sort key packs its first CpG's row, and then as many of its symbols as fit."""
 
 
 def format_pat(window: Window, fragments: Fragments, numbers: np.ndarray) -> Lines:
-    """The patterns that start in a window. `numbers` are those of the fragments' CpGs, with 0 for de-novo ones."""
+    """Return a line for each distinct pattern that starts in a window.
+
+    `numbers` gives the number in the CpG index of each of `fragments.cpgs`. De-novo CpGs count as 0, and are left out.
+    """
     numbers, most = np.where(fragments.cpgs["is_new"], 0, numbers), len(fragments.rows)
     firsts, keys, starts = np.empty(most, np.int64), np.empty(most, np.int64), np.zeros(most + 1, np.int64)
     patterns = _Patterns(firsts, starts, np.empty(2 * len(fragments.marks), np.uint8), keys)
@@ -45,6 +51,10 @@ def format_pat(window: Window, fragments: Fragments, numbers: np.ndarray) -> Lin
 
 @kernel
 def _spell(fragments: Fragments, numbers: np.ndarray, bounds: tuple[int, int], in_key: int, out: _Patterns) -> int:
+    """Write the pattern of each fragment whose first numbered CpG lies within `bounds`, and return their number.
+
+    A key holds `in_key` symbols. If `out.symbols` is too short, `out.starts` still says how much room is needed.
+    """
     count = 0
     for row in fragments.rows:
         at, last, key = out.starts[count], 0, 0
@@ -74,7 +84,7 @@ def _place(patterns: _Patterns, index: int) -> slice:
 
 @shared
 def _compare(patterns: _Patterns, first: int, second: int) -> int:
-    """Negative if the first sorts before the second, and 0 if they are equal."""
+    """Return a number that is negative if the first pattern sorts first, 0 if they are equal, or else positive."""
     if patterns.keys[first] != patterns.keys[second]:
         return int(patterns.keys[first] - patterns.keys[second])
     one, other = patterns.symbols[_place(patterns, first)], patterns.symbols[_place(patterns, second)]
@@ -86,7 +96,7 @@ def _compare(patterns: _Patterns, first: int, second: int) -> int:
 
 @kernel
 def _break_ties(patterns: _Patterns, order: np.ndarray, in_key: int) -> None:
-    """Shell's sort, within each run of patterns that are too long for their equal keys to tell all."""
+    """Finish sorting `order` by Shellsort, within each group of patterns that are too long for their equal keys."""
     first = 0
     for end in range(1, len(order) + 1):
         if end < len(order) and patterns.keys[order[end]] == patterns.keys[order[first]]:

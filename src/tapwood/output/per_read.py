@@ -13,13 +13,22 @@ from tapwood.runtime.jit import kernel, shared, wide
 _COLUMNS = "#chr start end name mapq strand length mod unmod cpgs states haplotype phase_set"
 PER_READ_HEADER = _COLUMNS.replace(" ", "\t") + "\n"
 
-_USUAL_LINE, _LINES_AT_ONCE = 110, 1 << 15
+_USUAL_LINE = 110
+"""A line usually takes about this many bytes, without the contig's name."""
+_LINES_AT_ONCE = 1 << 15
+"""This many lines are formatted at a time, which bounds the text that is held uncompressed."""
 _PLUS, _MINUS, _NONE, _NEITHER, _STATES = map(literal, ("\t+", "\t-", ".", "\t.\t.", "UM"))
-_FIRST_PRINTABLE, _UNPRINTABLE = b"!?"
+_FIRST_PRINTABLE = ord("!")
+"""The bytes below this are the space and control characters, which could break a line or a column."""
+_UNPRINTABLE = ord("?")
+"""This stands in for each such byte of a name."""
 
 
 def format_fragments(contig: str, fragments: Fragments) -> Iterator[Lines]:
-    """The window's own, by their starts. Those that start together are in an order that only their names decide."""
+    """Yield the lines of the fragments that the window owns, in parts, in order of their starts.
+
+    Fragments that start together are in an order that only their names decide.
+    """
     owned, keys = np.empty((2, len(fragments.rows)), np.int64)
     count = _list_owned(fragments, owned, keys)
     order = owned[np.argsort(keys[:count], kind="stable")]
@@ -67,7 +76,7 @@ def _put_name(out: np.ndarray, at: int, name: np.ndarray) -> int:
 
 @shared
 def _put_marks(out: np.ndarray, at: int, fragments: Fragments, row: np.void) -> int:
-    """From `mod` to `states`."""
+    """Write a fragment's CpG calls: the columns `mod`, `unmod`, `cpgs` and `states`."""
     marks, methylated = fragments.marks[marks_of(row)], 0
     for mark in marks:
         methylated += unpack(mark, IS_METHYLATED)

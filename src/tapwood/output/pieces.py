@@ -1,4 +1,4 @@
-"""One window's lines become a piece of an output, to be joined without recompression."""
+"""Turn one window's lines into a *piece*: a part of an output that can be appended without recompression."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,22 +13,26 @@ from tapwood.output.text import Lines
 from tapwood.runtime.jit import kernel, shared
 
 Deflater = Callable[[Lines], tuple[np.ndarray, np.ndarray]]
+"""A deflater returns lines as BGZF blocks, with the offset of each block and then of their end."""
 
 
 class Piece(NamedTuple):
-    """Plain text or whole BGZF blocks, and for the latter its index `CHUNK`s, with offsets from its own start."""
+    """A piece holds plain text, or else whole BGZF blocks and their index `CHUNK`s, with offsets from its own start."""
 
     data: np.ndarray
     chunks: np.ndarray
 
 
 def by_level(lines: Lines, level: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """For the BED, level 1 takes half the time of level 2, and is 2% larger."""
+    """Compress lines with libdeflate. For the BED, level 1 takes half the time of level 2, and is 2% larger."""
     return bgzf.compress(lines.text, level)
 
 
 def by_rows(lines: Lines) -> tuple[np.ndarray, np.ndarray]:
-    """For the table of fragments, a quarter of the time of level 1, and about a third larger."""
+    """Compress lines with `compress_rows`.
+
+    For the table of fragments, that takes a quarter of the time of level 1, and is about a third larger.
+    """
     return compress_rows(lines.text, lines.starts)
 
 
@@ -43,14 +47,18 @@ def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, defla
 
 @shared
 def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
-    """The virtual offset of a line."""
+    """Return the BGZF virtual offset of a line's start."""
     block, within = divmod(lines.starts[line], bgzf.BLOCK_TEXT)
     return int(block_starts[block] << bgzf.OFFSET_BITS | within)
 
 
 @kernel
 def _find_chunks(lines: Lines, block_starts: np.ndarray, tile_bits: int, chunks: np.ndarray) -> int:
-    """Once a line has left its tile, the short ones after it join its chunk. Reads would else make one each."""
+    """Group consecutive lines that start in one tile into the index's chunks, and return the number of chunks.
+
+    Once a line has reached past its tile, the shorter ones after it join its chunk. Otherwise reads would make a chunk
+    each.
+    """
     count = 0
     for line in range(len(lines.positions)):
         tile, last_tile = lines.positions[line] >> tile_bits, lines.ends[line] - 1 >> tile_bits

@@ -1,4 +1,4 @@
-"""The outputs besides the VCF and the CpG BED."""
+"""Define the settings that choose the outputs besides the VCF and the CpG BED."""
 
 import re
 from dataclasses import dataclass
@@ -17,14 +17,22 @@ FORMATS = {
     "bigwig": "bw",
     "cx": "CX_report.txt.gz",
 }
-"""The further formats of methylation, with their suffixes in the workflow."""
-CALLABLE, CX, BIGWIG = "callable", "cx", "bigwig"
+"""These are the further formats of methylation, with their files' suffixes in the workflow."""
+CALLABLE = "callable"
+"""This names the BED of callable positions."""
+CX = "cx"
+"""This names Bismark's cytosine report, the one format that covers every context."""
+BIGWIG = "bigwig"
+"""This names the bigWig, the one format that is not text."""
 FRAGMENT_FILES = ("haplotype_bed", "asm", "bam", "pat", "per_read")
-"""The outputs that are made of fragments. Each name is also a field of `OutputSettings`."""
+"""These outputs are made of fragments. Each name is also a field of `OutputSettings`."""
 
 
 def _name_files(given: Any) -> Any:
-    """A file alone, or each of a list, is named for its stem."""
+    """Return the `regions` setting as files by name, and refuse names that repeat or cannot name a file.
+
+    A file that is given alone, or in a list, is named for its stem.
+    """
     if isinstance(given, str | list):
         paths = [given] if isinstance(given, str) else given
         given = {Path(str(path).removesuffix(".gz")).stem: path for path in paths}

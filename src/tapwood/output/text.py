@@ -12,11 +12,20 @@ import numpy as np
 from tapwood.genome.bases import LETTERS
 from tapwood.runtime.jit import kernel, shared, unsigned
 
-TAB, NEWLINE, COLON, COMMA, DOT, SLASH, ZERO = b"\t\n:,./0"
+TAB = ord("\t")
+NEWLINE = ord("\n")
+COLON = ord(":")
+COMMA = ord(",")
+DOT = ord(".")
+SLASH = ord("/")
+ZERO = ord("0")
 
 
 class Lines(NamedTuple):
-    """Lines of one contig. Line i is `text[starts[i]:starts[i + 1]]`, and is about `positions[i]` up to `ends[i]`."""
+    """This holds lines of one contig, with the range that an index files each under.
+
+    Line i is `text[starts[i]:starts[i + 1]]`, and covers the 0-based positions from `positions[i]` up to `ends[i]`.
+    """
 
     text: np.ndarray
     starts: np.ndarray
@@ -25,14 +34,16 @@ class Lines(NamedTuple):
 
     @classmethod
     def unplaced(cls, text: bytes) -> "Lines":
-        """Text that no index points into."""
+        """Wrap text that no index points into, such as a header."""
         return cls(np.frombuffer(text, np.uint8).copy(), np.zeros(1, np.int64), *np.zeros((2, 0), np.int64))
 
 
 def format_lines(write: Callable[..., int], contig: str, most: int, usual_length: int, *arguments: Any) -> Lines:
-    """Run a kernel that takes `Lines`, the contig's name and `arguments`, and returns how many lines it wrote.
+    """Return the lines that the kernel `write` makes.
 
-    That is up to `most`. Their usual length, without the name, is only a first guess at the room that they need.
+    The kernel takes `Lines`, the contig's name and `arguments`, and returns how many lines it wrote, which is up to
+    `most`. `usual_length` is a line's bytes without the name. It is only a first guess: if the text does not fit, the
+    kernel is run again with enough room.
     """
     name = literal(contig)
     text = np.empty(most * (len(name) + usual_length), np.uint8)
@@ -45,7 +56,7 @@ def format_lines(write: Callable[..., int], contig: str, most: int, usual_length
 
 
 def interleave(parts: Sequence[Lines]) -> Lines:
-    """Several parts' lines in order of position. Where that is equal, an earlier part's come first."""
+    """Merge several parts' lines in order of position. Where positions are equal, an earlier part's come first."""
     text, positions, ends = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("text", "positions", "ends")
     )
@@ -62,7 +73,7 @@ def _copy_lines(text: np.ndarray, starts: np.ndarray, out: Lines) -> None:
 
 
 def literal(text: str) -> np.ndarray:
-    """Text in the form that `put_text` takes."""
+    """Return text as the array of bytes that `put_text` takes."""
     return np.frombuffer(text.encode(), np.uint8)
 
 
@@ -71,6 +82,7 @@ _LETTERS = literal(LETTERS + "*")
 
 @shared
 def end_line(lines: Lines, number: int, at: int, position: int, end: int) -> None:
+    """End line `number` at offset `at`, and note that it covers the positions from `position` up to `end`."""
     lines.starts[number + 1] = put_byte(lines.text, at, NEWLINE)
     lines.positions[number], lines.ends[number] = position, end
 
@@ -92,11 +104,13 @@ def put_text(out: np.ndarray, at: int, text: np.ndarray) -> int:
 
 @shared
 def put_letter(out: np.ndarray, at: int, base: int) -> int:
+    """Write the letter of a base's code."""
     return put_byte(out, at, _LETTERS[base])
 
 
 @shared
 def put_base(out: np.ndarray, at: int, separator: int, base: int) -> int:
+    """Write a separator, and then the letter of a base's code."""
     return put_letter(out, put_byte(out, at, separator), base)
 
 
@@ -110,7 +124,7 @@ def put_bases(out: np.ndarray, at: int, separator: int, bases: np.ndarray) -> in
 
 @shared
 def put_number(out: np.ndarray, at: int, separator: int, value: int) -> int:
-    """A separator, then a number that is not negative."""
+    """Write a separator, and then a whole number, which must not be negative."""
     ten, digits = np.uint64(10), 1
     rest = np.uint64(value) // ten
     while rest:
@@ -125,7 +139,7 @@ def put_number(out: np.ndarray, at: int, separator: int, value: int) -> int:
 
 @shared
 def put_decimal(out: np.ndarray, at: int, separator: int, value: float, scale: int) -> int:
-    """A separator, then a value rounded to 1 / `scale`, a power of ten, without trailing zeros."""
+    """Write a separator, and then a value rounded to 1 / `scale`, without trailing zeros. `scale` is a power of ten."""
     whole, rest = divmod(int(value * scale + 0.5), scale)
     at = put_number(out, at, separator, whole)
     if rest:
@@ -138,7 +152,10 @@ def put_decimal(out: np.ndarray, at: int, separator: int, value: float, scale: i
 
 @shared
 def put_beta(out: np.ndarray, at: int, separator: int, cytosine: np.void, missing: np.ndarray) -> int:
-    """β, by the one rule of every output."""
+    """Write a separator, and then a cytosine's β to four decimals, or `missing` if it has no counts.
+
+    Every output writes a cytosine's β by this one rule.
+    """
     depth = cytosine["mod"] + cytosine["unmod"]
     if depth == 0:
         return put_text(out, put_byte(out, at, separator), missing)

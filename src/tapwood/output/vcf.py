@@ -1,4 +1,7 @@
-"""Format VCF records."""
+"""Format VCF records.
+
+Throughout, `here` holds the `CYTOSINE` rows at a record's position: none, one, or two if the base is in two CpGs.
+"""
 
 import numpy as np
 
@@ -29,18 +32,26 @@ from tapwood.output.text import (
 from tapwood.runtime.jit import kernel, shared, wide
 
 _USUAL_LINE = 130
-_MISSING, _NO_VALUE = literal("."), literal("\t.")
-_PASS, _FILTERS = literal(f"\t{FILTERS[PASS]}"), literal("".join(f"\t{name}" for name in FILTERS))
+"""A line usually takes about this many bytes, without the contig's name."""
+_MISSING = literal(".")
+_NO_VALUE = literal("\t.")
+_PASS = literal(f"\t{FILTERS[PASS]}")
+_FILTERS = literal("".join(f"\t{name}" for name in FILTERS))
 _FILTER_STARTS = np.cumsum([0, *(1 + len(name) for name in FILTERS)])
+"""The text of filter i is `_FILTERS[_FILTER_STARTS[i] : _FILTER_STARTS[i + 1]]`."""
 _TANGLED = literal(f"\t.\t{FILTERS[TOO_TANGLED]}\t.\tGT:DP")
-_CPG, _NOVO, _BOTH = literal("\tCPG"), literal("\tCPGnovo"), literal("\tCPG;CPGnovo")
-_VARIANT_KEYS, _REFERENCE_KEYS = literal("\tGT:GQ:PL:DP:AD:ML"), literal("\tGT:GQ:DP:AD")
-_PHASED_KEYS, _BAR = literal("\tGT:GQ:PL:DP:AD:ML:PS"), ord("|")
+_CPG = literal("\tCPG")
+_NOVO = literal("\tCPGnovo")
+_BOTH = literal("\tCPG;CPGnovo")
+_VARIANT_KEYS = literal("\tGT:GQ:PL:DP:AD:ML")
+_REFERENCE_KEYS = literal("\tGT:GQ:DP:AD")
+_PHASED_KEYS = literal("\tGT:GQ:PL:DP:AD:ML:PS")
+_BAR = ord("|")
 _CPG_KEYS = literal(":M5mC:DPM5mC:ADM5mC")
 
 
 def format_vcf(contig: str, records: Records, variants_only: bool) -> Lines:
-    """A line for each reported call and, unless `variants_only`, for each other base of a CpG."""
+    """Return a line for each reported call and, unless `variants_only`, for each other base of a CpG."""
     most = len(records.calls) + (0 if variants_only else len(records.cytosines))
     return format_lines(_format, contig, most, _USUAL_LINE, records, variants_only)
 
@@ -87,6 +98,7 @@ def _format(lines: Lines, contig: np.ndarray, records: Records, variants_only: b
 
 @shared
 def _put_info_and_keys(out: np.ndarray, at: int, here: np.ndarray, keys: np.ndarray) -> int:
+    """Write the INFO and FORMAT columns. At a base of a CpG, the keys of methylation follow `keys`."""
     new = 0
     for cytosine in here:
         new += cytosine["is_new"]
@@ -97,13 +109,13 @@ def _put_info_and_keys(out: np.ndarray, at: int, here: np.ndarray, keys: np.ndar
 
 @shared
 def _leading(here: np.ndarray) -> int:
-    """Of a base's rows in two CpGs, that of the reference's, if one is."""
+    """Return the index of the row to report first: that of the reference's CpG if the base is in two, or else 0."""
     return wide(len(here) == 2 and not here[1]["is_new"])
 
 
 @shared
 def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, support: int) -> int:
-    """From REF to AD, for a CpG's base with no ALT."""
+    """Write the fields from REF to AD, for a base of a CpG that has no ALT."""
     row = here[_leading(here)]
     at = put_text(out, put_base(out, at, TAB, row["ref"]), _NO_VALUE)
     at = put_text(out, put_number(out, at, TAB, row["gq"]), _PASS)
@@ -117,7 +129,10 @@ def _put_reference(out: np.ndarray, at: int, here: np.ndarray, depth: int, suppo
 
 @shared
 def _put_alleles(out: np.ndarray, at: int, call: np.void, alleles: Alleles) -> tuple[int, int]:
-    """REF and ALT, and REF's length. REF is the longest of the listed alleles' own, and the others are padded to it."""
+    """Write REF and ALT. Return where they end, and REF's length.
+
+    REF is the longest of the listed alleles' own, and the other alleles are padded to match it.
+    """
     longest = longest_ref(call, alleles)
     if longest < 0:
         anchor = alleles.bases[alleles.rows[call["first_allele"]]["ref"]]
@@ -137,7 +152,7 @@ def _put_alleles(out: np.ndarray, at: int, call: np.void, alleles: Alleles) -> t
 
 @shared
 def _put_tangled(out: np.ndarray, at: int, call: np.void) -> int:
-    """From QUAL on."""
+    """Write the fields from QUAL on, for an indel that was too tangled to judge. Its genotype is missing."""
     at = put_text(out, at, _TANGLED)
     for copy in range(call["ploidy"]):
         at = put_byte(out, put_byte(out, at, SLASH if copy else TAB), DOT)
@@ -146,7 +161,7 @@ def _put_tangled(out: np.ndarray, at: int, call: np.void) -> int:
 
 @shared
 def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
-    """From QUAL to ML, and any PS."""
+    """Write a call's fields from QUAL to ML, and its PS if it is phased."""
     listed = wide(call["listed"])
     at = put_decimal(out, at, TAB, call["quality"], 100)
     at = put_text(out, at, _FILTERS[_FILTER_STARTS[call["filter"]] : _FILTER_STARTS[call["filter"] + 1]])
@@ -170,7 +185,7 @@ def _put_call(out: np.ndarray, at: int, call: np.void, here: np.ndarray) -> int:
 
 @shared
 def _put_methylation(out: np.ndarray, at: int, here: np.ndarray) -> int:
-    """M5mC, DPM5mC and ADM5mC, the reference CpG first."""
+    """Write M5mC, DPM5mC and ADM5mC, each with the reference CpG's value first."""
     swap = _leading(here)
     for i in range(len(here)):
         at = put_beta(out, at, COMMA if i else COLON, here[i ^ swap], _MISSING)
