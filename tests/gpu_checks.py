@@ -25,7 +25,7 @@ def assert_parsed_alike(bams, fasta, **options):
     """
 
     more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "costs", "features"
-    more += ("votes",) * ("model" in options)
+    more += ("scores",) * ("model" in options)
 
     def refuse(_reader, _window, reason):
         raise NotForGpuError(reason)

@@ -38,7 +38,7 @@ def called(folder, chemistry, reads):
     folder.mkdir(exist_ok=True)
     bam, fasta = write_bam(folder / "a.bam", {"chr1": BASES}, reads), write_fasta(folder / "a.fa", {"chr1": BASES})
     run, candidates = SampleRun(Compute("cpu", 1), fasta, [bam], (), STARTER_MODEL), Collector(alts_of, "alleles")
-    run.profile = PLAIN_PROFILE._replace(chemistry_name=chemistry)
+    run.profile = PLAIN_PROFILE._replace(chemistry_name=chemistry, masks={"OT": [0] * 4, "OB": [0] * 4})
     with Outputs(len(BASES)) as outputs:
         sinks = open_sinks(run, outputs, {name: folder / file for name, file in FILES.items()}, "s", "test")
         run.feed([*sinks.values(), candidates])

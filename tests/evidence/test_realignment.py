@@ -1,5 +1,6 @@
 """The quick alignment of a read's segment to a haplotype, against a full dynamic program with affine gaps."""
 
+import numba
 import numpy as np
 import pytest
 from builders import random_bases
@@ -14,6 +15,7 @@ from tapwood.genome.bases import encode
 PAD, QUALITY, NEVER = 14, 30, 1e9
 GAP_OPEN, GAP_EXTEND = 45, 1
 SCORING = scoring_for(ChemistryTable())
+compiled_align = numba.njit(align)
 
 
 def mismatch(haplotype, at, base, strand):
@@ -51,7 +53,7 @@ def quick(read, haplotype, strand):
     spelt = np.zeros(len(haplotype), HAPLOTYPE_BASE)
     assert spell(cluster, Alleles(np.zeros(1, ALLELE), np.zeros(0, np.uint8)), 0, SCORING, spelt) == len(haplotype)
     segment["length"], segment["anchors"], segment["strand"] = len(read), BOTH, strand
-    return align(segment, encode(read) | QUALITY // 2 << 2, spelt, PAD, SCORING).cost / 100
+    return compiled_align(segment, encode(read) | QUALITY // 2 << 2, spelt, PAD, SCORING).cost / 100
 
 
 def without_repeats(rng, length):

@@ -1,17 +1,19 @@
 """Calls from a few reads. The forests are replaced by stated probabilities, so that each rule is tested alone."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from builders import Read, alts_of, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
 
-from tapwood.chemistry.table import ChemistryTable
+from tapwood.engine.recipe import Recipe
+from tapwood.engine.stages import stages_leading_to
 from tapwood.genome.reference import Reference
-from tapwood.genotyping.calls import Scored
 from tapwood.genotyping.ploidy import haploid_regions
 from tapwood.genotyping.settings import CallSettings
-from tapwood.methylation.reported import Caller
 from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.vcf import format_vcf
+from tapwood.runtime.backend import CPU
 from tapwood.runtime.errors import TapwoodError
 
 FLANKED = edited(random_bases(300, without_cpg=True), 96, "AAAAAAAAA")
@@ -31,15 +33,20 @@ def call(tmp_path):
         )
         ((window, found),), settings = evidence_of([bam], fasta, "costs", "clusters"), CallSettings(**settings)
         stated = np.array([dict(ml).get(allele, 0.001) for allele in alts_of(found)])
-        scored = Scored(found.sites, found.costs, found.alleles, stated)
-        caller = Caller(Reference(fasta), ChemistryTable(), settings, np.full(4, ceiling))
-        _, records, _ = caller.call(window, scored, found.cpgs, found.clusters)
+        model = mock.Mock(ceilings=lambda: np.full(4, ceiling))
+        recipe, products = (
+            Recipe(Reference(fasta), model=model, calling=settings),
+            vars(found) | {"probabilities": stated},
+        )
+        for stage in stages_leading_to(recipe, ["records"], products):
+            products |= stage.named(stage.run(recipe, CPU, *map(products.get, stage.takes)))
+        records = products["records"]
         vcf, bed = {}, {}
         for line in format_vcf("chr1", records, settings.variants_only).text.tobytes().decode().splitlines():
             _, position, _, *fixed, keys, values = line.split("\t")
             names = ["REF", "ALT", "QUAL", "FILTER", "INFO", *keys.split(":")]
             vcf[int(position) - 1] = dict(zip(names, fixed + values.split(":"), strict=True))
-        for line in format_bed("chr1", records).text.tobytes().decode().splitlines():
+        for line in format_bed("chr1", records, recipe.chemistry.polarity).text.tobytes().decode().splitlines():
             row = dict(zip(BED_HEADER.split(), line.split("\t"), strict=True))
             bed[int(row["start"]), row["strand"]] = row
         return vcf, bed

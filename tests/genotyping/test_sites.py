@@ -57,7 +57,7 @@ def small(tmp_path):
 
 def test_a_methylated_cpg_is_reference_and_its_converted_bases_count_for_neither_allele(small):
     found = small(molecules(PLAIN, 8, methylated=0.75), [("chr1", 100, "C", "T,A")])
-    assert found["chr1", 100, "C", "T"] == ("RefCall", (0, 0), pytest.approx(28, abs=2), (10, 0))
+    assert found["chr1", 100, "C", "T"] == ("RefCall", (0, 0), pytest.approx(8 * 3, abs=1), (10, 0))
     assert found["chr1", 100, "C", "A"] == ("RefCall", (0, 0), pytest.approx(48, abs=1), (16, 0))
 
 

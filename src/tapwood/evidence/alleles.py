@@ -20,7 +20,7 @@ SNV_PRIOR = 30 * PHRED
 ALONE, REALIGNED, TANGLED = range(3)
 """An allele's `state`: it is judged by its own column of the pileup, by the haplotypes of its cluster, or not at
 all."""
-NO_HAPLOTYPE = -300 * PHRED
+LEAST_MARGIN = -300 * PHRED
 """The lowest margin, in units of cost. It is also the margin of an allele that is on no haplotype."""
 
 ALLELE = np.dtype(
@@ -45,7 +45,7 @@ ALLELE = np.dtype(
         ("repeat", "u1"),  # how many reference bases it deletes, or could slide along
         ("is_adrift", "?"),  # whether that repeat starts too far back for the indel to be left-aligned
         ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
-        ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or NO_HAPLOTYPE
+        ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or LEAST_MARGIN
         ("proposals", "i4"),  # how many fragments have it in their own alignment
         ("depth", "i4"),  # the depth of the pileup at its anchor
     ],

@@ -3,9 +3,9 @@
 from tapwood.genome.bases import A, C, G, T
 from tapwood.runtime.jit import shared
 
-CPG, DENOVO, OTHER, INDEL = range(4)
+CPG, DENOVO, OTHER_SNV, INDEL = range(4)
 """`CPG` is an SNV that reads as a converted cytosine does: a C>T or G>A in a CpG, or in another context that converts.
-`DENOVO` is an SNV that makes such a cytosine. `OTHER` is any other SNV, and `INDEL` is an insertion or a deletion."""
+`DENOVO` is an SNV that makes such a cytosine. `OTHER_SNV` is any other SNV, and `INDEL` is an insertion or a deletion."""
 CLASS_NAMES = ("cpg", "denovo", "other")
 """The names of the three classes of SNVs."""
 
@@ -23,4 +23,4 @@ def class_by_context(ref: int, alt: int, c_is_methylable: bool, g_is_methylable:
         return CPG
     if (alt == C and c_is_methylable) or (alt == G and g_is_methylable):
         return DENOVO
-    return OTHER
+    return OTHER_SNV

@@ -17,7 +17,7 @@ from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below, touches
 
-FLANK = 12
+CLUSTER_FLANK = 12
 """A cluster reaches this many bases past its indels and their repeats, on each side."""
 WIDEST = 190
 """The most reference bases in a cluster that is not tangled. This width and one more indel's reach fit inside the halo,
@@ -94,9 +94,9 @@ def is_realigned(clusters: np.ndarray, position: int) -> bool:
 @shared
 def _extent(indels: np.ndarray, first: int) -> tuple[int, int]:
     """Return the end of the cluster that starts with indel `first`, and its number of indels."""
-    end, count = wide(indels[first]["end"]) + FLANK, 1
-    while first + count < len(indels) and indels[first + count]["position"] - FLANK < end:
-        end, count = max(end, indels[first + count]["end"] + FLANK), count + 1
+    end, count = wide(indels[first]["end"]) + CLUSTER_FLANK, 1
+    while first + count < len(indels) and indels[first + count]["position"] - CLUSTER_FLANK < end:
+        end, count = max(end, indels[first + count]["end"] + CLUSTER_FLANK), count + 1
     return end, count
 
 
@@ -109,10 +109,10 @@ def _mark_leaders(
     An indel starts one if no earlier indel's flank overlaps its own.
     """
     for index in range(share.first, share.end):
-        start, earlier = indels[index]["position"] - FLANK, index - 1
+        start, earlier = indels[index]["position"] - CLUSTER_FLANK, index - 1
         leads[index] = True
-        while leads[index] and earlier >= 0 and indels[earlier]["position"] + LONGEST_REACH + FLANK >= start:
-            leads[index], earlier = indels[earlier]["end"] + FLANK <= start, earlier - 1
+        while leads[index] and earlier >= 0 and indels[earlier]["position"] + LONGEST_REACH + CLUSTER_FLANK >= start:
+            leads[index], earlier = indels[earlier]["end"] + CLUSTER_FLANK <= start, earlier - 1
         if leads[index]:
             end, _ = _extent(indels, index)
             leads[index] = start < bounds[1] and end > bounds[0] and touches(targets, start - MARGIN, end + MARGIN)
@@ -127,10 +127,10 @@ def _describe(share: Share, indels: np.ndarray, counts: Counts, leaders: np.ndar
 @shared
 def describe_cluster(counts: Counts, indels: np.ndarray, first: int, count: int, cluster: np.void) -> None:
     """Fill a `CLUSTER` row, which starts as zeros, for a run of indels."""
-    start, end = wide(indels[first]["position"]) - FLANK, wide(0)
+    start, end = wide(indels[first]["position"]) - CLUSTER_FLANK, wide(0)
     most_deleted = most_inserted = all_inserted = farthest = 0
     for indel in indels[first : first + count]:
-        start, end = min(start, indel["position"] - FLANK), max(end, indel["end"] + FLANK)
+        start, end = min(start, indel["position"] - CLUSTER_FLANK), max(end, indel["end"] + CLUSTER_FLANK)
         most_deleted, most_inserted = max(most_deleted, -indel["size"]), max(most_inserted, indel["size"])
         all_inserted += max(indel["size"], 0)
         farthest = max(farthest, indel["end"] - indel["position"])
@@ -138,9 +138,9 @@ def describe_cluster(counts: Counts, indels: np.ndarray, first: int, count: int,
     cluster["is_tangled"] = end - start > WIDEST or farthest > LONGEST_REACH
     if cluster["is_tangled"]:
         return
-    pad = cluster["pad"] = min(most_deleted + most_inserted + FLANK // 2, LONGEST_REACH)
+    pad = cluster["pad"] = min(most_deleted + most_inserted + CLUSTER_FLANK // 2, LONGEST_REACH)
     cluster["room"] = end - start + 2 * pad + min(all_inserted, _MOST_INSERTED)
-    cluster["segment_room"] = end - start + most_inserted + FLANK // 2
+    cluster["segment_room"] = end - start + most_inserted + CLUSTER_FLANK // 2
     for i in range(end - start + 2 * pad):
         cluster["reference"][i] = reference_base(counts.reference, start - pad + i)
     for position in range(start, end):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.evidence.clusters import CLUSTER, FLANK, WIDEST, describe_cluster
+from tapwood.evidence.clusters import CLUSTER, CLUSTER_FLANK, WIDEST, describe_cluster
 from tapwood.evidence.gate import Gating, Places
 from tapwood.evidence.indels import INDEL_CANDIDATE, LONGEST_INSERTION, LONGEST_REACH, left_align
 from tapwood.evidence.propose import Proposal
@@ -138,12 +138,18 @@ def _group(
 def _copy_rivals(given: np.void, own: np.ndarray, out: np.ndarray) -> int:
     """Count the library's other indels that lie near a given one and fit its cluster. Copy those that fit in `out`."""
     start, end, count = wide(given["position"]), wide(given["end"]), 0
-    first = count_below(own["position"], start - LONGEST_REACH - 2 * FLANK)
-    for number in range(first, count_below(own["position"], end + 2 * FLANK)):
+    first = count_below(own["position"], start - LONGEST_REACH - 2 * CLUSTER_FLANK)
+    for number in range(first, count_below(own["position"], end + 2 * CLUSTER_FLANK)):
         rival = own[number]
         is_other = rival["size"] != 0 and (rival["key"] != given["key"] or rival["spelling"] != given["spelling"])
-        is_near = rival["end"] + 2 * FLANK > given["position"] and rival["end"] - rival["position"] <= LONGEST_REACH
-        if is_other and is_near and max(end, rival["end"]) - min(start, rival["position"]) + 2 * FLANK <= WIDEST:
+        is_near = (
+            rival["end"] + 2 * CLUSTER_FLANK > given["position"] and rival["end"] - rival["position"] <= LONGEST_REACH
+        )
+        if (
+            is_other
+            and is_near
+            and max(end, rival["end"]) - min(start, rival["position"]) + 2 * CLUSTER_FLANK <= WIDEST
+        ):
             start, end = min(start, rival["position"]), max(end, rival["end"])
             if count < len(out):
                 out[count] = rival

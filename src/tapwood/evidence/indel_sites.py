@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
 from tapwood.evidence import layout
-from tapwood.evidence.alleles import ALLELE, NO_HAPLOTYPE, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
+from tapwood.evidence.alleles import ALLELE, LEAST_MARGIN, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
 from tapwood.evidence.haplotypes import Scoring, growth, replacement_of
@@ -174,7 +174,7 @@ def _choose_members(cluster: np.void, found: Candidates) -> None:
         )
     for member in range(cluster["members"]):
         allele = rows[cluster["rows"][member]]
-        allele["margin"], allele["near_indels"], allele["near_snvs"] = NO_HAPLOTYPE, indels, cluster["members"] - indels
+        allele["margin"], allele["near_indels"], allele["near_snvs"] = LEAST_MARGIN, indels, cluster["members"] - indels
         if member >= indels:
             allele["prior"] = SNV_PRIOR
 
@@ -229,7 +229,7 @@ def _observe(
 @shared
 def rivals_of(cluster: np.void, alleles: Alleles, member: int) -> int:
     """Return a bit for each other indel whose repeat overlaps a member's, and set the member's `rival_margin`."""
-    allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, NO_HAPLOTYPE
+    allele, rivals, best = alleles.rows[cluster["rows"][member]], 0, LEAST_MARGIN
     for number in range(cluster["members"]):
         other = alleles.rows[cluster["rows"][number]]
         start, other_start = replacement_of(allele).start, replacement_of(other).start

@@ -8,7 +8,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import converted_base, unconverted_base
-from tapwood.evidence.clusters import FLANK, Clusters, indels_of
+from tapwood.evidence.clusters import CLUSTER_FLANK, Clusters, indels_of
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
 from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
@@ -74,7 +74,11 @@ def _polish(
 def _settle(reference: ReferenceSlice, cluster: np.void, indels: np.ndarray, number: int) -> None:
     """Left-align a corrected insertion again. Its weight becomes 0 if it is no longer usable or repeats another."""
     indel = indels[number]
-    if not left_align(reference, indel) or indel["is_adrift"] or indel["position"] < cluster["start"] + FLANK // 2:
+    if (
+        not left_align(reference, indel)
+        or indel["is_adrift"]
+        or indel["position"] < cluster["start"] + CLUSTER_FLANK // 2
+    ):
         indel["weight"] = 0
     for other in range(len(indels)):
         is_same = indels[other]["key"] == indel["key"] and indels[other]["spelling"] == indel["spelling"]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.evidence import layout
-from tapwood.evidence.alleles import NO_HAPLOTYPE, PHRED, Alleles, genotype_index
+from tapwood.evidence.alleles import LEAST_MARGIN, PHRED, Alleles, genotype_index
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_HAPLOTYPES, Clusters
 from tapwood.evidence.haplotypes import (
@@ -188,6 +188,7 @@ def _drop_respellings(search: _Search, index: int) -> None:
             if is_pair and _have_same_bases(search, index, slot, other):
                 own = prior_of(cluster, search.alleles, wide(cluster["haplotypes"][slot]))
                 is_likelier = own < prior_of(cluster, search.alleles, wide(cluster["haplotypes"][other]))
+                is_likelier &= not (cluster["is_given"] and other == 1)
                 kept = ~(1 << (other if is_likelier else slot))
                 cluster["live"], cluster["unscored"] = cluster["live"] & kept, cluster["unscored"] & kept
 
@@ -267,7 +268,7 @@ def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
                 two = min(two, cost)
     if two < NEVER:
         allele = alleles.rows[cluster["rows"][member]]
-        allele["margin"], allele["homozygous_margin"] = max(none - min(one, two), NO_HAPLOTYPE), one - two
+        allele["margin"], allele["homozygous_margin"] = max(none - min(one, two), LEAST_MARGIN), one - two
 
 
 @shared

@@ -1,7 +1,8 @@
 """Methylation in every context, for the cytosine report.
 
-A CpG's rows are those of the CpG BED. Every other cytosine is counted in the pileup, on the chromosomes that by the
-called genotypes have it, and takes its context from those genotypes.
+Each cytosine is counted in its column of the pileup, on the chromosomes that by the called genotypes have it, and takes
+its context from those genotypes. The sample's CpGs are those of the CpG BED, and wherever a CpG's column would mislead,
+as at a variant or beside an indel, it keeps the BED's corrected counts.
 """
 
 import numpy as np
@@ -50,7 +51,7 @@ def call_any_context(
 
     # An inserted cytosine has no position of its own, so it is left out.
     is_at_its_base = (known["genotype"] == np.where(known["strand"] == OT, C, G)[:, None]).any(axis=1)
-    cpgs = chosen(cpgs, has_beta(known) & is_at_its_base & window.reaches(known["position"]))
+    cpgs = chosen(cpgs, has_beta(cpgs) & is_at_its_base & window.reaches(known["position"]))
     return inserted(others, np.searchsorted(others["position"], cpgs["position"]), cpgs)
 
 
@@ -76,9 +77,9 @@ def _call(
     cpgs: np.ndarray,
     others: np.ndarray,
 ) -> int:
-    """Give `cpgs` the last base of their contexts, and fill `others` from the front.
+    """Fill `others` from the front, and return how many rows those are.
 
-    Returns how many rows it filled.
+    `cpgs` get the last base of their contexts, and where nothing needs correcting, the counts of their whole columns.
     """
     count = near = first_cpg = interval = 0
     for counted in counts:
@@ -93,9 +94,13 @@ def _call(
         first = _genotype(variants, near, records.alleles, position + onward(strand), wide(bases[1]))
         second = _genotype(variants, near, records.alleles, position + 2 * onward(strand), wide(bases[2]))[0]
         is_in_cpg = is_cpg(strand, first[0]) or is_cpg(strand, first[1])
+        is_plain = own == (bases[0], bases[0]) and first == (bases[1], bases[1]) and not readout.wrong_strand
         for at in range(first_cpg, min(first_cpg + 2, len(cpgs))):
             if cpgs[at]["position"] == position and cpgs[at]["strand"] == strand:
-                cpgs[at]["bases"][2], is_in_cpg = second, is_in_cpg or records.cytosines[at]["is_placed"]
+                is_realigned = records.cytosines[at]["is_placed"]
+                if is_plain and is_in_cpg and not is_realigned:
+                    _set_counts(counted, False, readout, cpgs[at])
+                cpgs[at]["bases"][2], is_in_cpg = second, is_in_cpg or is_realigned
         is_unsure = interval < len(unsure) and unsure[interval, 0] <= position
         if is_in_cpg or is_unsure or unconverted_base(strand) not in own or N in (first[0], second):
             continue

@@ -10,7 +10,7 @@ from tapwood.methylation.realigned_cpgs import CalledHaplotypes, list_sightings
 from tapwood.runtime.jit import kernel, shared
 from tapwood.runtime.search import count_below
 
-CPG = np.dtype(
+FRAGMENT_CPG = np.dtype(
     [
         ("position", "i4"),  # This is the position of its C.
         ("uses", "u1", (2,)),  # For each strand, this is UNUSED, PLAIN or BLURRED.
@@ -39,7 +39,7 @@ class FragmentCpgs(NamedTuple):
     """This holds a window's CpGs, as the fragments need them."""
 
     rows: np.ndarray
-    """There is a `CPG` for each of the window's `CPG_COUNTS`: those that the epireads index, then any that indels make.
+    """There is a `FRAGMENT_CPG` for each of the window's `CPG_COUNTS`: those that the epireads index, then any that indels make.
     """
     indexed: int
     """The epireads index this many of the rows."""
@@ -52,7 +52,7 @@ class FragmentCpgs(NamedTuple):
 
 def list_cpgs(methylation: Methylation, counts: np.ndarray, indexed: int, sample: CalledHaplotypes) -> FragmentCpgs:
     """Describe a window's CpGs. `counts` are its `CPG_COUNTS`, of which the epireads index the first `indexed`."""
-    rows, sightings = np.zeros(len(counts), CPG), list_sightings(sample)
+    rows, sightings = np.zeros(len(counts), FRAGMENT_CPG), list_sightings(sample)
     _describe(methylation.pairs, counts, rows)
     return FragmentCpgs(rows, indexed, sightings[: _keep_counted(methylation.pairs, counts, sightings)])
 

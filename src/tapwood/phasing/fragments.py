@@ -14,7 +14,7 @@ from tapwood.chemistry.readout import is_methylated
 from tapwood.evidence.epireads import CONVERTED, HAS_BOTH, IS_OB, REACH, UNSEEN, Epireads
 from tapwood.evidence.layout import Field, pack, unpack
 from tapwood.genome.window import HALO, Window
-from tapwood.phasing.fragment_cpgs import BLURRED, CPG, UNUSED
+from tapwood.phasing.fragment_cpgs import BLURRED, FRAGMENT_CPG, UNUSED
 from tapwood.phasing.heterozygotes import HETEROZYGOTE
 from tapwood.phasing.neighbours import Neighbourhood
 from tapwood.runtime.arrays import chosen, joined
@@ -70,7 +70,7 @@ class Fragments(NamedTuple):
     """This holds the fragments' CpG calls. Those of one fragment lie together, in order of position."""
     names: np.ndarray
     cpgs: np.ndarray
-    """These are the `CPG` rows that marks point to, in order of position."""
+    """These are the `FRAGMENT_CPG` rows that marks point to, in order of position."""
     heterozygotes: np.ndarray
     table: np.ndarray
     """This hash table gives the last row that has each key. An empty slot holds -1."""
@@ -129,7 +129,9 @@ def join_fragments(around: Neighbourhood, polarity: bool) -> Fragments:
 
 
 def no_fragments() -> Fragments:
-    rows, marks, names, cpgs, sites = (np.empty(0, kind) for kind in (FRAGMENT, np.int64, np.uint8, CPG, HETEROZYGOTE))
+    rows, marks, names, cpgs, sites = (
+        np.empty(0, kind) for kind in (FRAGMENT, np.int64, np.uint8, FRAGMENT_CPG, HETEROZYGOTE)
+    )
     return Fragments(rows, marks, names, cpgs, sites, np.full(1, -1, np.int32), 0, 0)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapwood.evidence.classes import CLASS_NAMES, CPG, DENOVO, OTHER, allele_class
+from tapwood.evidence.classes import CLASS_NAMES, CPG, DENOVO, OTHER_SNV, allele_class
 from tapwood.genome.bases import LETTERS, N, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 ALLELE_KEY = ["contig", "position", "alt"]
 """The columns that identify an allele, and by which tables of alleles are sorted."""
-SNV_CLASSES = {CLASS_NAMES[code]: code for code in (CPG, DENOVO, OTHER)}
+SNV_CLASSES = {CLASS_NAMES[code]: code for code in (CPG, DENOVO, OTHER_SNV)}
 INDEL_CLASSES = {"insertion": -1, "deletion": -2}
 
 _CLASSES = np.fromfunction(np.vectorize(allele_class), (N + 1,) * 4, dtype=int).astype(np.int8)
