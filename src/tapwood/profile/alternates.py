@@ -1,7 +1,7 @@
 """Tell whether ALT, HLA or patch contigs have cost the primary assembly its reads.
 
 An aligner that treats such a contig as any other finds two equal places for a read, picks one at random, and gives it
-MAPQ 0. The reads on the contig itself show that. One that knows of ALT contigs leaves only sure reads there.
+MAPQ 0. The reads on the contig itself show that. An ALT-aware aligner leaves only confidently mapped reads there.
 """
 
 from collections.abc import Iterator
@@ -18,13 +18,20 @@ from tapwood.reads.view import view_reads
 from tapwood.runtime.backend import CPU
 
 _CONTIGS = 4
-"""How many of the alternates are sampled, from the one with the most reads down."""
-_SAMPLE_BYTES = 256 << 10
-_FEWEST_READS, _LEAST_SHARE = 20, 0.2
+"""The number of alternate contigs that are examined, from the one with the most reads down."""
+_SUBSAMPLE_BYTES = 256 << 10
+"""The size in bytes of the one buffer of records that is read from each of those contigs."""
+_FEWEST_READS = 20
+"""The fewest reads of low MAPQ that make a contig worth a warning."""
+_LEAST_SHARE = 0.2
+"""The reads of low MAPQ must also number at least this share of the contig's used reads."""
 
 
 def alternate_warnings(alignments: Alignments) -> Iterator[str]:
-    """It also looks at the contigs that the reads were aligned to and the reference lacks."""
+    """Yield a warning if many reads on alternate contigs have MAPQ 0.
+
+    Alternate contigs that the reads were aligned to, but that the reference lacks, are examined too.
+    """
     settings, listed = ParseSettings(include_flags=0), alternate_contigs(alignments.reference)
     places = [
         (volumes, header.names[number], file, number)
@@ -38,8 +45,8 @@ def alternate_warnings(alignments: Alignments) -> Iterator[str]:
         start = int(np.argmax(volumes)) * TILE
         keep = read_filter((start, start + TILE), settings, counted_from=0)
         strands = alignments.strands(settings)[file.path]
-        if slab := next(file.slabs(number, start, start + TILE, _SAMPLE_BYTES), None):
-            counts = view_reads(CPU, slab, keep, [(len(slab.records), strands)])[1]
+        if buffer := next(file.slabs(number, start, start + TILE, _SUBSAMPLE_BYTES), None):
+            counts = view_reads(CPU, buffer, keep, [(len(buffer.records), strands)])[1]
             if counts[LOW_MAPQ] >= max(_FEWEST_READS, _LEAST_SHARE * counts[USED]):
                 ambiguous[name] = None
     if ambiguous:

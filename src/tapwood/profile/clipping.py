@@ -19,19 +19,30 @@ from tapwood.reads.view import Reads, read_base
 from tapwood.runtime.jit import kernel, shared, wide
 
 NEEDLESS_SHAPE = (2, 2)
-"""Needless clips are counted by the read's end, 5' first, and by whether the read has an aligner's score."""
+"""The shape of the counts of needless clips: by the read's end (5' first), and by whether it has an `AS` tag."""
 
-_LEAST_SHARE, _FEWEST_READS = 0.05, 10
+_LEAST_SHARE = 0.05
+"""The share of the used reads that must have a needless clip at one end for that end's clips to be deliberate."""
+_FEWEST_READS = 10
+"""The fewest such reads, however small the subsample."""
 _CLIPPING_PROGRAM = re.compile(
     r"ampliconclip|ivar|primer_?clip|bamclipper|trim_?primers|clipbam|trimbam", re.IGNORECASE
 )
+"""Matches the programs that clip primers, in the `ID` or `CL` of a header's `@PG` line."""
 _PROBE = 8
-"""The bases of a clip, from the aligned part on, that must match. A barcode or an adapter may lie beyond a primer."""
+"""The number of a clip's bases, from the aligned part outwards, that must match the reference. The rest are not
+compared, since a barcode or an adapter may lie beyond a primer.
+"""
 _SCORE_TAG = int.from_bytes(b"AS", "little")
+"""The name of the alignment score's tag, as the integer that its two bytes read as."""
 
 
 def deliberate_clips(alignments: Alignments, needless: np.ndarray, reads: int) -> tuple[bool, bool]:
-    """For the 5' and the 3' ends, from the needless clips among so many sampled reads."""
+    """Return whether the reads' 5' ends, and whether their 3' ends, were clipped on purpose.
+
+    `needless` has `NEEDLESS_SHAPE`, and was counted among `reads` reads. Only reads with an alignment score count,
+    unless a header names a program that clips primers.
+    """
     programs = (text for _, header in alignments.opened for key in ("ID", "CL") for text in header.values("PG", key))
     counts = needless.sum(axis=1) if any(map(_CLIPPING_PROGRAM.search, programs)) else needless[:, 1]
     five_prime, three_prime = (counts >= max(_LEAST_SHARE * reads, _FEWEST_READS)).tolist()
@@ -40,9 +51,10 @@ def deliberate_clips(alignments: Alignments, needless: np.ndarray, reads: int) -
 
 @kernel
 def count_needless_clips(reads: Reads, reference: ReferenceSlice, counts: np.ndarray) -> None:
-    """Add to counts of `NEEDLESS_SHAPE`, from paired reads that are yet to be restored.
+    """Add the soft clips that match the reference to `counts`, which has `NEEDLESS_SHAPE`.
 
-    A 3' clip that the mate covers does not count. Some programs clip such overlaps, and restoring them does no harm.
+    The reads must have their mates paired, and not yet be restored. A 3' clip that the mate covers does not count. Some
+    programs clip such overlaps, and restoring them does no harm.
     """
     for row in reads.rows:
         mate = reads.rows[row["mate"]]
@@ -55,6 +67,7 @@ def count_needless_clips(reads: Reads, reference: ReferenceSlice, counts: np.nda
 
 @shared
 def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: ReferenceSlice) -> bool:
+    """Return whether a clip's first `_PROBE` bases equal the reference, with no allowance for conversion."""
     for i in range(min(clip.length, _PROBE)):
         base = read_base(data, row, clip.offset + clip.step * i)
         if base == N or base != reference_base(reference, clip.position + clip.step * i):
@@ -64,6 +77,7 @@ def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: ReferenceSli
 
 @shared
 def _has_score(data: np.ndarray, record: int) -> bool:
+    """Return whether a record has an `AS` tag, which shows that an aligner placed it."""
     tag, end = tags_start(data, record), record_end(data, record)
     while tag + 4 <= end and read_u16(data, tag) != _SCORE_TAG:
         tag = tag_end(data, tag, end)

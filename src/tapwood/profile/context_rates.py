@@ -1,4 +1,4 @@
-"""How often the sampled cytosines are converted in each context, and which contexts outside CpGs are methylated."""
+"""Measure how often cytosines are converted in each context, and find the methylated contexts outside CpGs."""
 
 import numpy as np
 
@@ -9,29 +9,49 @@ from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.jit import kernel, shared
 
 SAMPLED_CYTOSINE = np.dtype([("context", "i4"), ("fragments", "i4", (2, 2))])
-"""A covered cytosine of the reference: the fragments of its own strand and of the other, unconverted and converted."""
+"""A covered cytosine of the reference. `context` is its index in `CONTEXTS`. `fragments` holds its counts, by strand
+(`OWN` or `OTHER`) and then by whether the base is converted.
+"""
 OWN, OTHER = range(2)
+"""The indexes of a cytosine's own strand, on which it can convert, and of the other strand."""
 
 _MOST_WEIGHT = 50
-"""The most fragments that one site stands for, so that no deep site speaks for the library."""
+"""The most fragments that one strand of a site counts as, so that no deep site speaks for the library."""
 _SIGMAS = 4
+"""The standard errors by which the own strand's mean rate must exceed the other strand's."""
 _LEAST_RATE = 0.021
-"""The mean rate from which a context counts as methylated. The forests have learnt to allow for less."""
-_HIGH_RATE, _HIGH_FRAGMENTS, _CLEAN_FRAGMENTS, _LEAST_HIGH_SHARE = 0.3, 3, 4, 0.001
-"""A context also counts if this share of its sites has a high rate on its own strand, and a clean other strand."""
-_SPARED_SITES = 2  # the most converted ones, which may be variants that the other strand does not cover
+"""The mean conversion rate from which a context counts as methylated. The forests have learnt to allow for less."""
+_HIGH_RATE = 0.3
+"""The least conversion rate, on its own strand, of a site that counts as highly methylated."""
+_HIGH_FRAGMENTS = 3
+"""The fewest converted fragments that such a site has on its own strand."""
+_CLEAN_FRAGMENTS = 4
+"""The fewest fragments that such a site has on its other strand, where they must show no variant."""
+_LEAST_HIGH_SHARE = 0.001
+"""Pooled contexts count as methylated if this share of their sites is highly methylated. One alone needs twice it."""
+_SPARED_SITES = 2
+"""The number of most converted sites that a mean leaves out. They may be variants that the other strand does
+not cover.
+"""
 _FEW_SITES = 30
-_ROUNDS, _ANY_BETA = 60, 0.005
-"""The latter share of sites may have any β at all, however little the sample showed of such sites."""
+"""A context with fewer sites than this is judged by all the sites of its kind, such as CHH."""
+_ROUNDS = 60
+"""The number of rounds of expectation-maximisation."""
+_ANY_BETA = 0.005
+"""The share of a prior that is spread evenly over all β, however little the subsample showed of such sites."""
 
 
 def list_cytosines(counts: Counts) -> np.ndarray:
+    """Return a `SAMPLED_CYTOSINE` row for each covered cytosine of the reference, on either strand."""
     rows = np.empty(len(counts.fragments), SAMPLED_CYTOSINE)
     return rows[: _list(counts, rows)].copy()
 
 
 def context_sums(cytosines: np.ndarray) -> np.ndarray:
-    """Sum the fragments by context. A strand's are left out where the opposite one shows a variant."""
+    """Sum the cytosines' fragments, in shape (contexts, own or other strand, unconverted or converted).
+
+    A strand's fragments are left out at a site where the opposite strand shows a variant.
+    """
     sums = np.zeros((len(CONTEXTS), 2, 2), np.int64)
     _add_up(cytosines, sums)
     return sums
@@ -39,19 +59,28 @@ def context_sums(cytosines: np.ndarray) -> np.ndarray:
 
 @shared
 def is_variant(unconverted: np.ndarray, converted: np.ndarray) -> np.ndarray:
-    """Which cytosines are no guide to the chemistry, by their counts on the strand that conversion leaves alone."""
+    """Return whether each cytosine looks like a variant, and so is no guide to the chemistry.
+
+    The counts are those of the strand that conversion leaves alone. A variant has at least 10% of them converted.
+    """
     return (converted > 0) & (10 * converted >= unconverted + converted)
 
 
 def converted_share(cytosines: np.ndarray, kind: int) -> tuple[np.ndarray, int]:
-    """On the own strand and on the other, variants included, for one of `KINDS`; and the number of its sites."""
+    """Return the converted share on the own strand and on the other, and the number of sites, for one of `KINDS`.
+
+    Variants are included.
+    """
     fragments = _weighed(cytosines["fragments"][KIND_OF_CONTEXT[cytosines["context"]] == kind])
     sums = fragments.sum(axis=0)
     return sums[:, 1] / np.maximum(sums.sum(axis=1), 1), len(fragments)
 
 
 def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[float]]:
-    """`ChemistryTable.priors`."""
+    """Return `ChemistryTable.priors`: for each methylated context outside CpGs, the share of its sites at each β.
+
+    `wrong_strand` is the share of fragments that are converted as though they came from the other strand.
+    """
     by_context = [cytosines["fragments"][cytosines["context"] == context] for context in range(len(CONTEXTS))]
 
     def pool(contexts: np.ndarray) -> np.ndarray:
@@ -63,7 +92,7 @@ def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[flo
         sites = sites if len(sites) >= _FEW_SITES or kind == CG else pool(kind == KIND_OF_CONTEXT)
         if kind != CG and (_has_high_mean(sites) or _has_high_sites(sites, 2 * _LEAST_HIGH_SHARE)):
             fitted[context] = sites
-    # High sites that are too few to show in any one context may show in all together.
+    # Highly methylated sites that are too few to show in any one context may show when the contexts are pooled.
     rest = np.isin(KIND_OF_CONTEXT, (CHG, CHH)) & ~np.isin(np.arange(len(CONTEXTS)), list(fitted))
     if rest.any() and _has_high_sites(pool(rest), _LEAST_HIGH_SHARE):
         fitted |= dict.fromkeys(np.flatnonzero(rest).tolist(), pool(rest))
@@ -71,11 +100,15 @@ def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[flo
 
 
 def _weighed(fragments: np.ndarray) -> np.ndarray:
+    """Scale down the counts of each site's strand that has more than `_MOST_WEIGHT` fragments."""
     return fragments * np.minimum(_MOST_WEIGHT / np.maximum(fragments.sum(axis=2, keepdims=True), 1), 1)
 
 
 def _has_high_mean(fragments: np.ndarray) -> bool:
-    """Variants and errors show on both strands alike, so the other strand's rate is taken off."""
+    """Return whether the sites' mean conversion rate shows methylation.
+
+    Variants and errors show on both strands alike, so the other strand's rate is subtracted.
+    """
     weighed = _weighed(fragments)
     weighed = weighed[np.argsort(weighed[:, OWN, 1], kind="stable")[:-_SPARED_SITES]]
     (own, other), depths = weighed[..., 1].sum(axis=0), np.maximum(weighed.sum(axis=(0, 2)), 1)
@@ -84,7 +117,10 @@ def _has_high_mean(fragments: np.ndarray) -> bool:
 
 
 def _has_high_sites(fragments: np.ndarray, least_share: float) -> bool:
-    """Whatever is not methylation makes as many such sites with the strands exchanged."""
+    """Return whether at least `least_share` of the sites are highly methylated, beyond chance.
+
+    Whatever is not methylation makes as many such sites with the strands exchanged, so that number is subtracted.
+    """
     converted, depths = fragments[..., 1], fragments.sum(axis=2)
     is_high = (converted >= _HIGH_FRAGMENTS) & (converted >= _HIGH_RATE * depths)
     is_clean = (depths >= _CLEAN_FRAGMENTS) & ~is_variant(fragments[..., 0], converted)
@@ -93,7 +129,11 @@ def _has_high_sites(fragments: np.ndarray, least_share: float) -> bool:
 
 
 def _fit_prior(fragments: np.ndarray, wrong_strand: float) -> list[float]:
-    """The shares of sites at each β that best explain their counts, by expectation-maximisation."""
+    """Return the share of sites at each of `BETAS` that best explains the sites' counts.
+
+    The counts are taken as a mixture of binomials, whose weights are fitted by expectation-maximisation (Dempster et
+    al. 1977).
+    """
     own = fragments[~is_variant(*fragments[:, OTHER].T), OWN].astype(np.int64)
     packed, sites = np.unique(own[:, 0] << 32 | own[:, 1], return_counts=True)
     rates = ChemistryTable().rate(BETAS) * (1 - wrong_strand)
@@ -107,13 +147,14 @@ def _fit_prior(fragments: np.ndarray, wrong_strand: float) -> list[float]:
 
 @kernel
 def _list(counts: Counts, rows: np.ndarray) -> int:
+    """Fill `rows` with the covered cytosines, and return their number."""
     count, seen = 0, counts.fragments
     for at in range(len(seen)):
         for strand in range(2):
             context = context_at(counts.reference.bases, at, strand)
             if context == NO_CONTEXT or depth_at(counts, at) == 0:
                 continue
-            # A variant may have made a CpG of it.
+            # Skip a cytosine that a variant at the next base may have turned into a CpG.
             after, guanine = at + onward(strand), unconverted_base(1 - strand)
             guanines = seen[after, strand, guanine]
             if KIND_OF_CONTEXT[context] != CG and is_variant(depth_at(counts, after) // 2 - guanines, guanines):

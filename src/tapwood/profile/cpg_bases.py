@@ -19,29 +19,33 @@ from tapwood.runtime.jit import kernel, shared, wide
 
 CPG_BASE = np.dtype(
     [
-        ("excess", "f8"),  # 1 if the base is converted, else 0, less the β of the other fragments at its cytosine
-        ("density", "f8"),  # the reference's other CpGs in 100 bases of its span
-        ("cpg", "i4"),
-        ("span", "i4"),
-        ("distance", "i4"),  # from the nearer end of its read
-        ("end", "u1"),  # which that is, in the order of an `EndMask`
+        ("excess", "f8"),  # 1 if the base is converted, else 0, minus the β of the other fragments at its cytosine
+        ("density", "f8"),  # the number of other reference CpGs for each 100 bases of its span
+        ("cpg", "i4"),  # the CpG's index among those of the pileup's reference
+        ("span", "i4"),  # the span's index in the pileup
+        ("distance", "i4"),  # bases from the nearer end of its read
+        ("end", "u1"),  # which end that is, in the order of an `EndMask`
         ("strand", "u1"),
         ("converted", "u1"),
     ],
     align=True,
 )
+"""One base that a read shows at the cytosine of a reference CpG."""
 _SPANS_BACK = 64
-"""How many of the spans with the same start are searched for a copy."""
+"""The most earlier spans with the same start that are searched for a duplicate."""
 
 
 class _Found(NamedTuple):
-    """`fragments` is by CpG, strand and conversion."""
+    """The arrays that `_observe` fills."""
 
     seen: np.ndarray
+    """Room for the `CPG_BASE` rows."""
     fragments: np.ndarray
+    """The counts of fragments, in shape (CpGs, strands, unconverted or converted)."""
 
 
 def list_cpg_bases(pileup: Pileup) -> np.ndarray:
+    """Return a `CPG_BASE` row for each base that the pileup's reads show at a reference CpG's cytosine."""
     bases, spans = pileup.reference.bases, pileup.spans
     cpgs = pileup.reference.origin + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
     firsts, ends = np.searchsorted(cpgs, spans["start"]), np.searchsorted(cpgs, spans["end"])
@@ -49,7 +53,7 @@ def list_cpg_bases(pileup: Pileup) -> np.ndarray:
     seen = found.seen[: _observe(pileup, cpgs, firsts, ends, found)]
 
     converted, depth = found.fragments[..., 1], found.fragments.sum(axis=2)
-    # One fragment's worth of the mean stands in where a cytosine has no other.
+    # The strand's mean β counts as one more fragment, so that it stands in where a cytosine has no other.
     mean = converted.sum(axis=0) / np.maximum(depth.sum(axis=0), 1)
     site = seen["cpg"], seen["strand"]
     seen["excess"] = seen["converted"] - (converted[site] - seen["converted"] + mean[site[1:]]) / depth[site]
@@ -59,7 +63,10 @@ def list_cpg_bases(pileup: Pileup) -> np.ndarray:
 
 @kernel
 def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndarray, found: _Found) -> int:
-    """As for β, a fragment counts only if it shows the CpG's other base."""
+    """Fill `found`, and return the number of its rows. Span i covers the CpGs from `firsts[i]` up to `ends[i]`.
+
+    As for β, a fragment counts only if it also shows the CpG's other base.
+    """
     count = 0
     for index in range(len(pileup.spans)):
         span = pileup.spans[index]
@@ -76,14 +83,18 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
                     seen = found.seen[count]
                     seen["cpg"], seen["span"], seen["strand"], seen["converted"] = cpg, index, side, converted
                     is_3prime = _place(pileup.reads.data, pileup.reads.rows[span["reads"][which]], cpgs[cpg], seen)
-                    # A 3' mask spares what the mate shows too, and a bias there may be the mate's 5' end's.
+                    # Drop a base near a 3' end if the mate shows it too. A 3' mask would spare it, and a bias there may
+                    # belong to the mate's 5' end.
                     count += not (is_3prime and cell & AGREED)
     return count
 
 
 @shared
 def _is_copy(pileup: Pileup, index: int) -> bool:
-    """Whether an earlier span has the same ends, strand and mate. Unmarked duplicates would make noise look sure."""
+    """Return whether an earlier span has the same ends, strand and mate position.
+
+    Such a span is skipped, since unmarked duplicates would make noise look significant.
+    """
     span, rows = pileup.spans[index], pileup.reads.rows
     for earlier in range(index - 1, max(index - _SPANS_BACK, 0) - 1, -1):
         other = pileup.spans[earlier]
@@ -97,7 +108,7 @@ def _is_copy(pileup: Pileup, index: int) -> bool:
 
 @shared
 def _place(data: np.ndarray, row: np.void, cpg: int, seen: np.void) -> bool:
-    """Note the read's nearer end and the distance to it, soft clips counted. Returns whether that is the 3' end."""
+    """Note in `seen` the read's nearer end and the distance to it, with soft clips. Return whether it is the 3' end."""
     offset, _ = locate(data, row, cpg + seen["strand"], 0)
     cycle = row["length"] - 1 - offset if row["flag"] & REVERSE else offset
     is_3prime = 2 * cycle >= row["length"]

@@ -31,56 +31,80 @@ from tapwood.runtime.errors import TapwoodError
 log = logging.getLogger(__name__)
 
 MOST_WRONG_STRAND = 0.12
+"""The largest share of wrong-strand fragments that calls can allow for. A library plainly above it is refused."""
 _USUAL_WRONG_STRAND = 0.007
-"""Chimeras give any library up to this share, and the forests have learnt to allow for it."""
-_ENOUGH_SITES, _ENOUGH_IF_CLEAR, _ENOUGH_READS, _FEWEST_SITES = 50, 20, 1000, 10
-_MOST_MISMATCHES, _MOST_ERROR = 0.15, 0.003
+"""The share of wrong-strand fragments that chimeras may give any library. The forests have learnt to allow for it."""
+_ENOUGH_SITES = 50
+"""The fewest CpGs from which conversion is judged, and the fewest positions from which mismatches are."""
+_ENOUGH_IF_CLEAR = 20
+"""The fewest CpGs that a quick subsample needs if they plainly tell the strand rules."""
+_ENOUGH_READS = 1000
+"""The fewest used reads among which a lack of marked duplicates is worth a warning."""
+_FEWEST_SITES = 10
+"""The fewest cytosines of a kind, CpG or CHH, that the test for a bisulfite library relies on."""
+_MOST_MISMATCHES = 0.15
+"""The share of mismatches over the reference's As and Ts above which it is taken to be the wrong reference."""
+_MOST_ERROR = 0.003
+"""The cap on the measured rate at which sequencing errors make a base look converted."""
 _LEAST_CONVERTED = 0.02
-_BISULFITE_LIKE, _NEVER_METHYLATED = 0.25, 0.7
+"""The share of converted CpG bases under which a library is taken to show no methylation."""
+_BISULFITE_LIKE = 0.25
+"""The converted share of CHH cytosines above which a library is refused, unless its CpGs are converted more."""
+_NEVER_METHYLATED = 0.7
+"""The converted share of CHH cytosines above which a library is refused whatever its CpGs show."""
 _WELL_BELOW = 0.8
-_MOST_NAMESAKES = 0.002  # of the sampled reads
+"""A library is thinned only to depths under this share of its own."""
+_MOST_NAMESAKES = 0.002
+"""The share of the used reads that may have the name of another fragment's read without a warning."""
 _SURVEY = (SURVEY,)
+"""The strand rules of the survey, or first subsample. It takes the standard flags, and notes groups and tags."""
 
 
 class Profile(NamedTuple):
     """What later stages need to know of a library, in values that JSON can hold."""
 
     files: list[str]
+    """The paths of the library's BAM or CRAM files."""
     strand_convention: str
-    """`standard`, `reversed`, `tags`, or `mixed` if the read groups differ."""
+    """This is `standard`, `reversed` or `tags`, or else `mixed` if the read groups differ."""
     strand_rules: list[int]
+    """The rule of each read group, as `reads/strands.py` defines them."""
     wrong_strand_share: float | None
-    """As measured, where there is methylation to show it."""
+    """The measured share of wrong-strand fragments, or None if there is too little methylation to show it."""
     wrong_strand: float
-    """The share that calls allow for."""
+    """The share of wrong-strand fragments that calls allow for. It is 0 unless it is plainly above the usual."""
     context_rates: dict[str, float | None]
-    """By trinucleotide, the share of the sampled cytosines that read as T."""
+    """For each trinucleotide, the share of its cytosines that read as T, or None if the subsample covers none."""
     priors: dict[str, list[float]]
+    """For each methylated context outside CpGs, the share of its sites at each of `BETAS`."""
     slippage: list[list[int]]
+    """The share of molecules that slip in a tandem repeat (stutter), in phreds, by period and copies."""
     depth: int
+    """The depth, in fragments, at which the subsample's median base lies."""
     masks: dict[str, list[int]]
-    """By the strand's name, the end masks that the M-bias calls for."""
+    """The end masks that the M-bias calls for, by the strand's name."""
     m_bias: mbias.Curves
+    """The M-bias curves, for the QC."""
     cpc: list[int]
-    """The fragments that show a CpC's first cytosine unconverted, and converted."""
+    """The numbers of fragments that show a CpC's first cytosine unconverted, and converted."""
     warnings: list[str]
     controls: Mapping[str, Sequence[int]] = {}
-    """The same for the CpGs of each control contig, once the engine has measured them."""
+    """The unconverted and converted counts at the CpGs of each control contig, once the engine has measured them."""
     control_rates: Sequence[float | None] = (None, None)
-    """The conversion and background rates, where a control gave a sound one."""
+    """The conversion rate and the background rate. Each is None unless a control gave a sound one."""
     cohort_masks: dict[str, list[int]] | None = None
-    """The workflow fills these in for the strands that ask for them."""
+    """The cohort's end masks, which the workflow fills in for the strands that ask for them."""
     lengths: Sequence[Sequence[int]] = ((), ())
-    """The sampled single reads by their aligned lengths, and the pairs by their fragments'."""
+    """Two histograms in bases: of the aligned lengths of single reads, and of the fragment lengths of pairs."""
     deliberate_clips: Sequence[bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were soft-clipped on purpose."""
     lossy_classes: Sequence[bool] = (False,) * len(LEAST_DENSITIES)
     """For each class of CpG density, whether its reads show that methylated ones were lost."""
     chemistry_name: str = TAPS
-    """The library's row of `CHEMISTRIES`."""
+    """The name of the library's row in `CHEMISTRIES`."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
-        """The settings, with the strand rules, and with what was learnt in place of each mask that is `auto`."""
+        """Return the settings with what the profile has learnt filled in, and no mask left as `auto` or `cohort`."""
         derived = self.masks | (self.cohort_masks or {})
         mask_ot, mask_ob = (
             cast(EndMask, tuple(derived[strand])) if isinstance(asked, str) else asked
@@ -96,7 +120,7 @@ class Profile(NamedTuple):
         )
 
     def thinned(self, settings: ParseSettings, depths: Iterable[int]) -> list[ParseSettings]:
-        """Settled settings that thin the library to each of the `depths` that is well below its own."""
+        """Return settled settings that downsample the library to each of the `depths` that is well below its own."""
         lower = [depth for depth in depths if depth < _WELL_BELOW * self.depth]
         return [dataclasses.replace(self.settle(settings), keep_fraction=depth / self.depth) for depth in lower]
 
@@ -117,28 +141,28 @@ def profile_library(
 ) -> Profile:
     """Check a library, warn of what looks odd, and learn what `Profile.settle` and `Profile.chemistry` need.
 
-    A `thorough` profile is for the QC, which is left to warn of M-bias. Its curves, its background and its test
-    for lost reads come from a second, larger sample. Nothing that decides a call does.
+    A `thorough` profile is for the QC, which is left to warn of M-bias. Its M-bias curves, its background rate and its
+    test for lost reads come from a second, larger subsample. Nothing that decides a call does.
     """
     alignments.warn_of_skipped_contigs()
     label, masks = alignments.label, (settings.mask_ot, settings.mask_ob)
     plain = dataclasses.replace(settings, mask_ot=NO_MASK, mask_ob=NO_MASK, strand_rules=_SURVEY)
-    survey, seen, extent = _survey(alignments, plain, threads, controls)
+    survey, seen, effort = _survey(alignments, plain, threads, controls)
     if any(deliberate := deliberate_clips(alignments, survey.needless_clips, survey.read_counts[USED])):
         plain = dataclasses.replace(plain, deliberate_clips=deliberate)
-        survey, seen, extent = _survey(alignments, plain, threads, controls)
+        survey, seen, effort = _survey(alignments, plain, threads, controls)
     _refuse_bisulfite(label, survey)
     asked = settings.strand_convention
     rules = seen.rules if asked == AUTO else [REVERSED * (asked == "reversed")] * len(seen.rules)
 
-    def sample_by(rules: list[int], extent: Effort, outside_cpgs: bool = False) -> Subsample:
+    def subsample_by(rules: list[int], effort: Effort, outside_cpgs: bool = False) -> Subsample:
         settled = dataclasses.replace(plain, strand_rules=tuple(rules), converts_outside_cpgs=outside_cpgs)
-        return take_subsample(alignments, settled, extent, threads, controls)
+        return take_subsample(alignments, settled, effort, threads, controls)
 
-    sample = sample_by(rules, extent) if any(rules) else survey
+    subsample = subsample_by(rules, effort) if any(rules) else survey
     is_overruled = seen.is_clear and rules != seen.rules
-    wrong = _wrong_strand(sample)
-    _refuse_wrong_strand(label, _wrong_strand(sample_by(seen.rules, extent)) if is_overruled else wrong)
+    wrong = _wrong_strand(subsample)
+    _refuse_wrong_strand(label, _wrong_strand(subsample_by(seen.rules, effort)) if is_overruled else wrong)
     allowed = min(round(wrong.share, 3), MOST_WRONG_STRAND) if wrong.least > _USUAL_WRONG_STRAND else 0.0
     warnings = [
         *_strand_warnings(survey, seen, asked, is_overruled, wrong),
@@ -146,20 +170,21 @@ def profile_library(
         *alternate_warnings(alignments),
     ]
 
-    priors = fit_priors(sample.cytosines, allowed)
-    # Methylation outside CpGs is what clips some reads, and would pass for M-bias until they are restored.
-    ends = sample_by(rules, extent, outside_cpgs=True) if priors else sample
-    larger = sample_by(rules, Effort.THOROUGH, bool(priors)) if thorough and extent is Effort.QUICK else ends
+    priors = fit_priors(subsample.cytosines, allowed)
+    # An aligner clips some reads for their methylation outside CpGs. That would pass for M-bias, so the ends are
+    # measured again with those clips restored.
+    ends = subsample_by(rules, effort, outside_cpgs=True) if priors else subsample
+    larger = subsample_by(rules, Effort.THOROUGH, bool(priors)) if thorough and effort is Effort.QUICK else ends
     found = Profile(
         files=list(map(str, alignments.paths)),
         strand_convention=_convention(rules, survey),
         strand_rules=rules,
         wrong_strand_share=round(wrong.share, 4) if wrong.converted >= _LEAST_CONVERTED else None,
         wrong_strand=allowed,
-        context_rates=_context_rates(sample, allowed),
+        context_rates=_context_rates(subsample, allowed),
         priors=priors,
-        slippage=fit_slippage(sample.slips),
-        depth=sample.depth,
+        slippage=fit_slippage(subsample.slips),
+        depth=subsample.depth,
         masks=mbias.needed_masks(ends.ends),
         m_bias=mbias.curves(larger.ends),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
@@ -173,14 +198,14 @@ def profile_library(
 
 
 def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
-    """Whether CpGs are plainly converted."""
-    sample = take_subsample(alignments, ParseSettings(strand_rules=_SURVEY), Effort.QUICK, threads)
-    is_clear = settle_rules(sample.cpgs, alignments.groups).is_clear
-    return is_clear and _wrong_strand(sample).converted >= _LEAST_CONVERTED
+    """Return whether a quick subsample of the reads has plainly converted CpGs."""
+    subsample = take_subsample(alignments, ParseSettings(strand_rules=_SURVEY), Effort.QUICK, threads)
+    is_clear = settle_rules(subsample.cpgs, alignments.groups).is_clear
+    return is_clear and _wrong_strand(subsample).converted >= _LEAST_CONVERTED
 
 
 def read_profile(path: Path) -> Profile:
-    """From the JSON in which the workflow keeps it."""
+    """Read a profile from the JSON file in which the workflow keeps it."""
     try:
         return Profile(**json.loads(path.read_text()))
     except (TypeError, ValueError) as error:
@@ -188,7 +213,7 @@ def read_profile(path: Path) -> Profile:
 
 
 def mask_text(masks: Mapping[str, list[int]], prefix: str = "") -> str:
-    """Both strands' masks, as a user would set them."""
+    """Return both strands' masks as a user would set them, such as `nOT 5,0,0,0 nOB 0,0,0,0`."""
     return " ".join(f"{prefix}n{strand} {','.join(map(str, mask))}" for strand, mask in masks.items())
 
 
@@ -199,34 +224,39 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
 def _survey(
     alignments: Alignments, settings: ParseSettings, threads: int, controls: Collection[str]
 ) -> tuple[Subsample, StrandRules, Effort]:
-    """A sample by the standard flags, and the rules that it calls for. Where CpGs are few, all reads are needed."""
-    for extent in (Effort.QUICK, Effort.WHOLE):
-        sample = take_subsample(alignments, settings, extent, threads, controls)
-        _check_reference(alignments, sample)
-        seen = settle_rules(sample.cpgs, alignments.groups)
+    """Take a subsample by the standard flags. Return it, the strand rules that it calls for, and the effort it took.
+
+    If a quick subsample covers too few CpGs, it is taken again with all the reads of many places.
+    """
+    for effort in (Effort.QUICK, Effort.WHOLE):
+        subsample = take_subsample(alignments, settings, effort, threads, controls)
+        _check_reference(alignments, subsample)
+        seen = settle_rules(subsample.cpgs, alignments.groups)
         enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
-        if _cpg_count(sample) >= enough or not sample.read_counts[USED]:
+        if _cpg_count(subsample) >= enough or not subsample.read_counts[USED]:
             break
-    return sample, seen, extent
+    return subsample, seen, effort
 
 
-def _cpg_count(sample: Subsample) -> int:
-    return len(np.unique(sample.cpgs["cpg"]))
+def _cpg_count(subsample: Subsample) -> int:
+    return len(np.unique(subsample.cpgs["cpg"]))
 
 
-def _wrong_strand(sample: Subsample) -> WrongStrand:
-    unconverted, converted = sample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
-    return measure_wrong_strand(sample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
+def _wrong_strand(subsample: Subsample) -> WrongStrand:
+    """Measure the wrong-strand share. The error rate comes from the other strand of cytosines outside CpGs."""
+    unconverted, converted = subsample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
+    return measure_wrong_strand(subsample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
 
 
-def _context_rates(sample: Subsample, wrong_strand: float) -> dict[str, float | None]:
+def _context_rates(subsample: Subsample, wrong_strand: float) -> dict[str, float | None]:
     return {
         name: round(min(counts[1] / sum(counts) / (1 - wrong_strand), 1), 4) if any(counts) else None
-        for name, counts in zip(CONTEXTS, sample.by_context[:, OWN].tolist(), strict=True)
+        for name, counts in zip(CONTEXTS, subsample.by_context[:, OWN].tolist(), strict=True)
     }
 
 
 def _convention(rules: list[int], survey: Subsample) -> str:
+    """Return `Profile.strand_convention`, from the rules of the read groups that the survey saw at CpGs."""
     in_use = {rules[group] for group in np.unique(survey.cpgs["group"]).tolist()} or {rules[0]}
     names = {_rule_name(rule) for rule in in_use}
     return names.pop() if len(names) == 1 else "mixed"
@@ -240,9 +270,10 @@ def _group_name(group: ReadGroup) -> str:
     return f"{group.path.name} ({'no read group' if group.name is None else f'read group {group.name}'})"
 
 
-def _check_reference(alignments: Alignments, sample: Subsample) -> None:
+def _check_reference(alignments: Alignments, subsample: Subsample) -> None:
+    """Refuse a reference that has only N under the reads, or that differs from too many of their bases."""
     wrong = f"{alignments.reference.path}: not the reference that {alignments.label} was aligned to"
-    covered, (bases, mismatches) = sample.depths[1:].sum(), sample.fidelity
+    covered, (bases, mismatches) = subsample.depths[1:].sum(), subsample.fidelity
     if covered >= 1000 and bases == 0:
         raise TapwoodError(f"{wrong} (it has only N where the reads lie); give that one")
     if covered >= _ENOUGH_SITES and mismatches > _MOST_MISMATCHES * bases:
@@ -250,7 +281,10 @@ def _check_reference(alignments: Alignments, sample: Subsample) -> None:
 
 
 def _refuse_bisulfite(label: str, survey: Subsample) -> None:
-    """Every methylome favours CpGs. So where it is the bare cytosines that convert, CpGs convert least."""
+    """Refuse a library in which the unmethylated cytosines are converted, as bisulfite and EM-seq convert them.
+
+    Every methylome favours CpGs. So in such a library, CpGs are converted less often than other cytosines.
+    """
     (at_cpgs, cpgs), (elsewhere, sites) = (converted_share(survey.cytosines, kind) for kind in (CG, CHH))
     share = min(elsewhere.sum(), 1)
     favours_cpgs = cpgs >= _FEWEST_SITES and at_cpgs.sum() > share
@@ -301,6 +335,7 @@ def _duplicate_warnings(alignments: Alignments, survey: Subsample, settings: Par
 
 
 def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...], asked: str, thorough: bool) -> None:
+    """Log what the profile found. `masks` and `asked` are the user's end masks and strand convention."""
     label, convention = alignments.label, found.strand_convention
     if asked == AUTO and convention == "reversed":
         log.info("%s: a reversed library (read 2 is the original strand)", label)

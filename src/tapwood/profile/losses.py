@@ -8,18 +8,24 @@ the least methylated. Uneven capture, GC bias and PCR cannot do that, since they
 import numpy as np
 
 LEAST_DENSITIES = (0, 3, 7, 10, 13)
-"""Each class of CpG density begins at so many CpGs in 100 bases."""
+"""The lower bound of each class of CpG density, in CpGs for each 100 bases."""
 LOSS_SHAPE = (len(LEAST_DENSITIES), 3)
-"""For each class: the covariance of conversion with a read's density; its variance; and the Fisher information, by
-which it is divided to give a slope in log-odds."""
+"""The shape of the sums of a score test. Each class of density has three: the covariance of conversion with a read's
+density; the variance of that sum; and the Fisher information, by which the covariance is divided to give a slope in
+log-odds.
+"""
 
 _SIGMAS = 4
+"""The standard errors by which the covariance must lie below 0."""
 _LEAST_SLOPE = 0.03
 """The fall in the log-odds of methylation, for each further CpG in 100 bases of a read, that is worth a warning."""
 
 
 def tally_losses(seen: np.ndarray) -> np.ndarray:
-    """Sums of `LOSS_SHAPE`, from `SIGHTING` rows. A span's CpGs are not independent, so it counts as one."""
+    """Return sums of `LOSS_SHAPE` from `CPG_BASE` rows.
+
+    A span's CpGs are not independent, so in the variance each span counts as one observation.
+    """
     site = 2 * seen["cpg"] + seen["strand"]
     usual = (np.bincount(site, seen["density"]) / np.maximum(np.bincount(site), 1))[site]
     classes, denser = np.searchsorted(LEAST_DENSITIES, usual, side="right") - 1, seen["density"] - usual
@@ -30,6 +36,6 @@ def tally_losses(seen: np.ndarray) -> np.ndarray:
 
 
 def lossy_classes(sums: np.ndarray) -> list[bool]:
-    """For each class of density, whether its denser reads are plainly the less methylated."""
+    """Return, for each class of density, whether its denser reads are significantly less methylated."""
     covariance, variance, information = sums.T
     return (-covariance > np.maximum(_SIGMAS * np.sqrt(variance), _LEAST_SLOPE * information)).tolist()

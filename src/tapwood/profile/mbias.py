@@ -1,7 +1,8 @@
-"""M-bias: methylation by a base's distance from the nearer end of its read, and the end masks that remove it.
+"""Measure M-bias (Hansen et al. 2012), and find the end masks that remove it.
 
-A base is compared with the other fragments at its own cytosine. So it matters little which CpGs a distance happened
-to sample, even in amplicons, where each distance is one CpG.
+M-bias is a change of methylation with a base's distance from the nearer end of its read. A base is compared with the
+other fragments at its own cytosine. So it matters little which CpGs happen to lie at a distance, even in amplicons,
+where each distance is one CpG.
 """
 
 import numpy as np
@@ -10,27 +11,32 @@ from tapwood.reads.settings import MAX_MASK
 
 STRANDS = ("OT", "OB")
 ENDS = ("read1_5prime", "read1_3prime", "read2_5prime", "read2_3prime")
-"""In the order of an `EndMask`."""
+"""The names of a pair's four ends, in the order of an `EndMask`."""
 
 END_SUMS = np.dtype([("bases", "f8"), ("converted", "f8"), ("excess", "f8"), ("squares", "f8")])
-"""Of the bases at one distance. A base's excess is 1 if converted, else 0, less the β of its cytosine."""
+"""Sums over the bases at one distance from one end. A base's excess is 1 if it is converted, else 0, minus the β of its
+cytosine. `squares` is the sum of the squared excesses.
+"""
 SHAPE = (2, len(ENDS), MAX_MASK)
-"""By the strand, the end and the distance from it."""
+"""The shape of a table of `END_SUMS`: by the strand, the end, and the distance from it in bases."""
 
 Curves = dict[str, dict[str, dict[str, list]]]
-"""By the names of the strand and the end: `bases` and `beta` at each distance."""
+"""The M-bias curves. By the names of the strand and the end, they hold `bases` and `beta` at each distance."""
 
 _TOLERANCE = 0.03
-"""A smaller shift of β is not worth the lost bases."""
-_TOLERATED_SIGMAS, _SIGMAS = 1.5, 5
-"""Standard errors: the noise allowed at one distance, and the shift that a whole run must show."""
+"""The shift of β that is tolerated, since a smaller one is not worth the masked bases."""
+_TOLERATED_SIGMAS = 1.5
+"""The noise that is tolerated at one distance, in standard errors."""
+_SIGMAS = 5
+"""The shift that a whole run of distances must show to be masked, in standard errors."""
 _FEWEST_BASES = 20
+"""The fewest bases from which a run of distances is judged. Its mate needs ten times as many in all."""
 _TAIL_DIVISOR = 4
-"""A fading bias gets a mask that is wider by a quarter."""
+"""A bias that fades gets a mask that is wider by its width over this, that is by a quarter."""
 
 
 def tally_ends(seen: np.ndarray) -> np.ndarray:
-    """`END_SUMS` of `SHAPE`, from `SIGHTING` rows."""
+    """Sum `CPG_BASE` rows into an array of `END_SUMS` that has `SHAPE`."""
     sums = np.zeros(SHAPE, END_SUMS)
     places = np.ravel_multi_index((seen["strand"], seen["end"], seen["distance"]), SHAPE, mode="clip")
     for name, weights in (
@@ -44,11 +50,12 @@ def tally_ends(seen: np.ndarray) -> np.ndarray:
 
 
 def add_sums(total: np.ndarray, more: np.ndarray) -> None:
+    """Add one array of `END_SUMS` to another, in place."""
     total.view(np.float64)[...] += more.view(np.float64)
 
 
 def needed_masks(sums: np.ndarray) -> dict[str, list[int]]:
-    """By the strand's name."""
+    """Return the four end masks, in bases, that each strand needs, by the strand's name."""
     return {
         name: [_biased_bases(mate, which) for mate in strand.reshape(2, 2, -1) for which in range(2)]
         for name, strand in zip(STRANDS, sums, strict=True)
@@ -56,7 +63,7 @@ def needed_masks(sums: np.ndarray) -> dict[str, list[int]]:
 
 
 def curves(sums: np.ndarray) -> Curves:
-    """β at each distance, as it would be had each distance sampled the same CpGs."""
+    """Return β at each distance from each end, as it would be if every distance covered the same CpGs."""
     return {
         name: dict(zip(ENDS, (_curve(end, mate) for mate in strand.reshape(2, 2, -1) for end in mate), strict=True))
         for name, strand in zip(STRANDS, sums, strict=True)
@@ -74,10 +81,14 @@ def _curve(end: np.ndarray, mate: np.ndarray) -> dict[str, list]:
 
 
 def _biased_bases(mate: np.ndarray, which: int) -> int:
-    """How many bases at one end differ from the middle of the read, visibly and beyond chance.
+    """Return how many bases at one end of a read differ from its middle, both materially and beyond chance.
 
-    The run chosen is the one whose shifts most exceed what is tolerated, so one noisy distance neither ends nor
-    extends it. A bias that fades, as that of end repair does, goes on below the noise, so its mask is made wider.
+    `mate` holds the `END_SUMS` of read 1 or read 2, in shape (ends, distances). `which` is 0 for the 5' end, and 1 for
+    the 3' end. The middle is the third of the bases that lie furthest from an end.
+
+    The run of distances that is chosen is the one whose shifts most exceed what is tolerated, so one noisy distance
+    neither ends nor extends it. A bias that fades, as that of end repair does, goes on below the noise, so its mask is
+    made wider.
 
     A raised end must stand above the read's other end too. Where both are raised, it is the middle that is wrong: an
     aligner has lost the reads whose conversions left it no seed.
@@ -104,6 +115,6 @@ def _biased_bases(mate: np.ndarray, which: int) -> int:
 
 
 def _fades(shifts: np.ndarray, bases: np.ndarray) -> bool:
-    """Whether β is shifted less than half as far in the inner half of a run as in its outer half."""
+    """Return whether β is shifted less than half as far in the inner half of a run as in its outer half."""
     half = len(bases) // 2
     return bool(2 * shifts[half:].sum() * bases[:half].sum() < shifts[:half].sum() * bases[half:].sum())

@@ -1,4 +1,4 @@
-"""Measure how often the sampled molecules slip in short tandem repeats."""
+"""Measure stutter: how often the library's molecules slip, and so gain or lose units of a short tandem repeat."""
 
 import numpy as np
 
@@ -9,22 +9,45 @@ from tapwood.reads.pileup import Pileup, ReferenceSlice, spans_near
 from tapwood.runtime.jit import kernel, shared
 
 SLIPS_SHAPE = (MOST_PERIOD + 1, MOST_COPIES + 1, 2)
-"""By period and copies, the fragments that span a repeat with the length of one of its alleles, and with another."""
+"""The shape of the counts of fragments that span repeats: by the repeat's period and copies, and then by whether the
+fragment shows the length of one of its alleles (0) or another length (1).
+"""
 
-_LONGEST_PERIOD, _SHORTEST, _FEWEST_COPIES, _FLANK = 4, 6, 4, 8
-_FEWEST_READS, _MOST_READS, _ALLELE_SHARE, _LONGEST_GAP = 8, 60, 0.3, 40
+_LONGEST_PERIOD = 4
+"""The longest repeat unit that is measured, in bases."""
+_SHORTEST = 6
+"""The shortest repeat that is measured, in bases."""
+_FEWEST_COPIES = 4
+"""The fewest copies of its unit that a measured repeat has."""
+_FLANK = 8
+"""The bases that a read must have aligned on each side of a repeat to span it."""
+_FEWEST_READS = 8
+"""The fewest spanning reads with which a repeat is counted."""
+_MOST_READS = 60
+"""The most spanning reads that are counted at one repeat."""
+_ALLELE_SHARE = 0.3
+"""A length that this share of a repeat's reads show is taken for an allele. Any rarer length is stutter."""
+_LONGEST_GAP = 40
+"""A read's net gain or loss of bases is capped at this many."""
 _PCR_LEVELS = np.linspace(-1, 2, 31)
-_TRUSTED_SLIPS = 20  # at this many, a cell's own rate counts as much as the library's curve
+"""The levels of `typical_slips` that are tried, where 0 is a PCR-free library and 1 a usual PCR."""
+_TRUSTED_SLIPS = 20
+"""With this many slips at one period and number of copies, their own rate counts as much as the library's curve."""
 
 
-def count_slips(pileup: Pileup, stretch: ReferenceSlice) -> np.ndarray:
+def count_slips(pileup: Pileup, reference: ReferenceSlice) -> np.ndarray:
+    """Return counts of `SLIPS_SHAPE`, from the pileup's reads over the repeats in a slice of the reference."""
     slips = np.zeros(SLIPS_SHAPE, np.int64)
-    _count(pileup, stretch, np.empty(2 * _LONGEST_GAP + 1, np.int64), slips)
+    _count(pileup, reference, np.empty(2 * _LONGEST_GAP + 1, np.int64), slips)
     return slips
 
 
 def fit_slippage(slips: np.ndarray) -> list[list[int]]:
-    """`ChemistryTable.slippage`: the typical curves that fit best, moved towards each cell's own rate."""
+    """Return `ChemistryTable.slippage`, in phreds by period and copies, from counts of `SLIPS_SHAPE`.
+
+    The typical curve with the best binomial likelihood is chosen, under a weak prior for a level of 0.5. Each entry is
+    then moved from that curve towards its own measured rate.
+    """
     faithful, slipped = np.moveaxis(slips, -1, 0)
     rates = 10 ** (-np.array([typical_slips(level) for level in _PCR_LEVELS]) / 10)
     fits = (slipped * np.log(rates) + faithful * np.log1p(-rates)).sum(axis=(1, 2)) - (_PCR_LEVELS - 0.5) ** 2
@@ -37,8 +60,9 @@ def fit_slippage(slips: np.ndarray) -> list[list[int]]:
 
 
 @kernel
-def _count(pileup: Pileup, stretch: ReferenceSlice, by_gap: np.ndarray, slips: np.ndarray) -> None:
-    origin, bases = stretch
+def _count(pileup: Pileup, reference: ReferenceSlice, by_gap: np.ndarray, slips: np.ndarray) -> None:
+    """Find each perfect tandem repeat in the reference, and add its fragments to `slips`. `by_gap` is scratch space."""
+    origin, bases = reference
     for period in range(1, _LONGEST_PERIOD + 1):
         start = 0
         for at in range(period, len(bases)):
@@ -52,12 +76,14 @@ def _count(pileup: Pileup, stretch: ReferenceSlice, by_gap: np.ndarray, slips: n
 
 @shared
 def _has_shorter_unit(bases: np.ndarray, start: int, period: int) -> bool:
+    """Return whether the repeat at `start` also has a shorter period, as ATAT has, and so is counted under that."""
     shift = 2 if period == 4 else 1
     return bool(period > 1 and bases[start] == bases[start + shift] and bases[start + 1] == bases[start + 1 + shift])
 
 
 @shared
 def _count_repeat(pileup: Pileup, start: int, end: int, by_gap: np.ndarray, cell: np.ndarray) -> None:
+    """Add the fragments that span one repeat to `cell`: first those with an allele's length, then the others."""
     for gap in range(len(by_gap)):
         by_gap[gap] = 0
     first, last = spans_near(pileup, start, end)

@@ -13,39 +13,59 @@ from tapwood.reads.pileup import Pileup, ReferenceSlice
 from tapwood.reads.strands import BY_TAG, MOST_GROUPS, REVERSED, STANDARD, TAG_AGREES, TAG_DIFFERS, TAG_REVERSED
 
 CPG_STATES = np.dtype([("cpg", "i8"), ("group", "i8"), ("fragments", "i8", (3, 2, 2, 2))])
-"""One read group's fragments at one CpG: by their `tag` and strand, and by whether the C and the G are converted."""
+"""One read group's fragments at one CpG. `cpg` tells it from the subsample's other CpGs. `fragments` is indexed by the
+read's `tag`, by its strand, by whether the C reads as T, and by whether the G reads as A.
+"""
 
 _MOST_WEIGHT = 30
-"""The most fragments that one CpG stands for."""
-_SIGMAS, _LEAST_LEAN = 4, 0.003
+"""The most fragments that one CpG counts as in a read group's lean, which `_Lean` defines."""
+_SIGMAS = 4
+"""The standard errors by which a lean must differ from 0 to tell the strands."""
+_LEAST_LEAN = 0.003
+"""The least such lean, as a share of the fragments."""
 _VARIANT_VARIANCE = 0.1
-"""What a possible variant adds to the variance of a CpG's lean, where only one strand covers it."""
-_BOTH_STRANDS, _LOPSIDED = 3, 0.3
+"""The weight with which an imbalance between the strands' depths adds to the variance of a CpG's lean. A variant would
+make a lean where only one strand covers it.
+"""
+_BOTH_STRANDS = 3
+"""The fewest fragments on each strand with which a variant at a CpG can be told from conversion."""
+_LOPSIDED = 0.3
+"""A CpG is taken for a variant if the converted shares of its C and its G, averaged over the strands, differ by
+more.
+"""
 _CONVERTED_BY_VARIANTS = 0.008
 """The share of a human's CpG bases that variants make look converted."""
 
 
 class StrandRules(NamedTuple):
+    """The strand rules that a library's reads call for."""
+
     rules: list[int]
-    """For each read group."""
+    """The rule of each read group, as `reads/strands.py` defines them."""
     is_clear: bool
-    """Whether the reads told any of them."""
+    """Whether the reads told any of the rules. If not, all are `STANDARD`."""
     wrong_tags: list[ReadGroup]
     """The groups whose reads contradict their tags."""
 
 
 class WrongStrand(NamedTuple):
+    """A measurement of conversion on the wrong strand."""
+
     share: float
+    """The share of the converted CpG bases that are on the wrong strand."""
     least: float
-    """The lowest share that the sample leaves likely."""
+    """A lower confidence bound on that share."""
     converted: float
-    """The share of CpGs that are converted, on either strand."""
+    """The share of fragments' CpGs that are converted, on either strand."""
 
 
-def cpg_states(pileup: Pileup, stretch: ReferenceSlice, place: int) -> np.ndarray:
-    """`CPG_STATES` for the reference's CpGs in a stretch. A fragment must show CG, TG, CA or TA."""
+def cpg_states(pileup: Pileup, reference: ReferenceSlice, place: int) -> np.ndarray:
+    """Return `CPG_STATES` rows for the CpGs in a slice of the reference. A fragment must show CG, TG, CA or TA.
+
+    `place` is the slice's number in the subsample, which keeps its CpGs apart from those of other slices.
+    """
     spans = pileup.spans
-    cpgs = stretch.origin + np.flatnonzero((stretch.bases[:-1] == C) & (stretch.bases[1:] == G))
+    cpgs = reference.origin + np.flatnonzero((reference.bases[:-1] == C) & (reference.bases[1:] == G))
     firsts = np.searchsorted(cpgs, spans["start"])
     sizes = np.maximum(np.searchsorted(cpgs, spans["end"] - 1) - firsts, 0)
     span = np.repeat(np.arange(len(spans)), sizes)
@@ -66,7 +86,10 @@ def cpg_states(pileup: Pileup, stretch: ReferenceSlice, place: int) -> np.ndarra
 
 
 def settle_rules(cpgs: np.ndarray, groups: Sequence[ReadGroup]) -> StrandRules:
-    """From a survey, whose strands are the standard flags'. A group that tells too little follows its file, or all."""
+    """Choose each read group's strand rule, from `CPG_STATES` rows whose strands follow the standard flags.
+
+    A group that tells too little follows its file, or else the whole library, or else the standard.
+    """
     fragments = cpgs["fragments"]
     fragments = fragments * np.minimum(_MOST_WEIGHT / fragments.sum(axis=(1, 2, 3, 4), keepdims=True), 1)
     agreeing, differing = fragments[:, TAG_AGREES], fragments[:, TAG_DIFFERS]
@@ -92,10 +115,11 @@ def settle_rules(cpgs: np.ndarray, groups: Sequence[ReadGroup]) -> StrandRules:
 
 
 def measure_wrong_strand(cpgs: np.ndarray, error: float) -> WrongStrand:
-    """From a sample with settled strands. `error` is how often a base looks converted by mistake.
+    """Measure the wrong-strand share, from `CPG_STATES` rows whose strands follow the settled rules.
 
-    A variant looks converted on both strands too, but at only one base of its CpG. Such CpGs are left out where both
-    strands are deep enough to show them, and elsewhere the usual share of variants is taken off.
+    `error` is the rate at which a base looks converted by mistake. A variant looks converted on both strands too, but
+    at only one base of its CpG. Such CpGs are left out where both strands are deep enough to show them, and elsewhere
+    the usual share of variants is subtracted.
     """
     _, cpg = np.unique(cpgs["cpg"], return_inverse=True)
     fragments = np.zeros((cpg.max(initial=-1) + 1, 2, 2, 2))
@@ -118,20 +142,26 @@ def measure_wrong_strand(cpgs: np.ndarray, error: float) -> WrongStrand:
 
 
 class _Lean(NamedTuple):
-    """How many more fragments are converted on their own strand than on the other."""
+    """A lean: how many more fragments are converted on their own strand than on the other.
+
+    `excess` is that number, `variance` is its variance, and `fragments` is the number of all fragments.
+    """
 
     excess: np.ndarray
     variance: np.ndarray
     fragments: np.ndarray
 
     def is_reversed(self) -> bool | None:
-        """None if it is not plain either way."""
+        """Return whether conversion is mostly on the other strand, or None if the lean is not significant."""
         is_plain = abs(self.excess) > max(_SIGMAS * np.sqrt(self.variance), _LEAST_LEAN * self.fragments)
         return bool(self.excess < 0) if is_plain else None
 
 
 def _lean(fragments: np.ndarray) -> _Lean:
-    """At each CpG. A variant adds to both sides alike, as long as both strands cover it."""
+    """Return each CpG's lean, from counts in shape (CpGs, strands, C converted, G converted).
+
+    A variant adds to both sides alike, as long as both strands cover it.
+    """
     right = fragments[:, OT, 1, 0] + fragments[:, OB, 0, 1]
     wrong = fragments[:, OT, 0, 1] + fragments[:, OB, 1, 0]
     depths = fragments.sum(axis=(2, 3))
@@ -140,7 +170,11 @@ def _lean(fragments: np.ndarray) -> _Lean:
 
 
 def _choose_rule(leans: np.ndarray) -> tuple[int | None, bool]:
-    """The rule, if the reads or their tags tell it, and whether the reads contradict the tags."""
+    """Return the rule, or None if neither the reads nor their tags tell it, and whether the reads contradict the tags.
+
+    `leans` has four rows: of all reads by their flags, of all reads by their tags, and then by their flags of the reads
+    whose tags agree with the flags, and of those whose tags differ.
+    """
     flags, tags, agreeing, differing = (_Lean(*lean) for lean in leans)
     by_flags = None if flags.is_reversed() is None else REVERSED * bool(flags.is_reversed())
     disputed = agreeing if bool(flags.is_reversed()) != bool(tags.is_reversed()) else differing

@@ -1,6 +1,7 @@
-"""Read a sample of a library, and tally what the profile needs of it.
+"""Read a subsample of a library's reads, and tally what the profile needs of it.
 
-The sample is chosen by reference position from the whole file, so a region's calls do not depend on the region.
+The subsample is taken from places, which are ranges of the reference. They are chosen from the whole file, so a
+region's calls do not depend on which region was asked for.
 """
 
 import dataclasses
@@ -34,79 +35,102 @@ from tapwood.runtime.backend import CPU
 from tapwood.runtime.jit import kernel
 from tapwood.runtime.threads import ordered_map
 
-_PLACES, _MANY_PLACES = 24, 512
-_PLACE_VOLUME, _PLACE_REACH, _PLACE_BYTES = 128 << 10, 16, 2 << 20
-_MOST_QUICK_BYTES, _MOST_PLACE_BYTES = 8 << 20, 32 << 20
-_DEEPEST, _LONGEST = 10_000, 2000
+_PLACES = 24
+"""The most places in a quick subsample."""
+_MANY_PLACES = 512
+"""The most places in any other subsample."""
+_PLACE_VOLUME = 128 << 10
+"""A place is widened until its tiles of the index hold this many compressed bytes."""
+_PLACE_REACH = 16
+"""The most tiles by which a place is widened on each side."""
+_PLACE_BYTES = 2 << 20
+"""The most bytes of reads that each place gives, if the library has the full number of places."""
+_MOST_QUICK_BYTES = 8 << 20
+"""The most bytes of reads that one place of a quick subsample gives, if the library has fewer places."""
+_MOST_PLACE_BYTES = 32 << 20
+"""The most bytes of reads that one place of a thorough subsample gives."""
+_DEEPEST = 10_000
+"""The last entry of the histogram of depths, in fragments. It also counts every deeper position."""
+_LONGEST = 2000
+"""The last entry of the histograms of lengths, in bases. It also counts everything longer."""
 
 
 class Effort(enum.Enum):
+    """How much of a library a subsample reads."""
+
     QUICK = enum.auto()
-    """The first reads of a few places."""
+    """Read the first reads of a few places."""
     THOROUGH = enum.auto()
-    """Those of many places, for the QC alone."""
+    """Read the first reads of many places. Only the QC needs this."""
     WHOLE = enum.auto()
-    """All reads of many places, which in a small panel are all that it has."""
+    """Read all the reads of many places, which in a small panel are all that it has."""
 
 
 @dataclasses.dataclass
 class Subsample:
-    """Sums and rows from one place, or from all."""
+    """The sums and rows that are gathered from one place, or from all places together."""
 
     read_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(READ_COUNTS), np.int64))
     depths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(_DEEPEST + 1, np.int64))
-    """Positions, by their depth."""
+    """The number of positions at each depth."""
     fidelity: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
-    """The bases over the reference's As and Ts, which no chemistry changes, and how many of them differ."""
+    """The number of bases over the reference's As and Ts, which no chemistry changes, and how many of them differ."""
     ends: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(mbias.SHAPE, mbias.END_SUMS))
+    """The sums for M-bias."""
     losses: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(LOSS_SHAPE))
+    """The sums for the test of lost reads."""
     by_context: np.ndarray = dataclasses.field(default_factory=lambda: context_sums(np.empty(0, SAMPLED_CYTOSINE)))
+    """The fragments at cytosines, as `context_sums` gives them."""
     slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
     lengths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, _LONGEST + 1), np.int64))
-    """Single reads by their aligned lengths, and pairs by their fragments'."""
+    """Two histograms in bases: of the aligned lengths of single reads, and of the fragment lengths of pairs."""
     namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
-    """Reads that seem to be the same read of the same fragment as one that lies elsewhere."""
+    """The number of reads that have the name, read group and mate number of a read that starts elsewhere."""
     needless_clips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(NEEDLESS_SHAPE, np.int64))
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, SAMPLED_CYTOSINE))
     cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
 
     @property
     def depth(self) -> int:
-        """The depth, in fragments, that the median sampled base lies at."""
+        """The depth, in fragments, at which the subsample's median base lies."""
         bases = np.cumsum(self.depths * np.arange(len(self.depths)))
         return int(np.searchsorted(bases, bases[-1] / 2))
 
 
 def take_subsample(
-    alignments: Alignments, settings: ParseSettings, extent: Effort, threads: int, controls: Collection[str] = ()
+    alignments: Alignments, settings: ParseSettings, effort: Effort, threads: int, controls: Collection[str] = ()
 ) -> Subsample:
-    """The `controls` are prepared apart, so the ends, losses and lengths leave them out, unless nothing else is."""
-    count, most = (_PLACES, _MOST_QUICK_BYTES) if extent is Effort.QUICK else (_MANY_PLACES, _MOST_PLACE_BYTES)
+    """Read a subsample of the library, and return its tallies.
+
+    The `controls` are contigs of spike-ins, which are prepared apart from the library. So `ends`, `losses` and
+    `lengths` leave them out, unless every place lies on one.
+    """
+    count, most = (_PLACES, _MOST_QUICK_BYTES) if effort is Effort.QUICK else (_MANY_PLACES, _MOST_PLACE_BYTES)
     places = _places(alignments, count)
     # A panel has few places, so each must give more.
     most = min(count * _PLACE_BYTES // max(len(places), 1), most)
 
     def tally(numbered: tuple[int, tuple[str, int, int]]) -> Subsample:
         number, (contig, start, end) = numbered
-        keep, sample = read_filter((start, end), settings), Subsample()
+        keep, subsample = read_filter((start, end), settings), Subsample()
 
         def restore(reads: Reads) -> tuple[Reads, np.ndarray]:
-            count_needless_clips(reads, piler.around, sample.needless_clips)
+            count_needless_clips(reads, piler.around, subsample.needless_clips)
             return piler.restore(CPU, reads, keep)
 
-        if extent is Effort.WHOLE:
+        if effort is Effort.WHOLE:
             batches = Batches(alignments, contig, keep, settings)
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-            sample.read_counts = batches.read_counts
-            return _tally(sample, piler, batches.map(restore, partial(piler.pile_up, CPU)), number, extent)
-        reads, sample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
+            subsample.read_counts = batches.read_counts
+            return _tally(subsample, piler, batches.map(restore, partial(piler.pile_up, CPU)), number, effort)
+        reads, subsample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
         if reads is None:
-            return sample
+            return subsample
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
         reads, changes = restore(reads)
-        sample.read_counts += changes
-        return _tally(sample, piler, [piler.pile_up(CPU, reads)] if len(reads.rows) else [], number, extent)
+        subsample.read_counts += changes
+        return _tally(subsample, piler, [piler.pile_up(CPU, reads)] if len(reads.rows) else [], number, effort)
 
     total = Subsample()
     cytosines, cpgs = [total.cytosines], [total.cpgs]
@@ -123,25 +147,26 @@ def take_subsample(
     return dataclasses.replace(total, cytosines=joined(cytosines), cpgs=joined(cpgs))
 
 
-def _tally(sample: Subsample, piler: Piler, pileups: Iterable[Pileup], place: int, extent: Effort) -> Subsample:
-    cpgs = [sample.cpgs]
+def _tally(subsample: Subsample, piler: Piler, pileups: Iterable[Pileup], place: int, effort: Effort) -> Subsample:
+    """Add one place's pileups to a subsample, and return it. A thorough one skips what the QC does not need."""
+    cpgs = [subsample.cpgs]
 
     def noted(pileup: Pileup) -> Pileup:
         seen = list_cpg_bases(pileup)
-        mbias.add_sums(sample.ends, mbias.tally_ends(seen))
-        sample.losses += tally_losses(seen)
-        _tally_lengths(pileup.reads, sample.lengths)
-        if extent is not Effort.THOROUGH:
+        mbias.add_sums(subsample.ends, mbias.tally_ends(seen))
+        subsample.losses += tally_losses(seen)
+        _tally_lengths(pileup.reads, subsample.lengths)
+        if effort is not Effort.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place))
-            sample.slips += count_slips(pileup, piler.stretch)
-            sample.namesakes += _count_namesakes(pileup.reads.rows)
+            subsample.slips += count_slips(pileup, piler.stretch)
+            subsample.namesakes += _count_namesakes(pileup.reads.rows)
         return pileup
 
     counts = count_fragments(CPU, piler.stretch, map(noted, pileups))
-    _tally_depths(counts, sample.depths, sample.fidelity)
+    _tally_depths(counts, subsample.depths, subsample.fidelity)
     cytosines = list_cytosines(counts)
-    sample.by_context, sample.cpgs = context_sums(cytosines), joined(cpgs)
-    return sample if extent is Effort.THOROUGH else dataclasses.replace(sample, cytosines=cytosines)
+    subsample.by_context, subsample.cpgs = context_sums(cytosines), joined(cpgs)
+    return subsample if effort is Effort.THOROUGH else dataclasses.replace(subsample, cytosines=cytosines)
 
 
 def _count_namesakes(rows: np.ndarray) -> int:
@@ -172,9 +197,10 @@ def _tally_depths(counts: Counts, depths: np.ndarray, fidelity: np.ndarray) -> N
 
 
 def _places(alignments: Alignments, count: int) -> list[tuple[str, int, int]]:
-    """Ranges at even steps through the file's volume. Where reads are sparse, a range is widened.
+    """Return up to `count` places as (contig, start, end), at even steps through the files' volume of reads.
 
-    A file of few tiles gives them all, so its sample is the same as a BAM, as a CRAM, or split into several files.
+    Where reads are sparse, a place is widened. A file whose reads lie in few tiles of the index gives all those tiles,
+    so its subsample is the same whether it is a BAM, a CRAM, or split into several files.
     """
     if not alignments.volumes:
         return []
