@@ -1,4 +1,4 @@
-"""Conversion and background rates from the control contigs."""
+"""Measure the conversion rate and the background rate on the control contigs (spike-ins)."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +14,16 @@ from tapwood.genome.window import Window
 from tapwood.profile.context_rates import is_variant
 from tapwood.qc.settings import SpikeIns
 
-_Z = 1.959964  # of a 95% interval
+_Z = 1.959964
+"""The normal quantile of a two-sided 95% interval."""
 _FEW_BASES = 1000
+"""The fewest CpG bases in usable reads with which calls take a rate from a control."""
 _KINDS = {"methylated": True, "unmethylated": False}
 """The controls in the order of `SpikeIns`, each with whether its CpGs are methylated."""
 
 
 class Rate(NamedTuple):
-    """How many fragments show a cytosine unconverted, and converted."""
+    """The numbers of fragments that show a cytosine unconverted, and converted."""
 
     unconverted: int = 0
     converted: int = 0
@@ -32,11 +34,12 @@ class Rate(NamedTuple):
 
     @property
     def value(self) -> float | None:
+        """The converted share, or None if there are no bases."""
         return self.converted / self.bases if self.bases else None
 
     @property
     def interval(self) -> list[float] | None:
-        """Wilson's, which stays sound near 0 and 1."""
+        """The 95% score interval of Wilson (1927), which stays sound near 0 and 1. It is None if there are no bases."""
         if not self.bases:
             return None
         centre, reach = (
@@ -47,6 +50,7 @@ class Rate(NamedTuple):
 
 
 def check_controls(reference: Reference, spike_ins: SpikeIns) -> None:
+    """Refuse a control contig that the reference lacks."""
     for contig in spike_ins.contigs:
         if contig not in reference.lengths:
             raise reference.no_such_contig(f"control {contig}", contig)
@@ -55,7 +59,11 @@ def check_controls(reference: Reference, spike_ins: SpikeIns) -> None:
 def sound_rates(
     controls: Mapping[str, Rate], spike_ins: SpikeIns, wrong_strand: float, chemistry: str
 ) -> list[float | None]:
-    """The conversion and background rates that calls can take from the controls."""
+    """Return the conversion rate and the background rate that calls can take from the controls.
+
+    Each allows for the `wrong_strand` share of fragments. It is None if its control is not named, has too few bases, or
+    gives a rate that is not plausible for the chemistry.
+    """
     rates = []
     for contig, is_methylated in zip(astuple(spike_ins), _KINDS.values(), strict=True):
         rate = controls.get(contig, Rate())
@@ -67,7 +75,7 @@ def sound_rates(
 
 
 def unused_controls(controls: Mapping[str, Rate], spike_ins: SpikeIns, rates: Sequence[float | None]) -> Iterator[str]:
-    """A warning for each named control that `sound_rates` passed over."""
+    """Yield a warning for each named control that `sound_rates` passed over."""
     for contig, kind, sound in zip(astuple(spike_ins), _KINDS, rates, strict=True):
         if contig is None or sound is not None:
             continue
@@ -79,7 +87,10 @@ def unused_controls(controls: Mapping[str, Rate], spike_ins: SpikeIns, rates: Se
 
 
 def control_counts(window: Window, cpgs: np.ndarray) -> np.ndarray:
-    """A `Rate`'s counts, from fragments that show both bases of a reference CpG, outside end masks and variants."""
+    """Return a `Rate`'s two counts from a window's `CPG_COUNTS`.
+
+    Only fragments that show both bases of a reference CpG count, outside end masks and variants.
+    """
     cpgs = cpgs[window.owns(cpgs["position"]) & (cpgs["ref"] == (C, G)).all(axis=1)]
     plain = ~is_variant(cpgs["no_snp"], cpgs["snp"])
     return np.array([cpgs[name][plain].sum(dtype=np.int64) for name in ("paired_unconverted", "paired_converted")])

@@ -1,9 +1,9 @@
-"""Depth and β by the density of CpGs, and whether methylated molecules are missing where CpGs are dense.
+"""Measure depth and β by the density of CpGs, and tell whether methylated molecules are missing where it is high.
 
 An aligner that takes conversion for error loses the molecules that have most of it. Depth then falls where CpGs are
 both dense and methylated. GC bias lowers the depth of CpG islands too, but that of unmethylated ones just as much.
-Capture and PCR can change a place's depth for any reason, so only an evenly covered library is judged by its depth.
-Any library is judged by its reads too, in `profile/losses.py`.
+Capture and PCR can change a place's depth for any reason, so only an evenly covered library is judged by its depth. Any
+library is judged by its reads too, in `profile/losses.py`.
 """
 
 import math
@@ -22,38 +22,50 @@ from tapwood.runtime.arrays import chosen
 DENSITY_REACH = 100
 """A CpG's density is the number of CpGs in 100 bases of the reference, over this many bases on each side of it."""
 DENSITY_NAMES = ("under 3", "3 to 6", "7 to 9", "10 to 12", "13 or more")
-"""The classes of density. The first two are sparse, and the others are those of CpG islands."""
+"""The names of the classes of density. The first two are sparse, and the others are those of CpG islands."""
 _SPARSE = 2
+"""The number of classes that are sparse."""
 
 _STATES = _SHALLOW, _UNMETHYLATED, _METHYLATED = range(3)
+"""The states by which the CpGs of each class are tallied."""
 _LEAST_DEPTH = 5
 """A CpG with fewer fragments is shallow, and is left out where depths are compared."""
-_LEAST_METHYLATED, _LEAST_BETA = 3, 0.15
-"""A CpG is methylated if it has this many methylated fragments, and this β."""
-_ROOT_UNIT = 16  # square roots are added as integers, so that their sums do not depend on the windows
-_FRAGMENT = 300  # bases; the depths of CpGs that lie closer than this are not independent
+_LEAST_METHYLATED = 3
+"""The fewest methylated fragments of a CpG that counts as methylated."""
+_LEAST_BETA = 0.15
+"""The least β of a CpG that counts as methylated."""
+_ROOT_UNIT = 16
+"""Square roots are multiplied by this and added as integers, so that their sums do not depend on the windows."""
+_FRAGMENT = 300
+"""A fragment's length in bases. The depths of CpGs that lie closer than this are not independent."""
 _MOST_DEPTH = 0.88
-"""Methylated CpGs are short of molecules under this share of the expected depth, if by this many standard errors:"""
+"""Methylated CpGs are short of molecules only if they have under this share of the expected depth."""
 _SIGMAS = 3
+"""The standard errors by which their depth must also fall short."""
 _SAME_BETA = 0.03
+"""A class is not judged if its β differs from that of the sparse classes by less than this."""
 _FEWEST_CPGS = 30
+"""The fewest sparse CpGs, and the fewest methylated ones of a class, whose depths are compared."""
 _MOST_DISPERSION = 2
-"""In an even library, the depth of sparse CpGs has at most this many times the variance that chance gives."""
-_QUARTILES_APART = 1.349  # standard deviations
+"""In an evenly covered library, the depth of sparse CpGs has at most this many times the Poisson variance."""
+_QUARTILES_APART = 1.349
+"""The interquartile range of a normal distribution, in standard deviations."""
 _SPARSE_DEPTH = "sparse_depth"
+"""The name of the tally's histogram of the depths of sparse CpGs."""
 
 
 class _Sums(NamedTuple):
-    """Over some CpGs. Depths are compared by their square roots, which keeps a few deep piles from deciding."""
+    """Sums over some CpGs. Depths are compared by their square roots, so that a few very deep sites do not decide."""
 
     cpgs: int
     depth: int
-    """Of the fragments at both of their bases."""
+    """The sum of the fragments at the C and at the G, and so twice the sum of the CpGs' depths."""
     methylated: int
     unmethylated: int
     roots: int
+    """The sum of the square root of each CpG's `depth`, times `_ROOT_UNIT`."""
     squares: int
-    """Of those roots."""
+    """The sum of the squares of those roots."""
 
     @property
     def beta(self) -> float | None:
@@ -70,7 +82,7 @@ class _Sums(NamedTuple):
 
 
 def density_classes(reference: Reference, contig: str, positions: np.ndarray) -> np.ndarray:
-    """For the CpGs whose Cs lie at some sorted positions, each one's index into `DENSITY_NAMES`."""
+    """Return each CpG's index in `DENSITY_NAMES`. `positions` are those of the Cs, sorted, and there must be some."""
     start = int(positions[0]) - DENSITY_REACH
     bases = reference.fetch(contig, start, int(positions[-1]) + DENSITY_REACH + 1)
     cpgs = start + np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
@@ -79,7 +91,7 @@ def density_classes(reference: Reference, contig: str, positions: np.ndarray) ->
 
 
 def tally_densities(reference: Reference, window: Window, methylation: Methylation, cpgs: np.ndarray) -> dict[str, int]:
-    """The `_Sums` of a window's covered reference CpGs, by their class and state, and the sparse ones by their depth.
+    """Tally the `_Sums` of a window's covered reference CpGs by class and state, and the sparse CpGs by their depth.
 
     `cpgs` are the window's `CPG_COUNTS`.
     """
@@ -101,7 +113,7 @@ def tally_densities(reference: Reference, window: Window, methylation: Methylati
 
 
 def density_figures(tally: Mapping[str, int]) -> dict[str, list[Any]]:
-    """The QC JSON's `cpg_density`, but for its `lost_reads`."""
+    """Return the QC JSON's `cpg_density`, except for its `lost_reads`."""
     classes = [_sums(tally, [number], _STATES) for number in range(len(DENSITY_NAMES))]
     is_even = _is_even(tally)
     return {
@@ -114,6 +126,7 @@ def density_figures(tally: Mapping[str, int]) -> dict[str, list[Any]]:
 
 
 def density_warnings(figures: Mapping[str, list[Any]]) -> Iterator[str]:
+    """Yield a warning if the depths or the reads in `cpg_density` show that methylated molecules are missing."""
     signs = zip(DENSITY_NAMES, figures["missing"], figures["lost_reads"], strict=True)
     if names := [name for name, share, has_lost_reads in signs if share or has_lost_reads]:
         yield (
@@ -123,7 +136,10 @@ def density_warnings(figures: Mapping[str, list[Any]]) -> Iterator[str]:
 
 
 def _is_even(tally: Mapping[str, int]) -> bool:
-    """By the quartiles of the depth's square root, whose variance chance makes a quarter."""
+    """Return whether the sparse CpGs are evenly covered.
+
+    The square root of a Poisson count has a variance of about 1/4. That of the depths is estimated from quartiles.
+    """
     counts = sorted((int(key.split()[1]), count) for key, count in tally.items() if key.startswith(_SPARSE_DEPTH))
     if not counts:
         return False
@@ -142,7 +158,7 @@ def _sums(tally: Mapping[str, int], classes: range | list[int], states: range | 
 
 
 def _missing_share(tally: Mapping[str, int], number: int) -> float | None:
-    """The share of their depth that a dense class's methylated CpGs lack, or None if they plainly lack none.
+    """Return the share of their depth that the methylated CpGs of class `number` lack, or None if no lack is shown.
 
     They should be as deep as sparse CpGs. Where most of the class is unmethylated, as in a healthy genome, those CpGs
     show the GC bias, and the methylated ones need only be as deep as they are.
@@ -163,5 +179,5 @@ def _missing_share(tally: Mapping[str, int], number: int) -> float | None:
 
 
 def _places(some: _Sums, density: int) -> float:
-    """How many independent measurements of depth some CpGs make, at so many CpGs in 100 bases."""
+    """Return how many independent measurements of depth some CpGs make, at `density` CpGs in 100 bases."""
     return max(some.cpgs / (density * _FRAGMENT / 100), 1)

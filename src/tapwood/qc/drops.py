@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from tapwood.reads.filter import NOT_FLAGGED, OUTCOMES
 
 _FEW_USED = 0.5
+"""A warning is given if under this share of the reads is used."""
 _MANY_NOT_FLAGGED = 0.005
-"""Any library has a few pairs of unusual length. From this share of the reads on, losing them counts against it."""
+"""The share of reads from which dropping sound pairs for want of the proper-pair flag counts against a sample. Any
+library has a few pairs of unusual length.
+"""
 _CAUSES = {
     "duplicate": "duplicates; for amplicons, keep them with --exclude-flags 2828 (reads.exclude_flags)",
     "secondary": "secondary or supplementary; keep the latter with --exclude-flags 1804 (reads.exclude_flags)",
@@ -17,10 +20,11 @@ _CAUSES = {
     "unmapped": "unmapped; check the alignment",
     "no bases": "without bases or a CIGAR; check the alignment",
 }
+"""For each outcome that drops a read, the end of the warning that blames it."""
 
 
 def drop_warnings(read_counts: Sequence[int]) -> Iterator[str]:
-    """From the `READ_COUNTS`."""
+    """Yield the warnings about dropped reads that count towards a sample's status, from its `READ_COUNTS`."""
     counts = dict(zip(OUTCOMES, read_counts, strict=False))
     total = sum(counts.values())
     if not total:
@@ -34,7 +38,7 @@ def drop_warnings(read_counts: Sequence[int]) -> Iterator[str]:
 
 
 def lesser_drop_warnings(read_counts: Sequence[int]) -> Iterator[str]:
-    """What a run should say, though it is too slight for the sample's status."""
+    """Yield the warnings about dropped reads that a run should give, though they are too slight for the status."""
     if 0 < read_counts[NOT_FLAGGED] < _MANY_NOT_FLAGGED * sum(read_counts[: len(OUTCOMES)]):
         yield _not_flagged(read_counts)
 

@@ -1,6 +1,8 @@
-"""What is kept of a sample to compare it with others: its SNVs, where it would show any, and its methylation by patch.
+"""Take a sample's fingerprint, by which it is compared with others: its SNVs, its coverage and its methylation.
 
-Places count along all contigs, each of which starts a new patch.
+The genome is cut into patches of `PATCH` bases, and each patch into bins of `BIN` bases. The fingerprint has the
+methylation of each patch, and which bins are deep enough that an SNV would show. A place is a position counted along
+all contigs, each of which starts a new patch.
 """
 
 import itertools
@@ -19,27 +21,34 @@ from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, wide
 
 BINS = 32
+"""The number of bins in a patch, which is the number of bits in `genotyped`."""
 PATCH = BINS * BIN
+"""The length of a patch, in bases."""
 PATCHES = np.dtype([("number", "u4"), ("genotyped", "u4"), ("mod", "u4"), ("unmod", "u4")])
-"""`genotyped` has a bit for each bin. Where windows share a patch, each gives a row."""
-SNV_COPIES_BITS, SNV_BASE_BITS = 2, 2
-"""An SNV is its place, its ALT and its copies, in one integer."""
+"""One patch. `genotyped` has a bit for each bin that is deep enough for a genotype, and `mod` and `unmod` sum the
+counts of its cytosines. Where windows share a patch, each gives a row.
+"""
+SNV_COPIES_BITS = 2
+"""An SNV is packed in one integer. This many of its lowest bits hold the copies of its ALT, 1 or 2."""
+SNV_BASE_BITS = 2
+"""The next bits hold the ALT base, and those above them hold the SNV's place."""
 
 
 class Fingerprint(NamedTuple):
-    """All in order of place."""
+    """The `PATCHES` rows and the packed SNVs of a sample or of one window, both in order of place."""
 
     patches: np.ndarray
     snvs: np.ndarray
 
 
 def contig_origins(lengths: Mapping[str, int]) -> dict[str, int]:
+    """Return the place of each contig's first base."""
     sizes = (-(-length // PATCH) * PATCH for length in lengths.values())
     return dict(zip(lengths, itertools.accumulate(sizes, initial=0), strict=False))
 
 
 def take_fingerprint(origin: int, window: Window, records: Records, genotyped_bins: np.ndarray) -> Fingerprint:
-    """Of one window, on the contig that starts at `origin`."""
+    """Return the fingerprint of one window, whose contig starts at the place `origin`."""
     first = window.start // PATCH
     patches = np.zeros((window.end - 1) // PATCH + 1 - first, PATCHES)
     patches["number"] = origin // PATCH + first + np.arange(len(patches))
@@ -49,7 +58,7 @@ def take_fingerprint(origin: int, window: Window, records: Records, genotyped_bi
 
 
 def write_fingerprint(path: Path, parts: Sequence[Fingerprint], regions: Regions, origins: Mapping[str, int]) -> None:
-    """As NumPy's archive of `patches`, `snvs` and `regions`."""
+    """Write the windows' fingerprints as one NumPy archive of `patches`, `snvs` and `regions`, all in places."""
     patches, snvs = map(joined, zip(Fingerprint(np.zeros(0, PATCHES), np.zeros(0, np.int64)), *parts, strict=True))
     spans = np.concatenate([regions[contig] + origin for contig, origin in origins.items()])
     with path.open("wb") as file:
@@ -58,6 +67,7 @@ def write_fingerprint(path: Path, parts: Sequence[Fingerprint], regions: Regions
 
 @kernel
 def _fill(origin: int, start: int, records: Records, genotyped_bins: np.ndarray, out: Fingerprint) -> int:
+    """Fill the fingerprint of the window that starts at `start`, and return the number of its SNVs."""
     for index in range(len(genotyped_bins)):
         number = start // BIN + index
         out.patches[number // BINS - start // PATCH]["genotyped"] |= wide(genotyped_bins[index]) << number % BINS

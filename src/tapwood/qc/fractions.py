@@ -1,7 +1,9 @@
-"""What the allele fractions at a sample's SNVs say: whether a second person is mixed in, and whether it is diploid.
+"""Estimate contamination by a second person, and test allele balance, from the allele fractions at a sample's SNVs.
 
-Where a sample has two copies of an ALT, fragments with REF are errors or another person's. How many such sites that
-person shares is not known, so it is fitted too: REF at a few sites means more of it than the same REF spread over all.
+Where a sample is homozygous for an ALT, fragments with REF are errors or another person's. The model is a mixture of
+two genotypes, as in VerifyBamID (Jun et al. 2012), but it uses no population's allele frequencies. How many such sites
+the other person shares is therefore fitted too: REF at a few sites means more contamination than the same REF spread
+over all.
 """
 
 import itertools
@@ -25,14 +27,25 @@ from tapwood.runtime.jit import kernel, wide
 DEEPEST = 100
 """A deeper site is scaled down to this many fragments."""
 _LOCUS = 1024
-"""The SNVs in a stretch of this many bases count as one locus, since one unplaced paralog can give dozens."""
-_FEWEST_SITES, _SHALLOWEST, _SHALLOWEST_BALANCED = 15, 3, 12
+"""The SNVs in a block of this many bases count as one locus, since one unplaced paralog can give dozens."""
+_FEWEST_SITES = 15
+"""The fewest sites from which contamination is estimated."""
+_SHALLOWEST = 3
+"""The least depth, in fragments, of a site that is used for contamination."""
+_SHALLOWEST_BALANCED = 12
+"""The least depth, in fragments, of a site whose allele balance is tested."""
 _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
-_ROUNDS, _LEAST_ERROR = 12, 1e-4
+"""The grid of contaminating shares over which the posterior is computed."""
+_ROUNDS = 12
+"""The number of rounds in which the ratio of heterozygous to homozygous sites is fitted."""
+_LEAST_ERROR = 1e-4
+"""The floor on the rate at which an error turns a base into one given other base."""
 _TRUSTED_SITES = 8000
-"""More count as this many. Some kinds of sharing fit almost alike, and a genome's sites would let any slight misfit of
-the model choose among them."""
-_ODD = 0.003  # sites that may have any fraction, as where paralogs pile up
+"""The most sites that the likelihood counts as. Some entries of `_SHARING` fit almost alike, and a whole genome's sites
+would let any slight misfit of the model choose among them.
+"""
+_ODD = 0.003
+"""The weight of sites that may have any allele fraction, as where the reads of paralogs pile up."""
 _SHARING = {
     (0.3, 3): 0.6,
     (1.0, 0): 0.1,
@@ -40,18 +53,26 @@ _SHARING = {
         [*itertools.product((0.2, 0.25, 0.35, 0.5), [3]), *itertools.product((0.33, 0.5, 0.75), (0, 1))], 0.01
     ),
 }
-"""Prior weights for the beta distribution of REF's frequency at those sites, by its mean and its summed shapes.
-The first is like people of one population, and the second is a genome that shares no variant."""
+"""Prior weights for the beta distribution of REF's frequency at the sample's homozygous ALT sites. A key holds the
+distribution's mean and the sum of its two shape parameters. The first is like people of one population, and the second
+is a genome that shares no variant.
+"""
 
 
 class Contamination(NamedTuple):
+    """An estimate of the share of fragments that come from another person."""
+
     share: float
+    """The posterior's median."""
     interval: list[float]
-    """At 95%."""
+    """The bounds of the 95% credible interval."""
 
 
 def tally_fractions(records: Records, sites: np.ndarray) -> dict[str, int]:
-    """The lone, diploid SNVs that pass, by their fragments and those with REF; and those sites' other bases."""
+    """Tally the passing diploid SNVs that have one ALT and lie in no cluster, by their depth and their REF fragments.
+
+    The keys are like `fraction 30 14`. `third_bases` over `third_chances` is those sites' error rate for one base.
+    """
     counts, errors = np.zeros((DEEPEST + 1, DEEPEST + 1), np.int64), np.zeros(2, np.int64)
     _count_sites(records, sites, counts, errors)
     cells = {f"fraction {depth} {ref}": int(counts[depth, ref]) for depth, ref in np.argwhere(counts).tolist()}
@@ -59,7 +80,7 @@ def tally_fractions(records: Records, sites: np.ndarray) -> dict[str, int]:
 
 
 def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> dict[str, int]:
-    """The targets' bases that are deep enough for a genotype, and their loci with an SNV and with a heterozygous one.
+    """Tally the target bases that are deep enough for a genotype, and the loci there with any or a heterozygous SNV.
 
     `haploid_cytosines` tells the QC which contigs were called as haploid.
     """
@@ -78,7 +99,10 @@ def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> 
 
 
 def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:
-    """The median and the interval of its posterior. Only sites where ALT has half of the fragments or more are used."""
+    """Estimate contamination from the counts of `tally_fractions`, or return None if they have too few sites.
+
+    Only sites where ALT has at least half of the fragments are used, and the likelihood is conditioned on that.
+    """
     depths, refs, sites = _cells(tally)
     used = (depths >= _SHALLOWEST) & (2 * refs <= depths)
     depths, refs, sites = depths[used], refs[used], sites[used]
@@ -104,22 +128,30 @@ def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:
 
 
 def count_imbalanced(tally: Mapping[str, int]) -> tuple[int, int]:
-    """The deep sites that have both alleles, and those among them whose fractions chance gives one diploid in 20."""
+    """Return the number of deep sites that show both alleles, and how many of them fail a test of allele balance.
+
+    The test is binomial, in its normal approximation: REF's count lies over two standard deviations from half of the
+    depth, which a diploid site does about once in 20.
+    """
     depths, refs, sites = _cells(tally)
     used = (depths >= _SHALLOWEST_BALANCED) & (refs >= np.maximum(2, depths / 10))
-    # Very deep sites show the aligner's slight preference for REF.
+    # Very deep sites show the aligner's slight reference bias, so REF's fraction must also lie 0.12 from a half.
     is_far = np.abs(refs - depths / 2) > np.maximum(np.sqrt(depths), 0.12 * depths)
     return int(sites[used].sum()), int(sites[used & is_far].sum())
 
 
 def _cells(tally: Mapping[str, int]) -> np.ndarray:
-    """Rows of depths, of fragments with REF, and of the sites that have those."""
+    """Return the tally's cells in shape (3, cells): each one's depth, its REF fragments, and its number of sites."""
     rows = [(*map(int, key.split()[1:]), count) for key, count in tally.items() if key.startswith("fraction ")]
     return np.array(sorted(rows), np.int64).reshape(-1, 3).T
 
 
 def _binomial(rates: np.ndarray, depths: np.ndarray, refs: np.ndarray) -> np.ndarray:
-    """For each rate and cell, the chance of the cell, and that of any cell of its depth that would be used."""
+    """Return binomial probabilities in shape (2, *rates.shape, cells), where a rate is a fragment's chance of REF.
+
+    The first half has the probability of each cell. The second has that of any used cell of the same depth, which is
+    one where REF has at most half of the fragments.
+    """
     distinct, rows = np.unique(depths, return_inverse=True)
     counts = np.arange(depths.max() // 2 + 1)
     ways = np.array(
@@ -132,13 +164,16 @@ def _binomial(rates: np.ndarray, depths: np.ndarray, refs: np.ndarray) -> np.nda
 
 
 def _mixed(chances: np.ndarray, mean: float, firmness: float) -> np.ndarray:
-    """Sum over the other person's copies of REF."""
+    """Average the result of `_binomial` over the other person's 0, 1 or 2 copies of REF.
+
+    The copies are beta-binomial. `mean` is the beta distribution's mean, and `firmness` the sum of its shapes.
+    """
     one = 2 * mean * (1 - mean) * firmness / (firmness + 1)
     return np.einsum("c,kmcs->kms", [1 - mean - one / 2, one, mean - one / 2], chances)
 
 
 def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """For each mixture, the log-likelihood at the ratio of the two kinds of site that fits best."""
+    """Return the log-likelihood of each of `_MIXTURES`, at its best ratio of heterozygous to homozygous sites."""
     ratio = np.ones((len(_MIXTURES), 1))
     for _ in range(_ROUNDS):
         seen, expected = ratio * heterozygous / (homozygous + ratio * heterozygous) @ sites + 0.5
@@ -149,6 +184,11 @@ def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarra
 
 @kernel
 def _count_sites(records: Records, sites: np.ndarray, counts: np.ndarray, errors: np.ndarray) -> None:
+    """Add each suitable SNV to `counts`, by its depth and REF fragments, and its third bases to `errors`.
+
+    At a transition, a strand on which conversion could turn one allele into the other is left out. At a transversion, a
+    converted base counts for the allele that it came from.
+    """
     for call in records.calls:
         is_lone = call["genotype"][1] == 1 and not (call["is_indel"] or call["cluster"])
         if not (is_lone and call["filter"] == PASS and call["in_target"] and call["ploidy"] == 2):

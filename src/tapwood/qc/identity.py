@@ -1,4 +1,4 @@
-"""Is a sample what it is said to be: one diploid person, of the stated sex?"""
+"""Check that a sample is what it is said to be: one diploid person, of the stated sex."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -11,26 +11,48 @@ from tapwood.qc.controls import Rate
 from tapwood.qc.fractions import count_imbalanced, estimate_contamination
 from tapwood.qc.tally import Tally, depth_histogram, total_of
 
-_FEWEST_BASES, _LEAST_DEPTH = 200, 4
-_ONE_X, _TWO_X = (0.35, 0.68), (0.8, 1.25)  # its depth over the autosomes'
-_Y_DEPTH, _Y_BASES = 0.3, 0.03
-"""Stray reads cover some of any woman's Y, but not this share of X's bases at this share of the autosomes' depth."""
-_IMBALANCED, _USUALLY_IMBALANCED = 0.2, 0.12
-_CLEAN, _MIXED = 0.03, 0.1
-_CHROMOSOME_SHARE, _CHROMOSOME_SITES = 0.01, 100  # with fewer of the sites, a contig is not judged alone
+_FEWEST_BASES = 200
+"""The fewest covered CpG bases, on the autosomes and on X, from which the sex is inferred."""
+_LEAST_DEPTH = 4
+"""The least depth of the autosomes, in fragments, at which the sex is inferred."""
+_ONE_X = (0.35, 0.68)
+"""The range of X's depth over the autosomes' that is taken for one copy."""
+_TWO_X = (0.8, 1.25)
+"""The range of X's depth over the autosomes' that is taken for two copies."""
+_Y_DEPTH = 0.3
+"""The share of the autosomes' depth that Y must exceed to count as present."""
+_Y_BASES = 0.03
+"""The CpG bases of Y that are so deep must also exceed this share of X's, since stray reads cover some of any woman's
+Y.
+"""
+_IMBALANCED = 0.2
+"""A sample is imbalanced if over this share of its heterozygous SNVs fail the test of allele balance."""
+_USUALLY_IMBALANCED = 0.12
+"""The lower bound of that share's 95% interval must also exceed this."""
+_CLEAN = 0.03
+"""The contamination under which an estimate would make a sample look clean."""
+_MIXED = 0.1
+"""An imbalanced sample's estimate under `_CLEAN` is withheld if its interval reaches above this."""
+_CHROMOSOME_SHARE = 0.01
+"""The least share of all tested sites that a contig needs for its allele balance to be judged alone."""
+_CHROMOSOME_SITES = 100
+"""The fewest tested sites that a contig needs for that."""
 _FEWEST_HETEROZYGOTES = 20
 """Allele balance is judged on at least this many deep sites."""
 _FEWEST_LOCI = 10
-"""Fewer could all come from a few paralogs that the reference lacks, whose alleles may have any fraction."""
+"""The fewest loci that are judged. Fewer could all come from a few paralogs that the reference lacks, whose alleles may
+have any fraction.
+"""
 _MOST_BASES_A_LOCUS = 20_000
-"""A person has a heterozygous locus in about 2,000 bases. Where they are rarer than this, as in an inbred strain, many
-come from such paralogs."""
+"""The most genotyped bases for each locus in a sample that is judged. A person has a heterozygous locus in about 2,000
+bases. Where they are rarer than this, as in an inbred strain, many come from such paralogs.
+"""
 
 Tallies = Mapping[str, Mapping[str, int]]
 
 
 def identity_figures(tallies: Tallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
-    """Keys of the QC JSON, from the tallies of each contig."""
+    """Return the QC JSON's keys for contamination, allele balance and sex, from the tallies of each contig."""
     x, y = sex_contigs(reference)
     haploid = {contig for contig, tally in tallies.items() if tally.get("haploid_cytosines")}
     contigs = [contig for contig in autosomes(reference, controls, haploid) if contig in tallies]
@@ -55,6 +77,7 @@ def identity_figures(tallies: Tallies, reference: Reference, controls: Collectio
 
 
 def identity_warnings(summary: Mapping[str, Any], stated_sex: str) -> Iterator[str]:
+    """Yield a warning if allele balance is not that of a diploid, and one if the inferred sex is not the stated one."""
     balance, like = (
         summary["allele_balance"],
         "allele fractions that no diploid genome gives, as in a tumour or a mixture",
@@ -71,7 +94,7 @@ def identity_warnings(summary: Mapping[str, Any], stated_sex: str) -> Iterator[s
 
 
 def _has_loci(tally: Tally, kind: str) -> bool:
-    """Whether the loci of a kind are too many, and too common, to be mostly artefacts."""
+    """Return whether the loci of a kind are too many, and too common, to be mostly artefacts."""
     return tally[kind] >= max(_FEWEST_LOCI, tally["genotyped_bases"] / _MOST_BASES_A_LOCUS)
 
 
@@ -85,12 +108,13 @@ def _is_imbalanced_alone(contig: Tally, fewest_sites: float) -> bool:
 
 
 def _is_imbalanced(sites: int, far: int) -> bool:
+    """Return whether `far` sites that fail the test of allele balance, out of `sites`, are too many for a diploid."""
     interval = Rate(sites - far, far).interval
     return interval is not None and far > _IMBALANCED * sites and interval[0] > _USUALLY_IMBALANCED
 
 
 def _sex_figures(autosomal: Tally, x: Tally, y: Tally) -> dict[str, Any]:
-    """By depth at CpGs. Where that fits neither XX nor XY, the sex is left open."""
+    """Infer the sex from the depths at CpGs. It is None if they are too few, or fit neither XX nor XY."""
     on_autosomes, on_x, on_y = map(depth_histogram, (autosomal, x, y))
     usual = _usual_depth(on_autosomes)
     if min(on_autosomes.sum(), on_x.sum()) < _FEWEST_BASES or usual < _LEAST_DEPTH:
@@ -105,7 +129,7 @@ def _sex_figures(autosomal: Tally, x: Tally, y: Tally) -> dict[str, Any]:
 
 
 def _usual_depth(histogram: np.ndarray) -> float:
-    """The mean, without the piles of collapsed repeats."""
+    """Return the mean depth, without the bases of collapsed repeats, which lie at over about three times the median."""
     median = np.searchsorted(np.cumsum(histogram), histogram.sum() / 2)
     kept = histogram[: 3 * median + 3]
     return float(kept @ np.arange(len(kept)) / max(kept.sum(), 1))

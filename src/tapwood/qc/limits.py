@@ -9,18 +9,22 @@ from tapwood.qc.settings import Limits
 from tapwood.qc.table import duplicate_share, headline_depth
 
 PASS, WARN, FAIL = STATUSES = ("pass", "warn", "fail")
+"""A sample's statuses, from the best to the worst."""
 
 
 class _Figure(NamedTuple):
+    """One of a sample's figures, ready to be compared with its limits."""
+
     words: str
-    """With a place for the limit."""
+    """The message for a breach, with `{}` where the limit goes."""
     to_warn: float
+    """The value that is compared with the limit for a warning."""
     to_fail: float
-    """The values that are held to each limit."""
+    """The value that is compared with the limit for a failure."""
 
 
 def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail: Limits) -> dict[str, Any]:
-    """The QC JSON's `status`, `reasons` and `warnings`, given the warnings that no limit decides."""
+    """Return the QC JSON's `status`, `reasons` and `warnings`. `others` are the warnings that no limit decides."""
     failures, lesser, warnings = [], [], []
     for name, figure in _figures(summary):
         warning = _breach(name, figure.words, figure.to_warn, warn)
@@ -39,12 +43,13 @@ def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail:
 
 
 def with_warning(summary: Mapping[str, Any], warning: str) -> dict[str, Any]:
-    """A judged sample, with one that was found later."""
+    """Return a judged sample's summary with one more warning, which was found later."""
     more = {key: [*summary[key], warning] for key in ("reasons", "warnings")}
     return {**summary, **more, "status": FAIL if summary["status"] == FAIL else WARN}
 
 
 def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
+    """Return a list of the one message if `value` is past the limit called `name`, or else an empty list."""
     limit, is_least = dataclasses.asdict(limits)[name], name.startswith("min_")
     shown = f"{limit:g}" if name == "min_depth" else f"{100 * limit:g}%"
     is_past = value < limit if is_least else value > limit
@@ -52,7 +57,11 @@ def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
 
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
-    """A rate is judged by its whole interval, so that chance raises no alarm. A misnamed control is not judged."""
+    """Yield each figure that the sample has, after the name of its field in `Limits`.
+
+    A rate is judged by the bound of its interval that favours the sample, so that chance raises no alarm. A control
+    whose rate shows that it was misnamed is not judged.
+    """
     if (rate := summary["conversion_rate"]) is not None and is_sound(rate, is_methylated=True):
         high = summary["conversion_interval"][1]
         yield "min_conversion", _Figure(f"conversion is {rate:.1%}, {{}}; β understates methylation", high, high)

@@ -9,7 +9,10 @@ from tapwood.runtime.setting import setting
 
 @dataclass(frozen=True)
 class SpikeIns:
-    """Only the user knows them: lambda is methylated in TAPS kits, and unmethylated in 5-Base."""
+    """The names of the control contigs.
+
+    Only the user knows which is which: lambda is methylated in TAPS kits, and unmethylated in 5-Base.
+    """
 
     methylated_control: str | None = setting(
         None, "Gives the conversion rate.", "--methylated-control", metavar="CONTIG"
@@ -33,7 +36,7 @@ def _share(default: float, help: str) -> Any:
 
 @dataclass(frozen=True)
 class Limits:
-    """A sample gets a warning past any of these."""
+    """The limits on a sample's figures. The defaults are those past which it gets a warning."""
 
     min_conversion: float = _share(0.95, "Of the methylated control.")
     max_background: float = _share(0.01, "The conversion of unmethylated cytosines.")
@@ -47,4 +50,4 @@ class Limits:
 
 
 FAILING = Limits(0.85, 0.05, 3, 0.1, 0.5, 0.9, 0.3)
-"""Past any of these, it fails."""
+"""The default limits past which a sample fails."""

@@ -1,4 +1,7 @@
-"""One sample's QC, from its profile, the tallies of its calls and its controls. docs/reference/qc.md gives the keys."""
+"""Assemble one sample's QC from its profile, the tallies of its calls and its controls.
+
+docs/reference/qc.md gives the keys.
+"""
 
 import json
 from collections.abc import Iterator
@@ -26,16 +29,17 @@ Summary = dict[str, Any]
 
 _MIXED_LANES = "its lanes differ in which read is the original strand, as if one had fastq_1 and fastq_2 swapped"
 _PERIODS = {"homopolymer": 1, "dinucleotide": 2}
+"""The kinds of repeat whose stutter is reported, with the length of their units in bases."""
 
 
 class Tallies(NamedTuple):
     """What a call leaves behind for its QC, in values that JSON can hold."""
 
     read_counts: list[int]
-    """The `READ_COUNTS`."""
+    """The counts of reads, in the order of `READ_COUNTS`."""
     by_contig: dict[str, Tally]
     by_target: list[list[int]]
-    """The sums of each one's `PART`s."""
+    """For each target, the three `sums` of its `PART` rows, added up."""
 
 
 class Known(NamedTuple):
@@ -46,15 +50,16 @@ class Known(NamedTuple):
     spike_ins: SpikeIns
     targets: Targets
     on_target: float | None
+    """The share of the mapped reads that overlap a target, or None if it was not counted."""
     sex: str = "unknown"
     alignment: Summary | None = None
-    """Its figures, if the workflow made it."""
+    """The figures of the alignment, if the workflow made it."""
     warn: Limits = Limits()
     fail: Limits = FAILING
 
 
 def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: Tallies) -> Summary:
-    """The QC JSON's content. `settled` are the settings that the reads were parsed with."""
+    """Return the QC JSON's content. `settled` are the settings that the reads were parsed with."""
     spike_ins = known.spike_ins
     rates = {contig: Rate(*counts) for contig, counts in profile.controls.items()}
     conversion, unmethylated = (
@@ -98,7 +103,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
 
 
 def as_json(summary: Summary) -> str:
-    """A key a line, since the histograms would otherwise run to thousands of lines."""
+    """Return the summary as JSON with one key on a line, or else the histograms would run to thousands of lines."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in summary.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -108,7 +113,7 @@ def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:
 
 
 def _length_figures(profile: Profile) -> dict[str, Any] | None:
-    """Of pairs, unless most of the sampled reads are single."""
+    """Return the QC JSON's `fragment_length`. It describes pairs, unless most of the subsample's reads are single."""
     single, paired = profile.lengths
     of, histogram = ("pairs", np.array(paired)) if 2 * sum(paired) >= sum(single) else ("reads", np.array(single))
     if not histogram.any():
@@ -122,7 +127,7 @@ def _length_figures(profile: Profile) -> dict[str, Any] | None:
 
 
 def _slippage(profile: Profile) -> dict[str, list[float]] | None:
-    """By the kind of repeat and its copies, the share of molecules that slip. Without reads, nothing is fitted."""
+    """Return the share of molecules that slip, by the kind of repeat and its copies, or None if there are no reads."""
     if not profile.depth:
         return None
     rates = 10 ** (slip_table(profile.slippage) / -10)

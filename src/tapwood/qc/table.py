@@ -9,16 +9,19 @@ from tapwood.chemistry.contexts import CHG, CHH, CONTEXTS, KIND_OF_CONTEXT
 from tapwood.profile.library import mask_text
 
 MISSING = "-"
+"""The text that is shown for a figure that a sample lacks."""
 _SLIPPERY_RUN = 12
+"""The length, in bases, of the homopolymer whose stutter is the headline figure."""
 
 
 class Column(NamedTuple):
-    """`find` takes the QC JSON's content."""
+    """One headline figure, with how to find it and how to show it."""
 
     key: str
     title: str
     about: str
     find: Callable[[Mapping[str, Any]], float | None]
+    """Takes the QC JSON's content, and returns the figure or None."""
     digits: int = 0
     percent: bool = False
 
@@ -33,7 +36,9 @@ class Column(NamedTuple):
         return self.show(self.number(summary))
 
     def note(self, summary: Mapping[str, Any]) -> str:
-        """A rate's 95% interval, and its source if it has two."""
+        """Return a rate's 95% interval as text, with its source if it has a choice of two. Other figures get no
+        text.
+        """
         bounds, source = summary.get(f"{self.key}_interval"), summary.get(f"{self.key}_source")
         if not bounds:
             return ""
@@ -42,6 +47,7 @@ class Column(NamedTuple):
 
 
 def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
+    """Return a function that finds a key in a section of the QC JSON, or None if the whole section is None."""
     return lambda summary: summary[section] and summary[section][key]
 
 
@@ -56,11 +62,15 @@ def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
 
 
 def headline_depth(summary: Mapping[str, Any]) -> float | None:
+    """Return the mean depth over the targets or, without targets, the median depth at covered CpG bases."""
     return summary["targets"]["mean_depth"] if summary["targets"] else summary["depth"]["median"]
 
 
 def duplicate_share(summary: Mapping[str, Any]) -> float | None:
-    """Where the workflow marked them, its own count, which is of all reads wherever they lie."""
+    """Return the share of reads that are duplicates, or None if there are no reads.
+
+    Where the workflow marked them, its own count is used, which is of all reads wherever they lie.
+    """
     if summary["alignment"]:
         return summary["alignment"]["duplicates"]
     total = sum(summary["reads"].values())
@@ -157,12 +167,12 @@ def percent(rate: float | None) -> str:
 
 
 def outcome_name(key: str) -> str:
-    """A key of `reads`, in words."""
+    """Return a key of the QC JSON's `reads` in words."""
     return key.replace("_", " ").replace("qc", "QC").replace("mapq", "MAPQ")
 
 
 def describe(summary: Mapping[str, Any]) -> str:
-    """For a terminal."""
+    """Return a sample's QC as a table for the terminal."""
     dropped = [f"{count:,} {outcome_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
     notes = {
         "conversion": "" if summary["conversion_bases"] else "needs a methylated control",

@@ -14,20 +14,26 @@ from tapwood.phasing.phase_sets import LONGEST_ISLAND, Phases
 from tapwood.qc.density import density_figures
 from tapwood.runtime.arrays import chosen
 
-BETA_BINS, BETA_DEPTH = 10, 5
-"""The β distribution is of the CpGs that have this many fragments."""
+BETA_BINS = 10
+"""The number of equal intervals in the histogram of β."""
+BETA_DEPTH = 5
+"""The fewest fragments that a CpG needs to enter that histogram."""
 _DEEPEST = 100_000
-_BETA_UNIT = 1 << 40  # βs are added as integers, so that their sum does not depend on the windows
+"""The last entry of the histogram of depths, in fragments. It also counts every deeper base."""
+_BETA_UNIT = 1 << 40
+"""Each β is multiplied by this and added as an integer, so that the sum does not depend on the windows."""
 
 Tally = Counter[str]
-"""Counts by name, which add up in any order. A histogram's bin is named like `depth 31`."""
+"""Counts by name, which add up in any order. An entry of a histogram is named like `depth 31`."""
 
 
 def tally_window(records: Records, methylation: Methylation) -> Tally:
+    """Return the counts of one window's CpGs and variants."""
     return Counter(_tally_cpgs(methylation.pairs, records.cpgs) | _tally_variants(records))
 
 
 def tally_phases(records: Records, phases: Phases) -> dict[str, int]:
+    """Return the counts of one window's phasing. A phase set's length is counted where its first variant lies."""
     calls, rows = records.calls, phases.rows
     is_heterozygous = (
         (calls["filter"] == PASS) & calls["in_target"] & (calls["genotype"][:, 0] != calls["genotype"][:, 1])
@@ -40,6 +46,7 @@ def tally_phases(records: Records, phases: Phases) -> dict[str, int]:
 
 
 def total_of(tallies: Mapping[str, Mapping[str, int]], contigs: Collection[str]) -> Tally:
+    """Return the sum of the named contigs' tallies."""
     total: Tally = Counter()
     for contig in contigs:
         total.update(tallies.get(contig, {}))
@@ -47,12 +54,15 @@ def total_of(tallies: Mapping[str, Mapping[str, int]], contigs: Collection[str])
 
 
 def depth_histogram(tally: Tally) -> np.ndarray:
-    """The bases of covered reference CpGs, by their fragments."""
+    """Return the number of bases of covered reference CpGs at each depth, in fragments."""
     return _histogram(tally, "depth", _DEEPEST + 1)
 
 
 def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str]) -> dict[str, Any]:
-    """The `depth`, `beta`, `cpg_density`, `cpgs`, `variants` and `phasing` of the QC JSON, from each contig's tally."""
+    """Return the QC JSON's `depth`, `beta`, `cpg_density`, `cpgs`, `variants` and `phasing`.
+
+    `tallies` has each contig's tally, and the contigs in `left_out` do not count.
+    """
     total = total_of(tallies, tallies.keys() - left_out)
     variants = {name: total[name] for name in ("transitions", "transversions", "heterozygous", "homozygous", "haploid")}
     return {
@@ -129,6 +139,7 @@ def _tally_variants(records: Records) -> dict[str, int]:
 
 
 def _bins(name: str, values: np.ndarray) -> dict[str, int]:
+    """Return the histogram of some whole numbers, as entries of a `Tally`."""
     counts = np.bincount(values)
     return {f"{name} {value}": int(counts[value]) for value in np.flatnonzero(counts)}
 
@@ -146,7 +157,7 @@ def _ratio(above: float, below: int) -> float | None:
 
 
 def _depth_figures(depths: np.ndarray, depth_sum: int) -> dict[str, Any]:
-    """The histogram ends at the 99.5th percentile, and its last bin holds all that is deeper."""
+    """Return the QC JSON's `depth`. Its histogram's last entry, at the 99.5th percentile, holds all that is deeper."""
     reach = np.cumsum(depths)
     median, last = np.searchsorted(reach, reach[-1] * np.array([0.5, 0.995])).tolist()
     return {

@@ -1,4 +1,4 @@
-"""How well a panel's or an exome's targets are covered."""
+"""Measure how well a panel's or an exome's targets are covered."""
 
 import tempfile
 from collections.abc import Sequence
@@ -22,7 +22,11 @@ _DROPOUT = 0.05
 def target_figures(
     targets: Targets, sums: Sequence[Sequence[int]], reference: Reference, on_target: float | None
 ) -> dict[str, Any] | None:
-    """The QC JSON's `targets`. `sums` are each target's, as in a `PART`. The reference's Ns do not count."""
+    """Return the QC JSON's `targets`, or None if there are no target bases. The reference's Ns do not count.
+
+    `sums` has three numbers for each target, as a `PART` has: the sum of its bases' depths, its bases with any
+    fragment, and those with at least ten.
+    """
     listed = targets.intervals
     depths, covered, ample = np.reshape(sums, (-1, 3)).T
     bases = np.array([each.end - each.start for each in listed], np.int64)
@@ -51,7 +55,10 @@ def target_figures(
 
 
 def on_target_share(alignments: Alignments, targets: Targets, threads: int = 1) -> float | None:
-    """Of all mapped records, duplicates too. Calls read only what lies near targets, so samtools counts these."""
+    """Return the share of all mapped records, duplicates too, that overlap a target, or None without either.
+
+    A call reads only what lies near the targets, so samtools counts these.
+    """
     if not targets.intervals:
         return None
     within = mapped = 0
