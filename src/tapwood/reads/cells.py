@@ -1,4 +1,8 @@
-"""A cell is what one fragment shows at one reference position, in 16 bits."""
+"""Pack and merge cells. A cell is what one fragment shows at one reference position, in 16 bits.
+
+It is 0 where the fragment shows nothing, or `POOR`, or `DELETED`. Otherwise it has `HAS_BASE`, with the base in bits 0
+and 1, the base's quality in bits 2 to 8, and flags above those.
+"""
 
 from typing import Any, cast
 
@@ -7,16 +11,34 @@ import numpy as np
 from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared
 
-# A cell is 0 where the fragment shows nothing, POOR or DELETED, or else a base with its quality and flags.
-POOR, DELETED = 1, 2
-BASE_BITS, QUALITY_SHIFT, TOP_QUALITY = 3, 2, 127
-MASKED, FROM_SECOND, AGREED, DISPUTED, HAS_BASE = (1 << bit for bit in range(9, 14))
+POOR = 1
+"""The whole cell, where the base is ambiguous or its quality is too low."""
+DELETED = 2
+"""The whole cell, where the read has a deletion."""
+BASE_BITS = 3
+"""The mask of the bits that hold the base."""
+QUALITY_SHIFT = 2
+"""The lowest bit of the quality."""
+TOP_QUALITY = 127
+"""The highest quality that a cell can hold, in phreds."""
+MASKED = 1 << 9
+"""The flag of a base that lies under an end mask, and so gives no methylation."""
+FROM_SECOND = 1 << 10
+"""The flag of a base that comes from the second read of its span."""
+AGREED = 1 << 11
+"""The flag of a base that both mates show."""
+DISPUTED = 1 << 12
+"""The flag of a base where the other mate shows a different one."""
+HAS_BASE = 1 << 13
+"""The flag of every cell that holds a base."""
 _QUALITY_BITS = TOP_QUALITY << QUALITY_SHIFT
+"""The mask of the bits that hold the quality."""
 _u16 = cast(Any, np.uint16)
 
 
 @shared
 def base_of(cell: int) -> int:
+    """Return a cell's base, or N if it has none."""
     return cell & BASE_BITS if cell & HAS_BASE else N
 
 
@@ -27,14 +49,16 @@ def quality_of(cell: int) -> int:
 
 @shared
 def masked(cell: int) -> int:
+    """Return the cell with `MASKED` set, if it has a base."""
     return cell | MASKED if cell & HAS_BASE else cell
 
 
 @shared
 def merge(first: int, second: int) -> int:
-    """The better of two mates' cells, read 1's on a tie. A base is unmasked if either mate shows it unmasked.
+    """Return the cell of two mates at one position: the base of higher quality, or read 1's on a tie.
 
-    Every case is worked out, in 16 bits, so that a loop around this vectorises.
+    A base is unmasked if either mate shows it unmasked. Every case is computed, in 16 bits, and then one is chosen, so
+    that a loop around this vectorises.
     """
     best = second if _u16(second & _QUALITY_BITS) > _u16(first & _QUALITY_BITS) else first
     agreed = _u16(best & ~MASKED | first & second & MASKED | AGREED)

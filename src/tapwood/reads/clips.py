@@ -5,8 +5,8 @@ An aligner that knows nothing of conversion takes each methylated CpG for a mism
     reference   C G G A C G T T A C A G
     read        T G G A T G T T A C A G      aligned as 5S7M, and restored to 12M
 
-A clip is scored as bwa mem scores it, but with a converted cytosine as a match. So a methylated read ends where it
-would have ended unmethylated, and no mismatch is let in that an unmethylated read would not have kept.
+A clip is scored as BWA-MEM (Li 2013) scores it, but with a converted cytosine as a match. So a methylated read ends
+where it would have ended unmethylated, and no mismatch is let in that an unmethylated read would not have kept.
 """
 
 from typing import NamedTuple
@@ -22,15 +22,21 @@ from tapwood.reads.records import HARD_CLIP, MATCH, PAIRED, REVERSE, SOFT_CLIP, 
 from tapwood.reads.view import read_base
 from tapwood.runtime.jit import shared, wide
 
-MATCH_SCORE, MISMATCH_SCORE = 1, -4
+MATCH_SCORE = 1
+"""The score of a matching base, as in BWA-MEM."""
+MISMATCH_SCORE = -4
+"""The score of a mismatch, as in BWA-MEM."""
 _UNKNOWN_BASE_SCORE = -1
+"""The score where the read or the reference has N, as in BWA-MEM."""
 _CLIP_COST = 5
-"""A read is aligned to its very end unless that scores this much less than its best clipped alignment. That holds only
-for a clip over a cytosine that may be methylated: conversion did not cause any other, and it may be a barcode."""
+"""BWA-MEM's clipping penalty. A read is aligned to its very end unless that scores this much less than its best clipped
+alignment. Here that holds only for a clip over a cytosine that may be methylated: conversion did not cause any other
+clip, and it may be a barcode.
+"""
 
 
 class Fitting(NamedTuple):
-    """What a read's bases are fitted to."""
+    """All that is needed to score reads' bases against the reference."""
 
     data: np.ndarray
     """The BAM records."""
@@ -44,7 +50,7 @@ class Clip(NamedTuple):
 
     length: int
     offset: int
-    """Of that base in the read."""
+    """The index of that base in the read."""
     position: int
     """Where that base would lie on the reference."""
     step: int
@@ -53,7 +59,7 @@ class Clip(NamedTuple):
 
 @shared
 def clip_at(row: np.void, is_3prime: bool) -> Clip:
-    """The soft clip at one end of a read as it was sequenced. Its length is 0 if there is none."""
+    """Return the soft clip at the 5' or 3' end of a read as it was sequenced. Its length is 0 if there is none."""
     if is_3prime != (row["flag"] & REVERSE != 0):
         return Clip(wide(row["right_clip"]), wide(row["length"]) - row["right_clip"], wide(row["end"]), wide(1))
     return Clip(wide(row["left_clip"]), wide(row["left_clip"]) - 1, wide(row["start"]) - 1, wide(-1))
@@ -61,7 +67,11 @@ def clip_at(row: np.void, is_3prime: bool) -> Clip:
 
 @shared
 def score_base(fitting: Fitting, row: np.void, offset: int, position: int) -> int:
-    """The score of a read's base at a position. A cytosine's context may be the reference's or the read's own."""
+    """Return the score of a read's base at `offset` against the reference at `position`.
+
+    A converted cytosine scores as a match if it lies in a CpG of the reference or of the read itself, or anywhere if
+    the library is methylated outside CpGs.
+    """
     data, reference, anywhere = fitting
     base, ref, strand = read_base(data, row, offset), reference_base(reference, position), wide(row["strand"])
     if base == N or ref == N:
@@ -76,10 +86,10 @@ def score_base(fitting: Fitting, row: np.void, offset: int, position: int) -> in
 
 @shared
 def restore_clip(fitting: Fitting, row: np.void, mate: np.void, has_mate: bool, is_3prime: bool) -> bool:
-    """Align as much of one end's clip as fits. Returns whether that is any.
+    """Align as much of one end's clip as fits, and return whether any of it did.
 
-    Past the mate's 5' end lies adapter, so a 3' end stops there. A single read's may begin anywhere, so its 3' end
-    takes no mismatch for the sake of ending unclipped.
+    Past the mate's 5' end lies adapter, so a 3' end stops there. A single read's adapter may begin anywhere, so its 3'
+    end takes no mismatch for the sake of ending unclipped.
     """
     clip = clip_at(row, is_3prime)
     room = clip.length
@@ -104,10 +114,11 @@ def _face_each_other(row: np.void, mate: np.void) -> bool:
 
 @shared
 def _fitting_bases(fitting: Fitting, row: np.void, clip: Clip, room: int, clip_cost: int) -> int:
-    """How many of a clip's first `room` bases to align: those that score best, or all if that costs little more.
+    """Return how many of a clip's first `room` bases to align: those that score best, or all if that costs little more.
 
-    The last base before what stays clipped must be a match or a converted CpG. A barcode or an adapter often begins
-    with a base that looks like some rarer conversion, and at a cut site every read would show it.
+    Aligning all must lose less than `clip_cost`. The last base before what stays clipped must be a match or a converted
+    CpG. A barcode or an adapter often begins with a base that looks like some rarer conversion, and at a cut site every
+    read would show it.
     """
     data, reference, anywhere = fitting
     score = best = bases = wide(0)
@@ -128,14 +139,17 @@ def _fitting_bases(fitting: Fitting, row: np.void, clip: Clip, room: int, clip_c
 
 @shared
 def _is_at_cpg(reference: ReferenceSlice, strand: int, position: int) -> bool:
-    """Whether the reference has a strand's cytosine of a CpG at a position."""
+    """Return whether the reference has the cytosine of a CpG at a position, on the given strand."""
     is_cytosine = reference_base(reference, position) == unconverted_base(strand)
     return is_cytosine and is_cpg(strand, reference_base(reference, position + onward(strand)))
 
 
 @shared
 def _unclip(data: np.ndarray, row: np.void, clip: Clip, bases: int) -> bool:
-    """Move bases from a clip to the aligned run beside it, in the record's own CIGAR. A gap beside it forbids that."""
+    """Move bases from a clip to the aligned run beside it, in the record's own CIGAR and in its row.
+
+    Return whether that could be done. It cannot if a gap lies beside the clip.
+    """
     cigar, last = row["record"] + row["cigar"], wide(row["operations"]) - 1
     outer = last if clip.step > 0 else wide(0)
     if cigar_operation(data, cigar, outer)[0] == HARD_CLIP:

@@ -1,8 +1,8 @@
-"""Fill each span's cells from its reads' bases.
+"""Fill each span's cells from its reads' bases, which is called laying the reads along the reference.
 
-On the GPU a team of threads takes each span, and member m has the positions that leave remainder m, so that together
-they read and write in a row. On the CPU the team is one thread, and the loop over bases is written for the compiler to
-vectorise: no branches, narrow types and unsigned indexes.
+On the GPU a team of threads takes each span. Member m has the positions that leave remainder m when divided by the
+team's size, so that together they read and write adjacent memory. On the CPU the team is one thread, and the loop over
+bases is written for the compiler to vectorise: it avoids branches, and uses narrow types and unsigned indexes.
 """
 
 from typing import Any, NamedTuple, cast
@@ -21,23 +21,31 @@ from tapwood.runtime.backend import Backend, Share, add_to, team_step
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.prefetch import AHEAD, prefetch
 
-_NO_QUALITY, _GOOD_QUALITY = 255, 20
-_LONGEST_RUN = 254  # bases in one vectorised loop, so that a byte can count them
+_NO_QUALITY = 255
+"""The byte that BAM stores for each base of a read that has no qualities."""
+_GOOD_QUALITY = 20
+"""In phreds, the quality under which a base counts among its read's `poor_bases`."""
+_LONGEST_RUN = 254
+"""The most bases in one vectorised loop, so that a byte can count them."""
 _VECTOR = 16
+"""The number of bytes, of two bases each, that the CPU's loops are rounded up to a multiple of."""
 _u8, _u16 = cast(Any, np.uint8), cast(Any, np.uint16)
 
 
 class LayingRules(NamedTuple):
-    """The quality threshold, and the end masks by strand, mate and end (5' first)."""
+    """The settings that decide what a read's base puts in its cell."""
 
     min_baseq: int
     masking: bool
+    """Whether any end mask is set."""
     masks_3prime: bool
+    """Whether any 3' end mask is set."""
     masks: np.ndarray
+    """The lengths of the end masks in bases, by strand, mate and end (5' first)."""
 
 
 class _Limits(NamedTuple):
-    """What holds for a whole run of bases, in narrow types."""
+    """The values that are the same for a whole run of bases, in narrow types. `flags` go into each base's cell."""
 
     min_baseq: int
     top_quality: int
@@ -47,7 +55,10 @@ class _Limits(NamedTuple):
 
 
 class _AlignedRun(NamedTuple):
-    """Aligned bases of a read without a gap, all masked or none."""
+    """A run of a read's aligned bases that has no gap, and is either all masked or all unmasked.
+
+    It starts at `position` on the reference, and at `offset` in the read.
+    """
 
     position: int
     offset: int
@@ -60,13 +71,14 @@ def laying_rules(backend: Backend, settings: ParseSettings) -> LayingRules:
 
 
 def lay_bases(backend: Backend, pileup: Pileup, settings: ParseSettings) -> None:
-    """Set the pileup's cells, and add to its reads' noise."""
+    """Fill the pileup's cells, and add each read's mismatches and poor bases to the pileup's `noise`."""
     rules = laying_rules(backend, settings)
     backend.launch(_fill_spans, len(pileup.spans), pileup, rules, backend.empty(_LONGEST_RUN + 4, np.uint8))
 
 
 @team_step(16)
 def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndarray) -> None:
+    """Lay each span's reads into its cells, and apply the 5' masks. `codes` is scratch space for the CPU."""
     rows, cells = pileup.reads.rows, pileup.cells
     for index in range(share.first, share.end):
         span = pileup.spans[unsigned(index)]
@@ -94,12 +106,16 @@ def _prefetch_span(pileup: Pileup, span: np.void) -> None:
 
 @shared
 def _first_own(share: Share, position: int) -> int:
+    """Return the first position, from `position` on, that belongs to this member of the team."""
     return position + (share.member - position) % share.team
 
 
 @shared
 def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: LayingRules, codes: np.ndarray) -> None:
-    """Merge a span's first read, or its second, into its cells. A 5' mask alone can wait until both are merged."""
+    """Merge a span's first read (`which` is 0) or its second (1) into its cells.
+
+    If no 3' mask is set, nothing is masked here, since the 5' masks can wait until both reads are merged.
+    """
     data, read = pileup.reads.data, wide(span["reads"][which])
     row = pileup.reads.rows[read]
     top_quality = _top_quality(data, row, rules)
@@ -142,6 +158,7 @@ def _lay_run(
     codes: np.ndarray,
     merging: bool,
 ) -> None:
+    """Write one run of bases into its span's cells, or merge it with what they hold, and count the read's noise."""
     data, row, bases, cells = pileup.reads.data, pileup.reads.rows[read], pileup.reference.bases, pileup.cells
     sequence, odd = wide(row["record"] + row["seq"]), run.offset & 1
     if share.team == 1:  # BAM packs two bases in a byte, and a loop that unpacks them as it goes is not vectorised
@@ -154,7 +171,8 @@ def _lay_run(
     qualities, under = _qualities_start(row) + run.offset, run.position - pileup.reference.origin
     first_cell = span["cells"] + run.position - span["start"]
     room = min(len(data) - qualities, len(bases) - 1 - under, len(cells) - first_cell)
-    # The last few bases would else go one at a time, and take as long as all the others.
+    # The loop runs on to a whole number of vectors, and leaves the extra cells as they are. Otherwise the last few
+    # bases would go one at a time, and take as long as all the others.
     end = min(_whole_vectors(run.length, 2 * _VECTOR), room) if share.team == 1 else run.length
     poor = mismatches = wrong_strand = _u8(0)
     for i in range(_first_own(share, run.position) - run.position, end, share.team):
@@ -177,6 +195,7 @@ def _lay_run(
 
 @shared
 def _whole_vectors(count: int, width: int) -> int:
+    """Round `count` up to a multiple of `width`."""
     return -(-count // width) * width
 
 
@@ -187,19 +206,21 @@ def _qualities_start(row: np.void) -> int:
 
 @shared
 def _top_quality(data: np.ndarray, row: np.void, rules: LayingRules) -> int:
+    """Return the cap on a read's base qualities. A read without qualities gets one that passes the threshold."""
     return TOP_QUALITY if data[_qualities_start(row)] != _NO_QUALITY else max(_GOOD_QUALITY, rules.min_baseq)
 
 
 @shared
 def base_quality(data: np.ndarray, row: np.void, offset: int, rules: LayingRules) -> int:
+    """Return the quality, in phreds, that a cell would give the read's base at `offset`."""
     return min(wide(data[_qualities_start(row) + offset]), _top_quality(data, row, rules))
 
 
 @shared
 def _judge_base(code: int, quality: int, around: tuple[int, int, int], limits: _Limits) -> tuple[int, bool, bool, bool]:
-    """An aligned base's cell, and whether it counts as a poor base, as a mismatch, and as the wrong strand's.
+    """Return an aligned base's cell, and whether it counts as poor, as a mismatch, and as a wrong-strand conversion.
 
-    `around` is the reference before it, under it and after it.
+    `code` is the base as BAM codes it. `around` is the reference before it, under it and after it.
     """
     ref, quality = around[1], min(quality, limits.top_quality)
     # BAM codes A, C, G and T as 1, 2, 4 and 8, an ambiguous base as their sum, and the reference's base as 0.

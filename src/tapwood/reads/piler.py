@@ -17,14 +17,17 @@ from tapwood.runtime.errors import NotForGpuError
 from tapwood.runtime.jit import shared
 
 LONGEST_SPAN_ON_GPU = 1 << 16
-"""One long span slows every GPU thread, since each searches as far back as the longest span reaches."""
+"""The most bases in a span on the GPU. One long span slows every thread, since each searches as far back as the longest
+span reaches.
+"""
 _READ_REACH = 2000
-"""Fetched past the range, so that short reads need no second look at the reference. It is over twice
-`RESTORING_REACH` and a read, which is as far as the search for an unmapped read can go."""
+"""The bases of reference that are fetched on each side of the range, so that short reads need no second fetch. It
+exceeds twice `RESTORING_REACH` plus a read, which is as far as the search for an unmapped read can go.
+"""
 
 
 class Piler:
-    """For reads that overlap one range of the reference."""
+    """Restores and piles up the reads that overlap one range of the reference, whose bases it fetches once."""
 
     def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
         self._reference, self._contig, self._start, self._end, self._settings = reference, contig, start, end, settings
@@ -33,21 +36,21 @@ class Piler:
 
     @property
     def stretch(self) -> ReferenceSlice:
-        """The range's own bases."""
+        """The slice of the reference that has only the range's own bases."""
         return ReferenceSlice(self._start, self.around.bases[_READ_REACH:-_READ_REACH])
 
     def on(self, backend: Backend) -> "Piler":
-        """One whose bases are on a device, so that they need not go there for each use."""
+        """Return a copy whose bases are on a back end's device, so that they need not be uploaded for each use."""
         moved = copy.copy(self)
         moved.around = backend.upload(self.around)
         return moved
 
     def restore(self, backend: Backend, reads: Reads, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
-        """`restore_reads`, for some reads with their mates paired. None may be left."""
+        """Run `restore_reads` on reads whose mates are paired, and return its result, which may have no reads."""
         return restore_reads(backend, reads, keep, backend.upload(self.around), self._settings)
 
     def pile_up(self, backend: Backend, reads: Reads) -> Pileup:
-        """There must be some reads, restored and so sorted by their starts."""
+        """Return the pileup of one or more reads, which must be restored, and so sorted by their starts."""
         lengths, leads = backend.empty(len(reads.rows), np.int64), backend.empty(len(reads.rows), np.bool_)
         backend.launch(_measure_spans, len(lengths), reads.rows, lengths, leads)
         leaders, longest = backend.nonzero(leads), backend.largest(lengths)
@@ -70,7 +73,7 @@ class Piler:
 
 @shared
 def _mate_in_span(rows: np.ndarray, index: int) -> int:
-    """The row of the read's mate if the two overlap or abut, or else its own."""
+    """Return the row of the read's mate if the two overlap or abut, or else the read's own row."""
     row, other = rows[index], rows[index]["mate"]
     together = other >= 0 and max(row["start"], rows[other]["start"]) <= min(row["end"], rows[other]["end"])
     return other if together else index
@@ -78,7 +81,10 @@ def _mate_in_span(rows: np.ndarray, index: int) -> int:
 
 @step
 def _measure_spans(share: Share, rows: np.ndarray, lengths: np.ndarray, leads: np.ndarray) -> None:
-    """The earlier of two mates leads their span, so that spans keep the rows' order."""
+    """Mark each read that leads a span, and give it the span's length. Any other read gets a length of 0.
+
+    The earlier of two mates leads their span, so that spans keep the rows' order.
+    """
     for index in range(share.first, share.end):
         other = _mate_in_span(rows, index)
         leads[index] = index <= other

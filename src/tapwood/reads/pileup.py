@@ -15,9 +15,13 @@ from tapwood.runtime.prefetch import AHEAD, prefetch
 from tapwood.runtime.search import count_below
 
 SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
-"""`cells` is where its cells start in the pileup's. `reads` are the rows of reads 1 and 2, or one row and -1."""
+"""One span. `cells` is the index of its first cell in the pileup's, and it covers the positions from `start` up to
+`end`. `reads` are the rows of reads 1 and 2, or one read's row and -1.
+"""
 NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")], align=True)
-"""Of a read's aligned bases."""
+"""The numbers of one read's aligned bases that are mismatches, that look converted on the wrong strand, and that have a
+low quality.
+"""
 
 
 class ReferenceSlice(NamedTuple):
@@ -28,27 +32,32 @@ class ReferenceSlice(NamedTuple):
 
 
 class Pileup(NamedTuple):
-    """A batch of reads. Its spans are in order of their starts, and none has more than `longest` cells."""
+    """A batch of reads, laid along the reference."""
 
     reads: Reads
     reference: ReferenceSlice
     spans: np.ndarray
+    """The `SPAN` rows, in order of their starts."""
     longest: int
+    """The number of cells in the longest span."""
     cells: np.ndarray
+    """The cells of all spans, one span after another, as `cells.py` packs them."""
     noise: np.ndarray
+    """A `NOISE` row for each read."""
     converts_outside_cpgs: bool
     """Whether `noise` allows for methylation outside CpGs."""
 
 
 @shared
 def reference_base(reference: ReferenceSlice, position: int) -> int:
-    """N outside the stretch."""
+    """Return the reference's base at a position, or N outside the slice."""
     at = position - reference.origin
     return wide(reference.bases[unsigned(at)]) if 0 <= at < len(reference.bases) else N
 
 
 @shared
 def cell_at(pileup: Pileup, span: np.void, position: int) -> int:
+    """Return a span's cell at a position, or 0 outside the span."""
     if span["start"] <= position < span["end"]:
         return wide(pileup.cells[unsigned(span["cells"] + position - span["start"])])
     return 0
@@ -56,13 +65,16 @@ def cell_at(pileup: Pileup, span: np.void, position: int) -> int:
 
 @shared
 def prefetch_cells(pileup: Pileup, number: int) -> None:
-    """For a loop over the spans that has come to this one."""
+    """Prefetch the cells of a later span, for a loop over the spans that has come to span `number`."""
     span = pileup.spans[unsigned(min(number + AHEAD, len(pileup.spans) - 1))]
     prefetch(pileup.cells, span["cells"], span["cells"] + span["end"] - span["start"])
 
 
 @shared
 def spans_near(pileup: Pileup, first: int, last: int) -> tuple[int, int]:
-    """The indexes of a run of spans, among them all that have a cell from position `first` to `last`."""
+    """Return the start and end indexes of a run of spans that includes all with a cell from `first` to `last`.
+
+    Both positions are inclusive. The run may also hold spans that end before `first`.
+    """
     starts = pileup.spans["start"]
     return count_below(starts, first + 1 - pileup.longest), count_below(starts, last + 1)

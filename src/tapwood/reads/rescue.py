@@ -21,20 +21,30 @@ from tapwood.reads.view import read_base
 from tapwood.runtime.jit import shared, wide
 
 _PROBE = 20
-"""The bases of a probe. A read has three, at its ends and in its middle, and each may differ at two bases."""
-_PROBES, _PROBE_BITS = 3, (1 << _PROBE) - 1
+"""The length of a probe in bases. A probe is a seed of the search, and may differ from the reference at two bases."""
+_PROBES = 3
+"""The number of a read's probes: one at each end, and one in its middle."""
+_PROBE_BITS = (1 << _PROBE) - 1
+"""The mask of one probe, which has a bit for each base."""
 _LEAST_SCORE = 30
-"""What bwa mem asks of an alignment. A shorter read must fit but for one mismatch."""
+"""The least score of an alignment, as in BWA-MEM. A read too short for that must fit but for one mismatch."""
 _LEAST_SCORE_IN_100 = 80
-"""For 100 aligned bases, which allows four mismatches. With more, the mate may itself lie on a paralog."""
+"""The least score for each 100 aligned bases, which allows four mismatches. With more, the mate may itself lie on a
+paralog.
+"""
 _MAPQ_A_POINT = 6
-"""Phreds for each point by which the best place beats the second best, as in bwa mem."""
+"""The MAPQ for each point by which the best place beats the second best, as in BWA-MEM."""
 _CIGAR_ROOM = SEQ_LENGTH
-"""An unmapped record has no room for a CIGAR. It gets the 12 bytes of three fields that its row already holds."""
+"""The offset in a record at which a placed read's CIGAR is written. An unmapped record has no room for one, so it gets
+the 12 bytes of three fields that its row already holds.
+"""
 
 
 class _Place(NamedTuple):
-    """A read's bases from offset `first` up to `end` are aligned, as though its first base lay at `origin`."""
+    """An alignment without gaps, and its score.
+
+    The read's bases from offset `first` up to `end` are aligned, as though its base 0 lay at position `origin`.
+    """
 
     score: int
     origin: int
@@ -46,7 +56,7 @@ class _Place(NamedTuple):
 def place_beside(fitting: Fitting, row: np.void, mate: np.void) -> bool:
     """Align an unmapped read so that it faces its mate, in a fragment of up to `RESTORING_REACH` bases.
 
-    Returns whether it fits anywhere. If it does, both rows become those of a mapped pair.
+    Return whether it fits anywhere. If it does, both rows become those of a mapped pair.
     """
     if row["length"] < _PROBE:
         return False
@@ -81,7 +91,7 @@ def _turn_around(data: np.ndarray, row: np.void) -> None:
 
 @shared
 def _complement(code: int) -> int:
-    """BAM has a bit each for A, C, G and T, so the complement has them backwards."""
+    """Return the complement of a base in BAM's code, which has a bit each for A, C, G and T, by reversing the bits."""
     return (code & 1) << 3 | (code & 2) << 1 | (code & 4) >> 1 | (code & 8) >> 3
 
 
@@ -97,7 +107,10 @@ def _is_pyrimidine(base: int) -> int:
 
 @shared
 def _search(fitting: Fitting, row: np.void, low: int, high: int) -> tuple[_Place, int]:
-    """The best place for a read from position `low` up to `high`, and the score of the second best."""
+    """Return the best place for a read from position `low` up to `high`, and the score of the second best.
+
+    A score of 0 means that there is none.
+    """
     probes = wide(0)
     for probe in range(_PROBES - 1, -1, -1):
         for i in range(_PROBE):
@@ -124,7 +137,7 @@ def _search(fitting: Fitting, row: np.void, low: int, high: int) -> tuple[_Place
 
 @shared
 def _best_run(fitting: Fitting, row: np.void, origin: int, first: int, end: int) -> _Place:
-    """The run of bases that scores best, among the read's from offset `first` up to `end`."""
+    """Return the run of bases that scores best, among the read's from offset `first` up to `end`."""
     best, score = _Place(wide(0), origin, first, first), wide(0)
     for offset in range(first, end):
         score += score_base(fitting, row, offset, origin + offset)
@@ -137,6 +150,7 @@ def _best_run(fitting: Fitting, row: np.void, origin: int, first: int, end: int)
 
 @shared
 def _align(data: np.ndarray, row: np.void, place: _Place) -> None:
+    """Give a read the positions, the clips and the CIGAR of a place."""
     row["start"], row["end"] = place.origin + place.first, place.origin + place.end
     row["left_clip"], row["right_clip"] = place.first, row["length"] - place.end
     row["cigar"], row["operations"] = _CIGAR_ROOM, 0

@@ -32,10 +32,14 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import touches
 
 LONGEST_READ = 350
-"""Longer reads are left as they were aligned. Two mates of this length lie within `RESTORING_REACH` if they touch."""
+"""The longest read that is restored, in bases. Longer ones are left as they were aligned. Two mates of this length lie
+within `RESTORING_REACH` if they touch.
+"""
 
-_LAST = (1 << 31) - 1  # the sorting key of a read that is dropped
-_DROPPED = len(READ_COUNTS)  # the tallies have one more column, for the number of those
+_LAST = (1 << 31) - 1
+"""The sorting key of a read that is dropped, which puts it after all others."""
+_DROPPED = len(READ_COUNTS)
+"""The index of the tallies' one extra column, which counts the dropped reads."""
 
 
 class _Ends(NamedTuple):
@@ -48,7 +52,10 @@ class _Ends(NamedTuple):
 def restore_reads(
     backend: Backend, reads: Reads, keep: ReadFilter, reference: ReferenceSlice, settings: ParseSettings
 ) -> tuple[Reads, np.ndarray]:
-    """From paired reads, the wanted ones, in order of their new starts; and what to add to the `READ_COUNTS`."""
+    """Restore reads whose mates are paired, and drop those that are then not wanted.
+
+    Return the wanted reads in order of their new starts, and the changes to add to the `READ_COUNTS`.
+    """
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
     keys, tallies = backend.empty(count, np.int32), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
     ends = _Ends(*(not is_deliberate for is_deliberate in settings.deliberate_clips))
@@ -71,7 +78,10 @@ def _restore(
     keys: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
-    """The earlier of two mates does the work of both, since each one's ends depend on the other's."""
+    """Restore each fragment, and give each read a sorting key: its start, or `_LAST` if it is to be dropped.
+
+    The earlier of two mates does the work of both, since each one's ends depend on the other's.
+    """
     for index in range(share.first, share.end):
         mate = wide(rows[index]["mate"])
         other = mate if mate >= 0 and rows[mate]["mate"] == index else index
@@ -98,9 +108,10 @@ def _is_incomplete(row: np.void) -> bool:
 def _restore_fragment(
     fitting: Fitting, rows: np.ndarray, index: int, other: int, keep: ReadFilter, ends: _Ends, counts: np.ndarray
 ) -> None:
-    """`other` is `index` for a read that has no mate here.
+    """Restore the clips of the reads in rows `index` and `other`, and place one of them if it is unmapped.
 
-    A fragment's 5' ends bound its 3' ends, so they come first. The mapped mate's also bounds the search for the other.
+    `other` equals `index` for a read that has no mate here. A fragment's 5' ends bound its 3' ends, so they are
+    restored first. The mapped mate's 5' end also bounds the search for an unmapped read.
     """
     first, second = (other, index) if rows[index]["flag"] & UNMAPPED else (index, other)
     if rows[first]["flag"] & UNMAPPED or max(rows[first]["length"], rows[second]["length"]) > LONGEST_READ:
@@ -123,7 +134,7 @@ def _restore_fragment(
 
 @shared
 def _judge_again(row: np.void, earlier: int, keep: ReadFilter, counts: np.ndarray) -> None:
-    """Filter a held read now that its pair is whole, and move its count from the `earlier` outcome to the new one."""
+    """Filter an `IS_HELD` read now that its pair is whole, and move its count away from the `earlier` outcome."""
     outcome = outcome_by_flag(row["flag"] | PROPER * keep.judges_pairs, keep)
     is_sure = row["mapq"] >= keep.min_mapq
     if outcome == USED and is_sure:
@@ -142,7 +153,7 @@ def _invert(share: Share, order: np.ndarray, places: np.ndarray) -> None:
 
 @step
 def _follow_mates(share: Share, places: np.ndarray, rows: np.ndarray) -> None:
-    """The dropped reads' places lie past the last row."""
+    """Point each read at its mate's new row, or at -1 if the mate was dropped, and so has a place past the last row."""
     for index in range(share.first, share.end):
         mate = rows[index]["mate"]
         rows[index]["mate"] = places[mate] if mate >= 0 and places[mate] < len(rows) else -1

@@ -1,4 +1,4 @@
-"""Which reads and bases become evidence."""
+"""The settings that decide which reads and bases become evidence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,17 +6,20 @@ from typing import Any
 from tapwood.runtime.setting import setting
 
 MAX_MASK = 250
+"""The longest end mask, in bases."""
 
 EndMask = tuple[int, int, int, int]
-"""Bases masked at read 1's 5' and 3' ends, then at read 2's."""
+"""The numbers of bases that are masked at read 1's 5' and 3' ends, and then at read 2's."""
 NO_MASK = (0, 0, 0, 0)
 
-AUTO, COHORT = "auto", "cohort"
-"""In place of a mask: the one that the library's M-bias calls for, and the widest such among a run's samples."""
+AUTO = "auto"
+"""In place of a mask, this asks for the one that the library's M-bias calls for."""
+COHORT = "cohort"
+"""In place of a mask, this asks for the widest that any sample of a workflow's run calls for."""
 
 
 def read_mask(given: Any) -> EndMask | str:
-    """From `a,b,c,d`, four numbers, `AUTO` or `COHORT`."""
+    """Parse an end mask from text like `5,0,10,0`, from four numbers, or from `AUTO` or `COHORT`."""
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     if text.strip().lower() in (AUTO, COHORT):
         return text.strip().lower()
@@ -39,7 +42,10 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 
 @dataclass(frozen=True)
 class ParseSettings:
-    """`Profile.settle` fills in the last three fields, and any mask that is `AUTO` or `COHORT`."""
+    """The filters and end masks that reads are parsed with.
+
+    `Profile.settle` fills in the last three fields, and any mask that is `AUTO` or `COHORT`.
+    """
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
     min_baseq: int = setting(10, "The least quality of a base.", "-Q --min-baseq", minimum=0, maximum=93)
@@ -76,14 +82,16 @@ class ParseSettings:
     keep_fraction: float = 1.0
     """The share of fragments to use. Training thins its samples to learn other depths."""
     strand_rules: tuple[int, ...] = ()
-    """One for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
+    """The rule for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
     converts_outside_cpgs: bool = False
-    """If so, no converted base counts as one of its read's mismatches."""
+    """Whether the library is methylated outside CpGs. If so, no converted base counts as one of its read's
+    mismatches.
+    """
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
 
     @property
     def masks(self) -> tuple[EndMask, EndMask]:
-        """For OT and OB. One that is yet to be settled masks nothing."""
+        """The end masks of OT and of OB. One that is yet to be settled masks nothing."""
         ot, ob = (NO_MASK if isinstance(mask, str) else mask for mask in (self.mask_ot, self.mask_ob))
         return ot, ob

@@ -1,4 +1,7 @@
-"""View the records that pass the filter as a table of reads with fragment ids."""
+"""Describe the BAM records that pass the filter in a table of reads, with a row for each.
+
+The table is a view of the records: a row points into its record's bytes, and does not copy the bases.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -51,39 +54,47 @@ from tapwood.runtime.search import touches
 
 READ = np.dtype(
     [
-        ("record", "i8"),  # offset in the data; `cigar` and `seq` are offsets from it
+        ("record", "i8"),  # the record's offset in the data; `cigar` and `seq` are offsets from it
         ("fragment", "i8"),  # a hash of the read's name, never negative
-        ("size", "i4"),
+        ("size", "i4"),  # the record's size in bytes
         ("cigar", "i4"),
-        ("operations", "i4"),
+        ("operations", "i4"),  # the number of the CIGAR's operations
         ("seq", "i4"),
-        ("length", "i4"),
-        ("start", "i4"),
-        ("end", "i4"),
+        ("length", "i4"),  # the number of bases, with those that are soft-clipped
+        ("start", "i4"),  # the 0-based position of the first aligned base
+        ("end", "i4"),  # the position after the last aligned base
         ("mate_start", "i4"),
         ("mate", "i4"),  # the mate's row, or -1
-        ("left_clip", "i4"),
-        ("right_clip", "i4"),
-        ("indels", "i4"),
-        ("flag", "u2"),  # the record's, with `IS_COUNTED` and `IS_HELD`
+        ("left_clip", "i4"),  # the soft-clipped bases before `start`
+        ("right_clip", "i4"),  # the soft-clipped bases from `end` on
+        ("indels", "i4"),  # the number of the CIGAR's insertions and deletions
+        ("flag", "u2"),  # the record's flags, with `IS_COUNTED` and `IS_HELD`
         ("mapq", "u1"),
-        ("strand", "u1"),
-        ("group", "u2"),  # like `tag`, known only where the file's rules need it
-        ("tag", "u1"),
-        ("file", "u1"),  # the low bits of its number
+        ("strand", "u1"),  # OT or OB
+        ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
+        ("tag", "u1"),  # how the aligner's strand tag compares with the flags
+        ("file", "u1"),  # the low bits of its file's number
     ],
     align=True,
 )
+"""One read's row in the table."""
 
 IS_COUNTED = 1 << 14
-"""A flag of our own, for a read that is among the counts of the window that views it."""
+"""A flag that SAM does not have, for a read that is among the `READ_COUNTS` of the window that is being read."""
 IS_HELD = 1 << 15
-"""Another, for a read of a half-mapped pair that is used only if its pair can be restored."""
+"""Another such flag, for a read of a half-mapped pair. It is held back, and used only if its pair can be restored."""
 
-GROUP_BITS = 17  # a fragment id's lowest; the first is left for its strand
+GROUP_BITS = 17
+"""The number of a fragment id's lowest bits that its read group may change. Bit 0 is left for its strand."""
 
-_USUAL_HEAD = 100  # the bytes of a record before its bases
-_FNV_BASIS, _FNV_PRIME, _MIXER = (np.uint64(n) for n in (0xCBF29CE484222325, 0x100000001B3, 0xFF51AFD7ED558CCD))
+_USUAL_HEAD = 100
+"""The usual number of a record's bytes before its bases, which is how many are prefetched."""
+_FNV_BASIS = np.uint64(0xCBF29CE484222325)
+"""The offset basis of the 64-bit Fowler-Noll-Vo (FNV) hash."""
+_FNV_PRIME = np.uint64(0x100000001B3)
+"""The prime of that hash."""
+_MIXER = np.uint64(0xFF51AFD7ED558CCD)
+"""The first multiplier of MurmurHash3's 64-bit finaliser."""
 
 
 class Reads(NamedTuple):
@@ -94,6 +105,8 @@ class Reads(NamedTuple):
 
 
 class _Viewed(NamedTuple):
+    """The outputs of `_view`: a `READ` row for each record, whether to keep it, and `TALLIES` rows of counts."""
+
     rows: np.ndarray
     usable: np.ndarray
     tallies: np.ndarray
@@ -102,9 +115,10 @@ class _Viewed(NamedTuple):
 def view_reads(
     backend: Backend, slab: Slab, keep: ReadFilter, files: Sequence[tuple[int, FileStrands]]
 ) -> tuple[Reads, np.ndarray]:
-    """The records that pass the filter, or are held, and the `READ_COUNTS` before any is restored.
+    """Return the reads that pass the filter or are `IS_HELD`, and the `READ_COUNTS` before any is restored.
 
-    The slab holds the records of one file after another, and `files` has each one's number of them and its rules.
+    `slab` is a buffer with the records of one file after another. For each file, `files` has its number of records and
+    its strand rules.
     """
     rows, usable = backend.empty(len(slab.records), READ), backend.empty(len(slab.records), np.bool_)
     tallies, first = backend.zeros((TALLIES, len(READ_COUNTS)), np.int64), 0
@@ -115,21 +129,24 @@ def view_reads(
 
 
 def sort_by_start(backend: Backend, reads: Reads) -> Reads:
-    """Reads that start together keep their order."""
+    """Return the reads in order of their starts. Those that start together keep their order."""
     starts = backend.empty(len(reads.rows), np.int32)
     backend.launch(_list_starts, len(starts), reads.rows, starts)
     return Reads(reads.data, backend.take(reads.rows, backend.argsort(starts)))
 
 
 def compact(reads: Reads) -> Reads:
-    """The same reads, with only their own bytes and in their rows' order. It takes the rows over."""
+    """Return the same reads in a new buffer that has only their own records, in the rows' order.
+
+    The rows are changed in place, so the given `reads` must not be used again.
+    """
     data = np.empty(reads.rows["size"].sum(dtype=np.int64), np.uint8)
     _compact(reads, data)
     return Reads(data, reads.rows)
 
 
 def join(parts: list[Reads]) -> Reads:
-    """One table from several."""
+    """Return one table with the reads of several, in the order given."""
     if len(parts) == 1:
         return parts[0]
     rows = joined([part.rows for part in parts])
@@ -139,20 +156,24 @@ def join(parts: list[Reads]) -> Reads:
 
 @shared
 def read_base(data: np.ndarray, row: np.void, offset: int) -> int:
-    """N if it is ambiguous, is BAM's "=", or lies outside the read."""
+    """Return a read's base at `offset`, or N if it is ambiguous, is BAM's "=", or lies outside the read."""
     code = base_code(data, row["record"] + row["seq"], offset) if 0 <= offset < row["length"] else 0
     return (code >> 1) - (code >> 3) if code and not code & code - 1 else N
 
 
 @shared
 def fragment_id(row: np.void) -> int:
-    """Its name's hash, with its file and any known read group in `GROUP_BITS`, since lanes may repeat a name."""
+    """Return the id that a fragment's reads share.
+
+    It is their name's hash, with their file and any known read group mixed into the lowest `GROUP_BITS` bits, since
+    lanes may repeat a name.
+    """
     return wide(row["fragment"]) ^ wide(row["group"]) << 1
 
 
 @shared
 def footprints(rows: Any) -> Any:
-    """For a read or a table of them, the bytes of its record, and of its bases once laid along the reference."""
+    """Return the bytes that a read's record and cells take, for one row or for each row of a table."""
     return rows["size"] + 2 * (rows["end"] - rows["start"])
 
 
@@ -166,7 +187,10 @@ def total_footprint(rows: np.ndarray) -> int:
 
 @shared
 def _name_hash(data: np.ndarray, record: int) -> int:
-    """As FNV-1a, but four bytes a step, and mixed so that both its high and its low bits are even."""
+    """Return a 63-bit hash of a record's fragment name.
+
+    It is like FNV-1a, but takes four bytes a step, and is mixed so that both its high and its low bits are uniform.
+    """
     value, at, end = _FNV_BASIS, record + NAME, fragment_name_end(data, record)
     while at < end:
         step = 4 if at + 4 <= end else 1
@@ -178,7 +202,7 @@ def _name_hash(data: np.ndarray, record: int) -> int:
 
 @shared
 def _describe(data: np.ndarray, record: int, row: np.void) -> None:
-    """An unmapped read covers one base, at the position that its aligner filed it under."""
+    """Fill a `READ` row from a record. An unmapped read covers one base, at the position that its aligner gave it."""
     flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD)
     cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
@@ -207,6 +231,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
 
 @step
 def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileStrands, out: _Viewed) -> None:
+    """Filter and count one file's records, which start at index `first`, and describe those that may be used."""
     rows, usable, tallies = out
     for index in range(first + share.first, first + share.end):
         record, row = slab.records[index], rows[index]
@@ -230,7 +255,7 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
 
 @shared
 def _judge(data: np.ndarray, record: int, keep: ReadFilter) -> tuple[int, bool]:
-    """A record's outcome, and whether it would be used if pairs were judged and not taken by their flag."""
+    """Return a record's outcome, and whether it is dropped only because its sound pair lacks the proper-pair flag."""
     flag = read_u16(data, record + FLAG)
     judged = flag & ~PROPER | PROPER * is_concordant(data, record) if flag & PAIRED else flag
     outcome = outcome_of(data, record, judged if keep.judges_pairs else flag, keep)
