@@ -1,4 +1,8 @@
-"""Share out each allele's calibrated log-odds among its features. docs/development.md states the rule."""
+"""Share out each allele's calibrated log-odds among its features.
+
+The forest's vote is shared out by integrated gradients (Sundararajan et al. 2017), from baselines: rows of typical
+candidates that the model stores. docs/development.md states the rule.
+"""
 
 import logging
 from pathlib import Path
@@ -18,27 +22,28 @@ from tapwood.runtime.device import Device
 log = logging.getLogger(__name__)
 
 _DEPTH = FEATURE_NAMES.index("depth")
-_LEAST_STEP = 1e-7  # of the share of the vote. Over less, a secant's slope would be lost in rounding.
+_LEAST_STEP = 1e-7
+"""The least change in the share of the vote over which a secant is taken. Over less, rounding would hide its slope."""
 
 
 class Contributions(NamedTuple):
-    """An allele's log-odds are its `start` plus the sum of its row of `by_feature`."""
+    """What each feature adds to some alleles' log-odds, which are `start` plus the sum of a row of `by_feature`."""
 
     start: np.ndarray
-    """The log-odds of the baselines' mean vote, on the curve for the allele's depth."""
+    """For each allele, the log-odds of the baselines' mean vote, on the calibration curve for the allele's depth."""
     by_feature: np.ndarray
-    """Of shape (alleles, `FEATURE_NAMES`)."""
+    """The log-odds that each feature adds, in shape (alleles, `FEATURE_NAMES`)."""
     is_used: np.ndarray
-    """Of the same shape: whether the allele's forest has the feature."""
+    """Whether the allele's forest has the feature, in the same shape."""
 
     def ranked(self, row: int) -> np.ndarray:
-        """The columns of an allele's forest, from the one that moved it most, either way."""
+        """Return the columns of an allele's forest, starting with the feature that moved it most, either way."""
         columns = np.flatnonzero(self.is_used[row])
         return columns[np.argsort(-np.abs(self.by_feature[row, columns]), kind="stable")]
 
 
 def load_with_baselines(path: Path) -> Model:
-    """A model whose forests all have baselines: the starter model's, with a warning, where it has none."""
+    """Load a model. Any forest that has no baselines gets the starter model's, with a warning."""
     model = load_model(path)
     forests = dict(model.forests)
     if lacking := [name for name, entry in forests.items() if entry.baselines is None]:
@@ -60,7 +65,7 @@ class ModelExplainer:
         self._forests = [_ForestExplainer(model.forests[name], device) for name in FOREST_NAMES]
 
     def explain(self, kinds: np.ndarray, table: np.ndarray) -> Contributions:
-        """Each row, by the forest of its class."""
+        """Explain each row of a table of `FEATURE_NAMES`, by the forest whose index `kinds` gives for it."""
         found = Contributions(np.empty(len(table)), np.zeros(table.shape), np.zeros(table.shape, bool))
         for kind, forest in enumerate(self._forests):
             rows = np.flatnonzero(kinds == kind)
@@ -77,7 +82,11 @@ class _ForestExplainer:
         self._mean_vote = Voter([entry.forest], "cpu").votes([self._baselines.rows])[0].mean(keepdims=True)
 
     def explain(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-odds are not linear in the vote, so a row's attributions all take the slope of the secant."""
+        """Return the `start` of each row, and the log-odds that each of this forest's features adds.
+
+        The log-odds are not linear in the vote. So a row's attributions are all multiplied by the slope of the secant
+        from the baselines' mean vote to the row's, which makes them add up to the change in log-odds.
+        """
         forest = self._entry.forest
         parts = self._explainer.attributions(table[:, self.columns], self._baselines)
         steps = parts.sum(axis=1)

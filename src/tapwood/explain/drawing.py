@@ -21,7 +21,7 @@ from tapwood.genome.bases import LETTERS
 from tapwood.runtime.jit import kernel, wide
 
 MOST_ROWS = 12
-"""Under one haplotype."""
+"""The most rows of fragments that are drawn under one haplotype."""
 
 _FIT = np.dtype([(name, "i8") for name in ("cost", "left_end", "right_start", "left", "right")])
 """A segment's `Alignment` to a haplotype, and its `diagonals`."""
@@ -35,24 +35,34 @@ class Mark(enum.Enum):
     CONVERTED = enum.auto()
     MISMATCH = enum.auto()
     GAP = enum.auto()
-    """A base that is missing, or one too many."""
+    """The base is missing, or is an extra one."""
     POOR = enum.auto()
+    """The base's quality is too low to use."""
 
 
 class Cell(NamedTuple):
+    """One character of a drawing, and how it is marked."""
+
     letter: str
     mark: Mark
 
 
 Cells = tuple[Cell, ...]
-_BLANK, _SPACER, _MISSING = Cell(" ", Mark.NOTHING), Cell("-", Mark.NOTHING), Cell("-", Mark.GAP)
+_BLANK = Cell(" ", Mark.NOTHING)
+"""The cell where a fragment shows nothing."""
+_SPACER = Cell("-", Mark.NOTHING)
+"""The cell that pads the reference or a haplotype where another row has an insertion."""
+_MISSING = Cell("-", Mark.GAP)
+"""The cell of a deleted base."""
 
 _Placed = tuple[tuple[int, Cell], ...]
-"""Cells in order, each with its place in the cluster's reference. An inserted base has its anchor's."""
+"""Cells in order, each after its place, which is its index in the cluster's reference. An inserted base has the place
+of the base before it.
+"""
 
 
 class DrawnRow(NamedTuple):
-    """Fragments that look the same."""
+    """One row of a drawing. It stands for a number of fragments of one strand that look the same."""
 
     strand: int
     fragments: int
@@ -60,18 +70,22 @@ class DrawnRow(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """A haplotype, over the fragments that fit it best."""
+    """A haplotype as it is drawn, over the fragments that fit it best."""
 
     name: str
     about: str
+    """The haplotype's alleles, in words."""
     cells: Cells
     rows: list[DrawnRow]
     fragments: int
-    """With those that the rows leave out."""
+    """The number of its fragments, including those that the rows leave out."""
     with_gap: int
+    """The number of those that have a gap against the haplotype."""
 
 
 class Drawing(NamedTuple):
+    """A cluster's reference from `start` up to `end`, over its haplotypes. `site_column` is the explained site's."""
+
     start: int
     end: int
     site_column: int
@@ -82,7 +96,11 @@ class Drawing(NamedTuple):
 def draw_cluster(
     clusters: Clusters, index: int, pair: np.ndarray, alleles: Alleles, chemistry: ChemistryTable, position: int
 ) -> Drawing:
-    """`pair` has the cluster's called haplotypes, and `position` is the site in it that is being explained."""
+    """Draw the fragments of cluster number `index`, each under the called haplotype that it fits best.
+
+    `pair` has the two called haplotypes, each with a bit for each of its members. `position` is the site that is being
+    explained. Fragments that fit both about as well get a stack of their own.
+    """
     cluster, called = clusters.rows[index], np.unique(pair)
     segments = clusters.segments[clusters.starts[index] : clusters.starts[index + 1]]
     room, lengths = np.empty((len(called), cluster["room"]), HAPLOTYPE_BASE), np.empty(len(called), np.int64)
@@ -136,6 +154,7 @@ def _fit(
     lengths: np.ndarray,
     fits: np.ndarray,
 ) -> None:
+    """Spell the called haplotypes into `room` and `lengths`, and align each of the cluster's segments to each."""
     cluster, pad = clusters.rows[index], wide(clusters.rows[index]["pad"])
     for copy in range(len(called)):
         lengths[copy] = spell(cluster, alleles, called[copy], scoring, room[copy])
@@ -147,6 +166,7 @@ def _fit(
 
 
 def _changes(cluster: np.void, alleles: Alleles, members: int) -> str:
+    """Return in words the alleles of the haplotype whose bits are `members`."""
     rows = [row for member, row in enumerate(cluster["rows"]) if members >> member & 1]
     changes = sorted((int(alleles.rows[row]["position"]) + 1, *ref_and_alt(alleles, row)) for row in rows)
     return ", ".join(f"{position} {ref}>{alt}" for position, ref, alt in changes) or "as the reference"
@@ -163,7 +183,11 @@ def _place_haplotype(haplotype: np.ndarray, reference: np.ndarray, places: range
 def _place_segment(
     segment: np.void, codes: list[int], haplotype: np.ndarray, fit: np.void, chemistry: ChemistryTable
 ) -> _Placed:
-    """With one anchor the size of a gap is unknown, so all the bases lie as that anchor has them."""
+    """Return the cells of a segment, as it aligns to a haplotype.
+
+    If the segment is anchored on only one side, the size of any gap is unknown, so all its bases lie as that anchor has
+    them.
+    """
     _, left_end, right_start, left, right = fit.tolist()
     if segment["anchors"] != BOTH:
         left_end = right_start = len(codes) if segment["anchors"] == LEFT else 0
@@ -188,6 +212,7 @@ def _letter(code: int) -> str:
 
 
 def _compare(code: int, strand: int, haplotype: Sequence[int], at: int, chemistry: ChemistryTable) -> Cell:
+    """Return the cell of a segment's base that lies at index `at` of a haplotype."""
     base, step = unpack(code, BASE), onward(strand)
     if not unpack(code, HALF_QUALITY):
         return Cell(_letter(code), Mark.POOR)
@@ -206,7 +231,11 @@ def _has_gap(placed: _Placed) -> bool:
 
 
 def _choose(counts: Counter[tuple[int, _Placed]], site: int) -> list[tuple[int, _Placed]]:
-    """The commonest rows of each sort in turn, so that the cap hides no strand, no gap and no mismatch at the site."""
+    """Choose up to `MOST_ROWS` rows to draw.
+
+    The commonest rows of each sort are taken in turn, so that the cap hides no strand, no gap and no mismatch at the
+    site.
+    """
 
     def rarity(key: tuple[int, _Placed]) -> tuple[int, int, list[str]]:
         return -counts[key], sum(cell == _BLANK for _, cell in key[1]), [cell.letter for _, cell in key[1]]
@@ -221,7 +250,7 @@ def _choose(counts: Counter[tuple[int, _Placed]], site: int) -> list[tuple[int, 
 
 
 def _spread(placed: _Placed, widths: dict[int, int], filler: Cell) -> Cells:
-    """Give each place the columns of the row that inserts most after it."""
+    """Return a row's cells, with each place padded by `filler` to the width of the row that inserts most after it."""
     by_place = defaultdict(list)
     for place, cell in placed:
         by_place[place].append(cell)

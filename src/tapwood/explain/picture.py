@@ -1,33 +1,37 @@
-"""A region's fragments, laid out by haplotype, in values that JSON can hold; and the same as text."""
+"""Describe a region's fragments, laid out by haplotype, in values that JSON can hold, and draw them as text."""
 
 import textwrap
 from typing import Any, NamedTuple
 
 CIRCLES = "○●"
+"""The signs of an unmethylated CpG and of a methylated one."""
 KEY = "● methylated  ○ unmethylated"
 _TEXT_WIDTH = 120
+"""The number of characters at which a haplotype's list of alleles is wrapped."""
 
 
 class Fragment(NamedTuple):
+    """A fragment that covers the positions from `start` up to `end`, with the CpGs that it shows in the region."""
+
     start: int
     end: int
     cpgs: list[int]
-    """The positions of their Cs."""
+    """The 0-based position of each CpG's C."""
     states: list[int]
-    """1 where it is methylated."""
+    """For each CpG, 1 if it is methylated and 0 if not."""
 
 
 class Group(NamedTuple):
-    """The fragments of one haplotype of a phase set. Both are 0 for those that have none."""
+    """The fragments of one haplotype of a phase set. `phase_set` and `haplotype` are 0 for fragments that have none."""
 
     phase_set: int
     haplotype: int
     fragments: int
     beta: float
     alleles: list[tuple[int, str]]
-    """What it has at the set's variants in the region."""
+    """The position of each of the set's variants in the region, with the haplotype's allele there."""
     lanes: list[list[Fragment]]
-    """The fragments that there is room to draw."""
+    """The fragments that there is room to draw. A lane is one line of the picture, whose fragments do not overlap."""
 
     @property
     def title(self) -> str:
@@ -38,6 +42,8 @@ class Group(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """The fragments over one region, grouped by haplotype."""
+
     contig: str
     start: int
     end: int
@@ -60,7 +66,7 @@ class Picture(NamedTuple):
 
 
 def picture_text(picture: Picture) -> str:
-    """A column for each CpG. A line joins those of one fragment."""
+    """Return a picture as text, with a column for each CpG. A line joins the CpGs of one fragment."""
     if not (cpgs := picture.cpgs):
         return f"{picture.name}: no fragment shows a CpG here"
     columns = {position: 2 * number for number, position in enumerate(cpgs)}

@@ -5,12 +5,20 @@ from matplotlib.ticker import MaxNLocator
 
 from tapwood.explain.picture import KEY, Picture
 
-_COLOURS = ("#6a7685", "#0072b2", "#d55e00")  # by haplotype
-_LANE_HEIGHT, _TITLE_LANES, _MARGIN, _CIRCLE = 0.1, 4.5, 0.9, 22
+_COLOURS = ("#6a7685", "#0072b2", "#d55e00")
+"""The colours of fragments with no haplotype, of haplotype 1 and of haplotype 2."""
+_LANE_HEIGHT = 0.1
+"""The height of one lane of fragments, in inches."""
+_TITLE_LANES = 4.5
+"""The room above a group for its title and alleles, in lanes."""
+_MARGIN = 0.9
+"""The height that a figure has besides its groups, in inches."""
+_CIRCLE = 22
+"""The size of a CpG's circle, in square points."""
 
 
 def picture_height(picture: Picture) -> float:
-    """In inches."""
+    """Return the height, in inches, that a figure needs for a picture."""
     return _MARGIN + _LANE_HEIGHT * sum(len(group.lanes) + _TITLE_LANES for group in picture.groups)
 
 

@@ -1,4 +1,4 @@
-"""An explained site as a picture: its fragments by strand and by haplotype, and each allele's log-odds."""
+"""Plot an explained site: its fragments by strand and by haplotype, and each allele's log-odds."""
 
 import math
 import re
@@ -21,7 +21,13 @@ from tapwood.genome.bases import LETTERS, N
 from tapwood.runtime.files import whole_file
 
 _BASE_COLOURS = ("#009e73", "#56b4e9", "#e69f00", "#cc79a7")
-_FOR, _AGAINST, _INK = "#0072b2", "#d55e00", "#444444"
+"""The colours of A, C, G and T."""
+_FOR = "#0072b2"
+"""The colour of a feature that raises the log-odds."""
+_AGAINST = "#d55e00"
+"""The colour of a feature that lowers them."""
+_INK = "#444444"
+"""The colour of lines and notes."""
 _MARKS = {
     Mark.MATCH: ("#e3e7ec", "match"),
     Mark.CONVERTED: ("#9fd3f2", "converted"),
@@ -29,12 +35,27 @@ _MARKS = {
     Mark.GAP: ("#d9a3e0", "missing or extra base"),
     Mark.POOR: ("#f7f7f2", "too poor to use"),
 }
-_WIDTH, _COUNTS_HEIGHT, _ROW_HEIGHT, _MARGIN_ROWS = 11, 1.7, 0.3, 5
-_LINE_HEIGHT, _CELL_WIDTH, _LABEL_WIDTH, _FEWEST_COLUMNS = 0.19, 0.11, 1.5, 50
+"""The colour of each mark, and its words in the legend."""
+_WIDTH = 11
+"""A figure's width in inches, unless a wide cluster needs more."""
+_COUNTS_HEIGHT = 1.7
+"""The height of the panel of base counts without its title, in inches."""
+_ROW_HEIGHT = 0.3
+"""The height of one feature's bar and its spacing, in inches."""
+_MARGIN_ROWS = 5
+"""The rows or lines that a panel gets besides those of its features or fragments."""
+_LINE_HEIGHT = 0.19
+"""The height of a line of a title or of bases, in inches."""
+_CELL_WIDTH = 0.11
+"""The least width of one drawn base, in inches."""
+_LABEL_WIDTH = 1.5
+"""The room for the labels beside the bases, in inches."""
+_FEWEST_COLUMNS = 50
+"""A narrower cluster's bases are drawn as wide as if it had this many columns."""
 
 
 def plot_site(site: Site, ml: float, path: Path) -> None:
-    """The suffix of `path` chooses the format."""
+    """Write a site's figure to `path`, whose suffix chooses the format. An allele passes from probability `ml`."""
     title, drawing = [f"{site.name}  reference {LETTERS[site.ref]}", *unscored_lines(site)], site.drawing
     width, heights = float(_WIDTH), [_COUNTS_HEIGHT + _LINE_HEIGHT * len(title)]
     if drawing:
@@ -63,7 +84,7 @@ def _save(figure: Figure, path: Path) -> None:
 
 
 def _shortened(text: str) -> str:
-    """With each long allele cut down to its start and its length."""
+    """Return the text with each long allele cut down to its first bases and its length."""
     return re.sub(r"[ACGT]{17,}", lambda bases: f"{bases[0][:6]}…[{len(bases[0])}]", text)
 
 
@@ -88,7 +109,7 @@ def _draw_counts(axes: Axes, counts: np.ndarray) -> None:
 
 
 def _line_count(drawing: Drawing) -> int:
-    """The reference, and for each haplotype a space, its note, itself and its rows."""
+    """Count a drawing's lines: the reference, and for each haplotype a space, its note, its bases and its rows."""
     return 1 + sum(3 + len(stack.rows) for stack in drawing.stacks)
 
 
@@ -114,7 +135,10 @@ def _draw_haplotypes(axes: Axes, drawing: Drawing) -> None:
 
 
 def _draw_cells(axes: Axes, line: int, cells: Cells, is_fragment: bool) -> None:
-    """A fragment is a grey bar with letters only where it differs. A haplotype has all its letters."""
+    """Draw one line of bases.
+
+    A fragment is a grey bar with letters only where it differs. A haplotype has all its letters.
+    """
     boxes = []
     for column, cell in enumerate(cells):
         is_match = cell.mark is Mark.MATCH
@@ -127,6 +151,7 @@ def _draw_cells(axes: Axes, line: int, cells: Cells, is_fragment: bool) -> None:
 
 
 def _draw_waterfall(axes: Axes, allele: Allele, ml: float) -> None:
+    """Draw a waterfall chart, which goes feature by feature from the baselines' log-odds to the allele's."""
     changes = np.array([step.change for step in allele.steps])
     levels, rows = allele.start + np.append(0, np.cumsum(changes)), np.arange(len(changes) + 2)
     colours = np.where(changes > 0, _FOR, _AGAINST)

@@ -16,11 +16,19 @@ from tapwood.phasing.phase_sets import LONGEST_ISLAND
 from tapwood.runtime.arrays import joined
 
 LONGEST_REGION = 10_000
+"""The longest region that `tapwood explain` draws, in bases."""
 _MOST_DRAWN = 3
-"""How many allele-specific regions the report draws."""
+"""The most allele-specific regions that the report draws."""
 _DRAWN_FLANK = 200
-"""The bases that it draws on each side of one."""
-_FIRST_FLANK, _MOST_LANES, _MOST_UNTAGGED_LANES, _GAP = 4 * REACH, 30, 15, 20
+"""The number of bases that the report draws on each side of such a region."""
+_FIRST_FLANK = 4 * REACH
+"""The bases on each side of a region that are phased at first. More are taken if a phase set may go further."""
+_MOST_LANES = 30
+"""The most lanes, or lines of fragments, that are drawn for one haplotype."""
+_MOST_UNTAGGED_LANES = 15
+"""The most lanes that are drawn for the fragments that have no haplotype."""
+_GAP = 20
+"""Two fragments share a lane only if more than this many bases lie between them."""
 
 
 def strongest_regions(run: SampleRun, passed: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
@@ -38,7 +46,10 @@ def strongest_regions(run: SampleRun, passed: Mapping[str, tuple[np.ndarray, np.
 
 
 def picture_of(run: SampleRun, place: tuple[str, int, int]) -> Picture:
-    """Lay out the fragments over a place. Variants are phased as far as its sets reach within the run's regions."""
+    """Return the picture of the fragments over a place, which is a contig with a 0-based start and end.
+
+    The flanks are widened until they hold the fragments' whole phase sets, as far as the run's regions allow.
+    """
     contig, start, end = place
     flank, length = _FIRST_FLANK, run.reference.lengths[contig]
     while True:
@@ -66,7 +77,7 @@ def _collector(start: int, end: int) -> Collector:
 
 
 def _fragments_in(fragments: Fragments, start: int, end: int) -> list[tuple[int, int, Fragment]]:
-    """The window's own that show a CpG of the region, each after its phase set and haplotype."""
+    """Return the window's own fragments that show a CpG of the region, each after its phase set and haplotype."""
     rows, found = fragments.rows, []
     is_own = (fragments.start <= rows["start"]) & (rows["start"] < fragments.end)
     for row in rows[is_own & (rows["start"] < end) & (rows["end"] > start) & (rows["count"] > 0)]:
@@ -81,6 +92,7 @@ def _fragments_in(fragments: Fragments, start: int, end: int) -> list[tuple[int,
 
 
 def _groups(fragments: list[tuple[int, int, Fragment]], sites: np.ndarray, start: int, end: int) -> list[Group]:
+    """Group the fragments by phase set and haplotype. Those that have none come last."""
     members: dict[tuple[int, int], list[Fragment]] = {}
     for phase_set, haplotype, fragment in sorted(fragments, key=lambda each: (each[0] == 0, each)):
         members.setdefault((phase_set, haplotype), []).append(fragment)
@@ -105,7 +117,10 @@ def _alleles(sites: np.ndarray, haplotype: int) -> list[tuple[int, str]]:
 
 
 def _lanes(fragments: Iterable[Fragment], most: int) -> list[list[Fragment]]:
-    """Each goes into the first lane that has room. Of those that start together, the states do not choose."""
+    """Pack fragments into at most `most` lanes, each into the first that has room. The rest are left out.
+
+    Fragments that start together are ordered by a hash, so that neither methylated nor unmethylated ones are favoured.
+    """
     lanes: list[list[Fragment]] = []
     for fragment in sorted(fragments, key=lambda each: (each.start, hash((*each.cpgs, *each.states, each.end)))):
         if lane := next((lane for lane in lanes if lane[-1].end + _GAP < fragment.start), None):

@@ -32,21 +32,22 @@ class Contribution(NamedTuple):
 
 
 class Allele(NamedTuple):
-    """A candidate that a forest scored."""
+    """A candidate allele that a forest scored, with the explanation of its score."""
 
     ref: str
     alt: str
     forest: str
     probability: float
     start: float
+    """The log-odds of the baselines, to which the `steps` are added."""
     steps: list[Contribution]
     filter: int
-    """That of its record."""
+    """The filter of its record, as an index into `FILTERS`."""
     genotype: str
-    """Its record's, if that holds it."""
+    """The genotype of its record in letters, or an empty string if the genotype lacks this allele."""
     is_realigned: bool
     groups: np.ndarray | None
-    """An indel's fragments, by strand and by the group that they fit."""
+    """For an indel, the counts of fragments by strand and by the group that they fit. For an SNV it is None."""
 
     @property
     def log_odds(self) -> float:
@@ -54,15 +55,17 @@ class Allele(NamedTuple):
 
 
 class Tangle(NamedTuple):
-    """An indel that was not realigned, and so not judged."""
+    """A candidate indel that was not realigned, and so not judged."""
 
     ref: str
     alt: str
     proposals: int
+    """The number of fragments that proposed it."""
     depth: int
     is_crowded_out: bool
-    """Whether its cluster was realigned without it, and not passed over whole."""
+    """Whether its cluster was realigned without it. If not, the whole cluster was passed over."""
     is_written: bool
+    """Whether the VCF has it even without `--all`."""
 
 
 class Neighbour(NamedTuple):
@@ -75,20 +78,22 @@ class Neighbour(NamedTuple):
 
 
 class Site(NamedTuple):
+    """All that the stages of a call made of one 0-based position."""
+
     contig: str
     position: int
     flank: np.ndarray
     """The reference's bases before the site, at it and after it."""
     counts: np.ndarray
-    """Fragments by strand and base."""
+    """The counts of fragments, in shape (strands, bases)."""
     methylable: tuple[bool, ...]
     """By strand, whether the reference would put a cytosine here in a context that the library methylates."""
     alleles: tuple[Allele, ...] = ()
-    """SNVs before indels, and then the likeliest first."""
+    """The scored alleles: SNVs before indels, and of each kind the likeliest first."""
     tangles: tuple[Tangle, ...] = ()
     neighbours: tuple[Neighbour, ...] = ()
     drawing: Drawing | None = None
-    """Of its cluster, if that was realigned."""
+    """The drawing of the site's cluster, if that was realigned."""
 
     @property
     def name(self) -> str:
@@ -100,7 +105,7 @@ class Site(NamedTuple):
 
 
 def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
-    """The contig, and the 0-based start and end, of a site or of one region."""
+    """Return the contig, and the 0-based start and end, of the one site or region that a text names."""
     regions = parse_regions([text], reference)
     places = [(contig, start, end) for contig in regions for start, end in regions[contig].tolist()]
     if len(places) != 1:
@@ -109,7 +114,7 @@ def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
 
 
 def explain_site(run: SampleRun, model: Model, contig: str, position: int, top: int) -> Site:
-    """What the engine makes of a site, with a step for each allele's `top` features."""
+    """Run the engine on a site and return what it made of it, with a step for each of an allele's `top` features."""
     results = Collector(lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "records")
     run.feed([results], run.read(Regions({contig: [(position, position + 1)]})))
     engine, bases = run.engine, run.reference.fetch(contig, position - 2, position + 3)
@@ -142,7 +147,7 @@ def explain_site(run: SampleRun, model: Model, contig: str, position: int, top: 
 
 
 def _allele(result: Result, row: int, found: Contributions, number: int, top: int) -> Allele:
-    """`number` is its row in `found`."""
+    """Describe the allele in `row` of the result's table of alleles. `number` is its row in `found`."""
     table, calls = result.records.alleles, result.records.calls
     allele, is_indel = table.rows[row], table.rows[row]["kind"] == INDEL
     is_own = (calls["position"] == allele["position"]) & (calls["is_indel"] == is_indel)
@@ -164,6 +169,7 @@ def _allele(result: Result, row: int, found: Contributions, number: int, top: in
 def _steps(
     values: np.ndarray, changes: np.ndarray, ranked: np.ndarray, words: dict[str, str], top: int
 ) -> list[Contribution]:
+    """Return a contribution for each of the `top` ranked features, and then one for all the others together."""
     names = [FEATURE_NAMES[column] for column in ranked[:top]]
     steps = [
         Contribution(float(changes[column]), words[name], value_in_words(name, float(values[column])))

@@ -1,4 +1,4 @@
-"""Alleles and genotypes in letters."""
+"""Spell alleles and genotypes in letters."""
 
 import numpy as np
 
@@ -8,13 +8,16 @@ from tapwood.genotyping.calls import STAR
 
 
 def ref_and_alt(alleles: Alleles, row: int) -> tuple[str, str]:
-    """Of an allele by itself."""
+    """Return the REF and ALT of an allele by itself, without the padding that a shared record may add."""
     ref, alt = (decode(alleles.bases[slice(*allele_extent(alleles, row, number))]) for number in range(2))
     return ref, alt
 
 
 def as_in_vcf(alleles: Alleles, call: np.void, row: int) -> tuple[str, str]:
-    """REF and ALT, padded to the longest REF that the call lists: beside CAA>C, CA>C is written CAA>CA."""
+    """Return an allele's REF and ALT, padded to the longest REF that its call lists.
+
+    For example, beside CAA>C, the allele CA>C is written CAA>CA.
+    """
     ref, alt = ref_and_alt(alleles, row)
     listed = [call["first_allele"] + number - 1 for number in call["alleles"][1 : call["listed"]] if number != STAR]
     longest = max([ref, *(ref_and_alt(alleles, other)[0] for other in listed)], key=len)
@@ -22,7 +25,7 @@ def as_in_vcf(alleles: Alleles, call: np.void, row: int) -> tuple[str, str]:
 
 
 def genotype_text(alleles: Alleles, call: np.void) -> str:
-    """Of a passing call, such as `CA/C` or `T/*`."""
+    """Return a passing call's genotype in letters, such as `CA/C` or `T/*`."""
 
     def spelt(place: int) -> str:
         number = call["alleles"][max(place, 1)]

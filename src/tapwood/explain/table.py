@@ -1,4 +1,4 @@
-"""The top features of each passing variant, as a table."""
+"""Write a table of the features that moved each passing variant's log-odds most."""
 
 import functools
 from pathlib import Path
@@ -24,7 +24,7 @@ _COLUMNS = Columns(preset=0, contig=1, start=2, end=2)
 
 
 def top_features_sink(run: SampleRun, outputs: Outputs, path: Path) -> Sink:
-    """A line for each of the run's top features of each ALT of each passing variant, in the VCF's order."""
+    """Return a sink that writes a line for each top feature of each ALT of each passing variant, in the VCF's order."""
     explainer = ModelExplainer(load_with_baselines(needed(run.model_path)), run.engine.device)
     lines_of = functools.partial(_format, explainer, run.outputs.top_features)
     return LinesSink(outputs.open(path, _HEADER, _COLUMNS), lines_of, "records", "features")

@@ -1,4 +1,4 @@
-"""An explained site as plain text."""
+"""Describe an explained site in plain text."""
 
 import itertools
 from collections.abc import Iterator
@@ -17,14 +17,16 @@ from tapwood.genome.bases import LETTERS, C, G, N
 from tapwood.genotyping.calls import FILTERS, NO_HAPLOTYPE, NOT_HAPLOID, PASS, TOO_TANGLED
 
 START = "typical candidates, half of them true"
+"""The label of the baselines' log-odds, from which an explanation starts."""
 STRANDS = {OT: "OT", OB: "OB"}
 _GROUPS = {REF: "REF", ALT: "ALT", AMBIGUOUS: "unclear", OTHER: "other"}
 _LEGEND = ". as the haplotype   t a converted   A C G T a mismatch or an extra base   - a missing base   ? too poor"
 _LABEL = 15
+"""The width, in characters, of the labels to the left of a drawing."""
 
 
 def site_text(site: Site, ml: float) -> str:
-    """`ml` is the probability at which an allele passes."""
+    """Return the whole explanation of a site. `ml` is the probability from which an allele passes."""
     title = f"{site.name}  reference {LETTERS[site.ref]}{'' if _cpg_strand(site) is None else ', in a CpG'}"
     paragraphs = [
         [title],
@@ -37,7 +39,7 @@ def site_text(site: Site, ml: float) -> str:
 
 
 def verdict(allele: Allele, ml: float) -> str:
-    """The change, its probability as the VCF gives it, and what became of it."""
+    """Return a line with the allele's change, its probability as the VCF gives it, and what became of it."""
     return f"{allele.ref}>{allele.alt}  probability {allele.probability:.4f}  {_outcome(allele, ml)}"
 
 
@@ -55,7 +57,7 @@ def _outcome(allele: Allele, ml: float) -> str:
 
 
 def _cpg_strand(site: Site) -> int | None:
-    """The strand on which the site is the cytosine of a reference CpG."""
+    """Return the strand on which the site is the cytosine of a reference CpG, or None if it is in no CpG."""
     before, ref, after = site.flank
     return OT if (ref, after) == (C, G) else OB if (before, ref) == (C, G) else None
 
@@ -69,17 +71,17 @@ def _count_lines(site: Site) -> Iterator[str]:
 
 
 def _scored_bases(site: Site) -> list[int]:
-    """The reference's, and those of the candidate SNVs."""
+    """Return the reference's base, and the bases of the candidate SNVs."""
     return [site.ref, *(LETTERS.index(allele.alt) for allele in site.alleles if allele.groups is None)]
 
 
 def _may_convert(site: Site, strand: int) -> bool:
-    """Whether the reference or a candidate allele puts a cytosine that may be methylated on this strand."""
+    """Return whether the reference or a candidate allele puts a cytosine that may be methylated on this strand."""
     return site.methylable[strand] and unconverted_base(strand) in _scored_bases(site)
 
 
 def unscored_lines(site: Site) -> Iterator[str]:
-    """Why the site, or some of its alleles, reached no forest; and where the indels over it are explained."""
+    """Yield lines on why the site or some of its alleles reached no forest, and on where to find the indels over it."""
     yield from _gate_lines(site)
     for tangle in site.tangles:
         yield from _tangle_lines(tangle)
@@ -127,7 +129,7 @@ def drawing_title(contig: str, drawing: Drawing) -> str:
 
 
 def stack_note(stack: Stack) -> str:
-    """Its alleles, and how many fragments fit it."""
+    """Return a note of a haplotype's alleles, and of how many fragments fit it."""
     counts = [f"{stack.fragments} fragment{'s' * (stack.fragments != 1)}"]
     if stack.with_gap:
         counts.append(f"{stack.with_gap} with a gap")
@@ -137,7 +139,7 @@ def stack_note(stack: Stack) -> str:
 
 
 def cell_sign(cell: Cell) -> str:
-    """For a fragment's row."""
+    """Return a fragment's character for a cell: a dot for a match, lower case if converted, or else its letter."""
     return "." if cell.mark is Mark.MATCH else cell.letter.lower() if cell.mark is Mark.CONVERTED else cell.letter
 
 

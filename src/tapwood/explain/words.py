@@ -1,4 +1,4 @@
-"""Each feature and each forest in plain words."""
+"""Describe each feature and each forest in plain words, for explanations."""
 
 from tapwood.features.columns import NOT_REALIGNED, UNDEFINED
 from tapwood.genome.bases import LETTERS
@@ -70,6 +70,7 @@ _OF_ALLELE = {
     "alt_misfit": "mean misfit of ALT fragments to their best haplotypes (tens of phreds)",
     "alt_spanning_fragments": "ALT fragments that span the cluster",
 }
+"""The descriptions of the features of an allele."""
 _OF_FRAGMENTS = {
     "fragments": "{} fragments",
     "own_strand_fragments": "{} fragments on the convertible strand",
@@ -94,6 +95,7 @@ _OF_FRAGMENTS = {
     "mean_wrong_strand": "mean CpGs converted on the wrong strand in {} reads",
     "mean_poor_bases": "low-quality bases in {} reads (mean, on a log2 scale)",
 }
+"""The descriptions of the features that REF and ALT fragments each have. The allele's name replaces `{}`."""
 
 # An indel's fragments are sorted by the haplotype that they fit, and its reads are measured from its cluster's middle.
 _OF_INDEL = {
@@ -131,16 +133,18 @@ def _by_allele(descriptions: dict[str, str]) -> dict[str, str]:
 
 
 DESCRIPTIONS = _OF_ALLELE | _by_allele(_OF_FRAGMENTS)
+"""The description of each feature of an SNV, by the feature's name."""
 INDEL_DESCRIPTIONS = DESCRIPTIONS | _OF_INDEL | _by_allele(_OF_INDEL_FRAGMENTS)
-"""Some features that SNVs have too mean something else for an indel."""
+"""The description of each feature of an indel. Some that SNVs have too mean something else here."""
 
 _BASES = ("ref_base", "alt_base", "base_before", "base_after")
+"""The features whose values are bases."""
 _SIGNED = ("margin", "_gap", "clear_balance", "indel_size", "indel_odds", "excess_over_slips")
-"""In the names of the features for which `UNDEFINED` is an ordinary value."""
+"""Parts of the names of the features that may be negative, so that `UNDEFINED` is an ordinary value for them."""
 
 
 def value_in_words(feature: str, value: float) -> str:
-    """A feature's value as a reader wants it: a base, yes or no, or a short number."""
+    """Return a feature's value as a reader wants it: a base, yes or no, `none`, or a short number."""
     if feature in _BASES:
         return LETTERS[int(value)]
     if feature == "is_transition":
