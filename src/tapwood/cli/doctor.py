@@ -1,4 +1,4 @@
-"""`tapwood doctor`."""
+"""The command `tapwood doctor`, which checks the GPU and what else is installed."""
 
 import importlib.metadata
 import platform
@@ -49,6 +49,7 @@ def _fill_cache() -> None:
 
 
 def _gpu() -> str:
+    """Return a line on whether CUDA is usable, after running test kernels if it seems to be."""
     from tapwood.runtime.device import choose_device, describe_device, driver_problem, gpu_problem
 
     if problem := gpu_problem():
@@ -67,6 +68,7 @@ def _gpu() -> str:
 
 
 def _wgpu() -> str:
+    """Return a line on whether wgpu is usable, after checking that a forest votes on it as on the CPU."""
     from tapwood.runtime.errors import TapwoodError
     from tapwood.runtime.webgpu import describe_adapter, wgpu_problem
 
@@ -90,7 +92,7 @@ def _wgpu() -> str:
 
 
 def _run_kernels() -> None:
-    """One through each of the two compilers that Tapwood uses."""
+    """Run a test kernel through each of the two CUDA compilers that Tapwood uses, CuPy's and Numba's."""
     import warnings
 
     import cupy

@@ -1,4 +1,4 @@
-"""`tapwood evaluate`."""
+"""The command `tapwood evaluate`, which scores calls against a truth set."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`tapwood explain`."""
+"""The command `tapwood explain`, which explains one site or draws one region."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`tapwood init`."""
+"""The command `tapwood init`, which writes a config and a sample sheet for the workflow."""
 
 import re
 import shlex
@@ -10,7 +10,9 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import write_text
 
 _EDITED = ("config.yaml", "samples.tsv")
-_MANUAL_LINK = re.compile(r"\[([^]]+)]\(\.\./(docs/[^)#]+)[^)]*\)")  # which would lead nowhere from the new folder
+"""The files that a user is meant to edit."""
+_MANUAL_LINK = re.compile(r"\[([^]]+)]\(\.\./(docs/[^)#]+)[^)]*\)")
+"""Matches a relative link to the manual, which would lead nowhere from the new folder."""
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""`tapwood`."""
+"""The entry point `tapwood`, which gathers the commands."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from tapwood.runtime.process import tune_process
 
 
 class _Group(click.Group):
-    """Sees that an output's pipe is closed before Click does, which would exit with status 1."""
+    """A group that handles a closed output pipe before Click does, since Click would exit with status 1."""
 
     invoke = stopping_on_closed_pipe()(click.Group.invoke)
 

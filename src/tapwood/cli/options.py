@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[-+.\deE]+")
 
 
 class NumberRange(click.FloatRange):
-    """Click's own lets NaN through, which is neither under nor over a bound."""
+    """A range of floats that refuses NaN. Click's own lets it through, since it is neither under nor over a bound."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
@@ -36,7 +36,11 @@ class NumberRange(click.FloatRange):
 
 
 class BareValueCommand(click.Command):
-    """For an option whose number may be left out. In `--ml reads.bam`, Click alone would take the file for it."""
+    """A command with an option whose number may be left out.
+
+    In `--ml reads.bam`, Click alone would take the file for the number. So where an existing path follows such an
+    option, the option is given its default.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [option for option in self.params if isinstance(option, click.Option) and not option.is_flag]
@@ -50,7 +54,8 @@ class BareValueCommand(click.Command):
         return super().parse_args(ctx, words)
 
 
-PATH = click.Path(path_type=Path, readable=False, allow_dash=True)  # the library's own checks give the better message
+PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
+"""The type of a path. Click does not check the file, since Tapwood's own checks give the better message."""
 RATE = NumberRange(0, 1)
 
 reads_argument = click.argument("reads", type=PATH, nargs=-1, required=True)
@@ -76,18 +81,22 @@ model_option = click.option(
 
 
 def truth_options(command: Command) -> Command:
+    """Add the options `--truth` and `--confident` to a command."""
     truth = click.option("--truth", type=PATH, required=True, metavar="VCF", help="The sample's true variants.")
     where = click.option("--confident", type=PATH, required=True, metavar="BED", help="Where the truth is complete.")
     return truth(where(command))
 
 
 def option_of(kind: Any, name: str) -> Callable[[Command], Command]:
-    """The option for one field of a settings class."""
+    """Return the option for the field `name` of the settings class `kind`."""
     return next(_option(*described) for described in settings_of(kind) if described[0] == name)
 
 
 def settings(argument: str, kind: Any, *names: str) -> Callable[[Command], Command]:
-    """The options of a settings class, or of the named fields. The command gets one instance, as `argument`."""
+    """Return a decorator that adds the options of the settings class `kind`, or only those of the named fields.
+
+    The command gets their values as one instance of the class, in the parameter that `argument` names.
+    """
     names = names or tuple(name for name, _, defined in settings_of(kind) if defined.flags)
 
     def decorate(command: Command) -> Command:
@@ -105,7 +114,7 @@ def settings(argument: str, kind: Any, *names: str) -> Callable[[Command], Comma
 
 
 def stage_options(command: Command) -> Command:
-    """What every command that parses reads takes: `parse` and `compute`."""
+    """Add the options of every command that parses reads. The command gets them as `parse` and `compute`."""
 
     @settings("parse", ParseSettings)
     @click.option("--unpaired", is_flag=True, expose_value=False, help="Accepted; single-end reads need no flag.")
@@ -125,7 +134,7 @@ def stage_options(command: Command) -> Command:
 
 
 def named_paths(option: str, texts: tuple[str, ...], example: str, ignore_case: bool = False) -> dict[str, Path]:
-    """From the values of an option that takes `NAME=FILE`."""
+    """Return the paths by name, from the values of an option that takes `NAME=FILE`. `example` is for the error."""
     paths = {}
     for text in texts:
         name, _, path = text.partition("=")
@@ -139,6 +148,7 @@ def named_paths(option: str, texts: tuple[str, ...], example: str, ignore_case: 
 
 
 def _option(name: str, kind: Any, defined: Setting) -> Callable[[Command], Command]:
+    """Build the Click option for a setting, from its field's name and type and its definition."""
     ranges: dict[Any, Any] = {
         int: click.IntRange,
         int | None: click.IntRange,

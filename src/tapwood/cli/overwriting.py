@@ -12,15 +12,18 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import descriptor_of, is_compressed, is_stream, target_of
 
 _HEAD_BYTES = 1 << 16
+"""The number of bytes at a file's start from which its kind is told."""
 _GZIP = 16 + zlib.MAX_WBITS
+"""The `wbits` with which zlib reads gzip."""
 _INDEXES = (".bai", ".csi", ".crai", ".tbi", ".fai", ".gzi")
 _TITLES = rb"(?:(?:#|track\b|browser\b).*\n|\s*\n)*+"
+"""Matches the comments, track and browser lines and blank lines that may open a BED."""
 
 
 class Kind(enum.Enum):
-    """What a file is: in words, by how it begins once it is inflated, and by the suffixes that it usually has.
+    """A kind of file. Each has its name in words, a pattern for how it begins once inflated, and its usual suffixes.
 
-    Of the patterns, the first that matches decides.
+    A file is of the first kind whose pattern matches.
     """
 
     BAM = "a BAM", rb"BAM\x01", (".bam",)
@@ -39,7 +42,7 @@ class Kind(enum.Enum):
     HAPLOTYPE_BED = "a BED of haplotypes", rb"#chr\tstart\tend\tphase_set\tmod_1\t", (".bed",)
     ASM = "a BED of called allele-specific regions", rb"#chr\tstart\tend\tphase_set\tcpgs\t", (".bed",)
     PER_READ = "a table of fragments", rb"#chr\tstart\tend\tname\tmapq\t", (".bed",)
-    # After the end, either nothing or a name; a table of methylation has a number there, or more columns.
+    # A BED of regions has nothing or a name after the end. A table of methylation has a number there, or more columns.
     REGIONS = (
         "a BED of regions",
         _TITLES + rb"\S+[\t ]\d+[\t ]\d+([\t ](?![\d.]*\d\s|NA\s)\S+([\t ]\S+){0,2})?\r?$",
@@ -57,7 +60,10 @@ class Kind(enum.Enum):
 
 
 def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tuple[Path | None, Kind]]) -> None:
-    """Check each output, and the indexes that are written beside it. A path that is None was not given."""
+    """Refuse an output that would replace an input, an input's index, another output, or a file of another kind.
+
+    The indexes that are written beside an output are checked too. A path that is None was not given.
+    """
     taken: dict[object, str] = {}
     for path in map(Path, filter(None, inputs)):
         taken |= {_identity(index): f"the index of the input {path}" for index in _indexes_read(path)}
@@ -78,18 +84,24 @@ def refuse_overwriting(inputs: Iterable[Path | str | None], outputs: Iterable[tu
 
 
 def _check_stream(output: Path, kind: Kind) -> None:
-    """A bigWig's header is written last, and a BCF or a simulated BAM is read again before it is done."""
+    """Refuse a stream for a format that cannot be streamed, and a descriptor that is not open.
+
+    A bigWig's header is written last, and a BCF or a simulated BAM is read again before it is done.
+    """
     if kind in (Kind.BIGWIG, Kind.BAM) or output.suffix.lower() == ".bcf":
         raise TapwoodError(
             f"{output}: is a pipe, a device or a descriptor, and this format cannot be streamed; name a file"
         )
-    # Later, a file that the run itself opens could have that number.
+    # A descriptor that is closed now could later be the number of a file that the run itself opens.
     if (descriptor := descriptor_of(output)) and not descriptor.exists():
         raise TapwoodError(f"{output}: no such descriptor is open; redirect it in the shell, or name a file")
 
 
 def _identity(path: Path) -> object:
-    """The same for every name of a file, hard links too, and for every spelling of a name that has no file yet."""
+    """Return a key that is the same for every name of a file, hard links included.
+
+    If there is no file yet, the key is the same for every spelling of the name.
+    """
     try:
         status = (descriptor_of(path) or path).stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -98,20 +110,23 @@ def _identity(path: Path) -> object:
 
 
 def _indexes_read(path: Path) -> list[Path]:
-    """A BAM's index may also be named like `a.bai`."""
+    """Return every name that an input's index may have. That of `a.bam` may be `a.bam.bai`, but also `a.bai`."""
     names = (path, target_of(path))
     short = [name.parent / f"{name.stem}{suffix}" for name in names for suffix in (".bai", ".csi", ".crai")]
     return short + [Path(f"{name}{suffix}") for name in names for suffix in _INDEXES]
 
 
 def _indexes_written(path: Path, kind: Kind) -> list[Path]:
-    """Or removed, as an earlier run's index of the other kind is."""
+    """Return the indexes that writing an output may write, or remove as it does an earlier run's of the other kind."""
     suffixes = (".bai", ".csi") if kind in (Kind.BAM, Kind.MODBAM) else (".tbi", ".csi") if is_compressed(path) else ()
     return [Path(f"{name}{suffix}") for name in (path, target_of(path)) for suffix in suffixes]
 
 
 def _refuse_other_kind(path: Path, kind: Kind) -> None:
-    """Where what a file holds is not recognised, as when it is damaged, its name decides."""
+    """Refuse to replace a file that holds something of another kind.
+
+    If its content is not recognised, as when it is damaged, its suffix decides.
+    """
     if not path.is_file() or not (head := _head(path)):
         return
     suffixes = {Path(name.name.lower().removesuffix(".gz")).suffix for name in (path, target_of(path))}
@@ -124,7 +139,10 @@ def _refuse_other_kind(path: Path, kind: Kind) -> None:
 
 
 def _is_modbam(path: Path) -> bool:
-    """The line that says so follows those of the contigs, which may be thousands."""
+    """Return whether a BAM is one of Tapwood's modBAMs.
+
+    The whole header is read, since the line that says so follows those of the contigs, which may be thousands.
+    """
     from tapwood.reads.header import RESTORED, read_header
 
     with contextlib.suppress(TapwoodError):
@@ -133,6 +151,7 @@ def _is_modbam(path: Path) -> bool:
 
 
 def _head(path: Path) -> bytes:
+    """Return a file's first bytes, inflated if it is gzipped."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     with contextlib.suppress(zlib.error):

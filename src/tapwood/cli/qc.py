@@ -1,4 +1,4 @@
-"""`tapwood qc`."""
+"""The command `tapwood qc`, which checks one library."""
 
 import contextlib
 from pathlib import Path

@@ -19,7 +19,7 @@ class _Formatter(logging.Formatter):
 
 
 class _StandardError(logging.Handler):
-    """Looks the stream up each time, since a progress bar replaces it."""
+    """A handler that looks up `sys.stderr` for each message, since a progress bar replaces that stream."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr)
@@ -27,7 +27,10 @@ class _StandardError(logging.Handler):
 
 @contextlib.contextmanager
 def reporting(log_file: Path | None = None) -> Iterator[None]:
-    """Run a command. With a log file, standard error gets only warnings and errors."""
+    """Set up logging and signals around a command, and turn its failure into a message and exit status 1.
+
+    With a log file, standard error gets only warnings and errors.
+    """
     handlers: list[logging.Handler] = [_StandardError(logging.WARNING if log_file else logging.INFO)]
     handlers += [logging.FileHandler(log_file, "w", encoding="utf-8")] if log_file else []
     for handler in handlers:

@@ -1,4 +1,4 @@
-"""`tapwood run`."""
+"""The command `tapwood run`, which runs the workflow through Snakemake."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""End quietly when told to, and by unwinding, which removes partial outputs."""
+"""Stop quietly on a signal or a closed pipe. Stopping unwinds the stack, which removes partial outputs."""
 
 import contextlib
 import os
@@ -11,16 +11,21 @@ from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
 _RETRY_SECONDS = 0.01
+"""The delay before a signal is sent again, if Python dropped the exception that it raised."""
 _OUTPUT_STREAMS = (1, 2)
+"""The descriptors of standard output and standard error."""
 
 
 class _Stop(SystemExit):
-    """Not a `KeyboardInterrupt`, which Click would turn into a message and status 1."""
+    """The exit that a signal raises. Click would turn a `KeyboardInterrupt` into a message and status 1."""
 
 
 @contextlib.contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """On Ctrl-C, a closed terminal or a scheduler's signal. One that is ignored, as under nohup, stays so."""
+    """Exit on Ctrl-C, a closed terminal or a scheduler's signal, with status 128 plus the signal's number.
+
+    A signal that is ignored, as under nohup, stays ignored.
+    """
     received: list[int] = []
 
     def stop(number: int, _frame: FrameType | None) -> None:
@@ -29,7 +34,7 @@ def stopping_on_signals() -> Iterator[None]:
             raise _Stop(128 + number)
 
     def stop_again(lost: "sys.UnraisableHookArgs") -> None:
-        """Python prints and drops an exception that is raised in a finaliser or in a callback from C."""
+        """Send the signal again if its exception was dropped, as Python does in a finaliser or a callback from C."""
         if isinstance(lost.exc_value, _Stop):
             threading.Timer(_RETRY_SECONDS, os.kill, (os.getpid(), received[-1])).start()
         else:
@@ -44,13 +49,14 @@ def stopping_on_signals() -> Iterator[None]:
         sys.unraisablehook = earlier_hook
         for number, handler in earlier.items():
             signal.signal(number, handler)
-        if received:  # whatever became of the exception: an import that it cuts short can raise another in its place
+        # Exit whatever became of the exception, since an import that it cuts short can raise another in its place.
+        if received:
             raise _Stop(128 + received[0])
 
 
 @contextlib.contextmanager
 def stopping_on_closed_pipe() -> Iterator[None]:
-    """When a reader, such as head, has seen enough."""
+    """Exit silently, with status 128 plus SIGPIPE, if a pipe's reader has seen enough and closed it, as `head` does."""
     closed: list[object] = []
 
     def fall_silent(cause: object) -> None:
@@ -59,7 +65,11 @@ def stopping_on_closed_pipe() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
     def notice(number: int, _frame: FrameType | None) -> None:
-        """Snakemake catches the error, and would print it. One of its sockets may also send this signal."""
+        """Fall silent on SIGPIPE if a standard stream is closed.
+
+        Waiting for the error would not do, since Snakemake catches and prints it. The streams are polled because one of
+        Snakemake's sockets may also send this signal.
+        """
         streams = select.poll()
         for stream in _OUTPUT_STREAMS:
             streams.register(stream, select.POLLERR)

@@ -1,4 +1,4 @@
-"""`tapwood simulate`."""
+"""The command `tapwood simulate`, which makes converted reads with known truth."""
 
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ _LIBRARY_OPTIONS = (
     "paralog_share",
     *vars(_DEFAULTS.epialleles),
 )
+"""The options that shape a simulated library, and so are refused with `--from-bam`."""
 
 
 @click.command(context_settings={"show_default": True})

@@ -1,4 +1,4 @@
-"""`tapwood train`."""
+"""The command `tapwood train`, which trains a model on one sample."""
 
 from pathlib import Path
 
