@@ -27,6 +27,7 @@ from tapwood.runtime.setting import settings_of
 log = logging.getLogger(__name__)
 
 TRAINED_MODEL = Path("results/model/model.tapwood")
+"""Where the workflow writes the model that it trains."""
 DEMO_FILES = tuple(
     f"demo/data/{name}"
     for name in (
@@ -34,7 +35,7 @@ DEMO_FILES = tuple(
         *("repeat_R1.fastq.gz", "repeat_R2.fastq.gz"),
     )
 )
-"""What the shipped config and sheet name."""
+"""The demo's data files, which the shipped config and sample sheet name."""
 DEMO_INDEXES = tuple(
     f"demo/data/{name}"
     for name in ("reference.fa.fai", "control.bam.bai", "control.truth.vcf.gz.tbi", "patient.bam.bai")
@@ -42,21 +43,23 @@ DEMO_INDEXES = tuple(
 
 # Snakemake hands a scheduler's shell each path as Python would quote it, and a job's wildcards joined by commas.
 _UNFIT_PATH = re.compile(r"""\\|^(?=.*')(?=.*["$`])""")
+"""Matches a path that would not reach a scheduler's job unchanged."""
 _UNFIT_NAME = re.compile(rf"""{_UNFIT_PATH.pattern}|,|^['"]|['"]$""")
+"""Matches a sample's name that would not reach a scheduler's job unchanged."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """One run of the workflow."""
+    """The checked samples and settings of one run of the workflow."""
 
     sheet: Path
     samples: dict[str, Sample]
     reference: str
     regions: list[str]
     model: Path | None
-    """None if the run trains its own."""
+    """The model's file, or None if the run trains its own."""
     compute: Compute
-    """Its `threads` are None if each job is to take as many as suit it."""
+    """The device and the threads. Its `threads` are None if each job is to take as many as suit it."""
     workflow: WorkflowSettings
     alignment: AlignSettings
     parse: ParseSettings
@@ -65,6 +68,7 @@ class Run:
     training: ModelSettings
     training_shards: int
     strata: dict[str, str]
+    """The BED files of the regions that an evaluation reports on apart, by their names."""
     spike_ins: SpikeIns
     warn: Limits
     fail: Limits
@@ -91,15 +95,18 @@ class Run:
         return all(path in DEMO_FILES for _, path in self._data_files())
 
     def parse_of(self, sample: str) -> ParseSettings:
-        """A sample's own masks take the place of the config's."""
+        """Return a sample's settings for reads, in which its own end masks take the place of the config's."""
         return dataclasses.replace(self.parse, **self.samples[sample].masks)  # type: ignore[arg-type]
 
     def regions_of(self, sample: str) -> list[str]:
-        """A sample's own regions take the place of the config's."""
+        """Return a sample's own regions, or the config's if it has none."""
         return list(self.samples[sample].regions) or self.regions
 
     def named_regions(self) -> dict[str, list[str]]:
-        """All that must be on the reference, by where it is named. Regions that samples share are there once."""
+        """Return the regions that must be on the reference, keyed by where they are named.
+
+        Regions that several samples share are listed once.
+        """
         named = {"config key regions": self.regions}
         named |= {f"config key outputs.regions.{key}": [f"@{bed}"] for key, bed in (self.outputs.regions or {}).items()}
         for sample in {sample.regions: sample for sample in reversed(self.samples.values())}.values():
@@ -107,12 +114,12 @@ class Run:
         return {where: regions for where, regions in named.items() if regions}
 
     def named_contigs(self) -> dict[str, list[str]]:
-        """Likewise, for whole contigs."""
+        """Return the contigs that must be in the reference, keyed by where they are named."""
         named = {"config key calling.haploid": list(self.calling.haploid), "config section qc": self.spike_ins.contigs}
         return {where: contigs for where, contigs in named.items() if contigs}
 
     def described(self) -> dict[str, Any]:
-        """The settings that decide the results, by their config keys. The model holds those of its training."""
+        """Return the settings that decide the results, by their config keys. The model holds those of its training."""
         has_fastq = any(sample.lanes for sample in self.samples.values())
         sections = {
             **({"alignment": self.alignment} if has_fastq else {}),
@@ -153,6 +160,7 @@ class Run:
             )
 
     def _named_files(self) -> list[tuple[str, str]]:
+        """Return (where it is named, path) for each file that the user must bring."""
         named = [] if self.is_demo else list(self._data_files())
         named += [("config key model", str(self.model))] if self.model else []
         named += [("config key calling.sites", path) for path in filter(None, [self.calling.sites])]

@@ -15,12 +15,12 @@ from tapwood.runtime.errors import TapwoodError
 
 
 def format_of(reads: Path) -> str:
-    """`bam` or `cram`. The job that opens a file of neither kind will say so."""
+    """Return `cram` if the file begins as a CRAM, or else `bam`. The job that opens any other kind will say so."""
     return "cram" if _starts_with(reads, b"CRAM") else "bam"
 
 
 def reads_are_indexed(reads: Path) -> bool:
-    """With an index that fits them. Of reads that another rule has yet to make, any index is believed."""
+    """Return whether the reads have an index that fits them. If a rule has yet to make them, any index is believed."""
     if not reads.exists():
         return bool(indexes_beside(reads, format_of(reads)))
     try:
@@ -31,23 +31,26 @@ def reads_are_indexed(reads: Path) -> bool:
 
 
 def reference_is_indexed(reference: Path) -> bool:
-    """Likewise."""
+    """Return whether the FASTA has an index that fits it. If a rule has yet to make it, any index is believed."""
     return fai_fits(reference) if reference.exists() else Path(f"{reference}.fai").exists()
 
 
 def alt_files(reference: Path) -> list[Path]:
-    """The lists of ALT contigs beside a FASTA, or beside its target if it is a link: `genome.fa.alt`, `genome.alt`."""
+    """Return the lists of ALT contigs, such as `genome.fa.alt` or `genome.alt`, beside a FASTA or its link's target."""
     stems = {path.parent / Path(path.name.removesuffix(".gz")).stem for path in (reference, reference.resolve())}
     return [path for stem in stems for path in stem.parent.glob(f"{glob.escape(stem.name)}.*alt")]
 
 
 def index_suffix(reference: Path, reads: Path | None) -> str:
-    """Of the results' indexes."""
+    """Return the suffix of the results' indexes: `.tbi`, or `.csi` if a contig is too long for that format."""
     return ".csi" if _longest_contig(reference, reads) > LINEAR_INDEX_LIMIT else ".tbi"
 
 
 def _longest_contig(reference: Path, reads: Path | None) -> int:
-    """From the FASTA's index, the header of reads aligned to it, or its text. It is 0 if that cannot be read."""
+    """Return the length of the reference's longest contig, or 0 if it cannot be read.
+
+    It comes from the FASTA's index, or else from the header of the reads, or else from the FASTA's text.
+    """
     try:
         if reference_is_indexed(reference):
             return max(contig.length for contig in read_fai(reference))

@@ -12,7 +12,7 @@ from tapwood.runtime.setting import setting
 
 
 def _as_list(given: Any) -> Any:
-    """A region may hold commas, so a text is not split."""
+    """Return a list as it is, and anything else as a list of one. Text is not split, as a region may hold commas."""
     return given if isinstance(given, list) else [given]
 
 
@@ -27,6 +27,8 @@ def _read_one_job(given: Any) -> Any:
 
 @dataclass(frozen=True)
 class WorkflowSettings:
+    """The config's top-level keys that belong to no stage."""
+
     samples: str = setting(MISSING, "The sample sheet.")
     reference: str = setting(MISSING, "The FASTA that the reads were aligned to, or are to be.")
     regions: tuple[str, ...] = setting((), "chr, chr:start-end or file.bed. None means everywhere.", read=_as_list)
@@ -42,16 +44,22 @@ class WorkflowSettings:
 
 @dataclass(frozen=True)
 class TrainingJobs:
+    """The key of the config's `training` section that belongs to the workflow, and not to the model."""
+
     shards: int = setting(1, "Jobs that share the trees.", minimum=1)
 
 
 @dataclass(frozen=True)
 class EvaluationSettings:
+    """The keys of the config's `evaluation` section."""
+
     strata: dict[str, str] | None = setting(None, "Names and BED files of regions to report on apart.")
 
 
 @dataclass(frozen=True)
 class SheetRow:
+    """The columns of the sample sheet."""
+
     sample: str = setting(MISSING, "Names the result files.")
     reads: str | None = setting(None, "A sorted BAM or CRAM.")
     fastq_1: str | None = setting(None, "In place of reads: a lane's FASTQ file, of read 1 or of single reads.")

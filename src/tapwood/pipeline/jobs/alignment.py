@@ -17,10 +17,11 @@ from tapwood.runtime.files import write_text
 log = logging.getLogger(__name__)
 
 _CHOICE = "aligner.json"
+"""The file in an index's folder that records which aligner was chosen."""
 
 
 def aligner_index(aligner: str, reference: Path, named: Path, threads: int, folder: Path) -> None:
-    """The index is found or built once, for all of a run's lanes."""
+    """Find or build the aligner's index, once for all of a run's lanes, and record the choice in `folder`."""
     chosen = prepare_aligner(json.loads(aligner), Reference(reference), named, folder, threads)
     write_text(folder / _CHOICE, json.dumps(chosen._asdict()))
 
@@ -37,7 +38,10 @@ def align(
     output: Path,
     counts: Path,
 ) -> None:
-    """Without an `index`, the reads came aligned."""
+    """Align one lane of a sample into `output`, and write its counts of reads to `counts` as JSON.
+
+    If `index` is None, the reads came aligned, and only get the key by which their duplicates are found.
+    """
     lane, genome = Lane(sample, number, reads, read_umi(umi)), Reference(reference)
     aligner = index and Aligner(**json.loads((index / _CHOICE).read_text()))
     if aligner and aligner.version and aligner.name != MINIBWA:
@@ -54,7 +58,10 @@ def align(
 def mark_duplicates(
     lanes: list[Path], counts: list[Path], mark: bool, threads: int, bam: Path, index: Path, figures: Path
 ) -> None:
-    """`figures` become the QC JSON's `alignment`."""
+    """Join a sample's lanes into one indexed BAM, and mark its duplicates if `mark` is set.
+
+    The lanes' `counts` are summed into the file `figures`, which becomes the QC JSON's `alignment`.
+    """
     each = [json.loads(path.read_text()) for path in counts]
     total = sum((Counter(lane["counts"]) for lane in each), Counter[str]())
     reads, kept = total["reads"], total["reads"] - total["too_short"]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def cohort_masks(profiles: list[Path], output: Path) -> None:
-    """At each end, the widest mask that any sample needs, so that none keeps its bias."""
+    """Write the cohort's end masks: at each end, the widest that any sample needs, so that none keeps its M-bias."""
     needed = [read_profile(path).masks for path in profiles]
     masks = {strand: np.max([masks[strand] for masks in needed], axis=0).tolist() for strand in STRANDS}
     log.info("the cohort's masks are %s", mask_text(masks))
@@ -35,7 +35,7 @@ def cohort_masks(profiles: list[Path], output: Path) -> None:
 
 
 def adopt_masks(profile: Path, masks: Path, parse: ParseSettings, output: Path) -> None:
-    """The sample's profile, with the cohort's masks for each strand that asks for them."""
+    """Write a sample's profile again, with the cohort's mask for each strand that asks for it."""
     cohort = json.loads(masks.read_text())
     asked = dict(zip(STRANDS, (parse.mask_ot, parse.mask_ob), strict=True))
     adopted = {strand: mask for strand, mask in cohort.items() if asked[strand] == COHORT}
@@ -51,6 +51,7 @@ def matrices(
     methylated: Path,
     coverage: Path,
 ) -> None:
+    """Write the cohort's matrices of methylated counts and of coverage, from the samples' CpG BEDs."""
     genome = Reference(reference)
     check_controls(genome, spike_ins)
     named = dict(zip(samples, beds, strict=True))
@@ -58,7 +59,10 @@ def matrices(
 
 
 def region_sums(bed: Path, regions: Path, reference: Path, output: Path) -> None:
-    """Of one sample, so that a new one does not read the others' BEDs again."""
+    """Sum one sample's CpG BED over each region, and save the sums as a NumPy array.
+
+    Each sample has its own job, so that adding one does not read the others' BEDs again.
+    """
     sink = RegionSumSink(Targets(list_regions([f"@{regions}"], Reference(reference))))
     Engine(Compute("cpu", 1)).run(BedSource(bed), [sink])
     with whole_file(output) as partial, partial.open("wb") as file:
@@ -68,6 +72,7 @@ def region_sums(bed: Path, regions: Path, reference: Path, output: Path) -> None
 def region_matrices(
     sums: list[Path], samples: list[str], regions: Path, reference: Path, methylated: Path, coverage: Path
 ) -> None:
+    """Write the cohort's matrices by region, from the file that `region_sums` saved for each sample."""
     listed = list(list_regions([f"@{regions}"], Reference(reference)))
     write_region_matrices(dict(zip(samples, sums, strict=True)), listed, methylated, coverage)
 
@@ -81,8 +86,10 @@ def cohort_shard(
     shards: int,
     output: Path,
 ) -> None:
+    """Merge the samples' gVCFs over part number `shard` of `shards` parts of the genome."""
     merge_shard(dict(zip(samples, gvcfs, strict=True)), Reference(reference), unfinished, shard, shards, output)
 
 
 def cohort_vcf(shards: list[Path], output: Path, index: Path) -> None:
+    """Join the parts that `cohort_shard` wrote into one indexed VCF."""
     join_shards(shards, output, index)

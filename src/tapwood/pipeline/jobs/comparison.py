@@ -13,10 +13,15 @@ from tapwood.runtime.files import write_text
 log = logging.getLogger(__name__)
 
 _MOST_SHOWN = 200
+"""The most pairs of samples that the report shows."""
 
 
 def compare(fingerprints: list[Path], subjects: dict[str, str | None], relatedness: Path, comparison: Path) -> None:
-    """`subjects` are by the sample's name. `comparison` is what the report shows."""
+    """Compare the samples' fingerprints, for relatedness and for likeness of methylation.
+
+    `subjects` gives each sample's person, or None, by the sample's name. `relatedness` gets a table of all pairs, and
+    `comparison` gets the JSON that the report shows.
+    """
     names, people, panel = list(subjects), list(subjects.values()), read_panel(fingerprints)
     pairs, likeness = relate(panel.copies), compare_methylation(panel.betas)
     rows = [

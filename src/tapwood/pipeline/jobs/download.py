@@ -21,15 +21,25 @@ from tapwood.runtime.files import whole_file
 
 log = logging.getLogger(__name__)
 
-_TRIES, _TIMEOUT = 5, 60
+_TRIES = 5
+"""The most attempts to fetch one file."""
+_TIMEOUT = 60
+"""The seconds to wait for a connection, or for more bytes."""
 _PASSING_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+"""The HTTP client errors that may pass, and so are worth another attempt."""
 _CONTIG_LINE = re.compile(rb"(##contig=<ID=)?([^#\t,>]+)")
+"""Matches the contig's name, as group 2, in a record or in a VCF's `##contig` line."""
 _WHOLE_BED = re.compile(rb"(?:#.*\n|\S+\t\d+\t\d+.*\n)++")
+"""Matches a BED whose lines are all whole."""
 _CHUNK = 1 << 22
+"""The number of bytes that are read at a time."""
 
 
 def download_truth(genome: str, url: str, build: str, reference: Path, truth: Path, confident: Path) -> None:
-    """Fetch a GIAB truth set, with its contigs named as the reference names them. An empty `build` is found out."""
+    """Fetch a Genome in a Bottle truth set, with its contigs named as the reference names them.
+
+    If `build` is empty, it is told from the lengths of the reference's contigs.
+    """
     lengths = Reference(reference).lengths
     found = build or giab.build_of({bare_name(name): length for name, length in lengths.items()})
     if not found:
@@ -82,7 +92,7 @@ def _fetch(url: str, path: Path, is_whole: Callable[[Path], bool]) -> None:
 
 
 def _is_whole_bgzf(path: Path) -> bool:
-    """Whether every block has its checksum, and the last is the one that marks the end."""
+    """Return whether every block of a file passes its checksum, and the last is BGZF's end-of-file marker."""
     try:
         with gzip.open(path) as file:
             while file.read(_CHUNK):
@@ -95,7 +105,7 @@ def _is_whole_bgzf(path: Path) -> bool:
 
 
 def _renamed(lines: Iterable[bytes], names: dict[str, str]) -> Iterator[bytes]:
-    """Lines of a VCF or a BED, with each contig under the name that `names` has for its bare name."""
+    """Yield the lines of a VCF or a BED, with each contig under the name that `names` has for its bare name."""
     for line in lines:
         if match := _CONTIG_LINE.match(line):
             name = match[2].decode()

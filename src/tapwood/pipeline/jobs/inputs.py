@@ -13,6 +13,7 @@ from tapwood.runtime.files import whole_file
 
 
 def index_reads(reads: Path, threads: int, link: Path, index: Path) -> None:
+    """Make a link to the user's reads, and write the index for that link."""
     _link(link, reads)
     read_header(reads)  # it names a truncated file as such
     with whole_file(index) as partial:
@@ -26,7 +27,7 @@ def index_reads(reads: Path, threads: int, link: Path, index: Path) -> None:
 
 
 def index_reference(reference: Path, regions: dict[str, list[str]], contigs: dict[str, list[str]], link: Path) -> None:
-    """Also check the names that could not be checked without an index."""
+    """Link to the user's FASTA and index the link. Then check the names that planning could not without an index."""
     _link(link, reference)
     build_indexes(reference, link)
     check_passed_over(reference, link)
@@ -34,12 +35,16 @@ def index_reference(reference: Path, regions: dict[str, list[str]], contigs: dic
 
 
 def demo(threads: int, reference: Path) -> None:
+    """Write the demo's data into the folder of `reference`."""
     from tapwood.simulate.demo import write_demo
 
     write_demo(reference.parent, threads=threads)
 
 
 def _link(link: Path, target: Path) -> None:
-    """A relative path stays relative, so that in a copy of the folder the link leads to the copy's own file."""
+    """Make a symbolic link to `target`.
+
+    A relative path stays relative, so that in a copy of the folder the link leads to the copy's own file.
+    """
     link.unlink(missing_ok=True)
     link.symlink_to(os.path.relpath(Path.cwd(), link.parent.resolve()) / target)

@@ -32,6 +32,7 @@ def qc(
     fail: Limits,
     output: Path,
 ) -> None:
+    """Write a sample's QC JSON from its profile and tallies, and log the reasons for its status."""
     genome, library = Reference(reference), read_profile(profile)
     _, targets = regions_and_targets(regions, genome)
     on_target = on_target_share(Alignments(reads, genome), targets) if bed_files(regions) else None

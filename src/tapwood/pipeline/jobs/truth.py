@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threads: int, output: Path) -> None:
+    """Convert ordinary reads in silico, at the chemistry's rates."""
     from tapwood.simulate.convert import convert_bam
     from tapwood.simulate.settings import SimulatedChemistry
 
@@ -39,7 +40,10 @@ def sites(vcf: Path, reference: Path, output: Path) -> None:
 def label(
     features: list[Path], reference: Path, truth: Path, confident: Path, settings: ModelSettings, output: Path
 ) -> None:
-    """The first file's windows must cover the others'."""
+    """Label the candidates in stored features by a truth set, and write a subsample of them as training examples.
+
+    The windows of the first file of `features` must cover those of the others.
+    """
     genome, spans = Reference(reference), defaultdict(list)
     for found in FEATURES.read(features[:1], ["window"], workers=None):
         spans[found["window"].contig].append((found["window"].start, found["window"].end))
@@ -60,6 +64,7 @@ def evaluate(
     strata: dict[str, str],
     output: Path,
 ) -> None:
+    """Score a sample's calls against its truth set, outside the model's training regions if any are left, as JSON."""
     genome = Reference(reference)
     asked = parse_regions(regions, genome)
     trained_on = training_regions(calls, model, genome) or Regions({})
