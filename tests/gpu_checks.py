@@ -19,12 +19,12 @@ from tapwood.simulate.bam import deflate
 
 
 def assert_parsed_alike(bams, fasta, **options):
-    """Every product up to the features, or with a model the votes.
+    """Every product up to the features, or with a model the scores.
 
     Returns the number of sites, or raises if the GPU leaves any to the CPU.
     """
 
-    more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "costs", "features"
+    more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "cpg_confidence", "costs", "features"
     more += ("scores",) * ("model" in options)
 
     def refuse(_reader, _window, reason):

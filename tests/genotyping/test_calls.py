@@ -4,7 +4,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from builders import Read, alts_of, edited, evidence_of, molecules, random_bases, write_bam, write_fasta
+from builders import (
+    EVIDENCE,
+    Read,
+    alts_of,
+    edited,
+    molecules,
+    random_bases,
+    results_of,
+    write_bam,
+    write_fasta,
+)
 
 from tapwood.engine.recipe import Recipe
 from tapwood.engine.stages import stages_leading_to
@@ -31,13 +41,11 @@ def call(tmp_path):
             write_bam(tmp_path / "a.bam", {"chr1": bases}, reads),
             write_fasta(tmp_path / "a.fa", {"chr1": bases}),
         )
-        ((window, found),), settings = evidence_of([bam], fasta, "costs", "clusters"), CallSettings(**settings)
+        settings, model = CallSettings(**settings), mock.Mock(ceilings=lambda: np.full(4, ceiling))
+        recipe = Recipe(Reference(fasta), model=model, calling=settings)
+        [found] = results_of([bam], fasta, (*EVIDENCE, "costs", "clusters", "cpg_confidence"), recipe=recipe)
         stated = np.array([dict(ml).get(allele, 0.001) for allele in alts_of(found)])
-        model = mock.Mock(ceilings=lambda: np.full(4, ceiling))
-        recipe, products = (
-            Recipe(Reference(fasta), model=model, calling=settings),
-            vars(found) | {"probabilities": stated},
-        )
+        products = vars(found) | {"probabilities": stated}
         for stage in stages_leading_to(recipe, ["records"], products):
             products |= stage.named(stage.run(recipe, CPU, *map(products.get, stage.takes)))
         records = products["records"]

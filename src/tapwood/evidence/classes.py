@@ -5,7 +5,7 @@ from tapwood.runtime.jit import shared
 
 CPG, DENOVO, OTHER_SNV, INDEL = range(4)
 """`CPG` is an SNV that reads as a converted cytosine does: a C>T or G>A in a CpG, or in another context that converts.
-`DENOVO` is an SNV that makes such a cytosine. `OTHER_SNV` is any other SNV, and `INDEL` is an insertion or a deletion."""
+`DENOVO` is an SNV that makes such a cytosine. `OTHER_SNV` is any other SNV, and `INDEL` is an indel."""
 CLASS_NAMES = ("cpg", "denovo", "other")
 """The names of the three classes of SNVs."""
 

@@ -39,7 +39,7 @@ class FragmentCpgs(NamedTuple):
     """This holds a window's CpGs, as the fragments need them."""
 
     rows: np.ndarray
-    """There is a `FRAGMENT_CPG` for each of the window's `CPG_COUNTS`: those that the epireads index, then any that indels make.
+    """A `FRAGMENT_CPG` for each `CPG_COUNTS` row: those that the epireads index, then any that indels make.
     """
     indexed: int
     """The epireads index this many of the rows."""
