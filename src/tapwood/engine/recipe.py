@@ -26,10 +26,10 @@ from tapwood.model.scoring import Scorer
 from tapwood.phasing.heterozygotes import SupportFinder
 from tapwood.runtime.device import Device
 
-Part = TypeVar("Part")
+Needed = TypeVar("Needed")
 
 
-def needed(part: Part | None) -> Part:
+def needed(part: Needed | None) -> Needed:
     """Return a part of a recipe that only some stages need, or raise `ValueError` if it was left out."""
     if part is None:
         raise ValueError("a stage needs a part of the recipe that was left out")

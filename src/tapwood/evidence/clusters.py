@@ -24,7 +24,7 @@ WIDEST = 190
 so every window sees the same cluster."""
 MOST_MEMBERS = MOST_HAPLOTYPES = 12
 """The most alleles that one cluster realigns, and the number of its slots for haplotypes."""
-PAIRS = MOST_HAPLOTYPES * (MOST_HAPLOTYPES + 1) // 2
+HAPLOTYPE_PAIRS = MOST_HAPLOTYPES * (MOST_HAPLOTYPES + 1) // 2
 """The number of unordered pairs of slots, counting each slot with itself."""
 
 _MOST_INSERTED = 128
@@ -47,7 +47,7 @@ CLUSTER = np.dtype(
         ("live", "i4"),  # a bit for each slot that holds a haplotype
         ("unscored", "i4"),  # a bit for each slot to whose haplotype the segments are yet to be aligned
         ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # by slot, a bit for each member in it; slot 0 is the reference
-        ("costs", "i4", (PAIRS,)),  # the fragments' total cost given each pair of slots, by `genotype_index`
+        ("costs", "i4", (HAPLOTYPE_PAIRS,)),  # the fragments' total cost given each pair of slots, by `genotype_index`
         ("reference", "u1", (WIDEST + 2 * LONGEST_REACH + 2,)),  # its bases, from `pad` bases before `start`
     ],
     align=True,

@@ -9,7 +9,7 @@ from tapwood.chemistry.conversion import converted_base, differences, unconverte
 from tapwood.evidence import layout
 from tapwood.evidence.layout import Observations, pack
 from tapwood.evidence.observations import Gathered, offer
-from tapwood.reads.cells import AGREED, DELETED, DISPUTED, FROM_SECOND, HAS_BASE, MASKED, POOR, base_of, quality_of
+from tapwood.reads.cells import AGREED, DISPUTED, FROM_SECOND, HAS_BASE, IN_DELETION, MASKED, POOR, base_of, quality_of
 from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
 from tapwood.reads.records import REVERSE
@@ -60,7 +60,7 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
     cell = cell_at(pileup, span, position)
     if not cell & HAS_BASE:
         site["poor"] += cell == POOR
-        site["deleted"] += cell == DELETED
+        site["deleted"] += cell == IN_DELETION
         return
     is_convertible = layout.may_convert(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
     site["converted"][strand] += is_convertible & (base_of(cell) == converted_base(strand))

@@ -18,7 +18,7 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.alleles import PHRED, Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import unpack
-from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT
+from tapwood.evidence.segments import BOTH, HALF_QUALITY, LEFT, SEGMENT_BASE
 from tapwood.genome.bases import C, G, N
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -97,7 +97,7 @@ def scoring_for(chemistry: ChemistryTable, blind: bool = False) -> Scoring:
     """Return a library's costs. If they are `blind`, none depends on whether a cytosine was converted."""
     codes: Any = np.arange(256)
     qualities: Any = 2 * unpack(codes, HALF_QUALITY)
-    fits = emission.by_context(chemistry, qualities, blind)[:, unpack(codes, BASE), codes]
+    fits = emission.by_context(chemistry, qualities, blind)[:, unpack(codes, SEGMENT_BASE), codes]
     fits = np.insert(fits, N, 1 / 4, axis=-1).reshape(2, len(codes), -1)  # An N in a haplotype may be any base.
     emissions = _cost(fits.transpose(0, 2, 1)) * (qualities > 0)
     gaps = np.arange(0, MOST_EVIDENCE + 1, MIXTURE_STEP)

@@ -11,7 +11,7 @@ from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence.clusters import CLUSTER_FLANK, Clusters, indels_of
 from tapwood.evidence.indels import SHORT, left_align
 from tapwood.evidence.layout import unpack
-from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT, RIGHT
+from tapwood.evidence.segments import BOTH, HALF_QUALITY, LEFT, RIGHT, SEGMENT_BASE
 from tapwood.genome.bases import transition
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, meet, team_step
@@ -112,8 +112,8 @@ def _find_insertion(
             base = indel["bases"][i] if 0 <= i < size else reference_base(reference, position - size * (i > 0))
             if unpack(code, HALF_QUALITY):
                 without = reference_base(reference, position - size * (anchor == RIGHT))
-                seen, unlike = seen + 1, unlike + (side_of(unpack(code, BASE)) != side_of(base))
-                unlike_reference += side_of(unpack(code, BASE)) != side_of(without)
+                seen, unlike = seen + 1, unlike + (side_of(unpack(code, SEGMENT_BASE)) != side_of(base))
+                unlike_reference += side_of(unpack(code, SEGMENT_BASE)) != side_of(without)
         is_told = is_told_by_length or unlike_reference > unlike + 1
         if segment["anchors"] & anchor and is_told and 12 * unlike <= seen:
             return place
@@ -131,8 +131,8 @@ def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, 
     for at in range(first, end):
         segment = clusters.segments[at]
         code = wide(clusters.bases[segment["first"] + places[at] + i]) if 0 <= places[at] + i < segment["length"] else 0
-        vote = wide(unpack(code, HALF_QUALITY) > 0) << _COUNT_BITS * unpack(code, BASE)
-        if unpack(code, BASE) == converted_base(segment["strand"]):
+        vote = wide(unpack(code, HALF_QUALITY) > 0) << _COUNT_BITS * unpack(code, SEGMENT_BASE)
+        if unpack(code, SEGMENT_BASE) == converted_base(segment["strand"]):
             blurred += vote
         else:
             clear += vote

@@ -44,7 +44,7 @@ SEGMENT = np.dtype(
 )
 
 # Each base of a segment is one byte with these fields. A base that is N or too poor to use has quality 0.
-BASE = Field(0, 3)
+SEGMENT_BASE = Field(0, 3)
 HALF_QUALITY = Field(2, 31)  # half the base quality, rounded down
 IS_MASKED = Field(7, 1)  # whether it lies under an end mask, and so is not counted at a CpG
 
@@ -197,4 +197,4 @@ def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) 
                 base = reference_base(pileup.reference, position)
         quality = base_quality(data, row, cut.offset + i, rules)
         if base != N and quality >= rules.min_baseq:
-            out[i] = pack(BASE, base) | pack(HALF_QUALITY, quality // 2) | pack(IS_MASKED, is_masked)
+            out[i] = pack(SEGMENT_BASE, base) | pack(HALF_QUALITY, quality // 2) | pack(IS_MASKED, is_masked)

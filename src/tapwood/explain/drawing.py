@@ -15,7 +15,7 @@ from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, diagonals, scoring_for, spell
 from tapwood.evidence.indel_sites import CLEAR
 from tapwood.evidence.layout import unpack
-from tapwood.evidence.segments import BASE, BOTH, HALF_QUALITY, LEFT
+from tapwood.evidence.segments import BOTH, HALF_QUALITY, LEFT, SEGMENT_BASE
 from tapwood.explain.spelling import ref_and_alt
 from tapwood.genome.bases import LETTERS
 from tapwood.runtime.jit import kernel, wide
@@ -208,12 +208,12 @@ def _place_segment(
 
 
 def _letter(code: int) -> str:
-    return LETTERS[unpack(code, BASE)] if unpack(code, HALF_QUALITY) else "?"
+    return LETTERS[unpack(code, SEGMENT_BASE)] if unpack(code, HALF_QUALITY) else "?"
 
 
 def _compare(code: int, strand: int, haplotype: Sequence[int], at: int, chemistry: ChemistryTable) -> Cell:
     """Return the cell of a segment's base that lies at index `at` of a haplotype."""
-    base, step = unpack(code, BASE), onward(strand)
+    base, step = unpack(code, SEGMENT_BASE), onward(strand)
     if not unpack(code, HALF_QUALITY):
         return Cell(_letter(code), Mark.POOR)
     is_converted = (

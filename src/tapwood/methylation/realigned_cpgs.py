@@ -18,7 +18,7 @@ from tapwood.evidence.epireads import fragment_key
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, diagonals, spell
 from tapwood.evidence.indel_sites import CLEAR
 from tapwood.evidence.layout import CPG_COUNTS, unpack
-from tapwood.evidence.segments import BASE, HALF_QUALITY, IS_MASKED
+from tapwood.evidence.segments import HALF_QUALITY, IS_MASKED, SEGMENT_BASE
 from tapwood.genome.bases import DELETED, C, G
 from tapwood.genotyping.calls import ploidy_at
 from tapwood.methylation.cpgs import CYTOSINE, set_methylation
@@ -258,12 +258,12 @@ def _read_segment(called: CalledHaplotypes, cluster: np.void, segment: np.void, 
             continue
         number, own, partner = scratch.numbers[copy, at], wide(read[i + strand]), wide(read[i + 1 - strand])
         is_shown = unpack(own, HALF_QUALITY) and unpack(partner, HALF_QUALITY) and not unpack(own, IS_MASKED)
-        is_shown = is_shown and unpack(partner, BASE) == unconverted_base(1 - strand)
+        is_shown = is_shown and unpack(partner, SEGMENT_BASE) == unconverted_base(1 - strand)
         if is_shown and scratch.placed[number]["haplotypes"] & needed == needed:
             shown = scratch.shown[count]
             shown["number"], shown["at"] = number, i + strand
-            shown["is_converted"] = unpack(own, BASE) == converted_base(strand)
-            count += shown["is_converted"] or unpack(own, BASE) == unconverted_base(strand)
+            shown["is_converted"] = unpack(own, SEGMENT_BASE) == converted_base(strand)
+            count += shown["is_converted"] or unpack(own, SEGMENT_BASE) == unconverted_base(strand)
     return count
 
 

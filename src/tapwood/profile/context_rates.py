@@ -10,9 +10,9 @@ from tapwood.runtime.jit import kernel, shared
 
 SAMPLED_CYTOSINE = np.dtype([("context", "i4"), ("fragments", "i4", (2, 2))])
 """A covered cytosine of the reference. `context` is its index in `CONTEXTS`. `fragments` holds its counts, by strand
-(`OWN` or `OTHER`) and then by whether the base is converted.
+(`OWN_STRAND` or `OTHER_STRAND`) and then by whether the base is converted.
 """
-OWN, OTHER = range(2)
+OWN_STRAND, OTHER_STRAND = range(2)
 """The indexes of a cytosine's own strand, on which it can convert, and of the other strand."""
 
 _MOST_WEIGHT = 50
@@ -110,9 +110,12 @@ def _has_high_mean(fragments: np.ndarray) -> bool:
     Variants and errors show on both strands alike, so the other strand's rate is subtracted.
     """
     weighed = _weighed(fragments)
-    weighed = weighed[np.argsort(weighed[:, OWN, 1], kind="stable")[:-_SPARED_SITES]]
+    weighed = weighed[np.argsort(weighed[:, OWN_STRAND, 1], kind="stable")[:-_SPARED_SITES]]
     (own, other), depths = weighed[..., 1].sum(axis=0), np.maximum(weighed.sum(axis=(0, 2)), 1)
-    excess, noise = own / depths[OWN] - other / depths[OTHER], np.sqrt((np.array([own, other]) / depths**2).sum())
+    excess, noise = (
+        own / depths[OWN_STRAND] - other / depths[OTHER_STRAND],
+        np.sqrt((np.array([own, other]) / depths**2).sum()),
+    )
     return bool(excess >= _LEAST_RATE and excess > _SIGMAS * noise)
 
 
@@ -134,7 +137,7 @@ def _fit_prior(fragments: np.ndarray, wrong_strand: float) -> list[float]:
     The counts are taken as a mixture of binomials, whose weights are fitted by expectation-maximisation (Dempster et
     al. 1977).
     """
-    own = fragments[~is_variant(*fragments[:, OTHER].T), OWN].astype(np.int64)
+    own = fragments[~is_variant(*fragments[:, OTHER_STRAND].T), OWN_STRAND].astype(np.int64)
     packed, sites = np.unique(own[:, 0] << 32 | own[:, 1], return_counts=True)
     rates = ChemistryTable().rate(BETAS) * (1 - wrong_strand)
     logs = np.outer(packed >> 32, np.log1p(-rates)) + np.outer(packed & 0xFFFF_FFFF, np.log(rates))

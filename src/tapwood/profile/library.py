@@ -15,7 +15,7 @@ from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
 from tapwood.profile.clipping import deliberate_clips
-from tapwood.profile.context_rates import OTHER, OWN, converted_share, fit_priors
+from tapwood.profile.context_rates import OTHER_STRAND, OWN_STRAND, converted_share, fit_priors
 from tapwood.profile.losses import LEAST_DENSITIES, lossy_classes
 from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
@@ -187,7 +187,7 @@ def profile_library(
         depth=subsample.depth,
         masks=mbias.needed_masks(ends.ends),
         m_bias=mbias.curves(larger.ends),
-        cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN].sum(axis=0).tolist(),
+        cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN_STRAND].sum(axis=0).tolist(),
         warnings=warnings,
         lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
         deliberate_clips=deliberate,
@@ -244,14 +244,14 @@ def _cpg_count(subsample: Subsample) -> int:
 
 def _wrong_strand(subsample: Subsample) -> WrongStrand:
     """Measure the wrong-strand share. The error rate comes from the other strand of cytosines outside CpGs."""
-    unconverted, converted = subsample.by_context[KIND_OF_CONTEXT != CG, OTHER].sum(axis=0).tolist()
+    unconverted, converted = subsample.by_context[KIND_OF_CONTEXT != CG, OTHER_STRAND].sum(axis=0).tolist()
     return measure_wrong_strand(subsample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
 
 
 def _context_rates(subsample: Subsample, wrong_strand: float) -> dict[str, float | None]:
     return {
         name: round(min(counts[1] / sum(counts) / (1 - wrong_strand), 1), 4) if any(counts) else None
-        for name, counts in zip(CONTEXTS, subsample.by_context[:, OWN].tolist(), strict=True)
+        for name, counts in zip(CONTEXTS, subsample.by_context[:, OWN_STRAND].tolist(), strict=True)
     }
 
 

@@ -48,10 +48,10 @@ _MOST_BASES_A_LOCUS = 20_000
 bases. Where they are rarer than this, as in an inbred strain, many come from such paralogs.
 """
 
-Tallies = Mapping[str, Mapping[str, int]]
+ContigTallies = Mapping[str, Mapping[str, int]]
 
 
-def identity_figures(tallies: Tallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
+def identity_figures(tallies: ContigTallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
     """Return the QC JSON's keys for contamination, allele balance and sex, from the tallies of each contig."""
     x, y = sex_contigs(reference)
     haploid = {contig for contig, tally in tallies.items() if tally.get("haploid_cytosines")}

@@ -1,7 +1,7 @@
 """Pack and merge cells. A cell is what one fragment shows at one reference position, in 16 bits.
 
-It is 0 where the fragment shows nothing, or `POOR`, or `DELETED`. Otherwise it has `HAS_BASE`, with the base in bits 0
-and 1, the base's quality in bits 2 to 8, and flags above those.
+It is 0 where the fragment shows nothing, or `POOR`, or `IN_DELETION`. Otherwise it has `HAS_BASE`, with the base in
+bits 0 and 1, the base's quality in bits 2 to 8, and flags above those.
 """
 
 from typing import Any, cast
@@ -13,7 +13,7 @@ from tapwood.runtime.jit import shared
 
 POOR = 1
 """The whole cell, where the base is ambiguous or its quality is too low."""
-DELETED = 2
+IN_DELETION = 2
 """The whole cell, where the read has a deletion."""
 BASE_BITS = 3
 """The mask of the bits that hold the base."""

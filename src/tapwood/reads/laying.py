@@ -11,7 +11,17 @@ import numpy as np
 
 from tapwood.chemistry.conversion import differences
 from tapwood.genome.bases import N
-from tapwood.reads.cells import DELETED, FROM_SECOND, HAS_BASE, MASKED, POOR, QUALITY_SHIFT, TOP_QUALITY, masked, merge
+from tapwood.reads.cells import (
+    FROM_SECOND,
+    HAS_BASE,
+    IN_DELETION,
+    MASKED,
+    POOR,
+    QUALITY_SHIFT,
+    TOP_QUALITY,
+    masked,
+    merge,
+)
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup
@@ -143,7 +153,7 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: La
         if operation.kind == DELETION:
             for deleted in range(_first_own(share, position), stop, share.team):
                 at = span["cells"] + deleted - span["start"]
-                pileup.cells[at] = merge(pileup.cells[at], _u16(DELETED))
+                pileup.cells[at] = merge(pileup.cells[at], _u16(IN_DELETION))
         operation = next_operation(data, row, operation)
 
 

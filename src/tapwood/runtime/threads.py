@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 _worker = threading.local()
 
@@ -41,8 +41,8 @@ class Workers:
         return self._others.enter_context(Workers(self.threads))
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
-    ) -> Iterator[Result]:
+        self, function: Callable[[Item], Outcome], items: Iterable[Item], ahead: Callable[[Item], int] | None = None
+    ) -> Iterator[Outcome]:
         """Yield `function(item)` for each item in order, with at most two items a thread in flight.
 
         `ahead(item)` may lower that limit, by giving how many items of that item's size fit at once.
@@ -50,7 +50,7 @@ class Workers:
         if self.threads == 1:
             yield from map(function, items)
             return
-        pending: deque[tuple[Future[Result], Fraction]] = deque()
+        pending: deque[tuple[Future[Outcome], Fraction]] = deque()
         most, taken = 2 * self.threads, Fraction(0)
         for item in items:
             share = Fraction(1, min(ahead(item), most) if ahead else most)
@@ -64,14 +64,14 @@ class Workers:
             yield pending.popleft()[0].result()
 
 
-class Line(Generic[Result]):
+class Line(Generic[Outcome]):
     """A line runs tasks that arrive one at a time. Their results go to `take` in order, on the caller's thread."""
 
-    def __init__(self, workers: Workers, take: Callable[[Result], None]) -> None:
+    def __init__(self, workers: Workers, take: Callable[[Outcome], None]) -> None:
         self._workers, self._take = workers, take
-        self._pending: deque[Future[Result]] = deque()
+        self._pending: deque[Future[Outcome]] = deque()
 
-    def add(self, task: Callable[[], Result]) -> None:
+    def add(self, task: Callable[[], Outcome]) -> None:
         if self._workers.threads == 1:
             self._take(task())
             return
@@ -111,7 +111,7 @@ class Lender(Generic[Item]):
         return self._make()
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ordered_map(function: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
     """Yield `function(item)` for each item in order, computed on a pool of its own."""
     with Workers(max(threads, 1)) as workers:
         yield from workers.map(function, items)

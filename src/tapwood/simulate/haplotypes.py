@@ -33,7 +33,7 @@ class _Edit(NamedTuple):
     bases: str
 
 
-class Edits(NamedTuple):
+class PlantedEdits(NamedTuple):
     """One haplotype of one contig: sorted, disjoint reference ranges, and the bases that replace each."""
 
     starts: np.ndarray
@@ -57,7 +57,7 @@ class Individual(NamedTuple):
     """A sample's name, and the edits of its two haplotypes on each contig."""
 
     name: str
-    edits: dict[str, list[Edits]]
+    edits: dict[str, list[PlantedEdits]]
 
 
 def read_individual(path: Path, reference: Reference, regions: Regions, seed: int) -> Individual:
@@ -83,7 +83,7 @@ def read_individual(path: Path, reference: Reference, regions: Regions, seed: in
     return Individual(vcf.samples[0], edits)
 
 
-def apply_edits(edits: Edits, bases: np.ndarray, origin: int) -> Haplotype:
+def apply_edits(edits: PlantedEdits, bases: np.ndarray, origin: int) -> Haplotype:
     """Return the haplotype over reference `bases` that start at `origin`. Edits that cross an end are left out."""
     first, last = np.searchsorted(edits.starts, origin + 1), np.searchsorted(edits.ends, origin + len(bases))
     last = max(first, last)
@@ -200,8 +200,8 @@ def _left_aligned(edits: list[_Edit], reference: Reference, contig: str) -> list
     return moved[1:]
 
 
-def _pack(edits: list[_Edit]) -> Edits:
-    return Edits(
+def _pack(edits: list[_Edit]) -> PlantedEdits:
+    return PlantedEdits(
         np.array([edit.start for edit in edits], np.int64),
         np.array([edit.end for edit in edits], np.int64),
         np.cumsum([0, *(len(edit.bases) for edit in edits)]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from tapwood.genome.bases import N
 from tapwood.simulate.draws import by_tile, exponential, root_key, uniform
-from tapwood.simulate.haplotypes import Edits, Haplotype, apply_edits, ranges
+from tapwood.simulate.haplotypes import Haplotype, PlantedEdits, apply_edits, ranges
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
 
 _SUBSTITUTIONS = np.array([2, 2, 2, 2, 1, 3], np.uint8)
@@ -89,7 +89,7 @@ def _hard(bases: np.ndarray, contig: str, positions: np.ndarray, seed: int, shar
     sites = sites[(np.diff(sites, prepend=0) > _MAX_INDEL + 1) & (sites + _MAX_INDEL < len(bases))]
     sizes = np.minimum(1 + _INDEL_SCALE * exponential(key("indel sizes"), positions[sites]), _MAX_INDEL).astype(int)
     gained = sizes * (uniform(key("insertions"), positions[sites]) < 0.5)  # An insertion doubles the bases after it.
-    indels = Edits(sites, sites + sizes - gained, np.cumsum([0, *gained]), copy[ranges(sites, gained)])
+    indels = PlantedEdits(sites, sites + sizes - gained, np.cumsum([0, *gained]), copy[ranges(sites, gained)])
 
     reaches = present & (along >= -MAX_INSERT) & (along < size)
     return Paralogs(apply_edits(indels, copy, 0), between("yield", *_YIELDS) * reaches)

@@ -11,7 +11,7 @@ from tapwood.truth.places import along_genome
 from tapwood.truth.record_edits import FIRST, SECOND
 from tapwood.truth.search import Edits
 
-GAP = 30
+GROUP_GAP = 30
 """Variants are in one group if no more bases than this lie between them, or between the repeats that hold them."""
 
 Key = tuple[int, int]
@@ -28,7 +28,7 @@ class Record(NamedTuple):
 def group_starts(alleles: pd.DataFrame) -> np.ndarray:
     """Return the first row of each group, in a sorted table of alleles."""
     reached = np.maximum.accumulate(along_genome(alleles.contig, alleles.reach))
-    apart = along_genome(alleles.contig, alleles.position)[1:] - reached[:-1] > GAP
+    apart = along_genome(alleles.contig, alleles.position)[1:] - reached[:-1] > GROUP_GAP
     return np.flatnonzero(np.append(len(alleles) > 0, apart))
 
 

@@ -12,7 +12,7 @@ from tapwood.genome.regions import Regions, read_bed
 from tapwood.genome.window import HALO
 from tapwood.truth.codes import candidate_codes, mix
 from tapwood.truth.edits import Edit
-from tapwood.truth.groups import GAP, Key, Record, Spelling, group_starts
+from tapwood.truth.groups import GROUP_GAP, Key, Record, Spelling, group_starts
 from tapwood.truth.places import along_genome, rows_by_value
 from tapwood.truth.repeats import ContigText, repeat_end
 from tapwood.truth.search import MOST_CHOICES, Choice, Edits, Option, cheapest_agreement
@@ -66,8 +66,8 @@ class _TrueContig:
         self._places = along_genome(alleles.contig, alleles.position)
         starts = group_starts(alleles)
         self._edges = np.append(starts, len(alleles))
-        self._lefts = self._positions[starts] - GAP
-        self._rights = np.maximum.reduceat(alleles.reach.to_numpy(), starts) + GAP
+        self._lefts = self._positions[starts] - GROUP_GAP
+        self._rights = np.maximum.reduceat(alleles.reach.to_numpy(), starts) + GROUP_GAP
         self._has_indel = np.logical_or.reduceat(alleles.length.to_numpy() > 0, starts)
 
     def is_true(self, alleles: Alleles) -> np.ndarray:
