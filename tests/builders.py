@@ -205,10 +205,12 @@ def results_of(bams, fasta, needs, window_bytes=1 << 22, regions=(), device="cpu
     return results.found
 
 
-def evidence_of(bams, fasta, *more, callable_depth=0, chemistry=None, model=None, **options):
+def evidence_of(bams, fasta, *more, callable_depth=0, chemistry=None, model=None, given=None, **options):
     """Each window with its evidence, and with any further products that are named."""
     _, targets = regions_and_targets(options.get("regions", ()), Reference(fasta))
-    recipe = Recipe(None, chemistry or ChemistryTable(), model, callable_depth=callable_depth, targets=targets)
+    recipe = Recipe(
+        None, chemistry or ChemistryTable(), model, callable_depth=callable_depth, targets=targets, given=given or {}
+    )
     results = results_of(bams, fasta, (*EVIDENCE, *more), recipe=recipe, **options)
     return [(result.window, result) for result in results]
 

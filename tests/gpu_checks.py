@@ -11,11 +11,13 @@ from builders import evidence_of, mistreated_reads, random_bases, random_reads, 
 
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import gpu_reads
+from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf
 from tapwood.model.file import load_model
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.errors import NotForGpuError, TapwoodError
 from tapwood.simulate.bam import deflate
+from tapwood.truth.sites import read_sites
 
 
 def assert_parsed_alike(bams, fasta, **options):
@@ -25,7 +27,7 @@ def assert_parsed_alike(bams, fasta, **options):
     """
 
     more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "cpg_confidence", "costs", "features"
-    more += ("scores",) * ("model" in options)
+    more += ("scores",) * ("model" in options) + ("given_calls",) * ("given" in options)
 
     def refuse(_reader, _window, reason):
         raise NotForGpuError(reason)
@@ -97,4 +99,7 @@ def small_sample(folder):
     options = {"mask_ot": (3, 0, 8, 5), "max_coverage": 4, "callable_depth": 3, "regions": ["chr1:2-800"]}
     options["chemistry"] = ChemistryTable(wrong_strand=0.05, priors=dict.fromkeys(["CAC", "CTG"], [1 / 11] * 11))
     options["model"] = load_model(STARTER_MODEL)
-    return assert_parsed_alike(bams, write_fasta(folder / "ref.fa", {"chr1": bases}), **options)
+    fasta, header = write_fasta(folder / "ref.fa", {"chr1": bases}), "#CHROM POS ID REF ALT QUAL FILTER INFO\n"
+    lines = [f"chr1 {at + 1} . {bases[at : at + 2]} {bases[at]},{bases[at]}CGT,TT . . .\n" for at in range(5, 790, 29)]
+    (folder / "sites.vcf").write_text("##fileformat=VCFv4.2\n" + "".join([header, *lines]).replace(" ", "\t"))
+    return assert_parsed_alike(bams, fasta, given=read_sites(folder / "sites.vcf", Reference(fasta)), **options)

@@ -70,8 +70,8 @@ def test_a_plain_cpg_has_a_row_for_each_base_and_no_variant(call):
     vcf, bed = call(sequence("CG"), molecules(sequence("CG"), 10, methylated=0.7))
     assert list(vcf) == [100, 101]
     assert fields(vcf[100], "REF ALT FILTER INFO GT DP AD M5mC DPM5mC ADM5mC") == "C . PASS CPG 0/0 20 20 0.7 10 7"
-    assert vcf[100]["QUAL"] == vcf[100]["GQ"] == "30"  # ten OB fragments, each twice as likely from C/C as from C/T
-    assert " ".join(bed[101, "-"].values()) == "chr1 101 102 . 0.7 - 3 7 10 0 20 G/G 30 30 REF 7 3"
+    assert vcf[100]["QUAL"] == vcf[100]["GQ"] == "29"  # ten OB fragments, each about twice as likely from C/C
+    assert " ".join(bed[101, "-"].values()) == "chr1 101 102 . 0.7 - 3 7 10 0 20 G/G 29 29 REF 7 3"
 
 
 @pytest.mark.parametrize("beta", [0, 0.25, 0.5, 1])

@@ -50,7 +50,8 @@ def call_any_context(
     others = others[: _call(counts, variants, records, unsure, readout, cpgs, others)]
 
     # An inserted cytosine has no position of its own, so it is left out.
-    is_at_its_base = (known["genotype"] == np.where(known["strand"] == OT, C, G)[:, None]).any(axis=1)
+    cytosine = np.where(known["strand"] == OT, C, G)
+    is_at_its_base = (known["ref"] == cytosine) | (known["genotype"] == cytosine[:, None]).any(axis=1)
     cpgs = chosen(cpgs, has_beta(cpgs) & is_at_its_base & window.reaches(known["position"]))
     return inserted(others, np.searchsorted(others["position"], cpgs["position"]), cpgs)
 
