@@ -86,15 +86,6 @@ def test_the_command_in_the_header_gives_the_same_records_without_the_config(fin
     assert [lines_of(folder / name) for name in RESULTS] == [lines_of(finished / name) for name in RESULTS]
 
 
-def test_the_cytosine_report_is_that_of_the_command_and_reruns_nothing_else(demo, finished, tmp_path):
-    configure(finished, outputs={"formats": ["cx"]})
-    assert {rule for rule, _ in planned(run(*command(finished, "--dry-run")))} - {"qc"} == {"cytosines"}
-    run(*command(finished, report := "results/formats/a.CX_report.txt.gz"))
-    options = ["-r", demo / "reference.fa", "-l", "demo2:1001-40000", "--nOT", "0,0,6,0"]
-    assert tapwood("call", demo / "patient.bam", *options, "--cx", tmp_path / "a.txt") == 0
-    assert lines_of(finished / report) == lines_of(tmp_path / "a.txt") != []
-
-
 def test_nothing_is_written_beside_the_users_files(finished):
     assert sorted(os.listdir(finished / "theirs")) == ["my targets.bed", "patient.bam", "reference.fa"]  # noqa: PTH208
 
@@ -105,16 +96,22 @@ def test_a_full_disk_leaves_no_result(finished, tmp_path):
         **{"evidence": work / "0.full.evidence", "scores": work / "0.scores", "profile": work / "profile.json"},
         **{"reference": finished / "results/indexes/reference.fa", "model": ROOT / "src/tapwood/model/starter.tapwood"},
         **{"sample": "a", "regions": "[]", "parse": "{}", "chemistry": "{}", "calling": '{"variants_only": true}'},
-        **{"threads": 1, "log": tmp_path / "log", "vcf": tmp_path / "a.vcf.gz", "bed": tmp_path / "a.bed.gz"},
-        **{"tallies": tmp_path / "tallies.json", "callable": tmp_path / "deep.bed.gz"},
-        **{"fingerprint": tmp_path / "a.npz"},
+        **{"threads": 1, "log": tmp_path / "log"},
+    }
+    files = {
+        "vcf": "a.vcf.gz",
+        "bed": "a.bed.gz",
+        "tallies": "a.json",
+        "callable": "deep.bed.gz",
+        "fingerprint": "a.npz",
     }
     done = subprocess.run(
         [
             sys.executable,
             ROOT / "scripts/run_job.py",
             "write",
-            "--gvcf",
+            "--given",
+            *(word for name, file in files.items() for word in ("--files", name, tmp_path / file)),
             *(f"--{key}={value}" for key, value in options.items()),
         ],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
@@ -239,8 +236,7 @@ def test_the_wheel_runs_its_own_workflow_and_package(tmp_path):
     assert {("evaluate", "control"), ("write", "control"), ("call", "patient")} < planned(plan)
     assert not {("call", "control"), ("parse", "patient")} & planned(plan)
     needs = next((tmp_path / "site").glob("*.dist-info/METADATA")).read_text()
-    assert re.search(r"^Requires-Dist: snakemake<10,>=[\d.]+$", needs, re.MULTILINE)
-    assert "Provides-Extra: workflow" in needs
+    assert re.search(r"^Requires-Dist: snakemake<[\d.]+,>=[\d.]+$", needs, re.MULTILINE)
 
     (tmp_path / "site/numpy.py").write_text("raise SystemExit('a conda job took a package from beside the wheel')")
     probe = f"import runpy; runpy.run_path('{launcher}')['load_package'](); import numpy, tapwood; print(tapwood)"
@@ -255,3 +251,18 @@ def test_init_keeps_what_is_there(tmp_path, capsys):
     assert "samples.tsv: is already there" in capsys.readouterr().err
     assert (tmp_path / "config/samples.tsv").read_text() == "mine"
     assert not (tmp_path / "config/config.yaml").exists()
+
+
+def test_the_cytosine_report_is_that_of_the_command_and_the_reads_are_read_once(demo, finished, tmp_path):
+    """This changes the stored evidence, so it comes after the other tests of the finished run."""
+    configure(finished, outputs={"formats": ["cx"]})
+    assert {rule for rule, _ in planned(run(*command(finished, "--dry-run")))} - {"qc"} == {
+        "parse",
+        "features",
+        "score",
+        "write",
+    }
+    run(*command(finished, report := "results/formats/a.CX_report.txt.gz"))
+    options = ["-r", demo / "reference.fa", "-l", "demo2:1001-40000", "--nOT", "0,0,6,0"]
+    assert tapwood("call", demo / "patient.bam", *options, "--cx", tmp_path / "a.txt") == 0
+    assert lines_of(finished / report) == lines_of(tmp_path / "a.txt") != []

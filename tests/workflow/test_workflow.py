@@ -68,7 +68,7 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     assert len(lines_of(vcf)) > 500
     assert lines_of(results / f"calls/{AWKWARD}.vcf.gz") == lines_of(vcf)
     assert lines_of(results / f"methylation/{AWKWARD}.cpg.bed.gz") == lines_of(bed)
-    alleles = sum(len(line.split("\t")[4].split(",")) for line in lines_of(vcf))
+    alleles = sum(len(line.split("\t")[4].split(",")) for line in lines_of(vcf) if "PASS" in line)
     assert len(lines_of(results / f"calls/{AWKWARD}.features.tsv.gz")) == 2 * alleles
 
     assert [[log.stem for log in tmp_path.glob(f"logs/{rule}/*")] for rule in ("write", "call")] == [
@@ -80,7 +80,7 @@ def test_the_workflow_gives_the_model_and_the_records_of_the_commands(demo, tmp_
     assert evaluation["training_overlap"]["excluded"]
     assert 0 < evaluation["evaluated_bases"] < evaluation["training_overlap"]["bases"]
     assert evaluation["snv"]["genotype"]["f1"] > 0.95
-    assert {path.suffix for path in (results / "work").rglob("*") if path.is_file()} == {".json", ".npz"}
+    assert {path.suffix for path in (results / "work").rglob("*") if path.is_file()} == {".json", ".npz", ".alleles"}
 
     again = snakemake(tmp_path, rows, "--dry-run", **config, model="results/model/model.tapwood", training={"trees": 5})
     assert again.returncode == 0, again.stderr

@@ -27,7 +27,7 @@ FRAGMENT_PLACES = {
 }
 STRONGEST = "results/work/{sample}/strongest.json"
 FRAGMENT_FILES = [path for key, (path, _) in FRAGMENT_PLACES.items() if getattr(RUN.outputs, key)]
-GIVEN = if_asked(RUN.calling.sites, "results/work/sites")
+GIVEN = if_asked(RUN.calling.sites, "results/work/sites.alleles")
 
 
 def sample_outputs(places):
@@ -87,7 +87,8 @@ def optional_evidence(wildcards):
 
 
 def ploidy_settings(wildcards):
-    return json.dumps({"sex": RUN.samples[wildcards.sample].sex, "haploid": RUN.calling.haploid})
+    ploidy = {"sex": RUN.samples[wildcards.sample].sex, "haploid": RUN.calling.haploid}
+    return json.dumps(ploidy if GIVEN else {})
 
 
 def qc_results():

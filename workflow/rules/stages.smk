@@ -29,7 +29,7 @@ rule parse:
         regions=sample_regions,
         parse=parse_settings,
         callable_depth=RUN.outputs.callable_depth,
-        # Of the evidence, only the genotypes of given alleles depend on the user's rates.
+        # Of the evidence, only the genotypes of given alleles depend on the user's rates and on ploidy.
         chemistry=as_json(RUN.chemistry if GIVEN else {}),
         calling=ploidy_settings,
         optional=optional_evidence,

@@ -70,8 +70,8 @@ class Recipe:
         return likelihood_tables(self.chemistry)
 
     @functools.cached_property
-    def usual_tables(self) -> Tables:
-        return likelihood_tables(self.chemistry.at_usual_rates())
+    def confidence_model(self) -> ConfidenceModel:
+        return ConfidenceModel(likelihood_tables(self.chemistry.at_usual_rates()), self.context_rates)
 
     @functools.cached_property
     def readout(self) -> Readout:
@@ -92,9 +92,6 @@ class Recipe:
     @functools.cached_property
     def haploid(self) -> Regions:
         return haploid_regions(self.reference, self.calling) if self.reference else Regions({})
-
-    def confidence_model(self, contig: str) -> ConfidenceModel:
-        return ConfidenceModel(self.usual_tables, self.context_rates, self.haploid[contig])
 
     def rules(self, contig: str) -> Rules:
         return Rules(self.ceilings, self.haploid[contig], float(self.calling.ml), self.calling.all_candidates)

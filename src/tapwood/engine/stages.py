@@ -172,20 +172,20 @@ def call_given(
 
 @_stage(
     Place.WITH_READS,
-    "usual_tables context_rates haploid",
-    cpg_confidence=Product("The reference confidence at both bases of each of `cpgs`.", (np.dtype(("u1", (2,))),)),
+    "confidence_model",
+    cpg_confidence=Product("The reference confidence at both bases of each of `cpgs`.", (np.dtype(("u1", (2, 2))),)),
 )
-def grade_cpgs(recipe: Recipe, backend: Backend, window: Window, counts: Counts, cpgs: Array) -> Array:
-    return cpg_confidence(backend, counts, cpgs, recipe.confidence_model(window.contig))
+def grade_cpgs(recipe: Recipe, backend: Backend, counts: Counts, cpgs: Array) -> Array:
+    return cpg_confidence(backend, counts, cpgs, recipe.confidence_model)
 
 
 @_stage(
     Place.WITH_READS,
-    "usual_tables context_rates haploid",
+    "confidence_model",
     reference_runs=Product("`RUN` rows: the reference confidence over the whole window.", (RUN,)),
 )
 def grade_reference(recipe: Recipe, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> Array:
-    return reference_runs(backend, window, counts, alleles.rows, recipe.confidence_model(window.contig))
+    return reference_runs(backend, window, counts, alleles.rows, recipe.confidence_model)
 
 
 @_stage(

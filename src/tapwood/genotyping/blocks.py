@@ -100,7 +100,7 @@ class BlockJoiner:
 def _take_rejected_snvs(runs: np.ndarray, calls: np.ndarray) -> None:
     """Give the run at each rejected SNV its call's GQ, which uses each base's quality and is also the CpG BED's."""
     rejected = chosen(calls, ~calls["is_indel"] & (calls["filter"] != PASS))
-    runs["least_quality"][np.searchsorted(runs["start"], rejected["position"])] = rejected["gq"]
+    runs["least_quality"][np.searchsorted(runs["start"], rejected["position"])] = rejected["gq"][:, None]
 
 
 @kernel
@@ -123,13 +123,13 @@ def _join_runs(
         if run["start"] < reach or region == len(regions) or run["start"] < regions[region, 0]:
             continue
         run["ploidy"], last = ploidy_at(haploid, run["start"]), runs[max(count - 1, 0)]
-        is_alike = band_of(run["least_depth"], run["least_quality"]) == band_of(
-            last["least_depth"], last["least_quality"]
-        )
+        own = run["ploidy"] - 1
+        quality, last_quality = run["least_quality"][own], last["least_quality"][own]
+        is_alike = band_of(run["least_depth"], quality) == band_of(last["least_depth"], last_quality)
         if count and is_alike and last["end"] == run["start"] and last["ploidy"] == run["ploidy"]:
             last["end"], last["depths"] = run["end"], last["depths"] + run["depths"]
             last["least_depth"] = min(last["least_depth"], run["least_depth"])
-            last["least_quality"] = min(last["least_quality"], run["least_quality"])
+            last["least_quality"][own] = min(last_quality, quality)
         else:
             runs[count] = run
             count += 1

@@ -3,20 +3,22 @@
 It is the likelihood of the reference alone over that of the best genotype with one copy of another base, from the
 tables of `likelihoods`. A position with no candidate keeps no observations, only counts, so each of its bases is taken
 to have one quality. The CpG BED's GQ, and the runs from which a gVCF's blocks are joined, both come from `_confidence`.
+It is worked out for both ploidies, so that stored evidence outlasts a change of the sample's sex.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import NO_CONTEXT, side_of
+from tapwood.chemistry.contexts import NO_CONTEXT
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.chemistry.table import BETAS, ContextRates
+from tapwood.evidence.alleles import genotype_index
 from tapwood.evidence.gate import context_by_counts
 from tapwood.genome.bases import N, transition
 from tapwood.genome.window import HALO, Window
-from tapwood.genotyping.calls import MAX_QUALITY, as_quality, ploidy_at
-from tapwood.genotyping.likelihoods import IMPOSSIBLE, Tables, log_add, mixture_index
+from tapwood.genotyping.calls import MAX_QUALITY, as_quality
+from tapwood.genotyping.likelihoods import IMPOSSIBLE, Tables, log_add
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -27,7 +29,7 @@ RUN = np.dtype(
         ("end", "i4"),
         ("depths", "i8"),  # summed over its positions
         ("least_depth", "i4"),
-        ("least_quality", "u1"),
+        ("least_quality", "u1", (2,)),  # for a haploid, and for a diploid
         ("ref", "u1"),  # its first base
         ("ploidy", "u1"),  # known only once it is a block
     ],
@@ -39,6 +41,8 @@ _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each."""
+_BANDS = 15
+"""How many values `band_of` has."""
 
 
 class ConfidenceModel(NamedTuple):
@@ -47,13 +51,11 @@ class ConfidenceModel(NamedTuple):
     tables: Tables
     """A diploid's tables."""
     rates: ContextRates
-    haploid: np.ndarray
-    """The contig's haploid intervals."""
 
 
 def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: ConfidenceModel) -> Array:
-    """Return the reference confidence at the C and the G of each `CPG_COUNTS` row. `model` is on the host."""
-    qualities = backend.empty((len(cpgs), 2), np.uint8)
+    """Return the confidence at each `CPG_COUNTS` row, by its C or G and by ploidy less one. `model` is on the host."""
+    qualities = backend.empty((len(cpgs), 2, 2), np.uint8)
     backend.launch(_grade_cpgs, 2 * len(cpgs), counts, backend.upload(model), cpgs, qualities)
     return qualities
 
@@ -64,7 +66,8 @@ def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Ar
     `model` is on the host.
     """
     size, first = window.end - window.start, window.start - counts.reference.origin
-    qualities, bands, cuts = (backend.empty(size + 1, kind) for kind in (np.uint8, np.uint8, np.bool_))
+    qualities = backend.empty((size, 2), np.uint8)
+    bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
     backend.launch(_grade, size, counts, backend.upload(model), first, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
@@ -87,31 +90,33 @@ def _depth(counts: Counts, at: int) -> int:
 
 
 @shared
-def _confidence(counts: Counts, model: ConfidenceModel, at: int) -> int:
-    """Return the reference confidence, in phreds, at a position with a known base.
+def _confidence(counts: Counts, model: ConfidenceModel, at: int) -> tuple[int, int]:
+    """Return the reference confidence at a position, in phreds, for a haploid and for a diploid.
 
     Of the bases that no fragment shows, only the transition is tried, since conversion can hide no other.
     """
-    seen, ref, last = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)]), model.tables.last_step
-    one_copy = last if ploidy_at(model.haploid, counts.reference.origin + at) == 1 else last // 2
-    best = IMPOSSIBLE
+    if not _depth(counts, at):
+        return wide(0), wide(0)
+    seen, ref = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)])
+    as_haploid = as_diploid = IMPOSSIBLE
     for alt in range(4):
         if alt == transition(ref) or (alt != ref and seen[OT, alt] + seen[OB, alt] > 0):
-            best = max(best, _likelihood(counts, model, at, ref, alt, one_copy))
-    return as_quality(_likelihood(counts, model, at, ref, ref, wide(0)) - best)
+            as_haploid = max(as_haploid, _likelihood(counts, model, at, alt, alt))
+            as_diploid = max(as_diploid, _likelihood(counts, model, at, ref, alt))
+    as_reference = _likelihood(counts, model, at, ref, ref)
+    return as_quality(as_reference - as_haploid), as_quality(as_reference - as_diploid)
 
 
 @shared
-def _likelihood(counts: Counts, model: ConfidenceModel, at: int, ref: int, alt: int, place: int) -> int:
-    """Return the logarithm for one mixture. The Cs and Ts have one unknown β, and the Gs and As another."""
+def _likelihood(counts: Counts, model: ConfidenceModel, at: int, one: int, other: int) -> int:
+    """Return the logarithm for one genotype. The Cs and Ts have one unknown β, and the Gs and As another."""
     tables, seen, total = model.tables, counts.fragments[unsigned(at)], wide(0)
-    mixture = mixture_index(ref, alt, place, tables.last_step)
+    mixture = genotype_index(one, other)
     for side in range(2):
         cytosine = unconverted_base(side)
-        if side != side_of(ref) and not _is_shown(seen, side):
+        if not _is_shown(seen, side):
             continue
-        holds_cytosine = alt == cytosine or (ref == cytosine and place < tables.last_step)
-        context = context_by_counts(counts, model.rates, at, side) if holds_cytosine else NO_CONTEXT
+        context = context_by_counts(counts, model.rates, at, side) if cytosine in (one, other) else NO_CONTEXT
         if context == NO_CONTEXT:
             total += _at_beta(tables, seen, side, wide(0), mixture)
             continue
@@ -142,7 +147,7 @@ def _at_beta(tables: Tables, seen: np.ndarray, side: int, beta: int, mixture: in
 def _grade_cpgs(share: Share, counts: Counts, model: ConfidenceModel, cpgs: np.ndarray, qualities: np.ndarray) -> None:
     for item in range(share.first, share.end):
         at = cpgs[item // 2]["position"] + item % 2 - counts.reference.origin
-        qualities[item // 2, item % 2] = _confidence(counts, model, at) if _depth(counts, at) else 0
+        qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence(counts, model, at)
 
 
 @step
@@ -150,9 +155,9 @@ def _grade(
     share: Share, counts: Counts, model: ConfidenceModel, first: int, qualities: np.ndarray, bands: np.ndarray
 ) -> None:
     for i in range(share.first, share.end):
-        depth = _depth(counts, first + i)
-        quality = _confidence(counts, model, first + i) if depth else 0
-        qualities[unsigned(i)], bands[unsigned(i)] = quality, band_of(depth, quality)
+        depth, (haploid, diploid) = _depth(counts, first + i), _confidence(counts, model, first + i)
+        qualities[unsigned(i), 0], qualities[unsigned(i), 1] = haploid, diploid
+        bands[unsigned(i)] = _BANDS * band_of(depth, haploid) + band_of(depth, diploid)
 
 
 @step
@@ -181,11 +186,13 @@ def _sum_runs(
 ) -> None:
     origin, bases = counts.reference
     for index in range(share.first, share.end):
-        run, total, least_depth, least_quality = runs[index], 0, 1 << 30, MAX_QUALITY
+        run, total, least_depth = runs[index], 0, 1 << 30
+        haploid = diploid = MAX_QUALITY
         for i in range(starts[index], starts[index + 1]):
             depth = _depth(counts, first + i)
             total, least_depth = total + depth, min(least_depth, depth)
-            least_quality = min(least_quality, wide(qualities[unsigned(i)]))
+            haploid, diploid = min(haploid, qualities[unsigned(i), 0]), min(diploid, qualities[unsigned(i), 1])
         run["start"], run["end"] = origin + first + starts[index], origin + first + starts[index + 1]
-        run["depths"], run["least_depth"], run["least_quality"] = total, least_depth, least_quality
+        run["depths"], run["least_depth"] = total, least_depth
+        run["least_quality"][0], run["least_quality"][1] = haploid, diploid
         run["ref"] = bases[first + starts[index]]

@@ -114,7 +114,7 @@ def _call_cpgs(
                 row["gq"] = calls[site]["gq"]
             else:
                 row["genotype"][0] = row["genotype"][1] = row["ref"]
-                row["gq"] = confidence[index, side]
+                row["gq"] = confidence[index, side, row["ploidy"] - 1]
 
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair, is_new)

@@ -53,7 +53,7 @@ def _format(lines: Lines, contig: np.ndarray, blocks: np.ndarray) -> int:
         at = put_text(out, put_number(out, at, _EQUALS, block["end"]), _KEYS)
         for copy in range(block["ploidy"]):
             at = put_byte(out, put_byte(out, at, SLASH if copy else TAB), ZERO if block["least_depth"] else DOT)
-        at = put_number(out, at, COLON, block["least_quality"])
+        at = put_number(out, at, COLON, block["least_quality"][block["ploidy"] - 1])
         at = put_number(out, at, COLON, (block["depths"] + size // 2) // size)
         end_line(lines, index, put_number(out, at, COLON, block["least_depth"]), block["start"], block["end"])
     return len(blocks)
