@@ -1,6 +1,7 @@
 # make install   install into .venv, with the GPU extras if an NVIDIA GPU is present
 # make demo      install, generate a small data set and run the workflow on it; DEMO_ARGS go to Snakemake
 # make test      install the test tools too, and run the tests; TEST_ARGS go to pytest
+# make quick     the same, without the tests that are marked slow
 # make lint      check style, types and the layers of imports
 
 PYTHON ?= python3
@@ -24,7 +25,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 install_packages = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) \
 	|| { echo "uv failed, so pip is tried instead."; $(PIP) $(1); }
 
-.PHONY: install demo test lint
+.PHONY: install demo test quick lint
 .NOTPARALLEL:
 
 install: $(STAMPS)/tapwood $(if $(DRIVER_FITS),$(STAMPS)/gpu)
@@ -38,9 +39,10 @@ endif
 demo: install
 	$(BIN)/python scripts/demo.py $(DEMO_ARGS)
 
-test: install $(STAMPS)/dev $(CUDA_COMPILER)
+quick: MARKS := -m "not slow"
+test quick: install $(STAMPS)/dev $(CUDA_COMPILER)
 	$(BIN)/tapwood doctor --compile
-	$(BIN)/python -m pytest -n $(TEST_WORKERS) $(TEST_ARGS)
+	$(BIN)/python -m pytest -n $(TEST_WORKERS) $(MARKS) $(TEST_ARGS)
 
 lint: install $(STAMPS)/dev
 	$(BIN)/ruff check .

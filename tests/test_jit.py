@@ -22,6 +22,7 @@ HELPER = "from tapwood.runtime.jit import shared\n\n@shared\ndef value():\n    r
 SCRIPT = "from tapwood.probe import probe; print(probe(), sum(probe.stats.cache_misses.values()))"
 
 
+@pytest.mark.slow
 def test_racing_processes_compile_once_and_an_edit_in_another_file_recompiles(tmp_path):
     package = shutil.copytree(
         Path(tapwood.__file__).parent, tmp_path / "tapwood", ignore=shutil.ignore_patterns("*.pyc")

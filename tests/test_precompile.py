@@ -17,11 +17,13 @@ USE = (
 )
 
 
+@pytest.mark.slow
 def test_the_list_has_just_the_kernels_that_runs_call(demo):
     """If not, run tests/kernel_survey.py."""
     assert sorted(map(json.dumps, kernel_survey.survey(demo))) == sorted(map(json.dumps, precompile.read_list()))
 
 
+@pytest.mark.slow
 def test_what_helpers_compile_is_found_by_a_run(tmp_path, monkeypatch):
     monkeypatch.setenv("TAPWOOD_CACHE", str(tmp_path))
     wanted = {(SMALL, False)}

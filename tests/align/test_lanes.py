@@ -45,6 +45,7 @@ def kept(found, prefix):
     return sorted(name for name, reads in found.items() if name.startswith(prefix) and not reads[0].is_duplicate)
 
 
+@pytest.mark.slow
 def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked():
     first = [fragment("xT1", 500), fragment("xB1", 500, strand="B"), fragment("xT2", 500), fragment("xT9", 500, 251)]
     second = [fragment("xT3", 500), fragment("xB2", 500, strand="B"), *others()[45:]]
@@ -88,6 +89,7 @@ def umi_fragments(umi):
 
 
 @pytest.mark.parametrize("umi", ["3M2S+T 3M2S+T", "name", "RX"])
+@pytest.mark.slow
 def test_duplicates_go_by_umi_wherever_it_is(umi):
     found, _ = run(paired(list(umi_fragments(umi))), umi=umi)
     assert kept(found, "x") in (["x1", "x3"], ["x2", "x3"])
@@ -131,6 +133,7 @@ def test_five_bases_read_structure_leaves_only_the_template():
     }
 
 
+@pytest.mark.slow
 def test_the_real_plasma_panels_umis_keep_both_parts(real_data):
     folder = real_data / "cfdna-umi-panel"
     subset = ["-s", "0.02", "-o", "some.bam", str(folder / "reads.bam")]
@@ -149,6 +152,7 @@ def test_nexteras_adapter_is_trimmed_and_its_first_twelve_bases_in_the_genome_ar
 
 
 @pytest.mark.parametrize("umi", ["name", "RX"])
+@pytest.mark.slow
 def test_aligned_reads_with_umis_are_marked_anew(umi):
     run(paired(list(umi_fragments("name"))), umi="name" * (umi == "RX"), mark=umi == "name")
     found, figures = run([Path("s.bam").rename("theirs.bam")], umi=umi)
@@ -168,6 +172,7 @@ def test_marking_can_be_turned_off():
 
 
 @pytest.mark.parametrize("endings", [("/1", "/2"), (".1 x", ".2 x"), (" 1:N:0:AC", " 2:N:0:AC")])
+@pytest.mark.slow
 def test_mates_are_paired_however_their_names_end(endings):
     fragments = [
         [(title + ending, bases) for (title, bases), ending in zip(reads, endings, strict=True)] for reads in others()
@@ -210,6 +215,7 @@ def cut(path, share):
     ],
     ids=range(6),
 )
+@pytest.mark.slow
 def test_a_faulty_file_is_named_and_leaves_no_bam(suffix, damage, words):
     damage(files := paired(others(), suffix=suffix))
     with pytest.raises(TapwoodError, match=words):
@@ -218,6 +224,7 @@ def test_a_faulty_file_is_named_and_leaves_no_bam(suffix, damage, words):
 
 
 @needs_bwa
+@pytest.mark.slow
 def test_a_sites_own_command_runs_and_its_faults_are_named():
     subprocess.run(["bwa", "index", "ref.fa"], check=True, capture_output=True)
     files, own = paired(others()), r"bwa mem -t {threads} -R '@RG\tID:x\tSM:y' -p {reference} -"

@@ -52,6 +52,7 @@ def twins(starts, length=100):
 
 @pytest.mark.parametrize("mates", [2, 1])
 @pytest.mark.parametrize("is_reversed", [False, True])
+@pytest.mark.slow
 def test_an_islands_molecules_are_placed_whole_with_one_mapq_whatever_their_methylation(mates, is_reversed):
     starts = [*range(900, 1600, 7), *range(4400, 5000, 13)]
     found, _ = run(paired([reads[::-1] if is_reversed else reads for reads in twins(starts, 60)])[:mates], mark=False)
@@ -144,6 +145,7 @@ def kill_one(program, is_worker):
 
 @pytest.mark.parametrize("is_worker", [True, False])
 @pytest.mark.parametrize(("program", "name"), [("minibwa_sam", "minibwa"), ("cutadapt", "cutadapt")])
+@pytest.mark.slow
 def test_a_process_that_dies_fails_the_job(program, name, is_worker, monkeypatch):
     monkeypatch.setattr("tapwood.align.trimming._THREADS_A_CORE", 2)
     choose()

@@ -21,6 +21,7 @@ def reference(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("fasta", "prefix"), [("ref.fa", "ref.fa"), ("ref.fa", "ref"), ("ref.fa.gz", "ref.fa")])
+@pytest.mark.slow
 def test_an_index_beside_the_reference_is_used_and_nothing_is_built(fasta, prefix):
     pysam.tabix_compress("ref.fa", "ref.fa.gz")
     minibwa.Index.build("ref.fa", prefix, meth=True)

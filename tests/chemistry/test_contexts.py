@@ -20,6 +20,7 @@ ALL_OUTSIDE = "CAA CAC CAG CAT CCA CCC CCG CCT CTA CTC CTG CTT"
         ({"C.G": 0.6}, "CAG CCG CTG"),
     ],
 )
+@pytest.mark.slow
 def test_each_context_gets_its_own_rate_and_no_false_variants(tmp_path, betas, contexts):
     sample = Library(betas, seed=1)
     assert call(tmp_path, sample.write(tmp_path)[0]) == 0

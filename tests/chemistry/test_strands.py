@@ -41,6 +41,7 @@ def test_each_read_group_has_its_own_convention(tmp_path, capsys, stored):
 
 @pytest.mark.parametrize("stored", [lambda bam: bam, as_cram])
 @pytest.mark.parametrize("tag", ["XG", "XR"])
+@pytest.mark.slow
 def test_tags_make_a_non_directional_library_callable(tmp_path, tag, stored):
     sample = Library()
     assert call(tmp_path, stored(sample.write(tmp_path, sample.reads(directional=False, tag=tag))[0])) == 0

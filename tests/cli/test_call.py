@@ -30,6 +30,7 @@ def called(demo, tmp_path_factory):
     return folder, call(folder, [demo / "patient.bam"], demo / "reference.fa", "-@", 1)
 
 
+@pytest.mark.slow
 def test_the_starter_model_calls_a_genome_that_it_never_saw(demo, called, tmp_path):
     truth = ["--truth", demo / "patient.truth.vcf.gz", "--confident", demo / "control.confident.bed"]
     assert (
@@ -86,6 +87,7 @@ def test_a_region_of_one_base_of_a_cpg_gives_both_rows(demo, called, tmp_path, s
     assert call(tmp_path, [demo / "patient.bam"], demo / "reference.fa", "-l", f"{contig}:{position}")[1] == rows
 
 
+@pytest.mark.slow
 def test_a_cram_and_a_bam_with_other_reads_give_the_calls_of_one_file(demo, called, tmp_path):
     cram, bam, reference = tmp_path / "a.cram", tmp_path / "b.bam", demo / "reference.fa"
     pysam.view(
@@ -195,6 +197,7 @@ def no_gpu(_):
         (lambda _: ["-o", "out/b.bed.gz"], "use --bed"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_gives_one_line_and_leaves_no_output(demo, tmp_path, fault, words):
     folder = shutil.copytree(demo, tmp_path / "in")
     command = [sys.executable, "-m", "tapwood", "call", "patient.bam", "-r", "reference.fa"]
@@ -257,6 +260,7 @@ def test_a_real_reversed_library_is_detected(real_data, tmp_path):
     assert pd.read_csv(tmp_path / "cpg.bed.gz", sep="\t").beta_est.mean() > 0.8
 
 
+@pytest.mark.slow
 def test_real_giab_reads_converted_in_silico_are_called_by_a_model_that_never_saw_them(real_data, tmp_path):
     folder, bam, result = real_data / "hg002-31x", tmp_path / "converted.bam", tmp_path / "result.json"
     assert tapwood("simulate", "-r", folder / "ref.fa.gz", "--from-bam", folder / "reads.bam", "-o", bam) == 0

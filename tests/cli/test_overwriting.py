@@ -112,6 +112,7 @@ def test_a_file_that_is_not_recognised_is_replaced_only_if_it_is_empty_or_named_
 
 
 @pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer != "train"])
+@pytest.mark.slow
 def test_a_link_stays_and_its_target_is_written_again_and_again(here, writer):
     command, name = WRITERS[writer]
     (here / name).symlink_to("store/blob")
@@ -210,6 +211,7 @@ def test_a_descriptor_that_is_closed_or_leads_to_an_input_is_refused(here, refus
         *((WRITERS["explain"][0], f"out.{kind}", start) for kind, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"))),
     ],
 )
+@pytest.mark.slow
 def test_each_command_adds_to_the_file_behind_a_descriptor_and_writes_no_index(here, command, name, start):
     (here / "log").write_bytes(b"before")
     with (here / "log").open("ab") as file:
@@ -245,6 +247,7 @@ def test_json_on_standard_output_is_alone_there(here, capfd, writer, heading, na
     assert heading in printed.err
 
 
+@pytest.mark.slow
 def test_standard_output_by_any_name_adds_to_a_file_that_the_shell_appends_to(here):
     for name in ("/dev/stdout", "/dev/fd/1"):
         with (here / "both.bed").open("ab") as file:

@@ -60,6 +60,7 @@ def test_vcftools_reads_every_record(called):
         lambda read: {"mapq": 0},
     ],
 )
+@pytest.mark.slow
 def test_when_most_reads_are_dropped_the_warning_names_options_that_keep_them(tmp_path, capsys, change):
     sample = Library(length=2000)
     reads = [dataclasses.replace(read, **change(read)) if n % 10 > 1 else read for n, read in enumerate(sample.reads())]

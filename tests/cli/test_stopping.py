@@ -47,6 +47,7 @@ def run(arguments, before="", **streams):
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_leaves_no_partial_file(here, number):
     done = run([*CALL, *OUTPUTS, "-@", "1"], WHILE_WRITING.format(f"raise_signal({number.name})"))
     assert done.returncode == 128 + number
@@ -55,6 +56,7 @@ def test_a_signal_leaves_no_partial_file(here, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_output_of_fragments(here, number):
     outputs = [word for flag, name in FILES.items() for word in (flag, f"out/{name}")]
     assert run([*CALL, *outputs, "-@", "1"], WHILE_WRITING.format(f"raise_signal({number:d})")).returncode != 0
@@ -91,6 +93,7 @@ def test_ctrl_c_during_start_up_prints_nothing(here, module, interrupt):
 @pytest.mark.parametrize(
     "arguments", [CALL, [*CALL, "-o", "-", "--bed", "out/a.bed"], ["qc", *CALL[1:]], ["--help"], ["run", "--dry-run"]]
 )
+@pytest.mark.slow
 def test_a_reader_that_has_seen_enough_ends_it_quietly(here, arguments):
     assert tapwood("init", here) == 0
     reader, writer = os.pipe()

@@ -106,6 +106,7 @@ def carried(vcf, sample):
         )
 
 
+@pytest.mark.slow
 def test_each_sample_keeps_its_own_genotypes_and_is_reference_elsewhere(demo, gvcfs, tmp_path, monkeypatch):
     merged = merge(gvcfs, demo / "reference.fa", tmp_path)
     for name, gvcf in gvcfs.items():

@@ -74,6 +74,7 @@ def test_random_reads_pile_up_as_in_pysam(tmp_path, seed, masks, min_baseq, conv
     )
 
 
+@pytest.mark.slow
 def test_real_reads_pile_up_as_in_pysam(real_data):
     bam, fasta = real_data / "taps-mouse-lambda/reads.bam", real_data / "taps-mouse-lambda/ref.fa.gz"
     contig = "bacteriophage_lambda_CpG"

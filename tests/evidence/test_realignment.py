@@ -71,6 +71,7 @@ def converted(text, strand):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_a_read_with_one_gap_or_none_costs_what_the_full_program_finds(seed):
     rng, strand = np.random.default_rng(seed), seed % 2
     haplotype, size, at = without_repeats(rng, 2 * PAD + 44), int(rng.integers(-6, 7)), int(rng.integers(14, 24))

@@ -34,6 +34,7 @@ def without_baselines(starter, tmp_path_factory):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_contributions_sum_to_the_calibrated_log_odds_in_both_depth_bands(starter, demo, device):
     [(_, found)] = evidence_of([demo / "patient.bam"], demo / "reference.fa", "features", regions=["demo1:1-17000"])
     kinds, table = found.alleles.rows["kind"], found.features
@@ -56,6 +57,7 @@ def test_a_row_that_equals_the_only_baseline_has_no_contributions(starter):
     assert not ModelExplainer(model, "cpu").explain(np.zeros(1, int), table).by_feature.any()
 
 
+@pytest.mark.slow
 def test_a_model_of_the_first_release_explains_indels_with_the_starters_forest(demo, capfd):
     given, first = [demo / "patient.bam", "-r", demo / "reference.fa"], Path(__file__).parents[1] / "release/0.1.0"
     with pysam.VariantFile(demo / "patient.truth.vcf.gz") as truth:
@@ -71,6 +73,7 @@ def test_a_model_of_the_first_release_explains_indels_with_the_starters_forest(d
     assert f"the other {len(features) - 8} features" in steps(sites[True], first / "model.tapwood")
 
 
+@pytest.mark.slow
 def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_baselines, starter, tmp_path, capfd):
     given = [demo / "patient.bam", "-r", demo / "reference.fa"]
     for name, model in (("a.vcf", without_baselines), ("b.vcf", STARTER_MODEL)):
@@ -90,6 +93,7 @@ def test_a_model_without_baselines_calls_and_borrows_the_starters(demo, without_
         (["-c", "--haploid", "demo1"], CallSettings(cpgs_only=True, haploid=("demo1",))),
     ],
 )
+@pytest.mark.slow
 def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(demo, tmp_path, device, options, settings):
     reads, reference, table = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "a.tsv.gz"
     regions, profile, compute = "demo1:1-17000 demo2:1-17000", tmp_path / "profile.json", Compute(device, 2)

@@ -77,6 +77,7 @@ def test_an_indel_gets_the_vcfs_probability_and_steps_in_its_own_words(explained
     assert (values["bases gained or lost"], values["ALT fragments on OT"]) == ("-1", "6")
 
 
+@pytest.mark.slow
 def test_fragments_are_drawn_under_their_haplotypes_with_conversion_apart_from_errors(explained, tmp_path):
     reads = reads_of(BASES, 6, methylated=True) + reads_of(LONGER, 7)
     reads += reads_of(edited(BASES, 306, "T"), 1, "T")  # a C outside CpGs

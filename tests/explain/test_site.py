@@ -71,6 +71,7 @@ def test_a_site_without_a_reference_base_or_alleles_can_be_drawn(explained, tmp_
     assert "reference has no base" in (tmp_path / "a.svg").read_text()
 
 
+@pytest.mark.slow
 def test_ploidy_and_the_threshold_decide_the_verdict(explained):
     reads = with_base("C", 9) + with_base("A", 6)
     assert "PASS, genotype C/A" in explained(reads, 101)
@@ -95,6 +96,7 @@ def test_bad_input_gets_one_line(explained, site, options, message):
     assert message in line
 
 
+@pytest.mark.slow
 def test_the_probability_is_that_of_call_under_the_same_options(demo, tmp_path, capfd):
     given = [
         demo / "patient.bam",

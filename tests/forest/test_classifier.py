@@ -22,6 +22,7 @@ def test_only_the_estimators_are_public():
     assert tapwood.forest.__all__ == ["ForestClassifier", "ForestRegressor"]
 
 
+@pytest.mark.slow
 def test_held_out_auc_matches_scikit_learns(device):
     pytest.importorskip("sklearn")
     from sklearn.ensemble import RandomForestClassifier
@@ -49,6 +50,7 @@ def test_it_works_in_a_cross_validated_pipeline(device):
 
 @pytest.mark.parametrize("kind", [ForestClassifier, ForestRegressor])
 @pytest.mark.parametrize("bootstrap", [False, True])
+@pytest.mark.slow
 def test_both_pass_scikit_learns_estimator_checks(kind, bootstrap):
     checks = pytest.importorskip("sklearn.utils.estimator_checks")
     with warnings.catch_warnings():

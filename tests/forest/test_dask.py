@@ -33,6 +33,7 @@ def like(model):
 
 
 @pytest.mark.parametrize(("kind", "trees"), [(2, 1), (5, 41), ("absolute_error", 41)])
+@pytest.mark.slow
 def test_an_ordinary_table_gives_the_forest_of_one_machine(client, device, kind, trees):
     X, y = naive.make_task(kind, 300, missing=0.1)
     weights, alone = np.arange(300) % 3, naive.estimator(kind, trees, oob_score=trees > 1, device=device)
@@ -44,6 +45,7 @@ def test_an_ordinary_table_gives_the_forest_of_one_machine(client, device, kind,
 
 
 @pytest.mark.parametrize(("kind", "binning"), [(2, "quantile"), (4, "uniform"), ("squared_error", "minmax")])
+@pytest.mark.slow
 def test_partitions_give_nearly_as_good_a_forest_and_lazy_predictions(client, device, kind, binning):
     X, y = naive.make_task(kind, 12_000, missing=0.05)
     alone = naive.estimator(kind, 20, binning=binning, min_samples_leaf=5, device=device)
@@ -68,6 +70,7 @@ def test_a_worker_that_lacks_a_class_grows_its_share_of_the_trees_on_its_own_row
 
 
 @pytest.mark.parametrize("is_partitioned", [False, True])
+@pytest.mark.slow
 def test_a_worker_that_is_killed_while_it_grows_changes_nothing(client, is_partitioned):
     X, y = naive.make_task(3, 500)
     X, model = da.from_array(X, (100, -1)) if is_partitioned else X, like(naive.estimator(3, 8, device="cpu"))
@@ -122,6 +125,7 @@ def test_targets_that_do_not_match_the_partitions_are_refused(client):
             on_cluster.ForestRegressor(2, device="cpu").fit(X, y)
 
 
+@pytest.mark.slow
 def test_without_dask_the_import_says_what_to_install():
     code = "import sys; sys.modules['distributed'] = None; import tapwood.forest.dask"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False).stderr

@@ -30,6 +30,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.slow
 def test_every_kernel_compiles_without_a_gpu(program, architecture):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     source = PROGRAMS[program].source()

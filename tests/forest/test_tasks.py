@@ -127,6 +127,7 @@ def test_the_most_classes_are_told_apart(device):
 
 
 @pytest.mark.parametrize("binning", ["quantile", "uniform", "minmax"])
+@pytest.mark.slow
 def test_being_missing_can_be_the_whole_signal(device, binning):
     X = np.random.default_rng(0).normal(size=(2000, 2))
     X[::2, 0] = X[:, 1] = np.nan
@@ -195,6 +196,7 @@ def test_out_of_bag_outputs_are_those_of_the_trees_that_did_not_draw_the_row(dev
 
 @pytest.mark.parametrize("kind", [2, 3, 10, 40, "squared_error"])
 @pytest.mark.parametrize(("binning", "missing"), [("quantile", 0), ("quantile", 0.1), ("minmax", 0.1)])
+@pytest.mark.slow
 def test_votes_of_every_kind_equal_a_plain_walk(voting_device, kind, binning, missing):
     X, y = naive.make_task(kind, 17_000, missing=missing)
     X[:, 0] *= 1e-40

@@ -49,6 +49,7 @@ def test_a_tree_beyond_the_adapters_limit_is_refused(impose):
 
 
 @pytest.mark.parametrize("depth", [1000, 5000])
+@pytest.mark.slow
 def test_a_driver_that_cuts_long_loops_short_gives_no_wrong_vote(impose, depth):
     forest, X = naive.random_forest([naive.chain(depth)] * 40, 2), np.full((3, 2), -1, np.float32)
     try:

@@ -47,6 +47,7 @@ def test_counts_equal_a_pileup_under_end_masks(tmp_path):
     assert_raw_away_from_variants(report_of(tmp_path / "a.cx"), expected, tmp_path / "a.vcf")
 
 
+@pytest.mark.slow
 def test_counts_equal_a_pileup_of_real_taps_reads(real_data, tmp_path):
     bam, fasta = (real_data / "taps-mouse-lambda" / name for name in ("reads.bam", "ref.fa.gz"))
     options = "-f", 3, "--nOT=0,0,0,0", "--nOB=0,0,0,0"  # the pileup places no unmapped read
@@ -59,6 +60,7 @@ def test_counts_equal_a_pileup_of_real_taps_reads(real_data, tmp_path):
 
 
 @pytest.mark.parametrize("wrong_strand", [0, 0.08])
+@pytest.mark.slow
 def test_each_kind_of_context_is_unbiased(tmp_path, wrong_strand):
     assert call(tmp_path, Library(PLANT, wrong_strand, length=20_000).write(tmp_path)[0]) == 0
     for kind, context in {"CG": "CGA", "CHG": "CAG", "CHH": "CAA"}.items():
@@ -93,6 +95,7 @@ def test_regions_give_just_their_own_rows_and_the_file_is_indexed(tmp_path):
     ],
 )
 @pytest.mark.parametrize("strand", "+-")
+@pytest.mark.slow
 def test_contexts_and_counts_are_the_samples_own(tmp_path, reference, one, other, row, strand):
     def genome(middle):
         bases = edited(random_bases(300, without_cpg=True), 95, f"AATTA{middle}ATTAA")

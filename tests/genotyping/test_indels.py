@@ -56,6 +56,7 @@ def test_no_indels_leaves_out_the_indels_and_changes_nothing_else(mixed, tmp_pat
     assert lines_of(tmp_path / "a.bed") == lines_of(mixed / "a.bed")
 
 
+@pytest.mark.slow
 def test_records_do_not_depend_on_where_the_work_is_cut(mixed, tmp_path):
     (tmp_path / "ref.fa").symlink_to(mixed / "ref.fa")
     cuts = [0, *(at + shift % 5 - 1 for shift, (at, *_) in enumerate(passing(mixed / "a.vcf")[::7])), 20_000]

@@ -69,6 +69,7 @@ def candidates_of(folder):
     return {int(row[1]) - 1: int(row[9].split(":")[1]) for row in rows_of(folder / "a.vcf") if row[4] != "."}
 
 
+@pytest.mark.slow
 def test_a_blocks_gq_is_the_lowest_of_its_positions(sample):
     ploidy, columns, folder = sample
     blocks, rejected = blocks_of(folder), candidates_of(folder)

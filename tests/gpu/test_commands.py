@@ -67,6 +67,7 @@ def test_a_simulated_sample(demo, same_records):
 @pytest.mark.parametrize(
     "name", ["hg001-52x", "hg001-7x", "hg001-novaseq", "hg002-31x", "taps-lambda-reversed", "taps-mouse-lambda"]
 )
+@pytest.mark.slow
 def test_real_reads(real_data, same_records, name):
     assert only_on_gpu(same_records(real_data / name / "reads.bam", real_data / name / "ref.fa.gz"))
 
@@ -97,6 +98,7 @@ def test_a_library_with_every_departure_from_the_plain_chemistry(tmp_path, same_
 
 
 @pytest.mark.parametrize(("stream_mib", "fits"), [(12, True), (1, False)])
+@pytest.mark.slow
 def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     gpu, demo, same_records, monkeypatch, stream_mib, fits
 ):
@@ -115,6 +117,7 @@ def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     assert ("too deep for the GPU memory" in log) != fits
 
 
+@pytest.mark.slow
 def test_qc_and_every_format_are_the_same_on_both_devices(demo, tmp_path, capsys):
     given = [demo / "patient.bam", "-r", demo / "reference.fa", "-l", "demo1 demo2:1000-5000 demo2:5100-9000"]
     for device in ("cpu", "gpu"):
@@ -129,6 +132,7 @@ def test_qc_and_every_format_are_the_same_on_both_devices(demo, tmp_path, capsys
 
 
 @pytest.mark.parametrize("name", ["demo", "hg001-52x", "taps-lambda-reversed"])
+@pytest.mark.slow
 def test_haplotypes_and_fragments_are_the_same_on_both_devices(request, tmp_path, capsys, name):
     if name == "demo":
         reads, fasta = (request.getfixturevalue("demo") / file for file in ("patient.bam", "reference.fa"))
@@ -153,6 +157,7 @@ def test_training_parses_on_the_gpu_and_gives_the_model_of_the_cpu(gpu, demo, tm
     assert (tmp_path / "cpu").read_bytes() == (tmp_path / "gpu").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_path, windows_of_a_tile):
     reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
@@ -216,6 +221,7 @@ def as_cram(demo, folder, *options):
 
 
 @pytest.mark.parametrize("kind", ["bam", "cram"])
+@pytest.mark.slow
 def test_scattered_targets_share_a_trip_and_give_every_output_of_the_cpu(demo, tmp_path, capsys, monkeypatch, kind):
     monkeypatch.setattr(slabs_gpu, "_CONTAINER_REACH", 100)
     trips, parse = [], gpu_reads.GpuReader._parse
@@ -243,6 +249,7 @@ def test_only_the_blocks_near_scattered_targets_are_read(demo, same_records, mon
     assert sizes[0] < volumes[:7].sum() / 2
 
 
+@pytest.mark.slow
 def test_a_cram_is_decoded_on_the_host_and_parsed_on_the_gpu(demo, tmp_path, same_records, monkeypatch):
     monkeypatch.setattr(slabs_gpu, "_SLAB_BYTES", 100_000)
     cram = as_cram(demo, tmp_path, "--output-fmt-option", "seqs_per_slice=500")
@@ -302,6 +309,7 @@ def edited_copy(demo, folder, edit):
     [lambda crc, size: (crc ^ 1, size), lambda crc, size: (crc, size + 1), lambda crc, size: (0, 0)],
     ids=["crc", "length", "empty"],
 )
+@pytest.mark.slow
 def test_a_wrong_stored_crc_or_length_is_an_error(demo, tmp_path, refusal, trailer):
     def edit(block):
         return block[:-8] + struct.pack("<II", *trailer(*struct.unpack("<II", block[-8:])))

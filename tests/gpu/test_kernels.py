@@ -35,6 +35,7 @@ def test_the_back_end_scans_and_takes_as_numpy_does(count):
         assert not count or backend.largest(backend.upload(-sizes)) == -sizes.min()
 
 
+@pytest.mark.slow
 def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
     gpu_stand_in.stand_in(monkeypatch.setattr)
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})

@@ -43,6 +43,7 @@ def test_a_small_sample(tmp_path):
         {"regions": ["chr1:1-1", "chr1:900-1200", "chr1:16380-16390", "chr1:39000-40004"]},
     ],
 )
+@pytest.mark.slow
 def test_random_reads(tmp_path, fasta, reads, options):
     assert assert_parsed_alike([bam_of(tmp_path, reads)], fasta, **options) > 10
 

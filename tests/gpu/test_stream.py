@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 STUCK = """
 import sys, time
 from unittest import mock
@@ -24,6 +26,7 @@ time.sleep(60)  # like a thread that the GPU holds up
 """
 
 
+@pytest.mark.slow
 def test_a_stuck_stream_takes_no_more_work_and_the_process_ends_regardless():
     done = subprocess.run([sys.executable, "-c", STUCK], capture_output=True, text=True, check=False)
     assert done.stdout.splitlines() == ["entered", *["the GPU failed (a step did not end within 0.01 s)"] * 2]

@@ -123,6 +123,7 @@ def sorted_copy(source, fasta, target):
         return dict(zip(file.references, file.lengths, strict=True)), list(file.fetch(until_eof=True))
 
 
+@pytest.mark.slow
 def test_every_file_of_the_specification_is_decoded_as_in_pysam(specification, tmp_path, monkeypatch):
     monkeypatch.setenv("REF_PATH", str(tmp_path))  # or htslib may look for a contig on a public server
     worm, files, records, cpgs = specification / "cram/ce.fa", 0, 0, 0

@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_damaged_files_give_an_error_or_a_valid_answer(tmp_path):
     """In a process of its own, which may crash, and whose memory is limited."""
     script = Path(__file__).parent.parent / "fuzz.py"

@@ -197,6 +197,7 @@ def test_the_workflow_can_judge_indexes_without_compiled_libraries():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.slow
 def test_the_workflow_rebuilds_the_indexes_that_do_not_fit_and_no_other(tmp_path):
     pytest.importorskip("snakemake")
     contigs = {"chr1": CONTIGS["chr1"][:2000]}

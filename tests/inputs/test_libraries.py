@@ -52,6 +52,7 @@ def test_cfdna_and_binned_qualities_give_the_planted_variants_and_methylation(si
     assert abs(beta_error(sample, sample.folder).mean()) < 0.03
 
 
+@pytest.mark.slow
 def test_a_panel_at_2000x_gives_the_planted_variants_and_methylation_from_every_fragment(simulated, tmp_path):
     sample = simulated("demo1:10001-18000", "--depth", 2000)
     assert sample.calls

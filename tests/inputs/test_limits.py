@@ -66,6 +66,7 @@ def test_a_read_beyond_the_limit_is_refused_by_name(long_fasta, tmp_path, capfd,
     assert f"the limit is {MAX_READ:,}" in line
 
 
+@pytest.mark.slow
 def test_many_reads_with_huge_gaps_are_called_in_bounded_memory(long_fasta, tmp_path, monkeypatch):
     bam = write_bam(tmp_path / "a.bam", LONG, [spanning(MAX_READ, name=str(number)) for number in range(100)])
     monkeypatch.setattr(batches, "BATCH_BYTES", 8 << 20)

@@ -39,6 +39,7 @@ def test_a_cpg_that_one_chromosome_splits_is_counted_on_the_other(tmp_path, inse
 
 @pytest.mark.parametrize("copies", [HET, HOM])
 @pytest.mark.parametrize(("motif", "change"), [("AACGGTT", (2, "CG", "C")), ("AACCGTT", (1, "AC", "A"))])
+@pytest.mark.slow
 def test_the_cytosine_report_keeps_a_cpg_that_a_deletion_moves_out_of_other_contexts(tmp_path, motif, change, copies):
     bed = called(tmp_path, motif, (*change, copies))
     report = pd.read_csv(tmp_path / "a.cx", sep="\t", names=["chr", "pos", "strand", "mod", "unmod", "kind", "bases"])
@@ -73,6 +74,7 @@ def test_a_cpg_that_both_chromosomes_split_has_no_beta(tmp_path):
 
 @pytest.mark.parametrize("copies", [HET, HOM])
 @pytest.mark.parametrize("change", [(1, "A", "AC"), (2, "C", "CG")])
+@pytest.mark.slow
 def test_a_cpg_survives_an_insertion_beside_it(tmp_path, change, copies):
     assert_cpgs(called(tmp_path, "AACGTT", (*change, copies)), (2, "+", "REF"), (3, "-", "REF"))
 
@@ -88,6 +90,7 @@ def test_a_cpg_survives_an_insertion_beside_it(tmp_path, change, copies):
         ("AACTGAA", (2, "CT", "C"), (2, 4)),
     ],
 )
+@pytest.mark.slow
 def test_a_cpg_that_an_indel_makes_is_new_and_no_snv(tmp_path, motif, change, places, copies):
     assert_cpgs(called(tmp_path, motif, (*change, copies)), (places[0], "+", "NEW"), (places[1], "-", "NEW"))
 

@@ -92,6 +92,7 @@ def test_odd_reads_add_up_under_any_filters_and_masks(tmp_path, options):
 
 
 @pytest.mark.parametrize("name", ["taps-mouse-lambda", "taps-lambda-reversed"])
+@pytest.mark.slow
 def test_real_taps_adds_up_in_both_conventions(real_data, tmp_path, name):
     fasta = real_data / name / "ref.fa.gz"
     call_all(tmp_path, [real_data / name / "reads.bam"], fasta, "-f", 3)  # the modBAM places no unmapped read

@@ -73,6 +73,7 @@ def test_the_haplotype_bed_and_a_region_add_up_the_tagged_fragments(two_epigenom
         assert int(fragments) == len({mark[4] for mark in own})
 
 
+@pytest.mark.slow
 def test_whole_molecules_without_a_difference_give_p_values_that_chance_explains(tmp_path):
     sample, runs = Epigenomes.at_random(length=30_000), []
     for _ in range(10):

@@ -66,6 +66,7 @@ def test_no_output_depends_on_windows_or_threads(tmp_path):
     assert contents(parts) == contents(whole)
 
 
+@pytest.mark.slow
 def test_an_endless_island_is_cut_at_the_same_place_for_any_windows(tmp_path):
     bases = random_bases(LONGEST_ISLAND + 40_000, 4)
     other = {"A": "C", "C": "A", "G": "T", "T": "G"}
@@ -79,6 +80,7 @@ def test_an_endless_island_is_cut_at_the_same_place_for_any_windows(tmp_path):
 
 
 @pytest.mark.parametrize("lanes", ["files", "groups", "unmarked"])
+@pytest.mark.slow
 def test_lanes_that_repeat_names_are_kept_apart_or_warned_of(two_epigenomes, tmp_path, capsys, lanes):
     sample, reads = two_epigenomes[0], two_epigenomes[0].reads()
     contigs, fasta = {"chr1": sample.bases}, two_epigenomes[2]

@@ -59,6 +59,7 @@ def is_called_mixed(summary):
 
 
 @pytest.mark.parametrize(("name", "is_autosome"), [("chrM", False), ("Pt", False), ("chr2", True)])
+@pytest.mark.slow
 def test_heteroplasmy_is_no_contamination(tmp_path, name, is_autosome):
     person, bases = Epigenomes.at_random(length=24_000, spacing=250), random_bases(16_000, 1)
     reads = person.reads(depth=20) + mixture(name, bases, range(500, 15_500, 250), share=0.8, depth=60)
@@ -76,6 +77,7 @@ def test_heteroplasmy_is_no_contamination(tmp_path, name, is_autosome):
     ],
     ids=["a dozen", "three paralogs", "three deep paralogs", "a mixture"],
 )
+@pytest.mark.slow
 def test_an_inbred_strains_few_heterozygotes_are_not_judged(tmp_path, places, share, is_mixed):
     bases = random_bases(30_000, 3)
     with windows_of(1):

@@ -67,6 +67,7 @@ def test_each_class_has_the_cpgs_the_depth_and_the_beta_of_a_naive_count(tmp_pat
     ],
     ids=["lost", "lost beside GC bias", "GC bias", "unmethylated islands", "methylated throughout"],
 )
+@pytest.mark.slow
 def test_missing_methylated_molecules_are_told_from_gc_bias(tmp_path, beta_of_island, kept, missing):
     summary = summary_of(tmp_path, beta_of_island, kept)
     assert summary["cpg_density"]["missing"][4] == (missing and pytest.approx(missing, abs=0.06))
@@ -74,6 +75,7 @@ def test_missing_methylated_molecules_are_told_from_gc_bias(tmp_path, beta_of_is
 
 
 @pytest.mark.parametrize("most_conversions", [100, 6])
+@pytest.mark.slow
 def test_an_unevenly_covered_library_is_judged_by_its_reads_and_not_by_its_depth(tmp_path, most_conversions):
     """Islands are shallow and half methylated. The aligner keeps no read with more than so many conversions."""
     bases, rng, reads = genome(), np.random.default_rng(5), []

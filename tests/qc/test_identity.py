@@ -28,6 +28,7 @@ def says(summary, words):
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.2, 0.5])
+@pytest.mark.slow
 def test_a_mixture_of_two_people_is_measured(demo, qc, tmp_path, share):
     parts = [tmp_path / "own.bam", tmp_path / "other.bam"]
     for name, kept, part in zip(("control", "patient"), (1 - share, share), parts, strict=True):
@@ -67,6 +68,7 @@ def test_a_slight_misfit_does_not_decide_the_estimate_of_a_whole_genome(seed):
 
 
 @pytest.mark.parametrize("gained", [False, True])
+@pytest.mark.slow
 def test_a_third_copy_of_a_haplotype_gives_fractions_that_are_warned_of(qc, tmp_path, gained):
     library = Library(length=30_000, spacing=150)
     reads = library.reads(depth=40)
@@ -76,6 +78,7 @@ def test_a_third_copy_of_a_haplotype_gives_fractions_that_are_warned_of(qc, tmp_
 
 
 @pytest.mark.parametrize(("x", "y", "sex"), [(20, 0, "female"), (10, 10, "male"), (10, 0, "male"), (20, 10, None)])
+@pytest.mark.slow
 def test_sex_is_inferred_from_depth(qc, tmp_path, x, y, sex):
     library, reads = Library(length=8000), []
     for contig, depth in {"chr1": 20, "chrX": x, "chrY": y}.items():

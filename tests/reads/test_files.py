@@ -62,6 +62,7 @@ def recompress(path, data, block_size, level=1):
 
 
 @pytest.mark.parametrize("form", ["bai", "csi", "coarse csi", "spanning", "cram"])
+@pytest.mark.slow
 def test_any_range_gives_the_reads_that_pysam_fetches(source, folder, form):
     bam = folder / "reads.bam"
     (folder / "reads.bam.bai").unlink()

@@ -68,6 +68,7 @@ def called(folder, reads, bases, *options):
 
 
 @pytest.mark.parametrize("how", ["one window", "a window a tile", "a temporary file"])
+@pytest.mark.slow
 def test_mistreated_reads_give_the_evidence_of_well_aligned_ones(tmp_path, how):
     bases = random_bases(36_000, 1)
     fasta, (right, wrong) = write_fasta(tmp_path / "ref.fa", {"chr1": bases}), mistreated_reads(bases, 3000, 1)

@@ -17,6 +17,7 @@ def expected(release):
     return json.loads((release / "probabilities.json").read_text())
 
 
+@pytest.mark.slow
 def test_its_folder_runs_and_gives_every_name_that_it_offered(release, demo, tmp_path):
     pytest.importorskip("snakemake")
     results = release_survey.run_workflow(shutil.copytree(release / "init", tmp_path / "run"), demo)

@@ -58,6 +58,7 @@ def page_of(paths, evaluations=None, comparison=None, **run):
     return Page(output.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_keeps_names_as_text(made, tmp_path):
     page = page_of(named(made, tmp_path, HOSTILE), {HOSTILE[1]: str(made / "evaluation.json")})
     assert set(HOSTILE) <= set(page.texts)
@@ -75,6 +76,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(made, tmp_path):
     assert set(Page(page.source[page.source.index('id="accuracy"') :]).having("g", "data-sample")) == {"1"}
 
 
+@pytest.mark.slow
 def test_indels_have_their_own_accuracy_and_forest(made, tmp_path):
     evaluation = json.loads((made / "evaluation.json").read_text())
     evaluation["indel"]["genotype"] |= {"tp": 7, "fp": 0, "fn": 3, "precision": 1, "recall": 0.7, "f1": 0.8235}
@@ -97,6 +99,7 @@ def test_a_crowd_shares_each_warning_and_has_a_line_for_each_sample_with_reads(m
     assert [text.split(" ")[0] for text in warnings] == ["No", "Methylation", "11"]
 
 
+@pytest.mark.slow
 def test_a_run_without_reads_still_has_a_page(made, tmp_path):
     assert page_of(named(made, tmp_path, ["blank"], "empty")).texts.count("too few bases") == 8
 
@@ -125,6 +128,7 @@ def test_multiqc_gets_no_name_that_its_exported_tables_would_hold_as_a_formula(m
     assert list(json.loads(output.read_text())["data"]) == ["%3D1+1", "%2Da-b"]
 
 
+@pytest.mark.slow
 def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, tmp_path):
     assert "the starter model" in page_of(named(made, tmp_path, ["a"])).texts
     model = load_model(STARTER_MODEL)

@@ -25,6 +25,7 @@ def run_workflow(folder, config, *targets):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path):
     reference, settings = demo / "reference.fa", SimulationSettings(depth=15, m_bias=10)
     simulate_sample(Reference(reference), demo / "control.truth.vcf.gz", tmp_path / "wide.bam", settings=settings)
@@ -65,6 +66,7 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
 
 
 @pytest.mark.parametrize("one_job", [True, False])
+@pytest.mark.slow
 def test_haplotypes_and_fragments_are_the_commands_and_reach_the_report(two_epigenomes, tmp_path, one_job):
     _, bam, fasta, expected = two_epigenomes
     (tmp_path / "samples.tsv").write_text(f"sample\treads\na <b\t{bam}\n")

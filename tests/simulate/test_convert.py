@@ -68,6 +68,7 @@ def convert(make_reference, tmp_path):
         ((256, "c", 101, "8M", "*", "*"), None),
     ],
 )
+@pytest.mark.slow
 def test_a_read_is_converted_by_its_own_context(convert, row, expected):
     assert [read.query_sequence for read in convert(row)] == [expected]
 

@@ -17,6 +17,7 @@ def simulate(reference, truth, path, settings):
         return {(read.query_name, read.is_read1): read for read in file}
 
 
+@pytest.mark.slow
 def test_hard_paralogs_add_diverged_reads_and_change_nothing_else(make_reference, make_truth, tmp_path):
     reference, truth = make_reference(LENGTH), make_truth()
     plain = simulate(reference, truth, tmp_path / "plain.bam", replace(HARD, paralog_share=0))

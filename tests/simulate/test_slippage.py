@@ -45,6 +45,7 @@ def slips(file, start, unit, copies):
 
 
 @pytest.mark.parametrize(("slippage", "phreds"), [("pcr-free", [29, 21, 15, 21]), ("pcr", [24, 12, 7, 14])])
+@pytest.mark.slow
 def test_repeats_slip_by_their_unit_and_length(library, slippage, phreds):
     loci = {start: REPEATS[index % len(REPEATS)] for index, start in enumerate(STARTS)}
     texts = {start - 2: f"GC{unit * copies}CG" for start, (unit, copies) in loci.items()}

@@ -75,6 +75,7 @@ def test_random_sets(seed, check, make_reference, write_vcf, write_bed):
     assert snv["allele"]["tp"] > snv["genotype"]["tp"] > 100
 
 
+@pytest.mark.slow
 def test_bcftools_calls_on_real_reads(check, bcftools, real_data, tmp_path):
     folder = real_data / "hg002-31x"
     reference = Reference(folder / "ref.fa.gz")

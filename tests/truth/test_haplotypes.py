@@ -110,6 +110,7 @@ def test_a_respelt_allele_ranks_by_its_weakest_call_and_each_call_is_calibrated_
 
 
 @pytest.mark.parametrize("records", [90, 900])
+@pytest.mark.slow
 def test_a_tangled_group_is_finished_and_loses_no_allele(records, score, make_reference):
     """Every subset of these insertions stays alive to the repeat's end, so an unbounded search would never finish."""
     reference = make_reference(chr1="G" + "T" * 1990 + "C")

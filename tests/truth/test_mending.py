@@ -34,6 +34,7 @@ def read_edited(request, write_vcf, reference):
 
 @pytest.mark.parametrize("name", ["new", "NearIndel,StrandBias", "QD<2", "FS>60;low", '"a', "[a", "a b", "é"])
 @pytest.mark.parametrize(("column", "text", "copies"), [(FILTER, "{}", 0), (INFO, "{}=1", 1), (FORMAT, "GT:{}", 1)])
+@pytest.mark.slow
 def test_a_name_that_the_header_lacks_is_no_damage(read_edited, name, column, text, copies):
     assert read_edited(column, text.format(name)).copies.tolist() == [2, 1, copies]
 

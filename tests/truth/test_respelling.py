@@ -108,6 +108,7 @@ def planted(make_reference, write_vcf, write_bed):
 
 
 @pytest.mark.parametrize("spelling", [padded, shifted, merged, split])
+@pytest.mark.slow
 def test_a_respelt_set_is_right_as_calls_and_as_truth_wherever_the_confident_edges_fall(spelling, planted):
     score, sequence, _ = planted
     edges = sorted(random.Random(1).sample(range(len(sequence)), 3000))
@@ -127,6 +128,7 @@ def test_each_dropped_variant_is_one_miss_in_any_spelling(spelling, planted):
 
 
 @pytest.mark.parametrize("options", [["-m-"], ["-m+any"], ["-m-", "--atomize"]])
+@pytest.mark.slow
 def test_a_real_truth_set_matches_itself_after_bcftools_norm(options, bcftools, real_data, tmp_path):
     folder = real_data / "hg002-chr20-10mb"
     reference, truth, calls = Reference(folder / "ref.fa.gz"), folder / "truth.vcf.gz", tmp_path / "calls.vcf"
@@ -145,6 +147,7 @@ def by_difflib(record):
                 yield record.start + start, record.start + end, allele[first:last], ("1|0", "0|1")[side]
 
 
+@pytest.mark.slow
 def test_the_complex_alleles_of_freebayes_hold_the_true_ones(real_data, write_vcf, tmp_path):
     if not shutil.which("freebayes"):
         pytest.skip("freebayes is not installed")

@@ -249,6 +249,7 @@ def test_a_stale_index_is_not_trusted(write_vcf, reference):
     assert called(path, reference, Regions({"chr1": [(0, 10)]})) == ["5 T>A 1/2"]
 
 
+@pytest.mark.slow
 def test_the_valid_files_of_the_specification_are_read(real_data, tmp_path):
     with tarfile.open(real_data / "hts-specs-passed.tar.gz") as archive:
         texts = [archive.extractfile(member).read() for member in archive if member.name.endswith(".vcf")]

@@ -14,6 +14,7 @@ from builders import lines_of, tapwood
 from tapwood.runtime.device import choose_device
 
 pytest.importorskip("snakemake")
+pytestmark = pytest.mark.slow
 
 
 def run(folder, *options):

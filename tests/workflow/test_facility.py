@@ -20,6 +20,7 @@ import yaml
 from builders import lines_of, tapwood, write_fasta
 
 pytest.importorskip("snakemake")
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ["results/calls/a.vcf.gz", "results/methylation/a.cpg.bed.gz"]

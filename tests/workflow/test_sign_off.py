@@ -13,6 +13,7 @@ import pysam
 import pytest
 
 pytest.importorskip("snakemake")
+pytestmark = pytest.mark.slow
 
 
 def run(folder, *options):

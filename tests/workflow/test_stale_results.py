@@ -15,6 +15,7 @@ import pytest
 from builders import edited, lines_of, molecules, random_bases, write_bam, write_fasta
 
 pytest.importorskip("snakemake")
+pytestmark = pytest.mark.slow
 
 SNAKEFILE = Path(__file__).parents[2] / "workflow/Snakefile"
 BASES = random_bases(2000, without_cpg=True)

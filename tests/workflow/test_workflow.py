@@ -14,6 +14,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulationSettings
 
 pytest.importorskip("snakemake")
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 AWKWARD = "it's $(a) b.c"

@@ -14,12 +14,13 @@ from tapwood.genome.regions import Regions, clipped
 from tapwood.genome.window import Window
 from tapwood.genotyping.calls import PASS, TOO_TANGLED, longest_ref, ploidy_at
 from tapwood.genotyping.reference_confidence import RUN, band_of
-from tapwood.runtime.arrays import chosen, joined
-from tapwood.runtime.jit import kernel
+from tapwood.runtime.arrays import joined
+from tapwood.runtime.jit import kernel, shared
 
 _NONE = np.zeros(0, RUN)
 
 
+@shared
 def in_gvcf(calls: np.ndarray) -> np.ndarray:
     """Return a mask of the calls that have a line of their own in the gVCF.
 
@@ -50,8 +51,7 @@ class BlockJoiner:
                     self._without_reads(contig, window.end, end),
                 )
                 runs = joined([held, before, runs, after])
-                _take_rejected_snvs(runs, calls)
-                blocks, reach = self._join(contig, runs, chosen(calls, in_gvcf(calls)), alleles, reach)
+                blocks, reach = self._join(contig, runs, calls, alleles, reach)
                 kept = len(blocks) - bool(following and len(blocks) and blocks["end"][-1] == end)
                 held, done = blocks[kept:], end
                 yield blocks[:kept]
@@ -97,27 +97,24 @@ class BlockJoiner:
         return int(self._reference.fetch(contig, position, position + 1)[0])
 
 
-def _take_rejected_snvs(runs: np.ndarray, calls: np.ndarray) -> None:
-    """Give the run at each rejected SNV its call's GQ, which uses each base's quality and is also the CpG BED's."""
-    rejected = chosen(calls, ~calls["is_indel"] & (calls["filter"] != PASS))
-    runs["least_quality"][np.searchsorted(runs["start"], rejected["position"])] = rejected["gq"][:, None]
-
-
 @kernel
 def _join_runs(
     runs: np.ndarray, regions: np.ndarray, haploid: np.ndarray, calls: np.ndarray, alleles: Alleles, reach: int
 ) -> tuple[int, int]:
     """Merge adjacent runs of one band and ploidy in place, leaving the blocks at the front of `runs`.
 
-    Runs under a variant's REF or outside the regions are dropped. Returns the number of blocks, and how far the
-    variants so far reach.
+    Runs under a variant's REF or outside the regions are dropped. The run at a rejected SNV takes its call's GQ, which
+    uses each base's quality and is also the CpG BED's. Returns the number of blocks, and how far the variants reach.
     """
     count = region = passed = 0
     for run in runs:
         while passed < len(calls) and calls[passed]["position"] <= run["start"]:
-            row = longest_ref(calls[passed], alleles)
-            reach = max(reach, calls[passed]["position"] + (alleles.rows[row]["span"] if row >= 0 else 1))
-            passed += 1
+            call, passed = calls[passed], passed + 1
+            if in_gvcf(call):
+                row = longest_ref(call, alleles)
+                reach = max(reach, call["position"] + (alleles.rows[row]["span"] if row >= 0 else 1))
+            elif call["position"] == run["start"] and call["filter"] != PASS and not call["is_indel"]:
+                run["least_quality"][0] = run["least_quality"][1] = call["gq"]
         while region < len(regions) and regions[region, 1] <= run["start"]:
             region += 1
         if run["start"] < reach or region == len(regions) or run["start"] < regions[region, 0]:

@@ -23,7 +23,7 @@ from tapwood.evidence.alleles import PHRED, Alleles, snv_base
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import Observations, is_cpg_context, unpack
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 DIPLOID = (0.0, 0.5, 1.0)
 GENOTYPES = 10
@@ -143,10 +143,10 @@ def trusted_quality(word: int) -> int:
 
 
 @shared
-def log_add(one: int, other: int, tables: Tables) -> int:
-    """Return the logarithm of the sum of two chances, from theirs."""
+def log_add(one: int, other: int, table: np.ndarray) -> int:
+    """Return the logarithm of the sum of two chances, from theirs and `Tables.log_add`."""
     gap = abs(one - other)
-    return max(one, other) + (wide(tables.log_add[gap]) if gap < len(tables.log_add) else 0)
+    return max(one, other) + (wide(table[unsigned(gap)]) if gap < len(table) else 0)
 
 
 @step
@@ -227,9 +227,9 @@ def _sum_over_beta(
         partner = wide(prior[beta])
         partner += partner_counts[0] * logs[unconverted, _PARTNER_QUALITY, beta, cytosine]
         partner += partner_counts[1] * logs[converted, _PARTNER_QUALITY, beta, cytosine]
-        alone = log_add(alone, prior[beta] + sums[beta], tables)
-        with_partner = log_add(with_partner, partner + sums[beta], tables)
-        partner_alone = log_add(partner_alone, partner, tables)
+        alone = log_add(alone, prior[beta] + sums[beta], tables.log_add)
+        with_partner = log_add(with_partner, partner + sums[beta], tables.log_add)
+        partner_alone = log_add(partner_alone, partner, tables.log_add)
     return alone, with_partner - partner_alone
 
 

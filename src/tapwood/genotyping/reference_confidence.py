@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import NO_CONTEXT
+from tapwood.chemistry.contexts import ANY_CPG, NO_CONTEXT, side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.chemistry.table import BETAS, ContextRates
+from tapwood.chemistry.table import BETAS, ChemistryTable, ContextRates
 from tapwood.evidence.alleles import genotype_index
 from tapwood.evidence.gate import context_by_counts
 from tapwood.genome.bases import N, transition
 from tapwood.genome.window import HALO, Window
 from tapwood.genotyping.calls import MAX_QUALITY, as_quality
-from tapwood.genotyping.likelihoods import IMPOSSIBLE, Tables, log_add
+from tapwood.genotyping.likelihoods import IMPOSSIBLE, likelihood_tables, log_add
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, unsigned, wide
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
 
 RUN = np.dtype(
     [
@@ -41,6 +41,8 @@ _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each."""
+_KNOWN = 48
+"""`ConfidenceModel.known` holds the counts of a strand below this."""
 _BANDS = 15
 """How many values `band_of` has."""
 
@@ -48,9 +50,23 @@ _BANDS = 15
 class ConfidenceModel(NamedTuple):
     """What reference confidence depends on besides the counts."""
 
-    tables: Tables
-    """A diploid's tables."""
+    logs: np.ndarray
+    """The logarithm of one fragment's chance, by its strand and base, by β, and by genotype."""
+    priors: np.ndarray
+    log_add: np.ndarray
     rates: ContextRates
+    known: np.ndarray
+    """`_confidence` where every fragment shows the reference's base, as at nine positions in ten. It is by that base,
+    by whether a cytosine there would be in a CpG, by the fragments of OT and of OB, and by ploidy."""
+
+
+def confidence_model(chemistry: ChemistryTable) -> ConfidenceModel:
+    """Return a library's model, at its chemistry's usual rates."""
+    tables, known = likelihood_tables(chemistry.at_usual_rates()), np.empty((4, 2, _KNOWN, _KNOWN, 2), np.uint8)
+    logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
+    model = ConfidenceModel(logs, tables.priors, tables.log_add, chemistry.context_rates(), known)
+    _fill_known(model, np.zeros((2, 4), np.int32))
+    return model
 
 
 def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: ConfidenceModel) -> Array:
@@ -90,39 +106,48 @@ def _depth(counts: Counts, at: int) -> int:
 
 
 @shared
-def _confidence(counts: Counts, model: ConfidenceModel, at: int) -> tuple[int, int]:
-    """Return the reference confidence at a position, in phreds, for a haploid and for a diploid.
+def _confidence_at(counts: Counts, model: ConfidenceModel, at: int) -> tuple[int, int]:
+    """Return the reference confidence at a position, in phreds, for a haploid and for a diploid."""
+    seen, ref, depth = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)]), _depth(counts, at)
+    if not depth:
+        return wide(0), wide(0)
+    own, top, bottom = side_of(ref), seen[OT, unsigned(ref)], seen[OB, unsigned(ref)]
+    context = context_by_counts(counts, model.rates, at, own)
+    if top + bottom == depth and max(top, bottom) < _KNOWN and context in (ANY_CPG, NO_CONTEXT):
+        known = model.known[unsigned(ref), unsigned(context == ANY_CPG), unsigned(top), unsigned(bottom)]
+        return wide(known[0]), wide(known[1])
+    other = context_by_counts(counts, model.rates, at, 1 - own) if _is_shown(seen, 1 - own) else NO_CONTEXT
+    return _confidence(model, seen, ref, (context, other) if own == OT else (other, context))
+
+
+@shared
+def _confidence(model: ConfidenceModel, seen: np.ndarray, ref: int, contexts: tuple[int, int]) -> tuple[int, int]:
+    """Return the same from the fragments by strand and base, and the contexts that a C and a G would have there.
 
     Of the bases that no fragment shows, only the transition is tried, since conversion can hide no other.
     """
-    if not _depth(counts, at):
-        return wide(0), wide(0)
-    seen, ref = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)])
     as_haploid = as_diploid = IMPOSSIBLE
     for alt in range(4):
         if alt == transition(ref) or (alt != ref and seen[OT, alt] + seen[OB, alt] > 0):
-            as_haploid = max(as_haploid, _likelihood(counts, model, at, alt, alt))
-            as_diploid = max(as_diploid, _likelihood(counts, model, at, ref, alt))
-    as_reference = _likelihood(counts, model, at, ref, ref)
+            as_haploid = max(as_haploid, _likelihood(model, seen, contexts, alt, alt))
+            as_diploid = max(as_diploid, _likelihood(model, seen, contexts, ref, alt))
+    as_reference = _likelihood(model, seen, contexts, ref, ref)
     return as_quality(as_reference - as_haploid), as_quality(as_reference - as_diploid)
 
 
 @shared
-def _likelihood(counts: Counts, model: ConfidenceModel, at: int, one: int, other: int) -> int:
+def _likelihood(model: ConfidenceModel, seen: np.ndarray, contexts: tuple[int, int], one: int, other: int) -> int:
     """Return the logarithm for one genotype. The Cs and Ts have one unknown β, and the Gs and As another."""
-    tables, seen, total = model.tables, counts.fragments[unsigned(at)], wide(0)
-    mixture = genotype_index(one, other)
+    total, genotype = wide(0), genotype_index(one, other)
     for side in range(2):
-        cytosine = unconverted_base(side)
-        if not _is_shown(seen, side):
-            continue
-        context = context_by_counts(counts, model.rates, at, side) if cytosine in (one, other) else NO_CONTEXT
-        if context == NO_CONTEXT:
-            total += _at_beta(tables, seen, side, wide(0), mixture)
+        context = contexts[OT] if side == OT else contexts[OB]
+        if context == NO_CONTEXT or unconverted_base(side) not in (one, other) or not _is_shown(seen, side):
+            total += _at_beta(model, seen, side, wide(0), genotype)
             continue
         summed = IMPOSSIBLE
         for beta in range(len(BETAS)):
-            summed = log_add(summed, tables.priors[context, beta] + _at_beta(tables, seen, side, beta, mixture), tables)
+            term = model.priors[unsigned(context), unsigned(beta)] + _at_beta(model, seen, side, beta, genotype)
+            summed = log_add(summed, term, model.log_add)
         total += summed
     return total
 
@@ -134,20 +159,30 @@ def _is_shown(seen: np.ndarray, side: int) -> bool:
 
 
 @shared
-def _at_beta(tables: Tables, seen: np.ndarray, side: int, beta: int, mixture: int) -> int:
+def _at_beta(model: ConfidenceModel, seen: np.ndarray, side: int, beta: int, genotype: int) -> int:
     """Return the logarithm for the fragments that show one strand's cytosine, or what conversion makes of it."""
-    total, column = wide(0), (unsigned(beta), unsigned(mixture))
+    total = wide(0)
     for strand in (OT, OB):
         for base in (unsigned(unconverted_base(side)), unsigned(converted_base(side))):
-            total += wide(seen[strand, base]) * tables.base[0, strand, base, _COUNTED_QUALITY, column[0], column[1]]
+            total += wide(seen[strand, base]) * model.logs[strand, base, unsigned(beta), unsigned(genotype)]
     return total
+
+
+@kernel
+def _fill_known(model: ConfidenceModel, seen: np.ndarray) -> None:
+    """Fill `model.known`. `seen` is scratch space, which starts as zeros."""
+    for ref, is_in_cpg, top, bottom in np.ndindex(model.known.shape[:4]):
+        context, known = ANY_CPG if is_in_cpg else NO_CONTEXT, model.known[ref, is_in_cpg, top, bottom]
+        seen[OT, ref], seen[OB, ref] = top, bottom
+        known[0], known[1] = _confidence(model, seen, ref, (context, context))
+        seen[OT, ref] = seen[OB, ref] = 0
 
 
 @step
 def _grade_cpgs(share: Share, counts: Counts, model: ConfidenceModel, cpgs: np.ndarray, qualities: np.ndarray) -> None:
     for item in range(share.first, share.end):
         at = cpgs[item // 2]["position"] + item % 2 - counts.reference.origin
-        qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence(counts, model, at)
+        qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence_at(counts, model, at)
 
 
 @step
@@ -155,7 +190,7 @@ def _grade(
     share: Share, counts: Counts, model: ConfidenceModel, first: int, qualities: np.ndarray, bands: np.ndarray
 ) -> None:
     for i in range(share.first, share.end):
-        depth, (haploid, diploid) = _depth(counts, first + i), _confidence(counts, model, first + i)
+        depth, (haploid, diploid) = _depth(counts, first + i), _confidence_at(counts, model, first + i)
         qualities[unsigned(i), 0], qualities[unsigned(i), 1] = haploid, diploid
         bands[unsigned(i)] = _BANDS * band_of(depth, haploid) + band_of(depth, diploid)
 
