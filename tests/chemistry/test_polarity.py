@@ -10,6 +10,7 @@ from tapwood.engine.loop import Collector
 from tapwood.engine.sample_run import SampleRun
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.files import Outputs
+from tapwood.pipeline.jobs.command import call_command
 from tapwood.runtime.device import Compute
 from tapwood.sinks.files import open_sinks
 
@@ -40,7 +41,9 @@ def called(folder, chemistry, reads):
     run, candidates = SampleRun(Compute("cpu", 1), fasta, [bam], (), STARTER_MODEL), Collector(alts_of, "alleles")
     run.profile = PLAIN_PROFILE._replace(chemistry_name=chemistry, masks={"OT": [0] * 4, "OB": [0] * 4})
     with Outputs(len(BASES)) as outputs:
-        sinks = open_sinks(run, outputs, {name: folder / file for name, file in FILES.items()}, "s", "test")
+        sinks = open_sinks(
+            run, outputs, {name: folder / file for name, file in FILES.items()}, "s", call_command(run, {})
+        )
         run.feed([*sinks.values(), candidates])
     return [allele for window in candidates.found for allele in window]
 

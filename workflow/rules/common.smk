@@ -97,10 +97,7 @@ def all_results(wildcards):
             if PAT_REFERENCE:
                 inputs.check_same_build(INDEXED_REFERENCE, Path(PAT_REFERENCE))
     return [
-        *of_finished(CALLS),
-        *if_asked(RUN.outputs.top_features, of_finished(TOP_FEATURES)),
-        *if_asked(RUN.outputs.gvcf, of_finished(GVCF)),
-        *of_finished(METHYLATION),
+        *sample_results(),
         *(f"results/evaluation/{name}.json" for name in EVALUATED),
         *qc_results(),
         *format_results(),

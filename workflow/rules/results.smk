@@ -95,11 +95,14 @@ def qc_results():
     return [*ALL_QC, "results/report.html", *MULTIQC]
 
 
+def sample_results():
+    wanted = [path for path in ONE_JOB_OUTPUTS.values() if path and not path.startswith("results/work/")]
+    return [result for path in wanted for result in of_finished(path)]
+
+
 def format_results():
     return [
         *(FORMATTED.format(sample=name, suffix=FORMATS[kind]) for name in FINISHED for kind in RUN.outputs.formats),
-        *(path.format(sample=name) for name in FINISHED for path in FRAGMENT_FILES),
-        *if_asked(RUN.outputs.callable_depth, of_finished(CALLABLE)),
     ]
 
 

@@ -57,9 +57,6 @@ class Chemistry:
         maximum=1,
     )
 
-    def __post_init__(self) -> None:
-        self.rates()
-
     def rates(self, conversion: float | None = None, background: float | None = None, chemistry: str = TAPS) -> Rates:
         """Return each rate as the user set it, or else as it is given here, or else as the chemistry usually has it."""
         usual = CHEMISTRIES[chemistry]

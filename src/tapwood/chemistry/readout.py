@@ -81,17 +81,21 @@ def converted_from_cytosine(readout: Readout, context: int, own: tuple[int, int]
 
     Both pairs are (unconverted, converted) counts: `own` at the heterozygous base, and `partner` at the other strand's
     cytosine of the same CpG, or zeros outside CpGs. If the C converts at rate r, the own strand reads T with chance
-    (1 + r) / 2, the partner with chance r, and r / (1 + r) of the own Ts come from the C. That share is averaged over
-    the posterior of β. The Ts say so little of β that its likeliest value would often be far too high.
+    (1 + r) / 2, the partner with chance r, and r / (1 + r) of the own Ts come from the C. That share is taken at the
+    posterior median of β. The Ts say so little of β that its likeliest value is often far too high outside CpGs, and
+    its posterior mean lifts unmethylated CpGs towards the prior.
     """
     best = -math.inf
     for step in range(len(readout.rates)):
         best = max(best, _log_posterior(readout, context, own, partner, step))
-    weights = shares = 0.0
+    total = below = 0.0
     for step in range(len(readout.rates)):
-        weight, rate = math.exp(_log_posterior(readout, context, own, partner, step) - best), readout.rates[step]
-        weights, shares = weights + weight, shares + weight * rate / (1 + rate)
-    return own[1] * shares / weights
+        total += math.exp(_log_posterior(readout, context, own, partner, step) - best)
+    median = -1
+    while below < total / 2:
+        median += 1
+        below += math.exp(_log_posterior(readout, context, own, partner, median) - best)
+    return float(own[1] * readout.rates[median] / (1 + readout.rates[median]))
 
 
 @shared

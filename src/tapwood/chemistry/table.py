@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import ANY_CPG, CG, CONTEXTS, KIND_OF_CONTEXT, NO_CONTEXT, context_of, is_cpg
-from tapwood.chemistry.rates import CHEMISTRIES, USUAL_BACKGROUND, USUAL_CONVERSION, Rates
+from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION, Rates
 from tapwood.runtime.jit import shared
 
 BETAS = np.linspace(0, 1, 11)
@@ -56,6 +56,8 @@ class ChemistryTable:
     """For each context outside CpGs that is methylated, the share of its sites at each of `BETAS`."""
     slippage: Sequence[Sequence[int]] = ()
     """The share of molecules that slip in a repeat, in phreds, by period and copies. Empty means a typical library."""
+    usual: Rates | None = None
+    """The rates of its chemistry's row of `CHEMISTRIES`. With None, they are its own."""
 
     @property
     def polarity(self) -> bool:
@@ -72,7 +74,7 @@ class ChemistryTable:
 
         Evidence is gathered at those rates, so that it stays valid when a user sets others.
         """
-        usual = next(rates for rates in CHEMISTRIES.values() if rates.converts_methylated == self.polarity)
+        usual = self.usual or Rates(self.conversion_rate, self.background_rate)
         return dataclasses.replace(self, conversion_rate=usual.conversion, background_rate=usual.background)
 
     def rate(self, beta: Any) -> Any:

@@ -100,7 +100,7 @@ def call(
     spike_ins: SpikeIns,
     parse: ParseSettings,
     compute: Compute,
-    **of_fragments: Path | None,
+    **of_fragments: Path | None,  # the options that `FRAGMENT_FILES` names
 ) -> None:
     """Call SNVs, indels and methylation.
 

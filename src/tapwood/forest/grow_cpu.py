@@ -1,4 +1,4 @@
-"""Grow trees on the CPU. Twin: `grow.cu`.
+"""Grow trees on the CPU. `grow.cu` is its twin, and `growth.py` states the rules and the terms of both.
 
 Each thread grows one tree at a time, depth first, so that a small node's rows stay in cache.
 """
@@ -100,30 +100,30 @@ def _grow_any_tree(table: np.ndarray, targets: Targets, plan: Plan, tree: int, w
 
 
 @shared
-def _grow_tree(tree: int, work: _Workspace, at: Context) -> int:
+def _grow_tree(tree: int, work: _Workspace, context: Context) -> int:
     """Grow one tree into `work.nodes`, the root first, and return the number of nodes."""
-    plan, key = at.plan, tree_key(at.plan.seed, tree)
-    _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, _draw_samples(draw(key, ROWS_KEY), work, at), 0)
+    plan, key = context.plan, tree_key(context.plan.seed, tree)
+    _set_task(work.stack[0], draw(key, ROOT_KEY), 0, 0, _draw_samples(draw(key, ROWS_KEY), work, context), 0)
     n_nodes, n_leaves, pending, root_weight = 1, 0, 1, 0
     while pending:
         pending -= 1
         task = work.stack[pending]
         node, key, start, stop, depth = work.nodes[task.node], task.key, task.start, task.stop, task.depth
         samples = work.samples[start:stop]
-        seen = survey(samples, root_weight, at)
+        seen = survey(samples, root_weight, context)
         root_weight = seen.root_weight
-        node.feature, pure = LEAF, is_pure(samples, seen, at)
+        node.feature, pure = LEAF, is_pure(samples, seen, context)
         if depth < plan.max_depth and seen.size >= plan.min_split and not pure:
-            split = find_split(samples, seen, draw(key, FEATURES_KEY), at)
-            node.fall = fall_of(split.score, seen, at.form)
+            split = find_split(samples, seen, draw(key, FEATURES_KEY), context)
+            node.fall = fall_of(split.score, seen, context.form)
             if split.feature != LEAF and node.fall >= plan.least_fall * float(root_weight):
-                n_left, node.cut = partition(samples, split, work.spare, at)
+                n_left, node.cut = partition(samples, split, work.spare, context)
                 node.feature, node.link, node.missing_right = split.feature, n_nodes, split.missing_right
                 _set_task(work.stack[pending], draw(key, RIGHT_KEY), n_nodes + 1, start + n_left, stop, depth + 1)
                 _set_task(work.stack[pending + 1], draw(key, LEFT_KEY), n_nodes, start, start + n_left, depth + 1)
                 n_nodes, pending = n_nodes + 2, pending + 2
                 continue
-        _make_leaf(samples, seen, pure, work.votes[n_leaves], work.in_bag, at)
+        _make_leaf(samples, seen, pure, work.votes[n_leaves], work.in_bag, context)
         node.link, n_leaves = n_leaves, n_leaves + 1
     return n_nodes
 
@@ -134,16 +134,16 @@ def _set_task(task: np.record, key: np.uint64, node: int, start: int, stop: int,
 
 
 @shared
-def _draw_samples(key: np.uint64, work: _Workspace, at: Context) -> int:
+def _draw_samples(key: np.uint64, work: _Workspace, context: Context) -> int:
     """Draw a tree's rows into `work.samples`, in row order, and return the number of samples."""
     counts, n_samples = work.spare, 0
     for row in range(len(counts)):
         counts[row] = 0
-    for index in range(at.plan.n_draws):
-        counts[drawn_row(key, index, len(counts), at.plan.replace)] += 1
+    for index in range(context.plan.n_draws):
+        counts[drawn_row(key, index, len(counts), context.plan.replace)] += 1
     for row in range(len(counts)):
         draws = min(int(counts[row]), MAX_DRAWS)
-        label = at.targets.labels[row] & LABEL_MASK if at.form.kind == CLASSES else 0
+        label = context.targets.labels[row] & LABEL_MASK if context.form.kind == CLASSES else 0
         work.samples[n_samples] = row << ROW_SHIFT | draws << DRAWS_SHIFT | label
         n_samples += draws > 0
     return n_samples
@@ -151,33 +151,37 @@ def _draw_samples(key: np.uint64, work: _Workspace, at: Context) -> int:
 
 @shared
 def _make_leaf(
-    samples: np.ndarray, node: Survey, pure: bool, votes: np.ndarray, in_bag: np.ndarray, at: Context
+    samples: np.ndarray, node: Survey, pure: bool, votes: np.ndarray, in_bag: np.ndarray, context: Context
 ) -> None:
     """Write a leaf's `votes`. Unless `in_bag` is empty, also add them and a count of 1 to its samples' rows there."""
-    if at.form.kind == CLASSES:
-        put_shares(votes, node, at.form)
+    if context.form.kind == CLASSES:
+        put_shares(votes, node, context.form)
     elif pure:
-        put_digits(votes, value_of(samples[0], at))
-    elif at.form.kind == MEANS:
-        put_digits(votes, at.targets.centre + float(node.totals[1]) / float(node.weight) / at.targets.moment_scale)
+        put_digits(votes, value_of(samples[0], context))
+    elif context.form.kind == MEANS:
+        put_digits(
+            votes, context.targets.centre + float(node.totals[1]) / float(node.weight) / context.targets.moment_scale
+        )
     else:
-        put_digits(votes, _median(samples, node, at))
+        put_digits(votes, _median(samples, node, context))
     for sample in samples if len(in_bag) else samples[:0]:
         for output in range(len(votes) + 1):
             in_bag[row_of(sample), output] += votes[output] if output < len(votes) else 1
 
 
 @shared
-def _median(samples: np.ndarray, node: Survey, at: Context) -> float:
-    """Return the weighted median of samples that are sorted by target.
+def _median(samples: np.ndarray, node: Survey, context: Context) -> float:
+    """Return the weighted median of samples in row order, which `targets.choose_rows` has made that of their targets.
 
     Where the weight divides evenly, the median is halfway between two values.
     """
-    index, weight = 0, weight_of(samples[0], at)
+    index, weight = 0, weight_of(samples[0], context)
     while weight < node.weight - weight:
         index += 1
-        weight += weight_of(samples[index], at)
-    return (value_of(samples[index], at) + value_of(samples[index + (weight == node.weight - weight)], at)) / 2
+        weight += weight_of(samples[index], context)
+    return (
+        value_of(samples[index], context) + value_of(samples[index + (weight == node.weight - weight)], context)
+    ) / 2
 
 
 @kernel

@@ -22,7 +22,7 @@ _NONE = np.zeros(0, RUN)
 
 @shared
 def in_gvcf(calls: np.ndarray) -> np.ndarray:
-    """Return a mask of the calls that have a line of their own in the gVCF.
+    """Return whether a call, or each of several, has a line of its own in the gVCF, as passing and tangled ones do.
 
     A rejected candidate has none. A block lies over it, with the quality that its reads leave the reference.
     """
@@ -52,9 +52,9 @@ class BlockJoiner:
                 )
                 runs = joined([held, before, runs, after])
                 blocks, reach = self._join(contig, runs, calls, alleles, reach)
-                kept = len(blocks) - bool(following and len(blocks) and blocks["end"][-1] == end)
-                held, done = blocks[kept:], end
-                yield blocks[:kept]
+                finished = len(blocks) - bool(following and len(blocks) and blocks["end"][-1] == end)
+                held, done = blocks[finished:], end
+                yield blocks[:finished]
 
     def blocks_without_reads(self, contig: str) -> np.ndarray:
         """Return the blocks, all of depth 0, of a contig that has no window."""
@@ -120,13 +120,13 @@ def _join_runs(
         if run["start"] < reach or region == len(regions) or run["start"] < regions[region, 0]:
             continue
         run["ploidy"], last = ploidy_at(haploid, run["start"]), runs[max(count - 1, 0)]
-        own = run["ploidy"] - 1
-        quality, last_quality = run["least_quality"][own], last["least_quality"][own]
+        column = run["ploidy"] - 1
+        quality, last_quality = run["least_quality"][column], last["least_quality"][column]
         is_alike = band_of(run["least_depth"], quality) == band_of(last["least_depth"], last_quality)
         if count and is_alike and last["end"] == run["start"] and last["ploidy"] == run["ploidy"]:
             last["end"], last["depths"] = run["end"], last["depths"] + run["depths"]
             last["least_depth"] = min(last["least_depth"], run["least_depth"])
-            last["least_quality"][own] = min(last_quality, quality)
+            last["least_quality"][column] = min(last_quality, quality)
         else:
             runs[count] = run
             count += 1

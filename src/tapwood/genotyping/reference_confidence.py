@@ -3,7 +3,8 @@
 It is the likelihood of the reference alone over that of the best genotype with one copy of another base, from the
 tables of `likelihoods`. A position with no candidate keeps no observations, only counts, so each of its bases is taken
 to have one quality. The CpG BED's GQ, and the runs from which a gVCF's blocks are joined, both come from `_confidence`.
-It is worked out for both ploidies, so that stored evidence outlasts a change of the sample's sex.
+At a rejected SNV, both take its call's GQ instead, which is the same ratio with each base's own quality. Confidence
+is worked out for both ploidies, so that stored evidence outlasts a change of the sample's sex.
 """
 
 from typing import NamedTuple
@@ -40,7 +41,7 @@ RUN = np.dtype(
 _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
-"""The most positions in a run, since one GPU thread sums each."""
+"""The most positions in a run, since one GPU thread sums each. It must divide the grid on which windows end."""
 _KNOWN = 48
 """`ConfidenceModel.known` holds the counts of a strand below this."""
 _BANDS = 15
@@ -122,7 +123,7 @@ def _confidence_at(counts: Counts, model: ConfidenceModel, at: int) -> tuple[int
 
 @shared
 def _confidence(model: ConfidenceModel, seen: np.ndarray, ref: int, contexts: tuple[int, int]) -> tuple[int, int]:
-    """Return the same from the fragments by strand and base, and the contexts that a C and a G would have there.
+    """Return both ploidies' confidence, from the fragments by strand and base and the contexts of a C and a G there.
 
     Of the bases that no fragment shows, only the transition is tried, since conversion can hide no other.
     """

@@ -104,8 +104,8 @@ class _Phaser:
     def advance(self, seen: int) -> Iterator[Phases]:
         """Yield the windows that are finished, given that every variant before position `seen` has been added."""
         if len(self._open.rows):
-            phased, supports = _phase_islands(self._open, seen)
-            self._open = Heterozygotes(self._open.rows[len(phased.rows) :], self._open.supports[supports:])
+            phased, used = _phase_islands(self._open, seen)
+            self._open = Heterozygotes(self._open.rows[len(phased.rows) :], self._open.supports[used:])
             self._done = Phases(*map(joined, zip(self._done, phased, strict=True)))
         while self._waiting and self._waiting[0][1] <= len(self._done.rows):
             (end, count), (rows, tags) = self._waiting.popleft(), self._done
@@ -120,8 +120,8 @@ def _phase_islands(found: Heterozygotes, seen: int) -> tuple[Phases, int]:
     Every variant before position `seen` must be in `found`. The strongest links are made first.
     """
     rows, supports = found
-    chains, islands = np.empty(len(supports), _CHAIN), np.empty(len(rows), np.int64)
-    count, used = _find_islands(found, seen, np.full(2 << len(supports).bit_length(), -1, np.int32), chains, islands)
+    chains, farthest = np.empty(len(supports), _CHAIN), np.empty(len(rows), np.int64)
+    count, used = _find_islands(found, seen, np.full(2 << len(supports).bit_length(), -1, np.int32), chains, farthest)
     rows, chains, links = rows[:count], chains[:used], np.empty(min(_NEIGHBOURS * count, _LOOK_BACK * used), _LINK)
     links = links[: _find_links(rows, chains, np.zeros((_NEIGHBOURS + 1, 2), np.int64), links)]
     order = np.argsort(-np.abs(links["same"] - links["crossed"]), kind="stable")
@@ -142,19 +142,19 @@ def _find_islands(
     """Chain each fragment's supports within an island. Return how many variants and supports the whole islands have."""
     rows = found.rows
     _chain_supports(found, table, chains, farthest)
-    first = whole = supports = whole_supports = reach = 0
+    first = whole = passed = whole_supports = reach = 0
     for site in range(len(rows)):
         reach, position = max(reach, farthest[site]), wide(rows[site]["position"])
-        for at in range(supports, supports + rows[site]["supports"]):
+        for at in range(passed, passed + rows[site]["supports"]):
             earlier = chains[at]["earlier"]
             if earlier >= 0 and chains[earlier]["site"] < first:
                 chains[at]["earlier"], chains[earlier]["is_last"] = -1, True
-        supports += rows[site]["supports"]
+        passed += rows[site]["supports"]
         is_cut = site + 1 < len(rows) and rows[site + 1]["position"] - rows[first]["position"] >= LONGEST_ISLAND
         if position + REACH >= seen:
             break
         if reach == site or is_cut:
-            first, whole, whole_supports, reach = site + 1, site + 1, supports, 0
+            first, whole, whole_supports, reach = site + 1, site + 1, passed, 0
     for at in range(whole_supports, len(chains)):
         if 0 <= chains[at]["earlier"] < whole_supports:
             chains[chains[at]["earlier"]]["is_last"] = True
@@ -173,7 +173,8 @@ def _chain_supports(found: Heterozygotes, table: np.ndarray, chains: np.ndarray,
         farthest[site] = site
         for at in range(first, first + rows[site]["supports"]):
             key, chain = supports[at]["key"], chains[at]
-            slot = key >> 20 & len(table) - 1
+            # `table` is a hash table of each key's last support. A key's low bits are its strand's and read group's.
+            slot = (key >> 20) & (len(table) - 1)
             while table[slot] >= 0 and supports[table[slot]]["key"] != key:
                 slot = slot + 1 & len(table) - 1
             chain["site"], chain["earlier"], chain["weight"] = site, -1, supports[at]["weight"]
@@ -251,7 +252,7 @@ def _join_sets(links: np.ndarray, order: np.ndarray, nodes: np.ndarray, rows: np
 def _name_sets(nodes: np.ndarray, rows: np.ndarray) -> None:
     """Name each set by the 1-based position of its first variant, and orient it so that this variant is not flipped.
 
-    Until a root's own turn comes, its row holds its set's name.
+    A pass from right to left leaves each set's name and ends in its root's row, and a second copies them to the rest.
     """
     for site in range(len(rows) - 1, -1, -1):
         root, is_flipped = _root(nodes, site)

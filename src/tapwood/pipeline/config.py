@@ -188,6 +188,8 @@ def read_config(given: Mapping[str, Any]) -> Run:
     if not config.giab_url.startswith(("http://", "https://")):
         raise TapwoodError(f"config: giab_url: {config.giab_url!r} should start with http:// or https://")
 
+    (chemistry := settings_from(Chemistry, config.chemistry)).rates()  # refuses rates in the wrong order
+
     sheet, model = Path(at_home(config.samples)), config.model
     samples = read_sheet(sheet)
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
@@ -205,7 +207,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         workflow=settings_from(WorkflowSettings, config),
         alignment=settings_from(AlignSettings, config.alignment),
         parse=settings_from(ParseSettings, config.reads),
-        chemistry=settings_from(Chemistry, config.chemistry),
+        chemistry=chemistry,
         calling=dataclasses.replace(
             calling, phase=calling.phase or name_haplotypes(outputs), sites=calling.sites and at_home(calling.sites)
         ),

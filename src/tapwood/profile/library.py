@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tapwood.chemistry.contexts import CG, CHH, CONTEXTS, KIND_OF_CONTEXT
-from tapwood.chemistry.rates import TAPS, Chemistry
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS, Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
@@ -127,9 +127,8 @@ class Profile(NamedTuple):
     def chemistry(self, asked: Chemistry) -> ChemistryTable:
         """Return the library's table, with any rates that the user asked for."""
         conversion, background = self.control_rates
-        return ChemistryTable(
-            *asked.rates(conversion, background, self.chemistry_name), self.wrong_strand, self.priors, self.slippage
-        )
+        rates, usual = asked.rates(conversion, background, self.chemistry_name), CHEMISTRIES[self.chemistry_name]
+        return ChemistryTable(*rates, self.wrong_strand, self.priors, self.slippage, usual)
 
 
 def profile_library(

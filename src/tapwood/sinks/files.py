@@ -1,6 +1,7 @@
 """Every file that can be written of a sample, by its name, with the sink that writes it.
 
-The command line and the workflow both open their files here, so a new output needs one entry in `_SINKS`.
+The command line and the workflow both open their files here, by the table `_SINKS`. docs/architecture.md says
+how a new one reaches users.
 """
 
 import functools
