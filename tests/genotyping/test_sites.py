@@ -31,7 +31,7 @@ def by_allele(vcf):
             assert min(fields["PL"]) == 0
             for number, alt in enumerate(record.alts, 1):
                 key = record.contig, record.start, record.ref, alt
-                assert alt == "*" or key not in found
+                assert alt == "<*>" or key not in found
                 found[key] = (
                     record.filter.keys()[0],
                     fields["GT"],
@@ -67,11 +67,11 @@ def test_one_fragment_is_too_few_to_call_but_is_genotyped(small):
     assert small(reads, [("chr1", 98, "A", "C")]) == {("chr1", 98, "A", "C"): ("Unconfirmed", (0, 1), 25, (4, 1))}
 
 
-def test_another_allele_is_a_star_and_not_the_reference(small):
+def test_another_allele_is_symbolic_and_not_the_reference(small):
     found = small(molecules(edited(PLAIN, 98, "C"), 10), [("chr1", 98, "A", "C,T")])
     assert found["chr1", 98, "A", "C"][:2] == ("PASS", (1, 1))
     assert found["chr1", 98, "A", "T"][:2] == ("RefCall", (2, 2))
-    assert found["chr1", 98, "A", "*"][3] == (0, 20)
+    assert found["chr1", 98, "A", "<*>"][3] == (0, 20)
 
 
 def test_a_haploid_contig_gets_haploid_genotypes(small):
@@ -92,6 +92,13 @@ def test_alleles_where_nothing_can_be_told_have_a_line_with_no_genotype(small):
     assert list(small(molecules(PLAIN, 5), alleles, "-l", "chr1:200-70000")) == alleles[2:4]
 
 
+def test_an_indel_before_a_contigs_first_base_has_a_line_with_the_base_after_it(small):
+    first, other = PLAIN[0], mirror(PLAIN[0])
+    alleles = [("chr1", 0, first, other + first), ("chr1", 0, PLAIN[:5], PLAIN[4])]
+    found = small(molecules(PLAIN, 5, centre=20), alleles)
+    assert {allele: fields[0] for allele, fields in found.items()} == dict.fromkeys(alleles, "NoCall")
+
+
 def test_alleles_are_split_left_aligned_sorted_and_written_once(small, capsys):
     alleles = [
         ("chr1", 104, "TT", "T"),
@@ -109,6 +116,7 @@ def test_alleles_are_split_left_aligned_sorted_and_written_once(small, capsys):
     [
         (("chr1", 98, "C", "T"), "REF is C at chr1:99"),
         (("chr0", 300, "A", "T"), "no such position"),
+        (("chr1", 98, "-", "T"), "with the base before it"),
         (("1", 98, "A", "T"), "sites.vcf"),
     ],
 )
@@ -166,6 +174,22 @@ def test_another_length_of_a_repeat_is_not_taken_for_the_samples(diploid, tmp_pa
     assert genotype(tmp_path, bam, fasta, longer) == 0
     found = by_allele(tmp_path / "a.vcf")
     assert [found[allele][:2] for allele in longer] == [("RefCall", (0, 2)), ("RefCall", (2, 2))]
+
+
+def test_an_absent_indel_does_not_stand_in_for_a_true_snv_in_real_reads(real_data, tmp_path):
+    folder = real_data / "hg002-31x"
+    with pysam.FastaFile(folder / "ref.fa.gz") as fasta, pysam.VariantFile(folder / "truth.vcf.gz") as truth:
+        records = list(truth)
+        indels = [record.start for record in records if max(map(len, record.alleles)) > 1]
+        decoys = []
+        for snv in (record for record in records if all(abs(record.start - at) > 50 for at in indels)):
+            at, bases = snv.start, fasta.fetch(snv.contig, snv.start - 1, snv.start + 2).upper()
+            decoys += [(snv.contig, at, snv.ref, snv.ref + snv.alts[0]), (snv.contig, at - 1, bases[:2], bases[0])]
+            decoys += [(snv.contig, at - 1, bases[0], bases[0] + snv.alts[0]), (snv.contig, at - 1, bases, bases[0])]
+    assert genotype(tmp_path, folder / "reads.bam", folder / "ref.fa.gz", decoys) == 0
+    filters = [row[6] for row in rows_of(tmp_path / "a.vcf")]
+    assert filters.count("RefCall") > 600
+    assert "Unconfirmed" not in filters
 
 
 @needs_bwa

@@ -1,7 +1,9 @@
 """Propose the alleles of a list, whatever the reads show.
 
 They are observed apart from the library's own candidates, so that a list changes no other call, however dense it is.
-Each indel gets a cluster to itself, with copies of the library's candidate indels around it as its rivals.
+Each indel gets a cluster to itself, with copies of the library's candidate indels around it as its rivals. The
+candidate SNVs there are members too, or the indel would be taken to explain their mismatches. Overlapping clusters
+share those SNVs' rows, so the margins that are written in them mean nothing.
 """
 
 import bisect
@@ -28,7 +30,7 @@ GIVEN_ALLELE = np.dtype(
     ],
     align=True,
 )
-"""An SNV, or a left-aligned indel with its anchor base, as a VCF would write it."""
+"""An SNV, or a left-aligned indel with its anchor base, which at a contig's start comes after it, as in a VCF."""
 
 _GIVEN_WEIGHT = 1 << 28
 """A given indel outweighs any that reads propose, and so is its cluster's first member."""
@@ -57,8 +59,9 @@ NO_ALLELES = GivenAlleles(np.zeros(0, GIVEN_ALLELE), np.zeros(0, np.uint8))
 
 def observable(given: GivenAlleles) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of the rows that are SNVs, and of those that are indels of a size that can be realigned."""
-    sizes, is_known = given.rows["length"] - given.rows["span"], given.bases[given.rows["first"]] != N
-    is_indel = (sizes != 0) & (sizes >= -LONGEST_REACH) & (sizes <= LONGEST_INSERTION)
+    sizes, firsts = given.rows["length"] - given.rows["span"], given.rows["first"]
+    is_known, has_anchor = given.bases[firsts] != N, given.bases[firsts] == given.bases[firsts + given.rows["span"]]
+    is_indel = has_anchor & (sizes != 0) & (sizes >= -LONGEST_REACH) & (sizes <= LONGEST_INSERTION)
     return np.flatnonzero(is_known & (sizes == 0)), np.flatnonzero(is_known & is_indel)
 
 
@@ -79,9 +82,9 @@ def propose_indels(backend: Backend, own: Proposal, given: GivenAlleles, numbers
     backend.launch(_spell, len(numbers), counts, *backend.upload((given, numbers)), own.indels, listed, sizes)
     starts, total = backend.scan(sizes)
     indels = backend.empty(total, INDEL_CANDIDATE)
-    backend.launch(_group, len(numbers), counts, own.indels, listed, starts, indels, clusters)
-    nowhere = backend.empty(0, np.int64)
-    return Proposal(own.gating, Places(0, nowhere, nowhere), indels, clusters)
+    is_site = backend.zeros(len(own.gating.alts), np.bool_)
+    backend.launch(_group, len(numbers), own.gating, own.indels, listed, starts, indels, clusters, is_site)
+    return Proposal(own.gating, Places(0, backend.nonzero(is_site), backend.empty(0, np.int64)), indels, clusters)
 
 
 @step
@@ -118,20 +121,26 @@ def _spell(
 @step
 def _group(
     share: Share,
-    counts: Counts,
+    gating: Gating,
     own: np.ndarray,
     listed: np.ndarray,
     starts: np.ndarray,
     indels: np.ndarray,
     clusters: np.ndarray,
+    is_site: np.ndarray,
 ) -> None:
+    """Describe each given indel's cluster, and mark the candidate SNVs in it. Two threads may set the same mark."""
+    counts, origin = gating.counts, gating.counts.reference.origin
     for index in range(share.first, share.end):
         first, end = starts[index], starts[index + 1]
         indels[first] = listed[index]
         _copy_rivals(listed[index], own, indels[first + 1 : end])
-        describe_cluster(counts, indels, first, end - first, clusters[index])
-        clusters[index]["is_tangled"] |= listed[index]["weight"] == 0
-        clusters[index]["is_given"] = True
+        cluster = clusters[index]
+        describe_cluster(counts, indels, first, end - first, cluster)
+        cluster["is_tangled"], cluster["is_given"] = cluster["is_tangled"] or listed[index]["weight"] == 0, True
+        for at in range(cluster["start"] - origin, 0 if cluster["is_tangled"] else cluster["end"] - origin):
+            if gating.alts[at]:
+                is_site[at] = True
 
 
 @shared

@@ -188,10 +188,19 @@ def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: 
         for row in range(first, end):
             counts, base = found.sites[rows[row]["site"]]["counts"], found.alleles.bases[rows[row]["alt"]]
             support = wide(rows[row]["proposals"] if rows[row]["kind"] == INDEL else counts[0, base] + counts[1, base])
-            if rows[row]["state"] != REALIGNED and support > most_support:
+            if support > most_support and not _is_member(cluster, row):
                 best, most_support = row, support
         rows[best]["state"], cluster["rows"][cluster["members"]] = REALIGNED, best
         cluster["members"] += 1
+
+
+@shared
+def _is_member(cluster: np.void, row: int) -> bool:
+    """Return whether an allele is in a cluster already. Its state cannot tell, since given clusters may share SNVs."""
+    found = False
+    for member in range(cluster["members"]):
+        found |= cluster["rows"][member] == row
+    return found
 
 
 @step

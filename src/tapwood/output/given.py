@@ -4,7 +4,6 @@ import numpy as np
 
 from tapwood.evidence.alleles import PHRED, Alleles, genotype_index
 from tapwood.evidence.given import GivenAlleles
-from tapwood.genome.bases import DELETED
 from tapwood.genotyping.calls import STAR, TOO_TANGLED, first_partner
 from tapwood.genotyping.given import ANOTHER, GIVEN
 from tapwood.methylation.reported import Records
@@ -19,7 +18,6 @@ from tapwood.output.text import (
     end_line,
     format_lines,
     literal,
-    put_base,
     put_bases,
     put_byte,
     put_number,
@@ -30,6 +28,7 @@ from tapwood.runtime.search import count_below
 
 _USUAL_LINE = 70
 _NO_VALUE = literal("\t.")
+_ANOTHER = literal(",<*>")
 _REF_CALL, _UNCONFIRMED, _NO_CALL = (
     literal(f"\t.\t{name}\t.\tGT:GQ:PL:DP:AD") for name in ("RefCall", "Unconfirmed", "NoCall")
 )
@@ -83,10 +82,10 @@ def _format(lines: Lines, contig: np.ndarray, given: GivenAlleles, calls: np.nda
 
 @shared
 def _put_call(out: np.ndarray, at: int, call: np.void) -> int:
-    """Write the rest of a line after the given ALT, beginning with a `*` if the genotype has another allele."""
+    """Write the rest of a line after the given ALT, beginning with a `<*>` if the genotype has another allele."""
     genotype, is_called = call["genotype"], call["support"][0] + call["support"][1] + call["support"][2] > 0
     last = ANOTHER if is_called and genotype[1] == ANOTHER else GIVEN
-    at = put_base(out, at, COMMA, DELETED) if last == ANOTHER else at
+    at = put_text(out, at, _ANOTHER) if last == ANOTHER else at
     has_it = genotype[0] == GIVEN or genotype[1] == GIVEN
     at = put_text(out, at, _NO_CALL if not is_called else _UNCONFIRMED if has_it else _REF_CALL)
     for copy in range(call["ploidy"]):

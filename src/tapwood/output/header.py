@@ -41,6 +41,7 @@ _PHASE_SET = """\
 ##FORMAT=<ID=PS,Number=1,Type=Integer,Description="Phase set: the position of its first variant">
 """
 _GIVEN = """\
+##ALT=<ID=*,Description="Any other allele">
 ##FILTER=<ID=RefCall,Description="A given allele that the likeliest genotype lacks">
 ##FILTER=<ID=Unconfirmed,Description="A given allele that the likeliest genotype has, but that was not called">
 ##FILTER=<ID=NoCall,Description="A given allele of which no fragment tells, or that is too long to realign">

@@ -49,7 +49,9 @@ def read_sites(path: Path, reference: Reference, regions: Regions | None = None)
 
 
 def _check_ref(path: Path, reference: Reference, contig: str, start: int, ref: str, bases: str) -> None:
-    """Refuse a REF that lies off its contig, or differs from the reference where both have a known base."""
+    """Refuse a REF that is no bases, lies off its contig, or differs from the reference at a known base."""
+    if not ref.isalpha():
+        raise TapwoodError(f"{path}: REF is {ref[:20]} at {contig}:{start + 1}; write an indel with the base before it")
     is_inside = start >= 0 and start + len(ref) <= reference.lengths[contig]
     if not is_inside or any(one != other and {one, other} <= _BASES for one, other in zip(ref, bases, strict=True)):
         raise TapwoodError(
@@ -65,9 +67,9 @@ def _split(start: int, ref: str, alt: str, text: ContigText) -> list[tuple[int, 
     for edit in edits or ():
         placed = Edit(start + edit.start, start + edit.end, edit.bases)
         first, end, bases = left_aligned(placed, text) if placed.is_indel else placed
-        position = first - placed.is_indel
-        replaced = text.between(position, end)
-        alleles += [(position, replaced, replaced[: first - position] + bases)] * (position >= 0)
+        before = text.between(first - 1, first) * (placed.is_indel and first > 0)
+        after = text.between(end, end + 1) * (placed.is_indel and first == 0)
+        alleles.append((first - len(before), before + text.between(first, end) + after, before + bases + after))
     return [allele for allele in alleles if allele[1] != allele[2]]
 
 
