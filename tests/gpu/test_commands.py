@@ -97,7 +97,7 @@ def test_a_library_with_every_departure_from_the_plain_chemistry(tmp_path, same_
     assert lines_of(tmp_path / "cpu.txt") == lines_of(tmp_path / "gpu.txt") != []
 
 
-@pytest.mark.parametrize(("stream_mib", "fits"), [(12, True), (1, False)])
+@pytest.mark.parametrize(("stream_mib", "fits"), [(18, True), (1, False)])
 @pytest.mark.slow
 def test_a_window_that_does_not_fit_is_cut_and_at_last_left_to_the_cpu(
     gpu, demo, same_records, monkeypatch, stream_mib, fits

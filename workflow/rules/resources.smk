@@ -72,8 +72,8 @@ def truth_memory(wildcards, input, attempt):
 
 
 def sites_memory(wildcards, input, attempt):
-    """In MB. A list of sites compresses to a few bytes an allele, each of which takes about 200 while it is read."""
-    return int(attempt * (2000 + min(50 * size_mb([input.vcf]), 16000)))
+    """In MB. A list of sites compresses to a few bytes an allele, each of which takes about 100 while it is read."""
+    return int(attempt * (2000 + min(25 * size_mb([input.vcf]), 16000)))
 
 
 def training_memory(wildcards, input, attempt):

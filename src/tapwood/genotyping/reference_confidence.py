@@ -22,7 +22,7 @@ from tapwood.genotyping.calls import MAX_QUALITY, as_quality
 from tapwood.genotyping.likelihoods import IMPOSSIBLE, likelihood_tables, log_add
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 
 RUN = np.dtype(
     [
@@ -42,8 +42,12 @@ _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each. It must divide the grid on which windows end."""
-_KNOWN = 48
-"""`ConfidenceModel.known` holds the counts of a strand below this."""
+_MEMO = (4, 32, 64, 64)
+"""The shape of a window's memo of `_confidence`, for the counts that nine positions in ten have.
+
+It is by the reference's base; by 0 outside CpGs, or else 1 plus the own strand's transitions; and by the reference's
+fragments on OT and on OB. An entry is 0 until it is known, and then 1 plus both ploidies' confidence, a byte each.
+"""
 _BANDS = 15
 """How many values `band_of` has."""
 
@@ -56,24 +60,21 @@ class ConfidenceModel(NamedTuple):
     priors: np.ndarray
     log_add: np.ndarray
     rates: ContextRates
-    known: np.ndarray
-    """`_confidence` where every fragment shows the reference's base, as at nine positions in ten. It is by that base,
-    by whether a cytosine there would be in a CpG, by the fragments of OT and of OB, and by ploidy."""
 
 
 def confidence_model(chemistry: ChemistryTable) -> ConfidenceModel:
     """Return a library's model, at its chemistry's usual rates."""
-    tables, known = likelihood_tables(chemistry.at_usual_rates()), np.empty((4, 2, _KNOWN, _KNOWN, 2), np.uint8)
+    tables = likelihood_tables(chemistry.at_usual_rates())
     logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
-    model = ConfidenceModel(logs, tables.priors, tables.log_add, chemistry.context_rates(), known)
-    _fill_known(model, np.zeros((2, 4), np.int32))
-    return model
+    return ConfidenceModel(logs, tables.priors, tables.log_add, chemistry.context_rates())
 
 
 def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: ConfidenceModel) -> Array:
     """Return the confidence at each `CPG_COUNTS` row, by its C or G and by ploidy less one. `model` is on the host."""
     qualities = backend.empty((len(cpgs), 2, 2), np.uint8)
-    backend.launch(_grade_cpgs, 2 * len(cpgs), counts, backend.upload(model), cpgs, qualities)
+    backend.launch(
+        _grade_cpgs, 2 * len(cpgs), counts, backend.upload(model), backend.zeros(_MEMO, np.uint16), cpgs, qualities
+    )
     return qualities
 
 
@@ -85,7 +86,9 @@ def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Ar
     size, first = window.end - window.start, window.start - counts.reference.origin
     qualities = backend.empty((size, 2), np.uint8)
     bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
-    backend.launch(_grade, size, counts, backend.upload(model), first, qualities, bands)
+    backend.launch(
+        _grade, size, counts, backend.upload(model), backend.zeros(_MEMO, np.uint16), first, qualities, bands
+    )
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
@@ -107,18 +110,27 @@ def _depth(counts: Counts, at: int) -> int:
 
 
 @shared
-def _confidence_at(counts: Counts, model: ConfidenceModel, at: int) -> tuple[int, int]:
-    """Return the reference confidence at a position, in phreds, for a haploid and for a diploid."""
+def _confidence_at(counts: Counts, model: ConfidenceModel, memo: np.ndarray, at: int) -> tuple[int, int]:
+    """Return the reference confidence at a position, in phreds, for a haploid and for a diploid.
+
+    Two threads may write the same value to one entry of the `memo`.
+    """
     seen, ref, depth = counts.fragments[unsigned(at)], wide(counts.reference.bases[unsigned(at)]), _depth(counts, at)
     if not depth:
         return wide(0), wide(0)
-    own, top, bottom = side_of(ref), seen[OT, unsigned(ref)], seen[OB, unsigned(ref)]
+    own, top, bottom = side_of(ref), wide(seen[OT, unsigned(ref)]), wide(seen[OB, unsigned(ref)])
     context = context_by_counts(counts, model.rates, at, own)
-    if top + bottom == depth and max(top, bottom) < _KNOWN and context in (ANY_CPG, NO_CONTEXT):
-        known = model.known[unsigned(ref), unsigned(context == ANY_CPG), unsigned(top), unsigned(bottom)]
-        return wide(known[0]), wide(known[1])
+    transitions = wide(seen[unsigned(own), unsigned(transition(ref))]) * (context == ANY_CPG)
+    key = unsigned(ref), unsigned((context == ANY_CPG) + transitions), unsigned(top), unsigned(bottom)
+    is_usual = top + bottom + transitions == depth and context in (ANY_CPG, NO_CONTEXT)
+    is_usual = is_usual and transitions + 1 < _MEMO[1] and max(top, bottom) < _MEMO[2]
+    if is_usual and memo[key]:
+        return (wide(memo[key]) - 1) >> 8, (wide(memo[key]) - 1) & 255
     other = context_by_counts(counts, model.rates, at, 1 - own) if _is_shown(seen, 1 - own) else NO_CONTEXT
-    return _confidence(model, seen, ref, (context, other) if own == OT else (other, context))
+    haploid, diploid = _confidence(model, seen, ref, (context, other) if own == OT else (other, context))
+    if is_usual:
+        memo[key] = 1 + (haploid << 8 | diploid)
+    return haploid, diploid
 
 
 @shared
@@ -169,29 +181,27 @@ def _at_beta(model: ConfidenceModel, seen: np.ndarray, side: int, beta: int, gen
     return total
 
 
-@kernel
-def _fill_known(model: ConfidenceModel, seen: np.ndarray) -> None:
-    """Fill `model.known`. `seen` is scratch space, which starts as zeros."""
-    for ref, is_in_cpg, top, bottom in np.ndindex(model.known.shape[:4]):
-        context, known = ANY_CPG if is_in_cpg else NO_CONTEXT, model.known[ref, is_in_cpg, top, bottom]
-        seen[OT, ref], seen[OB, ref] = top, bottom
-        known[0], known[1] = _confidence(model, seen, ref, (context, context))
-        seen[OT, ref] = seen[OB, ref] = 0
-
-
 @step
-def _grade_cpgs(share: Share, counts: Counts, model: ConfidenceModel, cpgs: np.ndarray, qualities: np.ndarray) -> None:
+def _grade_cpgs(
+    share: Share, counts: Counts, model: ConfidenceModel, memo: np.ndarray, cpgs: np.ndarray, qualities: np.ndarray
+) -> None:
     for item in range(share.first, share.end):
         at = cpgs[item // 2]["position"] + item % 2 - counts.reference.origin
-        qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence_at(counts, model, at)
+        qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence_at(counts, model, memo, at)
 
 
 @step
 def _grade(
-    share: Share, counts: Counts, model: ConfidenceModel, first: int, qualities: np.ndarray, bands: np.ndarray
+    share: Share,
+    counts: Counts,
+    model: ConfidenceModel,
+    memo: np.ndarray,
+    first: int,
+    qualities: np.ndarray,
+    bands: np.ndarray,
 ) -> None:
     for i in range(share.first, share.end):
-        depth, (haploid, diploid) = _depth(counts, first + i), _confidence_at(counts, model, first + i)
+        depth, (haploid, diploid) = _depth(counts, first + i), _confidence_at(counts, model, memo, first + i)
         qualities[unsigned(i), 0], qualities[unsigned(i), 1] = haploid, diploid
         bands[unsigned(i)] = _BANDS * band_of(depth, haploid) + band_of(depth, diploid)
 

@@ -1,10 +1,14 @@
 """Read the alleles that a VCF lists for genotyping. Its genotypes, qualities and filters play no part."""
 
 import logging
+import sys
+from array import array
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.genome.bases import encode
@@ -22,30 +26,39 @@ _BASES = frozenset("ACGT")
 _NO_ALLELE = ("*", "<*>", "<NON_REF>")
 
 
+class _Listed(NamedTuple):
+    """A contig's alleles as the file has them, in three columns."""
+
+    positions: array
+    refs: list[str]
+    alts: list[str]
+
+
 def read_sites(path: Path, reference: Reference, regions: Regions | None = None) -> dict[str, GivenAlleles]:
     """Return each contig's alleles as SNVs and left-aligned indels. Those far from `regions` may be missing."""
-    found: dict[str, set[tuple[int, str, str]]] = defaultdict(set)
+    listed: dict[str, _Listed] = defaultdict(lambda: _Listed(array("q"), [], []))
     contig, skipped = "", 0
     with VcfFile(path, check_quality=False) as file:
         reference.check_lengths(path, {name: length for name, length in file.contigs.items() if length})
         for record in file.records(reference.lengths, regions and surroundings(regions)):
             if contig != record.CHROM:
-                contig, text = record.CHROM, ContigText(reference, record.CHROM)
+                contig, text, found = record.CHROM, ContigText(reference, record.CHROM), listed[record.CHROM]
             start, ref = record.start, record.REF.upper()
             if (bases := text.between(start, start + len(ref))) != ref:
                 _check_ref(path, reference, contig, start, ref, bases)
             for alt in map(str.upper, record.ALT):
-                if bases in _BASES and alt in _BASES and alt != bases:
-                    found[contig].add((start, bases, alt))
-                elif alleles := _split(start, ref, alt, text):
-                    found[contig].update(alleles)
-                else:
-                    skipped += alt not in _NO_ALLELE
+                is_snv = bases in _BASES and alt in _BASES and alt != bases
+                alleles = [(start, bases, alt)] if is_snv else _split(start, ref, alt, text)
+                skipped += not alleles and alt not in _NO_ALLELE
+                for position, replaced, new in alleles:
+                    found.positions.append(position)
+                    found.refs.append(sys.intern(replaced))
+                    found.alts.append(sys.intern(new))
         reference.check_names(path, file.contigs)
         reference.warn_of_unknown(path, "records", file.skipped)
     if skipped:
         log.warning("%s: left out %s allele(s) that are no SNV or indel of A, C, G and T", path, f"{skipped:,}")
-    return {contig: _as_table(sorted(alleles, key=_vcf_order)) for contig, alleles in found.items()}
+    return {contig: _as_table(found) for contig, found in listed.items() if found.positions}
 
 
 def _check_ref(path: Path, reference: Reference, contig: str, start: int, ref: str, bases: str) -> None:
@@ -73,14 +86,14 @@ def _split(start: int, ref: str, alt: str, text: ContigText) -> list[tuple[int, 
     return [allele for allele in alleles if allele[1] != allele[2]]
 
 
-def _vcf_order(allele: tuple[int, str, str]) -> tuple[int, int, str, str]:
-    position, ref, alt = allele
-    return position, len(ref) + len(alt), ref, alt
-
-
-def _as_table(alleles: list[tuple[int, str, str]]) -> GivenAlleles:
-    positions, refs, alts = zip(*alleles, strict=True)
-    rows = np.zeros(len(alleles), GIVEN_ALLELE)
-    rows["position"], rows["span"], rows["length"] = positions, list(map(len, refs)), list(map(len, alts))
+def _as_table(listed: _Listed) -> GivenAlleles:
+    """Return the distinct alleles, by position and then with the shortest first."""
+    (ref_codes, refs), (alt_codes, alts) = (pd.factorize(np.array(some, object), sort=True) for some in listed[1:])
+    spans, lengths = np.array(list(map(len, refs)))[ref_codes], np.array(list(map(len, alts)))[alt_codes]
+    keys = np.stack([alt_codes, ref_codes, spans + lengths, listed.positions])
+    order = np.lexsort(keys)
+    order = order[np.diff(keys[:, order], prepend=-1).any(axis=0)]
+    rows = np.zeros(len(order), GIVEN_ALLELE)
+    rows["position"], rows["span"], rows["length"] = keys[-1, order], spans[order], lengths[order]
     rows["first"][1:] = np.cumsum(rows["span"] + rows["length"])[:-1]
-    return GivenAlleles(rows, encode("".join(map(str.__add__, refs, alts))))
+    return GivenAlleles(rows, encode("".join(np.column_stack([refs[ref_codes[order]], alts[alt_codes[order]]]).flat)))
