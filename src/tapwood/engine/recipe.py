@@ -19,7 +19,7 @@ from tapwood.genotyping.blocks import BlockJoiner
 from tapwood.genotyping.calls import Rules
 from tapwood.genotyping.likelihoods import Tables, likelihood_tables
 from tapwood.genotyping.ploidy import haploid_regions
-from tapwood.genotyping.reference_confidence import ConfidenceModel, confidence_model
+from tapwood.genotyping.reference_confidence import ConfidenceModel
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import Model
 from tapwood.model.scoring import Scorer
@@ -71,7 +71,7 @@ class Recipe:
 
     @functools.cached_property
     def confidence_model(self) -> ConfidenceModel:
-        return confidence_model(self.chemistry)
+        return ConfidenceModel(self.chemistry)
 
     @functools.cached_property
     def readout(self) -> Readout:

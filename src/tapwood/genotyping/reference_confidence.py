@@ -43,7 +43,7 @@ _COUNTED_QUALITY = 20
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each. It must divide the grid on which windows end."""
 _MEMO = (4, 32, 64, 64)
-"""The shape of a window's memo of `_confidence`, for the counts that nine positions in ten have.
+"""The shape of the memo of `_confidence`, for the counts that nine positions in ten have.
 
 It is by the reference's base; by 0 outside CpGs, or else 1 plus the own strand's transitions; and by the reference's
 fragments on OT and on OB. An entry is 0 until it is known, and then 1 plus both ploidies' confidence, a byte each.
@@ -52,7 +52,7 @@ _BANDS = 15
 """How many values `band_of` has."""
 
 
-class ConfidenceModel(NamedTuple):
+class _Model(NamedTuple):
     """What reference confidence depends on besides the counts."""
 
     logs: np.ndarray
@@ -62,33 +62,33 @@ class ConfidenceModel(NamedTuple):
     rates: ContextRates
 
 
-def confidence_model(chemistry: ChemistryTable) -> ConfidenceModel:
-    """Return a library's model, at its chemistry's usual rates."""
-    tables = likelihood_tables(chemistry.at_usual_rates())
-    logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
-    return ConfidenceModel(logs, tables.priors, tables.log_add, chemistry.context_rates())
+class ConfidenceModel:
+    """A library's model of reference confidence, at its chemistry's usual rates."""
+
+    def __init__(self, chemistry: ChemistryTable) -> None:
+        tables = likelihood_tables(chemistry.at_usual_rates())
+        logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
+        self._model = _Model(logs, tables.priors, tables.log_add, chemistry.context_rates())
+        self._memo = np.zeros(_MEMO, np.uint16)
+
+    def on(self, backend: Backend) -> tuple[_Model, Array]:
+        """Return the tables and a memo on a back end. The CPU's windows are small, so they all share one memo."""
+        return backend.upload(self._model), backend.zeros(_MEMO, np.uint16) if backend.is_gpu else self._memo
 
 
 def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: ConfidenceModel) -> Array:
-    """Return the confidence at each `CPG_COUNTS` row, by its C or G and by ploidy less one. `model` is on the host."""
+    """Return the confidence at each `CPG_COUNTS` row, by its C or G and by ploidy less one."""
     qualities = backend.empty((len(cpgs), 2, 2), np.uint8)
-    backend.launch(
-        _grade_cpgs, 2 * len(cpgs), counts, backend.upload(model), backend.zeros(_MEMO, np.uint16), cpgs, qualities
-    )
+    backend.launch(_grade_cpgs, 2 * len(cpgs), counts, *model.on(backend), cpgs, qualities)
     return qualities
 
 
 def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Array, model: ConfidenceModel) -> Array:
-    """Return `RUN` rows over the whole window. None crosses the edge of a target or of a candidate allele.
-
-    `model` is on the host.
-    """
+    """Return `RUN` rows over the whole window. None crosses the edge of a target or of a candidate allele."""
     size, first = window.end - window.start, window.start - counts.reference.origin
     qualities = backend.empty((size, 2), np.uint8)
     bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
-    backend.launch(
-        _grade, size, counts, backend.upload(model), backend.zeros(_MEMO, np.uint16), first, qualities, bands
-    )
+    backend.launch(_grade, size, counts, *model.on(backend), first, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
@@ -110,7 +110,7 @@ def _depth(counts: Counts, at: int) -> int:
 
 
 @shared
-def _confidence_at(counts: Counts, model: ConfidenceModel, memo: np.ndarray, at: int) -> tuple[int, int]:
+def _confidence_at(counts: Counts, model: _Model, memo: np.ndarray, at: int) -> tuple[int, int]:
     """Return the reference confidence at a position, in phreds, for a haploid and for a diploid.
 
     Two threads may write the same value to one entry of the `memo`.
@@ -134,7 +134,7 @@ def _confidence_at(counts: Counts, model: ConfidenceModel, memo: np.ndarray, at:
 
 
 @shared
-def _confidence(model: ConfidenceModel, seen: np.ndarray, ref: int, contexts: tuple[int, int]) -> tuple[int, int]:
+def _confidence(model: _Model, seen: np.ndarray, ref: int, contexts: tuple[int, int]) -> tuple[int, int]:
     """Return both ploidies' confidence, from the fragments by strand and base and the contexts of a C and a G there.
 
     Of the bases that no fragment shows, only the transition is tried, since conversion can hide no other.
@@ -149,7 +149,7 @@ def _confidence(model: ConfidenceModel, seen: np.ndarray, ref: int, contexts: tu
 
 
 @shared
-def _likelihood(model: ConfidenceModel, seen: np.ndarray, contexts: tuple[int, int], one: int, other: int) -> int:
+def _likelihood(model: _Model, seen: np.ndarray, contexts: tuple[int, int], one: int, other: int) -> int:
     """Return the logarithm for one genotype. The Cs and Ts have one unknown β, and the Gs and As another."""
     total, genotype = wide(0), genotype_index(one, other)
     for side in range(2):
@@ -172,7 +172,7 @@ def _is_shown(seen: np.ndarray, side: int) -> bool:
 
 
 @shared
-def _at_beta(model: ConfidenceModel, seen: np.ndarray, side: int, beta: int, genotype: int) -> int:
+def _at_beta(model: _Model, seen: np.ndarray, side: int, beta: int, genotype: int) -> int:
     """Return the logarithm for the fragments that show one strand's cytosine, or what conversion makes of it."""
     total = wide(0)
     for strand in (OT, OB):
@@ -183,7 +183,7 @@ def _at_beta(model: ConfidenceModel, seen: np.ndarray, side: int, beta: int, gen
 
 @step
 def _grade_cpgs(
-    share: Share, counts: Counts, model: ConfidenceModel, memo: np.ndarray, cpgs: np.ndarray, qualities: np.ndarray
+    share: Share, counts: Counts, model: _Model, memo: np.ndarray, cpgs: np.ndarray, qualities: np.ndarray
 ) -> None:
     for item in range(share.first, share.end):
         at = cpgs[item // 2]["position"] + item % 2 - counts.reference.origin
@@ -194,7 +194,7 @@ def _grade_cpgs(
 def _grade(
     share: Share,
     counts: Counts,
-    model: ConfidenceModel,
+    model: _Model,
     memo: np.ndarray,
     first: int,
     qualities: np.ndarray,
