@@ -71,7 +71,7 @@ def test_many_reads_with_huge_gaps_are_called_in_bounded_memory(long_fasta, tmp_
     bam = write_bam(tmp_path / "a.bam", LONG, [spanning(MAX_READ, name=str(number)) for number in range(100)])
     monkeypatch.setattr(batches, "BATCH_BYTES", 8 << 20)
     called(tmp_path, [bam], long_fasta, "-l", "chr1:1-300")  # compiles the kernels, with those for spilled reads
-    with at_most(100):  # of the 200 that their cells take
+    with at_most(120):  # Their cells would take 200 at once, and the model takes 16.
         assert coverage(called(tmp_path, [bam], long_fasta, "-l", "chr1:1-300")[1]) == [100, 100]
 
 
