@@ -2,23 +2,26 @@
 
 import argparse
 import dataclasses
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import accuracy_checks as checks
+import hard_places
 import indel_accuracy
 import island_accuracy
 from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
+from peers import HEADER, KINDS, Fragments, beside_peers
 from read_sets import SIMULATED, Datasets
 
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.simulate.sample import planted_paths
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 
+POOLED = ("hg002-31x", "hg001-52x", "hg001-chr22-33x", "hg002-pcr-65x")
 PANEL = "chr20:8000001-8100000"
 LIBRARIES = 4
 CHEMISTRIES = {
@@ -34,23 +37,33 @@ CHEMISTRIES = {
 
 def real_reads(bench: Bench) -> Iterable[list[object]]:
     sets = bench.sets
-    for name, region in REAL.items():
-        ours = bench.call(name, sets.converted(name, 1))[0]
-        theirs = bench.peer(name, sets.data / name / "reads.bam", region)
-        yield [name, *counts(bench.score(name, ours, region)), *counts(bench.score(name, theirs, region))]
 
-    name, draws = "hg002-31x", []
-    for seed in range(1, DRAWS + 1):
-        third = sets.thinned(name, 3, seed)
-        calls = bench.call(name, sets.converted(name, seed, third))[0], bench.peer(name, third, REAL[name])
-        draws.append([bench.score(name, vcf, REAL[name])["genotype"] for vcf in calls])
-    cells: list[object] = []
-    for caller in zip(*draws, strict=True):
-        cells += [
-            mean(d["f1"] for d in caller),
-            " / ".join(f"{mean(d[k] for d in caller):g}" for k in ("tp", "fp", "fn")),
+    def thinned(name: str, divisor: int, seed: int) -> Fragments:
+        reads = sets.thinned(name, divisor, seed) if divisor > 1 else sets.data / name / "reads.bam"
+        return Fragments(name, REAL[name], sets.converted(name, seed, reads if divisor > 1 else None), reads)
+
+    pools = {name: [thinned(name, 1, 1)] for name in REAL} | {"pooled": [thinned(name, 1, 1) for name in POOLED]}
+    pools["pooled, aligned after conversion"] = [
+        Fragments(name, REAL[name], sets.realigned(name, 1), sets.realigned(name, None)) for name in POOLED
+    ]
+    for divisor in 2, 3:
+        draws = [thinned(name, divisor, seed) for name in POOLED for seed in range(1, DRAWS + 1)]
+        pools[f"pooled, at 1/{divisor} of the depth, {DRAWS} draws"] = draws
+    for (kind, title), (name, pool) in itertools.product(KINDS.items(), pools.items()):
+        yield [title, name, *beside_peers(bench, pool, kind)]
+
+
+def errors_by_depth(bench: Bench) -> Iterable[list[object]]:
+    """Each thinning holds the fragments of the one before it."""
+    for name in POOLED:
+        bams = [
+            *(bench.sets.converted(name, 1, bench.sets.thinned(name, n, 1)) for n in (3, 2)),
+            bench.sets.converted(name, 1),
         ]
-    yield [f"{name} at a third of its depth, mean of {DRAWS} draws", *cells]
+        found = [
+            bench.score(name, bench.call(name, bam)[0], REAL[name], kind=k)["genotype"] for k in KINDS for bam in bams
+        ]
+        yield [name, *(each["fp"] + each["fn"] for each in found)]
 
 
 def novaseq_recall(bench: Bench) -> Iterable[list[object]]:
@@ -146,11 +159,11 @@ def real_taps(bench: Bench) -> Iterable[list[object]]:
 
 
 def real_tables(bench: Bench) -> None:
-    header = ["reads", "F1", "TP / FP / FN", "bcftools F1", "TP / FP / FN"]
-    table("SNVs in real reads, converted in silico", header, real_reads(bench))
+    table("Real reads, converted in silico", ["variants", "reads", *HEADER], real_reads(bench))
+    header = ["reads", *(f"{kind} at {share}" for kind in KINDS.values() for share in ("1/3", "1/2", "full depth"))]
+    table("Errors by depth", header, errors_by_depth(bench))
     table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
     table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other SNVs", "indels"], real_taps(bench))
-    indel_accuracy.real_reads(bench)
 
 
 def simulated_tables(bench: Bench) -> None:
@@ -162,7 +175,12 @@ def simulated_tables(bench: Bench) -> None:
     table("Other chemistries at 30x", header, other_chemistries(bench))
 
 
-PARTS = {"real": real_tables, "islands": island_accuracy.half_methylated_islands, "simulated": simulated_tables}
+PARTS = {
+    "real": real_tables,
+    "islands": island_accuracy.half_methylated_islands,
+    "simulated": simulated_tables,
+    **hard_places.PARTS,
+}
 
 
 def main() -> None:

@@ -2,14 +2,17 @@
 
 import argparse
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from read_sets import TRAINING_END, Datasets, pipe
+from whole_sequence import MHC_ORIGIN
 
 from tapwood.cli.main import tapwood
+from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model
 from tapwood.truth.evaluation import evaluate
 from tapwood.truth.provenance import regions_on
@@ -19,6 +22,7 @@ REAL = {
     "hg002-31x": "20:10000001-10100000",
     "hg001-52x": "chr20:10000001-10100000",
     "hg001-chr22-33x": "chr22:16570001-16800000",
+    "hg002-pcr-65x": "20:18000001-21000000",
     "hg001-7x": "20:10000001-10100000",
 }
 DRAWS = 5
@@ -33,6 +37,8 @@ class Bench:
 
     sets: Datasets
     model: Path
+    _called: set[Path] = dataclasses.field(default_factory=set)
+    _scores: dict[tuple[object, ...], dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     def call(self, name: str, bam: Path, *more: str | Path) -> tuple[Path, Path]:
         reference = self.sets.reference(name)
@@ -51,7 +57,9 @@ class Bench:
             name,
             *more,
         ]
-        tapwood(["call", *map(str, words), "--variants-only", "--all"], standalone_mode=False)
+        if more or bam not in self._called:
+            tapwood(["call", *map(str, words), "--variants-only", "--all"], standalone_mode=False)
+            self._called.add(bam)
         return vcf, bed
 
     def peer(self, name: str, bam: Path, region: str) -> Path:
@@ -65,13 +73,27 @@ class Bench:
         return vcf
 
     def score(
-        self, name: str, vcf: Path, region: str, confident: Path | None = None, kind: str = "snv"
+        self,
+        name: str,
+        vcf: Path,
+        region: str,
+        confident: Path | None = None,
+        kind: str = "snv",
+        truth: Path | None = None,
     ) -> dict[str, Any]:
-        reference, (truth, bed) = self.sets.reference(name), self.sets.truth(name)
-        regions = self.sets.regions(name, region)
-        if (regions_on(reference, load_model(self.model).trained_on) & regions).bases:
-            raise SystemExit(f"{self.model} was trained on part of {region}, so it cannot be scored there")
-        return evaluate(vcf, reference, truth, confident or bed, regions=regions)[kind]
+        reference, (own_truth, bed) = self.sets.reference(name), self.sets.truth(name)
+        key = vcf, vcf.stat().st_mtime_ns, region, confident, truth
+        if key not in self._scores:
+            regions, seen = self.sets.regions(name, region), self._trained_on
+            seen = regions_on(reference, seen) | Regions({"mhc": seen["6"] - MHC_ORIGIN})
+            if (seen & regions).bases:
+                raise SystemExit(f"{self.model} was trained on part of {region}, so it cannot be scored there")
+            self._scores[key] = evaluate(vcf, reference, truth or own_truth, confident or bed, regions=regions)
+        return self._scores[key][kind]
+
+    @functools.cached_property
+    def _trained_on(self) -> Regions:
+        return load_model(self.model).trained_on
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

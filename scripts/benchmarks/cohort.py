@@ -9,6 +9,7 @@ import json
 import resource
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,34 +23,26 @@ from people import write_people
 from read_sets import SIMULATED, Datasets, pipe
 from speed_meters import run
 
-from tapwood.align.settings import AlignSettings
+from tapwood.align.settings import MINIBWA
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.pipeline.jobs import alignment
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
-ALIGNERS = ("minibwa",)
 SHARES = (0, 0.02, 0.05, 0.1, 0.2)
 _MIXED, _SCALED = "chr20:1000001-6000000", "chr20:1000001-3000000"
 _CHR22, _WINDOW = "hg001-chr22-33x", "chr22:16570001-16610000"
 _USUAL_OPEN_FILES, _PEOPLE, _WINDOW_DRAWS = 1024, 10, 3
 
 
-def from_fastq(sets: Datasets, name: str, bam: Path, aligner: str) -> Path:
+def from_fastq(sets: Datasets, name: str, bam: Path) -> Path:
     """A BAM's reads as they were sequenced, through the workflow's jobs. Those whose mates it lacks are left out."""
-    reference, folder, threads = sets.reference(name).path, sets.work / f"{bam.stem}.{aligner}", usable_cores()
-    index, output = sets.work / f"{name}.{aligner}.index", folder.with_name(f"{folder.name}.bam")
-    if output.exists():
-        return output
-    if not index.exists():
-        alignment.aligner_index(json.dumps(aligner), reference, reference, threads, index)
-    folder.mkdir(exist_ok=True)
-    *mates, single, lane, counts = (folder / part for part in ("1.fq", "2.fq", "single.fq", "lane.bam", "lane.json"))
-    pipe(["samtools", "collate", "-uO", bam], ["samtools", "fastq", "-1", mates[0], "-2", mates[1], "-s", single, "-"])
-    alignment.align(name, 0, mates, "", reference, index, AlignSettings(), threads, lane, counts)
-    alignment.mark_duplicates([lane], [counts], True, threads, output, Path(f"{output}.bai"), folder / "figures.json")
-    shutil.rmtree(folder)
+    output = sets.work / f"{bam.stem}.{MINIBWA}.bam"
+    if not output.exists():
+        with tempfile.TemporaryDirectory(dir=sets.work) as folder:
+            one, other, single = (Path(folder, part) for part in ("1.fq", "2.fq", "single.fq"))
+            pipe(["samtools", "collate", "-uO", bam], ["samtools", "fastq", "-1", one, "-2", other, "-s", single, "-"])
+            sets.through_workflow(name, [one, other], output)
     return output
 
 
@@ -66,7 +59,7 @@ def fastq(sets: Datasets) -> Iterator[list[object]]:
 
     def scored(name: str, region: str, bams: Sequence[Path]) -> np.ndarray:
         """Right, false and missed, by the kind of variant and the way to the BAM."""
-        ways = [bams, *([from_fastq(sets, name, bam, aligner) for bam in bams] for aligner in ALIGNERS)]
+        ways = [bams, [from_fastq(sets, name, bam) for bam in bams]]
         found = np.zeros((2, len(ways), 3), int)
         for way, some in enumerate(ways):
             for vcf, (row, kind) in itertools.product(
@@ -261,7 +254,7 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    ways = [f"{kind}, {way}" for kind in ("SNVs", "indels") for way in ("BAM", *ALIGNERS)]
+    ways = [f"{kind}, {way}" for kind in ("SNVs", "indels") for way in ("BAM", MINIBWA)]
     parts: dict[str, Part] = {
         "fastq": ("Genotype F1 from FASTQ", ["reads", *ways], fastq),
         "mixtures": (

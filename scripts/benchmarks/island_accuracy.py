@@ -130,7 +130,7 @@ def _calls(bench: Bench, islands: Islands, libraries: dict[int, Library]) -> Ite
         name = f"2x{length}"
         yield "FASTQ", length, results / f"calls/{name}.vcf.gz", results / f"methylation/{name}.cpg.bed.gz"
     for length, library in libraries.items():
-        yield "bwa's BAM", length, *bench.call(SIMULATED, bench.sets.bwa_aligned(library.fastq))
+        yield "bwa's BAM", length, *bench.call(SIMULATED, bench.sets.align(library.fastq))
 
 
 def half_methylated_islands(bench: Bench) -> None:

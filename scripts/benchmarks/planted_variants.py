@@ -15,14 +15,14 @@ from tapwood.genome.regions import Regions
 from tapwood.runtime.files import whole_file
 
 _ROOM = 250
-_Record = tuple[int, str, str, str]
+Record = tuple[int, str, str, str]
 """An offset in the text, REF, ALT and GT."""
 
 
 class Planting(NamedTuple):
     step: int
     """The bases from one stretch to the next."""
-    kinds: Sequence[Callable[[str, random.Random], Iterator[_Record]]]
+    kinds: Sequence[Callable[[str, random.Random], Iterator[Record]]]
 
 
 def plant(reference: Reference, truth: Path, regions: Regions, planting: Planting, seed: int, path: Path) -> None:
@@ -31,8 +31,8 @@ def plant(reference: Reference, truth: Path, regions: Regions, planting: Plantin
     [contig] = regions
     start, end = regions[contig][0].tolist()
     with pysam.VariantFile(str(truth)) as given:
-        records: list[_Record] = [
-            (each.start, str(each.ref), ",".join(each.alts or ()), "/".join(map(str, each.samples[0]["GT"])))
+        records: list[Record] = [
+            (each.start, str(each.ref), ",".join(each.alts or ()), str(each).split()[9].partition(":")[0])
             for each in given.fetch(contig, start, end)
         ]
     taken = np.array([record[0] for record in records])
@@ -40,6 +40,11 @@ def plant(reference: Reference, truth: Path, regions: Regions, planting: Plantin
         text = decode(reference.fetch(contig, origin, origin + _ROOM))
         if "N" not in text and not np.diff(taken.searchsorted([origin - 50, origin + _ROOM]))[0]:
             records += [(origin + at, ref, alt, gt) for at, ref, alt, gt in draw.choice(planting.kinds)(text, draw)]
+    write_truth(reference, contig, records, path)
+
+
+def write_truth(reference: Reference, contig: str, records: list[Record], path: Path) -> None:
+    """Write one contig's records as a VCF."""
     with whole_file(path) as partial, partial.open("w") as out:
         out.write(f"##fileformat=VCFv4.2\n##contig=<ID={contig},length={reference.lengths[contig]}>\n")
         out.write('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n')
@@ -52,11 +57,11 @@ def _genotype(draw: random.Random) -> str:
     return draw.choice(["0|1", "1|0", "1|1"])
 
 
-def _other(base: str, draw: random.Random) -> str:
+def other_base(base: str, draw: random.Random) -> str:
     return draw.choice("ACGT".replace(base, ""))
 
 
-def _bases(count: int, draw: random.Random) -> str:
+def random_bases(count: int, draw: random.Random) -> str:
     return "".join(draw.choices("ACGT", k=count))
 
 
@@ -64,48 +69,50 @@ def _first(pattern: str, text: str) -> list[re.Match[str]]:
     return [found for found in [re.compile(pattern).search(text, 20, _ROOM - 80)] if found]
 
 
-def _exchanged_pair(text: str, draw: random.Random) -> Iterator[_Record]:
+def _exchanged_pair(text: str, draw: random.Random) -> Iterator[Record]:
     for found in _first("TG|CA", text):
         genotype = _genotype(draw)
         for i, alt in enumerate("CA" if found[0] == "TG" else "TG"):
             yield found.start() + i, found[0][i], alt, genotype
 
 
-def _any_pair(text: str, draw: random.Random) -> Iterator[_Record]:
+def _any_pair(text: str, draw: random.Random) -> Iterator[Record]:
     first = _genotype(draw)
     for at, genotype in (50, first), (51, draw.choice([first, _genotype(draw)])):
-        yield at, text[at], _other(text[at], draw), genotype
+        yield at, text[at], other_base(text[at], draw), genotype
 
 
-def _insertion_at_a_cytosine(text: str, draw: random.Random) -> Iterator[_Record]:
+def _insertion_at_a_cytosine(text: str, draw: random.Random) -> Iterator[Record]:
     """It makes a CpG, splits one, or holds one."""
     pattern, bases = draw.choice([("C[^G]", "G{}"), ("[^C]G", "{}C"), ("CG", "{}T"), ("CG", "A{}"), ("..", "{}CG")])
     for found in _first(pattern, text):
-        yield found.start(), found[0][0], found[0][0] + bases.format(_bases(draw.randrange(3), draw)), _genotype(draw)
+        yield (
+            found.start(),
+            found[0][0],
+            found[0][0] + bases.format(random_bases(draw.randrange(3), draw)),
+            _genotype(draw),
+        )
 
 
-def _deletion_that_makes_a_cpg(text: str, draw: random.Random) -> Iterator[_Record]:
+def _deletion_that_makes_a_cpg(text: str, draw: random.Random) -> Iterator[Record]:
     for found in _first(f"(C[^G].{{{draw.randrange(6)}}})G", text):
         yield found.start(), found[1], "C", _genotype(draw)
 
 
-def _long_indel(text: str, draw: random.Random) -> Iterator[_Record]:
+def _long_indel(text: str, draw: random.Random) -> Iterator[Record]:
     size = draw.randint(10, 60)
     following = text[50 : 51 + size]
-    ref, alt = draw.choice([(following, text[50]), (text[50], following), (text[50], text[50] + _bases(size, draw))])
+    ref, alt = draw.choice(
+        [(following, text[50]), (text[50], following), (text[50], text[50] + random_bases(size, draw))]
+    )
     yield 50, ref, alt, _genotype(draw)
 
 
-def _snv_under_a_deletion(text: str, draw: random.Random) -> Iterator[_Record]:
+def _snv_under_a_deletion(text: str, draw: random.Random) -> Iterator[Record]:
     size = draw.randint(1, 12)
     at = 50 + draw.randint(1, size)
     yield 50, text[50 : 51 + size], text[50], "1|0"
-    yield at, text[at], _other(text[at], draw), "0|1"
-
-
-def _scattered_snvs(text: str, draw: random.Random) -> Iterator[_Record]:
-    for at in draw.sample(range(20, _ROOM - 20), draw.randint(1, 2)):
-        yield at, text[at], _other(text[at], draw), _genotype(draw)
+    yield at, text[at], other_base(text[at], draw), "0|1"
 
 
 RARE = Planting(
@@ -119,5 +126,3 @@ RARE = Planting(
         _snv_under_a_deletion,
     ],
 )
-CROWDED = Planting(_ROOM, [_exchanged_pair, _exchanged_pair, _any_pair, _scattered_snvs, _scattered_snvs])
-"""SNVs as dense as in the most diverse parts of a genome. Without them, the forests take any crowd for mismapping."""

@@ -3,7 +3,10 @@
 The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and samtools must be on the PATH.
 """
 
+import dataclasses
+import json
 import re
+import shutil
 import subprocess
 import tempfile
 from array import array
@@ -12,11 +15,15 @@ from pathlib import Path
 
 import numpy as np
 import pysam
-from planted_variants import Planting, plant
+from diverged_variants import Divergence, diverge
+from planted_variants import Planting, plant, write_truth
+from whole_sequence import MHC, WHOLE, write_whole_set
 
+from tapwood.align.settings import MINIBWA, AlignSettings
 from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
+from tapwood.pipeline.jobs import alignment
 from tapwood.runtime.files import whole_file
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.convert import convert_bam
@@ -26,6 +33,7 @@ from tapwood.simulate.settings import SimulationSettings
 SIMULATED = "hg002-chr20-10mb"
 TRAINING_END = 7_500_000
 """The starter model learns from the simulated chromosome up to here. The benchmark uses the rest."""
+BWA = "bwa"
 _LEAST_PADDING = 1_000  # a run of N that is this long is left out of bwa's index
 _TAG_PLACE = re.compile(r"([^:;]+)@(\d+),([+-]?)(\d+)")  # a stretch and a position, in an SA or XA tag
 
@@ -122,11 +130,20 @@ class Datasets:
         work.mkdir(parents=True, exist_ok=True)
 
     def reference(self, name: str) -> Reference:
-        return Reference(self.data / name / "ref.fa.gz")
+        return Reference(self._folder(name) / "ref.fa.gz")
+
+    def _folder(self, name: str) -> Path:
+        if name != WHOLE:
+            return self.data / name
+        if not (self.work / WHOLE).exists():
+            partial = Path(tempfile.mkdtemp(dir=self.work))
+            write_whole_set(self.data, partial)
+            partial.rename(self.work / WHOLE)
+        return self.work / WHOLE
 
     def truth(self, name: str) -> tuple[Path, Path]:
         """A set's truth VCF and its confident regions."""
-        return self.data / name / "truth.vcf.gz", self.data / name / "confident.bed"
+        return self._folder(name) / "truth.vcf.gz", self._folder(name) / "confident.bed"
 
     def regions(self, name: str, text: str) -> Regions:
         return parse_regions([text], self.reference(name))
@@ -199,23 +216,64 @@ class Datasets:
             )
         return path
 
-    def aligned(self, name: str, region: str, settings: SimulationSettings, truth: Path | None = None) -> Path:
-        """Simulated reads of a region, aligned with bwa to the whole simulated chromosome, with duplicates marked."""
-        bam, fastq, threads = self.work / f"{name}.bam", self.work / f"{name}.fq", usable_cores()
+    def diverged(self, region: str, divergence: Divergence, seed: int) -> Path:
+        """A truth set that is drawn over a region of the whole sequence."""
+        path = self.work / f"diverged{seed}.vcf"
+        if not path.exists():
+            diverge(self.reference(WHOLE), self.regions(WHOLE, region), divergence, seed, path)
+        return path
+
+    def aligned(
+        self, name: str, region: str, settings: SimulationSettings, truth: Path | None = None, aligner: str = BWA
+    ) -> Path:
+        """Simulated reads of a region, aligned to all of its set's reference, with duplicates marked."""
+        bam, fastq, source = self.work / f"{name}.bam", self.work / f"{name}.fq", set_of(region)
         if not bam.exists():
-            regions, truth = self.regions(SIMULATED, region), truth or self.truth(SIMULATED)[0]
+            regions, truth = self.regions(source, region), truth or self.truth(source)[0]
             simulate_sample(
-                self.reference(SIMULATED), truth, fastq, regions=regions, settings=settings, threads=threads
+                self.reference(source), truth, fastq, regions=regions, settings=settings, threads=usable_cores()
             )
-            self.bwa_aligned(fastq)
+            self.align(fastq, source, aligner)
             fastq.unlink()
         return bam
 
-    def bwa_aligned(self, fastq: Path) -> Path:
-        """Interleaved pairs, aligned with bwa to the whole simulated chromosome, with duplicates marked."""
-        bam, index = fastq.with_suffix(".bam"), self.work / "bwa-index"
-        if not index.with_suffix(".sa").exists():
-            pipe(["bwa", "index", "-p", index, self.reference(SIMULATED).path])
+    def drawn_from_mhc(self, name: str, start: int, end: int, settings: SimulationSettings, aligner: str = BWA) -> Path:
+        """Simulated reads of a range of both of HG002's assembled haplotypes, aligned to the whole sequence."""
+        bam, fastq, no_variants = (self.work / f"{name}.{suffix}" for suffix in ("bam", "fq", "truth.vcf"))
+        if not bam.exists():
+            haplotypes = Reference(self.data / MHC / "haplotypes.fa.gz")
+            regions = Regions({name: [(start, min(end, length))] for name, length in haplotypes.lengths.items()})
+            write_truth(haplotypes, "hap1", [], no_variants)
+            halved = dataclasses.replace(settings, depth=settings.depth / 2, paralog_share=0)
+            simulate_sample(haplotypes, no_variants, fastq, regions=regions, settings=halved, threads=usable_cores())
+            self.align(fastq, WHOLE, aligner)
+            fastq.unlink()
+        return bam
+
+    def align(self, fastq: Path, name: str = SIMULATED, aligner: str = BWA) -> Path:
+        """Interleaved pairs, aligned to a set's reference by bwa or by the workflow's jobs, with duplicates marked."""
+        bam, index = fastq.with_suffix(".bam"), self.work / f"{name}.bwa"
+        if aligner == MINIBWA:
+            return self.through_workflow(name, [fastq], bam)
+        if not Path(f"{index}.sa").exists():
+            pipe(["bwa", "index", "-p", index, self.reference(name).path])
         if not bam.exists():
             _write_marked(_bwa_mem(index, fastq), bam)
         return bam
+
+    def through_workflow(self, name: str, fastqs: list[Path], bam: Path) -> Path:
+        """FASTQ files, taken to a BAM by the workflow's jobs with their default settings."""
+        reference, threads, index = self.reference(name).path, usable_cores(), self.work / f"{name}.{MINIBWA}.index"
+        if not index.exists():
+            alignment.aligner_index(json.dumps(MINIBWA), reference, reference, threads, index)
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        lane, counts = folder / "lane.bam", folder / "lane.json"
+        alignment.align(name, 0, fastqs, "", reference, index, AlignSettings(), threads, lane, counts)
+        alignment.mark_duplicates([lane], [counts], True, threads, bam, Path(f"{bam}.bai"), folder / "figures.json")
+        shutil.rmtree(folder)
+        return bam
+
+
+def set_of(region: str) -> str:
+    """The set from which a region's reads are simulated: GRCh38's names begin with chr, and GRCh37's do not."""
+    return SIMULATED if region.startswith("chr") else WHOLE

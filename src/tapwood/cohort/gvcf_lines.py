@@ -37,7 +37,7 @@ begins. `key` is the site's key for a variant that passes, and otherwise `_BLOCK
 _BLOCK = -1
 """The `key` of a reference block."""
 _TANGLED = -2
-"""The `key` of a variant that does not pass, which in a gVCF is an indel that was not realigned (`Tangled`)."""
+"""The `key` of a variant that does not pass, which in a gVCF is an indel that is `Tangled` or `Unspanned`."""
 _SYMBOLIC, _STAR, _BAR, _P = b"<*|P"
 """The bytes that begin a symbolic ALT, stand for a spanning deletion, part phased alleles, and begin PASS."""
 _KINDS = literal("\ts\ti")

@@ -188,15 +188,13 @@ class GpuReader:
             elif fetched and any(fetched.counts):
                 slab, counts = upload_slabs(backend, fetched.slabs), fetched.counts
             else:
-                return parsing.result(np.zeros(len(READ_COUNTS), np.int64), parsing.piler.stretch, [])
+                return parsing.result(backend, parsing.piler, [], np.zeros(len(READ_COUNTS), np.int64))
             reads, read_counts = view_on_gpu(backend, slab, keep, files, counts)
             piler = parsing.piler.on(backend)
             if len(reads.rows):
                 reads, changes = piler.restore(backend, reads, keep)
                 read_counts += changes
-            return parsing.result(
-                read_counts, piler.stretch, [piler.pile_up(backend, reads)] if len(reads.rows) else []
-            )
+            return parsing.result(backend, piler, [reads] if len(reads.rows) else [], read_counts)
 
         with self._streams.borrow() as backend, backend.working():
             return process(backend, load)

@@ -4,17 +4,22 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from tapwood.assembly.assemble import assemble
+from tapwood.assembly.rewriting import rewrite_reads
 from tapwood.engine.products import Result
 from tapwood.engine.windows import join_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.genome.window import HALO, RESTORING_REACH, Window
+from tapwood.genome.window import ASSEMBLY_REACH, HALO, RESTORING_REACH, Window
+from tapwood.reads.batches import map_batches
 from tapwood.reads.filter import read_filter
 from tapwood.reads.piler import Piler
-from tapwood.reads.pileup import Pileup, ReferenceSlice
+from tapwood.reads.pileup import Pileup
 from tapwood.reads.settings import ParseSettings
+from tapwood.reads.view import Reads
+from tapwood.runtime.backend import Backend
 
-GIVES = ("parse", "read_counts", "reference", "pileups")
+GIVES = ("parse", "read_counts", "reference", "assemblies", "pileups")
 """A source of reads gives these products."""
 
 
@@ -28,10 +33,19 @@ class Parsing:
         window = self._window = join_windows(windows)
         self._settings = settings
         owned = Regions({window.contig: [(some.start, some.end) for some in windows]})[window.contig]
-        self.keep = read_filter(owned, settings, HALO, RESTORING_REACH, window.previous_end)
+        self.keep = read_filter(owned, settings, HALO + ASSEMBLY_REACH, RESTORING_REACH, window.previous_end)
         self.piler = Piler(reference, window.contig, window.start - HALO, window.end + HALO, settings)
 
-    def result(self, read_counts: np.ndarray, stretch: ReferenceSlice, pileups: Iterable[Pileup]) -> Result:
-        """Return the joined window with the products in `GIVES`. `stretch` is the reference under it and its halo."""
-        products = self._settings, read_counts, stretch, pileups
-        return Result(window=self._window, **dict(zip(GIVES, products, strict=True)))
+    def result(self, backend: Backend, piler: Piler, batches: Iterable[Reads], read_counts: np.ndarray) -> Result:
+        """Return the joined window with the products in `GIVES`, from its restored reads.
+
+        `piler` is this one's own, with its bases on the back end.
+        """
+        window, settings, reach = self._window, self._settings, HALO + ASSEMBLY_REACH
+        assemblies = assemble(backend, batches, piler.around, window.start - reach, window.end + reach, settings)
+
+        def pile_up(reads: Reads) -> Pileup:
+            return piler.pile_up(backend, *rewrite_reads(backend, reads, assemblies, piler.around, settings))
+
+        products = settings, read_counts, piler.stretch, assemblies, map_batches(pile_up, batches)
+        return Result(window=window, **dict(zip(GIVES, products, strict=True)))

@@ -86,9 +86,8 @@ class ReadsSource:
     def _on_cpu(self, group: list[Window], settings: ParseSettings) -> Result:
         parsing = Parsing(self._alignments.reference, group, settings)
         batches = Batches(self._alignments, group[0].contig, parsing.keep, settings)
-        piler = parsing.piler
-        pileups = batches.map(partial(piler.restore, CPU, keep=parsing.keep), partial(piler.pile_up, CPU))
-        return parsing.result(batches.read_counts, piler.stretch, pileups)
+        restored = batches.restored(partial(parsing.piler.restore, CPU, keep=parsing.keep))
+        return parsing.result(CPU, parsing.piler, restored, batches.read_counts)
 
 
 class BedSource:

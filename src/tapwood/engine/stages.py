@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tapwood.assembly.assemble import Assemblies
 from tapwood.engine.products import BYTES, INTEGERS, PAIRS, Place, Product, Stage
 from tapwood.engine.recipe import Recipe, needed
 from tapwood.evidence.alleles import ALLELE, Alleles, kinds_of
@@ -34,6 +35,7 @@ from tapwood.methylation.any_context import call_any_context
 from tapwood.methylation.cpgs import Methylation, call_cpgs
 from tapwood.methylation.realigned_cpgs import CalledHaplotypes, place_cpgs
 from tapwood.methylation.reported import Records, choose_reported
+from tapwood.model.guard import grade_evidence, guard
 from tapwood.model.scoring import SCORE
 from tapwood.phasing.asm import Scan, scan_sets
 from tapwood.phasing.fragment_cpgs import FragmentCpgs, list_cpgs
@@ -47,6 +49,7 @@ from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.depths import PART, genotyped_bins, target_parts
 from tapwood.reads.pileup import Pileup, ReferenceSlice
+from tapwood.reads.restore import usable_ends
 from tapwood.reads.settings import NO_MASK, ParseSettings
 from tapwood.runtime.backend import Array, Backend
 
@@ -58,6 +61,7 @@ PRODUCTS = {
     "parse": Product("The `ParseSettings` by which the reads were filtered."),
     "read_counts": Product("`READ_COUNTS` of the records that overlap this window and no earlier one.", (INTEGERS,)),
     "reference": Product("The `ReferenceSlice` under the window and its halo."),
+    "assemblies": Product("The `Assemblies` of the troubled tiles, by which their reads were aligned anew."),
     "pileups": Product("The window's reads, as one `Pileup` or, where they are too many for memory, several."),
 }
 """Every product by its name: first those that a source of reads gives, and then those that the stages add."""
@@ -139,8 +143,10 @@ def count_any_context(
 
 
 @_stage(Place.WITH_READS, "context_rates", proposal=Product("The `Proposal` of the alleles that the reads show."))
-def propose(recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, counts: Counts) -> Proposal:
-    return propose_from_reads(backend, window, pileups, counts, recipe.context_rates)
+def propose(
+    recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, assemblies: Assemblies, counts: Counts
+) -> Proposal:
+    return propose_from_reads(backend, window, pileups, assemblies, counts, recipe.context_rates)
 
 
 @_stage(
@@ -184,8 +190,16 @@ def grade_cpgs(recipe: Recipe, backend: Backend, counts: Counts, cpgs: Array) ->
     "confidence_model",
     reference_runs=Product("`RUN` rows: the reference confidence over the whole window.", (RUN,)),
 )
-def grade_reference(recipe: Recipe, backend: Backend, window: Window, counts: Counts, alleles: Alleles) -> Array:
-    return reference_runs(backend, window, counts, alleles.rows, recipe.confidence_model)
+def grade_reference(
+    recipe: Recipe,
+    backend: Backend,
+    window: Window,
+    parse: ParseSettings,
+    counts: Counts,
+    pileups: Pileups,
+    alleles: Alleles,
+) -> Array:
+    return reference_runs(backend, window, counts, pileups, usable_ends(parse), alleles.rows, recipe.confidence_model)
 
 
 @_stage(
@@ -226,9 +240,21 @@ def score(recipe: Recipe, backend: Backend, alleles: Alleles, features: Array) -
     return recipe.scorer.vote(backend, kinds, features) if len(kinds) else np.empty(0, SCORE)
 
 
-@_stage(Place.HOST, "scorer", probabilities=Product("The chance that each allele is real.", (np.dtype("f8"),)))
-def calibrate(recipe: Recipe, _: Backend, alleles: Alleles, scores: np.ndarray) -> np.ndarray:
-    return recipe.scorer.calibrate(alleles.rows["kind"], scores)
+@_stage(Place.DEVICE, grades=Product("How plain each allele's evidence is, by the guard's rules.", (BYTES,)))
+def grade(recipe: Recipe, backend: Backend, features: Array) -> Array:
+    return grade_evidence(backend, features)
+
+
+@_stage(
+    Place.HOST,
+    "scorer",
+    probabilities=Product("The chance that each allele is real.", (np.dtype("f8"),)),
+    disputes=Product("The grade of each allele that its forest rejects, and `ORDINARY` for the others.", (BYTES,)),
+)
+def calibrate(
+    recipe: Recipe, _: Backend, alleles: Alleles, scores: np.ndarray, grades: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return guard(recipe.scorer.calibrate(alleles.rows["kind"], scores), grades)
 
 
 @_stage(Place.HOST, "ceilings haploid", genotypes=Product("The `Genotypes` of all sites, in the margin too."))

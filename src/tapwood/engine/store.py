@@ -64,7 +64,7 @@ EVIDENCE = Store(
 """The workflow's `parse` job stores these products, which only the reads can give."""
 FEATURES = Store("alleles", "costs", "features")
 """The workflow's `features` job stores these products."""
-SCORES = Store("costs", "probabilities")
+SCORES = Store("costs", "probabilities", "disputes")
 """The workflow's `score` job stores these products."""
 
 

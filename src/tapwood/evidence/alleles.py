@@ -40,6 +40,19 @@ ALLELE = np.dtype(
         ("margin", "i4"),  # how much better the best pair with it is than the best without it, before its prior
         ("homozygous_margin", "i4"),  # how much better the best pair with two copies is than the best with one
         ("prior", "i2"),  # the prior cost of having it
+        # The next fields come from `linkage`. Its haplotype is that of most of its fragments.
+        ("heterozygotes", "u1"),  # how many SNVs around it look heterozygous
+        ("homozygotes", "u1"),  # how many look homozygous
+        ("linked", "u1"),  # how many of its markers have an allele that goes with it, and one that goes with REF
+        ("most_discordant", "u1"),  # the most fragments that need a third haplotype with any one marker
+        ("refs_alongside", "u1"),  # REF fragments that the markers put on its haplotype
+        ("refs_opposite", "u1"),  # REF fragments that they put on the other
+        ("alts_alongside", "u1"),
+        ("alts_opposite", "u1"),
+        ("pooled_refs", "i4"),  # the fragments of the other haplotype, summed over it and its linked markers
+        ("pooled_alts", "i4"),  # those of its own
+        ("local_depth", "i4"),  # the mean depth at it and at the SNVs around it
+        ("usual_depth", "i4"),  # the library's, or 0 if its depth is uneven
         # The remaining fields are set only for an indel.
         ("period", "u1"),  # the length of the repeat unit of its inserted or deleted bases
         ("repeat", "u1"),  # how many reference bases it deletes, or could slide along
@@ -47,6 +60,10 @@ ALLELE = np.dtype(
         ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
         ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or LEAST_MARGIN
         ("proposals", "i4"),  # how many fragments have it in their own alignment
+        (
+            "measuring",
+            "i4",
+        ),  # how many fragments fit it from one side of its repeat to the other, and so show its length
         ("depth", "i4"),  # the depth of the pileup at its anchor
     ],
     align=True,

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.evidence.indels import LONGEST_REACH
+from tapwood.assembly.consensus import MOST_ASSEMBLED
+from tapwood.evidence.indel_rows import LONGEST_REACH
 from tapwood.genome.window import MARGIN, Window
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.reads.pileup import reference_base
@@ -19,15 +20,19 @@ from tapwood.runtime.search import count_below, touches
 
 CLUSTER_FLANK = 12
 """A cluster reaches this many bases past its indels and their repeats, on each side."""
-WIDEST = 190
+WIDEST = 256
 """The most reference bases in a cluster that is not tangled. This width and one more indel's reach fit inside the halo,
 so every window sees the same cluster."""
-MOST_MEMBERS = MOST_HAPLOTYPES = 12
-"""The most alleles that one cluster realigns, and the number of its slots for haplotypes."""
+MOST_MEMBERS = 30
+"""The most alleles that one cluster realigns."""
+MOST_HAPLOTYPES = 12
+"""The number of a cluster's slots for haplotypes."""
 HAPLOTYPE_PAIRS = MOST_HAPLOTYPES * (MOST_HAPLOTYPES + 1) // 2
 """The number of unordered pairs of slots, counting each slot with itself."""
 
-_MOST_INSERTED = 128
+_MOST_PAD = 100
+"""The most reference bases that a haplotype has on either side of its cluster."""
+_MOST_INSERTED = 256
 """The most bases by which one haplotype may be longer than the reference."""
 
 CLUSTER = np.dtype(
@@ -44,11 +49,12 @@ CLUSTER = np.dtype(
         ("segment_room", "i4"),  # the most bases in one segment
         ("members", "i4"),  # how many alleles its haplotypes are made of
         ("rows", "i4", (MOST_MEMBERS,)),  # each member's row in the table of alleles
+        ("seeds", "i4", (MOST_ASSEMBLED,)),  # a bit for each member on each haplotype that was assembled there
         ("live", "i4"),  # a bit for each slot that holds a haplotype
         ("unscored", "i4"),  # a bit for each slot to whose haplotype the segments are yet to be aligned
         ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # by slot, a bit for each member in it; slot 0 is the reference
         ("costs", "i4", (HAPLOTYPE_PAIRS,)),  # the fragments' total cost given each pair of slots, by `genotype_index`
-        ("reference", "u1", (WIDEST + 2 * LONGEST_REACH + 2,)),  # its bases, from `pad` bases before `start`
+        ("reference", "u1", (WIDEST + 2 * _MOST_PAD,)),  # its bases, from `pad` bases before `start`
     ],
     align=True,
 )
@@ -138,7 +144,7 @@ def describe_cluster(counts: Counts, indels: np.ndarray, first: int, count: int,
     cluster["is_tangled"] = end - start > WIDEST or farthest > LONGEST_REACH
     if cluster["is_tangled"]:
         return
-    pad = cluster["pad"] = min(most_deleted + most_inserted + CLUSTER_FLANK // 2, LONGEST_REACH)
+    pad = cluster["pad"] = min(most_deleted + most_inserted + CLUSTER_FLANK // 2, _MOST_PAD)
     cluster["room"] = end - start + 2 * pad + min(all_inserted, _MOST_INSERTED)
     cluster["segment_room"] = end - start + most_inserted + CLUSTER_FLANK // 2
     for i in range(end - start + 2 * pad):

@@ -14,8 +14,8 @@ from tapwood.chemistry.table import WHOLE, ContextRates, most_methylated
 from tapwood.evidence.alleles import ALLELE, Alleles
 from tapwood.evidence.classes import class_by_context
 from tapwood.evidence.clusters import WIDEST, is_realigned
-from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, NEAR, SITE
-from tapwood.genome.bases import C, G, N
+from tapwood.evidence.layout import CPG_COUNTS, FAR, FLANK, LINK_REACH, NEAR, SITE
+from tapwood.genome.bases import C, G, N, transition
 from tapwood.genome.window import MARGIN, Window
 from tapwood.reads.counts import Counts, depth_at, strand_depth
 from tapwood.reads.pileup import ReferenceSlice
@@ -29,6 +29,10 @@ _SHALLOW = 3
 """Up to this depth, one fragment is enough."""
 _SHALLOW_STRAND = 8
 """Where only one strand tells a variant from conversion, one fragment is enough up to this informative depth."""
+_COMMON = 7
+"""A candidate is common if two fragments show it, and more than one in this many of those that could."""
+_REACH = WIDEST + LINK_REACH
+"""Common candidates are observed this many bases past what is wanted, as markers for the alleles of any cluster."""
 
 
 class Gating(NamedTuple):
@@ -69,12 +73,12 @@ def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
 def find_places(backend: Backend, gating: Gating, window: Window, clusters: Array) -> Places:
     """Find the candidate SNVs in a window, its `MARGIN` and its clusters, and the CpGs that may exist.
 
-    Those CpGs are the reference's and the ones that candidate alleles would create. The counts must reach more than
-    `FAR` bases further on both sides.
+    Common candidates are found further out. The CpGs are the reference's and the ones that candidate alleles would create.
+    The counts must reach more than `FAR` bases further on both sides.
     """
     counts = gating.counts
     wanted = _Wanted(window.start - MARGIN, window.end + MARGIN, backend.upload(window.targets), clusters)
-    first, length = wanted.start - WIDEST - counts.reference.origin, wanted.end - wanted.start + 2 * WIDEST
+    first, length = wanted.start - _REACH - counts.reference.origin, wanted.end - wanted.start + 2 * _REACH
     is_site, is_cpg = backend.empty(length, np.bool_), backend.empty(length, np.bool_)
     backend.launch(_mark_places, length, gating, first, wanted, is_site, is_cpg)
     return Places(first, backend.nonzero(is_site), backend.nonzero(is_cpg))
@@ -108,6 +112,19 @@ def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
     return alts
 
 
+@shared
+def common_bases(gating: Gating, at: int) -> int:
+    """Return a bit for each common candidate at index `at` of the counts, judged on the strand that cannot mimic it."""
+    counts, found = gating.counts, 0
+    for base in range(4 if gating.alts[unsigned(at)] else 0):
+        other = 1 - side_of(base)
+        shown, depth = counts.fragments[at, OT, base] + counts.fragments[at, OB, base], depth_at(counts, at)
+        if counts.reference.bases[at] == transition(base):
+            shown, depth = wide(counts.fragments[at, other, base]), strand_depth(counts, at, other)
+        found |= wide(gating.alts[at] >> base & 1 == 1 and shown >= 2 and _COMMON * shown > depth) << base
+    return found
+
+
 @step
 def _gate_positions(share: Share, gating: Gating) -> None:
     for at in range(share.first, share.end):
@@ -125,6 +142,7 @@ def _mark_places(
         is_site[unsigned(i)] = alts[unsigned(at)] != 0 and (
             (wanted.start <= position < wanted.end and touches(wanted.targets, position - MARGIN, position + MARGIN))
             or is_realigned(wanted.clusters, position)
+            or (common_bases(gating, at) != 0 and touches(wanted.targets, position - _REACH, position + _REACH))
         )
         is_cpg[unsigned(i)] = (
             _is_allele(counts, alts, at, C) & _is_allele(counts, alts, at + 1, G) != 0

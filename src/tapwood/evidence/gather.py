@@ -7,28 +7,76 @@ import numpy as np
 from tapwood.chemistry.contexts import onward
 from tapwood.chemistry.conversion import converted_base, differences, unconverted_base
 from tapwood.evidence import layout
+from tapwood.evidence.gate import Gating, common_bases
 from tapwood.evidence.layout import Observations, pack
 from tapwood.evidence.observations import Gathered, offer
 from tapwood.reads.cells import AGREED, DISPUTED, FROM_SECOND, HAS_BASE, IN_DELETION, MASKED, POOR, base_of, quality_of
-from tapwood.reads.cigar import locate
+from tapwood.reads.cigar import locate, source_of
 from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
 from tapwood.reads.records import REVERSE
+from tapwood.reads.restore import LONGEST_READ
 from tapwood.reads.view import fragment_id
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
 
 def gather(
-    backend: Backend, pileups: Iterable[Pileup], sites: Array, cpgs: Array, most: int
+    backend: Backend, pileups: Iterable[Pileup], gating: Gating, sites: Array, cpgs: Array, most: int
 ) -> tuple[Observations, Array]:
     """Add the pileups to the counts of `sites` and `cpgs`, and return the observations with each one's fragment id.
 
     A site keeps up to `most` observations, and 0 means no cap. Mates have one id, which is the same in every window.
     """
     gathered = Gathered.with_room(backend, sites, most)
+    is_common = backend.empty(len(gating.alts), np.bool_)
+    backend.launch(_mark_common, len(is_common), gating, is_common)
+    common = backend.nonzero(is_common)
     for pileup in pileups:
+        backend.launch(_forget, len(pileup.noise), pileup.noise)
+        backend.launch(_explain, len(common), pileup, gating, common)
         backend.launch(_gather, len(cpgs) + len(sites), pileup, cpgs, sites, gathered)
     return Observations(gathered.starts, gathered.words), gathered.fragments
+
+
+@step
+def _mark_common(share: Share, gating: Gating, is_common: np.ndarray) -> None:
+    for at in range(share.first, share.end):
+        is_common[unsigned(at)] = common_bases(gating, at) != 0
+
+
+@step
+def _forget(share: Share, noise: np.ndarray) -> None:
+    for index in range(share.first, share.end):
+        noise[unsigned(index)]["explained"] = 0
+
+
+@shared
+def _differences(pileup: Pileup, span: np.void, position: int, cell: int) -> tuple[bool, bool]:
+    bases, at = pileup.reference.bases, position - pileup.reference.origin
+    around = bases[at - 1], bases[at], bases[at + 1]
+    return differences(around, span["strand"], base_of(cell), pileup.converts_outside_cpgs)
+
+
+@shared
+def _is_explained(gating: Gating, span: np.void, position: int, cell: int) -> bool:
+    """Return whether a span's base is a common candidate, or may be one that was converted."""
+    common, base = common_bases(gating, position - gating.counts.reference.origin), base_of(cell)
+    is_converted = base == converted_base(span["strand"]) and common >> unconverted_base(span["strand"]) & 1 == 1
+    return is_converted or common >> base & 1 == 1
+
+
+@step
+def _explain(share: Share, pileup: Pileup, gating: Gating, common: np.ndarray) -> None:
+    """Count each read's mismatches that lie at common candidates, and so are the haplotype's and not the read's."""
+    for index in range(share.first, share.end):
+        position = gating.counts.reference.origin + common[index]
+        first, end = spans_near(pileup, position, position)
+        for span in pileup.spans[first:end]:
+            cell = cell_at(pileup, span, position)
+            if cell & HAS_BASE and _differences(pileup, span, position, cell)[0]:
+                for which in range(2 if _is_explained(gating, span, position, cell) else 0):
+                    if cell & AGREED or which == (cell & FROM_SECOND != 0):
+                        add_to(pileup.noise["explained"], span["reads"][which], 1)
 
 
 @shared
@@ -108,9 +156,7 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     """Return the packed observation of a span's base at a position."""
     cell = cell_at(pileup, span, position)
     read = span["reads"][1 if cell & FROM_SECOND else 0]
-    bases, at = pileup.reference.bases, position - pileup.reference.origin
-    around = bases[at - 1], bases[at], bases[at + 1]
-    mismatch, wrong_strand = differences(around, span["strand"], base_of(cell), pileup.converts_outside_cpgs)
+    mismatch, wrong_strand = _differences(pileup, span, position, cell)
     return (
         pack(layout.BASE, base_of(cell))
         | pack(layout.STRAND, span["strand"])
@@ -128,12 +174,13 @@ def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wron
     """Return the packed fields of an observation that come from the read's alignment.
 
     `mismatch` and `wrong_strand` say whether the base at the position is itself one of those. It is then taken off the
-    read's totals, which describe the rest of the read.
+    read's totals, which describe the rest of the read. Its strays are those of the whole read. A long read has none,
+    since it may reach past what the window knows.
     """
     row, noise, poor_bits = pileup.reads.rows[read], pileup.noise[read], 0
     for bit in range(layout.POOR_BASES.most):
         poor_bits += noise["poor_bases"] >> bit != 0
-    offset, to_indel = locate(pileup.reads.data, row, position, layout.TO_INDEL.most)
+    offset, to_indel = locate(pileup.cigars[source_of(row)], row, position, layout.TO_INDEL.most)
     reverse = row["flag"] & REVERSE != 0
     to_left, to_right, no_clip = position - row["start"], row["end"] - 1 - position, layout.TO_CLIP.most
     to_clip = min(to_left if row["left_clip"] else no_clip, to_right if row["right_clip"] else no_clip)
@@ -145,9 +192,10 @@ def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wron
         | pack(layout.TO_END, min(to_left, to_right))
         | pack(layout.TO_CLIP, to_clip)
         | pack(layout.TO_INDEL, to_indel)
-        | pack(layout.CLIPPED, row["left_clip"] + row["right_clip"])
+        | pack(layout.IS_CLIPPED, row["left_clip"] + row["right_clip"])
         | pack(layout.INDELS, row["indels"])
         | pack(layout.MISMATCHES, noise["mismatches"] - mismatch)
+        | pack(layout.STRAYS, (noise["mismatches"] - noise["explained"]) * (row["length"] <= LONGEST_READ))
         | pack(layout.WRONG_STRAND, noise["wrong_strand"] - wrong_strand)
         | pack(layout.POOR_BASES, poor_bits)
     )

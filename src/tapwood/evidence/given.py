@@ -13,7 +13,7 @@ import numpy as np
 
 from tapwood.evidence.clusters import CLUSTER, CLUSTER_FLANK, WIDEST, describe_cluster
 from tapwood.evidence.gate import Gating, Places
-from tapwood.evidence.indels import INDEL_CANDIDATE, LONGEST_INSERTION, LONGEST_REACH, left_align
+from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, left_align
 from tapwood.evidence.propose import Proposal
 from tapwood.genome.bases import A, N, T
 from tapwood.reads.counts import Counts
@@ -61,7 +61,7 @@ def observable(given: GivenAlleles) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of the rows that are SNVs, and of those that are indels of a size that can be realigned."""
     sizes, firsts = given.rows["length"] - given.rows["span"], given.rows["first"]
     is_known, has_anchor = given.bases[firsts] != N, given.bases[firsts] == given.bases[firsts + given.rows["span"]]
-    is_indel = has_anchor & (sizes != 0) & (sizes >= -LONGEST_REACH) & (sizes <= LONGEST_INSERTION)
+    is_indel = has_anchor & (sizes != 0) & (np.abs(sizes) <= LONGEST_REACH)
     return np.flatnonzero(is_known & (sizes == 0)), np.flatnonzero(is_known & is_indel)
 
 
@@ -71,7 +71,7 @@ def propose_snvs(backend: Backend, own: Proposal, given: GivenAlleles, numbers: 
     places = backend.upload(given.rows["position"][numbers].astype(np.int64) - counts.reference.origin)
     alts = backend.join(own.gating.alts, backend.empty(0, np.uint8))
     backend.launch(_admit_a_base, len(places), own.gating, places, alts)
-    no_indels = backend.empty(0, INDEL_CANDIDATE), backend.empty(0, CLUSTER)
+    no_indels = backend.empty(0, INDEL_CANDIDATE), backend.empty(0, CLUSTER), own.assemblies
     return Proposal(own.gating._replace(alts=alts), Places(0, places, backend.empty(0, np.int64)), *no_indels)
 
 
@@ -84,7 +84,8 @@ def propose_indels(backend: Backend, own: Proposal, given: GivenAlleles, numbers
     indels = backend.empty(total, INDEL_CANDIDATE)
     is_site = backend.zeros(len(own.gating.alts), np.bool_)
     backend.launch(_group, len(numbers), own.gating, own.indels, listed, starts, indels, clusters, is_site)
-    return Proposal(own.gating, Places(0, backend.nonzero(is_site), backend.empty(0, np.int64)), indels, clusters)
+    places = Places(0, backend.nonzero(is_site), backend.empty(0, np.int64))
+    return Proposal(own.gating, places, indels, clusters, own.assemblies)
 
 
 @step

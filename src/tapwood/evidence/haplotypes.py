@@ -240,6 +240,14 @@ def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, 
 
 
 @shared
+def is_gapless(found: Alignment, segment: np.void, haplotype: np.ndarray, pad: int) -> bool:
+    """Return whether an alignment holds all of a segment's bases, on one diagonal."""
+    if segment["anchors"] == BOTH:
+        return bool(segment["length"] == len(haplotype) - 2 * pad)
+    return bool(found.left_end == found.right_start)
+
+
+@shared
 def _align_with_gap(read: np.ndarray, haplotype: np.ndarray, left: int, right: int, emissions: np.ndarray) -> Alignment:
     """Return the best alignment of a segment whose two anchors put it on different diagonals, `left` and `right`.
 

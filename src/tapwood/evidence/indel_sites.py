@@ -10,10 +10,10 @@ from tapwood.evidence.alleles import ALLELE, LEAST_MARGIN, PHRED, REALIGNED, SNV
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
 from tapwood.evidence.haplotypes import Scoring, growth, replacement_of
-from tapwood.evidence.indels import WHOLE_FRAGMENT
+from tapwood.evidence.indel_rows import WHOLE_FRAGMENT
 from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack
-from tapwood.evidence.realign import NEVER, is_live, slot_count
-from tapwood.evidence.segments import BOTH
+from tapwood.evidence.realign import NEVER, Fits, is_live, slot_count
+from tapwood.evidence.segments import BOTH, LEFT
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step, team_step
 from tapwood.runtime.gpu import WARP
@@ -23,7 +23,9 @@ from tapwood.runtime.search import count_below
 CLEAR = 5 * PHRED
 """A fragment that fits one haplotype better than another by less than this cost counts for neither."""
 
-_MOST_INDEL_MEMBERS = 8
+_PAST_THE_REPEAT = 5
+"""A fragment shows an indel's length if it fits for this many bases on both sides of the repeat."""
+_MOST_INDEL_MEMBERS = 12
 """The most indels among a cluster's members. SNVs fill the remaining places."""
 _ONE_OF_THE_CHANGES = 3
 """The phreds added to an indel's prior, since it is only one of the ways in which its repeat can vary."""
@@ -61,18 +63,18 @@ def list_indels(
 
 
 def observe_indels(
-    backend: Backend, clusters: Clusters, costs: Array, found: Candidates, of_snvs: Observations, fragments: Array
+    backend: Backend, clusters: Clusters, fits: Fits, found: Candidates, of_snvs: Observations, fragments: Array
 ) -> tuple[Observations, Array]:
     """Return the SNVs' observations followed by the indels', and the fragment id of each.
 
-    `costs` holds each segment's cost on each haplotype, as `realign` returns it. The indels' sites get their counts.
+    The indels' sites get their counts.
     """
     sizes = backend.zeros(len(found.sites), np.int64)
     backend.launch(_count_observations, found.snv_sites + len(clusters.rows), clusters, found, of_snvs.starts, sizes)
     starts, total = backend.scan(sizes)
     room = backend.empty(total - len(fragments), np.int64)
     observations, fragments = Observations(starts, backend.join(of_snvs.words, room)), backend.join(fragments, room)
-    backend.launch(_observe, len(clusters.rows), clusters, costs, found, observations, fragments)
+    backend.launch(_observe, len(clusters.rows), clusters, fits, found, observations, fragments)
     return observations, fragments
 
 
@@ -219,7 +221,7 @@ def _count_observations(
 
 @team_step(WARP)
 def _observe(
-    share: Share, clusters: Clusters, costs: np.ndarray, found: Candidates, out: Observations, fragments: np.ndarray
+    share: Share, clusters: Clusters, fits: Fits, found: Candidates, out: Observations, fragments: np.ndarray
 ) -> None:
     for index in range(share.first, share.end):
         cluster = clusters.rows[index]
@@ -230,9 +232,27 @@ def _observe(
             site, needless = found.sites[allele["site"]], _needless(cluster, found.alleles, member)
             for at in range(clusters.starts[index] + share.member, clusters.starts[index + 1], share.team):
                 segment, place = clusters.segments[at], out.starts[allele["site"]] + at - clusters.starts[index]
-                word = _judge(cluster, found.alleles, segment, costs[at], member, rivals, needless)
+                word, slot = _judge(cluster, found.alleles, segment, fits.costs[at], member, rivals, needless)
                 out.words[place], fragments[place] = word, segment["fragment"]
                 add_to(site["counts"][segment["strand"]], layout.unpack(word, layout.BASE), 1)
+                members = wide(cluster["haplotypes"][slot])
+                if fits.is_gapless[at, slot] and _crosses(cluster, found.alleles, members, member, segment):
+                    add_to(found.alleles.rows["measuring"], cluster["rows"][member], 1)
+
+
+@shared
+def _crosses(cluster: np.void, alleles: Alleles, members: int, member: int, segment: np.void) -> bool:
+    """Return whether the haplotype `members` has an indel, and a segment of it reaches across that indel's repeat."""
+    allele, earlier = alleles.rows[cluster["rows"][member]], wide(0)
+    for other in range(cluster["members"]):
+        earlier |= wide(alleles.rows[cluster["rows"][other]]["position"] < allele["position"]) << other
+    first = allele["position"] + 1 - cluster["start"] + growth(cluster, alleles, members & earlier)
+    end = first + allele["repeat"] + allele["length"] - allele["span"]
+    width = cluster["end"] - cluster["start"] + growth(cluster, alleles, members)
+    needed = end if segment["anchors"] == LEFT else width - first
+    return bool(
+        members >> member & 1 and (segment["anchors"] == BOTH or segment["length"] >= needed + _PAST_THE_REPEAT)
+    )
 
 
 @shared
@@ -265,8 +285,8 @@ def _needless(cluster: np.void, alleles: Alleles, member: int) -> int:
 @shared
 def _judge(
     cluster: np.void, alleles: Alleles, segment: np.void, costs: np.ndarray, member: int, rivals: int, needless: int
-) -> int:
-    """Return a segment's packed observation of one indel, given its `costs` by slot.
+) -> tuple[int, int]:
+    """Return a segment's packed observation of one indel, given its `costs` by slot, and the slot that it fits best.
 
     The segment is ALT if it fits best a haplotype with the indel, OTHER if one with a rival, and REF if one with
     neither. It is AMBIGUOUS if the best of those leads the next by less than `CLEAR`. A segment that needs a gap even
@@ -287,7 +307,7 @@ def _judge(
         else:
             with_neither = min(with_neither, cost)
         if cost < least:
-            best, least = members, cost
+            best, least = slot, cost
     allele = alleles.rows[cluster["rows"][member]]
     # An indel that the sample does not need may be this very allele, as a converted read spells it.
     if with_needless + CLEAR <= with_it:
@@ -297,8 +317,8 @@ def _judge(
     least = min(with_it, with_rival, with_neither)
     lead = with_it + with_rival + with_neither - max(with_it, with_rival, with_neither) - 2 * least
     group = AMBIGUOUS if lead < CLEAR else ALT if with_it == least else REF if with_neither == least else OTHER
-    width = cluster["end"] - cluster["start"] + growth(cluster, alleles, best)
-    return (
+    width = cluster["end"] - cluster["start"] + growth(cluster, alleles, wide(cluster["haplotypes"][best]))
+    word = (
         segment["word"]
         | pack(layout.BASE, OTHER if segment["anchors"] == BOTH and segment["length"] != width else group)
         | pack(layout.STRAND, segment["strand"])
@@ -306,3 +326,4 @@ def _judge(
         | pack(layout.MISFIT, least // (10 * PHRED))
         | pack(layout.SPANS, segment["anchors"] == BOTH)
     )
+    return word, best

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import is_cpg
-from tapwood.chemistry.conversion import OB, OT
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.runtime.jit import shared, wide
 
@@ -15,6 +15,8 @@ NEAR = 10
 """A site's `near_sites` counts the other candidate sites within this many bases."""
 FAR = 50
 """A site's `far_sites` counts the other candidate sites within this many bases."""
+LINK_REACH = 300
+"""An allele is compared with the SNVs within this many bases."""
 
 SITE = np.dtype(
     [
@@ -91,10 +93,11 @@ CYCLE = _after(IS_REVERSE, 4)  # sixteenths of the read from its 5' end
 TO_END = _after(CYCLE, 6)  # bases to the nearer end of the alignment
 TO_CLIP = _after(TO_END, 6)  # bases to the nearer soft clip
 TO_INDEL = _after(TO_CLIP, 6)  # bases to the read's nearest indel
-CLIPPED = _after(TO_INDEL, 6)  # soft-clipped bases
-INDELS = _after(CLIPPED, 2)  # indels in the read's alignment
+IS_CLIPPED = _after(TO_INDEL, 1)
+INDELS = _after(IS_CLIPPED, 2)  # indels in the read's alignment
 MISMATCHES = _after(INDELS, 4)  # mismatches elsewhere in the read, not counting what conversion explains
-WRONG_STRAND = _after(MISMATCHES, 2)  # CpGs elsewhere in the read that look converted on the other strand
+STRAYS = _after(MISMATCHES, 4)  # mismatches anywhere in the read that few other fragments show
+WRONG_STRAND = _after(STRAYS, 2)  # CpGs elsewhere in the read that look converted on the other strand
 POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
 MATES_AGREE = _after(POOR_BASES, 1)  # whether both mates show this base
 MATES_DIFFER = _after(MATES_AGREE, 1)  # whether the mates show different bases
@@ -143,3 +146,25 @@ def is_cpg_context(site: np.void, strand: int, neighbour: int) -> bool:
 def may_convert(site: np.void, strand: int, neighbour: int) -> bool:
     """Return whether a cytosine here could read as converted, given the fragment's next base along its strand."""
     return is_cpg_context(site, strand, neighbour) | (site["converts"][strand] != 0)
+
+
+@shared
+def neighbour_of(word: int, side: int) -> int:
+    """Return the fragment's base that follows the site along a strand."""
+    return unpack(word, AFTER) if side == OT else unpack(word, BEFORE)
+
+
+@shared
+def group_of(site: np.void, alt: int, word: int) -> tuple[int, bool, bool]:
+    """Return an observation's group at an SNV, whether its cytosine may convert, and whether that blurs the alleles.
+
+    A base that may be a converted cytosine counts for the allele that has the cytosine, or is ambiguous if the other
+    allele is the converted base itself.
+    """
+    ref, base, strand = wide(site["ref"]), unpack(word, BASE), unpack(word, STRAND)
+    unconverted, converted = unconverted_base(strand), converted_base(strand)
+    convertible = may_convert(site, strand, neighbour_of(word, strand))
+    blurred = convertible and unconverted in (ref, alt) and converted in (ref, alt)
+    source = unconverted if convertible and base == converted and unconverted in (ref, alt) else base
+    group = AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else OTHER
+    return group, convertible, blurred

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tapwood.evidence.alleles import Alleles
+from tapwood.evidence.assembled import seed_clusters
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.gate import list_snvs
 from tapwood.evidence.gather import gather
 from tapwood.evidence.haplotypes import Scoring
 from tapwood.evidence.indel_sites import Candidates, list_indels, observe_indels
 from tapwood.evidence.layout import Observations
+from tapwood.evidence.linkage import link_alleles
 from tapwood.evidence.polish import polish_insertions
 from tapwood.evidence.propose import Proposal
 from tapwood.evidence.realign import realign
@@ -39,11 +41,13 @@ def observe_alleles(
     """
     clusters = cut_segments(backend, pileups, proposal.clusters, settings)
     sites, alleles, cpgs = list_snvs(backend, proposal.gating, proposal.places)
-    observed = gather(backend, pileups, sites, cpgs, settings.max_coverage)
+    observed, snv_sites = gather(backend, pileups, proposal.gating, sites, cpgs, settings.max_coverage), len(sites)
     if len(clusters.rows):
         reference, scoring = proposal.gating.counts.reference, backend.upload(scoring)
         indels = polish_insertions(backend, reference, clusters, proposal.indels)
-        found = list_indels(backend, reference, clusters.rows, indels, Candidates(sites, alleles, len(sites)), scoring)
+        found = list_indels(backend, reference, clusters.rows, indels, Candidates(sites, alleles, snv_sites), scoring)
         sites, alleles, _ = found
+        seed_clusters(backend, proposal.assemblies, clusters.rows, alleles)
         observed = observe_indels(backend, clusters, realign(backend, clusters, alleles, scoring), found, *observed)
+    link_alleles(backend, sites, snv_sites, alleles, *observed, round(settings.usual_depth * settings.keep_fraction))
     return Evidence(sites, alleles, cpgs, clusters, *observed)

@@ -9,7 +9,7 @@ import numpy as np
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence.clusters import CLUSTER_FLANK, Clusters, indels_of
-from tapwood.evidence.indels import SHORT, left_align
+from tapwood.evidence.indel_rows import SHORT, left_align
 from tapwood.evidence.layout import unpack
 from tapwood.evidence.segments import BOTH, HALF_QUALITY, LEFT, RIGHT, SEGMENT_BASE
 from tapwood.genome.bases import transition
@@ -21,8 +21,9 @@ from tapwood.runtime.jit import shared, wide
 _CONTEXT = 3
 """The number of reference bases on each side of an insertion that are also compared when looking for it in a
 segment."""
-_MAJORITY = 3
-"""A base gives way to its transition partner only if that has more than this many times its votes."""
+_MAJORITY = 5
+"""A base gives way only to one with more than this many times its votes, since the sample may have both. Against a
+transversion, the vote of the read that proposed it is not counted."""
 _NO_VOTE = -1 << 20
 """The place of an insertion in a segment that does not have it. It lies far outside any segment."""
 _COUNT_BITS = 15
@@ -137,7 +138,8 @@ def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, 
         else:
             clear += vote
     side = side_of(present)
-    if _on_side(clear + blurred, 1 - side) > _on_side(clear + blurred, side):
+    own = _on_side(clear + blurred, side)
+    if _on_side(clear + blurred, 1 - side) > max(_MAJORITY * (own - 1), own):
         present = converted_base(1 - side)
     partner = transition(present)
     return partner if _votes(clear, partner) > _MAJORITY * _votes(clear, present) else present

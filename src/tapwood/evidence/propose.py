@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tapwood.assembly.assemble import Assemblies
 from tapwood.chemistry.table import ContextRates
 from tapwood.evidence.clusters import find_clusters
 from tapwood.evidence.gate import Gating, Places, find_places, gate_bases
@@ -24,13 +25,20 @@ class Proposal(NamedTuple):
     """The candidate indels, as `INDEL_CANDIDATE` rows."""
     clusters: Array
     """The `CLUSTER` rows, each with a run of the indels. They have no members yet."""
+    assemblies: Assemblies
+    """The assembled haplotypes, which tell which of a cluster's alleles may lie together."""
 
 
 def propose_from_reads(
-    backend: Backend, window: Window, pileups: Iterable[Pileup], counts: Counts, rates: ContextRates
+    backend: Backend,
+    window: Window,
+    pileups: Iterable[Pileup],
+    assemblies: Assemblies,
+    counts: Counts,
+    rates: ContextRates,
 ) -> Proposal:
     """Return the SNVs and indels that enough fragments show, and the CpGs that may exist. `rates` are on the host."""
     gating = gate_bases(backend, counts, rates)
-    indels = find_indels(backend, pileups, counts, gating.alts)
+    indels = find_indels(backend, pileups, assemblies, counts, gating.alts)
     clusters = find_clusters(backend, indels, counts, window)
-    return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters)
+    return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters, assemblies)

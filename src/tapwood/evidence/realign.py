@@ -5,7 +5,8 @@ likelihood. An allele's margin is how much better the best pair with it is than 
 
 The search is greedy. The members join one at a time, the best supported first. Each is added to every haplotype so far
 that can take it, the segments are aligned to the new haplotypes, and those that explain the fragments worst make room
-for the next round. Costs are in hundredths of a phred.
+for the next round. That cannot reach a haplotype whose parts fit no read alone, so a last round adds the haplotypes
+that were assembled from the fragments themselves. Costs are in hundredths of a phred.
 """
 
 from typing import NamedTuple
@@ -23,11 +24,12 @@ from tapwood.evidence.haplotypes import (
     Scoring,
     align,
     growth,
+    is_gapless,
     replacement_of,
     spell,
 )
 from tapwood.evidence.layout import unpack
-from tapwood.runtime.backend import Array, Backend, Share, add_to, meet, step, team_step
+from tapwood.runtime.backend import Backend, Share, add_to, meet, step, team_step
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -61,22 +63,28 @@ class _Search(NamedTuple):
     """The cost of the best pair that each haplotype is in, by cluster and slot."""
     costs: np.ndarray
     """The cost of each segment on each haplotype, by segment and slot."""
+    is_gapless: np.ndarray
+    """Whether that alignment has all of the segment's bases, and no gap."""
 
 
-def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Array:
-    """Fill in the clusters' haplotypes and pair costs, and their members' margins, and return the segments' costs.
+class Fits(NamedTuple):
+    """How each segment fits each haplotype, by segment and slot. Only the entries of live slots have a meaning."""
 
-    The result has shape (segments, `MOST_HAPLOTYPES`). Only the entries of live slots have a meaning.
-    """
+    costs: np.ndarray
+    is_gapless: np.ndarray
+
+
+def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Fits:
+    """Fill in the clusters' haplotypes and pair costs, and their members' margins, and return the segments' fits."""
     count, segments = len(clusters.rows), len(clusters.segments)
     sizes = backend.empty(count, np.int64)
     backend.launch(_measure, count, clusters.rows, sizes)
     first_bases, size = backend.scan(sizes)
     lengths, bests = (backend.empty((count, MOST_HAPLOTYPES), np.int64) for _ in range(2))
     scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, bests
-    costs = backend.empty((segments, MOST_HAPLOTYPES), np.int16)
-    backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, costs))
-    return costs
+    fits = Fits(*(backend.empty((segments, MOST_HAPLOTYPES), dtype) for dtype in (np.int16, np.bool_)))
+    backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, *fits))
+    return fits
 
 
 @shared
@@ -142,28 +150,34 @@ def _first_base(search: _Search, index: int, slot: int) -> int:
 def _search(share: Share, search: _Search) -> None:
     for index in range(share.first, share.end):
         cluster = search.clusters.rows[index]
-        for member in range(wide(cluster["members"])):
+        members, has_seeds = wide(cluster["members"]), False
+        for seed in cluster["seeds"]:
+            has_seeds |= seed & seed - 1 != 0
+        for member in range(members + has_seeds):
             _add_haplotypes(share, search, index, member)
             _align_segments(share, search, index)
             meet()
             _add_up(share, search, index)
             meet()
             cluster["unscored"] = 0
-            for joined in range(share.member, member + 1, share.team):
+            for joined in range(share.member, min(member + 1, members), share.team):
                 _weigh(cluster, search.alleles, joined)
             meet()
 
 
 @shared
 def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
-    """Prune a cluster's haplotypes, then add and build those that have one more member."""
+    """Prune a cluster's haplotypes, then add and build those that have one more member, or after the last its seeds."""
     cluster = search.clusters.rows[index]
     _prune(share, cluster, search.alleles, search.bests[index])
     meet()
     if share.member == 0:
         if member == 0:
             cluster["live"] = cluster["unscored"] = 1
-        _extend(cluster, search.alleles, member)
+        if member < cluster["members"]:
+            _extend(cluster, search.alleles, member)
+        else:
+            _add_seeds(cluster, search.alleles)
     meet()
     for slot in range(share.member, slot_count(cluster), share.team):
         if cluster["unscored"] >> slot & 1:
@@ -224,6 +238,7 @@ def _align_segments(share: Share, search: _Search, index: int) -> None:
         haplotype = search.bases[_first_base(search, index, slot) :][: search.lengths[index, slot]]
         found = align(segments[at], bases, haplotype, wide(rows[index]["pad"]), search.scoring)
         search.costs[at, slot] = min(found.cost, _MOST_COST)
+        search.is_gapless[at, slot] = is_gapless(found, segments[at], haplotype, wide(rows[index]["pad"]))
 
 
 @shared
@@ -299,18 +314,45 @@ def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) 
 @shared
 def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
     """Fill a free slot for each live haplotype that can take a new member, with that member added."""
-    parents, clashes, slot = wide(cluster["live"]), 0, 0
+    parents, clashes = wide(cluster["live"]), _clashes(cluster, alleles, member)
+    for parent in range(MOST_HAPLOTYPES):
+        if parents >> parent & 1 and not cluster["haplotypes"][parent] & clashes:
+            _fill_slot(cluster, alleles, wide(cluster["haplotypes"][parent]) | 1 << member)
+
+
+@shared
+def _add_seeds(cluster: np.void, alleles: Alleles) -> None:
+    """Fill a free slot for each assembled haplotype that is not live, less any member that clashes with a better one."""
+    for seed in cluster["seeds"]:
+        members, is_new = wide(0), True
+        for member in range(cluster["members"]):
+            if seed >> member & 1 and not members & _clashes(cluster, alleles, member):
+                members |= 1 << member
+        for slot in range(MOST_HAPLOTYPES):
+            is_new &= not (is_live(cluster, slot) and cluster["haplotypes"][slot] == members)
+        if is_new:
+            _fill_slot(cluster, alleles, members)
+
+
+@shared
+def _fill_slot(cluster: np.void, alleles: Alleles, members: int) -> None:
+    """Put a haplotype in the lowest free slot, unless it is too long for the cluster's room."""
+    if growth(cluster, alleles, members) <= cluster["room"] - 2 * cluster["pad"] - (cluster["end"] - cluster["start"]):
+        slot = 0
+        while is_live(cluster, slot):
+            slot += 1
+        cluster["haplotypes"][slot] = members
+        cluster["live"] |= 1 << slot
+        cluster["unscored"] |= 1 << slot
+
+
+@shared
+def _clashes(cluster: np.void, alleles: Alleles, member: int) -> int:
+    """Return a bit for each earlier member that cannot share a haplotype with one."""
+    clashes = wide(0)
     for other in range(member):
         clashes |= _clash(alleles.rows[cluster["rows"][member]], alleles.rows[cluster["rows"][other]]) << other
-    spare = cluster["room"] - 2 * cluster["pad"] - (cluster["end"] - cluster["start"])
-    for parent in range(MOST_HAPLOTYPES):
-        members = wide(cluster["haplotypes"][parent]) | 1 << member
-        if parents >> parent & 1 and not members & clashes and growth(cluster, alleles, members) <= spare:
-            while is_live(cluster, slot):
-                slot += 1
-            cluster["haplotypes"][slot] = members
-            cluster["live"] |= 1 << slot
-            cluster["unscored"] |= 1 << slot
+    return clashes
 
 
 @shared

@@ -9,7 +9,7 @@ from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.gather import describe_read
 from tapwood.evidence.layout import Field, pack
 from tapwood.genome.bases import N
-from tapwood.reads.cigar import aligned_offset, position_of
+from tapwood.reads.cigar import aligned_offset, position_of, source_of
 from tapwood.reads.filter import DRAWS
 from tapwood.reads.laying import LayingRules, base_quality, laying_rules
 from tapwood.reads.masks import fragment_end_range, unmasked_range
@@ -106,8 +106,8 @@ def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
         row = pileup.reads.rows[read]
         if read < 0 or row["fragment"] // DRAWS % DRAWS * cluster["depth"] >= most * DRAWS:
             continue
-        first = aligned_offset(pileup.reads.data, row, wide(cluster["start"]))
-        end = aligned_offset(pileup.reads.data, row, wide(cluster["end"]) - 1) + 1
+        first = aligned_offset(pileup.cigars[source_of(row)], row, wide(cluster["start"]))
+        end = aligned_offset(pileup.cigars[source_of(row)], row, wide(cluster["end"]) - 1) + 1
         room = wide(cluster["segment_room"])
         if first >= 0 and 0 < end - first <= room:
             cut = _Cut(read, first, end - first, wide(BOTH))
@@ -180,17 +180,18 @@ def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) 
     """Pack a cut's bases into `out`, which starts as zeros, and flag those under its own or its mate's end masks."""
     data, row = pileup.reads.data, pileup.reads.rows[cut.read]
     first = end = mate_first = mate_end = wide(0)
-    masking = rules.masking
+    masking, cigars = rules.masking, pileup.cigars[source_of(row)]
     if masking:
-        first, end = unmasked_range(data, row, rules.masks)
+        first, end = unmasked_range(cigars, row, rules.masks)
         if row["mate"] >= 0:
-            mate_first, mate_end = fragment_end_range(data, pileup.reads.rows[row["mate"]], rules.masks)
-        low, high = position_of(data, row, cut.offset), position_of(data, row, cut.offset + cut.length - 1)
+            mate = pileup.reads.rows[row["mate"]]
+            mate_first, mate_end = fragment_end_range(pileup.cigars[source_of(mate)], mate, rules.masks)
+        low, high = position_of(cigars, row, cut.offset), position_of(cigars, row, cut.offset + cut.length - 1)
         masking = low < first or high >= end or (mate_first <= high and low < mate_end)
     for i in range(cut.length):
         base, is_masked = read_base(data, row, cut.offset + i), False
         if base == N or masking:
-            position = position_of(data, row, cut.offset + i)
+            position = position_of(cigars, row, cut.offset + i)
             is_masked = masking and (not first <= position < end or mate_first <= position < mate_end)
             # BAM's "=" means the reference's base.
             if base_code(data, row["record"] + row["seq"], cut.offset + i) == 0:

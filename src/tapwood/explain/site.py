@@ -19,6 +19,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
 from tapwood.genotyping.calls import TOO_TANGLED, called_alleles
 from tapwood.model.examples import FOREST_NAMES
+from tapwood.model.guard import PLAIN
 from tapwood.runtime.errors import TapwoodError
 
 
@@ -47,6 +48,8 @@ class Allele(NamedTuple):
     is_realigned: bool
     groups: np.ndarray | None
     """For an indel, the counts of fragments by strand and by the group that they fit. For an SNV it is None."""
+    is_guarded: bool = False
+    """Whether its `probability` is the guard's, and so higher than its `log_odds` give."""
 
     @property
     def log_odds(self) -> float:
@@ -114,7 +117,9 @@ def parse_place(text: str, reference: Reference) -> tuple[str, int, int]:
 
 def explain_site(run: SampleRun, contig: str, position: int, top: int) -> Site:
     """Run the engine on a site and return what it made of it, with a step for each of an allele's `top` features."""
-    results = Collector(lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "records")
+    results = Collector(
+        lambda result: result, "counts", "sites", "clusters", "features", "probabilities", "disputes", "records"
+    )
     run.feed([results], run.read(Regions({contig: [(position, position + 1)]})))
     engine, bases = run.engine, run.reference.fetch(contig, position - 2, position + 3)
     ahead = {OT: bases[3:].tolist(), OB: bases[1::-1].tolist()}
@@ -162,6 +167,7 @@ def _allele(result: Result, row: int, found: Contributions, number: int, top: in
         genotype=genotype_text(table, call) if row in called_alleles(record) else "",
         is_realigned=bool(allele["state"] == REALIGNED),
         groups=result.sites[allele["site"]]["counts"] if is_indel else None,
+        is_guarded=bool(result.disputes[row] == PLAIN),
     )
 
 

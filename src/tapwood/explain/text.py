@@ -8,13 +8,13 @@ import numpy as np
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence.clusters import WIDEST
-from tapwood.evidence.indels import LONGEST_REACH
+from tapwood.evidence.indel_rows import LONGEST_REACH
 from tapwood.evidence.layout import ALT, AMBIGUOUS, OTHER, REF
 from tapwood.explain.drawing import Cell, Drawing, Mark, Stack
 from tapwood.explain.site import Allele, Site, Tangle
 from tapwood.explain.words import FORESTS
 from tapwood.genome.bases import LETTERS, C, G, N
-from tapwood.genotyping.calls import FILTERS, NO_HAPLOTYPE, NOT_HAPLOID, PASS, TOO_TANGLED
+from tapwood.genotyping.calls import FILTERS, NO_HAPLOTYPE, NOT_HAPLOID, PASS, TOO_TANGLED, UNSPANNED
 
 START = "typical candidates, half of them true"
 """The label of the baselines' log-odds, from which an explanation starts."""
@@ -44,8 +44,11 @@ def verdict(allele: Allele, ml: float) -> str:
 
 
 def _outcome(allele: Allele, ml: float) -> str:
+    if allele.genotype and allele.filter == UNSPANNED:
+        return f"{FILTERS[UNSPANNED]}: no fragment crosses the repeat, so the allele's length is unknown"
     if allele.genotype:
-        return f"{FILTERS[PASS]}, genotype {allele.genotype}"
+        guarded = "; the forest rejects it, but its evidence is plain and has no sign of an artefact"
+        return f"{FILTERS[PASS]}, genotype {allele.genotype}{guarded * allele.is_guarded}"
     if allele.probability < ml:
         return f"rejected: below {ml:g}"
     if allele.filter == NOT_HAPLOID:

@@ -55,6 +55,22 @@ _OF_ALLELE = {
     "haplotype_margin": "likelihood ratio for ALT, by realignment to haplotypes (phred)",
     "cluster_indels": "candidate indels that were realigned in the cluster",
     "cluster_snvs": "candidate SNVs that were realigned in the cluster",
+    "stray_gap": "mean mismatches that no haplotype has in a read, ALT less REF",
+    "heterozygotes_nearby": "heterozygous SNVs within 300 bases",
+    "homozygotes_nearby": "homozygous SNVs within 300 bases",
+    "linked_markers": "nearby heterozygotes that part the fragments as ALT and REF do",
+    "pooled_alt_fraction": "share of ALT's haplotype here and at linked heterozygotes",
+    "pooled_balance": "excess of ALT's haplotype here and at linked heterozygotes (chi-squared a site)",
+    "third_haplotype_fraction": "share of phased fragments that need a third haplotype",
+    "most_discordant": "most fragments that need a third haplotype with any one heterozygote",
+    "refs_on_its_haplotype": "REF fragments on ALT's haplotype",
+    "refs_on_other_haplotype": "REF fragments on the other haplotype",
+    "alts_on_its_haplotype": "ALT fragments on ALT's haplotype",
+    "alts_on_other_haplotype": "ALT fragments on the other haplotype",
+    "depth_ratio": "local depth over the library's",
+    "depth_excess": "excess of the local depth over the library's (chi-squared)",
+    "other_haplotype_depth_ratio": "depth without ALT's haplotype, over half of the library's",
+    "measuring_fragments": "ALT fragments that cross the indel's repeat",
     "indel_size": "bases gained or lost",
     "indel_period": "length of the unit that is gained or lost",
     "indel_repeat": "reference bases that the indel deletes, or could slide along",
@@ -93,6 +109,8 @@ _OF_FRAGMENTS = {
     "fewest_mismatches": "fewest other mismatches in any {} read",
     "odd_neighbour_fraction": "share of {} fragments with a mismatch next to the site",
     "mean_wrong_strand": "mean CpGs converted on the wrong strand in {} reads",
+    "mean_strays": "mean mismatches that no haplotype has in {} reads",
+    "sound_fragments": "{} fragments of good quality that are well placed, with few stray mismatches",
     "mean_poor_bases": "low-quality bases in {} reads (mean, on a log2 scale)",
 }
 """The descriptions of the features that REF and ALT fragments each have. The allele's name replaces `{}`."""
@@ -139,7 +157,7 @@ INDEL_DESCRIPTIONS = DESCRIPTIONS | _OF_INDEL | _by_allele(_OF_INDEL_FRAGMENTS)
 
 _BASES = ("ref_base", "alt_base", "base_before", "base_after")
 """The features whose values are bases."""
-_SIGNED = ("margin", "_gap", "clear_balance", "indel_size", "indel_odds", "excess_over_slips")
+_SIGNED = ("margin", "_gap", "_balance", "_excess", "indel_size", "indel_odds", "excess_over_slips")
 """Parts of the names of the features that may be negative, so that `UNDEFINED` is an ordinary value for them."""
 
 

@@ -62,6 +62,22 @@ _OF_ALLELE = (
     "haplotype_margin",  # the best pair with the allele over the best without it; NOT_REALIGNED outside clusters
     "cluster_indels",
     "cluster_snvs",
+    # These tell a paralog from a diverged allele. A marker is a heterozygous SNV nearby, as `evidence/linkage.py` says.
+    "stray_gap",  # the mean strays of the alt fragments less those of the ref fragments
+    "heterozygotes_nearby",
+    "homozygotes_nearby",
+    "linked_markers",
+    "pooled_alt_fraction",  # its haplotype's share of the fragments at it and at its linked markers
+    "pooled_balance",  # the signed chi-squared of that share against one half, for each of those sites
+    "third_haplotype_fraction",  # of the fragments that markers give a haplotype, the share with the other's allele
+    "most_discordant",  # the most such fragments by any one marker
+    "refs_on_its_haplotype",
+    "refs_on_other_haplotype",
+    "alts_on_its_haplotype",
+    "alts_on_other_haplotype",
+    "depth_ratio",  # the depth at the variants around it over the library's; undefined if that is uneven
+    "depth_excess",  # the signed chi-squared of that depth against the library's
+    "other_haplotype_depth_ratio",  # the depth of the fragments without it over half of the library's
 )
 _OF_INDEL = (
     "indel_size",  # negative for a deletion
@@ -78,6 +94,7 @@ _OF_INDEL = (
     "mean_misfit",  # the mean cost of all fragments on their best haplotypes, in tens of phreds
     "alt_misfit",
     "alt_spanning_fragments",
+    "measuring_fragments",  # those that fit it from one side of its repeat to the other
 )
 NOT_REALIGNED = -1000
 """The `haplotype_margin` of an allele that is not a member of a cluster. It is below any real margin."""
@@ -105,6 +122,8 @@ _OF_FRAGMENTS = (
     "odd_neighbour_fraction",  # a neighbouring base differs from the reference, and not by conversion
     "mean_wrong_strand",
     "mean_poor_bases",
+    "mean_strays",  # a stray is a mismatch that few other fragments show, and so that no haplotype has
+    "sound_fragments",  # of good quality, well mapped, away from ends and clips, in a read with few strays
 )
 
 FEATURE_ROW = np.dtype(
@@ -123,10 +142,13 @@ _ONLY_OF_SNVS = (
     "margin margin_with_partner deleted_fraction poor_base_fraction clear_depth clear_alt_fraction partner_depth "
     "own_strand_turned_fraction partner_beta cpg_context_fraction near_indel_fraction indel_distance ref_base alt_base "
     "base_before base_after is_transition ref_run alt_run ref_repeat alt_repeat sites_within_10 sites_within_50 "
-    "confirmed_fragments disputed_fraction odd_neighbour_fraction clean_fragments"
+    "confirmed_fragments disputed_fraction"
 )
-SNV_FEATURES = tuple(name for name in FEATURE_NAMES if name not in _OF_INDEL)
+_AGAINST_THE_REFERENCE = "mean_mismatches fewest_mismatches mismatch_gap clean_fragments odd_neighbour_fraction"
+"""These count a haplotype's own variants against its reads. Stored models use them, but no new forest learns them."""
+_LEARNT = tuple(name for name in FEATURE_NAMES if name.rpartition("_reads_")[2] not in _AGAINST_THE_REFERENCE.split())
+SNV_FEATURES = tuple(name for name in _LEARNT if name not in _OF_INDEL)
 """The features that the forests of SNVs learn from."""
-INDEL_FEATURES = tuple(name for name in FEATURE_NAMES if name.rpartition("_reads_")[2] not in _ONLY_OF_SNVS.split())
+INDEL_FEATURES = tuple(name for name in _LEARNT if name.rpartition("_reads_")[2] not in _ONLY_OF_SNVS.split())
 """The features that the forest of indels learns from. An indel's own strand is OT, and a fragment's quality there is
 how much better, in phreds, it fits its own allele than any other."""

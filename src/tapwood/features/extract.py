@@ -58,6 +58,7 @@ def _describe_alleles(share: Share, sites: _Sites, rows: np.ndarray) -> None:
         )
         row["cluster_indels"], row["cluster_snvs"] = allele["near_indels"], allele["near_snvs"]
         flank_features(site, row)
+        _linkage_features(allele, row)
         if allele["kind"] == INDEL:
             indel_features(site, allele, shown, scratch, row)
             continue
@@ -66,6 +67,23 @@ def _describe_alleles(share: Share, sites: _Sites, rows: np.ndarray) -> None:
         fragment_features(site, alt, own, shown, scratch, row)
         context_features(site, alt, own, row)
         _likelihood_features(sites, wide(allele["site"]), ref, alt, own, len(shown), row)
+
+
+@shared
+def _linkage_features(allele: np.void, row: np.void) -> None:
+    row["heterozygotes_nearby"], row["homozygotes_nearby"] = allele["heterozygotes"], allele["homozygotes"]
+    row["linked_markers"], row["most_discordant"] = allele["linked"], allele["most_discordant"]
+    row["refs_on_its_haplotype"], row["refs_on_other_haplotype"] = allele["refs_alongside"], allele["refs_opposite"]
+    row["alts_on_its_haplotype"], row["alts_on_other_haplotype"] = allele["alts_alongside"], allele["alts_opposite"]
+    discordant = wide(allele["refs_alongside"]) + allele["alts_opposite"]
+    row["third_haplotype_fraction"] = ratio(discordant, discordant + allele["refs_opposite"] + allele["alts_alongside"])
+    refs, alts = wide(allele["pooled_refs"]), wide(allele["pooled_alts"])
+    row["pooled_alt_fraction"] = ratio(alts, refs + alts)
+    row["pooled_balance"] = ratio((alts - refs) * abs(alts - refs), max(refs + alts, 1) * (1 + allele["linked"]))
+    depth, usual = wide(allele["local_depth"]), wide(allele["usual_depth"])
+    row["depth_ratio"] = ratio(depth, usual)
+    row["depth_excess"] = ratio((depth - usual) * abs(depth - usual), usual)
+    row["other_haplotype_depth_ratio"] = ratio(2 * depth * refs, usual * (refs + alts))
 
 
 @shared

@@ -50,3 +50,4 @@ def indel_features(site: np.void, allele: np.void, words: np.ndarray, sums: np.n
     row["spanning_fraction"] = ratio(spanning, depth)
     row["mean_misfit"], row["alt_misfit"] = ratio(misfit, depth), ratio(sums[ALT]["misfit"], alts)
     row["alt_spanning_fragments"] = sums[ALT]["spanning"]
+    row["measuring_fragments"] = allele["measuring"]

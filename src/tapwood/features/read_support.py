@@ -7,10 +7,9 @@ import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
-from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, may_convert, site_depth, unpack
+from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, group_of, site_depth, unpack
 from tapwood.features.columns import UNDEFINED
 from tapwood.genome.bases import N
-from tapwood.genotyping.likelihoods import neighbour_of
 from tapwood.runtime.jit import shared, wide
 
 GROUPS = 4
@@ -18,7 +17,7 @@ GROUPS = 4
 _SUM_NAMES = (
     "fragments own_strand reverse clear clean confirmed disputed converted convertible quality best_quality mapq cycle "
     "end_distance best_end_distance clipped near_clip indel near_indel indel_nearness mismatches cleanest "
-    "odd_neighbour wrong_strand poor_bases misfit spanning"
+    "odd_neighbour wrong_strand poor_bases misfit spanning strays sound"
 )
 SUMS = np.dtype([(name, "i4") for name in _SUM_NAMES.split()], align=True)
 """The sums over one group of fragments. An allele needs `GROUPS` of these as scratch space, starting as zeros.
@@ -59,27 +58,15 @@ def describe_sums(site: np.void, sums: np.ndarray, row: np.void) -> None:
 
 @shared
 def _add_observation(site: np.void, alt: int, own: int, word: int, sums: np.ndarray) -> None:
-    """Add an SNV's observation to the sums of its group.
-
-    A base that may be a converted cytosine counts for the allele that has the cytosine, or is ambiguous if the other
-    allele is the converted base itself.
-    """
-    ref, base, strand = wide(site["ref"]), unpack(word, layout.BASE), unpack(word, layout.STRAND)
-    unconverted, converted, convertible = (
-        unconverted_base(strand),
-        converted_base(strand),
-        may_convert(site, strand, neighbour_of(word, strand)),
-    )
-    blurred = convertible and unconverted in (ref, alt) and converted in (ref, alt)
-    source = unconverted if convertible and base == converted and unconverted in (ref, alt) else base
-    group = AMBIGUOUS if blurred and base == converted else REF if source == ref else ALT if source == alt else OTHER
-
+    """Add an SNV's observation to the sums of its group."""
+    base, strand = unpack(word, layout.BASE), unpack(word, layout.STRAND)
+    group, convertible, blurred = group_of(site, alt, word)
     total = sums[group]
     total["fragments"] += 1
     total["clear"] += not blurred
     if strand == own:
         total["own_strand"] += 1
-        total["converted"] += base == converted
+        total["converted"] += base == converted_base(strand)
         total["convertible"] += convertible
     before, after = unpack(word, layout.BEFORE), unpack(word, layout.AFTER)
     total["odd_neighbour"] += _is_odd(site["flank"][FLANK - 1], before, strand) or _is_odd(
@@ -109,7 +96,7 @@ def add_read(word: int, total: np.void) -> None:
     total["cycle"] += unpack(word, layout.CYCLE)
     total["end_distance"] += to_end
     total["best_end_distance"] = max(total["best_end_distance"], to_end)
-    total["clipped"] += unpack(word, layout.CLIPPED) > 0
+    total["clipped"] += unpack(word, layout.IS_CLIPPED)
     total["near_clip"] += near_clip
     total["indel"] += unpack(word, layout.INDELS) > 0
     total["near_indel"] += to_indel < _NEAR
@@ -120,6 +107,10 @@ def add_read(word: int, total: np.void) -> None:
     total["poor_bases"] += unpack(word, layout.POOR_BASES)
     well_placed = mapq >= 30 and to_end >= 5 and to_indel >= _NEAR and not near_clip
     total["clean"] += well_placed and quality >= 20 and mismatches <= 2
+    total["strays"] += unpack(word, layout.STRAYS)
+    total["sound"] += (
+        mapq >= 30 and to_end >= 5 and not near_clip and quality >= 20 and unpack(word, layout.STRAYS) <= 2
+    )
 
 
 @shared
@@ -144,6 +135,8 @@ def _describe_group(total: np.void, group: int, row: np.void) -> None:
     row["by_near_indel_fraction"][group] = ratio(total["near_indel"], count)
     row["by_mean_mismatches"][group] = ratio(total["mismatches"], count)
     row["by_fewest_mismatches"][group] = layout.MISMATCHES.most - total["cleanest"] if count else UNDEFINED
+    row["by_mean_strays"][group] = ratio(total["strays"], count)
+    row["by_sound_fragments"][group] = total["sound"]
     row["by_odd_neighbour_fraction"][group] = ratio(total["odd_neighbour"], count)
     row["by_mean_wrong_strand"][group] = ratio(total["wrong_strand"], count)
     row["by_mean_poor_bases"][group] = ratio(total["poor_bases"], count)
@@ -186,6 +179,7 @@ def _compare_groups(ref: np.void, alt: np.void, row: np.void) -> None:
     row["quality_gap"] = _gap(alt["quality"], alts, ref["quality"], refs)
     row["mapq_gap"] = _gap(alt["mapq"], alts, ref["mapq"], refs)
     row["mismatch_gap"] = _gap(alt["mismatches"], alts, ref["mismatches"], refs)
+    row["stray_gap"] = _gap(alt["strays"], alts, ref["strays"], refs)
 
 
 @shared

@@ -6,12 +6,14 @@ import numpy as np
 
 from tapwood.genome.regions import within
 
-HALO = 320
+HALO = 640
 """Reads up to this many bases beyond a window are read too, so that no site's result depends on where it ends."""
+ASSEMBLY_REACH = 640
+"""Reads up to this many bases beyond the halo help to assemble the haplotypes by which those in it are realigned."""
 RESTORING_REACH = 800
 """The longest fragment, in bases, in which an unmapped read is placed beside its mate.
 
-Records this far beyond the halo are looked at, since their reads may reach into it once they are restored.
+Records this much further out are looked at, since their reads may reach in once they are restored.
 """
 MARGIN = 2
 """Sites and CpGs are found this many bases past a window, since a cytosine's context depends on their genotypes."""

@@ -12,7 +12,7 @@ from tapwood.evidence.alleles import Alleles
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, clipped
 from tapwood.genome.window import Window
-from tapwood.genotyping.calls import PASS, TOO_TANGLED, longest_ref, ploidy_at
+from tapwood.genotyping.calls import PASS, TOO_TANGLED, UNSPANNED, longest_ref, ploidy_at
 from tapwood.genotyping.reference_confidence import RUN, band_of
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared
@@ -22,11 +22,12 @@ _NONE = np.zeros(0, RUN)
 
 @shared
 def in_gvcf(calls: np.ndarray) -> np.ndarray:
-    """Return whether a call, or each of several, has a line of its own in the gVCF, as passing and tangled ones do.
+    """Return whether a call, or each of several, has a line of its own in the gVCF, as all but rejected ones do.
 
     A rejected candidate has none. A block lies over it, with the quality that its reads leave the reference.
     """
-    return calls["in_target"] & (calls["listed"] > 1) & ((calls["filter"] == PASS) | (calls["filter"] == TOO_TANGLED))
+    is_kept = (calls["filter"] == PASS) | (calls["filter"] == TOO_TANGLED) | (calls["filter"] == UNSPANNED)
+    return calls["in_target"] & (calls["listed"] > 1) & is_kept
 
 
 class BlockJoiner:
@@ -104,7 +105,8 @@ def _join_runs(
     """Merge adjacent runs of one band and ploidy in place, leaving the blocks at the front of `runs`.
 
     Runs under a variant's REF or outside the regions are dropped. The run at a rejected SNV takes its call's GQ, which
-    uses each base's quality and is also the CpG BED's. Returns the number of blocks, and how far the variants reach.
+    uses each base's quality and is also the CpG BED's, as far as indels allow. That at a rejected indel is no surer than
+    its call. Returns the number of blocks, and how far the variants reach.
     """
     count = region = passed = 0
     for run in runs:
@@ -113,8 +115,10 @@ def _join_runs(
             if in_gvcf(call):
                 row = longest_ref(call, alleles)
                 reach = max(reach, call["position"] + (alleles.rows[row]["span"] if row >= 0 else 1))
-            elif call["position"] == run["start"] and call["filter"] != PASS and not call["is_indel"]:
-                run["least_quality"][0] = run["least_quality"][1] = call["gq"]
+            elif call["position"] == run["start"] and call["filter"] not in (PASS, TOO_TANGLED):
+                most = run["least_quality"] if call["is_indel"] else run["limit"]
+                for column in range(2):
+                    run["least_quality"][column] = min(call["gq"], most[column])
         while region < len(regions) and regions[region, 1] <= run["start"]:
             region += 1
         if run["start"] < reach or region == len(regions) or run["start"] < regions[region, 0]:

@@ -26,8 +26,8 @@ _HEADROOM = 8
 """That limit is lowered, if need be, to lie this many phreds below the highest quality that the forest can give."""
 _RAMP = 1
 """Over this many phreds past the limit, the likelihoods take over from the forest."""
-FILTERS = ("PASS", "LowML", "NotHaploid", "NoHaplotype", "Tangled")
-PASS, LOW_ML, NOT_HAPLOID, NO_HAPLOTYPE, TOO_TANGLED = range(len(FILTERS))
+FILTERS = ("PASS", "LowML", "NotHaploid", "NoHaplotype", "Tangled", "Unspanned")
+PASS, LOW_ML, NOT_HAPLOID, NO_HAPLOTYPE, TOO_TANGLED, UNSPANNED = range(len(FILTERS))
 STAR = -1
 """This takes the place of an allele's number if the chromosome has a deletion over the site. It is VCF's `*` allele."""
 

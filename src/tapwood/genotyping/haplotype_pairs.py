@@ -14,7 +14,7 @@ from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, Alleles, geno
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import indels_of
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
-from tapwood.evidence.realign import NEVER, pair_cost, slot_count
+from tapwood.evidence.realign import NEVER, is_live, pair_cost, slot_count
 from tapwood.genotyping.calls import (
     CALL,
     LOW_ML,
@@ -23,6 +23,7 @@ from tapwood.genotyping.calls import (
     PASS,
     STAR,
     TOO_TANGLED,
+    UNSPANNED,
     Rules,
     Scored,
     as_quality,
@@ -102,16 +103,38 @@ def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high:
 
     A passing allele's prior is lowered until the fragments' evidence, however slight, outweighs it. A rejected allele's
     is raised until the evidence does not, or an artefact could take one of the two chromosomes. The members in `free`
-    pay no prior. The cost is `NEVER` if either slot is empty.
+    pay no prior. Nor do the rejected members of a haplotype that was not tried without them, and so must stand for its
+    other members. The cost is `NEVER` if either slot is empty.
     """
-    members = (cluster["haplotypes"][low] | cluster["haplotypes"][high]) & ~free
     cost = pair_cost(cluster, scored.alleles, low, high, wide(-1))
-    for member in range(cluster["members"] if cost < NEVER else 0):
+    if cost == NEVER:
+        return cost
+    passing = _passing(scored, cluster, rules)
+    members = (_charged(cluster, low, passing) | _charged(cluster, high, passing)) & ~free
+    for member in range(cluster["members"]):
         row = cluster["rows"][member]
         margin, prior = wide(scored.alleles.rows[row]["margin"]), wide(scored.alleles.rows[row]["prior"])
         bent = max(min(prior, margin - 1), 0) if scored.probabilities[row] >= rules.ml else max(margin, 0) + prior
         cost += bent * (members >> member & 1)
-    return cost + _UNEVEN * _has_uneven_neighbours(scored, cluster, low, high) if cost < NEVER else cost
+    return cost + _UNEVEN * _has_uneven_neighbours(scored, cluster, low, high)
+
+
+@shared
+def _passing(scored: Scored, cluster: np.void, rules: Rules) -> int:
+    passing = wide(0)
+    for member in range(cluster["members"]):
+        passing |= wide(scored.probabilities[cluster["rows"][member]] >= rules.ml) << member
+    return passing
+
+
+@shared
+def _charged(cluster: np.void, slot: int, passing: int) -> int:
+    """Return the members of a haplotype that pay their priors: all, or the passing ones if no slot has just those."""
+    members = wide(cluster["haplotypes"][slot])
+    for other in range(slot_count(cluster)):
+        if is_live(cluster, other) and cluster["haplotypes"][other] == members & passing:
+            return members
+    return members & passing
 
 
 @shared
@@ -130,9 +153,7 @@ def _has_uneven_neighbours(scored: Scored, cluster: np.void, low: int, high: int
 def _choose_pair(scored: Scored, cluster: np.void, rules: Rules) -> tuple[int, int]:
     """Return the two haplotypes of a cluster's best pair, without any members that the forests rejected."""
     ploidy = ploidy_at(rules.haploid, (cluster["start"] + cluster["end"]) // 2)
-    passing = 0
-    for member in range(cluster["members"]):
-        passing |= wide(scored.probabilities[cluster["rows"][member]] >= rules.ml) << member
+    passing = _passing(scored, cluster, rules)
     best, least = (wide(0), wide(0)), NEVER
     for high in range(slot_count(cluster)):
         for low in range(first_partner(high, ploidy), high + 1):
@@ -266,6 +287,19 @@ def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
             if genotype_index(low, high) != called:
                 quality = min(quality, max(call["pl"][genotype_index(low, high)] - call["pl"][called], 0) / PHRED)
     call["filter"], call["gq"] = PASS, int(quality)
+    for place in range(1, held + 1):
+        if _is_unspanned(scored.alleles.rows[_row(call, place)]):
+            call["filter"], call["gq"] = UNSPANNED, 0
+
+
+@shared
+def _is_unspanned(allele: np.void) -> bool:
+    """Return whether an indel changes a repeat that none of its fragments crosses, so that its length is a guess.
+
+    An insertion of other sequence needs no such fragment, since the reads from its two sides overlap in just one way.
+    """
+    is_repeat = allele["repeat"] >= allele["period"] or allele["period"] < abs(allele["length"] - allele["span"])
+    return bool(allele["kind"] == INDEL and is_repeat and allele["measuring"] == 0)
 
 
 @shared

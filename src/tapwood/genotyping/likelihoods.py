@@ -16,12 +16,12 @@ import numpy as np
 
 from tapwood.chemistry import emission
 from tapwood.chemistry.contexts import ANY_CPG, NO_CONTEXT, side_of
-from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import PHRED, Alleles, snv_base
 from tapwood.evidence.classes import INDEL
-from tapwood.evidence.layout import Observations, is_cpg_context, unpack
+from tapwood.evidence.layout import Observations, is_cpg_context, neighbour_of, unpack
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -123,12 +123,6 @@ def mixture_index(one: int, other: int, place: int, last_step: int) -> int:
     high = low if place == 0 else high
     first = high + between * (high * (high - 1) // 2)
     return first + between * high if low == high or place == last_step else first + between * low + place - 1
-
-
-@shared
-def neighbour_of(word: int, side: int) -> int:
-    """Return the fragment's base that follows the site along a strand."""
-    return unpack(word, layout.AFTER) if side == OT else unpack(word, layout.BEFORE)
 
 
 @shared

@@ -3,10 +3,12 @@
 It is the likelihood of the reference alone over that of the best genotype with one copy of another base, from the
 tables of `likelihoods`. A position with no candidate keeps no observations, only counts, so each of its bases is taken
 to have one quality. The CpG BED's GQ, and the runs from which a gVCF's blocks are joined, both come from `_confidence`.
-At a rejected SNV, both take its call's GQ instead, which is the same ratio with each base's own quality. Confidence
-is worked out for both ploidies, so that stored evidence outlasts a change of the sample's sex.
+At a rejected SNV, both take its call's GQ instead, which is the same ratio with each base's own quality. A run also
+vouches for having no indel, so it is no surer than `indel_confidence` allows. Confidence is worked out for both ploidies,
+so that stored evidence outlasts a change of the sample's sex.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,11 @@ from tapwood.evidence.gate import context_by_counts
 from tapwood.genome.bases import N, transition
 from tapwood.genome.window import HALO, Window
 from tapwood.genotyping.calls import MAX_QUALITY, as_quality
+from tapwood.genotyping.indel_confidence import indel_model, limit_by_indels
 from tapwood.genotyping.likelihoods import IMPOSSIBLE, likelihood_tables, log_add
 from tapwood.reads.counts import Counts, depth_at
+from tapwood.reads.pileup import Pileup
+from tapwood.reads.restore import Ends
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -31,6 +36,7 @@ RUN = np.dtype(
         ("depths", "i8"),  # summed over its positions
         ("least_depth", "i4"),
         ("least_quality", "u1", (2,)),  # for a haploid, and for a diploid
+        ("limit", "u1", (2,)),  # the same for indels alone, in a run of one position
         ("ref", "u1"),  # its first base
         ("ploidy", "u1"),  # known only once it is a block
     ],
@@ -69,6 +75,7 @@ class ConfidenceModel:
         tables = likelihood_tables(chemistry.at_usual_rates())
         logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
         self._model = _Model(logs, tables.priors, tables.log_add, chemistry.context_rates())
+        self.indels = indel_model(chemistry)
         self._memo = np.zeros(_MEMO, np.uint16)
 
     def on(self, backend: Backend) -> tuple[_Model, Array]:
@@ -83,18 +90,27 @@ def cpg_confidence(backend: Backend, counts: Counts, cpgs: Array, model: Confide
     return qualities
 
 
-def reference_runs(backend: Backend, window: Window, counts: Counts, alleles: Array, model: ConfidenceModel) -> Array:
+def reference_runs(
+    backend: Backend,
+    window: Window,
+    counts: Counts,
+    pileups: Iterable[Pileup],
+    ends: Ends,
+    alleles: Array,
+    model: ConfidenceModel,
+) -> Array:
     """Return `RUN` rows over the whole window. None crosses the edge of a target or of a candidate allele."""
     size, first = window.end - window.start, window.start - counts.reference.origin
-    qualities = backend.empty((size, 2), np.uint8)
+    qualities, limits = backend.empty((size, 2), np.uint8), backend.zeros((len(counts.fragments), 2), np.uint8)
+    limit_by_indels(backend, counts, pileups, ends, model.indels, limits)
     bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
-    backend.launch(_grade, size, counts, *model.on(backend), first, qualities, bands)
+    backend.launch(_grade, size, counts, *model.on(backend), first, limits, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
     starts = backend.nonzero(cuts)
     runs = backend.zeros(len(starts) - 1, RUN)
-    backend.launch(_sum_runs, len(runs), counts, first, qualities, starts, runs)
+    backend.launch(_sum_runs, len(runs), counts, first, limits, qualities, starts, runs)
     return runs
 
 
@@ -190,6 +206,11 @@ def _grade_cpgs(
         qualities[item // 2, item % 2, 0], qualities[item // 2, item % 2, 1] = _confidence_at(counts, model, memo, at)
 
 
+@shared
+def _limit(limits: np.ndarray, at: int, column: int) -> int:
+    return wide(limits[unsigned(at), column]) - 1 if limits[unsigned(at), column] else MAX_QUALITY
+
+
 @step
 def _grade(
     share: Share,
@@ -197,11 +218,13 @@ def _grade(
     model: _Model,
     memo: np.ndarray,
     first: int,
+    limits: np.ndarray,
     qualities: np.ndarray,
     bands: np.ndarray,
 ) -> None:
     for i in range(share.first, share.end):
         depth, (haploid, diploid) = _depth(counts, first + i), _confidence_at(counts, model, memo, first + i)
+        haploid, diploid = min(haploid, _limit(limits, first + i, 0)), min(diploid, _limit(limits, first + i, 1))
         qualities[unsigned(i), 0], qualities[unsigned(i), 1] = haploid, diploid
         bands[unsigned(i)] = _BANDS * band_of(depth, haploid) + band_of(depth, diploid)
 
@@ -228,12 +251,21 @@ def _cut_at_edges(share: Share, start: int, edges: np.ndarray, alleles: np.ndarr
 
 @step
 def _sum_runs(
-    share: Share, counts: Counts, first: int, qualities: np.ndarray, starts: np.ndarray, runs: np.ndarray
+    share: Share,
+    counts: Counts,
+    first: int,
+    limits: np.ndarray,
+    qualities: np.ndarray,
+    starts: np.ndarray,
+    runs: np.ndarray,
 ) -> None:
     origin, bases = counts.reference
     for index in range(share.first, share.end):
         run, total, least_depth = runs[index], 0, 1 << 30
         haploid = diploid = MAX_QUALITY
+        run["limit"][0] = run["limit"][1] = MAX_QUALITY
+        for column in range(2 if starts[index + 1] == starts[index] + 1 else 0):
+            run["limit"][column] = _limit(limits, first + starts[index], column)
         for i in range(starts[index], starts[index + 1]):
             depth = _depth(counts, first + i)
             total, least_depth = total + depth, min(least_depth, depth)

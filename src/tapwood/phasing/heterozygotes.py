@@ -17,10 +17,10 @@ from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.epireads import fragment_key
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, scoring_for, spell
-from tapwood.evidence.layout import Observations, unpack
+from tapwood.evidence.layout import Observations, neighbour_of, unpack
 from tapwood.genome.bases import N
 from tapwood.genotyping.calls import PASS, listed_base
-from tapwood.genotyping.likelihoods import neighbour_of, trusted_quality
+from tapwood.genotyping.likelihoods import trusted_quality
 from tapwood.methylation.realigned_cpgs import LONGEST_HAPLOTYPE
 from tapwood.methylation.reported import Records
 from tapwood.runtime.jit import kernel, shared, wide

@@ -102,6 +102,8 @@ class Profile(NamedTuple):
     """For each class of CpG density, whether its reads show that methylated ones were lost."""
     chemistry_name: str = TAPS
     """The name of the library's row in `CHEMISTRIES`."""
+    is_even: bool = False
+    """Whether most bases lie at about `depth`. They do not in an exome or a panel."""
 
     def settle(self, settings: ParseSettings) -> ParseSettings:
         """Return the settings with what the profile has learnt filled in, and no mask left as `auto` or `cohort`."""
@@ -115,6 +117,7 @@ class Profile(NamedTuple):
             strand_rules=tuple(self.strand_rules),
             converts_outside_cpgs=self.chemistry(Chemistry()).converts_outside_cpgs,
             deliberate_clips=cast(tuple[bool, bool], tuple(self.deliberate_clips)),
+            usual_depth=self.depth * self.is_even,
             mask_ot=mask_ot,
             mask_ob=mask_ob,
         )
@@ -184,6 +187,7 @@ def profile_library(
         priors=priors,
         slippage=fit_slippage(subsample.slips),
         depth=subsample.depth,
+        is_even=subsample.is_even,
         masks=mbias.needed_masks(ends.ends),
         m_bias=mbias.curves(larger.ends),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN_STRAND].sum(axis=0).tolist(),

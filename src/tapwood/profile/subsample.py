@@ -22,7 +22,7 @@ from tapwood.profile.losses import LOSS_SHAPE, tally_losses
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.batches import Batches, first_reads
+from tapwood.reads.batches import Batches, first_reads, map_batches
 from tapwood.reads.counts import Counts, count_fragments, depth_at
 from tapwood.reads.filter import READ_COUNTS, read_filter
 from tapwood.reads.piler import Piler
@@ -51,6 +51,10 @@ _MOST_PLACE_BYTES = 32 << 20
 """The most bytes of reads that one place of a thorough subsample gives."""
 _DEEPEST = 10_000
 """The last entry of the histogram of depths, in fragments. It also counts every deeper position."""
+_EVEN_CHANCE = 2.6
+"""The standard deviations between the first and the last decile of a normal distribution."""
+_EVEN_SHARE = 0.4
+"""In an even library, those deciles of depth lie further apart than chance puts them by under this share of it."""
 _LONGEST = 2000
 """The last entry of the histograms of lengths, in bases. It also counts everything longer."""
 
@@ -93,8 +97,16 @@ class Subsample:
     @property
     def depth(self) -> int:
         """The depth, in fragments, at which the subsample's median base lies."""
+        return self._depth_at(0.5)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether depth varies little more than by chance, as in a whole genome, so that an excess means something."""
+        return self._depth_at(0.9) - self._depth_at(0.1) <= _EVEN_SHARE * self.depth + _EVEN_CHANCE * self.depth**0.5
+
+    def _depth_at(self, quantile: float) -> int:
         bases = np.cumsum(self.depths * np.arange(len(self.depths)))
-        return int(np.searchsorted(bases, bases[-1] / 2))
+        return int(np.searchsorted(bases, bases[-1] * quantile))
 
 
 def take_subsample(
@@ -122,7 +134,8 @@ def take_subsample(
             batches = Batches(alignments, contig, keep, settings)
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
             subsample.read_counts = batches.read_counts
-            return _tally(subsample, piler, batches.map(restore, partial(piler.pile_up, CPU)), number, effort)
+            pileups = map_batches(partial(piler.pile_up, CPU), batches.restored(restore))
+            return _tally(subsample, piler, pileups, number, effort)
         reads, subsample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
         if reads is None:
             return subsample

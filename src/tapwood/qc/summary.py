@@ -16,6 +16,7 @@ from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
 from tapwood.qc.controls import Rate, unused_controls
 from tapwood.qc.density import density_warnings
+from tapwood.qc.disputes import dispute_warnings
 from tapwood.qc.drops import drop_warnings
 from tapwood.qc.identity import identity_figures, identity_warnings
 from tapwood.qc.limits import judge
@@ -95,6 +96,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         *unused_controls(rates, spike_ins, profile.control_rates),
         *drop_warnings(tallies.read_counts),
         *_mask_warnings(summary),
+        *dispute_warnings(summary["variants"]),
         *density_warnings(summary["cpg_density"]),
         *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
         *identity_warnings(summary, known.sex),

@@ -82,6 +82,8 @@ def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str])
             "indels": total["insertions"] + total["deletions"],
             "insertions": total["insertions"],
             "deletions": total["deletions"],
+            "plain_rejected": total["plain_rejected"],
+            "plain_guarded": total["plain_guarded"],
         },
         "phasing": _phasing_figures(total) if "linked" in total else None,
     }
@@ -121,7 +123,7 @@ def _tally_cpgs(rows: np.ndarray, cpgs: np.ndarray) -> dict[str, int]:
 
 
 def _tally_variants(records: Records) -> dict[str, int]:
-    calls = chosen(records.calls, records.calls["reported"] & (records.calls["genotype"][:, 1] > 0))
+    calls = chosen(records.calls, records.calls["reported"] & (records.calls["filter"] == PASS))
     indels = records.alleles.rows.take(called_alleles(chosen(calls, calls["is_indel"])))
     calls = chosen(calls, ~calls["is_indel"])
     diploid, alike = calls["ploidy"] == 2, calls["genotype"][:, 0] == calls["genotype"][:, 1]

@@ -44,7 +44,7 @@ class Batches:
 
     def __init__(self, alignments: Alignments, contig: str, keep: ReadFilter, settings: ParseSettings) -> None:
         self.read_counts = np.zeros(len(READ_COUNTS), np.int64)
-        """The range's `READ_COUNTS`. They include restored reads only once the results of `map` are used up."""
+        """The range's `READ_COUNTS`. They include restored reads only once the results of `restored` are used up."""
         self._size = 0
         self._spill: Spill | None = None
         parts: list[Reads] = []
@@ -58,26 +58,30 @@ class Batches:
                 self._spill.add(parts.pop())
         self._whole = [_paired(join(parts), is_sorted=len(parts) == 1)] if parts else []
 
-    def map(self, restore: Restore, function: Callable[[Reads], Made]) -> Iterable[Made]:
-        """Restore each batch, and return what `function` makes of each that has reads.
+    def restored(self, restore: Restore) -> Iterable[Reads]:
+        """Restore each batch, and return those that have reads.
 
-        The results can be iterated more than once. If the reads are in a temporary file, each iteration computes them
-        again.
+        They can be iterated more than once. If they are in a temporary file, each iteration restores them again.
         """
         before_restoring = self.read_counts.copy()
 
-        def each(batches: Iterable[Reads]) -> Iterator[Made]:
+        def each(batches: Iterable[Reads]) -> Iterator[Reads]:
             read_counts = before_restoring.copy()
             for reads, changes in map(restore, batches):
                 read_counts += changes
                 if len(reads.rows):
-                    yield function(reads)
+                    yield reads
             self.read_counts[:] = read_counts
 
         if self._spill is None:
             return list(each(self._whole))
         parts = functools.partial(self._spill.parts, -(-self._size // BATCH_BYTES))
         return _Repeatable(lambda: each(_paired(reads) for reads in parts() if len(reads.rows)))
+
+
+def map_batches(function: Callable[[Reads], Made], batches: Iterable[Reads]) -> Iterable[Made]:
+    """Return what a function makes of each batch: at once for a list, and otherwise anew in each iteration."""
+    return list(map(function, batches)) if isinstance(batches, list) else _Repeatable(lambda: map(function, batches))
 
 
 def first_reads(

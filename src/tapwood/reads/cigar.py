@@ -1,6 +1,7 @@
 """Walk along a read's CIGAR, and convert between positions on the reference and offsets in the read.
 
-In each function, `data` holds inflated BAM records, and `row` is one read's `READ` row from `view.py`.
+In each function, `row` is one read's `READ` row from `view.py`, and `data` holds its CIGAR. That is the inflated BAM
+records, or for a read of a pileup the pileup's `cigars[source_of(row)]`.
 """
 
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.reads.records import DELETION, INSERTION, cigar_operation, is_aligned, read_step, reference_step
+from tapwood.reads.view import IS_REWRITTEN
 from tapwood.runtime.jit import shared, wide
 
 
@@ -24,6 +26,12 @@ class Operation(NamedTuple):
 
 
 @shared
+def source_of(row: np.void) -> int:
+    """Return 0 if a read's CIGAR is in its record, and 1 if it was written anew, for which records have no room."""
+    return wide(row["flag"] & IS_REWRITTEN != 0)
+
+
+@shared
 def first_operation(data: np.ndarray, row: np.void) -> Operation:
     return _operation(data, row, wide(0), wide(row["start"]), wide(0))
 
@@ -36,7 +44,8 @@ def next_operation(data: np.ndarray, row: np.void, done: Operation) -> Operation
 
 @shared
 def _operation(data: np.ndarray, row: np.void, number: int, position: int, offset: int) -> Operation:
-    kind, length = cigar_operation(data, row["record"] + row["cigar"], min(number, row["operations"] - 1))
+    cigar = row["cigar"] + (0 if source_of(row) else row["record"])
+    kind, length = cigar_operation(data, cigar, min(number, row["operations"] - 1))
     return Operation(number, kind, length, position, offset)
 
 

@@ -93,7 +93,7 @@ def restore_clip(fitting: Fitting, row: np.void, mate: np.void, has_mate: bool, 
     """
     clip = clip_at(row, is_3prime)
     room = clip.length
-    if is_3prime and has_mate and _face_each_other(row, mate):
+    if is_3prime and has_mate and faces(row, mate):
         room = min(room, mate["end"] - row["end"] if clip.step > 0 else row["start"] - mate["start"])
     may_run_out = room == clip.length and (not is_3prime or row["flag"] & PAIRED != 0)
     bases = _fitting_bases(fitting, row, clip, room, _CLIP_COST if may_run_out else 0)
@@ -107,7 +107,8 @@ def put_operation(data: np.ndarray, row: np.void, number: int, kind: int, length
 
 
 @shared
-def _face_each_other(row: np.void, mate: np.void) -> bool:
+def faces(row: np.void, mate: np.void) -> bool:
+    """Return whether a read points towards its mate, which points back."""
     is_ahead = mate["start"] < row["end"] if row["flag"] & REVERSE else mate["end"] > row["start"]
     return bool((row["flag"] ^ mate["flag"]) & REVERSE != 0 and is_ahead)
 

@@ -22,7 +22,7 @@ from tapwood.reads.cells import (
     masked,
     merge,
 )
-from tapwood.reads.cigar import first_operation, next_operation
+from tapwood.reads.cigar import first_operation, next_operation, source_of
 from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup
 from tapwood.reads.records import DELETION, base_code, is_aligned
@@ -101,7 +101,7 @@ def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndar
             _lay_read(share, pileup, span, which, rules, codes)
         for read in (span["reads"][0], rows[span["reads"][0]]["mate"]):
             if rules.masking and read >= 0:
-                first, end = fragment_end_range(pileup.reads.data, rows[read], rules.masks)
+                first, end = fragment_end_range(pileup.cigars[source_of(rows[read])], rows[read], rules.masks)
                 for position in range(_first_own(share, max(first, span["start"])), min(end, span["end"]), share.team):
                     at = span["cells"] + position - span["start"]
                     cells[at] = masked(wide(cells[at]))
@@ -110,7 +110,9 @@ def _fill_spans(share: Share, pileup: Pileup, rules: LayingRules, codes: np.ndar
 @shared
 def _prefetch_span(pileup: Pileup, span: np.void) -> None:
     row = pileup.reads.rows[span["reads"][0]]
-    prefetch(pileup.reads.data, row["record"] + row["cigar"], _qualities_start(row) + row["length"])
+    prefetch(
+        pileup.reads.data, row["record"] + row["seq"] - 4 * row["operations"], _qualities_start(row) + row["length"]
+    )
     prefetch(pileup.cells, span["cells"], span["cells"] + span["end"] - span["start"])
 
 
@@ -128,12 +130,12 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: La
     """
     data, read = pileup.reads.data, wide(span["reads"][which])
     row = pileup.reads.rows[read]
-    top_quality = _top_quality(data, row, rules)
+    cigars, top_quality = pileup.cigars[source_of(row)], _top_quality(data, row, rules)
     first, end = wide(row["start"]), wide(row["end"])
     if rules.masks_3prime:
-        first, end = unmasked_range(data, row, rules.masks)
+        first, end = unmasked_range(cigars, row, rules.masks)
 
-    operation = first_operation(data, row)
+    operation = first_operation(cigars, row)
     while operation.number < row["operations"]:
         position, stop = operation.position, operation.position + operation.length
         while is_aligned(operation.kind) and position < stop:
@@ -154,7 +156,7 @@ def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: La
             for deleted in range(_first_own(share, position), stop, share.team):
                 at = span["cells"] + deleted - span["start"]
                 pileup.cells[at] = merge(pileup.cells[at], _u16(IN_DELETION))
-        operation = next_operation(data, row, operation)
+        operation = next_operation(cigars, row, operation)
 
 
 @shared

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from tapwood.genome.reference import Reference
+from tapwood.genome.window import ASSEMBLY_REACH
 from tapwood.reads.filter import ReadFilter
 from tapwood.reads.laying import lay_bases
 from tapwood.reads.pileup import NOISE, SPAN, Pileup, ReferenceSlice
@@ -12,7 +13,7 @@ from tapwood.reads.restore import restore_reads
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
 from tapwood.reads.view import Reads
-from tapwood.runtime.backend import Backend, Share, step
+from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.errors import NotForGpuError
 from tapwood.runtime.jit import shared
 
@@ -20,9 +21,9 @@ LONGEST_SPAN_ON_GPU = 1 << 16
 """The most bases in a span on the GPU. One long span slows every thread, since each searches as far back as the longest
 span reaches.
 """
-_READ_REACH = 2000
+_READ_REACH = 2000 + ASSEMBLY_REACH
 """The bases of reference that are fetched on each side of the range, so that short reads need no second fetch. It
-exceeds twice `RESTORING_REACH` plus a read, which is as far as the search for an unmapped read can go.
+exceeds that of assembly by twice `RESTORING_REACH` and a read, as far as the search for an unmapped read can go.
 """
 
 
@@ -49,8 +50,8 @@ class Piler:
         """Run `restore_reads` on reads whose mates are paired, and return its result, which may have no reads."""
         return restore_reads(backend, reads, keep, backend.upload(self.around), self._settings)
 
-    def pile_up(self, backend: Backend, reads: Reads) -> Pileup:
-        """Return the pileup of one or more reads, which must be restored, and so sorted by their starts."""
+    def pile_up(self, backend: Backend, reads: Reads, cigars: Array | None = None) -> Pileup:
+        """Return the pileup of one or more restored reads, sorted by their starts. `cigars` are any rewritten ones."""
         lengths, leads = backend.empty(len(reads.rows), np.int64), backend.empty(len(reads.rows), np.bool_)
         backend.launch(_measure_spans, len(lengths), reads.rows, lengths, leads)
         leaders, longest = backend.nonzero(leads), backend.largest(lengths)
@@ -60,9 +61,12 @@ class Piler:
         spans = backend.empty(len(leaders), SPAN)
         backend.launch(_describe_spans, len(spans), reads.rows, leaders, first_cells, spans)
 
-        reference = backend.upload(self.around if longest < _READ_REACH else self._fetch(longest + 1))
+        reference = backend.upload(
+            self.around if (reach := longest + ASSEMBLY_REACH) < _READ_REACH else self._fetch(reach + 1)
+        )
         cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
-        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.converts_outside_cpgs)
+        both = reads.data, reads.data if cigars is None else cigars
+        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.converts_outside_cpgs, both)
         lay_bases(backend, pileup, self._settings)
         return pileup
 

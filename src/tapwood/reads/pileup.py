@@ -18,9 +18,9 @@ SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4"
 """One span. `cells` is the index of its first cell in the pileup's, and it covers the positions from `start` up to
 `end`. `reads` are the rows of reads 1 and 2, or one read's row and -1.
 """
-NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4")], align=True)
+NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4"), ("explained", "i4")], align=True)
 """The numbers of one read's aligned bases that are mismatches, that look converted on the wrong strand, and that have a
-low quality.
+low quality. `explained` counts those of the mismatches that many other fragments show too, once `gather` has looked.
 """
 
 
@@ -46,6 +46,8 @@ class Pileup(NamedTuple):
     """A `NOISE` row for each read."""
     converts_outside_cpgs: bool
     """Whether `noise` allows for methylation outside CpGs."""
+    cigars: tuple[np.ndarray, np.ndarray]
+    """The bytes that hold a read's CIGAR, by `source_of` it: the records, and the CIGARs that were written anew."""
 
 
 @shared

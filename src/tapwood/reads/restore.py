@@ -27,7 +27,7 @@ from tapwood.reads.records import MATE_UNMAPPED, PROPER, UNMAPPED
 from tapwood.reads.rescue import place_beside
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import IS_COUNTED, IS_HELD, Reads
-from tapwood.runtime.backend import Backend, Share, add_to, step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import touches
 
@@ -42,11 +42,15 @@ _DROPPED = len(READ_COUNTS)
 """The index of the tallies' one extra column, which counts the dropped reads."""
 
 
-class _Ends(NamedTuple):
-    """Whether the clips at the reads' 5' ends are restored, and those at their 3' ends."""
+class Ends(NamedTuple):
+    """Whether the clips at the reads' 5' ends may be the sample's bases, and those at their 3' ends."""
 
     five_prime: bool
     three_prime: bool
+
+
+def usable_ends(settings: ParseSettings) -> Ends:
+    return Ends(*(not is_deliberate for is_deliberate in settings.deliberate_clips))
 
 
 def restore_reads(
@@ -58,14 +62,18 @@ def restore_reads(
     """
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
     keys, tallies = backend.empty(count, np.int32), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
-    ends = _Ends(*(not is_deliberate for is_deliberate in settings.deliberate_clips))
-    backend.launch(_restore, count, fitting, reads.rows, backend.upload(keep), ends, keys, tallies)
-    order, places = backend.argsort(keys), backend.empty(count, np.int32)
+    backend.launch(_restore, count, fitting, reads.rows, backend.upload(keep), usable_ends(settings), keys, tallies)
     counts = backend.download(tallies).sum(axis=0)
-    rows = backend.take(reads.rows, order[: count - counts[_DROPPED]])
-    backend.launch(_invert, count, order, places)
+    return in_order(backend, reads, keys, count - counts[_DROPPED]), counts[:_DROPPED]
+
+
+def in_order(backend: Backend, reads: Reads, keys: Array, count: int) -> Reads:
+    """Return the `count` reads with the lowest keys, in order of those, each pointing at its mate's new row."""
+    order, places = backend.argsort(keys), backend.empty(len(keys), np.int32)
+    rows = backend.take(reads.rows, order[:count])
+    backend.launch(_invert, len(keys), order, places)
     backend.launch(_follow_mates, len(rows), places, rows)
-    return Reads(reads.data, rows), counts[:_DROPPED]
+    return Reads(reads.data, rows)
 
 
 @step
@@ -74,7 +82,7 @@ def _restore(
     fitting: Fitting,
     rows: np.ndarray,
     keep: ReadFilter,
-    ends: _Ends,
+    ends: Ends,
     keys: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
@@ -106,7 +114,7 @@ def _is_incomplete(row: np.void) -> bool:
 
 @shared
 def _restore_fragment(
-    fitting: Fitting, rows: np.ndarray, index: int, other: int, keep: ReadFilter, ends: _Ends, counts: np.ndarray
+    fitting: Fitting, rows: np.ndarray, index: int, other: int, keep: ReadFilter, ends: Ends, counts: np.ndarray
 ) -> None:
     """Restore the clips of the reads in rows `index` and `other`, and place one of them if it is unmapped.
 

@@ -44,7 +44,7 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 class ParseSettings:
     """The filters and end masks that reads are parsed with.
 
-    `Profile.settle` fills in the last three fields, and any mask that is `AUTO` or `COHORT`.
+    `Profile.settle` fills in the last four fields, and any mask that is `AUTO` or `COHORT`.
     """
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
@@ -89,6 +89,8 @@ class ParseSettings:
     """
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
+    usual_depth: int = 0
+    """The library's depth in fragments, before any thinning, or 0 if its depth is uneven."""
 
     @property
     def masks(self) -> tuple[EndMask, EndMask]:

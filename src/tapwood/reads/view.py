@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import onward
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.filter import (
@@ -68,7 +70,7 @@ READ = np.dtype(
         ("left_clip", "i4"),  # the soft-clipped bases before `start`
         ("right_clip", "i4"),  # the soft-clipped bases from `end` on
         ("indels", "i4"),  # the number of the CIGAR's insertions and deletions
-        ("flag", "u2"),  # the record's flags, with `IS_COUNTED` and `IS_HELD`
+        ("flag", "u2"),  # the record's flags, with `IS_COUNTED`, `IS_HELD` and `IS_REWRITTEN`
         ("mapq", "u1"),
         ("strand", "u1"),  # OT or OB
         ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
@@ -83,6 +85,8 @@ IS_COUNTED = 1 << 14
 """A flag that SAM does not have, for a read that is among the `READ_COUNTS` of the window that is being read."""
 IS_HELD = 1 << 15
 """Another such flag, for a read of a half-mapped pair. It is held back, and used only if its pair can be restored."""
+IS_REWRITTEN = 1 << 13
+"""A third, for a read that has a new alignment. Its `cigar` is then an offset into its pileup's `cigars`."""
 
 GROUP_BITS = 17
 """The number of a fragment id's lowest bits that its read group may change. Bit 0 is left for its strand."""
@@ -162,6 +166,26 @@ def read_base(data: np.ndarray, row: np.void, offset: int) -> int:
 
 
 @shared
+def read_quality(data: np.ndarray, row: np.void, offset: int) -> int:
+    """Return the quality of a read's base as BAM stores it, which is 255 if the read has none."""
+    return wide(data[row["record"] + row["seq"] + (row["length"] + 1) // 2 + offset])
+
+
+@shared
+def possible_bases(data: np.ndarray, row: np.void, offset: int, converts_outside_cpgs: bool) -> int:
+    """Return a bit for each base that a read's base may stand for, or 0 for an N.
+
+    Those are the base itself and, if it may be a converted cytosine, the unconverted base. That needs a CpG in the
+    read, or the read's end, unless the library converts outside CpGs.
+    """
+    base, strand = read_base(data, row, offset), wide(row["strand"])
+    may_be_converted = base == converted_base(strand) and (
+        converts_outside_cpgs or read_base(data, row, offset + onward(strand)) in (unconverted_base(1 - strand), N)
+    )
+    return wide(base != N) << base | wide(may_be_converted) << unconverted_base(strand)
+
+
+@shared
 def fragment_id(row: np.void) -> int:
     """Return the id that a fragment's reads share.
 
@@ -203,7 +227,7 @@ def _name_hash(data: np.ndarray, record: int) -> int:
 @shared
 def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     """Fill a `READ` row from a record. An unmapped read covers one base, at the position that its aligner gave it."""
-    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD)
+    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN)
     cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
     row["fragment"] = _name_hash(data, record)

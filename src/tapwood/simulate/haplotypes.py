@@ -1,7 +1,7 @@
 """Build the two haplotypes of a sample from a truth VCF."""
 
+import hashlib
 import itertools
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,10 @@ from tapwood.truth.vcf_file import VcfFile
 
 MAX_ALLELE = 500
 """The most bases in a REF or an ALT. Longer alleles are left out, as symbolic ones are."""
+_LINKED = 5_000
+"""The bases in a block whose unphased ALT alleles mostly lie on one haplotype."""
+_STRAYS_IN_100 = 9
+"""This many in a hundred lie on the other. Near heterozygotes then share a haplotype 84% of the time, as HG001's do."""
 _RECENT = 8
 """How many of a haplotype's last edits a new one is checked against for overlap."""
 
@@ -63,8 +67,8 @@ class Individual(NamedTuple):
 def read_individual(path: Path, reference: Reference, regions: Regions, seed: int) -> Individual:
     """Read the first sample's passing records that start in `regions`.
 
-    Unphased records get a seeded phase. A record that overlaps an earlier one goes on the other haplotype if its
-    phase is free, and otherwise its overlapping allele is left out.
+    Unphased records get a seeded, linked phase. A record that overlaps an earlier one goes on the other haplotype if
+    its phase is free, and otherwise its overlapping allele is left out.
     """
     edits = {contig: [_pack([]), _pack([])] for contig in regions}
     seen = set()
@@ -143,13 +147,24 @@ def _phase(calls: Iterable[_Call], seed: int) -> tuple[list[_Edit], list[_Edit]]
         choices = [pair]
         if not phased:
             choices = [pair, pair[::-1]]
-            if zlib.crc32(f"{seed} {record.CHROM} {record.POS}".encode()) % 1009 % 2:
+            if _is_flipped(record, seed):
                 choices.reverse()
         best = max(choices, key=lambda choice: sum(map(_fits, choice, haplotypes)))
         for edit, haplotype in zip(best, haplotypes, strict=True):
             if edit and _fits(edit, haplotype):
                 haplotype.append(edit)
     return haplotypes
+
+
+def _is_flipped(record: Variant, seed: int) -> bool:
+    """Draw an unphased record's phase from its position alone, so that every region of a sample agrees on it."""
+
+    def draw(purpose: str, place: int) -> int:
+        digest = hashlib.blake2b(f"{seed} {purpose} {record.CHROM} {place}".encode(), digest_size=4).digest()
+        return int.from_bytes(digest)
+
+    is_stray = draw("stray", record.POS) % 100 < _STRAYS_IN_100
+    return is_stray != (draw("block", record.POS // _LINKED) % 2 == 1)
 
 
 def _edit(record: Variant, index: int) -> _Edit | None:

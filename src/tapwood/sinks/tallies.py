@@ -14,6 +14,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, TargetSums
 from tapwood.genome.window import Window
+from tapwood.qc.disputes import tally_disputes
 from tapwood.qc.drops import drop_warnings, lesser_drop_warnings
 from tapwood.qc.fingerprint import Fingerprint, contig_origins, take_fingerprint, write_fingerprint
 from tapwood.qc.fractions import tally_fractions, tally_loci
@@ -63,13 +64,14 @@ class TallySink(ReadCounter):
     def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
         super().__init__(label)
         self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", "genotyped_bins", "densities")
-        self.needs += ("phases",) * phase
+        self.needs += ("disputes", *("phases",) * phase)
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
         self._by_target = TargetSums(targets, *PART["sums"].shape)
 
     def prepare(self, result: Result) -> tuple[np.ndarray, Tally, np.ndarray]:
         tally = tally_window(result.records, result.methylation)
         tally.update(result.densities)
+        tally.update(tally_disputes(result.window, result.records.alleles, result.disputes))
         tally.update(tally_fractions(result.records, result.sites))
         tally.update(tally_loci(result.window, result.records, result.genotyped_bins))
         tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})

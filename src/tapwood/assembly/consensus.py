@@ -1,0 +1,121 @@
+"""Grow a tile's haplotypes from its reads, by overlap and consensus.
+
+A haplotype starts as one troubled read. In each round the reads that fit it at one place become its members, and vote
+on its bases and on those beyond its ends. It then grows as far as some member agrees with the vote, so at a fork it
+follows one chromosome, and the other's reads no longer fit. A converted base votes for both bases that it may be, so
+each strand settles what the other cannot.
+
+Votes are sums, and ties go by the reads' names, so nothing depends on the order of the reads.
+"""
+
+import numpy as np
+
+from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, MISMATCH_COST, PROBE, ROOM, place_read, probe_at
+from tapwood.assembly.tiles import Samples
+from tapwood.runtime.backend import Share, meet, team_step
+from tapwood.runtime.gpu import WARP
+from tapwood.runtime.jit import shared, unsigned, wide
+
+MOST_ASSEMBLED = 4
+"""The most haplotypes of a tile: a diploid's two, and room for a paralog or a chimera."""
+
+_ROUNDS = 4
+"""The most rounds of growth. Each can add nearly a read's length at both ends."""
+_LITTLE = 12
+"""A haplotype is finished once a round adds fewer bases than this."""
+_SPREAD = 1 | 1 << 7 | 1 << 14 | 1 << 21
+"""Multiplying a set of bases by this, and masking with `_ONE_EACH`, gives a vote in the byte of each of its bases."""
+_ONE_EACH = 0x01010101
+
+
+@team_step(WARP, meets=True)
+def grow_haplotypes(share: Share, samples: Samples, votes: np.ndarray, haplotypes: np.ndarray) -> None:
+    """Fill each tile's `MOST_ASSEMBLED` rows. Item i has row i of `votes`, and every `len(votes)`th tile from i on."""
+    for item in range(share.first, share.end):
+        for index in range(item, len(samples.tiles), len(votes)):
+            tile = samples.tiles[index]
+            reads = samples.reads[samples.first_reads[index] :][: tile["taken"] * (tile["taken"] <= tile["room"])]
+            for haplotype in haplotypes[index * MOST_ASSEMBLED : (index + 1) * MOST_ASSEMBLED]:
+                seed = _next_seed(reads)
+                meet()
+                haplotype["first"] = haplotype["end"] = 0
+                if seed >= 0:
+                    _grow(share, reads, samples.bases, seed, votes[item], haplotype)
+                meet()
+
+
+@shared
+def _next_seed(reads: np.ndarray) -> int:
+    seed, best = -1, 0
+    for number in range(len(reads)):
+        if reads[number]["rank"] > best:
+            seed, best = number, reads[number]["rank"]
+    return seed
+
+
+@shared
+def _grow(share: Share, reads: np.ndarray, bases: np.ndarray, seed: int, votes: np.ndarray, haplotype: np.void) -> None:
+    """Grow one haplotype from a seed. No read that it then holds whole can seed another."""
+    first = (ROOM - wide(reads[seed]["length"])) // 2
+    end, added = first + reads[seed]["length"], wide(ROOM)
+    haplotype["origin"], reads[seed]["rank"] = reads[seed]["origin"] - first, 0
+    for i in range(share.member, end - first, share.team):
+        haplotype["bases"][first + i] = bases[reads[seed]["first"] + i] & ANY_BASE
+    for turn in range(_ROUNDS + 1):
+        meet()
+        haplotype["first"], haplotype["end"] = first, end
+        for at in range(first + share.member, end - PROBE + 1, share.team):
+            haplotype["probes"][unsigned(at)] = probe_at(haplotype["bases"], at)
+        meet()
+        if turn == _ROUNDS or added < _LITTLE:
+            break
+        for number in range(share.member, len(reads), share.team):
+            read = reads[number]
+            found = place_read(bases[read["first"] : read["first"] + read["length"]], haplotype)
+            read["at"], read["is_member"] = found.at, found.overlap > 0 and found.is_unique
+            read["rank"] *= found.overlap < read["length"] - _LITTLE
+        meet()
+        _vote(share, reads, bases, votes, haplotype)
+        meet()
+        left, right = _agreed_overhang(reads, bases, haplotype, -1), _agreed_overhang(reads, bases, haplotype, 1)
+        first, end, added = first - left, end + right, left + right
+
+
+@shared
+def _vote(share: Share, reads: np.ndarray, bases: np.ndarray, votes: np.ndarray, haplotype: np.void) -> None:
+    """Set each base that a member covers to those with most votes. Each thread has its own columns."""
+    low, high = wide(haplotype["first"]), wide(haplotype["end"])
+    for at in range(share.member, ROOM, share.team):
+        votes[unsigned(at)] = 0
+    for read in reads:
+        if read["is_member"]:
+            start, stop = max(wide(read["at"]), 0), min(wide(read["at"]) + read["length"], ROOM)
+            low, high, source = min(low, start), max(high, stop), read["first"] + start - read["at"]
+            for i in range((share.member - start) % share.team, stop - start, share.team):
+                byte = np.uint32(bases[unsigned(source + i)])
+                vote = np.uint32(np.uint32(byte & ANY_BASE) * np.uint32(_SPREAD)) & np.uint32(_ONE_EACH)
+                votes[unsigned(start + i)] += vote if byte >= IS_GOOD else np.uint32(0)
+    for at in range(low + (share.member - low) % share.team, high, share.team):
+        packed, most, winners = wide(votes[unsigned(at)]), 0, 0
+        for base in range(4):
+            most = max(most, packed >> 8 * base & 255)
+        for base in range(4):
+            winners |= wide(packed >> 8 * base & 255 == most) << base
+        haplotype["bases"][unsigned(at)], haplotype["depths"][unsigned(at)] = winners, most
+
+
+@shared
+def _agreed_overhang(reads: np.ndarray, bases: np.ndarray, haplotype: np.void, direction: int) -> int:
+    """Return by how many bases to grow to the left (-1) or right (1): those of the best-scoring member's overhang."""
+    edge, best, longest = wide(haplotype["end"] if direction > 0 else haplotype["first"] - 1), 0, 0
+    for read in reads:
+        overhang = min(read["at"] + read["length"], ROOM) - edge if direction > 0 else edge + 1 - max(read["at"], 0)
+        score = 0
+        for done in range(overhang if read["is_member"] and overhang >= best else 0):
+            at = edge + direction * done
+            byte = bases[unsigned(read["first"] + at - read["at"])]
+            if byte >= IS_GOOD:
+                score += 1 - MISMATCH_COST * (byte & haplotype["bases"][unsigned(at)] == 0)
+                if score > best or (score == best and done >= longest):
+                    best, longest = score, done + 1
+    return longest * (best > 0)

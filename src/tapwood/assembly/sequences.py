@@ -1,0 +1,148 @@
+"""Hold reads and assembled haplotypes as sets of bases, and place a read on a haplotype without gaps.
+
+A byte has a bit for each base that may lie at its place. So a T that may be a converted C matches both, and a
+haplotype's base stays open until a fragment of the other strand settles it. A probe has one bit for each of `PROBE`
+bases, which is set for a pyrimidine. Conversion changes no probe, so probes find a read's place whatever its
+methylation.
+"""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from tapwood.genome.bases import C, T
+from tapwood.reads.clips import Fitting, faces
+from tapwood.reads.records import REVERSE
+from tapwood.reads.restore import Ends
+from tapwood.reads.view import possible_bases, read_quality
+from tapwood.runtime.jit import shared, unsigned, wide
+
+ANY_BASE = 15
+"""The set of all four bases, and the mask of a byte's set."""
+IS_GOOD = 16
+"""The flag of a read's base whose quality is at least `GOOD_QUALITY`."""
+GOOD_QUALITY = 15
+"""In phreds, the least quality of a base that votes, or that counts as a mismatch."""
+PROBE = 16
+"""The bases in a probe."""
+ROOM = 768
+"""The most bases in an assembled haplotype."""
+INSERTED = -32767
+"""The place of a haplotype's base that the reference lacks."""
+UNPLACED = -32768
+"""The place of a base beyond the part that aligns to the reference."""
+MISMATCH_COST = 5
+"""What a mismatch takes from a score that counts one for each base, as in BWA-MEM."""
+
+ASSEMBLED = np.dtype(
+    [
+        ("first", "i4"),  # its bases are those from `first` up to `end`; an unused row has none
+        ("end", "i4"),
+        ("origin", "i4"),  # where index 0 would lie on the reference, by the alignment of the read that it grew from
+        ("bases", "u1", (ROOM,)),
+        ("depths", "u1", (ROOM,)),  # how many reads voted for each base
+        ("probes", "u2", (ROOM,)),  # the probe that starts at each base
+        ("places", "i2", (ROOM,)),  # each base's position less `origin`, or INSERTED, or UNPLACED
+    ],
+    align=True,
+)
+"""One assembled haplotype."""
+
+_PROBES = 6
+"""The number of probes that are spread along a read."""
+_LEAST_OVERLAP = 24
+"""The fewest bases by which a read must overlap a haplotype."""
+_BASES_A_MISMATCH = 38
+"""A read that fits a haplotype has at most one mismatch in this many bases."""
+_u8, _i16, _u16 = (cast(Any, kind) for kind in (np.uint8, np.int16, np.uint16))
+
+
+class Placement(NamedTuple):
+    """Where a read's first base lies on a haplotype, and how well it fits there. An overlap of 0 means nowhere."""
+
+    at: int
+    overlap: int
+    mismatches: int
+    is_unique: bool
+    """Whether every other place has more mismatches. In a repeat, many may not."""
+
+
+@shared
+def usable_range(rows: np.ndarray, row: np.void, ends: Ends) -> tuple[int, int]:
+    """Return the first and the end of a read's bases that come from its molecule.
+
+    Left out are the clips that the library has on purpose, and the adapter past the mate's 5' end.
+    """
+    is_reverse, mate = row["flag"] & REVERSE != 0, rows[max(row["mate"], 0)]
+    left = wide(row["left_clip"]) * (ends.three_prime if is_reverse else ends.five_prime)
+    right = wide(row["right_clip"]) * (ends.five_prime if is_reverse else ends.three_prime)
+    if row["mate"] >= 0 and faces(row, mate):
+        if is_reverse:
+            left = min(left, max(row["start"] - mate["start"] + mate["left_clip"] * ends.five_prime, 0))
+        else:
+            right = min(right, max(mate["end"] + mate["right_clip"] * ends.five_prime - row["end"], 0))
+    return row["left_clip"] - left, row["length"] - row["right_clip"] + right
+
+
+@shared
+def base_set(fitting: Fitting, row: np.void, offset: int) -> int:
+    """Return the byte of a read's base."""
+    bases = possible_bases(fitting.data, row, offset, fitting.converts_outside_cpgs)
+    return bases | IS_GOOD * (read_quality(fitting.data, row, offset) >= GOOD_QUALITY) if bases else ANY_BASE
+
+
+@shared
+def probe_at(bases: np.ndarray, at: int) -> int:
+    """Return the probe of the bytes from `at` on."""
+    probe = 0
+    for i in range(PROBE):
+        probe |= wide(bases[unsigned(at + i)] & (1 << C | 1 << T) != 0) << i
+    return probe
+
+
+@shared
+def find_probe(probes: np.ndarray, first: int, end: int, probe: int) -> tuple[int, int]:
+    """Return the narrowest range of indexes that holds all of a probe's occurrences from `first` up to `end`.
+
+    The loop has narrow types and no branch, so that it is vectorised.
+    """
+    low, high, wanted = _i16(end), _i16(-1), _u16(probe)
+    for i in range(end - first):
+        is_found, at = probes[unsigned(first + i)] == wanted, _i16(first + i)
+        low, high = min(low, at if is_found else _i16(end)), max(high, at if is_found else _i16(-1))
+    return wide(low), wide(high) + 1
+
+
+@shared
+def score_of(placement: Placement) -> int:
+    return placement.overlap - MISMATCH_COST * placement.mismatches
+
+
+@shared
+def place_read(read: np.ndarray, haplotype: np.void) -> Placement:
+    """Return the best of the places at which a read fits a haplotype, which it may overhang."""
+    best, fewest_elsewhere = Placement(wide(0), wide(0), wide(0), False), wide(ROOM)
+    first, end = wide(haplotype["first"]), wide(haplotype["end"])
+    for number in range(_PROBES if len(read) >= _LEAST_OVERLAP else 0):
+        offset = number * (len(read) - PROBE) // (_PROBES - 1)
+        probe = probe_at(read, offset)
+        low, high = find_probe(haplotype["probes"], first, end - PROBE + 1, probe)
+        for at in range(low - offset, high - offset):
+            if haplotype["probes"][unsigned(at + offset)] != probe or (best.overlap and at == best.at):
+                continue
+            start, stop = max(first - at, 0), min(end - at, len(read))
+            found = Placement(at, stop - start, _mismatches(read, haplotype["bases"], at, start, stop), True)
+            if found.overlap >= _LEAST_OVERLAP and found.mismatches * _BASES_A_MISMATCH <= found.overlap:
+                if score_of(found) > score_of(best):
+                    best, found = found, best
+                fewest_elsewhere = min(fewest_elsewhere, found.mismatches) if found.overlap else fewest_elsewhere
+    return Placement(best.at, best.overlap, best.mismatches, best.mismatches < fewest_elsewhere)
+
+
+@shared
+def _mismatches(read: np.ndarray, bases: np.ndarray, at: int, start: int, stop: int) -> int:
+    count = _i16(0)
+    for i in range(stop - start):
+        byte = read[unsigned(start + i)]
+        count = _i16(count + ((byte >= _u8(IS_GOOD)) & (_u8(byte & bases[unsigned(at + start + i)]) == _u8(0))))
+    return wide(count)
