@@ -143,6 +143,19 @@ def clipped(read, left=0, right=0):
     return replace(read, start=read.start + left, cigar="".join(f"{size}{kind}" for size, kind in runs if size))
 
 
+def clipped_at_a_change(bases, at, lost, gained, methylated=False):
+    """Single reads across the place where `gained` replaces `lost` bases, each aligned only on its longer side."""
+    haplotype, reads = bases[:at] + gained + bases[at + lost :], []
+    for before in range(12, 140, 3):
+        is_top, after = before % 2 == 0, 150 - before - len(gained)
+        text = haplotype.replace("CG", "TG" if is_top else "CA") if methylated else haplotype
+        start, cigar = (
+            (at - before, f"{before}M{150 - before}S") if before > after else (at + lost, f"{150 - after}S{after}M")
+        )
+        reads.append(Read(f"{at}.{before}", 0 if is_top else 16, start, text[at - before :][:150], cigar))
+    return reads
+
+
 def half_mapped(mapped, lost, as_sequenced=False):
     """A pair as aligners write it when they place only one read. bwa turns the other to its mate's strand."""
     is_reverse = bool(mapped.flag & 16) and not as_sequenced

@@ -7,7 +7,15 @@ from unittest import mock
 
 import numpy as np
 import pysam
-from builders import evidence_of, mistreated_reads, random_bases, random_reads, write_bam, write_fasta
+from builders import (
+    clipped_at_a_change,
+    evidence_of,
+    mistreated_reads,
+    random_bases,
+    random_reads,
+    write_bam,
+    write_fasta,
+)
 
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine import gpu_reads
@@ -27,6 +35,7 @@ def assert_parsed_alike(bams, fasta, **options):
     """
 
     more = "cytosine_counts", "genotyped_bins", "target_parts", "reference_runs", "cpg_confidence", "costs", "features"
+    more += ("grades",)
     more += ("scores",) * ("model" in options) + ("given_calls",) * ("given" in options)
 
     def refuse(_reader, _window, reason):
@@ -93,6 +102,7 @@ def small_sample(folder):
         bases + more,
         [replace(read, start=read.start + 400, mate_start=read.mate_start + 400) for read in lost],
     )
+    reads += clipped_at_a_change(bases, 600, 5, random_bases(30, 9), methylated=True)[::3]
     bams = [
         cut_into_blocks(write_bam(folder / f"{n}.bam", {"chr1": bases}, reads[n::2] + lost * n), 5) for n in range(2)
     ]

@@ -80,13 +80,14 @@ def replacements(text: str, draw: random.Random) -> Iterator[Record]:
         yield at, ref, alt, draw.choice(["1|0", "0|1", "1|1"])
 
 
-def long_indels(shortest: int, longest: int) -> Divergence:
-    """Every 1.5 kb has a deletion, or an insertion of new sequence or of sequence from elsewhere."""
+def long_indels(shortest: int, longest: int, may_copy: bool = False) -> Divergence:
+    """Every 1.5 kb has a deletion, or an insertion of new sequence or, with `may_copy`, of sequence from elsewhere."""
 
     def draw_all(text: str, draw: random.Random) -> Iterator[Record]:
         for at in range(1500, len(text) - 1500, 1500):
             size, base, source = draw.randint(shortest, longest), text[at], draw.randrange(len(text) - longest)
-            inserted = draw.choice([random_bases(size, draw), text[source : source + size]])
+            inserted = draw.choice([random_bases(size, draw), text[source : source + size] if may_copy else ""])
+            inserted = inserted or random_bases(size, draw)
             ref, alt = draw.choice([(text[at : at + 1 + size], base), (base, base + inserted)])
             yield at, ref, alt, draw.choice(["1|0", "0|1", "1|1"])
 

@@ -33,6 +33,11 @@ _DIVERGED = {
     "indels of 20 to 100 bases": (diverged.long_indels(20, 100), _HUMAN, BWA),
     "indels of 101 to 150 bases": (diverged.long_indels(101, 150), _HUMAN, BWA),
     "indels of 151 to 200 bases": (diverged.long_indels(151, 200), _HUMAN, BWA),
+    "indels of 101 to 150 bases, with insertions copied from elsewhere": (
+        diverged.long_indels(101, 150, True),
+        _HUMAN,
+        BWA,
+    ),
 }
 _NEAR = 50
 """β is scored at the CpGs within this many bases of a variant."""

@@ -1,4 +1,4 @@
-"""The accuracy benchmark's tables of simulated indels, beside bcftools and freebayes on the same fragments unconverted."""
+"""The accuracy benchmark's tables of simulated indels."""
 
 import dataclasses
 

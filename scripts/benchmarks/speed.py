@@ -91,6 +91,10 @@ class Bench:
         row("start-up, the first after installing", usage.seconds)
         self.timed("start-up", bam, 0, "-l", _FEW_READS, repeats=_REPEATS)
 
+    def hard(self) -> None:
+        """The bases are those of the plain genome, which has a tenth fewer."""
+        self.timed("a genome with hard places", self.inputs.hard(self.large), self._bases(self.large), repeats=_REPEATS)
+
     def genome(self) -> None:
         bam, bases = self.inputs.bam(self.large), self._bases(self.large)
         self.tiled("a genome", self.large, repeats=_REPEATS)
@@ -215,6 +219,7 @@ class Bench:
 PARTS = (
     "start",
     "genome",
+    "hard",
     "targets",
     "exome",
     "cram",

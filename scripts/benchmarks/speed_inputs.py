@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pysam
+from diverged_variants import diverge, hybrid
 
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
@@ -69,6 +70,24 @@ class Inputs:
 
     def bam(self, copies: int) -> Path:
         return self._tile(f"genome{copies}.bam", self._genome, copies)
+
+    def hard(self, copies: int) -> Path:
+        """The genome with a twentieth simulated: half of that 5% diverged, and half 1% at five times the depth."""
+        reference, reads = Reference(self.data / REAL / "ref.fa.gz"), self._reads
+        for number, (divergence, depth) in enumerate([(0.05, 33), (0.01, 165)]):
+            start = _START + (1 + 2 * number) * _PERIOD // 4
+            regions = Regions({_CONTIG: [(start, start + _PERIOD // 40)]})
+            truth, bam = self.work / f"hard{number}.vcf", self.work / f"hard{number}.bam"
+            diverge(reference, regions, hybrid(divergence), number, truth)
+            simulate_sample(reference, truth, bam, regions=regions, settings=SimulationSettings(depth=depth))
+            lost = {read.query_name for read in reads if 0 <= read.reference_start - start < _PERIOD // 40}
+            with pysam.AlignmentFile(str(bam)) as file:
+                simulated = list(file)
+            for read in simulated:
+                read.set_tag("RG", self._reads[0].get_tag("RG") if self._groups else None)
+            reads = [read for read in reads if read.query_name not in lost] + simulated
+        reads.sort(key=lambda read: read.reference_start)
+        return self._tile(f"hard{copies}.bam", self._template(reads), copies)
 
     def cram(self, copies: int) -> Path:
         path, options = self.work / f"genome{copies}.cram", [f"-@{self.threads}", "-T", str(self.fasta)]

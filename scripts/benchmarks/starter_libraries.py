@@ -77,8 +77,8 @@ _DIVERGED = {
     "mosaic-2x100": ("20:51900001-52100000", replace(_SHORT, depth=50, slippage="pcr"), BWA, diverged.mosaic),
     "mosaic-binned": ("20:52100001-52400000", _BINNED, MINIBWA, diverged.mosaic),
     "replacements": ("20:52400001-52900000", _PLAIN, BWA, diverged.replacements),
-    "long-indels": ("20:53000001-53800000", _BINNED, BWA, diverged.long_indels(10, 180)),
-    "long-indels-2x100": ("20:53800001-54200000", _SHORT, MINIBWA, diverged.long_indels(10, 120)),
+    "long-indels": ("20:53000001-53800000", _BINNED, BWA, diverged.long_indels(10, 180, may_copy=True)),
+    "long-indels-2x100": ("20:53800001-54200000", _SHORT, MINIBWA, diverged.long_indels(10, 120, may_copy=True)),
 }
 _FROM_MHC = {"mhc": (_PLAIN, BWA), "mhc-2x100": (replace(_SHORT, binned_qualities=True), MINIBWA)}
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
@@ -87,7 +87,7 @@ _RESCALED = {
     "qualities-at-most-20": ("binned", "20:15000001-16500000", [min(quality, 20) for quality in range(94)]),
     "qualities-two-thirds": ("2x150", "chr20:5000001-6500000", [quality * 2 // 3 for quality in range(94)]),
 }
-_PARALOG_ROWS = 0.5
+_PARALOG_ROWS = 0.3
 """The share of the rows of the libraries with paralogs that is kept."""
 
 

@@ -4,7 +4,16 @@ import gzip
 
 import pysam
 import pytest
-from builders import Read, mistreated_reads, pair, random_bases, random_reads, write_bam, write_fasta
+from builders import (
+    Read,
+    clipped_at_a_change,
+    mistreated_reads,
+    pair,
+    random_bases,
+    random_reads,
+    write_bam,
+    write_fasta,
+)
 from gpu_checks import assert_parsed_alike, cut_into_blocks, small_sample
 
 from tapwood.reads import mates_gpu
@@ -26,7 +35,9 @@ def bam_of(tmp_path, reads, name="reads"):
 
 @pytest.fixture(scope="module")
 def reads():
-    return random_reads(BASES, 2500, 1) + mistreated_reads(BASES, 500, 1)[1]
+    changes = [(at, at % 7 * 25, random_bases(at % 11 * 9, at)) for at in range(1000, 39_000, 997)]
+    assembled = [read for change in changes for read in clipped_at_a_change(BASES, *change, methylated=True)]
+    return random_reads(BASES, 2500, 1) + mistreated_reads(BASES, 500, 1)[1] + assembled
 
 
 def test_a_small_sample(tmp_path):

@@ -1,6 +1,7 @@
 """Align two short sequences from end to end, with affine gaps (Gotoh 1982).
 
-The scores are BWA-MEM's. An insertion never touches a deletion, since no two alleles of one chromosome may, and of
+A mismatch costs less than in a read's alignment, so that a replacement is spelt as SNVs and at most one indel, and not
+as a deletion beside an insertion, which left-aligning could part. An insertion never touches a deletion, since no two alleles of one chromosome may, and of
 equal alignments the one with its gaps furthest left is taken. The cells of an antidiagonal do not depend on each other,
 so a team of threads shares them.
 """
@@ -8,13 +9,14 @@ so a team of threads shares them.
 import numpy as np
 
 from tapwood.assembly.sequences import INSERTED
-from tapwood.reads.clips import MATCH_SCORE, MISMATCH_SCORE
 from tapwood.runtime.backend import Share, meet
 from tapwood.runtime.jit import shared, unsigned, wide
 
 LONGEST_SIDE = 255
 """The most bases in either sequence."""
-GAP_OPEN = 6
+_MATCH_SCORE = 1
+_MISMATCH_SCORE = -2
+_GAP_OPEN = 8
 """What a gap costs besides one for each of its bases."""
 MATRIX = np.dtype(
     [
@@ -71,12 +73,12 @@ def _fill_cell(query: np.ndarray, target: np.ndarray, matrix: np.void, antidiago
     if row and column:
         before = max(scores[earlier, _PAIRED, above], scores[earlier, _INSERTING, above])
         paired = wide(max(before, scores[earlier, _DELETING, above]))
-        paired += MATCH_SCORE if query[above] & target[unsigned(column - 1)] else MISMATCH_SCORE
+        paired += _MATCH_SCORE if query[above] & target[unsigned(column - 1)] else _MISMATCH_SCORE
     if row:
-        opened, extended = scores[last, _PAIRED, above] - GAP_OPEN, wide(scores[last, _INSERTING, above])
+        opened, extended = scores[last, _PAIRED, above] - _GAP_OPEN, wide(scores[last, _INSERTING, above])
         inserting, move = max(opened, extended) - 1, wide(extended >= opened) << 1 + _INSERTING
     if column:
-        opened, extended = scores[last, _PAIRED, here] - GAP_OPEN, wide(scores[last, _DELETING, here])
+        opened, extended = scores[last, _PAIRED, here] - _GAP_OPEN, wide(scores[last, _DELETING, here])
         deleting, move = max(opened, extended) - 1, move | wide(extended >= opened) << 1 + _DELETING
     scores[now, _PAIRED, here], scores[now, _INSERTING, here], scores[now, _DELETING, here] = (
         paired,

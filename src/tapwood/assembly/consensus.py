@@ -71,9 +71,11 @@ def _grow(share: Share, reads: np.ndarray, bases: np.ndarray, seed: int, votes: 
             break
         for number in range(share.member, len(reads), share.team):
             read = reads[number]
-            found = place_read(bases[read["first"] : read["first"] + read["length"]], haplotype)
-            read["at"], read["is_member"] = found.at, found.overlap > 0 and found.is_unique
-            read["rank"] *= found.overlap < read["length"] - _LITTLE
+            if turn == 0 or not read["is_settled"]:
+                found = place_read(bases[read["first"] : read["first"] + read["length"]], haplotype)
+                read["at"], read["is_member"] = found.at, found.overlap > 0 and found.is_unique
+                read["is_settled"] = found.overlap == read["length"]
+                read["rank"] *= found.overlap < read["length"] - _LITTLE
         meet()
         _vote(share, reads, bases, votes, haplotype)
         meet()

@@ -5,8 +5,8 @@
     read        G A T C T T G A A G C            aligned as 4M7S, and rewritten as 4M4I3M
 
 A read keeps its own bases, so a wrong base in a haplotype is never taken for evidence. A read that fits no haplotype,
-or fits one at several places, keeps its alignment. So does a read with neither clip nor gap, unless the new alignment
-has fewer mismatches: one that ends inside a repeat fits every length of it.
+or fits one at several places, keeps its alignment. So does a read with neither clip nor gap, unless it has several
+mismatches and the new alignment has fewer: one that ends inside a repeat fits every length of it.
 """
 
 from typing import NamedTuple
@@ -24,9 +24,9 @@ from tapwood.assembly.sequences import (
     usable_range,
 )
 from tapwood.assembly.tiles import TILE_BASES, is_over
-from tapwood.hts.bgzf import write_little_endian
+from tapwood.hts.bgzf import read_i32, write_little_endian
 from tapwood.reads.clips import Fitting
-from tapwood.reads.pileup import ReferenceSlice, reference_base
+from tapwood.reads.pileup import Pileup, ReferenceSlice, reference_base
 from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP
 from tapwood.reads.restore import LONGEST_READ, Ends, in_order, usable_ends
 from tapwood.reads.settings import ParseSettings
@@ -36,9 +36,11 @@ from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.scratch import stack_zeros
 from tapwood.runtime.search import count_below
 
-_MOST_OPERATIONS = 32
+_MOST_OPERATIONS = 30
 """The most operations in a new CIGAR."""
-_CIGAR_BYTES = 4 * _MOST_OPERATIONS
+_SOURCE = 4 * _MOST_OPERATIONS
+"""After the room for those come the row of the read's haplotype, and the index in it of the record's first base."""
+_CIGAR_BYTES = _SOURCE + 8
 _CLIP_COST = 5
 """A read is aligned to its very end unless a clip scores this much better, as in BWA-MEM."""
 _MOST_LOST = 4
@@ -85,6 +87,13 @@ def rewrite_reads(
 
 
 @shared
+def assembled_bases(pileup: Pileup, assemblies: Assemblies, row: np.void, offset: int) -> int:
+    """Return the set of bases that a rewritten read's haplotype has under one of its aligned or inserted bases."""
+    cigars, source = pileup.cigars[1], row["cigar"] + _SOURCE
+    return wide(assemblies.haplotypes[read_i32(cigars, source)]["bases"][read_i32(cigars, source + 4) + offset])
+
+
+@shared
 def _tile_of(row: np.void, tiles: np.ndarray, after: int) -> int:
     """Return which of a read's tiles is nearest its middle, or -1. `after` is the first to start at or past that."""
     middle, found, least = (wide(row["start"]) + row["end"]) // 2, -1, 1 << 30
@@ -121,7 +130,7 @@ def _rewrite(
         for i in range(len(read)):
             read[i] = base_set(fitting, row, first + i)
             mismatches += read[i] >> reference_base(fitting.reference, row["start"] + i) & 1 == 0
-        if is_plain and mismatches == 0:
+        if is_plain and mismatches < 2:
             continue
         tile = _tile_of(row, tiles, count_below(tiles["start"], (wide(row["start"]) + row["end"]) // 2))
         best = _Fit(wide(0), wide(0), wide(0), wide(0), wide(0))
@@ -132,6 +141,8 @@ def _rewrite(
             alignment, cigar = out.alignments[index], out.cigars[index * _CIGAR_BYTES :]
             left = _transfer(read, best, haplotypes[best.row], fitting.reference, first, row, alignment, cigar)
             alignment["operations"] *= not is_plain or left < mismatches
+            write_little_endian(cigar, _SOURCE, best.row, 4)
+            write_little_endian(cigar, _SOURCE + 4, best.at - first, 4)
 
 
 @shared

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tapwood.genome.bases import C, T
+from tapwood.chemistry.contexts import onward
+from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.genome.bases import A, C, G, T
 from tapwood.reads.clips import Fitting, faces
-from tapwood.reads.records import REVERSE
+from tapwood.reads.records import REVERSE, base_code
 from tapwood.reads.restore import Ends
-from tapwood.reads.view import possible_bases, read_quality
+from tapwood.reads.view import read_quality
 from tapwood.runtime.jit import shared, unsigned, wide
 
 ANY_BASE = 15
@@ -86,18 +88,34 @@ def usable_range(rows: np.ndarray, row: np.void, ends: Ends) -> tuple[int, int]:
 
 @shared
 def base_set(fitting: Fitting, row: np.void, offset: int) -> int:
-    """Return the byte of a read's base."""
-    bases = possible_bases(fitting.data, row, offset, fitting.converts_outside_cpgs)
-    return bases | IS_GOOD * (read_quality(fitting.data, row, offset) >= GOOD_QUALITY) if bases else ANY_BASE
+    """Return the byte of a read's base. Nothing branches on the bases, which no CPU could predict.
+
+    A converted base may stand for the cytosine too. That needs a CpG in the read, or the read's end, unless the library
+    converts outside CpGs. BAM's code for a base is already its bit.
+    """
+    data, sequence, strand = fitting.data, wide(row["record"] + row["seq"]), wide(row["strand"])
+    code, onward_offset = base_code(data, sequence, offset), offset + onward(strand)
+    onward_code = base_code(data, sequence, min(max(onward_offset, 0), row["length"] - 1))
+    has_context = fitting.converts_outside_cpgs | (onward_code == 1 << unconverted_base(1 - strand))
+    has_context |= (onward_offset < 0) | (onward_offset == row["length"])
+    byte = code | wide(has_context & (code == 1 << converted_base(strand))) << unconverted_base(strand)
+    is_one_base = (code != 0) & (code & code - 1 == 0)
+    return byte | IS_GOOD * (read_quality(data, row, offset) >= GOOD_QUALITY) if is_one_base else ANY_BASE
+
+
+@shared
+def plainest(bases: int) -> int:
+    """Return one base of a set. Where conversion leaves two open, it is the one that was read."""
+    return T if bases >> T & 1 else A if bases >> A & 1 else C if bases >> C & 1 else G
 
 
 @shared
 def probe_at(bases: np.ndarray, at: int) -> int:
     """Return the probe of the bytes from `at` on."""
-    probe = 0
+    probe = _u16(0)
     for i in range(PROBE):
-        probe |= wide(bases[unsigned(at + i)] & (1 << C | 1 << T) != 0) << i
-    return probe
+        probe = _u16(probe | _u16(_u16(_u8(bases[unsigned(at + i)] & _u8(1 << C | 1 << T)) != _u8(0)) << _u16(i)))
+    return wide(probe)
 
 
 @shared

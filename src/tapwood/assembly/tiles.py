@@ -1,4 +1,4 @@
-"""Find the tiles of the reference in which several reads are troubled at one place, and sample each tile's reads.
+"""Find the tiles of the reference in which several reads are troubled at one position, and sample each tile's reads.
 
 A read is troubled where it has a long clip of good bases, a long gap, or two gaps close together. Tiles lie on a fixed
 grid, so every window sees the same ones.
@@ -19,7 +19,7 @@ from tapwood.reads.strands import is_read2
 from tapwood.reads.view import Reads, read_quality
 from tapwood.runtime.backend import Array, Backend, Share, add_to, meet, step, team_step
 from tapwood.runtime.gpu import WARP
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import count_below
 
 TILE_BASES = 128
@@ -27,7 +27,7 @@ TILE_BASES = 128
 TILE = np.dtype(
     [
         ("start", "i4"),
-        ("trouble", "i4"),  # the most troubled reads at one of its places
+        ("trouble", "i4"),  # the most troubled reads at one of its positions
         ("reads", "i4"),  # how many reads lie over it
         ("longest", "i4"),  # the length of the longest of those
         ("taken", "i4"),  # how many were drawn for its sample; with more than it has room for, none is used
@@ -42,13 +42,15 @@ SAMPLED_READ = np.dtype(
         ("origin", "i4"),  # where the first of those lies, by the read's own alignment
         ("length", "i4"),
         ("at", "i4"),  # its place on the haplotype that is growing
+        ("is_settled", "?"),  # whether it lies wholly on that haplotype, so that its place cannot change
         ("is_member", "?"),  # whether it has such a place
     ],
     align=True,
 )
 
-_BIN = 16
-"""Troubled reads are counted in bins of this many bases. A place is a bin and its two neighbours."""
+_COUNT_BITS = 15
+"""The width of each of a position's two counts of troubled reads: those clipped after it, and the others."""
+_FULL = (1 << _COUNT_BITS) - 1
 _LEAST_CLIP = 8
 """The fewest clipped bases that trouble a read. All but one of that many must be good."""
 _LONG_GAP = 10
@@ -56,7 +58,7 @@ _LONG_GAP = 10
 _CLOSE = 24
 """Two gaps trouble a read if they start within this many bases."""
 _RAREST = 20
-"""A tile is assembled if at least two reads, and one in this many of its own, are troubled at one place."""
+"""A tile is assembled if at least two reads, and one in this many of its own, are troubled at one position."""
 _FLANK = 32
 """A tile's reads are those that are aligned within this many bases of it."""
 _USUAL_READS = 96
@@ -68,14 +70,14 @@ _RANK_BITS = 48
 
 
 class Troubles(NamedTuple):
-    """The numbers of troubled reads in the bins from position `origin` on, which is a tile's start."""
+    """The numbers of troubled reads at each position from `origin` on, which is a tile's start."""
 
     origin: int
     counts: np.ndarray
 
 
 class Samples(NamedTuple):
-    """`TILE` rows in order, and their reads. Tile i's start at `first_reads[i]`, and their bytes at `first_bases[i]`."""
+    """`TILE` rows in order, and their reads. Tile i's start at `first_reads[i]`, with bytes from `first_bases[i]`."""
 
     tiles: np.ndarray
     first_reads: np.ndarray
@@ -87,7 +89,7 @@ class Samples(NamedTuple):
 def find_tiles(backend: Backend, batches: Iterable[Reads], start: int, end: int, ends: Ends) -> tuple[Array, Troubles]:
     """Return the `TILE` rows from `start` up to `end` that are to be assembled, and the troubles that chose them."""
     first, count = start // TILE_BASES, -(-end // TILE_BASES) - start // TILE_BASES
-    troubles = Troubles(first * TILE_BASES, backend.zeros(count * TILE_BASES // _BIN, np.int32))
+    troubles = Troubles(first * TILE_BASES, backend.zeros(count * TILE_BASES, np.int32))
     for reads in batches:
         backend.launch(_count_troubles, len(reads.rows), reads, ends, troubles)
     is_suspect = backend.empty(count, np.bool_)
@@ -171,23 +173,24 @@ def _count_troubles(share: Share, reads: Reads, ends: Ends, troubles: Troubles) 
         usable = usable_range(reads.rows, row, ends)
         for which in range(3):
             position = _trouble_at(reads.data, row, usable, which)
-            if position >= 0 and 0 <= position - troubles.origin < _BIN * len(troubles.counts):
-                add_to(troubles.counts, (position - troubles.origin) // _BIN, 1)
+            if position >= 0 and 0 <= position - troubles.origin < len(troubles.counts):
+                add_to(troubles.counts, position - troubles.origin, 1 << _COUNT_BITS * (which == 1))
 
 
 @shared
-def _trouble_near(troubles: Troubles, position: int) -> int:
-    """Return the number of troubled reads at a position's place, or 0 if its own bin has none."""
-    counts, at = troubles.counts, (position - troubles.origin) // _BIN
-    return wide(counts[at - 1] + counts[at] + counts[at + 1]) if 0 < at < len(counts) - 1 and counts[at] else 0
+def _trouble_near(troubles: Troubles, position: int, which: int) -> int:
+    """Return the number of reads that share a trouble, as `_trouble_at` gives it."""
+    at = position - troubles.origin
+    return wide(troubles.counts[at]) >> _COUNT_BITS * (which == 1) & _FULL if 0 <= at < len(troubles.counts) else 0
 
 
 @shared
 def _most_trouble(troubles: Troubles, number: int) -> int:
-    most, start = 0, troubles.origin + number * TILE_BASES
-    for position in range(start, start + TILE_BASES, _BIN):
-        most = max(most, _trouble_near(troubles, position))
-    return most
+    most = np.int32(0)
+    for i in range(TILE_BASES):
+        both = troubles.counts[unsigned(number * TILE_BASES + i)]
+        most = max(most, np.int32(both & _FULL), np.int32(both >> _COUNT_BITS))
+    return wide(most)
 
 
 @step
@@ -249,6 +252,6 @@ def _rank(data: np.ndarray, row: np.void, usable: tuple[int, int], troubles: Tro
     for which in range(3 if row["operations"] > 1 else 0):
         position = _trouble_at(data, row, usable, which)
         if position >= 0 and tile_start - _FLANK <= position < tile_start + TILE_BASES + _FLANK:
-            most = max(most, min(_trouble_near(troubles, position), _MOST_READS))
+            most = max(most, min(_trouble_near(troubles, position, which), _MOST_READS))
     tie = ((row["fragment"] >> 1) + row["start"] << 1 | is_read2(row["flag"])) & (1 << _RANK_BITS) - 1
     return most << _RANK_BITS | tie if most >= 2 else 0

@@ -56,6 +56,7 @@ ALLELE = np.dtype(
         # The remaining fields are set only for an indel.
         ("period", "u1"),  # the length of the repeat unit of its inserted or deleted bases
         ("repeat", "u1"),  # how many reference bases it deletes, or could slide along
+        ("is_in_repeat", "?"),  # whether it adds or takes copies of something, so that only a whole read tells how many
         ("is_adrift", "?"),  # whether that repeat starts too far back for the indel to be left-aligned
         ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
         ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or LEAST_MARGIN
@@ -63,7 +64,7 @@ ALLELE = np.dtype(
         (
             "measuring",
             "i4",
-        ),  # how many fragments fit it from one side of its repeat to the other, and so show its length
+        ),  # how many fragments fit it from one side of its repeat to the other
         ("depth", "i4"),  # the depth of the pileup at its anchor
     ],
     align=True,

@@ -4,12 +4,11 @@ import numpy as np
 
 from tapwood.assembly.assemble import Assemblies
 from tapwood.assembly.consensus import MOST_ASSEMBLED
-from tapwood.assembly.sequences import INSERTED, UNPLACED
+from tapwood.assembly.sequences import INSERTED, UNPLACED, plainest
 from tapwood.assembly.tiles import TILE_BASES
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, WHOLE_FRAGMENT, left_align
-from tapwood.genome.bases import A, C, G, T
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
@@ -51,18 +50,12 @@ def _propose_insertions(
         depths = 0
         for i in range(size):
             indel["bases"][i], depths = (
-                _plainest(haplotype["bases"][first + i]),
+                plainest(haplotype["bases"][first + i]),
                 depths + haplotype["depths"][first + i],
             )
         indel["position"], indel["size"] = haplotype["origin"] + places[first + size], size
         indel["weight"], indel["depth"], indel["is_given"] = WHOLE_FRAGMENT * depths // size, 0, False
         is_sound[index] = left_align(reference, indel)
-
-
-@shared
-def _plainest(bases: int) -> int:
-    """Return one base of a set. Where conversion leaves two open, it is the one that was read."""
-    return T if bases >> T & 1 else A if bases >> A & 1 else C if bases >> C & 1 else G
 
 
 @step

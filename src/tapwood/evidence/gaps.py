@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.assembly.assemble import Assemblies
+from tapwood.assembly.rewriting import assembled_bases
+from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, base_set, plainest
 from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, WHOLE_FRAGMENT, left_align
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import first_operation, gap_size, next_operation, source_of
+from tapwood.reads.clips import Fitting
 from tapwood.reads.pileup import Pileup, reference_base
-from tapwood.reads.view import possible_bases, read_base
+from tapwood.reads.view import read_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
@@ -33,13 +37,13 @@ class _Gap(NamedTuple):
     size: int
 
 
-def indels_of_reads(backend: Backend, pileup: Pileup) -> Array:
+def indels_of_reads(backend: Backend, pileup: Pileup, assemblies: Assemblies) -> Array:
     """Return a left-aligned `INDEL_CANDIDATE` row for each of the reads' proposals, in no order."""
     sizes = backend.empty(len(pileup.reads.rows), np.int64)
     backend.launch(_count_proposals, len(sizes), pileup.reads.rows, sizes)
     starts, total = backend.scan(sizes)
     rows, is_sound = backend.empty(total, INDEL_CANDIDATE), backend.zeros(total, np.bool_)
-    backend.launch(_propose, len(sizes), pileup, starts, rows, is_sound)
+    backend.launch(_propose, len(sizes), pileup, assemblies, starts, rows, is_sound)
     return backend.take(rows, backend.nonzero(is_sound))
 
 
@@ -51,7 +55,9 @@ def _count_proposals(share: Share, rows: np.ndarray, sizes: np.ndarray) -> None:
 
 
 @step
-def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarray, is_sound: np.ndarray) -> None:
+def _propose(
+    share: Share, pileup: Pileup, assemblies: Assemblies, starts: np.ndarray, indels: np.ndarray, is_sound: np.ndarray
+) -> None:
     """Propose indels for each read's gaps, and then for its left and right clips. `is_sound` marks the usable rows."""
     for index in range(share.first, share.end):
         row, first = pileup.reads.rows[index], starts[index]
@@ -68,13 +74,20 @@ def _propose(share: Share, pileup: Pileup, starts: np.ndarray, indels: np.ndarra
                 side += 1
             if 0 < abs(gap.size) <= LONGEST_REACH:
                 end = first + _PROPOSALS
-                _propose_for_gap(pileup, row, gap, indels[first:end], is_sound[first:end])
+                if source_of(row) and not side:
+                    is_sound[first] = _propose_assembled(pileup, assemblies, row, gap, indels[first])
+                else:
+                    _propose_for_gap(pileup, row, gap, indels[first:end], is_sound[first:end])
                 first = end
 
 
 @shared
 def _sources(pileup: Pileup, row: np.void, offset: int) -> int:
-    return possible_bases(pileup.reads.data, row, offset, pileup.converts_outside_cpgs)
+    """Return a bit for each base that a read's base may stand for, or 0 for an N or outside the read."""
+    if not 0 <= offset < row["length"]:
+        return 0
+    bases = base_set(Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs), row, offset) & ANY_BASE
+    return bases * (bases != ANY_BASE)
 
 
 @shared
@@ -133,18 +146,38 @@ def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray
     insertion takes the reference's bases if it fits them. Last, the gap is proposed just as it was read.
     """
     left, right = _slide(pileup, row, gap, -1), _slide(pileup, row, gap, 1)
-    mate = pileup.reads.rows[row["mate"]]
-    is_shared = row["mate"] >= 0 and mate["start"] < gap.position < mate["end"]
     for number in range(_PROPOSALS):
         indel, shift = indels[number], -left if number == 0 else right if number == 2 else 0
         is_as_read = number == _PROPOSALS - 1
         _spell(pileup, row, _Gap(gap.position + shift, gap.offset + shift, gap.size), not is_as_read, indel)
-        indel["weight"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT
-        indel["depth"], indel["is_given"] = 0, False
+        _weigh(pileup, row, gap, indel)
         is_sound[number] = left_align(pileup.reference, indel)
         is_sound[number] &= is_as_read or not indel["is_adrift"]
         for earlier in range(number):
             is_sound[number] &= not (is_sound[earlier] and indels[earlier]["key"] == indel["key"])
+
+
+@shared
+def _propose_assembled(pileup: Pileup, assemblies: Assemblies, row: np.void, gap: _Gap, indel: np.void) -> bool:
+    """Write the indel of a rewritten read's gap, and return whether it is usable.
+
+    Both strands have settled its place and its bases, so it takes its haplotype's wherever the read allows them.
+    """
+    indel["position"], indel["size"] = gap.position, gap.size
+    fitting = Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs)
+    for i in range(gap.size):
+        own, agreed = base_set(fitting, row, gap.offset + i), assembled_bases(pileup, assemblies, row, gap.offset + i)
+        indel["bases"][i] = plainest(own & agreed or (own if own & IS_GOOD else agreed))
+    _weigh(pileup, row, gap, indel)
+    return left_align(pileup.reference, indel)
+
+
+@shared
+def _weigh(pileup: Pileup, row: np.void, gap: _Gap, indel: np.void) -> None:
+    mate = pileup.reads.rows[row["mate"]]
+    is_shared = row["mate"] >= 0 and mate["start"] < gap.position < mate["end"]
+    indel["weight"] = WHOLE_FRAGMENT // 2 if is_shared else WHOLE_FRAGMENT
+    indel["depth"], indel["is_given"] = 0, False
 
 
 @shared

@@ -29,6 +29,10 @@ _SHALLOW = 3
 """Up to this depth, one fragment is enough."""
 _SHALLOW_STRAND = 8
 """Where only one strand tells a variant from conversion, one fragment is enough up to this informative depth."""
+_SHALLOW_HAPLOTYPES = 8
+"""Beside a heterozygote, which tells the fragments' haplotypes, one fragment is enough up to this depth."""
+_BESIDE = 100
+"""In bases, how near to it that is."""
 _COMMON = 7
 """A candidate is common if two fragments show it, and more than one in this many of those that could."""
 _REACH = WIDEST + LINK_REACH
@@ -44,6 +48,8 @@ class Gating(NamedTuple):
     counts: Counts
     alts: np.ndarray
     rates: ContextRates
+    common: np.ndarray
+    """The indexes at which a candidate is common."""
 
 
 class _Wanted(NamedTuple):
@@ -65,16 +71,22 @@ class Places(NamedTuple):
 
 def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
     """Find the bases that pass the gate at each position of the counts. `rates` are on the host."""
-    gating = Gating(counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates))
+    gating = Gating(
+        counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates), backend.empty(0, np.int64)
+    )
     backend.launch(_gate_positions, len(gating.alts), gating)
-    return gating
+    marks = backend.empty(len(gating.alts), np.bool_)
+    backend.launch(_mark_common, len(marks), gating, marks)
+    common, alts = backend.nonzero(marks), backend.join(gating.alts, gating.alts[:0])
+    backend.launch(_admit_lone_fragments, len(common), gating, common, alts)
+    return Gating(counts, alts, gating.rates, common)
 
 
 def find_places(backend: Backend, gating: Gating, window: Window, clusters: Array) -> Places:
     """Find the candidate SNVs in a window, its `MARGIN` and its clusters, and the CpGs that may exist.
 
-    Common candidates are found further out. The CpGs are the reference's and the ones that candidate alleles would create.
-    The counts must reach more than `FAR` bases further on both sides.
+    Common candidates are found further out. The CpGs are the reference's and the ones that candidate alleles would
+    create. The counts must reach more than `FAR` bases further on both sides.
     """
     counts = gating.counts
     wanted = _Wanted(window.start - MARGIN, window.end + MARGIN, backend.upload(window.targets), clusters)
@@ -99,7 +111,7 @@ def list_snvs(backend: Backend, gating: Gating, places: Places) -> tuple[Array, 
 
 
 @shared
-def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
+def _passing_alleles(counts: Counts, rates: ContextRates, at: int, shallow: int) -> int:
     """Return a bit for each base other than the reference's that passes the gate at index `at` of the counts."""
     place, alts = unsigned(at), 0
     ref = counts.reference.bases[place]
@@ -107,7 +119,7 @@ def _passing_alleles(counts: Counts, rates: ContextRates, at: int) -> int:
         return 0
     if depth_at(counts, at) > counts.fragments[place, OT, ref] + counts.fragments[place, OB, ref]:
         for alt in range(4):
-            if alt != ref and _passes(counts, rates, at, alt):
+            if alt != ref and _passes(counts, rates, at, alt, shallow):
                 alts |= 1 << alt
     return alts
 
@@ -128,7 +140,32 @@ def common_bases(gating: Gating, at: int) -> int:
 @step
 def _gate_positions(share: Share, gating: Gating) -> None:
     for at in range(share.first, share.end):
-        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at)
+        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at, wide(_SHALLOW))
+
+
+@step
+def _mark_common(share: Share, gating: Gating, is_common: np.ndarray) -> None:
+    for at in range(share.first, share.end):
+        is_common[unsigned(at)] = gating.alts[unsigned(at)] != 0 and common_bases(gating, at) != 0
+
+
+@step
+def _admit_lone_fragments(share: Share, gating: Gating, common: np.ndarray, alts: np.ndarray) -> None:
+    """Let one fragment do at shallow positions beside a heterozygote, where it may be its haplotype's only one.
+
+    Two threads may write the same value.
+    """
+    counts = gating.counts
+    for index in range(share.first, share.end):
+        at = common[index]
+        ref = counts.reference.bases[at]
+        if (
+            counts.fragments[at, OT, ref] + counts.fragments[at, OB, ref] >= 2
+            and depth_at(counts, at) <= 2 * _SHALLOW_HAPLOTYPES
+        ):
+            for near in range(max(at - _BESIDE, 0), min(at + _BESIDE + 1, len(alts))):
+                if depth_at(counts, near) <= _SHALLOW_HAPLOTYPES:
+                    alts[near] = _passing_alleles(counts, gating.rates, near, wide(_SHALLOW_HAPLOTYPES))
 
 
 @step
@@ -136,7 +173,7 @@ def _mark_places(
     share: Share, gating: Gating, first: int, wanted: _Wanted, is_site: np.ndarray, is_cpg: np.ndarray
 ) -> None:
     """Mark the covered CpGs with a base in a target, and the sites whose calls the targets' rows can depend on."""
-    counts, alts, _ = gating
+    counts, alts = gating.counts, gating.alts
     for i in range(share.first, share.end):
         at, position = first + i, counts.reference.origin + first + i
         is_site[unsigned(i)] = alts[unsigned(at)] != 0 and (
@@ -205,7 +242,7 @@ def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
 
 @shared
 def _describe_site(gating: Gating, at: int, site: np.void) -> None:
-    counts, alts, rates = gating
+    counts, alts, rates, _ = gating
     origin, bases = counts.reference
     site["position"], site["ref"] = origin + at, bases[at]
     for base in range(4):
@@ -252,8 +289,8 @@ def context_by_counts(counts: Counts, rates: ContextRates, at: int, strand: int)
 
 
 @shared
-def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
-    """Return whether enough fragments show a base for it to be a candidate.
+def _passes(counts: Counts, rates: ContextRates, at: int, alt: int, shallow: int) -> bool:
+    """Return whether enough fragments show a base for it to be a candidate. One will do up to the depth `shallow`.
 
     Where conversion is expected, three cases differ. They are given here for C and T, and G and A mirror them:
 
@@ -265,7 +302,7 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int) -> bool:
     support = fragments[at, OT, alt] + fragments[at, OB, alt]
     if support == 0:
         return False
-    depth, shallow = depth_at(counts, at), _SHALLOW
+    depth = depth_at(counts, at)
 
     own = side_of(alt)
     other, unconverted, converted = 1 - own, unconverted_base(own), converted_base(own)

@@ -28,20 +28,11 @@ def gather(
     A site keeps up to `most` observations, and 0 means no cap. Mates have one id, which is the same in every window.
     """
     gathered = Gathered.with_room(backend, sites, most)
-    is_common = backend.empty(len(gating.alts), np.bool_)
-    backend.launch(_mark_common, len(is_common), gating, is_common)
-    common = backend.nonzero(is_common)
     for pileup in pileups:
         backend.launch(_forget, len(pileup.noise), pileup.noise)
-        backend.launch(_explain, len(common), pileup, gating, common)
+        backend.launch(_explain, len(gating.common), pileup, gating)
         backend.launch(_gather, len(cpgs) + len(sites), pileup, cpgs, sites, gathered)
     return Observations(gathered.starts, gathered.words), gathered.fragments
-
-
-@step
-def _mark_common(share: Share, gating: Gating, is_common: np.ndarray) -> None:
-    for at in range(share.first, share.end):
-        is_common[unsigned(at)] = common_bases(gating, at) != 0
 
 
 @step
@@ -66,10 +57,10 @@ def _is_explained(gating: Gating, span: np.void, position: int, cell: int) -> bo
 
 
 @step
-def _explain(share: Share, pileup: Pileup, gating: Gating, common: np.ndarray) -> None:
+def _explain(share: Share, pileup: Pileup, gating: Gating) -> None:
     """Count each read's mismatches that lie at common candidates, and so are the haplotype's and not the read's."""
     for index in range(share.first, share.end):
-        position = gating.counts.reference.origin + common[index]
+        position = gating.counts.reference.origin + gating.common[index]
         first, end = spans_near(pileup, position, position)
         for span in pileup.spans[first:end]:
             cell = cell_at(pileup, span, position)

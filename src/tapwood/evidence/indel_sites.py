@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import ALLELE, LEAST_MARGIN, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
@@ -23,6 +24,8 @@ from tapwood.runtime.search import count_below
 CLEAR = 5 * PHRED
 """A fragment that fits one haplotype better than another by less than this cost counts for neither."""
 
+_LEAST_PERIODIC = 40
+"""An insertion of this many bases counts as a repeat even if errors or conversion have spoilt its copies."""
 _PAST_THE_REPEAT = 5
 """A fragment shows an indel's length if it fits for this many bases on both sides of the repeat."""
 _MOST_INDEL_MEMBERS = 12
@@ -153,10 +156,25 @@ def _describe_repeat(indel: np.void, allele: np.void, bases: np.ndarray, scoring
             is_unit = is_unit and changed[i] == changed[i - unit]
         period = unit if is_unit else period
     allele["period"], allele["repeat"] = period, indel["end"] - indel["position"]
+    allele["is_in_repeat"] = (
+        allele["repeat"] >= period or period < size or _is_periodic(changed[: indel["size"] * (indel["size"] > 0)])
+    )
     row, copies = period if period <= MOST_PERIOD else 0, min(allele["repeat"] // period, MOST_COPIES)
     allele["slip"] = scoring.slips[row, copies]
     for_size = min(2 * (size // period - 1) if copies > 1 else size - 1, _MOST_FOR_SIZE)
     allele["prior"] = PHRED * (scoring.variants[row, copies] + _ONE_OF_THE_CHANGES + for_size)
+
+
+@shared
+def _is_periodic(bases: np.ndarray) -> bool:
+    """Return whether nine in ten of a long insertion's purines and pyrimidines repeat, with some period."""
+    for period in range(1, len(bases) // 2 + 1 if len(bases) >= _LEAST_PERIODIC else 0):
+        unlike = 0
+        for i in range(period, len(bases)):
+            unlike += side_of(bases[i]) != side_of(bases[i - period])
+        if 10 * unlike <= len(bases) - period:
+            return True
+    return False
 
 
 @shared
@@ -236,7 +254,8 @@ def _observe(
                 out.words[place], fragments[place] = word, segment["fragment"]
                 add_to(site["counts"][segment["strand"]], layout.unpack(word, layout.BASE), 1)
                 members = wide(cluster["haplotypes"][slot])
-                if fits.is_gapless[at, slot] and _crosses(cluster, found.alleles, members, member, segment):
+                is_alone = fits.is_gapless[at, slot] and not members & rivals
+                if is_alone and _crosses(cluster, found.alleles, members, member, segment):
                     add_to(found.alleles.rows["measuring"], cluster["rows"][member], 1)
 
 

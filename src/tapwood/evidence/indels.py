@@ -42,7 +42,7 @@ def find_indels(
     backend.launch(_list_pairs, len(pairs), counts.reference.origin, pairs, proposed)
     proposed = backend.join(proposed, assembled_insertions(backend, assemblies, counts.reference))
     for pileup in pileups:
-        proposed = backend.join(proposed, indels_of_reads(backend, pileup))
+        proposed = backend.join(proposed, indels_of_reads(backend, pileup, assemblies))
     keys, passes = backend.empty(len(proposed), np.int64), backend.zeros(len(proposed), np.bool_)
     backend.launch(_list_keys, len(keys), proposed, keys)
     proposed = backend.take(proposed, backend.argsort(keys))

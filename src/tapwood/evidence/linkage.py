@@ -34,11 +34,14 @@ _USUAL_FRAGMENTS = 64
 """An allele with more observations is thinned to about this many."""
 _DRAW_SHIFT = 33
 """That draw takes the bits of a fragment's id from this one up, which no other thinning has used."""
-_SLOTS = 128
-"""The size of the hash table of an allele's fragments."""
-_SLOT = np.dtype([("fragment", "i8"), ("group", "i2"), ("shown", "i2"), ("side", "i4")], align=True)
+_MOST_FRAGMENTS = 128
+"""The most fragments of an allele that are compared. Thinning leaves far fewer, but for a freak of chance."""
+_SLOTS = 256
+"""The size of the hash table of those fragments. A slot holds 1 plus a fragment's row, or 0 if it is free."""
+_FRAGMENT = np.dtype([("id", "i8"), ("group", "i2"), ("shown", "i2"), ("side", "i4")], align=True)
 """A fragment, 1 plus its group, 1 plus its group at the present marker, and its votes for the ALT's haplotype."""
-_new_table = stack_zeros(_SLOTS, _SLOT)
+_new_rows = stack_zeros(_MOST_FRAGMENTS, _FRAGMENT)
+_new_table = stack_zeros(_SLOTS, np.dtype("u1"))
 _new_pairs = stack_zeros(4, np.dtype("i8"))
 
 
@@ -58,7 +61,7 @@ def link_alleles(
 
 
 @shared
-def _clear_counts(site: np.void, ref: int, alt: int) -> tuple[int, int]:
+def clear_counts(site: np.void, ref: int, alt: int) -> tuple[int, int]:
     """Return the fragments for an SNV's two alleles, without a strand on which conversion may blur them."""
     refs = alts = wide(0)
     for strand in range(2):
@@ -77,7 +80,7 @@ def _count_markers(share: Share, sites: np.ndarray, alleles: Alleles, markers: n
         marker["alts"] = -1
         for allele in alleles.rows[site["first_allele"] : site["first_allele"] + site["alleles"]]:
             alt = wide(alleles.bases[allele["alt"]])
-            refs, alts = _clear_counts(site, wide(site["ref"]), alt)
+            refs, alts = clear_counts(site, wide(site["ref"]), alt)
             if alts > marker["alts"]:
                 marker["refs"], marker["alts"], marker["alt"] = refs, alts, alt
 
@@ -96,12 +99,12 @@ def _group(site: np.void, alt: int, word: int) -> int:
 
 
 @shared
-def _slot_of(table: np.ndarray, fragment: int) -> np.void:
+def _slot_of(table: np.ndarray, rows: np.ndarray, fragment: int) -> int:
     """Return a fragment's slot, or else the free one where it would go."""
     at = fragment >> GROUP_BITS & _SLOTS - 1
-    while table[unsigned(at)]["group"] and table[unsigned(at)]["fragment"] != fragment:
+    while table[unsigned(at)] and rows[unsigned(table[unsigned(at)] - 1)]["id"] != fragment:
         at = at + 1 & _SLOTS - 1
-    return table[unsigned(at)]
+    return unsigned(at)
 
 
 @step
@@ -126,25 +129,25 @@ def _link(
         allele["usual_depth"] = usual_depth
         if not allele["heterozygotes"]:
             continue
-        table, middle = _new_table(), count_below(positions, allele["position"])
-        if not _list_fragments(sites[own], alt, words, fragments, starts[own], starts[own + 1], table):
-            continue
-        for direction in (-1, 1):
+        table, room, middle = _new_table(), _new_rows(), count_below(positions, allele["position"])
+        own_range = slice(starts[own], starts[own + 1])
+        rows = room[: _list_fragments(sites[own], alt, words[own_range], fragments[own_range], table, room)]
+        for direction in range(-1, 2, 2):
             other, used = middle - (direction < 0), 0
-            while first <= other < end and used < _EACH_SIDE:
+            while first <= other < end and used < _EACH_SIDE and len(rows):
                 if other != own and _is_heterozygous(markers[other]):
                     for at in range(starts[other], starts[other + 1]):
-                        _slot_of(table, fragments[at])["shown"] |= _group(
-                            sites[other], markers[other]["alt"], words[at]
-                        )
-                    _add_marker(table, markers[other], allele)
+                        number = wide(table[_slot_of(table, rows, fragments[unsigned(at)])])
+                        if number:
+                            rows[number - 1]["shown"] |= _group(sites[other], markers[other]["alt"], words[at])
+                    _add_marker(rows, markers[other], allele)
                     used += 1
                 other += direction
-        for slot in table:
-            allele["refs_alongside"] += slot["group"] == 1 + REF and slot["side"] > 0
-            allele["refs_opposite"] += slot["group"] == 1 + REF and slot["side"] < 0
-            allele["alts_alongside"] += slot["group"] == 1 + ALT and slot["side"] > 0
-            allele["alts_opposite"] += slot["group"] == 1 + ALT and slot["side"] < 0
+        for row in rows:
+            allele["refs_alongside"] += (row["group"] == 1 + REF) & (row["side"] > 0)
+            allele["refs_opposite"] += (row["group"] == 1 + REF) & (row["side"] < 0)
+            allele["alts_alongside"] += (row["group"] == 1 + ALT) & (row["side"] > 0)
+            allele["alts_opposite"] += (row["group"] == 1 + ALT) & (row["side"] < 0)
 
 
 @shared
@@ -167,41 +170,40 @@ def _count_neighbours(
         allele["pooled_refs"] = site["counts"][0, REF] + site["counts"][1, REF]
         allele["pooled_alts"] = site["counts"][0, ALT] + site["counts"][1, ALT]
     else:
-        allele["pooled_refs"], allele["pooled_alts"] = _clear_counts(site, wide(site["ref"]), alt)
+        allele["pooled_refs"], allele["pooled_alts"] = clear_counts(site, wide(site["ref"]), alt)
 
 
 @shared
 def _list_fragments(
-    site: np.void, alt: int, words: np.ndarray, fragments: np.ndarray, first: int, end: int, table: np.ndarray
-) -> bool:
-    """Put an allele's fragments in the table, and return whether they leave it a free slot.
-
-    Mates that lie apart have one id, but only one of them covers the site.
-    """
+    site: np.void, alt: int, words: np.ndarray, fragments: np.ndarray, table: np.ndarray, rows: np.ndarray
+) -> int:
+    """Put an allele's fragments in `rows` and in the table. Return how many they are, or 0 if they are too many."""
     count = 0
-    for at in range(first, end):
+    for at in range(len(words)):
         group = _group(site, alt, words[at])
-        if group and (fragments[at] >> _DRAW_SHIFT) % DRAWS * (end - first) < _USUAL_FRAGMENTS * DRAWS:
-            count += 1
-            if count < _SLOTS:
-                slot = _slot_of(table, fragments[at])
-                slot["fragment"], slot["group"] = fragments[at], slot["group"] | group
-    return count < _SLOTS
+        if group and (fragments[at] >> _DRAW_SHIFT) % DRAWS * len(words) < _USUAL_FRAGMENTS * DRAWS:
+            slot = _slot_of(table, rows, fragments[at])
+            if not table[slot]:
+                if count == len(rows):
+                    return 0
+                rows[count]["id"], count = fragments[at], count + 1
+                table[slot] = count
+            rows[table[slot] - 1]["group"] |= group
+    return count
 
 
 @shared
-def _add_marker(table: np.ndarray, marker: np.void, allele: np.void) -> None:
-    """Count the combinations of an allele with the marker whose groups are `shown` in the table, and clear those."""
+def _add_marker(rows: np.ndarray, marker: np.void, allele: np.void) -> None:
+    """Count the combinations of an allele with the marker whose groups are `shown` in its rows, and clear those."""
     pairs = _new_pairs()
-    for slot in table:
-        if 0 < slot["group"] <= 1 + ALT and 0 < slot["shown"] <= 1 + ALT:
-            pairs[2 * (slot["group"] - 1) + slot["shown"] - 1] += 1
+    for row in rows:
+        if row["group"] <= 1 + ALT and 0 < row["shown"] <= 1 + ALT:
+            pairs[2 * (row["group"] - 1) + row["shown"] - 1] += 1
     neither, only_marker, only_allele, both = pairs[0], pairs[1], pairs[2], pairs[3]
     lead = both - only_allele if both != only_allele else neither - only_marker
-    for slot in table:
-        if lead and slot["group"] and 0 < slot["shown"] <= 1 + ALT:
-            slot["side"] += 1 if (slot["shown"] == 1 + ALT) == (lead > 0) else -1
-        slot["shown"] = 0
+    for row in rows:
+        row["side"] += (wide(row["shown"] == 1 + ALT) - (row["shown"] == 1 + REF)) * (wide(lead > 0) - (lead < 0))
+        row["shown"] = 0
     with_it, against = (both, only_allele) if lead > 0 else (only_allele, both)
     discordant = against + (only_marker if lead > 0 else neither)
     allele["most_discordant"] = max(allele["most_discordant"], discordant if lead else 0)

@@ -21,9 +21,10 @@ from tapwood.runtime.jit import shared, wide
 _CONTEXT = 3
 """The number of reference bases on each side of an insertion that are also compared when looking for it in a
 segment."""
-_MAJORITY = 5
-"""A base gives way only to one with more than this many times its votes, since the sample may have both. Against a
-transversion, the vote of the read that proposed it is not counted."""
+_MAJORITY = 3
+"""A base gives way to its transition partner only if that has more than this many times its votes."""
+_FOR_A_SECOND_VOTE = 15
+"""Any base needs this many more votes against it for each of its own after the first. The sample may have both."""
 _NO_VOTE = -1 << 20
 """The place of an insertion in a segment that does not have it. It lies far outside any segment."""
 _COUNT_BITS = 15
@@ -139,10 +140,10 @@ def _vote(clusters: Clusters, places: np.ndarray, first: int, end: int, i: int, 
             clear += vote
     side = side_of(present)
     own = _on_side(clear + blurred, side)
-    if _on_side(clear + blurred, 1 - side) > max(_MAJORITY * (own - 1), own):
+    if _on_side(clear + blurred, 1 - side) > max(_FOR_A_SECOND_VOTE * (own - 1), own):
         present = converted_base(1 - side)
-    partner = transition(present)
-    return partner if _votes(clear, partner) > _MAJORITY * _votes(clear, present) else present
+    partner, own = transition(present), _votes(clear, present)
+    return partner if _votes(clear, partner) > max(_MAJORITY * own, _FOR_A_SECOND_VOTE * (own - 1)) else present
 
 
 @shared

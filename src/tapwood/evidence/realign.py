@@ -322,7 +322,7 @@ def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
 
 @shared
 def _add_seeds(cluster: np.void, alleles: Alleles) -> None:
-    """Fill a free slot for each assembled haplotype that is not live, less any member that clashes with a better one."""
+    """Fill a free slot for each new assembled haplotype, less any member that clashes with a better one."""
     for seed in cluster["seeds"]:
         members, is_new = wide(0), True
         for member in range(cluster["members"]):

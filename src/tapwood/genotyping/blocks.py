@@ -105,8 +105,8 @@ def _join_runs(
     """Merge adjacent runs of one band and ploidy in place, leaving the blocks at the front of `runs`.
 
     Runs under a variant's REF or outside the regions are dropped. The run at a rejected SNV takes its call's GQ, which
-    uses each base's quality and is also the CpG BED's, as far as indels allow. That at a rejected indel is no surer than
-    its call. Returns the number of blocks, and how far the variants reach.
+    uses each base's quality and is also the CpG BED's, as far as indels allow. That at a rejected indel is no surer
+    than its call. Returns the number of blocks, and how far the variants reach.
     """
     count = region = passed = 0
     for run in runs:

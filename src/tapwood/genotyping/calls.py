@@ -13,8 +13,10 @@ from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence.alleles import MOST_ALLELES, PHRED, SNV_PRIOR, Alleles, genotype_index, snv_base
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import site_depth
+from tapwood.evidence.linkage import clear_counts
 from tapwood.genome.bases import DELETED
 from tapwood.genotyping.likelihoods import GENOTYPES
+from tapwood.genotyping.zygosity import homozygous_lead
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import touches
 
@@ -159,7 +161,8 @@ def _call_sites(scored: Scored, rules: Rules, calls: np.ndarray) -> None:
                 call["pl"][genotype_index(low, high)] = costs[genotype_index(*numbers)]
         passing = min(passing, wide(call["ploidy"]))
         call["quality"] = _quality(scored, rules, index, call, 1)
-        passing = _genotype(call, wide(site["alleles"]), passing, _quality(scored, rules, index, call, max(passing, 1)))
+        quality = _quality(scored, rules, index, call, max(passing, 1))
+        passing = _genotype(call, wide(site["alleles"]), passing, quality, _homozygous_lead(scored, site, call))
         call["listed"] = 1 + (site["alleles"] if rules.list_rejected else passing)
         finish_likelihoods(call)
         fill_support(call, site, scored.alleles)
@@ -212,11 +215,20 @@ def _cost(call: np.void, one: int, other: int) -> int:
 
 
 @shared
-def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
+def _homozygous_lead(scored: Scored, site: np.void, call: np.void) -> int:
+    """Return how much likelier two copies of an SNV call's first ALT are than one."""
+    allele = scored.alleles.rows[call["first_allele"] + call["alleles"][1] - 1]
+    ref, alt = wide(site["ref"]), wide(scored.alleles.bases[allele["alt"]])
+    refs, alts = clear_counts(site, ref, alt)
+    return homozygous_lead(allele, _cost(call, 0, 1) - _cost(call, 1, 1), refs, alts)
+
+
+@shared
+def _genotype(call: np.void, alts: int, passing: int, quality: float, lead: int) -> int:
     """Set the genotype, its quality and the filter, and return how many alternative alleles the genotype holds.
 
     The site has `alts` candidates, of which the first `passing` pass. `quality` is that of the last that passes, in
-    phreds.
+    phreds. `lead` is how much likelier two copies of the first are than one.
     """
     if passing == 0:
         call["filter"], call["gq"] = LOW_ML, _reference_confidence(call, alts)
@@ -225,7 +237,6 @@ def _genotype(call: np.void, alts: int, passing: int, quality: float) -> int:
         call["genotype"][0], call["genotype"][1] = 1, 2
         lead = MAX_QUALITY * PHRED
     elif call["ploidy"] == 2:
-        lead = _cost(call, 0, 1) - _cost(call, 1, 1)
         call["genotype"][0], call["genotype"][1] = lead > 0, 1
     else:
         lead = _cost(call, 0, 0) - _cost(call, 1, 1)

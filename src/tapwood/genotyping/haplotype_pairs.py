@@ -298,8 +298,7 @@ def _is_unspanned(allele: np.void) -> bool:
 
     An insertion of other sequence needs no such fragment, since the reads from its two sides overlap in just one way.
     """
-    is_repeat = allele["repeat"] >= allele["period"] or allele["period"] < abs(allele["length"] - allele["span"])
-    return bool(allele["kind"] == INDEL and is_repeat and allele["measuring"] == 0)
+    return bool(allele["is_in_repeat"] and allele["measuring"] == 0)
 
 
 @shared

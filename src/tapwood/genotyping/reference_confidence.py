@@ -4,8 +4,8 @@ It is the likelihood of the reference alone over that of the best genotype with 
 tables of `likelihoods`. A position with no candidate keeps no observations, only counts, so each of its bases is taken
 to have one quality. The CpG BED's GQ, and the runs from which a gVCF's blocks are joined, both come from `_confidence`.
 At a rejected SNV, both take its call's GQ instead, which is the same ratio with each base's own quality. A run also
-vouches for having no indel, so it is no surer than `indel_confidence` allows. Confidence is worked out for both ploidies,
-so that stored evidence outlasts a change of the sample's sex.
+vouches for having no indel, so it is no surer than `indel_confidence` allows. Confidence is worked out for both
+ploidies, so that stored evidence outlasts a change of the sample's sex.
 """
 
 from collections.abc import Iterable

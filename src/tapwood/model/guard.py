@@ -57,7 +57,7 @@ def grade_evidence(backend: Backend, table: Array) -> Array:
 
 
 def guard(probabilities: np.ndarray, grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the probabilities after the guard, and the grades of the rejected alleles, with `ORDINARY` for the rest."""
+    """Return the probabilities after the guard, and the rejected alleles' grades, with `ORDINARY` for the rest."""
     disputes = grades * (probabilities < 0.5)
     return np.where(disputes == PLAIN, GUARDED, probabilities), disputes
 

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import onward
-from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.filter import (
@@ -169,20 +167,6 @@ def read_base(data: np.ndarray, row: np.void, offset: int) -> int:
 def read_quality(data: np.ndarray, row: np.void, offset: int) -> int:
     """Return the quality of a read's base as BAM stores it, which is 255 if the read has none."""
     return wide(data[row["record"] + row["seq"] + (row["length"] + 1) // 2 + offset])
-
-
-@shared
-def possible_bases(data: np.ndarray, row: np.void, offset: int, converts_outside_cpgs: bool) -> int:
-    """Return a bit for each base that a read's base may stand for, or 0 for an N.
-
-    Those are the base itself and, if it may be a converted cytosine, the unconverted base. That needs a CpG in the
-    read, or the read's end, unless the library converts outside CpGs.
-    """
-    base, strand = read_base(data, row, offset), wide(row["strand"])
-    may_be_converted = base == converted_base(strand) and (
-        converts_outside_cpgs or read_base(data, row, offset + onward(strand)) in (unconverted_base(1 - strand), N)
-    )
-    return wide(base != N) << base | wide(may_be_converted) << unconverted_base(strand)
 
 
 @shared
