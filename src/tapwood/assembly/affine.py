@@ -1,9 +1,9 @@
 """Align two short sequences from end to end, with affine gaps (Gotoh 1982).
 
 A mismatch costs less than in a read's alignment, so that a replacement is spelt as SNVs and at most one indel, and not
-as a deletion beside an insertion, which left-aligning could part. An insertion never touches a deletion, since no two alleles of one chromosome may, and of
-equal alignments the one with its gaps furthest left is taken. The cells of an antidiagonal do not depend on each other,
-so a team of threads shares them.
+as a deletion beside an insertion, which left-aligning could part. An insertion never touches a deletion, since no two
+alleles of one chromosome may. Of equal alignments, the one with its gaps furthest left is taken. The cells of an
+antidiagonal do not depend on each other, so a team of threads shares them.
 """
 
 import numpy as np

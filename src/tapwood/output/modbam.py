@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.contexts import onward
 from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
 from tapwood.chemistry.emission import methylation_probability
 from tapwood.chemistry.readout import is_methylated, reads_converted
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.evidence.epireads import HAS_READ1, HAS_READ2, fragment_key
 from tapwood.evidence.layout import unpack
+from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, write_little_endian
 from tapwood.output.mismatches import put_mismatches
 from tapwood.output.text import COMMA, Lines, literal, put_byte, put_number, put_text
@@ -32,7 +34,7 @@ from tapwood.reads import records as bam
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.strands import is_read2
-from tapwood.reads.view import Reads, fragment_id
+from tapwood.reads.view import Reads, fragment_id, read_base, read_quality
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.search import touches
 
@@ -55,6 +57,8 @@ _OURS = _MM, _ML, _MN, _HP, _PS
 _ORIGINAL, _COPY, _END_AND_ML, _MD_TEXT = map(literal, ("MMZC+m?", "MMZG-m?", ";\0MLBC", "MDZ"))
 _FOR_EACH_BASE = 8
 """A record can gain at most this many bytes for each base of its read and of the reference under it."""
+_SURE_QUALITY = 20
+"""In phreds, the quality from which a base after a cytosine is believed not to be a G."""
 _FOR_TAGS = 128
 """A record can gain at most this many bytes more, whatever its length."""
 
@@ -227,6 +231,8 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
             while here.position + bam.reference_step(here.kind, here.length) <= position:
                 here = next_operation(data, read, here)
             offset = here.offset + position - here.position if bam.is_aligned(here.kind) else -1
+            # The call may come from a new alignment, in which another base of the read lay here.
+            offset = offset if _may_be_cpg(data, read, offset) else -1
         if not 0 <= offset < len(calls) or calls[offset]:
             continue
         is_converted = reads_converted(known.polarity, unpack(mark, IS_METHYLATED) == 1)
@@ -235,6 +241,15 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
             bam.put_base_code(data, sequence, offset, 1 << unconverted_base(strand))
             calls[offset], called, restored = _UNCONVERTED + is_converted, called + 1, restored + is_converted
     return called, restored
+
+
+@shared
+def _may_be_cpg(data: np.ndarray, read: np.void, offset: int) -> bool:
+    """Return whether the base after a cytosine may be a G. Where it is poor, the mate may have shown one."""
+    strand = wide(read["strand"])
+    after = offset + onward(strand)
+    is_sure = 0 <= after < read["length"] and read_quality(data, read, after) >= _SURE_QUALITY
+    return not is_sure or read_base(data, read, after) in (unconverted_base(1 - strand), N)
 
 
 @shared
