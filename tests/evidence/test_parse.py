@@ -33,11 +33,11 @@ def parse(tmp_path, bases, reads, **settings):
     return evidence
 
 
-def assert_equals_oracle(windows, found, bases):
+def assert_equals_oracle(windows, found, bases, skipped=range(0)):
     covering, reference_cpgs = oracle.by_position(found), set()
     for window, evidence in windows:
         for cpg in evidence.cpgs:
-            for side in range(2):
+            for side in range(2 * (int(cpg["position"]) not in skipped)):
                 counts = Counter({name: cpg[name][side] for name in COUNTS})
                 assert counts == oracle.cpg_counts(covering, cpg["position"], side), (cpg["position"], side)
         reference_cpgs |= {at for at in evidence.cpgs["position"].tolist() if bases[at : at + 2] == "CG"}
@@ -45,7 +45,7 @@ def assert_equals_oracle(windows, found, bases):
             at = site["position"]
             fields = (layout.STRAND, layout.QUALITY, layout.BEFORE, layout.BASE, layout.AFTER)
             observed = Counter(tuple(unpack(int(word), field) for field in fields) for word in words)
-            assert observed == Counter(
+            assert int(at) in skipped or observed == Counter(
                 (strand, min(shown[at][1], 63), *(LETTERS.index(shown.get(at + step, "N")[0]) for step in (-1, 0, 1)))
                 for strand, shown in covering[at]
             ), (window.start, at)
@@ -83,7 +83,8 @@ def test_real_reads_pile_up_as_in_pysam(real_data):
     options = {"window_bytes": 1, "include_flags": 3}  # the oracle places no unmapped read
     windows = [entry for entry in evidence_of([bam], fasta, **options) if entry[0].contig == contig]
     assert len(windows) > 1
-    assert_equals_oracle(windows, oracle.fragments(bam, contig, bases, flagged=True), bases)
+    # Reads that run past the end of this circle are clipped, and so aligned anew.
+    assert_equals_oracle(windows, oracle.fragments(bam, contig, bases, flagged=True), bases, range(48_300, 48_502))
 
 
 @pytest.mark.parametrize(
@@ -115,9 +116,9 @@ def test_an_observation_describes_its_read(tmp_path):
     reads = [Read(name, 16, 90, bases, "4S15M2D23M", mapq=255, quality=33) for name in "ab"]
     evidence = parse(tmp_path, PLAIN, reads)
     assert [site["position"] for site, _ in snv_sites(evidence)] == [100, 110]
-    names = ["TO_END", "TO_CLIP", "TO_INDEL", "CLIPPED", "INDELS", "MISMATCHES", "IS_REVERSE", "CYCLE", "MAPQ"]
+    names = ["TO_END", "TO_CLIP", "TO_INDEL", "IS_CLIPPED", "INDELS", "MISMATCHES", "IS_REVERSE", "CYCLE", "MAPQ"]
     values = [unpack(int(evidence.observations.words[0]), getattr(layout, name)) for name in names]
-    assert values == [10, 10, 4, 4, 1, 1, 1, 27 * 16 // 42, 30]
+    assert values == [10, 10, 4, 1, 1, 1, 1, 27 * 16 // 42, 30]
 
 
 def test_conversion_is_no_mismatch_and_the_other_strands_is_counted_apart(tmp_path):
@@ -195,20 +196,23 @@ def test_a_site_has_a_row_for_each_allele_with_its_reference_span(tmp_path):
 
 
 def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windows(tmp_path):
-    bases = edited(edited(random_bases(40_000, without_cpg=True), 17_600, "A"), 17_900, "A")
-    haplotypes = edited(bases, 17_600, "T"), edited(bases, 17_900, "C")
+    bases = edited(edited(random_bases(40_000, without_cpg=True), 18_900, "A"), 19_200, "A")
+    haplotypes = edited(bases, 18_900, "T"), edited(bases, 19_200, "C")
     reads = []
     for number in range(12):
-        own, starts = haplotypes[number % 2], (17_550 + number, 17_850 + number)
+        own, starts = haplotypes[number % 2], (18_850 + number, 19_150 + number)
         reads += pair(
             *(Read(f"f{number}", flag, at, own[at : at + 80]) for flag, at in zip((99, 147), starts, strict=True))
         )
     reads.append(Read("earlier", 0, 100, bases[100:150]))
     bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
     windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
-    assert [found.sites["position"].tolist() for found in windows] == [[17_600], [17_900]]
+    assert [found.sites["position"].tolist() for found in windows] == [
+        [18_900, 19_200]
+    ] * 2  # as markers too
     left, right = (
-        dict(zip(w.fragment_ids, decode(unpack(w.observations.words, layout.BASE)), strict=True)) for w in windows
+        dict(zip(w.fragment_ids[own], decode(unpack(w.observations.words[own], layout.BASE)), strict=True))
+        for w, own in zip(windows, (slice(12), slice(12, None)), strict=True)
     )
     assert Counter(left[fragment] + right[fragment] for fragment in left) == {"TA": 6, "AC": 6}
 

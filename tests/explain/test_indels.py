@@ -172,20 +172,20 @@ def test_a_rejected_indel_is_drawn_as_gaps_in_the_reference(explained):
 
 
 def test_an_indel_in_too_long_a_repeat_has_no_verdict_and_no_drawing(explained, tmp_path):
-    bases = edited(BASES, 300, "AT" * 55)
+    bases = BASES[:300] + "AT" * 105 + BASES[300:]
     reads = reads_of(edited(bases, 300, "--"), 5, length=220) + reads_of(bases, 5, length=220)
     text = explained(reads, 300, "--plot", tmp_path / "a.svg", bases=bases)
     assert "GAT>G  Tangled: proposed by 10 of 20 fragments\n" in text
-    assert "has a repeat of over 100" in text
+    assert "has a repeat of over 200" in text
     assert not re.search("probability|fits best|gate", text)
     assert "Tangled" in (tmp_path / "a.svg").read_text()
 
 
 def test_an_indel_that_others_crowd_out_says_so(explained):
-    reads = [read for size in range(1, 10) for read in reads_of(BASES[:300] + "a" * size + BASES[300:], 3 - size // 9)]
+    reads = [read for size in range(1, 14) for read in reads_of(BASES[:300] + "a" * size + BASES[300:], 7 - size // 13)]
     text = explained(reads, 300)
-    assert len(verdicts_in(text)) == 8
-    assert re.search(r"G>GA{9}  Tangled: .*only with --all\n.*too many indels", text)
+    assert len(verdicts_in(text)) == 12
+    assert re.search(r"G>GA{13}  Tangled: .*only with --all\n.*too many indels", text)
 
 
 def test_the_table_spells_indels_as_the_vcf_does_and_has_no_rows_for_a_star(tmp_path):

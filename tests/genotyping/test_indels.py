@@ -151,7 +151,7 @@ def with_deletion(bases, at, size, before):
     return Read(f"{at}.{size}.{before}", 16 * (before % 2), at - before, text, f"{before}M{size}D{150 - before}M")
 
 
-@pytest.mark.parametrize("unit", ["CA", "CATTGACTTAT"])
+@pytest.mark.parametrize("unit", ["CA", "CATTGACT"])
 def test_an_indel_in_a_repeat_that_no_read_spans_is_filtered_by_name(tmp_path, unit):
     bases = random_bases(600) + "G" + unit * (10_000 // len(unit)) + random_bases(600, 1)
     reads = [with_deletion(bases, at, len(unit), before) for at in (601, 5000) for before in range(20, 120)]

@@ -83,7 +83,7 @@ def test_alleles_where_nothing_can_be_told_have_a_line_with_no_genotype(small):
     far = small.contigs["chr1"][60_000]
     alleles = [
         ("chr0", 98, "A", "C"),
-        ("chr1", 96, "G", "G" + "CT" * 40),
+        ("chr1", 96, "G", "G" + "CT" * 101),
         ("chr1", 290, PLAIN[290], mirror(PLAIN[290])),
     ]
     alleles += [("chr1", 60_000, far, mirror(far)), ("chr2", 0, "N", "A"), ("chr2", 102, "GT", "G")]

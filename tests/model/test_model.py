@@ -228,6 +228,7 @@ def test_a_mutated_file_is_refused_or_reads_as_before(saved, tmp_path):
 def test_the_starter_model_is_small_and_never_saw_the_real_test_window():
     assert STARTER_MODEL.stat().st_size <= 5_000_000
     trained_on = load_model(STARTER_MODEL).trained_on
-    assert set(trained_on) == {"20", "chr20"}
-    for contig in trained_on:
+    assert set(trained_on) == {"6", "20", "chr20"}
+    assert not trained_on.contains("6", np.arange(30_500_000, 33_500_000, 100)).any()
+    for contig in "20", "chr20":
         assert not trained_on.contains(contig, np.arange(7_500_000, 10_100_000, 100)).any()

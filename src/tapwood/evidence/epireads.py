@@ -11,6 +11,7 @@ from tapwood.chemistry.conversion import OB, converted_base, unconverted_base
 from tapwood.genome.window import Window
 from tapwood.hts.bgzf import read_i32
 from tapwood.reads.cells import MASKED, base_of
+from tapwood.reads.cigar import source_of
 from tapwood.reads.mates import may_have_mate
 from tapwood.reads.pileup import Pileup, cell_at
 from tapwood.reads.records import INSERT, NAME, fragment_name_end
@@ -44,6 +45,8 @@ HAS_READ2 = 2
 """This flag is set if the span holds read 2."""
 IS_OB = 4
 """This flag is set if the fragment's original strand is OB."""
+HAS_REWRITTEN = 8
+"""This flag is set if a read of the span was aligned anew, by way of an assembled haplotype."""
 HAS_BOTH = HAS_READ1 | HAS_READ2
 """A read that can have no mate counts as both. An epiread with neither flag is outside the window or its targets."""
 UNCONVERTED, CONVERTED, UNSEEN = range(3)
@@ -123,8 +126,9 @@ def _describe_epireads(
             continue
         is_whole = span["reads"][1] >= 0 or not may_have_mate(read)
         row["flags"] = HAS_BOTH if is_whole else HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
-        row["flags"] |= IS_OB * (span["strand"] == OB)
+        row["flags"] |= IS_OB * (span["strand"] == OB) | HAS_REWRITTEN * source_of(read)
         if span["reads"][1] >= 0:
+            row["flags"] |= HAS_REWRITTEN * source_of(reads[span["reads"][1]])
             row["mapq"] = min(read["mapq"], reads[span["reads"][1]]["mapq"])
         if wanted.names and not _follows_its_mate(wanted, reads, read):
             row["name_size"] = fragment_name_end(data, read["record"]) - read["record"] - NAME

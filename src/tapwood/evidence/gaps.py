@@ -161,15 +161,28 @@ def _propose_for_gap(pileup: Pileup, row: np.void, gap: _Gap, indels: np.ndarray
 def _propose_assembled(pileup: Pileup, assemblies: Assemblies, row: np.void, gap: _Gap, indel: np.void) -> bool:
     """Write the indel of a rewritten read's gap, and return whether it is usable.
 
-    Both strands have settled its place and its bases, so it takes its haplotype's wherever the read allows them.
+    Both strands have settled its place and its bases, so it takes its haplotype's wherever the read allows them. But
+    two alleles of a repeat that differ in one base share a haplotype. So if the read differs from that elsewhere in an
+    insertion's repeat, the insertion is moved to take that base in.
     """
-    indel["position"], indel["size"] = gap.position, gap.size
-    fitting = Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs)
-    for i in range(gap.size):
-        own, agreed = base_set(fitting, row, gap.offset + i), assembled_bases(pileup, assemblies, row, gap.offset + i)
-        indel["bases"][i] = plainest(own & agreed or (own if own & IS_GOOD else agreed))
+    fitting, is_usable = Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs), False
     _weigh(pileup, row, gap, indel)
-    return left_align(pileup.reference, indel)
+    for _ in range(2):
+        indel["position"], indel["size"] = gap.position, gap.size
+        for offset in range(gap.offset, gap.offset + gap.size):
+            own, agreed = base_set(fitting, row, offset), assembled_bases(pileup, assemblies, row, offset)
+            indel["bases"][offset - gap.offset] = plainest(own & agreed or (own if own & IS_GOOD else agreed))
+        is_usable, shift = left_align(pileup.reference, indel), 0
+        first = max(gap.offset + indel["position"] - gap.position, row["left_clip"])
+        end = min(gap.offset + gap.size + indel["end"] - gap.position, row["length"] - row["right_clip"])
+        for offset in range(first, end if gap.size > 0 else first):
+            own = base_set(fitting, row, offset)
+            if own & IS_GOOD and not own & assembled_bases(pileup, assemblies, row, offset):
+                shift = min(offset - gap.offset, 0) + max(offset + 1 - gap.offset - gap.size, 0)
+        if not shift:
+            break
+        gap = _Gap(gap.position + shift, gap.offset + shift, gap.size)
+    return is_usable
 
 
 @shared

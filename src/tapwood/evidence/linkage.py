@@ -13,6 +13,7 @@ from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
+from tapwood.evidence.gate import Gating, common_bases
 from tapwood.evidence.layout import ALT, LINK_REACH, REF, Observations, group_of, site_depth, unpack
 from tapwood.genome.bases import N
 from tapwood.reads.filter import DRAWS
@@ -47,6 +48,7 @@ _new_pairs = stack_zeros(4, np.dtype("i8"))
 
 def link_alleles(
     backend: Backend,
+    gating: Gating,
     sites: Array,
     snv_sites: int,
     alleles: Alleles,
@@ -55,8 +57,8 @@ def link_alleles(
     usual_depth: int,
 ) -> None:
     """Fill in the alleles' fields of linkage. The first `snv_sites` sites are those of SNVs, in order."""
-    markers = backend.empty(snv_sites, _MARKER)
-    backend.launch(_count_markers, snv_sites, sites, alleles, markers)
+    markers = backend.zeros(snv_sites, _MARKER)
+    backend.launch(_count_markers, snv_sites, gating, sites, alleles, markers)
     backend.launch(_link, len(alleles.rows), sites, markers, alleles, observations, fragments, usual_depth)
 
 
@@ -74,14 +76,15 @@ def clear_counts(site: np.void, ref: int, alt: int) -> tuple[int, int]:
 
 
 @step
-def _count_markers(share: Share, sites: np.ndarray, alleles: Alleles, markers: np.ndarray) -> None:
+def _count_markers(share: Share, gating: Gating, sites: np.ndarray, alleles: Alleles, markers: np.ndarray) -> None:
+    """Only common candidates count, since a window lacks the others beyond its ends."""
     for index in range(share.first, share.end):
         site, marker = sites[index], markers[index]
-        marker["alts"] = -1
+        common = common_bases(gating, site["position"] - gating.counts.reference.origin)
         for allele in alleles.rows[site["first_allele"] : site["first_allele"] + site["alleles"]]:
             alt = wide(alleles.bases[allele["alt"]])
             refs, alts = clear_counts(site, wide(site["ref"]), alt)
-            if alts > marker["alts"]:
+            if common >> alt & 1 and alts > marker["alts"]:
                 marker["refs"], marker["alts"], marker["alt"] = refs, alts, alt
 
 
@@ -100,9 +103,9 @@ def _group(site: np.void, alt: int, word: int) -> int:
 
 @shared
 def _slot_of(table: np.ndarray, rows: np.ndarray, fragment: int) -> int:
-    """Return a fragment's slot, or else the free one where it would go."""
+    """Return a fragment's slot, or else the free one where it would go. Mates may lie in different files."""
     at = fragment >> GROUP_BITS & _SLOTS - 1
-    while table[unsigned(at)] and rows[unsigned(table[unsigned(at)] - 1)]["id"] != fragment:
+    while table[unsigned(at)] and (rows[unsigned(table[unsigned(at)] - 1)]["id"] ^ fragment) >> GROUP_BITS:
         at = at + 1 & _SLOTS - 1
     return unsigned(at)
 

@@ -49,5 +49,6 @@ def observe_alleles(
         sites, alleles, _ = found
         seed_clusters(backend, proposal.assemblies, clusters.rows, alleles)
         observed = observe_indels(backend, clusters, realign(backend, clusters, alleles, scoring), found, *observed)
-    link_alleles(backend, sites, snv_sites, alleles, *observed, round(settings.usual_depth * settings.keep_fraction))
+    usual_depth = round(settings.usual_depth * settings.keep_fraction)
+    link_alleles(backend, proposal.gating, sites, snv_sites, alleles, *observed, usual_depth)
     return Evidence(sites, alleles, cpgs, clusters, *observed)

@@ -70,7 +70,6 @@ _OF_ALLELE = {
     "depth_ratio": "local depth over the library's",
     "depth_excess": "excess of the local depth over the library's (chi-squared)",
     "other_haplotype_depth_ratio": "depth without ALT's haplotype, over half of the library's",
-    "measuring_fragments": "ALT fragments that cross the indel's repeat",
     "indel_size": "bases gained or lost",
     "indel_period": "length of the unit that is gained or lost",
     "indel_repeat": "reference bases that the indel deletes, or could slide along",
@@ -85,6 +84,7 @@ _OF_ALLELE = {
     "mean_misfit": "mean misfit of all fragments to their best haplotypes (tens of phreds)",
     "alt_misfit": "mean misfit of ALT fragments to their best haplotypes (tens of phreds)",
     "alt_spanning_fragments": "ALT fragments that span the cluster",
+    "measuring_fragments": "ALT fragments that cross the indel's repeat",
 }
 """The descriptions of the features of an allele."""
 _OF_FRAGMENTS = {
@@ -109,9 +109,9 @@ _OF_FRAGMENTS = {
     "fewest_mismatches": "fewest other mismatches in any {} read",
     "odd_neighbour_fraction": "share of {} fragments with a mismatch next to the site",
     "mean_wrong_strand": "mean CpGs converted on the wrong strand in {} reads",
+    "mean_poor_bases": "low-quality bases in {} reads (mean, on a log2 scale)",
     "mean_strays": "mean mismatches that no haplotype has in {} reads",
     "sound_fragments": "{} fragments of good quality that are well placed, with few stray mismatches",
-    "mean_poor_bases": "low-quality bases in {} reads (mean, on a log2 scale)",
 }
 """The descriptions of the features that REF and ALT fragments each have. The allele's name replaces `{}`."""
 

@@ -14,7 +14,7 @@ from tapwood.evidence.alleles import MOST_ALLELES, PHRED, TANGLED, Alleles, geno
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import indels_of
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
-from tapwood.evidence.realign import NEVER, is_live, pair_cost, slot_count
+from tapwood.evidence.realign import NEVER, pair_cost, slot_count
 from tapwood.genotyping.calls import (
     CALL,
     LOW_ML,
@@ -103,14 +103,13 @@ def _judged_cost(scored: Scored, cluster: np.void, rules: Rules, low: int, high:
 
     A passing allele's prior is lowered until the fragments' evidence, however slight, outweighs it. A rejected allele's
     is raised until the evidence does not, or an artefact could take one of the two chromosomes. The members in `free`
-    pay no prior. Nor do the rejected members of a haplotype that was not tried without them, and so must stand for its
-    other members. The cost is `NEVER` if either slot is empty.
+    pay no prior. The cost is `NEVER` if either slot is empty.
     """
     cost = pair_cost(cluster, scored.alleles, low, high, wide(-1))
     if cost == NEVER:
         return cost
     passing = _passing(scored, cluster, rules)
-    members = (_charged(cluster, low, passing) | _charged(cluster, high, passing)) & ~free
+    members = (_charged(cluster, low, high, passing) | _charged(cluster, high, low, passing)) & ~free
     for member in range(cluster["members"]):
         row = cluster["rows"][member]
         margin, prior = wide(scored.alleles.rows[row]["margin"]), wide(scored.alleles.rows[row]["prior"])
@@ -128,13 +127,15 @@ def _passing(scored: Scored, cluster: np.void, rules: Rules) -> int:
 
 
 @shared
-def _charged(cluster: np.void, slot: int, passing: int) -> int:
-    """Return the members of a haplotype that pay their priors: all, or the passing ones if no slot has just those."""
-    members = wide(cluster["haplotypes"][slot])
-    for other in range(slot_count(cluster)):
-        if is_live(cluster, other) and cluster["haplotypes"][other] == members & passing:
-            return members
-    return members & passing
+def _charged(cluster: np.void, slot: int, partner: int, passing: int) -> int:
+    """Return the members of a haplotype that pay their priors.
+
+    The rejected ones pay only if nothing else tells it from the reference or from its partner. Otherwise it stands for
+    its passing members, and one rejected allele does not take a whole replacement with it.
+    """
+    members, others = wide(cluster["haplotypes"][slot]), wide(cluster["haplotypes"][partner])
+    is_distinct = members & passing != 0 and (slot == partner or (members ^ others) & passing != 0)
+    return members & passing if is_distinct else members
 
 
 @shared

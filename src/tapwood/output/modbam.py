@@ -14,7 +14,7 @@ from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
 from tapwood.chemistry.emission import methylation_probability
 from tapwood.chemistry.readout import is_methylated, reads_converted
 from tapwood.chemistry.table import ChemistryTable
-from tapwood.evidence.epireads import HAS_READ1, HAS_READ2, fragment_key
+from tapwood.evidence.epireads import HAS_READ1, HAS_READ2, HAS_REWRITTEN, fragment_key
 from tapwood.evidence.layout import unpack
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, write_little_endian
@@ -209,7 +209,8 @@ def _fragment_of(fragments: Fragments, read: np.void) -> int:
     mate = HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
     while owner >= 0:
         row = fragments.rows[owner]
-        if row["start"] <= read["start"] and read["end"] <= row["end"] and row["reads"] & mate:
+        slack = (read["end"] - read["start"] - 1) * (row["reads"] & HAS_REWRITTEN != 0)  # its ends may have moved
+        if row["start"] - slack <= read["start"] and read["end"] <= row["end"] + slack and row["reads"] & mate:
             break
         owner = wide(row["namesake"])
     return owner
@@ -231,8 +232,8 @@ def _call_bases(known: Annotation, read: np.void, fragment: np.void, calls: np.n
             while here.position + bam.reference_step(here.kind, here.length) <= position:
                 here = next_operation(data, read, here)
             offset = here.offset + position - here.position if bam.is_aligned(here.kind) else -1
-            # The call may come from a new alignment, in which another base of the read lay here.
-            offset = offset if _may_be_cpg(data, read, offset) else -1
+            if fragment["reads"] & HAS_REWRITTEN and not _may_be_cpg(data, read, offset):
+                continue  # The call comes from a new alignment, in which another base of the read lay here.
         if not 0 <= offset < len(calls) or calls[offset]:
             continue
         is_converted = reads_converted(known.polarity, unpack(mark, IS_METHYLATED) == 1)

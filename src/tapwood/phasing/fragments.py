@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT, unconverted_base
 from tapwood.chemistry.readout import is_methylated
-from tapwood.evidence.epireads import CONVERTED, HAS_BOTH, IS_OB, REACH, UNSEEN, Epireads
+from tapwood.evidence.epireads import CONVERTED, HAS_BOTH, HAS_REWRITTEN, IS_OB, REACH, UNSEEN, Epireads
 from tapwood.evidence.layout import Field, pack, unpack
 from tapwood.genome.window import HALO, Window
 from tapwood.phasing.fragment_cpgs import BLURRED, FRAGMENT_CPG, UNUSED
@@ -36,7 +36,7 @@ FRAGMENT = np.dtype(
         ("weight", "i2"),  # This is the evidence for its haplotype, in phreds.
         ("haplotype", "u1"),  # This is 1 or 2, or 0 for none.
         ("strand", "u1"),
-        ("reads", "u1"),  # This holds HAS_READ1 and HAS_READ2, as an epiread's flags do.
+        ("reads", "u1"),  # This holds HAS_READ1, HAS_READ2 and HAS_REWRITTEN, as an epiread's flags do.
         ("mapq", "u1"),
         ("name_size", "u1"),
     ],
@@ -186,7 +186,7 @@ def _belongs_to(epiread: np.void, after: int, row: np.void) -> bool:
 
     It is if it repeats a span that the previous window listed too, or if it is the other mate and lies within `REACH`.
     """
-    if epiread["flags"] & row["reads"]:
+    if epiread["flags"] & row["reads"] & HAS_BOTH:
         return bool(epiread["start"] < after and epiread["start"] < row["end"] and row["start"] < epiread["end"])
     return bool(max(epiread["end"], row["end"]) - min(epiread["start"], row["start"]) <= REACH)
 
@@ -224,7 +224,7 @@ def _pair(batch: _Batch, rows: np.ndarray, count: int, table: np.ndarray) -> int
         row, batch.owners[index] = rows[owner], owner
         row["start"], row["end"] = min(row["start"], epiread["start"]), max(row["end"], epiread["end"])
         row["insert"], row["mapq"] = max(row["insert"], epiread["insert"]), min(row["mapq"], epiread["mapq"])
-        row["reads"] |= epiread["flags"] & HAS_BOTH
+        row["reads"] |= epiread["flags"] & (HAS_BOTH | HAS_REWRITTEN)
         row["name_size"] = max(row["name_size"], epiread["name_size"])
         row["count"] += _state_count(batch, epiread)
     return count
