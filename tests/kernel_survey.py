@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pysam
-from builders import evidence_of, tapwood
+from builders import clipped_at_a_change, evidence_of, random_bases, tapwood, write_bam, write_fasta
 from numba.core.dispatcher import Dispatcher
 
 from tapwood.runtime import precompile
@@ -32,6 +32,10 @@ def runs(demo, out, device):
     profile_library(Alignments([bam], Reference(fasta)), ParseSettings(), 1, False, ())
     yield "sites"
     evidence_of([bam], fasta, device=device, callable_depth=0, regions=["demo1:1-30000"])
+    bases = {"chr1": random_bases(2000)}  # The demo has nothing to assemble, and no reads from two files to sort.
+    reads = clipped_at_a_change(bases["chr1"], 1000, 5, random_bases(30, 1))
+    halves = [write_bam(out / f"{half}.bam", bases, reads[half::2]) for half in range(2)]
+    evidence_of(halves, write_fasta(out / "a.fa", bases), device=device, callable_depth=0)
     pysam.view("-C", "-T", str(fasta), "--write-index", "-o", str(cram), str(bam), "demo1", catch_stdout=False)
     files = {
         name: out / f"{name}.gz" for name in ("a.vcf", "a.bed", "g.vcf", "cx", "h.bed", "asm.bed", "a.pat", "r.bed")

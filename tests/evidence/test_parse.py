@@ -207,9 +207,7 @@ def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windo
     reads.append(Read("earlier", 0, 100, bases[100:150]))
     bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
     windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
-    assert [found.sites["position"].tolist() for found in windows] == [
-        [18_900, 19_200]
-    ] * 2  # as markers too
+    assert [found.sites["position"].tolist() for found in windows] == [[18_900, 19_200]] * 2  # as markers too
     left, right = (
         dict(zip(w.fragment_ids[own], decode(unpack(w.observations.words[own], layout.BASE)), strict=True))
         for w, own in zip(windows, (slice(12), slice(12, None)), strict=True)

@@ -10,7 +10,7 @@ Votes are sums, and ties go by the reads' names, so nothing depends on the order
 
 import numpy as np
 
-from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, MISMATCH_COST, PROBE, ROOM, place_read, probe_at
+from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, MISMATCH_COST, PROBE, ROOM, index_probes, place_read, probe_at
 from tapwood.assembly.tiles import Samples
 from tapwood.runtime.backend import Share, meet, team_step
 from tapwood.runtime.gpu import WARP
@@ -67,6 +67,9 @@ def _grow(share: Share, reads: np.ndarray, bases: np.ndarray, seed: int, votes: 
         for at in range(first + share.member, end - PROBE + 1, share.team):
             haplotype["probes"][unsigned(at)] = probe_at(haplotype["bases"], at)
         meet()
+        if share.member == 0:
+            index_probes(haplotype)
+        meet()
         if turn == _ROUNDS or added < _LITTLE:
             break
         for number in range(share.member, len(reads), share.team):
@@ -79,7 +82,13 @@ def _grow(share: Share, reads: np.ndarray, bases: np.ndarray, seed: int, votes: 
         meet()
         _vote(share, reads, bases, votes, haplotype)
         meet()
-        left, right = _agreed_overhang(reads, bases, haplotype, -1), _agreed_overhang(reads, bases, haplotype, 1)
+        for side in range(2):  # The votes are counted, so their room serves the team to pool its overhangs.
+            votes[2 * share.member + side] = _best_overhang(share, reads, bases, haplotype, 2 * side - 1)
+        meet()
+        left = right = wide(0)
+        for member in range(share.team):
+            left, right = max(left, wide(votes[2 * member])), max(right, wide(votes[2 * member + 1]))
+        left, right = left % ROOM, right % ROOM
         first, end, added = first - left, end + right, left + right
 
 
@@ -107,17 +116,16 @@ def _vote(share: Share, reads: np.ndarray, bases: np.ndarray, votes: np.ndarray,
 
 
 @shared
-def _agreed_overhang(reads: np.ndarray, bases: np.ndarray, haplotype: np.void, direction: int) -> int:
-    """Return by how many bases to grow to the left (-1) or right (1): those of the best-scoring member's overhang."""
-    edge, best, longest = wide(haplotype["end"] if direction > 0 else haplotype["first"] - 1), 0, 0
-    for read in reads:
+def _best_overhang(share: Share, reads: np.ndarray, bases: np.ndarray, haplotype: np.void, direction: int) -> int:
+    """Return the best overhang to the left (-1) or right (1) of a thread's members: its score times `ROOM`, plus its
+    length."""
+    edge, best = wide(haplotype["end"] if direction > 0 else haplotype["first"] - 1), wide(0)
+    for number in range(share.member, len(reads), share.team):
+        read, score = reads[number], 0
         overhang = min(read["at"] + read["length"], ROOM) - edge if direction > 0 else edge + 1 - max(read["at"], 0)
-        score = 0
-        for done in range(overhang if read["is_member"] and overhang >= best else 0):
+        for done in range(overhang if read["is_member"] and overhang >= best // ROOM else 0):
             at = edge + direction * done
             byte = bases[unsigned(read["first"] + at - read["at"])]
-            if byte >= IS_GOOD:
-                score += 1 - MISMATCH_COST * (byte & haplotype["bases"][unsigned(at)] == 0)
-                if score > best or (score == best and done >= longest):
-                    best, longest = score, done + 1
-    return longest * (best > 0)
+            score += (byte >= IS_GOOD) * (1 - MISMATCH_COST * (byte & haplotype["bases"][unsigned(at)] == 0))
+            best = max(best, (score * ROOM + done + 1) * (byte >= IS_GOOD) * (score > 0))
+    return best

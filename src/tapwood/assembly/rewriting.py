@@ -20,6 +20,7 @@ from tapwood.assembly.sequences import (
     MISMATCH_COST,
     UNPLACED,
     base_set,
+    bases_of,
     place_read,
     usable_range,
 )
@@ -27,12 +28,12 @@ from tapwood.assembly.tiles import TILE_BASES, is_over
 from tapwood.hts.bgzf import read_i32, write_little_endian
 from tapwood.reads.clips import Fitting
 from tapwood.reads.pileup import Pileup, ReferenceSlice, reference_base
-from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP
+from tapwood.reads.records import DELETION, INSERTION, MATCH, SOFT_CLIP, base_code
 from tapwood.reads.restore import LONGEST_READ, Ends, in_order, usable_ends
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import IS_REWRITTEN, Reads
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.scratch import stack_zeros
 from tapwood.runtime.search import count_below
 
@@ -126,12 +127,16 @@ def _rewrite(
     for index in range(share.first, share.end):
         row = rows[out.numbers[index]]
         first, end = usable_range(rows, row, ends)
-        read, is_plain, mismatches = _new_read()[: end - first], row["operations"] == 1, 0
-        for i in range(len(read)):
-            read[i] = base_set(fitting, row, first + i)
-            mismatches += read[i] >> reference_base(fitting.reference, row["start"] + i) & 1 == 0
+        own, start, is_plain, mismatches = bases_of(fitting, row), wide(row["start"]), row["operations"] == 1, 0
+        for i in range(own.length if is_plain else 0):
+            ref = reference_base(fitting.reference, start + i)
+            if base_code(own.data, own.first, i) != 1 << ref:
+                mismatches += base_set(own, i) >> ref & 1 == 0
         if is_plain and mismatches < 2:
             continue
+        read = _new_read()[: end - first]
+        for i in range(len(read)):
+            read[unsigned(i)] = base_set(own, first + i)
         tile = _tile_of(row, tiles, count_below(tiles["start"], (wide(row["start"]) + row["end"]) // 2))
         best = _Fit(wide(0), wide(0), wide(0), wide(0), wide(0))
         for number in range(tile * MOST_ASSEMBLED, (tile + 1) * MOST_ASSEMBLED):

@@ -16,7 +16,6 @@ from tapwood.genome.bases import A, C, G, T
 from tapwood.reads.clips import Fitting, faces
 from tapwood.reads.records import REVERSE, base_code
 from tapwood.reads.restore import Ends
-from tapwood.reads.view import read_quality
 from tapwood.runtime.jit import shared, unsigned, wide
 
 ANY_BASE = 15
@@ -35,6 +34,8 @@ UNPLACED = -32768
 """The place of a base beyond the part that aligns to the reference."""
 MISMATCH_COST = 5
 """What a mismatch takes from a score that counts one for each base, as in BWA-MEM."""
+_BUCKETS = 512
+"""The size of a haplotype's hash table of probes."""
 
 ASSEMBLED = np.dtype(
     [
@@ -44,6 +45,8 @@ ASSEMBLED = np.dtype(
         ("bases", "u1", (ROOM,)),
         ("depths", "u1", (ROOM,)),  # how many reads voted for each base
         ("probes", "u2", (ROOM,)),  # the probe that starts at each base
+        ("lasts", "i2", (_BUCKETS,)),  # by a probe's hash, the last base at which such a probe starts, or -1
+        ("earlier", "i2", (ROOM,)),  # for each base, the one before it whose probe has the same hash, or -1
         ("places", "i2", (ROOM,)),  # each base's position less `origin`, or INSERTED, or UNPLACED
     ],
     align=True,
@@ -52,11 +55,25 @@ ASSEMBLED = np.dtype(
 
 _PROBES = 6
 """The number of probes that are spread along a read."""
+_MOST_OCCURRENCES = 24
+"""A probe that a haplotype has more often than this lies in a repeat, and places no read."""
 _LEAST_OVERLAP = 24
 """The fewest bases by which a read must overlap a haplotype."""
 _BASES_A_MISMATCH = 38
 """A read that fits a haplotype has at most one mismatch in this many bases."""
+_ONE_BASE = sum(1 << (1 << base) for base in range(4))
+"""A bit for each of BAM's codes that stands for just one base."""
 _u8, _i16, _u16 = (cast(Any, kind) for kind in (np.uint8, np.int16, np.uint16))
+
+
+class ReadBases(NamedTuple):
+    """What `base_set` needs of a read's row, which a loop that writes bytes would otherwise load again and again."""
+
+    data: np.ndarray
+    first: int
+    length: int
+    strand: int
+    converts_outside_cpgs: bool
 
 
 class Placement(NamedTuple):
@@ -87,20 +104,25 @@ def usable_range(rows: np.ndarray, row: np.void, ends: Ends) -> tuple[int, int]:
 
 
 @shared
-def base_set(fitting: Fitting, row: np.void, offset: int) -> int:
+def bases_of(fitting: Fitting, row: np.void) -> ReadBases:
+    length, first = wide(row["length"]), wide(row["record"] + row["seq"])
+    return ReadBases(fitting.data, first, length, wide(row["strand"]), fitting.converts_outside_cpgs)
+
+
+@shared
+def base_set(read: ReadBases, offset: int) -> int:
     """Return the byte of a read's base. Nothing branches on the bases, which no CPU could predict.
 
     A converted base may stand for the cytosine too. That needs a CpG in the read, or the read's end, unless the library
     converts outside CpGs. BAM's code for a base is already its bit.
     """
-    data, sequence, strand = fitting.data, wide(row["record"] + row["seq"]), wide(row["strand"])
-    code, onward_offset = base_code(data, sequence, offset), offset + onward(strand)
-    onward_code = base_code(data, sequence, min(max(onward_offset, 0), row["length"] - 1))
-    has_context = fitting.converts_outside_cpgs | (onward_code == 1 << unconverted_base(1 - strand))
-    has_context |= (onward_offset < 0) | (onward_offset == row["length"])
+    data, first, length, strand, has_context = read
+    code, after = base_code(data, first, offset), offset + onward(strand)
+    has_context |= base_code(data, first, min(max(after, 0), length - 1)) == 1 << unconverted_base(1 - strand)
+    has_context |= (after < 0) | (after == length)
     byte = code | wide(has_context & (code == 1 << converted_base(strand))) << unconverted_base(strand)
-    is_one_base = (code != 0) & (code & code - 1 == 0)
-    return byte | IS_GOOD * (read_quality(data, row, offset) >= GOOD_QUALITY) if is_one_base else ANY_BASE
+    byte |= IS_GOOD * (data[unsigned(first + (length + 1 >> 1) + offset)] >= GOOD_QUALITY)
+    return byte if _ONE_BASE >> code & 1 else ANY_BASE
 
 
 @shared
@@ -119,16 +141,26 @@ def probe_at(bases: np.ndarray, at: int) -> int:
 
 
 @shared
-def find_probe(probes: np.ndarray, first: int, end: int, probe: int) -> tuple[int, int]:
-    """Return the narrowest range of indexes that holds all of a probe's occurrences from `first` up to `end`.
+def _bucket(probe: int) -> int:
+    return unsigned((probe * 40_503 >> 7) % _BUCKETS)
 
-    The loop has narrow types and no branch, so that it is vectorised.
-    """
-    low, high, wanted = _i16(end), _i16(-1), _u16(probe)
-    for i in range(end - first):
-        is_found, at = probes[unsigned(first + i)] == wanted, _i16(first + i)
-        low, high = min(low, at if is_found else _i16(end)), max(high, at if is_found else _i16(-1))
-    return wide(low), wide(high) + 1
+
+@shared
+def index_probes(haplotype: np.void) -> None:
+    """Fill a haplotype's hash table from its probes."""
+    for bucket in range(_BUCKETS):
+        haplotype["lasts"][bucket] = -1
+    for at in range(haplotype["first"], haplotype["end"] - PROBE + 1):
+        bucket = _bucket(wide(haplotype["probes"][unsigned(at)]))
+        haplotype["earlier"][unsigned(at)], haplotype["lasts"][bucket] = haplotype["lasts"][bucket], at
+
+
+@shared
+def _occurrence(haplotype: np.void, probe: int, at: int) -> int:
+    """Return the first base with a probe on the chain of the hash table that starts at `at`, or -1."""
+    while at >= 0 and haplotype["probes"][unsigned(at)] != probe:
+        at = wide(haplotype["earlier"][unsigned(at)])
+    return at
 
 
 @shared
@@ -138,15 +170,22 @@ def score_of(placement: Placement) -> int:
 
 @shared
 def place_read(read: np.ndarray, haplotype: np.void) -> Placement:
-    """Return the best of the places at which a read fits a haplotype, which it may overhang."""
+    """Return the best of the places at which a read fits a haplotype, which it may overhang.
+
+    The search ends at a probe that occurs just once, if the whole read fits best there.
+    """
     best, fewest_elsewhere = Placement(wide(0), wide(0), wide(0), False), wide(ROOM)
     first, end = wide(haplotype["first"]), wide(haplotype["end"])
-    for number in range(_PROBES if len(read) >= _LEAST_OVERLAP else 0):
+    for number in range(_PROBES if min(len(read), end - first) >= _LEAST_OVERLAP else 0):
         offset = number * (len(read) - PROBE) // (_PROBES - 1)
-        probe = probe_at(read, offset)
-        low, high = find_probe(haplotype["probes"], first, end - PROBE + 1, probe)
-        for at in range(low - offset, high - offset):
-            if haplotype["probes"][unsigned(at + offset)] != probe or (best.overlap and at == best.at):
+        probe, count = probe_at(read, offset), 0
+        there = last = _occurrence(haplotype, probe, wide(haplotype["lasts"][_bucket(probe)]))
+        while there >= 0 and count <= _MOST_OCCURRENCES:
+            there, count = _occurrence(haplotype, probe, wide(haplotype["earlier"][there])), count + 1
+        there = last
+        for _ in range(count * (count <= _MOST_OCCURRENCES)):
+            at, there = there - offset, _occurrence(haplotype, probe, wide(haplotype["earlier"][there]))
+            if best.overlap and at == best.at:
                 continue
             start, stop = max(first - at, 0), min(end - at, len(read))
             found = Placement(at, stop - start, _mismatches(read, haplotype["bases"], at, start, stop), True)
@@ -154,6 +193,8 @@ def place_read(read: np.ndarray, haplotype: np.void) -> Placement:
                 if score_of(found) > score_of(best):
                     best, found = found, best
                 fewest_elsewhere = min(fewest_elsewhere, found.mismatches) if found.overlap else fewest_elsewhere
+        if count == 1 and best.overlap == len(read) and best.at == last - offset:
+            break
     return Placement(best.at, best.overlap, best.mismatches, best.mismatches < fewest_elsewhere)
 
 

@@ -9,7 +9,7 @@ gains, so a haplotype that runs into foreign sequence stays clipped.
 import numpy as np
 
 from tapwood.assembly.affine import LONGEST_SIDE, MATRIX, align_affine
-from tapwood.assembly.sequences import MISMATCH_COST, PROBE, ROOM, UNPLACED, find_probe, probe_at
+from tapwood.assembly.sequences import MISMATCH_COST, PROBE, ROOM, UNPLACED, probe_at
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Share, meet, team_step
 from tapwood.runtime.gpu import WARP
@@ -83,10 +83,23 @@ def _mismatches(bases: np.ndarray, at: int, target: np.ndarray, target_at: int, 
 
 
 @shared
+def _find_probe(probes: np.ndarray, first: int, end: int, probe: int) -> tuple[int, int]:
+    """Return the narrowest range of indexes that holds all of a probe's occurrences from `first` up to `end`.
+
+    The loop has narrow types and no branch, so that it is vectorised.
+    """
+    low, high, wanted = np.int16(end), np.int16(-1), np.uint16(probe)
+    for i in range(end - first):
+        is_found, at = probes[unsigned(first + i)] == wanted, np.int16(first + i)
+        low, high = min(low, at if is_found else np.int16(end)), max(high, at if is_found else np.int16(-1))
+    return wide(low), wide(high) + 1
+
+
+@shared
 def _find_anchor(haplotype: np.void, room: np.void, at: int, anchor: np.void) -> None:
     """Fill the anchor of the probe at a haplotype's index. Its score is 0 unless it matches at just one place."""
     probe, matches = wide(haplotype["probes"][at]), 0
-    low, high = find_probe(room["probes"], at, at + 2 * _DRIFT + 1, probe)
+    low, high = _find_probe(room["probes"], at, at + 2 * _DRIFT + 1, probe)
     for there in range(low, high):
         is_alike = room["probes"][unsigned(there)] == probe
         if is_alike and _mismatches(haplotype["bases"], at, room["target"], there, PROBE) == 0:

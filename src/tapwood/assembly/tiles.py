@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.assembly.sequences import GOOD_QUALITY, base_set, usable_range
+from tapwood.assembly.sequences import GOOD_QUALITY, base_set, bases_of, usable_range
 from tapwood.reads.cigar import first_operation, gap_size, next_operation
 from tapwood.reads.clips import Fitting
 from tapwood.reads.filter import DRAWS
@@ -233,8 +233,9 @@ def _sample(share: Share, fitting: Fitting, rows: np.ndarray, ends: Ends, troubl
                 continue
             if taken < tile["room"]:
                 usable, first = usable_range(rows, row, ends), out.first_bases[index] + taken * tile["longest"]
+                own = bases_of(fitting, row)
                 for i in range(share.member, usable[1] - usable[0], share.team):
-                    out.bases[first + i] = base_set(fitting, row, usable[0] + i)
+                    out.bases[unsigned(first + i)] = base_set(own, usable[0] + i)
                 if taken % share.team == share.member:
                     read = out.reads[out.first_reads[index] + taken]
                     read["first"], read["length"] = first, usable[1] - usable[0]

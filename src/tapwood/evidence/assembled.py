@@ -30,7 +30,7 @@ def assembled_insertions(backend: Backend, assemblies: Assemblies, reference: Re
 
 def seed_clusters(backend: Backend, assemblies: Assemblies, clusters: Array, alleles: Alleles) -> None:
     """Set each cluster's `seeds` to the members that each haplotype of the nearest tile has."""
-    backend.launch(_seed, len(clusters) * bool(len(assemblies.tiles)), assemblies, clusters, alleles)
+    backend.launch(_seed, MOST_ASSEMBLED * len(clusters) * bool(len(assemblies.tiles)), assemblies, clusters, alleles)
 
 
 @step
@@ -62,14 +62,13 @@ def _propose_insertions(
 def _seed(share: Share, assemblies: Assemblies, clusters: np.ndarray, alleles: Alleles) -> None:
     starts = assemblies.tiles["start"]
     for index in range(share.first, share.end):
-        cluster = clusters[index]
+        cluster, number = clusters[index // MOST_ASSEMBLED], index % MOST_ASSEMBLED
         centred = (cluster["start"] + cluster["end"] - TILE_BASES) // 2  # where a tile with the same middle starts
         tile = min(count_below(starts, centred), len(starts) - 1)
         tile -= tile > 0 and centred - starts[tile - 1] <= abs(starts[tile] - centred)
         if cluster["members"] > 1 and abs(starts[tile] - centred) <= TILE_BASES + _NEAR:
-            for number in range(MOST_ASSEMBLED):
-                haplotype = assemblies.haplotypes[tile * MOST_ASSEMBLED + number]
-                cluster["seeds"][number] = _members_on(haplotype, cluster, alleles)
+            haplotype = assemblies.haplotypes[tile * MOST_ASSEMBLED + number]
+            cluster["seeds"][number] = _members_on(haplotype, cluster, alleles)
 
 
 @shared

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapwood.assembly.assemble import Assemblies
 from tapwood.assembly.rewriting import assembled_bases
-from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, base_set, plainest
+from tapwood.assembly.sequences import ANY_BASE, IS_GOOD, ReadBases, base_set, bases_of, plainest
 from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, WHOLE_FRAGMENT, left_align
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import first_operation, gap_size, next_operation, source_of
@@ -82,11 +82,16 @@ def _propose(
 
 
 @shared
+def _bases_of(pileup: Pileup, row: np.void) -> ReadBases:
+    return bases_of(Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs), row)
+
+
+@shared
 def _sources(pileup: Pileup, row: np.void, offset: int) -> int:
     """Return a bit for each base that a read's base may stand for, or 0 for an N or outside the read."""
     if not 0 <= offset < row["length"]:
         return 0
-    bases = base_set(Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs), row, offset) & ANY_BASE
+    bases = base_set(_bases_of(pileup, row), offset) & ANY_BASE
     return bases * (bases != ANY_BASE)
 
 
@@ -165,18 +170,18 @@ def _propose_assembled(pileup: Pileup, assemblies: Assemblies, row: np.void, gap
     two alleles of a repeat that differ in one base share a haplotype. So if the read differs from that elsewhere in an
     insertion's repeat, the insertion is moved to take that base in.
     """
-    fitting, is_usable = Fitting(pileup.reads.data, pileup.reference, pileup.converts_outside_cpgs), False
+    read, is_usable = _bases_of(pileup, row), False
     _weigh(pileup, row, gap, indel)
     for _ in range(2):
         indel["position"], indel["size"] = gap.position, gap.size
         for offset in range(gap.offset, gap.offset + gap.size):
-            own, agreed = base_set(fitting, row, offset), assembled_bases(pileup, assemblies, row, offset)
+            own, agreed = base_set(read, offset), assembled_bases(pileup, assemblies, row, offset)
             indel["bases"][offset - gap.offset] = plainest(own & agreed or (own if own & IS_GOOD else agreed))
         is_usable, shift = left_align(pileup.reference, indel), 0
         first = max(gap.offset + indel["position"] - gap.position, row["left_clip"])
         end = min(gap.offset + gap.size + indel["end"] - gap.position, row["length"] - row["right_clip"])
         for offset in range(first, end if gap.size > 0 else first):
-            own = base_set(fitting, row, offset)
+            own = base_set(read, offset)
             if own & IS_GOOD and not own & assembled_bases(pileup, assemblies, row, offset):
                 shift = min(offset - gap.offset, 0) + max(offset + 1 - gap.offset - gap.size, 0)
         if not shift:

@@ -74,9 +74,8 @@ def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
     gating = Gating(
         counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates), backend.empty(0, np.int64)
     )
-    backend.launch(_gate_positions, len(gating.alts), gating)
     marks = backend.empty(len(gating.alts), np.bool_)
-    backend.launch(_mark_common, len(marks), gating, marks)
+    backend.launch(_gate_positions, len(marks), gating, marks)
     common, alts = backend.nonzero(marks), backend.join(gating.alts, gating.alts[:0])
     backend.launch(_admit_lone_fragments, len(common), gating, common, alts)
     return Gating(counts, alts, gating.rates, common)
@@ -138,15 +137,10 @@ def common_bases(gating: Gating, at: int) -> int:
 
 
 @step
-def _gate_positions(share: Share, gating: Gating) -> None:
+def _gate_positions(share: Share, gating: Gating, is_common: np.ndarray) -> None:
     for at in range(share.first, share.end):
-        gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at, wide(_SHALLOW))
-
-
-@step
-def _mark_common(share: Share, gating: Gating, is_common: np.ndarray) -> None:
-    for at in range(share.first, share.end):
-        is_common[unsigned(at)] = gating.alts[unsigned(at)] != 0 and common_bases(gating, at) != 0
+        alts = gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at, wide(_SHALLOW))
+        is_common[unsigned(at)] = alts != 0 and common_bases(gating, at) != 0
 
 
 @step

@@ -49,9 +49,9 @@ def _differences(pileup: Pileup, span: np.void, position: int, cell: int) -> tup
 
 
 @shared
-def _is_explained(gating: Gating, span: np.void, position: int, cell: int) -> bool:
-    """Return whether a span's base is a common candidate, or may be one that was converted."""
-    common, base = common_bases(gating, position - gating.counts.reference.origin), base_of(cell)
+def _is_explained(common: int, span: np.void, cell: int) -> bool:
+    """Return whether a span's base is one of the `common_bases`, or may be one that was converted."""
+    base = base_of(cell)
     is_converted = base == converted_base(span["strand"]) and common >> unconverted_base(span["strand"]) & 1 == 1
     return is_converted or common >> base & 1 == 1
 
@@ -61,11 +61,11 @@ def _explain(share: Share, pileup: Pileup, gating: Gating) -> None:
     """Count each read's mismatches that lie at common candidates, and so are the haplotype's and not the read's."""
     for index in range(share.first, share.end):
         position = gating.counts.reference.origin + gating.common[index]
-        first, end = spans_near(pileup, position, position)
+        (first, end), common = spans_near(pileup, position, position), common_bases(gating, gating.common[index])
         for span in pileup.spans[first:end]:
             cell = cell_at(pileup, span, position)
-            if cell & HAS_BASE and _differences(pileup, span, position, cell)[0]:
-                for which in range(2 if _is_explained(gating, span, position, cell) else 0):
+            if cell & HAS_BASE and _is_explained(common, span, cell) and _differences(pileup, span, position, cell)[0]:
+                for which in range(2):
                     if cell & AGREED or which == (cell & FROM_SECOND != 0):
                         add_to(pileup.noise["explained"], span["reads"][which], 1)
 

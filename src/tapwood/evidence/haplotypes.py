@@ -234,6 +234,8 @@ def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, 
         if 0 <= at < len(haplotype) and cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION < best:
             best, aligned = cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION, done
         cost += _emission(haplotype, at, read[unsigned(i)], emissions)
+        if cost > best:
+            break
     if cost <= best:
         best, aligned = cost, len(read)
     return Alignment(best, aligned, len(read)) if is_left else Alignment(best, wide(0), len(read) - aligned)
@@ -276,6 +278,8 @@ def _align_with_gap(read: np.ndarray, haplotype: np.ndarray, left: int, right: i
                 slip += (_EXPANSION if size > 0 else _CONTRACTION) + _FURTHER_UNIT * (abs(size) // period - 1)
                 best = Alignment(before + slip + after, i, i) if before + slip + after < best.cost else best
         before += _emission(haplotype, left + i, read[unsigned(i)], emissions)
+        if before + _CONTRACTION >= best.cost:  # Every later alignment pays for these bases, and for a gap.
+            break
         after -= _emission(haplotype, right + i, read[unsigned(i)], emissions)
         if i + skipped < length:
             after_skipped -= _emission(haplotype, right + i + skipped, read[unsigned(i + skipped)], emissions)

@@ -8,11 +8,12 @@ from tapwood.assembly.assemble import Assemblies
 from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.assembled import assembled_insertions
 from tapwood.evidence.gaps import indels_of_reads
+from tapwood.evidence.gate import Gating
 from tapwood.evidence.indel_rows import HASH_BITS, INDEL_CANDIDATE, SHORT, WHOLE_FRAGMENT, indel_key
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.reads.pileup import Pileup
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.jit import shared, unsigned, wide
+from tapwood.runtime.jit import shared, wide
 
 _RAREST = 14
 """An indel needs two fragments, and at least one in this many of the fragments that could span its repeat."""
@@ -27,17 +28,15 @@ _COMMON = 6
 """Two adjacent SNVs get a cluster if each is shown by more than one fragment in this many."""
 
 
-def find_indels(
-    backend: Backend, pileups: Iterable[Pileup], assemblies: Assemblies, counts: Counts, alts: Array
-) -> Array:
-    """Return `INDEL_CANDIDATE` rows, left-aligned and in order. `alts` has the bases that passed the gate.
+def find_indels(backend: Backend, pileups: Iterable[Pileup], assemblies: Assemblies, gating: Gating) -> Array:
+    """Return `INDEL_CANDIDATE` rows, left-aligned and in order.
 
     A row of size and weight 0 stands for two adjacent SNVs. Like an indel they change each other's context, so they
     too get a cluster.
     """
-    is_pair = backend.empty(len(alts), np.bool_)
-    backend.launch(_mark_pairs, len(alts), counts, alts, is_pair)
-    pairs = backend.nonzero(is_pair)
+    counts, is_pair = gating.counts, backend.empty(len(gating.common), np.bool_)
+    backend.launch(_mark_pairs, len(is_pair), counts, gating.alts, gating.common, is_pair)
+    pairs = backend.take(gating.common, backend.nonzero(is_pair))
     proposed = backend.zeros(len(pairs), INDEL_CANDIDATE)
     backend.launch(_list_pairs, len(pairs), counts.reference.origin, pairs, proposed)
     proposed = backend.join(proposed, assembled_insertions(backend, assemblies, counts.reference))
@@ -51,12 +50,10 @@ def find_indels(
 
 
 @step
-def _mark_pairs(share: Share, counts: Counts, alts: np.ndarray, is_pair: np.ndarray) -> None:
+def _mark_pairs(share: Share, counts: Counts, alts: np.ndarray, common: np.ndarray, is_pair: np.ndarray) -> None:
     """Mark the first of each two adjacent positions at which candidate SNVs are common."""
-    for at in range(share.first, share.end):
-        is_pair[unsigned(at)] = (
-            alts[unsigned(at)] != 0 and _is_common(counts, alts, at) and _is_common(counts, alts, at + 1)
-        )
+    for index in range(share.first, share.end):
+        is_pair[index] = _is_common(counts, alts, common[index]) and _is_common(counts, alts, common[index] + 1)
 
 
 @shared

@@ -29,6 +29,8 @@ _EACH_SIDE = 4
 """The most markers on each side of an allele."""
 _RAREST = 7
 """A marker's rarer allele has two fragments or more, and at least one in this many."""
+_RAREST_LINKED = 10
+"""An allele with over this many fragments of REF for each of its own is no chromosome's, and is not compared."""
 _LEAST_QUALITY = 13
 """A fragment counts at a site if its quality there is at least this, in phreds."""
 _USUAL_FRAGMENTS = 64
@@ -59,7 +61,9 @@ def link_alleles(
     """Fill in the alleles' fields of linkage. The first `snv_sites` sites are those of SNVs, in order."""
     markers = backend.zeros(snv_sites, _MARKER)
     backend.launch(_count_markers, snv_sites, gating, sites, alleles, markers)
-    backend.launch(_link, len(alleles.rows), sites, markers, alleles, observations, fragments, usual_depth)
+    shown = backend.empty(len(fragments), np.uint8)
+    backend.launch(_read_markers, snv_sites, sites, markers, observations, shown)
+    backend.launch(_link, len(alleles.rows), sites, markers, shown, alleles, observations, fragments, usual_depth)
 
 
 @shared
@@ -101,6 +105,17 @@ def _group(site: np.void, alt: int, word: int) -> int:
     return (1 + group) * (group <= ALT and unpack(word, layout.QUALITY) >= _LEAST_QUALITY)
 
 
+@step
+def _read_markers(
+    share: Share, sites: np.ndarray, markers: np.ndarray, observations: Observations, shown: np.ndarray
+) -> None:
+    """Set `shown` to the `_group` of each observation of a heterozygote."""
+    starts, words = observations
+    for index in range(share.first, share.end):
+        for at in range(starts[index], starts[index + _is_heterozygous(markers[index])]):
+            shown[unsigned(at)] = _group(sites[index], markers[index]["alt"], words[unsigned(at)])
+
+
 @shared
 def _slot_of(table: np.ndarray, rows: np.ndarray, fragment: int) -> int:
     """Return a fragment's slot, or else the free one where it would go. Mates may lie in different files."""
@@ -115,6 +130,7 @@ def _link(
     share: Share,
     sites: np.ndarray,
     markers: np.ndarray,
+    shown: np.ndarray,
     alleles: Alleles,
     observations: Observations,
     fragments: np.ndarray,
@@ -130,7 +146,7 @@ def _link(
         alt = wide(N if allele["kind"] == INDEL else alleles.bases[allele["alt"]])
         _count_neighbours(sites, markers, first, end, own, alt, allele)
         allele["usual_depth"] = usual_depth
-        if not allele["heterozygotes"]:
+        if not allele["heterozygotes"] or _RAREST_LINKED * allele["pooled_alts"] < allele["pooled_refs"]:
             continue
         table, room, middle = _new_table(), _new_rows(), count_below(positions, allele["position"])
         own_range = slice(starts[own], starts[own + 1])
@@ -142,7 +158,7 @@ def _link(
                     for at in range(starts[other], starts[other + 1]):
                         number = wide(table[_slot_of(table, rows, fragments[unsigned(at)])])
                         if number:
-                            rows[number - 1]["shown"] |= _group(sites[other], markers[other]["alt"], words[at])
+                            rows[unsigned(number - 1)]["shown"] |= shown[unsigned(at)]
                     _add_marker(rows, markers[other], allele)
                     used += 1
                 other += direction

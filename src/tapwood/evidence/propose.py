@@ -39,6 +39,6 @@ def propose_from_reads(
 ) -> Proposal:
     """Return the SNVs and indels that enough fragments show, and the CpGs that may exist. `rates` are on the host."""
     gating = gate_bases(backend, counts, rates)
-    indels = find_indels(backend, pileups, assemblies, counts, gating.alts)
+    indels = find_indels(backend, pileups, assemblies, gating)
     clusters = find_clusters(backend, indels, counts, window)
     return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters, assemblies)

@@ -16,7 +16,7 @@ import numpy as np
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import LEAST_MARGIN, PHRED, Alleles, genotype_index
 from tapwood.evidence.classes import INDEL
-from tapwood.evidence.clusters import MOST_HAPLOTYPES, Clusters
+from tapwood.evidence.clusters import HAPLOTYPE_PAIRS, MOST_HAPLOTYPES, Clusters
 from tapwood.evidence.haplotypes import (
     HAPLOTYPE_BASE,
     MIXTURE_STEP,
@@ -37,6 +37,9 @@ NEVER = 1 << 60
 """The cost of something impossible, such as a pair with an empty slot."""
 _KEPT = MOST_HAPLOTYPES // 2
 """The number of haplotypes kept before each round, which at most doubles them."""
+_KEPT_LATE = 3
+"""The number kept once `_EARLY` members have joined. The rest are mostly SNVs, which each chromosome has or lacks."""
+_EARLY = 6
 _HOMOZYGOUS = 2 * PHRED
 """The extra cost of two copies of a variant haplotype. A person has more heterozygous variants than homozygous ones."""
 _SLOT_BITS = 4
@@ -59,8 +62,8 @@ class _Search(NamedTuple):
     """The `HAPLOTYPE_BASE` rows of all haplotypes. Each slot has its cluster's `room`."""
     lengths: np.ndarray
     """The length of each haplotype, by cluster and slot."""
-    bests: np.ndarray
-    """The cost of the best pair that each haplotype is in, by cluster and slot."""
+    totals: np.ndarray
+    """Each pair's `pair_cost` with all its priors, by cluster and `genotype_index`."""
     costs: np.ndarray
     """The cost of each segment on each haplotype, by segment and slot."""
     is_gapless: np.ndarray
@@ -80,8 +83,8 @@ def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Sco
     sizes = backend.empty(count, np.int64)
     backend.launch(_measure, count, clusters.rows, sizes)
     first_bases, size = backend.scan(sizes)
-    lengths, bests = (backend.empty((count, MOST_HAPLOTYPES), np.int64) for _ in range(2))
-    scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, bests
+    lengths, totals = (backend.empty((count, each), np.int64) for each in (MOST_HAPLOTYPES, HAPLOTYPE_PAIRS))
+    scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, totals
     fits = Fits(*(backend.empty((segments, MOST_HAPLOTYPES), dtype) for dtype in (np.int16, np.bool_)))
     backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, *fits))
     return fits
@@ -159,9 +162,14 @@ def _search(share: Share, search: _Search) -> None:
             meet()
             _add_up(share, search, index)
             meet()
-            cluster["unscored"] = 0
+            cluster["unscored"], totals = 0, search.totals[index]
+            for task in range(share.member, slot_count(cluster) * MOST_HAPLOTYPES, share.team):
+                high, low = task // MOST_HAPLOTYPES, task % MOST_HAPLOTYPES
+                if low <= high:
+                    totals[genotype_index(low, high)] = pair_cost(cluster, search.alleles, low, high, wide(0))
+            meet()
             for joined in range(share.member, min(member + 1, members), share.team):
-                _weigh(cluster, search.alleles, joined)
+                _weigh(cluster, search.alleles, totals, joined)
             meet()
 
 
@@ -169,9 +177,8 @@ def _search(share: Share, search: _Search) -> None:
 def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
     """Prune a cluster's haplotypes, then add and build those that have one more member, or after the last its seeds."""
     cluster = search.clusters.rows[index]
-    _prune(share, cluster, search.alleles, search.bests[index])
-    meet()
     if share.member == 0:
+        _prune(cluster, search.totals[index], _KEPT_LATE if _EARLY <= member < cluster["members"] else _KEPT)
         if member == 0:
             cluster["live"] = cluster["unscored"] = 1
         if member < cluster["members"]:
@@ -265,15 +272,16 @@ def _add_up(share: Share, search: _Search, index: int) -> None:
 
 
 @shared
-def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
+def _weigh(cluster: np.void, alleles: Alleles, totals: np.ndarray, member: int) -> None:
     """Set a member's margins, from the best pairs of haplotypes with no, one and two copies of it.
 
     A member that has been pruned from every haplotype keeps its last margins.
     """
     none = one = two = NEVER
+    allele = alleles.rows[cluster["rows"][member]]
     for high in range(slot_count(cluster)):
         for low in range(high + 1):
-            cost = pair_cost(cluster, alleles, low, high, 1 << member)
+            cost = wide(totals[genotype_index(low, high)])
             copies = (cluster["haplotypes"][low] >> member & 1) + (cluster["haplotypes"][high] >> member & 1)
             if copies == 0:
                 none = min(none, cost)
@@ -282,33 +290,28 @@ def _weigh(cluster: np.void, alleles: Alleles, member: int) -> None:
             else:
                 two = min(two, cost)
     if two < NEVER:
-        allele = alleles.rows[cluster["rows"][member]]
-        allele["margin"], allele["homozygous_margin"] = max(none - min(one, two), LEAST_MARGIN), one - two
+        allele["margin"] = max(none - min(one, two) + allele["prior"], LEAST_MARGIN)
+        allele["homozygous_margin"] = one - two
 
 
 @shared
-def _prune(share: Share, cluster: np.void, alleles: Alleles, bests: np.ndarray) -> None:
-    """Drop the haplotypes whose best pair costs most, until `_KEPT` are left.
+def _prune(cluster: np.void, totals: np.ndarray, kept: int) -> None:
+    """Drop the haplotypes whose best pair costs most, until `kept` are left.
 
     The reference is never dropped, nor is the haplotype that has a given allele alone.
     """
     live = 0
     for slot in range(MOST_HAPLOTYPES):
         live += is_live(cluster, slot)
-    for _ in range(live - _KEPT):
-        for slot in range(1 + share.member, MOST_HAPLOTYPES, share.team):
+    for _ in range(live - kept - cluster["is_given"] * (kept < _KEPT)):
+        worst, most = 0, -1
+        for slot in range(1 + wide(cluster["is_given"]), MOST_HAPLOTYPES):
             best = NEVER
-            for other in range(MOST_HAPLOTYPES):
-                best = min(best, pair_cost(cluster, alleles, slot, other, wide(0)))
-            bests[slot] = best
-        meet()
-        if share.member == 0:
-            worst, most = 0, -1
-            for slot in range(1 + wide(cluster["is_given"]), MOST_HAPLOTYPES):
-                if most <= bests[slot] < NEVER:
-                    worst, most = slot, bests[slot]
-            cluster["live"] ^= 1 << worst
-        meet()
+            for other in range(MOST_HAPLOTYPES if is_live(cluster, slot) else 0):
+                best = min(best, totals[genotype_index(slot, other)]) if is_live(cluster, other) else best
+            if most <= best < NEVER:
+                worst, most = slot, best
+        cluster["live"] ^= 1 << worst
 
 
 @shared
