@@ -24,7 +24,7 @@ from tapwood.sinks.examples import collect_examples
 from tapwood.truth.labels import TruthSet
 
 MOST_BYTES = 5_000_000
-SETTINGS = ModelSettings(trees=80, max_depth=20, min_leaf=5, depths=(1, 2, 4, 6, 9, 13, 20, 30))
+SETTINGS = ModelSettings(trees=100, max_depth=20, min_leaf=5, depths=(1, 2, 4, 6, 9, 13, 20, 30))
 # The baselines have a small library of their own, so that they can be drawn again without growing the forests.
 TYPICAL = "chr20:1000001-2000000", SimulationSettings(depth=40, seed=107)
 

@@ -64,3 +64,12 @@ def test_a_deep_pile_gives_the_same_counts_in_one_batch_and_in_many(tmp_path, mo
     monkeypatch.setattr(batches, "BATCH_BYTES", 50_000)
     assert np.array_equal(result_of(tmp_path, reads, "counts").counts.fragments, whole.fragments)
     assert whole.fragments[AT - 1 - whole.reference.origin].sum() == len(reads)
+
+
+def test_a_poor_read_grows_no_haplotype_that_any_read_would_fit(tmp_path):
+    reads = clipped_at_a_change(BASES, AT, *CHANGES["an insertion"])
+    poor = [replace(read, name=f"poor{read.name}", quality=[2] * 30 + [35] * 120) for read in reads[::4]]
+    haplotypes = result_of(tmp_path, poor, "assemblies").assemblies.haplotypes
+    assert haplotypes["end"].any()
+    for haplotype in haplotypes:
+        assert (haplotype["bases"][haplotype["first"] : haplotype["end"]] != 15).all()

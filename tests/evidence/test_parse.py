@@ -196,18 +196,18 @@ def test_a_site_has_a_row_for_each_allele_with_its_reference_span(tmp_path):
 
 
 def test_evidence_says_which_fragment_showed_which_allele_across_mates_and_windows(tmp_path):
-    bases = edited(edited(random_bases(40_000, without_cpg=True), 18_900, "A"), 19_200, "A")
-    haplotypes = edited(bases, 18_900, "T"), edited(bases, 19_200, "C")
+    bases = edited(edited(random_bases(40_000, without_cpg=True), 19_900, "A"), 20_200, "A")
+    haplotypes = edited(bases, 19_900, "T"), edited(bases, 20_200, "C")
     reads = []
     for number in range(12):
-        own, starts = haplotypes[number % 2], (18_850 + number, 19_150 + number)
+        own, starts = haplotypes[number % 2], (19_850 + number, 20_150 + number)
         reads += pair(
             *(Read(f"f{number}", flag, at, own[at : at + 80]) for flag, at in zip((99, 147), starts, strict=True))
         )
     reads.append(Read("earlier", 0, 100, bases[100:150]))
     bam, fasta = write_bam(tmp_path / "a.bam", {"chr1": bases}, reads), write_fasta(tmp_path / "a.fa", {"chr1": bases})
     windows = [found for _, found in evidence_of([bam], fasta, window_bytes=1) if len(found.sites)]
-    assert [found.sites["position"].tolist() for found in windows] == [[18_900, 19_200]] * 2  # as markers too
+    assert [found.sites["position"].tolist() for found in windows] == [[19_900, 20_200]] * 2  # as markers too
     left, right = (
         dict(zip(w.fragment_ids[own], decode(unpack(w.observations.words[own], layout.BASE)), strict=True))
         for w, own in zip(windows, (slice(12), slice(12, None)), strict=True)

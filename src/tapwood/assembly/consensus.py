@@ -94,7 +94,10 @@ def _grow(share: Share, reads: np.ndarray, bases: np.ndarray, seed: int, votes: 
 
 @shared
 def _vote(share: Share, reads: np.ndarray, bases: np.ndarray, votes: np.ndarray, haplotype: np.void) -> None:
-    """Set each base that a member covers to those with most votes. Each thread has its own columns."""
+    """Set each base that a member covers to those with most votes. Each thread has its own columns.
+
+    A base without votes stays as it was. If it matched everything, any read would fit a poor seed's haplotype.
+    """
     low, high = wide(haplotype["first"]), wide(haplotype["end"])
     for at in range(share.member, ROOM, share.team):
         votes[unsigned(at)] = 0
@@ -112,13 +115,15 @@ def _vote(share: Share, reads: np.ndarray, bases: np.ndarray, votes: np.ndarray,
             most = max(most, packed >> 8 * base & 255)
         for base in range(4):
             winners |= wide(packed >> 8 * base & 255 == most) << base
-        haplotype["bases"][unsigned(at)], haplotype["depths"][unsigned(at)] = winners, most
+        haplotype["depths"][unsigned(at)] = most
+        if most or not haplotype["first"] <= at < haplotype["end"]:
+            haplotype["bases"][unsigned(at)] = winners
 
 
 @shared
 def _best_overhang(share: Share, reads: np.ndarray, bases: np.ndarray, haplotype: np.void, direction: int) -> int:
     """Return the best overhang to the left (-1) or right (1) of a thread's members: its score times `ROOM`, plus its
-    length."""
+    length. Poor bases count against it, since they have no votes."""
     edge, best = wide(haplotype["end"] if direction > 0 else haplotype["first"] - 1), wide(0)
     for number in range(share.member, len(reads), share.team):
         read, score = reads[number], 0
@@ -126,6 +131,6 @@ def _best_overhang(share: Share, reads: np.ndarray, bases: np.ndarray, haplotype
         for done in range(overhang if read["is_member"] and overhang >= best // ROOM else 0):
             at = edge + direction * done
             byte = bases[unsigned(read["first"] + at - read["at"])]
-            score += (byte >= IS_GOOD) * (1 - MISMATCH_COST * (byte & haplotype["bases"][unsigned(at)] == 0))
-            best = max(best, (score * ROOM + done + 1) * (byte >= IS_GOOD) * (score > 0))
+            score += 1 - MISMATCH_COST * (byte & haplotype["bases"][unsigned(at)] == 0) if byte >= IS_GOOD else -1
+            best = max(best, (score * ROOM + done + 1) * (score > 0))
     return best

@@ -10,7 +10,7 @@ from tapwood.engine.products import Result
 from tapwood.engine.windows import join_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.genome.window import ASSEMBLY_REACH, HALO, RESTORING_REACH, Window
+from tapwood.genome.window import ASSEMBLY_REACH, NEIGHBOURHOOD, RESTORING_REACH, Window
 from tapwood.reads.batches import map_batches
 from tapwood.reads.filter import read_filter
 from tapwood.reads.piler import Piler
@@ -33,15 +33,15 @@ class Parsing:
         window = self._window = join_windows(windows)
         self._settings = settings
         owned = Regions({window.contig: [(some.start, some.end) for some in windows]})[window.contig]
-        self.keep = read_filter(owned, settings, HALO + ASSEMBLY_REACH, RESTORING_REACH, window.previous_end)
-        self.piler = Piler(reference, window.contig, window.start - HALO, window.end + HALO, settings)
+        self.keep = read_filter(owned, settings, NEIGHBOURHOOD + ASSEMBLY_REACH, RESTORING_REACH, window.previous_end)
+        self.piler = Piler(reference, window.contig, window.start - NEIGHBOURHOOD, window.end + NEIGHBOURHOOD, settings)
 
     def result(self, backend: Backend, piler: Piler, batches: Iterable[Reads], read_counts: np.ndarray) -> Result:
         """Return the joined window with the products in `GIVES`, from its restored reads.
 
         `piler` is this one's own, with its bases on the back end.
         """
-        window, settings, reach = self._window, self._settings, HALO + ASSEMBLY_REACH
+        window, settings, reach = self._window, self._settings, NEIGHBOURHOOD + ASSEMBLY_REACH
         assemblies = assemble(backend, batches, piler.around, window.start - reach, window.end + reach, settings)
 
         def pile_up(reads: Reads) -> Pileup:

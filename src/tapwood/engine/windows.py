@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.genome.regions import Regions
-from tapwood.genome.window import ASSEMBLY_REACH, HALO, RESTORING_REACH, Window
+from tapwood.genome.window import ASSEMBLY_REACH, HALO, NEIGHBOURHOOD, RESTORING_REACH, Window
 from tapwood.hts.index import TILE, TILE_BITS
 from tapwood.reads.alignments import Alignments
 from tapwood.runtime.jit import kernel
@@ -20,7 +20,7 @@ _GRID = 1024
 
 They are whole only if windows end at such places too.
 """
-_PAST_A_TILE = HALO + math.ceil((ASSEMBLY_REACH + RESTORING_REACH) / _GRID) * _GRID
+_PAST_A_TILE = HALO + math.ceil((NEIGHBOURHOOD - HALO + ASSEMBLY_REACH + RESTORING_REACH) / _GRID) * _GRID
 """Windows are cut this many bases past a tile's edge, or each would have to inflate the whole tile before it."""
 
 

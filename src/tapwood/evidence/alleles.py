@@ -43,6 +43,7 @@ ALLELE = np.dtype(
         # The next fields come from `linkage`. Its haplotype is that of most of its fragments.
         ("heterozygotes", "u1"),  # how many SNVs around it look heterozygous
         ("homozygotes", "u1"),  # how many look homozygous
+        ("neighbours", "u2", (2,)),  # the heterozygotes and the homozygotes further around, weighed by nearness
         ("linked", "u1"),  # how many of its markers have an allele that goes with it, and one that goes with REF
         ("most_discordant", "u1"),  # the most fragments that need a third haplotype with any one marker
         ("refs_alongside", "u1"),  # REF fragments that the markers put on its haplotype
@@ -53,6 +54,7 @@ ALLELE = np.dtype(
         ("pooled_alts", "i4"),  # those of its own
         ("local_depth", "i4"),  # the mean depth at it and at the SNVs around it
         ("usual_depth", "i4"),  # the library's, or 0 if its depth is uneven
+        ("proposals", "i4"),  # how many fragments have it in their own alignment; an SNV has this only as a member
         # The remaining fields are set only for an indel.
         ("period", "u1"),  # the length of the repeat unit of its inserted or deleted bases
         ("repeat", "u1"),  # how many reference bases it deletes, or could slide along
@@ -60,11 +62,7 @@ ALLELE = np.dtype(
         ("is_adrift", "?"),  # whether that repeat starts too far back for the indel to be left-aligned
         ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
         ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or LEAST_MARGIN
-        ("proposals", "i4"),  # how many fragments have it in their own alignment
-        (
-            "measuring",
-            "i4",
-        ),  # how many fragments fit it from one side of its repeat to the other
+        ("measuring", "i4"),  # how many fragments fit it from one side of its repeat to the other
         ("depth", "i4"),  # the depth of the pileup at its anchor
     ],
     align=True,

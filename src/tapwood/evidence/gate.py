@@ -124,14 +124,20 @@ def _passing_alleles(counts: Counts, rates: ContextRates, at: int, shallow: int)
 
 
 @shared
+def clear_share(counts: Counts, at: int, base: int) -> tuple[int, int]:
+    """Return the fragments that show a base and those that could, without a strand on which conversion may mimic it."""
+    other = 1 - side_of(base)
+    if counts.reference.bases[at] == transition(base):
+        return wide(counts.fragments[at, other, base]), wide(strand_depth(counts, at, other))
+    return wide(counts.fragments[at, OT, base]) + counts.fragments[at, OB, base], wide(depth_at(counts, at))
+
+
+@shared
 def common_bases(gating: Gating, at: int) -> int:
-    """Return a bit for each common candidate at index `at` of the counts, judged on the strand that cannot mimic it."""
+    """Return a bit for each common candidate at index `at` of the counts."""
     counts, found = gating.counts, 0
     for base in range(4 if gating.alts[unsigned(at)] else 0):
-        other = 1 - side_of(base)
-        shown, depth = counts.fragments[at, OT, base] + counts.fragments[at, OB, base], depth_at(counts, at)
-        if counts.reference.bases[at] == transition(base):
-            shown, depth = wide(counts.fragments[at, other, base]), strand_depth(counts, at, other)
+        shown, depth = clear_share(counts, at, base)
         found |= wide(gating.alts[at] >> base & 1 == 1 and shown >= 2 and _COMMON * shown > depth) << base
     return found
 

@@ -28,6 +28,10 @@ _LEAST_PERIODIC = 40
 """An insertion of this many bases counts as a repeat even if errors or conversion have spoilt its copies."""
 _PAST_THE_REPEAT = 5
 """A fragment shows an indel's length if it fits for this many bases on both sides of the repeat."""
+_ANY_MEMBERS = 8
+"""Once a cluster has this many members, it takes only common ones."""
+_RAREST_MEMBER = 10
+"""Those are shown by at least one fragment in this many."""
 _MOST_INDEL_MEMBERS = 12
 """The most indels among a cluster's members. SNVs fill the remaining places."""
 _ONE_OF_THE_CHANGES = 3
@@ -210,6 +214,9 @@ def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: 
             support = wide(rows[row]["proposals"] if rows[row]["kind"] == INDEL else counts[0, base] + counts[1, base])
             if support > most_support and not _is_member(cluster, row):
                 best, most_support = row, support
+        if cluster["members"] >= _ANY_MEMBERS and _RAREST_MEMBER * most_support < cluster["depth"]:
+            return
+        rows[best]["proposals"] = most_support
         rows[best]["state"], cluster["rows"][cluster["members"]] = REALIGNED, best
         cluster["members"] += 1
 

@@ -12,6 +12,7 @@ from tapwood.evidence.haplotypes import Scoring
 from tapwood.evidence.indel_sites import Candidates, list_indels, observe_indels
 from tapwood.evidence.layout import Observations
 from tapwood.evidence.linkage import link_alleles
+from tapwood.evidence.neighbours import weigh_neighbours
 from tapwood.evidence.polish import polish_insertions
 from tapwood.evidence.propose import Proposal
 from tapwood.evidence.realign import realign
@@ -51,4 +52,5 @@ def observe_alleles(
         observed = observe_indels(backend, clusters, realign(backend, clusters, alleles, scoring), found, *observed)
     usual_depth = round(settings.usual_depth * settings.keep_fraction)
     link_alleles(backend, proposal.gating, sites, snv_sites, alleles, *observed, usual_depth)
+    weigh_neighbours(backend, proposal.gating, alleles)
     return Evidence(sites, alleles, cpgs, clusters, *observed)

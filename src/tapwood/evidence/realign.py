@@ -37,9 +37,10 @@ NEVER = 1 << 60
 """The cost of something impossible, such as a pair with an empty slot."""
 _KEPT = MOST_HAPLOTYPES // 2
 """The number of haplotypes kept before each round, which at most doubles them."""
-_KEPT_LATE = 3
-"""The number kept once `_EARLY` members have joined. The rest are mostly SNVs, which each chromosome has or lacks."""
-_EARLY = 6
+_PARENTS = 3
+"""A rare SNV is added only to this many haplotypes, the best so far."""
+_RARE = 6
+"""An SNV is rare if under one fragment in this many shows it."""
 _HOMOZYGOUS = 2 * PHRED
 """The extra cost of two copies of a variant haplotype. A person has more heterozygous variants than homozygous ones."""
 _SLOT_BITS = 4
@@ -175,14 +176,17 @@ def _search(share: Share, search: _Search) -> None:
 
 @shared
 def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> None:
-    """Prune a cluster's haplotypes, then add and build those that have one more member, or after the last its seeds."""
+    """Prune a cluster's haplotypes, then add and build those that have one more member, or after the last its seeds.
+
+    The reference is never dropped, nor is the haplotype that has a given allele alone.
+    """
     cluster = search.clusters.rows[index]
     if share.member == 0:
-        _prune(cluster, search.totals[index], _KEPT_LATE if _EARLY <= member < cluster["members"] else _KEPT)
-        if member == 0:
-            cluster["live"] = cluster["unscored"] = 1
+        kept = 1 | wide(cluster["is_given"]) << 1
+        cluster["live"] = _best_slots(cluster, search.totals[index], wide(_KEPT), kept) if member else 1
+        cluster["unscored"] = member == 0
         if member < cluster["members"]:
-            _extend(cluster, search.alleles, member)
+            _extend(cluster, search.alleles, search.totals[index], member)
         else:
             _add_seeds(cluster, search.alleles)
     meet()
@@ -295,29 +299,32 @@ def _weigh(cluster: np.void, alleles: Alleles, totals: np.ndarray, member: int) 
 
 
 @shared
-def _prune(cluster: np.void, totals: np.ndarray, kept: int) -> None:
-    """Drop the haplotypes whose best pair costs most, until `kept` are left.
+def _best_slots(cluster: np.void, totals: np.ndarray, count: int, kept: int) -> int:
+    """Return a bit for each of the `count` live slots that are left once those whose best pair costs most are gone.
 
-    The reference is never dropped, nor is the haplotype that has a given allele alone.
+    The slots in the bit mask `kept` stay.
     """
-    live = 0
+    slots, live = wide(cluster["live"]), 0
     for slot in range(MOST_HAPLOTYPES):
-        live += is_live(cluster, slot)
-    for _ in range(live - kept - cluster["is_given"] * (kept < _KEPT)):
+        live += slots >> slot & 1
+    for _ in range(live - count):
         worst, most = 0, -1
-        for slot in range(1 + wide(cluster["is_given"]), MOST_HAPLOTYPES):
+        for slot in range(MOST_HAPLOTYPES):
             best = NEVER
-            for other in range(MOST_HAPLOTYPES if is_live(cluster, slot) else 0):
-                best = min(best, totals[genotype_index(slot, other)]) if is_live(cluster, other) else best
+            for other in range(MOST_HAPLOTYPES if (slots & ~kept) >> slot & 1 else 0):
+                best = min(best, totals[genotype_index(slot, other)]) if slots >> other & 1 else best
             if most <= best < NEVER:
                 worst, most = slot, best
-        cluster["live"] ^= 1 << worst
+        slots ^= 1 << worst
+    return slots
 
 
 @shared
-def _extend(cluster: np.void, alleles: Alleles, member: int) -> None:
+def _extend(cluster: np.void, alleles: Alleles, totals: np.ndarray, member: int) -> None:
     """Fill a free slot for each live haplotype that can take a new member, with that member added."""
-    parents, clashes = wide(cluster["live"]), _clashes(cluster, alleles, member)
+    allele, clashes = alleles.rows[cluster["rows"][member]], _clashes(cluster, alleles, member)
+    is_rare = allele["kind"] != INDEL and _RARE * allele["proposals"] < cluster["depth"]
+    parents = _best_slots(cluster, totals, wide(_PARENTS if is_rare else _KEPT), wide(0))
     for parent in range(MOST_HAPLOTYPES):
         if parents >> parent & 1 and not cluster["haplotypes"][parent] & clashes:
             _fill_slot(cluster, alleles, wide(cluster["haplotypes"][parent]) | 1 << member)

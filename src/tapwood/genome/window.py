@@ -8,8 +8,10 @@ from tapwood.genome.regions import within
 
 HALO = 640
 """Reads up to this many bases beyond a window are read too, so that no site's result depends on where it ends."""
+NEIGHBOURHOOD = 2048
+"""Fragments are counted up to this many bases beyond a window, for the variants there tell of its own zygosity."""
 ASSEMBLY_REACH = 640
-"""Reads up to this many bases beyond the halo help to assemble the haplotypes by which those in it are realigned."""
+"""Reads up to this many bases beyond that help to assemble the haplotypes by which those in it are realigned."""
 RESTORING_REACH = 800
 """The longest fragment, in bases, in which an unmapped read is placed beside its mate.
 

@@ -1,15 +1,17 @@
 """Weigh two copies of an SNV against one, by more than its own column of the pileup."""
 
+import math
+
 import numpy as np
 
 from tapwood.evidence.alleles import PHRED
+from tapwood.evidence.neighbours import WHOLE_NEIGHBOUR
 from tapwood.runtime.jit import shared, wide
 
-_PRIORS = PHRED * np.array([[-1, 5], [-5, -1]])
-"""The prior odds of two copies, by whether heterozygous SNVs lie nearby and by whether homozygous ones do.
-
-Where a person's two haplotypes are alike at one variant, they are mostly alike at the next.
-"""
+_USUAL_NEIGHBOURS = (0.4 * WHOLE_NEIGHBOUR, 0.3 * WHOLE_NEIGHBOUR)
+"""These heterozygotes and homozygotes are added to an allele's neighbours, so that a few say little."""
+_BY_NEIGHBOURS = 12 * PHRED
+"""The prior odds of two copies for each tenfold ratio of those. All three were fitted to the training truth sets."""
 _ON_ONE_HAPLOTYPE = 150
 """What each fragment after the first takes from two copies. It is under a half, since the markers' phase is fitted."""
 _MISPHASED = 20 * PHRED
@@ -35,4 +37,5 @@ def homozygous_lead(allele: np.void, by_likelihood: int, refs: int, alts: int) -
     lead = by_phase + (
         max(by_likelihood, _FOREIGN_ALT * alts - _FOREIGN_REF * refs - _FOREIGN) if refs else by_likelihood
     )
-    return wide(lead + _PRIORS[wide(allele["heterozygotes"] > 0), wide(allele["homozygotes"] > 0)])
+    ratio = (allele["neighbours"][1] + _USUAL_NEIGHBOURS[1]) / (allele["neighbours"][0] + _USUAL_NEIGHBOURS[0])
+    return wide(lead + round(_BY_NEIGHBOURS * math.log10(ratio)))
