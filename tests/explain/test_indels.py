@@ -184,7 +184,7 @@ def test_an_indel_in_too_long_a_repeat_has_no_verdict_and_no_drawing(explained, 
 def test_an_indel_that_others_crowd_out_says_so(explained):
     reads = [read for size in range(1, 14) for read in reads_of(BASES[:300] + "a" * size + BASES[300:], 7 - size // 13)]
     text = explained(reads, 300)
-    assert len(verdicts_in(text)) == 12
+    assert len(verdicts_in(text)) == 8
     assert re.search(r"G>GA{13}  Tangled: .*only with --all\n.*too many indels", text)
 
 

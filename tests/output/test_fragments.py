@@ -37,10 +37,11 @@ def beside_indels(folder):
 
 
 def under_clips(modbam):
-    """The CpGs that a restored base may lie at. The modBAM keeps the aligner's clips, and so has no call there."""
+    """The CpGs that a restored or moved base may lie at. The modBAM keeps the aligner's CIGARs, and has no call."""
     places = set()
     with pysam.AlignmentFile(modbam) as reads:
-        for read in filter(lambda read: "S" in (read.cigarstring or ""), reads):
+        for read in filter(lambda read: {*"SID"} & {*(read.cigarstring or "")}, reads):
+            places |= {(read.reference_name, at) for _, end in read.get_blocks()[:-1] for at in range(end - 3, end + 3)}
             left, right = read.query_alignment_start, read.query_length - read.query_alignment_end
             start, end = read.reference_start, read.reference_end
             places |= {(read.reference_name, at) for at in range(start - left - 1, start if left else 0)}
