@@ -37,6 +37,8 @@ class ContextRates(NamedTuple):
     """The rate of conversion, out of `WHOLE`, that few of the context's sites exceed. It is 0 if none is expected."""
     any_methylated: bool
     """Whether any context outside CpGs is methylated."""
+    wrong_strand: int
+    """The share of fragments, out of `WHOLE`, that are converted as if they came from the other strand."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,8 +99,9 @@ class ChemistryTable:
         """Return the table from which the gate and the sites learn where conversion is expected."""
         highest = self.rate_ranges()[1]
         reach = np.select([highest <= STRAY_RATE, highest > _NEARLY_ALL], [0, 1], highest)
-        mean_beta = np.ceil(WHOLE * self.beta_priors() @ BETAS)
-        return ContextRates(mean_beta.astype(np.int64), (WHOLE * reach).astype(np.int64), bool(self.priors))
+        mean_beta = np.ceil(WHOLE * self.beta_priors() @ BETAS).astype(np.int64)
+        wrong_strand = round(WHOLE * float(self.wrong_strand))
+        return ContextRates(mean_beta, (WHOLE * reach).astype(np.int64), bool(self.priors), wrong_strand)
 
     def may_convert(self, strand: int, first: int, second: int) -> bool:
         """Return whether a strand's cytosine may read as T, given the top strand's bases one and two steps onward."""

@@ -138,8 +138,22 @@ def common_bases(gating: Gating, at: int) -> int:
     counts, found = gating.counts, 0
     for base in range(4 if gating.alts[unsigned(at)] else 0):
         shown, depth = clear_share(counts, at, base)
-        found |= wide(gating.alts[at] >> base & 1 == 1 and shown >= 2 and _COMMON * shown > depth) << base
+        if gating.alts[at] >> base & 1 and shown >= 2:
+            shown -= _on_wrong_strand(gating, at, wide(base), depth)
+            found |= wide(shown >= 2 and _COMMON * shown > depth) << base
     return found
+
+
+@shared
+def _on_wrong_strand(gating: Gating, at: int, base: int, depth: int) -> int:
+    """Return how many of the other strand's `depth` fragments may show a base because their strand is mistaken.
+
+    Such a fragment is converted at every CpG, so a few of them would look like a haplotype. This is twice their mean.
+    """
+    counts, rates, own = gating.counts, gating.rates, side_of(base)
+    if rates.wrong_strand and counts.reference.bases[at] == unconverted_base(own) and base == converted_base(own):
+        return wide(2 * rates.wrong_strand * rates.reach[context_by_counts(counts, rates, at, own)] * depth // WHOLE**2)
+    return wide(0)
 
 
 @step
