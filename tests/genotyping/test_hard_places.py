@@ -75,6 +75,19 @@ def test_replacements_of_any_shape_are_called(tmp_path):
     assert found["fp"] == found["fn"] == 0 < found["tp"]
 
 
+def test_a_replacement_with_dozens_of_changes_is_called_whole(tmp_path):
+    bases, places = with_motifs([""] * 4, seed=8, spacing=600)
+    variants = [(at, bases[at : at + 70], random_bases(70, at), HOM) for at in places]
+    sample = Diploid(bases, variants, 8)
+    assert call(tmp_path, sample.write(tmp_path)) == 0
+    for at, ref, alt, _ in sorted(passing(tmp_path / "a.vcf"), key=lambda row: (row[0], len(row[2]) != len(row[1])))[
+        ::-1
+    ]:
+        kept = len(ref) != len(alt)
+        bases = bases[: at + kept] + alt[kept:] + bases[at + len(ref) :]
+    assert bases == sample.haplotypes[0]
+
+
 def test_indels_as_long_as_a_read_are_called(tmp_path):
     kinds = list(itertools.product((70, 110, 150), (HET, HOM), (False, True)))
     bases, places = with_motifs([""] * len(kinds), seed=3, spacing=900)
@@ -99,6 +112,27 @@ def test_two_insertions_of_one_length_in_one_repeat_are_two_alleles(tmp_path, on
     variants = [(at + 1, "A", "A" + text, copies) for at in places for text, copies in [(one, HET), (other, OTHER_HET)]]
     assert call(tmp_path, Diploid(bases, variants, 4).write(tmp_path)) == 0
     assert scores(tmp_path) == {"tp": 6, "fp": 0, "fn": 0}
+
+
+def test_an_insertion_with_an_odd_base_inside_a_repeat_is_told_from_one_without(tmp_path):
+    kinds = [("GT", 10, "GTGTGT", "GTGTTT"), ("A", 14, "AA", "CA"), ("AATG", 8, "AATG", "AATC")] * 3
+    bases, places = with_motifs([f"CC{unit * copies}CC" for unit, copies, _, _ in kinds], seed=9)
+    variants = [
+        (at + 9, bases[at + 9], bases[at + 9] + text, copies)
+        for at, (_, _, one, other) in zip(places, kinds, strict=True)
+        for text, copies in [(one, HET), (other, OTHER_HET)]
+    ]
+    assert call(tmp_path, Diploid(bases, variants, 9).write(tmp_path)) == 0
+    assert scores(tmp_path) == {"tp": 18, "fp": 0, "fn": 0}
+
+
+@pytest.mark.parametrize("other", [10, 200])
+def test_an_expansion_opposite_a_short_insertion_does_not_pass_for_a_homozygote(tmp_path, other):
+    bases, places = with_motifs(["TT" + "CAG" * 10 + "TT"] * 6, 10, 1500)
+    variants = [(at + 1, "T", "T" + "CAG" * n, has) for at in places for n, has in [(10, HET), (other, OTHER_HET)]]
+    assert call(tmp_path, Diploid(bases, variants, 10).write(tmp_path)) == 0
+    found = [(row[6], row[9][:3]) for row in rows_of(tmp_path / "a.vcf") if row[4] != "."]
+    assert found == [("PASS", "1/1")] * 6 if other == 10 else [name for name, _ in found] == ["Unspanned"] * 6
 
 
 @pytest.mark.parametrize("copies", [HET, HOM])
@@ -128,8 +162,18 @@ def test_no_block_vouches_for_an_insertion_too_long_to_call_or_for_a_rejected_on
         assert sure_references(tmp_path / "a.g.vcf", at + 40, at + 41)
 
 
+def test_no_block_vouches_for_the_bases_under_the_clips_at_a_long_deletion(tmp_path):
+    bases, [at, _] = with_motifs([""] * 2, seed=11, spacing=1500)
+    bam = Diploid(bases, [(at, bases[at : at + 400], bases[at], HET)], 11).write(tmp_path, depth=60)
+    assert call(tmp_path, bam, "--gvcf", tmp_path / "a.g.vcf") == 0
+    assert sure_references(tmp_path / "a.g.vcf", at, at + 50) == []
+    assert sure_references(tmp_path / "a.g.vcf", at + 350, at + 400) == []
+    assert sure_references(tmp_path / "a.g.vcf", at - 41, at - 40)
+
+
+@pytest.mark.parametrize("repeat", ["AC" * 28, random_bases(14, 1) * 4, random_bases(28, 2) * 2])
 @pytest.mark.parametrize(("length", "is_spanned"), [(50, False), (150, True)])
-def test_a_block_vouches_for_a_repeat_only_if_reads_span_it(tmp_path, length, is_spanned):
-    bases, [at] = with_motifs(["G" + "AC" * 28 + "T"], seed=7)
+def test_a_block_vouches_for_a_repeat_only_if_reads_span_it(tmp_path, length, is_spanned, repeat):
+    bases, [at] = with_motifs([f"G{repeat}T"], seed=7)
     assert call(tmp_path, Diploid(bases, [], 7).write(tmp_path, length=length), "--gvcf", tmp_path / "a.g.vcf") == 0
     assert bool(sure_references(tmp_path / "a.g.vcf", at, at + 57)) == is_spanned

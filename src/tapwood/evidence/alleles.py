@@ -63,6 +63,7 @@ ALLELE = np.dtype(
         ("slip", "u1"),  # the rate of stutter in that repeat, in phreds
         ("rival_margin", "i4"),  # the margin of the best other indel in the same repeat, or LEAST_MARGIN
         ("measuring", "i4"),  # how many fragments fit it from one side of its repeat to the other
+        ("outrunning", "i4", (2,)),  # how many show more of its repeat than the reference has, and than it has
         ("depth", "i4"),  # the depth of the pileup at its anchor
     ],
     align=True,

@@ -23,8 +23,8 @@ CLUSTER_FLANK = 12
 WIDEST = 256
 """The most reference bases in a cluster that is not tangled. This width and one more indel's reach fit inside the halo,
 so every window sees the same cluster."""
-MOST_MEMBERS = 30
-"""The most alleles that one cluster realigns."""
+MOST_MEMBERS = 62
+"""The most alleles that one cluster realigns. A bit for each fits in a positive integer."""
 MOST_HAPLOTYPES = 12
 """The number of a cluster's slots for haplotypes."""
 HAPLOTYPE_PAIRS = MOST_HAPLOTYPES * (MOST_HAPLOTYPES + 1) // 2
@@ -49,10 +49,10 @@ CLUSTER = np.dtype(
         ("segment_room", "i4"),  # the most bases in one segment
         ("members", "i4"),  # how many alleles its haplotypes are made of
         ("rows", "i4", (MOST_MEMBERS,)),  # each member's row in the table of alleles
-        ("seeds", "i4", (MOST_ASSEMBLED,)),  # a bit for each member on each haplotype that was assembled there
+        ("seeds", "i8", (MOST_ASSEMBLED,)),  # a bit for each member on each haplotype that was assembled there
         ("live", "i4"),  # a bit for each slot that holds a haplotype
         ("unscored", "i4"),  # a bit for each slot to whose haplotype the segments are yet to be aligned
-        ("haplotypes", "i4", (MOST_HAPLOTYPES,)),  # by slot, a bit for each member in it; slot 0 is the reference
+        ("haplotypes", "i8", (MOST_HAPLOTYPES,)),  # by slot, a bit for each member in it; slot 0 is the reference
         ("costs", "i4", (HAPLOTYPE_PAIRS,)),  # the fragments' total cost given each pair of slots, by `genotype_index`
         ("reference", "u1", (WIDEST + 2 * _MOST_PAD,)),  # its bases, from `pad` bases before `start`
     ],

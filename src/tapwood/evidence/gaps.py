@@ -217,7 +217,7 @@ def _spell(pileup: Pileup, row: np.void, gap: _Gap, may_copy: bool, indel: np.vo
     """Write a gap's position, size and inserted bases to an `INDEL_CANDIDATE` row.
 
     With `may_copy`, an insertion that fits the reference just after it or just before it takes the reference's bases,
-    which undoes any conversion.
+    which undoes any conversion. Bases past the read's end are the reference's too, since it ends in a copy of that.
     """
     indel["position"], indel["size"] = gap.position, gap.size
     source = -1
@@ -227,5 +227,9 @@ def _spell(pileup: Pileup, row: np.void, gap: _Gap, may_copy: bool, indel: np.vo
             is_copy = is_copy and _fits(pileup, row, gap.offset + i, start + i)
         source = start if is_copy else source
     for i in range(gap.size):
-        copied = reference_base(pileup.reference, source + i)
-        indel["bases"][i] = copied if source >= 0 else read_base(pileup.reads.data, row, gap.offset + i)
+        offset = gap.offset + i
+        if source < 0 and 0 <= offset < row["length"]:
+            indel["bases"][i] = read_base(pileup.reads.data, row, offset)
+        else:
+            start = source if source >= 0 else gap.position - gap.size * (offset >= 0)
+            indel["bases"][i] = reference_base(pileup.reference, start + i)

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import side_of
-from tapwood.chemistry.slippage import MOST_COPIES, MOST_PERIOD
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import ALLELE, LEAST_MARGIN, PHRED, REALIGNED, SNV_PRIOR, TANGLED, Alleles
 from tapwood.evidence.classes import INDEL
@@ -14,7 +12,8 @@ from tapwood.evidence.haplotypes import Scoring, growth, replacement_of
 from tapwood.evidence.indel_rows import WHOLE_FRAGMENT
 from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack
 from tapwood.evidence.realign import NEVER, Fits, is_live, slot_count
-from tapwood.evidence.segments import BOTH, LEFT
+from tapwood.evidence.repeats import crosses, describe_repeat, outruns
+from tapwood.evidence.segments import BOTH
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step, team_step
 from tapwood.runtime.gpu import WARP
@@ -24,20 +23,12 @@ from tapwood.runtime.search import count_below
 CLEAR = 5 * PHRED
 """A fragment that fits one haplotype better than another by less than this cost counts for neither."""
 
-_LEAST_PERIODIC = 40
-"""An insertion of this many bases counts as a repeat even if errors or conversion have spoilt its copies."""
-_PAST_THE_REPEAT = 5
-"""A fragment shows an indel's length if it fits for this many bases on both sides of the repeat."""
 _ANY_MEMBERS = 8
 """Once a cluster has this many members, it takes only common ones."""
 _RAREST_MEMBER = 10
 """Those are shown by at least one fragment in this many."""
 _MOST_INDEL_MEMBERS = 12
 """The most indels among a cluster's members. SNVs fill the remaining places."""
-_ONE_OF_THE_CHANGES = 3
-"""The phreds added to an indel's prior, since it is only one of the ways in which its repeat can vary."""
-_MOST_FOR_SIZE = 10
-"""The most phreds that an indel's size adds to its prior."""
 
 
 class Candidates(NamedTuple):
@@ -120,7 +111,7 @@ def _list(
                 allele, site = found.alleles.rows[first_row + count], found.sites[first_site + count]
                 allele["site"], site["first_allele"] = first_site + count, first_row + count
                 at, count = _write_indel(reference, indel, allele, site, found.alleles.bases, at), count + 1
-                _describe_repeat(indel, allele, found.alleles.bases, scoring)
+                describe_repeat(indel, allele, found.alleles.bases, scoring)
         cluster["first_indel"], cluster["indels"] = first_row, count
         if not cluster["is_tangled"]:
             _choose_members(cluster, found)
@@ -144,41 +135,6 @@ def _write_indel(
     for i in range(2 * FLANK + 1):
         site["flank"][i] = reference_base(reference, anchor - FLANK + i)
     return at + 2 + abs(size)
-
-
-@shared
-def _describe_repeat(indel: np.void, allele: np.void, bases: np.ndarray, scoring: Scoring) -> None:
-    """Fill an indel's period, repeat length, stutter rate and prior.
-
-    The repeat's unit is the shortest of which the inserted or deleted bases are whole copies.
-    """
-    size = abs(wide(indel["size"]))
-    changed, period = bases[(allele["alt"] if indel["size"] > 0 else allele["ref"]) + 1 :], size
-    for unit in range(min(size // 2, MOST_PERIOD), 0, -1):
-        is_unit = size % unit == 0
-        for i in range(unit, size):
-            is_unit = is_unit and changed[i] == changed[i - unit]
-        period = unit if is_unit else period
-    allele["period"], allele["repeat"] = period, indel["end"] - indel["position"]
-    allele["is_in_repeat"] = (
-        allele["repeat"] >= period or period < size or _is_periodic(changed[: indel["size"] * (indel["size"] > 0)])
-    )
-    row, copies = period if period <= MOST_PERIOD else 0, min(allele["repeat"] // period, MOST_COPIES)
-    allele["slip"] = scoring.slips[row, copies]
-    for_size = min(2 * (size // period - 1) if copies > 1 else size - 1, _MOST_FOR_SIZE)
-    allele["prior"] = PHRED * (scoring.variants[row, copies] + _ONE_OF_THE_CHANGES + for_size)
-
-
-@shared
-def _is_periodic(bases: np.ndarray) -> bool:
-    """Return whether nine in ten of a long insertion's purines and pyrimidines repeat, with some period."""
-    for period in range(1, len(bases) // 2 + 1 if len(bases) >= _LEAST_PERIODIC else 0):
-        unlike = 0
-        for i in range(period, len(bases)):
-            unlike += side_of(bases[i]) != side_of(bases[i - period])
-        if 10 * unlike <= len(bases) - period:
-            return True
-    return False
 
 
 @shared
@@ -262,23 +218,11 @@ def _observe(
                 add_to(site["counts"][segment["strand"]], layout.unpack(word, layout.BASE), 1)
                 members = wide(cluster["haplotypes"][slot])
                 is_alone = fits.is_gapless[at, slot] and not members & rivals
-                if is_alone and _crosses(cluster, found.alleles, members, member, segment):
+                if is_alone and crosses(cluster, found.alleles, members, member, segment):
                     add_to(found.alleles.rows["measuring"], cluster["rows"][member], 1)
-
-
-@shared
-def _crosses(cluster: np.void, alleles: Alleles, members: int, member: int, segment: np.void) -> bool:
-    """Return whether the haplotype `members` has an indel, and a segment of it reaches across that indel's repeat."""
-    allele, earlier = alleles.rows[cluster["rows"][member]], wide(0)
-    for other in range(cluster["members"]):
-        earlier |= wide(alleles.rows[cluster["rows"][other]]["position"] < allele["position"]) << other
-    first = allele["position"] + 1 - cluster["start"] + growth(cluster, alleles, members & earlier)
-    end = first + allele["repeat"] + allele["length"] - allele["span"]
-    width = cluster["end"] - cluster["start"] + growth(cluster, alleles, members)
-    needed = end if segment["anchors"] == LEFT else width - first
-    return bool(
-        members >> member & 1 and (segment["anchors"] == BOTH or segment["length"] >= needed + _PAST_THE_REPEAT)
-    )
+                for has_it in range(2 * allele["is_in_repeat"] * (segment["anchors"] != BOTH)):
+                    if outruns(cluster, found.alleles, allele, has_it, segment, clusters.bases):
+                        add_to(allele["outrunning"], has_it, 1)
 
 
 @shared

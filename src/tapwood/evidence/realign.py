@@ -202,20 +202,38 @@ def _add_haplotypes(share: Share, search: _Search, index: int, member: int) -> N
 
 @shared
 def _drop_respellings(search: _Search, index: int) -> None:
-    """Keep only the likelier of two haplotypes with the same bases.
+    """Keep only the plainer of two haplotypes with the same bases.
 
-    The other would hide the evidence for the likelier one's alleles.
+    The other would hide the evidence for the plainer one's alleles.
     """
     cluster = search.clusters.rows[index]
     for slot in range(MOST_HAPLOTYPES):
         for other in range(MOST_HAPLOTYPES):
             is_pair = cluster["unscored"] >> slot & 1 == 1 and other != slot and is_live(cluster, other)
             if is_pair and _have_same_bases(search, index, slot, other):
-                own = prior_of(cluster, search.alleles, wide(cluster["haplotypes"][slot]))
-                is_likelier = own < prior_of(cluster, search.alleles, wide(cluster["haplotypes"][other]))
-                is_likelier &= not (cluster["is_given"] and other == 1)
-                kept = ~(1 << (other if is_likelier else slot))
+                one, another = wide(cluster["haplotypes"][slot]), wide(cluster["haplotypes"][other])
+                is_plainer = _is_plainer(cluster, search.alleles, one, another)
+                kept = ~(1 << (other if is_plainer and not (cluster["is_given"] and other == 1) else slot))
                 cluster["live"], cluster["unscored"] = cluster["live"] & kept, cluster["unscored"] & kept
+
+
+@shared
+def _is_plainer(cluster: np.void, alleles: Alleles, one: int, other: int) -> bool:
+    """Return whether one spelling has as many indels as another and fewer SNVs, or else likelier alleles.
+
+    An insertion with an odd base is also a copy of its repeat plus an SNV. But an aligner puts that base inside the
+    gap, so the pileup does not show the SNV, and its forest would reject it.
+    """
+    more_indels = more_snvs = 0
+    for member in range(cluster["members"]):
+        more, is_indel = (
+            (one >> member & 1) - (other >> member & 1),
+            alleles.rows[cluster["rows"][member]]["kind"] == INDEL,
+        )
+        more_indels, more_snvs = more_indels + more * is_indel, more_snvs + more * (not is_indel)
+    if more_snvs and not (more_indels or cluster["is_given"]):
+        return more_snvs < 0
+    return prior_of(cluster, alleles, one) < prior_of(cluster, alleles, other)
 
 
 @shared

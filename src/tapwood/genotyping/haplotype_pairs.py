@@ -34,6 +34,7 @@ from tapwood.genotyping.calls import (
     rank,
     sureness,
 )
+from tapwood.genotyping.unspanned import guessed_members, outrun_members
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
@@ -204,9 +205,14 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
     call["is_swapped"] = places[0] > places[1]
-    if held:  # Otherwise the reference alone is listed, and its PL is 0.
+    is_outrun = call["is_indel"] and here & outrun_members(scored, cluster, pair) != 0
+    if is_outrun and not held:  # The likeliest candidate stands for the allele of unknown length.
+        call["listed"], call["genotype"][0], call["genotype"][1] = 2, call["ploidy"] == 1, 1
+    if held or is_outrun:  # Otherwise the reference alone is listed, and its PL is 0.
         _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
+    if is_outrun or (called and called & guessed_members(scored, cluster, pair)):
+        call["filter"], call["gq"] = UNSPANNED, 0
     if rules.list_rejected:
         call["listed"] = min(1 + count, MOST_ALLELES)
         _fill_costs(scored, cluster, rules, here, deletions, call)
@@ -288,18 +294,6 @@ def _judge(scored: Scored, rules: Rules, held: int, call: np.void) -> None:
             if genotype_index(low, high) != called:
                 quality = min(quality, max(call["pl"][genotype_index(low, high)] - call["pl"][called], 0) / PHRED)
     call["filter"], call["gq"] = PASS, int(quality)
-    for place in range(1, held + 1):
-        if _is_unspanned(scored.alleles.rows[_row(call, place)]):
-            call["filter"], call["gq"] = UNSPANNED, 0
-
-
-@shared
-def _is_unspanned(allele: np.void) -> bool:
-    """Return whether an indel changes a repeat that none of its fragments crosses, so that its length is a guess.
-
-    An insertion of other sequence needs no such fragment, since the reads from its two sides overlap in just one way.
-    """
-    return bool(allele["is_in_repeat"] and allele["measuring"] == 0)
 
 
 @shared

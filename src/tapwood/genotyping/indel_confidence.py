@@ -28,10 +28,26 @@ _LEAST_REPEAT = 10
 """The fewest bases in a repeat that is a doubt. It also needs three copies."""
 _STRIDE = 4
 """Repeats are looked for at every this many positions. Each has that many bases in a row that equal a later one."""
+_LONGEST_UNIT = 150
+"""Repeats of longer units than stutter has are found up to this period. They need two copies, which may differ."""
+_SEED = 12
+"""Such a repeat is found by this many bases in a row that equal those one period on."""
+_SEED_STRIDE = 16
+"""Seeds are tried at every this many positions."""
+_LEAST_RUN = 24
+"""At least this many bases of such a repeat must be like those one period on."""
+_UNLIKE_COST = 6
+"""What a base that is not takes from a score that counts one for each base."""
 _RAREST = 12
 """Gaps or clips make a doubt if at least one fragment in this many has one at the same place."""
 _NEAR_A_CLIP = 8
 """An indel may lie this many bases from where it made an aligner clip reads."""
+_FEWEST_CLIPPED = 3
+"""A chromosome may break off where this many reads are clipped, and twice the share that makes a doubt."""
+_NEAR_A_JUNCTION = 24
+"""The two junctions of an insertion lie within this many bases, which allows for a duplicated target site."""
+_LONGEST_CLIP = 150
+"""A doubt reaches at most this many bases past a break."""
 _PAST = 4
 """A fragment crosses a doubt if it is aligned for this many bases on both sides."""
 _LEAST_RATE = 0.01
@@ -65,8 +81,9 @@ def limit_by_indels(
     A row has an entry for a haploid and one for a diploid, each 1 plus the confidence. It starts as zeros.
     """
     size, origin = len(counts.fragments), counts.reference.origin
-    events, marks = backend.zeros((size, 2), np.int32), backend.zeros(size, np.bool_)
+    events, marks = backend.zeros((size, 3), np.int32), backend.zeros(size, np.bool_)
     backend.launch(_mark_repeats, size // _STRIDE, counts, marks)
+    backend.launch(_mark_long_units, size // _SEED_STRIDE, counts, marks)
     for pileup in pileups:
         backend.launch(_count_events, len(pileup.reads.rows), pileup, ends, origin, events)
     for pileup in pileups:
@@ -107,6 +124,39 @@ def _mark_repeats(share: Share, counts: Counts, marks: np.ndarray) -> None:
 
 
 @shared
+def _run_from(bases: np.ndarray, at: int, period: int, direction: int) -> int:
+    """Return how many bases from an index on, to the left (-1) or right (1), are mostly like those one period on."""
+    score = best = length = 0
+    for done in range(min(_LONGEST_UNIT, len(bases) - period - at if direction > 0 else at + 1)):
+        here = at + direction * done
+        score += 1 - _UNLIKE_COST * (
+            bases[unsigned(here)] != bases[unsigned(here + period)] or bases[unsigned(here)] == N
+        )
+        if score > best:
+            best, length = score, done + 1
+        if score < best - 2 * _UNLIKE_COST:
+            break
+    return length
+
+
+@step
+def _mark_long_units(share: Share, counts: Counts, marks: np.ndarray) -> None:
+    """Mark each minisatellite, and each short tandem repeat with flaws. Seeds lie on a grid along the contig."""
+    bases = counts.reference.bases
+    for index in range(share.first, share.end):
+        at, seed, later = _SEED_STRIDE * index + -counts.reference.origin % _SEED_STRIDE, 0, 0
+        for i in range(min(_SEED + _LONGEST_UNIT, len(bases) - at)):
+            later, period = (later << 3 | wide(bases[unsigned(at + i)])) & (1 << 3 * _SEED) - 1, i + 1 - _SEED
+            seed = later if period == 0 else seed
+            if later == seed and period > MOST_PERIOD:
+                first, end = at - _run_from(bases, at - 1, period, -1), at + _run_from(bases, at, period, 1)
+                if end - first >= max(period, _LEAST_RUN):
+                    for marked in range(max(first - 1, 0), end + period):
+                        marks[marked] = True
+                    break
+
+
+@shared
 def _event(pileup: Pileup, row: np.void, ends: Ends, number: int) -> tuple[int, int]:
     """Return the position and the size of a read's event, or a position of -1 if that is no gap and no good clip.
 
@@ -129,12 +179,12 @@ def _event_count(row: np.void) -> int:
 
 @step
 def _count_events(share: Share, pileup: Pileup, ends: Ends, origin: int, events: np.ndarray) -> None:
-    """Count the reads with a clip, and those with a gap, at each position."""
+    """Count the reads with a left clip, a right clip and a gap at each position."""
     for index in range(share.first, share.end):
         for number in range(_event_count(pileup.reads.rows[index])):
-            position, size = _event(pileup, pileup.reads.rows[index], ends, number)
+            position, _ = _event(pileup, pileup.reads.rows[index], ends, number)
             if position >= 0 and 0 <= position - origin < len(events):
-                add_to(events[position - origin], wide(size != 0), 1)
+                add_to(events[position - origin], min(number, 2), 1)
 
 
 @step
@@ -143,16 +193,31 @@ def _mark_events(
 ) -> None:
     """Mark the bases that a common gap's record would cover, and those around a common clip."""
     for index in range(share.first, share.end):
-        for number in range(_event_count(pileup.reads.rows[index])):
-            position, size = _event(pileup, pileup.reads.rows[index], ends, number)
-            at, reach = position - counts.reference.origin, 0 if size else _NEAR_A_CLIP
-            if (
-                position >= 0
-                and 0 < at < len(marks)
-                and _RAREST * events[at, wide(size != 0)] >= depth_at(counts, at - 1)
-            ):
-                for marked in range(max(at - 1 - reach, 0), min(at + max(-size, reach), len(marks))):
-                    marks[marked] = True
+        row = pileup.reads.rows[index]
+        for number in range(_event_count(row)):
+            position, size = _event(pileup, row, ends, number)
+            at = position - counts.reference.origin
+            if position < 0 or not 0 < at < len(marks):
+                continue
+            shared_by, depth = events[at, 2] if size else events[at, 0] + events[at, 1], depth_at(counts, at - 1)
+            before, after = (0, max(-size, 0)) if size else (_NEAR_A_CLIP, _NEAR_A_CLIP)
+            if not size and _breaks_off(events, at, number, depth):
+                before = max(before, min(row["left_clip"], _LONGEST_CLIP) * (number == 0))
+                after = max(after, min(row["right_clip"], _LONGEST_CLIP) * (number == 1))
+            for marked in range(max(at - 1 - before, 0), min(at + after, len(marks)) * (_RAREST * shared_by >= depth)):
+                marks[marked] = True
+
+
+@shared
+def _breaks_off(events: np.ndarray, at: int, side: int, depth: int) -> bool:
+    """Return whether many reads are clipped on one side at an index, and few nearby on the other.
+
+    Their chromosome then shows nothing of the reference under those clips. At an insertion, it goes on at once.
+    """
+    going_on = 0
+    for near in range(max(at - _NEAR_A_JUNCTION, 0), min(at + _NEAR_A_JUNCTION, len(events))):
+        going_on += events[near, 1 - side]
+    return bool(events[at, side] >= _FEWEST_CLIPPED and _RAREST * events[at, side] >= 2 * depth and going_on < 2)
 
 
 @step
