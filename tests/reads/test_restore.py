@@ -70,7 +70,7 @@ def called(folder, reads, bases, *options):
 @pytest.mark.parametrize("how", ["one window", "a window a tile", "a temporary file"])
 @pytest.mark.slow
 def test_mistreated_reads_give_the_evidence_of_well_aligned_ones(tmp_path, how):
-    bases = random_bases(36_000, 1)
+    bases = random_bases(38_000, 1)
     fasta, (right, wrong) = write_fasta(tmp_path / "ref.fa", {"chr1": bases}), mistreated_reads(bases, 3000, 1)
     options = {"window_bytes": 1 if how == "a window a tile" else 1 << 22, "mask_ot": (3, 1, 6, 0)}
     with mock.patch.object(batches, "BATCH_BYTES", 1 << (19 if how == "a temporary file" else 30)):

@@ -39,6 +39,8 @@ _KEPT = MOST_HAPLOTYPES // 2
 """The number of haplotypes kept before each round, which at most doubles them."""
 _PARENTS = 3
 """A rare SNV is added only to this many haplotypes, the best so far."""
+_SETTLED = 12
+"""After this many members, the sample's two haplotypes stand out, and an SNV is added only to the best two."""
 _RARE = 6
 """An SNV is rare if under one fragment in this many shows it."""
 _HOMOZYGOUS = 2 * PHRED
@@ -342,7 +344,8 @@ def _extend(cluster: np.void, alleles: Alleles, totals: np.ndarray, member: int)
     """Fill a free slot for each live haplotype that can take a new member, with that member added."""
     allele, clashes = alleles.rows[cluster["rows"][member]], _clashes(cluster, alleles, member)
     is_rare = allele["kind"] != INDEL and _RARE * allele["proposals"] < cluster["depth"]
-    parents = _best_slots(cluster, totals, wide(_PARENTS if is_rare else _KEPT), wide(0))
+    count = 2 if member >= _SETTLED else _PARENTS if is_rare else _KEPT
+    parents = _best_slots(cluster, totals, wide(count), wide(0))
     for parent in range(MOST_HAPLOTYPES):
         if parents >> parent & 1 and not cluster["haplotypes"][parent] & clashes:
             _fill_slot(cluster, alleles, wide(cluster["haplotypes"][parent]) | 1 << member)
