@@ -45,7 +45,7 @@ def verdict(allele: Allele, ml: float) -> str:
 
 def _outcome(allele: Allele, ml: float) -> str:
     if allele.genotype and allele.filter == UNSPANNED:
-        return f"{FILTERS[UNSPANNED]}: no fragment crosses the repeat, so the allele's length is unknown"
+        return f"{FILTERS[UNSPANNED]}: a chromosome's repeat here is too long for any fragment to cross"
     if allele.genotype:
         guarded = "; the forest rejects it, but its evidence is plain and has no sign of an artefact"
         return f"{FILTERS[PASS]}, genotype {allele.genotype}{guarded * allele.is_guarded}"

@@ -22,7 +22,7 @@ _FIELDS = """\
 ##FILTER=<ID=NotHaploid,Description="In a haploid region, the reads favour REF over the ALT that passed">
 ##FILTER=<ID=NoHaplotype,Description="The ALT passed, but realignment explains the reads better without it">
 ##FILTER=<ID=Tangled,Description="An indel that was not judged: its repeat or cluster is too long, or has too many">
-##FILTER=<ID=Unspanned,Description="An indel in a repeat that none of its fragments crosses, so its length is unknown">
+##FILTER=<ID=Unspanned,Description="An allele at a repeat that is too long on a chromosome for a fragment to cross">
 ##INFO=<ID=CPG,Number=0,Type=Flag,Description="A base of a reference CpG">
 ##INFO=<ID=CPGnovo,Number=0,Type=Flag,Description="A base of a CpG that a called allele creates">
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="The likeliest genotype that holds the passing alleles">
