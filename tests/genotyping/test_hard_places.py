@@ -80,9 +80,8 @@ def test_a_replacement_with_dozens_of_changes_is_called_whole(tmp_path):
     variants = [(at, bases[at : at + 70], random_bases(70, at), HOM) for at in places]
     sample = Diploid(bases, variants, 8)
     assert call(tmp_path, sample.write(tmp_path)) == 0
-    for at, ref, alt, _ in sorted(passing(tmp_path / "a.vcf"), key=lambda row: (row[0], len(row[2]) != len(row[1])))[
-        ::-1
-    ]:
+    calls = sorted(passing(tmp_path / "a.vcf"), key=lambda row: (row[0], len(row[2]) != len(row[1])))
+    for at, ref, alt, _ in reversed(calls):
         kept = len(ref) != len(alt)
         bases = bases[: at + kept] + alt[kept:] + bases[at + len(ref) :]
     assert bases == sample.haplotypes[0]
@@ -132,7 +131,10 @@ def test_an_expansion_opposite_a_short_insertion_does_not_pass_for_a_homozygote(
     variants = [(at + 1, "T", "T" + "CAG" * n, has) for at in places for n, has in [(10, HET), (other, OTHER_HET)]]
     assert call(tmp_path, Diploid(bases, variants, 10).write(tmp_path)) == 0
     found = [(row[6], row[9][:3]) for row in rows_of(tmp_path / "a.vcf") if row[4] != "."]
-    assert found == [("PASS", "1/1")] * 6 if other == 10 else [name for name, _ in found] == ["Unspanned"] * 6
+    if other == 10:
+        assert found == [("PASS", "1/1")] * 6
+    else:
+        assert [name for name, _ in found] == ["Unspanned"] * 6
 
 
 @pytest.mark.parametrize("copies", [HET, HOM])

@@ -224,15 +224,15 @@ def _is_plainer(cluster: np.void, alleles: Alleles, one: int, other: int) -> boo
     """Return whether one spelling has as many indels as another and fewer SNVs, or else likelier alleles.
 
     An insertion with an odd base is also a copy of its repeat plus an SNV. But an aligner puts that base inside the
-    gap, so the pileup does not show the SNV, and its forest would reject it.
+    gap, so the pileup does not show the SNV, and its forest would reject it. No forest judges a given cluster.
     """
     more_indels = more_snvs = 0
     for member in range(cluster["members"]):
-        more, is_indel = (
-            (one >> member & 1) - (other >> member & 1),
-            alleles.rows[cluster["rows"][member]]["kind"] == INDEL,
-        )
-        more_indels, more_snvs = more_indels + more * is_indel, more_snvs + more * (not is_indel)
+        more = (one >> member & 1) - (other >> member & 1)
+        if alleles.rows[cluster["rows"][member]]["kind"] == INDEL:
+            more_indels += more
+        else:
+            more_snvs += more
     if more_snvs and not (more_indels or cluster["is_given"]):
         return more_snvs < 0
     return prior_of(cluster, alleles, one) < prior_of(cluster, alleles, other)

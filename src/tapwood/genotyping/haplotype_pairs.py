@@ -34,7 +34,7 @@ from tapwood.genotyping.calls import (
     rank,
     sureness,
 )
-from tapwood.genotyping.unspanned import guessed_members, outrun_members
+from tapwood.genotyping.unspanned import Guesses, guesses_of
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
 
@@ -83,11 +83,12 @@ def _call_clusters(
     for index in range(len(clusters)):
         cluster, pair, done = clusters[index], pairs[index], 0
         pair[0], pair[1] = _choose_pair(scored, cluster, rules)
+        guesses = guesses_of(scored, cluster, pair)
         for member in range(cluster["members"]):
             if not done >> member & 1:
                 allele, here = rows[cluster["rows"][member]], _members_at(scored, cluster, member)
                 call = calls[count] if allele["kind"] == INDEL else snv_calls[allele["site"]]
-                _call_site(scored, cluster, here, pair, rules, call)
+                _call_site(scored, cluster, here, pair, guesses, rules, call)
                 call["cluster"], done, count = index + 1, done | here, count + (allele["kind"] == INDEL)
         indels = rows[indels_of(cluster)]
         for number in range(len(indels)):
@@ -177,7 +178,9 @@ def _members_at(scored: Scored, cluster: np.void, member: int) -> int:
 
 
 @shared
-def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, rules: Rules, call: np.void) -> None:
+def _call_site(
+    scored: Scored, cluster: np.void, here: int, pair: np.ndarray, guesses: Guesses, rules: Rules, call: np.void
+) -> None:
     """Fill the `CALL` of the members in `here`, which share a record, from the cluster's chosen pair of haplotypes."""
     rows, first_row = scored.alleles.rows, 1 << 30
     for member in range(cluster["members"]):
@@ -205,13 +208,13 @@ def _call_site(scored: Scored, cluster: np.void, here: int, pair: np.ndarray, ru
     places = _place(cluster, call, pair[0], deletions), _place(cluster, call, pair[1], deletions)
     call["genotype"][0], call["genotype"][1] = min(places) if call["ploidy"] == 2 else max(places), max(places)
     call["is_swapped"] = places[0] > places[1]
-    is_outrun = call["is_indel"] and here & outrun_members(scored, cluster, pair) != 0
+    is_outrun = here & guesses.outrun != 0
     if is_outrun and not held:  # The likeliest candidate stands for the allele of unknown length.
         call["listed"], call["genotype"][0], call["genotype"][1] = 2, call["ploidy"] == 1, 1
     if held or is_outrun:  # Otherwise the reference alone is listed, and its PL is 0.
         _fill_costs(scored, cluster, rules, here, deletions, call)
     _judge(scored, rules, held, call)
-    if is_outrun or (called and called & guessed_members(scored, cluster, pair)):
+    if is_outrun or called & guesses.members:
         call["filter"], call["gq"] = UNSPANNED, 0
     if rules.list_rejected:
         call["listed"] = min(1 + count, MOST_ALLELES)

@@ -200,11 +200,13 @@ def _mark_events(
             if position < 0 or not 0 < at < len(marks):
                 continue
             shared_by, depth = events[at, 2] if size else events[at, 0] + events[at, 1], depth_at(counts, at - 1)
+            if _RAREST * shared_by < depth:
+                continue
             before, after = (0, max(-size, 0)) if size else (_NEAR_A_CLIP, _NEAR_A_CLIP)
             if not size and _breaks_off(events, at, number, depth):
                 before = max(before, min(row["left_clip"], _LONGEST_CLIP) * (number == 0))
                 after = max(after, min(row["right_clip"], _LONGEST_CLIP) * (number == 1))
-            for marked in range(max(at - 1 - before, 0), min(at + after, len(marks)) * (_RAREST * shared_by >= depth)):
+            for marked in range(max(at - 1 - before, 0), min(at + after, len(marks))):
                 marks[marked] = True
 
 
