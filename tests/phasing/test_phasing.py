@@ -82,8 +82,7 @@ def test_an_endless_island_is_cut_at_the_same_place_for_any_windows(tmp_path):
 @pytest.mark.parametrize("lanes", ["files", "groups", "unmarked"])
 @pytest.mark.slow
 def test_lanes_that_repeat_names_are_kept_apart_or_warned_of(two_epigenomes, tmp_path, capsys, lanes):
-    """Linkage knows fragments by name alone, so shared names lower GQs. At 60x, none gets too low to phase."""
-    sample, reads = two_epigenomes[0], two_epigenomes[0].reads(depth=60)
+    sample, reads = two_epigenomes[0], two_epigenomes[0].reads()
     contigs, fasta = {"chr1": sample.bases}, two_epigenomes[2]
 
     def called(folder, shares_names):

@@ -9,7 +9,7 @@ from tapwood.chemistry.conversion import converted_base, differences, unconverte
 from tapwood.evidence import layout
 from tapwood.evidence.gate import Gating, common_bases
 from tapwood.evidence.layout import Observations, pack
-from tapwood.evidence.observations import Gathered, offer
+from tapwood.evidence.observations import Gathered, Sources, locus_of, offer
 from tapwood.reads.cells import AGREED, DISPUTED, FROM_SECOND, HAS_BASE, IN_DELETION, MASKED, POOR, base_of, quality_of
 from tapwood.reads.cigar import locate, source_of
 from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
@@ -22,8 +22,8 @@ from tapwood.runtime.jit import shared, unsigned, wide
 
 def gather(
     backend: Backend, pileups: Iterable[Pileup], gating: Gating, sites: Array, cpgs: Array, most: int
-) -> tuple[Observations, Array]:
-    """Add the pileups to the counts of `sites` and `cpgs`, and return the observations with each one's fragment id.
+) -> tuple[Observations, Sources]:
+    """Add the pileups to the counts of `sites` and `cpgs`, and return the observations with their sources.
 
     A site keeps up to `most` observations, and 0 means no cap. Mates have one id, which is the same in every window.
     """
@@ -32,7 +32,7 @@ def gather(
         backend.launch(_forget, len(pileup.noise), pileup.noise)
         backend.launch(_explain, len(gating.common), pileup, gating)
         backend.launch(_gather, len(cpgs) + len(sites), pileup, cpgs, sites, gathered)
-    return Observations(gathered.starts, gathered.words), gathered.fragments
+    return Observations(gathered.starts, gathered.words), Sources(gathered.fragments, gathered.loci)
 
 
 @step
@@ -103,7 +103,8 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
         return
     is_convertible = layout.may_convert(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
     site["converted"][strand] += is_convertible & (base_of(cell) == converted_base(strand))
-    offer(gathered, index, fragment_id(pileup.reads.rows[span["reads"][0]]), _observe(pileup, span, position))
+    read = pileup.reads.rows[span["reads"][0]]
+    offer(gathered, index, fragment_id(read), locus_of(pileup.reads, read), _observe(pileup, span, position))
 
 
 @step

@@ -11,6 +11,7 @@ from tapwood.evidence.clusters import MOST_MEMBERS, Clusters, indels_of
 from tapwood.evidence.haplotypes import Scoring, growth, replacement_of
 from tapwood.evidence.indel_rows import WHOLE_FRAGMENT
 from tapwood.evidence.layout import ALT, AMBIGUOUS, FLANK, OTHER, REF, SITE, Observations, pack
+from tapwood.evidence.observations import LOCUS, Sources
 from tapwood.evidence.realign import NEVER, Fits, is_live, slot_count
 from tapwood.evidence.repeats import crosses, describe_repeat, outruns
 from tapwood.evidence.segments import BOTH
@@ -61,19 +62,20 @@ def list_indels(
 
 
 def observe_indels(
-    backend: Backend, clusters: Clusters, fits: Fits, found: Candidates, of_snvs: Observations, fragments: Array
-) -> tuple[Observations, Array]:
-    """Return the SNVs' observations followed by the indels', and the fragment id of each.
+    backend: Backend, clusters: Clusters, fits: Fits, found: Candidates, of_snvs: Observations, sources: Sources
+) -> tuple[Observations, Sources]:
+    """Return the SNVs' observations followed by the indels', and their sources.
 
     The indels' sites get their counts.
     """
     sizes = backend.zeros(len(found.sites), np.int64)
     backend.launch(_count_observations, found.snv_sites + len(clusters.rows), clusters, found, of_snvs.starts, sizes)
     starts, total = backend.scan(sizes)
-    room = backend.empty(total - len(fragments), np.int64)
-    observations, fragments = Observations(starts, backend.join(of_snvs.words, room)), backend.join(fragments, room)
-    backend.launch(_observe, len(clusters.rows), clusters, fits, found, observations, fragments)
-    return observations, fragments
+    room = backend.empty(total - len(sources.ids), np.int64)
+    observations = Observations(starts, backend.join(of_snvs.words, room))
+    sources = Sources(backend.join(sources.ids, room), backend.join(sources.loci, backend.empty(len(room), LOCUS)))
+    backend.launch(_observe, len(clusters.rows), clusters, fits, found, observations, sources)
+    return observations, sources
 
 
 class _Firsts(NamedTuple):
@@ -202,7 +204,7 @@ def _count_observations(
 
 @team_step(WARP)
 def _observe(
-    share: Share, clusters: Clusters, fits: Fits, found: Candidates, out: Observations, fragments: np.ndarray
+    share: Share, clusters: Clusters, fits: Fits, found: Candidates, out: Observations, sources: Sources
 ) -> None:
     for index in range(share.first, share.end):
         cluster = clusters.rows[index]
@@ -214,7 +216,7 @@ def _observe(
             for at in range(clusters.starts[index] + share.member, clusters.starts[index + 1], share.team):
                 segment, place = clusters.segments[at], out.starts[allele["site"]] + at - clusters.starts[index]
                 word, slot = _judge(cluster, found.alleles, segment, fits.costs[at], member, rivals, needless)
-                out.words[place], fragments[place] = word, segment["fragment"]
+                out.words[place], sources.ids[place], sources.loci[place] = word, segment["fragment"], segment["locus"]
                 add_to(site["counts"][segment["strand"]], layout.unpack(word, layout.BASE), 1)
                 members = wide(cluster["haplotypes"][slot])
                 is_alone = fits.is_gapless[at, slot] and not members & rivals

@@ -15,6 +15,7 @@ from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.gate import Gating, common_bases
 from tapwood.evidence.layout import ALT, LINK_REACH, REF, Observations, group_of, site_depth, unpack
+from tapwood.evidence.observations import Sources
 from tapwood.genome.bases import N
 from tapwood.reads.filter import DRAWS
 from tapwood.reads.view import GROUP_BITS
@@ -41,8 +42,8 @@ _MOST_FRAGMENTS = 128
 """The most fragments of an allele that are compared. Thinning leaves far fewer, but for a freak of chance."""
 _SLOTS = 256
 """The size of the hash table of those fragments. A slot holds 1 plus a fragment's row, or 0 if it is free."""
-_FRAGMENT = np.dtype([("id", "i8"), ("group", "i2"), ("shown", "i2"), ("side", "i4")], align=True)
-"""A fragment, 1 plus its group, 1 plus its group at the present marker, and its votes for the ALT's haplotype."""
+_FRAGMENT = np.dtype([("key", "i8"), ("group", "i2"), ("shown", "i2"), ("side", "i4")], align=True)
+"""A fragment's `_key`, 1 plus its group, the same at the present marker, and its votes for the ALT's haplotype."""
 _new_rows = stack_zeros(_MOST_FRAGMENTS, _FRAGMENT)
 _new_table = stack_zeros(_SLOTS, np.dtype("u1"))
 _new_pairs = stack_zeros(4, np.dtype("i8"))
@@ -55,15 +56,15 @@ def link_alleles(
     snv_sites: int,
     alleles: Alleles,
     observations: Observations,
-    fragments: Array,
+    sources: Sources,
     usual_depth: int,
 ) -> None:
     """Fill in the alleles' fields of linkage. The first `snv_sites` sites are those of SNVs, in order."""
     markers = backend.zeros(snv_sites, _MARKER)
     backend.launch(_count_markers, snv_sites, gating, sites, alleles, markers)
-    shown = backend.empty(len(fragments), np.uint8)
+    shown = backend.empty(len(sources.ids), np.uint8)
     backend.launch(_read_markers, snv_sites, sites, markers, observations, shown)
-    backend.launch(_link, len(alleles.rows), sites, markers, shown, alleles, observations, fragments, usual_depth)
+    backend.launch(_link, len(alleles.rows), sites, markers, shown, alleles, observations, sources, usual_depth)
 
 
 @shared
@@ -117,10 +118,19 @@ def _read_markers(
 
 
 @shared
-def _slot_of(table: np.ndarray, rows: np.ndarray, fragment: int) -> int:
-    """Return a fragment's slot, or else the free one where it would go. Mates may lie in different files."""
-    at = fragment >> GROUP_BITS & _SLOTS - 1
-    while table[unsigned(at)] and (rows[unsigned(table[unsigned(at)] - 1)]["id"] ^ fragment) >> GROUP_BITS:
+def _key(sources: Sources, at: int) -> int:
+    """Return what an observation's fragment is known by: its id, with its locus in place of its file and read group.
+
+    Those two will not do, since mates may lie in different files, and read groups are read only for some outputs.
+    """
+    return wide(sources.ids[unsigned(at)]) >> GROUP_BITS << GROUP_BITS | wide(sources.loci[unsigned(at)])
+
+
+@shared
+def _slot_of(table: np.ndarray, rows: np.ndarray, key: int) -> int:
+    """Return the slot of a fragment's key, or else the free one where it would go."""
+    at = key >> GROUP_BITS & _SLOTS - 1
+    while table[unsigned(at)] and rows[unsigned(table[unsigned(at)] - 1)]["key"] != key:
         at = at + 1 & _SLOTS - 1
     return unsigned(at)
 
@@ -133,10 +143,10 @@ def _link(
     shown: np.ndarray,
     alleles: Alleles,
     observations: Observations,
-    fragments: np.ndarray,
+    sources: Sources,
     usual_depth: int,
 ) -> None:
-    positions, (starts, words) = sites["position"][: len(markers)], observations
+    positions, starts = sites["position"][: len(markers)], observations.starts
     for index in range(share.first, share.end):
         allele, own = alleles.rows[index], wide(alleles.rows[index]["site"])
         first, end = (
@@ -150,13 +160,14 @@ def _link(
             continue
         table, room, middle = _new_table(), _new_rows(), count_below(positions, allele["position"])
         own_range = slice(starts[own], starts[own + 1])
-        rows = room[: _list_fragments(sites[own], alt, words[own_range], fragments[own_range], table, room)]
+        own_sources = Sources(sources.ids[own_range], sources.loci[own_range])
+        rows = room[: _list_fragments(sites[own], alt, observations.words[own_range], own_sources, table, room)]
         for direction in range(-1, 2, 2):
             other, used = middle - (direction < 0), 0
             while first <= other < end and used < _EACH_SIDE and len(rows):
                 if other != own and _is_heterozygous(markers[other]):
                     for at in range(starts[other], starts[other + 1]):
-                        number = wide(table[_slot_of(table, rows, fragments[unsigned(at)])])
+                        number = wide(table[_slot_of(table, rows, _key(sources, at))])
                         if number:
                             rows[unsigned(number - 1)]["shown"] |= shown[unsigned(at)]
                     _add_marker(rows, markers[other], allele)
@@ -194,18 +205,19 @@ def _count_neighbours(
 
 @shared
 def _list_fragments(
-    site: np.void, alt: int, words: np.ndarray, fragments: np.ndarray, table: np.ndarray, rows: np.ndarray
+    site: np.void, alt: int, words: np.ndarray, sources: Sources, table: np.ndarray, rows: np.ndarray
 ) -> int:
     """Put an allele's fragments in `rows` and in the table. Return how many they are, or 0 if they are too many."""
     count = 0
     for at in range(len(words)):
         group = _group(site, alt, words[at])
-        if group and (fragments[at] >> _DRAW_SHIFT) % DRAWS * len(words) < _USUAL_FRAGMENTS * DRAWS:
-            slot = _slot_of(table, rows, fragments[at])
+        key = _key(sources, at)
+        if group and (key >> _DRAW_SHIFT) % DRAWS * len(words) < _USUAL_FRAGMENTS * DRAWS:
+            slot = _slot_of(table, rows, key)
             if not table[slot]:
                 if count == len(rows):
                     return 0
-                rows[count]["id"], count = fragments[at], count + 1
+                rows[count]["key"], count = key, count + 1
                 table[slot] = count
             rows[table[slot] - 1]["group"] |= group
     return count

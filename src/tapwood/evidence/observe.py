@@ -51,6 +51,7 @@ def observe_alleles(
         seed_clusters(backend, proposal.assemblies, clusters.rows, alleles)
         observed = observe_indels(backend, clusters, realign(backend, clusters, alleles, scoring), found, *observed)
     usual_depth = round(settings.usual_depth * settings.keep_fraction)
-    link_alleles(backend, proposal.gating, sites, snv_sites, alleles, *observed, usual_depth)
+    observations, sources = observed
+    link_alleles(backend, proposal.gating, sites, snv_sites, alleles, observations, sources, usual_depth)
     weigh_neighbours(backend, proposal.gating, alleles)
-    return Evidence(sites, alleles, cpgs, clusters, *observed)
+    return Evidence(sites, alleles, cpgs, clusters, observations, sources.ids)

@@ -8,6 +8,7 @@ import numpy as np
 from tapwood.evidence.clusters import Clusters
 from tapwood.evidence.gather import describe_read
 from tapwood.evidence.layout import Field, pack
+from tapwood.evidence.observations import LOCUS, locus_of
 from tapwood.genome.bases import N
 from tapwood.reads.cigar import aligned_offset, position_of, source_of
 from tapwood.reads.filter import DRAWS
@@ -36,6 +37,7 @@ SEGMENT = np.dtype(
         ("cluster", "i4"),
         ("offset", "i4"),  # where it starts in its read
         ("length", "i2"),
+        ("locus", LOCUS),  # the fragment's locus
         ("anchors", "u1"),  # LEFT if it starts at the cluster's first position, RIGHT if it ends at its last
         ("strand", "u1"),
         ("is_read2", "?"),
@@ -170,6 +172,7 @@ def _describe(pileup: Pileup, span: np.void, cluster: np.void, cut: _Cut, segmen
     row = pileup.reads.rows[cut.read]
     middle = min(max((cluster["start"] + cluster["end"]) // 2, row["start"]), row["end"] - 1)
     segment["fragment"] = fragment_id(pileup.reads.rows[span["reads"][0]])
+    segment["locus"] = locus_of(pileup.reads, pileup.reads.rows[span["reads"][0]])
     segment["word"] = describe_read(pileup, cut.read, middle, False, False)
     segment["length"], segment["anchors"], segment["strand"] = cut.length, cut.anchors, span["strand"]
     segment["offset"], segment["is_read2"] = cut.offset, is_read2(row["flag"])
