@@ -121,6 +121,15 @@ def test_an_observation_describes_its_read(tmp_path):
     assert values == [10, 10, 4, 1, 1, 1, 1, 27 * 16 // 42, 30]
 
 
+@pytest.mark.parametrize(("size", "after"), [(4, 40), (60, 20)])
+def test_a_read_is_not_described_as_noisy_at_its_own_deletion(tmp_path, size, after):
+    bases = PLAIN[130:150] + PLAIN[150 + size : 150 + size + after]
+    evidence = parse(tmp_path, PLAIN, [Read(name, 16, 130, bases, f"20M{size}D{after}M") for name in "abcd"])
+    names = ["BASE", "TO_INDEL", "IS_CLIPPED", "INDELS", "MISMATCHES", "STRAYS", "WRONG_STRAND", "POOR_BASES"]
+    found = [unpack(evidence.observations.words, getattr(layout, name)).tolist() for name in names]
+    assert found == [[value] * 4 for value in (layout.ALT, 0, 0, 1, 0, 0, 0, 0)]
+
+
 def test_conversion_is_no_mismatch_and_the_other_strands_is_counted_apart(tmp_path):
     bases = edited(edited(PLAIN, 110, "ACGA"), 120, "ACGA")
     shown = edited(edited(edited(bases, 98, "T"), 100, "T"), 112, "A")  # a variant, a conversion, and OB's conversion

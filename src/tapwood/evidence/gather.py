@@ -173,6 +173,8 @@ def describe_read(pileup: Pileup, read: int, position: int, mismatch: bool, wron
     for bit in range(layout.POOR_BASES.most):
         poor_bits += noise["poor_bases"] >> bit != 0
     offset, to_indel = locate(pileup.cigars[source_of(row)], row, position, layout.TO_INDEL.most)
+    # A cluster's middle may lie in the read's own deletion. A negative value would set every later field's bits.
+    offset, to_indel = min(offset, row["length"] - 1), max(to_indel, 0)
     reverse = row["flag"] & REVERSE != 0
     to_left, to_right, no_clip = position - row["start"], row["end"] - 1 - position, layout.TO_CLIP.most
     to_clip = min(to_left if row["left_clip"] else no_clip, to_right if row["right_clip"] else no_clip)
