@@ -19,7 +19,7 @@ from tapwood.engine.windows import WindowSize, group_windows, plan_windows
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
-from tapwood.hts import bgzf, bgzf_gpu
+from tapwood.hts import bgzf, bgzf_device
 from tapwood.hts.htslib import pointer_from
 from tapwood.hts.index import read_bam_index
 from tapwood.hts.raw_records import END_OF_RANGE, next_record
@@ -102,7 +102,7 @@ def gpu_inflating_seconds(path: Path, fasta: Path) -> float:
         files: Any = alignments.files_of(group[0].contig)
         with streams.borrow() as (backend, room), backend.working():
             if read := read_ranges(files, np.array([[group[0].start, group[-1].end]]), lambda size: room[:size]):
-                bgzf_gpu.inflate(backend, read.raw, read.blocks)
+                bgzf_device.inflate(backend, read.raw, read.blocks)
 
     groups = group_windows(windows, WindowSize(_READ_BYTES, sys.maxsize))
     list(ordered_map(inflate, groups[: 2 * _STREAMS], _STREAMS))
