@@ -26,7 +26,7 @@ PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-s
 """Only the process that starts the jobs needs these."""
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
-ALIGN_ONLY = {"cutadapt", "dnaio", "minibwa", "xopen"}
+ALIGN_ONLY = {"dnaio", "minibwa", "rapidgzip", "xopen"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Under these names, conda and pip offer different things."""
 
@@ -45,7 +45,7 @@ def main(upgrade: bool) -> None:
     any_python = ["--universal", "--python-version", project["requires-python"].removeprefix(">=")]
     old_pins = [] if upgrade else [pin for path in sorted(ROOT.glob("requirements/*.txt")) for pin in pins_in(path)]
     lock = resolve_with_uv([*everything, "uv"], [], any_python, preferred=old_pins)
-    for_jobs = without(base, PLANNING_ONLY | ALIGN_ONLY)
+    for_jobs = without(base, PLANNING_ONLY)
     for_pip = {
         "installer": ["uv"],
         "workflow": [*base, *build],
@@ -57,9 +57,8 @@ def main(upgrade: bool) -> None:
         "cpu": cpu,
         "gpu": [*cpu, *extras["gpu"]],
         "wgpu": [*cpu, *extras["wgpu"]],
-        "align": without(base, PLANNING_ONLY | TRUTH_ONLY | REPORT_ONLY),
-        "truth": without(for_jobs, REPORT_ONLY),
-        "report": without(for_jobs, TRUTH_ONLY - {"pandas"}),
+        "truth": without(for_jobs, REPORT_ONLY | ALIGN_ONLY),
+        "report": without(for_jobs, ALIGN_ONLY | TRUTH_ONLY - {"pandas"}),
     }
     old_conda_pins = [] if upgrade else pins_in(ROOT / "envs" / "cpu.yaml", "  - ")
 

@@ -11,10 +11,11 @@ import zlib
 
 import numpy as np
 
+from tapwood.align import stations
 from tapwood.engine import gpu_reads, pinned_room, recipe
 from tapwood.hts import nvcomp
 from tapwood.model.scoring import Scorer
-from tapwood.runtime import cuda_backend, device
+from tapwood.runtime import cuda_backend, device, gpu
 from tapwood.runtime.backend import Backend, Share, map_arrays
 from tapwood.runtime.errors import NoRoomError
 from tapwood.runtime.jit import kernel, wide
@@ -94,6 +95,14 @@ def inflate_with_zlib(_backend, payloads):
     return nvcomp.Inflated(*np.array(results).T)
 
 
+def deflate_with_zlib(_backend, text, block_text, _is_kept):
+    parts, stride = [text[at : at + block_text].tobytes() for at in range(0, len(text), block_text)], 2 * block_text
+    streams = [zlib.compress(part, 1, wbits=-15) for part in parts]
+    payloads = np.frombuffer(bytearray().join(stream.ljust(stride) for stream in streams), np.uint8)
+    sizes, crcs = np.array(list(map(len, streams))), np.array(list(map(zlib.crc32, parts)), np.uint32)
+    return nvcomp.Deflated(payloads, stride, np.zeros(len(parts), np.int32), sizes, crcs)
+
+
 def stand_in(patch):
     """Make the engine's GPU run on the host. `patch` is like `setattr`."""
     for module in (cuda_backend, gpu_reads):
@@ -106,3 +115,7 @@ def stand_in(patch):
     patch(gpu_reads, "free_memory", lambda: 1 << 36)
     patch(gpu_reads, "nvcomp_problem", lambda: None)
     patch(nvcomp, "inflate", inflate_with_zlib)
+    patch(nvcomp, "deflate", deflate_with_zlib)
+    patch(stations, "nvcomp_problem", lambda: None)
+    patch(gpu, "free_memory", lambda: 1 << 36)
+    patch(gpu, "pinned_buffer", lambda size: np.empty(size, np.uint8))

@@ -4,9 +4,7 @@ The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and
 """
 
 import dataclasses
-import json
 import re
-import shutil
 import subprocess
 import tempfile
 from array import array
@@ -19,11 +17,13 @@ from diverged_variants import Divergence, diverge
 from planted_variants import Planting, plant, write_truth
 from whole_sequence import MHC, WHOLE, write_whole_set
 
-from tapwood.align.settings import MINIBWA, AlignSettings
+from tapwood.align.lanes import Lane, Library
+from tapwood.align.sample import Target, align_sample
+from tapwood.align.settings import AUTO, AlignSettings, Umi, aligner_meant
 from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
-from tapwood.pipeline.jobs import alignment
+from tapwood.runtime.device import Compute
 from tapwood.runtime.files import whole_file
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.convert import convert_bam
@@ -253,24 +253,19 @@ class Datasets:
     def align(self, fastq: Path, name: str = SIMULATED, aligner: str = BWA) -> Path:
         """Interleaved pairs, aligned to a set's reference by bwa or by the workflow's jobs, with duplicates marked."""
         bam, index = fastq.with_suffix(".bam"), self.work / f"{name}.bwa"
-        if aligner == MINIBWA:
-            return self.through_workflow(name, [fastq], bam)
+        if aligner != BWA:
+            return self.through_workflow(name, [fastq], bam, aligner)
         if not Path(f"{index}.sa").exists():
             pipe(["bwa", "index", "-p", index, self.reference(name).path])
         if not bam.exists():
             _write_marked(_bwa_mem(index, fastq), bam)
         return bam
 
-    def through_workflow(self, name: str, fastqs: list[Path], bam: Path) -> Path:
-        """FASTQ files, taken to a BAM by the workflow's jobs with their default settings."""
-        reference, threads, index = self.reference(name).path, usable_cores(), self.work / f"{name}.{MINIBWA}.index"
-        if not index.exists():
-            alignment.aligner_index(json.dumps(MINIBWA), reference, reference, threads, index)
-        folder = Path(tempfile.mkdtemp(dir=self.work))
-        lane, counts = folder / "lane.bam", folder / "lane.json"
-        alignment.align(name, 0, fastqs, "", reference, index, AlignSettings(), threads, lane, counts)
-        alignment.mark_duplicates([lane], [counts], True, threads, bam, Path(f"{bam}.bai"), folder / "figures.json")
-        shutil.rmtree(folder)
+    def through_workflow(self, name: str, fastqs: list[Path], bam: Path, aligner: str = AUTO) -> Path:
+        """FASTQ files, taken to a BAM as the workflow does with its default settings."""
+        reference, aligner = self.reference(name), aligner_meant(aligner)
+        target = Target(reference, reference.path, self.work / f"{name}.{aligner}.index")
+        align_sample(Library(name, [Lane(fastqs)], Umi()), target, AlignSettings(aligner), Compute("cpu"), bam, "")
         return bam
 
 

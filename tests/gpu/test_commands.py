@@ -17,7 +17,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.engine import gpu_reads, sample_run
 from tapwood.genome.reference import Reference
 from tapwood.genotyping.settings import CallSettings
-from tapwood.hts import bgzf, bgzf_gpu, nvcomp
+from tapwood.hts import bgzf, bgzf_device, nvcomp
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.pipeline.jobs import samples as jobs
 from tapwood.profile import library
@@ -239,8 +239,8 @@ def test_scattered_targets_share_a_trip_and_give_every_output_of_the_cpu(demo, t
 
 
 def test_only_the_blocks_near_scattered_targets_are_read(demo, same_records, monkeypatch):
-    sizes, inflate = [], bgzf_gpu.inflate
-    monkeypatch.setattr(bgzf_gpu, "inflate", lambda *given: sizes.append(len(given[1])) or inflate(*given))
+    sizes, inflate = [], bgzf_device.inflate
+    monkeypatch.setattr(bgzf_device, "inflate", lambda *given: sizes.append(len(given[1])) or inflate(*given))
     assert only_on_gpu(
         same_records(demo / "patient.bam", demo / "reference.fa", "-l", "demo1:1000-1900 demo1:98800-99700")
     )

@@ -11,73 +11,54 @@ rule aligner_index:
     benchmark:
         "benchmarks/aligner_index/index.tsv"
     conda:
-        "../../envs/align.yaml"
-    threads: 1  # more build it no faster
+        DEVICE_ENV
+    threads: threads_for(1, least=8) if ALIGNER == OWN else 1  # More build minibwa's no faster.
     resources:
         mem_mb=index_memory,
         runtime=index_minutes,
+        gpu=ALIGNER_GPUS,
     params:
         job=JOB,
-        aligner=as_json(MINIBWA if RUN.alignment.aligner in ALIGNERS else RUN.alignment.aligner),
+        aligner=as_json(ALIGNER),
+        device=untracked(ALIGNER_DEVICE),
+        gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
         "{params.job:q} aligner_index --log={log:q} --aligner={params.aligner:q} --reference={input.reference:q}"
-        " --named={input.named:q} --threads={threads} --folder={output.folder:q}"
+        " --named={input.named:q} --threads={threads} --device={params.device} --gpu-memory={params.gpu_memory}"
+        " --folder={output.folder:q}"
 
 
 rule align:
-    """Trim, align and sort one lane, with no files between them."""
+    """Trim and align a sample's lanes, mark their duplicates and sort them into its BAM, in one pass."""
     input:
         reads=lane_files,
         index=lane_index,
         reference=REFERENCE,
-    output:
-        bam=temp(f"{LANE}.bam"),
-        counts=temp(f"{LANE}.json"),
-    log:
-        "logs/align/{sample}.{number}.log",
-    benchmark:
-        "benchmarks/align/{sample}.{number}.tsv"
-    wildcard_constraints:
-        number=r"\d+",
-    conda:
-        "../../envs/align.yaml"
-    threads: threads_for(sum(len(sample.lanes) for sample in RUN.samples.values()), least=8)
-    resources:
-        mem_mb=align_memory,
-        runtime=align_minutes,
-    params:
-        job=JOB,
-        umi=lambda wildcards: RUN.samples[wildcards.sample].umi,
-        settings=as_json(RUN.alignment),
-    shell:
-        "{params.job:q} align --log={log:q} --sample={wildcards.sample:q} --number={wildcards.number}"
-        " --reads {input.reads:q} --umi={params.umi:q} --reference={input.reference:q} --index {input.index:q}"
-        " --settings={params.settings:q} --threads={threads} --output={output.bam:q} --counts={output.counts:q}"
-
-
-rule mark_duplicates:
-    """Join a sample's lanes into its BAM. The two strands of a molecule are never each other's duplicates."""
-    input:
-        lanes=each_lane(".bam"),
-        counts=each_lane(".json"),
+        named=local(RUN.reference),
     output:
         bam=ALIGNED,
         index=ALIGNED + INDEX.replace("tbi", "bai"),
         figures=ALIGNMENT,
     log:
-        "logs/mark_duplicates/{sample}.log",
+        "logs/align/{sample}.log",
     benchmark:
-        "benchmarks/mark_duplicates/{sample}.tsv"
+        "benchmarks/align/{sample}.tsv"
     conda:
-        "../../envs/align.yaml"
-    threads: SAMPLE_THREADS
+        DEVICE_ENV
+    threads: threads_for(sum(bool(sample.lanes) for sample in RUN.samples.values()), least=16)
     resources:
-        mem_mb=streaming_memory,
-        runtime=sample_minutes(50),
+        mem_mb=align_memory,
+        runtime=align_minutes,
+        gpu=lambda wildcards: ALIGNER_GPUS * has_fastq(wildcards),
     params:
         job=JOB,
-        mark=json.dumps(RUN.alignment.mark_duplicates),
+        lanes=lambda wildcards: as_json([[len(row.files), row.is_fastq] for row in RUN.samples[wildcards.sample].lanes]),
+        umi=lambda wildcards: RUN.samples[wildcards.sample].umi,
+        settings=as_json(RUN.alignment),
+        device=lambda wildcards, threads: ALIGNER_DEVICE if has_fastq(wildcards) else "cpu",
+        gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
-        "{params.job:q} mark_duplicates --log={log:q} --lanes {input.lanes:q} --counts {input.counts:q}"
-        " --mark={params.mark} --threads={threads} --bam={output.bam:q} --index={output.index:q}"
-        " --figures={output.figures:q}"
+        "{params.job:q} align --log={log:q} --sample={wildcards.sample:q} --reads {input.reads:q}"
+        " --lanes={params.lanes:q} --umi={params.umi:q} --reference={input.reference:q} --named={input.named:q}"
+        " --index {input.index:q} --settings={params.settings:q} --threads={threads} --device={params.device}"
+        " --gpu-memory={params.gpu_memory} --bam={output.bam:q} --figures={output.figures:q}"

@@ -72,7 +72,7 @@ CALLS, METHYLATION = "results/calls/{sample}.vcf.gz", "results/methylation/{samp
 TOP_FEATURES = "results/calls/{sample}.features.tsv.gz"
 CALLABLE, TALLIES = "results/callable/{sample}.bed.gz", "results/work/{sample}/tallies.json"
 GVCF, FINGERPRINT = "results/calls/{sample}.g.vcf.gz", "results/work/{sample}/fingerprint.npz"
-ALIGNER_INDEX, LANE = "results/aligner", "results/work/{sample}/lane.{number}"
+ALIGNER_INDEX = "results/aligner"
 ALIGNED, ALIGNMENT = "results/alignments/{sample}.bam", "results/work/{sample}/alignment.json"
 INDEX = inputs.index_suffix(
     INDEXED_REFERENCE,
@@ -143,19 +143,15 @@ def indexed_reads(name):
 
 
 def lane_files(wildcards):
-    return given(RUN.samples[wildcards.sample].lanes[int(wildcards.number)].files)
+    return given([path for row in RUN.samples[wildcards.sample].lanes for path in row.files])
+
+
+def has_fastq(wildcards):
+    return any(row.is_fastq for row in RUN.samples[wildcards.sample].lanes)
 
 
 def lane_index(wildcards):
-    return if_asked(RUN.samples[wildcards.sample].lanes[int(wildcards.number)].is_fastq, ALIGNER_INDEX)
-
-
-def each_lane(suffix):
-    def files(wildcards):
-        numbers = range(len(RUN.samples[wildcards.sample].lanes))
-        return [LANE.format(sample=wildcards.sample, number=number) + suffix for number in numbers]
-
-    return files
+    return if_asked(has_fastq(wildcards), ALIGNER_INDEX)
 
 
 def alignment_figures(wildcards):

@@ -1,5 +1,5 @@
 # What each job asks a scheduler for. A retry asks for more.
-from tapwood.align.settings import ALIGNERS, MINIBWA
+from tapwood.align.settings import MINIBWA, OWN, aligner_meant
 from tapwood.hts.fit.fai import read_fai
 
 GIVEN_GPUS = workflow.global_resources.get("gpu").value
@@ -8,17 +8,20 @@ GIVEN_GPUS = workflow.global_resources.get("gpu").value
 GPUS = int(RUN.compute.device in ("gpu", "wgpu") or (RUN.compute.device == "auto" and bool(GIVEN_GPUS)))
 CUDA_GPUS = GPUS * (RUN.compute.device != "wgpu")  # for jobs that score nothing
 
-# What minibwa takes, with some room. docs/measurements.md has the measurements.
+ALIGNER = aligner_meant(RUN.alignment.aligner)
+ALIGNER_GPUS = CUDA_GPUS * (ALIGNER == OWN)
+ALIGNER_DEVICE = RUN.compute.device if ALIGNER == OWN and RUN.compute.device != "wgpu" else "cpu"
+
+# What each aligner takes, with some room. docs/measurements.md has the measurements. A site's own command is a guess.
+INDEX_BYTES_A_BASE = {OWN: 4.5, MINIBWA: 5.5}.get(ALIGNER, 7)
+ALIGN_MB_A_MINUTE = {OWN: 10, MINIBWA: 6}.get(ALIGNER, 2)  # of gzipped FASTQ, on each thread
+GZIPPED_SHARE = 0.25  # of a FASTQ file's plain size
+SEEDED_MEGABASES_A_MINUTE = 100  # on each thread
+
+# What it takes to build minibwa's index.
 BUILD_BYTES_A_BASE = 24
 LARGE_BUILD_BYTES_A_BASE = 40
 BUILD_MEGABASES_A_MINUTE = 40
-INDEX_BYTES_A_BASE = 4.5
-ALIGN_MB_A_MINUTE = 6  # of gzipped FASTQ, on each thread
-GZIPPED_SHARE = 0.25  # of a FASTQ file's plain size
-
-# What a site's own command is given.
-OWN_INDEX_BYTES_A_BASE = 6
-OWN_ALIGN_MB_A_MINUTE = 2
 
 
 def on_cluster():
@@ -112,11 +115,11 @@ def reference_megabases(input):
 
 
 def builds_index(input, attempt):
-    """Whether `aligner_index` has an index to build.
+    """Whether `aligner_index` has an index to build for minibwa.
 
     Only the job compares the bases of an index beside the reference, so a retry is given the means to replace it.
     """
-    if RUN.alignment.aligner not in ALIGNERS:
+    if ALIGNER != MINIBWA:
         return False
     try:
         from tapwood.align.minibwa_index import seems_indexed
@@ -126,26 +129,29 @@ def builds_index(input, attempt):
         return attempt > 1 or not seems_indexed(Path(input.reference), Path(input.named))
 
 
-def index_memory(wildcards, input, attempt):
+def index_memory(wildcards, input, threads, attempt):
     """In MB. minibwa sorts the suffixes of four copies of the bases, in 32-bit numbers while those suffice."""
     megabases = reference_megabases(input)
+    if ALIGNER == OWN:
+        return int(device_memory(wildcards, threads, attempt) + attempt * INDEX_BYTES_A_BASE * megabases)
     bytes_a_base = BUILD_BYTES_A_BASE if 4e6 * megabases < 2**31 else LARGE_BUILD_BYTES_A_BASE
     return int(attempt * 1500 + (1 + (attempt - 1) / 4) * bytes_a_base * megabases * builds_index(input, attempt))
 
 
-def index_minutes(wildcards, input, attempt):
+def index_minutes(wildcards, input, threads, attempt):
     megabases = reference_megabases(input)
+    if ALIGNER == OWN:
+        return int(attempt * (10 + megabases / threads / SEEDED_MEGABASES_A_MINUTE))
     return int(attempt * (10 + megabases / BUILD_MEGABASES_A_MINUTE * builds_index(input, attempt)))
 
 
 def align_memory(wildcards, input, threads, attempt):
-    """In MB, with the sorting's buffers. minibwa's workers share one index; a site's own aligner is a guess."""
-    bytes_a_base = INDEX_BYTES_A_BASE if RUN.alignment.aligner in ALIGNERS else OWN_INDEX_BYTES_A_BASE
-    return int(attempt * (4000 + 150 * threads + (bytes_a_base * reference_megabases(input) if input.index else 0)))
+    """In MB. The threads share the index and the packed reference, and each holds a batch."""
+    bytes_a_base = INDEX_BYTES_A_BASE if input.index else 1
+    return int(attempt * (4000 + 700 * threads + bytes_a_base * reference_megabases(input)))
 
 
 def align_minutes(wildcards, input, threads, attempt):
     plain = [path for path in input.reads if Path(path).suffix.lower() in (".fq", ".fastq")]
     gzipped_mb = size_mb(input.reads) - size_mb(plain) * (1 - GZIPPED_SHARE)
-    rate = ALIGN_MB_A_MINUTE if RUN.alignment.aligner in ALIGNERS or not input.index else OWN_ALIGN_MB_A_MINUTE
-    return int(attempt * (10 + gzipped_mb / threads / rate))
+    return int(attempt * (10 + gzipped_mb / threads / ALIGN_MB_A_MINUTE))

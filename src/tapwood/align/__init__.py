@@ -1,6 +1,7 @@
 """Turn FASTQ files into a sorted BAM with its duplicates marked.
 
-Read `lanes.py` first: it streams one lane's reads through cutadapt (`trimming.py`), the aligner (`aligners.py`) and
-samtools. On the way, `fastq_text.py` and `sam_text.py` carry each fragment's UMI into its tags. `duplicates.py` then
-merges a sample's lanes and marks the duplicates.
+Read `sample.py` first. `lanes.py` takes each lane's batches of text (`fastq_files.py`) through trimming
+(`fastq_reads.py`), an aligner (`mapper/`, or another through `foreign.py`) and `finishing.py`, and spills them. Then
+`duplicates.py` finds the copies, and `sorting.py` merges the spilled runs for `bam_writer.py`. The steps run on either
+device, at the stations of `stations.py`.
 """

@@ -1,32 +1,162 @@
-"""Merge a sample's lanes, and mark the duplicates among them all."""
+"""Find the fragments that are copies of one molecule, from a small key for each.
 
-import json
-import os
-from collections.abc import Sequence
-from pathlib import Path
+Copies have the same two ends, with clipped bases counted, and read 1 at the same one. So an OT and an OB fragment are
+never copies: they are two strands, each with its own methylation. Copies with one UMI are a *family*. A family whose
+UMI is one mismatch away from that of a larger one is taken for its misread copies, much as in UMI-tools (Smith 2017).
+Of each other family, the fragment with the best qualities is kept.
+"""
 
-from tapwood.align.programs import Programs
-from tapwood.align.sam_text import KEY_TAG
-from tapwood.runtime.files import work_folder
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.align.spill import Spill
+from tapwood.align.stations import Stations
+from tapwood.align.umis import CODE_BASES
+from tapwood.runtime.backend import Backend, Share, step
+from tapwood.runtime.bits import low_bits, mixed, shift_right
+from tapwood.runtime.jit import kernel, shared, unsigned, wide
+from tapwood.runtime.search import count_below
+
+KEY = np.dtype([("ends", "i8"), ("umi", "i8"), ("rank", "i8")])
+"""A fragment's key. `ends` is a hash of 63 bits, which two different fragments of a genome share once in 200 genomes.
+
+`rank` is the fragment's quality, followed by the complement of its serial, so that of equals the first is kept.
+"""
+SERIAL_BITS = 40
+"""A sample may have two to this power fragments."""
+_PART_BITS = 8
+"""The highest bits of `ends` deal the keys into parts, which are marked one at a time."""
+_LEAST_KEYS = 1 << 20
+"""Parts are marked together until they have this many keys."""
+_FAMILY = np.dtype([("ends", "i8"), ("umi", "i8"), ("rank", "i8"), ("size", "i8")])
+"""A family, with the rank of its best fragment."""
 
 
-def join_lanes(lanes: Sequence[Path], mark: bool, threads: int, output: Path, index: Path) -> float | None:
-    """Merge the lanes' sorted BAMs into `output`, and write its `index`. With `mark`, also mark the duplicates.
+class _Families(NamedTuple):
+    keys: np.ndarray
+    firsts: np.ndarray
+    """The number of each family's first key."""
+    rows: np.ndarray
 
-    Return the duplicates' share of the mapped reads, or None if they were not marked or no read is mapped.
-    """
-    with work_folder(output) as folder, Programs(str(output)) as programs:
-        bam, its_index, counts = (Path(folder, name) for name in ("a.bam", f"a.bam{index.suffix}", "counts.json"))
-        merge = ["merge", "-f", "-c", "-p", *(lane.absolute() for lane in lanes), "-o"]
-        indexed = [f"{bam}##idx##{its_index}", "--write-index", f"-@{threads - 1}"]
-        if mark:
-            merging = programs.samtools([*merge, ..., "-O", "bam,level=0"])
-            options = ["-c", "--barcode-tag", KEY_TAG, "--json", "-f", counts, "-T", Path(folder, "marking")]
-            programs.samtools(["markdup", *options, "-", *indexed], merging.output)
-        else:
-            programs.samtools([*merge, *indexed])
-        programs.wait()
-        figures = mark and json.loads(counts.read_text())
-        bam.replace(output)
-        os.utime(its_index.replace(index))
-    return figures["DUPLICATE TOTAL"] / figures["EXAMINED"] if figures and figures["EXAMINED"] else None
+
+class Duplicates:
+    """The keys of a sample's fragments, which are spilled batch by batch."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._edges: list[np.ndarray] = []
+
+    def add(self, keys: np.ndarray) -> None:
+        """Spill a batch's keys, as `sort_keys` returns them. Any thread may call this."""
+        edges = np.searchsorted(keys["ends"] >> 63 - _PART_BITS, np.arange((1 << _PART_BITS) + 1))
+        self._edges.append(self._spill.append(keys) + KEY.itemsize * edges)
+
+    def find(self, stations: Stations, fragments: int) -> np.ndarray:
+        """Return a bit for each of a sample's fragments, by serial, which is set if it is a duplicate."""
+        bits, edges = np.zeros(fragments // 8 + 1, np.uint8), np.array(self._edges).reshape(-1, (1 << _PART_BITS) + 1)
+        before = (edges - edges[:, :1]).sum(axis=0) // KEY.itemsize
+        cuts = [*np.unique(before[:-1] // _LEAST_KEYS, return_index=True)[1].tolist(), 1 << _PART_BITS]
+
+        def find_in(parts: tuple[int, int]) -> np.ndarray:
+            keys = np.empty(before[parts[1]] - before[parts[0]], KEY)
+            self._spill.gather(edges[:, parts[0]].copy(), edges[:, parts[1]].copy(), keys.view(np.uint8))
+            return stations.run(lambda backend: _find_copies(backend, keys))
+
+        for serials in stations.workers.map(find_in, itertools.pairwise(cuts)):
+            _set_bits(serials, bits)
+        return bits
+
+
+@shared
+def put_key(key: np.void, ends: tuple[int, int], umi: tuple[int, int], quality: int, serial: int) -> None:
+    """Fill in a key from the ends of read 1 and read 2, and from what `umi_code` returns."""
+    key["ends"], key["umi"] = shift_right(mixed(mixed(mixed(ends[0]) + ends[1]) + umi[1]), 1), umi[0]
+    key["rank"] = min(quality, low_bits(63 - SERIAL_BITS)) << SERIAL_BITS | low_bits(SERIAL_BITS) - serial
+
+
+@shared
+def is_duplicate(bits: np.ndarray, serial: int) -> bool:
+    return bool(bits[serial >> 3] >> (serial & 7) & 1)
+
+
+def sort_keys(backend: Backend, keys: np.ndarray, by_umi: bool = False) -> np.ndarray:
+    """Return keys in order of their ends, or of their UMIs. The sort is stable."""
+    values = backend.empty(len(keys), np.int64)
+    backend.launch(_pick_field, len(keys), keys, int(by_umi), values)
+    return backend.take(keys, backend.argsort(values))
+
+
+def _find_copies(backend: Backend, on_host: np.ndarray) -> np.ndarray:
+    """Return the serials of the duplicates among some keys, which hold all fragments that have any of their ends."""
+    keys = sort_keys(backend, sort_keys(backend, backend.upload(on_host), by_umi=True))
+    marks = backend.empty(len(keys), np.bool_)
+    backend.launch(_mark_firsts, len(keys), keys, marks)
+    firsts = backend.nonzero(marks)
+    families, serials = _Families(keys, firsts, backend.empty(len(firsts), _FAMILY)), backend.empty(len(keys), np.int64)
+    backend.launch(_describe_families, len(firsts), families)
+    backend.launch(_mark_copies, len(firsts), families, marks, serials)
+    return backend.download(backend.take(serials, backend.nonzero(marks)))
+
+
+@step
+def _pick_field(share: Share, keys: np.ndarray, by_umi: int, values: np.ndarray) -> None:
+    for number in range(share.first, share.end):
+        values[number] = keys[number]["umi"] if by_umi else keys[number]["ends"]
+
+
+@step
+def _mark_firsts(share: Share, keys: np.ndarray, marks: np.ndarray) -> None:
+    for number in range(share.first, share.end):
+        key, before = keys[number], keys[max(number - 1, 0)]
+        marks[number] = number == 0 or key["ends"] != before["ends"] or key["umi"] != before["umi"]
+
+
+@step
+def _describe_families(share: Share, families: _Families) -> None:
+    for number in range(share.first, share.end):
+        first, row, best = families.firsts[number], families.rows[number], wide(0)
+        end = families.firsts[number + 1] if number + 1 < len(families.firsts) else len(families.keys)
+        for member in range(first, end):
+            best = max(best, families.keys[member]["rank"])
+        row["ends"], row["umi"], row["rank"], row["size"] = (
+            families.keys[first]["ends"],
+            families.keys[first]["umi"],
+            best,
+            end - first,
+        )
+
+
+@step
+def _mark_copies(share: Share, families: _Families, marks: np.ndarray, serials: np.ndarray) -> None:
+    for number in range(share.first, share.end):
+        row, is_misread = families.rows[number], _has_larger_neighbour(families.rows, number)
+        for member in range(families.firsts[number], families.firsts[number] + row["size"]):
+            rank = families.keys[member]["rank"]
+            marks[member], serials[member] = is_misread or rank != row["rank"], ~rank & low_bits(SERIAL_BITS)
+
+
+@shared
+def _has_larger_neighbour(rows: np.ndarray, number: int) -> bool:
+    """Return whether a family with the same ends, and a UMI one mismatch away, is larger, or as large and better."""
+    row = rows[number]
+    is_first = number == 0 or rows[number - 1]["ends"] != row["ends"]
+    if is_first and (number + 1 == len(rows) or rows[number + 1]["ends"] != row["ends"]):
+        return False
+    first = count_below(rows["ends"], row["ends"])
+    end = first + count_below(rows["ends"][first:], row["ends"] + 1)
+    for change in range(3 * CODE_BASES):
+        umi = row["umi"] ^ change % 3 + 1 << 2 * (change // 3)
+        at = first + count_below(rows["umi"][first:end], umi)
+        if at < end and rows[at]["umi"] == umi:
+            other = rows[at]
+            if other["size"] > row["size"] or (other["size"] == row["size"] and other["rank"] > row["rank"]):
+                return True
+    return False
+
+
+@kernel
+def _set_bits(serials: np.ndarray, bits: np.ndarray) -> None:
+    for serial in serials:
+        bits[unsigned(serial >> 3)] |= 1 << (serial & 7)

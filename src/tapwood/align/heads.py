@@ -43,17 +43,28 @@ def check_aligned(path: Path) -> None:
         raise TapwoodError(f"{path}: {kind}")
 
 
-def check_fastqs(paths: Sequence[Path]) -> None:
-    """Refuse a lane's files if they are not FASTQ, or if its mates are swapped. Damage is left to the lane's job."""
+def check_fastqs(paths: Sequence[Path], in_sheet: bool = True) -> None:
+    """Refuse a lane's files if they are not FASTQ, or if its mates are swapped. Damage is left to the lane's job.
+
+    The cure names the sheet's columns, unless the files were given on the command line.
+    """
+    first, second = ("fastq_1", "fastq_2") if in_sheet else ("the first file", "the second file")
     for path in paths:
         if (kind := _kind(path)) and kind != _FASTQ:
-            raise TapwoodError(f"{path}: {kind}")
+            raise TapwoodError(f"{path}: {kind if in_sheet else kind.partition(';')[0] + '; give FASTQ files'}")
     by_title = [_mate(_MATE_IN_TITLE.match(head[0])) if head else 0 for head in map(_first_lines, paths)]
     by_name = [_mate(_MATE_IN_NAME.search(path.name)) for path in paths]
     if by_title == [2, 1] or (by_name == [2, 1] and by_title != [1, 2]):
-        raise TapwoodError(f"{paths[0]} holds read 2, and {paths[1]} read 1; swap fastq_1 and fastq_2")
+        raise TapwoodError(f"{paths[0]} holds read 2, and {paths[1]} read 1; swap {first} and {second}")
     if by_title == [2]:
-        raise TapwoodError(f"{paths[0]}: holds read 2; name it as fastq_2, with read 1's file as fastq_1")
+        raise TapwoodError(f"{paths[0]}: holds read 2; name it as {second}, with read 1's file as {first}")
+
+
+def refuse_repeats(paths: Sequence[Path]) -> None:
+    """Refuse a file that is given twice, under any names."""
+    for one, other in itertools.combinations(paths, 2):
+        if one.samefile(other):
+            raise TapwoodError(f"{other}: is given twice; name each lane's read 1 and read 2 once")
 
 
 def copies_among(paths: Sequence[Path]) -> list[tuple[Path, Path]]:

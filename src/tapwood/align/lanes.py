@@ -1,186 +1,262 @@
-"""Stream a lane's reads through trimming, the aligner and samtools into a sorted BAM."""
+"""Take each lane of a sample through an aligner, and spill its finished records and its fragments' keys."""
 
-import contextlib
 import itertools
 import logging
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import partial
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import dnaio
 import numpy as np
-from xopen import xopen
 
-from tapwood import __version__
-from tapwood.align.aligners import Aligner
-from tapwood.align.fastq_text import rename_reads
-from tapwood.align.programs import PIPE, ProgramError, Programs, Subprocess
-from tapwood.align.sam_text import MAPPED, PAIRED_READS, READS, Tagger
+from tapwood.align import foreign
+from tapwood.align.aligners import OtherAligner
+from tapwood.align.bam_writer import Headers
+from tapwood.align.duplicates import Duplicates, sort_keys
+from tapwood.align.fastq_files import BatchSize, TextBatch, count_mates, read_batches
+from tapwood.align.fastq_reads import Trimmed, as_fastq, layout_of, trim_batch
+from tapwood.align.finishing import Finishing, Records, finish_records
+from tapwood.align.genome import Genome
+from tapwood.align.mapper.index import SeedIndex
+from tapwood.align.mapper.placing import LONGEST_READ, fit_lane, place_fragments
+from tapwood.align.mapper.records import write_records
+from tapwood.align.programs import ProgramError, Programs
 from tapwood.align.settings import APPENDED, IN_NAME, MINIBWA, AlignSettings, Umi
-from tapwood.align.trimming import CUTADAPT, name_the_fault, trim_command, trimming_counts
+from tapwood.align.sorting import Run, Sorter, make_run
+from tapwood.align.stations import Shared, Stations
 from tapwood.genome.reference import Reference
-from tapwood.reads.header import PREPARED
+from tapwood.output.header import ESCAPES
+from tapwood.reads.header import Header
+from tapwood.reads.records import FLAG, PAIRED, SECONDARY, SUPPLEMENTARY
+from tapwood.runtime.backend import CPU, Backend
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import work_folder
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 1 << 20
-"""Roughly the bytes of FASTQ or SAM that are passed from one program to the next at a time."""
-_WATCH_SECONDS = 0.5
-"""The time between checks for a program that has failed."""
-_SORT_MB = 512
-"""The memory for each thread of samtools sort, in MiB."""
-_MOST_SORT_THREADS = 4
-"""The most threads that samtools sort and samtools calmd are each given."""
+LARGEST_BATCH = BatchSize(64 << 20, 180_000)
+"""The size of a batch, unless the lane is too small to keep all threads busy so."""
+_BATCHES_A_THREAD = 8
+"""A small lane is cut into so many batches for each thread of the CPU, so that they end at about the same time."""
+_LEAST_READS = 4096
+"""A batch has room for at least this many reads."""
+_USUAL_INFLATION = 4.5
+"""FASTQ text is about this many times the size of its compressed file."""
+_ALIGNING_THREADS_AN_INFLATER = 16
+"""On the CPU, one thread inflates enough for this many that align."""
 
 
 class Lane(NamedTuple):
-    """The reads of one row of the sample sheet. `number` counts a sample's lanes from 0."""
+    """The reads of one row of the sample sheet."""
 
-    sample: str
-    number: int
     files: Sequence[Path]
     """The lane's one or two FASTQ files, or its BAM or CRAM."""
-    umi: Umi
+    is_fastq: bool = True
 
     @property
     def label(self) -> str:
         return " and ".join(map(str, self.files))
 
 
-def align_lane(
-    lane: Lane, reference: Reference, aligner: Aligner, settings: AlignSettings, threads: int, output: Path
-) -> dict[str, int]:
-    """Trim and align a lane's FASTQ files into the sorted BAM `output`, as one read group.
+class Library(NamedTuple):
+    """A sample's lanes, whose duplicates are marked together."""
 
-    Return counts of reads, under the keys `reads`, `with_adapter`, `too_short` and `mapped`.
-    """
-    mates, group = (
-        2 if len(lane.files) == 2 or _is_interleaved(lane.files[0]) else 1,
-        f"{lane.sample}.{lane.number + 1}",
-    )
-    if mates == 1 and lane.umi.prefixes[1]:
-        raise TapwoodError(f"{lane.label}: single reads, but the sheet's umi has two read structures; give one")
-    log.info("%s: aligning %s with %s", lane.label, ("single reads", "pairs")[mates - 1], aligner.title)
-    tagger = Tagger(lane.label, group, Umi(APPENDED) if lane.umi.is_given and lane.umi.place != IN_NAME else lane.umi)
-    header = [f"@RG\tID:{group}\tSM:{lane.sample}\tLB:{lane.sample}\tPL:ILLUMINA\n"]
-    if aligner.name == MINIBWA:
-        header[:0] = (f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in reference.lengths.items())
-        header += [f"@PG\tID:{MINIBWA}\tPN:{MINIBWA}\tVN:{aligner.version}\n"]
-    with work_folder(output) as folder, Programs(lane.label) as programs:
-        report, sorted_bam = Path(folder, "trimming.json"), Path(folder, "sorted.bam")
-        command = trim_command(lane.files, mates, lane.umi, settings, threads)
-        trimming = programs.start(CUTADAPT, [*command, f"--json={report}"])
-        name = aligner.name if aligner.name == MINIBWA else "the aligner's command"
-        aligning = programs.start(name, aligner.command(threads, mates), PIPE)
-        feed = partial(_feed, trimming, aligning, partial(rename_reads, mates=mates, umi=lane.umi, label=lane.label))
-        sorting = _sorting(programs, threads, sorted_bam, reference if aligner.name == MINIBWA else None)
-        drain = partial(_drain, aligning, sorting, tagger, header)
+    sample: str
+    lanes: Sequence[Lane]
+    umi: Umi
+
+
+class _Done(NamedTuple):
+    """A batch on the host, ready to be spilled. One without records has no run."""
+
+    run: Run | None
+    keys: np.ndarray | None
+    counts: dict[str, int]
+
+
+class Intake:
+    """The first half of a sample's alignment, after which all of its records are in `sorter`."""
+
+    def __init__(
+        self,
+        library: Library,
+        reference: Reference,
+        settings: AlignSettings,
+        stations: Stations,
+        genome: Shared[Genome],
+        sinks: tuple[Sorter, Duplicates],
+    ) -> None:
+        self._library, self._reference, self._settings = library, reference, settings
+        self._stations, self._genome, (self._sorter, self._duplicates) = stations, genome, sinks
+        self._layout = layout_of(library.umi, settings)
+        self._umi_place = APPENDED if library.umi.is_given and library.umi.place != IN_NAME else library.umi.place
+        self.headers = Headers(reference)
+        self.fragments = 0
+        """The number of serials that the lanes so far have used."""
+
+    def align(self, number: int, index: Shared[SeedIndex]) -> Counter[str]:
+        """Align a lane with our own aligner. Return its counts of reads, as all these methods do."""
+        lane, (mates, batches) = self._library.lanes[number], self._open(number)
+        group, line = self._read_group(number)
+        finishing = self.headers.add(self.headers.own._replace(text=line), lane.label, group, self._umi_place)
+
+        def trim(backend: Backend, batch: TextBatch | TapwoodError) -> Trimmed:
+            trimmed = self._trim(backend, lane, mates, batch)
+            if trimmed.fragments.longest > LONGEST_READ:
+                raise TapwoodError(
+                    f"{lane.label}: a read has {trimmed.fragments.longest:,} bases, and our aligner's limit is "
+                    f"{LONGEST_READ:,}; choose the aligner {MINIBWA}"
+                )
+            return trimmed
+
+        def align(backend: Backend, batch: TextBatch | TapwoodError) -> _Done:
+            (fragments, counts), genome = trim(backend, batch), self._genome.on(backend)
+            if not len(fragments.rows):
+                return _Done(None, None, counts)
+            placed = place_fragments(backend, genome, index.on(backend), fragments, model)
+            records = write_records(backend, genome, fragments, placed)
+            del fragments, placed
+            return self._finish(backend, records, finishing, lane, counts)
+
+        def take(batch: TextBatch | TapwoodError) -> dict[str, int]:
+            done = self._stations.run(lambda backend: align(backend, batch))
+            if isinstance(batch, TextBatch):
+                batch.done()
+            return self._spill(done)
+
+        counts = Counter[str]()
         try:
-            _pump(programs, feed, drain)
+            if first := next(batches, None):
+                model = self._stations.run(
+                    lambda backend: fit_lane(
+                        backend, self._genome.on(backend), index.on(backend), trim(backend, first).fragments
+                    )
+                )
+                counts = sum(map(Counter, self._stations.workers.map(take, itertools.chain([first], batches))), counts)
+        finally:
+            batches.close()
+        self.fragments += counts["reads"] // mates
+        return counts
+
+    def align_by(self, number: int, aligner: OtherAligner) -> Counter[str]:
+        """Align a lane with another aligner, which gets trimmed, interleaved FASTQ."""
+        lane, (mates, batches), counts = self._library.lanes[number], self._open(number), Counter[str]()
+
+        def trimmed() -> Iterator[np.ndarray]:
+            try:
+                for batch in batches:
+                    fragments, found = self._trim(CPU, lane, mates, batch)
+                    counts.update(found)
+                    yield as_fastq(CPU, fragments)
+                    if isinstance(batch, TextBatch):
+                        batch.done()
+            finally:
+                batches.close()
+
+        (group, line), is_minibwa = self._read_group(number), aligner.name == MINIBWA
+        line += f"@PG\tID:{MINIBWA}\tPN:{MINIBWA}\tVN:{aligner.version}\n" * is_minibwa
+        name, command = (
+            MINIBWA if is_minibwa else "the aligner's command",
+            aligner.command(self._stations.threads, mates),
+        )
+        contigs = Path(f"{self._reference.indexed_path.absolute()}.fai") if is_minibwa else None
+        not_sam = TapwoodError(f"{lane.label}: the aligner wrote something other than SAM; correct its command")
+        try:
+            with Programs(lane.label) as programs:
+                stream = foreign.start_aligner(programs, name, command, contigs, trimmed())
+                header = stream.header(lane.label) or self.headers.own
+                if not header.names:
+                    raise not_sam
+                header = header._replace(text=re.sub(r"(?m)^@RG.*\n", "", header.text) + line)
+                taken = self._take(lane, stream, header, group, self._umi_place)
         except ProgramError as error:
-            if error.program == CUTADAPT:
-                name_the_fault(lane.files, mates)
-            raise
-        counts = trimming_counts(report, mates)
-        _check_aligned(lane, counts["reads"] - counts["too_short"], mates, tagger)
-        sorted_bam.replace(output)
-    return counts | {"mapped": int(tagger.counts[MAPPED])}
+            if error.program != foreign.CONVERTER:
+                raise
+            if "fail to read the header" not in str(error) or counts["reads"] > counts["too_short"]:
+                raise not_sam from error
+            taken = Counter()
+        # The user's own command may leave out unmapped reads, so the counts need not agree.
+        if counts["reads"] > counts["too_short"] and not taken["reads"]:
+            raise TapwoodError(
+                f"{lane.label}: the aligner gave no reads back; it must write SAM to its standard output"
+            )
+        if taken["reads"] and mates == 2 and not taken["paired"]:
+            raise TapwoodError(f"{lane.label}: the aligner did not pair the reads; tell it that they are interleaved")
+        return counts + Counter(mapped=taken["mapped"])
 
+    def adopt(self, number: int, output: Path) -> Counter[str]:
+        """Take a lane that came aligned, so that its duplicates are marked by their UMIs."""
+        lane, fasta = self._library.lanes[number], self._reference.indexed_path
+        with work_folder(output) as folder, Programs(lane.label) as programs:
+            stream = foreign.start_collating(programs, lane.files[0], fasta, Path(folder), self._stations.threads)
+            header = stream.header(lane.label) or self.headers.own
+            taken = self._take(lane, stream, header, "", self._library.umi.place)
+        return Counter(reads=taken["reads"], mapped=taken["mapped"])
 
-def rekey_lane(lane: Lane, reference: Reference, threads: int, output: Path) -> dict[str, int]:
-    """Give reads that came aligned, with UMIs, the key by which duplicates are found, and sort them into `output`.
+    def _open(self, number: int) -> tuple[int, Generator[TextBatch | TapwoodError, None, None]]:
+        """Return the number of mates in a lane's fragments, and its batches."""
+        lane, stations = self._library.lanes[number], self._stations
+        mates = count_mates(lane.files)
+        if mates == 1 and self._library.umi.prefixes[1]:
+            raise TapwoodError(f"{lane.label}: single reads, but the umi has two read structures; give one")
+        log.info("%s: aligning %s", lane.label, ("single reads", "pairs")[mates - 1])
+        text = sum(
+            path.stat().st_size * (1 if path.suffix in (".fq", ".fastq") else _USUAL_INFLATION) for path in lane.files
+        )
+        share = min(
+            text / LARGEST_BATCH.text_bytes / (1 if stations.is_gpu else _BATCHES_A_THREAD * stations.threads), 1
+        )
+        reads = min(max(int(share * LARGEST_BATCH.reads), _LEAST_READS), LARGEST_BATCH.reads)
+        threads = stations.threads // (1 if stations.is_gpu else _ALIGNING_THREADS_AN_INFLATER)
+        size = BatchSize(int(share * LARGEST_BATCH.text_bytes), reads)
+        return mates, read_batches(lane.files, mates, size, threads, stations.buffer)
 
-    Return the same counts as `align_lane`.
-    """
-    tagger, source = Tagger(lane.label, "", lane.umi), lane.files[0].absolute()
-    with work_folder(output) as folder, Programs(lane.label) as programs:
-        options = [f"-@{threads - 1}", "--output-fmt=SAM", f"--reference={reference.indexed_path.absolute()}"]
-        pairing = programs.samtools(["collate", *options, "-T", Path(folder, "pairs"), "-o", ..., source])
-        sorted_bam = Path(folder, "sorted.bam")
-        _pump(programs, partial(_drain, pairing, _sorting(programs, threads, sorted_bam), tagger, []))
-        sorted_bam.replace(output)
-    return {"reads": int(tagger.counts[READS]), "with_adapter": 0, "too_short": 0, "mapped": int(tagger.counts[MAPPED])}
+    def _read_group(self, number: int) -> tuple[str, str]:
+        """Return the name of a lane's read group, and its line in the header."""
+        sample = self._library.sample.translate(ESCAPES)
+        return f"{sample}.{number + 1}", f"@RG\tID:{sample}.{number + 1}\tSM:{sample}\tLB:{sample}\tPL:ILLUMINA\n"
 
+    def _trim(self, backend: Backend, lane: Lane, mates: int, batch: TextBatch | TapwoodError) -> Trimmed:
+        if isinstance(batch, TapwoodError):
+            raise batch
+        return trim_batch(backend, batch, lane.files, mates, self._layout, self.fragments)
 
-def _sorting(programs: Programs, threads: int, output: Path, reference: Reference | None = None) -> Subprocess:
-    """Start samtools fixmate and sort, which write `output`. Return the first, whose input takes the SAM.
+    def _take(
+        self, lane: Lane, stream: foreign.RecordStream, header: Header, group: str, umi_place: str
+    ) -> Counter[str]:
+        """Finish and spill another program's records. Count their `reads`, and those `paired` and `mapped`."""
+        finishing = self.headers.add(header, lane.label, group, umi_place)
 
-    With a `reference`, samtools calmd also gives the records NM and MD tags.
-    """
-    fixing = programs.samtools(["fixmate", "-m", "-O", "bam,level=0", "-", ...], PIPE)
-    helpers = f"-@{min(threads, _MOST_SORT_THREADS)}"
-    sort = ["sort", helpers, f"-m{_SORT_MB}M", "-T", output.with_suffix("")]
-    if reference is None:
-        programs.samtools([*sort, "-l1", "-o", output, "-"], fixing.output)
-        return fixing
-    sorting = programs.samtools([*sort, "-u", "-o", ..., "-"], fixing.output)
-    calmd = ["calmd", helpers, "-Q", "--output-fmt=bam,level=1", "-", reference.indexed_path.absolute()]
-    with output.open("wb") as file:
-        programs.samtools(calmd, sorting.output, file)
-    return fixing
+        def take(records: Records) -> dict[str, int]:
+            flags = records.data[records.starts[:, None] + [FLAG, FLAG + 1]].view("<u2").ravel()
+            flags = flags[flags & (SECONDARY | SUPPLEMENTARY) == 0]
+            counts = {
+                "fragments": len(records.serials),
+                "reads": len(flags),
+                "paired": int(np.count_nonzero(flags & PAIRED)),
+            }
+            return self._spill(
+                self._stations.run(
+                    lambda backend: self._finish(backend, backend.upload(records), finishing, lane, counts)
+                )
+            )
 
+        batches = stream.batches(lane.label, self.fragments, LARGEST_BATCH.text_bytes)
+        counts = sum(map(Counter, self._stations.workers.map(take, batches)), Counter[str]())
+        self.fragments += counts["fragments"]
+        return counts
 
-def _pump(programs: Programs, *pumps: Callable[[], None]) -> None:
-    """Run the functions that carry text from one program to the next, each on a thread."""
-    with ThreadPoolExecutor(len(pumps)) as pool:
-        running = {pool.submit(pump) for pump in pumps}
-        try:
-            while running:
-                done, running = wait(running, _WATCH_SECONDS, FIRST_EXCEPTION)
-                for pump in done:
-                    pump.result()
-                programs.kill_orphans()
-        except BaseException:
-            programs.kill()
-            raise
-    programs.wait()
+    def _finish(
+        self, backend: Backend, records: Records, finishing: Finishing, lane: Lane, counts: dict[str, int]
+    ) -> _Done:
+        finished = finish_records(backend, self._genome.on(backend), records, finishing, lane.label)
+        keys = backend.download(sort_keys(backend, finished.keys)) if self._settings.mark_duplicates else None
+        return _Done(make_run(backend, finished.records), keys, counts | {"mapped": finished.mapped})
 
-
-def _feed(trimming: Subprocess, aligning: Subprocess, rename: Callable[[memoryview], np.ndarray]) -> None:
-    """Carry reads from the trimmer to the aligner, and rename them on the way.
-
-    A broken pipe is ignored here, since the exit status of the program behind it tells why it broke.
-    """
-    with contextlib.suppress(BrokenPipeError), trimming.output as reads, aligning.input as renamed:
-        for chunk in dnaio.read_chunks(reads, _CHUNK_BYTES):
-            renamed.write(rename(chunk).data)
-
-
-def _drain(aligning: Subprocess, fixing: Subprocess, tagger: Tagger, header: list[str]) -> None:
-    """Carry SAM from `aligning` to `fixing`, and tag its records on the way.
-
-    The lines of `header` are added to the SAM's header. If there are any, the aligner's own read groups are left out.
-    """
-    with contextlib.suppress(BrokenPipeError), aligning.output as sam, fixing.input as tagged:
-        while (line := sam.readline()).startswith(b"@"):
-            tagged.write(b"" if header and line.startswith(b"@RG") else line)
-        tagged.write("".join([*header, f"@PG\tID:tapwood\tPN:tapwood\tVN:{__version__}\tDS:{PREPARED}\n"]).encode())
-        while chunk := line + sam.read(_CHUNK_BYTES) + sam.readline():
-            tagged.write(tagger.tag(chunk).data)
-            line = b""
-
-
-def _check_aligned(lane: Lane, given: int, mates: int, tagger: Tagger) -> None:
-    """Refuse an aligner's output that has no reads, or no pairs from paired input. It was `given` so many reads.
-
-    The user's own command may leave out unmapped reads, so the counts need not agree.
-    """
-    if not given:
-        log.warning("%s: no reads to align", lane.label)
-    elif not tagger.counts[READS]:
-        raise TapwoodError(f"{lane.label}: the aligner gave no reads back; it must write SAM to its standard output")
-    elif mates == 2 and not tagger.counts[PAIRED_READS]:
-        raise TapwoodError(f"{lane.label}: the aligner did not pair the reads; tell it that they are interleaved")
-
-
-def _is_interleaved(path: Path) -> bool:
-    """Return whether a FASTQ file's first two reads have one name. Damage is left for the trimmer to report."""
-    names = []
-    with contextlib.suppress(Exception), xopen(path, "rb", threads=0) as file:
-        names = [re.split(rb"(?:/[12])?\s", title)[0] for title in itertools.islice(file, 0, 5, 4)]
-    return len(names) == 2 and names[0] == names[1]
+    def _spill(self, done: _Done) -> dict[str, int]:
+        if done.run:
+            self._sorter.add(done.run)
+        if done.keys is not None:
+            self._duplicates.add(done.keys)
+        return done.counts

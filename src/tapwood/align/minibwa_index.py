@@ -25,6 +25,8 @@ _BASES = ".l2b"
 """The suffix of the file of contigs and bases."""
 _BWT = ".meth.mbw"
 """The suffix of the file with the Burrows-Wheeler transform."""
+_KEPT = "genome"
+"""The prefix of an index that is built in a folder."""
 _BASES_MAGIC = b"L2B\1"
 _BWT_MAGIC = b"MBW\2"
 _BASES_COUNTS = "contigs", "bases", "n_runs", "soft_masked_runs", "name_bytes", "title_bytes", "packed_words"
@@ -67,13 +69,13 @@ class _Index(NamedTuple):
     """The number of C and G bases in the reference that the BWT was made of."""
 
 
-def index_beside(reference: Reference, named: Path) -> Path | None:
-    """Return the prefix of an index beside the FASTA that holds exactly the primary assembly, or None.
+def index_beside(reference: Reference, named: Path, folder: Path) -> Path | None:
+    """Return the prefix of an index beside the FASTA or in `folder` that holds exactly the primary assembly, or None.
 
     Every base is compared. `named` is the FASTA's path as the user gave it.
     """
     contigs = _primary_contigs(reference, named)
-    for prefix in _prefixes(named):
+    for prefix in _prefixes(named, folder / _KEPT):
         index = _read(prefix)
         if index is None:
             cause = "is truncated, or of another version of minibwa"
@@ -95,7 +97,7 @@ def seems_indexed(fasta: Path, named: Path) -> bool:
 
 def build_index(reference: Reference, named: Path, folder: Path, threads: int) -> Path:
     """Build the index in `folder`, and return its prefix."""
-    contigs, prefix = _primary_contigs(reference, named), folder / "genome"
+    contigs, prefix = _primary_contigs(reference, named), folder / _KEPT
     if left_out := [name for name in reference.lengths if name not in contigs]:
         log.info("leaving out %d ALT, HLA or patch contig(s) (%s)", len(left_out), name_a_few(left_out))
     folder.mkdir(parents=True, exist_ok=True)
@@ -125,8 +127,12 @@ def _primary_contigs(reference: Reference, named: Path) -> dict[str, int]:
     return {name: length for name, length in reference.lengths.items() if name not in alternates}
 
 
-def _prefixes(named: Path) -> list[Path]:
-    return [prefix for prefix in names_beside(named) if all(Path(f"{prefix}{end}").is_file() for end in (_BASES, _BWT))]
+def _prefixes(named: Path, *others: Path) -> list[Path]:
+    return [
+        prefix
+        for prefix in (*names_beside(named), *others)
+        if all(Path(f"{prefix}{end}").is_file() for end in (_BASES, _BWT))
+    ]
 
 
 def _blocks(length: int) -> Iterator[tuple[int, int]]:

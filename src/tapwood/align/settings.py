@@ -9,8 +9,8 @@ from tapwood.runtime.setting import setting
 
 log = logging.getLogger(__name__)
 
-AUTO, MINIBWA = ALIGNERS = "auto", "minibwa"
-"""The aligners that may be chosen by name. Both mean minibwa."""
+AUTO, OWN, MINIBWA = ALIGNERS = "auto", "tapwood", "minibwa"
+"""The aligners that may be chosen by name."""
 IN_NAME = "name"
 """The place of a UMI that came at the end of the read's name."""
 IN_TAG = "RX"
@@ -18,7 +18,7 @@ IN_TAG = "RX"
 APPENDED = "appended"
 """The place of a UMI that Tapwood has moved to the end of the read's name, after the last colon."""
 _BLIND_ALIGNERS = "bwa", "bwamem", "bwamem2", "minimap2", "mappy"
-"""The aligners that know nothing of conversion. A stored config may name one, and then gets minibwa."""
+"""The aligners that know nothing of conversion. A stored config may name one, and then gets `auto`."""
 _TRUSEQ = "AGATCGGAAGAGC"
 """The first bases of Illumina's TruSeq adapters."""
 _NEXTERA = "CTGTCTCTTATACACATCT"
@@ -32,14 +32,19 @@ _UMI_WORDS = {"name": IN_NAME, "names": IN_NAME, "readname": IN_NAME, "readnames
 _UMI_WORDS |= {"rxtag": IN_TAG, "tag": IN_TAG}
 
 
+def aligner_meant(aligner: str) -> str:
+    """Return the aligner that a setting stands for: `OWN`, `MINIBWA`, or the user's own command."""
+    return MINIBWA if aligner == AUTO else aligner
+
+
 def _read_aligner(given: Any) -> str:
     """Return one of `ALIGNERS`, or the user's own command, for the config's value. Raise `ValueError` for others."""
     word = re.sub(r"[\s_-]", "", str(given).lower())
     if word in _BLIND_ALIGNERS:
         log.warning(
-            "config: alignment.aligner: %s takes conversion for error and loses methylated reads, so %s aligns in its "
-            "place; write %s there",
-            *(given, MINIBWA, AUTO),
+            "the aligner %s takes conversion for error and loses methylated reads, so %s aligns in its place; write %s "
+            "as alignment.aligner or --aligner",
+            *(given, aligner_meant(AUTO), AUTO),
         )
         return AUTO
     if word not in ALIGNERS and not re.search(r"[\s/]", str(given).strip()):
@@ -47,11 +52,11 @@ def _read_aligner(given: Any) -> str:
     return word if word in ALIGNERS else str(given)
 
 
-def _read_adapters(given: Any) -> list[str]:
+def read_adapters(given: Any) -> list[str]:
     """Return the adapters in the config's list or text, in upper case."""
     words = re.findall(r"[^\s,]+", " ".join(map(str, given)) if isinstance(given, list) else str(given))
     if odd := [word for word in words if not re.fullmatch("[ACGTN]{5,}", word, re.IGNORECASE)]:
-        raise ValueError(f"{odd[0]!r} should be five or more bases; for no trimming, write []")
+        raise ValueError(f"{odd[0]!r} should be five or more bases; for no trimming, give an empty list")
     return [_NEXTERA if word == _SHORT_NEXTERA else word for word in map(str.upper, words)]
 
 
@@ -60,10 +65,12 @@ class AlignSettings:
     aligner: str = setting(
         AUTO,
         f"{', '.join(ALIGNERS)}, or a command that turns interleaved FASTQ on its standard input into SAM.",
+        "--aligner",
+        metavar="NAME",
         read=_read_aligner,
     )
-    adapters: tuple[str, ...] = setting((_TRUSEQ, _NEXTERA), "Trimmed from the reads' 3' ends.", read=_read_adapters)
-    min_length: int = setting(20, "A fragment is dropped if trimming leaves a read shorter.", minimum=1)
+    adapters: tuple[str, ...] = setting((_TRUSEQ, _NEXTERA), "Trimmed from the reads' 3' ends.", read=read_adapters)
+    min_length: int = setting(20, "A fragment is dropped if trimming leaves a read shorter.", "--min-length", minimum=1)
     mark_duplicates: bool = setting(True, "Turn this off for amplicons without UMIs.")
 
 

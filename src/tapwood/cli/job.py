@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _MODULES = {
     "inputs": "index_reads index_reference demo",
-    "alignment": "aligner_index align mark_duplicates",
+    "alignment": "aligner_index align",
     "download": "download_truth",
     "samples": "profile call parse features score write explain reformat",
     "qc": "qc",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import click
 
 from tapwood import __version__
+from tapwood.cli.align import align
 from tapwood.cli.call import call
 from tapwood.cli.doctor import doctor
 from tapwood.cli.evaluate import evaluate
@@ -27,7 +28,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[call, qc, explain, train, evaluate, simulate, init, run, doctor],
+    commands=[align, call, qc, explain, train, evaluate, simulate, init, run, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tapwood")

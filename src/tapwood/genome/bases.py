@@ -10,21 +10,21 @@ LETTERS = "ACGTN"
 DELETED = len(LETTERS)
 """The code that stands in a genotype for a base that the chromosome lacks. It is written as `*`."""
 
-_CODES = np.full(256, N, np.uint8)
+CODES = np.full(256, N, np.uint8)
 """The base code of each byte."""
-_CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
+CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
 
 
 def encode(letters: str) -> np.ndarray:
     """Return the uint8 base codes of a sequence in upper or lower case. Any letter but A, C, G and T becomes N."""
-    return _CODES[np.frombuffer(letters.encode("ascii", "replace"), np.uint8)]
+    return CODES[np.frombuffer(letters.encode("ascii", "replace"), np.uint8)]
 
 
 @kernel
 def encode_into(text: np.ndarray, codes: np.ndarray) -> None:
     """Write the base code of each byte of `text` into `codes`, as `encode` does, but without the GIL."""
     for i in range(len(text)):
-        codes[i] = _CODES[text[i]]
+        codes[i] = CODES[text[i]]
 
 
 def decode(codes: np.ndarray) -> str:

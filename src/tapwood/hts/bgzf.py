@@ -35,6 +35,8 @@ _FIXED_HEADER_SIZE = 12
 """The bytes in a gzip header before its extra fields. The last two give the length of those fields."""
 _TRAILER_SIZE = 8
 """The bytes after a block's payload: the CRC-32 of its text, and the text's size."""
+FRAME_SIZE = HEADER_SIZE + _TRAILER_SIZE
+"""The bytes that we write around a block's payload."""
 
 _library = library_of(_deflate)
 new_inflater = external(_library, "libdeflate_alloc_decompressor", POINTER)
@@ -102,15 +104,15 @@ def inflate(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> None:
         raise CorruptBlockError(int(blocks.compressed[failed]))
 
 
-def compress(text: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
-    """Deflate `text` into blocks of `BLOCK_TEXT` inflated bytes, with no EOF block.
+def compress(text: np.ndarray, level: int, block_text: int = BLOCK_TEXT) -> tuple[np.ndarray, np.ndarray]:
+    """Deflate `text` into blocks of `block_text` inflated bytes, with no EOF block.
 
     Return the compressed bytes, and the offset at which each block starts, followed by the end of the last.
     """
-    count = -(-len(text) // BLOCK_TEXT)
-    out = np.empty(count * MAX_BLOCK, np.uint8)
+    count = -(-len(text) // block_text)
+    out = np.empty(count * (block_text + MAX_BLOCK - BLOCK_TEXT), np.uint8)
     starts = np.zeros(count + 1, np.int64)
-    _deflate_blocks(np.require(text, np.uint8, ["C", "W"]), level, out, starts)
+    _deflate_blocks(np.require(text, np.uint8, ["C", "W"]), level, block_text, out, starts)
     return out[: starts[-1]], starts
 
 
@@ -219,11 +221,11 @@ def _inflate_blocks(data: np.ndarray, blocks: Blocks, out: np.ndarray) -> int:
 
 
 @kernel
-def _deflate_blocks(text: np.ndarray, level: int, out: np.ndarray, starts: np.ndarray) -> None:
+def _deflate_blocks(text: np.ndarray, level: int, block_text: int, out: np.ndarray, starts: np.ndarray) -> None:
     deflater = _new_deflater(level)
     for i in range(len(starts) - 1):
-        part, payload = text[i * BLOCK_TEXT : (i + 1) * BLOCK_TEXT], np.intp(out.ctypes.data) + starts[i] + HEADER_SIZE
-        room = MAX_BLOCK - HEADER_SIZE - _TRAILER_SIZE
+        part, payload = text[i * block_text : (i + 1) * block_text], np.intp(out.ctypes.data) + starts[i] + HEADER_SIZE
+        room = block_text + MAX_BLOCK - BLOCK_TEXT - FRAME_SIZE
         size = _deflate_block(deflater, np.intp(part.ctypes.data), len(part), payload, room)
         starts[i + 1] = frame(part, out, starts[i], wide(size))
     _free_deflater(deflater)
@@ -235,10 +237,16 @@ def frame(text: np.ndarray, out: np.ndarray, block: int, size: int) -> int:
 
     The payload, which is `text` deflated to `size` bytes, must already lie `HEADER_SIZE` bytes into the block.
     """
+    return put_frame(out, block, size, wide(_crc32(0, np.intp(text.ctypes.data), len(text))), len(text))
+
+
+@shared
+def put_frame(out: np.ndarray, block: int, size: int, crc: int, text_size: int) -> int:
+    """Do as `frame` does, given the CRC and the size of the text. The GPU may call this."""
     trailer = block + HEADER_SIZE + size
     for i in range(len(_HEADER)):
         out[block + i] = _HEADER[i]
     write_little_endian(out, block + len(_HEADER), trailer + _TRAILER_SIZE - block - 1, 2)
-    write_little_endian(out, trailer, _crc32(0, np.intp(text.ctypes.data), len(text)), 4)
-    write_little_endian(out, trailer + 4, len(text), 4)
+    write_little_endian(out, trailer, crc, 4)
+    write_little_endian(out, trailer + 4, text_size, 4)
     return trailer + _TRAILER_SIZE

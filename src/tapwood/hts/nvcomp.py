@@ -1,4 +1,4 @@
-"""Inflate deflate streams on the GPU and take their CRCs, through nvCOMP's C interface."""
+"""Inflate and make deflate streams on the GPU, and take their CRCs, through nvCOMP's C interface."""
 
 import ctypes
 import functools
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tapwood.hts.bgzf import MAX_BLOCK
+from tapwood.runtime.backend import Array
 from tapwood.runtime.gpu import gpu_fault
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ _PATIENCE = 120.0
 """The longest wait, in seconds. The work takes milliseconds, unless a corrupt stream sends nvCOMP into a loop."""
 _CUDA_BACKEND = 2
 """nvCOMP's code for decompressing with CUDA kernels."""
+_QUICK = 2
+"""nvCOMP's algorithm for streams that are soon thrown away."""
+_SMALL = 2
+"""nvCOMP's algorithm that compresses about as well as libdeflate's level 1. The next better is thirty times slower."""
 _WHOLE_MESSAGES = 0
 """nvCOMP's code for CRCs of whole buffers, rather than of segments of a longer message."""
 _POINTER = ctypes.c_void_p
@@ -29,6 +34,10 @@ _SIZE = ctypes.c_size_t
 
 class _InflateOptions(ctypes.Structure):
     _fields_ = (("backend", ctypes.c_int), ("reserved", ctypes.c_char * 60))
+
+
+class _DeflateOptions(ctypes.Structure):
+    _fields_ = (("algorithm", ctypes.c_int), ("reserved", ctypes.c_char * 60))
 
 
 class _CrcModel(ctypes.Structure):
@@ -67,6 +76,16 @@ class Inflated(NamedTuple):
     crcs: np.ndarray
 
 
+class Deflated(NamedTuple):
+    """Deflate streams on the GPU, which lie `stride` bytes apart, with each one's status, size, and CRC of its text."""
+
+    payloads: np.ndarray
+    stride: int
+    statuses: np.ndarray
+    sizes: np.ndarray
+    crcs: np.ndarray
+
+
 def nvcomp_problem() -> str | None:
     """Return the reason why nvCOMP cannot be used here, or None if it can."""
     try:
@@ -97,6 +116,32 @@ def inflate(backend: "CudaBackend", payloads: Payloads) -> Inflated:
     _call("nvcompBatchedCRC32Async", targets, target_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
     backend.wait_at_most(_PATIENCE)
     return Inflated(*backend.download(results))
+
+
+def deflate(backend: "CudaBackend", text: Array, block_text: int, is_kept: bool) -> Deflated:
+    """Queue the deflating of each `block_text` bytes of a text on the GPU as a stream of its own."""
+    offsets = np.arange(0, len(text), block_text)
+    count, most, stream = _SIZE(len(offsets)), _SIZE(block_text), _POINTER(backend.queue.ptr)
+    options, crc_options = _DeflateOptions(_SMALL if is_kept else _QUICK), _CrcOptions(_GZIP_CRC)
+    room, longest = _SIZE(), _SIZE()
+    _call("nvcompBatchedDeflateCompressGetTempSize", count, most, options, ctypes.byref(room), _SIZE(len(text)), stream)
+    _call("nvcompBatchedDeflateCompressGetMaxOutputChunkSize", most, options, ctypes.byref(longest))
+    _call("nvcompBatchedCRC32GetHeuristicConf", None, count, crc_options.kernel, most, stream)
+
+    stride = -(-longest.value // ALIGNMENT) * ALIGNMENT
+    results = (backend.zeros(count.value, kind) for kind in (np.int32, np.int64, np.uint32))
+    deflated = Deflated(backend.empty(stride * count.value, np.uint8), stride, *results)
+    places = backend.address(text) + offsets, backend.address(deflated.payloads) + stride * np.arange(count.value)
+    arrays = [*backend.upload((*places, np.diff(offsets, append=len(text)))), backend.empty(room.value, np.uint8)]
+    sources, targets, source_sizes, scratch, statuses, sizes, crcs = (
+        _POINTER(backend.address(array)) for array in (*arrays, *deflated[2:])
+    )
+    _call(
+        "nvcompBatchedDeflateCompressAsync",
+        *(sources, source_sizes, most, count, scratch, room, targets, sizes, options, statuses, stream),
+    )
+    _call("nvcompBatchedCRC32Async", sources, source_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
+    return deflated
 
 
 @functools.cache

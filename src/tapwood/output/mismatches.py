@@ -3,7 +3,7 @@
 import numpy as np
 
 from tapwood.genome.bases import N
-from tapwood.output.text import put_byte, put_letter, put_number
+from tapwood.output.text import put_byte, put_count, put_letter
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.records import DELETION, INSERTION, base_code, is_aligned
@@ -27,17 +27,11 @@ def put_mismatches(
             if code == 0 or (code == 1 << base and base != N):
                 matches += 1
             else:
-                at, matches, distance = put_letter(out, _put_count(out, at, matches), base), 0, distance + 1
+                at, matches, distance = put_letter(out, put_count(out, at, matches), base), 0, distance + 1
         if here.kind == DELETION:
-            at, matches = put_byte(out, _put_count(out, at, matches), _CARET), 0
+            at, matches = put_byte(out, put_count(out, at, matches), _CARET), 0
             for i in range(here.length):
                 at = put_letter(out, at, reference_base(reference, here.position + i))
         distance += here.length * (here.kind in (INSERTION, DELETION))
         here = next_operation(data, row, here)
-    return _put_count(out, at, matches), distance
-
-
-@shared
-def _put_count(out: np.ndarray, at: int, count: int) -> int:
-    """Write a number without a separator, by giving `put_number` the previous byte to write again."""
-    return put_number(out, at - 1, out[at - 1], count)
+    return put_count(out, at, matches), distance

@@ -41,8 +41,13 @@ def make_piece(lines: Lines, compressed: bool, tile_bits: int = TILE_BITS, defla
     if not compressed:
         return Piece(lines.text, np.zeros(0, CHUNK))
     data, block_starts = deflate(lines)
+    return Piece(data.copy(), find_chunks(lines, block_starts, block_starts[-1] << bgzf.OFFSET_BITS, tile_bits))
+
+
+def find_chunks(lines: Lines, block_starts: np.ndarray, end: int, tile_bits: int = TILE_BITS) -> np.ndarray:
+    """Return the index's chunks for lines that were deflated into these blocks, and end at virtual offset `end`."""
     chunks = np.empty(len(lines.positions), CHUNK)
-    return Piece(data.copy(), chunks[: _find_chunks(lines, block_starts, tile_bits, chunks)].copy())
+    return chunks[: _find_chunks(lines, block_starts, int(end), tile_bits, chunks)].copy()
 
 
 @shared
@@ -53,7 +58,7 @@ def _offset(lines: Lines, block_starts: np.ndarray, line: int) -> int:
 
 
 @kernel
-def _find_chunks(lines: Lines, block_starts: np.ndarray, tile_bits: int, chunks: np.ndarray) -> int:
+def _find_chunks(lines: Lines, block_starts: np.ndarray, end: int, tile_bits: int, chunks: np.ndarray) -> int:
     """Group consecutive lines that start in one tile into the index's chunks, and return the number of chunks.
 
     Once a line has reached past its tile, the shorter ones after it join its chunk. Otherwise reads would make a chunk
@@ -70,5 +75,5 @@ def _find_chunks(lines: Lines, block_starts: np.ndarray, tile_bits: int, chunks:
         chunk["lines"] += 1
     for number in range(count):
         is_last = number + 1 == count
-        chunks[number]["last"] = block_starts[-1] << bgzf.OFFSET_BITS if is_last else chunks[number + 1]["first"]
+        chunks[number]["last"] = end if is_last else chunks[number + 1]["first"]
     return count

@@ -125,16 +125,22 @@ def put_bases(out: np.ndarray, at: int, separator: int, bases: np.ndarray) -> in
 @shared
 def put_number(out: np.ndarray, at: int, separator: int, value: int) -> int:
     """Write a separator, and then a whole number, which must not be negative."""
+    return put_count(out, put_byte(out, at, separator), value)
+
+
+@shared
+def put_count(out: np.ndarray, at: int, value: int) -> int:
+    """Write a whole number, which must not be negative."""
     ten, digits = np.uint64(10), 1
     rest = np.uint64(value) // ten
     while rest:
         rest, digits = rest // ten, digits + 1
-    if at + digits < len(out):
-        out[unsigned(at)], rest = separator, np.uint64(value)
+    if at + digits <= len(out):
+        rest = np.uint64(value)
         for i in range(digits):
-            out[unsigned(at + digits - i)] = np.uint64(ZERO) + rest % ten
+            out[unsigned(at + digits - 1 - i)] = np.uint64(ZERO) + rest % ten
             rest //= ten
-    return at + 1 + digits
+    return at + digits
 
 
 @shared

@@ -45,6 +45,7 @@ NAME_LENGTH = _OFFSETS["name_size"]
 CIGAR_LENGTH = _OFFSETS["operations"]
 SEQ_LENGTH = _OFFSETS["length"]
 MAPQ = _OFFSETS["mapq"]
+BIN = _OFFSETS["bin"]
 FLAG = _OFFSETS["flag"]
 NAME = CORE.itemsize
 MATE_CONTIG = _OFFSETS["mate_contig"]

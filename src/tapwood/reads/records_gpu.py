@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.hts import bgzf, bgzf_gpu
+from tapwood.hts import bgzf, bgzf_device
 from tapwood.hts.bgzf import MAX_BLOCK, OFFSET_BITS, WITHIN_BLOCK, read_i32
 from tapwood.reads.bam import BamFile
 from tapwood.reads.records import CONTIG, FINISHED, MORE, NAME, NAME_LENGTH, Slab, is_sound, record_end, walk
@@ -106,7 +106,7 @@ def find_records(backend: CudaBackend, compressed: Compressed, free_room: Callab
     """
     files, chunks, raw, blocks, walks = compressed
     try:
-        data = bgzf_gpu.inflate(backend, raw, blocks)
+        data = bgzf_device.inflate(backend, raw, blocks)
     except bgzf.CorruptBlockError as error:
         raise _corrupt_block(files, chunks, error.offset) from error
     free_room()

@@ -5,6 +5,7 @@ GIL. The GPU gives each item a thread of its own, or a team of threads. A back e
 launches the steps, and does the few things between them that need all items at once.
 """
 
+import contextlib
 import functools
 import math
 import types
@@ -94,6 +95,16 @@ class Backend:
 
     is_gpu = False
 
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        """Return the context inside which the other methods are called."""
+        return contextlib.nullcontext()
+
+    def wait(self) -> None:
+        """Wait until all that was launched has been done."""
+
+    def release(self) -> None:
+        """Give back the memory that no array uses."""
+
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
 
@@ -103,6 +114,10 @@ class Backend:
     def upload(self, arrays: Arrays) -> Arrays:
         """Return an array of the host, or nested tuples and lists of them, on the device."""
         return arrays
+
+    def upload_into(self, target: Array, data: np.ndarray) -> None:
+        """Overwrite a vector of the device with as many of the host's bytes."""
+        target.view(np.uint8)[:] = data
 
     def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
         """Concatenate the host's vectors of one dtype into one vector on the device."""

@@ -80,6 +80,9 @@ class CudaBackend(Stream, Backend):
     def upload(self, arrays: Arrays) -> Arrays:
         return map_arrays(self._upload, arrays)
 
+    def upload_into(self, target: Array, data: np.ndarray) -> None:
+        self.copy(target.data.ptr, data.ctypes.data, data.nbytes)
+
     def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
         whole = self.empty(sum(map(len, parts)), parts[0].dtype)
         for part, at in zip(parts, itertools.accumulate((part.nbytes for part in parts), initial=0), strict=False):

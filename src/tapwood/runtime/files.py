@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import re
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from tapwood.runtime.errors import TapwoodError
 
@@ -88,11 +91,25 @@ def whole_file(path: Path) -> Iterator[Path]:
         with _pipe_into(descriptor, path) as pipe:
             yield pipe
         return
-    if path.is_dir():
-        raise TapwoodError(f"{path}: is a folder; name an output file")
     if is_stream(path):
         yield path
         return
+    with _hidden_beside(path) as partial:
+        yield partial
+        partial.replace(target_of(path))
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output that `whole_file` could not begin, so that a long run fails before its work and not after it."""
+    with _hidden_beside(path):
+        pass
+
+
+@contextlib.contextmanager
+def _hidden_beside(path: Path) -> Iterator[Path]:
+    """Yield an empty, hidden file beside what a path leads to, and then remove it if it is still there."""
+    if path.is_dir():
+        raise TapwoodError(f"{path}: is a folder; name an output file")
     target = target_of(path)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
@@ -103,7 +120,6 @@ def whole_file(path: Path) -> Iterator[Path]:
         except OSError as error:
             raise TapwoodError(f"{path}: cannot be written ({error.strerror}); choose another place") from error
         yield partial
-        partial.replace(target)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -153,6 +169,24 @@ def _copy_and_close(source: int, target: int, failures: list[OSError]) -> None:
 def work_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
     """Return a temporary folder beside the output, since a node's own may be too small for a genome."""
     return tempfile.TemporaryDirectory(prefix=f".{output.name}.", suffix=".partial", dir=output.parent.absolute())
+
+
+def remove_leftovers(output: Path) -> None:
+    """Remove the partial files and work folders that killed runs left for an output, which no other run may be writing.
+
+    They are large, and nothing else would ever remove them.
+    """
+    target = target_of(output)
+    for path in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
+        if re.fullmatch(r"((bai|csi)\.)?\d+|\w{8}", path.name[len(target.name) + 2 :].removesuffix(".partial")):
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def write_at(file: BinaryIO, data: memoryview, offset: int) -> None:
+    """Write all of some bytes at an offset of an unbuffered file, which other threads may be writing too."""
+    while data:
+        written = os.pwrite(file.fileno(), data, offset)
+        data, offset = data[written:], offset + written
 
 
 def write_text(path: Path, text: str) -> None:

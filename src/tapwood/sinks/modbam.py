@@ -28,7 +28,7 @@ from tapwood.phasing.fragments import Fragments, no_fragments
 from tapwood.phasing.neighbours import BEFORE_ALL
 from tapwood.reads.alignments import Opened, noting_groups
 from tapwood.reads.filter import read_filter
-from tapwood.reads.header import MAX_CONTIG_LENGTH
+from tapwood.reads.header import MAX_CONTIG_LENGTH, RESTORED
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.reads.records import UNMAPPED, Slab, Tags
 from tapwood.reads.view import READ, Reads, view_reads
@@ -75,7 +75,7 @@ class BamSink(Sink):
     def __init__(self, outputs: Outputs, path: Path, run: SampleRun, command: str) -> None:
         alignments, chemistry = run.alignments, run.engine.recipe.chemistry
         self._alignments, self._regions, self._settled = alignments, run.named_regions, noting_groups(run.settled)
-        header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command)
+        header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command, RESTORED)
         self._file, self._likelihoods = outputs.open_bam(path, header), likelihood_bytes(chemistry)
         self._polarity = chemistry.polarity
         numbers = {name: number for number, name in enumerate(header.names)}

@@ -1,0 +1,216 @@
+"""Choose each read's place, jointly with its mate's, and give it a MAPQ.
+
+A place's *value* is the best score of the whole fragment with the read there. The MAPQ is the odds against the chosen
+place, on the Phred scale: the sum of the likelihoods of the read's other places, and of any that were not found, over
+its own. So a read with two equal places has MAPQ 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.align.genome import Genome
+from tapwood.align.mapper.inserts import PHRED_A_POINT, UNPAIRED, Inserts, insert_size, pair_cost
+from tapwood.align.mapper.places import (
+    LUCK_BITS,
+    MISMATCH,
+    NO_SCORE,
+    PLACE,
+    SLOTS,
+    Molecules,
+    aligned_score,
+    clip_cost,
+    is_enough,
+    is_same_place,
+    luck,
+    slots_of,
+)
+from tapwood.runtime.backend import Share, step
+from tapwood.runtime.jit import shared, wide
+from tapwood.runtime.scratch import stack_zeros
+
+MOST_MAPQ = 60
+PARTS = 2
+"""A read has up to this many alignments."""
+PRIMARY, SPLIT = range(PARTS)
+"""The second is of a part that the first leaves clipped."""
+CHOICE = np.dtype(
+    [
+        ("place", PLACE),
+        ("insert", "i4"),  # the insert size if the pair is proper, or else 0
+        ("mapq", "i2"),
+        ("is_mapped", "i2"),
+    ],
+    align=True,
+)
+"""One alignment of a read. That of `part` of read r is row `PARTS * r + part`."""
+
+_CERTAIN = 1 << 40
+_ODDS = np.rint(_CERTAIN * 10 ** (-np.arange(MOST_MAPQ + 31) / 10)).astype(np.int64)
+"""The odds that each Phred score stands for, times `_CERTAIN`."""
+_LEAST_SPLIT = 30
+"""The fewest bases of a split read's second part that its first leaves unaligned."""
+_new_choice = stack_zeros(1, CHOICE)
+_new_values = stack_zeros(SLOTS, np.dtype("i4"))
+
+
+class Pairing(NamedTuple):
+    """What the choice depends on, besides the reads' places."""
+
+    genome: Genome
+    inserts: Inserts
+    chance: int
+    """The score that some place in a genome of this size reaches by chance."""
+
+
+@step
+def choose_places(
+    share: Share, molecules: Molecules, pairing: Pairing, places: np.ndarray, choices: np.ndarray, scores: np.ndarray
+) -> None:
+    """Fill each fragment's `choices`, which are zeroed, and give it the sum of its reads' scores."""
+    for fragment in range(share.first, share.end):
+        first, scores[fragment], taken = molecules.mates * fragment, 0, wide(-1)
+        for read in range(first, first + molecules.mates):
+            _drop_weak(molecules.rows[read], places[slots_of(molecules, read)])
+        for read in range(first, first + molecules.mates):
+            row, own, values = molecules.rows[read], places[slots_of(molecules, read)], _new_values()
+            mate = read ^ molecules.mates - 1
+            theirs = places[slots_of(molecules, mate)][: SLOTS * (molecules.mates - 1)]
+            if not len(own):
+                continue
+            alone = _weigh(pairing, row, own, theirs, values)
+            slot, size = _pick(pairing, row, own, theirs[taken : taken + 1] if taken >= 0 else theirs)
+            choice, place = choices[PARTS * read], own[slot]
+            choice["place"], choice["is_mapped"], choice["insert"], taken = place, 1, size, slot
+            scores[fragment] += place["score"]
+            # An unseen place of this read may pair with an unseen one of its mate, since no rescue began at either.
+            with_unseen = max(alone, wide(molecules.rows[mate]["unseen"])) if len(theirs) else alone
+            unseen = max(_unseen(pairing, row, place) + alone, row["unseen"] + with_unseen)
+            # Mates that overlap show the same variants, so what they have in common counts once.
+            bases = wide(row["length"]) + molecules.rows[mate]["length"]
+            percent = 100 * max(min(size, bases), bases // 2) // bases if size else 100
+            choice["mapq"] = _mapq(row, own, values, slot, unseen, percent)
+            _find_split(pairing, row, own, slot, choices[PARTS * read + SPLIT])
+        choices[PARTS * first]["insert"] = choices[PARTS * (first + molecules.mates - 1)]["insert"]
+        _put_best_parts_first(choices[PARTS * first : PARTS * (first + molecules.mates)])
+
+
+@shared
+def _put_best_parts_first(choices: np.ndarray) -> None:
+    """Make the part of a split read that scores best its primary one, as BWA-MEM does. Its pair is then not proper."""
+    spare = _new_choice()
+    for primary in range(0, len(choices), PARTS):
+        split = choices[primary + SPLIT]
+        if split["is_mapped"] and split["place"]["score"] > choices[primary]["place"]["score"]:
+            spare[0] = split
+            choices[primary + SPLIT] = choices[primary]
+            choices[primary] = spare[0]
+            choices[0]["insert"] = choices[len(choices) - PARTS]["insert"] = 0
+
+
+@shared
+def _drop_weak(row: np.void, own: np.ndarray) -> None:
+    """Leave a read with only those places that fit well enough. The best of the others counts as unseen."""
+    kept = wide(0)
+    for slot in range(len(own)):
+        if is_enough(own[slot], wide(row["length"])):
+            own[kept] = own[slot]
+            kept += 1
+        elif not own[slot]["is_rescued"]:
+            row["unseen"] = max(row["unseen"], own[slot]["score"])
+    row["places"] = kept
+
+
+@shared
+def _weigh(pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray, values: np.ndarray) -> int:
+    """Fill in the value of each of a read's places. Return what the mate adds to a place that it does not pair with."""
+    alone = wide(NO_SCORE if len(theirs) else 0)
+    for other in range(len(theirs)):
+        alone = max(alone, wide(theirs[other]["score"]) - UNPAIRED)
+    for slot in range(len(own)):
+        added = alone
+        for other in range(len(theirs)):
+            size = insert_size(pairing.genome, row, own[slot], theirs[other])
+            added = max(added, theirs[other]["score"] - pair_cost(pairing.inserts, size))
+        values[slot] = own[slot]["score"] + added
+    return alone
+
+
+@shared
+def _pick(pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray) -> tuple[int, int]:
+    """Return the slot of the place that does best with any of the mate's, and the size of that fragment or 0."""
+    best, best_size, best_rank = wide(0), wide(0), wide(2 * NO_SCORE << LUCK_BITS)
+    for slot in range(len(own)):
+        for other in range(max(len(theirs), 1)):
+            size = insert_size(pairing.genome, row, own[slot], theirs[other]) if len(theirs) else 0
+            value = (
+                own[slot]["score"] + (theirs[other]["score"] if len(theirs) else 0) - pair_cost(pairing.inserts, size)
+            )
+            rank = value << LUCK_BITS | luck(row, own[slot]["diagonal"])
+            if rank > best_rank:
+                best, best_size, best_rank = slot, size, rank
+    return best, best_size
+
+
+@shared
+def _unseen(pairing: Pairing, row: np.void, place: np.void) -> int:
+    """Return the best score that a rival of `place` might have although it is not among the read's places."""
+    return max(wide(row["unseen"]), pairing.chance - clip_cost(place["first"], place["end"], wide(row["length"])))
+
+
+@shared
+def _shared_bases(one: np.void, other: np.void) -> int:
+    """Return how many bases of a read two places both align."""
+    return max(wide(min(one["end"], other["end"])) - max(one["first"], other["first"]), 0)
+
+
+@shared
+def _mapq(row: np.void, own: np.ndarray, values: np.ndarray, chosen: int, unseen: int, percent: int) -> int:
+    """Return the MAPQ of the chosen slot.
+
+    `unseen` is the value of the best place that may not have been found. `percent` of the evidence is independent.
+    """
+    place, value = own[chosen], wide(values[chosen])
+    aligned = wide(place["end"]) - place["first"]
+    # A read that fits poorly may come from sequence that the reference lacks, so each point counts for less.
+    score = aligned_score(place, wide(row["length"]))
+    scale = 100 * PHRED_A_POINT * score * score // (aligned * aligned), percent
+    odds = _odds(value - unseen, scale) + _odds(wide(place["score"]) - place["rival"], scale)
+    for slot in range(len(own)):
+        other = own[slot]
+        if not is_same_place(place, other) and 2 * _shared_bases(place, other) >= min(
+            aligned, other["end"] - other["first"]
+        ):
+            odds += _odds(value - values[slot], scale)
+    mapq = wide(MOST_MAPQ)
+    while mapq and _ODDS[mapq] < odds:
+        mapq -= 1
+    return mapq
+
+
+@shared
+def _odds(lead: int, scale: tuple[int, int]) -> int:
+    """Return the odds on a rival that the chosen place leads by so many points.
+
+    `scale` holds what a point is worth in hundredths of a Phred, and the percentage of the lead that counts. A lead of
+    one mismatch counts in full, since only one mate can show it.
+    """
+    counted = max(100 * min(lead, 1 + MISMATCH), lead * scale[1], 0)
+    return wide(_ODDS[min(counted * scale[0] // 10_000, len(_ODDS) - 1)])
+
+
+@shared
+def _find_split(pairing: Pairing, row: np.void, own: np.ndarray, primary: int, choice: np.void) -> None:
+    """Choose the best place, if any, for a part of the read that its primary alignment leaves clipped."""
+    best, first, values = wide(-1), own[primary], _new_values()
+    if row["length"] - first["end"] < _LEAST_SPLIT and first["first"] < _LEAST_SPLIT:
+        return
+    for slot in range(len(own)):
+        place, shared_bases = own[slot], _shared_bases(first, own[slot])
+        values[slot], further = place["score"], wide(place["end"]) - place["first"] - shared_bases
+        is_part = further >= max(_LEAST_SPLIT, shared_bases) and 2 * shared_bases < first["end"] - first["first"]
+        if is_part and (best < 0 or place["score"] > own[best]["score"]):
+            best = slot
+    if best >= 0:
+        choice["place"], choice["is_mapped"] = own[best], 1
+        choice["mapq"] = _mapq(row, own, values, best, _unseen(pairing, row, own[best]), wide(100))

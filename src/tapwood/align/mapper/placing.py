@@ -1,0 +1,174 @@
+"""Align a batch of trimmed fragments.
+
+In a *standard* fragment read 1 is of the original strand, and in a *reversed* one read 2 is. A lane's first fragments
+settle which is usual there, and what its insert sizes are, so neither batches nor threads change any record.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tapwood.align.fastq_reads import Fragments
+from tapwood.align.genome import Genome
+from tapwood.align.mapper.gapped import improve_places
+from tapwood.align.mapper.index import SeedIndex
+from tapwood.align.mapper.inserts import Inserts, fit_inserts
+from tapwood.align.mapper.pairing import CHOICE, PARTS, Pairing, choose_places
+from tapwood.align.mapper.places import MOLECULE_READ, PLACE, SLOTS, Molecules, words_of
+from tapwood.align.mapper.rescue import rescue_mates
+from tapwood.align.mapper.search import find_places
+from tapwood.align.planes import PLANES, Bases, put_word, word_of
+from tapwood.genome.bases import CODES, N
+from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.bits import WORD, WORD_SHIFT, low_bits, mixed, shift_right
+from tapwood.runtime.jit import shared, unsigned, wide
+
+LONGEST_READ = 1000
+"""The most bases in a read that this aligner takes."""
+_SPARE_WORDS = 2
+"""A read's planes go on for this many words past its last, so that a window may begin at any of its bases."""
+_LEAST_GOOD_QUALITY = 33 + 15
+"""A base is of poor quality if its letter in the FASTQ file is below this."""
+_BITS_A_BASE = 1.4
+"""The information in a base of three letters."""
+_POOR_FIT = 15
+"""A fragment that scores this far below its length, as with three mismatches, is tried in the other direction too."""
+_BETTER_FIT = 10
+"""The other direction is taken if it scores this much higher. One variant that looks like conversion gives only 5."""
+_SIGMAS = 3
+"""A lane is called reversed if a sign test favours that by more than this many standard deviations."""
+_SURE_MAPQ = 30
+"""Insert sizes are fitted to the pairs whose reads both have at least this MAPQ."""
+
+
+class LaneModel(NamedTuple):
+    """What a lane's first fragments have shown."""
+
+    is_reversed: bool
+    inserts: Inserts
+
+
+class Placed(NamedTuple):
+    """A batch's fragments, with a `CHOICE` for each part of each read, and each fragment's score."""
+
+    molecules: Molecules
+    choices: np.ndarray
+    scores: np.ndarray
+
+
+def fit_lane(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragments) -> LaneModel:
+    """Return the model of the lane that begins with these fragments."""
+    unknown = fit_inserts(np.zeros(0, np.int64))
+    standard, reversed_ = (
+        backend.download(_place(backend, genome, index, fragments, LaneModel(is_reversed, unknown))[1:])
+        for is_reversed in (False, True)
+    )
+    better, worse = np.count_nonzero(reversed_[1] > standard[1]), np.count_nonzero(reversed_[1] < standard[1])
+    is_reversed = bool(better - worse > _SIGMAS * math.sqrt(better + worse))
+    primaries = (reversed_ if is_reversed else standard)[0][::PARTS].reshape(-1, fragments.mates)
+    sizes = primaries["insert"][(primaries["mapq"] >= _SURE_MAPQ).all(axis=1), 0]
+    return LaneModel(is_reversed, fit_inserts(sizes[sizes > 0]))
+
+
+def place_fragments(
+    backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragments, lane: LaneModel
+) -> Placed:
+    """Align fragments in their lane's direction, and those that fit poorly in the other too."""
+    placed, marks = _place(backend, genome, index, fragments, lane), backend.empty(len(fragments.rows), np.bool_)
+    backend.launch(_mark_poor, len(marks), placed, marks)
+    if len(poor := backend.nonzero(marks)):
+        some = fragments._replace(rows=backend.take(fragments.rows, poor))
+        other = _place(backend, genome, index, some, lane._replace(is_reversed=not lane.is_reversed))
+        backend.launch(_take_better, len(poor), other, poor, placed)
+    return placed
+
+
+def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragments, lane: LaneModel) -> Placed:
+    count, reads = len(fragments.rows), len(fragments.rows) * fragments.mates
+    words = -(-fragments.longest // WORD) + _SPARE_WORDS
+    planes = backend.empty(reads * words * PLANES, np.int64)
+    molecules = Molecules(backend.empty(reads, MOLECULE_READ), planes, words, fragments.mates)
+    backend.launch(_pack_reads, reads, fragments, int(lane.is_reversed), molecules)
+    places, inserts = backend.empty(SLOTS * reads, PLACE), backend.upload(lane.inserts)
+    backend.launch(find_places, reads, molecules, genome.planes, index, places)
+    improve_places(backend, molecules, genome.planes, places)
+    if fragments.mates == 2:
+        rescue_mates(backend, molecules, genome, inserts, places)
+        improve_places(backend, molecules, genome.planes, places)
+    chance = round(math.log2(len(genome.planes) // PLANES * WORD) / _BITS_A_BASE)
+    placed = Placed(molecules, backend.zeros(PARTS * reads, CHOICE), backend.empty(count, np.int64))
+    backend.launch(choose_places, count, molecules, Pairing(genome, inserts, chance), places, *placed[1:])
+    return placed
+
+
+@step
+def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, molecules: Molecules) -> None:
+    """Write each read as a part of its converted strand. An N becomes a random base of poor quality."""
+    for read in range(share.first, share.end):
+        fragment, mate, row = fragments.rows[read // fragments.mates], read % fragments.mates, molecules.rows[read]
+        length, is_copy, planes = (
+            wide(fragment["lengths"][mate]),
+            mate ^ is_reversed,
+            molecules.planes[words_of(molecules, read)],
+        )
+        row["hash"], row["length"], row["is_copy"] = fragment["hash"], length, is_copy
+        letters, scores, onward = fragment["bases"][mate], fragment["qualities"][mate], 1 - 2 * is_copy
+        for word in range(molecules.words):
+            low = high = poor = unknown = wide(0)
+            at = length - 1 - (word << WORD_SHIFT) if is_copy else word << WORD_SHIFT
+            for bit in range(min(length - (word << WORD_SHIFT), WORD)):
+                code = wide(CODES[fragments.text[unsigned(letters + at)]])
+                low, high, unknown = (
+                    low | (code & 1) << bit,
+                    high | (code >> 1 & 1) << bit,
+                    unknown | (code // N) << bit,
+                )
+                poor, at = poor | wide(fragments.text[unsigned(scores + at)] < _LEAST_GOOD_QUALITY) << bit, at + onward
+            noise = mixed(fragment["hash"] + word) if unknown else 0
+            low, high = (low ^ -is_copy) ^ unknown & noise, (high ^ -is_copy) ^ unknown & mixed(noise)
+            put_word(planes, word, Bases(low, high, poor | unknown))
+        _convert_cpgs(planes, length)
+
+
+@shared
+def _convert_cpgs(planes: np.ndarray, length: int) -> None:
+    """Turn the C of each CpG into T, and a last C too, since a G may follow it.
+
+    A C that stayed unconverted would tell one copy of a repeat from another, so an unmethylated molecule would get the
+    higher MAPQ, and a MAPQ filter would bias β.
+    """
+    for word in range(-(-length // WORD)):
+        bases, following = word_of(planes, word), word_of(planes, word + 1)
+        before_g = shift_right(bases.high & ~bases.low, 1) | (following.high & ~following.low) << WORD - 1
+        before_g |= ~low_bits(length - 1 - (word << WORD_SHIFT))
+        put_word(planes, word, Bases(bases.low, bases.high | bases.low & before_g, bases.marked))
+
+
+@step
+def _mark_poor(share: Share, placed: Placed, marks: np.ndarray) -> None:
+    for fragment in range(share.first, share.end):
+        bases = wide(0)
+        for read in range(fragment * placed.molecules.mates, (fragment + 1) * placed.molecules.mates):
+            bases += placed.molecules.rows[read]["length"]
+        marks[fragment] = placed.scores[fragment] <= bases - _POOR_FIT
+
+
+@step
+def _take_better(share: Share, other: Placed, numbers: Array, placed: Placed) -> None:
+    """Replace the fragments with these `numbers` by their alignments in the other direction, where those are better."""
+    mates = placed.molecules.mates
+    for fragment in range(share.first, share.end):
+        if other.scores[fragment] < placed.scores[numbers[fragment]] + _BETTER_FIT:
+            continue
+        for mate in range(mates):
+            source, target = mates * fragment + mate, mates * numbers[fragment] + mate
+            placed.molecules.rows[target] = other.molecules.rows[source]
+            planes, theirs = (
+                placed.molecules.planes[words_of(placed.molecules, target)],
+                other.molecules.planes[words_of(other.molecules, source)],
+            )
+            for word in range(len(planes)):
+                planes[word] = theirs[word]
+            for part in range(PARTS):
+                placed.choices[PARTS * target + part] = other.choices[PARTS * source + part]
