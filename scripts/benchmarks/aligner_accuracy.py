@@ -12,7 +12,7 @@ import aligner_placement
 from aligner_command import ALIGNERS
 from aligner_sets import AlignerSets
 
-PARTS = "placement", "real", "calls"
+PARTS = "placement", "real", "calls", "beta"
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--aligners", nargs="+", choices=ALIGNERS, default=ALIGNERS)
     parser.add_argument("--libraries", nargs="+", choices=libraries, default=list(libraries), help="for placement")
+    parser.add_argument("--draws", nargs="+", type=int, default=[3, 4, 5], help="which random reads are called")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="where our aligner runs")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
@@ -32,7 +33,8 @@ def main() -> None:
     if "real" in arguments.parts:
         aligner_placement.real_table(sets, arguments.aligners)
     if "calls" in arguments.parts:
-        aligner_calls.genotype_table(sets, arguments.aligners)
+        aligner_calls.genotype_table(sets, arguments.aligners, arguments.draws)
+    if "beta" in arguments.parts:
         aligner_calls.beta_table(sets, arguments.aligners)
 
 

@@ -1,5 +1,6 @@
 """The aligner's accuracy benchmark's tables of what is called from each aligner's BAM: genotypes, and β."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,30 +35,37 @@ _DUPLICATIONS = 300
 """About this many of the contig's duplications are read, by their first `_FLANK` bases."""
 
 
-def held_out_reads(sets: AlignerSets) -> dict[str, Path]:
+def held_out_reads(sets: AlignerSets, draw: int) -> dict[str, Path]:
     """By the region that is scored, 2x150 reads at 30x, of sequence that the starter model did not train on."""
-    plain, mhc, threads = sets.work / "calls-20.fq", sets.work / "calls-mhc.fq", usable_cores()
+    plain, mhc = (sets.work / f"calls-{name}{f'-{draw}' * bool(draw)}.fq" for name in (_CONTIG, "mhc"))
+    threads, seed = usable_cores(), 701 + 2 * draw
     if not plain.exists():
-        regions, settings = sets.regions(EVERYTHING, _HELD_OUT), replace(HUMAN, seed=701)
+        regions, settings = sets.regions(EVERYTHING, _HELD_OUT), replace(HUMAN, seed=seed)
         truth = sets.truth(EVERYTHING)[0]
         simulate_sample(sets.reference(EVERYTHING), truth, plain, regions=regions, settings=settings, threads=threads)
     if not mhc.exists():
         haplotypes, no_variants = Reference(sets.data / MHC / "haplotypes.fa.gz"), sets.work / "calls-mhc.truth.vcf"
-        start, settings = MHC_TRAINING_END - MHC_ORIGIN - _MHC_DRIFT, replace(HUMAN, seed=702, depth=HUMAN.depth / 2)
+        start, settings = MHC_TRAINING_END - MHC_ORIGIN - _MHC_DRIFT, replace(HUMAN, seed=seed + 1, depth=HUMAN.depth / 2)
         regions = Regions({name: [(start, length)] for name, length in haplotypes.lengths.items()})
         write_truth(haplotypes, "hap1", [], no_variants)
         simulate_sample(haplotypes, no_variants, mhc, regions=regions, settings=settings, threads=threads)
     return {_HELD_OUT: plain, on_mhc(MHC_TRAINING_END, _MHC_END): mhc}
 
 
-def _genotype_rows(bench: Bench, sets: AlignerSets, aligners: Sequence[str]) -> Iterator[list[object]]:
-    for region, fastq in held_out_reads(sets).items():
-        for aligner in aligners:
-            vcf, _ = bench.call(EVERYTHING, sets.bam([fastq], aligner), "--region", region)
-            row: list[object] = [region, aligner]
-            for found in (bench.score(EVERYTHING, vcf, region, kind=kind)["genotype"] for kind in KINDS):
-                row += [found["fp"] + found["fn"], f"{found['tp']} / {found['fp']} / {found['fn']}"]
-            yield row
+def _genotype_rows(
+    bench: Bench, sets: AlignerSets, aligners: Sequence[str], draws: Sequence[int]
+) -> Iterator[list[object]]:
+    reads = [held_out_reads(sets, draw) for draw in draws]
+    for region, aligner in itertools.product(reads[0], aligners):
+        found = []
+        for fastqs in reads:
+            vcf, _ = bench.call(EVERYTHING, sets.bam([fastqs[region]], aligner), "--region", region)
+            found.append([bench.score(EVERYTHING, vcf, region, kind=kind)["genotype"] for kind in KINDS])
+        row: list[object] = [region, aligner]
+        for scores in zip(*found, strict=True):
+            tp, fp, fn = (sum(score[key] for score in scores) for key in ("tp", "fp", "fn"))
+            row += [fp + fn, ", ".join(str(score["fp"] + score["fn"]) for score in scores), f"{tp} / {fp} / {fn}"]
+        yield row
 
 
 class IslandsAndRepeats(island_accuracy.Islands):
@@ -103,9 +111,10 @@ def _beta_rows(bench: Bench, sets: AlignerSets, aligners: Sequence[str]) -> Iter
             yield [f"2x{length}", aligner, *island_accuracy.beta_errors(places, library, bed)]
 
 
-def genotype_table(sets: AlignerSets, aligners: Sequence[str]) -> None:
-    header = ["region", "aligner", "SNV errors", "TP / FP / FN", "indel errors", "TP / FP / FN"]
-    table("Calls at 30x", header, _genotype_rows(Bench(sets, STARTER_MODEL), sets, aligners))
+def genotype_table(sets: AlignerSets, aligners: Sequence[str], draws: Sequence[int]) -> None:
+    """One draw of reads has so few errors that chance decides which aligner has more, so several are summed."""
+    header = ["region", "aligner", "SNV errors", "by draw", "TP / FP / FN", "indel errors", "by draw", "TP / FP / FN"]
+    table("Calls at 30x", header, _genotype_rows(Bench(sets, STARTER_MODEL), sets, aligners, draws))
 
 
 def beta_table(sets: AlignerSets, aligners: Sequence[str]) -> None:
