@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, find_chunks
 from tapwood.output.text import Lines, literal
 from tapwood.reads.header import PREPARED, Header
-from tapwood.reads.records import DUPLICATE, SECONDARY, SUPPLEMENTARY, UNMAPPED
+from tapwood.reads.records import DUPLICATE, NO_CONTIG, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.runtime.errors import TapwoodError
 
 
@@ -51,24 +52,43 @@ class Headers:
         return merge_headers(self._headers, self._reference, command, PREPARED)
 
 
-def write_bam(path: Path, header: Header, ranges: Iterable[Range]) -> int:
+class Part(NamedTuple):
+    """A range of the BAM, ready to be written."""
+
+    data: np.ndarray
+    contigs: list[tuple[int, int, np.ndarray]]
+    """The number of each contig among its records, how many of those are unmapped, and their chunks of the index."""
+    duplicates: int
+    """The number of its reads that are marked as duplicates."""
+
+
+def prepare_part(sorted_range: Range) -> Part:
+    """Work out what the index and the figures need of a range. Any thread may call this."""
+    data, blocks, lines = sorted_range
+    flags, starts = np.ascontiguousarray(lines["flag"]), np.ascontiguousarray(lines["start"])
+    contigs = []
+    for first, end in itertools.pairwise([*np.flatnonzero(np.diff(lines["contig"], prepend=-2)).tolist(), len(lines)]):
+        chunks = np.zeros(0, CHUNK)
+        if (number := int(lines["contig"][first])) != NO_CONTIG:
+            block, within = divmod(starts[end], bgzf.BLOCK_TEXT) if end < len(lines) else (-1, 0)
+            own = Lines(
+                data, starts[first:end], *(lines[name][first:end].astype(np.int64) for name in ("position", "end"))
+            )
+            chunks = find_chunks(own, blocks, blocks[block] << bgzf.OFFSET_BITS | within)
+        contigs.append((number, int(np.count_nonzero(flags[first:end] & UNMAPPED)), chunks))
+    return Part(data, contigs, int(np.count_nonzero(flags & (DUPLICATE | SECONDARY | SUPPLEMENTARY) == DUPLICATE)))
+
+
+def write_bam(path: Path, header: Header, parts: Iterable[Part]) -> int:
     """Write the BAM and its index, and return the number of reads that are marked as duplicates."""
     duplicates = 0
     with Outputs(max(header.lengths)) as outputs:
         file = outputs.open_bam(path, header)
-        for data, blocks, lines in ranges:
-            flags, starts = np.ascontiguousarray(lines["flag"]), np.ascontiguousarray(lines["start"])
-            duplicates += int(np.count_nonzero(flags & (DUPLICATE | SECONDARY | SUPPLEMENTARY) == DUPLICATE))
-            edges = [*np.flatnonzero(np.diff(lines["contig"], prepend=-2)).tolist(), len(lines)]
-            for first, end in itertools.pairwise(edges):
-                contig = header.names[number] if (number := lines["contig"][first]) >= 0 else UNPLACED
-                file.unmapped[contig] += int(np.count_nonzero(flags[first:end] & UNMAPPED))
-                if number >= 0:
-                    block, within = divmod(starts[end], bgzf.BLOCK_TEXT) if end < len(lines) else (-1, 0)
-                    places = (lines[name][first:end].astype(np.int64) for name in ("position", "end"))
-                    chunks = find_chunks(
-                        Lines(data, starts[first:end], *places), blocks, blocks[block] << bgzf.OFFSET_BITS | within
-                    )
-                    file.add(contig, Piece(data[:0], chunks))
-            file.add("", Piece(data, np.zeros(0, CHUNK)))
+        for part in parts:
+            for number, unmapped, chunks in part.contigs:
+                contig = UNPLACED if number == NO_CONTIG else header.names[number]
+                file.unmapped[contig] += unmapped
+                file.add(contig, Piece(part.data[:0], chunks))
+            file.add("", Piece(part.data, np.zeros(0, CHUNK)))
+            duplicates += part.duplicates
     return duplicates

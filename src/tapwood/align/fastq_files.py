@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,8 +41,6 @@ class TextBatch(NamedTuple):
     first: int
     fragments: int
     texts: list[np.ndarray]
-    done: Callable[[], None]
-    """This gives the texts' memory back, for a later batch."""
 
 
 class _Fastq(contextlib.ExitStack):
@@ -126,21 +123,20 @@ def read_batches(
     A fault is yielded last and not raised, since a batch before it may turn out to hold its cause.
     """
     room, lines_a_fragment = max(size.text_bytes // len(paths), _FIRST_BYTES), LINES * mates // len(paths)
-    spare, first, most = deque[list[np.ndarray]](), 0, FIRST_FRAGMENTS
+    first, most = 0, FIRST_FRAGMENTS
     try:
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(_Fastq(path, max(threads // len(paths), 1))) for path in paths]
             each = stack.enter_context(ThreadPoolExecutor(len(files))).map
             while True:
-                buffers = spare.pop() if spare else list(each(new_buffer, [room] * len(files)))
-                rooms = buffers if first else [buffer[:_FIRST_BYTES] for buffer in buffers]
+                rooms = each(new_buffer, [room if first else _FIRST_BYTES] * len(files))
                 list(each(_Fastq.fill, files, rooms, [most * lines_a_fragment] * len(files)))
                 count = min(most, *(file.lines // lines_a_fragment for file in files))
                 if not count:
                     _check_end(files, lines_a_fragment)
                     return
                 texts = [file.take(count * lines_a_fragment) for file in files]
-                yield TextBatch(first, count, texts, lambda buffers=buffers: spare.append(buffers))  # type: ignore[misc]
+                yield TextBatch(first, count, texts)
                 first, most = first + count, max(size.reads // mates, 1)
     except TapwoodError as error:
         yield error

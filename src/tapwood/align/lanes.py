@@ -36,7 +36,7 @@ from tapwood.runtime.files import work_folder
 log = logging.getLogger(__name__)
 
 LARGEST_BATCH = BatchSize(64 << 20, 180_000)
-"""The size of a batch, unless the lane is too small to keep all threads busy so."""
+"""The size of a batch at scale 1, unless the lane is too small to keep all threads busy so."""
 _BATCHES_A_THREAD = 8
 """A small lane is cut into so many batches for each thread of the CPU, so that they end at about the same time."""
 _LEAST_READS = 4096
@@ -88,7 +88,7 @@ class Intake:
         sinks: tuple[Sorter, Duplicates],
     ) -> None:
         self._library, self._reference, self._settings = library, reference, settings
-        self._stations, self._genome, (self._sorter, self._duplicates) = stations, genome, sinks
+        self._stations, self.genome, (self._sorter, self._duplicates) = stations, genome, sinks
         self._layout = layout_of(library.umi, settings)
         self._umi_place = APPENDED if library.umi.is_given and library.umi.place != IN_NAME else library.umi.place
         self.headers = Headers(reference)
@@ -111,7 +111,7 @@ class Intake:
             return trimmed
 
         def align(backend: Backend, batch: TextBatch | TapwoodError) -> _Done:
-            (fragments, counts), genome = trim(backend, batch), self._genome.on(backend)
+            (fragments, counts), genome = trim(backend, batch), self.genome.on(backend)
             if not len(fragments.rows):
                 return _Done(None, None, counts)
             placed = place_fragments(backend, genome, index.on(backend), fragments, model)
@@ -120,17 +120,14 @@ class Intake:
             return self._finish(backend, records, finishing, lane, counts)
 
         def take(batch: TextBatch | TapwoodError) -> dict[str, int]:
-            done = self._stations.run(lambda backend: align(backend, batch))
-            if isinstance(batch, TextBatch):
-                batch.done()
-            return self._spill(done)
+            return self._spill(self._stations.run(lambda backend: align(backend, batch)))
 
         counts = Counter[str]()
         try:
             if first := next(batches, None):
                 model = self._stations.run(
                     lambda backend: fit_lane(
-                        backend, self._genome.on(backend), index.on(backend), trim(backend, first).fragments
+                        backend, self.genome.on(backend), index.on(backend), trim(backend, first).fragments
                     )
                 )
                 counts = sum(map(Counter, self._stations.workers.map(take, itertools.chain([first], batches))), counts)
@@ -149,8 +146,6 @@ class Intake:
                     fragments, found = self._trim(CPU, lane, mates, batch)
                     counts.update(found)
                     yield as_fastq(CPU, fragments)
-                    if isinstance(batch, TextBatch):
-                        batch.done()
             finally:
                 batches.close()
 
@@ -204,12 +199,10 @@ class Intake:
         text = sum(
             path.stat().st_size * (1 if path.suffix in (".fq", ".fastq") else _USUAL_INFLATION) for path in lane.files
         )
-        share = min(
-            text / LARGEST_BATCH.text_bytes / (1 if stations.is_gpu else _BATCHES_A_THREAD * stations.threads), 1
-        )
-        reads = min(max(int(share * LARGEST_BATCH.reads), _LEAST_READS), LARGEST_BATCH.reads)
+        batches = text / LARGEST_BATCH.text_bytes / (1 if stations.is_gpu else _BATCHES_A_THREAD * stations.threads)
+        text_bytes, reads = (int(min(batches, stations.scale) * most) for most in LARGEST_BATCH)
+        size = BatchSize(text_bytes, max(reads, min(_LEAST_READS, LARGEST_BATCH.reads)))
         threads = stations.threads // (1 if stations.is_gpu else _ALIGNING_THREADS_AN_INFLATER)
-        size = BatchSize(int(share * LARGEST_BATCH.text_bytes), reads)
         return mates, read_batches(lane.files, mates, size, threads, stations.buffer)
 
     def _read_group(self, number: int) -> tuple[str, str]:
@@ -250,9 +243,11 @@ class Intake:
     def _finish(
         self, backend: Backend, records: Records, finishing: Finishing, lane: Lane, counts: dict[str, int]
     ) -> _Done:
-        finished = finish_records(backend, self._genome.on(backend), records, finishing, lane.label)
+        finished = finish_records(backend, self.genome.on(backend), records, finishing, lane.label)
         keys = backend.download(sort_keys(backend, finished.keys)) if self._settings.mark_duplicates else None
-        return _Done(make_run(backend, finished.records), keys, counts | {"mapped": finished.mapped})
+        return _Done(
+            make_run(backend, finished.records, self._stations.buffer), keys, counts | {"mapped": finished.mapped}
+        )
 
     def _spill(self, done: _Done) -> dict[str, int]:
         if done.run:

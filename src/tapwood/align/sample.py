@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tapwood import __version__
 from tapwood.align.aligners import OtherAligner, prepare_other
-from tapwood.align.bam_writer import write_bam
+from tapwood.align.bam_writer import prepare_part, write_bam
 from tapwood.align.duplicates import Duplicates
 from tapwood.align.genome import Genome, pack_genome
 from tapwood.align.lanes import Intake, Library
@@ -56,21 +56,26 @@ def align_sample(
     name = aligner_meant(settings.aligner) if any(lane.is_fastq for lane in library.lanes) else ""
     remove_leftovers(output)
     check_writable(output)
-    began, on_host = time.perf_counter(), pack_genome(target.reference, compute.threads)
+    began = time.perf_counter()
     other = prepare_other(name, *target, compute.threads) if name not in ("", OWN) else None
-    with _stations_for(on_host, name, compute) as stations, Spill(output) as spill:
-        genome, sorter, duplicates = stations.share(on_host), Sorter(spill), Duplicates(spill)
-        intake = Intake(library, target.reference, settings, stations, genome, (sorter, duplicates))
-        aligner = open_index(stations, genome, *target) if name == OWN else other
-        log.info("the reference was ready after %.1f s", time.perf_counter() - began)
-        counts = sum(
-            (_take_lane(intake, library, number, aligner, output) for number in range(len(library.lanes))),
-            Counter[str](),
-        )
+    with Spill(output) as spill:
+        sorter, duplicates = Sorter(spill), Duplicates(spill)
+        genome = pack_genome(target.reference, compute.threads)
+        with _stations_for(genome, name, compute) as stations:
+            intake = Intake(library, target.reference, settings, stations, stations.share(genome), (sorter, duplicates))
+            aligner = open_index(stations, intake.genome, *target) if name == OWN else other
+            log.info("the reference was ready after %.1f s", time.perf_counter() - began)
+            counts = Counter[str]()
+            for number in range(len(library.lanes)):
+                counts += _take_lane(intake, library, number, aligner, output)
+            headers, fragments = intake.headers, intake.fragments
+            del genome, intake, aligner  # Their memory goes to the sorting.
         log.info("the reads were aligned after %.1f s", time.perf_counter() - began)
-        bits = duplicates.find(stations, intake.fragments)
-        ranges = sorter.ranges(stations, intake.headers.offsets, bits)
-        marked = write_bam(output, intake.headers.merged(command), ranges)
+        with Stations(
+            compute if stations.is_gpu else dataclasses.replace(compute, device="cpu"), 0, stations
+        ) as stations:
+            ranges = sorter.ranges(stations, headers.offsets, duplicates.find(stations, fragments), prepare_part)
+            marked = write_bam(output, headers.merged(command), ranges)
         log.info("%s was written after %.1f s", output, time.perf_counter() - began)
 
     reads, kept, version = (

@@ -5,10 +5,11 @@ in each of its blocks. From all the marks, the keys are cut into ranges of about
 every run, sorted, and deflated as a piece of the BAM. The order is by position, and then as the fragments came.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tapwood.align.duplicates import SERIAL_BITS, is_duplicate
 from tapwood.align.spill import Spill
@@ -20,7 +21,8 @@ from tapwood.runtime.backend import Array, Backend, Share, step, team_step
 from tapwood.runtime.bits import low_bits
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned
-from tapwood.runtime.threads import Lender
+
+Part = TypeVar("Part")
 
 SERIAL_BYTES = 8
 """In a run, each record follows its fragment's serial, which takes this many bytes."""
@@ -30,8 +32,11 @@ MOST_BASES = low_bits(63 - _COARSE_BITS)
 """A BAM's contigs must together have fewer bases than this. It stands for the position of an unplaced read."""
 _BLOCK = 16 << 10
 """The inflated bytes in a block of a run. A range reads up to two blocks of each run in vain, so they are small."""
-RANGE_BYTES = 128 << 20
-"""The records of a range take about this many bytes, unless the sample is too small to keep all threads busy so."""
+RANGE_BYTES = 64 << 20
+"""The records of a range take about this many bytes at scale 1, unless that would leave threads idle."""
+_RANGES_A_THREAD = 4
+_LEAST_BLOCKS = 64
+"""A range has at least this many blocks."""
 
 LINE = np.dtype([("start", "i8"), ("contig", "i4"), ("position", "i4"), ("end", "i4"), ("flag", "i4")])
 """What the BAM's index and the figures need of a record. `start` is its offset in its range's inflated bytes."""
@@ -65,6 +70,23 @@ class Range(NamedTuple):
     lines: np.ndarray
 
 
+class _Plan(NamedTuple):
+    """The ranges. The keys of each are from its entry in `lows` to that in `highs`, inclusive."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    firsts: np.ndarray
+    """For each range and run, the first of `marks` from which the range may have records."""
+    ends: np.ndarray
+    """Likewise, the mark by which it has had them all."""
+    marks: np.ndarray
+    """The marks of all the runs in turn."""
+    blocks: np.ndarray
+    """The offsets of all their blocks."""
+    first_blocks: np.ndarray
+    """Where each run's begin among those."""
+
+
 class _Loaded(NamedTuple):
     """The inflated blocks that a range has records in. Those lie among the ones from each of `firsts` to its `ends`."""
 
@@ -85,9 +107,9 @@ def sort_key(offsets: np.ndarray, contig: int, position: int, serial: int) -> in
     return place << _COARSE_BITS | serial >> SERIAL_BITS - _COARSE_BITS
 
 
-def make_run(backend: Backend, records: Sorted) -> Run:
+def make_run(backend: Backend, records: Sorted, new_buffer: Callable[[int], np.ndarray]) -> Run:
     """Deflate a batch that is not empty, and return it on the host."""
-    data, blocks = bgzf_device.deflate(backend, records.data, _BLOCK, is_kept=False)
+    data, blocks = bgzf_device.deflate(backend, records.data, _BLOCK, False, new_buffer)
     starts, keys = backend.download((records.starts, records.keys))
     marked = np.unique(np.append(np.searchsorted(starts, np.arange(0, starts[-1], _BLOCK)), len(keys)))
     return Run(data, blocks, keys[np.minimum(marked, len(keys) - 1)], starts[marked].astype(np.int32))
@@ -104,60 +126,67 @@ class Sorter:
         """Spill a run. Any thread may call this."""
         self._runs.append(run._replace(data=run.data[:0].copy(), blocks=self._spill.append(run.data) + run.blocks))
 
-    def ranges(self, stations: Stations, offsets: np.ndarray, duplicates: np.ndarray) -> Iterator[Range]:
-        """Yield all the records in order, with the flag set on those whose bit in `duplicates` is."""
+    def ranges(
+        self, stations: Stations, offsets: np.ndarray, duplicates: np.ndarray, prepare: Callable[[Range], Part]
+    ) -> Iterator[Part]:
+        """Yield what `prepare` makes of each range in turn. A record is flagged if its bit in `duplicates` is set."""
         if not self._runs:
             return
-        keys = np.sort(np.concatenate([run.keys for run in self._runs]))
-        blocks = max(min(RANGE_BYTES // _BLOCK, len(keys) // (4 * stations.workers.threads)), len(self._runs), 64)
-        lows = np.unique(np.append(0, keys[blocks::blocks]))
-        highs = np.append(lows[1:] - 1, np.iinfo(np.int64).max)
-        del keys
-        # These have a row for each run and a column for each range, and number the marks of all runs together.
-        befores = np.cumsum([0, *(len(run.marks) for run in self._runs)])
-        firsts, ends = (np.empty((len(self._runs), len(lows)), np.int32) for _ in range(2))
-        for number, run in enumerate(self._runs):
-            firsts[number] = befores[number] + np.searchsorted(run.keys[1:], lows)
-            ends[number] = befores[number] + np.searchsorted(run.keys[:-1], highs, "right")
-        marks, block_starts = (
-            np.concatenate([getattr(run, name) for run in self._runs]) for name in ("marks", "blocks")
-        )
-        first_blocks = np.cumsum([0, *(len(run.blocks) for run in self._runs[:-1])])
+        plan, tables = _plan_ranges(self._runs, stations), stations.share((offsets, duplicates))
         self._runs.clear()
-        tables = stations.share((offsets, duplicates))
-        buffers = Lender(stations.workers.threads, lambda: [np.zeros(0, np.uint8)])
 
-        def sort_range(number: int) -> Range:
-            used = firsts[:, number] < ends[:, number]
-            first, end = firsts[used, number].astype(np.int64), ends[used, number].astype(np.int64)
-            first_block, end_block = marks[first] // _BLOCK, -(-marks[end] // _BLOCK)
-            starts, stops = (block_starts[first_blocks[used] + block] for block in (first_block, end_block))
-            with buffers.borrow() as held:
-                if len(held[0]) < (size := int((stops - starts).sum())):
-                    held[0] = stations.buffer(size * 3 // 2)
-                self._spill.gather(starts, stops, data := held[0][:size])
-                found = bgzf.find_blocks(data)
-                # A stretch runs from one mark to the next. This is where each lies once all the blocks are inflated.
-                shifts = (
-                    found.inflated[np.cumsum(end_block - first_block) - (end_block - first_block)]
-                    - first_block * _BLOCK
-                )
-                counts = end - first
-                stretches = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-                edges = [marks[stretches + side] + np.repeat(shifts, counts) for side in range(2)]
+        def sort_range(number: int) -> Part:
+            data, blocks, edges = _read_range(plan, number, self._spill, stations.buffer)
 
-                def sort_on(backend: Backend) -> Range:
-                    own_offsets, bits = tables.on(backend)
-                    text, bounds = bgzf_device.inflate(backend, data, found), (int(lows[number]), int(highs[number]))
-                    lower, upper = backend.upload(edges)
-                    return _sort_range(backend, _Loaded(text, lower, upper, own_offsets, *bounds), bits)
+            def sort_on(backend: Backend) -> Range:
+                (own_offsets, bits), (firsts, ends) = tables.on(backend), backend.upload(edges)
+                text, low, high = bgzf_device.inflate(backend, data, blocks), plan.lows[number], plan.highs[number]
+                loaded = _Loaded(text, firsts, ends, own_offsets, int(low), int(high))
+                return _sort_range(backend, loaded, bits, stations.buffer)
 
-                return stations.run(sort_on)
+            return prepare(stations.run(sort_on))
 
-        yield from stations.workers.map(sort_range, range(len(lows)))
+        yield from stations.workers.map(sort_range, range(len(plan.lows)))
 
 
-def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array) -> Range:
+def _plan_ranges(runs: list[Run], stations: Stations) -> _Plan:
+    keys = np.sort(np.concatenate([run.keys for run in runs]))
+    fitting = min(stations.scale * RANGE_BYTES // _BLOCK, len(keys) // (_RANGES_A_THREAD * stations.workers.threads))
+    blocks = max(fitting, len(runs), _LEAST_BLOCKS)
+    lows = np.unique(np.append(0, keys[blocks::blocks]))
+    highs = np.append(lows[1:] - 1, np.iinfo(np.int64).max)
+    firsts, ends = (np.empty((len(lows), len(runs)), np.int32) for _ in range(2))
+    for number, (run, before) in enumerate(zip(runs, _starts([len(run.marks) for run in runs]), strict=True)):
+        firsts[:, number] = before + np.searchsorted(run.keys[1:], lows)
+        ends[:, number] = before + np.searchsorted(run.keys[:-1], highs, "right")
+    marks, offsets = np.concatenate([run.marks for run in runs]), np.concatenate([run.blocks for run in runs])
+    return _Plan(lows, highs, firsts, ends, marks, offsets, _starts([len(run.blocks) for run in runs]))
+
+
+def _starts(sizes: ArrayLike) -> np.ndarray:
+    """Return where each of some things starts, if they lie end to end."""
+    return np.cumsum(sizes) - sizes
+
+
+def _read_range(
+    plan: _Plan, number: int, spill: Spill, new_buffer: Callable[[int], np.ndarray]
+) -> tuple[np.ndarray, bgzf.Blocks, list[np.ndarray]]:
+    """Return the blocks that a range has records in, and where its stretches start and end once those are inflated.
+
+    A stretch runs from one mark to the next.
+    """
+    used = plan.firsts[number] < plan.ends[number]
+    firsts, ends = plan.firsts[number, used].astype(np.int64), plan.ends[number, used].astype(np.int64)
+    first_blocks, end_blocks = plan.marks[firsts].astype(np.int64) // _BLOCK, -(-plan.marks[ends] // _BLOCK)
+    starts, stops = (plan.blocks[plan.first_blocks[used] + blocks] for blocks in (first_blocks, end_blocks))
+    spill.gather(starts, stops, data := new_buffer(int((stops - starts).sum())))
+    blocks, counts = bgzf.find_blocks(data), ends - firsts
+    shifts = np.repeat(blocks.inflated[_starts(end_blocks - first_blocks)] - first_blocks * _BLOCK, counts)
+    stretches = np.repeat(firsts - _starts(counts), counts) + np.arange(counts.sum())
+    return data, blocks, [plan.marks[stretches + side] + shifts for side in range(2)]
+
+
+def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array, new_buffer: Callable[[int], np.ndarray]) -> Range:
     counts, nothing = backend.zeros(len(loaded.firsts), np.int64), backend.empty(0, np.int64)
     backend.launch(_list_records, len(counts), loaded, counts, nothing, nothing, nothing)
     firsts, count = backend.scan(counts)
@@ -171,7 +200,7 @@ def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array) -> Range:
     out, lines = backend.empty(total, np.uint8), backend.empty(count, LINE)
     backend.launch(_copy_records, count, loaded.data, starts, targets, out)
     backend.launch(_mark, count, loaded.data, starts, targets, duplicates, out, lines)
-    return Range(*bgzf_device.deflate(backend, out, bgzf.BLOCK_TEXT, is_kept=True), backend.download(lines))
+    return Range(*bgzf_device.deflate(backend, out, bgzf.BLOCK_TEXT, True, new_buffer), backend.download(lines))
 
 
 @shared

@@ -31,8 +31,8 @@ class Spill(contextlib.ExitStack):
             write_at(self._file, data.view(np.uint8).data, offset)
         except OSError as error:
             raise TapwoodError(
-                f"{self._folder}: the sorted reads cannot be written there ({error.strerror}); make room for twice the "
-                "size of the gzipped FASTQ files"
+                f"{self._folder}: the sorted reads cannot be written there ({error.strerror}); make room for three "
+                "times the size of the gzipped FASTQ files"
             ) from error
         return offset
 

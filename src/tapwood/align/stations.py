@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import threading
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
@@ -20,12 +22,20 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-STREAM_BYTES = 768 << 20
-"""The GPU memory that a stream needs for a batch of the largest size."""
-_MOST_STREAMS = 6
+_STREAM_BYTES = 768 << 20
+"""The GPU memory that a stream needs for work of scale 1."""
+_LARGEST_SCALE = 2
+"""A stream takes work of up to this many times that size, if there is memory for `_ENOUGH_STREAMS` such streams.
+
+A step lasts as long as its slowest read, so a GPU does larger batches in less time for each read.
+"""
+_ENOUGH_STREAMS = 3
+_MOST_STREAMS = 8
 """More streams than this keep a GPU no busier."""
 _RESERVED = 512 << 20
 """The GPU memory that is left for CUDA itself and the kernels' stacks, in bytes."""
+_LEAST_BUFFER = 1 << 16
+"""A buffer on the host has more bytes than this."""
 _HOST_THREADS = 3
 """With a GPU, this many more threads than streams take batches, since a batch also reads or writes a file."""
 
@@ -33,17 +43,22 @@ _HOST_THREADS = 3
 class Stations(contextlib.ExitStack):
     """The back ends on which batches run. With a GPU, `resident` bytes of its memory are kept for what all share."""
 
-    def __init__(self, compute: Compute, resident: int) -> None:
+    def __init__(self, compute: Compute, resident: int, earlier: "Stations | None" = None) -> None:
+        """Open the stations. They take over the host's buffers from any `earlier` ones."""
         super().__init__()
         memory = _memory_for_streams(compute, resident) if compute.device == "gpu" else 0
-        streams = min(memory // STREAM_BYTES, _MOST_STREAMS, compute.threads)
+        self.scale = _LARGEST_SCALE if memory >= _ENOUGH_STREAMS * _LARGEST_SCALE * _STREAM_BYTES else 1
+        """How many times the usual size a batch may have."""
+        needed = self.scale * _STREAM_BYTES
+        streams = min(memory // needed, _MOST_STREAMS, compute.threads)
         self.is_gpu, self.threads = streams > 0, compute.threads
         self.callback(self._release)
         self.workers = self.enter_context(Workers(streams + _HOST_THREADS if streams else compute.threads))
-        self._streams = Lender(streams, lambda: cuda_backend.CudaBackend(memory // streams >> 20 << 20, STREAM_BYTES))
+        self._streams = Lender(streams, lambda: cuda_backend.CudaBackend(memory // streams >> 20 << 20, needed))
         self.home: Backend = cuda_backend.CudaBackend() if streams else CPU
         """The back end whose memory holds the shared arrays."""
         self._has_said = False
+        self._spare: defaultdict[int, list[np.ndarray]] = earlier._spare if earlier else defaultdict(list)
 
     def _release(self) -> None:
         for backend in (self.home, *self._streams.made()):
@@ -75,8 +90,19 @@ class Stations(contextlib.ExitStack):
         return Shared(copy, lambda: arrays)
 
     def buffer(self, size: int) -> np.ndarray:
-        """Return `size` bytes of the host's memory that the device copies quickly. They may be slow to allocate."""
-        return gpu.pinned_buffer(size) if self.is_gpu else np.empty(size, np.uint8)
+        """Return `size` bytes of the host's memory that the device copies quickly.
+
+        Fresh memory is slow to pin and to touch, so it is used again once this array and all views of it are gone.
+        """
+        rounded = 1 << max(size - 1, _LEAST_BUFFER).bit_length()
+        spare = self._spare[rounded]
+        try:
+            whole = spare.pop()
+        except IndexError:
+            whole = gpu.pinned_buffer(rounded) if self.is_gpu else np.empty(rounded, np.uint8)
+        part = np.frombuffer(whole.data, np.uint8, size)
+        weakref.finalize(part, spare.append, whole).atexit = False
+        return part
 
 
 class Shared(Generic[Item]):
@@ -98,7 +124,7 @@ class Shared(Generic[Item]):
 
 def _memory_for_streams(compute: Compute, resident: int) -> int:
     """Return the bytes of the GPU's memory that the streams may have, or 0 if the CPU must work. The log says why."""
-    needed, allowed = resident + _RESERVED + STREAM_BYTES, int(compute.gpu_memory * 2**30)
+    needed, allowed = resident + _RESERVED + _STREAM_BYTES, int(compute.gpu_memory * 2**30)
     problem, free = nvcomp_problem(), gpu.free_memory()
     if not problem and needed > min(allowed, free):
         limit = f"--gpu-memory allows {compute.gpu_memory:g}" if allowed < free else f"it has {free / 2**30:.1f} free"

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import click
 
-from tapwood.align.settings import AlignSettings, read_adapters, read_umi
+from tapwood.align.settings import AlignCompute, AlignSettings, read_adapters, read_umi
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.runtime.device import Compute, announce_device
@@ -58,7 +58,7 @@ _AFTER_SAMPLE = re.compile(r"(_S\d+)?(_L\d{3})?([._-](R|read)?[12])?(_\d{3})?\.f
     help="Where the index is built and kept, if none lies beside the reference.",
 )
 @click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Write the figures for QC to this file.")
-@options.settings("compute", Compute)
+@options.settings("compute", AlignCompute)
 def align(
     fastq: tuple[Path, ...],
     fasta_file: Path,

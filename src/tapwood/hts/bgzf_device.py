@@ -1,5 +1,6 @@
 """Inflate and deflate BGZF blocks on a back end's device: by libdeflate on the CPU, and by nvCOMP on the GPU."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -28,8 +29,10 @@ def inflate(backend: Backend, data: np.ndarray, blocks: bgzf.Blocks) -> Array:
     return text
 
 
-def deflate(backend: Backend, text: Array, block_text: int, is_kept: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Do as `bgzf.compress` does with text on the device, and return the blocks on the host.
+def deflate(
+    backend: Backend, text: Array, block_text: int, is_kept: bool, new_buffer: Callable[[int], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `bgzf.compress` does with text on the device, and return the blocks on the host, in a `new_buffer`.
 
     `block_text` must be a multiple of `nvcomp.ALIGNMENT`. Blocks that are not to be kept may be made faster and larger.
     """
@@ -43,7 +46,7 @@ def deflate(backend: Backend, text: Array, block_text: int, is_kept: bool) -> tu
     starts, total = backend.scan(sizes)
     out = backend.empty(total, np.uint8)
     backend.launch(_frame_blocks, len(sizes), deflated, len(text), block_text, starts, out)
-    return backend.download((out, starts))
+    return backend.download_bytes(out, new_buffer), backend.download(starts)
 
 
 def _inflate_on_gpu(backend: CudaBackend, data: np.ndarray, blocks: bgzf.Blocks) -> Array:

@@ -22,10 +22,14 @@ _PATIENCE = 120.0
 """The longest wait, in seconds. The work takes milliseconds, unless a corrupt stream sends nvCOMP into a loop."""
 _CUDA_BACKEND = 2
 """nvCOMP's code for decompressing with CUDA kernels."""
-_QUICK = 2
-"""nvCOMP's algorithm for streams that are soon thrown away."""
+_QUICK = 1
+"""nvCOMP's algorithm for streams that are soon thrown away. It takes half the time, and a sixth more room."""
 _SMALL = 2
 """nvCOMP's algorithm that compresses about as well as libdeflate's level 1. The next better is thirty times slower."""
+_SCRATCH_SHARE = 3
+"""Deflating needs up to ten times its text as scratch. It goes in turns, so as to take only one part in so many of
+its stream's memory.
+"""
 _WHOLE_MESSAGES = 0
 """nvCOMP's code for CRCs of whole buffers, rather than of segments of a longer message."""
 _POINTER = ctypes.c_void_p
@@ -120,27 +124,38 @@ def inflate(backend: "CudaBackend", payloads: Payloads) -> Inflated:
 
 def deflate(backend: "CudaBackend", text: Array, block_text: int, is_kept: bool) -> Deflated:
     """Queue the deflating of each `block_text` bytes of a text on the GPU as a stream of its own."""
-    offsets = np.arange(0, len(text), block_text)
-    count, most, stream = _SIZE(len(offsets)), _SIZE(block_text), _POINTER(backend.queue.ptr)
+    offsets, most, stream = np.arange(0, len(text), block_text), _SIZE(block_text), _POINTER(backend.queue.ptr)
     options, crc_options = _DeflateOptions(_SMALL if is_kept else _QUICK), _CrcOptions(_GZIP_CRC)
-    room, longest = _SIZE(), _SIZE()
-    _call("nvcompBatchedDeflateCompressGetTempSize", count, most, options, ctypes.byref(room), _SIZE(len(text)), stream)
-    _call("nvcompBatchedDeflateCompressGetMaxOutputChunkSize", most, options, ctypes.byref(longest))
-    _call("nvcompBatchedCRC32GetHeuristicConf", None, count, crc_options.kernel, most, stream)
 
-    stride = -(-longest.value // ALIGNMENT) * ALIGNMENT
-    results = (backend.zeros(count.value, kind) for kind in (np.int32, np.int64, np.uint32))
-    deflated = Deflated(backend.empty(stride * count.value, np.uint8), stride, *results)
-    places = backend.address(text) + offsets, backend.address(deflated.payloads) + stride * np.arange(count.value)
-    arrays = [*backend.upload((*places, np.diff(offsets, append=len(text)))), backend.empty(room.value, np.uint8)]
-    sources, targets, source_sizes, scratch, statuses, sizes, crcs = (
-        _POINTER(backend.address(array)) for array in (*arrays, *deflated[2:])
+    def scratch_for(streams: int) -> int:
+        room, total = _SIZE(), _SIZE(streams * block_text)
+        _call(
+            "nvcompBatchedDeflateCompressGetTempSize", _SIZE(streams), most, options, ctypes.byref(room), total, stream
+        )
+        return room.value
+
+    count, longest = len(offsets), _SIZE()
+    _call("nvcompBatchedDeflateCompressGetMaxOutputChunkSize", most, options, ctypes.byref(longest))
+    _call("nvcompBatchedCRC32GetHeuristicConf", None, _SIZE(count), crc_options.kernel, most, stream)
+    stride, turns = (
+        -(-longest.value // ALIGNMENT) * ALIGNMENT,
+        1 + scratch_for(count) * _SCRATCH_SHARE // backend.memory,
     )
-    _call(
-        "nvcompBatchedDeflateCompressAsync",
-        *(sources, source_sizes, most, count, scratch, room, targets, sizes, options, statuses, stream),
-    )
-    _call("nvcompBatchedCRC32Async", sources, source_sizes, count, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
+    scratch = backend.empty(scratch_for(at_once := -(-count // turns)), np.uint8)
+    results = (backend.zeros(count, kind) for kind in (np.int32, np.int64, np.uint32))
+    deflated = Deflated(backend.empty(stride * count, np.uint8), stride, *results)
+    places = backend.address(text) + offsets, backend.address(deflated.payloads) + stride * np.arange(count)
+    columns = [*backend.upload((*places, np.diff(offsets, append=len(text)))), *deflated[2:]]
+    for first in range(0, count, at_once):
+        sources, targets, text_sizes, statuses, sizes, crcs = (
+            _POINTER(backend.address(each[first:])) for each in columns
+        )
+        streams, room = _SIZE(min(at_once, count - first)), (_POINTER(backend.address(scratch)), _SIZE(len(scratch)))
+        _call(
+            "nvcompBatchedDeflateCompressAsync",
+            *(sources, text_sizes, most, streams, *room, targets, sizes, options, statuses, stream),
+        )
+        _call("nvcompBatchedCRC32Async", sources, text_sizes, streams, crcs, crc_options, _WHOLE_MESSAGES, None, stream)
     return deflated
 
 

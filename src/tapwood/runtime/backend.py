@@ -127,6 +127,10 @@ class Backend:
         """Return an array of the device, or nested tuples and lists of them, on the host."""
         return arrays
 
+    def download_bytes(self, array: Array, new_buffer: Callable[[int], np.ndarray]) -> np.ndarray:
+        """Return a uint8 vector of the device on the host. If it must be copied, `new_buffer` gives the room."""
+        return array
+
     def launch(self, step: Step, count: int, *arguments: Any) -> None:
         """Run a step over `count` items."""
         if count:

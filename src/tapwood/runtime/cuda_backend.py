@@ -12,7 +12,7 @@ import hashlib
 import itertools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import Any
 
@@ -94,6 +94,12 @@ class CudaBackend(Stream, Backend):
         copies = map_arrays(self._download, arrays)
         self.queue.synchronize()
         return copies
+
+    def download_bytes(self, array: Array, new_buffer: Callable[[int], np.ndarray]) -> np.ndarray:
+        copy = new_buffer(len(array))
+        self.copy(copy.ctypes.data, array.data.ptr, len(array))
+        self.wait()
+        return copy
 
     def launch(self, step: Step, count: int, *arguments: Any) -> None:
         if threads := int(count) * step.team:

@@ -25,7 +25,6 @@ from tapwood.runtime.backend import CPU, Array, Arrays, Backend
 from tapwood.runtime.bits import WORD
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import locked, remove_leftovers, whole_file, write_at
-from tapwood.runtime.threads import Lender
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ _LAYOUT = 1
 """This number must rise whenever the seeds or the file's layout change."""
 _HEADER = np.dtype([("entries", "<i8"), ("checksum", "<i8")])
 """The file's header. `checksum` is the sum of the CRCs of the parts that follow it."""
-_PART = 32 << 20
+_PART = 64 << 20
 """The index is read and written in parts of this many bytes."""
 
 
@@ -105,17 +104,15 @@ def _parts(index: SeedIndex) -> Iterator[tuple[int, Array]]:
 def _read(stations: Stations, path: Path, bucket_bits: int) -> SeedIndex | None:
     """Return the index in a file, on the stations' home device. If the file is damaged, warn and return None."""
     backend = stations.home
-    buffers = Lender(stations.workers.threads, lambda: stations.buffer(min(_PART, path.stat().st_size)))
 
     def read_part(file: BinaryIO, offset: int, part: Array) -> int:
-        with buffers.borrow() as buffer:
-            data = buffer[: part.nbytes] if backend.is_gpu else part.view(np.uint8)
-            os.preadv(file.fileno(), [data.data], offset)
-            if backend.is_gpu:
-                with backend.working():
-                    backend.upload_into(part, data)
-                    backend.wait()
-            return deflate.crc32(data.data)
+        data = stations.buffer(part.nbytes) if backend.is_gpu else part.view(np.uint8)
+        os.preadv(file.fileno(), [data.data], offset)
+        if backend.is_gpu:
+            with backend.working():
+                backend.upload_into(part, data)
+                backend.wait()
+        return deflate.crc32(data.data)
 
     with path.open("rb") as file:
         [header] = np.frombuffer(file.read(_HEADER.itemsize).ljust(_HEADER.itemsize, b"\0"), _HEADER)

@@ -15,7 +15,7 @@ from tapwood.align.mapper.gapped import improve_places
 from tapwood.align.mapper.index import SeedIndex
 from tapwood.align.mapper.inserts import Inserts, fit_inserts
 from tapwood.align.mapper.pairing import CHOICE, PARTS, Pairing, choose_places
-from tapwood.align.mapper.places import MOLECULE_READ, PLACE, SLOTS, Molecules, words_of
+from tapwood.align.mapper.places import MOLECULE_READ, Molecules, words_of
 from tapwood.align.mapper.rescue import rescue_mates
 from tapwood.align.mapper.search import find_places
 from tapwood.align.planes import PLANES, Bases, put_word, word_of
@@ -90,8 +90,10 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
     planes = backend.empty(reads * words * PLANES, np.int64)
     molecules = Molecules(backend.empty(reads, MOLECULE_READ), planes, words, fragments.mates)
     backend.launch(_pack_reads, reads, fragments, int(lane.is_reversed), molecules)
-    places, inserts = backend.empty(SLOTS * reads, PLACE), backend.upload(lane.inserts)
-    backend.launch(find_places, reads, molecules, genome.planes, index, places)
+    places, inserts = (
+        find_places(backend, molecules, genome.planes, index, fragments.longest),
+        backend.upload(lane.inserts),
+    )
     improve_places(backend, molecules, genome.planes, places)
     if fragments.mates == 2:
         rescue_mates(backend, molecules, genome, inserts, places)

@@ -26,6 +26,8 @@ _PROBE = 28
 """The length of the three parts of a read that are sought: its two ends and its middle."""
 _PROBE_MISMATCHES = 7
 """The most mismatches with which such a part counts as found."""
+_MOST_TRIES = 12
+"""Once a part has been found so often, as in a tandem repeat, only a better fit of it counts."""
 _MATTERS = 10
 """A pair that scores more than this below the best one cannot lower a MAPQ much."""
 _OVERHANG = 12
@@ -90,15 +92,19 @@ def _scan(read: np.ndarray, length: int, text: np.ndarray, first: int, last: int
     size = min(_PROBE, length)
     for probe in range(3):
         offset = (length - size) * probe // 2
-        bases = bases_at(read, offset)
+        bases, allowed, least, tried = bases_at(read, offset), wide(_PROBE_MISMATCHES), wide(size), wide(0)
         for word in range(first + offset >> WORD_SHIFT, (last + offset >> WORD_SHIFT) + 1):
             one, following, found = word_of(text, word), word_of(text, word + 1), wide(0)
             for bit in range(WORD):
                 differing = count_ones(mismatches(bases, shifted(one, following, bit)) & low_bits(size))
-                found |= wide(differing <= _PROBE_MISMATCHES) << bit
+                found |= wide(differing <= allowed) << bit
             while found:
-                at, found = (word << WORD_SHIFT) + lowest_one(found) - offset, found & found - 1
-                if first <= at <= last and (at != diagonal or best.score == NO_SCORE):
+                bit, found = lowest_one(found), found & found - 1
+                at = (word << WORD_SHIFT) + bit - offset
+                differing = count_ones(mismatches(bases, shifted(one, following, bit)) & low_bits(size))
+                if differing <= allowed and first <= at <= last and (at != diagonal or best.score == NO_SCORE):
+                    least, tried = min(least, differing), tried + 1
+                    allowed = allowed if tried < _MOST_TRIES else least - 1
                     run = best_run(read, length, text, at)
                     worse = run if run.score <= best.score else best
                     # The other side of an indel is no rival, since it is another part of the read.

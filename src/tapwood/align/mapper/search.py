@@ -3,6 +3,8 @@
 The work is capped, and what the cap may have hidden is noted for the MAPQ. A place that was not found must differ from
 the read within every seed whose hits were all checked. So it has at least as many further mismatches as there are such
 seeds that do not overlap.
+
+A read in a repeat has a hundred times as many hits as another. So on the GPU a whole warp scores each read's hits.
 """
 
 from typing import NamedTuple
@@ -15,10 +17,10 @@ from tapwood.align.mapper.places import (
     LUCK_BITS,
     MISMATCH,
     NO_SCORE,
+    PLACE,
     SLOTS,
     Molecules,
     best_run,
-    best_score,
     luck,
     put_place,
     words_of,
@@ -35,8 +37,9 @@ from tapwood.align.mapper.seeds import (
     syncmers,
 )
 from tapwood.align.planes import PLANES, bases_at, mismatches, word_of
-from tapwood.runtime.backend import Share, step
+from tapwood.runtime.backend import Array, Backend, Share, step, team_step
 from tapwood.runtime.bits import WORD, WORD_SHIFT, count_ones, low_bits, lowest_one, shift_right
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.prefetch import AHEAD, prefetch
 from tapwood.runtime.scratch import stack_zeros
@@ -44,6 +47,8 @@ from tapwood.runtime.search import count_below
 
 _MOST_SEEDS = 64
 """The most seeds of a read. Those of a read with over about 300 bases are spaced out."""
+_CLOSEST = 3
+"""A read's seeds start at least this many bases apart, as syncmers do unless their hashes tie."""
 _FEW = 32
 """A seed with more hits than this is lengthened. If it still has more, it is crowded."""
 _CROWDED_HITS = 400
@@ -53,51 +58,78 @@ _SURE_SEEDS = 3
 _STREAK = 6
 _LEAST_STREAKS = 18
 """A hit is scored only if this many of the read's bases begin `_STREAK` matches in a row. A bare seed has 15."""
-_RECENT = 64
+_AHEAD = 12
+"""The CPU asks for the text under the hit that lies this many ahead of the one it is at."""
+_RECENT = 16
 """The size of the table of diagonals that were checked last, which spares checking most of them twice."""
 
-_SEED = np.dtype([("first", "i8"), ("hits", "i4"), ("offset", "i2"), ("span", "u1"), ("is_done", "u1")], align=True)
-"""A seed of a read: its first entry in the index, the number of its entries, and the bases that it covers."""
-_new_seeds = stack_zeros(_MOST_SEEDS, _SEED)
+_SEED = np.dtype(
+    [
+        ("first", "u4"),  # its first entry in the index
+        ("hits", "i4"),  # the number of its entries, and then of those that are to be checked
+        ("offset", "i2"),
+        ("span", "u1"),  # the number of bases that it covers
+        ("is_done", "u1"),  # whether all of its hits are to be checked
+    ],
+    align=True,
+)
+"""A seed of a read."""
 _new_recent = stack_zeros(_RECENT, np.dtype("i8"))
+_new_kept = stack_zeros(FOUND, np.dtype([("rank", "i8"), ("diagonal", "i8")]))
 
 
-class _Search(NamedTuple):
-    """One read, and what is being found for it."""
+class _Hits(NamedTuple):
+    """The hits that a batch's reads are to check."""
 
-    planes: np.ndarray
-    row: np.void
-    slots: np.ndarray
-    recent: np.ndarray
+    seeds: np.ndarray
+    """A row of `_SEED` for each read. Its hits are those of its first seeds in turn."""
+    starts: np.ndarray
+    """The number of each read's first hit, and then of all."""
+    scores: np.ndarray
+    """The score of each hit, or `NO_SCORE` if it is poor or was just seen."""
+
+
+def find_places(backend: Backend, molecules: Molecules, text: Array, index: SeedIndex, longest: int) -> Array:
+    """Return `SLOTS` rows of `PLACE` for each read, and set its `places` and `unseen`. None is over `longest` bases."""
+    reads, most = len(molecules.rows), min(max(longest - SEED, 0) // _CLOSEST + 1, _MOST_SEEDS)
+    seeds, counts = backend.empty((reads, most), _SEED), backend.empty(reads, np.int64)
+    backend.launch(_choose_hits, reads, molecules, index, seeds, counts)
+    starts, total = backend.scan(counts)
+    hits, places = _Hits(seeds, starts, backend.empty(total, np.int16)), backend.empty(SLOTS * reads, PLACE)
+    backend.launch(_score_hits, reads, molecules, text, index, hits)
+    backend.launch(_keep_best, reads, molecules, text, index, hits, places)
+    return places
 
 
 @step
-def find_places(share: Share, molecules: Molecules, text: np.ndarray, index: SeedIndex, places: np.ndarray) -> None:
-    """Fill each read's `places`, and set its `unseen`."""
+def _choose_hits(share: Share, molecules: Molecules, index: SeedIndex, room: np.ndarray, counts: np.ndarray) -> None:
+    """Look up each read's seeds, and leave each with the hits that are to be checked.
+
+    Until `_keep_best`, a read's `unseen` is how much less than its best place one that is not among them must score.
+    """
     for read in range(share.first, share.end):
-        row, planes, room = molecules.rows[read], molecules.planes[words_of(molecules, read)], _new_seeds()
-        row["places"], row["unseen"] = 0, NO_SCORE
-        search = _Search(planes, row, places[SLOTS * read : SLOTS * read + FOUND], _new_recent())
-        seeds = room[: _list_seeds(planes, wide(row["length"]), index, room)]
-        is_narrowed = False
+        row, planes = molecules.rows[read], molecules.planes[words_of(molecules, read)]
+        seeds = room[read][: _list_seeds(planes, wide(row["length"]), index, room[read])]
+        is_narrowed, budget, sampled = False, wide(_CROWDED_HITS), wide(-1)
         for number in range(len(seeds)):
             is_narrowed |= _look_up(planes, wide(row["length"]), index, seeds[number])
-            _prefetch_hit(text, index, seeds[number], wide(0), wide(row["length"]))
-        budget, number = wide(_CROWDED_HITS), wide(0)
-        while number < len(seeds) or (budget and is_narrowed and _count_apart(seeds) < _SURE_SEEDS):
-            seed = seeds[number if number < len(seeds) else _rarest_left(seeds)]
-            hits = wide(seed["hits"])
-            if number < len(seeds):
-                wanted, number = hits * (hits <= _FEW), number + 1
-            elif seed["is_done"]:
+            seeds[number]["is_done"] = seeds[number]["hits"] <= _FEW
+        while is_narrowed and sampled < 0 and _count_apart(seeds) < _SURE_SEEDS:
+            rarest = _rarest_left(seeds)
+            seed = seeds[rarest]
+            if seed["is_done"]:
                 break
+            if seed["hits"] > budget:  # The fragment's name decides which of these are checked.
+                seed["first"] = wide(seed["first"]) + luck(row, wide(0)) % (seed["hits"] - budget + 1)
+                seed["hits"] = budget
+                sampled = rarest
             else:
-                wanted = min(hits, budget)
-                budget -= wanted
-            _check_hits(search, text, index, seed, wanted)
-        if is_narrowed:
-            unseen = best_score(search.slots[: row["places"]]) - (1 + MISMATCH) * _count_apart(seeds)
-            row["unseen"] = max(wide(row["unseen"]), unseen)
+                seed["is_done"] = 1
+                budget -= wide(seed["hits"])
+        row["unseen"], counts[read] = (1 + MISMATCH) * _count_apart(seeds) if is_narrowed else -2 * NO_SCORE, 0
+        for number in range(len(seeds)):
+            seeds[number]["hits"] *= seeds[number]["is_done"] or number == sampled
+            counts[read] += seeds[number]["hits"]
 
 
 @shared
@@ -108,14 +140,14 @@ def _list_seeds(planes: np.ndarray, length: int, index: SeedIndex, seeds: np.nda
         found = syncmers(planes, word, starts - (word << WORD_SHIFT))
         while found:
             offset, found = (word << WORD_SHIFT) + lowest_one(found), found & found - 1
-            if offset >= earliest and count < _MOST_SEEDS:
+            if offset >= earliest and count < len(seeds):
                 bucket = bucket_of(seed_hash(bases_at(planes, offset)), index.bucket_bits)
                 prefetch(index.buckets, bucket, bucket + 1)
                 seeds[count]["offset"], seeds[count]["first"] = offset, bucket
-                count, earliest = count + 1, offset + length // _MOST_SEEDS
+                count, earliest = count + 1, offset + max(length // _MOST_SEEDS, _CLOSEST)
     for number in range(count):
         seed = seeds[number]
-        first, end = wide(index.buckets[seed["first"]]), wide(index.buckets[seed["first"] + 1])
+        first, end = wide(index.buckets[seed["first"]]), wide(index.buckets[wide(seed["first"]) + 1])
         prefetch(index.entries, first, min(end, first + 2 * AHEAD))
         seed["first"], seed["hits"] = first, end - first
     return count
@@ -132,12 +164,12 @@ def _look_up(planes: np.ndarray, length: int, index: SeedIndex, seed: np.void) -
         if offset + SPANS[level] > length:
             break
         check |= check_of(planes, offset, level)
-        entries = index.entries[seed["first"] : seed["first"] + seed["hits"]]
+        entries = index.entries[wide(seed["first"]) :][: seed["hits"]]
         below = count_below(entries, check << POSITION_BITS)
         hits = count_below(entries[below:], check << POSITION_BITS | low_bits(POSITION_BITS + UNCHECKED[level]))
         if level and not hits:
             break
-        seed["first"], seed["hits"], seed["span"] = seed["first"] + below, hits, SPANS[level]
+        seed["first"], seed["hits"], seed["span"] = wide(seed["first"]) + below, hits, SPANS[level]
         if hits <= _FEW:
             break
         is_crowded = True
@@ -166,33 +198,36 @@ def _rarest_left(seeds: np.ndarray) -> int:
 
 
 @shared
+def _move(seeds: np.ndarray, seed: int, hit: int) -> tuple[int, int]:
+    """Return the seed and its hit that lie `hit` hits past the first of `seed`. The read must have that many."""
+    while hit >= seeds[unsigned(seed)]["hits"]:
+        seed, hit = seed + 1, hit - seeds[unsigned(seed)]["hits"]
+    return seed, hit
+
+
+@shared
 def _diagonal_of(index: SeedIndex, seed: np.void, hit: int) -> int:
-    return (index.entries[unsigned(seed["first"] + hit)] & low_bits(POSITION_BITS)) - seed["offset"]
+    return (index.entries[unsigned(wide(seed["first"]) + hit)] & low_bits(POSITION_BITS)) - seed["offset"]
 
 
-@shared
-def _prefetch_hit(text: np.ndarray, index: SeedIndex, seed: np.void, hit: int, length: int) -> None:
-    if hit < seed["hits"]:
-        word = _diagonal_of(index, seed, hit) >> WORD_SHIFT
-        prefetch(text, PLANES * word, PLANES * (word + (length >> WORD_SHIFT) + 1))
-
-
-@shared
-def _check_hits(search: _Search, text: np.ndarray, index: SeedIndex, seed: np.void, wanted: int) -> None:
-    """Check `wanted` of a seed's hits. If that is not all, the fragment's name decides which."""
-    length, hits = wide(search.row["length"]), wide(seed["hits"])
-    first = luck(search.row, wide(0)) % hits if 0 < wanted < hits else 0
-    for number in range(-min(AHEAD, wanted), wanted):
-        hit, ahead = first + number, first + number + min(AHEAD, wanted)
-        _prefetch_hit(text, index, seed, ahead - hits * (ahead >= hits and first > 0), length)
-        if number < 0:
-            continue
-        diagonal = _diagonal_of(index, seed, hit - hits * (hit >= hits))
-        if search.recent[diagonal & _RECENT - 1] != diagonal:
-            search.recent[diagonal & _RECENT - 1] = diagonal
-            if _count_streaks(search.planes, length, text, diagonal) >= min(_LEAST_STREAKS, length // 2):
-                _offer(search, text, diagonal)
-    seed["is_done"] = wanted == hits
+@team_step(WARP)
+def _score_hits(share: Share, molecules: Molecules, text: np.ndarray, index: SeedIndex, hits: _Hits) -> None:
+    for read in range(share.first, share.end):
+        planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
+        seeds, scores, recent = hits.seeds[read], hits.scores[hits.starts[read] : hits.starts[read + 1]], _new_recent()
+        seed, hit, later_seed, later_hit = wide(0), share.member, wide(0), wide(0)
+        for number in range(share.member - _AHEAD * (share.team == 1), len(scores), share.team):
+            if share.team == 1 and number + _AHEAD < len(scores):
+                later_seed, later_hit = _move(seeds, later_seed, later_hit)
+                word, later_hit = _diagonal_of(index, seeds[later_seed], later_hit) >> WORD_SHIFT, later_hit + 1
+                prefetch(text, PLANES * word, PLANES * (word + (length >> WORD_SHIFT) + 1))
+            if number >= 0:
+                seed, hit = _move(seeds, seed, hit)
+                diagonal, hit, score = _diagonal_of(index, seeds[seed], hit), hit + share.team, wide(NO_SCORE)
+                is_new = recent[diagonal & _RECENT - 1] != diagonal
+                if is_new and _count_streaks(planes, length, text, diagonal) >= min(_LEAST_STREAKS, length // 2):
+                    score, recent[diagonal & _RECENT - 1] = best_run(planes, length, text, diagonal).score, diagonal
+                scores[unsigned(number)] = score
 
 
 @shared
@@ -208,22 +243,44 @@ def _count_streaks(read: np.ndarray, length: int, text: np.ndarray, diagonal: in
     return count
 
 
+@step
+def _keep_best(
+    share: Share, molecules: Molecules, text: np.ndarray, index: SeedIndex, hits: _Hits, places: np.ndarray
+) -> None:
+    """Give each read its best hits as places, the best first. The best of the others counts as unseen."""
+    for read in range(share.first, share.end):
+        row, seeds, kept = molecules.rows[read], hits.seeds[read], _new_kept()
+        count, dropped, seed, first = wide(0), wide(NO_SCORE), wide(0), hits.starts[read]
+        for number in range(hits.starts[read], hits.starts[read + 1]):
+            score = wide(hits.scores[unsigned(number)])
+            if score > dropped or (score == dropped > NO_SCORE and score == kept[FOUND - 1]["rank"] >> LUCK_BITS):
+                seed, hit = _move(seeds, seed, number - first)
+                diagonal, first = _diagonal_of(index, seeds[seed], hit), number - hit
+                count, lost = _insert(kept, count, score << LUCK_BITS | luck(row, diagonal), diagonal)
+                dropped = max(dropped, lost >> LUCK_BITS)
+        planes = molecules.planes[words_of(molecules, read)]
+        for slot in range(count):
+            diagonal = kept[slot]["diagonal"]
+            put_place(places[SLOTS * read + slot], diagonal, best_run(planes, wide(row["length"]), text, diagonal))
+        best = kept[0]["rank"] >> LUCK_BITS if count else NO_SCORE
+        row["places"], row["unseen"] = count, max(dropped, best - row["unseen"])
+
+
 @shared
-def _offer(search: _Search, text: np.ndarray, diagonal: int) -> None:
-    """Keep a place if it is new, and among the read's best so far. The best of those that are dropped is `unseen`."""
-    row, slots = search.row, search.slots
-    run, count = best_run(search.planes, wide(row["length"]), text, diagonal), wide(row["places"])
-    if run.score < row["unseen"]:
-        return
-    worst, least = count, wide(run.score << LUCK_BITS | luck(row, diagonal))
-    for slot in range(count):
-        if slots[slot]["diagonal"] == diagonal:
-            return
-        if count == FOUND and slots[slot]["score"] <= least >> LUCK_BITS:
-            rank = wide(slots[slot]["score"]) << LUCK_BITS | luck(row, slots[slot]["diagonal"])
-            worst, least = (slot, rank) if rank < least else (worst, least)
-    if count == FOUND:
-        row["unseen"] = max(wide(row["unseen"]), least >> LUCK_BITS)
-    if worst < FOUND:
-        put_place(slots[worst], diagonal, run)
-        row["places"] = max(count, worst + 1)
+def _insert(kept: np.ndarray, count: int, rank: int, diagonal: int) -> tuple[int, int]:
+    """Put a hit among the `count` that are kept by falling rank, unless it is there.
+
+    Return their new count, and the rank of the one for which there is no room, or else that of `NO_SCORE`.
+    """
+    slot = count
+    while slot and kept[slot - 1]["rank"] < rank:
+        slot -= 1
+    if slot and kept[slot - 1]["rank"] == rank:
+        return count, wide(NO_SCORE << LUCK_BITS)
+    if slot == FOUND:
+        return count, rank
+    lost = kept[FOUND - 1]["rank"] if count == FOUND else wide(NO_SCORE << LUCK_BITS)
+    for moved in range(min(count, FOUND - 1), slot, -1):
+        kept[moved]["rank"], kept[moved]["diagonal"] = kept[moved - 1]["rank"], kept[moved - 1]["diagonal"]
+    kept[slot]["rank"], kept[slot]["diagonal"] = rank, diagonal
+    return min(count + 1, FOUND), lost
