@@ -55,7 +55,8 @@ class Duplicates:
 
     def find(self, stations: Stations, fragments: int) -> np.ndarray:
         """Return a bit for each of a sample's fragments, by serial, which is set if it is a duplicate."""
-        bits, edges = np.zeros(fragments // 8 + 1, np.uint8), np.array(self._edges).reshape(-1, (1 << _PART_BITS) + 1)
+        bits = np.zeros(fragments // 8 + 1, np.uint8)
+        edges = np.array(self._edges, np.int64).reshape(-1, (1 << _PART_BITS) + 1)
         before = (edges - edges[:, :1]).sum(axis=0) // KEY.itemsize
         cuts = [*np.unique(before[:-1] // _LEAST_KEYS, return_index=True)[1].tolist(), 1 << _PART_BITS]
 
