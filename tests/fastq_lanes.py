@@ -5,10 +5,13 @@ import json
 from pathlib import Path
 
 import pysam
+import pytest
 
-from tapwood.align.settings import AlignSettings
+from tapwood.align.settings import MINIBWA, OWN, AlignSettings
 from tapwood.pipeline.jobs import alignment
 from tapwood.runtime.device import Compute
+
+both_aligners = pytest.mark.parametrize("aligner", [OWN, MINIBWA])
 
 
 def fastq(path, reads):
@@ -25,7 +28,7 @@ def choose(aligner, fasta="ref.fa"):
     alignment.aligner_index(json.dumps(aligner), Path(fasta), Path(fasta), Compute("cpu", 1), Path("index"))
 
 
-def run(*lanes, aligner="tapwood", umi="", mark=True, fasta="ref.fa", compute=None):
+def run(*lanes, aligner=OWN, umi="", mark=True, fasta="ref.fa", compute=None):
     """The primary records by name, read 1 first, and the figures."""
     choose(aligner, fasta)
     files, kinds = [path for lane in lanes for path in lane], [(len(lane), lane[0].suffix != ".bam") for lane in lanes]

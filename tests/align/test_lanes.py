@@ -9,11 +9,10 @@ import pysam
 import pytest
 from builders import edited, random_bases, write_fasta
 from diploids import needs_bwa
-from fastq_lanes import choose, fastq, paired, run
+from fastq_lanes import both_aligners, choose, fastq, paired, run
 from libraries import mirror
 
-from tapwood.align.settings import AlignSettings
-from tapwood.pipeline.jobs import alignment
+from tapwood.align.settings import MINIBWA, OWN
 from tapwood.runtime.errors import TapwoodError
 
 GENOME = random_bases(6000, 3)
@@ -46,26 +45,28 @@ def kept(found, prefix):
 
 
 @pytest.mark.slow
-def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked():
+@both_aligners
+def test_the_two_strands_of_a_molecule_stay_and_copies_in_any_lane_are_marked(aligner):
     first = [fragment("xT1", 500), fragment("xB1", 500, strand="B"), fragment("xT2", 500), fragment("xT9", 500, 251)]
     second = [fragment("xT3", 500), fragment("xB2", 500, strand="B"), *others()[45:]]
-    found, figures = run(paired(first + others()[:45]), paired(second, "b", ".fastq"))
+    found, figures = run(paired(first + others()[:45]), paired(second, "b", ".fastq"), aligner=aligner)
     assert [name[:2] for name in kept(found, "x")] == ["xB", "xT", "xT"]
     assert "xT9" in kept(found, "x")
     assert all(first.is_duplicate == second.is_duplicate for first, second in found.values())
     assert [read.flag & ~1024 for read in (*found["xT1"], *found["xB1"])] == [99, 147, 83, 163]
     assert [found[name][1].get_tag("RG") for name in ("xT1", "xT3")] == ["s 1.1", "s 1.2"]
-    assert figures["aligner"].startswith("minibwa 0.")
+    assert figures["aligner"].startswith(f"{aligner} 0.")
     assert [figures[key] for key in ("reads", "mapped", "duplicates")] == [192, 1, 6 / 192]
     with pysam.AlignmentFile("s.bam") as file:
         assert {group["SM"] for group in file.header["RG"]} == {"s 1"}
         assert file.count("chr1", 500, 501) == 6
 
 
-def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from():
+@both_aligners
+def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from(aligner):
     junk = fragment("clipped", 900, 250, "B", ends=(random_bases(25, 8), random_bases(15, 9)))
     lost = [("lost", random_bases(100, 5)), ("lost", random_bases(100, 6))]
-    found, figures = run(paired([*others(), junk, lost, fragment("dimer", 100, 8)]))
+    found, figures = run(paired([*others(), junk, lost, fragment("dimer", 100, 8)]), aligner=aligner)
     assert [(read.cigarstring, read.reference_start) for read in found["other0"]] == [("60M", 2000)] * 2
     for name, reads in found.items():
         for read in reads * (name != "lost"):
@@ -90,15 +91,17 @@ def umi_fragments(umi):
 
 @pytest.mark.parametrize("umi", ["3M2S+T 3M2S+T", "name", "RX"])
 @pytest.mark.slow
-def test_duplicates_go_by_umi_wherever_it_is(umi):
-    found, _ = run(paired(list(umi_fragments(umi))), umi=umi)
+@both_aligners
+def test_duplicates_go_by_umi_wherever_it_is(umi, aligner):
+    found, _ = run(paired(list(umi_fragments(umi))), umi=umi, aligner=aligner)
     assert kept(found, "x") in (["x1", "x3"], ["x2", "x3"])
     assert [(read.cigarstring, read.reference_start, read.get_tag("RX")) for read in found["x3"]] == [
         ("80M", 500, "ACG-GGA")
     ] * 2
 
 
-def test_a_umi_stays_whole_whatever_joins_its_parts():
+@both_aligners
+def test_a_umi_stays_whole_whatever_joins_its_parts(aligner):
     endings = [
         ":{}_{}",
         ":UMI_{}_{}",
@@ -115,19 +118,23 @@ def test_a_umi_stays_whole_whatever_joins_its_parts():
         for n, ending in enumerate(endings)
         for one in ("ACGT", "GGAN")
     ]
-    found, _ = run(paired(copies), umi="name")
+    found, _ = run(paired(copies), umi="name", aligner=aligner)
     assert {name: reads[1].get_tag("RX") for name, reads in found.items()} == {n: f"{n[2:]}-TGCA" for n in found}
     assert (len(found), sorted(name[2:] for name in kept(found, "x"))) == (18, ["ACGT", "GGAN"])
 
 
-def test_a_umi_from_a_tag_stays_whole_and_takes_nothing_from_the_name():
+@both_aligners
+def test_a_umi_from_a_tag_stays_whole_and_takes_nothing_from_the_name(aligner):
     copies = [fragment(f"x{n}:TTAGGC", 500, comment=f" RX:Z:ACG{join}TTA") for n, join in enumerate("_,:")]
-    found, _ = run(paired(copies), umi="RX")
+    found, _ = run(paired(copies), umi="RX", aligner=aligner)
     assert [reads[0].get_tag("RX") for reads in found.values()] == ["ACG-TTA"] * 3
 
 
-def test_five_bases_read_structure_leaves_only_the_template():
-    found, _ = run(paired([fragment("x", 500, 70, ends=("ACGTACGT", "TTGGCCAT"))]), umi="7M1S+T 7M1S+T")
+@both_aligners
+def test_five_bases_read_structure_leaves_only_the_template(aligner):
+    found, _ = run(
+        paired([fragment("x", 500, 70, ends=("ACGTACGT", "TTGGCCAT"))]), umi="7M1S+T 7M1S+T", aligner=aligner
+    )
     assert {(read.cigarstring, read.reference_start, read.get_tag("RX")) for read in found["x"]} == {
         ("70M", 500, "ACGTACG-TTGGCCA")
     }
@@ -143,11 +150,12 @@ def test_the_real_plasma_panels_umis_keep_both_parts(real_data):
     assert all(read.get_tag("RX") == read.query_name.rpartition(":")[2].replace(",", "-") for read in reads)
 
 
-def test_nexteras_adapter_is_trimmed_and_its_first_twelve_bases_in_the_genome_are_not():
+@both_aligners
+def test_nexteras_adapter_is_trimmed_and_its_first_twelve_bases_in_the_genome_are_not(aligner):
     genome = edited(GENOME, 540, "CTGTCTCTTATAGGTTGGA")
     write_fasta(Path("ref.fa"), {"chr1": genome})
     singles = [("genomic", genome[500:600]), ("short", genome[900:960] + "CTGTCTCTTATACACATCTCCGAGCCCACGAGAC")]
-    found, _ = run([fastq("single.fq", singles)])
+    found, _ = run([fastq("single.fq", singles)], aligner=aligner)
     assert [found[name][0].cigarstring for name in ("genomic", "short")] == ["100M", "60M"]
 
 
@@ -161,31 +169,35 @@ def test_aligned_reads_with_umis_are_marked_anew(umi):
 
 
 @pytest.mark.parametrize(("umi", "words"), [("name", "x1 has no UMI at the end"), ("RX", "x1 has no RX:Z:")])
-def test_reads_without_their_umi_are_refused(umi, words):
+@both_aligners
+def test_reads_without_their_umi_are_refused(umi, words, aligner):
     with pytest.raises(TapwoodError, match=f"a_1.fq.gz and a_2.fq.gz: the read {words}"):
-        run(paired([fragment("x1", 500)]), umi=umi)
+        run(paired([fragment("x1", 500)]), umi=umi, aligner=aligner)
 
 
-def test_marking_can_be_turned_off():
-    found, figures = run(paired([fragment(f"x{n}", 500) for n in range(3)]), mark=False)
+@both_aligners
+def test_marking_can_be_turned_off(aligner):
+    found, figures = run(paired([fragment(f"x{n}", 500) for n in range(3)]), mark=False, aligner=aligner)
     assert (len(kept(found, "x")), figures["duplicates"]) == (3, None)
 
 
 @pytest.mark.parametrize("endings", [("/1", "/2"), (".1 x", ".2 x"), (" 1:N:0:AC", " 2:N:0:AC")])
 @pytest.mark.slow
-def test_mates_are_paired_however_their_names_end(endings):
+@both_aligners
+def test_mates_are_paired_however_their_names_end(endings, aligner):
     fragments = [
         [(title + ending, bases) for (title, bases), ending in zip(reads, endings, strict=True)] for reads in others()
     ]
-    found, _ = run(paired(fragments))
+    found, _ = run(paired(fragments), aligner=aligner)
     assert [[read.is_read1 for read in reads] for reads in found.values()] == [[True, False]] * 90
 
 
-def test_single_reads_an_interleaved_file_and_an_empty_lane():
+@both_aligners
+def test_single_reads_an_interleaved_file_and_an_empty_lane(aligner):
     singles = fastq("single.fq", [fragment(name, 500, strand=name[1])[0] for name in ("xT1", "xT2", "xB")])
     both = fastq("both.fq.gz", [read for reads in others() for read in reads])
     both.write_bytes(gzip.compress(gzip.decompress(both.read_bytes()).replace(b"\n", b"\r\n")))
-    found, figures = run([singles], [both], paired([], "empty"))
+    found, figures = run([singles], [both], paired([], "empty"), aligner=aligner)
     assert sorted(found[name][0].flag for name in ("xT1", "xT2", "xB")) == [0, 16, 1024]
     assert [read.flag for read in found["other50"]] == [99, 147]
     assert figures["reads"] == 183
@@ -216,10 +228,11 @@ def cut(path, share):
     ids=range(6),
 )
 @pytest.mark.slow
-def test_a_faulty_file_is_named_and_leaves_no_bam(suffix, damage, words):
+@both_aligners
+def test_a_faulty_file_is_named_and_leaves_no_bam(suffix, damage, words, aligner):
     damage(files := paired(others(), suffix=suffix))
     with pytest.raises(TapwoodError, match=words):
-        run(files)
+        run(files, aligner=aligner)
     assert not list(Path().glob("*bam*"))
 
 
@@ -230,9 +243,12 @@ def test_a_sites_own_command_runs_and_its_faults_are_named():
     files, own = paired(others()), r"bwa mem -t {threads} -R '@RG\tID:x\tSM:y' -p {reference} -"
     found, figures = run(files, aligner=own)
     assert (found["other50"][0].get_tag("RG"), figures["aligner"], figures["mapped"]) == ("s 1.1", own, 1)
+    assert run(files, aligner=f"{own} | gzip")[0] == found
     for command, words in {
         own.replace("-p ", ""): "did not pair the reads",
-        f"{own} | gzip": "something other than SAM",
+        f"{own} | rev": "something other than SAM",
+        "cat -": "something other than SAM",
+        f"printf '@HD\\tVN:1.6\\tSO:coordinate\\n'; {own} | grep -v ^@HD": "command sorts",
         f"{own} >elsewhere.sam": "gave no reads back",
         "echo no licence >&2; exit 3": r"command failed \(no licence\)",
         f"{own} | head -c 9000; exit 4": "command failed|something other than SAM",
@@ -241,9 +257,9 @@ def test_a_sites_own_command_runs_and_its_faults_are_named():
             run(files, aligner=command)
 
 
-def test_an_index_folder_of_another_aligner_is_refused():
-    choose()
+def test_an_index_folder_of_another_aligner_is_not_taken_for_this_ones():
+    choose(MINIBWA)
     Path("index/aligner.json").write_text('{"name": "bwa", "version": "0.7.17", "index_path": "./index/genome"}')
-    places = Path("ref.fa"), Path("index"), AlignSettings(), 1, Path("a.bam"), Path("a.json")
-    with pytest.raises(TapwoodError, match=r"^index: was made for bwa.*remove this folder"):
-        alignment.align("s", 0, paired(others()), "", *places)
+    for aligner in (OWN, MINIBWA):
+        figures = run(paired(others()), aligner=aligner)[1]
+        assert (figures["aligner"].split()[0], figures["mapped"]) == (aligner, 1)

@@ -1,4 +1,4 @@
-"""Methylated and unmethylated molecules come through the aligner alike, as valid SAM."""
+"""minibwa runs in processes of its own, whose number changes no record and whose death fails the job."""
 
 import os
 import signal
@@ -7,24 +7,19 @@ import threading
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
-import pysam
 import pytest
-from builders import edited, random_bases, write_fasta
+from builders import random_bases, write_fasta
 from fastq_lanes import choose, fastq, paired, run
 from libraries import mirror
 
-from tapwood.align.aligners import Aligner
-from tapwood.align.settings import AlignSettings
-from tapwood.pipeline.jobs import alignment
+from tapwood.align.aligners import prepare_other
+from tapwood.align.settings import MINIBWA
+from tapwood.genome.reference import Reference
 from tapwood.runtime.errors import TapwoodError
 
-ISLAND = "".join(np.random.default_rng(1).choice(["CG", "A", "C", "G", "T"], 500, p=[0.25, 0.15, 0.22, 0.22, 0.16]))
-"""About 22 CpGs in 100 bases."""
 REPEAT = random_bases(600, 4)
-GENOME = random_bases(1000, 2) + ISLAND + random_bases(3000, 3) + REPEAT + "N" * 300 + REPEAT.replace("CG", "TG")
-"""The repeat's copies differ only where conversion could make them differ."""
+GENOME = random_bases(4000, 2) + REPEAT + "N" * 300 + REPEAT
 
 
 @pytest.fixture(autouse=True)
@@ -33,109 +28,34 @@ def reference(tmp_path, monkeypatch):
     write_fasta(Path("ref.fa"), {"chr1": GENOME})
 
 
-def molecule(name, start, size=200, is_top=True, is_methylated=False, length=100):
-    """The titles and bases of read 1 and read 2."""
-    flanked = GENOME[start - 1 : start + size + 1]
-    strand = flanked if is_top else mirror(flanked)
-    bases = (strand.replace("CG", "TG") if is_methylated else strand)[1:-1]
-    return [(name, bases[:length]), (name, mirror(bases)[:length])]
-
-
-def twins(starts, length=100):
-    """At each start, on alternate strands, an unmethylated molecule and a methylated one."""
-    return [
-        molecule(f"{'um'[is_methylated]}{start}", start, 200, n % 2, is_methylated, length)
-        for n, start in enumerate(starts)
-        for is_methylated in (False, True)
-    ]
-
-
-@pytest.mark.parametrize("mates", [2, 1])
-@pytest.mark.parametrize("is_reversed", [False, True])
-@pytest.mark.slow
-def test_an_islands_molecules_are_placed_whole_with_one_mapq_whatever_their_methylation(mates, is_reversed):
-    starts = [*range(900, 1600, 7), *range(4400, 5000, 13)]
-    found, _ = run(paired([reads[::-1] if is_reversed else reads for reads in twins(starts, 60)])[:mates], mark=False)
-    for start in starts:
-        unmethylated, methylated = (found[f"{state}{start}"] for state in "um")
-        assert [read.mapping_quality for read in unmethylated] == [read.mapping_quality for read in methylated]
-        for read in (*unmethylated, *methylated) * (start < 2000):
-            assert (read.reference_start, read.cigarstring) == (start + 140 * read.is_reverse, "60M")
-            assert read.mapping_quality >= 30
-    assert {read.mapping_quality for read in found["u4751"]} == {0}
-
-
-def test_molecules_converted_on_the_other_strand_are_kept_with_the_bases_that_were_read():
-    odd = molecule("odd", 1200, is_methylated=True)[::-1]
-    found, _ = run(paired([*twins(range(900, 1600, 20)), odd]))
-    assert [(read.flag & ~1024, read.reference_start, read.cigarstring) for read in found["odd"]] == [
-        (83, 1300, "100M"),
-        (163, 1200, "100M"),
-    ]
-    assert [read.get_forward_sequence() for read in found["odd"]] == [bases for _, bases in odd]
-    assert found["u1200"][0].query_sequence == GENOME[1200:1300]
-
-
-def test_a_pair_is_proper_from_the_shortest_fragment_to_the_longest_amplicon():
-    sizes = 35, 100, 167, 334, 900, 1900, 3000
-    found, _ = run(paired([molecule(f"x{size}", 1100, size, is_methylated=True) for size in sizes]))
-    assert [(found[f"x{size}"][0].template_length, found[f"x{size}"][1].is_proper_pair) for size in sizes] == [
-        (size, size < 2000) for size in sizes
-    ]
-
-
-def test_samtools_finds_nothing_to_mend():
-    (_, first), (_, second) = molecule("", 1100, 300, False, True)
-    odd = {
-        "gaps": (first[:50] + first[54:], second[:40] + "TTA" + second[40:]),
-        "clips": (random_bases(20, 7) + first[20:], edited(second[:80], 30, "N") + random_bases(20, 8)),
-        "lone": ("G" * 100, second),
-        "apart": (first, mirror(GENOME[4000:4100])),
-        "junk": ("N" * 100, random_bases(100, 9)),
-    }
-    found, _ = run(paired([[(name, bases) for bases in reads] for name, reads in odd.items()]), mark=False)
-    assert {name: [read.flag for read in reads] for name, reads in found.items()} == {
-        "gaps": [83, 163],
-        "clips": [83, 163],
-        "lone": [69, 137],
-        "apart": [113, 177],
-        "junk": [77, 141],
-    }
-    assert [read.reference_start for read in found["lone"]] == [1100, 1100]
-    for read in (read for reads in found.values() for read in reads if read.is_mapped):
-        pairs = read.get_aligned_pairs(matches_only=True)
-        gaps = sum(length for kind, length in read.cigartuples if kind in (pysam.CINS, pysam.CDEL))
-        assert read.get_tag("NM") == gaps + sum(read.query_sequence[at] != GENOME[to] for at, to in pairs)
-    pysam.sort("-n", "-o", "names.bam", "s.bam")
-    pysam.fixmate("names.bam", "fixed.bam")
-    assert [line.split("\t")[:11] for line in pysam.view("fixed.bam").splitlines()] == [
-        line.split("\t")[:11] for line in pysam.view("names.bam").splitlines()
-    ]
-
-
 def many(copies):
-    """Several chunks' worth of pairs."""
-    return [[(f"{n}{name}", bases) for name, bases in reads] for reads in twins(range(100, 5000, 50)) for n in copies]
+    """Several chunks' worth of pairs, of both strands, of which half are methylated."""
+    inserts = [GENOME[start : start + 200] for start in range(100, 5000, 50)]
+    strands = [mirror(insert) if n % 2 else insert for n, insert in enumerate(inserts)]
+    molecules = [bases for strand in strands for bases in (strand, strand.replace("CG", "TG"))]
+    return [
+        [(f"r{n}c{copy}", bases[:100]), (f"r{n}c{copy}", mirror(bases)[:100])]
+        for n, bases in enumerate(molecules)
+        for copy in copies
+    ]
 
 
 def test_the_records_are_the_same_on_any_number_of_threads():
-    aligner, text = (
-        Aligner(**choose()),
-        fastq("a.fq", [read for reads in many(range(40)) for read in reads]).read_bytes(),
-    )
+    aligner = prepare_other(MINIBWA, Reference(Path("ref.fa")), Path("ref.fa"), Path("index"), 1)
+    text = fastq("a.fq", [read for reads in many(range(40)) for read in reads]).read_bytes()
     one, three = (subprocess.run(aligner.command(n, 2), input=text, capture_output=True).stdout for n in (1, 3))
     assert one == three
     assert one.count(b"\n") == text.count(b"\n") // 4
 
 
-def kill_one(program, is_worker):
-    """Kill a process of a program that this test started, once that program has forked its workers."""
+def kill_one(is_worker):
+    """Kill a process of the minibwa that this test started, once that has forked its workers."""
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         time.sleep(0.01)
         for child in psutil.Process().children():
             try:
-                if program in " ".join(child.cmdline()) and len(workers := child.children()) > 1:
+                if "minibwa_sam" in " ".join(child.cmdline()) and len(workers := child.children()) > 1:
                     time.sleep(0.2)
                     os.kill((workers[-1] if is_worker else child).pid, signal.SIGKILL)
                     return
@@ -144,17 +64,15 @@ def kill_one(program, is_worker):
 
 
 @pytest.mark.parametrize("is_worker", [True, False])
-@pytest.mark.parametrize(("program", "name"), [("minibwa_sam", "minibwa"), ("cutadapt", "cutadapt")])
 @pytest.mark.slow
-def test_a_process_that_dies_fails_the_job(program, name, is_worker, monkeypatch):
-    monkeypatch.setattr("tapwood.align.trimming._THREADS_A_CORE", 2)
-    choose()
+def test_a_process_that_dies_fails_the_job(is_worker):
+    choose(MINIBWA)
     files = paired(many(range(2)))
     for file in files:
         file.write_bytes(file.read_bytes() * 500)
-    killer = threading.Thread(target=kill_one, args=(program, is_worker))
+    killer = threading.Thread(target=kill_one, args=(is_worker,))
     killer.start()
-    with pytest.raises(TapwoodError, match=f"{name} failed .*lack of memory"):
-        alignment.align("s", 0, files, "", Path("ref.fa"), Path("index"), AlignSettings(), 2, Path("a.bam"), Path("n"))
+    with pytest.raises(TapwoodError, match=r"minibwa failed .*lack of memory"):
+        run(files, aligner=MINIBWA)
     killer.join()
     assert not list(Path().glob("*bam*"))

@@ -24,8 +24,11 @@ _READ_BYTES = 1 << 20
 """The pipe is read in pieces of this many bytes."""
 _WATCH_SECONDS = 0.5
 """The time between checks for a program that has failed."""
-_AS_BAM = "--no-PG", "-O", "bam,level=0"
+_AS_BAM = "--no-PG", "--output-fmt=bam,level=0"
 CONVERTER = "samtools view"
+"""The name of the program that turns an aligner's SAM into BAM."""
+NO_HEADER = "fail to read the header"
+"""What that program says alike of an empty input and of one in an unknown format."""
 
 
 def start_aligner(

@@ -168,13 +168,20 @@ class Intake:
                 header = stream.header(lane.label) or self.headers.own
                 if not header.names:
                     raise not_sam
+                if mates == 2 and re.match(r"@HD.*\tSO:coordinate", header.text):
+                    raise TapwoodError(f"{lane.label}: the aligner's command sorts the reads; take that step out")
                 header = header._replace(text=re.sub(r"(?m)^@RG.*\n", "", header.text) + line)
                 taken = self._take(lane, stream, header, group, self._umi_place)
         except ProgramError as error:
-            if error.program != foreign.CONVERTER:
+            if error.program != foreign.CONVERTER or error.was_killed:
                 raise
-            if "fail to read the header" not in str(error) or counts["reads"] > counts["too_short"]:
+            if foreign.NO_HEADER not in str(error):
                 raise not_sam from error
+            if counts["reads"] > counts["too_short"]:
+                raise TapwoodError(
+                    f"{lane.label}: the aligner gave no reads back, or wrote something other than SAM; it must write "
+                    "SAM to its standard output"
+                ) from error
             taken = Counter()
         # The user's own command may leave out unmapped reads, so the counts need not agree.
         if counts["reads"] > counts["too_short"] and not taken["reads"]:

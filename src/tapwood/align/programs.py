@@ -58,7 +58,8 @@ class ProgramError(TapwoodError):
         lines = [line.strip() for line in program.said.read().decode(errors="replace").splitlines() if line.strip()]
         log.info("%s said last:\n%s", program.name, "\n".join(lines[-_LAST_LINES:]))
         self.program, cause = program.name, lines[-1] if lines else f"exit status {program.process.returncode}"
-        if program.process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        self.was_killed = program.process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        if self.was_killed:
             cause = "it was killed, as for lack of memory"
         super().__init__(f"{label}: {program.name} failed ({cause}); see the job's log")
 
@@ -86,18 +87,16 @@ class Programs(contextlib.ExitStack):
             given.close()
         return program
 
-    def samtools(
-        self, command: Sequence[Any], given: Any = subprocess.DEVNULL, printed: Any = subprocess.DEVNULL
-    ) -> Subprocess:
+    def samtools(self, command: Sequence[Any], given: Any = subprocess.DEVNULL) -> Subprocess:
         """Start a command of the samtools inside pysam.
 
         pysam takes over the standard output. So `...` in the command stands for the path of a pipe, which becomes the
-        program's `output`. `printed` is the file for a command that can only print its records.
+        program's `output`.
         """
         reading, writing = os.pipe()
         words = [f"/dev/fd/{writing}" if word is ... else word for word in command]
         try:
-            options = {"stdout": printed, "pass_fds": [writing]}
+            options = {"stdout": subprocess.DEVNULL, "pass_fds": [writing]}
             program = self.start(f"samtools {command[0]}", [*PYTHON, "-c", _SAMTOOLS, *words], given, **options)
         finally:
             os.close(writing)
