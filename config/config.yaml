@@ -33,7 +33,7 @@ giab_url: null
 
 # For samples that come as FASTQ files.
 alignment:
-  # auto, minibwa, or a command of your own.
+  # auto, tapwood, minibwa, or a command of your own.
   aligner: auto
   # Illumina's TruSeq and Nextera.
   adapters: [AGATCGGAAGAGC, CTGTCTCTTATACACATCT]

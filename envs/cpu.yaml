@@ -46,7 +46,14 @@ dependencies:
   - wheel==0.48.0
   - zstd==1.5.7
   - pip:
+      - backports-zstd==1.9.0
       - deflate==0.9.0
+      - dnaio==1.2.4
       - filelock==4.7.0
+      - isal==1.9.1
+      - minibwa==0.1.7
       - nvidia-ml-py==13.620.70
       - pysam==0.24.1
+      - rapidgzip==0.16.2
+      - xopen==2.1.0
+      - zlib-ng==1.1.0

@@ -46,13 +46,17 @@ dependencies:
   - wheel==0.48.0
   - zstd==1.5.7
   - pip:
+      - backports-zstd==1.9.0
       - cuda-bindings==13.5.1
       - cuda-core==1.3.1
       - cuda-pathfinder==1.10.2
       - cuda-toolkit==13.0.3.0
       - cupy-cuda13x==14.2.0
       - deflate==0.9.0
+      - dnaio==1.2.4
       - filelock==4.7.0
+      - isal==1.9.1
+      - minibwa==0.1.7
       - numba-cuda==0.30.4
       - nvidia-cuda-cccl==13.0.85
       - nvidia-cuda-nvrtc==13.0.88
@@ -62,3 +66,6 @@ dependencies:
       - nvidia-nvjitlink==13.5.79
       - nvidia-nvvm==13.0.88
       - pysam==0.24.1
+      - rapidgzip==0.16.2
+      - xopen==2.1.0
+      - zlib-ng==1.1.0

@@ -42,7 +42,7 @@ SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
 MinJobAge=86400
 GresTypes=gpu
-NodeName=node NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:fake:2
+NodeName=node NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:fake:2
 PartitionName=cpu Nodes=node Default=YES State=UP
 PartitionName=gpu Nodes=node State=UP
 END
@@ -87,13 +87,14 @@ check_jobs() {
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
     # The control's features, at its own depth and thinned, come before training. The other two are each called in one job.
-    local on_gpu="calibrate call call device_score features features train"
+    local on_gpu="align aligner_index calibrate call call device_score features features train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align call call"
-    local of_cohort="aligner_index cohort_shard cohort_shard cohort_vcf compare mark_duplicates"
-    expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(aligner|cohort|compare|mark)/')" "$of_cohort"
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "aligner_index call call"
+    expect "jobs that asked for 16 cores" "$(done_jobs '$6 == 16')" "align"
+    local of_cohort="align aligner_index cohort_shard cohort_shard cohort_vcf compare"
+    expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(align|cohort|compare)/')" "$of_cohort"
     expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass fail"
     expect "where the shards were parsed" "$(grep -h 'running on' "$folder"/logs/parse/* | sort -u)" "tapwood: running on the CPU"
     for rules in evaluate device_score; do
@@ -116,6 +117,7 @@ if (($$ != 1)); then
         command -v $program >/dev/null || fail "$program is not on the PATH"
     done
     tapwood init "$folder" >/dev/null
+    sed -i 's/^  aligner: auto$/  aligner: tapwood/' "$folder/config/config.yaml" # only this one asks for a GPU
     "${run[@]}" --conda-create-envs-only "$@" # while there is a network
     exec unshare --net --mount --uts --pid --mount-proc --kill-child bash "$0" "$folder" "$@"
 fi
@@ -136,6 +138,8 @@ set-resources:
   train: *gpu
   calibrate: *gpu
   call: *gpu
+  aligner_index: *gpu
+  align: *gpu
 END
 "${run[@]}" --slurm --profile "$folder/site.yaml" "$@"
 list_jobs >"$folder/jobs.txt"

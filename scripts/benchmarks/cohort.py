@@ -23,7 +23,7 @@ from people import write_people
 from read_sets import SIMULATED, Datasets, pipe
 from speed_meters import run
 
-from tapwood.align.settings import MINIBWA
+from tapwood.align.settings import AUTO, aligner_meant
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import simulate_sample
@@ -37,7 +37,7 @@ _USUAL_OPEN_FILES, _PEOPLE, _WINDOW_DRAWS = 1024, 10, 3
 
 def from_fastq(sets: Datasets, name: str, bam: Path) -> Path:
     """A BAM's reads as they were sequenced, through the workflow's jobs. Those whose mates it lacks are left out."""
-    output = sets.work / f"{bam.stem}.{MINIBWA}.bam"
+    output = sets.work / f"{bam.stem}.{aligner_meant(AUTO)}.bam"
     if not output.exists():
         with tempfile.TemporaryDirectory(dir=sets.work) as folder:
             one, other, single = (Path(folder, part) for part in ("1.fq", "2.fq", "single.fq"))
@@ -254,7 +254,7 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    ways = [f"{kind}, {way}" for kind in ("SNVs", "indels") for way in ("BAM", MINIBWA)]
+    ways = [f"{kind}, {way}" for kind in ("SNVs", "indels") for way in ("BAM", aligner_meant(AUTO))]
     parts: dict[str, Part] = {
         "fastq": ("Genotype F1 from FASTQ", ["reads", *ways], fastq),
         "mixtures": (

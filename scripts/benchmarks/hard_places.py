@@ -11,7 +11,7 @@ from peers import HEADER, KINDS, Fragments, beside_peers
 from read_sets import BWA, SIMULATED
 from whole_sequence import MHC_ORIGIN, MHC_TRAINING_END, WHOLE, on_mhc
 
-from tapwood.align.settings import MINIBWA
+from tapwood.align.settings import AUTO, aligner_meant
 from tapwood.genome.regions import Regions, read_bed
 from tapwood.simulate.sample import planted_paths
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
@@ -23,11 +23,12 @@ _HLA_GENES = [(31_236_526, 31_239_907), (31_321_649, 31_324_965)]
 _HUMAN = SimulationSettings(depth=30, slippage="pcr-free", paralog_share=0)
 _PLANT = replace(_HUMAN, chemistry=SimulatedChemistry(outside_cpgs=METHYLOMES["plant"]))
 _REGION = "20:60000001-60300000"
+_DEFAULT_ALIGNER = aligner_meant(AUTO)
 _DIVERGED = {
     **{f"{count} SNVs in 150 bases": (diverged.crowds(count), _HUMAN, BWA) for count in (4, 8, 12)},
     **{f"hybrid, {rate}%": (diverged.hybrid(rate / 100), _HUMAN, BWA) for rate in (1, 2, 3)},
     "plant hybrid, 3%": (diverged.hybrid(0.03), _PLANT, BWA),
-    "plant hybrid, 3%, from FASTQ": (diverged.hybrid(0.03), _PLANT, MINIBWA),
+    "plant hybrid, 3%, from FASTQ": (diverged.hybrid(0.03), _PLANT, _DEFAULT_ALIGNER),
     "stretches at up to 12%": (diverged.mosaic, _HUMAN, BWA),
     "replacements of up to 20 bases": (diverged.replacements, _HUMAN, BWA),
     "indels of 20 to 100 bases": (diverged.long_indels(20, 100), _HUMAN, BWA),
@@ -53,7 +54,7 @@ def _mhc_rows(bench: Bench) -> Iterable[list[object]]:
     for number, (part, regions) in enumerate(parts.items()):
         bed = sets.work / f"mhc-part{number}.bed"
         bed.write_text("".join(f"mhc\t{start}\t{end}\n" for start, end in regions["mhc"].tolist()))
-        for way, aligner in ("bwa", BWA), ("FASTQ", MINIBWA):
+        for way, aligner in ("bwa", BWA), ("FASTQ", _DEFAULT_ALIGNER):
             reads = Fragments(
                 WHOLE, region, sets.drawn_from_mhc(f"test-mhc-{aligner}", *drawn, settings, aligner), plain
             )
@@ -74,7 +75,8 @@ def _beta_error(bench: Bench, bed: Path, bam: Path, truth: Path) -> str:
 def diverged_rows(bench: Bench, region: str = _REGION, first_seed: int = 411) -> Iterable[list[object]]:
     for seed, (name, (divergence, settings, aligner)) in enumerate(_DIVERGED.items(), first_seed):
         truth = bench.sets.diverged(region, divergence, seed)
-        bam = bench.sets.aligned(f"test-diverged{seed}", region, replace(settings, seed=seed), truth, aligner)
+        stem = f"test-diverged{seed}" + f"-{aligner}" * (aligner != BWA)
+        bam = bench.sets.aligned(stem, region, replace(settings, seed=seed), truth, aligner)
         vcf, bed = bench.call(WHOLE, bam)
         snvs, indels = (bench.score(WHOLE, vcf, region, kind=kind, truth=truth) for kind in KINDS)
         yield [name, snvs["genotype"]["recall"], *counts(snvs), *counts(indels), _beta_error(bench, bed, bam, truth)]

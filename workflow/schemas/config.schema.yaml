@@ -47,8 +47,8 @@ properties:
   alignment:
     additionalProperties: false
     properties:
-      aligner: {default: auto, description: 'auto, minibwa, or a command that turns interleaved FASTQ on its standard input
-          into SAM.', title: Aligner, type: string}
+      aligner: {default: auto, description: 'auto, tapwood, minibwa, or a command that turns interleaved FASTQ on its standard
+          input into SAM.', title: Aligner, type: string}
       adapters:
         default: [AGATCGGAAGAGC, CTGTCTCTTATACACATCT]
         description: Trimmed from the reads' 3' ends.
