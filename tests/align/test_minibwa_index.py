@@ -1,6 +1,8 @@
 """An index beside the reference is used only if it is the primary assembly's, and made for methylation."""
 
+import logging
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import minibwa
@@ -41,6 +43,13 @@ def test_an_index_beside_the_reference_is_used_and_nothing_is_built(fasta, prefi
         100,
         0,
     )
+
+
+def test_two_runs_at_once_build_one_index_and_clear_what_a_killed_one_left(caplog):
+    Path("index/.genome.abcdefgh.partial").mkdir(parents=True)
+    with caplog.at_level(logging.INFO, "tapwood"), ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(index_taken, [str(Reference(Path("ref.fa")).path)] * 2)) == [BUILT] * 2
+    assert (caplog.text.count("building the index"), list(Path("index").glob("*.partial"))) == (1, [])
 
 
 def test_a_built_index_can_be_moved_beside_a_reference_that_is_named_by_a_link():

@@ -188,28 +188,48 @@ def test_the_samples_share_the_machines_cores(demo, tmp_path, samples, threads, 
     assert threads_of(run(*command(tmp_path, "--dry-run", "--cores", "16")))["call"] == expected
 
 
-def asked_for_aligning(folder, fasta, aligner="auto"):
+def asked_for_aligning(folder, aligner, device="cpu"):
     """A dry run's output, and the memory in MB that each job asks Slurm for."""
     (folder / "a.fq").write_text("@r\nACGT\n+\nFFFF\n")
-    configure(folder, "sample,fastq_1\na,a.fq\nb,a.fq\n", reference=fasta, threads=1, alignment={"aligner": aligner})
+    settings = {"reference": "ref.fa.gz", "threads": 1, "device": device, "alignment": {"aligner": aligner}}
+    configure(folder, "sample,fastq_1\na,a.fq\na,b.fq\nb,a.fq\n", **settings)
+    (folder / "b.fq").write_text("@s\nACGT\n+\nFFFF\n")
     options = ["--profile", ROOT / "workflow/profiles/slurm", "--dry-run"]
     output = run(sys.executable, "-m", "snakemake", "-s", ROOT / "workflow/Snakefile", *options, cwd=folder)
     asked = re.findall(r"rule (\w+):\n(?: {4,}\w.*\n)*? +resources: .*\bmem_mb=(\d+)", output)
     return output, {rule: int(megabytes) for rule, megabytes in asked}
 
 
-def test_memory_follows_the_bases_and_none_is_asked_to_build_an_index_that_is_there(tmp_path):
-    """Building takes 22 bytes a base, and holding 4.25. This reference's file has far fewer bytes than bases."""
+@pytest.fixture
+def two_megabases(tmp_path):
+    """A reference whose file has far fewer bytes than bases."""
     fasta = tmp_path / "ref.fa.gz"
     pysam.tabix_compress(str(write_fasta(tmp_path / "plain.fa", {"chr1": "ACGTTGCA" * 250_000})), str(fasta))
     pysam.faidx(str(fasta))
-    output, without = asked_for_aligning(tmp_path, fasta.name, "bwa-mem2")
-    assert output.count("bwa-mem2 takes conversion for error") == 1
-    minibwa.Index.build(fasta, fasta, meth=True)
-    _, beside = asked_for_aligning(tmp_path, fasta.name)
+    return fasta
+
+
+def test_memory_follows_the_bases_and_none_is_asked_to_build_an_index_that_is_there(tmp_path, two_megabases):
+    """Building minibwa's index takes 22 bytes a base. Holding it takes 4.25, beside the packed reference."""
+    _, without = asked_for_aligning(tmp_path, "minibwa")
+    minibwa.Index.build(two_megabases, two_megabases, meth=True)
+    _, beside = asked_for_aligning(tmp_path, "minibwa")
     assert beside["aligner_index"] == 1500
     assert 2 * 22 <= without["aligner_index"] - 1500 <= 2 * 28
-    assert 2 * 4.25 <= beside["align"] - 4150 <= 2 * 5
+    assert 2 * 4.25 < beside["align"] - 4700 <= 2 * 6
+
+
+@pytest.mark.parametrize(("aligner", "on_gpu"), [("tapwood", ["align", "align", "aligner_index"]), ("minibwa", [])])
+@pytest.mark.usefixtures("two_megabases")
+def test_a_sample_is_aligned_in_one_job_and_only_our_aligner_queues_for_a_gpu(tmp_path, aligner, on_gpu):
+    output, _ = asked_for_aligning(tmp_path, aligner, "auto")
+    assert output.count("rule align:") == 2
+    assert sorted(re.findall(r"rule (align\w*):\n(?: {4,}\w.*\n)*? +resources: .*\bgpu=1", output)) == on_gpu
+
+
+@pytest.mark.usefixtures("two_megabases")
+def test_an_aligner_that_knows_no_conversion_is_warned_of_once(tmp_path):
+    assert asked_for_aligning(tmp_path, "bwa-mem2")[0].count("bwa-mem2 takes conversion for error") == 1
 
 
 def test_planning_needs_only_snakemake(demo, tmp_path):

@@ -12,6 +12,8 @@ import pandas as pd
 import pysam
 import pytest
 
+from tapwood.align.settings import AUTO, aligner_meant
+
 pytest.importorskip("snakemake")
 pytestmark = pytest.mark.slow
 
@@ -74,7 +76,11 @@ def test_the_samples_that_finish_get_their_report_and_a_repaired_one_joins_them(
     assert pairs.sample_b.tolist() == ["control", "patient", "patient"]
     assert [share > 0.9 for share in pairs.concordance] == [False, True, False]
     page = (results / "report.html").read_text()
-    assert ["minibwa 0." in page, "Did not finish" in page, "<bdi>&lt;b&gt;</bdi>" in page] == [True, False, True]
+    assert [f"{aligner_meant(AUTO)} 0." in page, "Did not finish" in page, "<bdi>&lt;b&gt;</bdi>" in page] == [
+        True,
+        False,
+        True,
+    ]
     figures = json.loads((results / "multiqc/tapwood_stats_mqc.json").read_text())["data"]["late"]
     assert figures["mapped"] > 95 > figures["with_adapter"] > figures["duplicates"] > 0
     assert figures["on_target"] == pytest.approx(100 * 47 / 300, rel=0.1)

@@ -173,7 +173,7 @@ rule theirs:
 
 @pytest.fixture(scope="module")
 def accepted(tmp_path_factory):
-    """A module with a prefix, whose results are stand-ins that `--touch` has accepted. Its lanes' files are gone."""
+    """A module with a prefix, whose results are stand-ins that `--touch` has accepted. Its VCF's parts are gone."""
     folder = tmp_path_factory.mktemp("accepted")
     write_fasta(folder / "ref.fa", {"chr1": BASES})
     for name in ("same", "panel", "known", "boy"):
@@ -184,7 +184,7 @@ def accepted(tmp_path_factory):
     (folder / "Snakefile").write_text("import json\n" + MODULE)
     configure(folder, SHEET, **STAGES)
     for line in re.findall("output: (.*)", snakemake(folder, "--dry-run", snakefile="Snakefile")):
-        for path in (folder / name for name in line.split(", ") if "lane." not in name and ".part." not in name):
+        for path in (folder / name for name in line.split(", ") if ".part." not in name):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.mkdir() if path.name == "aligner" else path.write_text(path.name)
     snakemake(folder, "--touch", snakefile="Snakefile")
@@ -198,7 +198,7 @@ def test_each_of_a_samples_inputs_and_cells_reruns_only_what_follows_it(accepted
     replace_with_older(folder / "known.vcf", b"900", b"800")
     configure(folder, SHEET.replace(",female", ",male"), **STAGES)
     assert plan(folder, snakefile="Snakefile") == {
-        "lanes": {"align", "mark_duplicates", "profile", *FROM_PARSE},
+        "lanes": {"align", "profile", *FROM_PARSE},
         "panel": FROM_PARSE,
         "known": {"evaluate"},
         "boy": {"write", "qc"},

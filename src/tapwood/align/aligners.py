@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from tapwood.align.minibwa_index import build_index, index_beside
+from tapwood.align.minibwa_index import find_or_build_index
 from tapwood.align.programs import PYTHON
 from tapwood.align.settings import MINIBWA
 from tapwood.genome.reference import Reference
@@ -42,9 +42,6 @@ def prepare_other(name: str, reference: Reference, named: Path, folder: Path, th
     if name != MINIBWA:
         # A relative path stays relative, in case the folder is copied. The ./ keeps it from looking like an option.
         return OtherAligner(name, "", str(named) if named.is_absolute() else f"./{named}")
-    index = index_beside(reference, named, folder)
-    if index is None:
-        log.info("building the index for %s in %s", MINIBWA, folder)
-        index = build_index(reference, named, folder, threads)
+    index = find_or_build_index(reference, named, folder, threads)
     log.info("using the index %s", index)
     return OtherAligner(MINIBWA, importlib.metadata.version(MINIBWA), str(index))

@@ -6,7 +6,7 @@ leaves them out. It is two files: `.l2b` holds the contigs and their bases, and 
 
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from tapwood.genome.alternates import alternate_contigs, names_beside
 from tapwood.genome.bases import C, G, N, decode
 from tapwood.genome.reference import Reference, name_a_few
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import work_folder
+from tapwood.runtime.files import locked, remove_leftovers, work_folder
 
 log = logging.getLogger(__name__)
 
@@ -69,13 +69,36 @@ class _Index(NamedTuple):
     """The number of C and G bases in the reference that the BWT was made of."""
 
 
-def index_beside(reference: Reference, named: Path, folder: Path) -> Path | None:
-    """Return the prefix of an index beside the FASTA or in `folder` that holds exactly the primary assembly, or None.
+def find_or_build_index(reference: Reference, named: Path, folder: Path, threads: int) -> Path:
+    """Return the prefix of an index that fits, beside the FASTA or in `folder`. If there is none, build one there.
 
-    Every base is compared. `named` is the FASTA's path as the user gave it.
+    `named` is the FASTA's path as the user gave it. Of several runs that lack the index, only the first builds it.
     """
+    kept = folder / _KEPT
+
+    def built_at() -> int:
+        return path.stat().st_mtime_ns if (path := Path(f"{kept}{_BWT}")).exists() else 0
+
+    before = built_at()
+    if prefix := _first_that_fits(reference, named, [*names_beside(named), kept]):
+        return prefix
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TapwoodError(f"{folder}: cannot hold the index ({error.strerror}); choose another place") from error
+    with locked(folder / f".{_KEPT}.lock") as is_alone:
+        if built_at() == before or not _first_that_fits(reference, named, [kept]):
+            log.info("building the index for minibwa in %s", folder)
+            if is_alone:
+                remove_leftovers(kept)
+            _build(reference, named, kept, threads)
+    return kept
+
+
+def _first_that_fits(reference: Reference, named: Path, prefixes: Iterable[Path]) -> Path | None:
+    """Return the first prefix whose index holds exactly the primary assembly, or None. Every base is compared."""
     contigs = _primary_contigs(reference, named)
-    for prefix in _prefixes(named, folder / _KEPT):
+    for prefix in filter(_exists, prefixes):
         index = _read(prefix)
         if index is None:
             cause = "is truncated, or of another version of minibwa"
@@ -85,22 +108,20 @@ def index_beside(reference: Reference, named: Path, folder: Path) -> Path | None
             cause = f"was made of another reference than {named}"
         else:
             return prefix
-        log.warning("%s%s: this index %s, so another is built", prefix, _BWT, cause)
+        log.warning("%s%s: this index %s, so it is not used", prefix, _BWT, cause)
     return None
 
 
 def seems_indexed(fasta: Path, named: Path) -> bool:
     """Return whether an index beside the FASTA has the right contigs. It reads no bases, so planning can afford it."""
-    indexes = list(filter(None, map(_read, _prefixes(named))))
+    indexes = list(filter(None, map(_read, filter(_exists, names_beside(named)))))
     return any(index.lengths == _primary_contigs(Reference(fasta), named) for index in indexes)
 
 
-def build_index(reference: Reference, named: Path, folder: Path, threads: int) -> Path:
-    """Build the index in `folder`, and return its prefix."""
-    contigs, prefix = _primary_contigs(reference, named), folder / _KEPT
+def _build(reference: Reference, named: Path, prefix: Path, threads: int) -> None:
+    contigs = _primary_contigs(reference, named)
     if left_out := [name for name in reference.lengths if name not in contigs]:
         log.info("leaving out %d ALT, HLA or patch contig(s) (%s)", len(left_out), name_a_few(left_out))
-    folder.mkdir(parents=True, exist_ok=True)
     with work_folder(prefix) as work, Programs(str(named)) as programs:
         fasta, built = Path(work, "primary.fa"), Path(work, prefix.name)
         with fasta.open("w", encoding="utf-8") as file:
@@ -116,10 +137,9 @@ def build_index(reference: Reference, named: Path, folder: Path, threads: int) -
             )
         programs.wait()
         if _read(built) is None:
-            raise TapwoodError(f"{folder}: minibwa's index was cut short; make room there for 8 bytes a base")
+            raise TapwoodError(f"{prefix.parent}: minibwa's index was cut short; make room there for 8 bytes a base")
         for suffix in (_BASES, _BWT):
             Path(f"{built}{suffix}").replace(f"{prefix}{suffix}")
-    return prefix
 
 
 def _primary_contigs(reference: Reference, named: Path) -> dict[str, int]:
@@ -127,12 +147,8 @@ def _primary_contigs(reference: Reference, named: Path) -> dict[str, int]:
     return {name: length for name, length in reference.lengths.items() if name not in alternates}
 
 
-def _prefixes(named: Path, *others: Path) -> list[Path]:
-    return [
-        prefix
-        for prefix in (*names_beside(named), *others)
-        if all(Path(f"{prefix}{end}").is_file() for end in (_BASES, _BWT))
-    ]
+def _exists(prefix: Path) -> bool:
+    return all(Path(f"{prefix}{end}").is_file() for end in (_BASES, _BWT))
 
 
 def _blocks(length: int) -> Iterator[tuple[int, int]]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
+import os
 import re
 import shlex
 import sys
@@ -12,12 +14,12 @@ from typing import TypeVar
 
 import click
 
-from tapwood.align.settings import AlignSettings, read_adapters, read_umi
+from tapwood.align.settings import MINIBWA, AlignSettings, aligner_meant, read_adapters, read_umi
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.runtime.device import Compute, announce_device
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import cache_root, require_file, whole_file
+from tapwood.runtime.files import cache_root, remove_leftovers, require_file, whole_file
 from tapwood.runtime.process import start_up
 
 Value = TypeVar("Value")
@@ -97,16 +99,26 @@ def align(
         sample or _AFTER_SAMPLE.sub("", fastq[0].name) or output.stem, lanes, _read("--umi", read_umi, umi)
     )
     trimmed = settings.adapters if adapters is None else tuple(_read("--adapters", read_adapters, adapters))
-    if not (index_folder := index_folder or ((root := cache_root()) and root / "indexes")):
-        raise TapwoodError("there is no cache folder for the aligner's index; name a folder with --index")
+    index_folder = index_folder or _cached_indexes(fasta_file, settings.aligner)
 
     compute = dataclasses.replace(compute, device=announce_device(compute.device))
     settings = dataclasses.replace(settings, adapters=trimmed, mark_duplicates=not keep_duplicates)
     target = Target(Reference(fasta_file), fasta_file, index_folder)
+    if json_path:
+        remove_leftovers(json_path)
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial:
         figures = align_sample(library, target, settings, compute, output, shlex.join(["tapwood", *sys.argv[1:]]))
         if partial:
             partial.write_text(json.dumps(figures, indent=1) + "\n")
+
+
+def _cached_indexes(fasta: Path, aligner: str) -> Path:
+    """Return the cache's folder for an index. minibwa's always has the same name, so each reference gets a folder."""
+    if not (root := cache_root()):
+        raise TapwoodError("there is no cache folder for the aligner's index; name a folder with --index")
+    if aligner_meant(aligner) != MINIBWA:
+        return root / "indexes"
+    return root / "indexes" / f"{MINIBWA}-{hashlib.sha256(os.fsencode(fasta.resolve())).hexdigest()[:16]}"
 
 
 def _read(option: str, read: Callable[[str], Value], text: str) -> Value:
