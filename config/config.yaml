@@ -11,7 +11,7 @@ model: null
 
 # auto, cpu or gpu: where parsing, features, training and scoring run. wgpu takes only scoring to a GPU of any maker.
 device: auto
-# The most GiB of GPU memory for a job. Below 2, the CPU parses the reads.
+# The most GiB of GPU memory for a job that calls. Below 2, the CPU parses the reads.
 gpu_memory: 14
 
 # The most threads for one job. With none, each takes what suits it.
@@ -40,6 +40,8 @@ alignment:
   min_length: 20
   # Turn this off for amplicons without UMIs.
   mark_duplicates: true
+  # The most GiB of GPU memory for aligning. A human genome needs 13; with too little, the CPU aligns.
+  gpu_memory: 21
 
 reads:
   min_mapq: 1

@@ -4,9 +4,13 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import pysam
 import pytest
+from builders import random_bases
+from libraries import mirror
 
+from tapwood.align import duplicates, fastq_files, lanes, sorting
 from tapwood.align.settings import MINIBWA, OWN, AlignSettings
 from tapwood.pipeline.jobs import alignment
 from tapwood.runtime.device import Compute
@@ -24,14 +28,67 @@ def paired(fragments, lane="a", suffix=".fq.gz"):
     return [fastq(f"{lane}_{mate + 1}{suffix}", [reads[mate] for reads in fragments]) for mate in range(2)]
 
 
-def choose(aligner, fasta="ref.fa"):
-    alignment.aligner_index(json.dumps(aligner), Path(fasta), Path(fasta), Compute("cpu", 1), Path("index"))
+def mutated(bases, count, random):
+    """The bases with `count` of them changed."""
+    letters = list(bases)
+    for at in random.choice(len(letters), count, replace=False):
+        letters[at] = random.choice([base for base in "ACGT" if base != letters[at]])
+    return "".join(letters)
 
 
-def run(*lanes, aligner=OWN, umi="", mark=True, fasta="ref.fa", compute=None):
+def ends_of(name, molecule, length=100):
+    """Both reads of a converted strand, as titles and bases."""
+    return [(name, molecule[:length]), (name, mirror(molecule)[:length])]
+
+
+def hard_genome():
+    """Contigs with a family of repeats, a duplication, a tandem repeat and a run of N, and one too short for a read."""
+    random, element, twice = np.random.default_rng(0), random_bases(300, 1), random_bases(1500, 2)
+    family = "".join(mutated(element, 6, random) + random_bases(80, 10 + n) for n in range(120))
+    first = random_bases(9000, 3) + twice + "CAG" * 40 + random_bases(9000, 4) + "N" * 300 + random_bases(700, 5)
+    return {"chr1": first, "tiny": "ACGTACGTAC", "chr2": family + mutated(twice, 4, random) + random_bases(900, 6)}
+
+
+def hard_fragments(genome, count, seed=0):
+    """Pairs of either strand and direction: with errors, indels, chimeras, junk, adapters, and copies of each other."""
+    random, fragments = np.random.default_rng(seed), []
+    text = "".join(genome.values())
+    for number in range(count):
+        start, kind = random.integers(len(text) - 500), number % 12
+        molecule = text[start : start + random.integers(60 if kind == 0 else 200, 420)]
+        molecule = (mirror(molecule) if random.random() < 0.5 else molecule).replace("CG", "TG", random.integers(30))
+        molecule = {
+            1: molecule[:50] + molecule[50 + random.integers(1, 40) :],
+            2: molecule[:70] + random_bases(random.integers(1, 20), number) + molecule[70:],
+            3: text[2000 + number % 999 :][:45] + molecule,
+            4: molecule[:100] + random_bases(100, number),
+            5: random_bases(300, number),
+        }.get(kind, molecule)
+        reads = ends_of(f"r{number}", mutated(molecule, random.integers(5), random))
+        reads = [(name, (bases + "AGATCGGAAGAGCACACGTCTGAACTCCAGTCA" + "G" * 100)[:100]) for name, bases in reads]
+        fragments.append(reads[::-1] if kind == 6 else reads)
+        if kind == 7:
+            fragments.append([(f"copy{number}", bases) for _, bases in fragments[random.integers(len(fragments))]])
+    return fragments
+
+
+def small_parts(patch, reads=64):
+    """Have even a small sample take many batches, runs and ranges. `patch` is like `setattr`."""
+    patch(fastq_files, "FIRST_FRAGMENTS", 150)
+    patch(lanes, "LARGEST_BATCH", fastq_files.BatchSize(300 * reads, reads))
+    patch(sorting, "_BLOCK", 1024)
+    patch(sorting, "_LEAST_BLOCKS", 4)
+    patch(duplicates, "_LEAST_KEYS", 50)
+
+
+def choose(aligner, fasta="ref.fa", compute=None):
+    alignment.aligner_index(json.dumps(aligner), Path(fasta), Path(fasta), compute or Compute("cpu", 1), Path("index"))
+
+
+def run(*rows, aligner=OWN, umi="", mark=True, fasta="ref.fa", compute=None):
     """The primary records by name, read 1 first, and the figures."""
-    choose(aligner, fasta)
-    files, kinds = [path for lane in lanes for path in lane], [(len(lane), lane[0].suffix != ".bam") for lane in lanes]
+    choose(aligner, fasta, compute)
+    files, kinds = [path for lane in rows for path in lane], [(len(lane), lane[0].suffix != ".bam") for lane in rows]
     places, settings = (Path(fasta), Path(fasta), Path("index")), AlignSettings(aligner, mark_duplicates=mark)
     compute = compute or Compute("cpu", 2)
     alignment.align("s 1", files, kinds, umi, *places, settings, compute, Path("s.bam"), Path("s.json"))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pysam
 from builders import clipped_at_a_change, evidence_of, random_bases, tapwood, write_bam, write_fasta
+from fastq_lanes import hard_fragments, hard_genome, paired
 from numba.core.dispatcher import Dispatcher
 
 from tapwood.runtime import precompile
@@ -55,6 +56,11 @@ def runs(demo, out, device):
     yield "target_parts"
     (out / "targets.bed").write_text("demo1\t100\t30000\n")
     assert tapwood("qc", bam, *options, "-l", f"@{out / 'targets.bed'}") == 0
+    genome = hard_genome()
+    lane = [*paired(hard_fragments(genome, 100), out / "a"), "-r", write_fasta(out / "b.fa", genome), "--index", out]
+    for product, aligner in ("sorting", "minibwa"), ("mapping", "tapwood"):
+        yield product
+        assert tapwood("align", *lane, "-o", out / "b.bam", "--aligner", aligner, "--device", device, "-@", 1) == 0
 
 
 def survey_device(demo, device):

@@ -45,7 +45,10 @@ def held_out_reads(sets: AlignerSets, draw: int) -> dict[str, Path]:
         simulate_sample(sets.reference(EVERYTHING), truth, plain, regions=regions, settings=settings, threads=threads)
     if not mhc.exists():
         haplotypes, no_variants = Reference(sets.data / MHC / "haplotypes.fa.gz"), sets.work / "calls-mhc.truth.vcf"
-        start, settings = MHC_TRAINING_END - MHC_ORIGIN - _MHC_DRIFT, replace(HUMAN, seed=seed + 1, depth=HUMAN.depth / 2)
+        start, settings = (
+            MHC_TRAINING_END - MHC_ORIGIN - _MHC_DRIFT,
+            replace(HUMAN, seed=seed + 1, depth=HUMAN.depth / 2),
+        )
         regions = Regions({name: [(start, length)] for name, length in haplotypes.lengths.items()})
         write_truth(haplotypes, "hap1", [], no_variants)
         simulate_sample(haplotypes, no_variants, mhc, regions=regions, settings=settings, threads=threads)

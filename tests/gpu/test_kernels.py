@@ -7,14 +7,19 @@ from unittest import mock
 import gpu_stand_in
 import numpy as np
 import pytest
+from builders import write_fasta
 from cuda import core
+from fastq_lanes import hard_fragments, hard_genome, paired, run
 from gpu_checks import small_sample
 
 import tapwood
+from tapwood.align.fastq_reads import as_fastq
+from tapwood.align.mapper.placing import _pack_reads
 from tapwood.runtime import cuda_backend
 from tapwood.runtime.backend import map_arrays
 from tapwood.runtime.cuda_backend import GpuArray, signature_of, vector_source
 from tapwood.runtime.cuda_compiler import assemble
+from tapwood.runtime.device import Compute
 
 
 def test_the_back_ends_own_kernels_compile():
@@ -40,6 +45,11 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     gpu_stand_in.stand_in(monkeypatch.setattr)
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})
     small_sample(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    write_fasta(Path("ref.fa"), genome := hard_genome())
+    run(paired(hard_fragments(genome, 100)), compute=Compute("gpu", 1))
+    gpu = gpu_stand_in.StandIn()  # The CPU writes the FASTQ for another aligner, but the GPU could.
+    as_fastq(gpu, launches[_pack_reads][0])
     sources = "".join(path.read_text() for path in Path(tapwood.__file__).parent.rglob("*.py"))
     defined = re.findall(r"@(?:step|team_step\(.+\))\ndef (\w+)", sources)
     assert sorted(step.function.__name__ for step in launches) == sorted(defined)

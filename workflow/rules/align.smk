@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+
 rule aligner_index:
     """Build the aligner's index, unless one lies beside the reference."""
     input:
@@ -21,7 +24,7 @@ rule aligner_index:
         job=JOB,
         aligner=as_json(ALIGNER),
         device=untracked(ALIGNER_DEVICE),
-        gpu_memory=untracked(RUN.compute.gpu_memory),
+        gpu_memory=untracked(RUN.alignment.gpu_memory),
     shell:
         "{params.job:q} aligner_index --log={log:q} --aligner={params.aligner:q} --reference={input.reference:q}"
         " --named={input.named:q} --threads={threads} --device={params.device} --gpu-memory={params.gpu_memory}"
@@ -45,7 +48,7 @@ rule align:
         "benchmarks/align/{sample}.tsv"
     conda:
         DEVICE_ENV
-    threads: threads_for(sum(bool(sample.lanes) for sample in RUN.samples.values()), least=16)
+    threads: threads_for(sum(bool(sample.lanes) for sample in RUN.samples.values()), least=8)
     resources:
         mem_mb=align_memory,
         runtime=align_minutes,
@@ -54,9 +57,9 @@ rule align:
         job=JOB,
         lanes=lambda wildcards: as_json([[len(row.files), row.is_fastq] for row in RUN.samples[wildcards.sample].lanes]),
         umi=lambda wildcards: RUN.samples[wildcards.sample].umi,
-        settings=as_json(RUN.alignment),
+        settings=as_json(replace(RUN.alignment, gpu_memory=0)),  # A new limit must not rerun the job.
         device=lambda wildcards, threads: ALIGNER_DEVICE if has_fastq(wildcards) else "cpu",
-        gpu_memory=untracked(RUN.compute.gpu_memory),
+        gpu_memory=untracked(RUN.alignment.gpu_memory),
     shell:
         "{params.job:q} align --log={log:q} --sample={wildcards.sample:q} --reads {input.reads:q}"
         " --lanes={params.lanes:q} --umi={params.umi:q} --reference={input.reference:q} --named={input.named:q}"

@@ -15,6 +15,7 @@ from xopen import xopen
 
 from tapwood.output.text import NEWLINE
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.files import require_file
 from tapwood.runtime.jit import kernel
 
 LINES = 4
@@ -50,8 +51,9 @@ class _Fastq(contextlib.ExitStack):
         super().__init__()
         self.path, self.lines_taken, self.has_ended = path, 0, False
         self._text, self._size, self._counts = np.zeros(0, np.uint8), 0, [(0, 0)]
-        with self._explaining(), path.open("rb") as file:
+        with require_file(path).open("rb") as file:
             self._is_gzip = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        with self._explaining():
             opened = rapidgzip.open(os.fspath(path), threads) if self._is_gzip else xopen(path, "rb", threads=0)
             self._file: Any = self.enter_context(opened)
 
@@ -74,7 +76,7 @@ class _Fastq(contextlib.ExitStack):
                 size = self._file.readinto(piece.data)
                 # rapidgzip ends without a word at some cuts through a deflate block.
                 if not size and self._is_gzip and self._file.tell_compressed() < 8 * self.path.stat().st_size:
-                    raise EOFError("it ends within a gzip member")
+                    raise EOFError
             self.has_ended = not size
             if self.has_ended and self._size and buffer[self._size - 1] != NEWLINE:
                 piece[0], size = NEWLINE, 1
@@ -103,7 +105,8 @@ class _Fastq(contextlib.ExitStack):
         try:
             yield
         except Exception as error:  # Each library that may inflate the file has errors of its own.
-            raise _damaged(self.path, re.sub(r"\[.*\] *", "", str(error).partition("\n")[0]).rstrip(".!")) from error
+            cause = "it cannot be inflated" if self._is_gzip else str(error).partition("\n")[0].rstrip(".")
+            raise _damaged(self.path, getattr(error, "strerror", None) or cause) from error
 
 
 def count_mates(paths: Sequence[Path]) -> int:

@@ -56,6 +56,7 @@ def align_sample(
     name = aligner_meant(settings.aligner) if any(lane.is_fastq for lane in library.lanes) else ""
     remove_leftovers(output)
     check_writable(output)
+    compute.expect(("sorting", "mapping") if name == OWN else ("sorting",))
     began = time.perf_counter()
     other = prepare_other(name, *target, compute.threads) if name not in ("", OWN) else None
     with Spill(output) as spill:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tapwood.runtime.device import Compute
 from tapwood.runtime.setting import setting
 
 log = logging.getLogger(__name__)
@@ -73,15 +72,9 @@ class AlignSettings:
     adapters: tuple[str, ...] = setting((_TRUSEQ, _NEXTERA), "Trimmed from the reads' 3' ends.", read=read_adapters)
     min_length: int = setting(20, "A fragment is dropped if trimming leaves a read shorter.", "--min-length", minimum=1)
     mark_duplicates: bool = setting(True, "Turn this off for amplicons without UMIs.")
-
-
-@dataclass(frozen=True)
-class AlignCompute(Compute):
-    """Alignment may take more of the GPU's memory than calling does, since a human genome's index takes 12 GiB."""
-
     gpu_memory: float = setting(
         21.0,  # A GPU of 24 GB has this many GiB free.
-        "The most GiB of GPU memory to use. If the index does not fit, the CPU aligns.",
+        "The most GiB of GPU memory for aligning. A human genome needs 13; with too little, the CPU aligns.",
         "--gpu-memory",
         metavar="GIB",
         minimum=0,

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import click
 
-from tapwood.align.settings import MINIBWA, AlignCompute, AlignSettings, aligner_meant, read_adapters, read_umi
+from tapwood.align.settings import MINIBWA, AlignSettings, aligner_meant, read_adapters, read_umi
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.runtime.device import Compute, announce_device
@@ -43,7 +43,7 @@ _AFTER_SAMPLE = re.compile(r"(_S\d+)?(_L\d{3})?([._-](R|read)?[12])?(_\d{3})?\.f
 )
 @click.option("--sample", metavar="NAME", show_default="from the first file's name", help="The sample's name.")
 @click.option("--umi", default="", metavar="PLACE", help="name, RX, or read structures such as '3M2S+T 3M2S+T'.")
-@options.settings("settings", AlignSettings, "aligner", "min_length")
+@options.settings("settings", AlignSettings, "aligner", "min_length", "gpu_memory")
 @click.option(
     "--adapters",
     metavar="BASES",
@@ -60,7 +60,7 @@ _AFTER_SAMPLE = re.compile(r"(_S\d+)?(_L\d{3})?([._-](R|read)?[12])?(_\d{3})?\.f
     help="Where the index is built and kept, if none lies beside the reference.",
 )
 @click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Write the figures for QC to this file.")
-@options.settings("compute", AlignCompute)
+@options.settings("compute", Compute, "device", "threads")
 def align(
     fastq: tuple[Path, ...],
     fasta_file: Path,
@@ -101,7 +101,7 @@ def align(
     trimmed = settings.adapters if adapters is None else tuple(_read("--adapters", read_adapters, adapters))
     index_folder = index_folder or _cached_indexes(fasta_file, settings.aligner)
 
-    compute = dataclasses.replace(compute, device=announce_device(compute.device))
+    compute = dataclasses.replace(compute, device=announce_device(compute.device), gpu_memory=settings.gpu_memory)
     settings = dataclasses.replace(settings, adapters=trimmed, mark_duplicates=not keep_duplicates)
     target = Target(Reference(fasta_file), fasta_file, index_folder)
     if json_path:

@@ -183,7 +183,7 @@ def _mapq(row: np.void, own: np.ndarray, values: np.ndarray, chosen: int, unseen
         ):
             odds += _odds(value - values[slot], scale)
     mapq = wide(MOST_MAPQ)
-    while mapq and _ODDS[mapq] < odds:
+    while mapq and _ODDS[mapq] + _ODDS[mapq] // 8 < odds:  # An eighth more is half a step, so this rounds.
         mapq -= 1
     return mapq
 

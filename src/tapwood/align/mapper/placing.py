@@ -1,7 +1,8 @@
 """Align a batch of trimmed fragments.
 
 In a *standard* fragment read 1 is of the original strand, and in a *reversed* one read 2 is. A lane's first fragments
-settle which is usual there, and what its insert sizes are, so neither batches nor threads change any record.
+settle which is usual there, where it is converted and what its insert sizes are. So neither batches nor threads change
+any record.
 """
 
 import math
@@ -15,13 +16,13 @@ from tapwood.align.mapper.gapped import improve_places
 from tapwood.align.mapper.index import SeedIndex
 from tapwood.align.mapper.inserts import Inserts, fit_inserts
 from tapwood.align.mapper.pairing import CHOICE, PARTS, Pairing, choose_places
-from tapwood.align.mapper.places import MOLECULE_READ, Molecules, words_of
+from tapwood.align.mapper.places import MOLECULE_READ, SMOOTH, Molecules, words_of
 from tapwood.align.mapper.rescue import rescue_mates
 from tapwood.align.mapper.search import find_places
-from tapwood.align.planes import PLANES, Bases, put_word, word_of
+from tapwood.align.planes import PLANES, Bases, bases_at, put_word, word_of
 from tapwood.genome.bases import CODES, N
 from tapwood.runtime.backend import Array, Backend, Share, step
-from tapwood.runtime.bits import WORD, WORD_SHIFT, low_bits, mixed, shift_right
+from tapwood.runtime.bits import WORD, WORD_SHIFT, count_ones, low_bits, mixed, shift_right
 from tapwood.runtime.jit import shared, unsigned, wide
 
 LONGEST_READ = 1000
@@ -40,12 +41,18 @@ _SIGMAS = 3
 """A lane is called reversed if a sign test favours that by more than this many standard deviations."""
 _SURE_MAPQ = 30
 """Insert sizes are fitted to the pairs whose reads both have at least this MAPQ."""
+_WIDESPREAD = 0.02
+"""Conversion outside CpGs counts if it takes over this share of those cytosines. 5-Base's background is 1.3%."""
+_COUNTED = "C outside a CpG", "read as T", "T outside a TpG read as C"
+"""What `_count_conversions` counts. Variants and errors give as many of the third as of the second."""
 
 
 class LaneModel(NamedTuple):
     """What a lane's first fragments have shown."""
 
     is_reversed: bool
+    converts_anywhere: bool
+    """Whether cytosines outside CpGs are often converted, as in a plant or after bisulfite."""
     inserts: Inserts
 
 
@@ -60,15 +67,17 @@ class Placed(NamedTuple):
 def fit_lane(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragments) -> LaneModel:
     """Return the model of the lane that begins with these fragments."""
     unknown = fit_inserts(np.zeros(0, np.int64))
-    standard, reversed_ = (
-        backend.download(_place(backend, genome, index, fragments, LaneModel(is_reversed, unknown))[1:])
-        for is_reversed in (False, True)
-    )
-    better, worse = np.count_nonzero(reversed_[1] > standard[1]), np.count_nonzero(reversed_[1] < standard[1])
+    tried = [_place(backend, genome, index, fragments, LaneModel(each, False, unknown)) for each in (False, True)]
+    gains = backend.download(tried[True].scores) - backend.download(tried[False].scores)
+    better, worse = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
     is_reversed = bool(better - worse > _SIGMAS * math.sqrt(better + worse))
-    primaries = (reversed_ if is_reversed else standard)[0][::PARTS].reshape(-1, fragments.mates)
+
+    counts = backend.zeros((len(fragments.rows) * fragments.mates, len(_COUNTED)), np.int64)
+    backend.launch(_count_conversions, len(counts), tried[is_reversed], genome.planes, counts)
+    cytosines, as_t, as_c = backend.download(counts).sum(axis=0)
+    primaries = backend.download(tried[is_reversed].choices)[::PARTS].reshape(-1, fragments.mates)
     sizes = primaries["insert"][(primaries["mapq"] >= _SURE_MAPQ).all(axis=1), 0]
-    return LaneModel(is_reversed, fit_inserts(sizes[sizes > 0]))
+    return LaneModel(is_reversed, bool(as_t - as_c > _WIDESPREAD * cytosines), fit_inserts(sizes[sizes > 0]))
 
 
 def place_fragments(
@@ -89,7 +98,7 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
     words = -(-fragments.longest // WORD) + _SPARE_WORDS
     planes = backend.empty(reads * words * PLANES, np.int64)
     molecules = Molecules(backend.empty(reads, MOLECULE_READ), planes, words, fragments.mates)
-    backend.launch(_pack_reads, reads, fragments, int(lane.is_reversed), molecules)
+    backend.launch(_pack_reads, reads, fragments, int(lane.is_reversed), int(lane.converts_anywhere), molecules)
     places, inserts = (
         find_places(backend, molecules, genome.planes, index, fragments.longest),
         backend.upload(lane.inserts),
@@ -105,7 +114,7 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
 
 
 @step
-def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, molecules: Molecules) -> None:
+def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, anywhere: int, molecules: Molecules) -> None:
     """Write each read as a part of its converted strand. An N becomes a random base of poor quality."""
     for read in range(share.first, share.end):
         fragment, mate, row = fragments.rows[read // fragments.mates], read % fragments.mates, molecules.rows[read]
@@ -130,12 +139,12 @@ def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, molecules:
             noise = mixed(fragment["hash"] + word) if unknown else 0
             low, high = (low ^ -is_copy) ^ unknown & noise, (high ^ -is_copy) ^ unknown & mixed(noise)
             put_word(planes, word, Bases(low, high, poor | unknown))
-        _convert_cpgs(planes, length)
+        _convert(planes, length, anywhere)
 
 
 @shared
-def _convert_cpgs(planes: np.ndarray, length: int) -> None:
-    """Turn the C of each CpG into T, and a last C too, since a G may follow it.
+def _convert(planes: np.ndarray, length: int, anywhere: int) -> None:
+    """Turn the C of each CpG into T, and a last C too, since a G may follow it. With `anywhere`, turn every C.
 
     A C that stayed unconverted would tell one copy of a repeat from another, so an unmethylated molecule would get the
     higher MAPQ, and a MAPQ filter would bias β.
@@ -143,8 +152,26 @@ def _convert_cpgs(planes: np.ndarray, length: int) -> None:
     for word in range(-(-length // WORD)):
         bases, following = word_of(planes, word), word_of(planes, word + 1)
         before_g = shift_right(bases.high & ~bases.low, 1) | (following.high & ~following.low) << WORD - 1
-        before_g |= ~low_bits(length - 1 - (word << WORD_SHIFT))
+        before_g |= ~low_bits(length - 1 - (word << WORD_SHIFT)) | -anywhere
         put_word(planes, word, Bases(bases.low, bases.high | bases.low & before_g, bases.marked))
+
+
+@step
+def _count_conversions(share: Share, placed: Placed, text: np.ndarray, counts: np.ndarray) -> None:
+    """Count `_COUNTED` in each read that is placed surely, whole and without gaps."""
+    for read in range(share.first, share.end):
+        choice, planes = placed.choices[PARTS * read], placed.molecules.planes[words_of(placed.molecules, read)]
+        length = placed.molecules.rows[read]["length"] - 1  # The last base may have been turned.
+        for word in range(
+            -(-length // WORD) if choice["mapq"] >= _SURE_MAPQ and choice["place"]["state"] == SMOOTH else 0
+        ):
+            own, at = word_of(planes, word), choice["place"]["diagonal"] + (word << WORD_SHIFT)
+            theirs, following = bases_at(text, at), bases_at(text, at + 1)
+            counted = own.low & theirs.low & ~own.marked & ~(following.high & ~following.low)
+            counted &= low_bits(length - (word << WORD_SHIFT))
+            counts[read, 0] += count_ones(counted & ~theirs.high)
+            counts[read, 1] += count_ones(counted & ~theirs.high & own.high)
+            counts[read, 2] += count_ones(counted & theirs.high & ~own.high)
 
 
 @step

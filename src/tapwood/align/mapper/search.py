@@ -119,9 +119,11 @@ def _choose_hits(share: Share, molecules: Molecules, index: SeedIndex, room: np.
             seed = seeds[rarest]
             if seed["is_done"]:
                 break
-            if seed["hits"] > budget:  # The fragment's name decides which of these are checked.
-                seed["first"] = wide(seed["first"]) + luck(row, wide(0)) % (seed["hits"] - budget + 1)
-                seed["hits"] = budget
+            if seed["hits"] > budget:  # The hits are cut into equal parts, of which the fragment's name picks one.
+                hits, parts = wide(seed["hits"]), -(-seed["hits"] // max(budget, 1))
+                part = luck(row, wide(0)) % parts
+                seed["first"] = wide(seed["first"]) + hits * part // parts
+                seed["hits"] = hits * (part + 1) // parts - hits * part // parts
                 sampled = rarest
             else:
                 seed["is_done"] = 1
