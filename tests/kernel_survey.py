@@ -13,6 +13,7 @@ from pathlib import Path
 import pysam
 from builders import clipped_at_a_change, evidence_of, random_bases, tapwood, write_bam, write_fasta
 from fastq_lanes import hard_fragments, hard_genome, paired
+from lost_islands import write_lossy_library
 from numba.core.dispatcher import Dispatcher
 
 from tapwood.runtime import precompile
@@ -61,6 +62,9 @@ def runs(demo, out, device):
     for product, aligner in ("sorting", "minibwa"), ("mapping", "tapwood"):
         yield product
         assert tapwood("align", *lane, "-o", out / "b.bam", "--aligner", aligner, "--device", device, "-@", 1) == 0
+    yield "recovering"
+    lossy, fasta = write_lossy_library(out / "lossy.bam")
+    assert tapwood("call", lossy, "-r", fasta, "--device", device, "-@", 1, "-o", files["a.vcf"]) == 0
 
 
 def survey_device(demo, device):

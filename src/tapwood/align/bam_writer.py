@@ -13,7 +13,7 @@ from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf
 from tapwood.hts.tabix import CHUNK, UNPLACED
 from tapwood.output.bam_header import merge_headers
-from tapwood.output.files import Outputs
+from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.pieces import Piece, find_chunks
 from tapwood.output.text import Lines, literal
 from tapwood.reads.header import PREPARED, Header
@@ -81,14 +81,18 @@ def prepare_part(sorted_range: Range) -> Part:
 
 def write_bam(path: Path, header: Header, parts: Iterable[Part]) -> int:
     """Write the BAM and its index, and return the number of reads that are marked as duplicates."""
-    duplicates = 0
     with Outputs(max(header.lengths)) as outputs:
-        file = outputs.open_bam(path, header)
-        for part in parts:
-            for number, unmapped, chunks in part.contigs:
-                contig = UNPLACED if number == NO_CONTIG else header.names[number]
-                file.unmapped[contig] += unmapped
-                file.add(contig, Piece(part.data[:0], chunks))
-            file.add("", Piece(part.data, np.zeros(0, CHUNK)))
-            duplicates += part.duplicates
+        return add_parts(outputs.open_bam(path, header), header, parts)
+
+
+def add_parts(file: OutputFile, header: Header, parts: Iterable[Part]) -> int:
+    """Append the parts to an open BAM, and return the number of reads that are marked as duplicates."""
+    duplicates = 0
+    for part in parts:
+        for number, unmapped, chunks in part.contigs:
+            contig = UNPLACED if number == NO_CONTIG else header.names[number]
+            file.unmapped[contig] += unmapped
+            file.add(contig, Piece(part.data[:0], chunks))
+        file.add("", Piece(part.data, np.zeros(0, CHUNK)))
+        duplicates += part.duplicates
     return duplicates

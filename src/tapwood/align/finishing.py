@@ -308,7 +308,7 @@ def _put_fields(out: np.ndarray, start: int, batch: _Batch, row: np.void) -> Non
         out[start + bam.MAPQ] = 0
     write_little_endian(out, start + bam.CONTIG, wide(row["contig"]), 4)
     write_little_endian(out, start + bam.POSITION, wide(row["start"]), 4)
-    write_little_endian(out, start + bam.BIN, _bin_of(wide(row["start"]), wide(row["end"])), 2)
+    write_little_endian(out, start + bam.BIN, bin_of(wide(row["start"]), wide(row["end"])), 2)
     write_little_endian(out, start + bam.FLAG, flag, 2)
     write_little_endian(out, start + bam.MATE_CONTIG, mate_contig, 4)
     write_little_endian(out, start + bam.MATE_POSITION, mate_start, 4)
@@ -316,7 +316,7 @@ def _put_fields(out: np.ndarray, start: int, batch: _Batch, row: np.void) -> Non
 
 
 @shared
-def _bin_of(start: int, end: int) -> int:
+def bin_of(start: int, end: int) -> int:
     """Return the number of the smallest bin of a BAI that holds a range (SAM/BAM specification, section 5.3)."""
     for level in range(5, 0, -1):
         bits = TILE_BITS + 3 * (5 - level)

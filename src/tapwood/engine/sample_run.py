@@ -12,6 +12,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.loop import Collector, Engine, Report, Sink, Source
 from tapwood.engine.recipe import Recipe, needed
+from tapwood.engine.recovery import Recovery
 from tapwood.engine.sources import ReadsSource
 from tapwood.evidence.given import GivenAlleles
 from tapwood.genome.reference import Reference
@@ -137,11 +138,19 @@ class SampleRun:
         """Return the source of the reads over the run's regions or others, as settled or under each of `thinnings`."""
         compute, regions = self.engine.compute, self.regions if regions is None else regions
         views = [self.settled] if thinnings is None else thinnings
-        return ReadsSource(self.alignments, regions, compute, *views, shard=shard, shards=shards)
+        return ReadsSource(self.alignments_over(regions), regions, compute, *views, shard=shard, shards=shards)
+
+    def alignments_over(self, regions: Regions) -> Alignments:
+        """Return the sample's reads, with any that are recovered from its unplaced ones and may bear on `regions`."""
+        return self._recovery.over(regions)
 
     def feed(self, sinks: Iterable[Sink], source: Source | None = None, report: Report | None = None) -> None:
         """Run the engine from a source, by default the reads, to some sinks."""
         self.engine.run(source or self.read(), list(sinks), report)
+
+    @functools.cached_property
+    def _recovery(self) -> Recovery:
+        return Recovery(self.alignments, self.settled, self.compute.threads)
 
     @functools.cached_property
     def _bare_engine(self) -> Engine:

@@ -1,5 +1,6 @@
 """Open and check the alignment files of one sample."""
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -34,6 +35,16 @@ class Opened(NamedTuple):
     header: Header
 
 
+class Recovered(NamedTuple):
+    """The reads of one file that its aligner left unplaced, and that have since been aligned."""
+
+    origin: Path
+    opened: Opened
+    """A BAM of those reads alone."""
+    numbers: np.ndarray
+    """The sorted numbers that their records have among the unplaced ones of `origin`, counted from 0."""
+
+
 class Alignments:
     """One or more BAM or CRAM files, read as if they were merged. Contigs are matched by name."""
 
@@ -51,6 +62,8 @@ class Alignments:
         self.groups: list[ReadGroup] = []
         """The read groups, file by file. Each file's begin with the one whose name is None."""
         self.opened: list[Opened] = []
+        self.recovered: Sequence[Recovered] = ()
+        """The reads that `with_recovered` added. They are not among `opened`."""
         self._strands: dict[tuple[int, ...], dict[Path, FileStrands]] = {}
         self._files: dict[str, list[tuple[BamFile | CramFile, int]]] = {}
         self._skipped: dict[str, None] = {}
@@ -67,6 +80,17 @@ class Alignments:
     def text_ratio(self) -> float:
         """Return the inflated bytes for each compressed byte of `volumes`, in the file where that is highest."""
         return max((file.text_ratio() for file in self._with_reads), default=1.0)
+
+    def with_recovered(self, recovered: Sequence[Recovered]) -> "Alignments":
+        """Return these files together with reads recovered from them, which keep their read groups and strand rules."""
+        joined = copy.copy(self)
+        joined.recovered, joined.volumes, joined._strands = recovered, dict(self.volumes), {}
+        joined._files = {contig: list(files) for contig, files in self._files.items()}
+        for file, header in (each.opened for each in recovered):
+            for number, volumes in file.volumes.items():
+                joined._files.setdefault(contig := header.names[number], []).append((file, number))
+                joined.volumes[contig] = joined.volumes.get(contig, 0) + volumes
+        return joined
 
     def files_of(self, contig: str) -> list[tuple[BamFile | CramFile, int]]:
         """Return the files that have reads on a contig, each with the contig's number in its own header."""
@@ -89,6 +113,8 @@ class Alignments:
             for file, (first, end) in enumerate(itertools.pairwise([*firsts, len(self.groups)])):
                 names = [group.name or "" for group in self.groups[first + 1 : end]]
                 found[self.groups[first].path] = file_strands(file, first, names, each[first:end])
+            for origin, opened, _ in self.recovered:
+                found[opened.file.path] = found[origin]._replace(is_recovered=True)
             self._strands[rules] = found
         return self._strands[rules]
 

@@ -77,9 +77,9 @@ class Chunk(NamedTuple):
 class BamFile:
     """An indexed BAM file. Any number of threads may read it at once."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: Header, index_path: Path | None = None) -> None:
         self.path = path
-        self.index_path = find_index(path, "bam")
+        self.index_path = index_path or find_index(path, "bam")
         self._tiles = read_bam_index(self.index_path, header.lengths)
         self.volumes = {contig: tiles.volumes() for contig, tiles in self._tiles.items()}
         """The compressed bytes of each 16 kb tile, by the contig's number in the header."""

@@ -53,6 +53,8 @@ class FileStrands(NamedTuple):
     """The hashes of the named groups' names in rising order, if `reads_tags`, and then `_HASH_PRIME`."""
     rules: np.ndarray
     """The rule of each group of the file, the nameless one first."""
+    is_recovered: bool = False
+    """Whether the reads are those that were recovered from the file's unplaced ones, which follow the same rules."""
 
 
 def file_strands(file: int, first_group: int, names: Sequence[str], rules: Sequence[int]) -> FileStrands:

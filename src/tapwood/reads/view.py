@@ -14,6 +14,7 @@ from tapwood.reads.filter import (
     DRAWS,
     NOT_FLAGGED,
     OTHER_FLAGS,
+    PLACED,
     READ_COUNTS,
     TALLIES,
     USED,
@@ -194,7 +195,7 @@ def total_footprint(rows: np.ndarray) -> int:
 
 
 @shared
-def _name_hash(data: np.ndarray, record: int) -> int:
+def name_hash(data: np.ndarray, record: int) -> int:
     """Return a 63-bit hash of a record's fragment name.
 
     It is like FNV-1a, but takes four bytes a step, and is mixed so that both its high and its low bits are uniform.
@@ -214,7 +215,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN)
     cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
-    row["fragment"] = _name_hash(data, record)
+    row["fragment"] = name_hash(data, record)
     row["size"] = record_end(data, record) - record
     row["cigar"] = cigar - record
     row["operations"] = operations
@@ -251,6 +252,8 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
             add_to(tallies, (index % TALLIES, outcome), 1)
             if lacks_only_the_flag:
                 add_to(tallies, (index % TALLIES, NOT_FLAGGED), 1)
+            if strands.is_recovered and outcome == USED:
+                add_to(tallies, (index % TALLIES, PLACED), 1)
         usable[index] = False
         if outcome == USED or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)

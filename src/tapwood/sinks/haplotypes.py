@@ -94,7 +94,8 @@ class PatSink(Sink):
         reference, numbered_by = run.reference, run.outputs.pat_reference
         self._file, self._fasta = file, Reference(Path(numbered_by)) if numbered_by else reference
         names = pair_contigs(reference, self._fasta) if numbered_by else {name: name for name in reference.lengths}
-        called = [name for name in reference.lengths if name in run.alignments.volumes and len(run.regions[name])]
+        with_reads = run.alignments_over(run.regions).volumes
+        called = [name for name in reference.lengths if name in with_reads and len(run.regions[name])]
         log.info("the PAT numbers the CpGs of %s", self._fasta.path)
         if lacking := [name for name in called if name not in names]:
             log.warning(

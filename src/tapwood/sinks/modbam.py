@@ -30,7 +30,7 @@ from tapwood.reads.alignments import Opened, noting_groups
 from tapwood.reads.filter import read_filter
 from tapwood.reads.header import MAX_CONTIG_LENGTH, RESTORED
 from tapwood.reads.pileup import ReferenceSlice
-from tapwood.reads.records import UNMAPPED, Slab, Tags
+from tapwood.reads.records import NO_CONTIG, UNMAPPED, Slab, Tags
 from tapwood.reads.view import READ, Reads, view_reads
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.backend import CPU
@@ -73,17 +73,18 @@ class BamSink(Sink):
     needs = ("fragments",)
 
     def __init__(self, outputs: Outputs, path: Path, run: SampleRun, command: str) -> None:
-        alignments, chemistry = run.alignments, run.engine.recipe.chemistry
+        alignments, chemistry = run.alignments_over(run.regions), run.engine.recipe.chemistry
         self._alignments, self._regions, self._settled = alignments, run.named_regions, noting_groups(run.settled)
         header = merge_headers([opened.header for opened in alignments.opened], alignments.reference, command, RESTORED)
         self._file, self._likelihoods = outputs.open_bam(path, header), likelihood_bytes(chemistry)
         self._polarity = chemistry.polarity
         numbers = {name: number for number, name in enumerate(header.names)}
+        sources = [*alignments.opened, *(each.opened for each in alignments.recovered)]
         self._numbers = {
-            each.file: np.array([numbers[name] for name in each.header.names]) for each in alignments.opened
+            each.file: np.array([numbers.get(name, NO_CONTIG) for name in each.header.names]) for each in sources
         }
         self._files: dict[str, list[tuple[Opened, int]]] = collections.defaultdict(list)
-        for opened in alignments.opened:
+        for opened in sources:
             for number in opened.file.volumes:
                 self._files[opened.header.names[number]].append((opened, number))
         self._unfinished, self._reached = collections.deque(header.names), BEFORE_ALL
@@ -104,9 +105,18 @@ class BamSink(Sink):
         while self._unfinished:
             self._finish_contig()
         for opened in self._alignments.opened if self._regions is None else ():
-            for slab in opened.file.unplaced(_SLAB_BYTES):
+            for slab in self._still_unplaced(opened):
                 self._line.add(functools.partial(self._copy_unplaced, opened, slab))
         self._line.finish()
+
+    def _still_unplaced(self, opened: Opened) -> Iterator[Slab]:
+        """Yield a file's unplaced records, less those that were recovered and so have been written in their places."""
+        by_origin = {each.origin: each.numbers for each in self._alignments.recovered}
+        recovered, first = by_origin.get(opened.file.path, np.zeros(0, np.int64)), 0
+        for slab in opened.file.unplaced(_SLAB_BYTES):
+            low, high = np.searchsorted(recovered, [first, first + len(slab.records)])
+            yield Slab(slab.data, np.delete(slab.records, recovered[low:high] - first))
+            first += len(slab.records)
 
     def _finish_contig(self) -> None:
         """Queue the rest of the current contig's records, unless regions were named, and move on to the next contig.

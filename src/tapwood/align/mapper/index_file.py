@@ -29,7 +29,7 @@ from tapwood.runtime.files import locked, remove_leftovers, whole_file, write_at
 log = logging.getLogger(__name__)
 
 SUFFIX = ".seeds"
-_LAYOUT = 1
+LAYOUT = 1
 """This number must rise whenever the seeds or the file's layout change."""
 _HEADER = np.dtype([("entries", "<i8"), ("checksum", "<i8")])
 """The file's header. `checksum` is the sum of the CRCs of the parts that follow it."""
@@ -49,13 +49,13 @@ def open_index(
         raise TapwoodError(f"{named}: passes our aligner's limit of {MOST_POSITIONS // 2:,} bases; choose another")
     alternates = alternate_contigs(reference, named)
     skipped = _words_of(on_host, np.array([name in alternates for name in reference.lengths]))
-    described = repr((_LAYOUT, on_host.lengths.tolist(), skipped.tolist(), checksums(on_host, stations.threads)))
+    described = repr((LAYOUT, on_host.lengths.tolist(), skipped.tolist(), checksums(on_host, stations.threads)))
     own = folder / f"tapwood-{hashlib.sha256(described.encode()).hexdigest()[:16]}{SUFFIX}"
     if alternates:
         log.info("leaving out %d ALT, HLA or patch contig(s) (%s)", len(alternates), name_a_few(sorted(alternates)))
 
     def load(path: Path) -> SeedIndex | None:
-        return _read(stations, path, bucket_bits_for(on_host)) if path.is_file() else None
+        return read_index(stations, path, bucket_bits_for(on_host)) if path.is_file() else None
 
     def with_host_copy(index: SeedIndex) -> Shared[SeedIndex]:
         return Shared(index, lambda: _download(stations.home, index))
@@ -76,7 +76,7 @@ def open_index(
         if is_alone:
             remove_leftovers(own)
         index = build_index(stations, genome, skipped)
-        _write(stations, index, own)
+        write_index(stations, index, own)
     return with_host_copy(index)
 
 
@@ -101,7 +101,7 @@ def _parts(index: SeedIndex) -> Iterator[tuple[int, Array]]:
             offset += part.nbytes
 
 
-def _read(stations: Stations, path: Path, bucket_bits: int) -> SeedIndex | None:
+def read_index(stations: Stations, path: Path, bucket_bits: int) -> SeedIndex | None:
     """Return the index in a file, on the stations' home device. If the file is damaged, warn and return None."""
     backend = stations.home
 
@@ -126,7 +126,7 @@ def _read(stations: Stations, path: Path, bucket_bits: int) -> SeedIndex | None:
     return None
 
 
-def _write(stations: Stations, index: SeedIndex, path: Path) -> None:
+def write_index(stations: Stations, index: SeedIndex, path: Path) -> None:
     def write_part(file: BinaryIO, offset: int, part: Array) -> int:
         data = _download(stations.home, part).view(np.uint8)
         write_at(file, data.data, offset)
