@@ -12,7 +12,7 @@ import gpu_stand_in
 import numpy as np
 import pysam
 import pytest
-from builders import PLAIN_PROFILE, Read, edited, fragment, lines_of, random_bases, tapwood, write_fasta
+from builders import Read, edited, fragment, lines_of, random_bases, tapwood, write_fasta
 from lost_islands import (
     ADAPTER,
     BASES,
@@ -56,7 +56,7 @@ def cache(tmp_path, monkeypatch):
 
 def recovery_of(bam, fasta, regions=None, **settings):
     alignments = Alignments([bam], Reference(fasta))
-    recovery = Recovery(alignments, PLAIN_PROFILE.settle(ParseSettings(**settings)), 2)
+    recovery = Recovery(alignments, ParseSettings(**settings), 2)
     return recovery.over(regions or Regions.whole(alignments.reference.lengths)).recovered
 
 
