@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 import gpu_stand_in
@@ -29,6 +29,7 @@ from lost_islands import (
 from tapwood.align.recovery import recover, screening
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.recovery import Recovery
+from tapwood.engine.sample_run import SampleRun
 from tapwood.genome import dense
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -56,14 +57,14 @@ def cache(tmp_path, monkeypatch):
 
 def recovery_of(bam, fasta, regions=None, **settings):
     alignments = Alignments([bam], Reference(fasta))
-    recovery = Recovery(alignments, ParseSettings(**settings), 2)
-    return recovery.over(regions or Regions.whole(alignments.reference.lengths)).recovered
+    regions = regions or Regions.whole(alignments.reference.lengths)
+    return Recovery(alignments, 2).over(regions, ParseSettings(**settings)).recovered
 
 
-def recovered(folder, tail, mapped=MAPPED[:2], programs=(), **settings):
+def recovered(folder, tail, mapped=MAPPED[:2], programs=(), genome=GENOME, **settings):
     """The records that come back from a tail."""
     records = []
-    for each in recovery_of(*write_with_tail(folder / "a.bam", mapped, tail, programs), **settings):
+    for each in recovery_of(*write_with_tail(folder / "a.bam", mapped, tail, programs, genome=genome), **settings):
         (copy := folder / "recovered.bam").write_bytes(each.opened.file.path.read_bytes())
         with pysam.AlignmentFile(copy) as file:
             records += file
@@ -95,6 +96,18 @@ def test_a_dense_island_gets_the_calls_that_a_perfect_aligner_would_give(tmp_pat
     truth = called(tmp_path, [whole], fasta)
     assert called(tmp_path, [write_lossy_library(tmp_path / "a.bam")[0]], fasta) == truth
     assert island_beta(tmp_path) == pytest.approx(0.5, abs=0.02)
+
+
+def test_explain_shows_the_recovered_reads_and_the_log_counts_them(tmp_path, capsys):
+    def explained(bam, fasta):
+        site = f"chr1:{BASES.index('CG', START + 400) + 1}"
+        assert tapwood("explain", bam, "-r", fasta, "-l", site, "--device", "cpu") == 0
+        return capsys.readouterr()
+
+    lossy = explained(*write_lossy_library(tmp_path / "a.bam"))
+    assert lossy.out == explained(*write_with_tail(tmp_path / "a.bam", [*MAPPED, *chain(*DENSE)], [])).out
+    assert lossy.out != explained(*write_with_tail(tmp_path / "a.bam", MAPPED, [])).out
+    assert f"recovered {2 * len(DENSE)} of its {2 * len(DENSE)} unplaced reads" in lossy.err
 
 
 def test_no_format_thread_count_buffer_device_or_region_changes_a_call(tmp_path, monkeypatch):
@@ -155,6 +168,22 @@ def test_the_modbam_holds_each_read_once_and_the_qc_counts_those_that_came_back(
 
     assert tapwood("qc", *bams, "-r", fasta, "--json", tmp_path / "qc.json", "--device", "cpu") == 0
     assert json.loads((tmp_path / "qc.json").read_text())["restored"]["unmapped"] == 2 * len(DENSE)
+
+
+def test_the_qc_blames_the_aligner_only_for_what_stays_lost(tmp_path):
+    kept, dense_ones = [], []
+    for start, size in product(range(ISLAND[0] - 200, ISLAND[1] + 50), range(58, 62)):
+        is_methylated = size % 2 == 1
+        reads = fragment(f"f{start}.{size}", BASES, start, start + size, size < 60, is_methylated)
+        (dense_ones if is_methylated and BASES[start : start + size].count("CG") > 11 else kept).append(reads)
+
+    def is_blamed(tail):
+        bam, fasta = write_with_tail(tmp_path / "a.bam", list(chain(*kept)), tail)
+        return any(SampleRun(Compute("cpu", 1), fasta, [bam], thorough=True).profile.lossy_classes)
+
+    assert is_blamed([])
+    assert is_blamed(unmapped(dense_ones[0]))
+    assert not is_blamed(list(chain(*map(unmapped, dense_ones))))
 
 
 def test_junk_stays_out_although_it_looks_converted(tmp_path):
@@ -249,10 +278,10 @@ def test_a_file_without_unplaced_reads_imports_nothing_of_the_aligner(tmp_path):
     subprocess.run([sys.executable, "-c", code, bam, fasta], check=True)
 
 
-def test_alt_contigs_and_contigs_that_the_aligner_lacked_get_no_reads(tmp_path):
+def test_alt_contigs_and_contigs_without_placed_reads_get_none(tmp_path):
     extra = island_bases(1000, 11)
-    write_fasta(tmp_path / "ref.fa", GENOME | {"chr1_KI1v1_alt": BASES[ISLAND[0] :], "extra": extra})
-    found = recovered(tmp_path, [*lost("a"), *lost("b", 100, bases=extra)])
+    genome = GENOME | {"chr1_KI1v1_alt": BASES[ISLAND[0] :], "extra": extra}
+    found = recovered(tmp_path, [*lost("a"), *lost("b", 100, bases=extra)], genome=genome)
     assert [(record.query_name, record.reference_name, record.mapping_quality) for record in found] == [
         ("a", "chr1", 60)
     ] * 2

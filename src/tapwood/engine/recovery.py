@@ -1,15 +1,20 @@
 """Decide whether a run recovers unplaced reads. One that does not imports and compiles nothing of the aligner."""
 
+import dataclasses
 import functools
+from collections.abc import Collection
 
 import numpy as np
 
 from tapwood.genome.dense import dense_stretches
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import ASSEMBLY_REACH, NEIGHBOURHOOD, RESTORING_REACH
+from tapwood.profile.library import Profile
+from tapwood.profile.losses import lossy_classes
+from tapwood.profile.subsample import Effort, take_subsample
 from tapwood.reads.alignments import Alignments, Opened
 from tapwood.reads.header import PREPARED, Header
-from tapwood.reads.settings import ParseSettings
+from tapwood.reads.settings import NO_MASK, ParseSettings
 
 _OUR_PROGRAMS = {"tapwood", "minibwa", "samtools"}
 """The programs that the header of a BAM names if Tapwood aligned its reads with an aligner that knows conversion."""
@@ -25,25 +30,36 @@ class Recovery:
     What it finds does not depend on the regions, so every shard and every region sees the same reads.
     """
 
-    def __init__(self, alignments: Alignments, settled: ParseSettings, threads: int) -> None:
-        self._alignments, self._settled, self._threads = alignments, settled, threads
+    def __init__(self, alignments: Alignments, threads: int) -> None:
+        self._alignments, self._threads = alignments, threads
+        self._with_recovered: Alignments | None = None
         self._files = [each for each in alignments.opened if not _knows_conversion(each.header) and _has_unplaced(each)]
 
-    def over(self, regions: Regions) -> Alignments:
+    def over(self, regions: Regions, settled: ParseSettings) -> Alignments:
         """Return the sample's reads, with the recovered ones unless `regions` are far from every dense stretch."""
-        is_needed = self._files and any(_lie_near(regions[name], self._stretches[name]) for name in regions)
-        return self._with_recovered if is_needed else self._alignments
+        if not (self._files and any(_lie_near(regions[name], self._stretches[name]) for name in regions)):
+            return self._alignments
+        if self._with_recovered is None:
+            from tapwood.align.recovery.recover import recover_reads
+
+            found = recover_reads(self._alignments, self._files, self._stretches, settled, self._threads)
+            self._with_recovered = self._alignments.with_recovered(found)
+        return self._with_recovered
+
+    def judge_losses_again(self, profile: Profile, settings: ParseSettings, controls: Collection[str]) -> Profile:
+        """Return a thorough profile that no longer blames the aligner for the losses that recovery makes good."""
+        if not any(profile.lossy_classes):
+            return profile
+        unmasked = dataclasses.replace(profile.settle(settings), mask_ot=NO_MASK, mask_ob=NO_MASK)
+        alignments = self.over(Regions.whole(self._alignments.reference.lengths), unmasked)
+        if not alignments.recovered:
+            return profile
+        subsample = take_subsample(alignments, unmasked, Effort.THOROUGH, self._threads, controls)
+        return profile._replace(lossy_classes=lossy_classes(subsample.losses))
 
     @functools.cached_property
     def _stretches(self) -> Regions:
         return dense_stretches(self._alignments.reference, self._threads)
-
-    @functools.cached_property
-    def _with_recovered(self) -> Alignments:
-        from tapwood.align.recovery.recover import recover_reads
-
-        found = recover_reads(self._alignments, self._files, self._stretches, self._settled, self._threads)
-        return self._alignments.with_recovered(found)
 
 
 def _lie_near(intervals: np.ndarray, stretches: np.ndarray) -> bool:
@@ -57,4 +73,5 @@ def _knows_conversion(header: Header) -> bool:
 
 
 def _has_unplaced(opened: Opened) -> bool:
-    return any(len(slab.records) for slab in opened.file.unplaced(_FIRST_BYTES))
+    """Return whether a file has unplaced reads beside placed ones. One without the latter was never aligned."""
+    return bool(opened.file.volumes) and any(len(slab.records) for slab in opened.file.unplaced(_FIRST_BYTES))

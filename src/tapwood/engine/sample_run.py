@@ -96,6 +96,8 @@ class SampleRun:
         compute, contigs = self._bare_engine.compute, self.spike_ins.contigs
         compute.expect(("profile", "sites", "records") if self.model_path else ("profile",))
         found = profile_library(self.alignments, self.parse, compute.threads, self.thorough, contigs)
+        if self.thorough:
+            found = self._recovery.judge_losses_again(found, self.parse, contigs)
         controls = {contig: self._measure_control(found, contig) for contig in contigs}
         rates = sound_rates(controls, self.spike_ins, found.wrong_strand, found.chemistry_name)
         for warning in () if self.thorough else unused_controls(controls, self.spike_ins, rates):
@@ -142,7 +144,7 @@ class SampleRun:
 
     def alignments_over(self, regions: Regions) -> Alignments:
         """Return the sample's reads, with any that are recovered from its unplaced ones and may bear on `regions`."""
-        return self._recovery.over(regions)
+        return self._recovery.over(regions, self.settled)
 
     def feed(self, sinks: Iterable[Sink], source: Source | None = None, report: Report | None = None) -> None:
         """Run the engine from a source, by default the reads, to some sinks."""
@@ -150,7 +152,7 @@ class SampleRun:
 
     @functools.cached_property
     def _recovery(self) -> Recovery:
-        return Recovery(self.alignments, self.settled, self.compute.threads)
+        return Recovery(self.alignments, self.compute.threads)
 
     @functools.cached_property
     def _bare_engine(self) -> Engine:

@@ -93,8 +93,9 @@ class _FileRecovery:
         self._marks_duplicates, self._count = bool(settled.exclude_flags & DUPLICATE), 0
         headers = Headers(alignments.reference)
         self._header, self._offsets = headers.own, headers.offsets
-        # A contig that the file's aligner never had would get only its methylated reads back.
-        self._was_searched = np.isin(self._header.names, opened.header.names)
+        # A contig without placed reads lost them for another reason, and would get only the methylated ones back.
+        with_reads = {opened.header.names[number] for number in opened.file.volumes}
+        self._has_reads = np.array([name in with_reads for name in self._header.names])
         # A read group that runs the other way fits poorly, and so is tried in the other direction too.
         is_reversed = bool(alignments.strands(settled)[opened.file.path].rules[-1] & REVERSED)
         self._lane = LaneModel(is_reversed, settled.converts_outside_cpgs, fit_inserts(np.zeros(0, np.int64)))
@@ -137,7 +138,7 @@ class _FileRecovery:
     def _align(self, candidates: Candidates) -> Iterator[np.ndarray]:
         (genome, seeds, contigs, starts), fragments = self._stretches(), as_fragments(candidates)
         placed = place_fragments(CPU, genome, seeds, fragments, self._lane)
-        records, is_allowed = write_records(CPU, genome, fragments, placed), self._was_searched[contigs]
+        records, is_allowed = write_records(CPU, genome, fragments, placed), self._has_reads[contigs]
         verdicts = judge_fits(candidates, placed, records, genome, is_allowed, self._lane.converts_anywhere)
         for verdict, umi in (WITHOUT_UMI, ""), (WITH_UMI, IN_TAG):
             if len(chosen := np.flatnonzero(verdicts == verdict)):
@@ -162,8 +163,6 @@ def _has_marked_duplicates(opened: Opened) -> bool:
         return True
     if any(re.match(r"\S*(samtools|sambamba) markdup", text) for text in header.values("PG", "CL")):
         return True
-    if not file.volumes:
-        return False
     contig = max(file.volumes, key=lambda number: file.volumes[number].sum())
     total = np.cumsum(file.volumes[contig])
     for tile in np.unique(np.searchsorted(total, np.arange(_SAMPLES) * total[-1] // _SAMPLES, "right")).tolist():
