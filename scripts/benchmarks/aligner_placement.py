@@ -27,7 +27,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
 
 HUMAN = SimulationSettings(slippage="pcr-free", paralog_share=0)
-_2X100, _2X50 = (replace(HUMAN, seed=500 + length, read_length=length, insert_size=350) for length in (100, 50))
+_2X100, _2X50 = (replace(HUMAN, seed=1500 + length, read_length=length, insert_size=350) for length in (100, 50))
 
 
 class Library(NamedTuple):
@@ -37,10 +37,10 @@ class Library(NamedTuple):
 
 
 LIBRARIES = {
-    "2x150": Library(replace(HUMAN, seed=650, binned_qualities=True)),
+    "2x150": Library(replace(HUMAN, seed=1650, binned_qualities=True)),
     "2x100": Library(_2X100),
     "2x50": Library(_2X50),
-    "plasma": Library(replace(HUMAN, seed=667, binned_qualities=True, insert_size=167, insert_sd=25)),
+    "plasma": Library(replace(HUMAN, seed=1667, binned_qualities=True, insert_size=167, insert_sd=25)),
     "1x100": Library(_2X100, 100),
     "1x35": Library(_2X50, 35),
 }

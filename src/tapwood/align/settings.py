@@ -34,7 +34,7 @@ _UMI_WORDS |= {"rxtag": IN_TAG, "tag": IN_TAG}
 
 def aligner_meant(aligner: str) -> str:
     """Return the aligner that a setting stands for: `OWN`, `MINIBWA`, or the user's own command."""
-    return MINIBWA if aligner == AUTO else aligner
+    return OWN if aligner == AUTO else aligner
 
 
 def _read_aligner(given: Any) -> str:
