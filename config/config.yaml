@@ -40,7 +40,7 @@ alignment:
   min_length: 20
   # Turn this off for amplicons without UMIs.
   mark_duplicates: true
-  # The most GiB of GPU memory for aligning. A human genome needs 13; with too little, the CPU aligns.
+  # The most GiB of GPU memory for aligning. A human genome needs 14; with too little, the CPU aligns.
   gpu_memory: 21
 
 reads:

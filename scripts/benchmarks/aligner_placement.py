@@ -27,7 +27,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
 
 HUMAN = SimulationSettings(slippage="pcr-free", paralog_share=0)
-_2X100, _2X50 = (replace(HUMAN, seed=1500 + length, read_length=length, insert_size=350) for length in (100, 50))
+_2X100, _2X50 = (replace(HUMAN, seed=2500 + length, read_length=length, insert_size=350) for length in (100, 50))
 
 
 class Library(NamedTuple):
@@ -37,10 +37,10 @@ class Library(NamedTuple):
 
 
 LIBRARIES = {
-    "2x150": Library(replace(HUMAN, seed=1650, binned_qualities=True)),
+    "2x150": Library(replace(HUMAN, seed=2650, binned_qualities=True)),
     "2x100": Library(_2X100),
     "2x50": Library(_2X50),
-    "plasma": Library(replace(HUMAN, seed=1667, binned_qualities=True, insert_size=167, insert_sd=25)),
+    "plasma": Library(replace(HUMAN, seed=2667, binned_qualities=True, insert_size=167, insert_sd=25)),
     "1x100": Library(_2X100, 100),
     "1x35": Library(_2X50, 35),
 }
@@ -50,7 +50,7 @@ CONVERTED = (
 )
 REAL = (*CONVERTED, "taps-mouse-lambda", "taps-lambda-reversed", "bisulfite-tumours/CRC1.bam", "bisulfite-fastq")
 """Sets, or files in them. Those of `CONVERTED` are converted in silico."""
-_FRAGMENTS = {"20": 92_000, "mhc": 10_000}
+_FRAGMENTS = {"20": 276_000, "mhc": 30_000}
 _SURE, _VERY_SURE = 20, 30
 _MAPQ_EDGES = (0, 1, 4, 10, 20, 30, 40, 50, 60, 256)
 _LEAST_OVERLAP = 0.1

@@ -41,7 +41,7 @@ def test_both_devices_give_the_same_index_records_and_figures(gpu, files, mates,
 def test_a_gpu_too_small_for_the_index_hands_over_and_says_so(gpu, files, caplog):
     assert outcome(files, Compute("gpu", 2, 1.0)) == outcome(files, Compute("cpu", 2))
     assert (
-        "aligning on the CPU, since the GPU needs 1.3 GiB for this reference, and --gpu-memory allows 1" in caplog.text
+        "aligning on the CPU, since the GPU needs 1.8 GiB for this reference, and --gpu-memory allows 1" in caplog.text
     )
 
 

@@ -58,7 +58,7 @@ properties:
       min_length: {default: 20, description: A fragment is dropped if trimming leaves a read shorter., minimum: 1, title: Min
           Length, type: integer}
       mark_duplicates: {default: true, description: Turn this off for amplicons without UMIs., title: Mark Duplicates, type: boolean}
-      gpu_memory: {default: 21.0, description: 'The most GiB of GPU memory for aligning. A human genome needs 13; with too
+      gpu_memory: {default: 21.0, description: 'The most GiB of GPU memory for aligning. A human genome needs 14; with too
           little, the CPU aligns.', maximum: 1024, minimum: 0, title: Gpu Memory, type: number}
     title: alignment
     type: object

@@ -74,7 +74,7 @@ class AlignSettings:
     mark_duplicates: bool = setting(True, "Turn this off for amplicons without UMIs.")
     gpu_memory: float = setting(
         21.0,  # A GPU of 24 GB has this many GiB free.
-        "The most GiB of GPU memory for aligning. A human genome needs 13; with too little, the CPU aligns.",
+        "The most GiB of GPU memory for aligning. A human genome needs 14; with too little, the CPU aligns.",
         "--gpu-memory",
         metavar="GIB",
         minimum=0,

@@ -32,7 +32,7 @@ A step lasts as long as its slowest read, so a GPU does larger batches in less t
 _ENOUGH_STREAMS = 3
 _MOST_STREAMS = 8
 """More streams than this keep a GPU no busier."""
-_RESERVED = 512 << 20
+_RESERVED = 1 << 30
 """The GPU memory that is left for CUDA itself and the kernels' stacks, in bytes."""
 _LEAST_BUFFER = 1 << 16
 """A buffer on the host has more bytes than this."""

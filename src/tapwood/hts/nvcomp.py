@@ -26,7 +26,7 @@ _QUICK = 1
 """nvCOMP's algorithm for streams that are soon thrown away. It takes half the time, and a sixth more room."""
 _SMALL = 2
 """nvCOMP's algorithm that compresses about as well as libdeflate's level 1. The next better is thirty times slower."""
-_SCRATCH_SHARE = 3
+_SCRATCH_SHARE = 5
 """Deflating needs up to ten times its text as scratch. It goes in turns, so as to take only one part in so many of
 its stream's memory.
 """
@@ -141,9 +141,9 @@ def deflate(backend: "CudaBackend", text: Array, block_text: int, is_kept: bool)
         -(-longest.value // ALIGNMENT) * ALIGNMENT,
         1 + scratch_for(count) * _SCRATCH_SHARE // backend.memory,
     )
-    scratch = backend.empty(scratch_for(at_once := -(-count // turns)), np.uint8)
     results = (backend.zeros(count, kind) for kind in (np.int32, np.int64, np.uint32))
     deflated = Deflated(backend.empty(stride * count, np.uint8), stride, *results)
+    scratch = backend.empty(scratch_for(at_once := -(-count // turns)), np.uint8)
     places = backend.address(text) + offsets, backend.address(deflated.payloads) + stride * np.arange(count)
     columns = [*backend.upload((*places, np.diff(offsets, append=len(text)))), *deflated[2:]]
     for first in range(0, count, at_once):
