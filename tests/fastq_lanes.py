@@ -85,11 +85,11 @@ def choose(aligner, fasta="ref.fa", compute=None):
     alignment.aligner_index(json.dumps(aligner), Path(fasta), Path(fasta), compute or Compute("cpu", 1), Path("index"))
 
 
-def run(*rows, aligner=OWN, umi="", mark=True, fasta="ref.fa", compute=None):
+def run(*rows, aligner=OWN, umi="", mark=True, fasta="ref.fa", compute=None, **more):
     """The primary records by name, read 1 first, and the figures."""
     choose(aligner, fasta, compute)
     files, kinds = [path for lane in rows for path in lane], [(len(lane), lane[0].suffix != ".bam") for lane in rows]
-    places, settings = (Path(fasta), Path(fasta), Path("index")), AlignSettings(aligner, mark_duplicates=mark)
+    places, settings = (Path(fasta), Path(fasta), Path("index")), AlignSettings(aligner, mark_duplicates=mark, **more)
     compute = compute or Compute("cpu", 2)
     alignment.align("s 1", files, kinds, umi, *places, settings, compute, Path("s.bam"), Path("s.json"))
     found = {}

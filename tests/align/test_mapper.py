@@ -11,6 +11,7 @@ from builders import edited, random_bases, write_fasta
 from fastq_lanes import ends_of, fastq, hard_fragments, hard_genome, mutated, paired, run
 from libraries import mirror
 
+from tapwood.align.settings import AlignSettings
 from tapwood.runtime.errors import TapwoodError
 
 GENOME = random_bases(8000, 21)
@@ -21,10 +22,10 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def singles(contigs, reads):
+def singles(contigs, reads, adapters=()):
     """The primary record of each read, by name."""
     write_fasta(Path("ref.fa"), contigs)
-    return {name: read for name, [read] in run([fastq("a.fq", reads.items())])[0].items()}
+    return {name: read for name, [read] in run([fastq("a.fq", reads.items())], adapters=adapters)[0].items()}
 
 
 def pairs(contigs, fragments):
@@ -228,3 +229,38 @@ def test_samtools_works_out_the_same_nm_md_and_mates_for_hard_reads():
         for read in (read for read in file if not read.is_supplementary):
             assert described(read) == described(found[read.query_name][read.is_read2])
     assert sum(bool(re.search("[ID]", reads[0].cigarstring or "")) for reads in found.values()) > 150
+
+
+def test_short_matches_count_by_their_information_and_overlapping_mates_count_once():
+    """Random reads find such matches in a genome. A T also matches a C, so it tells less than another base."""
+    pyrimidines, others = "TTCTTTTCCTTTCTTCTTTTACTTTCCTTGTT", "GACGAGCAGGAGCAAGCGAGGAGACAAGGCAG"
+    genome = {"chr1": edited(edited(GENOME, 1000, pyrimidines), 2000, others) + random_bases(2_000_000, 9)}
+    junk = "A" * 60
+    reads = {"poor": junk + pyrimidines.replace("C", "T") + junk, "telling": junk + others + junk}
+    found = singles(genome, reads)
+    assert (found["poor"].is_unmapped, found["telling"].reference_start) == (True, pytest.approx(2000, abs=3))
+    short = pyrimidines[5:].replace("C", "T", 3)
+    alone = singles(genome, {"x": short})["x"].mapping_quality
+    assert [read.mapping_quality for read in pairs(genome, [ends_of("x", short)])["x"]] == [alone] * 2
+    assert 0 < alone < 40
+
+
+def test_a_run_of_n_in_the_reference_makes_no_indel():
+    found = singles({"chr1": edited(GENOME, 1065, "N" * 20)}, {"x": GENOME[1000:1150]})
+    assert (found["x"].cigarstring, found["x"].get_tag("NM")) == ("150M", 20)
+
+
+def test_an_end_that_looks_like_an_adapter_is_trimmed_alike_whatever_its_methylation_and_only_if_the_mate_agrees():
+    genome = {"chr1": edited(GENOME, 1092, "CCGTCTCT")}
+    molecules = {name: edited(genome["chr1"][1000:1300], 93, base) for name, base in zip("um", "CT", strict=True)}
+    found = singles(genome, {name: molecule[:100] for name, molecule in molecules.items()}, AlignSettings.adapters)
+    assert [read.cigarstring for read in found.values()] == ["92M"] * 2
+    found = pairs(genome, [ends_of(*each) for each in molecules.items()])
+    assert [reads[0].cigarstring for reads in found.values()] == ["100M"] * 2
+
+
+def test_qualities_in_phred_64_are_refused():
+    write_fasta(Path("ref.fa"), {"chr1": GENOME})
+    Path("a.fq").write_text(f"@x\n{GENOME[:50]}\n+\n{'hgfB_' * 10}\n")
+    with pytest.raises(TapwoodError, match=r"^a\.fq: its qualities are in the old Phred\+64"):
+        run([Path("a.fq")])

@@ -139,10 +139,19 @@ def read_batches(
                     _check_end(files, lines_a_fragment)
                     return
                 texts = [file.take(count * lines_a_fragment) for file in files]
+                if not first:
+                    _check_encoding(paths[0], texts[0])
                 yield TextBatch(first, count, texts)
                 first, most = first + count, max(size.reads // mates, 1)
     except TapwoodError as error:
         yield error
+
+
+def _check_encoding(path: Path, text: np.ndarray) -> None:
+    """Refuse a file whose first reads have qualities as Illumina wrote them until 2011: from 64 up, to about 105."""
+    qualities = b"".join(text.tobytes().splitlines()[LINES - 1 :: LINES])
+    if re.fullmatch(rb"[;-j]*", qualities) and re.search(rb"[f-j]", qualities):
+        raise TapwoodError(f"{path}: its qualities are in the old Phred+64; convert it, as with seqtk seq -Q64 -V")
 
 
 def _check_end(files: Sequence[_Fastq], lines_a_fragment: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwood.align.fastq_files import LINES, TextBatch, check_records, out_of_step
 from tapwood.align.settings import IN_TAG, AlignSettings, Umi
-from tapwood.align.trimming import before_adapter, before_tail, describe_adapters
+from tapwood.align.trimming import before_adapter, before_tail, describe_adapters, is_believed
 from tapwood.output.text import COLON, NEWLINE, SLASH, literal, put_byte, put_text
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.bits import mixed
@@ -233,17 +233,17 @@ def _trim(share: Share, lines: _Lines, serial: int, fragments: Fragments, found:
     text, layout = fragments.text, fragments.layout
     for fragment in range(share.first, share.end):
         row, first, fault, shortest = fragments.rows[fragment], fragment * lines.fragment_step, _SOUND, len(text)
+        one = text[_line(text, lines, first + _BASES)]
+        other = text[_line(text, lines, first + lines.mate_step + _BASES)] if fragments.mates == 2 else one[:0]
+        adapters = before_adapter(one, 0, layout.adapters), before_adapter(other, 1, layout.adapters)
         for mate in range(fragments.mates):
-            line, prefix = first + mate * lines.mate_step, layout.lengths[mate]
-            fault = fault if _is_sound(text, lines, line) else _MALFORMED
-            letters = text[_line(text, lines, line + _BASES)]
-            end = before_adapter(letters, layout.adapters)
-            found.with_adapter[fragment] += end < len(letters)
-            # A read that runs into its adapter has first run through its mate's prefix.
-            if end < len(letters):
-                end -= layout.lengths[1 - mate]
+            line, prefix, end = first + mate * lines.mate_step, layout.lengths[mate], adapters[mate]
+            fault, letters = fault if _is_sound(text, lines, line) else _MALFORMED, other if mate else one
+            if is_believed(letters, end, one if mate else other, adapters[1 - mate]):
+                found.with_adapter[fragment] += 1
+                end -= layout.lengths[1 - mate]  # A read that runs into its adapter has first read its mate's prefix.
             else:  # A read that had no signal at all must not cost its fragment the other.
-                end = min(max(before_tail(letters), prefix + layout.least_length), end)
+                end = min(max(before_tail(letters), prefix + layout.least_length), len(letters))
             row["bases"][mate] = lines.starts[line + _BASES] + prefix
             row["qualities"][mate] = lines.starts[line + _QUALITIES] + prefix
             row["lengths"][mate], shortest = end - prefix, min(shortest, end - prefix)

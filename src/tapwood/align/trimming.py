@@ -10,6 +10,8 @@ from tapwood.runtime.jit import shared, unsigned, wide
 
 _LEAST_OVERLAP = 5
 """The fewest adapter bases that are trimmed. At 3, one read in 64 would lose bases for looking like an adapter."""
+_SURE_OVERLAP = 13
+"""So many adapter bases are trimmed even if the mate shows none."""
 _BASES_A_MISMATCH = 10
 """An adapter may have one mismatch for each so many of its bases that the read shows."""
 _LONGEST_ADAPTER = WORD - 1
@@ -23,35 +25,48 @@ ADAPTER = np.dtype([("allowed", "i8", 4), ("length", "i8")])
 
 
 def describe_adapters(adapters: Sequence[str]) -> np.ndarray:
-    """Return an `ADAPTER` for each sequence.
-
-    Each CpG may also read as converted. Otherwise a molecule that happens to end like an adapter would be trimmed only
-    if it was unmethylated there.
-    """
+    """Return an `ADAPTER` for each sequence."""
     rows = np.zeros(len(adapters), ADAPTER)
     for row, adapter in zip(rows, adapters, strict=True):
         codes = encode(adapter[:_LONGEST_ADAPTER])
         allowed = (codes == np.arange(N)[:, None]) | (codes == N)
-        cpgs = np.flatnonzero((codes[:-1] == C) & (codes[1:] == G))
-        allowed[T, cpgs] = allowed[A, cpgs + 1] = True
         row["allowed"], row["length"] = allowed @ (1 << np.arange(len(codes))), len(codes)
     return rows
 
 
 @shared
-def before_adapter(letters: np.ndarray, adapters: np.ndarray) -> int:
-    """Return the offset at which the first adapter in a read begins, or the read's length. It may have no indel."""
-    found = len(letters)
-    low = high = unknown = wide(0)
+def before_adapter(letters: np.ndarray, mate: int, adapters: np.ndarray) -> int:
+    """Return the offset at which the first adapter in a read begins, or the read's length. It may have no indel.
+
+    A base that may be a CpG's converted one counts as either. Otherwise a molecule that happens to end like an adapter
+    would be trimmed or not by its methylation. In read 1 that is a C or T before a G, and in read 2 a G or A after a C.
+    """
+    found, low, high, unknown = len(letters), wide(0), wide(1), wide(0)  # A G may follow the read.
     for offset in range(len(letters) - 1, -1, -1):
         code = wide(CODES[letters[unsigned(offset)]])
         low, high, unknown = low << 1 | code & 1, high << 1 | code >> 1 & 1, unknown << 1 | code // N
+        either = low & (high & ~low) >> 1
+        if mate:
+            either = ~low & ((low & ~high) << 1 | wide(CODES[letters[max(offset - 1, 0)]] == C))
+        is_high, is_low = high | either, ~high | either
         for number in range(len(adapters)):
             allowed, overlap = adapters[number]["allowed"], min(adapters[number]["length"], len(letters) - offset)
-            same = low & (high & allowed[T] | ~high & allowed[C]) | ~low & (high & allowed[G] | ~high & allowed[A])
+            same = low & (is_high & allowed[T] | is_low & allowed[C]) | ~low & (
+                is_high & allowed[G] | is_low & allowed[A]
+            )
             if _BASES_A_MISMATCH * count_ones((unknown | ~same) & low_bits(overlap)) <= overlap >= _LEAST_OVERLAP:
                 found = offset
     return found
+
+
+@shared
+def is_believed(letters: np.ndarray, start: int, mates_letters: np.ndarray, mates_start: int) -> bool:
+    """Return whether a read has an adapter, given what `before_adapter` found in it and in its mate.
+
+    Both mates run into theirs at one offset, so a short match that the mate would show too, but does not, is chance.
+    """
+    is_denied = mates_start == len(mates_letters) >= start + _LEAST_OVERLAP
+    return start < len(letters) and not (is_denied and len(letters) - start < _SURE_OVERLAP)
 
 
 @shared

@@ -183,7 +183,7 @@ def _fill(band: Band, text: np.ndarray, trace: np.ndarray, is_traced: bool, gaps
         top, top_column = wide(_NEVER), wide(0)
         for part in range(0, band.width, WORD):
             theirs = bases_at(text, band.diagonal + offset + part)
-            differing, void = mismatches(base, theirs), voids(theirs)
+            differing, unknown, void = mismatches(base, theirs), theirs.marked, voids(theirs)
             before_g = shift_right(theirs.high & ~theirs.low, 1)
             doubtful = base.low & base.high & theirs.low & ~theirs.high & ~before_g
             for column in range(part, min(part + WORD, band.width)):
@@ -191,7 +191,8 @@ def _fill(band: Band, text: np.ndarray, trace: np.ndarray, is_traced: bool, gaps
                 begun = fresh if is_traced else fresh + column
                 before = wide(cell["best"])
                 matched = max(before, begun) + _ONE - (loss & -(differing & 1)) - (doubtful & 1 if is_traced else 0)
-                matched = _NEVER if void & 1 else matched
+                if unknown & 1:
+                    matched = _NEVER if void & 1 else max(before, begun) - POOR_MISMATCH * _ONE
                 longer, opened = wide(above["inserted"]) - _HALF, wide(above["best"]) - opening
                 inserted, goes_on = max(longer, opened), deleted - _HALF > left - opening
                 deleted = max(deleted - _HALF, left - opening)
@@ -204,7 +205,7 @@ def _fill(band: Band, text: np.ndarray, trace: np.ndarray, is_traced: bool, gaps
                 left = max(matched, gap)
                 cell["best"], cell["inserted"] = left, inserted
                 top, top_column = (matched, column) if matched > top else (top, top_column)
-                differing, void, doubtful = differing >> 1, void >> 1, doubtful >> 1
+                differing, unknown, void, doubtful = differing >> 1, unknown >> 1, void >> 1, doubtful >> 1
         top -= CLIP * _ONE * (offset < band.length - 1)
         if top >> _LOW_BITS >= end.value >> _LOW_BITS:
             end = _End(top, offset, top_column)

@@ -127,6 +127,8 @@ def _read(stations: Stations, path: Path, bucket_bits: int) -> SeedIndex | None:
 
 
 def _write(stations: Stations, index: SeedIndex, path: Path) -> None:
+    megabytes = (index.entries.nbytes + index.buckets.nbytes) // 10**6 + 1
+
     def write_part(file: BinaryIO, offset: int, part: Array) -> int:
         data = _download(stations.home, part).view(np.uint8)
         write_at(file, data.data, offset)
@@ -138,6 +140,6 @@ def _write(stations: Stations, index: SeedIndex, path: Path) -> None:
             write_at(file, np.array([(len(index.entries), checksum)], _HEADER).view(np.uint8).data, 0)
     except OSError as error:
         raise TapwoodError(
-            f"{path}: cannot be written ({error.strerror}); make room for {index.entries.nbytes / 1e9:.1f} GB, or "
+            f"{path}: cannot be written ({error.strerror}); make room for {megabytes:,} MB, or "
             "give the index another folder"
         ) from error

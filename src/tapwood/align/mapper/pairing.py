@@ -19,7 +19,6 @@ from tapwood.align.mapper.places import (
     SLOTS,
     Molecules,
     aligned_score,
-    clip_cost,
     is_enough,
     is_same_place,
     luck,
@@ -59,8 +58,6 @@ class Pairing(NamedTuple):
 
     genome: Genome
     inserts: Inserts
-    chance: int
-    """The score that some place in a genome of this size reaches by chance."""
 
 
 @step
@@ -85,12 +82,12 @@ def choose_places(
             scores[fragment] += place["score"]
             # An unseen place of this read may pair with an unseen one of its mate, since no rescue began at either.
             with_unseen = max(alone, wide(molecules.rows[mate]["unseen"])) if len(theirs) else alone
-            unseen = max(_unseen(pairing, row, place) + alone, row["unseen"] + with_unseen)
+            unseen = row["unseen"] + with_unseen
             # Mates that overlap show the same variants, so what they have in common counts once.
             bases = wide(row["length"]) + molecules.rows[mate]["length"]
             percent = 100 * max(min(size, bases), bases // 2) // bases if size else 100
             choice["mapq"] = _mapq(row, own, values, slot, unseen, percent)
-            _find_split(pairing, row, own, slot, choices[PARTS * read + SPLIT])
+            _find_split(row, own, slot, choices[PARTS * read + SPLIT])
         choices[PARTS * first]["insert"] = choices[PARTS * (first + molecules.mates - 1)]["insert"]
         _put_best_parts_first(choices[PARTS * first : PARTS * (first + molecules.mates)])
 
@@ -153,12 +150,6 @@ def _pick(pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray) -
 
 
 @shared
-def _unseen(pairing: Pairing, row: np.void, place: np.void) -> int:
-    """Return the best score that a rival of `place` might have although it is not among the read's places."""
-    return max(wide(row["unseen"]), pairing.chance - clip_cost(place["first"], place["end"], wide(row["length"])))
-
-
-@shared
 def _shared_bases(one: np.void, other: np.void) -> int:
     """Return how many bases of a read two places both align."""
     return max(wide(min(one["end"], other["end"])) - max(one["first"], other["first"]), 0)
@@ -200,7 +191,7 @@ def _odds(lead: int, scale: tuple[int, int]) -> int:
 
 
 @shared
-def _find_split(pairing: Pairing, row: np.void, own: np.ndarray, primary: int, choice: np.void) -> None:
+def _find_split(row: np.void, own: np.ndarray, primary: int, choice: np.void) -> None:
     """Choose the best place, if any, for a part of the read that its primary alignment leaves clipped."""
     best, first, values = wide(-1), own[primary], _new_values()
     if row["length"] - first["end"] < _LEAST_SPLIT and first["first"] < _LEAST_SPLIT:
@@ -213,4 +204,4 @@ def _find_split(pairing: Pairing, row: np.void, own: np.ndarray, primary: int, c
             best = slot
     if best >= 0:
         choice["place"], choice["is_mapped"] = own[best], 1
-        choice["mapq"] = _mapq(row, own, values, best, _unseen(pairing, row, own[best]), wide(100))
+        choice["mapq"] = _mapq(row, own, values, best, wide(row["unseen"]), wide(100))

@@ -15,7 +15,7 @@ from tapwood.runtime.jit import shared, wide
 MISMATCH = 4
 """The cost of a mismatch. A match scores 1."""
 POOR_MISMATCH = 1
-"""The cost of a mismatch at a base of poor quality."""
+"""The cost of a mismatch at a base of poor quality, or at an N of the reference."""
 GAP_OPENING = 7
 """A gap of one base costs this much. Each further base costs a half, so a long indel beats a paralog's mismatches."""
 CLIP = 5
@@ -109,7 +109,7 @@ def best_run(read: np.ndarray, length: int, text: np.ndarray, diagonal: int) -> 
             if score - CLIP > best:
                 best, best_first, best_end = score - CLIP, first, offset
             peak, at = max(peak, score), offset + 1
-            score -= POOR_MISMATCH if own.marked >> bit & 1 else MISMATCH
+            score -= POOR_MISMATCH if (own.marked | theirs.marked) >> bit & 1 else MISMATCH
             deepest = max(deepest, peak - score)
             if score < -CLIP or voids(theirs) >> bit & 1:
                 score, first = wide(-CLIP), at

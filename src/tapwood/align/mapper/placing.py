@@ -12,6 +12,7 @@ import numpy as np
 
 from tapwood.align.fastq_reads import Fragments
 from tapwood.align.genome import Genome
+from tapwood.align.mapper.chance import doubt_short_matches
 from tapwood.align.mapper.gapped import improve_places
 from tapwood.align.mapper.index import SeedIndex
 from tapwood.align.mapper.inserts import Inserts, fit_inserts
@@ -21,7 +22,7 @@ from tapwood.align.mapper.rescue import rescue_mates
 from tapwood.align.mapper.search import find_places
 from tapwood.align.planes import PLANES, Bases, bases_at, put_word, word_of
 from tapwood.genome.bases import CODES, N
-from tapwood.runtime.backend import Array, Backend, Share, step
+from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.bits import WORD, WORD_SHIFT, count_ones, low_bits, mixed, shift_right
 from tapwood.runtime.jit import shared, unsigned, wide
 
@@ -31,12 +32,12 @@ _SPARE_WORDS = 2
 """A read's planes go on for this many words past its last, so that a window may begin at any of its bases."""
 _LEAST_GOOD_QUALITY = 33 + 15
 """A base is of poor quality if its letter in the FASTQ file is below this."""
-_BITS_A_BASE = 1.4
-"""The information in a base of three letters."""
 _POOR_FIT = 15
 """A fragment that scores this far below its length, as with three mismatches, is tried in the other direction too."""
 _BETTER_FIT = 10
 """The other direction is taken if it scores this much higher. One variant that looks like conversion gives only 5."""
+_LEAST_CONVERTED = 2
+"""It must also have this many Ts over Cs, which is what so much gain takes."""
 _SIGMAS = 3
 """A lane is called reversed if a sign test favours that by more than this many standard deviations."""
 _SURE_MAPQ = 30
@@ -89,16 +90,23 @@ def place_fragments(
     if len(poor := backend.nonzero(marks)):
         some = fragments._replace(rows=backend.take(fragments.rows, poor))
         other = _place(backend, genome, index, some, lane._replace(is_reversed=not lane.is_reversed))
-        backend.launch(_take_better, len(poor), other, poor, placed)
+        as_read = _as_molecules(backend, some, not lane.is_reversed)
+        backend.launch(_take_better, len(poor), other, as_read, genome.planes, poor, placed)
     return placed
+
+
+def _as_molecules(backend: Backend, fragments: Fragments, is_reversed: bool) -> Molecules:
+    reads, words = len(fragments.rows) * fragments.mates, -(-fragments.longest // WORD) + _SPARE_WORDS
+    planes = backend.empty(reads * words * PLANES, np.int64)
+    molecules = Molecules(backend.empty(reads, MOLECULE_READ), planes, words, fragments.mates)
+    backend.launch(_pack_reads, reads, fragments, int(is_reversed), molecules)
+    return molecules
 
 
 def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragments, lane: LaneModel) -> Placed:
     count, reads = len(fragments.rows), len(fragments.rows) * fragments.mates
-    words = -(-fragments.longest // WORD) + _SPARE_WORDS
-    planes = backend.empty(reads * words * PLANES, np.int64)
-    molecules = Molecules(backend.empty(reads, MOLECULE_READ), planes, words, fragments.mates)
-    backend.launch(_pack_reads, reads, fragments, int(lane.is_reversed), int(lane.converts_anywhere), molecules)
+    molecules = _as_molecules(backend, fragments, lane.is_reversed)
+    backend.launch(_convert, reads, molecules, int(lane.converts_anywhere))
     places, inserts = (
         find_places(backend, molecules, genome.planes, index, fragments.longest),
         backend.upload(lane.inserts),
@@ -107,14 +115,15 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
     if fragments.mates == 2:
         rescue_mates(backend, molecules, genome, inserts, places)
         improve_places(backend, molecules, genome.planes, places)
-    chance = round(math.log2(len(genome.planes) // PLANES * WORD) / _BITS_A_BASE)
     placed = Placed(molecules, backend.zeros(PARTS * reads, CHOICE), backend.empty(count, np.int64))
-    backend.launch(choose_places, count, molecules, Pairing(genome, inserts, chance), places, *placed[1:])
+    backend.launch(choose_places, count, molecules, Pairing(genome, inserts), places, *placed[1:])
+    positions = round(100 * math.log10(len(genome.planes) // PLANES * WORD))
+    backend.launch(doubt_short_matches, count, molecules, positions, placed.choices)
     return placed
 
 
 @step
-def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, anywhere: int, molecules: Molecules) -> None:
+def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, molecules: Molecules) -> None:
     """Write each read as a part of its converted strand. An N becomes a random base of poor quality."""
     for read in range(share.first, share.end):
         fragment, mate, row = fragments.rows[read // fragments.mates], read % fragments.mates, molecules.rows[read]
@@ -139,21 +148,22 @@ def _pack_reads(share: Share, fragments: Fragments, is_reversed: int, anywhere: 
             noise = mixed(fragment["hash"] + word) if unknown else 0
             low, high = (low ^ -is_copy) ^ unknown & noise, (high ^ -is_copy) ^ unknown & mixed(noise)
             put_word(planes, word, Bases(low, high, poor | unknown))
-        _convert(planes, length, anywhere)
 
 
-@shared
-def _convert(planes: np.ndarray, length: int, anywhere: int) -> None:
+@step
+def _convert(share: Share, molecules: Molecules, anywhere: int) -> None:
     """Turn the C of each CpG into T, and a last C too, since a G may follow it. With `anywhere`, turn every C.
 
     A C that stayed unconverted would tell one copy of a repeat from another, so an unmethylated molecule would get the
     higher MAPQ, and a MAPQ filter would bias β.
     """
-    for word in range(-(-length // WORD)):
-        bases, following = word_of(planes, word), word_of(planes, word + 1)
-        before_g = shift_right(bases.high & ~bases.low, 1) | (following.high & ~following.low) << WORD - 1
-        before_g |= ~low_bits(length - 1 - (word << WORD_SHIFT)) | -anywhere
-        put_word(planes, word, Bases(bases.low, bases.high | bases.low & before_g, bases.marked))
+    for read in range(share.first, share.end):
+        planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
+        for word in range(-(-length // WORD)):
+            bases, following = word_of(planes, word), word_of(planes, word + 1)
+            before_g = shift_right(bases.high & ~bases.low, 1) | (following.high & ~following.low) << WORD - 1
+            before_g |= ~low_bits(length - 1 - (word << WORD_SHIFT)) | -anywhere
+            put_word(planes, word, Bases(bases.low, bases.high | bases.low & before_g, bases.marked))
 
 
 @step
@@ -184,11 +194,20 @@ def _mark_poor(share: Share, placed: Placed, marks: np.ndarray) -> None:
 
 
 @step
-def _take_better(share: Share, other: Placed, numbers: Array, placed: Placed) -> None:
-    """Replace the fragments with these `numbers` by their alignments in the other direction, where those are better."""
+def _take_better(
+    share: Share, other: Placed, as_read: Molecules, text: np.ndarray, numbers: np.ndarray, placed: Placed
+) -> None:
+    """Replace the fragments with these `numbers` by their alignments in the other direction, where those are better.
+
+    They must also show conversion in that direction, in the reads `as_read`. An unmethylated molecule fits in either,
+    and would otherwise have a second chance in a repeat that a methylated one has not.
+    """
     mates = placed.molecules.mates
     for fragment in range(share.first, share.end):
-        if other.scores[fragment] < placed.scores[numbers[fragment]] + _BETTER_FIT:
+        converted = wide(0)
+        for read in range(mates * fragment, mates * (fragment + 1)):
+            converted += _count_converted(as_read.planes[words_of(as_read, read)], text, other.choices[PARTS * read])
+        if converted < _LEAST_CONVERTED or other.scores[fragment] < placed.scores[numbers[fragment]] + _BETTER_FIT:
             continue
         for mate in range(mates):
             source, target = mates * fragment + mate, mates * numbers[fragment] + mate
@@ -201,3 +220,15 @@ def _take_better(share: Share, other: Placed, numbers: Array, placed: Placed) ->
                 planes[word] = theirs[word]
             for part in range(PARTS):
                 placed.choices[PARTS * target + part] = other.choices[PARTS * source + part]
+
+
+@shared
+def _count_converted(read: np.ndarray, text: np.ndarray, choice: np.void) -> int:
+    """Return the number of a read's Ts that lie over Cs, on the diagonal on which its alignment begins."""
+    place, count = choice["place"], wide(0)
+    for word in range(-(-place["end"] // WORD) if choice["is_mapped"] else 0):
+        own, at = word_of(read, word), word << WORD_SHIFT
+        theirs = bases_at(text, place["diagonal"] + place["first_shift"] + at)
+        aligned = low_bits(place["end"] - at) & ~low_bits(place["first"] - at)
+        count += count_ones(aligned & own.low & own.high & theirs.low & ~theirs.high)
+    return count
