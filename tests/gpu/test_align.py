@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pysam
 import pytest
-from builders import write_fasta
-from fastq_lanes import hard_fragments, hard_genome, paired, run, small_parts
+from builders import random_bases, write_fasta
+from fastq_lanes import ends_of, hard_fragments, hard_genome, paired, run, small_parts
 
 from tapwood.align import stations
 from tapwood.runtime.device import Compute
@@ -36,6 +36,13 @@ def test_both_devices_give_the_same_index_records_and_figures(gpu, files, mates,
     assert outcome(files[:mates], Compute("gpu", 3), umi) == outcome(files[:mates], Compute("cpu", 2), umi)
     assert "the CPU takes" not in caplog.text
     assert "aligning on the CPU" not in caplog.text
+
+
+@pytest.mark.parametrize("is_junk", [False, True])
+def test_a_lane_that_is_one_pile_or_all_unmapped_loses_no_read(gpu, files, is_junk):
+    molecule = random_bases(250, 777) if is_junk else hard_genome()["chr1"][1000:1250]
+    found, figures = run(paired([ends_of(f"r{n}", molecule) for n in range(900)]), compute=Compute("gpu", 2))
+    assert (len(found), figures["mapped"], figures["duplicates"]) == (900, 1 - is_junk, None if is_junk else 899 / 900)
 
 
 def test_a_gpu_too_small_for_the_index_hands_over_and_says_so(gpu, files, caplog):

@@ -135,6 +135,8 @@ class CudaBackend(Stream, Backend):
         return int(found.max())
 
     def argsort(self, keys: Array) -> Array:
+        if not len(keys):
+            return self.empty(0, np.int64)
         order = self._cupy.argsort(self.for_library(keys))
         return GpuArray(order.data, order.shape, order.dtype)
 
