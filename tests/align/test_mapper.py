@@ -144,7 +144,7 @@ def test_mapq_grows_with_what_tells_a_copy_from_the_next_best():
         other = edited(other, at, "G" if element[at] != "G" else "A")
     reads = {"none": element[100:200], "one": element[:100], "two": element[200:300]}
     found = singles({"chr1": GENOME + element, "chr2": other}, reads)
-    assert [found[name].mapping_quality for name in reads] == [0, 25, 50]
+    assert [found[name].mapping_quality for name in reads] == [0, 20, 40]
     assert [found[name].reference_name for name in ("one", "two")] == ["chr1"] * 2
 
 

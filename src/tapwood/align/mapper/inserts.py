@@ -13,8 +13,8 @@ UNPAIRED = 15
 """What it costs, as a score, that mates are no pair: about one fragment in 100 is a chimera, which may join any two
 places of a genome.
 """
-PHRED_A_POINT = 5
-"""One point of score stands for this much likelihood on the Phred scale, so a mismatch stands for 25."""
+PHRED_A_POINT = 4
+"""One point of score stands for this much likelihood on the Phred scale, so a mismatch stands for 20."""
 _ENOUGH = 100
 """With fewer sure pairs than this, all insert sizes are taken to be alike."""
 _USUAL_REACH = 1000

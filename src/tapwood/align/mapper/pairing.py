@@ -47,6 +47,8 @@ CHOICE = np.dtype(
 _CERTAIN = 1 << 40
 _ODDS = np.rint(_CERTAIN * 10 ** (-np.arange(MOST_MAPQ + 31) / 10)).astype(np.int64)
 """The odds that each Phred score stands for, times `_CERTAIN`."""
+_APART_PERCENT = 67
+"""A read keeps this much of its MAPQ if its mate lies elsewhere. Such reads are wrong twenty times as often."""
 _LEAST_SPLIT = 30
 """The fewest bases of a split read's second part that its first leaves unaligned."""
 _new_choice = stack_zeros(1, CHOICE)
@@ -83,10 +85,11 @@ def choose_places(
             # An unseen place of this read may pair with an unseen one of its mate, since no rescue began at either.
             with_unseen = max(alone, wide(molecules.rows[mate]["unseen"])) if len(theirs) else alone
             unseen = row["unseen"] + with_unseen
-            # Mates that overlap show the same variants, so what they have in common counts once.
+            # Mates that overlap show the same variants but their own errors, so the second look counts half.
             bases = wide(row["length"]) + molecules.rows[mate]["length"]
-            percent = 100 * max(min(size, bases), bases // 2) // bases if size else 100
-            choice["mapq"] = _mapq(row, own, values, slot, unseen, percent)
+            percent = 50 + 50 * max(min(size, bases), bases // 2) // bases if size else 100
+            mapq = _mapq(row, own, values, slot, unseen, percent)
+            choice["mapq"] = mapq * _APART_PERCENT // 100 if len(theirs) and not size else mapq
             _find_split(row, own, slot, choices[PARTS * read + SPLIT])
         choices[PARTS * first]["insert"] = choices[PARTS * (first + molecules.mates - 1)]["insert"]
         _put_best_parts_first(choices[PARTS * first : PARTS * (first + molecules.mates)])
