@@ -27,7 +27,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
 
 HUMAN = SimulationSettings(slippage="pcr-free", paralog_share=0)
-_2X100, _2X50 = (replace(HUMAN, seed=2500 + length, read_length=length, insert_size=350) for length in (100, 50))
+_2X100, _2X50 = (replace(HUMAN, seed=3500 + length, read_length=length, insert_size=350) for length in (100, 50))
 
 
 class Library(NamedTuple):
@@ -37,10 +37,10 @@ class Library(NamedTuple):
 
 
 LIBRARIES = {
-    "2x150": Library(replace(HUMAN, seed=2650, binned_qualities=True)),
+    "2x150": Library(replace(HUMAN, seed=3650, binned_qualities=True)),
     "2x100": Library(_2X100),
     "2x50": Library(_2X50),
-    "plasma": Library(replace(HUMAN, seed=2667, binned_qualities=True, insert_size=167, insert_sd=25)),
+    "plasma": Library(replace(HUMAN, seed=3667, binned_qualities=True, insert_size=167, insert_sd=25)),
     "1x100": Library(_2X100, 100),
     "1x35": Library(_2X50, 35),
 }
@@ -173,7 +173,9 @@ def simulated_tables(sets: AlignerSets, aligners: Sequence[str], libraries: Iter
         table(f"Simulated reads: {title}", header, rows)
     bins = [f"{a} to {b - 1}" if b > a + 1 else str(a) for a, b in itertools.pairwise(_MAPQ_EDGES[:-1])]
     header = ["library", "aligner", *bins, f"{_MAPQ_EDGES[-2]}+"]
-    table("Wrongly placed reads by MAPQ", header, ([*key, *_calibration(reads)] for key, reads in runs.items()))
+    for title, in_mhc in ("outside the MHC", False), ("in the MHC", True):
+        rows = ([*key, *_calibration(reads[reads.mhc == in_mhc])] for key, reads in runs.items())
+        table(f"Wrongly placed reads by MAPQ, {title}", header, rows)
 
 
 def real_fastqs(sets: AlignerSets, source: str) -> list[Path]:
