@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--aligners", nargs="+", choices=ALIGNERS, default=ALIGNERS)
     parser.add_argument("--libraries", nargs="+", choices=libraries, default=list(libraries), help="for placement")
-    parser.add_argument("--draws", nargs="+", type=int, default=[3, 4, 5], help="which random reads are called")
+    parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2], help="which random reads are called")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="where our aligner runs")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
