@@ -137,13 +137,13 @@ def _is_tag(data: np.ndarray, tag: int, name: np.ndarray) -> bool:
 
 
 @shared
-def _find_tag(data: np.ndarray, record: int, name: np.ndarray) -> tuple[int, int]:
-    """Return where a tag's text starts and ends. If the record has no such tag, both are the record's start."""
+def find_umi_tag(data: np.ndarray, record: int) -> tuple[int, int]:
+    """Return where the text of a record's `RX` tag starts and ends. If it has none, both are the record's start."""
     tag, end = bam.tags_start(data, record), bam.record_end(data, record)
-    while tag + len(name) < end:
+    while tag + len(_RX) < end:
         after = bam.tag_end(data, tag, end)
-        if _is_tag(data, tag, name) and data[tag + 2] == name[2] and after <= end:
-            return tag + len(name), after - 1
+        if _is_tag(data, tag, _RX) and data[tag + 2] == _RX[2] and after <= end:
+            return tag + len(_RX), after - 1
         tag = after
     return record, record
 
@@ -187,7 +187,7 @@ def _describe(
         name = data[record + bam.NAME : bam.fragment_name_end(data, record)]
         first, end = record, record
         if finishing.umi == _IN_TAG:
-            first, end = _find_tag(data, record, _RX)
+            first, end = find_umi_tag(data, record)
         elif finishing.umi != _NO_UMI:
             first, end = record + bam.NAME + umi_start(name, finishing.umi == _APPENDED), record + bam.NAME + len(name)
         row["quality"], row["umi"][0], row["umi"][1] = quality, first - record, end - record

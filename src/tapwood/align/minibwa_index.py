@@ -17,7 +17,7 @@ from tapwood.genome.alternates import alternate_contigs, names_beside
 from tapwood.genome.bases import C, G, N, decode
 from tapwood.genome.reference import Reference, name_a_few
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import locked, remove_leftovers, work_folder
+from tapwood.runtime.files import turn_to_make, work_folder
 
 log = logging.getLogger(__name__)
 
@@ -86,11 +86,9 @@ def find_or_build_index(reference: Reference, named: Path, folder: Path, threads
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise TapwoodError(f"{folder}: cannot hold the index ({error.strerror}); choose another place") from error
-    with locked(folder / f".{_KEPT}.lock") as is_alone:
+    with turn_to_make(kept):
         if built_at() == before or not _first_that_fits(reference, named, [kept]):
             log.info("building the index for minibwa in %s", folder)
-            if is_alone:
-                remove_leftovers(kept)
             _build(reference, named, kept, threads)
     return kept
 

@@ -14,7 +14,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import cache_root, locked, remove_leftovers
+from tapwood.runtime.files import cache_root, turn_to_make
 from tapwood.runtime.threads import in_batches, ordered_map
 
 log = logging.getLogger(__name__)
@@ -67,13 +67,11 @@ def cached_array(path: Path | None, dtype: np.dtype, make: Callable[[], np.ndarr
     if path is None:
         return make()
     kind = ArrayFile([dtype])
-    with locked(path.with_name(f".{path.name}.lock")) as is_alone:
+    with turn_to_make(path):
         with contextlib.suppress(TapwoodError, OSError, ValueError):
             [[array]] = kind.read(path)
             return array
         array = make()
-        if is_alone:
-            remove_leftovers(path)
         with contextlib.suppress(TapwoodError, OSError), kind.writer(path) as file:
             file.write(kind.encode([array]))
         return array

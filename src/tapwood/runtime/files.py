@@ -213,6 +213,18 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool | None]:
         yield taken
 
 
+@contextlib.contextmanager
+def turn_to_make(path: Path) -> Iterator[None]:
+    """Wait until no other run is making a file that runs share, and remove what killed ones left of it.
+
+    On a file system without locks nothing is removed, since another run may be writing it.
+    """
+    with locked(path.with_name(f".{path.name}.lock")) as is_alone:
+        if is_alone:
+            remove_leftovers(path)
+        yield
+
+
 @functools.cache
 def cache_root() -> Path | None:
     """Return the cache's folder, which is `$TAPWOOD_CACHE` or else in the user's cache folder.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.align.genome import MARGIN, Genome
+from tapwood.align.genome import MARGIN, Genome, text_size
 from tapwood.align.mapper.seeds import (
     CHECK_BITS,
     LEVELS,
@@ -63,12 +63,12 @@ class _Dealing(NamedTuple):
 
 
 def bucket_bits_for(genome: Genome) -> int:
-    return max((_positions(genome) // _POSITIONS_A_SEED // _SEEDS_A_BUCKET).bit_length(), 1)
+    return max((text_size(genome) // _POSITIONS_A_SEED // _SEEDS_A_BUCKET).bit_length(), 1)
 
 
 def index_bytes(genome: Genome) -> int:
     """Return about how many bytes the index of a genome takes."""
-    return 8 * (_positions(genome) // _POSITIONS_A_SEED) + (4 << bucket_bits_for(genome))
+    return 8 * (text_size(genome) // _POSITIONS_A_SEED) + (4 << bucket_bits_for(genome))
 
 
 def build_index(stations: Stations, genome: Shared[Genome], skipped: np.ndarray) -> SeedIndex:
@@ -76,7 +76,7 @@ def build_index(stations: Stations, genome: Shared[Genome], skipped: np.ndarray)
     home = stations.home
     on_device = genome.on(home)
     bucket_bits, tiles = bucket_bits_for(on_device), -(-len(on_device.planes) // PLANES // _TILE_WORDS)
-    partition_bits = max((_positions(on_device) // _POSITIONS_A_SEED // _SEEDS_A_PARTITION).bit_length(), 1)
+    partition_bits = max((text_size(on_device) // _POSITIONS_A_SEED // _SEEDS_A_PARTITION).bit_length(), 1)
 
     def deal(cursors: np.ndarray, entries: np.ndarray) -> None:
         dealing = _Dealing(on_device.planes, home.upload(skipped), cursors, partition_bits)
@@ -114,10 +114,6 @@ def build_index(stations: Stations, genome: Shared[Genome], skipped: np.ndarray)
         home.wait()
     home.release()
     return index
-
-
-def _positions(genome: Genome) -> int:
-    return len(genome.planes) // PLANES * WORD
 
 
 @step

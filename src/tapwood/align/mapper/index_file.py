@@ -15,7 +15,7 @@ from typing import BinaryIO
 import deflate
 import numpy as np
 
-from tapwood.align.genome import Genome, checksums
+from tapwood.align.genome import Genome, checksums, text_size
 from tapwood.align.mapper.index import MOST_POSITIONS, SeedIndex, bucket_bits_for, build_index
 from tapwood.align.planes import PLANES
 from tapwood.align.stations import Shared, Stations
@@ -24,7 +24,7 @@ from tapwood.genome.reference import Reference, name_a_few
 from tapwood.runtime.backend import CPU, Array, Arrays, Backend
 from tapwood.runtime.bits import WORD
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import locked, remove_leftovers, whole_file, write_at
+from tapwood.runtime.files import turn_to_make, whole_file, write_at
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def open_index(
     `named` is the FASTA's path as the user gave it.
     """
     on_host = genome.on(CPU)
-    if len(on_host.planes) // PLANES * WORD > MOST_POSITIONS:
+    if text_size(on_host) > MOST_POSITIONS:
         raise TapwoodError(f"{named}: passes our aligner's limit of {MOST_POSITIONS // 2:,} bases; choose another")
     alternates = alternate_contigs(reference, named)
     skipped = _words_of(on_host, np.array([name in alternates for name in reference.lengths]))
@@ -69,12 +69,10 @@ def open_index(
     except OSError as error:
         raise TapwoodError(f"{folder}: cannot hold the index ({error.strerror}); choose another place") from error
     before = own.exists() and own.stat().st_mtime_ns
-    with locked(own.with_name(f".{own.name}.lock")) as is_alone:
+    with turn_to_make(own):
         if own.exists() and own.stat().st_mtime_ns != before and (index := load(own)):
             return with_host_copy(index)  # Another run built it while this one waited.
         log.info("building the index %s", own)
-        if is_alone:
-            remove_leftovers(own)
         index = build_index(stations, genome, skipped)
         write_index(stations, index, own)
     return with_host_copy(index)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.align.fastq_reads import Fragments
-from tapwood.align.genome import Genome
+from tapwood.align.genome import Genome, text_size
 from tapwood.align.mapper.chance import doubt_short_matches
 from tapwood.align.mapper.gapped import improve_places
 from tapwood.align.mapper.index import SeedIndex
@@ -117,7 +117,7 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
         improve_places(backend, molecules, genome.planes, places)
     placed = Placed(molecules, backend.zeros(PARTS * reads, CHOICE), backend.empty(count, np.int64))
     backend.launch(choose_places, count, molecules, Pairing(genome, inserts), places, *placed[1:])
-    positions = round(100 * math.log10(len(genome.planes) // PLANES * WORD))
+    positions = round(100 * math.log10(text_size(genome)))
     backend.launch(doubt_short_matches, count, molecules, positions, placed.choices)
     return placed
 

@@ -5,7 +5,7 @@ Most of the genome is not searched, so a partial or a poor fit may well belong e
 
 import numpy as np
 
-from tapwood.align.finishing import Records, bin_of
+from tapwood.align.finishing import Records, bin_of, find_umi_tag
 from tapwood.align.genome import Genome, base_at
 from tapwood.align.mapper.pairing import PARTS
 from tapwood.align.mapper.places import MISMATCH, aligned_score
@@ -24,7 +24,6 @@ _LEAST_READ_SCORE_IN_100 = 60
 """The same for each of its reads."""
 _STALE_TAGS = np.array([*b"ASXSNMMDMCMQSAXAXGXRYTYF"], np.uint8).view("<u2")
 """The tags by which the first aligner described its attempt. A read keeps all others."""
-_RX = int.from_bytes(b"RXZ", "little")
 _REJECTED, WITHOUT_UMI, WITH_UMI = range(3)
 """The verdicts on a fragment."""
 
@@ -104,7 +103,8 @@ def _judge(
                 is_fit = is_fit and is_allowed[read_i32(records.data, record + bam.CONTIG)]
                 total, expected = total + score, expected + bases
         if is_fit and 100 * total >= _LEAST_SCORE_IN_100 * expected:
-            verdicts[fragment] = WITH_UMI if _has_umi(candidates.data, candidates.records[fragment, 0]) else WITHOUT_UMI
+            first, end = find_umi_tag(candidates.data, candidates.records[fragment, 0])
+            verdicts[fragment] = WITH_UMI if first < end else WITHOUT_UMI
 
 
 @shared
@@ -122,18 +122,6 @@ def _count_other_conversions(records: Records, record: int, genome: Genome, is_b
                 count += base_at(genome, at) == cytosine and base_at(genome, at + onward) != guanine
         offset, position = offset + bam.read_step(kind, length), position + bam.reference_step(kind, length)
     return count
-
-
-@shared
-def _has_umi(data: np.ndarray, record: int) -> bool:
-    """Return whether a record's first `RX` tag is whole, and not empty."""
-    tag, end = bam.tags_start(data, record), bam.record_end(data, record)
-    while tag + 4 <= end:
-        after = bam.tag_end(data, tag, end)
-        if read_u16(data, tag) | wide(data[tag + 2]) << 16 == _RX:
-            return bool(tag + 4 < after <= end)
-        tag = after
-    return False
 
 
 @kernel

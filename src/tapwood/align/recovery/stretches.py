@@ -15,7 +15,7 @@ from tapwood.genome.dense import cache_path, cached_array
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.files import locked, remove_leftovers
+from tapwood.runtime.files import turn_to_make
 
 
 class Stretches(NamedTuple):
@@ -63,12 +63,10 @@ def _open_seeds(genome: Genome, path: Path | None, stations: Stations) -> SeedIn
 
     if path is None:
         return build()
-    with locked(path.with_name(f".{path.name}.lock")) as is_alone:
+    with turn_to_make(path):
         if path.is_file() and (index := read_index(stations, path, bucket_bits_for(genome))):
             return index
         index = build()
-        if is_alone:
-            remove_leftovers(path)
         with contextlib.suppress(TapwoodError):  # A full cache folder only costs the next run the same time.
             write_index(stations, index, path)
         return index
