@@ -20,6 +20,7 @@ import pysam
 from aligner_command import ALIGNERS, OURS, align_command
 from made_genome import Source, load_source, make_genome, pack_source, write_fasta
 from made_reads import LONGEST_INSERT, READ_LENGTH, true_start, write_reads
+from made_tail import write_tail
 from speed_meters import gpu_memory, run
 
 from tapwood.genome.bases import encode
@@ -101,6 +102,17 @@ class Speed:
 
     def call(self) -> None:
         self._time("call", self._call(self.bam, self.reference()), self.device, self.options.gbases)
+
+    def recovery(self) -> None:
+        """Call the timed BAM together with a whole genome's unplaced reads. The first run indexes the islands."""
+        fasta, tail = self.reference(), self.work / "tail.bam"
+        write_tail(self.bam, Reference(fasta), self.options.unplaced, tail, self.threads)
+        for title in "the first with them", "again":
+            self._time(
+                f"call with {self.options.unplaced:,} unplaced reads, {title}",
+                [*self._call(self.bam, fasta), tail],
+                self.device,
+            )
 
     def cpu(self) -> None:
         """Both aligners on the CPU, with a smaller reference and the same number of reads for each core."""
@@ -225,7 +237,7 @@ def _minibwa_mapqs(fasta: Path, fastqs: list[Path], threads: int) -> tuple[float
     return time.process_time() - began, [next((hit.mapq for hit in hits if hit.is_primary), 0) for hits in found]
 
 
-_TIMED = "warm", "index", "align", "call", "cpu"
+_TIMED = "warm", "index", "align", "call", "recovery", "cpu"
 _PARTS = "source", "reference", "reads", *_TIMED, "check", "likeness"
 
 
@@ -237,6 +249,7 @@ def main() -> None:
     parser.add_argument("--megabases", type=int, default=3_100, help="the reference's size")
     parser.add_argument("--gbases", type=float, default=23.25, help="the bases in all the reads")
     parser.add_argument("--depth", type=float, default=30, help="reads cover the first bases this deeply; 0 takes all")
+    parser.add_argument("--unplaced", type=int, default=3_100_000, help="the reads for the part recovery")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="gpu", help="for all parts but cpu")
     parser.add_argument("--threads", type=int, default=usable_cores(), help="for generating and for the runs")
     parser.add_argument("--cpu-megabases", type=int, default=60, help="the reference's size in the part cpu")

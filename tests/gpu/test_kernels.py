@@ -40,6 +40,17 @@ def test_the_back_end_scans_and_takes_as_numpy_does(count):
         assert not count or backend.largest(backend.upload(-sizes)) == -sizes.min()
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [1, 255, 1025, 3_000_001])
+def test_uneven_items_are_each_listed_once_and_the_dearest_first(count):
+    random, backend = np.random.default_rng(count), cuda_backend.CudaBackend()
+    costs = random.integers(0, 1 << 62, count) >> random.integers(0, 63, count)
+    with backend.working():
+        order = backend.download(backend.dearest_first(backend.upload(costs)))
+    assert np.array_equal(np.sort(order), np.arange(count))
+    assert (costs[order] + 1 <= 1.26 * np.minimum.accumulate(costs[order] + 1)).all()
+
+
 @pytest.mark.slow
 def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
     gpu_stand_in.stand_in(monkeypatch.setattr)
@@ -58,11 +69,11 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
         ptx = assemble(step, signature_of(arguments), "90")
         assert ".entry" in ptx
         # The back end must pass just the parameters that Numba's kernel takes.
-        on_gpu, parameters = map_arrays(lambda a: GpuArray(mock.Mock(ptr=0), a.shape, a.dtype), arguments), [0]
-        cuda_backend._flatten(on_gpu, parameters, [])
+        on_gpu, parameters = map_arrays(lambda a: GpuArray(mock.Mock(ptr=0), a.shape, a.dtype), arguments), []
+        cuda_backend._flatten((GpuArray(mock.Mock(ptr=0), (0,), np.uint32), 0, on_gpu), parameters, [])
         widths = re.findall(r"\.param \.[ubs](\d+)", ptx.partition(".entry")[2].partition(")")[0])
         assert widths == ["8" if isinstance(parameter, bool) else "64" for parameter in parameters]
         assert not any(instruction in ptx for instruction in ("fma.", "div.approx", "div.full"))
         adders = ("_view", "_restore", "_fill_spans", "_count_segments", "_search", "_observe")
-        adders += ("_count_troubles", "_explain", "_count_events")
+        adders += ("_count_troubles", "_explain", "_count_events", "_look_up_seeds", "_score_hits")
         assert ("atom." in ptx) == (step.function.__name__ in adders)

@@ -19,8 +19,9 @@ from tapwood.output.mismatches import put_mismatches
 from tapwood.output.text import COMMA, literal, put_byte, put_count, put_number, put_text
 from tapwood.reads import records as bam
 from tapwood.reads.pileup import ReferenceSlice
-from tapwood.runtime.backend import Backend, Share, step
+from tapwood.runtime.backend import Backend, Share, step, team_step
 from tapwood.runtime.errors import TapwoodError
+from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
 
 UMI_PLACES = "", IN_NAME, APPENDED, IN_TAG
@@ -121,6 +122,7 @@ def finish_records(backend: Backend, genome: Genome, records: Records, finishing
     backend.launch(_put_finished, count, batch, order, sizes, batch.scratch[:0])
     starts, total = backend.scan(sizes)
     out = Sorted(backend.empty(total, np.uint8), starts, backend.take(places, order))
+    backend.launch(_copy_untagged, count, batch, order, starts, out.data)
     backend.launch(_put_finished, count, batch, order, starts, out.data)
     return Finished(out, backend.take(keys, backend.nonzero(has_key)), backend.scan(mapped)[1])
 
@@ -269,14 +271,23 @@ def _place(share: Share, batch: _Batch, places: np.ndarray) -> None:
         places[number] = sort_key(batch.finishing.offsets, wide(row["contig"]), wide(row["start"]), serial)
 
 
+@team_step(WARP)
+def _copy_untagged(share: Share, batch: _Batch, order: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """Copy each record, up to its tags, to its place in the order."""
+    for place in range(share.first, share.end):
+        data, record, start = batch.records.data, batch.rows[order[place]]["record"], starts[place] + SERIAL_BYTES
+        for byte in range(share.member, bam.tags_start(data, record) - record, share.team):
+            out[unsigned(start + byte)] = data[unsigned(record + byte)]
+
+
 @step
 def _put_finished(share: Share, batch: _Batch, order: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-    """Write the records in order, each after its fragment's serial. If `out` is empty, put their sizes in `starts`."""
+    """Finish the copied records, each after its fragment's serial. If `out` is empty, put their sizes in `starts`."""
     for place in range(share.first, share.end):
         row, start = batch.rows[order[place]], (starts[place] if len(out) else 0) + SERIAL_BYTES
-        record, data = row["record"], batch.records.data
-        at = put_text(out, start, data[record : bam.tags_start(data, record)])
-        at = _put_tags(out, at, batch, order[place])
+        at = _put_tags(
+            out, start + bam.tags_start(batch.records.data, row["record"]) - row["record"], batch, order[place]
+        )
         if len(out):
             write_little_endian(out, start - SERIAL_BYTES, batch.records.serials[row["fragment"]], SERIAL_BYTES)
             write_little_endian(out, start, at - start - bam.SIZE_FIELD, 4)

@@ -20,6 +20,7 @@ from tapwood.evidence.classes import INDEL
 from tapwood.evidence.layout import unpack
 from tapwood.evidence.segments import BOTH, HALF_QUALITY, LEFT, SEGMENT_BASE
 from tapwood.genome.bases import C, G, N
+from tapwood.runtime.bits import lowest_one
 from tapwood.runtime.jit import shared, unsigned, wide
 
 HAPLOTYPE_BASE = np.dtype(
@@ -120,9 +121,9 @@ def replacement_of(allele: np.void) -> Replacement:
 def growth(cluster: np.void, alleles: Alleles, members: int) -> int:
     """Return how many bases longer than the reference the haplotype with the bit mask `members` is."""
     total = 0
-    for member in range(cluster["members"]):
-        allele = alleles.rows[cluster["rows"][member]]
-        total += (allele["length"] - allele["span"]) * (members >> member & 1)
+    while members:
+        allele, members = alleles.rows[cluster["rows"][lowest_one(members)]], members & members - 1
+        total += allele["length"] - allele["span"]
     return total
 
 
@@ -154,9 +155,10 @@ def spell(cluster: np.void, alleles: Alleles, members: int, scoring: Scoring, ou
 def _first_member(cluster: np.void, alleles: Alleles, members: int) -> int:
     """Return the leftmost of `members`, or -1 if there is none. An insertion precedes a change of the next base."""
     first, least = -1, 1 << 62
-    for member in range(cluster["members"]):
+    while members:
+        member, members = lowest_one(members), members & members - 1
         edit = replacement_of(alleles.rows[cluster["rows"][member]])
-        if members >> member & 1 and edit.start + edit.end < least:
+        if edit.start + edit.end < least:
             first, least = member, edit.start + edit.end
     return first
 

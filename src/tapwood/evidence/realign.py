@@ -83,13 +83,13 @@ class Fits(NamedTuple):
 def realign(backend: Backend, clusters: Clusters, alleles: Alleles, scoring: Scoring) -> Fits:
     """Fill in the clusters' haplotypes and pair costs, and their members' margins, and return the segments' fits."""
     count, segments = len(clusters.rows), len(clusters.segments)
-    sizes = backend.empty(count, np.int64)
-    backend.launch(_measure, count, clusters.rows, sizes)
+    sizes, work = (backend.empty(count, np.int64) for _ in range(2))
+    backend.launch(_measure, count, clusters, sizes, work)
     first_bases, size = backend.scan(sizes)
     lengths, totals = (backend.empty((count, each), np.int64) for each in (MOST_HAPLOTYPES, HAPLOTYPE_PAIRS))
     scratch = backend.empty(size, HAPLOTYPE_BASE), lengths, totals
     fits = Fits(*(backend.empty((segments, MOST_HAPLOTYPES), dtype) for dtype in (np.int16, np.bool_)))
-    backend.launch(_search, count, _Search(clusters, alleles, scoring, first_bases, *scratch, *fits))
+    backend.launch_uneven(_search, work, _Search(clusters, alleles, scoring, first_bases, *scratch, *fits))
     return fits
 
 
@@ -142,9 +142,12 @@ def least_cost(cluster: np.void, costs: np.ndarray) -> int:
 
 
 @step
-def _measure(share: Share, clusters: np.ndarray, sizes: np.ndarray) -> None:
+def _measure(share: Share, clusters: Clusters, sizes: np.ndarray, work: np.ndarray) -> None:
+    """Give each cluster the room for its haplotypes' bases, and a rough measure of the work of its search."""
     for index in range(share.first, share.end):
-        sizes[index] = clusters[index]["room"] * min(1 << wide(clusters[index]["members"]), MOST_HAPLOTYPES)
+        room, members = wide(clusters.rows[index]["room"]), wide(clusters.rows[index]["members"])
+        sizes[index] = room * min(1 << members, MOST_HAPLOTYPES)
+        work[index] = room * members * (clusters.starts[index + 1] - clusters.starts[index])
 
 
 @shared

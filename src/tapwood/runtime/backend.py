@@ -136,6 +136,14 @@ class Backend:
         if count:
             step.on_cpu(int(count), arguments)
 
+    def launch_uneven(self, step: Step, costs: Array, *arguments: Any) -> None:
+        """Run a step over items whose work differs widely. `costs` has a rough int64 measure, from 0 up, for each.
+
+        A warp of the GPU lasts as long as its slowest thread, and a launch as long as its last warp. So there, items of
+        like cost run side by side, and the dearest first.
+        """
+        self.launch(step, len(costs), *arguments)
+
     def scan(self, sizes: Array) -> tuple[Array, int]:
         """Return the exclusive prefix sums of n int64 sizes, as n + 1 entries that end in the total, and that total."""
         starts = np.zeros(len(sizes) + 1, np.int64)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from tapwood.runtime.jit import shared
 
@@ -30,8 +30,15 @@ def _counter(name: str, *flags: Any) -> Callable[[int], int]:
 
 count_ones = _counter("ctpop")
 """Return the number of a word's bits that are set."""
-lowest_one = _counter("cttz", ir.IntType(1)(False))
-"""Return the number of a word's lowest bit that is set, or 64 if none is."""
+_trailing_zeros = _counter("cttz", ir.IntType(1)(False))
+
+
+def lowest_one(word: int) -> int:
+    """Return the number of a word's lowest bit that is set, or 64 if none is. Python may call this too."""
+    return int(word & -word).bit_length() - 1 if word else WORD
+
+
+overload(lowest_one, jit_options={"forceinline": True})(lambda word: lambda word: _trailing_zeros(word))
 
 
 @intrinsic

@@ -66,6 +66,7 @@ class CudaBackend(Stream, Backend):
         super().__init__(memory, expected)
         with self.working():
             self._totals = self._cupy.cuda.Memory(_WORD * _MOST_CHUNKS)
+            self._any_order = self.empty(0, np.uint32)
         self._for_host = pinned_bytes(_WORD * _MOST_CHUNKS).view(np.int64)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -102,14 +103,19 @@ class CudaBackend(Stream, Backend):
         return copy
 
     def launch(self, step: Step, count: int, *arguments: Any) -> None:
-        if threads := int(count) * step.team:
-            parameters: list[Any] = [int(count)]
-            kinds: list[Any] = []
-            _flatten(arguments, parameters, kinds)
-            kernel = _kernels.get((step, *kinds)) or self._load(step, arguments, kinds)
-            # A block holds its place until its slowest thread ends, and teams that meet have very unequal work.
-            block = _WIDE_BLOCK if threads >= _MANY_THREADS and not step.meets else WARP
-            kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
+        self._launch(step, self._any_order, int(count), arguments)
+
+    def launch_uneven(self, step: Step, costs: Array, *arguments: Any) -> None:
+        if len(costs):
+            self._launch(step, self.dearest_first(costs), len(costs), arguments)
+
+    def dearest_first(self, costs: Array) -> Array:
+        """Return the uint32 indexes of some costs, from the highest to the lowest to within a quarter of a cost."""
+        order = self.empty(len(costs), np.uint32)
+        self.clear(self._totals.ptr, self._totals.size)
+        self._by_chunks("total_classes", costs, 0)
+        self._by_chunks("list_by_class", costs, order.data.ptr)
+        return order
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
         if not len(sizes):
@@ -161,6 +167,16 @@ class CudaBackend(Stream, Backend):
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
+
+    def _launch(self, step: Step, order: Array, count: int, arguments: tuple[Any, ...]) -> None:
+        if threads := count * step.team:
+            parameters: list[Any] = [*order.parameters, count]
+            kinds: list[Any] = []
+            _flatten(arguments, parameters, kinds)
+            kernel = _kernels.get((step, *kinds)) or self._load(step, arguments, kinds)
+            # A block holds its place until its slowest thread ends, and teams that meet have very unequal work.
+            block = _WIDE_BLOCK if threads >= _MANY_THREADS and not step.meets else WARP
+            kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
 
     def _by_chunks(self, name: str, items: Array, target: int) -> np.ndarray:
         """Launch a kernel of `vectors.cu` with a block for each chunk of `items`, to write at the address `target`.
@@ -214,7 +230,7 @@ def _vector_kernel(name: str) -> Any:
 
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Return the Numba signature of the kernel that takes these arguments, whose arrays may be on either device."""
+    """Return the Numba types of a launch's count and of these arguments, whose arrays may be on either device."""
     return numba.int64, numba.typeof(map_arrays(lambda array: np.empty([0] * len(array.shape), array.dtype), arguments))
 
 

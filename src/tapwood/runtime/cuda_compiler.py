@@ -9,13 +9,14 @@ import importlib
 import types
 from typing import Any
 
+import numba
 import numpy as np
 from cuda import core
 from numba.extending import overload
 
 from tapwood.runtime.backend import Share, Step, add_to, meet
 from tapwood.runtime.device import numba_cuda
-from tapwood.runtime.jit import wide
+from tapwood.runtime.jit import unsigned, wide
 from tapwood.runtime.prefetch import prefetch_byte
 
 cuda = numba_cuda()
@@ -25,11 +26,15 @@ STEP: Any = None
 TEAM = 1
 
 
-def over_the_grid(count: int, arguments: tuple[Any, ...]) -> None:
-    """Run the step as a kernel, in which `TEAM` consecutive threads take each of `count` items."""
+def over_the_grid(order: np.ndarray, count: int, arguments: tuple[Any, ...]) -> None:
+    """Run the step as a kernel, in which `TEAM` consecutive threads take each of `count` items.
+
+    The items come as `order` lists them, unless that is empty.
+    """
     thread = wide(cuda.grid(1))
     if thread < count * TEAM:
-        STEP(Share(thread // TEAM, thread // TEAM + 1, thread % TEAM, wide(TEAM)), *arguments)
+        item = wide(order[unsigned(thread // TEAM)]) if len(order) else thread // TEAM
+        STEP(Share(item, item + 1, thread % TEAM, wide(TEAM)), *arguments)
 
 
 def _add_atomically(array: np.ndarray, index: Any, value: int) -> None:
@@ -53,7 +58,8 @@ def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:
     gpu = types.SimpleNamespace(compute_capability=divmod(int(capability), 10))
     ask_driver, _dispatcher.get_current_device = _dispatcher.get_current_device, lambda: gpu
     try:
-        return str(cuda.compile_ptx(step.inside(over_the_grid), signature, cc=gpu.compute_capability)[0])
+        kernel, order = step.inside(over_the_grid), numba.uint32[::1]
+        return str(cuda.compile_ptx(kernel, (order, *signature), cc=gpu.compute_capability)[0])
     finally:
         _dispatcher.get_current_device = ask_driver
 

@@ -4,6 +4,7 @@
 // one starts from the totals of the blocks before its own.
 
 using Long = long long;
+using Count = unsigned;
 constexpr unsigned ALL_LANES = ~0u;
 
 // The sum of the values of this thread and of those before it in the block. `total` becomes that of all.
@@ -81,6 +82,42 @@ extern "C" __global__ void list_marks(const bool* marks, Long count, Long chunk,
     scan(marks, count, chunk, totals, [=](Long i, Long sum) {
         if (marks[i]) indexes[sum - 1] = i;
     });
+}
+
+// A counting sort by classes of cost, with a thread of each block for each class. Class 0 is the dearest. There are four
+// classes to each doubling of the cost, which are told apart by the first two bits of its mantissa as a float.
+constexpr int FLOAT_ONE = 127 << 2, OTHER_MANTISSA_BITS = 21;
+static_assert(BLOCK >= 4 * 64, "every class needs a thread");
+
+__device__ int class_of(Long cost) {
+    return BLOCK - 1 - ((__float_as_int(float(cost) + 1) >> OTHER_MANTISSA_BITS) - FLOAT_ONE);
+}
+
+// Returns how many of the block's items are of this thread's class. `counts` is the block's shared memory.
+__device__ Count count_classes(const Long* costs, Long count, Long chunk, Count* counts) {
+    counts[threadIdx.x] = 0;
+    __syncthreads();
+    for (Long i = blockIdx.x * chunk + threadIdx.x; i < min(count, (blockIdx.x + 1) * chunk); i += BLOCK)
+        atomicAdd(&counts[class_of(costs[i])], 1);
+    __syncthreads();
+    return counts[threadIdx.x];
+}
+
+// `totals` begins zeroed. It has the number of each class's items, and then the number of those that are listed.
+extern "C" __global__ void total_classes(const Long* costs, Long count, Long chunk, Count* totals, Count*) {
+    __shared__ Count counts[BLOCK];
+    if (const Count own = count_classes(costs, count, chunk, counts)) atomicAdd(&totals[threadIdx.x], own);
+}
+
+extern "C" __global__ void list_by_class(const Long* costs, Long count, Long chunk, Count* totals, Count* order) {
+    __shared__ Count cursors[BLOCK];
+    Long all;
+    const Count own = count_classes(costs, count, chunk, cursors), of_class = totals[threadIdx.x];
+    const Long dearer = running_sum(of_class, all) - of_class;
+    if (own) cursors[threadIdx.x] = dearer + atomicAdd(&totals[BLOCK + threadIdx.x], own);
+    __syncthreads();
+    for (Long i = blockIdx.x * chunk + threadIdx.x; i < min(count, (blockIdx.x + 1) * chunk); i += BLOCK)
+        order[atomicAdd(&cursors[class_of(costs[i])], 1)] = i;
 }
 
 // A thread for each word of the rows that are taken.

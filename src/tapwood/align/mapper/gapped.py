@@ -89,9 +89,9 @@ def improve_places(backend: Backend, molecules: Molecules, text: Array, places: 
     marks = backend.zeros(len(places), np.bool_)
     backend.launch(_mark_rough, len(molecules.rows), molecules, places, marks)
     jobs = backend.nonzero(marks)
-    backend.launch(_find_bands, len(jobs), molecules, text, jobs, places, marks)
-    jobs = backend.nonzero(marks)
-    backend.launch(_improve, len(jobs), molecules, text, jobs, places)
+    widths = backend.empty(len(jobs), np.int64)
+    backend.launch(_find_bands, len(jobs), molecules, text, jobs, places, widths)
+    backend.launch_uneven(_improve, widths, molecules, text, jobs, places)
 
 
 @step
@@ -115,10 +115,11 @@ def _mark_rough(share: Share, molecules: Molecules, places: np.ndarray, marks: n
 
 @step
 def _find_bands(
-    share: Share, molecules: Molecules, text: np.ndarray, jobs: np.ndarray, places: np.ndarray, marks: np.ndarray
+    share: Share, molecules: Molecules, text: np.ndarray, jobs: np.ndarray, places: np.ndarray, widths: np.ndarray
 ) -> None:
-    """Widen each place's band to where its ends fit. A place that is then without a band loses its mark."""
-    for job in jobs[share.first : share.end]:
+    """Widen each place's band to where its ends fit. A place may be left without a band, and its width is then 0."""
+    for number in range(share.first, share.end):
+        job = jobs[number]
         place, read = places[job], molecules.planes[words_of(molecules, job // SLOTS)]
         last = wide(molecules.rows[job // SLOTS]["length"]) - _PROBE
         for probe in range(4 if last >= 0 else 0):
@@ -130,7 +131,7 @@ def _find_bands(
                 if shift:
                     place["low"] = min(wide(place["low"]), min(shift, 0) - _MARGIN)
                     place["high"] = max(wide(place["high"]), max(shift, 0) + _MARGIN)
-        marks[job] = place["high"] > 0
+        widths[number] = wide(place["high"]) - place["low"]
 
 
 @shared
@@ -156,6 +157,8 @@ def band_of(molecules: Molecules, read: int, place: np.void) -> Band:
 def _improve(share: Share, molecules: Molecules, text: np.ndarray, jobs: np.ndarray, places: np.ndarray) -> None:
     for job in jobs[share.first : share.end]:
         place = places[job]
+        if not place["high"]:
+            continue
         end = _fill(band_of(molecules, job // SLOTS, place), text, text[:0], False, False)
         if end.value // _ONE > place["score"]:
             place["score"], place["state"] = end.value // _ONE, GAPPED

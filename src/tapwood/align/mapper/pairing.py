@@ -24,7 +24,7 @@ from tapwood.align.mapper.places import (
     luck,
     slots_of,
 )
-from tapwood.runtime.backend import Share, step
+from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.scratch import stack_zeros
 
@@ -62,11 +62,28 @@ class Pairing(NamedTuple):
     inserts: Inserts
 
 
+def choose_places(backend: Backend, molecules: Molecules, pairing: Pairing, places: Array) -> tuple[Array, Array]:
+    """Return a `CHOICE` for each part of each read, and for each fragment the sum of its reads' scores."""
+    choices = backend.zeros(PARTS * len(molecules.rows), CHOICE)
+    pairs, scores = (backend.empty(len(molecules.rows) // molecules.mates, np.int64) for _ in range(2))
+    backend.launch(_count_pairs, len(pairs), molecules, pairs)
+    backend.launch_uneven(_choose, pairs, molecules, pairing, places, choices, scores)
+    return choices, scores
+
+
 @step
-def choose_places(
+def _count_pairs(share: Share, molecules: Molecules, pairs: np.ndarray) -> None:
+    """Give each fragment the number of ways to place its reads, or to leave them unplaced."""
+    for fragment in range(share.first, share.end):
+        pairs[fragment] = 1
+        for read in range(molecules.mates * fragment, molecules.mates * (fragment + 1)):
+            pairs[fragment] *= 1 + molecules.rows[read]["places"]
+
+
+@step
+def _choose(
     share: Share, molecules: Molecules, pairing: Pairing, places: np.ndarray, choices: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Fill each fragment's `choices`, which are zeroed, and give it the sum of its reads' scores."""
     for fragment in range(share.first, share.end):
         first, scores[fragment], taken = molecules.mates * fragment, 0, wide(-1)
         for read in range(first, first + molecules.mates):

@@ -16,7 +16,7 @@ from tapwood.align.mapper.chance import doubt_short_matches
 from tapwood.align.mapper.gapped import improve_places
 from tapwood.align.mapper.index import SeedIndex
 from tapwood.align.mapper.inserts import Inserts, fit_inserts
-from tapwood.align.mapper.pairing import CHOICE, PARTS, Pairing, choose_places
+from tapwood.align.mapper.pairing import PARTS, Pairing, choose_places
 from tapwood.align.mapper.places import MOLECULE_READ, SMOOTH, Molecules, words_of
 from tapwood.align.mapper.rescue import rescue_mates
 from tapwood.align.mapper.search import find_places
@@ -115,8 +115,7 @@ def _place(backend: Backend, genome: Genome, index: SeedIndex, fragments: Fragme
     if fragments.mates == 2:
         rescue_mates(backend, molecules, genome, inserts, places)
         improve_places(backend, molecules, genome.planes, places)
-    placed = Placed(molecules, backend.zeros(PARTS * reads, CHOICE), backend.empty(count, np.int64))
-    backend.launch(choose_places, count, molecules, Pairing(genome, inserts), places, *placed[1:])
+    placed = Placed(molecules, *choose_places(backend, molecules, Pairing(genome, inserts), places))
     positions = round(100 * math.log10(text_size(genome)))
     backend.launch(doubt_short_matches, count, molecules, positions, placed.choices)
     return placed

@@ -14,7 +14,7 @@ from tapwood.align.mapper.placing import Placed
 from tapwood.hts.bgzf import write_little_endian
 from tapwood.output.text import literal, put_byte, put_text
 from tapwood.reads import records as bam
-from tapwood.runtime.backend import Backend, Share, step
+from tapwood.runtime.backend import Backend, Share, step, team_step
 from tapwood.runtime.jit import shared, unsigned, wide
 
 _NIBBLES = np.full((2, 256), 15, np.uint8)
@@ -27,8 +27,19 @@ _SCORE_TAG = literal("ASS")
 """The name and type of the tag that holds the alignment's score, in two bytes."""
 _PLAIN_CIGAR = 12
 """The bytes of a CIGAR without gaps, which has at most three operations."""
-_SPELLING = np.dtype([("contig", "i4"), ("position", "i4"), ("operations", "i4"), ("is_on_reverse", "i4")])
-"""Where a choice lies on the reference. `is_on_reverse` is 1 if it lies on the text's second strand."""
+_SPELLING = np.dtype(
+    [
+        ("bases", "i8"),  # where its record's bases begin in the output
+        ("contig", "i4"),
+        ("position", "i4"),
+        ("operations", "i4"),
+        ("is_on_reverse", "i4"),  # 1 if it lies on the text's second strand
+    ],
+    align=True,
+)
+"""Where a choice lies on the reference."""
+_WRITERS = 16
+"""The number of GPU threads that write one read's bases, which is far quicker where they write adjacent bytes."""
 
 
 class _Spelling(NamedTuple):
@@ -46,12 +57,13 @@ def write_records(backend: Backend, genome: Genome, fragments: Fragments, placed
     backend.launch(_measure_cigars, count, placed, sizes)
     starts, total = backend.scan(sizes)
     spelling = _Spelling(backend.empty(count, _SPELLING), starts, backend.empty(total, np.uint8))
-    backend.launch(_spell, len(placed.molecules.rows), genome, placed, spelling)
+    backend.launch_uneven(_spell, sizes, genome, placed, spelling)
     sizes, counts = (backend.empty(len(fragments.rows), np.int64) for _ in range(2))
     backend.launch(_measure_records, len(sizes), fragments, placed, spelling, sizes, counts)
     (offsets, total), (firsts, count) = backend.scan(sizes), backend.scan(counts)
     out = Records(backend.empty(total, np.uint8), backend.empty(count, np.int64), firsts, counts)
     backend.launch(_put_records, len(sizes), fragments, placed, spelling, offsets, out)
+    backend.launch(_put_bases, len(placed.molecules.rows), fragments, placed, spelling, out.data)
     return out
 
 
@@ -66,7 +78,7 @@ def _measure_cigars(share: Share, placed: Placed, sizes: np.ndarray) -> None:
 
 @step
 def _spell(share: Share, genome: Genome, placed: Placed, spelling: _Spelling) -> None:
-    for number in range(PARTS * share.first, PARTS * share.end):
+    for number in range(share.first, share.end):
         place, row = placed.choices[number]["place"], spelling.rows[number]
         row["contig"], row["position"], row["operations"], row["is_on_reverse"] = bam.NO_CONTIG, -1, 0, 0
         if not placed.choices[number]["is_mapped"]:
@@ -99,6 +111,18 @@ def _choices_of(fragments: Fragments, fragment: int) -> tuple[int, int]:
     return PARTS * fragments.mates * fragment, PARTS * fragments.mates * (fragment + 1)
 
 
+@shared
+def _has_record(placed: Placed, number: int) -> bool:
+    return bool(placed.choices[number]["is_mapped"] or number % PARTS == PRIMARY)
+
+
+@shared
+def _is_reverse(placed: Placed, spelling: _Spelling, number: int) -> int:
+    """Return 1 if a choice's read, as it was sequenced, runs against the reference, and otherwise 0."""
+    is_copy = placed.molecules.rows[number // PARTS]["is_copy"]
+    return wide(spelling.rows[number]["is_on_reverse"] ^ is_copy) * placed.choices[number]["is_mapped"]
+
+
 @step
 def _measure_records(
     share: Share, fragments: Fragments, placed: Placed, spelling: _Spelling, sizes: np.ndarray, counts: np.ndarray
@@ -108,11 +132,8 @@ def _measure_records(
         name = put_name(fragments.text[:0], wide(0), fragments, fragment) + 1
         sizes[fragment] = counts[fragment] = 0
         for number in range(first, end):
-            is_mapped, length = (
-                placed.choices[number]["is_mapped"],
-                placed.molecules.rows[number // PARTS]["length"],
-            )
-            if is_mapped or number % PARTS == PRIMARY:
+            is_mapped, length = placed.choices[number]["is_mapped"], placed.molecules.rows[number // PARTS]["length"]
+            if _has_record(placed, number):
                 sizes[fragment] += (
                     bam.NAME + name + 4 * spelling.rows[number]["operations"] + (length + 1) // 2 + length
                 )
@@ -128,7 +149,7 @@ def _put_records(
         (first, end), at, record = _choices_of(fragments, fragment), offsets[fragment], out.firsts[fragment]
         out.serials[fragment] = fragments.rows[fragment]["serial"]
         for number in range(first, end):
-            if placed.choices[number]["is_mapped"] or number % PARTS == PRIMARY:
+            if _has_record(placed, number):
                 out.starts[record], record = at, record + 1
                 at = _put_record(out.data, at, fragments, placed, spelling, number)
 
@@ -137,16 +158,18 @@ def _put_records(
 def _put_record(
     out: np.ndarray, start: int, fragments: Fragments, placed: Placed, spelling: _Spelling, number: int
 ) -> int:
-    """Write the record of a choice at offset `start`, and return its end. The fields of its mate are left unwritten."""
+    """Write the record of a choice at offset `start`, and return its end.
+
+    Its bases, its qualities and the fields of its mate are left unwritten.
+    """
     read, choice, row = number // PARTS, placed.choices[number], spelling.rows[number]
     fragment, mate, length = (
         read // fragments.mates,
         read % fragments.mates,
         wide(placed.molecules.rows[read]["length"]),
     )
-    is_reverse = wide(row["is_on_reverse"] ^ placed.molecules.rows[read]["is_copy"]) * choice["is_mapped"]
     flag = (
-        bam.REVERSE * is_reverse
+        bam.REVERSE * _is_reverse(placed, spelling, number)
         | bam.UNMAPPED * (1 - choice["is_mapped"])
         | bam.SUPPLEMENTARY * (number % PARTS == SPLIT)
     )
@@ -164,7 +187,7 @@ def _put_record(
             operation if row["is_on_reverse"] else row["operations"] - 1 - operation
         )
         at = put_text(out, at, spelling.cigars[source : source + 4])
-    at = _put_bases(out, at, fragments.text, fragments.rows[fragment], mate, is_reverse)
+    row["bases"], at = at, at + (length + 1) // 2 + length
     if choice["is_mapped"]:
         at = put_text(out, at, _SCORE_TAG) + 2
         write_little_endian(out, at - 2, aligned_score(choice["place"], length), 2)
@@ -172,19 +195,20 @@ def _put_record(
     return at
 
 
-@shared
-def _put_bases(out: np.ndarray, at: int, text: np.ndarray, fragment: np.void, mate: int, is_reverse: int) -> int:
-    """Write a read's bases as they were sequenced, and its qualities, along the reference. Return where they end."""
-    length, onward = wide(fragment["lengths"][mate]), 1 - 2 * is_reverse
-    letter, score = (
-        fragment["bases"][mate] + (length - 1) * is_reverse,
-        fragment["qualities"][mate] + (length - 1) * is_reverse,
-    )
-    for pair in range((length + 1) // 2):
-        second = _NIBBLES[is_reverse, text[unsigned(letter + onward)]] if 2 * pair + 1 < length else 0
-        out[unsigned(at + pair)] = _NIBBLES[is_reverse, text[unsigned(letter)]] << 4 | second
-        letter += 2 * onward
-    at += (length + 1) // 2
-    for offset in range(length):
-        out[unsigned(at + offset)] = text[unsigned(score + onward * offset)] - _QUALITY_ZERO
-    return at + length
+@team_step(_WRITERS)
+def _put_bases(share: Share, fragments: Fragments, placed: Placed, spelling: _Spelling, out: np.ndarray) -> None:
+    """Write into each read's records its bases as they were sequenced, and its qualities, along the reference."""
+    for number in range(PARTS * share.first, PARTS * share.end):
+        if not _has_record(placed, number):
+            continue
+        read, at, is_reverse = number // PARTS, spelling.rows[number]["bases"], _is_reverse(placed, spelling, number)
+        fragment, mate, text = fragments.rows[read // fragments.mates], read % fragments.mates, fragments.text
+        length, onward = wide(fragment["lengths"][mate]), 1 - 2 * is_reverse
+        letters = fragment["bases"][mate] + (length - 1) * is_reverse
+        scores = fragment["qualities"][mate] + (length - 1) * is_reverse
+        for pair in range(share.member, (length + 1) // 2, share.team):
+            letter = letters + 2 * pair * onward
+            second = _NIBBLES[is_reverse, text[unsigned(letter + onward)]] if 2 * pair + 1 < length else 0
+            out[unsigned(at + pair)] = _NIBBLES[is_reverse, text[unsigned(letter)]] << 4 | second
+        for offset in range(share.member, length, share.team):
+            out[unsigned(at + (length + 1) // 2 + offset)] = text[unsigned(scores + onward * offset)] - _QUALITY_ZERO

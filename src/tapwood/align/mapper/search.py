@@ -4,7 +4,8 @@ The work is capped, and what the cap may have hidden is noted for the MAPQ. A pl
 the read within every seed whose hits were all checked. So it has at least as many further mismatches as there are such
 seeds that do not overlap.
 
-A read in a repeat has a hundred times as many hits as another. So on the GPU a whole warp scores each read's hits.
+A read in a repeat has a hundred times as many hits as another. So on the GPU a whole warp scores each read's hits, and
+the steps that give a read one thread put like reads side by side.
 """
 
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from tapwood.align.mapper.seeds import (
     syncmers,
 )
 from tapwood.align.planes import PLANES, bases_at, mismatches, word_of
-from tapwood.runtime.backend import Array, Backend, Share, step, team_step
+from tapwood.runtime.backend import Array, Backend, Share, add_to, step, team_step
 from tapwood.runtime.bits import WORD, WORD_SHIFT, count_ones, low_bits, lowest_one, shift_right
 from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
@@ -78,6 +79,15 @@ _new_recent = stack_zeros(_RECENT, np.dtype("i8"))
 _new_kept = stack_zeros(FOUND, np.dtype([("rank", "i8"), ("diagonal", "i8")]))
 
 
+class _Seeds(NamedTuple):
+    """The seeds of a batch's reads."""
+
+    rows: np.ndarray
+    """A row of `_SEED` for each read."""
+    counts: np.ndarray
+    """How many of its row each read uses."""
+
+
 class _Hits(NamedTuple):
     """The hits that a batch's reads are to check."""
 
@@ -92,28 +102,72 @@ class _Hits(NamedTuple):
 def find_places(backend: Backend, molecules: Molecules, text: Array, index: SeedIndex, longest: int) -> Array:
     """Return `SLOTS` rows of `PLACE` for each read, and set its `places` and `unseen`. None is over `longest` bases."""
     reads, most = len(molecules.rows), min(max(longest - SEED, 0) // _CLOSEST + 1, _MOST_SEEDS)
-    seeds, counts = backend.empty((reads, most), _SEED), backend.empty(reads, np.int64)
-    backend.launch(_choose_hits, reads, molecules, index, seeds, counts)
+    seeds, counts = (
+        _Seeds(backend.empty((reads, most), _SEED), backend.empty(reads, np.int64)),
+        backend.empty(reads, np.int64),
+    )
+    crowded, scored = (backend.zeros(reads, np.int64) for _ in range(2))
+    backend.launch(_list_seeds, reads, molecules, seeds)
+    backend.launch(_look_up_seeds, reads, molecules, index, seeds, crowded)
+    backend.launch_uneven(_choose_hits, crowded, molecules, seeds, counts)
     starts, total = backend.scan(counts)
-    hits, places = _Hits(seeds, starts, backend.empty(total, np.int16)), backend.empty(SLOTS * reads, PLACE)
-    backend.launch(_score_hits, reads, molecules, text, index, hits)
-    backend.launch(_keep_best, reads, molecules, text, index, hits, places)
+    hits, places = _Hits(seeds.rows, starts, backend.empty(total, np.int16)), backend.empty(SLOTS * reads, PLACE)
+    backend.launch_uneven(_score_hits, counts, molecules, text, index, hits, scored)
+    backend.launch_uneven(_keep_best, scored, molecules, text, index, hits, places)
     return places
 
 
 @step
-def _choose_hits(share: Share, molecules: Molecules, index: SeedIndex, room: np.ndarray, counts: np.ndarray) -> None:
-    """Look up each read's seeds, and leave each with the hits that are to be checked.
+def _list_seeds(share: Share, molecules: Molecules, seeds: _Seeds) -> None:
+    """Give each seed of each read its offset."""
+    for read in range(share.first, share.end):
+        planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
+        room, count, earliest, starts = seeds.rows[read], wide(0), wide(0), length - SEED + 1
+        for word in range(-(-starts // WORD)):
+            found = syncmers(planes, word, starts - (word << WORD_SHIFT))
+            while found:
+                offset, found = (word << WORD_SHIFT) + lowest_one(found), found & found - 1
+                if offset >= earliest and count < len(room):
+                    room[count]["offset"] = offset
+                    count, earliest = count + 1, offset + max(length // _MOST_SEEDS, _CLOSEST)
+        seeds.counts[read] = count
+
+
+@team_step(WARP)
+def _look_up_seeds(share: Share, molecules: Molecules, index: SeedIndex, seeds: _Seeds, crowded: np.ndarray) -> None:
+    """Give each seed its hits, and add up each read's `crowded` seeds.
+
+    The CPU takes all of a read's seeds through each stage in turn, so that their waits for memory overlap.
+    """
+    for read in range(share.first, share.end):
+        planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
+        own = seeds.rows[read][: seeds.counts[read]]
+        for number in range(share.member, len(own), share.team):
+            seed = own[number]
+            seed["first"] = bucket = bucket_of(seed_hash(bases_at(planes, wide(seed["offset"]))), index.bucket_bits)
+            prefetch(index.buckets, bucket, bucket + 1)
+        for number in range(share.member, len(own), share.team):
+            seed = own[number]
+            first, end = wide(index.buckets[seed["first"]]), wide(index.buckets[wide(seed["first"]) + 1])
+            prefetch(index.entries, first, min(end, first + 2 * AHEAD))
+            seed["first"], seed["hits"] = first, end - first
+        for number in range(share.member, len(own), share.team):
+            _look_up(planes, length, index, own[number])
+            if not own[number]["is_done"]:
+                add_to(crowded, read, 1)
+
+
+@step
+def _choose_hits(share: Share, molecules: Molecules, listed: _Seeds, counts: np.ndarray) -> None:
+    """Leave each seed with the hits that are to be checked.
 
     Until `_keep_best`, a read's `unseen` is how much less than its best place one that is not among them must score.
     """
     for read in range(share.first, share.end):
-        row, planes = molecules.rows[read], molecules.planes[words_of(molecules, read)]
-        seeds = room[read][: _list_seeds(planes, wide(row["length"]), index, room[read])]
+        row, seeds = molecules.rows[read], listed.rows[read][: listed.counts[read]]
         is_narrowed, budget, sampled = False, wide(_CROWDED_HITS), wide(-1)
         for number in range(len(seeds)):
-            is_narrowed |= _look_up(planes, wide(row["length"]), index, seeds[number])
-            seeds[number]["is_done"] = seeds[number]["hits"] <= _FEW
+            is_narrowed |= seeds[number]["span"] > SEED or not seeds[number]["is_done"]
         while is_narrowed and sampled < 0 and _count_apart(seeds) < _SURE_SEEDS:
             rarest = _rarest_left(seeds)
             seed = seeds[rarest]
@@ -128,40 +182,22 @@ def _choose_hits(share: Share, molecules: Molecules, index: SeedIndex, room: np.
             else:
                 seed["is_done"] = 1
                 budget -= wide(seed["hits"])
-        row["unseen"], counts[read] = (1 + MISMATCH) * _count_apart(seeds) if is_narrowed else -2 * NO_SCORE, 0
+        row["unseen"], total = (1 + MISMATCH) * _count_apart(seeds) if is_narrowed else -2 * NO_SCORE, wide(0)
         for number in range(len(seeds)):
-            seeds[number]["hits"] *= seeds[number]["is_done"] or number == sampled
-            counts[read] += seeds[number]["hits"]
+            if seeds[number]["is_done"] or number == sampled:
+                total += seeds[number]["hits"]
+            else:
+                seeds[number]["hits"] = 0
+        counts[read] = total
 
 
 @shared
-def _list_seeds(planes: np.ndarray, length: int, index: SeedIndex, seeds: np.ndarray) -> int:
-    """Give each of a read's seeds its offset and the entries of its bucket. Return their number."""
-    count, earliest, starts = wide(0), wide(0), length - SEED + 1
-    for word in range(-(-starts // WORD)):
-        found = syncmers(planes, word, starts - (word << WORD_SHIFT))
-        while found:
-            offset, found = (word << WORD_SHIFT) + lowest_one(found), found & found - 1
-            if offset >= earliest and count < len(seeds):
-                bucket = bucket_of(seed_hash(bases_at(planes, offset)), index.bucket_bits)
-                prefetch(index.buckets, bucket, bucket + 1)
-                seeds[count]["offset"], seeds[count]["first"] = offset, bucket
-                count, earliest = count + 1, offset + max(length // _MOST_SEEDS, _CLOSEST)
-    for number in range(count):
-        seed = seeds[number]
-        first, end = wide(index.buckets[seed["first"]]), wide(index.buckets[wide(seed["first"]) + 1])
-        prefetch(index.entries, first, min(end, first + 2 * AHEAD))
-        seed["first"], seed["hits"] = first, end - first
-    return count
-
-
-@shared
-def _look_up(planes: np.ndarray, length: int, index: SeedIndex, seed: np.void) -> bool:
-    """Narrow a seed from its bucket to its hits, at the first level that has few. Return whether the shortest has more.
+def _look_up(planes: np.ndarray, length: int, index: SeedIndex, seed: np.void) -> None:
+    """Narrow a seed from its bucket to its hits, at the first level that has few. It is done unless it is crowded.
 
     A level without any hit is not taken: the read has an error there, and its place is among the shorter seed's hits.
     """
-    check, offset, is_crowded = wide(0), wide(seed["offset"]), False
+    check, offset = wide(0), wide(seed["offset"])
     for level in range(LEVELS):
         if offset + SPANS[level] > length:
             break
@@ -174,8 +210,7 @@ def _look_up(planes: np.ndarray, length: int, index: SeedIndex, seed: np.void) -
         seed["first"], seed["hits"], seed["span"] = wide(seed["first"]) + below, hits, SPANS[level]
         if hits <= _FEW:
             break
-        is_crowded = True
-    return is_crowded
+    seed["is_done"] = seed["hits"] <= _FEW
 
 
 @shared
@@ -213,11 +248,14 @@ def _diagonal_of(index: SeedIndex, seed: np.void, hit: int) -> int:
 
 
 @team_step(WARP)
-def _score_hits(share: Share, molecules: Molecules, text: np.ndarray, index: SeedIndex, hits: _Hits) -> None:
+def _score_hits(
+    share: Share, molecules: Molecules, text: np.ndarray, index: SeedIndex, hits: _Hits, scored: np.ndarray
+) -> None:
+    """Fill in the hits' scores, and add to `scored` how many of each read's have one."""
     for read in range(share.first, share.end):
         planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
         seeds, scores, recent = hits.seeds[read], hits.scores[hits.starts[read] : hits.starts[read + 1]], _new_recent()
-        seed, hit, later_seed, later_hit = wide(0), share.member, wide(0), wide(0)
+        seed, hit, later_seed, later_hit, count = wide(0), share.member, wide(0), wide(0), wide(0)
         for number in range(share.member - _AHEAD * (share.team == 1), len(scores), share.team):
             if share.team == 1 and number + _AHEAD < len(scores):
                 later_seed, later_hit = _move(seeds, later_seed, later_hit)
@@ -229,7 +267,10 @@ def _score_hits(share: Share, molecules: Molecules, text: np.ndarray, index: See
                 is_new = recent[diagonal & _RECENT - 1] != diagonal
                 if is_new and _count_streaks(planes, length, text, diagonal) >= min(_LEAST_STREAKS, length // 2):
                     score, recent[diagonal & _RECENT - 1] = best_run(planes, length, text, diagonal).score, diagonal
+                    count += 1
                 scores[unsigned(number)] = score
+        if count:
+            add_to(scored, read, count)
 
 
 @shared
@@ -252,20 +293,33 @@ def _keep_best(
     """Give each read its best hits as places, the best first. The best of the others counts as unseen."""
     for read in range(share.first, share.end):
         row, seeds, kept = molecules.rows[read], hits.seeds[read], _new_kept()
-        count, dropped, seed, first = wide(0), wide(NO_SCORE), wide(0), hits.starts[read]
-        for number in range(hits.starts[read], hits.starts[read + 1]):
-            score = wide(hits.scores[unsigned(number)])
-            if score > dropped or (score == dropped > NO_SCORE and score == kept[FOUND - 1]["rank"] >> LUCK_BITS):
-                seed, hit = _move(seeds, seed, number - first)
-                diagonal, first = _diagonal_of(index, seeds[seed], hit), number - hit
-                count, lost = _insert(kept, count, score << LUCK_BITS | luck(row, diagonal), diagonal)
-                dropped = max(dropped, lost >> LUCK_BITS)
+        scores = hits.scores[hits.starts[read] : hits.starts[read + 1]]
+        count, dropped, seed, first = wide(0), wide(NO_SCORE), wide(0), wide(0)
+        number = _next_reaching(scores, wide(0), dropped + 1)
+        while number < len(scores):
+            seed, hit = _move(seeds, seed, number - first)
+            diagonal, first = _diagonal_of(index, seeds[seed], hit), number - hit
+            count, lost = _insert(kept, count, wide(scores[number]) << LUCK_BITS | luck(row, diagonal), diagonal)
+            dropped = max(dropped, lost >> LUCK_BITS)
+            may_tie = count == FOUND and dropped == kept[FOUND - 1]["rank"] >> LUCK_BITS
+            number = _next_reaching(scores, number + 1, dropped + 1 - may_tie)
         planes = molecules.planes[words_of(molecules, read)]
         for slot in range(count):
             diagonal = kept[slot]["diagonal"]
             put_place(places[SLOTS * read + slot], diagonal, best_run(planes, wide(row["length"]), text, diagonal))
         best = kept[0]["rank"] >> LUCK_BITS if count else NO_SCORE
         row["places"], row["unseen"] = count, max(dropped, best - row["unseen"])
+
+
+@shared
+def _next_reaching(scores: np.ndarray, number: int, least: int) -> int:
+    """Return the number of the next score that is at least `least`, or the number of scores.
+
+    With this as a loop of its own, the threads of a warp come together again before the work on such a hit.
+    """
+    while number < len(scores) and scores[unsigned(number)] < least:
+        number += 1
+    return number
 
 
 @shared
