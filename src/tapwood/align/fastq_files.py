@@ -1,5 +1,6 @@
 """Read a lane's FASTQ files in batches of whole fragments, and say what is wrong with a faulty one."""
 
+import codecs
 import contextlib
 import itertools
 import os
@@ -13,6 +14,7 @@ import numpy as np
 import rapidgzip
 from xopen import xopen
 
+from tapwood.hts.bgzf import EOF_BLOCK
 from tapwood.output.text import NEWLINE
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
@@ -26,7 +28,14 @@ _FIRST_BYTES = 4 << 20
 """The room for each file's part of the first batch. No batch has less, so no read may be longer than this."""
 _PIECE = 1 << 20
 """A file is read in pieces of this many bytes, whose lines are counted while they are in the cache."""
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_BGZF_FIELD = slice(12, 14)
+"""Where a BGZF block's header has the letters BC."""
+_TAIL = 300
+"""So many of a gzip file's last bytes hold any member's header, with the name of a file in it."""
+_PADDING = bytes(5)
+"""The least padding that rapidgzip takes for damage."""
+_TAB, _RETURN, _SPACE = b"\t\r "
 
 
 class BatchSize(NamedTuple):
@@ -50,17 +59,24 @@ class _Fastq(contextlib.ExitStack):
     def __init__(self, path: Path, threads: int) -> None:
         super().__init__()
         self.path, self.lines_taken, self.has_ended = path, 0, False
-        self._text, self._size, self._counts = np.zeros(0, np.uint8), 0, [(0, 0)]
         with require_file(path).open("rb") as file:
             self._is_gzip = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        self._is_rapid = self._is_gzip and _suits_rapidgzip(path)
         with self._explaining():
-            opened = rapidgzip.open(os.fspath(path), threads) if self._is_gzip else xopen(path, "rb", threads=0)
+            opened = rapidgzip.open(os.fspath(path), threads) if self._is_rapid else xopen(path, "rb", threads=0)
             self._file: Any = self.enter_context(opened)
+            start = self._file.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        self._text, self._size, self._counts = np.frombuffer(start, np.uint8), len(start), [(0, 0)]
 
     @property
     def lines(self) -> int:
-        """The number of whole lines that are waiting."""
-        return self._counts[-1][1]
+        """The number of whole lines that are waiting, without blank ones after the last record, which may end the file.
+
+        A read without bases has blank lines of its own, and those count.
+        """
+        end, whole = _end_of_words(self.waiting), self._counts[-1][1]
+        filled = whole - _count_lines(self.waiting[end:]) + 1 if end else 0
+        return min(whole, -(-filled // LINES) * LINES)
 
     @property
     def waiting(self) -> np.ndarray:
@@ -75,13 +91,16 @@ class _Fastq(contextlib.ExitStack):
             with self._explaining():
                 size = self._file.readinto(piece.data)
                 # rapidgzip ends without a word at some cuts through a deflate block.
-                if not size and self._is_gzip and self._file.tell_compressed() < 8 * self.path.stat().st_size:
+                if not size and self._is_rapid and self._file.tell_compressed() < 8 * self.path.stat().st_size:
                     raise EOFError
             self.has_ended = not size
             if self.has_ended and self._size and buffer[self._size - 1] != NEWLINE:
                 piece[0], size = NEWLINE, 1
             self._size += size
-            self._counts.append((self._size, self.lines + _count_lines(piece[:size])))
+            self._counts.append((self._size, self._counts[-1][1] + _count_lines(piece[:size])))
+        if self.has_ended and self.lines < self._counts[-1][1]:
+            self._counts.append((_end_of_line(self.waiting, self.lines), self.lines))
+            self._size = self._counts[-1][0]
 
     def take(self, lines: int) -> np.ndarray:
         """Return the first of the waiting lines. The rest are copied, so the buffer is free once those are done."""
@@ -95,10 +114,10 @@ class _Fastq(contextlib.ExitStack):
         """Read to the file's end, and return the number of all its reads."""
         buffer = np.empty(max(len(self._text), _FIRST_BYTES), np.uint8)
         while True:
-            self.lines_taken, self._size = self.lines_taken + self.lines, 0
-            if self.has_ended:
-                return self.lines_taken // LINES
             self.fill(buffer, len(buffer))
+            if self.lines < LINES:
+                return self.lines_taken // LINES
+            self.take(self.lines // LINES * LINES)
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -109,12 +128,34 @@ class _Fastq(contextlib.ExitStack):
             raise _damaged(self.path, getattr(error, "strerror", None) or cause) from error
 
 
+def _suits_rapidgzip(path: Path) -> bool:
+    """Return whether rapidgzip would judge a gzip file's end rightly. If not, one thread must inflate the file.
+
+    It refuses a padding of zeros, as tapes and some copies add, and it misses a cut just after a member's header. Zeros
+    that stand in place of a BGZF file's last blocks are refused here.
+    """
+    with path.open("rb") as file:
+        is_bgzf, end = file.read(_BGZF_FIELD.stop)[_BGZF_FIELD] == b"BC", file.seek(0, os.SEEK_END)
+
+        def before(end: int, size: int) -> bytes:
+            return os.pread(file.fileno(), min(size, end), max(end - size, 0))
+
+        if (tail := before(end, _TAIL)).endswith(EOF_BLOCK):
+            return True
+        if is_bgzf and tail.endswith(_PADDING):
+            while not (kept := before(end, _PIECE).rstrip(b"\0")):
+                end -= _PIECE
+            if not before(max(end - _PIECE, 0) + len(kept), _TAIL).endswith(EOF_BLOCK.rstrip(b"\0")):
+                raise _damaged(path, "it ends in zeros, without BGZF's last block")
+    return not tail.endswith(_PADDING) and _GZIP_MAGIC not in tail
+
+
 def count_mates(paths: Sequence[Path]) -> int:
     """Return 2 for two files, or for one whose first two reads have one name, and otherwise 1."""
     names = []
     with contextlib.suppress(Exception), xopen(paths[0], "rb", threads=0) as file:  # Damage is reported later.
         lines = itertools.islice(iter(lambda: file.readline(_FIRST_BYTES), b""), 0, LINES + 1, LINES)
-        names = [re.split(rb"(?:/[12])?\s", title)[0] for title in lines]
+        names = [re.split(rb"(?:/[12])?\s", title.removeprefix(codecs.BOM_UTF8))[0] for title in lines]
     return 2 if len(paths) == 2 or (len(names) == 2 and names[0] == names[1]) else 1
 
 
@@ -179,10 +220,14 @@ def check_records(path: Path, text: np.ndarray, lines_before: int) -> None:
             raise TapwoodError(f"{path}: line {number:,} is blank, where a read should begin; remove it")
         if not re.match(rb"@[!-~]", title):
             raise _damaged(path, f"line {number:,} should be @ and a read's name")
+        if not rest and b"\r+" in title:
+            raise TapwoodError(f"{path}: its lines end in CR alone; convert it, as with mac2unix")
         if len(rest) < LINES - 1:
             raise _damaged(path, f"it ends within the read at line {number:,}")
         if not rest[1].startswith(b"+"):
             raise _damaged(path, f"line {number + 2:,} should begin with +")
+        if rest[2].strip() and rest[2].endswith((b" ", b"\t")):
+            raise TapwoodError(f"{path}: line {number + 3:,} ends in white space; remove that from all lines")
         if len(rest[0]) != len(rest[2]) or re.search(rb"[^!-~]", rest[2]):
             raise _damaged(path, f"line {number + 3:,} should have a quality for each of {len(rest[0])} bases")
 
@@ -204,6 +249,15 @@ def _count_lines(text: np.ndarray) -> int:
     for at in range(len(text)):
         count += text[at] == NEWLINE
     return count
+
+
+@kernel
+def _end_of_words(text: np.ndarray) -> int:
+    """Return the length of a text without the white space at its end. Zeros are a sign of damage, and stay."""
+    end = len(text)
+    while end and (text[end - 1] == _SPACE or _TAB <= text[end - 1] <= _RETURN):
+        end -= 1
+    return end
 
 
 @kernel

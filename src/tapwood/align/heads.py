@@ -1,7 +1,9 @@
 """Check a sample's files by their first lines, before any job starts. The workflow's planning loads this module."""
 
+import codecs
 import contextlib
 import gzip
+import io
 import itertools
 import re
 import zlib
@@ -89,6 +91,11 @@ def _mate(match: re.Match[bytes] | re.Match[str] | None) -> int:
 
 def _first_lines(path: Path) -> list[bytes]:
     with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as inflated:
-        return list(itertools.islice(iter(lambda: inflated.readline(_LINE_BYTES), b""), _LINES))
+        return _lines_of(inflated)
     with path.open("rb") as file:
-        return list(itertools.islice(iter(lambda: file.readline(_LINE_BYTES), b""), _LINES))
+        return _lines_of(file)
+
+
+def _lines_of(file: io.BufferedIOBase) -> list[bytes]:
+    lines = itertools.islice(iter(lambda: file.readline(_LINE_BYTES), b""), _LINES)
+    return [line.removeprefix(codecs.BOM_UTF8) for line in lines]
