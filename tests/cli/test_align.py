@@ -17,7 +17,8 @@ from builders import random_bases, tapwood, write_fasta
 from fastq_lanes import both_aligners, fastq, paired
 from libraries import mirror
 
-from tapwood.align.settings import OWN
+from tapwood.align.settings import MINIBWA, OWN
+from tapwood.runtime.errors import TapwoodError
 
 GENOME = {"chr1": random_bases(6000, 3), "chr2": random_bases(3000, 4)}
 CHR1, CHR2 = GENOME.values()
@@ -195,6 +196,30 @@ def test_a_disk_that_fills_with_the_index_leaves_no_part_of_it(monkeypatch, caps
     assert align(*paired(pairs())) == 1
     assert ".seeds: cannot be written (No space left on device)" in capsys.readouterr().err
     assert (list(Path("index").glob("*.seeds")), list(Path("index").glob("*.partial")), written()) == ([], [], [])
+
+
+def fill_disk_at(name, monkeypatch):
+    """Have writes to any file of this name fail for lack of room."""
+
+    def open_full(path, *more, real=Path.open, **options):
+        return real(Path("/dev/full") if path.name == name else path, *more, **options)
+
+    monkeypatch.setattr(Path, "open", open_full)
+
+
+@pytest.mark.parametrize("name", ["a.bam", "a.bam.bai", "a.json"])
+def test_a_disk_that_fills_with_any_output_names_it_and_leaves_no_part_of_it(name, monkeypatch, capsys):
+    fill_disk_at(f".{name}.{os.getpid()}.partial", monkeypatch)
+    assert align(*paired(pairs()), "--json", "out/a.json") == 1
+    assert f"out/{name}: cannot be written (No space left on device)" in capsys.readouterr().err.splitlines()[-1]
+    assert written() == (["a.bam", "a.bam.bai"] if name == "a.json" else [])
+
+
+def test_a_disk_that_fills_before_minibwas_index_is_built_is_named(monkeypatch, capsys):
+    fill_disk_at("primary.fa", monkeypatch)
+    assert align(*paired(pairs()), aligner=MINIBWA) == 1
+    assert "error: index: cannot be written (No space left on device)" in capsys.readouterr().err
+    assert list(Path("index").glob("*.partial")) == []
 
 
 KILLED_WHILE_WRITING = """

@@ -16,6 +16,7 @@ from tapwood.align.programs import PYTHON, Programs
 from tapwood.genome.alternates import alternate_contigs, names_beside
 from tapwood.genome.bases import C, G, N, decode
 from tapwood.genome.reference import Reference, name_a_few
+from tapwood.output.files import writing
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import turn_to_make, work_folder
 
@@ -122,7 +123,7 @@ def _build(reference: Reference, named: Path, prefix: Path, threads: int) -> Non
         log.info("leaving out %d ALT, HLA or patch contig(s) (%s)", len(left_out), name_a_few(left_out))
     with work_folder(prefix) as work, Programs(str(named)) as programs:
         fasta, built = Path(work, "primary.fa"), Path(work, prefix.name)
-        with fasta.open("w", encoding="utf-8") as file:
+        with writing(prefix.parent), fasta.open("w", encoding="utf-8") as file:
             for name, length in contigs.items():
                 file.write(f">{name}\n")
                 file.writelines(f"{decode(reference.fetch(name, start, end))}\n" for start, end in _blocks(length))
@@ -134,6 +135,7 @@ def _build(reference: Reference, named: Path, prefix: Path, threads: int) -> Non
                 "(see docs/guides/start-from-fastq.md)"
             )
         programs.wait()
+        fasta.unlink()  # Once the index has its name, no later run would clear up after a kill.
         if _read(built) is None:
             raise TapwoodError(f"{prefix.parent}: minibwa's index was cut short; make room there for 8 bytes a base")
         for suffix in (_BASES, _BWT):

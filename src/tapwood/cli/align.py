@@ -84,6 +84,7 @@ def align(
     from tapwood.align.lanes import Lane, Library
     from tapwood.align.sample import Target, align_sample
     from tapwood.genome.reference import Reference
+    from tapwood.output.files import writing
 
     lanes = [Lane(fastq), *(Lane([Path(name).expanduser() for name in text.split(",")]) for text in more_lanes)]
     for lane in lanes:
@@ -108,8 +109,9 @@ def align(
         remove_leftovers(json_path)
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial:
         figures = align_sample(library, target, settings, compute, output, shlex.join(["tapwood", *sys.argv[1:]]))
-        if partial:
-            partial.write_text(json.dumps(figures, indent=1) + "\n")
+        if json_path and partial:
+            with writing(json_path):
+                partial.write_text(json.dumps(figures, indent=1) + "\n")
 
 
 def _cached_indexes(fasta: Path, aligner: str) -> Path:

@@ -24,6 +24,17 @@ Layout = Columns | Header | None
 """A layout tells a file's index what it needs: a table's columns or a BAM's header. None means no index."""
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the output in the error of a write that fails, as on a full disk. The system's own error names no file."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise TapwoodError(f"{path}: cannot be written ({error.strerror}); free some space") from error
+
+
 class OutputFile:
     """An open output takes pieces in order of position, and keeps their chunks for its index."""
 
@@ -46,13 +57,9 @@ class OutputFile:
             chunks["first"] += self._size << bgzf.OFFSET_BITS
             chunks["last"] += self._size << bgzf.OFFSET_BITS
             self.chunks.setdefault(contig, []).append(chunks)
-        try:
+        with writing(self._path):
             self._file.write(piece.data.data)
             self._file.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise TapwoodError(f"{self._path}: cannot be written ({error.strerror}); free some space") from error
         self._size += len(piece.data)
 
 
@@ -94,12 +101,16 @@ class Outputs(contextlib.ExitStack):
         is_bcf = path.suffix.lower() == ".bcf"
         partial = self.reserve(path)
         # Were it truncated, ext4 would write all of it to the disk on closing: half a second for a genome's BED.
-        with partial.open("ab") as file:
+        file = partial.open("ab")
+        try:
             output = OutputFile(file, path, layout)
             yield output
             if not output.compressed:
                 return
             file.write(bgzf.EOF_BLOCK)
+        finally:
+            with writing(path):  # Closing writes what is buffered, even after an earlier write has failed.
+                file.close()
         if layout is None or is_stream(path):
             return
         if isinstance(layout, Header):
@@ -111,14 +122,15 @@ class Outputs(contextlib.ExitStack):
         places = dict.fromkeys(Path(f"{name}.{ours}").resolve() for name in names)
         index, *copies = (self._indexes.enter_context(whole_file(place)) for place in places)
         chunks = {contig: np.concatenate(parts) for contig, parts in output.chunks.items()}
-        if is_bcf:
-            _convert_to_bcf(partial, index)
-        elif isinstance(layout, Header):
-            index.write_bytes(bam_index(chunks, layout.names, output.unmapped, is_csi))
-        else:
-            index.write_bytes(tabix_index(chunks, layout, is_csi))
-        for copy in copies:
-            shutil.copyfile(index, copy)
+        with writing(Path(f"{path}.{ours}")):
+            if is_bcf:
+                _convert_to_bcf(partial, index)
+            elif isinstance(layout, Header):
+                index.write_bytes(bam_index(chunks, layout.names, output.unmapped, is_csi))
+            else:
+                index.write_bytes(tabix_index(chunks, layout, is_csi))
+            for copy in copies:
+                shutil.copyfile(index, copy)
         # An earlier run's index of the other kind would be read in place of ours.
         for earlier in (*places, *(Path(f"{name}.{other}") for name in names)):
             earlier.unlink(missing_ok=True)
