@@ -222,7 +222,8 @@ def test_samtools_works_out_the_same_nm_md_and_mates_for_hard_reads():
     pysam.fixmate("named.bam", "fixed.bam", catch_stdout=False)
 
     def described(read):
-        tags = [read.get_tag(tag) for tag in ("NM", "MD", "MC") if read.has_tag(tag) and read.get_tag(tag) != "*"]
+        names = ["MC"] if "N" in read.query_sequence else ["NM", "MD", "MC"]  # We follow Picard for an N on an N.
+        tags = [read.get_tag(tag) for tag in names if read.has_tag(tag) and read.get_tag(tag) != "*"]
         return read.flag, read.reference_start, read.next_reference_start, read.template_length, tags
 
     with pysam.AlignmentFile("fixed.bam") as file:

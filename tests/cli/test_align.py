@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pysam
 import pytest
-from builders import random_bases, tapwood, write_fasta
-from fastq_lanes import both_aligners, fastq, paired
+from builders import edited, random_bases, tapwood, write_fasta
+from fastq_lanes import both_aligners, choose, fastq, paired
 from libraries import mirror
 
 from tapwood.align.settings import MINIBWA, OWN
@@ -261,10 +261,33 @@ def test_the_cache_keeps_an_index_for_each_reference(aligner, monkeypatch, capsy
     assert capsys.readouterr().err.count("building the index") == 2
 
 
+def over_ambiguous_bases():
+    """Write a reference with IUPAC codes and an N. Return reads over those, and each one's `NM` and `MD`."""
+    second = edited(edited(edited(edited(CHR2, 550, "R"), 1050, "N"), 1550, "y"), 2050, "KN")
+    write_fasta(Path("ref.fa"), {"chr1": CHR1, "chr2": second})
+    cases = {
+        "A_on_R": (edited(CHR2[500:600], 50, "A"), 1, "50R49"),
+        "N_on_R": (edited(CHR2[500:600], 50, "N"), 1, "50R49"),
+        "Y_on_R": (edited(CHR2[500:600], 50, "Y"), 1, "50R49"),
+        "R_on_R": (edited(CHR2[500:600], 50, "R"), 0, "100"),
+        "A_on_N": (edited(CHR2[1000:1100], 50, "A"), 1, "50N49"),
+        "N_on_N": (edited(CHR2[1000:1100], 50, "N"), 0, "100"),
+        "reversed": (mirror(CHR2[1500:1600]), 1, "50Y49"),
+        "deleted": (CHR2[2000:2050] + CHR2[2052:2102], 2, "50^KN50"),
+    }
+    file = fastq("ambiguous.fq", [(name, case[0]) for name, case in cases.items()])
+    return file, {name: case[1:] for name, case in cases.items()}
+
+
+def test_md_has_the_references_iupac_codes_and_only_the_same_letter_matches_one():
+    file, expected = over_ambiguous_bases()
+    assert {read.query_name: (read.get_tag("NM"), read.get_tag("MD")) for read in aligned(file)} == expected
+
+
 @pytest.mark.skipif(not shutil.which("PicardCommandLine"), reason="Picard is not installed")
 @both_aligners
 @pytest.mark.slow
-def test_picard_finds_no_fault_in_unmapped_mates_and_split_reads(aligner):
+def test_picard_finds_no_fault_in_unmapped_mates_split_reads_and_ambiguous_bases(aligner):
     """Of a split read, minibwa gives only the primary record."""
     junk, split = random_bases(100, 9), CHR1[4000:4080] + mirror(CHR2[1000:1070])
     odd = {
@@ -280,7 +303,8 @@ def test_picard_finds_no_fault_in_unmapped_mates_and_split_reads(aligner):
         "overhanging": (junk[:20] + CHR2[:80], mirror(CHR2[-80:] + junk[:20])),
     }
     files = paired([*pairs(), *([(name, bases) for bases in reads] for name, reads in odd.items())])
-    reads = aligned(*files, "--lane", fastq("single.fq", [("one", split), ("other", junk)]), aligner=aligner)
+    singles = fastq("single.fq", [("one", split), ("other", junk)])
+    reads = aligned(*files, "--lane", singles, "--lane", over_ambiguous_bases()[0], aligner=aligner)
     splits = {read.query_name for read in reads if read.is_supplementary}
     assert splits == ({"one", *(name for name in odd if "split" in name)} if aligner == OWN else set())
     assert {read.query_name for read in reads if read.is_mapped and read.mate_is_unmapped} == {

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.align.duplicates import KEY, put_key
-from tapwood.align.genome import Genome, base_at
+from tapwood.align.genome import Genome, ambiguous_letter, base_at
 from tapwood.align.settings import APPENDED, IN_NAME, IN_TAG
 from tapwood.align.sorting import SERIAL_BYTES, Sorted, sort_key
 from tapwood.align.umis import put_umi, umi_code, umi_start
+from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.hts.index import TILE_BITS
 from tapwood.output.mismatches import put_mismatches
@@ -205,7 +206,8 @@ def _compare(share: Share, genome: Genome, batch: _Batch) -> None:
             under = room[len(room) - (row["end"] - row["start"]) :]
             first = genome.starts[row["contig"]] + row["start"]
             for offset in range(len(under)):
-                under[unsigned(offset)] = base_at(genome, first + offset)
+                base = base_at(genome, first + offset)
+                under[unsigned(offset)] = ambiguous_letter(genome, first + offset) if base == N else base
             reference = ReferenceSlice(wide(row["start"]), under)
             row["mismatches"], row["distance"] = put_mismatches(room, wide(0), batch.records.data, row, reference)
 

@@ -4,6 +4,7 @@ The contigs lie end to end, with a void around each. In a text of 2n positions, 
 complement of the base at x.
 """
 
+import itertools
 import zlib
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ MARGIN = 4096
 """The void at either end of the text, in bases. No search reaches further than this from a read's place."""
 _PART = 1 << 23
 """The most bases that a thread fetches and packs at a time."""
+_LETTER_BITS = 8
+_LETTER_N = ord("N")
 
 
 class Genome(NamedTuple):
@@ -32,6 +35,8 @@ class Genome(NamedTuple):
     starts: np.ndarray
     """The position in the text of each contig's first base, which is a multiple of 64."""
     lengths: np.ndarray
+    ambiguous: np.ndarray = np.zeros(0, np.int64)
+    """The forward strand's IUPAC codes, which are N in the planes. Each is its position above its letter, in order."""
 
 
 def pack_genome(reference: Reference, threads: int) -> Genome:
@@ -43,20 +48,27 @@ def pack_genome(reference: Reference, threads: int) -> Genome:
     _pack(nothing, 0, MARGIN, genome.planes)
     _pack(nothing, edges[-1], edges[-1] + MARGIN, genome.planes)
 
-    def pack(parts: list[tuple[int, str, int]]) -> None:
+    spelt = reference.spelt()
+
+    def pack(parts: list[tuple[int, str, int]]) -> list[np.ndarray]:
+        ambiguous = []
         for number, name, start in parts:
-            codes = reference.fetch(name, start, min(start + _PART, reference.lengths[name]))
+            codes = spelt.fetch(name, start, min(start + _PART, reference.lengths[name]))
             first = edges[number] + start
+            if codes.max(initial=N) > N:
+                offsets = np.flatnonzero(codes > N)
+                ambiguous.append(first + offsets << _LETTER_BITS | codes[offsets])
+                codes[offsets] = N
             _pack(codes, first, edges[number + 1] if start + _PART >= lengths[number] else first + _PART, genome.planes)
+        return ambiguous
 
     parts = (
         (number, name, start)
         for number, (name, length) in enumerate(reference.lengths.items())
         for start in range(0, max(length, 1), _PART)
     )
-    for _ in ordered_map(pack, in_batches(parts, lambda part: lengths[part[0]] - part[2], _PART), threads):
-        pass
-    return genome
+    found = ordered_map(pack, in_batches(parts, lambda part: lengths[part[0]] - part[2], _PART), threads)
+    return genome._replace(ambiguous=np.concatenate([genome.ambiguous, *itertools.chain.from_iterable(found)]))
 
 
 def checksums(genome: Genome, threads: int) -> list[int]:
@@ -84,6 +96,14 @@ def base_at(genome: Genome, position: int) -> int:
     """Return the code of the base at a position of the text."""
     bases, bit = word_of(genome.planes, position >> WORD_SHIFT), position & WORD - 1
     return N if bases.marked >> bit & 1 else bases.low >> bit & 1 | (bases.high >> bit & 1) << 1
+
+
+@shared
+def ambiguous_letter(genome: Genome, position: int) -> int:
+    """Return the byte of the FASTA's letter at a position of the forward strand where `base_at` gives N."""
+    at = count_below(genome.ambiguous, position << _LETTER_BITS)
+    is_listed = at < len(genome.ambiguous) and genome.ambiguous[at] >> _LETTER_BITS == position
+    return wide(genome.ambiguous[at] & (1 << _LETTER_BITS) - 1 if is_listed else _LETTER_N)
 
 
 @kernel

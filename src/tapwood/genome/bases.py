@@ -13,6 +13,9 @@ DELETED = len(LETTERS)
 CODES = np.full(256, N, np.uint8)
 """The base code of each byte."""
 CODES[list(b"ACGTacgt")] = [A, C, G, T] * 2
+SPELT_CODES = CODES.copy()
+"""The same, but a letter other than A, C, G, T and N, such as an IUPAC code, is the byte of its capital."""
+SPELT_CODES[list(b"BDEFHIJKLMOPQRSUVWXYZbdefhijklmopqrsuvwxyz")] = list(b"BDEFHIJKLMOPQRSUVWXYZ") * 2
 
 
 def encode(letters: str) -> np.ndarray:
@@ -21,10 +24,10 @@ def encode(letters: str) -> np.ndarray:
 
 
 @kernel
-def encode_into(text: np.ndarray, codes: np.ndarray) -> None:
-    """Write the base code of each byte of `text` into `codes`, as `encode` does, but without the GIL."""
+def encode_into(text: np.ndarray, table: np.ndarray, codes: np.ndarray) -> None:
+    """Write the code that `table` has for each byte of `text` into `codes`, without the GIL."""
     for i in range(len(text)):
-        codes[i] = CODES[text[i]]
+        codes[i] = table[text[i]]
 
 
 def decode(codes: np.ndarray) -> str:

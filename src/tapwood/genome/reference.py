@@ -1,6 +1,7 @@
 """Read a FASTA file by position, from any thread."""
 
 import contextlib
+import copy
 import ctypes
 import difflib
 import hashlib
@@ -10,11 +11,12 @@ import threading
 import weakref
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pysam
 
-from tapwood.genome.bases import N, encode_into
+from tapwood.genome.bases import CODES, SPELT_CODES, N, encode_into
 from tapwood.genome.indexing import build_indexes, check_passed_over
 from tapwood.hts.fit.fai import fai_fits
 from tapwood.hts.htslib import htslib, pointer_from
@@ -34,20 +36,22 @@ class _OpenFasta:
         self._index = pointer_from("fai_load3", os.fsencode(path), None, None, 0)
         weakref.finalize(self, htslib.fai_destroy, self._index)
 
-    def read(self, contig: str, start: int, codes: np.ndarray) -> None:
-        """Fill `codes` with the base codes of a contig from the 0-based position `start`."""
+    def read(self, contig: str, start: int, table: np.ndarray, codes: np.ndarray) -> None:
+        """Fill `codes` with the codes that `table` has for the bases of a contig from the 0-based position `start`."""
         first, last, length = ctypes.c_int64(start), ctypes.c_int64(start + len(codes) - 1), ctypes.c_int64()
         text = pointer_from("faidx_fetch_seq64", self._index, contig.encode(), first, last, ctypes.byref(length))
         try:
             if length.value != len(codes):
                 raise OSError("the contig is cut short")
-            encode_into(bytes_at(text, len(codes)), codes)
+            encode_into(bytes_at(text, len(codes)), table, codes)
         finally:
             libc.free(text)
 
 
 class Reference:
     """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it."""
+
+    _table = CODES
 
     def __init__(self, path: Path) -> None:
         self.path = require_file(path)
@@ -66,6 +70,12 @@ class Reference:
         """The length of the longest contig."""
         return max(self.lengths.values())
 
+    def spelt(self) -> Self:
+        """Return a view whose `fetch` gives `SPELT_CODES`, and so tells an IUPAC code from an N."""
+        view = copy.copy(self)
+        view._table = SPELT_CODES
+        return view
+
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
         """Return the uint8 base codes of a 0-based, half-open range, with N for any part beyond the contig's ends."""
         codes = np.empty(end - start, np.uint8)
@@ -75,7 +85,7 @@ class Reference:
             try:
                 if not hasattr(self._local, "file"):
                     self._local.file = _OpenFasta(self.indexed_path)
-                self._local.file.read(contig, first, codes[first - start : last - start])
+                self._local.file.read(contig, first, self._table, codes[first - start : last - start])
             except OSError as error:
                 raise TapwoodError(
                     f"{self.path}: cannot read {contig}:{first + 1}-{last}; the file is truncated or its index is "
