@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -172,6 +173,15 @@ def test_a_mistake_is_refused_and_changes_no_file(words, said, capsys):
     assert align(*words.split()) != 0
     assert said in capsys.readouterr().err
     assert ([file.read_bytes() for file in files], written()) == (before, [])
+
+
+@pytest.mark.parametrize(("name", "said"), [("chr1", "have one name (chr1)"), ("pUC19(+)", "names (pUC19(+))")])
+def test_a_contig_name_that_no_bam_can_have_is_refused_by_the_command_and_the_workflow(name, said, capsys):
+    Path("bad.fa").write_text(f">chr1\n{CHR1}\n>{name}\n{CHR2}\n")
+    assert (align(*paired(pairs()), "-r", "bad.fa"), written()) == (1, [])
+    assert re.search(f"error: bad.fa: .*{re.escape(said)}; rename", capsys.readouterr().err)
+    with pytest.raises(TapwoodError, match=re.escape(said)):
+        choose(OWN, "bad.fa")
 
 
 @both_aligners

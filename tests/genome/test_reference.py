@@ -1,5 +1,7 @@
 import gzip
 import random
+import re
+from pathlib import Path
 
 import pysam
 import pytest
@@ -48,6 +50,34 @@ def test_every_form_reads_as_the_clean_file_and_its_folder_is_left_alone(text, b
     assert set(tmp_path.iterdir()) == before
 
 
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("bgzip", [False, True])
+@pytest.mark.parametrize("text", [">a\nAC\n>a x\nGGG\n>b\nT\n", ">a\nAC\n>b\nT\n>a\nAC\n"], ids=["within", "last"])
+def test_a_repeated_name_is_refused_for_aligning_and_otherwise_warned_of(text, bgzip, index, tmp_path, caplog):
+    path = write(tmp_path, text, bgzip=bgzip, index=index)
+    assert contents(Reference(path)) == [("a", "AC"), ("b", "T")]
+    [warning] = caplog.messages
+    assert warning.startswith(f"{path}: several contigs have one name (a), and only the first is used")
+    with pytest.raises(TapwoodError, match=r"^given.fa: several contigs have one name \(a\); rename"):
+        Reference(path, to_align=Path("given.fa"))
+
+
+@pytest.mark.parametrize("name", [*(f"a{mark}b" for mark in "\\,\"'`()[]{}<>\u03bb"), "*", "*a", "=a", ""])
+def test_a_name_that_sam_forbids_is_refused_only_for_aligning(name, tmp_path):
+    path = write(tmp_path, f">chr1\nAC\n>{name}\nGG\n")
+    assert contents(Reference(path)) == [("chr1", "AC"), (name, "GG")]
+    with pytest.raises(
+        TapwoodError, match=re.escape(f"SAM forbids some of its contig names ({name or 'one is empty'})")
+    ):
+        Reference(path, to_align=path)
+
+
+def test_every_name_that_sam_allows_can_be_aligned_to(tmp_path):
+    names = ["HLA-A*01:01", "gi|9626243|ref|NC_001416.1|", "a=b", "!#$%&+./:;?@^_|~-"]
+    path = write(tmp_path, "".join(f">{name} (a, b)\nAC\n" for name in names))
+    assert list(Reference(path, to_align=path).lengths) == names
+
+
 def test_beyond_a_contigs_ends_lies_n(tmp_path):
     reference = Reference(write(tmp_path, ">a\nCGCG\n>b\nTT\n"))
     expected = {(-2, 6): "NNCGCGNN", (4, 6): "NN", (5, 8): "NNN", (-4, -1): "NNN", (2, 2): ""}
@@ -80,9 +110,12 @@ def test_another_length_is_an_error_that_shows_both(tmp_path):
         (b">a\nAC\nACGT\nAC\n", "not a FASTA"),
         (b"chr1\t0\t10\n", "not a FASTA"),
         (b"", "not a FASTA"),
+        (CLEAN.encode("utf-8-sig"), "begins with a byte order mark"),
+        (CLEAN.encode("utf-16"), "begins with a byte order mark"),
+        (">phage_\u00e9\nAC\n".encode("cp1252"), "the contig name 'phage_.' is not ASCII"),
         (None, "no such file"),
     ],
-    ids=["gzip", "ragged", "BED", "empty", "missing"],
+    ids=["gzip", "ragged", "BED", "empty", "BOM", "UTF-16", "code page", "missing"],
 )
 def test_an_unusable_file_is_refused_in_one_line(content, message, tmp_path, capfd):
     if content is not None:

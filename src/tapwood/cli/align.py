@@ -104,7 +104,7 @@ def align(
 
     compute = dataclasses.replace(compute, device=announce_device(compute.device), gpu_memory=settings.gpu_memory)
     settings = dataclasses.replace(settings, adapters=trimmed, mark_duplicates=not keep_duplicates)
-    target = Target(Reference(fasta_file), fasta_file, index_folder)
+    target = Target(Reference(fasta_file, to_align=fasta_file), fasta_file, index_folder)
     if json_path:
         remove_leftovers(json_path)
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial:

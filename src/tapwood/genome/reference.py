@@ -7,6 +7,7 @@ import difflib
 import hashlib
 import logging
 import os
+import re
 import threading
 import weakref
 from collections.abc import Collection, Iterable, Mapping
@@ -17,7 +18,7 @@ import numpy as np
 import pysam
 
 from tapwood.genome.bases import CODES, SPELT_CODES, N, encode_into
-from tapwood.genome.indexing import build_indexes, check_passed_over
+from tapwood.genome.indexing import build_indexes, check_passed_over, repeated_names
 from tapwood.hts.fit.fai import fai_fits
 from tapwood.hts.htslib import htslib, pointer_from
 from tapwood.runtime.errors import TapwoodError
@@ -27,6 +28,9 @@ from tapwood.runtime.native import bytes_at, libc
 log = logging.getLogger(__name__)
 
 pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
+
+_SAM_NAME = re.compile(r"(?![*=])[0-9A-Za-z!#$%&*+./:;=?@^_|~-]+")
+"""Matches the names that SAM allows for a contig."""
 
 
 class _OpenFasta:
@@ -49,21 +53,35 @@ class _OpenFasta:
 
 
 class Reference:
-    """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it."""
+    """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it.
+
+    If reads are to be aligned to it, `to_align` is its path as the user gave it. All of its contigs then go into a BAM,
+    so names that are repeated or that SAM forbids are refused.
+    """
 
     _table = CODES
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, to_align: Path | None = None) -> None:
         self.path = require_file(path)
-        self.indexed_path = _indexed(path)
+        self.indexed_path, repeated = _indexed(path)
         """The path beside which the FASTA's indexes lie: `path` itself, or a link to it in the cache folder."""
         self._local = threading.local()
         try:
             with pysam.FastaFile(str(self.indexed_path)) as file:
                 self.lengths: dict[str, int] = dict(zip(file.references, file.lengths, strict=True))
                 """The length of each contig, in the file's order."""
+        except UnicodeDecodeError as error:
+            name = error.object.decode(errors="replace")
+            raise TapwoodError(f"{to_align or path}: the contig name {name!r} is not ASCII; rename it") from error
         except (OSError, ValueError) as error:
             raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
+        if to_align:
+            _check_for_sam(to_align, self.lengths, repeated)
+        elif repeated:
+            log.warning(
+                "%s: several contigs have one name (%s), and only the first is used; rename or remove the others",
+                *(path, name_a_few(repeated)),
+            )
 
     @property
     def longest(self) -> int:
@@ -152,14 +170,29 @@ def name_a_few(contigs: Collection[str]) -> str:
     return ", ".join(names) + (", ..." if len(contigs) > 3 else "")
 
 
-def _indexed(path: Path) -> Path:
-    """Return the FASTA's own path if its indexes fit it, or else a link in the cache folder with indexes that do."""
+def _check_for_sam(path: Path, names: Iterable[str], repeated: Collection[str]) -> None:
+    if repeated:
+        raise TapwoodError(
+            f"{path}: several contigs have one name ({name_a_few(repeated)}); rename or remove all but one of each"
+        )
+    if illegal := [name or "one is empty" for name in names if not _SAM_NAME.fullmatch(name)]:
+        raise TapwoodError(
+            f"{path}: SAM forbids some of its contig names ({name_a_few(illegal)}); rename them in ASCII, without "
+            "commas, quotes, brackets or backslashes, and without * or = at the start"
+        )
+
+
+def _indexed(path: Path) -> tuple[Path, list[str]]:
+    """Return the FASTA's own path if its indexes fit it, or else a link in the cache folder with indexes of its own.
+
+    Also return the names that several contigs have. An index leaves out all but the first of those, and so never fits.
+    """
     with path.open("rb") as file:
         head = file.read(16)
     if head.startswith(b"\x1f\x8b") and head[12:14] != b"BC":
         raise TapwoodError(f"{path}: compressed with gzip, which cannot be read by position; recompress it with bgzip")
     if fai_fits(path):
-        return path
+        return path, []
 
     root = cache_root()
     if root is None:
@@ -170,10 +203,10 @@ def _indexed(path: Path) -> Path:
     status = path.stat()
     key = hashlib.sha256(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:16]
     link = root / "references" / key / "reference.fa"
-    if not fai_fits(link):
+    if not (fits := fai_fits(link)):
         link.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):  # another run's link leads to the same file
             link.symlink_to(path.resolve())
         build_indexes(path, link)
     check_passed_over(path, link)
-    return link
+    return link, [] if fits or fai_fits(link) else repeated_names(path)

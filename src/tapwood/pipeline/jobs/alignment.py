@@ -15,7 +15,7 @@ from tapwood.runtime.files import write_text
 def aligner_index(aligner: str, reference: Path, named: Path, compute: Compute, folder: Path) -> None:
     """Find or build the aligner's index, once for all of a run's samples."""
     folder.mkdir(parents=True, exist_ok=True)
-    prepare_index(Target(Reference(reference), named, folder), json.loads(aligner), _chosen(compute))
+    prepare_index(Target(Reference(reference, to_align=named), named, folder), json.loads(aligner), _chosen(compute))
 
 
 def align(
