@@ -91,8 +91,7 @@ check_jobs() {
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "aligner_index call call"
-    expect "jobs that asked for 16 cores" "$(done_jobs '$6 == 16')" "align"
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align aligner_index call call"
     local of_cohort="align aligner_index cohort_shard cohort_shard cohort_vcf compare"
     expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(align|cohort|compare)/')" "$of_cohort"
     expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass fail"
@@ -103,6 +102,9 @@ check_jobs() {
     done
     expect "genotype F1 of the control over 0.95" "$(python3 -c 'import json, sys
 print(json.load(sys.stdin)["snv"]["genotype"]["f1"] > 0.95)' <"$folder/results/evaluation/control.json")" True
+    # The sample repeat is the patient again, and comes as FASTQ files.
+    expect "concordance over 0.95 of the calls from FASTQ files with those from a BAM" \
+        "$(awk '$1 == "patient" && $2 == "repeat" { print ($4 > 0.95) }' "$folder/results/cohort/relatedness.tsv")" 1
 }
 
 (($#)) || fail "name a new folder to work in"
@@ -117,7 +119,6 @@ if (($$ != 1)); then
         command -v $program >/dev/null || fail "$program is not on the PATH"
     done
     tapwood init "$folder" >/dev/null
-    sed -i 's/^  aligner: auto$/  aligner: tapwood/' "$folder/config/config.yaml" # only this one asks for a GPU
     "${run[@]}" --conda-create-envs-only "$@" # while there is a network
     exec unshare --net --mount --uts --pid --mount-proc --kill-child bash "$0" "$folder" "$@"
 fi
