@@ -211,7 +211,7 @@ def cut(path, share):
     ("suffix", "damage", "words"),
     [
         (".fq.gz", lambda files: cut(files[1], 0.7), "^a_2.fq.gz: truncated"),
-        (".fq", lambda files: files[0].write_text((files[0].read_text() + "\n") * 2), "^a_1.fq: line 361 is blank"),
+        (".fq", lambda files: files[0].write_text("\n" + files[0].read_text()), "^a_1.fq: line 1 is blank"),
         (".fq", lambda files: cut(files[0], 0.999), "^a_1.fq: truncated"),
         (".fq", lambda files: files[1].write_bytes(np.random.default_rng(0).bytes(999)), "^a_2.fq: truncated, damaged"),
         (
