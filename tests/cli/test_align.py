@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -13,11 +14,12 @@ from pathlib import Path
 
 import pysam
 import pytest
-from builders import random_bases, tapwood, write_fasta
-from fastq_lanes import both_aligners, fastq, paired
+from builders import edited, random_bases, tapwood, write_fasta
+from fastq_lanes import both_aligners, choose, fastq, paired
 from libraries import mirror
 
-from tapwood.align.settings import OWN
+from tapwood.align.settings import MINIBWA, OWN
+from tapwood.runtime.errors import TapwoodError
 
 GENOME = {"chr1": random_bases(6000, 3), "chr2": random_bases(3000, 4)}
 CHR1, CHR2 = GENOME.values()
@@ -173,6 +175,15 @@ def test_a_mistake_is_refused_and_changes_no_file(words, said, capsys):
     assert ([file.read_bytes() for file in files], written()) == (before, [])
 
 
+@pytest.mark.parametrize(("name", "said"), [("chr1", "have one name (chr1)"), ("pUC19(+)", "names (pUC19(+))")])
+def test_a_contig_name_that_no_bam_can_have_is_refused_by_the_command_and_the_workflow(name, said, capsys):
+    Path("bad.fa").write_text(f">chr1\n{CHR1}\n>{name}\n{CHR2}\n")
+    assert (align(*paired(pairs()), "-r", "bad.fa"), written()) == (1, [])
+    assert re.search(f"error: bad.fa: .*{re.escape(said)}; rename", capsys.readouterr().err)
+    with pytest.raises(TapwoodError, match=re.escape(said)):
+        choose(OWN, "bad.fa")
+
+
 @both_aligners
 @pytest.mark.slow
 def test_a_full_disk_is_named_in_one_line_and_leaves_nothing(aligner):
@@ -195,6 +206,30 @@ def test_a_disk_that_fills_with_the_index_leaves_no_part_of_it(monkeypatch, caps
     assert align(*paired(pairs())) == 1
     assert ".seeds: cannot be written (No space left on device)" in capsys.readouterr().err
     assert (list(Path("index").glob("*.seeds")), list(Path("index").glob("*.partial")), written()) == ([], [], [])
+
+
+def fill_disk_at(name, monkeypatch):
+    """Have writes to any file of this name fail for lack of room."""
+
+    def open_full(path, *more, real=Path.open, **options):
+        return real(Path("/dev/full") if path.name == name else path, *more, **options)
+
+    monkeypatch.setattr(Path, "open", open_full)
+
+
+@pytest.mark.parametrize("name", ["a.bam", "a.bam.bai", "a.json"])
+def test_a_disk_that_fills_with_any_output_names_it_and_leaves_no_part_of_it(name, monkeypatch, capsys):
+    fill_disk_at(f".{name}.{os.getpid()}.partial", monkeypatch)
+    assert align(*paired(pairs()), "--json", "out/a.json") == 1
+    assert f"out/{name}: cannot be written (No space left on device)" in capsys.readouterr().err.splitlines()[-1]
+    assert written() == (["a.bam", "a.bam.bai"] if name == "a.json" else [])
+
+
+def test_a_disk_that_fills_before_minibwas_index_is_built_is_named(monkeypatch, capsys):
+    fill_disk_at("primary.fa", monkeypatch)
+    assert align(*paired(pairs()), aligner=MINIBWA) == 1
+    assert "error: index: cannot be written (No space left on device)" in capsys.readouterr().err
+    assert list(Path("index").glob("*.partial")) == []
 
 
 KILLED_WHILE_WRITING = """
@@ -236,10 +271,33 @@ def test_the_cache_keeps_an_index_for_each_reference(aligner, monkeypatch, capsy
     assert capsys.readouterr().err.count("building the index") == 2
 
 
+def over_ambiguous_bases():
+    """Write a reference with IUPAC codes and an N. Return reads over those, and each one's `NM` and `MD`."""
+    second = edited(edited(edited(edited(CHR2, 550, "R"), 1050, "N"), 1550, "y"), 2050, "KN")
+    write_fasta(Path("ref.fa"), {"chr1": CHR1, "chr2": second})
+    cases = {
+        "A_on_R": (edited(CHR2[500:600], 50, "A"), 1, "50R49"),
+        "N_on_R": (edited(CHR2[500:600], 50, "N"), 1, "50R49"),
+        "Y_on_R": (edited(CHR2[500:600], 50, "Y"), 1, "50R49"),
+        "R_on_R": (edited(CHR2[500:600], 50, "R"), 0, "100"),
+        "A_on_N": (edited(CHR2[1000:1100], 50, "A"), 1, "50N49"),
+        "N_on_N": (edited(CHR2[1000:1100], 50, "N"), 0, "100"),
+        "reversed": (mirror(CHR2[1500:1600]), 1, "50Y49"),
+        "deleted": (CHR2[2000:2050] + CHR2[2052:2102], 2, "50^KN50"),
+    }
+    file = fastq("ambiguous.fq", [(name, case[0]) for name, case in cases.items()])
+    return file, {name: case[1:] for name, case in cases.items()}
+
+
+def test_md_has_the_references_iupac_codes_and_only_the_same_letter_matches_one():
+    file, expected = over_ambiguous_bases()
+    assert {read.query_name: (read.get_tag("NM"), read.get_tag("MD")) for read in aligned(file)} == expected
+
+
 @pytest.mark.skipif(not shutil.which("PicardCommandLine"), reason="Picard is not installed")
 @both_aligners
 @pytest.mark.slow
-def test_picard_finds_no_fault_in_unmapped_mates_and_split_reads(aligner):
+def test_picard_finds_no_fault_in_unmapped_mates_split_reads_and_ambiguous_bases(aligner):
     """Of a split read, minibwa gives only the primary record."""
     junk, split = random_bases(100, 9), CHR1[4000:4080] + mirror(CHR2[1000:1070])
     odd = {
@@ -255,7 +313,8 @@ def test_picard_finds_no_fault_in_unmapped_mates_and_split_reads(aligner):
         "overhanging": (junk[:20] + CHR2[:80], mirror(CHR2[-80:] + junk[:20])),
     }
     files = paired([*pairs(), *([(name, bases) for bases in reads] for name, reads in odd.items())])
-    reads = aligned(*files, "--lane", fastq("single.fq", [("one", split), ("other", junk)]), aligner=aligner)
+    singles = fastq("single.fq", [("one", split), ("other", junk)])
+    reads = aligned(*files, "--lane", singles, "--lane", over_ambiguous_bases()[0], aligner=aligner)
     splits = {read.query_name for read in reads if read.is_supplementary}
     assert splits == ({"one", *(name for name in odd if "split" in name)} if aligner == OWN else set())
     assert {read.query_name for read in reads if read.is_mapped and read.mate_is_unmapped} == {

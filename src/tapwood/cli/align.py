@@ -84,6 +84,7 @@ def align(
     from tapwood.align.lanes import Lane, Library
     from tapwood.align.sample import Target, align_sample
     from tapwood.genome.reference import Reference
+    from tapwood.output.files import writing
 
     lanes = [Lane(fastq), *(Lane([Path(name).expanduser() for name in text.split(",")]) for text in more_lanes)]
     for lane in lanes:
@@ -103,13 +104,14 @@ def align(
 
     compute = dataclasses.replace(compute, device=announce_device(compute.device), gpu_memory=settings.gpu_memory)
     settings = dataclasses.replace(settings, adapters=trimmed, mark_duplicates=not keep_duplicates)
-    target = Target(Reference(fasta_file), fasta_file, index_folder)
+    target = Target(Reference(fasta_file, to_align=fasta_file), fasta_file, index_folder)
     if json_path:
         remove_leftovers(json_path)
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial:
         figures = align_sample(library, target, settings, compute, output, shlex.join(["tapwood", *sys.argv[1:]]))
-        if partial:
-            partial.write_text(json.dumps(figures, indent=1) + "\n")
+        if json_path and partial:
+            with writing(json_path):
+                partial.write_text(json.dumps(figures, indent=1) + "\n")
 
 
 def _cached_indexes(fasta: Path, aligner: str) -> Path:

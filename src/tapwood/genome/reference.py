@@ -1,21 +1,24 @@
 """Read a FASTA file by position, from any thread."""
 
 import contextlib
+import copy
 import ctypes
 import difflib
 import hashlib
 import logging
 import os
+import re
 import threading
 import weakref
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pysam
 
-from tapwood.genome.bases import N, encode_into
-from tapwood.genome.indexing import build_indexes, check_passed_over
+from tapwood.genome.bases import CODES, SPELT_CODES, N, encode_into
+from tapwood.genome.indexing import build_indexes, check_passed_over, repeated_names
 from tapwood.hts.fit.fai import fai_fits
 from tapwood.hts.htslib import htslib, pointer_from
 from tapwood.runtime.errors import TapwoodError
@@ -26,6 +29,9 @@ log = logging.getLogger(__name__)
 
 pysam.set_verbosity(0)  # htslib would print its own account of each failure above our one line
 
+_SAM_NAME = re.compile(r"(?![*=])[0-9A-Za-z!#$%&*+./:;=?@^_|~-]+")
+"""Matches the names that SAM allows for a contig."""
+
 
 class _OpenFasta:
     """An htslib handle on an indexed FASTA, which only one thread may use."""
@@ -34,37 +40,59 @@ class _OpenFasta:
         self._index = pointer_from("fai_load3", os.fsencode(path), None, None, 0)
         weakref.finalize(self, htslib.fai_destroy, self._index)
 
-    def read(self, contig: str, start: int, codes: np.ndarray) -> None:
-        """Fill `codes` with the base codes of a contig from the 0-based position `start`."""
+    def read(self, contig: str, start: int, table: np.ndarray, codes: np.ndarray) -> None:
+        """Fill `codes` with the codes that `table` has for the bases of a contig from the 0-based position `start`."""
         first, last, length = ctypes.c_int64(start), ctypes.c_int64(start + len(codes) - 1), ctypes.c_int64()
         text = pointer_from("faidx_fetch_seq64", self._index, contig.encode(), first, last, ctypes.byref(length))
         try:
             if length.value != len(codes):
                 raise OSError("the contig is cut short")
-            encode_into(bytes_at(text, len(codes)), codes)
+            encode_into(bytes_at(text, len(codes)), table, codes)
         finally:
             libc.free(text)
 
 
 class Reference:
-    """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it."""
+    """A plain or bgzipped FASTA. If no index fits it, one is built in the cache folder, never beside it.
 
-    def __init__(self, path: Path) -> None:
+    If reads are to be aligned to it, `to_align` is its path as the user gave it. All of its contigs then go into a BAM,
+    so names that are repeated or that SAM forbids are refused.
+    """
+
+    _table = CODES
+
+    def __init__(self, path: Path, to_align: Path | None = None) -> None:
         self.path = require_file(path)
-        self.indexed_path = _indexed(path)
+        self.indexed_path, repeated = _indexed(path)
         """The path beside which the FASTA's indexes lie: `path` itself, or a link to it in the cache folder."""
         self._local = threading.local()
         try:
             with pysam.FastaFile(str(self.indexed_path)) as file:
                 self.lengths: dict[str, int] = dict(zip(file.references, file.lengths, strict=True))
                 """The length of each contig, in the file's order."""
+        except UnicodeDecodeError as error:
+            name = error.object.decode(errors="replace")
+            raise TapwoodError(f"{to_align or path}: the contig name {name!r} is not ASCII; rename it") from error
         except (OSError, ValueError) as error:
             raise TapwoodError(f"{self.path}: its index is unreadable; run samtools faidx on it") from error
+        if to_align:
+            _check_for_sam(to_align, self.lengths, repeated)
+        elif repeated:
+            log.warning(
+                "%s: several contigs have one name (%s), and only the first is used; rename or remove the others",
+                *(path, name_a_few(repeated)),
+            )
 
     @property
     def longest(self) -> int:
         """The length of the longest contig."""
         return max(self.lengths.values())
+
+    def spelt(self) -> Self:
+        """Return a view whose `fetch` gives `SPELT_CODES`, and so tells an IUPAC code from an N."""
+        view = copy.copy(self)
+        view._table = SPELT_CODES
+        return view
 
     def fetch(self, contig: str, start: int, end: int) -> np.ndarray:
         """Return the uint8 base codes of a 0-based, half-open range, with N for any part beyond the contig's ends."""
@@ -75,7 +103,7 @@ class Reference:
             try:
                 if not hasattr(self._local, "file"):
                     self._local.file = _OpenFasta(self.indexed_path)
-                self._local.file.read(contig, first, codes[first - start : last - start])
+                self._local.file.read(contig, first, self._table, codes[first - start : last - start])
             except OSError as error:
                 raise TapwoodError(
                     f"{self.path}: cannot read {contig}:{first + 1}-{last}; the file is truncated or its index is "
@@ -142,14 +170,29 @@ def name_a_few(contigs: Collection[str]) -> str:
     return ", ".join(names) + (", ..." if len(contigs) > 3 else "")
 
 
-def _indexed(path: Path) -> Path:
-    """Return the FASTA's own path if its indexes fit it, or else a link in the cache folder with indexes that do."""
+def _check_for_sam(path: Path, names: Iterable[str], repeated: Collection[str]) -> None:
+    if repeated:
+        raise TapwoodError(
+            f"{path}: several contigs have one name ({name_a_few(repeated)}); rename or remove all but one of each"
+        )
+    if illegal := [name or "one is empty" for name in names if not _SAM_NAME.fullmatch(name)]:
+        raise TapwoodError(
+            f"{path}: SAM forbids some of its contig names ({name_a_few(illegal)}); rename them in ASCII, without "
+            "commas, quotes, brackets or backslashes, and without * or = at the start"
+        )
+
+
+def _indexed(path: Path) -> tuple[Path, list[str]]:
+    """Return the FASTA's own path if its indexes fit it, or else a link in the cache folder with indexes of its own.
+
+    Also return the names that several contigs have. An index leaves out all but the first of those, and so never fits.
+    """
     with path.open("rb") as file:
         head = file.read(16)
     if head.startswith(b"\x1f\x8b") and head[12:14] != b"BC":
         raise TapwoodError(f"{path}: compressed with gzip, which cannot be read by position; recompress it with bgzip")
     if fai_fits(path):
-        return path
+        return path, []
 
     root = cache_root()
     if root is None:
@@ -160,10 +203,10 @@ def _indexed(path: Path) -> Path:
     status = path.stat()
     key = hashlib.sha256(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:16]
     link = root / "references" / key / "reference.fa"
-    if not fai_fits(link):
+    if not (fits := fai_fits(link)):
         link.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):  # another run's link leads to the same file
             link.symlink_to(path.resolve())
         build_indexes(path, link)
     check_passed_over(path, link)
-    return link
+    return link, [] if fits or fai_fits(link) else repeated_names(path)
