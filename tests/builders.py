@@ -168,6 +168,10 @@ def half_mapped(mapped, lost, as_sequenced=False):
     return pair(replace(mapped, flag=mapped.flag & ~(2 | 32) | 8 | 32 * is_reverse), lost)
 
 
+def as_duplicates(reads):
+    return [replace(read, flag=read.flag | 1024) for read in reads]
+
+
 def mistreated_reads(bases, count, seed):
     """Random fragments as they should be aligned, and with the clips, flags and losses of a careless aligner."""
     rng, right, wrong = np.random.default_rng(seed), [], []
@@ -182,6 +186,7 @@ def mistreated_reads(bases, count, seed):
         fate, lost = rng.random(), int(rng.integers(2))
         if fate < 0.3:
             cut = half_mapped(cut[1 - lost], reads[lost], as_sequenced)
+            cut = as_duplicates(cut[:1]) + cut[1:] if fate < 0.2 else cut
         wrong += [replace(read, flag=read.flag & ~2) for read in cut] if fate > 0.8 else cut
     return right, wrong
 

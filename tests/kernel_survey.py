@@ -11,7 +11,17 @@ import time
 from pathlib import Path
 
 import pysam
-from builders import clipped_at_a_change, evidence_of, random_bases, tapwood, write_bam, write_fasta
+from builders import (
+    as_duplicates,
+    clipped_at_a_change,
+    evidence_of,
+    fragment,
+    half_mapped,
+    random_bases,
+    tapwood,
+    write_bam,
+    write_fasta,
+)
 from fastq_lanes import hard_fragments, hard_genome, paired
 from lost_islands import write_lossy_library
 from numba.core.dispatcher import Dispatcher
@@ -34,8 +44,9 @@ def runs(demo, out, device):
     profile_library(Alignments([bam], Reference(fasta)), ParseSettings(), 1, False, ())
     yield "sites"
     evidence_of([bam], fasta, device=device, callable_depth=0, regions=["demo1:1-30000"])
-    bases = {"chr1": random_bases(2000)}  # The demo has nothing to assemble, and no reads from two files to sort.
+    bases = {"chr1": random_bases(2000)}  # The demo has nothing to assemble or contest, and only one file to sort.
     reads = clipped_at_a_change(bases["chr1"], 1000, 5, random_bases(30, 1))
+    reads += as_duplicates(half_mapped(*fragment("marked", bases["chr1"], 100, 400)))
     halves = [write_bam(out / f"{half}.bam", bases, reads[half::2]) for half in range(2)]
     evidence_of(halves, write_fasta(out / "a.fa", bases), device=device, callable_depth=0)
     pysam.view("-C", "-T", str(fasta), "--write-index", "-o", str(cram), str(bam), "demo1", catch_stdout=False)

@@ -63,6 +63,6 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
         widths = re.findall(r"\.param \.[ubs](\d+)", ptx.partition(".entry")[2].partition(")")[0])
         assert widths == ["8" if isinstance(parameter, bool) else "64" for parameter in parameters]
         assert not any(instruction in ptx for instruction in ("fma.", "div.approx", "div.full"))
-        adders = ("_view", "_restore", "_fill_spans", "_count_segments", "_search", "_observe")
+        adders = ("_view", "_choose", "_count_rivals", "_fill_spans", "_count_segments", "_search", "_observe")
         adders += ("_count_troubles", "_explain", "_count_events")
         assert ("atom." in ptx) == (step.function.__name__ in adders)

@@ -9,6 +9,7 @@ import pysam
 import pytest
 from builders import (
     Read,
+    as_duplicates,
     clipped,
     edited,
     evidence_of,
@@ -167,13 +168,62 @@ def test_what_lies_past_an_indel_stays_clipped(tmp_path):
         (lambda one, two: (one, replace(two, bases=BASES[2000:2100])), {"unmapped": 1, "other flags": 1}),
         (lambda one, two: (one, replace(two, bases="N" * 100)), {"unmapped": 1, "other flags": 1}),
         (lambda one, two: (one, replace(two, bases="ACGT")), {"unmapped": 1, "other flags": 1}),
-        (lambda one, two: (replace(one, flag=one.flag | 1024), two), {"unmapped": 1, "duplicate": 1}),
         (lambda one, two: (replace(one, mapq=0), two), {"unmapped": 1, "other flags": 1}),
     ],
-    ids=["sound", "errors", "a paralog's", "from afar", "unknown", "tiny", "of a duplicate", "of an unsure mate"],
+    ids=["sound", "errors", "a paralog's", "from afar", "unknown", "tiny", "of an unsure mate"],
 )
 def test_an_unmapped_read_is_placed_only_where_it_fits_beside_a_usable_mate(tmp_path, change, counts):
     assert parsed(tmp_path, half_mapped(*change(*fragment("a", BASES, 500, 900, methylated=True))))[1] == counts
+
+
+def marked_by_one_end(name, start, end, is_top=True, bases=BASES):
+    """A methylated molecule whose reverse read is unmapped, and whose forward read is marked as a duplicate."""
+    mapped, lost = half_mapped(*fragment(name, bases, start, end, is_top, methylated=True))
+    return [*as_duplicates([mapped]), lost]
+
+
+def test_a_half_mapped_pair_that_shares_only_one_end_is_no_duplicate(tmp_path):
+    """Half of the molecules are methylated, and each of those starts where an unmethylated one does."""
+    bases, reads = edited(BASES, 850, "ACGT"), []
+    for number in range(20):
+        reads += fragment(f"u{number}", bases, 500 + number, 900 + number)
+        reads += marked_by_one_end(f"m{number}", 500 + number, 901 + number, bases=bases)
+    assert parsed(tmp_path, reads, bases)[0][851, 0].tolist() == [0, 20, 0, 20]
+    assert parsed(tmp_path, as_duplicates(reads), bases)[1] == {"used": 40, "placed": 20, "duplicate": 40}
+
+
+@pytest.mark.parametrize(
+    ("first", "is_copy"),
+    [
+        (fragment("a", BASES, 500, 900), True),
+        (pair(*(clipped(read, 7, 9) for read in fragment("a", BASES, 500, 900))), True),
+        (half_mapped(*fragment("a", BASES, 500, 900)[::-1]), True),
+        (marked_by_one_end("a", 500, 900), True),
+        (marked_by_one_end("a", 500, 901), False),
+        (fragment("a", BASES, 499, 900), False),
+        (fragment("a", BASES, 500, 900, is_top=False), False),
+    ],
+    ids=["mapped", "clipped", "half-mapped", "marked too", "another end", "another start", "another strand"],
+)
+def test_a_half_mapped_pair_stays_a_duplicate_of_one_with_both_its_ends(tmp_path, first, is_copy):
+    counts, read_counts = parsed(tmp_path, first + marked_by_one_end("b", 500, 900))
+    assert counts[[550, 850]].sum(axis=(1, 2)).tolist() == [2 - is_copy] * 2
+    assert [read_counts.get(name, 0) for name in ("used", "duplicate", "unmapped")] == [4 - 2 * is_copy, *[is_copy] * 2]
+
+
+def test_copies_are_found_among_all_the_batches_of_a_deep_pile(tmp_path):
+    reads = [read for end in range(900, 940) for copy in "abc" for read in marked_by_one_end(f"{copy}{end}", 500, end)]
+    reads += [read for end in range(900, 920) for read in fragment(f"d{end}", BASES, 500, end)]
+    whole = parsed(tmp_path, reads)
+    with mock.patch.object(batches, "BATCH_BYTES", 1 << 13):
+        counts, read_counts = parsed(tmp_path, reads)
+    assert read_counts == whole[1] == {"used": 80, "placed": 20, "duplicate": 100, "unmapped": 100}
+    assert np.array_equal(counts, whole[0])
+
+
+def test_duplicates_that_are_asked_for_are_all_restored(tmp_path):
+    reads = marked_by_one_end("a", 500, 900) + marked_by_one_end("b", 500, 900)
+    assert parsed(tmp_path, reads, exclude_flags=3852 - 1024)[1] == {"used": 4, "placed": 2}
 
 
 def test_a_read_that_fits_twice_is_not_used_but_its_mate_is(tmp_path):

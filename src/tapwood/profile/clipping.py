@@ -15,7 +15,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.clips import Clip, clip_at
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.reads.records import record_end, tag_end, tags_start
-from tapwood.reads.view import Reads, read_base
+from tapwood.reads.view import IS_HELD, Reads, read_base
 from tapwood.runtime.jit import kernel, shared, wide
 
 NEEDLESS_SHAPE = (2, 2)
@@ -58,7 +58,7 @@ def count_needless_clips(reads: Reads, reference: ReferenceSlice, counts: np.nda
     """
     for row in reads.rows:
         mate = reads.rows[row["mate"]]
-        for end in range(2 if row["left_clip"] or row["right_clip"] else 0):
+        for end in range(2 if (row["left_clip"] or row["right_clip"]) and not row["flag"] & IS_HELD else 0):
             clip = clip_at(row, end == 1)
             is_overlap = end == 1 and row["mate"] >= 0 and mate["start"] <= clip.position < mate["end"]
             if clip.length and not is_overlap and _matches(reads.data, row, clip, reference):

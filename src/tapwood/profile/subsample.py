@@ -126,22 +126,21 @@ def take_subsample(
         number, (contig, start, end) = numbered
         keep, subsample = read_filter((start, end), settings), Subsample()
 
-        def restore(reads: Reads) -> tuple[Reads, np.ndarray]:
-            count_needless_clips(reads, piler.around, subsample.needless_clips)
-            return piler.restore(CPU, reads, keep)
-
         if effort is Effort.WHOLE:
             batches = Batches(alignments, contig, keep, settings)
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
             subsample.read_counts = batches.read_counts
-            pileups = map_batches(partial(piler.pile_up, CPU), batches.restored(restore))
+            for batch in batches.paired():
+                count_needless_clips(batch, piler.around, subsample.needless_clips)
+            pileups = map_batches(partial(piler.pile_up, CPU), batches.restored(partial(piler.restore, CPU, keep=keep)))
             return _tally(subsample, piler, pileups, number, effort)
         reads, subsample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
         if reads is None:
             return subsample
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        reads, changes = restore(reads)
+        count_needless_clips(reads, piler.around, subsample.needless_clips)
+        reads, changes = piler.restore(CPU, reads, keep)
         subsample.read_counts += changes
         return _tally(subsample, piler, [piler.pile_up(CPU, reads)] if len(reads.rows) else [], number, effort)
 

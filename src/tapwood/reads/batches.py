@@ -1,6 +1,5 @@
 """Read one range of a contig as batches of whole fragments, in bounded memory."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
@@ -10,13 +9,24 @@ import numpy as np
 from tapwood.hts.bgzf import MAX_BLOCK
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.bam import BamFile
+from tapwood.reads.copies import find_copies
 from tapwood.reads.cram import CramFile
 from tapwood.reads.filter import READ_COUNTS, ReadFilter
 from tapwood.reads.mates import pair_mates
 from tapwood.reads.records import Tags
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.spill import Spill
-from tapwood.reads.view import Reads, compact, footprints, join, sort_by_start, total_footprint, view_reads
+from tapwood.reads.view import (
+    IS_HELD,
+    Reads,
+    compact,
+    footprints,
+    fragment_id,
+    join,
+    sort_by_start,
+    total_footprint,
+    view_reads,
+)
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import stop_if_cancelled
 
@@ -33,6 +43,7 @@ _FIRST_READS_SLACK = 8
 
 A buffer of ordinary reads then fits whole, while one of reads with long gaps is cut.
 """
+_NO_IDS = np.zeros(0, np.int64)
 
 
 class Batches:
@@ -75,8 +86,27 @@ class Batches:
 
         if self._spill is None:
             return list(each(self._whole))
-        parts = functools.partial(self._spill.parts, -(-self._size // BATCH_BYTES))
-        return _Repeatable(lambda: each(_paired(reads) for reads in parts() if len(reads.rows)))
+        copies = self._find_copies(restore)
+        return _Repeatable(lambda: each(self.paired(copies)))
+
+    def paired(self, copies: np.ndarray = _NO_IDS) -> Iterator[Reads]:
+        """Yield each batch before it is restored. Those from a temporary file lack the held reads of some `copies`."""
+        yield from self._whole
+        for data, rows in self._spill.parts(-(-self._size // BATCH_BYTES)) if self._spill else ():
+            if len(copies):
+                rows = rows[(rows["flag"] & IS_HELD == 0) | ~np.isin(fragment_id(rows), copies)]
+            if len(rows):
+                yield _paired(Reads(data, rows))
+
+    def _find_copies(self, restore: Restore) -> np.ndarray:
+        """Run `find_copies` over all the batches together, since a fragment's copies may lie in any of them."""
+
+        def placed() -> Iterator[np.ndarray]:
+            for reads in self.paired():
+                restore(reads)  # This changes the rows where they lie, and drops none from them.
+                yield reads.rows
+
+        return find_copies(CPU, _Repeatable(placed)) if self._spill and self._spill.has_contested else _NO_IDS
 
 
 def map_batches(function: Callable[[Reads], Made], batches: Iterable[Reads]) -> Iterable[Made]:

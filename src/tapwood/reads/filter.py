@@ -35,7 +35,7 @@ from tapwood.runtime.search import count_below
 
 OUTCOMES = ("used", "unmapped", "duplicate", "secondary", "failed QC", "other flags", "low MAPQ", "no bases")
 """The names of what the filter can make of a record. The constants below are their indexes."""
-USED, IS_UNMAPPED, _DUPLICATE, _SECONDARY, _QC_FAIL, OTHER_FLAGS, LOW_MAPQ, _NO_BASES = range(len(OUTCOMES))
+USED, IS_UNMAPPED, IS_DUPLICATE, _SECONDARY, _QC_FAIL, OTHER_FLAGS, LOW_MAPQ, _NO_BASES = range(len(OUTCOMES))
 
 READ_COUNTS = (*OUTCOMES, "unclipped", "placed", "not flagged proper")
 """The counts that are kept of a sample's records. The last three count records that have an outcome too: used reads
@@ -172,7 +172,7 @@ def outcome_by_flag(flag: int, keep: ReadFilter) -> int:
     ignored = 0 if flag & PAIRED else _PAIR_FLAGS
     excluded, required = flag & keep.exclude_flags & ~ignored, keep.include_flags & ~ignored
     if excluded & DUPLICATE:
-        return _DUPLICATE
+        return IS_DUPLICATE
     if excluded & (SECONDARY | SUPPLEMENTARY):
         return _SECONDARY
     if excluded & QC_FAIL:
@@ -182,12 +182,15 @@ def outcome_by_flag(flag: int, keep: ReadFilter) -> int:
 
 @shared
 def may_be_reunited(data: np.ndarray, record: int, keep: ReadFilter) -> bool:
-    """Tell whether a record is of a pair with just one mate mapped, and would be used if both were mapped."""
+    """Tell whether a record is of a pair with just one mate mapped, and would be used if both were mapped.
+
+    Its mark as a duplicate is not held against it, since that was judged by one end.
+    """
     flag = read_u16(data, record + FLAG)
     is_half_mapped = flag & EITHER_UNMAPPED != 0 and flag & EITHER_UNMAPPED != EITHER_UNMAPPED
     if not is_half_mapped or flag & (PAIRED | SECONDARY | SUPPLEMENTARY) != PAIRED:
         return False
-    as_placed = flag & ~EITHER_UNMAPPED | PROPER
+    as_placed = flag & ~(EITHER_UNMAPPED | DUPLICATE) | PROPER
     if flag & UNMAPPED:
         return outcome_by_flag(as_placed, keep) == USED and read_i32(data, record + POSITION) >= 0
     return outcome_of(data, record, as_placed, keep) == USED

@@ -1,7 +1,7 @@
 """Put back what an aligner lost by taking conversion for error: clipped bases, and unmapped reads of mapped mates.
 
-What is put back depends only on a fragment's own records and on the reference, so it is the same in every window.
-The records are changed where they lie in memory, and no later stage knows that they were.
+What is put back depends only on the reference and on the records of a fragment and its copies, so it is the same in
+every window. The records are changed where they lie in memory, and no later stage knows that they were.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.reads.clips import Fitting, restore_clip
+from tapwood.reads.copies import find_copies, is_copy
 from tapwood.reads.filter import (
+    IS_DUPLICATE,
     IS_UNMAPPED,
     LOW_MAPQ,
     NOT_FLAGGED,
@@ -23,10 +25,10 @@ from tapwood.reads.filter import (
     outcome_by_flag,
 )
 from tapwood.reads.pileup import ReferenceSlice
-from tapwood.reads.records import MATE_UNMAPPED, PROPER, UNMAPPED
+from tapwood.reads.records import DUPLICATE, MATE_UNMAPPED, PROPER, UNMAPPED
 from tapwood.reads.rescue import place_beside
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import IS_COUNTED, IS_HELD, Reads
+from tapwood.reads.view import IS_CONTESTED, IS_COUNTED, IS_HELD, Reads
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import touches
@@ -40,6 +42,8 @@ _LAST = (1 << 31) - 1
 """The sorting key of a read that is dropped, which puts it after all others."""
 _DROPPED = len(READ_COUNTS)
 """The index of the tallies' one extra column, which counts the dropped reads."""
+_UNCLIPPED, _PLACED, _MATE_PLACED = (1 << bit for bit in range(3))
+"""The bits that say what restoring did for a read: it put back a clip, it placed the read, or it placed its mate."""
 
 
 class Ends(NamedTuple):
@@ -61,8 +65,10 @@ def restore_reads(
     Return the wanted reads in order of their new starts, and the changes to add to the `READ_COUNTS`.
     """
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
-    keys, tallies = backend.empty(count, np.int32), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
-    backend.launch(_restore, count, fitting, reads.rows, backend.upload(keep), usable_ends(settings), keys, tallies)
+    changes, keys = backend.empty(count, np.uint8), backend.empty(count, np.int32)
+    backend.launch(_restore, count, fitting, reads.rows, usable_ends(settings), changes)
+    copies, tallies = find_copies(backend, [reads.rows]), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
+    backend.launch(_choose, count, reads.rows, changes, *backend.upload((copies, keep)), keys, tallies)
     counts = backend.download(tallies).sum(axis=0)
     return in_order(backend, reads, keys, count - counts[_DROPPED]), counts[:_DROPPED]
 
@@ -77,34 +83,18 @@ def in_order(backend: Backend, reads: Reads, keys: Array, count: int) -> Reads:
 
 
 @step
-def _restore(
-    share: Share,
-    fitting: Fitting,
-    rows: np.ndarray,
-    keep: ReadFilter,
-    ends: Ends,
-    keys: np.ndarray,
-    tallies: np.ndarray,
-) -> None:
-    """Restore each fragment, and give each read a sorting key: its start, or `_LAST` if it is to be dropped.
+def _restore(share: Share, fitting: Fitting, rows: np.ndarray, ends: Ends, changes: np.ndarray) -> None:
+    """Restore each fragment, and note in `changes` what was done for each read.
 
     The earlier of two mates does the work of both, since each one's ends depend on the other's.
     """
     for index in range(share.first, share.end):
         mate = wide(rows[index]["mate"])
         other = mate if mate >= 0 and rows[mate]["mate"] == index else index
-        if other < index:
-            continue
-        counts = tallies[index % TALLIES]
-        if _is_incomplete(rows[index]) or _is_incomplete(rows[other]):
-            _restore_fragment(fitting, rows, index, other, keep, ends, counts)
-        for which in range(1 + (other > index)):
-            row = rows[other if which else index]
-            is_near = touches(keep.owned, row["start"] - keep.margin, row["end"] - 1 + keep.margin)
-            is_wanted = is_near and not row["flag"] & IS_HELD
-            keys[other if which else index] = row["start"] if is_wanted else _LAST
-            if not is_wanted:
-                add_to(counts, _DROPPED, 1)
+        if other >= index:
+            changes[index] = changes[other] = 0
+            if _is_incomplete(rows[index]) or _is_incomplete(rows[other]):
+                _restore_fragment(fitting, rows, index, other, ends, changes)
 
 
 @shared
@@ -114,7 +104,7 @@ def _is_incomplete(row: np.void) -> bool:
 
 @shared
 def _restore_fragment(
-    fitting: Fitting, rows: np.ndarray, index: int, other: int, keep: ReadFilter, ends: Ends, counts: np.ndarray
+    fitting: Fitting, rows: np.ndarray, index: int, other: int, ends: Ends, changes: np.ndarray
 ) -> None:
     """Restore the clips of the reads in rows `index` and `other`, and place one of them if it is unmapped.
 
@@ -124,26 +114,54 @@ def _restore_fragment(
     first, second = (other, index) if rows[index]["flag"] & UNMAPPED else (index, other)
     if rows[first]["flag"] & UNMAPPED or max(rows[first]["length"], rows[second]["length"]) > LONGEST_READ:
         return
-    was_unmapped, has_mate, unclipped = rows[second]["flag"] & UNMAPPED != 0, second != first, 0
+    has_mate = second != first
     for turn in range(4):
-        is_3prime, which = turn >= 2, turn & 1
-        row, mate = rows[second if which else first], rows[first if which else second]
-        if turn == 1 and was_unmapped:
+        is_3prime, own = turn >= 2, second if turn & 1 else first
+        row, mate = rows[own], rows[first + second - own]
+        if turn == 1 and row["flag"] & UNMAPPED:
             has_mate = mate["flag"] & MATE_UNMAPPED != 0 and place_beside(fitting, row, mate)
-        if (has_mate or not which) and (ends.three_prime if is_3prime else ends.five_prime):
-            unclipped |= wide(restore_clip(fitting, row, mate, has_mate, is_3prime)) << which
-    for which in range(1 + has_mate):
-        row, is_placed = rows[second if which else first], was_unmapped and which == 1
-        if was_unmapped and has_mate and row["flag"] & IS_HELD:
-            _judge_again(row, IS_UNMAPPED if is_placed else OTHER_FLAGS, keep, counts)
-        if row["flag"] & (IS_COUNTED | IS_HELD) == IS_COUNTED and (is_placed or unclipped >> which & 1):
-            add_to(counts, PLACED if is_placed else UNCLIPPED, 1)
+            changes[first] |= _MATE_PLACED * has_mate
+            changes[second] |= _PLACED * has_mate
+        if (has_mate or not turn & 1) and (ends.three_prime if is_3prime else ends.five_prime):
+            changes[own] |= _UNCLIPPED * restore_clip(fitting, row, mate, has_mate, is_3prime)
+
+
+@step
+def _choose(
+    share: Share,
+    rows: np.ndarray,
+    changes: np.ndarray,
+    copies: np.ndarray,
+    keep: ReadFilter,
+    keys: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """Filter and count the restored reads, and give each a sorting key: its start, or `_LAST` if it is dropped."""
+    for index in range(share.first, share.end):
+        row, change, counts = rows[index], changes[index], tallies[index % TALLIES]
+        if change & (_PLACED | _MATE_PLACED) and row["flag"] & IS_HELD and not is_copy(rows, index, copies):
+            _judge_again(row, _earlier_outcome(row, change), keep, counts)
+        if row["flag"] & (IS_COUNTED | IS_HELD) == IS_COUNTED and change & (_PLACED | _UNCLIPPED):
+            add_to(counts, PLACED if change & _PLACED else UNCLIPPED, 1)
+        is_near = touches(keep.owned, row["start"] - keep.margin, row["end"] - 1 + keep.margin)
+        is_wanted = is_near and not row["flag"] & IS_HELD
+        keys[index] = row["start"] if is_wanted else _LAST
+        if not is_wanted:
+            add_to(counts, _DROPPED, 1)
+
+
+@shared
+def _earlier_outcome(row: np.void, change: int) -> int:
+    """Return the outcome under which an `IS_HELD` read was counted before its pair was made whole."""
+    if change & _PLACED:
+        return IS_UNMAPPED
+    return IS_DUPLICATE if row["flag"] & IS_CONTESTED else OTHER_FLAGS
 
 
 @shared
 def _judge_again(row: np.void, earlier: int, keep: ReadFilter, counts: np.ndarray) -> None:
     """Filter an `IS_HELD` read now that its pair is whole, and move its count away from the `earlier` outcome."""
-    outcome = outcome_by_flag(row["flag"] | PROPER * keep.judges_pairs, keep)
+    outcome = outcome_by_flag(row["flag"] & ~DUPLICATE | PROPER * keep.judges_pairs, keep)
     is_sure = row["mapq"] >= keep.min_mapq
     if outcome == USED and is_sure:
         row["flag"] &= ~IS_HELD

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.reads.filter import DRAWS
-from tapwood.reads.view import READ, Reads, compact, footprints, join
+from tapwood.reads.view import IS_CONTESTED, READ, Reads, compact, footprints, join
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import stop_if_cancelled
 
@@ -35,6 +35,8 @@ class Spill:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, self._file.close)
         self._stored: list[_Stored] = []
+        self.has_contested = False
+        """Whether any of the reads is `IS_CONTESTED`."""
 
     def add(self, reads: Reads) -> None:
         """Append reads to the file, sorted by bucket. Raise an error if a bucket grows past `_FULLEST_BUCKET`."""
@@ -45,6 +47,7 @@ class Spill:
                 f"{self._label}: too many reads near position {reads.rows['start'][0] + 1:,} share one name to be "
                 "held at once; give each fragment a name of its own"
             )
+        self.has_contested |= bool((reads.rows["flag"] & IS_CONTESTED).any())
         data, rows = compact(Reads(reads.data, reads.rows.take(np.argsort(buckets, kind="stable"))))
         firsts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
         records = np.append(rows["record"], len(data))[firsts]

@@ -12,6 +12,7 @@ from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.filter import (
     DRAWS,
+    IS_DUPLICATE,
     NOT_FLAGGED,
     OTHER_FLAGS,
     PLACED,
@@ -69,7 +70,7 @@ READ = np.dtype(
         ("left_clip", "i4"),  # the soft-clipped bases before `start`
         ("right_clip", "i4"),  # the soft-clipped bases from `end` on
         ("indels", "i4"),  # the number of the CIGAR's insertions and deletions
-        ("flag", "u2"),  # the record's flags, with `IS_COUNTED`, `IS_HELD` and `IS_REWRITTEN`
+        ("flag", "u2"),  # the record's flags, with the four below that SAM does not have
         ("mapq", "u1"),
         ("strand", "u1"),  # OT or OB
         ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
@@ -86,6 +87,8 @@ IS_HELD = 1 << 15
 """Another such flag, for a read of a half-mapped pair. It is held back, and used only if its pair can be restored."""
 IS_REWRITTEN = 1 << 13
 """A third, for a read that has a new alignment. Its `cigar` is then an offset into its pileup's `cigars`."""
+IS_CONTESTED = 1 << 12
+"""A fourth, for the mapped read of a half-mapped pair that is held because it is marked as a duplicate."""
 
 GROUP_BITS = 17
 """The number of a fragment id's lowest bits that its read group may change. Bit 0 is left for its strand."""
@@ -212,7 +215,7 @@ def name_hash(data: np.ndarray, record: int) -> int:
 @shared
 def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     """Fill a `READ` row from a record. An unmapped read covers one base, at the position that its aligner gave it."""
-    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN)
+    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN | IS_CONTESTED)
     cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
     row["fragment"] = name_hash(data, record)
@@ -258,7 +261,7 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
         if outcome == USED or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
-            row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED)
+            row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)
             beside = keep.margin + keep.reach
             is_near = row["start"] < row["end"] and touches(keep.owned, row["start"] - beside, row["end"] - 1 + beside)
             usable[index] = is_near and row["fragment"] % DRAWS < keep.draws

@@ -31,7 +31,7 @@ from tapwood.reads.filter import read_filter
 from tapwood.reads.header import MAX_CONTIG_LENGTH, RESTORED
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.reads.records import NO_CONTIG, UNMAPPED, Slab, Tags
-from tapwood.reads.view import READ, Reads, view_reads
+from tapwood.reads.view import IS_CONTESTED, READ, Reads, view_reads
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Line, Workers, stop_if_cancelled
@@ -159,7 +159,7 @@ class BamSink(Sink):
         strands = self._alignments.strands(self._settled)[opened.file.path]
         keep = read_filter((wanted.start, wanted.end), self._settled)
         reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
-        reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & UNMAPPED == 0))
+        reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & (UNMAPPED | IS_CONTESTED) == 0))
         start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
         reference = ReferenceSlice(start, self._alignments.reference.fetch(wanted.contig, start, end))
         return Annotation(reads, fragments, reference, self._likelihoods, self._polarity)
