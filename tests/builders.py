@@ -187,6 +187,8 @@ def mistreated_reads(bases, count, seed):
         if fate < 0.3:
             cut = half_mapped(cut[1 - lost], reads[lost], as_sequenced)
             cut = as_duplicates(cut[:1]) + cut[1:] if fate < 0.2 else cut
+        elif fate < 0.5 and "S" in cut[lost].cigar:
+            cut[lost].mapq = 0
         wrong += [replace(read, flag=read.flag & ~2) for read in cut] if fate > 0.8 else cut
     return right, wrong
 

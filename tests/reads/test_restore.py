@@ -226,6 +226,33 @@ def test_duplicates_that_are_asked_for_are_all_restored(tmp_path):
     assert parsed(tmp_path, reads, exclude_flags=3852 - 1024)[1] == {"used": 4, "placed": 2}
 
 
+@pytest.mark.parametrize(
+    ("change", "options", "is_placed"),
+    [
+        (lambda read: read, {}, True),
+        (lambda read: replace(read, start=read.start - 40), {}, True),
+        (lambda read: replace(read, start=read.start + 600), {}, False),
+        (lambda read: with_errors(read, *range(60)), {}, False),
+        (lambda read: read, {"deliberate_clips": (False, True)}, False),
+    ],
+    ids=["in its place", "beside it", "out of reach", "rightly clipped", "clipped on purpose"],
+)
+def test_a_clipped_read_of_mapq_0_is_used_if_more_of_it_fits_beside_its_mate(tmp_path, change, options, is_placed):
+    forward, reverse = fragment("a", BASES, 500, 900, methylated=True)
+    reads = pair(forward, change(replace(clipped(reverse, left=60), mapq=0)))
+    assert covered(tmp_path, reads, **options) == [500, 600, 800, 900][: 4 if is_placed else 2]
+    expected = {"used": 2, "unclipped": 1} if is_placed else {"used": 1, "low MAPQ": 1}
+    assert parsed(tmp_path, reads, **options)[1] == expected
+
+
+@pytest.mark.parametrize(("mapq", "used"), [(19, 1), (20, 4)])
+def test_a_mark_or_a_mapq_of_0_is_overturned_only_beside_a_sure_mate(tmp_path, mapq, used):
+    marked, lost = marked_by_one_end("a", 500, 900)
+    forward, reverse = fragment("b", BASES, 1500, 1900)
+    unsure = pair(replace(forward, mapq=mapq), replace(clipped(reverse, left=60), mapq=0))
+    assert parsed(tmp_path, [replace(marked, mapq=mapq), lost, *unsure])[1]["used"] == used
+
+
 def test_a_read_that_fits_twice_is_not_used_but_its_mate_is(tmp_path):
     bases = edited(BASES, 1000, BASES[800:900])
     counts, read_counts = parsed(tmp_path, half_mapped(*fragment("a", bases, 500, 900)), bases)

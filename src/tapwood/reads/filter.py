@@ -25,9 +25,12 @@ from tapwood.reads.records import (
     REVERSE,
     SECONDARY,
     SEQ_LENGTH,
+    SOFT_CLIP,
     SUPPLEMENTARY,
     UNMAPPED,
+    cigar_operation,
     end_on_reference,
+    find_cigar,
 )
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.jit import shared, wide
@@ -178,6 +181,18 @@ def outcome_by_flag(flag: int, keep: ReadFilter) -> int:
     if excluded & QC_FAIL:
         return _QC_FAIL
     return OTHER_FLAGS if excluded or flag & required != required else USED
+
+
+@shared
+def may_be_placed_again(data: np.ndarray, record: int) -> bool:
+    """Tell whether a record of `LOW_MAPQ` is a soft-clipped read of a mapped pair. Its MAPQ is that of a part alone."""
+    if read_u16(data, record + FLAG) & (PAIRED | MATE_UNMAPPED | SECONDARY | SUPPLEMENTARY) != PAIRED:
+        return False
+    cigar, operations = find_cigar(data, record)
+    if operations < 2:
+        return False
+    first, last = cigar_operation(data, cigar, 0)[0], cigar_operation(data, cigar, operations - 1)[0]
+    return SOFT_CLIP in (first, last)
 
 
 @shared

@@ -1,4 +1,4 @@
-"""Place a read that its aligner left unmapped, beside its mapped mate.
+"""Place a read beside its mapped mate, if its aligner left it unmapped, or clipped it and was unsure of the rest.
 
 In a methylated CpG island a read may have no run of matches long enough to seed an alignment. Conversion turns a
 pyrimidine into a pyrimidine and a purine into a purine, so the read is looked for by that one bit of each base, which
@@ -13,10 +13,20 @@ import numpy as np
 from tapwood.genome.bases import N
 from tapwood.genome.window import RESTORING_REACH
 from tapwood.hts.bgzf import write_little_endian
-from tapwood.reads.clips import MATCH_SCORE, MISMATCH_SCORE, Fitting, put_operation, score_base
+from tapwood.reads.clips import MATCH_SCORE, MISMATCH_SCORE, Fitting, faces, put_operation, score_base
 from tapwood.reads.filter import EITHER_UNMAPPED
 from tapwood.reads.pileup import reference_base
-from tapwood.reads.records import INSERT, MATCH, MATE_REVERSE, REVERSE, SEQ_LENGTH, SOFT_CLIP, base_code, put_base_code
+from tapwood.reads.records import (
+    INSERT,
+    MATCH,
+    MATE_REVERSE,
+    REVERSE,
+    SEQ_LENGTH,
+    SOFT_CLIP,
+    UNMAPPED,
+    base_code,
+    put_base_code,
+)
 from tapwood.reads.view import read_base
 from tapwood.runtime.jit import shared, wide
 
@@ -54,19 +64,26 @@ class _Place(NamedTuple):
 
 @shared
 def place_beside(fitting: Fitting, row: np.void, mate: np.void) -> bool:
-    """Align an unmapped read so that it faces its mate, in a fragment of up to `RESTORING_REACH` bases.
+    """Align a read so that it faces its mate, in a fragment of up to `RESTORING_REACH` bases.
 
-    Return whether it fits anywhere. If it does, both rows become those of a mapped pair.
+    Return whether it fits anywhere. If it does, both rows become those of a mapped pair. A read that has an alignment
+    must lie in such a fragment already, and takes a new one only if more of its bases are then aligned.
     """
     if row["length"] < _PROBE:
         return False
-    if not (row["flag"] ^ mate["flag"]) & REVERSE:
+    low = wide(mate["end"]) - RESTORING_REACH if mate["flag"] & REVERSE else wide(mate["start"])
+    aligned = wide(0)
+    if not row["flag"] & UNMAPPED:
+        aligned = wide(row["length"]) - row["left_clip"] - row["right_clip"]
+        if not (faces(row, mate) and low <= row["start"] and row["end"] <= low + RESTORING_REACH):
+            return False
+    elif not (row["flag"] ^ mate["flag"]) & REVERSE:
         _turn_around(fitting.data, row)
     row["strand"] = mate["strand"]
-    low = wide(mate["start"]) if row["flag"] & REVERSE else wide(mate["end"]) - RESTORING_REACH
     best, second_score = _search(fitting, row, low, low + RESTORING_REACH)
     least = min(_LEAST_SCORE, MATCH_SCORE * (row["length"] - 1) + MISMATCH_SCORE)
-    if best.score < least or 100 * best.score < _LEAST_SCORE_IN_100 * (best.end - best.first):
+    bases = best.end - best.first
+    if best.score < least or 100 * best.score < _LEAST_SCORE_IN_100 * bases or bases <= aligned:
         return False
     _align(fitting.data, row, best)
     row["mapq"] = min(wide(mate["mapq"]), _MAPQ_A_POINT * (best.score - second_score))
@@ -153,7 +170,7 @@ def _align(data: np.ndarray, row: np.void, place: _Place) -> None:
     """Give a read the positions, the clips and the CIGAR of a place."""
     row["start"], row["end"] = place.origin + place.first, place.origin + place.end
     row["left_clip"], row["right_clip"] = place.first, row["length"] - place.end
-    row["cigar"], row["operations"] = _CIGAR_ROOM, 0
+    row["cigar"], row["operations"], row["indels"] = _CIGAR_ROOM, 0, 0
     _append_operation(data, row, SOFT_CLIP, place.first)
     _append_operation(data, row, MATCH, place.end - place.first)
     _append_operation(data, row, SOFT_CLIP, row["length"] - place.end)

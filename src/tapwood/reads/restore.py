@@ -38,12 +38,18 @@ LONGEST_READ = 350
 within `RESTORING_REACH` if they touch.
 """
 
+_SURE_MAPQ = 20
+"""The least MAPQ of a mate beside which a read's low MAPQ, or a pair's mark as a duplicate, may be overturned. Below
+it, the whole pair is often on the wrong copy of a repeat.
+"""
 _LAST = (1 << 31) - 1
 """The sorting key of a read that is dropped, which puts it after all others."""
 _DROPPED = len(READ_COUNTS)
 """The index of the tallies' one extra column, which counts the dropped reads."""
-_UNCLIPPED, _PLACED, _MATE_PLACED = (1 << bit for bit in range(3))
-"""The bits that say what restoring did for a read: it put back a clip, it placed the read, or it placed its mate."""
+_UNCLIPPED, _PLACED, _PLACED_AGAIN, _MATE_PLACED = (1 << bit for bit in range(4))
+"""The bits that say what restoring did for a read: it put back a clip; it placed the read, which was unmapped or of low
+MAPQ; or it placed the read's mate.
+"""
 
 
 class Ends(NamedTuple):
@@ -103,25 +109,43 @@ def _is_incomplete(row: np.void) -> bool:
 
 
 @shared
+def _is_lost(row: np.void) -> bool:
+    """Tell whether a read is held for its own sake, as unmapped or of low MAPQ, and not for its mate's."""
+    return bool(row["flag"] & UNMAPPED or row["flag"] & (IS_HELD | MATE_UNMAPPED) == IS_HELD)
+
+
+@shared
+def _may_place(row: np.void, mate: np.void, ends: Ends) -> bool:
+    """Tell whether a lost read is to be looked for beside its mate."""
+    is_sure = mate["mapq"] >= _SURE_MAPQ
+    if row["flag"] & UNMAPPED:
+        return bool(mate["flag"] & MATE_UNMAPPED != 0 and (is_sure or not mate["flag"] & IS_CONTESTED))
+    # Placing a mapped read again would also put back any clip that was made on purpose.
+    return bool(is_sure and ends.five_prime and ends.three_prime)
+
+
+@shared
 def _restore_fragment(
     fitting: Fitting, rows: np.ndarray, index: int, other: int, ends: Ends, changes: np.ndarray
 ) -> None:
-    """Restore the clips of the reads in rows `index` and `other`, and place one of them if it is unmapped.
+    """Restore the clips of the reads in rows `index` and `other`, and place one of them if it is lost.
 
     `other` equals `index` for a read that has no mate here. A fragment's 5' ends bound its 3' ends, so they are
-    restored first. The mapped mate's 5' end also bounds the search for an unmapped read.
+    restored first. The mapped mate's 5' end also bounds the search for a lost read.
     """
-    first, second = (other, index) if rows[index]["flag"] & UNMAPPED else (index, other)
-    if rows[first]["flag"] & UNMAPPED or max(rows[first]["length"], rows[second]["length"]) > LONGEST_READ:
+    first, second = (other, index) if _is_lost(rows[index]) else (index, other)
+    if _is_lost(rows[first]) or max(rows[first]["length"], rows[second]["length"]) > LONGEST_READ:
         return
     has_mate = second != first
     for turn in range(4):
         is_3prime, own = turn >= 2, second if turn & 1 else first
         row, mate = rows[own], rows[first + second - own]
-        if turn == 1 and row["flag"] & UNMAPPED:
-            has_mate = mate["flag"] & MATE_UNMAPPED != 0 and place_beside(fitting, row, mate)
-            changes[first] |= _MATE_PLACED * has_mate
-            changes[second] |= _PLACED * has_mate
+        if turn == 1 and _is_lost(row):
+            is_unmapped = row["flag"] & UNMAPPED != 0
+            has_mate = _may_place(row, mate, ends) and place_beside(fitting, row, mate)
+            if has_mate:
+                changes[first] |= _MATE_PLACED
+                changes[second] |= _PLACED if is_unmapped else _PLACED_AGAIN | _UNCLIPPED
         if (has_mate or not turn & 1) and (ends.three_prime if is_3prime else ends.five_prime):
             changes[own] |= _UNCLIPPED * restore_clip(fitting, row, mate, has_mate, is_3prime)
 
@@ -139,7 +163,7 @@ def _choose(
     """Filter and count the restored reads, and give each a sorting key: its start, or `_LAST` if it is dropped."""
     for index in range(share.first, share.end):
         row, change, counts = rows[index], changes[index], tallies[index % TALLIES]
-        if change & (_PLACED | _MATE_PLACED) and row["flag"] & IS_HELD and not is_copy(rows, index, copies):
+        if change & ~_UNCLIPPED and row["flag"] & IS_HELD and not is_copy(rows, index, copies):
             _judge_again(row, _earlier_outcome(row, change), keep, counts)
         if row["flag"] & (IS_COUNTED | IS_HELD) == IS_COUNTED and change & (_PLACED | _UNCLIPPED):
             add_to(counts, PLACED if change & _PLACED else UNCLIPPED, 1)
@@ -153,8 +177,8 @@ def _choose(
 @shared
 def _earlier_outcome(row: np.void, change: int) -> int:
     """Return the outcome under which an `IS_HELD` read was counted before its pair was made whole."""
-    if change & _PLACED:
-        return IS_UNMAPPED
+    if change & (_PLACED | _PLACED_AGAIN):
+        return IS_UNMAPPED if change & _PLACED else LOW_MAPQ
     return IS_DUPLICATE if row["flag"] & IS_CONTESTED else OTHER_FLAGS
 
 

@@ -13,6 +13,7 @@ from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.filter import (
     DRAWS,
     IS_DUPLICATE,
+    LOW_MAPQ,
     NOT_FLAGGED,
     OTHER_FLAGS,
     PLACED,
@@ -23,6 +24,7 @@ from tapwood.reads.filter import (
     is_concordant,
     is_counted,
     mapq_of,
+    may_be_placed_again,
     may_be_reunited,
     outcome_of,
 )
@@ -84,7 +86,9 @@ READ = np.dtype(
 IS_COUNTED = 1 << 14
 """A flag that SAM does not have, for a read that is among the `READ_COUNTS` of the window that is being read."""
 IS_HELD = 1 << 15
-"""Another such flag, for a read of a half-mapped pair. It is held back, and used only if its pair can be restored."""
+"""Another such flag, for a read of a half-mapped pair, or a clipped one of low MAPQ. It is held back, and used only if
+its pair can be restored.
+"""
 IS_REWRITTEN = 1 << 13
 """A third, for a read that has a new alignment. Its `cigar` is then an offset into its pileup's `cigars`."""
 IS_CONTESTED = 1 << 12
@@ -174,8 +178,8 @@ def read_quality(data: np.ndarray, row: np.void, offset: int) -> int:
 
 
 @shared
-def fragment_id(row: np.void) -> int:
-    """Return the id that a fragment's reads share.
+def fragment_id(row: Any) -> Any:
+    """Return the id that a fragment's reads share, for one row or for each row of a table.
 
     It is their name's hash, with their file and any known read group mixed into the lowest `GROUP_BITS` bits, since
     lanes may repeat a name.
@@ -258,7 +262,8 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
             if strands.is_recovered and outcome == USED:
                 add_to(tallies, (index % TALLIES, PLACED), 1)
         usable[index] = False
-        if outcome == USED or may_be_reunited(slab.data, record, keep):
+        is_unsure = outcome == LOW_MAPQ and may_be_placed_again(slab.data, record)
+        if outcome == USED or is_unsure or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
             row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)

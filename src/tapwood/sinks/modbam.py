@@ -159,7 +159,8 @@ class BamSink(Sink):
         strands = self._alignments.strands(self._settled)[opened.file.path]
         keep = read_filter((wanted.start, wanted.end), self._settled)
         reads, _ = view_reads(CPU, slab, keep, [(len(slab.records), strands)])
-        reads = reads._replace(rows=chosen(reads.rows, reads.rows["flag"] & (UNMAPPED | IS_CONTESTED) == 0))
+        passes = (reads.rows["flag"] & (UNMAPPED | IS_CONTESTED) == 0) & (reads.rows["mapq"] >= keep.min_mapq)
+        reads = reads._replace(rows=chosen(reads.rows, passes))
         start, end = int(reads.rows["start"].min(initial=wanted.end)), int(reads.rows["end"].max(initial=wanted.end))
         reference = ReferenceSlice(start, self._alignments.reference.fetch(wanted.contig, start, end))
         return Annotation(reads, fragments, reference, self._likelihoods, self._polarity)
