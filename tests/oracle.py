@@ -11,7 +11,7 @@ UNCONVERTED, CONVERTED = "CG", "TA"
 def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0)), swap=False, flagged=False):
     """Each fragment's strand and its {position: (base, quality, masked)}, by name, under the default read filters.
 
-    It restores clips, but leaves out pairs with an unmapped read.
+    It restores clips and places clipped reads of MAPQ 0 again, but leaves out pairs with an unmapped read.
     """
     by_name = defaultdict(list)
     with pysam.AlignmentFile(bam) as file:
@@ -19,7 +19,7 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
             if (
                 (read.is_proper_pair if flagged else _is_concordant(read))
                 and not read.flag & 3852
-                and read.mapping_quality >= 1
+                and (read.mapping_quality >= 1 or _is_soft_clipped(read))
                 and read.query_sequence
             ):
                 by_name[read.query_name].append(read)
@@ -28,6 +28,12 @@ def fragments(bam, contig, bases, min_baseq=10, masks=((0, 0, 0, 0), (0, 0, 0, 0
     for name, reads in by_name.items():
         reads.sort(key=lambda read: read.is_read2)
         strand = int(reads[0].is_reverse ^ reads[0].is_read2 ^ swap)
+        sure = [read for read in reads if read.mapping_quality]
+        if len(sure) == 1 < len(reads):
+            _unclip(sure[0], [], False, bases, strand)
+            reads = [read for read in reads if read is sure[0] or _place_again(read, sure[0], bases, strand)]
+        elif not sure:
+            continue
         for is_3prime, read in itertools.product((False, True), reads):
             _unclip(read, [mate for mate in reads if mate is not read], is_3prime, bases, strand)
         shown, fragment_end = defaultdict(list), set()
@@ -55,6 +61,36 @@ def _is_concordant(read):
     is_near = read.next_reference_id == read.reference_id and face and not read.mate_is_unmapped
     is_vouched_for = read.is_proper_pair and read.next_reference_id in (-1, read.reference_id)
     return not read.is_paired or (is_vouched_for if read.is_proper_pair else is_near)
+
+
+def _is_soft_clipped(read):
+    return bool(read.cigartuples) and 4 in (read.cigartuples[0][0], read.cigartuples[-1][0])
+
+
+def _place_again(read, mate, bases, strand):
+    """Try every place without gaps within 800 bases of a sure mate, and return whether the read took one."""
+    low = mate.reference_end - 800 if mate.is_reverse else mate.reference_start
+    is_within = low <= read.reference_start and read.reference_end <= low + 800
+    if mate.mapping_quality < 20 or read.is_reverse == mate.is_reverse or not is_within:
+        return False
+    text, places = read.query_sequence, []
+    for origin in range(low - len(text), low + 801 - len(text)) if read.is_reverse else range(low, low + 800):
+        first = max(low - origin, -origin, 0)
+        best, score = (0, origin, first, first), 0
+        for offset in range(first, min(len(text), low + 800 - origin, len(bases) - origin)):
+            score += _score(text, offset, bases, origin + offset, strand)
+            if score <= 0:
+                score, first = 0, offset + 1
+            elif score > best[0]:
+                best = score, origin, first, offset + 1
+        places.append(best)
+    (second, *_), (score, origin, first, end) = sorted(places)[-2:]
+    fits = score >= max(min(30, len(text) - 5), 0.8 * (end - first), second + 1)
+    if not fits or end - first <= read.query_alignment_length or len(text) < 20:
+        return False
+    read.cigartuples = [each for each in [(4, first), (0, end - first), (4, len(text) - end)] if each[1]]
+    read.reference_start = origin + first
+    return True
 
 
 def _unclip(read, mates, is_3prime, bases, strand):
