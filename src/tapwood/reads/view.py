@@ -12,6 +12,8 @@ from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32
 from tapwood.reads.filter import (
     DRAWS,
+    IS_DUPLICATE,
+    LOW_MAPQ,
     NOT_FLAGGED,
     OTHER_FLAGS,
     PLACED,
@@ -22,6 +24,7 @@ from tapwood.reads.filter import (
     is_concordant,
     is_counted,
     mapq_of,
+    may_be_placed_again,
     may_be_reunited,
     outcome_of,
 )
@@ -69,7 +72,7 @@ READ = np.dtype(
         ("left_clip", "i4"),  # the soft-clipped bases before `start`
         ("right_clip", "i4"),  # the soft-clipped bases from `end` on
         ("indels", "i4"),  # the number of the CIGAR's insertions and deletions
-        ("flag", "u2"),  # the record's flags, with `IS_COUNTED`, `IS_HELD` and `IS_REWRITTEN`
+        ("flag", "u2"),  # the record's flags, with the four below that SAM does not have
         ("mapq", "u1"),
         ("strand", "u1"),  # OT or OB
         ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
@@ -83,9 +86,13 @@ READ = np.dtype(
 IS_COUNTED = 1 << 14
 """A flag that SAM does not have, for a read that is among the `READ_COUNTS` of the window that is being read."""
 IS_HELD = 1 << 15
-"""Another such flag, for a read of a half-mapped pair. It is held back, and used only if its pair can be restored."""
+"""Another such flag, for a read of a half-mapped pair, or a clipped one of low MAPQ. It is held back, and used only if
+its pair can be restored.
+"""
 IS_REWRITTEN = 1 << 13
 """A third, for a read that has a new alignment. Its `cigar` is then an offset into its pileup's `cigars`."""
+IS_CONTESTED = 1 << 12
+"""A fourth, for the mapped read of a half-mapped pair that is held because it is marked as a duplicate."""
 
 GROUP_BITS = 17
 """The number of a fragment id's lowest bits that its read group may change. Bit 0 is left for its strand."""
@@ -171,8 +178,8 @@ def read_quality(data: np.ndarray, row: np.void, offset: int) -> int:
 
 
 @shared
-def fragment_id(row: np.void) -> int:
-    """Return the id that a fragment's reads share.
+def fragment_id(row: Any) -> Any:
+    """Return the id that a fragment's reads share, for one row or for each row of a table.
 
     It is their name's hash, with their file and any known read group mixed into the lowest `GROUP_BITS` bits, since
     lanes may repeat a name.
@@ -212,7 +219,7 @@ def name_hash(data: np.ndarray, record: int) -> int:
 @shared
 def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     """Fill a `READ` row from a record. An unmapped read covers one base, at the position that its aligner gave it."""
-    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN)
+    flag = read_u16(data, record + FLAG) & ~(IS_COUNTED | IS_HELD | IS_REWRITTEN | IS_CONTESTED)
     cigar, operations = (record, 0) if flag & UNMAPPED else find_cigar(data, record)
     row["record"] = record
     row["fragment"] = name_hash(data, record)
@@ -255,10 +262,11 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
             if strands.is_recovered and outcome == USED:
                 add_to(tallies, (index % TALLIES, PLACED), 1)
         usable[index] = False
-        if outcome == USED or may_be_reunited(slab.data, record, keep):
+        is_unsure = outcome == LOW_MAPQ and may_be_placed_again(slab.data, record)
+        if outcome == USED or is_unsure or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
-            row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED)
+            row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)
             beside = keep.margin + keep.reach
             is_near = row["start"] < row["end"] and touches(keep.owned, row["start"] - beside, row["end"] - 1 + beside)
             usable[index] = is_near and row["fragment"] % DRAWS < keep.draws
