@@ -74,11 +74,6 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
         widths = re.findall(r"\.param \.[ubs](\d+)", ptx.partition(".entry")[2].partition(")")[0])
         assert widths == ["8" if isinstance(parameter, bool) else "64" for parameter in parameters]
         assert not any(instruction in ptx for instruction in ("fma.", "div.approx", "div.full"))
-<<<<<<< HEAD
-        adders = ("_view", "_restore", "_fill_spans", "_count_segments", "_search", "_observe")
-        adders += ("_count_troubles", "_explain", "_count_events", "_look_up_seeds", "_score_hits")
-=======
         adders = ("_view", "_choose", "_count_rivals", "_fill_spans", "_count_segments", "_search", "_observe")
-        adders += ("_count_troubles", "_explain", "_count_events")
->>>>>>> islands
+        adders += ("_count_troubles", "_explain", "_count_events", "_look_up_seeds", "_score_hits")
         assert ("atom." in ptx) == (step.function.__name__ in adders)

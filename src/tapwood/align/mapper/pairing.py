@@ -67,7 +67,7 @@ def choose_places(backend: Backend, molecules: Molecules, pairing: Pairing, plac
     choices = backend.zeros(PARTS * len(molecules.rows), CHOICE)
     pairs, scores = (backend.empty(len(molecules.rows) // molecules.mates, np.int64) for _ in range(2))
     backend.launch(_count_pairs, len(pairs), molecules, pairs)
-    backend.launch_uneven(_choose, pairs, molecules, pairing, places, choices, scores)
+    backend.launch_uneven(_choose_pairs, pairs, molecules, pairing, places, choices, scores)
     return choices, scores
 
 
@@ -81,7 +81,7 @@ def _count_pairs(share: Share, molecules: Molecules, pairs: np.ndarray) -> None:
 
 
 @step
-def _choose(
+def _choose_pairs(
     share: Share, molecules: Molecules, pairing: Pairing, places: np.ndarray, choices: np.ndarray, scores: np.ndarray
 ) -> None:
     for fragment in range(share.first, share.end):
