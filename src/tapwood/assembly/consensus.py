@@ -19,6 +19,8 @@ from tapwood.runtime.jit import shared, unsigned, wide
 MOST_ASSEMBLED = 4
 """The most haplotypes of a tile: a diploid's two, and room for a paralog or a chimera."""
 
+_TEAM = 4 * WARP
+"""The GPU threads that grow a tile's haplotypes, which is one for each read of a usual sample."""
 _ROUNDS = 4
 """The most rounds of growth. Each can add nearly a read's length at both ends."""
 _LITTLE = 12
@@ -28,7 +30,7 @@ _SPREAD = 1 | 1 << 7 | 1 << 14 | 1 << 21
 _ONE_EACH = 0x01010101
 
 
-@team_step(WARP, meets=True)
+@team_step(_TEAM, meets=True)
 def grow_haplotypes(share: Share, samples: Samples, votes: np.ndarray, haplotypes: np.ndarray) -> None:
     """Fill each tile's `MOST_ASSEMBLED` rows. Item i has row i of `votes`, and every `len(votes)`th tile from i on."""
     for item in range(share.first, share.end):

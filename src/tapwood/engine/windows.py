@@ -45,7 +45,7 @@ _GAP_DISCOUNT = 4
 """This many bases between a group's windows count as one, since a position without reads takes less memory."""
 _THREADS_A_SIZE = 4
 """A group on the CPU may have one window's volume for each this many threads, rounded up."""
-_MOST_SIZES = 3
+_MOST_SIZES = 4
 """A group on the CPU may have at most this many windows' volume."""
 _GAP_BYTES = 128_000
 """The CPU reads through a gap of up to this many compressed bytes for each thread.

@@ -47,6 +47,8 @@ _HOMOZYGOUS = 2 * PHRED
 """The extra cost of two copies of a variant haplotype. A person has more heterozygous variants than homozygous ones."""
 _SLOT_BITS = 4
 """The width of a slot's number, where a list of slots is packed in one integer."""
+_TEAM = 4 * WARP
+"""The GPU threads that search a cluster. Its rounds follow one another, so a window waits for its largest cluster."""
 _LEAST_MAPQ = 10
 """A fragment's evidence is capped at its MAPQ, or at this many phreds if its MAPQ is lower."""
 _MOST_COST = (1 << 15) - 1
@@ -155,7 +157,7 @@ def _first_base(search: _Search, index: int, slot: int) -> int:
     return wide(search.first_bases[index]) + slot * search.clusters.rows[index]["room"]
 
 
-@team_step(WARP, meets=True)
+@team_step(_TEAM, meets=True)
 def _search(share: Share, search: _Search) -> None:
     for index in range(share.first, share.end):
         cluster = search.clusters.rows[index]

@@ -36,7 +36,7 @@ Restore = Callable[[Reads], tuple[Reads, np.ndarray]]
 
 SLAB_BYTES = 64 << 20
 """The inflated bytes of records that are read from a file at a time."""
-BATCH_BYTES = 96 << 20
+BATCH_BYTES = 128 << 20
 """The most bytes that a batch of reads should take in memory. A range with more is split into several batches."""
 _FIRST_READS_SLACK = 8
 """How many times its share of bytes `first_reads` may take from one file.

@@ -1,8 +1,24 @@
-"""Copy rows of structured arrays as bytes. NumPy's own ways go field by field, and hold the GIL meanwhile."""
+"""Copy and clear arrays in ways that suit many threads.
 
+NumPy copies structured rows field by field, and holds the GIL meanwhile, so here they are copied as bytes. It also
+releases the GIL for the least work on bytes. Each release wakes a waiting thread, which on a virtual machine takes
+longer than the work, so small arrays are made by way of a `bytearray`, which keeps it.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+SMALL_BYTES = 1 << 18
+"""Work on an array of fewer bytes than this keeps the GIL."""
+
+
+def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return `np.zeros(shape, dtype)`."""
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, bytearray(size)) if 0 < size < SMALL_BYTES else np.zeros(shape, dtype)
 
 
 def chosen(rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
@@ -13,7 +29,10 @@ def chosen(rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
 
 def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Concatenate contiguous vectors of one dtype."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    as_bytes = [part.view(np.uint8) for part in parts]
+    if 0 < sum(map(len, as_bytes)) < SMALL_BYTES:
+        return np.frombuffer(bytearray().join(part.data for part in as_bytes), parts[0].dtype)
+    return np.concatenate(as_bytes).view(parts[0].dtype)
 
 
 def inserted(rows: np.ndarray, places: np.ndarray, more: np.ndarray) -> np.ndarray:

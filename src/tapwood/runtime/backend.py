@@ -16,8 +16,8 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import DTypeLike
 
-from tapwood.runtime.arrays import joined
-from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.arrays import SMALL_BYTES, joined, zeros
+from tapwood.runtime.jit import brief_kernel, kernel, shared, unsigned, wide
 
 Array = Any
 """This is an array on a back end's device. Python may ask only for its length, shape and type, and slice a vector."""
@@ -72,7 +72,7 @@ def step(function: Callable[..., None]) -> Step:
 def team_step(team: int, meets: bool = False) -> Callable[[Callable[..., None]], Step]:
     """Mark a function as a step in which the GPU gives each item `team` threads.
 
-    If they call `meet`, set `meets`; the team must then be one warp.
+    If they call `meet`, set `meets`; the team must then be a whole number of warps.
     """
     return functools.partial(Step, team=team, meets=meets)
 
@@ -109,7 +109,7 @@ class Backend:
         return np.empty(shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return np.zeros(shape, dtype)
+        return zeros(shape, dtype)
 
     def upload(self, arrays: Arrays) -> Arrays:
         """Return an array of the host, or nested tuples and lists of them, on the device."""
@@ -146,13 +146,15 @@ class Backend:
 
     def scan(self, sizes: Array) -> tuple[Array, int]:
         """Return the exclusive prefix sums of n int64 sizes, as n + 1 entries that end in the total, and that total."""
-        starts = np.zeros(len(sizes) + 1, np.int64)
-        np.add.accumulate(sizes, out=starts[1:])
-        return starts, int(starts[-1])
+        starts = np.empty(len(sizes) + 1, np.int64)
+        return starts, _add_up(sizes, starts)
 
     def nonzero(self, marks: Array) -> Array:
         """Return the indexes of the marks that are set, in rising order."""
-        return marks.nonzero()[0]
+        if len(marks) * np.dtype(np.int64).itemsize >= SMALL_BYTES:
+            return marks.nonzero()[0]
+        indexes = np.empty(len(marks), np.int64)
+        return indexes[: _list_marks(marks, indexes)]
 
     def largest(self, values: Array) -> int:
         """Return the maximum of an int64 vector, which must not be empty."""
@@ -180,6 +182,23 @@ class Backend:
 
 
 CPU = Backend()
+
+
+@brief_kernel
+def _add_up(sizes: np.ndarray, starts: np.ndarray) -> int:
+    total = starts[0] = 0
+    for index in range(len(sizes)):
+        total = starts[unsigned(index + 1)] = total + sizes[index]
+    return total
+
+
+@brief_kernel
+def _list_marks(marks: np.ndarray, indexes: np.ndarray) -> int:
+    count = 0
+    for index in range(len(marks)):
+        indexes[unsigned(count)] = index
+        count += marks[index]
+    return count
 
 
 def table_shape(rows: Array, dtype: DTypeLike) -> tuple[int, int]:

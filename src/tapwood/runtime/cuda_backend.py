@@ -26,7 +26,7 @@ from tapwood.runtime.device import capability_of
 from tapwood.runtime.gpu import WARP, Stream, compile_program, pinned_bytes
 
 _MANY_THREADS = 1 << 16  # A launch of fewer threads has blocks of one warp, which spreads it over more multiprocessors.
-_WIDE_BLOCK = 128  # A larger launch has this many threads in a block.
+_WIDE_BLOCK = 128  # A larger launch has this many threads in a block, but a team that meets is a block by itself.
 _WORD = 8  # The kernels of vectors.cu count and copy in words of this many bytes.
 _VECTOR_BLOCK = 256  # They have this many threads in a block.
 _LEAST_CHUNK = 1024  # Each of their blocks takes at least this many items, so a short vector needs few blocks.
@@ -174,8 +174,7 @@ class CudaBackend(Stream, Backend):
             kinds: list[Any] = []
             _flatten(arguments, parameters, kinds)
             kernel = _kernels.get((step, *kinds)) or self._load(step, arguments, kinds)
-            # A block holds its place until its slowest thread ends, and teams that meet have very unequal work.
-            block = _WIDE_BLOCK if threads >= _MANY_THREADS and not step.meets else WARP
+            block = step.team if step.meets else _WIDE_BLOCK if threads >= _MANY_THREADS else WARP
             kernel((-(-threads // block),), (block,), tuple(parameters), stream=self.queue)
 
     def _by_chunks(self, name: str, items: Array, target: int) -> np.ndarray:

@@ -41,13 +41,13 @@ def _add_atomically(array: np.ndarray, index: Any, value: int) -> None:
     cuda.atomic.add(array, index, value)
 
 
-def _meet_in_warp() -> None:
-    cuda.syncwarp(0xFFFFFFFF)
+def _meet_in_block() -> None:
+    cuda.syncthreads()
 
 
 overload(add_to, target="cuda", strict=False)(lambda *_: _add_atomically)
 overload(prefetch_byte, target="cuda", strict=False)(lambda *_: prefetch_byte)
-overload(meet, target="cuda", strict=False)(lambda: _meet_in_warp)
+overload(meet, target="cuda", strict=False)(lambda: _meet_in_block)
 
 
 def assemble(step: Step, signature: tuple[Any, ...], capability: str) -> str:

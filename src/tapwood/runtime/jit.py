@@ -27,11 +27,18 @@ def shared(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, no_cfunc_wrapper=True)(function))
 
 
-def kernel(function: Function) -> Function:
-    """Compile a CPU kernel that releases the GIL and works only on the arrays that it is given.
+def kernel(function: Function, releases_gil: bool = True) -> Function:
+    """Compile a CPU kernel, which works only on the arrays that it is given.
 
     It runs without reference counting, which otherwise costs two atomic operations for each array passed to each
     helper. So it can neither allocate nor return an array, and it copies slices with loops.
     """
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **NO_REFERENCE_COUNTS)(function)
+    dispatcher = numba.njit(nogil=releases_gil, error_model="numpy", no_cfunc_wrapper=True, **NO_REFERENCE_COUNTS)(
+        function
+    )
     return cast(Function, cached(dispatcher))
+
+
+def brief_kernel(function: Function) -> Function:
+    """Compile a CPU kernel that keeps the GIL, for work that is over before a waiting thread could be woken."""
+    return kernel(function, releases_gil=False)
