@@ -16,7 +16,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from read_sets import pipe
-from speed_inputs import GENOME_GBASES, Inputs
+from speed_inputs import GENOME_GBASES, USUAL_LEVEL, Inputs
 from speed_meters import (
     Usage,
     checksum,
@@ -239,13 +239,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
     parser.add_argument("work", type=Path, help="a folder for the generated reads: 0.6 GB a Gbase")
     parser.add_argument("--gbases", type=float, default=GENOME_GBASES, help="of the genome")
+    parser.add_argument(
+        "--level", type=int, default=USUAL_LEVEL, help="of the BAMs' compression; 1 is quickest to make"
+    )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
 
     tune_process()  # so that the floors have the allocator's settings that a run has
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     run([sys.executable, "-m", "tapwood", "doctor", "--compile"])
-    bench = Bench(inputs := Inputs(arguments.data, arguments.work.resolve(), arguments.gbases))
+    bench = Bench(inputs := Inputs(arguments.data, arguments.work.resolve(), arguments.gbases, arguments.level))
     size = inputs.bam(inputs.copies).stat().st_size
     print(f"On {describe_device(bench.device)} and {inputs.threads} cores. The genome's BAM has {size / 1e9:.1f} GB.\n")
     print("| run | Gbases | seconds | Mbases/s | peak GB | |\n|---|---|---|---|---|---|")

@@ -30,7 +30,8 @@ GENOME_GBASES, SMALL_TARGETS, EXOME_TARGETS = 93, 28_000, 200_000
 
 _CONTIG, _START, _END = "chr22", 16_570_000, 16_800_000
 _PERIOD, _COPIES_A_CONTIG, _LINE = _END - _START, 540, 80
-_LEVEL = 5  # what Picard and most sequencing centres write
+USUAL_LEVEL = 5
+"""The level of compression at which Picard and most sequencing centres write."""
 _TARGET, _BAIT_REACH, _EXOME_DEPTHS, _OFF_TARGET = 170, 100, 3, 0.02
 _DEEP_START, _PILE_TEMPLATES, _PILE_STEP, _NAME_LETTERS = 4_000_000, 200, 50_000, 4
 
@@ -45,8 +46,8 @@ class Template(NamedTuple):
 class Inputs:
     """Files in a work folder, made when they are first asked for. Sizes are in copies of the real stretch."""
 
-    def __init__(self, data: Path, work: Path, gbases: float) -> None:
-        self.data, self.work, self.threads = data, work, usable_cores()
+    def __init__(self, data: Path, work: Path, gbases: float, level: int = USUAL_LEVEL) -> None:
+        self.data, self.work, self.threads, self._level = data, work, usable_cores(), level
         work.mkdir(parents=True, exist_ok=True)
         reference, converted = Reference(data / REAL / "ref.fa.gz"), work / "converted.bam"
         if not converted.exists():
@@ -122,7 +123,7 @@ class Inputs:
                 for first in range(0, each, _PILE_STEP):
                     yield 0, _repeated(one, np.arange(first, min(first + _PILE_STEP, each)))
 
-        return self._write(f"pile{reads}.bam", ordered_map(_compressed, repeats(), self.threads))
+        return self._write(f"pile{reads}.bam", ordered_map(self._compressed, repeats(), self.threads))
 
     def deep(self, bases: int) -> tuple[Path, Path]:
         """Simulated reads of a stretch at 2,000x, and their reference."""
@@ -155,9 +156,12 @@ class Inputs:
             contig, place = divmod(copy, _COPIES_A_CONTIG)
             lines = _moved(template.lines, contig, place * _PERIOD)
             _rename(lines, np.array([copy]))
-            return _compressed((contig, lines))
+            return self._compressed((contig, lines))
 
         return self._write(name, ordered_map(piece, range(copies), self.threads))
+
+    def _compressed(self, task: tuple[int, Lines]) -> tuple[int, Piece]:
+        return task[0], make_piece(task[1], True, deflate=functools.partial(by_level, level=self._level))
 
     def _write(self, name: str, pieces: Iterable[tuple[int, Piece]]) -> Path:
         path, names = self.work / name, list(self.lengths)
@@ -189,10 +193,6 @@ class Inputs:
 
 def _read_groups(file: pysam.AlignmentFile) -> list[str]:
     return [line for line in str(file.header).splitlines() if line.startswith("@RG")]
-
-
-def _compressed(task: tuple[int, Lines]) -> tuple[int, Piece]:
-    return task[0], make_piece(task[1], True, deflate=functools.partial(by_level, level=_LEVEL))
 
 
 def _field(lines: Lines, offset: int) -> tuple[np.ndarray, np.ndarray]:

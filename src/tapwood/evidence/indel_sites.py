@@ -164,19 +164,21 @@ def _choose_members(cluster: np.void, found: Candidates) -> None:
 @shared
 def _take_best(cluster: np.void, found: Candidates, first: int, end: int, most: int) -> None:
     """Make members of the best-supported alleles in rows `first` up to `end`, until the cluster has `most`."""
-    rows = found.alleles.rows
+    rows, taken, its_support = found.alleles.rows, wide(0), wide(1 << 62)
     for _ in range(min(end - first, most - cluster["members"])):
         best, most_support = wide(first), -1
         for row in range(first, end):
             counts, base = found.sites[rows[row]["site"]]["counts"], found.alleles.bases[rows[row]["alt"]]
             support = wide(rows[row]["proposals"] if rows[row]["kind"] == INDEL else counts[0, base] + counts[1, base])
-            if support > most_support and not _is_member(cluster, row):
+            comes_later = support < its_support or (support == its_support and row > taken)
+            if comes_later and support > most_support and not _is_member(cluster, row):
                 best, most_support = row, support
         if cluster["members"] >= _ANY_MEMBERS and _RAREST_MEMBER * most_support < cluster["depth"]:
             return
         rows[best]["proposals"] = most_support
         rows[best]["state"], cluster["rows"][cluster["members"]] = REALIGNED, best
         cluster["members"] += 1
+        taken, its_support = best, most_support
 
 
 @shared
