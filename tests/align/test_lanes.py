@@ -74,9 +74,23 @@ def test_adapters_are_trimmed_and_each_base_lies_where_it_came_from(aligner):
     assert [read.query_alignment_length for read in found["clipped"]] == pytest.approx([75, 85], abs=3)
     assert [read.is_unmapped for read in found["lost"]] == [True, True]
     assert "dimer" not in found
-    trimmed = 2 + 2 * sum(60 + 3 * n <= 95 for n in range(90))
+    trimmed = 2 + 2 * sum(60 + 3 * n < 100 for n in range(90))
     assert 186 * figures["with_adapter"] == pytest.approx(trimmed, abs=1.5)  # a read may end as an adapter begins
     assert (figures["too_short"], figures["mapped"]) == (2 / 186, 182 / 184)
+
+
+@pytest.mark.parametrize(("umi", "ends"), [("", ("", "")), ("7M1S+T 7M1S+T", ("ACGTACGT", "TTGGCCAT"))])
+@both_aligners
+def test_a_read_that_runs_a_little_past_its_insert_keeps_only_the_insert(umi, ends, aligner):
+    """Too little adapter to know it, a misread one, or only the mate's prefix: in an amplicon, each is a variant."""
+    sizes = range(70, 112)
+    pairs = [fragment(f"x{size}", 40 * size, size, "TB"[size % 2], ends) for size in sizes]
+    misread = [[(name, bases.replace("AGATCG", "AGTTCG")) for name, bases in pair] for pair in pairs]
+    found, _ = run(paired(misread), umi=umi, aligner=aligner)
+    for size in sizes:
+        for read in found[f"x{size}"]:
+            assert read.query_length == min(size, 100 - len(ends[0]))
+            assert 40 * size <= read.reference_start < read.reference_end <= 41 * size
 
 
 def umi_fragments(umi):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tapwood.align.fastq_files import LINES, TextBatch, check_records, out_of_step
 from tapwood.align.settings import IN_TAG, AlignSettings, Umi
-from tapwood.align.trimming import before_adapter, before_tail, describe_adapters, is_believed
+from tapwood.align.trimming import before_adapter, before_tail, describe_adapters, is_believed, molecule_length
 from tapwood.output.text import COLON, NEWLINE, SLASH, literal, put_byte, put_text
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.bits import mixed
@@ -239,9 +239,13 @@ def _trim(share: Share, lines: _Lines, serial: int, fragments: Fragments, found:
         for mate in range(fragments.mates):
             line, prefix, end = first + mate * lines.mate_step, layout.lengths[mate], adapters[mate]
             fault, letters = fault if _is_sound(text, lines, line) else _MALFORMED, other if mate else one
-            if is_believed(letters, end, one if mate else other, adapters[1 - mate]):
-                found.with_adapter[fragment] += 1
-                end -= layout.lengths[1 - mate]  # A read that runs into its adapter has first read its mate's prefix.
+            mates_letters, mates_prefix = one if mate else other, layout.lengths[1 - mate]
+            is_known = is_believed(letters, end, mates_letters, adapters[1 - mate])
+            if not is_known:
+                end = molecule_length(letters, mates_letters, mates_prefix, len(layout.adapters) > 0)
+            if is_known or end:
+                found.with_adapter[fragment] += end < len(letters)
+                end -= mates_prefix  # A read that runs into its adapter has first read its mate's prefix.
             else:  # A read that had no signal at all must not cost its fragment the other.
                 end = min(max(before_tail(letters), prefix + layout.least_length), len(letters))
             row["bases"][mate] = lines.starts[line + _BASES] + prefix

@@ -1,4 +1,4 @@
-"""Find where a read runs into its adapter, or into the Gs that a two-colour sequencer reads for no signal."""
+"""Find where a read runs past its molecule's end, or into the Gs that a two-colour sequencer reads for no signal."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,10 @@ _BASES_A_MISMATCH = 10
 """An adapter may have one mismatch for each so many of its bases that the read shows."""
 _LONGEST_ADAPTER = WORD - 1
 """Only so many of an adapter's first bases are sought."""
+_LEAST_SHARED = 30
+"""The fewest bases by which mates must overlap to tell their molecule's length."""
+_SHARED_A_MISMATCH = 8
+"""From its start on, that overlap may have one mismatch for each so many bases, and two more."""
 _LEAST_TAIL = 10
 """The fewest Gs at a read's end that are trimmed."""
 _TAIL_MISMATCH = 7
@@ -67,6 +71,29 @@ def is_believed(letters: np.ndarray, start: int, mates_letters: np.ndarray, mate
     """
     is_denied = mates_start == len(mates_letters) >= start + _LEAST_OVERLAP
     return start < len(letters) and not (is_denied and len(letters) - start < _SURE_OVERLAP)
+
+
+@shared
+def molecule_length(letters: np.ndarray, mates_letters: np.ndarray, mates_prefix: int, has_adapters: bool) -> int:
+    """Return the length of a molecule whose read runs a little past its template, by how the mates overlap, or else 0.
+
+        read    p p T T T T T T q q a
+        mate  a p p T T T T T T q q        p and q are the prefixes, T is the template, and a is adapter
+
+    The read then ends in its mate's prefix, or in too few bases of adapter to be known by their letters. All reads of
+    an amplicon would show the same ones, as a variant. Mates are copies of one converted molecule, so methylation does
+    not set them apart.
+    """
+    shortest = len(letters) - (_SURE_OVERLAP - 1) * has_adapters
+    for length in range(len(letters) + mates_prefix - 1, shortest - 1, -1):
+        first, end = max(length - len(mates_letters), 0), min(length, len(letters))
+        at, mismatches = first, wide(0)
+        while at < end and _SHARED_A_MISMATCH * (mismatches - 2) <= at - first:
+            own, theirs = wide(CODES[letters[unsigned(at)]]), wide(CODES[mates_letters[unsigned(length - 1 - at)]])
+            at, mismatches = at + 1, mismatches + (own + theirs != T)
+        if at == end and end - first >= _LEAST_SHARED:
+            return length
+    return 0
 
 
 @shared

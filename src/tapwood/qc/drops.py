@@ -11,7 +11,7 @@ _MANY_NOT_FLAGGED = 0.005
 library has a few pairs of unusual length.
 """
 _CAUSES = {
-    "duplicate": "duplicates; for amplicons, keep them with --exclude-flags 2828 (reads.exclude_flags)",
+    "duplicate": "duplicates; for amplicons without UMIs, keep them with --exclude-flags 2828 (reads.exclude_flags)",
     "secondary": "secondary or supplementary; keep the latter with --exclude-flags 1804 (reads.exclude_flags)",
     "failed QC": "marked as failing QC; keep them with --exclude-flags 3340 (reads.exclude_flags)",
     "other flags": "dropped by their flags, as discordant pairs are; keep them with --include-flags 0 "

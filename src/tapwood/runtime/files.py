@@ -24,6 +24,8 @@ _COPIED_BYTES = 1 << 16  # A pipe holds this many bytes.
 
 def require_file(path: Path) -> Path:
     """Return `path` if it is a readable file, and raise a `TapwoodError` if it is not."""
+    if path.is_fifo():
+        raise TapwoodError(f"{path}: is a pipe, which cannot be read twice; save it as a file, and name that")
     if not path.is_file():
         raise TapwoodError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}; check the path")
     if not os.access(path, os.R_OK):
