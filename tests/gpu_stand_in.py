@@ -44,7 +44,7 @@ class StandIn(Backend):
     launches = None
     """Set to a dict, it keeps each step's last arguments."""
 
-    def __init__(self, memory=0, _expected=None):
+    def __init__(self, memory=0, _expected=None, _pinned=None):
         self.memory, self._used = memory, 0
 
     @contextlib.contextmanager

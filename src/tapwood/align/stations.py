@@ -3,8 +3,6 @@
 import contextlib
 import logging
 import threading
-import weakref
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
@@ -13,6 +11,7 @@ import numpy as np
 from tapwood.hts.nvcomp import nvcomp_problem
 from tapwood.runtime import cuda_backend, gpu
 from tapwood.runtime.backend import CPU, Backend
+from tapwood.runtime.buffers import Buffers
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import NoRoomError
 from tapwood.runtime.threads import Lender, Workers
@@ -34,8 +33,6 @@ _MOST_STREAMS = 8
 """More streams than this keep a GPU no busier."""
 _RESERVED = 1 << 30
 """The GPU memory that is left for CUDA itself and the kernels' stacks, in bytes."""
-_LEAST_BUFFER = 1 << 16
-"""A buffer on the host has more bytes than this."""
 _HOST_THREADS = 3
 """With a GPU, this many more threads than streams take batches, since a batch also reads or writes a file."""
 
@@ -58,7 +55,9 @@ class Stations(contextlib.ExitStack):
         self.home: Backend = cuda_backend.CudaBackend() if streams else CPU
         """The back end whose memory holds the shared arrays."""
         self._has_said = False
-        self._spare: defaultdict[int, list[np.ndarray]] = earlier._spare if earlier else defaultdict(list)
+        allocate = gpu.pinned_buffer if streams else lambda size: np.empty(size, np.uint8)
+        self.buffer: Callable[[int], np.ndarray] = earlier.buffer if earlier else Buffers(allocate).take
+        """Return so many bytes of the host's memory that the device copies quickly."""
 
     def _release(self) -> None:
         for backend in (self.home, *self._streams.made()):
@@ -88,21 +87,6 @@ class Stations(contextlib.ExitStack):
             copy = self.home.upload(arrays)
             self.home.wait()
         return Shared(copy, lambda: arrays)
-
-    def buffer(self, size: int) -> np.ndarray:
-        """Return `size` bytes of the host's memory that the device copies quickly.
-
-        Fresh memory is slow to pin and to touch, so it is used again once this array and all views of it are gone.
-        """
-        rounded = 1 << max(size - 1, _LEAST_BUFFER).bit_length()
-        spare = self._spare[rounded]
-        try:
-            whole = spare.pop()
-        except IndexError:
-            whole = gpu.pinned_buffer(rounded) if self.is_gpu else np.empty(rounded, np.uint8)
-        part = np.frombuffer(whole.data, np.uint8, size)
-        weakref.finalize(part, spare.append, whole).atexit = False
-        return part
 
 
 class Shared(Generic[Item]):

@@ -21,9 +21,10 @@ from tapwood.reads.filter import READ_COUNTS
 from tapwood.reads.records_gpu import Compressed, find_records, read_ranges
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.slabs_gpu import Decoded, SampleFile, decode_ranges, upload_slabs, view_on_gpu
+from tapwood.runtime.buffers import Buffers
 from tapwood.runtime.cuda_backend import CudaBackend
 from tapwood.runtime.errors import NoRoomError, NotForGpuError
-from tapwood.runtime.gpu import free_memory
+from tapwood.runtime.gpu import free_memory, pinned_buffer
 from tapwood.runtime.threads import Lender
 
 log = logging.getLogger(__name__)
@@ -101,6 +102,7 @@ class GpuReader:
         self._cpu_size = cpu_window_size(alignments)
         self._least_volume = self._usual_read = self._expected = 0
         self._said: set[str] = set()
+        self._for_results = Buffers(pinned_buffer)
         self._streams = Lender(STREAMS, self._new_stream)
         self._buffers = new_buffers(sys.maxsize if alignments.has_cram else BUFFERS)
 
@@ -155,7 +157,7 @@ class GpuReader:
 
     def _new_stream(self) -> CudaBackend:
         try:
-            return CudaBackend(self._stream_memory, self._expected)
+            return CudaBackend(self._stream_memory, self._expected, self._for_results)
         except NoRoomError as error:
             raise NotForGpuError("another program has taken the GPU's memory") from error
 

@@ -222,25 +222,46 @@ def align(segment: np.void, bases: np.ndarray, haplotype: np.ndarray, pad: int, 
     if segment["anchors"] == BOTH and left != right:
         return _align_with_gap(read, haplotype, left, right, emissions)
     if segment["anchors"] == BOTH:
-        cost = 0
-        for i in range(len(read)):
-            cost += emissions[haplotype[unsigned(left + i)]["kind"], read[unsigned(i)]]
-        return Alignment(cost, len(read), len(read))
+        return Alignment(_cost_along(read, haplotype, left, emissions), len(read), len(read))
+    if segment["anchors"] == LEFT:
+        cost, aligned = _align_from_end(read, haplotype, left, 1, emissions)
+        return Alignment(cost, aligned, len(read))
+    cost, aligned = _align_from_end(read, haplotype, right, -1, emissions)
+    return Alignment(cost, wide(0), len(read) - aligned)
 
-    # With one anchor the size of a gap is unknown, so whatever follows a gap is taken to fit.
-    is_left = segment["anchors"] == LEFT
-    cost, best, aligned = 0, 1 << 62, len(read)
-    for done in range(len(read)):
-        i = done if is_left else len(read) - 1 - done
-        at = (left if is_left else right) + i
-        if 0 <= at < len(haplotype) and cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION < best:
-            best, aligned = cost + PHRED * haplotype[unsigned(at)]["slip"] + _EXPANSION, done
-        cost += _emission(haplotype, at, read[unsigned(i)], emissions)
+
+@shared
+def _cost_along(read: np.ndarray, haplotype: np.ndarray, diagonal: int, emissions: np.ndarray) -> int:
+    """Return the cost of some bases without a gap, the first of which lies at `diagonal` on the haplotype."""
+    first = min(max(-diagonal, 0), len(read))
+    count = max(min(len(haplotype) - diagonal, len(read)) - first, 0)
+    cost = _PAST_THE_END * (len(read) - count)
+    for i in range(count):
+        cost += emissions[haplotype[unsigned(diagonal + first + i)]["kind"], read[unsigned(first + i)]]
+    return cost
+
+
+@shared
+def _align_from_end(
+    read: np.ndarray, haplotype: np.ndarray, diagonal: int, onward: int, emissions: np.ndarray
+) -> tuple[int, int]:
+    """Align a segment from its first base (`onward` is 1) or its last (-1). Return the cost and the aligned bases.
+
+    With one anchor the size of a gap is unknown, so whatever follows a gap is taken to fit.
+    """
+    start = 0 if onward > 0 else len(read) - 1
+    inside = min(len(haplotype) - diagonal if onward > 0 else diagonal + len(read), len(read))
+    cost, best, aligned = wide(0), wide(1 << 62), len(read)
+    for done in range(inside):
+        i = start + onward * done
+        base = haplotype[unsigned(diagonal + i)]
+        if cost + PHRED * base["slip"] + _EXPANSION < best:
+            best, aligned = cost + PHRED * base["slip"] + _EXPANSION, done
+        cost += emissions[base["kind"], read[unsigned(i)]]
         if cost > best:
             break
-    if cost <= best:
-        best, aligned = cost, len(read)
-    return Alignment(best, aligned, len(read)) if is_left else Alignment(best, wide(0), len(read) - aligned)
+    cost += _PAST_THE_END * (len(read) - inside)
+    return (cost, len(read)) if cost <= best else (best, aligned)
 
 
 @shared
@@ -263,10 +284,8 @@ def _align_with_gap(read: np.ndarray, haplotype: np.ndarray, left: int, right: i
     skipped = min(max(size, 0), length)
     # These are the costs of the bases before i on the left diagonal, and of the bases from i on, and from i + skipped
     # on, on the right diagonal.
-    before = after = after_skipped = 0
-    for i in range(length):
-        cost = _emission(haplotype, right + i, read[unsigned(i)], emissions)
-        after, after_skipped = after + cost, after_skipped + cost * (i >= skipped)
+    before, after_skipped = wide(0), _cost_along(read[skipped:], haplotype, right + skipped, emissions)
+    after = after_skipped + _cost_along(read[:skipped], haplotype, right, emissions)
     best = Alignment(after + _WRONG_ANCHOR, wide(0), wide(0))
     for i in range(length):
         if i + skipped <= length:

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tapwood.runtime.backend import Array, Arrays, Backend, Step, map_arrays, table_shape
+from tapwood.runtime.buffers import Buffers
 from tapwood.runtime.cache import cached_bytes
 from tapwood.runtime.device import capability_of
 from tapwood.runtime.gpu import WARP, Stream, compile_program, pinned_bytes
@@ -31,6 +32,7 @@ _WORD = 8  # The kernels of vectors.cu count and copy in words of this many byte
 _VECTOR_BLOCK = 256  # They have this many threads in a block.
 _LEAST_CHUNK = 1024  # Each of their blocks takes at least this many items, so a short vector needs few blocks.
 _MOST_CHUNKS = 1024  # They use at most this many blocks, so the blocks' totals fit in a fixed buffer.
+_WORTH_PINNING = 1 << 19  # From this many bytes on, a download into fresh memory holds up its stream for too long.
 _LOADING = threading.Lock()
 _kernels: dict[tuple[Any, ...], Any] = {}
 
@@ -62,8 +64,10 @@ class CudaBackend(Stream, Backend):
 
     is_gpu = True
 
-    def __init__(self, memory: int = 0, expected: int | None = None) -> None:
+    def __init__(self, memory: int = 0, expected: int | None = None, pinned: Buffers | None = None) -> None:
+        """Open a `Stream`. Large arrays are downloaded into the `pinned` buffers, if there are any."""
         super().__init__(memory, expected)
+        self._pinned = pinned
         with self.working():
             self._totals = self._cupy.cuda.Memory(_WORD * _MOST_CHUNKS)
             self._any_order = self.empty(0, np.uint32)
@@ -198,7 +202,8 @@ class CudaBackend(Stream, Backend):
     def _download(self, array: Array) -> np.ndarray:
         if isinstance(array, np.ndarray):
             return array
-        copy = np.empty(array.shape, array.dtype)
+        room = self._pinned.take(array.nbytes) if self._pinned and array.nbytes >= _WORTH_PINNING else None
+        copy = np.ndarray(array.shape, array.dtype, room)
         self.copy(copy.ctypes.data, array.data.ptr, copy.nbytes)
         return copy
 
