@@ -14,7 +14,7 @@ import numpy as np
 import rapidgzip
 from xopen import xopen
 
-from tapwood.hts.bgzf import EOF_BLOCK
+from tapwood.hts.bgzf import EOF_BLOCK, HEADER_SIZE, is_bgzf
 from tapwood.output.text import NEWLINE
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
@@ -29,8 +29,6 @@ _FIRST_BYTES = 4 << 20
 _PIECE = 1 << 20
 """A file is read in pieces of this many bytes, whose lines are counted while they are in the cache."""
 _GZIP_MAGIC = b"\x1f\x8b\x08"
-_BGZF_FIELD = slice(12, 14)
-"""Where a BGZF block's header has the letters BC."""
 _TAIL = 300
 """So many of a gzip file's last bytes hold any member's header, with the name of a file in it."""
 _PADDING = bytes(5)
@@ -135,14 +133,14 @@ def _suits_rapidgzip(path: Path) -> bool:
     that stand in place of a BGZF file's last blocks are refused here.
     """
     with path.open("rb") as file:
-        is_bgzf, end = file.read(_BGZF_FIELD.stop)[_BGZF_FIELD] == b"BC", file.seek(0, os.SEEK_END)
+        head, end = file.read(HEADER_SIZE), file.seek(0, os.SEEK_END)
 
         def before(end: int, size: int) -> bytes:
             return os.pread(file.fileno(), min(size, end), max(end - size, 0))
 
         if (tail := before(end, _TAIL)).endswith(EOF_BLOCK):
             return True
-        if is_bgzf and tail.endswith(_PADDING):
+        if is_bgzf(head) and tail.endswith(_PADDING):
             while not (kept := before(end, _PIECE).rstrip(b"\0")):
                 end -= _PIECE
             if not before(max(end - _PIECE, 0) + len(kept), _TAIL).endswith(EOF_BLOCK.rstrip(b"\0")):

@@ -19,6 +19,7 @@ import pysam
 
 from tapwood.genome.bases import CODES, SPELT_CODES, N, encode_into
 from tapwood.genome.indexing import build_indexes, check_passed_over, repeated_names
+from tapwood.hts.bgzf import HEADER_SIZE, is_bgzf
 from tapwood.hts.fit.fai import fai_fits
 from tapwood.hts.htslib import htslib, pointer_from
 from tapwood.runtime.errors import TapwoodError
@@ -188,8 +189,8 @@ def _indexed(path: Path) -> tuple[Path, list[str]]:
     Also return the names that several contigs have. An index leaves out all but the first of those, and so never fits.
     """
     with path.open("rb") as file:
-        head = file.read(16)
-    if head.startswith(b"\x1f\x8b") and head[12:14] != b"BC":
+        head = file.read(HEADER_SIZE)
+    if head.startswith(b"\x1f\x8b") and not is_bgzf(head):
         raise TapwoodError(f"{path}: compressed with gzip, which cannot be read by position; recompress it with bgzip")
     if fai_fits(path):
         return path, []

@@ -78,6 +78,11 @@ class Frames(NamedTuple):
     crcs: np.ndarray
 
 
+def is_bgzf(head: bytes) -> bool:
+    """Return whether a file's first `HEADER_SIZE` bytes are those of gzip with BGZF's extra field."""
+    return head.startswith(EOF_BLOCK[:2]) and head.startswith(b"BC", _FIXED_HEADER_SIZE)
+
+
 def find_blocks(data: np.ndarray) -> Blocks:
     """Locate the whole blocks at the start of `data`. A last, partial block is left out."""
     most = len(data) // len(EOF_BLOCK) + 2

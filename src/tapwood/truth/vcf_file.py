@@ -13,7 +13,7 @@ from cyvcf2 import VCF, Variant
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
 from tapwood.genome.regions import Regions
-from tapwood.hts.bgzf import EOF_BLOCK, MAX_BLOCK
+from tapwood.hts.bgzf import EOF_BLOCK, HEADER_SIZE, MAX_BLOCK, is_bgzf
 from tapwood.hts.fit.bins import bins_fit
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
@@ -148,10 +148,10 @@ def _queries(contig: str, intervals: np.ndarray) -> list[Query]:
 def _check_ending(path: Path) -> None:
     """Refuse the truncations that htslib accepts: between two BGZF blocks, and inside the last line of plain text."""
     with path.open("rb") as file:
-        head = file.read(16)
+        head = file.read(HEADER_SIZE)
         file.seek(max(path.stat().st_size - MAX_BLOCK, 0))
         tail = file.read()
-    if head[:2] == EOF_BLOCK[:2] and head[12:14] == b"BC":
+    if is_bgzf(head):
         whole = tail.endswith(EOF_BLOCK)
     elif head.startswith(b"##") and not tail.rstrip(b" ").endswith(b"\n"):
         *_, previous, last = [b"", *tail.split(b"\n")]
