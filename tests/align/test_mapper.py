@@ -221,14 +221,20 @@ def test_samtools_works_out_the_same_nm_md_and_mates_for_hard_reads():
     pysam.sort("-n", "-o", "named.bam", "md.bam", catch_stdout=False)
     pysam.fixmate("named.bam", "fixed.bam", catch_stdout=False)
 
-    def described(read):
-        names = ["MC"] if "N" in read.query_sequence else ["NM", "MD", "MC"]  # We follow Picard for an N on an N.
-        tags = [read.get_tag(tag) for tag in names if read.has_tag(tag) and read.get_tag(tag) != "*"]
+    def ns_on_ns(read):
+        aligned = read.get_aligned_pairs(matches_only=True)
+        return sum(read.query_sequence[offset] == genome[read.reference_name][at] == "N" for offset, at in aligned)
+
+    def described(read, excused=0):
+        """To calmd alone, an N on an N is a mismatch. We follow Picard."""
+        tags = {tag: read.get_tag(tag) for tag in ("NM", "MD", "MC") if read.has_tag(tag) and read.get_tag(tag) != "*"}
+        if ns_on_ns(read):
+            tags |= {"NM": tags["NM"] - excused, "MD": None}
         return read.flag, read.reference_start, read.next_reference_start, read.template_length, tags
 
     with pysam.AlignmentFile("fixed.bam") as file:
         for read in (read for read in file if not read.is_supplementary):
-            assert described(read) == described(found[read.query_name][read.is_read2])
+            assert described(read, ns_on_ns(read)) == described(found[read.query_name][read.is_read2])
     assert sum(bool(re.search("[ID]", reads[0].cigarstring or "")) for reads in found.values()) > 150
 
 
