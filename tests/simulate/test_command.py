@@ -1,3 +1,4 @@
+import numpy as np
 import pysam
 import pytest
 from builders import tapwood
@@ -23,6 +24,21 @@ def test_both_forms_write_indexed_reads(demo, tmp_path):
     assert (tmp_path / "plain.beta.bed.gz").exists()
     with pysam.AlignmentFile(tmp_path / "converted.bam") as file:
         assert {(read.reference_name, read.query_length) for read in file.fetch()} == {("demo2", 100)}
+
+
+@pytest.mark.parametrize("form", ["--truth {demo}/patient.truth.vcf.gz --depth 20", "--from-bam {demo}/patient.bam"])
+def test_bisulfite_leaves_few_cytosines_but_in_molecules_that_escape(demo, tmp_path, form):
+    options = f"{form} -l demo2:1-15000 --chemistry bisulfite --escaped 0.2".split()
+    run(demo, *(word.format(demo=demo) for word in options), "-o", tmp_path / "a.bam")
+    whole = {}
+    with pysam.AlignmentFile(tmp_path / "a.bam") as file:
+        for read in file:
+            bases = read.get_forward_sequence()
+            left = bases.count("CT" if read.is_read1 else "AG")
+            whole.setdefault(read.query_name, []).append(left >= 3)
+    pairs = np.array([mates for mates in whole.values() if len(mates) == 2])
+    assert pairs.mean() == pytest.approx(0.2, abs=0.04)
+    assert np.mean(pairs[:, 0] == pairs[:, 1]) > 0.95
 
 
 def test_the_library_options_give_the_reads_of_their_settings(demo, tmp_path):

@@ -9,6 +9,7 @@ import pandas as pd
 import pysam
 import pytest
 
+from tapwood.chemistry.rates import CHEMISTRIES
 from tapwood.evidence.classes import CLASS_NAMES, allele_class
 from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
@@ -157,6 +158,25 @@ def test_end_repair_hides_methylation_at_the_start_of_read_2(make_reference, mak
 
     assert cpgs_left(False, 0) > 25
     assert max(cpgs_left(True, 0), cpgs_left(False, 40)) < 5
+
+
+def test_bisulfite_spares_methylated_cytosines_but_not_those_of_end_repair(make_reference, make_truth, tmp_path):
+    chemistry = SimulatedChemistry(*CHEMISTRIES["bisulfite"], methylation=1)
+    settings = replace(SETTINGS, m_bias=8, chemistry=chemistry)
+    reference, truth = make_reference(20_000), make_truth()
+    simulate_sample(reference, truth, tmp_path / "a.bam", settings=settings)
+    simulate_sample(reference, truth, tmp_path / "plain.bam", settings=replace(settings, converted=False))
+    pairs = list(zip(reads_of(tmp_path / "plain.bam"), reads_of(tmp_path / "a.bam"), strict=True))
+    assert all((old.pos, old.cigarstring) == (new.pos, new.cigarstring) for old, new in pairs)
+
+    def kept(first, cycles, text):
+        reads = [[r.get_forward_sequence() for r in pair] for pair in pairs if pair[0].is_read1 == first]
+        return np.mean([new[i : i + 2] == text for old, new in reads for i in cycles if old[i : i + 2] == text])
+
+    assert kept(True, range(20), "CG") > 0.9
+    assert kept(True, range(20), "CT") < 0.03
+    assert kept(False, [0], "CG") < 0.1
+    assert kept(False, range(50, 70), "CG") > 0.9
 
 
 def test_a_deep_panel_has_its_alleles_slippage_and_no_n(make_reference, make_truth, tmp_path):

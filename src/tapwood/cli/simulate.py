@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION, Chemistry
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS, Chemistry
 from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
@@ -60,8 +60,12 @@ _LIBRARY_OPTIONS = (
 )
 @click.option("--paralog-share", default=_DEFAULTS.paralog_share, help="The share of the genome that has such a copy.")
 @click.option("--unconverted", is_flag=True, help="The same fragments and errors, without conversion.")
-@click.option("--conversion-rate", type=options.RATE, default=USUAL_CONVERSION, help="Of a methylated C to T.")
-@click.option("--background-rate", type=options.RATE, default=USUAL_BACKGROUND, help="Of an unmethylated C to T.")
+@click.option(
+    "--chemistry", type=click.Choice(list(CHEMISTRIES)), default=TAPS, help="5-Base is taps, and EM-seq bisulfite."
+)
+@click.option("--conversion-rate", type=options.RATE, help="Of a methylated C to T. Unless set, the chemistry's.")
+@click.option("--background-rate", type=options.RATE, help="Of an unmethylated C to T. Unless set, the chemistry's.")
+@click.option("--escaped", type=options.RATE, default=0.0, help="The share of molecules that escape conversion whole.")
 @click.option(
     "--methylome", type=click.Choice(list(METHYLOMES)), default="somatic", help="What is methylated outside CpGs."
 )
@@ -94,8 +98,10 @@ def simulate(
     paralogs: str,
     paralog_share: float,
     unconverted: bool,
-    conversion_rate: float,
-    background_rate: float,
+    chemistry: str,
+    conversion_rate: float | None,
+    background_rate: float | None,
+    escaped: float,
     methylome: str,
     site_spread: float,
     wrong_strand: float,
@@ -112,18 +118,19 @@ def simulate(
     for name in _LIBRARY_OPTIONS:
         if from_bam and click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
             raise TapwoodError(f"--{name.replace('_', '-')}: --from-bam keeps the reads that it is given; leave it out")
-    chemistry = SimulatedChemistry(
-        *Chemistry(conversion_rate, background_rate).rates(),
+    simulated = SimulatedChemistry(
+        *Chemistry(conversion_rate, background_rate).rates(chemistry=chemistry),
         outside_cpgs=METHYLOMES[methylome],
         site_spread=site_spread,
         wrong_strand=wrong_strand,
+        escaped=escaped,
     )
     settings = SimulationSettings(
         depth,
         seed,
         read_length,
         binned_qualities=binned_qualities,
-        chemistry=chemistry,
+        chemistry=simulated,
         converted=not unconverted,
         slippage=slippage,
         paralogs=paralogs,
@@ -153,6 +160,6 @@ def simulate(
                 seed=seed,
                 regions=chosen,
                 threads=threads,
-                chemistry=chemistry,
+                chemistry=simulated,
                 report=report,
             )

@@ -20,7 +20,7 @@ from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, rewrite
 from tapwood.simulate.draws import root_key
 from tapwood.simulate.methylome import context_betas, expected_beta, planted_beta
-from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry, described
 from tapwood.simulate.source import Batch, join, open_source
 
 _MATE_REACH = 1_000
@@ -54,11 +54,11 @@ def convert_bam(
     # Opening the file refuses a missing index, the wrong reference and a truncated file.
     alignments = Alignments([source], reference)
     if shows_conversion(alignments, threads):
-        log.warning("%s: its CpGs are converted already; converting is for ordinary reads, not TAPS or 5-Base", source)
+        log.warning("%s: its CpGs are converted already; converting is for ordinary reads", source)
     with open_source(source, reference, regions, threads) as opened:
         converter = _Converter(reference, [*opened.lengths, _UNPLACED], seed, chemistry)
         contig_starts = np.cumsum([0, *opened.lengths.values()])  # Unplaced reads, on contig -1, find the total.
-        note = f"@CO\tconverted in silico by tapwood {__version__} with seed {seed} and {chemistry}"
+        note = f"@CO\tconverted in silico by tapwood {__version__} with seed {seed} and {described(chemistry)}"
         header = "\n".join([*opened.header.splitlines(), note, ""])
         with bam.write_bam(output, header, opened.lengths, threads) as file:
             for blocks, reached in ordered_map(converter.run, _with_neighbours(opened.batches), threads):
@@ -121,9 +121,8 @@ class _Converter:
         chemistry = self.chemistry
         outside = context_betas(chemistry), float(chemistry.site_spread), root_key(self.seed, contig, "outside CpGs")
         bare, methylated = expected_beta(np.arange(2.0), chemistry)
-        return rewrite.ConversionMap(
-            start, bases, expected_beta(beta, chemistry), *outside, bare, methylated, float(chemistry.wrong_strand)
-        )
+        shares = float(chemistry.wrong_strand), float(chemistry.escaped)
+        return rewrite.ConversionMap(start, bases, expected_beta(beta, chemistry), *outside, bare, methylated, *shares)
 
 
 def _count_near(cores: np.ndarray, edge: np.void) -> int:

@@ -32,6 +32,8 @@ _MD = int.from_bytes(b"MD", "little")
 """The name of the `MD` tag, as the integer that its two bytes read as."""
 _NM = int.from_bytes(b"NM", "little")
 """The name of the `NM` tag, in the same form."""
+_WRONG_STRAND, _ESCAPE = range(2)
+"""The counters of the draws that hold for a whole fragment."""
 
 
 class ConversionMap(NamedTuple):
@@ -51,6 +53,8 @@ class ConversionMap(NamedTuple):
     """The chance that a methylated C reads as T."""
     wrong_strand: float
     """The share of fragments that are converted as if they came from the other strand."""
+    escaped: float
+    """The share of fragments that escape conversion whole."""
 
 
 class RecordBatch(NamedTuple):
@@ -223,8 +227,10 @@ def _convert(
     packed: np.ndarray,
 ) -> None:  # fmt: skip
     """Convert a read's cytosines in its `packed` bases, each with the chance that its context in the fragment gives."""
+    if uniform(mix(name, 0), _ESCAPE) < conversion.escaped:
+        return
     top = (flag & bam.REVERSE == 0) == (flag & bam.READ2 == 0)
-    strand = OT if top != (uniform(mix(name, 0), 0) < conversion.wrong_strand) else OB
+    strand = OT if top != (uniform(mix(name, 0), _WRONG_STRAND) < conversion.wrong_strand) else OB
     cytosine, thymine, step = unconverted_base(strand), converted_base(strand), onward(strand)
     j = 0
     for i in range(lengths[0]):

@@ -22,7 +22,7 @@ from tapwood.simulate.haplotypes import MAX_ALLELE, Individual, apply_edits, rea
 from tapwood.simulate.methylome import planted_beta
 from tapwood.simulate.read_formats import READ_GROUP, bam_records, fastq_records
 from tapwood.simulate.sequencer import sequence
-from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.settings import SimulationSettings, described
 from tapwood.simulate.shearing import MAX_SPAN, cut_fragments
 from tapwood.simulate.templates import Segment, build_templates
 
@@ -151,7 +151,7 @@ def _open_reads(output: Path, simulation: _Simulation, threads: int) -> Iterator
             "@HD\tVN:1.6\tSO:coordinate",
             *(f"@SQ\tSN:{name}\tLN:{length}" for name, length in lengths.items()),
             f"@RG\tID:{READ_GROUP}\tSM:{sample}\tPL:ILLUMINA",
-            f"@PG\tID:tapwood\tPN:tapwood\tVN:{__version__}\tDS:simulated with {simulation.settings}\n",
+            f"@PG\tID:tapwood\tPN:tapwood\tVN:{__version__}\tDS:simulated with {described(simulation.settings)}\n",
         ]
         with bam.write_bam(output, "\n".join(header), lengths, threads) as file:
             yield file

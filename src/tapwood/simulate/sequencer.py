@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.conversion import OT
+from tapwood.chemistry.conversion import OT, unconverted_base
+from tapwood.chemistry.rates import Rates
 from tapwood.genome.bases import N, T, encode
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
@@ -73,7 +74,7 @@ _BINNED = np.array([2, 11, 25, 37], np.uint8)[np.searchsorted([3, 18, 31], np.ar
 """The binned quality for each quality."""
 
 # These counters derive a key for each purpose: the first line's from a molecule's key, and the second's from a read's.
-_SLIPS, _CONVERSIONS, _PCR_ERRORS, _OWN_LEVEL, _FOLLOWERS = range(32, 37)
+_SLIPS, _CONVERSIONS, _PCR_ERRORS, _OWN_LEVEL, _FOLLOWERS, _ESCAPE = range(32, 38)
 _LEVEL, _TAIL, _NOISY, _SEVERITY, _QUALITIES, _ERRORS, _HAZARDS, _INDELS = range(8)
 
 
@@ -104,12 +105,17 @@ class _Molecule(NamedTuple):
     conversions: np.ndarray
 
 
-class _Likeness(NamedTuple):
-    """The parameters by which the CpGs of one molecule are methylated alike. See `Epialleles.correlation`."""
+class _Treatment(NamedTuple):
+    """What decides a molecule's conversion, besides the β of its cytosines."""
 
     correlation: float
+    """How alike the CpGs of one molecule are methylated. See `Epialleles.correlation`."""
     rates: np.ndarray
     """The chances that an unmethylated and a methylated C read as T."""
+    filled_rate: float
+    """The chance that a C which end repair wrote reads as T. It is unmethylated, and TAPS is taken to spare it."""
+    escaped: float
+    """The share of molecules that are not converted at all."""
 
 
 def sequence(templates: Templates, fragments: ShearedFragments, settings: SimulationSettings) -> SequencedReads:
@@ -118,9 +124,19 @@ def sequence(templates: Templates, fragments: ShearedFragments, settings: Simula
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
     molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_SLIP * MAX_UNIT + 1), np.int64))
     shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
-    likeness = _Likeness(float(settings.epialleles.correlation), expected_beta(np.arange(2.0), settings.chemistry))
-    _sequence(templates, fragments, likeness, shortfall, molecule, reads)
+    _sequence(templates, fragments, _treatment(settings), shortfall, molecule, reads)
     return reads._replace(qualities=_BINNED[reads.qualities]) if settings.binned_qualities else reads
+
+
+def _treatment(settings: SimulationSettings) -> _Treatment:
+    chemistry = settings.chemistry
+    rates = Rates(chemistry.conversion_rate, chemistry.background_rate)
+    return _Treatment(
+        correlation=float(settings.epialleles.correlation),
+        rates=expected_beta(np.arange(2.0), chemistry),
+        filled_rate=0.0 if rates.converts_methylated else float(rates.background),
+        escaped=float(chemistry.escaped) if settings.converted else 1.0,
+    )
 
 
 @shared
@@ -159,12 +175,18 @@ def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, m
 
 @shared
 def _treat(
-    templates: Templates, fragments: ShearedFragments, likeness: _Likeness, index: int, length: int, molecule: _Molecule
+    templates: Templates,
+    fragments: ShearedFragments,
+    treatment: _Treatment,
+    index: int,
+    length: int,
+    molecule: _Molecule,
 ) -> None:
     """Give the traced molecule its bases, its conversions and its PCR errors."""
     strand, junction, filled = fragments.converted_strand[index], fragments.junction[index], fragments.filled[index]
     conversions, errors = mix(fragments.molecule[index], _CONVERSIONS), mix(fragments.molecule[index], _PCR_ERRORS)
     level, followers = uniform(fragments.molecule[index], _OWN_LEVEL), mix(fragments.molecule[index], _FOLLOWERS)
+    escapes = uniform(fragments.molecule[index], _ESCAPE) < treatment.escaped
     for i in range(length):
         folded = i >= junction
         source = molecule.sources[length - 1 - i + junction if folded else i]
@@ -172,10 +194,12 @@ def _treat(
         if folded:
             base, molecule.places[i] = T - base, UNPLACED
         chance, beta = templates.conversion[strand ^ folded, source], templates.cpg_beta[strand ^ folded, source]
-        if beta >= 0 and uniform(followers, i) < likeness.correlation:
-            chance = likeness.rates[wide(level < beta)]
-        original = (length - 1 - i if strand == OT else i) >= filled
-        molecule.conversions[i] = _TRANSITION if chance > 0 and original and uniform(conversions, i) < chance else 0
+        if beta >= 0 and uniform(followers, i) < treatment.correlation:
+            chance = treatment.rates[wide(level < beta)]
+        if (length - 1 - i if strand == OT else i) < filled:
+            chance = treatment.filled_rate
+        converts = base == unconverted_base(strand) and not escapes and uniform(conversions, i) < chance
+        molecule.conversions[i] = _TRANSITION if converts else 0
         draw = uniform(errors, i)
         if draw < _PCR_ERROR_RATE:
             base ^= _SUBSTITUTIONS[int(draw / _PCR_ERROR_RATE * len(_SUBSTITUTIONS))]
@@ -265,7 +289,7 @@ def _read_end(
 def _sequence(
     templates: Templates,
     fragments: ShearedFragments,
-    likeness: _Likeness,
+    treatment: _Treatment,
     shortfall: np.ndarray,
     molecule: _Molecule,
     reads: SequencedReads,
@@ -273,7 +297,7 @@ def _sequence(
     for index in range(len(fragments.start)):
         slips = mix(fragments.molecule[index], _SLIPS)
         length = _copy_template(templates, slips, fragments.start[index], fragments.length[index], molecule)
-        _treat(templates, fragments, likeness, index, length, molecule)
+        _treat(templates, fragments, treatment, index, length, molecule)
         for direction in range(2):
             mate = direction ^ fragments.strand[index]
             key = mix(fragments.name[index], mate)

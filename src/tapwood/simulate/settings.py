@@ -1,5 +1,6 @@
 """Define what a user can choose about a simulated library."""
 
+import re
 from dataclasses import dataclass, replace
 
 from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION
@@ -34,7 +35,7 @@ def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True)
 class SimulatedChemistry:
-    """How much is methylated, and how well it converts."""
+    """How much is methylated, and how well it converts. The two rates decide whether it is TAPS or bisulfite."""
 
     conversion_rate: float = USUAL_CONVERSION
     """The chance that a methylated C reads as T."""
@@ -48,6 +49,8 @@ class SimulatedChemistry:
     """With 0, every site outside CpGs has its context's β. With 1, most lie below it and a few far above."""
     wrong_strand: float = 0
     """The share of fragments that are converted as if they came from the other strand."""
+    escaped: float = 0
+    """The share of molecules that escape conversion whole, so that all their Cs read as C."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -99,7 +102,7 @@ class SimulationSettings:
     binned_qualities: bool = False
     chemistry: SimulatedChemistry = DEFAULT_CHEMISTRY
     m_bias: float = 2
-    """The mean number of bases at read 2's 5' end that end repair fills in, and that so show no methylation."""
+    """The mean number of bases at read 2's 5' end that end repair fills in, and that so read as unmethylated."""
     converted: bool = True
     """False gives the same fragments, errors and alignments with no base converted."""
     sample_name: str | None = None
@@ -125,3 +128,8 @@ class SimulationSettings:
     def as_cfdna(self) -> "SimulationSettings":
         """Return the same library with the short inserts of cell-free DNA: nine in ten have 120 to 170 bases."""
         return replace(self, insert_size=145, insert_sd=15)
+
+
+def described(settings: SimulationSettings | SimulatedChemistry) -> str:
+    """Return the settings as a BAM's header gives them. Escaped molecules are named only if there are any."""
+    return re.sub(r", escaped=0(\.0)?(?=[,)])", "", str(settings))

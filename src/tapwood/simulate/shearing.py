@@ -49,7 +49,7 @@ class ShearedFragments(NamedTuple):
     junction: np.ndarray
     """The offset at which a chimera folds back on itself, or the length of a fragment that is no chimera."""
     filled: np.ndarray
-    """The number of bases at the original strand's 3' end that end repair wrote, which are never converted."""
+    """The number of bases at the original strand's 3' end that end repair wrote, which are unmethylated."""
     mapq: np.ndarray
     duplicate: np.ndarray
     haplotype: np.ndarray

@@ -103,8 +103,6 @@ def _conversion(
     """Return `Templates.conversion` and `Templates.cpg_beta`, each of shape (2 strands, bases)."""
     methylation, chemistry = np.zeros((2, len(bases)), np.float32), settings.chemistry
     cpg_beta = methylation - 1
-    if not settings.converted:
-        return methylation, cpg_beta
     _methylate(bases, beta, context_betas(chemistry), float(chemistry.site_spread), draws, methylation, cpg_beta)
     return expected_beta(methylation, chemistry) * np.stack([bases == C, bases == G]), cpg_beta
 
