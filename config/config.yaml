@@ -123,6 +123,8 @@ outputs:
   matrices: false
   # The same summed over regions, as name: file.bed
   regions: {}
+  # CHG, CHH or both, for plants and neurons: the matrices and bigWigs are written for these too. It implies cx.
+  contexts: []
   # Over 0, write this many of the features behind each passing variant.
   top_features: 0
   # Each haplotype's methylation at each CpG.

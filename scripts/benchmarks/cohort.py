@@ -229,7 +229,8 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
                 f"--output={folder}/cohort.vcf.gz",
             ],
             "matrices": [
-                "--beds",
+                "--context=CG",
+                "--counts",
                 *each("methylation/{}.cpg.bed.gz"),
                 *common,
                 *tables,

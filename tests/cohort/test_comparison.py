@@ -137,7 +137,7 @@ def test_regions_keep_their_order_and_names_and_may_overlap(demo, called, tmp_pa
         [tmp_path / "m.tsv.gz", tmp_path / "c.tsv.gz"],
     )
     for name in names:
-        cohort.region_sums(called / f"{name}.bed.gz", bed, fasta, tmp_path / f"{name}.npy")
+        cohort.region_sums(called / f"{name}.bed.gz", "CG", bed, fasta, tmp_path / f"{name}.npy")
     cohort.region_matrices([tmp_path / f"{name}.npy" for name in names], names, bed, fasta, *outputs)
     methylated, coverage = (pd.read_csv(path, sep="\t") for path in outputs)
     assert coverage.name.tolist() == ["'=b", "a", ".", "c"]

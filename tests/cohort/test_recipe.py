@@ -30,7 +30,7 @@ def test_dss_finds_the_planted_region_and_no_other(tmp_path):
         reads = person.reads(lambda _, at, inside=inside: inside if at in PLANTED else 0.7, depth=15)
         bam, fasta = person.write(tmp_path, reads)
         assert tapwood("call", bam, "-r", fasta, "--bed", bed) == 0
-    cohort.matrices(beds, names, fasta, SpikeIns(), 1, folder / "methylated.tsv.gz", folder / "coverage.tsv.gz")
+    cohort.matrices(beds, "CG", names, fasta, SpikeIns(), 1, folder / "methylated.tsv.gz", folder / "coverage.tsv.gz")
     (tmp_path / "samples.tsv").write_text("sample\tgroup\n" + "".join(f"{name}\t{name[:-2]}\n" for name in names))
 
     [recipe] = re.findall(

@@ -12,7 +12,7 @@ from tapwood.engine import sources
 from tapwood.engine.sample_run import SampleRun
 from tapwood.methylation.cpgs import merge_strands
 from tapwood.output.bed import BED_HEADER
-from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.output.bed_reader import read_cytosines
 from tapwood.output.files import Outputs
 from tapwood.output.formats import LAYOUTS
 from tapwood.runtime.device import Compute
@@ -127,7 +127,7 @@ def test_methylkit_gets_corrected_counts_and_no_row_for_a_destroyed_cpg(tmp_path
 
 def test_no_run_of_rows_parts_a_cpg(tmp_path):
     cpgs = random_cpgs(0, 8000)
-    runs = list(read_cpg_bed(write_bed(tmp_path / "a.bed.gz", cpgs), read_bytes=0))
+    runs = list(read_cytosines(write_bed(tmp_path / "a.bed.gz", cpgs), "CG", read_bytes=0))
     assert len(runs) > 10
     found = [(contig, *row) for contig, rows in runs for row in merge_strands(rows)[["position", "mod"]].tolist()]
     assert found == [(contig, at, top[0] + bottom[0]) for contig, at, _, top, bottom in cpgs]

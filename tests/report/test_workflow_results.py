@@ -39,11 +39,12 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
         "shards": 1,
         "reads": {"nOT": "cohort", "nOB": "auto"},
         "qc": {"methylated_control": "demo3"},
-        "outputs": {"formats": ["merged"], "callable_depth": 1, "matrices": True},
+        "outputs": {"formats": ["merged"], "callable_depth": 1, "matrices": True, "contexts": ["chh"]},
     }
     names = "qc/patient.json", "formats/patient.merged.bed.gz", "callable/patient.bed.gz", "cohort/coverage.tsv.gz"
+    names += "formats/patient.CX_report.txt.gz", "cohort/CHH/methylated.tsv.gz"
     run_workflow(tmp_path, config, *(f"results/{name}" for name in names))
-    qc, merged, deep, coverage = (tmp_path / "results" / name for name in names)
+    qc, merged, deep, coverage, report, chh = (tmp_path / "results" / name for name in names)
 
     found = json.loads(qc.read_text())
     used, needed = found["masks"]["used"], found["masks"]["needed"]
@@ -63,6 +64,8 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
     assert set(matrix.chr) == {"demo1"}
     assert matrix.patient[cpgs.start + 1].tolist() == (cpgs.mod_corrected + cpgs.unmod_corrected).tolist()
     assert (matrix.patient[matrix.cpg == "NEW"] == 0).any()
+    reported = [(int(row[1]), row[2], int(row[3])) for row in rows_of(report) if (row[0], row[5]) == ("demo1", "CHH")]
+    assert 1000 < len(reported) == len(set(reported) & {(int(row[1]), row[2], int(row[3])) for row in rows_of(chh)})
 
 
 @pytest.mark.parametrize("one_job", [True, False])

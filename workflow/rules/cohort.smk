@@ -25,7 +25,7 @@ rule compare:
 rule matrices:
     """Methylated counts and coverage, of CpGs by samples."""
     input:
-        beds=of_finished(METHYLATION),
+        counts=of_finished(METHYLATION),
         reference=REFERENCE,
     output:
         methylated="results/cohort/methylated.tsv.gz",
@@ -43,17 +43,18 @@ rule matrices:
     params:
         job=JOB,
         samples=as_json(FINISHED),
+        context=context_name,
         spike_ins=as_json(RUN.spike_ins),
     shell:
-        "{params.job:q} matrices --log={log:q} --beds {input.beds:q} --samples={params.samples:q}"
-        " --reference={input.reference:q} --spike-ins={params.spike_ins:q} --threads={threads}"
-        " --methylated={output.methylated:q} --coverage={output.coverage:q}"
+        "{params.job:q} matrices --log={log:q} --counts {input.counts:q} --context={params.context}"
+        " --samples={params.samples:q} --reference={input.reference:q} --spike-ins={params.spike_ins:q}"
+        " --threads={threads} --methylated={output.methylated:q} --coverage={output.coverage:q}"
 
 
 rule region_sums:
     """A sample's methylation, summed over each of the user's regions."""
     input:
-        bed=METHYLATION,
+        counts=METHYLATION,
         regions=summed_regions,
         reference=REFERENCE,
     output:
@@ -67,9 +68,10 @@ rule region_sums:
         runtime=minutes(100),
     params:
         job=JOB,
+        context=context_name,
     shell:
-        "{params.job:q} region_sums --log={log:q} --bed={input.bed:q} --regions={input.regions:q}"
-        " --reference={input.reference:q} --output={output.sums:q}"
+        "{params.job:q} region_sums --log={log:q} --counts={input.counts:q} --context={params.context}"
+        " --regions={input.regions:q} --reference={input.reference:q} --output={output.sums:q}"
 
 
 rule region_matrices:
@@ -95,6 +97,43 @@ rule region_matrices:
         "{params.job:q} region_matrices --log={log:q} --sums {input.sums:q} --samples={params.samples:q}"
         " --regions={input.regions:q} --reference={input.reference:q} --methylated={output.methylated:q}"
         " --coverage={output.coverage:q}"
+
+
+# CHG and CHH take the same three rules, from the cytosine reports.
+use rule matrices as context_matrices with:
+    input:
+        counts=of_finished(CYTOSINES),
+        reference=REFERENCE,
+    output:
+        methylated="results/cohort/{context}/methylated.tsv.gz",
+        coverage="results/cohort/{context}/coverage.tsv.gz",
+    log:
+        "logs/matrices/{context}.log",
+    benchmark:
+        "benchmarks/matrices/{context}.tsv"
+
+
+use rule region_sums as context_region_sums with:
+    input:
+        counts=CYTOSINES,
+        regions=summed_regions,
+        reference=REFERENCE,
+    output:
+        sums=CONTEXT_SUMS,
+    log:
+        "logs/region_sums/{context}/{sample}.{regions}.log",
+
+
+use rule region_matrices as context_region_matrices with:
+    input:
+        sums=of_finished(CONTEXT_SUMS),
+        regions=summed_regions,
+        reference=REFERENCE,
+    output:
+        methylated="results/cohort/{context}/regions/{regions}.methylated.tsv.gz",
+        coverage="results/cohort/{context}/regions/{regions}.coverage.tsv.gz",
+    log:
+        "logs/region_matrices/{context}/{regions}.log",
 
 
 rule cohort_shard:

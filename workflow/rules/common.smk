@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
+from tapwood.output.settings import OTHER_CONTEXTS
 from tapwood.pipeline import inputs
 from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, TRAINED_MODEL, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
@@ -84,6 +85,7 @@ wildcard_constraints:
     sample="[^/]+",
     shard=r"\d+",
     regions="[^/]+",
+    context="|".join(OTHER_CONTEXTS),
     depth="full|thinned",
 
 

@@ -1,7 +1,7 @@
 rule reformat:
     """A sample's corrected counts, in another tool's format."""
     input:
-        bed=METHYLATION,
+        counts=METHYLATION,
         reference=REFERENCE,
     output:
         text=FORMATTED,
@@ -19,9 +19,10 @@ rule reformat:
     params:
         job=JOB,
         name=format_name,
+        context=context_name,
     shell:
-        "{params.job:q} reformat --log={log:q} --bed={input.bed:q} --reference={input.reference:q}"
-        " --name={params.name} --threads={threads} --output={output.text:q}"
+        "{params.job:q} reformat --log={log:q} --counts={input.counts:q} --reference={input.reference:q}"
+        " --context={params.context} --name={params.name} --threads={threads} --output={output.text:q}"
 
 
 use rule reformat as bigwig with:
@@ -29,3 +30,13 @@ use rule reformat as bigwig with:
         text=FORMATTED,
     wildcard_constraints:
         suffix=FORMATS[BIGWIG],
+
+
+use rule reformat as context_bigwig with:
+    input:
+        counts=CYTOSINES,
+        reference=REFERENCE,
+    output:
+        text=CONTEXT_BIGWIG,
+    log:
+        "logs/reformat/{context}/{sample}.log",

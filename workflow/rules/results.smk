@@ -2,7 +2,7 @@
 
 import snakemake
 
-from tapwood.output.settings import BIGWIG, CX, FORMATS
+from tapwood.output.settings import BIGWIG, CPG, CX, FORMATS
 
 MULTIQC_PARTS = "stats", "status", "reads", "m_bias", "beta", "depth", "fragment_length"
 MULTIQC = [
@@ -12,6 +12,8 @@ MULTIQC = [
 COMPARISON, COHORT_VCF = "results/work/comparison.json", "results/cohort/cohort.vcf.gz"
 RELATEDNESS = "results/cohort/relatedness.tsv"
 REGION_SUMS = "results/work/{sample}/sums/{regions}.npy"
+CONTEXT_SUMS = "results/work/{sample}/sums/{context}/{regions}.npy"
+CONTEXT_BIGWIG = "results/formats/{context}/{sample}." + FORMATS[BIGWIG]
 FORMATTED = "results/formats/{sample}.{suffix}"
 CYTOSINES = FORMATTED.replace("{suffix}", FORMATS[CX])
 ALL_QC = of_finished("results/qc/{sample}.json")
@@ -103,16 +105,22 @@ def sample_results():
 def format_results():
     return [
         *(FORMATTED.format(sample=name, suffix=FORMATS[kind]) for name in FINISHED for kind in RUN.outputs.formats),
+        *expand(CONTEXT_BIGWIG, sample=FINISHED, context=if_asked(BIGWIG in RUN.outputs.formats, RUN.outputs.contexts)),
     ]
 
 
 def cohort_results():
     tables = [*if_asked(RUN.outputs.matrices, [""]), *(f"regions/{name}." for name in RUN.outputs.regions)]
+    tables += [f"{context}/{table}" for context in RUN.outputs.contexts for table in tables]
     return [
         *(f"results/cohort/{table}{counts}.tsv.gz" for table in tables for counts in ("methylated", "coverage")),
         *if_asked(len(RUN.samples) > 1, [RELATEDNESS]),
         *if_asked(RUN.outputs.cohort_vcf, [COHORT_VCF]),
     ]
+
+
+def context_name(wildcards):
+    return wildcards.get("context", CPG)
 
 
 def summed_regions(wildcards):
@@ -139,7 +147,7 @@ def strongest_by_sample(wildcards, input):
 
 
 def format_name(wildcards):
-    return next(name for name, suffix in FORMATS.items() if suffix == wildcards.suffix)
+    return next(name for name, suffix in FORMATS.items() if suffix == wildcards.get("suffix", FORMATS[BIGWIG]))
 
 
 def cohort_memory(wildcards, threads, attempt):

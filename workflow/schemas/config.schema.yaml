@@ -261,6 +261,14 @@ properties:
         default: null
         description: Names and BED files of regions, over which methylation is summed for each sample.
         title: Regions
+      contexts:
+        default: []
+        description: Write the matrices and the bigWigs of these contexts too. It implies cx.
+        items:
+          enum: [CHG, CHH]
+          type: string
+        title: Contexts
+        type: array
       top_features: {default: 0, description: Write this many of the features behind each passing variant., minimum: 0, title: Top
           Features, type: integer}
       haplotype_bed: {default: false, description: Write each haplotype's methylation at each CpG., title: Haplotype Bed,

@@ -1,6 +1,7 @@
-"""Write the cohort's matrices of methylated counts and of coverage: strand-merged CpGs by samples, on one site list.
+"""Write the cohort's matrices of methylated counts and of coverage: sites by samples, on one site list.
 
-All samples' BEDs are read side by side, one span of the genome at a time.
+A site is a CpG with its strands merged, or in another context a single cytosine. All samples' files are read side
+by side, one span of the genome at a time.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.conversion import OT
 from tapwood.hts import bgzf
 from tapwood.methylation.cpgs import CYTOSINE, has_beta, merge_strands
-from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.output.bed_reader import read_cytosines
 from tapwood.output.files import Outputs
 from tapwood.output.pieces import Piece, make_piece
+from tapwood.output.settings import CPG
 from tapwood.output.spreadsheet import as_text, table_text
 from tapwood.output.text import TAB, Lines, end_line, format_lines, literal, put_number, put_text
 from tapwood.runtime.arrays import chosen, joined
@@ -28,34 +31,41 @@ With a CpG in a hundred bases, a matrix then has under a million cells a span.
 """
 _LONGEST_SPAN = 1 << 22
 """The most bases in a span, however few the samples are."""
+_DENSER = 32
+"""Another context has up to about this many sites for each CpG, so its spans are that much shorter."""
 _USUAL_START = 16
-"""A first guess at the bytes of a line's position and `cpg` column, by which a buffer is sized."""
+"""A first guess at the bytes of a line's position and label, by which a buffer is sized."""
 _USUAL_CELL = 4
 """A first guess at the bytes of each count."""
 _REF = literal("\tREF")
 """The `cpg` column of a CpG that the reference has."""
 _NEW = literal("\tNEW")
 """The `cpg` column of a de-novo CpG."""
+_PLUS = literal("\t+")
+"""The `strand` column of a cytosine of the top strand."""
+_MINUS = literal("\t-")
+"""The `strand` column of a cytosine of the bottom strand."""
 
 
 class _Slice(NamedTuple):
-    """All samples' CpGs in one span of a contig, which begins at `start`."""
+    """All samples' sites in one span of a contig, which begins at `start`."""
 
     contig: str
     start: int
     rows: list[np.ndarray]
     """An array of `CYTOSINE` rows for each sample."""
+    are_cpgs: bool
 
 
-class _SampleBed:
-    """A reader of one sample's BED, which hands out in order the strand-merged CpGs that have a β."""
+class _SampleSites:
+    """A reader of one sample's file, which hands out in order a context's sites that have a β."""
 
-    def __init__(self, bed: Path, ranks: Mapping[str, int], left_out: Collection[str]) -> None:
-        self._bed, self._ranks, self._left_out = bed, ranks, left_out
-        self._runs, self._rows = read_cpg_bed(bed, 2 * bgzf.MAX_BLOCK), np.zeros(0, CYTOSINE)
+    def __init__(self, path: Path, context: str, ranks: Mapping[str, int], left_out: Collection[str]) -> None:
+        self._path, self._context, self._ranks, self._left_out = path, context, ranks, left_out
+        self._runs, self._rows = read_cytosines(path, context, 2 * bgzf.MAX_BLOCK), np.zeros(0, CYTOSINE)
         self._last = (-1, 0)
         self.next: tuple[int, int] | None = None
-        """The contig's rank and the position of the first CpG not yet taken, or None at the file's end."""
+        """The contig's rank and the position of the first site not yet taken, or None at the file's end."""
         self._refill()
 
     def take(self, rank: int, end: int) -> np.ndarray:
@@ -75,59 +85,65 @@ class _SampleBed:
         """Read on to the next rows that are wanted, and check that they are in the reference's order."""
         self.next = None
         for contig, rows in self._runs:
-            rows = merge_strands(rows)
+            rows = merge_strands(rows) if self._context == CPG else rows
             rows = chosen(rows, has_beta(rows))
             if len(rows) and contig not in self._left_out:
                 rank, positions = self._ranks.get(contig, -1), rows["position"]
-                if (rank, positions[0]) <= self._last or rank < 0 or (np.diff(positions) <= 0).any():
-                    raise TapwoodError(f"{self._bed}: not in the reference's order; call the sample again")
+                if (rank, positions[0]) <= self._last or rank < 0 or (np.diff(_places(rows, 0)) <= 0).any():
+                    raise TapwoodError(f"{self._path}: not in the reference's order; call the sample again")
                 self._rows, self.next, self._last = rows, (rank, int(positions[0])), (rank, int(positions[-1]))
                 return
 
 
 def write_matrices(
-    beds: Mapping[str, Path],
+    files: Mapping[str, Path],
     contigs: Sequence[str],
     left_out: Collection[str],
     methylated: Path,
     coverage: Path,
     threads: int = 1,
+    context: str = CPG,
 ) -> None:
-    """Write the two matrices, with a row for each CpG at which any sample has a β, and 0 where a sample has none.
+    """Write the two matrices, with a row for each site at which any sample has a β, and 0 where a sample has none.
 
-    `beds` maps each sample's name to its CpG BED. `contigs` are the reference's, in its order, and those in `left_out`
-    are skipped.
+    `files` maps each sample's name to its CpG BED or, for another `context`, to its cytosine report. `contigs` are the
+    reference's, in its order, and those in `left_out` are skipped.
     """
-    header = table_text([["chr", "pos", "cpg", *map(as_text, beds)]])
+    header = table_text([["chr", "pos", "cpg" if context == CPG else "strand", *map(as_text, files)]])
     ranks = {contig: rank for rank, contig in enumerate(contigs)}
-    samples = [_SampleBed(bed, ranks, left_out) for bed in beds.values()]
+    samples = [_SampleSites(path, context, ranks, left_out) for path in files.values()]
     with Outputs(longest_contig=0) as outputs, Workers(threads) as workers:
-        files = [outputs.open(path, header, columns=None) for path in (methylated, coverage)]
-        for pieces in workers.map(_format_span, _spans(samples, contigs, workers, threads)):
-            for file, piece in zip(files, pieces, strict=True):
-                file.add("", piece)
+        tables = [outputs.open(path, header, columns=None) for path in (methylated, coverage)]
+        for pieces in workers.map(_format_span, _spans(samples, contigs, workers, context == CPG)):
+            for table, piece in zip(tables, pieces, strict=True):
+                table.add("", piece)
 
 
-def _spans(samples: list[_SampleBed], contigs: Sequence[str], workers: Workers, threads: int) -> Iterator[_Slice]:
-    """Yield the samples' rows span by span. Each span starts at the first CpG that any sample has left."""
-    length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN)
-    share = -(-len(samples) // threads)
+def _spans(samples: list[_SampleSites], contigs: Sequence[str], workers: Workers, are_cpgs: bool) -> Iterator[_Slice]:
+    """Yield the samples' rows span by span. Each span starts at the first site that any sample has left."""
+    length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN) // (1 if are_cpgs else _DENSER)
+    share = -(-len(samples) // workers.threads)
     groups = [samples[first : first + share] for first in range(0, len(samples), share)]
     while waiting := [sample.next for sample in samples if sample.next]:
         rank, start = min(waiting)
         tasks = [(group, rank, min(start + length, np.iinfo(np.int32).max)) for group in groups]
-        yield _Slice(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken])
+        yield _Slice(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken], are_cpgs)
 
 
-def _take(task: tuple[list[_SampleBed], int, int]) -> list[np.ndarray]:
+def _take(task: tuple[list[_SampleSites], int, int]) -> list[np.ndarray]:
     samples, rank, end = task
     return [sample.take(rank, end) for sample in samples]
+
+
+def _places(rows: np.ndarray, start: int) -> np.ndarray:
+    """Number the sites from position `start` on. Each position has two, since a C>G variant changes the strand."""
+    return 2 * (rows["position"].astype(np.int64) - start) + rows["strand"]
 
 
 def _format_span(span: _Slice) -> list[Piece]:
     """Return one span's compressed lines of the methylated matrix, and those of the coverage matrix."""
     rows = joined(span.rows)
-    offsets = rows["position"] - span.start
+    offsets = _places(rows, span.start)
     sources = np.full(offsets.max() + 1, -1, np.int32)
     sources[offsets] = np.arange(len(rows), dtype=np.int32)
     listed = sources >= 0
@@ -135,21 +151,25 @@ def _format_span(span: _Slice) -> list[Piece]:
     lines = np.cumsum(listed, dtype=np.int32)[offsets] - 1
     columns = np.repeat(np.arange(len(span.rows)), [len(part) for part in span.rows])
 
+    usual_line = _USUAL_START + _USUAL_CELL * len(span.rows)
     table, pieces = np.zeros((len(sites), len(span.rows)), np.int32), []
     for counts in (rows["mod"], rows["mod"] + rows["unmod"]):
         table[lines, columns] = counts
-        text = format_lines(_format, span.contig, len(sites), _USUAL_START + _USUAL_CELL * len(span.rows), sites, table)
+        text = format_lines(_format, span.contig, len(sites), usual_line, sites, table, span.are_cpgs)
         pieces.append(make_piece(text, compressed=True))
     return pieces
 
 
 @kernel
-def _format(lines: Lines, contig: np.ndarray, sites: np.ndarray, table: np.ndarray) -> int:
+def _format(lines: Lines, contig: np.ndarray, sites: np.ndarray, table: np.ndarray, are_cpgs: bool) -> int:
     out = lines.text
     for line in range(len(sites)):
         position = sites[line]["position"]
         at = put_number(out, put_text(out, lines.starts[line], contig), TAB, position + 1)
-        at = put_text(out, at, _NEW if sites[line]["is_new"] else _REF)
+        if are_cpgs:
+            at = put_text(out, at, _NEW if sites[line]["is_new"] else _REF)
+        else:
+            at = put_text(out, at, _PLUS if sites[line]["strand"] == OT else _MINUS)
         for count in table[line]:
             at = put_number(out, at, TAB, count)
         end_line(lines, line, at, position, position + 1)

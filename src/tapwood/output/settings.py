@@ -24,6 +24,10 @@ CX = "cx"
 """This names Bismark's cytosine report, the one format that covers every context."""
 BIGWIG = "bigwig"
 """This names the bigWig, the one format that is not text."""
+CPG = "CG"
+"""This names the context of CpGs, as the cytosine report spells it."""
+OTHER_CONTEXTS = ("CHG", "CHH")
+"""These are the other contexts of the cytosine report."""
 FRAGMENT_FILES = ("haplotype_bed", "asm", "bam", "pat", "per_read")
 """These outputs are made of fragments. Each name is also a field of `OutputSettings`."""
 
@@ -58,6 +62,9 @@ class OutputSettings:
     matrices: bool = setting(False, "Write counts for the whole cohort, as CpGs by samples.")
     regions: dict[str, str] | None = setting(
         None, "Names and BED files of regions, over which methylation is summed for each sample.", read=_name_files
+    )
+    contexts: tuple[str, ...] = setting(
+        (), "Write the matrices and the bigWigs of these contexts too. It implies cx.", choices=OTHER_CONTEXTS
     )
     top_features: int = setting(0, "Write this many of the features behind each passing variant.", minimum=0)
     haplotype_bed: bool = setting(False, "Write each haplotype's methylation at each CpG.")

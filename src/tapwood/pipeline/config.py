@@ -13,7 +13,7 @@ from tapwood.chemistry.rates import Chemistry
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
-from tapwood.output.settings import OutputSettings, name_haplotypes
+from tapwood.output.settings import CX, OutputSettings, name_haplotypes
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
@@ -218,6 +218,10 @@ def read_config(given: Mapping[str, Any]) -> Run:
         warn=settings_from(Limits, config.warn),
         fail=settings_from(Limits, config.fail),
         outputs=dataclasses.replace(
-            outputs, gvcf=outputs.gvcf or outputs.cohort_vcf, regions=summed, pat_reference=pat_reference
+            outputs,
+            formats=tuple(dict.fromkeys([*outputs.formats, *[CX] * bool(outputs.contexts)])),
+            gvcf=outputs.gvcf or outputs.cohort_vcf,
+            regions=summed,
+            pat_reference=pat_reference,
         ),
     )

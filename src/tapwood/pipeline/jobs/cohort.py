@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tapwood.cohort.contexts import context_source
 from tapwood.cohort.joint_vcf import join_shards, merge_shard
 from tapwood.cohort.matrices import write_matrices
 from tapwood.cohort.region_matrices import write_region_matrices
 from tapwood.engine.loop import Engine
-from tapwood.engine.sources import BedSource
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import list_regions
 from tapwood.genome.targets import Targets
@@ -43,7 +43,8 @@ def adopt_masks(profile: Path, masks: Path, parse: ParseSettings, output: Path) 
 
 
 def matrices(
-    beds: list[Path],
+    counts: list[Path],
+    context: str,
     samples: list[str],
     reference: Path,
     spike_ins: SpikeIns,
@@ -51,20 +52,20 @@ def matrices(
     methylated: Path,
     coverage: Path,
 ) -> None:
-    """Write the cohort's matrices of methylated counts and of coverage, from the samples' CpG BEDs."""
+    """Write a context's matrices of methylated counts and of coverage, from the CpG BEDs or the cytosine reports."""
     genome = Reference(reference)
     check_controls(genome, spike_ins)
-    named = dict(zip(samples, beds, strict=True))
-    write_matrices(named, list(genome.lengths), spike_ins.contigs, methylated, coverage, threads)
+    named = dict(zip(samples, counts, strict=True))
+    write_matrices(named, list(genome.lengths), spike_ins.contigs, methylated, coverage, threads, context)
 
 
-def region_sums(bed: Path, regions: Path, reference: Path, output: Path) -> None:
-    """Sum one sample's CpG BED over each region, and save the sums as a NumPy array.
+def region_sums(counts: Path, context: str, regions: Path, reference: Path, output: Path) -> None:
+    """Sum one sample's counts in a context over each region, and save the sums as a NumPy array.
 
-    Each sample has its own job, so that adding one does not read the others' BEDs again.
+    Each sample has its own job, so that adding one does not read the others' files again.
     """
     sink = RegionSumSink(Targets(list_regions([f"@{regions}"], Reference(reference))))
-    Engine(Compute("cpu", 1)).run(BedSource(bed), [sink])
+    Engine(Compute("cpu", 1)).run(context_source(counts, context), [sink])
     with whole_file(output) as partial, partial.open("wb") as file:
         np.save(file, sink.sums.totals())
 
