@@ -57,6 +57,8 @@ def test_the_library_options_give_the_reads_of_their_settings(demo, tmp_path):
         ("--from-bam {demo}/control.bam --depth 5 -o a.bam", "--depth"),
         ("--from-bam {demo}/control.bam --slippage pcr -o a.bam", "--slippage"),
         ("--truth {demo}/control.truth.vcf.gz --paralog-share 0.5 -o a.bam", "paralog share 0.5"),
+        ("--from-bam {demo}/control.bam --protocol pbat -o a.bam", "--protocol"),
+        ("--truth {demo}/control.truth.vcf.gz --protocol rrbs --cfdna -o a.bam", "--cfdna"),
         ("--from-bam {demo}/control.bam -o a.fq", r"end the name in \.bam"),
         ("--from-bam {demo}/control.bam -o {demo}/control.bam", "is also an input"),
         ("--truth {demo}/control.truth.vcf.gz -o a.sam", "not a format"),

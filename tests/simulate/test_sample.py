@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -11,7 +12,7 @@ import pytest
 
 from tapwood.chemistry.rates import CHEMISTRIES
 from tapwood.evidence.classes import CLASS_NAMES, allele_class
-from tapwood.genome.bases import encode
+from tapwood.genome.bases import decode, encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.runtime.errors import TapwoodError
@@ -21,6 +22,7 @@ from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 SETTINGS = SimulationSettings(depth=12, seed=4)
+BISULFITE = SimulatedChemistry(*CHEMISTRIES["bisulfite"], methylation=1)
 
 
 def simulate(demo, output, span=(2_000, 12_000), threads=1, **changes):
@@ -161,8 +163,7 @@ def test_end_repair_hides_methylation_at_the_start_of_read_2(make_reference, mak
 
 
 def test_bisulfite_spares_methylated_cytosines_but_not_those_of_end_repair(make_reference, make_truth, tmp_path):
-    chemistry = SimulatedChemistry(*CHEMISTRIES["bisulfite"], methylation=1)
-    settings = replace(SETTINGS, m_bias=8, chemistry=chemistry)
+    settings = replace(SETTINGS, m_bias=8, chemistry=BISULFITE)
     reference, truth = make_reference(20_000), make_truth()
     simulate_sample(reference, truth, tmp_path / "a.bam", settings=settings)
     simulate_sample(reference, truth, tmp_path / "plain.bam", settings=replace(settings, converted=False))
@@ -177,6 +178,38 @@ def test_bisulfite_spares_methylated_cytosines_but_not_those_of_end_repair(make_
     assert kept(True, range(20), "CT") < 0.03
     assert kept(False, [0], "CG") < 0.1
     assert kept(False, range(50, 70), "CG") > 0.9
+
+
+@pytest.mark.parametrize(("protocol", "share"), [("directional", 0), ("pbat", 1), ("non-directional", 0.5)])
+def test_the_protocol_decides_which_read_is_of_the_original_strand(demo, tmp_path, protocol, share):
+    with pysam.FastxFile(simulate(demo, tmp_path / "a.fq", chemistry=BISULFITE, protocol=protocol)) as file:
+        is_copy = np.array([read.sequence.count("G") < read.sequence.count("C") for read in file])
+    assert is_copy[::2].mean() == pytest.approx(share, abs=0.07)
+    assert np.mean(is_copy[::2] != is_copy[1::2]) > 0.97
+
+
+def test_rrbs_reads_the_short_fragments_between_mspi_sites_with_their_ends_filled_in(
+    make_reference, make_truth, tmp_path
+):
+    text = "CCGG".join(["", "GATTACAT" * 2, "GATC" + "A" * 16 + "TGACTGAATGCATTAGCAGTACGATGA" * 2, "TA" * 200, ""])
+    reference = make_reference(20_000, {3_000: text})
+    settings = replace(SETTINGS, depth=200, chemistry=BISULFITE, protocol="rrbs", paralog_share=0)
+    simulate_sample(reference, make_truth(), tmp_path / "a.bam", settings=settings)
+    pieces = re.finditer("(?<=C)CGG.*?C(?=CGG)", decode(reference.fetch("c", 0, 20_000)))
+    expected = {(piece.start(), piece.end() + 2) for piece in pieces if 40 <= len(piece[0]) <= 220}
+    reads = [read for read in reads_of(tmp_path / "a.bam") if not read.is_unmapped]
+    ends = Counter((read.pos, read.pos + read.tlen) for read in reads if read.tlen > 0)
+    # An aligner may run a few bases into an adapter, or clip an error.
+    near = Counter(each for each in expected for seen in ends.elements() if np.abs(np.subtract(each, seen)).max() < 6)
+    assert (set(near), near.total()) == (expected, pytest.approx(ends.total(), rel=0.03))
+    assert sum(read.reference_length for read in reads) / np.diff(list(expected)).sum() == pytest.approx(200, rel=0.15)
+    assert np.mean([read.is_duplicate for read in reads]) < 0.03
+    starts = Counter((read.is_read1, read.get_forward_sequence()[:3]) for read in reads)
+    assert starts[True, "CGG"] + starts[False, "CAA"] > 0.9 * len(reads)
+    slipped = [
+        read for read in reads if read.is_read1 and 3_015 < read.pos < 3_025 and re.search("[ID]", read.cigarstring)
+    ]
+    assert np.mean(["TTGAGATCGG" in read.get_forward_sequence() for read in slipped]) > 0.5
 
 
 def test_a_deep_panel_has_its_alleles_slippage_and_no_n(make_reference, make_truth, tmp_path):

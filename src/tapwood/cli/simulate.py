@@ -16,6 +16,8 @@ from tapwood.runtime.files import bed_files
 from tapwood.simulate.settings import (
     METHYLOMES,
     PARALOGS,
+    PROTOCOLS,
+    RRBS,
     SLIPPAGES,
     Epialleles,
     SimulatedChemistry,
@@ -26,6 +28,7 @@ _DEFAULTS = SimulationSettings()
 _LIBRARY_OPTIONS = (
     "depth",
     "read_length",
+    "protocol",
     "cfdna",
     "binned_qualities",
     "unconverted",
@@ -50,6 +53,7 @@ _LIBRARY_OPTIONS = (
 @click.option("--seed", default=_DEFAULTS.seed, help="The same seed gives the same reads.")
 @click.option("--depth", type=float, default=_DEFAULTS.depth, help="Mean read depth.")
 @click.option("--read-length", default=_DEFAULTS.read_length, help="Bases in each read of a pair.")
+@click.option("--protocol", type=click.Choice(PROTOCOLS), default=_DEFAULTS.protocol, help="The kind of library.")
 @click.option("--cfdna", is_flag=True, help="Short inserts, with overlapping mates and adapters.")
 @click.option("--binned-qualities", is_flag=True, help="Only a few quality values, as NovaSeq writes.")
 @click.option(
@@ -92,6 +96,7 @@ def simulate(
     seed: int,
     depth: float,
     read_length: int,
+    protocol: str,
     cfdna: bool,
     binned_qualities: bool,
     slippage: str,
@@ -118,6 +123,8 @@ def simulate(
     for name in _LIBRARY_OPTIONS:
         if from_bam and click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
             raise TapwoodError(f"--{name.replace('_', '-')}: --from-bam keeps the reads that it is given; leave it out")
+    if cfdna and protocol == RRBS:
+        raise TapwoodError(f"--cfdna: in {RRBS} the enzyme sets the sizes of the fragments; leave it out")
     simulated = SimulatedChemistry(
         *Chemistry(conversion_rate, background_rate).rates(chemistry=chemistry),
         outside_cpgs=METHYLOMES[methylome],
@@ -136,6 +143,7 @@ def simulate(
         paralogs=paralogs,
         paralog_share=paralog_share,
         epialleles=Epialleles(**epialleles),
+        protocol=protocol,
     )
 
     from tapwood.genome.reference import Reference

@@ -13,7 +13,7 @@ from tapwood.genome.bases import N, T, encode
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
 from tapwood.simulate.methylome import expected_beta
-from tapwood.simulate.settings import MAX_INSERT, SimulationSettings
+from tapwood.simulate.settings import MAX_INSERT, RRBS, SimulationSettings
 from tapwood.simulate.shearing import SLIP_ROOM, ShearedFragments
 from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
 from tapwood.simulate.templates import FORWARD, Templates
@@ -124,7 +124,7 @@ def sequence(templates: Templates, fragments: ShearedFragments, settings: Simula
     reads = SequencedReads(*(np.empty(shape, dtype) for dtype in (np.uint8, np.uint8, np.uint8, np.int32)))
     molecule = _Molecule(*np.empty((len(_Molecule._fields), MAX_INSERT + MAX_SLIP * MAX_UNIT + 1), np.int64))
     shortfall = np.interp(np.arange(settings.read_length), [0, 3, 10, 45, 100, 150, 250], [6, 3, 0.5, 0, 4, 5, 8])
-    _sequence(templates, fragments, _treatment(settings), shortfall, molecule, reads)
+    _sequence(templates, fragments, _treatment(settings), settings.protocol == RRBS, shortfall, molecule, reads)
     return reads._replace(qualities=_BINNED[reads.qualities]) if settings.binned_qualities else reads
 
 
@@ -149,13 +149,17 @@ def _slipped_units(key: np.uint64, most: int) -> int:
 
 
 @shared
-def _copy_template(templates: Templates, key: np.uint64, at: int, length: int, molecule: _Molecule) -> int:
+def _copy_template(
+    templates: Templates, key: np.uint64, at: int, length: int, is_digested: bool, molecule: _Molecule
+) -> int:
     """Trace a molecule along its template from index `at`, slipping in repeats.
 
-    Return its length, which an N may cut short.
+    Return its length, which an N may cut short. A slip moves a sheared molecule's end, and changes the length of one
+    that an enzyme has cut.
     """
     size, slips, room = 0, templates.slips, SLIP_ROOM
-    while size < length and templates.bases[at] != N:
+    end, length = (at + length, MAX_INSERT) if is_digested else (len(templates.bases), length)
+    while size < length and at < end and templates.bases[at] != N:
         rate = slips.rate[at]
         draw = uniform(key, size) if rate > 0 and size > 0 else 1.0
         if draw < rate:
@@ -290,13 +294,16 @@ def _sequence(
     templates: Templates,
     fragments: ShearedFragments,
     treatment: _Treatment,
+    is_digested: bool,
     shortfall: np.ndarray,
     molecule: _Molecule,
     reads: SequencedReads,
 ) -> None:
     for index in range(len(fragments.start)):
         slips = mix(fragments.molecule[index], _SLIPS)
-        length = _copy_template(templates, slips, fragments.start[index], fragments.length[index], molecule)
+        length = _copy_template(
+            templates, slips, fragments.start[index], fragments.length[index], is_digested, molecule
+        )
         _treat(templates, fragments, treatment, index, length, molecule)
         for direction in range(2):
             mate = direction ^ fragments.strand[index]

@@ -17,6 +17,8 @@ METHYLOMES = {
     "plant": (("C.G", 0.5), ("C..", 0.1)),
 }
 """The named choices of `SimulatedChemistry.outside_cpgs`."""
+DIRECTIONAL, PBAT, NON_DIRECTIONAL, RRBS = PROTOCOLS = "directional", "pbat", "non-directional", "rrbs"
+"""The kinds of library. Read 1 is of the original strand, but in PBAT of its copy, and if non-directional of either."""
 SLIPPAGES = ("heavy", "pcr", "pcr-free")
 PARALOGS = ("mild", "hard")
 MAX_PARALOG_SHARE = 0.25
@@ -114,6 +116,8 @@ class SimulationSettings:
     paralog_share: float = 0.025
     """The share of the genome that has such a copy."""
     epialleles: Epialleles = DEFAULT_EPIALLELES
+    protocol: str = DIRECTIONAL
+    """One of `PROTOCOLS`. RRBS has the sizes and ends that its enzyme gives, and its depth is that of its fragments."""
 
     def __post_init__(self) -> None:
         _require("depth", self.depth, 0.01, 10_000)
@@ -123,6 +127,7 @@ class SimulationSettings:
         _require("M-bias", self.m_bias, 0, MAX_INSERT)
         _require_choice("slippage", self.slippage, SLIPPAGES)
         _require_choice("paralogs", self.paralogs, PARALOGS)
+        _require_choice("protocol", self.protocol, PROTOCOLS)
         _require("paralog share", self.paralog_share, 0, MAX_PARALOG_SHARE)
 
     def as_cfdna(self) -> "SimulationSettings":
@@ -131,5 +136,5 @@ class SimulationSettings:
 
 
 def described(settings: SimulationSettings | SimulatedChemistry) -> str:
-    """Return the settings as a BAM's header gives them. Escaped molecules are named only if there are any."""
-    return re.sub(r", escaped=0(\.0)?(?=[,)])", "", str(settings))
+    """Return the settings as a BAM's header gives them. Escaped molecules and the protocol are named only if set."""
+    return re.sub(rf", (escaped=0(\.0)?|protocol='{DIRECTIONAL}')(?=[,)])", "", str(settings))

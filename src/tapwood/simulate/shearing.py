@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT
-from tapwood.genome.bases import N
+from tapwood.genome.bases import N, encode
 from tapwood.simulate.draws import exponential, logistic, mix, root_key, uniform
-from tapwood.simulate.settings import MAX_INSERT, MIN_INSERT, SimulationSettings
+from tapwood.simulate.settings import MAX_INSERT, MIN_INSERT, NON_DIRECTIONAL, PBAT, RRBS, SimulationSettings
 from tapwood.simulate.templates import PARALOG, Segment, Templates
 
 MAX_SPAN = 2_000
@@ -25,9 +25,19 @@ _CHIMERA_SHARE = 0.015
 """The share of fragments that fold back on themselves."""
 _LOW_MAPQ_SHARE = 0.01
 """The share of a haplotype's fragments that get a MAPQ below `_UNIQUE_MAPQ`."""
+_COPIES_FIRST = {PBAT: 1.0, NON_DIRECTIONAL: 0.5}
+"""The share of fragments whose read 1 is of the copied strand, in the protocols that have any."""
+_MSPI = encode("CCGG")
+"""The site that MspI cuts after its first base, whatever the CpG's methylation."""
+_OVERHANG = 2
+"""The bases, CG, that end repair fills in at each 3' end after that cut."""
+_SELECTED = (40, 220)
+"""The least and the most bases between two cuts that RRBS keeps."""
 
 # These counters name the draws of a start site (the first two) and of a fragment.
 _COUNT, _CROWD, _LENGTH, _STRAND, _WRONG, _CHIMERA, _FILL, _MORE_FILL, _MAPQ, _DUPLICATE, _NAME = range(11)
+_COPY_FIRST = _NAME + 2
+"""The counter of the draw that makes read 1 the copied strand. The one before it names a duplicate."""
 _FIRST_FRAGMENT = 16
 """The counter at which a start site's own draws end and its fragments' keys begin."""
 
@@ -43,11 +53,11 @@ class ShearedFragments(NamedTuple):
     """The index in the templates of the fragment's first base."""
     length: np.ndarray
     strand: np.ndarray
-    """The original strand, OT or OB, as the flags will say."""
+    """The strand, OT or OB, that read 1 runs along. In a directional library it is the original one."""
     converted_strand: np.ndarray
-    """The strand as which the fragment is converted. For a wrong-strand fragment, that is the other one."""
+    """The strand as which the fragment is converted: its original one, unless it is a wrong-strand fragment."""
     junction: np.ndarray
-    """The offset at which a chimera folds back on itself, or the length of a fragment that is no chimera."""
+    """The offset at which a chimera folds back on itself, or at least the length of a fragment that is no chimera."""
     filled: np.ndarray
     """The number of bases at the original strand's 3' end that end repair wrote, which are unmethylated."""
     mapq: np.ndarray
@@ -65,22 +75,44 @@ def cut_fragments(
 ) -> ShearedFragments:
     """Draw the fragments that begin in a range of the contig, duplicates included. None holds an N."""
     positions = window.origin + templates.places
-    sites = np.flatnonzero((positions >= start) & (positions < end) & (templates.abundance > 0))
+    may_start = (positions >= start) & (positions < end) & (templates.abundance > 0)
+    digested = _digest(templates.bases) if settings.protocol == RRBS else None
+    sites = np.flatnonzero(may_start if digested is None else may_start & (digested > 0))
     keys = mix(root_key(settings.seed, window.contig, "fragments"), positions[sites])
     keys = mix(keys, templates.ranks[sites] * (PARALOG + 1) + templates.source[sites])
     # Each fragment has two mates, and each position two haplotypes.
-    rate = settings.depth / (2 * 2 * min(settings.read_length, settings.insert_size))
-    counts = (rate * templates.abundance[sites] * exponential(keys, _CROWD) + uniform(keys, _COUNT)).astype(np.int64)
+    if digested is None:
+        rate = settings.depth / (2 * 2 * min(settings.read_length, settings.insert_size))
+        crowd = exponential(keys, _CROWD)
+    else:  # All the fragments that cover a base start at one site.
+        rate, crowd = settings.depth / (2 * 2), np.maximum(digested[sites] / settings.read_length, 1)
+    counts = (rate * templates.abundance[sites] * crowd + uniform(keys, _COUNT)).astype(np.int64)
 
     first = np.repeat(sites, counts)
     serial = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
     fragments = _describe(mix(np.repeat(keys, counts), _FIRST_FRAGMENT + serial), first, templates, settings)
+    if digested is not None:
+        fragments = fragments._replace(
+            length=digested[first], junction=np.full(len(first), MAX_INSERT), filled=np.full(len(first), _OVERHANG)
+        )
 
     unknown, final = np.cumsum(templates.bases == N), len(positions) - 1
     last, farthest = (np.minimum(first + fragments.length + extra, final) for extra in (-1, SLIP_ROOM))
     whole = (unknown[last] == unknown[first - 1]) & (templates.source[farthest] == templates.source[first])
     whole &= positions[farthest] - positions[first] < MAX_SPAN
     return _with_duplicates(fragments.take(whole))
+
+
+def _digest(bases: np.ndarray) -> np.ndarray:
+    """Return for each base the length of the RRBS fragment that starts there, filled-in ends included, or else 0.
+
+    5' C|C G G . . . C c g|G 3'     The top strand's fragment runs from one cut to the next.
+    3' G|g c C . . . G G C|C 5'     The bases in lower case are filled in.
+    """
+    cuts = 1 + np.flatnonzero((np.lib.stride_tricks.sliding_window_view(bases, len(_MSPI)) == _MSPI).all(axis=1))
+    apart, lengths = np.diff(cuts), np.zeros(len(bases), np.int64)
+    lengths[cuts[:-1]] = (apart + _OVERHANG) * ((apart >= _SELECTED[0]) & (apart <= _SELECTED[1]))
+    return lengths
 
 
 def _describe(
@@ -98,7 +130,7 @@ def _describe(
         molecule=keys,
         start=first,
         length=length.astype(np.int64),
-        strand=strand,
+        strand=strand ^ (uniform(keys, _COPY_FIRST) < _COPIES_FIRST.get(settings.protocol, 0)),
         converted_strand=strand ^ (uniform(keys, _WRONG) < max(settings.chemistry.wrong_strand, _LEAST_WRONG_STRAND)),
         junction=(length * np.minimum(uniform(keys, _CHIMERA) / _CHIMERA_SHARE, 1)).astype(np.int64),
         filled=filled.astype(np.int64),
