@@ -56,7 +56,10 @@ reads:
   strand_convention: auto
 
 chemistry:
-  # With none, the rates of the controls that qc names, or else 0.98 and 0.003.
+  # taps (also for 5-Base) or bisulfite (also for EM-seq). With auto, each sample's reads tell.
+  name: auto
+  # How often a methylated C reads as T, and an unmethylated one. With none, the rates of the controls that qc names,
+  # or else the chemistry's usual ones.
   conversion_rate: null
   background_rate: null
 

@@ -8,6 +8,7 @@ from read_sets import SIMULATED, Datasets
 from starter_libraries import Library, libraries
 from whole_sequence import MHC_ORIGIN
 
+from tapwood.chemistry.rates import TAPS
 from tapwood.cli.reporting import reporting
 from tapwood.engine.loop import Engine
 from tapwood.engine.sample_run import SampleRun
@@ -48,7 +49,9 @@ def train(sets: Datasets, engine: Engine) -> Model:
         rows.add(examples)
         trained_on, names[library.name] = trained_on | regions, None
     forests = grow_forests(rows.examples(), SETTINGS, engine.device, engine.compute.threads)
-    model = calibrate_model(rows.examples(), [forests], sets.reference(SIMULATED), SETTINGS, engine.device, [*names])
+    model = calibrate_model(
+        rows.examples(), [forests], sets.reference(SIMULATED), SETTINGS, engine.device, [*names], TAPS
+    )
     return model._replace(trained_on=trained_on)
 
 

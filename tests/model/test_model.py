@@ -44,7 +44,7 @@ def examples(demo, reference):
 
 def train(examples, reference, device="cpu", parts=(None,)):
     forests = [grow_forests(examples, SETTINGS, device, 1, trees) for trees in parts]
-    return calibrate_model(examples, forests, reference, SETTINGS, device, ["control"])
+    return calibrate_model(examples, forests, reference, SETTINGS, device, ["control"], "taps")
 
 
 @pytest.fixture(scope="module")

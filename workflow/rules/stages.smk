@@ -79,6 +79,7 @@ rule score:
     """Each candidate allele gets a calibrated probability."""
     input:
         features=all_shards("results/work/{sample}/{shard}.full.features"),
+        profile=settled_profile,
         model=MODEL,
     output:
         scores=intermediate(all_shards("results/work/{sample}/{shard}.scores")),
@@ -99,8 +100,8 @@ rule score:
         job=JOB,
         device=untracked(RUN.compute.device),
     shell:
-        "{params.job:q} score --log={log:q} --features {input.features:q} --model={input.model:q}"
-        " --device={params.device} --threads={threads} --outputs {output.scores:q}"
+        "{params.job:q} score --log={log:q} --features {input.features:q} --profile={input.profile:q}"
+        " --model={input.model:q} --device={params.device} --threads={threads} --outputs {output.scores:q}"
 
 
 rule write:
@@ -147,6 +148,7 @@ rule explain:
         features=all_shards("results/work/{sample}/{shard}.full.features"),
         scores=all_shards("results/work/{sample}/{shard}.scores"),
         reference=REFERENCE,
+        profile=settled_profile,
         model=MODEL,
     output:
         table=TOP_FEATURES,
@@ -174,5 +176,5 @@ rule explain:
     shell:
         "{params.job:q} explain --log={log:q} --evidence {input.evidence:q} --features {input.features:q}"
         " --scores {input.scores:q} --reference={input.reference:q} --model={input.model:q}"
-        " --calling={params.calling:q} --top={params.top}"
+        " --profile={input.profile:q} --calling={params.calling:q} --top={params.top}"
         " --device={params.device} --threads={threads} --output={output.table:q}"

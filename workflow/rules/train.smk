@@ -57,6 +57,7 @@ rule calibrate:
     input:
         examples=training_examples,
         trees=expand("results/model/trees.{shard}.npz", shard=range(RUN.training_shards)),
+        profiles=expand("results/work/{sample}/profile.json", sample=RUN.controls),
         reference=REFERENCE,
     output:
         model=str(TRAINED_MODEL),
@@ -76,4 +77,4 @@ rule calibrate:
     shell:
         "{params.job:q} calibrate --log={log:q} --examples {input.examples:q} --trees {input.trees:q}"
         " --reference={input.reference:q} --samples={params.samples:q} --settings={params.settings:q}"
-        " --device={params.device} --output={output.model:q}"
+        " --profiles {input.profiles:q} --device={params.device} --output={output.model:q}"

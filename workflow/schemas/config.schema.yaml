@@ -111,9 +111,9 @@ properties:
           use all.', maximum: 100000, minimum: 0, title: Max Coverage, type: integer}
       strand_convention:
         default: auto
-        description: In a reversed library, read 2 is the original strand. With auto, each read group's own, or its XG or
-          XR tags.
-        enum: [auto, standard, reversed]
+        description: In a reversed library, such as PBAT, read 2 is the original strand; in a non-directional one, either
+          read is. With auto, each read group's own, or its aligner's XG, XR or YD tags.
+        enum: [auto, standard, reversed, non-directional]
         title: Strand Convention
         type: string
     title: reads
@@ -126,15 +126,19 @@ properties:
         - {maximum: 1, minimum: 0, type: number}
         - {type: 'null'}
         default: null
-        description: How often a methylated C reads as T. Unless set, the methylated control's rate, or else 0.98.
+        description: How often a methylated C reads as T. Unless set, the methylated control's rate, or else 0.98 for taps
+          and 0.03 for bisulfite.
         title: Conversion Rate
       background_rate:
         anyOf:
         - {maximum: 1, minimum: 0, type: number}
         - {type: 'null'}
         default: null
-        description: How often an unmethylated C does. Unless set, the unmethylated control's rate, or else 0.003.
+        description: How often an unmethylated C does. Unless set, the unmethylated control's rate, or else 0.003 for taps
+          and 0.995 for bisulfite.
         title: Background Rate
+      name: {default: auto, description: 'taps (also for 5-Base) or bisulfite (also for EM-seq). With auto, the one that the
+          reads show.', title: Name, type: string}
     title: chemistry
     type: object
   calling:

@@ -1,7 +1,8 @@
 """The usual rates of each chemistry, and the rates that a user may set."""
 
+import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
@@ -21,10 +22,19 @@ class Rates(NamedTuple):
         return self.conversion > self.background
 
 
-TAPS = "taps"
-CHEMISTRIES = {TAPS: Rates(0.98, 0.003), "bisulfite": Rates(0.03, 0.995)}
-"""The usual rates of each chemistry. A library's profile names its row. 5-Base counts as TAPS, and EM-seq as bisulfite.
-The engine can count bisulfite reads, but the profile refuses them, since no forest has been trained on them."""
+TAPS, BISULFITE = "taps", "bisulfite"
+CHEMISTRIES = {TAPS: Rates(0.98, 0.003), BISULFITE: Rates(0.03, 0.995)}
+"""The usual rates of each chemistry. A library's profile names its row."""
+TITLES = {TAPS: "TAPS or 5-Base", BISULFITE: "bisulfite or EM-seq"}
+"""What messages call each chemistry."""
+AUTO = "auto"
+"""In place of a chemistry's name, this asks for the one that the reads show."""
+_SPELLINGS = {
+    **dict.fromkeys(("", AUTO), AUTO),
+    **dict.fromkeys((TAPS, "taps+", "5base", "fivebase"), TAPS),
+    **dict.fromkeys((BISULFITE, "bisulphite", "bs", "bsseq", "wgbs", "rrbs", "pbat", "emseq"), BISULFITE),
+}
+"""The chemistry that each word stands for, once it is in lower case and has no spaces, hyphens or underscores."""
 USUAL_CONVERSION, USUAL_BACKGROUND = CHEMISTRIES[TAPS]
 
 _SOUND_RATES = {True: (0.5, 1.0), False: (0.0, 0.2)}
@@ -38,23 +48,43 @@ def is_sound(rate: float, is_methylated: bool, chemistry: str = TAPS) -> bool:
     return least <= rate <= most
 
 
+def read_chemistry(given: Any) -> str:
+    """Return `AUTO` or a name in `CHEMISTRIES`, for a chemistry as a user spells it, or raise `ValueError`."""
+    if (word := re.sub(r"[\s_-]", "", str(given).lower())) not in _SPELLINGS:
+        raise ValueError(f"{given!r} should be {AUTO}, {TAPS} (also for 5-Base) or {BISULFITE} (also for EM-seq)")
+    return _SPELLINGS[word]
+
+
+def _usual(field: str) -> str:
+    return " and ".join(f"{getattr(rates, field)} for {name}" for name, rates in CHEMISTRIES.items())
+
+
 @dataclass(frozen=True)
 class Chemistry:
-    """The rates that a user sets. A sample's own reads cannot tell them from its methylation, but a control's can."""
+    """What a user says of the chemistry. Only a control's reads can tell its rates from their methylation."""
 
     conversion_rate: float | None = setting(
         None,
-        f"How often a methylated C reads as T. Unless set, the methylated control's rate, or else {USUAL_CONVERSION}.",
+        "How often a methylated C reads as T. Unless set, the methylated control's rate, or else "
+        f"{_usual('conversion')}.",
         "--conversion-rate",
         minimum=0,
         maximum=1,
     )
     background_rate: float | None = setting(
         None,
-        f"How often an unmethylated C does. Unless set, the unmethylated control's rate, or else {USUAL_BACKGROUND}.",
+        "How often an unmethylated C does. Unless set, the unmethylated control's rate, or else "
+        f"{_usual('background')}.",
         "--background-rate",
         minimum=0,
         maximum=1,
+    )
+    name: str = setting(
+        AUTO,
+        f"{TAPS} (also for 5-Base) or {BISULFITE} (also for EM-seq). With {AUTO}, the one that the reads show.",
+        "--chemistry",
+        metavar="|".join((AUTO, *CHEMISTRIES)),
+        read=read_chemistry,
     )
 
     def rates(self, conversion: float | None = None, background: float | None = None, chemistry: str = TAPS) -> Rates:
@@ -66,6 +96,7 @@ class Chemistry:
         if not 0 <= low < high <= 1:
             raise TapwoodError(
                 f"conversion rate {found.conversion} and background rate {found.background}: give rates from 0 to 1, "
-                f"with the conversion rate the {'higher' if usual.converts_methylated else 'lower'}"
+                f"with the conversion rate the {'higher' if usual.converts_methylated else 'lower'}, since in "
+                f"{TITLES[chemistry]} it is how often a methylated C reads as T"
             )
         return found

@@ -69,6 +69,11 @@ def by_methylation(polarity: bool, unconverted: int, converted: int) -> tuple[in
     return (unconverted, converted) if polarity else (converted, unconverted)
 
 
+def methylated_share(polarity: bool, converted_share: np.ndarray) -> np.ndarray:
+    """Return the share of cytosines that count as methylated, from the share that read as converted."""
+    return converted_share if polarity else 1 - converted_share
+
+
 @shared
 def dithered(count: float, position: int) -> int:
     """Round a count up or down by its position, so that sums over many sites keep their fractions."""

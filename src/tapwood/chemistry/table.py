@@ -67,6 +67,11 @@ class ChemistryTable:
         return Rates(self.conversion_rate, self.background_rate).converts_methylated
 
     @property
+    def converts_nearly_all(self) -> bool:
+        """Whether nearly every cytosine of a molecule reads as T, so that one without Ts has escaped conversion."""
+        return not self.polarity
+
+    @property
     def converts_outside_cpgs(self) -> bool:
         """Whether a cytosine outside a CpG may read as T with no variant or error behind it."""
         return bool(self.context_rates().reach[:NO_CONTEXT][KIND_OF_CONTEXT != CG].any())

@@ -58,4 +58,5 @@ def train(
         collect_examples(run, truth_set, training, reservoir, report)
         examples, engine = reservoir.examples(), run.engine
         forests = grow_forests(examples, training, engine.device, compute.threads)
-        save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample]), partial)
+        name = run.profile.chemistry_name
+        save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample], name), partial)

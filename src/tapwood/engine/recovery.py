@@ -37,7 +37,9 @@ class Recovery:
 
     def over(self, regions: Regions, settled: ParseSettings) -> Alignments:
         """Return the sample's reads, with the recovered ones unless `regions` are far from every dense stretch."""
-        if not (self._files and any(_lie_near(regions[name], self._stretches[name]) for name in regions)):
+        # An aligner that places bisulfite reads at all knows their conversion, and so has lost none to it.
+        files = () if settled.converts_nearly_all else self._files
+        if not (files and any(_lie_near(regions[name], self._stretches[name]) for name in regions)):
             return self._alignments
         if self._with_recovered is None:
             from tapwood.align.recovery.recover import recover_reads
@@ -55,7 +57,7 @@ class Recovery:
         if not alignments.recovered:
             return profile
         subsample = take_subsample(alignments, unmasked, Effort.THOROUGH, self._threads, controls)
-        return profile._replace(lossy_classes=lossy_classes(subsample.losses))
+        return profile._replace(lossy_classes=lossy_classes(subsample.losses, profile.usual_table.polarity))
 
     @functools.cached_property
     def _stretches(self) -> Regions:

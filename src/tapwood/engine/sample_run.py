@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.rates import TITLES, Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.engine.loop import Collector, Engine, Report, Sink, Source
 from tapwood.engine.recipe import Recipe, needed
@@ -20,6 +20,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, regions_and_targets
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import Model, load_model
+from tapwood.model.starter import STARTER_MODEL, starter_for
 from tapwood.output.settings import OutputSettings
 from tapwood.profile.library import Profile, profile_library, read_profile
 from tapwood.qc.controls import Rate, check_controls, control_counts, sound_rates, unused_controls
@@ -28,6 +29,7 @@ from tapwood.reads.alignments import Alignments
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.device import Compute
+from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +85,21 @@ class SampleRun:
     def targets(self) -> Targets:
         return self._regions_and_targets[1]
 
+    @property
+    def model_file(self) -> Path:
+        """The user's model, or else the starter model of the library's chemistry."""
+        path = needed(self.model_path)
+        return starter_for(self.profile.chemistry_name) if path == STARTER_MODEL else path
+
     @functools.cached_property
     def model(self) -> Model:
-        return load_model(needed(self.model_path))
+        model = load_model(self.model_file)
+        if self.model_path != STARTER_MODEL and model.chemistry != (name := self.profile.chemistry_name):
+            raise TapwoodError(
+                f"{self.model_path}: trained on {TITLES[model.chemistry]} reads, but {', '.join(self.profile.files)} "
+                f"has {TITLES[name]} reads; name no model, to get that chemistry's starter model, or train one on it"
+            )
+        return model
 
     @functools.cached_property
     def profile(self) -> Profile:
@@ -95,7 +109,7 @@ class SampleRun:
         check_controls(self.reference, self.spike_ins)
         compute, contigs = self._bare_engine.compute, self.spike_ins.contigs
         compute.expect(("profile", "sites", "records") if self.model_path else ("profile",))
-        found = profile_library(self.alignments, self.parse, compute.threads, self.thorough, contigs)
+        found = profile_library(self.alignments, self.parse, compute.threads, self.thorough, contigs, self.rates.name)
         if self.thorough:
             found = self._recovery.judge_losses_again(found, self.parse, contigs)
         controls = {contig: self._measure_control(found, contig) for contig in contigs}
@@ -159,7 +173,7 @@ class SampleRun:
         return Engine(self.compute)
 
     def _measure_control(self, profile: Profile, contig: str) -> Rate:
-        engine = self._bare_engine.following(Recipe(chemistry=profile.chemistry(Chemistry())))
+        engine = self._bare_engine.following(Recipe(chemistry=profile.usual_table))
         counts = Collector(lambda result: control_counts(result.window, result.cpgs), "cpgs")
         whole = Regions.whole({contig: self.reference.lengths[contig]})
         engine.run(ReadsSource(self.alignments, whole, engine.compute, profile.settle(self.parse)), [counts])

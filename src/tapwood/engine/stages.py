@@ -137,7 +137,7 @@ def count_any_context(
     pileups: Pileups,
     counts: Counts,
 ) -> Array:
-    if parse.masks != (NO_MASK, NO_MASK):
+    if parse.masks != (NO_MASK, NO_MASK) or parse.hides_bases:
         counts = count_fragments(backend, reference, pileups, skip=MASKED)
     return count_cytosines(backend, counts, window)
 

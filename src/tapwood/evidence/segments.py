@@ -183,7 +183,7 @@ def _copy_bases(pileup: Pileup, cut: _Cut, rules: LayingRules, out: np.ndarray) 
     """Pack a cut's bases into `out`, which starts as zeros, and flag those under its own or its mate's end masks."""
     data, row = pileup.reads.data, pileup.reads.rows[cut.read]
     first = end = mate_first = mate_end = wide(0)
-    masking, cigars = rules.masking, pileup.cigars[source_of(row)]
+    masking, cigars = rules.masking or row["hidden"] != 0, pileup.cigars[source_of(row)]
     if masking:
         first, end = unmasked_range(cigars, row, rules.masks)
         if row["mate"] >= 0:

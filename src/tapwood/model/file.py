@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS
 from tapwood.evidence.classes import CLASS_NAMES
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.forest.calibration import Platt, logistic
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.regions import Regions
 from tapwood.model.examples import FOREST_NAMES
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.starter import starter_for
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file
 
@@ -77,6 +78,8 @@ class Model(NamedTuple):
     trained_on: Regions
     """The rows that trained or calibrated the model lie in these regions."""
     provenance: Mapping[str, Any]
+    chemistry: str = TAPS
+    """The chemistry of the reads that it was trained on. A file that names none is of TAPS."""
 
     def ceilings(self) -> np.ndarray:
         """Return, for each of `FOREST_NAMES`, the probability that a unanimous vote gives at a deep site."""
@@ -92,6 +95,7 @@ def save_model(model: Model, path: Path) -> None:
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
+        "chemistry": model.chemistry,
         "provenance": model.provenance,
         "trained_on_contigs": contigs,
         "forests": [
@@ -139,12 +143,14 @@ def _with_indel_forest(model: Model, path: Path) -> Model:
 
     It gains the starter model's indel forest, the regions that trained that forest, and a warning that says so.
     """
-    starter, warning = load_model(STARTER_MODEL), "no indel forest was grown, so the starter model's is used"
+    starter = load_model(starter_for(model.chemistry))
+    warning = "no indel forest was grown, so the starter model's is used"
     log.info("%s: %s", path, warning)
     return Model(
         {**model.forests, "indel": starter.forests["indel"]},
         model.trained_on | starter.trained_on,
         {**model.provenance, "warnings": [*model.provenance.get("warnings", ()), warning]},
+        model.chemistry,
     )
 
 
@@ -153,7 +159,7 @@ def _with_baselines(model: Model, path: Path) -> Model:
     forests = dict(model.forests)
     if lacking := [name for name, entry in forests.items() if entry.baselines is None]:
         log.info("%s: holds no baselines, so any explanations start from the starter model's", path)
-        starter = load_model(STARTER_MODEL).forests
+        starter = load_model(starter_for(model.chemistry)).forests
         for name in lacking:
             columns = [starter[name].features.index(feature) for feature in forests[name].features]
             forests[name] = forests[name]._replace(baselines=np.asarray(starter[name].baselines)[:, columns])
@@ -175,6 +181,8 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         raise ValueError("it is of another format")
     if manifest["format_version"] != FORMAT_VERSION:
         raise TapwoodError(f"{path}: model format {manifest['format_version']!r} is unknown here; upgrade Tapwood")
+    if (chemistry := manifest.get("chemistry", TAPS)) not in CHEMISTRIES:
+        raise TapwoodError(f"{path}: the model is of the chemistry {chemistry!r}, unknown here; upgrade Tapwood")
 
     entries = {
         entry["name"]: entry for entry in manifest["forests"] if entry["variant"] == _VARIANTS.get(entry["name"])
@@ -199,7 +207,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     intervals = array("trained_on.npy")
     contigs = enumerate(manifest["trained_on_contigs"])
     trained_on = Regions({str(contig): intervals[intervals[:, 0] == number, 1:] for number, contig in contigs})
-    return Model(forests, trained_on, dict(manifest["provenance"]))
+    return Model(forests, trained_on, dict(manifest["provenance"]), chemistry)
 
 
 def _are_rows(table: np.ndarray, width: int) -> bool:

@@ -19,7 +19,7 @@ from tapwood.genome.reference import Reference
 from tapwood.model.examples import CALIBRATE, FOREST_NAMES, TEST, TRAIN, Examples
 from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
 from tapwood.model.settings import ModelSettings
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.starter import starter_for
 from tapwood.runtime.device import Device
 from tapwood.runtime.errors import TapwoodError
 
@@ -78,11 +78,12 @@ def calibrate_model(
     settings: ModelSettings,
     device: Device,
     samples: Sequence[str],
+    chemistry: str,
 ) -> Model:
     """Return the model that comes of joining the `parts` of each forest and fitting its Platt curves.
 
-    A class without a forest takes the starter model's, and the model then counts as trained on the starter's regions
-    too.
+    A class without a forest takes that of the chemistry's starter model, and the model then counts as trained on the
+    starter's regions too.
     """
     forests, reports, trained_on = {}, {}, examples.regions(reference)
     warnings = list(_doubts_of_the_truth(examples))
@@ -95,7 +96,7 @@ def calibrate_model(
             warnings.append(
                 f"too few {name} alleles to train on ({shortage}); using the starter model's forest for them"
             )
-            starter = load_model(STARTER_MODEL)
+            starter = load_model(starter_for(chemistry))
             forests[name], reports[name] = starter.forests[name], {"from": "the starter model", "reason": shortage}
             trained_on |= starter.trained_on
     provenance = {
@@ -107,7 +108,7 @@ def calibrate_model(
     }
     for warning in warnings:
         log.warning("%s", warning)
-    return Model(forests, trained_on, provenance | ({"warnings": warnings} if warnings else {}))
+    return Model(forests, trained_on, provenance | ({"warnings": warnings} if warnings else {}), chemistry)
 
 
 def _doubts_of_the_truth(examples: Examples) -> Iterator[str]:

@@ -92,6 +92,7 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
         f"##tapwoodFilters={filters.translate(ESCAPES)}",
         f"##tapwoodMasks=nOT {mask_ot}; nOB {mask_ob}",
         f"##tapwoodStrandConvention={made.profile.strand_convention}",
+        f"##tapwoodChemistryName={made.profile.chemistry_name}",
         f"##tapwoodChemistry=conversion {made.chemistry.conversion_rate}; background {made.chemistry.background_rate}",
         f"##tapwoodWrongStrand={made.chemistry.wrong_strand}",
         f"##tapwoodContextRates={rates}",

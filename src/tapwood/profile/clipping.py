@@ -9,6 +9,8 @@ import re
 
 import numpy as np
 
+from tapwood.chemistry.contexts import side_of
+from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_u16
 from tapwood.reads.alignments import Alignments
@@ -50,27 +52,30 @@ def deliberate_clips(alignments: Alignments, needless: np.ndarray, reads: int) -
 
 
 @kernel
-def count_needless_clips(reads: Reads, reference: ReferenceSlice, counts: np.ndarray) -> None:
+def count_needless_clips(reads: Reads, reference: ReferenceSlice, in_three_letters: bool, counts: np.ndarray) -> None:
     """Add the soft clips that match the reference to `counts`, which has `NEEDLESS_SHAPE`.
 
     The reads must have their mates paired, and not yet be restored. A 3' clip that the mate covers does not count. Some
-    programs clip such overlaps, and restoring them does no harm.
+    programs clip such overlaps, and restoring them does no harm. Reads that were aligned `in_three_letters`, as
+    bisulfite reads are, need no clip for their conversions either.
     """
     for row in reads.rows:
         mate = reads.rows[row["mate"]]
         for end in range(2 if (row["left_clip"] or row["right_clip"]) and not row["flag"] & IS_HELD else 0):
             clip = clip_at(row, end == 1)
             is_overlap = end == 1 and row["mate"] >= 0 and mate["start"] <= clip.position < mate["end"]
-            if clip.length and not is_overlap and _matches(reads.data, row, clip, reference):
+            if clip.length and not is_overlap and _matches(reads.data, row, clip, reference, in_three_letters):
                 counts[end, wide(_has_score(reads.data, row["record"]))] += 1
 
 
 @shared
-def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: ReferenceSlice) -> bool:
-    """Return whether a clip's first `_PROBE` bases equal the reference, with no allowance for conversion."""
+def _matches(data: np.ndarray, row: np.void, clip: Clip, reference: ReferenceSlice, in_three_letters: bool) -> bool:
+    """Return whether a clip's first `_PROBE` bases equal the reference, or `in_three_letters` its conversion."""
     for i in range(min(clip.length, _PROBE)):
         base = read_base(data, row, clip.offset + clip.step * i)
-        if base == N or base != reference_base(reference, clip.position + clip.step * i):
+        ref, side = reference_base(reference, clip.position + clip.step * i), side_of(base)
+        is_converted = in_three_letters and ref == unconverted_base(side) and base == converted_base(side)
+        if base == N or not (base == ref or is_converted):
             return False
     return True
 

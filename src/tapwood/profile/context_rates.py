@@ -4,6 +4,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import CG, CHG, CHH, CONTEXTS, KIND_OF_CONTEXT, NO_CONTEXT, context_at, onward
 from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.readout import by_methylation, methylated_share
 from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.runtime.jit import kernel, shared
@@ -66,22 +67,27 @@ def is_variant(unconverted: np.ndarray, converted: np.ndarray) -> np.ndarray:
     return (converted > 0) & (10 * converted >= unconverted + converted)
 
 
-def converted_share(cytosines: np.ndarray, kind: int) -> tuple[np.ndarray, int]:
-    """Return the converted share on the own strand and on the other, and the number of sites, for one of `KINDS`.
+def converted_share(cytosines: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the converted share on the own strand and on the other, and the number of sites, in some contexts.
 
-    Variants are included.
+    `contexts` is a mask over `CONTEXTS`. Variants are included.
     """
-    fragments = _weighed(cytosines["fragments"][KIND_OF_CONTEXT[cytosines["context"]] == kind])
+    fragments = _weighed(cytosines["fragments"][contexts[cytosines["context"]]])
     sums = fragments.sum(axis=0)
     return sums[:, 1] / np.maximum(sums.sum(axis=1), 1), len(fragments)
 
 
-def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[float]]:
+def fit_priors(cytosines: np.ndarray, chemistry: ChemistryTable) -> dict[str, list[float]]:
     """Return `ChemistryTable.priors`: for each methylated context outside CpGs, the share of its sites at each β.
 
-    `wrong_strand` is the share of fragments that are converted as though they came from the other strand.
+    `chemistry` has the library's usual rates and its wrong-strand share.
     """
-    by_context = [cytosines["fragments"][cytosines["context"] == context] for context in range(len(CONTEXTS))]
+    # From here on, the own strand's counts are of unmethylated and methylated fragments. The other strand shows
+    # variants.
+    fragments, order = cytosines["fragments"].copy(), list(by_methylation(chemistry.polarity, 0, 1))
+    fragments[:, OWN_STRAND] = fragments[:, OWN_STRAND, order]
+    by_context = [fragments[cytosines["context"] == context] for context in range(len(CONTEXTS))]
+    rates = methylated_share(chemistry.polarity, chemistry.rate(BETAS) * (1 - chemistry.wrong_strand))
 
     def pool(contexts: np.ndarray) -> np.ndarray:
         return np.concatenate([by_context[context] for context in np.flatnonzero(contexts)])
@@ -96,7 +102,7 @@ def fit_priors(cytosines: np.ndarray, wrong_strand: float) -> dict[str, list[flo
     rest = np.isin(KIND_OF_CONTEXT, (CHG, CHH)) & ~np.isin(np.arange(len(CONTEXTS)), list(fitted))
     if rest.any() and _has_high_sites(pool(rest), _LEAST_HIGH_SHARE):
         fitted |= dict.fromkeys(np.flatnonzero(rest).tolist(), pool(rest))
-    return {CONTEXTS[context]: _fit_prior(fitted[context], wrong_strand) for context in sorted(fitted)}
+    return {CONTEXTS[context]: _fit_prior(fitted[context], rates) for context in sorted(fitted)}
 
 
 def _weighed(fragments: np.ndarray) -> np.ndarray:
@@ -105,7 +111,7 @@ def _weighed(fragments: np.ndarray) -> np.ndarray:
 
 
 def _has_high_mean(fragments: np.ndarray) -> bool:
-    """Return whether the sites' mean conversion rate shows methylation.
+    """Return whether the sites' mean rate shows methylation.
 
     Variants and errors show on both strands alike, so the other strand's rate is subtracted.
     """
@@ -131,15 +137,14 @@ def _has_high_sites(fragments: np.ndarray, least_share: float) -> bool:
     return bool(own - other >= max(least_share * len(fragments), 2 * np.sqrt(own + other), 1))
 
 
-def _fit_prior(fragments: np.ndarray, wrong_strand: float) -> list[float]:
+def _fit_prior(fragments: np.ndarray, rates: np.ndarray) -> list[float]:
     """Return the share of sites at each of `BETAS` that best explains the sites' counts.
 
-    The counts are taken as a mixture of binomials, whose weights are fitted by expectation-maximisation (Dempster et
-    al. 1977).
+    `rates` are the shares of fragments that look methylated at each. The counts are taken as a mixture of binomials,
+    whose weights are fitted by expectation-maximisation (Dempster et al. 1977).
     """
     own = fragments[~is_variant(*fragments[:, OTHER_STRAND].T), OWN_STRAND].astype(np.int64)
     packed, sites = np.unique(own[:, 0] << 32 | own[:, 1], return_counts=True)
-    rates = ChemistryTable().rate(BETAS) * (1 - wrong_strand)
     logs = np.outer(packed >> 32, np.log1p(-rates)) + np.outer(packed & 0xFFFF_FFFF, np.log(rates))
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
     flat = prior = np.full(len(BETAS), 1 / len(BETAS))

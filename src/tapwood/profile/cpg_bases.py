@@ -10,7 +10,7 @@ import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
 from tapwood.genome.bases import C, G
-from tapwood.reads.cells import AGREED, FROM_SECOND, base_of
+from tapwood.reads.cells import AGREED, FROM_SECOND, MASKED, base_of
 from tapwood.reads.cigar import locate
 from tapwood.reads.pileup import Pileup, cell_at
 from tapwood.reads.records import REVERSE
@@ -65,7 +65,7 @@ def list_cpg_bases(pileup: Pileup) -> np.ndarray:
 def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndarray, found: _Found) -> int:
     """Fill `found`, and return the number of its rows. Span i covers the CpGs from `firsts[i]` up to `ends[i]`.
 
-    As for β, a fragment counts only if it also shows the CpG's other base.
+    As for β, a fragment counts only if its base is not masked, and it also shows the CpG's other base.
     """
     count = 0
     for index in range(len(pileup.spans)):
@@ -75,7 +75,7 @@ def _observe(pileup: Pileup, cpgs: np.ndarray, firsts: np.ndarray, ends: np.ndar
             cell, partner = cell_at(pileup, span, cpgs[cpg] + side), cell_at(pileup, span, cpgs[cpg] + 1 - side)
             converted = base_of(cell) == converted_base(side)
             is_cytosine = converted or base_of(cell) == unconverted_base(side)
-            if not is_cytosine or base_of(partner) != unconverted_base(1 - side):
+            if not is_cytosine or cell & MASKED or base_of(partner) != unconverted_base(1 - side):
                 continue
             found.fragments[cpg, side, wide(converted)] += 1
             for which in range(2):

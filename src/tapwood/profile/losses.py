@@ -7,6 +7,8 @@ the least methylated. Uneven capture, GC bias and PCR cannot do that, since they
 
 import numpy as np
 
+from tapwood.chemistry.readout import is_methylated
+
 LEAST_DENSITIES = (0, 3, 7, 10, 13)
 """The lower bound of each class of CpG density, in CpGs for each 100 bases."""
 LOSS_SHAPE = (len(LEAST_DENSITIES), 3)
@@ -35,7 +37,8 @@ def tally_losses(seen: np.ndarray) -> np.ndarray:
     return np.column_stack([by_span.sum(axis=0), (by_span**2).sum(axis=0), information])
 
 
-def lossy_classes(sums: np.ndarray) -> list[bool]:
+def lossy_classes(sums: np.ndarray, polarity: bool) -> list[bool]:
     """Return, for each class of density, whether its denser reads are significantly less methylated."""
     covariance, variance, information = sums.T
-    return (-covariance > np.maximum(_SIGMAS * np.sqrt(variance), _LEAST_SLOPE * information)).tolist()
+    fall = -covariance if is_methylated(polarity, True) else covariance
+    return (fall > np.maximum(_SIGMAS * np.sqrt(variance), _LEAST_SLOPE * information)).tolist()

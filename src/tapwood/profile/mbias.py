@@ -7,6 +7,7 @@ where each distance is one CpG.
 
 import numpy as np
 
+from tapwood.chemistry.readout import methylated_share
 from tapwood.reads.settings import MAX_MASK
 
 STRANDS = ("OT", "OB")
@@ -62,18 +63,18 @@ def needed_masks(sums: np.ndarray) -> dict[str, list[int]]:
     }
 
 
-def curves(sums: np.ndarray) -> Curves:
+def curves(sums: np.ndarray, polarity: bool) -> Curves:
     """Return β at each distance from each end, as it would be if every distance covered the same CpGs."""
     return {
-        name: dict(zip(ENDS, (_curve(end, mate) for mate in strand.reshape(2, 2, -1) for end in mate), strict=True))
+        name: {end: _curve(strand[at], strand.reshape(2, 2, -1)[at // 2], polarity) for at, end in enumerate(ENDS)}
         for name, strand in zip(STRANDS, sums, strict=True)
     }
 
 
-def _curve(end: np.ndarray, mate: np.ndarray) -> dict[str, list]:
+def _curve(end: np.ndarray, mate: np.ndarray, polarity: bool) -> dict[str, list]:
     end = end[: len(np.trim_zeros(end["bases"], "b"))]
     level = (mate["converted"].sum() - mate["excess"].sum()) / max(mate["bases"].sum(), 1)
-    betas = np.clip(level + end["excess"] / np.maximum(end["bases"], 1), 0, 1).round(4)
+    betas = methylated_share(polarity, np.clip(level + end["excess"] / np.maximum(end["bases"], 1), 0, 1)).round(4)
     return {
         "bases": end["bases"].astype(int).tolist(),
         "beta": np.where(end["bases"] > 0, betas, np.array(None)).tolist(),

@@ -1,4 +1,8 @@
-"""From fragments' CpGs, settle each read group's strand rule, and measure conversion on the wrong strand."""
+"""From fragments' CpGs, settle each read group's strand rule, and measure conversion on the wrong strand.
+
+Where nearly all cytosines convert, as after bisulfite, CpGs are the ones that seldom do. GpCs then take their place
+throughout: they too have a cytosine on each strand.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -59,19 +63,19 @@ class WrongStrand(NamedTuple):
     """The share of fragments' CpGs that are converted, on either strand."""
 
 
-def cpg_states(pileup: Pileup, reference: ReferenceSlice, place: int) -> np.ndarray:
+def cpg_states(pileup: Pileup, reference: ReferenceSlice, place: int, of_gpcs: bool) -> np.ndarray:
     """Return `CPG_STATES` rows for the CpGs in a slice of the reference. A fragment must show CG, TG, CA or TA.
 
     `place` is the slice's number in the subsample, which keeps its CpGs apart from those of other slices.
     """
-    spans = pileup.spans
-    cpgs = reference.origin + np.flatnonzero((reference.bases[:-1] == C) & (reference.bases[1:] == G))
+    spans, (left, right) = pileup.spans, (G, C) if of_gpcs else (C, G)
+    cpgs = reference.origin + np.flatnonzero((reference.bases[:-1] == left) & (reference.bases[1:] == right))
     firsts = np.searchsorted(cpgs, spans["start"])
     sizes = np.maximum(np.searchsorted(cpgs, spans["end"] - 1) - firsts, 0)
     span = np.repeat(np.arange(len(spans)), sizes)
     cpg = np.arange(len(span)) + (firsts - np.cumsum(sizes) + sizes)[span]
     at = (spans["cells"] - spans["start"])[span] + cpgs[cpg]
-    at_c, at_g = (pileup.cells[at + side] & (HAS_BASE | BASE_BITS) ^ HAS_BASE for side in (OT, OB))
+    at_c, at_g = (pileup.cells[at + (side ^ of_gpcs)] & (HAS_BASE | BASE_BITS) ^ HAS_BASE for side in (OT, OB))
     shown = ((at_c == C) | (at_c == T)) & ((at_g == G) | (at_g == A))
 
     read = spans["reads"][span[shown], 0]

@@ -18,18 +18,20 @@ from tapwood.profile import mbias
 from tapwood.profile.clipping import NEEDLESS_SHAPE, count_needless_clips
 from tapwood.profile.context_rates import SAMPLED_CYTOSINE, context_sums, list_cytosines
 from tapwood.profile.cpg_bases import list_cpg_bases
+from tapwood.profile.digestion import CUT_COUNTS, count_cuts
 from tapwood.profile.losses import LOSS_SHAPE, tally_losses
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.batches import Batches, first_reads, map_batches
+from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, depth_at
 from tapwood.reads.filter import READ_COUNTS, read_filter
 from tapwood.reads.piler import Piler
 from tapwood.reads.pileup import Pileup
 from tapwood.reads.records import INSERT, PAIRED, READ2, SECONDARY, SUPPLEMENTARY
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.view import Reads
+from tapwood.reads.view import ALL_HIDDEN, Reads
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.jit import kernel
@@ -57,6 +59,8 @@ _EVEN_SHARE = 0.4
 """In an even library, those deciles of depth lie further apart than chance puts them by under this share of it."""
 _LONGEST = 2000
 """The last entry of the histograms of lengths, in bases. It also counts everything longer."""
+_SUMMED = ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips", "cuts")
+"""The fields of a `Subsample` that are summed over all places, the controls' too."""
 
 
 class Effort(enum.Enum):
@@ -91,6 +95,9 @@ class Subsample:
     namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
     """The number of reads that have the name, read group and mate number of a read that starts elsewhere."""
     needless_clips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(NEEDLESS_SHAPE, np.int64))
+    cuts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(CUT_COUNTS), np.int64))
+    escapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
+    """The number of reads of molecules that were converted, and of those that escaped conversion."""
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, SAMPLED_CYTOSINE))
     cpgs: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, CPG_STATES))
 
@@ -98,6 +105,10 @@ class Subsample:
     def depth(self) -> int:
         """The depth, in fragments, at which the subsample's median base lies."""
         return self._depth_at(0.5)
+
+    @property
+    def escaped_share(self) -> float:
+        return float(self.escapes[1] / max(self.escapes.sum(), 1))
 
     @property
     def is_even(self) -> bool:
@@ -114,8 +125,8 @@ def take_subsample(
 ) -> Subsample:
     """Read a subsample of the library, and return its tallies.
 
-    The `controls` are contigs of spike-ins, which are prepared apart from the library. So `ends`, `losses` and
-    `lengths` leave them out, unless every place lies on one.
+    The `controls` are contigs of spike-ins, which are prepared apart from the library. So `ends`, `losses`,
+    `lengths` and `escapes` leave them out, unless every place lies on one.
     """
     count, most = (_PLACES, _MOST_QUICK_BYTES) if effort is Effort.QUICK else (_MANY_PLACES, _MOST_PLACE_BYTES)
     places = _places(alignments, count)
@@ -131,7 +142,7 @@ def take_subsample(
             piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
             subsample.read_counts = batches.read_counts
             for batch in batches.paired():
-                count_needless_clips(batch, piler.around, subsample.needless_clips)
+                count_needless_clips(batch, piler.around, settings.converts_nearly_all, subsample.needless_clips)
             pileups = map_batches(partial(piler.pile_up, CPU), batches.restored(partial(piler.restore, CPU, keep=keep)))
             return _tally(subsample, piler, pileups, number, effort)
         reads, subsample.read_counts, end = first_reads(alignments, contig, keep, settings, most)
@@ -139,7 +150,7 @@ def take_subsample(
             return subsample
         start, end = max(start, int(reads.rows["start"].min())), min(end, int(reads.rows["end"].max()))
         piler = Piler(alignments.reference, contig, start - 1, end + 1, settings)
-        count_needless_clips(reads, piler.around, subsample.needless_clips)
+        count_needless_clips(reads, piler.around, settings.converts_nearly_all, subsample.needless_clips)
         reads, changes = piler.restore(CPU, reads, keep)
         subsample.read_counts += changes
         return _tally(subsample, piler, [piler.pile_up(CPU, reads)] if len(reads.rows) else [], number, effort)
@@ -148,12 +159,13 @@ def take_subsample(
     cytosines, cpgs = [total.cytosines], [total.cpgs]
     left_out = controls if any(contig not in controls for contig, _, _ in places) else ()
     for (contig, _, _), part in zip(places, ordered_map(tally, enumerate(places), threads), strict=True):
-        for name in ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips"):
+        for name in _SUMMED:
             getattr(total, name)[...] += getattr(part, name)
         if contig not in left_out:
             mbias.add_sums(total.ends, part.ends)
             total.losses += part.losses
             total.lengths += part.lengths
+            total.escapes += part.escapes
         cytosines.append(part.cytosines)
         cpgs.append(part.cpgs)
     return dataclasses.replace(total, cytosines=joined(cytosines), cpgs=joined(cpgs))
@@ -168,13 +180,15 @@ def _tally(subsample: Subsample, piler: Piler, pileups: Iterable[Pileup], place:
         mbias.add_sums(subsample.ends, mbias.tally_ends(seen))
         subsample.losses += tally_losses(seen)
         _tally_lengths(pileup.reads, subsample.lengths)
+        subsample.escapes += np.bincount(pileup.reads.rows["hidden"] == ALL_HIDDEN, minlength=2)
         if effort is not Effort.THOROUGH:
-            cpgs.append(cpg_states(pileup, piler.stretch, place))
+            cpgs.append(cpg_states(pileup, piler.stretch, place, piler.settings.converts_nearly_all))
+            subsample.cuts += count_cuts(pileup.reads, piler.around)
             subsample.slips += count_slips(pileup, piler.stretch)
             subsample.namesakes += _count_namesakes(pileup.reads.rows)
         return pileup
 
-    counts = count_fragments(CPU, piler.stretch, map(noted, pileups))
+    counts = count_fragments(CPU, piler.stretch, map(noted, pileups), skip=MASKED)
     _tally_depths(counts, subsample.depths, subsample.fidelity)
     cytosines = list_cytosines(counts)
     subsample.by_context, subsample.cpgs = context_sums(cytosines), joined(cpgs)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +17,12 @@ from tapwood.reads.cram import CramFile
 from tapwood.reads.header import RESTORED, Header, read_header
 from tapwood.reads.records import Slab
 from tapwood.reads.settings import ParseSettings
-from tapwood.reads.strands import MOST_GROUPS, REVERSED, SURVEY, FileStrands, file_strands, group_key
+from tapwood.reads.strands import MOST_GROUPS, SURVEY, FileStrands, file_strands, group_key, rules_of
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file
+
+_BOWTIE = re.compile("bismark|bowtie2", re.IGNORECASE)
+"""Matches the `ID` in the `@PG` line of an aligner that has the MAPQs of Bowtie 2."""
 
 
 class ReadGroup(NamedTuple):
@@ -106,13 +110,14 @@ class Alignments:
 
     def strands(self, settings: ParseSettings) -> dict[Path, FileStrands]:
         """Return, for each file, the rules by which its reads' original strands are found."""
-        rules = _rules_of(settings)
+        rules = rules_of(settings)
         if rules not in self._strands:
             each, found = rules * len(self.groups) if len(rules) == 1 else rules, {}
             firsts = [number for number, group in enumerate(self.groups) if group.name is None]
             for file, (first, end) in enumerate(itertools.pairwise([*firsts, len(self.groups)])):
                 names = [group.name or "" for group in self.groups[first + 1 : end]]
-                found[self.groups[first].path] = file_strands(file, first, names, each[first:end])
+                by_bowtie = any(map(_BOWTIE.match, self.opened[file].header.values("PG", "ID")))
+                found[self.groups[first].path] = file_strands(file, first, names, each[first:end], by_bowtie)
             for origin, opened, _ in self.recovered:
                 found[opened.file.path] = found[origin]._replace(is_recovered=True)
             self._strands[rules] = found
@@ -163,9 +168,4 @@ def noting_groups(settings: ParseSettings) -> ParseSettings:
 
     Fragments of one name in two lanes then get different ids.
     """
-    return dataclasses.replace(settings, strand_rules=tuple(rule | SURVEY for rule in _rules_of(settings)))
-
-
-def _rules_of(settings: ParseSettings) -> tuple[int, ...]:
-    """Return a strand rule for each read group, or a single rule for all of them."""
-    return settings.strand_rules or (REVERSED * (settings.strand_convention == "reversed"),)
+    return dataclasses.replace(settings, strand_rules=tuple(rule | SURVEY for rule in rules_of(settings)))

@@ -42,7 +42,7 @@ class Fitting(NamedTuple):
     """The BAM records."""
     reference: ReferenceSlice
     converts_outside_cpgs: bool
-    """Whether the library is methylated outside CpGs."""
+    """Whether cytosines outside CpGs may read as T."""
 
 
 class Clip(NamedTuple):
@@ -67,21 +67,28 @@ def clip_at(row: np.void, is_3prime: bool) -> Clip:
 
 @shared
 def score_base(fitting: Fitting, row: np.void, offset: int, position: int) -> int:
-    """Return the score of a read's base at `offset` against the reference at `position`.
-
-    A converted cytosine scores as a match if it lies in a CpG of the reference or of the read itself, or anywhere if
-    the library is methylated outside CpGs.
-    """
-    data, reference, anywhere = fitting
-    base, ref, strand = read_base(data, row, offset), reference_base(reference, position), wide(row["strand"])
+    """Return the score of a read's base at `offset` against the reference at `position`. A conversion is a match."""
+    base, ref = read_base(fitting.data, row, offset), reference_base(fitting.reference, position)
     if base == N or ref == N:
         return _UNKNOWN_BASE_SCORE
-    if base == ref:
-        return MATCH_SCORE
-    has_context = anywhere or _is_at_cpg(reference, strand, position)
-    has_context = has_context or is_cpg(strand, read_base(data, row, offset + onward(strand)))
-    is_converted = ref == unconverted_base(strand) and base == converted_base(strand) and has_context
-    return MATCH_SCORE if is_converted else MISMATCH_SCORE
+    is_match = base == ref or is_conversion(fitting, row, wide(row["strand"]), offset, position)
+    return MATCH_SCORE if is_match else MISMATCH_SCORE
+
+
+@shared
+def is_conversion(fitting: Fitting, row: np.void, strand: int, offset: int, position: int) -> bool:
+    """Return whether a read's base is a converted cytosine of a strand.
+
+    It must lie in a CpG of the reference or of the read itself, unless the library converts outside CpGs.
+    """
+    data, reference, anywhere = fitting
+    if reference_base(reference, position) != unconverted_base(strand):
+        return False
+    return read_base(data, row, offset) == converted_base(strand) and (
+        anywhere
+        or _is_at_cpg(reference, strand, position)
+        or is_cpg(strand, read_base(data, row, offset + onward(strand)))
+    )
 
 
 @shared

@@ -60,6 +60,10 @@ _UNKNOWN_MAPQ = 255
 """The MAPQ that means "not available" in the SAM specification."""
 _MAPQ_FOR_UNKNOWN = 30
 """The MAPQ that such a read is taken to have."""
+_BOWTIE_UNIQUE = (8, 23, 24)
+"""The lower MAPQs that Bowtie 2 and Bismark give only to a read without a second alignment, for its mismatches."""
+_MAPQ_FOR_UNIQUE = 40
+"""The MAPQ that such a read is taken to have, which is what they give it with fewer mismatches."""
 _PAIR_FLAGS = PAIRED | PROPER | MATE_UNMAPPED | MATE_REVERSE | READ1 | READ2
 """The flags that mean nothing for an unpaired read, which are neither required of it nor held against it."""
 
@@ -123,6 +127,12 @@ def mapq_of(data: np.ndarray, record: int) -> int:
     """Return a record's MAPQ, or `_MAPQ_FOR_UNKNOWN` if its aligner gave none."""
     mapq = wide(data[record + MAPQ])
     return _MAPQ_FOR_UNKNOWN if mapq == _UNKNOWN_MAPQ else mapq
+
+
+@shared
+def on_usual_scale(mapq: int) -> int:
+    """Return a MAPQ of Bowtie 2 or Bismark as other aligners give it, or a read would be doubted for its variants."""
+    return _MAPQ_FOR_UNIQUE if mapq in _BOWTIE_UNIQUE else mapq
 
 
 @shared

@@ -126,13 +126,14 @@ def _first_own(share: Share, position: int) -> int:
 def _lay_read(share: Share, pileup: Pileup, span: np.void, which: int, rules: LayingRules, codes: np.ndarray) -> None:
     """Merge a span's first read (`which` is 0) or its second (1) into its cells.
 
-    If no 3' mask is set, nothing is masked here, since the 5' masks can wait until both reads are merged.
+    If no 3' mask is set and no base is hidden, nothing is masked here, since the 5' masks can wait until both reads are
+    merged.
     """
     data, read = pileup.reads.data, wide(span["reads"][which])
     row = pileup.reads.rows[read]
     cigars, top_quality = pileup.cigars[source_of(row)], _top_quality(data, row, rules)
     first, end = wide(row["start"]), wide(row["end"])
-    if rules.masks_3prime:
+    if rules.masks_3prime or row["hidden"]:
         first, end = unmasked_range(cigars, row, rules.masks)
 
     operation = first_operation(cigars, row)

@@ -5,12 +5,13 @@ Reads that this leaves alone are then paired by name, since clipping primers mov
 
 import numpy as np
 
+from tapwood.genome.window import RESTORING_REACH
 from tapwood.reads.filter import DRAWS
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.reads.settings import MAX_MASK
-from tapwood.reads.strands import is_read2
+from tapwood.reads.strands import UNTOLD, is_read2
 from tapwood.runtime.backend import CPU, Array, Backend, Share, step
-from tapwood.runtime.jit import kernel, shared
+from tapwood.runtime.jit import kernel, shared, wide
 
 _SPREAD = 40_503
 """A multiplier of positions in the hash, so that neighbouring reads of one name do not crowd neighbouring slots."""
@@ -64,13 +65,27 @@ def _belong_together(earlier: np.void, later: np.void) -> bool:
 def _are_of_one_fragment(one: np.void, other: np.void) -> bool:
     """Tell whether two reads are read 1 and read 2 of one name and strand.
 
-    An unmapped read has no strand yet, so it fits either.
+    An unmapped or `UNTOLD` read has no strand yet, so it fits either.
     """
+    is_open = (one["flag"] | other["flag"]) & UNMAPPED != 0 or UNTOLD in (one["tag"], other["tag"])
     return bool(
         one["fragment"] == other["fragment"]
-        and (one["strand"] == other["strand"] or (one["flag"] | other["flag"]) & UNMAPPED != 0)
+        and (one["strand"] == other["strand"] or is_open)
         and is_read2(one["flag"]) != is_read2(other["flag"])
     )
+
+
+@shared
+def near_mate(rows: np.ndarray, index: int) -> int:
+    """Return the row of a read's mate, if the two lie within `RESTORING_REACH`, or else the read's own row.
+
+    Every window that has a read has such a mate too, so what is judged by both does not depend on the window.
+    """
+    row, other = rows[index], wide(rows[index]["mate"])
+    if other < 0 or rows[other]["mate"] != index:
+        return index
+    is_near = max(row["end"], rows[other]["end"]) - min(row["start"], rows[other]["start"]) <= RESTORING_REACH
+    return other if is_near else index
 
 
 @shared

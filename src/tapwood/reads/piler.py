@@ -31,7 +31,7 @@ class Piler:
     """Restores and piles up the reads that overlap one range of the reference, whose bases it fetches once."""
 
     def __init__(self, reference: Reference, contig: str, start: int, end: int, settings: ParseSettings) -> None:
-        self._reference, self._contig, self._start, self._end, self._settings = reference, contig, start, end, settings
+        self._reference, self._contig, self._start, self._end, self.settings = reference, contig, start, end, settings
         self.around = self._fetch(_READ_REACH)
         """The range's bases, and those that its reads may reach."""
 
@@ -48,7 +48,7 @@ class Piler:
 
     def restore(self, backend: Backend, reads: Reads, keep: ReadFilter) -> tuple[Reads, np.ndarray]:
         """Run `restore_reads` on reads whose mates are paired, and return its result, which may have no reads."""
-        return restore_reads(backend, reads, keep, backend.upload(self.around), self._settings)
+        return restore_reads(backend, reads, keep, backend.upload(self.around), self.settings)
 
     def pile_up(self, backend: Backend, reads: Reads, cigars: Array | None = None) -> Pileup:
         """Return the pileup of one or more restored reads, sorted by their starts. `cigars` are any rewritten ones."""
@@ -66,8 +66,8 @@ class Piler:
         )
         cells, noise = backend.empty(size, np.uint16), backend.zeros(len(reads.rows), NOISE)
         both = reads.data, reads.data if cigars is None else cigars
-        pileup = Pileup(reads, reference, spans, longest, cells, noise, self._settings.converts_outside_cpgs, both)
-        lay_bases(backend, pileup, self._settings)
+        pileup = Pileup(reads, reference, spans, longest, cells, noise, self.settings.converts_outside_cpgs, both)
+        lay_bases(backend, pileup, self.settings)
         return pileup
 
     def _fetch(self, reach: int) -> ReferenceSlice:

@@ -24,10 +24,13 @@ from tapwood.reads.filter import (
     ReadFilter,
     outcome_by_flag,
 )
+from tapwood.reads.hidden import hide_bases
+from tapwood.reads.own_strands import tell_strands
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.reads.records import DUPLICATE, MATE_UNMAPPED, PROPER, UNMAPPED
 from tapwood.reads.rescue import place_beside
 from tapwood.reads.settings import ParseSettings
+from tapwood.reads.strands import BY_BASES, rules_of
 from tapwood.reads.view import IS_CONTESTED, IS_COUNTED, IS_HELD, Reads
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step
 from tapwood.runtime.jit import shared, wide
@@ -66,13 +69,17 @@ def usable_ends(settings: ParseSettings) -> Ends:
 def restore_reads(
     backend: Backend, reads: Reads, keep: ReadFilter, reference: ReferenceSlice, settings: ParseSettings
 ) -> tuple[Reads, np.ndarray]:
-    """Restore reads whose mates are paired, and drop those that are then not wanted.
+    """Restore reads whose mates are paired, note what their own bases tell, and drop those that are then not wanted.
 
     Return the wanted reads in order of their new starts, and the changes to add to the `READ_COUNTS`.
     """
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
     changes, keys = backend.empty(count, np.uint8), backend.empty(count, np.int32)
+    if any(rule & BY_BASES for rule in rules_of(settings)):
+        tell_strands(backend, fitting, reads.rows)
     backend.launch(_restore, count, fitting, reads.rows, usable_ends(settings), changes)
+    if settings.hides_bases:
+        hide_bases(backend, fitting, reads.rows, settings)
     copies, tallies = find_copies(backend, [reads.rows]), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
     backend.launch(_choose, count, reads.rows, changes, *backend.upload((copies, keep)), keys, tallies)
     counts = backend.download(tallies).sum(axis=0)

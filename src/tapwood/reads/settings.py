@@ -14,6 +14,8 @@ NO_MASK = (0, 0, 0, 0)
 
 AUTO = "auto"
 """In place of a mask, this asks for the one that the library's M-bias calls for."""
+NON_DIRECTIONAL = "non-directional"
+"""The strand convention of a library in which either read may be of the original strand."""
 COHORT = "cohort"
 """In place of a mask, this asks for the widest that any sample of a workflow's run calls for."""
 
@@ -44,7 +46,7 @@ _MASK = {"metavar": "A,B,C,D|auto", "read": read_mask}
 class ParseSettings:
     """The filters and end masks that reads are parsed with.
 
-    `Profile.settle` fills in the last four fields, and any mask that is `AUTO` or `COHORT`.
+    `Profile.settle` fills in the fields that users do not set, and any mask that is `AUTO` or `COHORT`.
     """
 
     min_mapq: int = setting(1, "The least mapping quality of a read.", "-q --min-mapq", minimum=0, maximum=255)
@@ -75,18 +77,23 @@ class ParseSettings:
     )
     strand_convention: str = setting(
         AUTO,
-        "In a reversed library, read 2 is the original strand. With auto, each read group's own, or its XG or XR tags.",
+        "In a reversed library, such as PBAT, read 2 is the original strand; in a non-directional one, either read is. "
+        "With auto, each read group's own, or its aligner's XG, XR or YD tags.",
         "--strand-convention",
-        choices=(AUTO, "standard", "reversed"),
+        choices=(AUTO, "standard", "reversed", NON_DIRECTIONAL),
     )
     keep_fraction: float = 1.0
     """The share of fragments to use. Training thins its samples to learn other depths."""
     strand_rules: tuple[int, ...] = ()
     """The rule for each of `Alignments.groups`, or one for all. Without any, all follow `strand_convention`."""
     converts_outside_cpgs: bool = False
-    """Whether the library is methylated outside CpGs. If so, no converted base counts as one of its read's
-    mismatches.
-    """
+    """Whether cytosines outside CpGs may read as T. If so, no converted base counts as one of its read's mismatches."""
+    converts_nearly_all: bool = False
+    """Whether nearly all of them do. If so, a molecule that escaped conversion is found, and gives no methylation."""
+    is_chh_methylated: bool = False
+    """Whether the library is methylated at CHH, so that it takes more unconverted cytosines to find such a molecule."""
+    is_digested: bool = False
+    """Whether a restriction enzyme cut the fragments, as in RRBS. Their filled-in ends then give no methylation."""
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
     usual_depth: int = 0
@@ -97,3 +104,8 @@ class ParseSettings:
         """The end masks of OT and of OB. One that is yet to be settled masks nothing."""
         ot, ob = (NO_MASK if isinstance(mask, str) else mask for mask in (self.mask_ot, self.mask_ob))
         return ot, ob
+
+    @property
+    def hides_bases(self) -> bool:
+        """Whether some reads may have bases that give no methylation, besides those under the end masks."""
+        return self.converts_nearly_all or self.is_digested

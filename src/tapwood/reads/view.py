@@ -26,6 +26,7 @@ from tapwood.reads.filter import (
     mapq_of,
     may_be_placed_again,
     may_be_reunited,
+    on_usual_scale,
     outcome_of,
 )
 from tapwood.reads.records import (
@@ -71,11 +72,12 @@ READ = np.dtype(
         ("mate", "i4"),  # the mate's row, or -1
         ("left_clip", "i4"),  # the soft-clipped bases before `start`
         ("right_clip", "i4"),  # the soft-clipped bases from `end` on
-        ("indels", "i4"),  # the number of the CIGAR's insertions and deletions
+        ("indels", "u2"),  # the number of the CIGAR's insertions and deletions
         ("flag", "u2"),  # the record's flags, with the four below that SAM does not have
+        ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
         ("mapq", "u1"),
         ("strand", "u1"),  # OT or OB
-        ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
+        ("hidden", "u1"),  # the bases at its original strand's 3' end that give no methylation, or `ALL_HIDDEN`
         ("tag", "u1"),  # how the aligner's strand tag compares with the flags
         ("file", "u1"),  # the low bits of its file's number
     ],
@@ -93,6 +95,9 @@ IS_REWRITTEN = 1 << 13
 """A third, for a read that has a new alignment. Its `cigar` is then an offset into its pileup's `cigars`."""
 IS_CONTESTED = 1 << 12
 """A fourth, for the mapped read of a half-mapped pair that is held because it is marked as a duplicate."""
+
+ALL_HIDDEN = 255
+"""The `hidden` of a read whose molecule escaped conversion."""
 
 GROUP_BITS = 17
 """The number of a fragment id's lowest bits that its read group may change. Bit 0 is left for its strand."""
@@ -233,7 +238,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     row["mate"] = -1
     row["flag"] = flag
     row["mapq"] = mapq_of(data, record)
-    row["left_clip"] = row["right_clip"] = row["indels"] = 0
+    row["left_clip"] = row["right_clip"] = row["indels"] = row["hidden"] = 0
     for index in range(operations):
         operation, length = cigar_operation(data, cigar, index)
         if operation == SOFT_CLIP and row["end"] == row["start"]:
@@ -266,6 +271,7 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
         if outcome == USED or is_unsure or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
             find_strand(slab.data, record, strands, row)
+            row["mapq"] = on_usual_scale(wide(row["mapq"])) if strands.has_bowtie_mapqs else row["mapq"]
             row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)
             beside = keep.margin + keep.reach
             is_near = row["start"] < row["end"] and touches(keep.owned, row["start"] - beside, row["end"] - 1 + beside)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapwood.engine.loop import Sink
-from tapwood.engine.recipe import needed
 from tapwood.engine.sample_run import SampleRun
 from tapwood.genotyping.ploidy import autosomes
 from tapwood.hts.tabix import BED_COLUMNS, VCF_COLUMNS, Columns
@@ -44,7 +43,7 @@ class _File(NamedTuple):
         return self.outputs.open(self.path, header, columns)
 
     def open_vcf(self, blocks: bool) -> OutputFile:
-        run, model = self.run, model_hash(needed(self.run.model_path))
+        run, model = self.run, model_hash(self.run.model_file)
         origin = CallOrigin(
             self.sample, self.command, model, run.settled, run.calling, run.engine.recipe.chemistry, run.profile
         )

@@ -23,7 +23,8 @@ def call_command(run: SampleRun, files: Mapping[str, Path], sample: str = "") ->
     }
     words = [f"--{name.replace('_', '-')}={value}" for name, value in named.items() if value]
     words += [f"--region={text}" for text in run.region_texts]
-    rates = Chemistry(run.engine.recipe.chemistry.conversion_rate, run.engine.recipe.chemistry.background_rate)
+    table = run.engine.recipe.chemistry
+    rates = Chemistry(table.conversion_rate, table.background_rate, run.profile.chemistry_name)
     calling = run.calling if "vcf" in files else dataclasses.replace(run.calling, sites=None)
     words += [word for some in (run.settled, rates, calling) for word in as_options(some)]
     return shlex.join(["tapwood", "call", *words, "--", *run.profile.files])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tapwood.chemistry.rates import TITLES
 from tapwood.engine.store import EXAMPLES
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.reference import Reference
@@ -11,7 +12,9 @@ from tapwood.model.examples import FOREST_NAMES, Examples, Reservoir
 from tapwood.model.file import save_model
 from tapwood.model.settings import ModelSettings
 from tapwood.model.training import calibrate_model, grow_forests
+from tapwood.profile.library import read_profile
 from tapwood.runtime.device import Compute, announce_device
+from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import whole_file
 
 
@@ -32,15 +35,20 @@ def calibrate(
     examples: list[Path],
     trees: list[Path],
     reference: Path,
+    profiles: list[Path],
     samples: list[str],
     settings: ModelSettings,
     device: str,
     output: Path,
 ) -> None:
     """Join the shares of trees that `train` wrote, calibrate the forests, and write the model file."""
+    by_chemistry = {read_profile(path).chemistry_name: sample for path, sample in zip(profiles, samples, strict=True)}
+    if len(by_chemistry) > 1:
+        each = " and ".join(f"{sample} is {TITLES[name]}" for name, sample in by_chemistry.items())
+        raise TapwoodError(f"a model is of one chemistry, but {each}; train on each chemistry in a run of its own")
     parts = [_read_trees(path) for path in trees]
     rows, genome = _sampled(examples, settings), Reference(reference)
-    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples), output)
+    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples, *by_chemistry), output)
 
 
 def _sampled(paths: list[Path], settings: ModelSettings) -> Examples:

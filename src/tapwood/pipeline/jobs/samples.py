@@ -112,9 +112,9 @@ def features(evidence: list[Path], profile: Path, chemistry: Chemistry, compute:
     _shard_by_shard(SampleRun(compute, profile_path=profile, rates=chemistry), EVIDENCE, evidence, FEATURES, outputs)
 
 
-def score(features: list[Path], model: Path, compute: Compute, outputs: list[Path]) -> None:
+def score(features: list[Path], profile: Path, model: Path, compute: Compute, outputs: list[Path]) -> None:
     """Store the probability of each allele of each shard."""
-    _shard_by_shard(SampleRun(compute, model_path=model), FEATURES, features, SCORES, outputs)
+    _shard_by_shard(SampleRun(compute, model_path=model, profile_path=profile), FEATURES, features, SCORES, outputs)
 
 
 def write(
@@ -153,6 +153,7 @@ def explain(
     features: list[Path],
     scores: list[Path],
     reference: Path,
+    profile: Path,
     model: Path,
     calling: CallSettings,
     top: int,
@@ -160,7 +161,8 @@ def explain(
     output: Path,
 ) -> None:
     """Write each passing variant's top features. Sites are genotyped again, since ploidy too decides what passes."""
-    run = SampleRun(compute, reference, model_path=model, calling=calling, outputs=OutputSettings(top_features=top))
+    outputs = OutputSettings(top_features=top)
+    run = SampleRun(compute, reference, model_path=model, profile_path=profile, calling=calling, outputs=outputs)
     _write_files(
         run, "", {_TOP_FEATURES: output}, StoreSource({EVIDENCE: evidence, FEATURES: features, SCORES: scores})
     )
