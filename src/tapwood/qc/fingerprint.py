@@ -32,6 +32,10 @@ SNV_COPIES_BITS = 2
 """An SNV is packed in one integer. This many of its lowest bits hold the copies of its ALT, 1 or 2."""
 SNV_BASE_BITS = 2
 """The next bits hold the ALT base, and those above them hold the SNV's place."""
+_LEAST_GQ = 10
+"""The bin of an SNV with a lower GQ does not count as genotyped. After bisulfite, one strand must tell a transition, so
+even a deep bin can hold such calls.
+"""
 
 
 class Fingerprint(NamedTuple):
@@ -78,6 +82,10 @@ def _fill(origin: int, start: int, records: Records, genotyped_bins: np.ndarray,
     for call in records.calls:
         low, high = wide(call["genotype"][0]), wide(call["genotype"][1])
         if call["filter"] == PASS and call["in_target"] and not call["is_indel"]:
+            if high > 0 and call["gq"] < _LEAST_GQ:
+                patch = out.patches[call["position"] // PATCH - start // PATCH]
+                patch["genotyped"] &= ~(1 << call["position"] // BIN % BINS)
+                continue
             for place in range(max(low, 1), high + 1):
                 if (place == low) | (place == high) and call["alleles"][place] != STAR:
                     allele = origin + call["position"] << SNV_BASE_BITS | listed_base(records.alleles, call, place)
