@@ -90,12 +90,13 @@ training:
   shards: 1
 
 qc:
-  # Contigs that give the conversion rate and the background rate.
+  # The spiked-in contigs that measure the conversion. Lambda is methylated in TAPS kits, and unmethylated in the others.
   methylated_control: null
   unmethylated_control: null
 
 # Past one of these limits a sample gets a warning, and past one of the next it fails.
 warn:
+  # These two are for TAPS.
   min_conversion: 0.95
   max_background: 0.01
   min_depth: 10
@@ -103,6 +104,10 @@ warn:
   min_mapped: 0.8
   max_duplicates: 0.4
   max_lost_targets: 0.05
+  # These three are for bisulfite and EM-seq.
+  min_efficiency: 0.98
+  max_over_conversion: 0.05
+  max_escaped: 0.02
 
 fail:
   min_conversion: 0.85
@@ -112,6 +117,9 @@ fail:
   min_mapped: 0.5
   max_duplicates: 0.9
   max_lost_targets: 0.3
+  min_efficiency: 0.95
+  max_over_conversion: 0.15
+  max_escaped: 0.1
 
 outputs:
   # Any of merged, methylkit, bismark, bedgraph, bedmethyl, modkit, bigwig and cx.

@@ -23,13 +23,14 @@ sample\tsubject\treads\tfastq_1\tfastq_2\ttruth\tconfident
 control\tA\tdata/control.bam\t\t\tdata/control.truth.vcf.gz\tdata/control.confident.bed
 patient\tB\tdata/patient.bam\t\t\t\t
 repeat\tB\t\tdata/repeat_R1.fastq.gz\tdata/repeat_R2.fastq.gz\t\t
+bisulfite\tB\tdata/bisulfite.bam\t\t\t\t
 """
 
 
 def main(snakemake_arguments: list[str]) -> None:
     sheet = FOLDER / "config" / "samples.tsv"
-    if not sheet.exists() or not (FOLDER / "data" / "repeat_R2.fastq.gz").exists():
-        print("Generating three samples in demo/data", flush=True)
+    if not sheet.exists() or not (FOLDER / "data" / "bisulfite.bam.bai").exists():
+        print("Generating four samples in demo/data", flush=True)
         write_demo(FOLDER / "data", threads=usable_cores())
         sheet.parent.mkdir(exist_ok=True)
         sheet.write_text(SHEET)
@@ -39,7 +40,8 @@ def main(snakemake_arguments: list[str]) -> None:
 
     print(
         f"Running the workflow on the {device.upper()}. The control trains the model, so it takes the chain of stages; "
-        "the patient is called in one job; and a repeat of the patient's library is first aligned from FASTQ.",
+        "the patient is called in one job; a repeat of the patient's TAPS library is first aligned from FASTQ; and a "
+        "bisulfite library of the patient's is told from its reads.",
         flush=True,
     )
     status = run_snakemake(FOLDER, ["--cores", str(usable_cores()), *snakemake_arguments])

@@ -252,3 +252,28 @@ def test_a_repeated_key_is_refused_with_both_lines(tmp_path):
     path.write_text("outputs: {formats: [bismark]}\nshards: 2\noutputs:\n  matrices: true\n")
     with pytest.raises(TapwoodError, match="outputs is on lines 1 and 3"):
         refuse_repeated_keys(path)
+
+
+def test_the_sheets_chemistry_overrules_the_configs(read, caplog):
+    cells = ["EM-seq", "", "5 Base", "Auto", "v1.5"]
+    sheet = "sample,reads,Chemistry\n" + "".join(f"s{at},{at}.bam,{cell}\n" for at, cell in enumerate(cells))
+    run = read(sheet, chemistry={"name": "WGBS"})
+    assert [run.chemistry_of(name).name for name in run.samples] == [
+        "bisulfite",
+        "bisulfite",
+        "taps",
+        "auto",
+        "bisulfite",
+    ]
+    (warning,) = caplog.messages
+    assert "line 6: its chemistry is ignored; 'v1.5' should be" in warning
+
+
+def test_rates_must_suit_every_samples_chemistry(read):
+    rates = {"conversion_rate": 0.02, "background_rate": 0.99}
+    assert read(chemistry=rates).chemistry_of("001").name == "auto"
+    for sheet in ("sample,reads,chemistry\na,a.bam,\nb,b.bam,taps", "sample,reads,convert\na,a.bam,yes"):
+        with pytest.raises(TapwoodError, match="with the conversion rate the higher"):
+            read(sheet, chemistry=rates)
+    with pytest.raises(TapwoodError, match="give rates from 0 to 1"):
+        read(chemistry=dict.fromkeys(rates, 0.5))

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pandas as pd
@@ -9,15 +8,6 @@ from scipy.stats import binomtest
 
 PLAIN = random_bases(200, without_cpg=True)
 WITH_CPG = edited(PLAIN, 99, "ACGA")
-
-
-@pytest.fixture
-def qc(tmp_path):
-    def run(reads, reference, *options):
-        assert tapwood("qc", reads, "-r", reference, "--json", tmp_path / "qc.json", "-@", 1, *options) == 0
-        return json.loads((tmp_path / "qc.json").read_text())
-
-    return run
 
 
 @pytest.fixture

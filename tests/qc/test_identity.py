@@ -1,26 +1,15 @@
 """Mixtures, tumours, sexes and panels whose make-up is known."""
 
-import json
-
 import numpy as np
 import pysam
 import pytest
-from builders import molecules, random_bases, tapwood, write_bam, write_fasta
+from builders import molecules, random_bases, write_bam, write_fasta
 from libraries import Library
 
 from tapwood.qc.fractions import estimate_contamination
 from tapwood.qc.identity import identity_warnings
 from tapwood.qc.limits import judge
 from tapwood.qc.settings import FAILING, Limits
-
-
-@pytest.fixture
-def qc(tmp_path):
-    def run(reads, reference, *options):
-        assert tapwood("qc", *reads, "-r", reference, "--json", tmp_path / "qc.json", "-@", 1, *options) == 0
-        return json.loads((tmp_path / "qc.json").read_text())
-
-    return run
 
 
 def says(summary, words):

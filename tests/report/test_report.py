@@ -137,3 +137,24 @@ def test_the_page_names_the_model_and_shows_the_warnings_of_its_training(made, t
         named(made, tmp_path, ["a"]), {}, {}, tmp_path / "my.model", None, {}, tmp_path / "page.html", tmp_path / "s"
     )
     assert {"my.model", "In training: too few <b>alleles."} <= set(Page((tmp_path / "page.html").read_text()).texts)
+
+
+@pytest.mark.slow
+def test_a_mixture_of_chemistries_is_warned_of_and_each_gets_its_own_figures(demo, made, tmp_path):
+    other = tmp_path / "other.json"
+    assert tapwood("qc", demo / "bisulfite.bam", "-r", demo / "reference.fa", "-l", "demo3", "--json", other) == 0
+    paths, efficiency = [*named(made, tmp_path, ["a"]), other], json.loads(other.read_text())["background_rate"]
+    page = page_of(paths)
+    assert any(text.startswith("The samples mix chemistries (1 TAPS or 5-Base; 1 bisulfite") for text in page.texts)
+    assert page.texts.count(f"{efficiency:.2%}") == 1  # as the efficiency, and not as a background
+    assert "mix chemistries" not in (alone := page_of([other])).source
+    assert {"Background", "Conversion efficiency"} & set(alone.texts) == {"Conversion efficiency"}
+
+    report_jobs.multiqc(
+        paths, None, {}, outputs := [tmp_path / f"tapwood_{part}_mqc.json" for part in ("stats", "beta")]
+    )
+    stats, beta = (json.loads(path.read_text()) for path in outputs)
+    assert [row["chemistry"] for row in stats["data"].values()] == ["taps", "bisulfite"]
+    assert [row.get("efficiency") for row in stats["data"].values()] == [None, 100 * efficiency]
+    assert "background" not in stats["data"]["bisulfite"]
+    assert "mix chemistries" in beta["description"]

@@ -112,6 +112,12 @@ def test_renamed_bams_swap_their_calls_and_a_dry_run_only_says_so(finished, tmp_
     assert [plan(folder)[name] for name in "ab"] == [{"qc"}, {"call", "qc"}]
 
 
+def test_a_samples_chemistry_reruns_that_sample_alone_from_its_profile(finished, tmp_path):
+    folder = copied(finished, tmp_path / "copy")
+    configure(folder, "sample,reads,chemistry\na,a.bam,EM-seq\nb,b.bam,auto\n")
+    assert plan(folder) == {"a": {"profile", "call", "qc"}, "": {"compare", "html_report", "multiqc_content", "all"}}
+
+
 def test_a_removed_sample_leaves_the_cohorts_files_and_keeps_its_own(finished, tmp_path):
     folder = copied(finished, tmp_path / "copy")
     configure(folder, "sample,reads\na,a.bam\n")

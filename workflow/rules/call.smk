@@ -25,7 +25,7 @@ rule call:
         job=JOB,
         regions=sample_regions,
         parse=parse_settings,
-        chemistry=as_json(RUN.chemistry),
+        chemistry=sample_chemistry,
         calling=call_settings,
         outputs=output_settings("callable_depth", "top_features"),
         device=untracked(RUN.compute.device),

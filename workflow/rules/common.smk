@@ -11,8 +11,9 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import bed_files
 from tapwood.output.settings import OTHER_CONTEXTS
 from tapwood.pipeline import inputs
-from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, TRAINED_MODEL, read_config
+from tapwood.pipeline.config import DEMO_FILES, DEMO_INDEXES, read_config
 from tapwood.pipeline.schema import refuse_repeated_keys
+from tapwood.pipeline.trained import TRAINED_MODEL
 from tapwood.reads.settings import COHORT
 
 
@@ -197,6 +198,10 @@ def parse_settings_of(name):
 
 def parse_settings(wildcards):
     return parse_settings_of(wildcards.sample)
+
+
+def sample_chemistry(wildcards):
+    return json.dumps(asdict(RUN.chemistry_of(wildcards.sample)))
 
 
 def settled_profile(wildcards):

@@ -4,6 +4,7 @@ rule evaluate:
         unpack(sample_truth),
         calls=CALLS,
         reference=REFERENCE,
+        profile=settled_profile,
         model=MODEL,
         regions=region_files,
         strata=given(RUN.strata.values()),
@@ -24,5 +25,5 @@ rule evaluate:
         strata=as_json(RUN.strata),
     shell:
         "{params.job:q} evaluate --log={log:q} --calls={input.calls:q} --reference={input.reference:q}"
-        " --truth={input.truth:q} --confident={input.confident:q} --model={input.model:q}"
+        " --truth={input.truth:q} --confident={input.confident:q} --profile={input.profile:q} --model={input.model:q}"
         " --regions={params.regions:q} --strata={params.strata:q} --output={output.json:q}"

@@ -30,7 +30,7 @@ rule fragments:
         job=JOB,
         regions=sample_regions,
         parse=parse_settings,
-        chemistry=as_json(RUN.chemistry),
+        chemistry=sample_chemistry,
         calling=call_settings,
         outputs=output_settings(),
         device=untracked(RUN.compute.device),

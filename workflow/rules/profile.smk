@@ -20,7 +20,7 @@ rule convert:
         runtime=minutes(100),
     params:
         job=JOB,
-        chemistry=as_json(RUN.chemistry),
+        chemistry=sample_chemistry,
         seed=RUN.training.seed,
     shell:
         "{params.job:q} convert --log={log:q} --reads={input.reads:q} --reference={input.reference:q}"
@@ -45,7 +45,9 @@ rule profile:
     params:
         job=JOB,
         parse=parse_settings,
+        chemistry=lambda wildcards: RUN.chemistry_of(wildcards.sample).name,
         spike_ins=as_json(RUN.spike_ins),
     shell:
         "{params.job:q} profile --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --parse={params.parse:q} --spike-ins={params.spike_ins:q} --threads={threads} --output={output.profile:q}"
+        " --parse={params.parse:q} --chemistry={params.chemistry} --spike-ins={params.spike_ins:q}"
+        " --threads={threads} --output={output.profile:q}"

@@ -30,7 +30,7 @@ rule parse:
         parse=parse_settings,
         callable_depth=RUN.outputs.callable_depth,
         # Of the evidence, only the genotypes of given alleles depend on the user's rates and on ploidy.
-        chemistry=as_json(RUN.chemistry if GIVEN else {}),
+        chemistry=sample_chemistry if GIVEN else as_json({}),
         calling=ploidy_settings,
         optional=optional_evidence,
         thin_to=depths_to_thin_to,
@@ -68,7 +68,7 @@ rule features:
         gpu=CUDA_GPUS,
     params:
         job=JOB,
-        chemistry=as_json(RUN.chemistry),
+        chemistry=sample_chemistry,
         device=untracked(RUN.compute.device),
     shell:
         "{params.job:q} features --log={log:q} --evidence {input.evidence:q} --profile={input.profile:q}"
@@ -131,7 +131,7 @@ rule write:
         job=JOB,
         regions=sample_regions,
         parse=parse_settings,
-        chemistry=as_json(RUN.chemistry),
+        chemistry=sample_chemistry,
         calling=call_settings,
     shell:
         "{params.job:q} write --log={log:q} --evidence {input.evidence:q} --scores {input.scores:q}"

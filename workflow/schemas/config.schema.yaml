@@ -193,24 +193,24 @@ properties:
         - {type: string}
         - {type: 'null'}
         default: null
-        description: Gives the conversion rate.
+        description: Gives the conversion rate, or in bisulfite the over-conversion.
         title: Methylated Control
       unmethylated_control:
         anyOf:
         - {type: string}
         - {type: 'null'}
         default: null
-        description: Gives the background rate, which otherwise comes from CpCs.
+        description: Gives the background rate, or in bisulfite the conversion efficiency. Without it, CpCs do.
         title: Unmethylated Control
     title: qc
     type: object
   warn:
     additionalProperties: false
     properties:
-      min_conversion: {default: 0.95, description: Of the methylated control., maximum: 1, minimum: 0, title: Min Conversion,
-        type: number}
-      max_background: {default: 0.01, description: The conversion of unmethylated cytosines., maximum: 1, minimum: 0, title: Max
-          Background, type: number}
+      min_conversion: {default: 0.95, description: 'Of the methylated control, in TAPS.', maximum: 1, minimum: 0, title: Min
+          Conversion, type: number}
+      max_background: {default: 0.01, description: 'The conversion of unmethylated cytosines, in TAPS.', maximum: 1, minimum: 0,
+        title: Max Background, type: number}
       min_depth: {default: 10, description: 'The median at covered CpGs or, with targets, the mean over them.', minimum: 0,
         title: Min Depth, type: number}
       max_contamination: {default: 0.03, description: The share of fragments from another person., maximum: 1, minimum: 0,
@@ -220,15 +220,21 @@ properties:
       max_duplicates: {default: 0.4, description: Of the mapped reads., maximum: 1, minimum: 0, title: Max Duplicates, type: number}
       max_lost_targets: {default: 0.05, description: 'The share of the targets'' bases that have no reads, or whose target
           dropped out.', maximum: 1, minimum: 0, title: Max Lost Targets, type: number}
+      min_efficiency: {default: 0.98, description: 'The conversion of unmethylated cytosines, in bisulfite.', maximum: 1,
+        minimum: 0, title: Min Efficiency, type: number}
+      max_over_conversion: {default: 0.05, description: 'The conversion of the methylated control, in bisulfite.', maximum: 1,
+        minimum: 0, title: Max Over Conversion, type: number}
+      max_escaped: {default: 0.02, description: 'The share of molecules that escaped conversion whole, in bisulfite.', maximum: 1,
+        minimum: 0, title: Max Escaped, type: number}
     title: warn
     type: object
   fail:
     additionalProperties: false
     properties:
-      min_conversion: {default: 0.85, description: Of the methylated control., maximum: 1, minimum: 0, title: Min Conversion,
-        type: number}
-      max_background: {default: 0.05, description: The conversion of unmethylated cytosines., maximum: 1, minimum: 0, title: Max
-          Background, type: number}
+      min_conversion: {default: 0.85, description: 'Of the methylated control, in TAPS.', maximum: 1, minimum: 0, title: Min
+          Conversion, type: number}
+      max_background: {default: 0.05, description: 'The conversion of unmethylated cytosines, in TAPS.', maximum: 1, minimum: 0,
+        title: Max Background, type: number}
       min_depth: {default: 3, description: 'The median at covered CpGs or, with targets, the mean over them.', minimum: 0,
         title: Min Depth, type: number}
       max_contamination: {default: 0.1, description: The share of fragments from another person., maximum: 1, minimum: 0,
@@ -238,6 +244,12 @@ properties:
       max_duplicates: {default: 0.9, description: Of the mapped reads., maximum: 1, minimum: 0, title: Max Duplicates, type: number}
       max_lost_targets: {default: 0.3, description: 'The share of the targets'' bases that have no reads, or whose target
           dropped out.', maximum: 1, minimum: 0, title: Max Lost Targets, type: number}
+      min_efficiency: {default: 0.95, description: 'The conversion of unmethylated cytosines, in bisulfite.', maximum: 1,
+        minimum: 0, title: Min Efficiency, type: number}
+      max_over_conversion: {default: 0.15, description: 'The conversion of the methylated control, in bisulfite.', maximum: 1,
+        minimum: 0, title: Max Over Conversion, type: number}
+      max_escaped: {default: 0.1, description: 'The share of molecules that escaped conversion whole, in bisulfite.', maximum: 1,
+        minimum: 0, title: Max Escaped, type: number}
     title: fail
     type: object
   outputs:

@@ -111,6 +111,13 @@ properties:
     type: string
   train: {default: true, description: Whether a sample with a truth set trains the model., title: Train, type: boolean}
   convert: {default: false, description: 'Whether these are ordinary reads, to be converted in silico.', title: Convert, type: boolean}
+  chemistry:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: auto, taps (also 5-Base) or bisulfite (also EM-seq), in place of the config's.
+    title: Chemistry
 required: [sample]
 title: samples
 type: object

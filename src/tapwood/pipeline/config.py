@@ -9,7 +9,7 @@ from typing import Any
 
 from tapwood.align.heads import check_aligned, check_fastqs, copies_among
 from tapwood.align.settings import AlignSettings
-from tapwood.chemistry.rates import Chemistry
+from tapwood.chemistry.rates import AUTO, CHEMISTRIES, TAPS, Chemistry
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
@@ -17,6 +17,7 @@ from tapwood.output.settings import CX, OutputSettings, name_haplotypes
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
+from tapwood.pipeline.trained import TRAINED_MODEL
 from tapwood.qc.settings import Limits, SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -26,19 +27,23 @@ from tapwood.runtime.setting import settings_of
 
 log = logging.getLogger(__name__)
 
-TRAINED_MODEL = Path("results/model/model.tapwood")
-"""Where the workflow writes the model that it trains."""
 DEMO_FILES = tuple(
     f"demo/data/{name}"
     for name in (
         *("reference.fa", "control.bam", "control.truth.vcf.gz", "control.confident.bed", "patient.bam"),
-        *("repeat_R1.fastq.gz", "repeat_R2.fastq.gz"),
+        *("repeat_R1.fastq.gz", "repeat_R2.fastq.gz", "bisulfite.bam"),
     )
 )
 """The demo's data files, which the shipped config and sample sheet name."""
 DEMO_INDEXES = tuple(
     f"demo/data/{name}"
-    for name in ("reference.fa.fai", "control.bam.bai", "control.truth.vcf.gz.tbi", "patient.bam.bai")
+    for name in (
+        "reference.fa.fai",
+        "control.bam.bai",
+        "control.truth.vcf.gz.tbi",
+        "patient.bam.bai",
+        "bisulfite.bam.bai",
+    )
 )
 
 # Snakemake hands a scheduler's shell each path as Python would quote it, and a job's wildcards joined by commas.
@@ -97,6 +102,12 @@ class Run:
     def parse_of(self, sample: str) -> ParseSettings:
         """Return a sample's settings for reads, in which its own end masks take the place of the config's."""
         return dataclasses.replace(self.parse, **self.samples[sample].masks)  # type: ignore[arg-type]
+
+    def chemistry_of(self, sample: str) -> Chemistry:
+        """Return the config's chemistry under the sample's own name for it. With none, `convert` makes TAPS reads."""
+        own = self.samples[sample]
+        name = own.chemistry or self.chemistry.name
+        return dataclasses.replace(self.chemistry, name=TAPS if own.convert and name == AUTO else name)
 
     def regions_of(self, sample: str) -> list[str]:
         """Return a sample's own regions, or the config's if it has none."""
@@ -188,8 +199,6 @@ def read_config(given: Mapping[str, Any]) -> Run:
     if not config.giab_url.startswith(("http://", "https://")):
         raise TapwoodError(f"config: giab_url: {config.giab_url!r} should start with http:// or https://")
 
-    (chemistry := settings_from(Chemistry, config.chemistry)).rates()  # refuses rates in the wrong order
-
     sheet, model = Path(at_home(config.samples)), config.model
     samples = read_sheet(sheet)
     if model == "starter" or not (model or any(sample.train for sample in samples.values())):
@@ -197,7 +206,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
     calling, outputs = settings_from(CallSettings, config.calling), settings_from(OutputSettings, config.outputs)
     summed = {name: at_home(path.removeprefix("@")) for name, path in (outputs.regions or {}).items()}
     pat_reference = at_home(outputs.pat_reference) if outputs.pat and outputs.pat_reference else None
-    return Run(
+    run = Run(
         sheet=sheet,
         samples=samples,
         reference=at_home(config.reference),
@@ -207,7 +216,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
         workflow=settings_from(WorkflowSettings, config),
         alignment=settings_from(AlignSettings, config.alignment),
         parse=settings_from(ParseSettings, config.reads),
-        chemistry=chemistry,
+        chemistry=settings_from(Chemistry, config.chemistry),
         calling=dataclasses.replace(
             calling, phase=calling.phase or name_haplotypes(outputs), sites=calling.sites and at_home(calling.sites)
         ),
@@ -225,3 +234,18 @@ def read_config(given: Mapping[str, Any]) -> Run:
             pat_reference=pat_reference,
         ),
     )
+    for chemistry in dict.fromkeys(map(run.chemistry_of, samples)):
+        _check_rates(chemistry)
+    return run
+
+
+def _check_rates(chemistry: Chemistry) -> None:
+    """Refuse rates that are in the wrong order for the named chemistry, or for every one if the reads are to tell."""
+    faults, names = [], list(CHEMISTRIES) if chemistry.name == AUTO else [chemistry.name]
+    for name in names:
+        try:
+            chemistry.rates(chemistry=name)
+        except TapwoodError as fault:
+            faults.append(fault)
+    if len(faults) == len(names):
+        raise faults[0]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+from tapwood.chemistry.rates import read_chemistry
 from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import RELEASES
 from tapwood.reads.settings import AUTO, EndMask, read_mask
@@ -76,3 +77,6 @@ class SheetRow:
     sex: str = setting(SEXES[0], "A male's X and Y are haploid.", choices=(*SEXES, "f", "m"))
     train: bool = setting(True, "Whether a sample with a truth set trains the model.")
     convert: bool = setting(False, "Whether these are ordinary reads, to be converted in silico.")
+    chemistry: str | None = setting(
+        None, "auto, taps (also 5-Base) or bisulfite (also EM-seq), in place of the config's.", read=read_chemistry
+    )

@@ -52,6 +52,7 @@ class Sample:
     subject: str | None
     group: str | None
     rows: tuple[Row, ...]
+    chemistry: str | None
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -154,6 +155,7 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
         subject=cells.get("subject"),
         group=cells.get("group"),
         rows=files,
+        chemistry=cells.get("chemistry"),
     )
 
 

@@ -1,7 +1,8 @@
-"""Migrate a sample sheet of release 0.1, which took only BAMs and CRAMs and ignored the columns that it did not know.
+"""Migrate a sample sheet of an earlier release, which ignored the columns that it did not know.
 
-Such a sheet may hold anything under the names that have since gained a meaning. What would now be refused there is
-dropped with a warning, so the rest of the package has one strict set of rules for all columns.
+Such a sheet may hold anything under the names that have since gained a meaning. Release 0.1 took only BAMs and CRAMs,
+and 0.2 had no `chemistry`. What would now be refused there is dropped with a warning, so the rest of the package has
+one strict set of rules for all columns.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import logging
 from pathlib import Path
 
 from tapwood.align.settings import read_umi
+from tapwood.chemistry.rates import read_chemistry
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +20,7 @@ _FASTQS = ("fastq_1", "fastq_2")
 
 def migrate(path: Path, header: list[str], rows: dict[int, dict[str, str]]) -> None:
     """Edit in place the names of the columns, and the filled cells of each row, which are given by line number."""
-    for name in (*_LABELS, *_FASTQS * ("reads" in header)):
+    for name in (*_LABELS, "chemistry", *_FASTQS * ("reads" in header)):
         while header.count(name) > 1:
             log.warning("%s: the column %s is there twice, so its last filled cell counts", path, name)
             header.remove(name)
@@ -27,6 +29,7 @@ def migrate(path: Path, header: list[str], rows: dict[int, dict[str, str]]) -> N
         earlier = samples.setdefault(row.get("sample", ""), {})
         if "reads" in row:
             _drop_overridden(f"{path}, line {line}", row, earlier)
+        _drop_unknown_chemistry(f"{path}, line {line}", row)
         earlier[line] = row
     for name, by_line in samples.items():
         if all("reads" in row for row in by_line.values()):
@@ -42,6 +45,15 @@ def _drop_overridden(where: str, row: dict[str, str], earlier: dict[int, dict[st
             if name in row and other.get(name, row[name]) != row[name]:
                 log.warning("%s: its %s is not that of line %d, so the later one counts", where, name, line)
                 del other[name]
+
+
+def _drop_unknown_chemistry(where: str, row: dict[str, str]) -> None:
+    """Drop a `chemistry` that names none, such as the version of a sequencer's reagents."""
+    try:
+        read_chemistry(row.get("chemistry", ""))
+    except ValueError as error:
+        log.warning("%s: its chemistry is ignored; %s", where, error)
+        del row["chemistry"]
 
 
 def _drop_unusable_umi(where: str, rows: list[dict[str, str]]) -> None:

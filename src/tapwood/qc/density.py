@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.rates import BISULFITE, TAPS
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
 from tapwood.genome.window import Window
@@ -52,6 +53,11 @@ _QUARTILES_APART = 1.349
 """The interquartile range of a normal distribution, in standard deviations."""
 _SPARSE_DEPTH = "sparse_depth"
 """The name of the tally's histogram of the depths of sparse CpGs."""
+_CAUSES = {
+    TAPS: "the aligner has probably taken their conversion for error",
+    BISULFITE: "a filter has probably taken them for unconverted reads",
+}
+"""The likely cause of missing methylated molecules in each chemistry."""
 
 
 class _Sums(NamedTuple):
@@ -125,13 +131,13 @@ def density_figures(tally: Mapping[str, int]) -> dict[str, list[Any]]:
     }
 
 
-def density_warnings(figures: Mapping[str, list[Any]]) -> Iterator[str]:
+def density_warnings(figures: Mapping[str, list[Any]], chemistry: str) -> Iterator[str]:
     """Yield a warning if the depths or the reads in `cpg_density` show that methylated molecules are missing."""
     signs = zip(DENSITY_NAMES, figures["missing"], figures["lost_reads"], strict=True)
     if names := [name for name, share, has_lost_reads in signs if share or has_lost_reads]:
         yield (
             f"methylated molecules are missing where 100 bases have {', or '.join(names)} CpGs, so β is too low there; "
-            "the aligner has probably taken their conversion for error, so give the workflow the FASTQ files"
+            f"{_CAUSES[chemistry]}, so give the workflow the FASTQ files"
         )
 
 

@@ -4,12 +4,21 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tapwood.chemistry.rates import is_sound
+from tapwood.chemistry.rates import BISULFITE, TAPS, is_sound
+from tapwood.qc.contexts import is_methylated_outside_cpgs, methylates
 from tapwood.qc.settings import Limits
 from tapwood.qc.table import duplicate_share, headline_depth
 
 PASS, WARN, FAIL = STATUSES = ("pass", "warn", "fail")
 """A sample's statuses, from the best to the worst."""
+_RATES = {
+    TAPS: {"conversion": ("min_conversion", "conversion"), "background": ("max_background", "background")},
+    BISULFITE: {
+        "conversion": ("max_over_conversion", "over-conversion"),
+        "background": ("min_efficiency", "conversion efficiency"),
+    },
+}
+"""For each chemistry, the field of `Limits` that each rate is held to, and the name that its users know it by."""
 
 
 class _Figure(NamedTuple):
@@ -19,8 +28,8 @@ class _Figure(NamedTuple):
     """The message for a breach, with `{}` where the limit goes."""
     to_warn: float
     """The value that is compared with the limit for a warning."""
-    to_fail: float
-    """The value that is compared with the limit for a failure."""
+    to_fail: float | None
+    """The value that is compared with the limit for a failure, or None if the figure is too unsure to fail a sample."""
 
 
 def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail: Limits) -> dict[str, Any]:
@@ -28,7 +37,7 @@ def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail:
     failures, lesser, warnings = [], [], []
     for name, figure in _figures(summary):
         warning = _breach(name, figure.words, figure.to_warn, warn)
-        failure = _breach(name, figure.words, figure.to_fail, fail)
+        failure = [] if figure.to_fail is None else _breach(name, figure.words, figure.to_fail, fail)
         failures += failure
         lesser += [] if failure else warning
         warnings += warning or failure
@@ -57,20 +66,11 @@ def _breach(name: str, words: str, value: float, limits: Limits) -> list[str]:
 
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
-    """Yield each figure that the sample has, after the name of its field in `Limits`.
-
-    A rate is judged by the bound of its interval that favours the sample, so that chance raises no alarm. A control
-    whose rate shows that it was misnamed is not judged.
-    """
-    if (rate := summary["conversion_rate"]) is not None and is_sound(rate, is_methylated=True):
-        high = summary["conversion_interval"][1]
-        yield "min_conversion", _Figure(f"conversion is {rate:.1%}, {{}}; β understates methylation", high, high)
-    rate, from_cpcs = summary["background_rate"], summary["background_source"] == "CpC"
-    if rate is not None and (from_cpcs or is_sound(rate, is_methylated=False)):
-        is_blurred = from_cpcs and any(name.startswith("CC") for name in summary["methylated_contexts"])
-        advice = "CpCs may be methylated, so name a control" if is_blurred else "β overstates low methylation"
-        low = summary["background_interval"][0]
-        yield "max_background", _Figure(f"background is {rate:.1%}, {{}}; {advice}", low, 0 if is_blurred else low)
+    """Yield each figure that the sample has, after the name of its field in `Limits`."""
+    yield from _rate_figures(summary)
+    if share := summary["escaped_share"]:
+        words = f"{share:.1%} of molecules escaped conversion, {{}}; they are left out of β, but check the denaturation"
+        yield "max_escaped", _Figure(words, share, share)
     if (share := summary["contamination"]) is not None:
         low, high = summary["contamination_interval"]
         words = f"contamination is {share:.1%} ({low:.1%} to {high:.1%}), {{}}; it gives false heterozygotes"
@@ -78,8 +78,33 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
     yield from _coverage_figures(summary)
 
 
+def _rate_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
+    """Yield the rates of methylated and of unmethylated cytosines, under the names that the chemistry gives them.
+
+    A rate is judged by the bound of its interval that favours the sample, so that chance raises no alarm. A control
+    whose rate shows that it was misnamed is not judged, and nor are the CpCs of a plant or a neuron.
+    """
+    chemistry = summary["chemistry"]
+    for key, is_methylated in (("conversion", True), ("background", False)):
+        rate, from_cpcs = summary[f"{key}_rate"], summary.get(f"{key}_source") == "CpC"
+        if rate is None:
+            continue
+        if is_methylated_outside_cpgs(summary) if from_cpcs else not is_sound(rate, is_methylated, chemistry):
+            continue
+        name, title = _RATES[chemistry][key]
+        is_least, is_blurred = name.startswith("min_"), from_cpcs and methylates(summary, "CC")
+        harm = "β understates methylation" if is_methylated else "β overstates low methylation"
+        advice = "CpCs may be methylated, so name a control" if is_blurred else harm
+        bound = summary[f"{key}_interval"][is_least]
+        yield name, _Figure(f"{title} is {rate:.1%}, {{}}; {advice}", bound, None if is_blurred else bound)
+
+
 def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure]]:
-    targets = summary["targets"]
+    """Yield the figures of depth and of lost reads.
+
+    An RRBS library covers little of any target, and its molecules share their ends, so neither counts against it.
+    """
+    targets = None if summary["digested"] else summary["targets"]
     if (depth := headline_depth(summary)) is not None:
         subject = f"the targets' mean depth is {depth:.1f}" if targets else f"the median depth is {depth}"
         yield "min_depth", _Figure(f"{subject}, {{}}; many heterozygous variants will be missed", depth, depth)
@@ -90,6 +115,6 @@ def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure
     if summary["alignment"] and (mapped := summary["alignment"]["mapped"]) is not None:
         words = f"{mapped:.0%} of reads were mapped, {{}}; check the reference, the adapters and the library"
         yield "min_mapped", _Figure(words, mapped, mapped)
-    if share := duplicate_share(summary):
+    if (share := duplicate_share(summary)) and not summary["digested"]:
         words = f"{share:.0%} of reads are duplicates, {{}}; the library has few molecules"
         yield "max_duplicates", _Figure(words, share, share)

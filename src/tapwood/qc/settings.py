@@ -11,14 +11,21 @@ from tapwood.runtime.setting import setting
 class SpikeIns:
     """The names of the control contigs.
 
-    Only the user knows which is which: lambda is methylated in TAPS kits, and unmethylated in 5-Base.
+    Only the user knows which is which: lambda is methylated in TAPS kits, and unmethylated in those of 5-Base,
+    bisulfite and EM-seq.
     """
 
     methylated_control: str | None = setting(
-        None, "Gives the conversion rate.", "--methylated-control", metavar="CONTIG"
+        None,
+        "Gives the conversion rate, or in bisulfite the over-conversion.",
+        "--methylated-control",
+        metavar="CONTIG",
     )
     unmethylated_control: str | None = setting(
-        None, "Gives the background rate, which otherwise comes from CpCs.", "--unmethylated-control", metavar="CONTIG"
+        None,
+        "Gives the background rate, or in bisulfite the conversion efficiency. Without it, CpCs do.",
+        "--unmethylated-control",
+        metavar="CONTIG",
     )
 
     def __post_init__(self) -> None:
@@ -38,8 +45,8 @@ def _share(default: float, help: str) -> Any:
 class Limits:
     """The limits on a sample's figures. The defaults are those past which it gets a warning."""
 
-    min_conversion: float = _share(0.95, "Of the methylated control.")
-    max_background: float = _share(0.01, "The conversion of unmethylated cytosines.")
+    min_conversion: float = _share(0.95, "Of the methylated control, in TAPS.")
+    max_background: float = _share(0.01, "The conversion of unmethylated cytosines, in TAPS.")
     min_depth: float = setting(10, "The median at covered CpGs or, with targets, the mean over them.", minimum=0)
     max_contamination: float = _share(0.03, "The share of fragments from another person.")
     min_mapped: float = _share(0.8, "Of the reads that the workflow aligned.")
@@ -47,7 +54,10 @@ class Limits:
     max_lost_targets: float = _share(
         0.05, "The share of the targets' bases that have no reads, or whose target dropped out."
     )
+    min_efficiency: float = _share(0.98, "The conversion of unmethylated cytosines, in bisulfite.")
+    max_over_conversion: float = _share(0.05, "The conversion of the methylated control, in bisulfite.")
+    max_escaped: float = _share(0.02, "The share of molecules that escaped conversion whole, in bisulfite.")
 
 
-FAILING = Limits(0.85, 0.05, 3, 0.1, 0.5, 0.9, 0.3)
+FAILING = Limits(0.85, 0.05, 3, 0.1, 0.5, 0.9, 0.3, 0.95, 0.15, 0.1)
 """The default limits past which a sample fails."""

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapwood.chemistry.rates import TAPS
 from tapwood.chemistry.slippage import slip_table
 from tapwood.genome.reference import Reference
 from tapwood.genome.targets import Targets
 from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
+from tapwood.qc.contexts import is_methylated_outside_cpgs, methylates
 from tapwood.qc.controls import Rate, unused_controls
-from tapwood.qc.density import density_warnings
+from tapwood.qc.density import DENSITY_NAMES, density_warnings
 from tapwood.qc.disputes import dispute_warnings
 from tapwood.qc.drops import drop_warnings
 from tapwood.qc.identity import identity_figures, identity_warnings
@@ -29,6 +31,8 @@ from tapwood.reads.settings import ParseSettings
 Summary = dict[str, Any]
 
 _MIXED_LANES = "its lanes differ in which read is the original strand, as if one had fastq_1 and fastq_2 swapped"
+_LIBRARIES = {"standard": "directional", "reversed": "reversed or PBAT", "tags": "tagged by strand"}
+"""The kind of library that a strand convention shows, where the two differ in name."""
 _PERIODS = {"homopolymer": 1, "dinucleotide": 2}
 """The kinds of repeat whose stutter is reported, with the length of their units in bases."""
 
@@ -69,6 +73,10 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
     )
     summary: Summary = {
         "sample": known.name,
+        "chemistry": profile.chemistry_name,
+        "library": _library_kind(profile),
+        "digested": profile.is_digested,
+        "escaped_share": profile.escaped_share,
         "strand_convention": profile.strand_convention,
         "wrong_strand_share": profile.wrong_strand_share,
         **_rate_figures("conversion", conversion),
@@ -90,14 +98,19 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         "alignment": known.alignment,
         "targets": target_figures(known.targets, tallies.by_target, known.reference, known.on_target),
     }
+    if not unmethylated.bases and methylates(summary, "CC") and is_methylated_outside_cpgs(summary):
+        summary |= _rate_figures("background", Rate())
     summary["cpg_density"]["lost_reads"] = list(profile.lossy_classes)
+    if profile.chemistry_name != TAPS or profile.is_digested:
+        # Bisulfite breaks molecules by their cytosines, and RRBS selects them by their CpGs, so depth shows no loss.
+        summary["cpg_density"]["missing"] = [None] * len(DENSITY_NAMES)
     warnings = [
         *profile.warnings,
         *unused_controls(rates, spike_ins, profile.control_rates),
         *drop_warnings(tallies.read_counts),
         *_mask_warnings(summary),
         *dispute_warnings(summary["variants"]),
-        *density_warnings(summary["cpg_density"]),
+        *density_warnings(summary["cpg_density"], profile.chemistry_name),
         *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
         *identity_warnings(summary, known.sex),
     ]
@@ -108,6 +121,10 @@ def as_json(summary: Summary) -> str:
     """Return the summary as JSON with one key on a line, or else the histograms would run to thousands of lines."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in summary.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _library_kind(profile: Profile) -> str:
+    return _LIBRARIES.get(profile.strand_convention, profile.strand_convention) + ", RRBS" * profile.is_digested
 
 
 def _rate_figures(name: str, rate: Rate) -> dict[str, Any]:

@@ -1,12 +1,16 @@
 """The headline figures of a sample's QC, as the command, the report and MultiQC all show them."""
 
-from collections.abc import Callable, Mapping
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
 from operator import itemgetter
-from statistics import fmean
 from typing import Any, NamedTuple
 
-from tapwood.chemistry.contexts import CHG, CHH, CONTEXTS, KIND_OF_CONTEXT
+from tapwood.chemistry.rates import BISULFITE, TAPS, TITLES
 from tapwood.profile.library import mask_text
+from tapwood.qc.contexts import CHG, CHH, context_levels, mean_level
 
 MISSING = "-"
 """The text that is shown for a figure that a sample lacks."""
@@ -24,9 +28,16 @@ class Column(NamedTuple):
     """Takes the QC JSON's content, and returns the figure or None."""
     digits: int = 0
     percent: bool = False
+    chemistry: str | None = None
+    """If only one chemistry has the figure, this names it."""
+    rate: str | None = None
+    """The start of the QC JSON's keys for the figure's interval and source, if that is not `key`."""
+
+    def applies_to(self, summary: Mapping[str, Any]) -> bool:
+        return self.chemistry in (None, summary["chemistry"])
 
     def number(self, summary: Mapping[str, Any]) -> float | None:
-        value = self.find(summary)
+        value = self.find(summary) if self.applies_to(summary) else None
         return 100 * value if self.percent and value is not None else value
 
     def show(self, number: float | None) -> str:
@@ -39,8 +50,8 @@ class Column(NamedTuple):
         """Return a rate's 95% interval as text, with its source if it has a choice of two. Other figures get no
         text.
         """
-        bounds, source = summary.get(f"{self.key}_interval"), summary.get(f"{self.key}_source")
-        if not bounds:
+        bounds, source = (summary.get(f"{self.rate or self.key}_{part}") for part in ("interval", "source"))
+        if not (bounds and self.applies_to(summary)):
             return ""
         interval = " to ".join(f"{bound:.{self.digits}%}" for bound in bounds)
         return f"{interval}, from {'the control' if source == 'control' else source}" if source else interval
@@ -51,18 +62,14 @@ def _in(section: str, key: str) -> Callable[[Mapping[str, Any]], float | None]:
     return lambda summary: summary[section] and summary[section][key]
 
 
-def _mean_rate(kind: int) -> Callable[[Mapping[str, Any]], float | None]:
-    def find(summary: Mapping[str, Any]) -> float | None:
-        rates = [
-            summary["context_rates"][name] for name, its in zip(CONTEXTS, KIND_OF_CONTEXT, strict=True) if its == kind
-        ]
-        return fmean(known) if (known := [rate for rate in rates if rate is not None]) else None
-
-    return find
-
-
 def headline_depth(summary: Mapping[str, Any]) -> float | None:
-    """Return the mean depth over the targets or, without targets, the median depth at covered CpG bases."""
+    """Return the mean depth over the targets or, without targets, the median depth at covered CpG bases.
+
+    In RRBS, stray reads cover many CpGs once, so there each base is weighted by its depth.
+    """
+    if summary["digested"] and summary["depth"]["median"]:
+        reach = list(accumulate(depth * bases for depth, bases in enumerate(summary["depth"]["histogram"])))
+        return bisect_left(reach, reach[-1] / 2)
     return summary["targets"]["mean_depth"] if summary["targets"] else summary["depth"]["median"]
 
 
@@ -92,7 +99,9 @@ def _slippage(summary: Mapping[str, Any]) -> float | None:
 
 
 COLUMNS = (
-    Column("conversion", "Conversion", "Of CpGs in the methylated control", itemgetter("conversion_rate"), 1, True),
+    Column(
+        "conversion", "Conversion", "Of CpGs in the methylated control", itemgetter("conversion_rate"), 1, True, TAPS
+    ),
     Column(
         "background",
         "Background",
@@ -100,6 +109,7 @@ COLUMNS = (
         itemgetter("background_rate"),
         2,
         True,
+        TAPS,
     ),
     Column(
         "used",
@@ -122,8 +132,22 @@ COLUMNS = (
     Column("het_hom", "Het/hom", "Heterozygous SNVs for each homozygous one", _in("variants", "het_hom"), 2),
     Column("destroyed", "Destroyed CpGs", "Reference CpGs that no chromosome has", _in("cpgs", "destroyed")),
     Column("de_novo", "De-novo CpGs", "CpGs that a variant creates", _in("cpgs", "de_novo")),
-    Column("chg", "CHG", "Cytosines that read as T, as a mean of the three trinucleotides", _mean_rate(CHG), 1, True),
-    Column("chh", "CHH", "Cytosines that read as T, as a mean of the nine trinucleotides", _mean_rate(CHH), 1, True),
+    Column(
+        "chg",
+        "CHG",
+        "Cytosines that read as methylated, as a mean of the three trinucleotides",
+        partial(mean_level, pattern=CHG),
+        1,
+        True,
+    ),
+    Column(
+        "chh",
+        "CHH",
+        "Cytosines that read as methylated, as a mean of the nine trinucleotides",
+        partial(mean_level, pattern=CHH),
+        1,
+        True,
+    ),
     Column(
         "wrong_strand",
         "Wrong strand",
@@ -160,6 +184,53 @@ TARGET_COLUMNS = (
     Column("covered_10x", "At 10x", "Target bases with ten fragments", _in("targets", "covered_10x"), 1, True),
     Column("dropouts", "Dropped out", "Targets with next to no reads", _in("targets", "dropouts")),
 )
+BISULFITE_COLUMNS = (
+    Column(
+        "efficiency",
+        "Conversion efficiency",
+        "Conversion of CpGs in the unmethylated control, or without one of CpCs",
+        itemgetter("background_rate"),
+        2,
+        True,
+        BISULFITE,
+        "background",
+    ),
+    Column(
+        "over_conversion",
+        "Over-conversion",
+        "Conversion of CpGs in the methylated control",
+        itemgetter("conversion_rate"),
+        1,
+        True,
+        BISULFITE,
+        "conversion",
+    ),
+    Column(
+        "escaped",
+        "Escaped",
+        "Molecules that escaped conversion whole, and are left out of β",
+        itemgetter("escaped_share"),
+        2,
+        True,
+        BISULFITE,
+    ),
+)
+
+
+def applying(columns: Sequence[Column], summaries: Sequence[Mapping[str, Any]]) -> list[Column]:
+    """Return the columns that belong to the chemistry of any of the samples."""
+    return [column for column in columns if any(map(column.applies_to, summaries))]
+
+
+def mixed_warning(summaries: Sequence[Mapping[str, Any]]) -> str | None:
+    """Return the warning for a cohort whose samples differ in their chemistry, or None if they do not."""
+    counts = Counter(TITLES[summary["chemistry"]] for summary in summaries)
+    if len(counts) < 2:
+        return None
+    return (
+        f"the samples mix chemistries ({'; '.join(f'{count} {title}' for title, count in counts.items())}); each "
+        "biases β in its own way, so compare methylation only within one, though genotypes can be compared across them"
+    )
 
 
 def percent(rate: float | None) -> str:
@@ -175,7 +246,8 @@ def describe(summary: Mapping[str, Any]) -> str:
     """Return a sample's QC as a table for the terminal."""
     dropped = [f"{count:,} {outcome_name(key)}" for key, count in summary["reads"].items() if count and key != "used"]
     notes = {
-        "conversion": "" if summary["conversion_bases"] else "needs a methylated control",
+        **dict.fromkeys(("conversion", "over_conversion"), "needs a methylated control"),
+        **dict.fromkeys(("background", "efficiency"), "needs an unmethylated control"),
         "used": f"dropped {', '.join(dropped) or 'none'}",
         "ins_del": "{insertions:,} to {deletions:,}".format(**summary["variants"]),
         "slippage": f"in a homopolymer of {_SLIPPERY_RUN}",
@@ -184,13 +256,15 @@ def describe(summary: Mapping[str, Any]) -> str:
         "Sample": summary["sample"],
         "Status": summary["status"],
         "Strand convention": summary["strand_convention"],
+        "Chemistry": TITLES[summary["chemistry"]],
+        "Library": summary["library"],
     }
-    for column in (*COLUMNS, *TARGET_COLUMNS * bool(summary["targets"])):
+    for column in applying((*COLUMNS, *TARGET_COLUMNS * bool(summary["targets"]), *BISULFITE_COLUMNS), [summary]):
         note = column.note(summary) or notes.get(column.key)
         lines[column.title] = column.text(summary) + (f" ({note})" if note else "")
-    rates, lines["Inferred sex"] = summary["context_rates"], summary["inferred_sex"] or MISSING
+    levels, lines["Inferred sex"] = context_levels(summary), summary["inferred_sex"] or MISSING
     lines["Methylated outside CpGs"] = (
-        ", ".join(f"{name} {percent(rates[name])}" for name in summary["methylated_contexts"]) or "no context"
+        ", ".join(f"{name} {percent(levels[name])}" for name in summary["methylated_contexts"]) or "no context"
     )
     density = summary["cpg_density"]
     for name, depth, beta in zip(density["cpgs_in_100"], density["depth"], density["beta"], strict=True):

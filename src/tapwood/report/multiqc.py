@@ -7,7 +7,15 @@ from typing import Any
 
 from tapwood.output.spreadsheet import FORMULA_SIGNS
 from tapwood.qc.limits import FAIL
-from tapwood.qc.table import ALIGNMENT_COLUMNS, COLUMNS, TARGET_COLUMNS, outcome_name
+from tapwood.qc.table import (
+    ALIGNMENT_COLUMNS,
+    BISULFITE_COLUMNS,
+    COLUMNS,
+    TARGET_COLUMNS,
+    applying,
+    mixed_warning,
+    outcome_name,
+)
 from tapwood.report import curves
 from tapwood.report.facts import RunFacts, versions
 
@@ -24,8 +32,13 @@ _SHOWN = (
     "with_adapter",
     "mapped",
     "on_target",
+    "efficiency",
+    "over_conversion",
+    "escaped",
 )
-_COLUMNS = (*COLUMNS, *ALIGNMENT_COLUMNS, *TARGET_COLUMNS)
+_COLUMNS = (*COLUMNS, *ALIGNMENT_COLUMNS, *TARGET_COLUMNS, *BISULFITE_COLUMNS)
+_LABELS = {"chemistry": {"title": "Chemistry"}, "library": {"title": "Library"}}
+"""These keys of the QC JSON hold words, and end the table of general statistics."""
 _MARKUP = "<>&\"'"
 
 
@@ -55,18 +68,23 @@ def sections(summaries: Sequence[Json], run: RunFacts) -> dict[str, Json]:
             "min": 0,
             "hidden": column.key not in _SHOWN,
         }
-        for column in _COLUMNS
+        for column in applying(_COLUMNS, summaries)
     }
     stats = each(lambda summary: {c.key: c.number(summary) for c in _COLUMNS if c.number(summary) is not None})
+    labels, mixed = each(lambda summary: {key: summary[key] for key in _LABELS}), mixed_warning(summaries)
+    caution = f" Warning: {mixed}." if mixed else ""
     reads = each(lambda summary: {outcome_name(key): count for key, count in summary["reads"].items()})
     statuses = each(lambda summary: _status(summary["status"], summary["reasons"]))
     statuses |= {_escaped(name): _status(FAIL, [f"did not finish; {why}"]) for name, why in run.unfinished.items()}
-    stats = {name: {"status": status["Status"], **stats.get(name, {})} for name, status in statuses.items()}
+    stats = {
+        name: {"status": status["Status"], **stats.get(name, {}), **labels.get(name, {})}
+        for name, status in statuses.items()
+    }
     return {
         "tapwood_mqc_versions": {"Tapwood": versions(summaries, run)},
         "tapwood_stats": {"id": "tapwood_stats", "namespace": "Tapwood", "plot_type": "generalstats"}
-        | {"headers": {"status": {"title": "Status"}, **headers}, "data": stats},
-        **_section("status", "Status", "Each sample's status, with its warnings.", "table", statuses),
+        | {"headers": {"status": {"title": "Status"}, **headers, **_LABELS}, "data": stats},
+        **_section("status", "Status", f"Each sample's status, with its warnings.{caution}", "table", statuses),
         **_section(
             "fragment_length",
             "Fragment lengths",
@@ -89,7 +107,9 @@ def sections(summaries: Sequence[Json], run: RunFacts) -> dict[str, Json]:
             ymin=0,
             ymax=1,
         ),
-        **_section("beta", "Methylation", "CpGs by β.", "linegraph", lines(curves.betas), xlab="β", ylab="% of CpGs"),
+        **_section(
+            "beta", "Methylation", f"CpGs by β.{caution}", "linegraph", lines(curves.betas), xlab="β", ylab="% of CpGs"
+        ),
         **_section(
             "depth",
             "Depth",
@@ -124,7 +144,7 @@ def _section(key: str, title: str, about: str, kind: str, data: Any, **config: A
             "id": name,
             "parent_id": "tapwood",
             "parent_name": "Tapwood",
-            "parent_description": "Germline SNVs, indels and CpG methylation from TAPS and 5-Base reads.",
+            "parent_description": "SNVs, indels and methylation from TAPS, 5-Base, bisulfite and EM-seq reads.",
             "section_name": title,
             "description": about,
             "plot_type": kind,

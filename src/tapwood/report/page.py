@@ -12,11 +12,23 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tapwood import __version__
+from tapwood.chemistry.rates import BISULFITE, TITLES
 from tapwood.explain.picture import Picture
 from tapwood.explain.picture_plot import draw_picture, picture_height
 from tapwood.profile.library import mask_text
+from tapwood.qc.contexts import context_levels
 from tapwood.qc.limits import STATUSES
-from tapwood.qc.table import ALIGNMENT_COLUMNS, COLUMNS, TARGET_COLUMNS, Column, outcome_name, percent
+from tapwood.qc.table import (
+    ALIGNMENT_COLUMNS,
+    BISULFITE_COLUMNS,
+    COLUMNS,
+    TARGET_COLUMNS,
+    Column,
+    applying,
+    mixed_warning,
+    outcome_name,
+    percent,
+)
 from tapwood.qc.tally import BETA_DEPTH
 from tapwood.report import plots
 from tapwood.report.cohort_plots import Compared, components_and_tree
@@ -50,7 +62,7 @@ def render(
     `asm` has each sample's number of allele-specific regions, and its strongest ones.
     """
     names = [summary["sample"] for summary in summaries]
-    samples = _series(dict(enumerate(summaries)))
+    samples, columns = _series(dict(enumerate(summaries))), applying(COLUMNS, summaries)
     judged = {names.index(name): evaluation for name, evaluation in evaluations.items()}
     # A sample keeps its colour if it has one.
     evaluated = (
@@ -92,6 +104,11 @@ def render(
         comparison=comparison,
         aligned=[sample for sample in samples if sample.data["alignment"]],
         targeted=[sample for sample in samples if sample.data["targets"]],
+        bisulfite=[sample for sample in samples if sample.data["chemistry"] == BISULFITE],
+        bisulfite_columns=BISULFITE_COLUMNS,
+        chemistries=TITLES,
+        mixed=mixed_warning(summaries),
+        context_levels=context_levels,
         alignment_columns=ALIGNMENT_COLUMNS,
         target_columns=TARGET_COLUMNS,
         model=model,
@@ -103,8 +120,8 @@ def render(
         drawn=_drawn_regions(asm or {}, names),
         variants=plots.VARIANTS,
         crowd=plots.CROWD,
-        columns=COLUMNS,
-        medians=[_median(column, summaries) for column in COLUMNS],
+        columns=columns,
+        medians=[_median(column, summaries) for column in columns],
         failures={text for each in summaries for text in each["reasons"] if text not in each["warnings"]},
         warnings=_grouped_warnings(summaries),
         figures=figures,

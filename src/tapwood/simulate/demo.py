@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pysam
 
+from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES
 from tapwood.genome.bases import LETTERS, A, C, G, T, decode
 from tapwood.genome.reference import Reference
 from tapwood.hts import bgzf
@@ -14,7 +15,7 @@ from tapwood.runtime.files import whole_file
 from tapwood.simulate.bam import deflate
 from tapwood.simulate.draws import root_key
 from tapwood.simulate.sample import simulate_sample
-from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 _CONTIG_SHARES = {"demo1": 0.5, "demo2": 0.3, "demo3": 0.2}
 """Each contig's name and its share of the genome."""
@@ -61,7 +62,8 @@ _MAX_INDEL = 12
 def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: float = 25, threads: int = 1) -> None:
     """Write `reference.fa`, `control.confident.bed`, and for `control` and `patient` a BAM, truth VCF and β BED.
 
-    `repeat_R1.fastq.gz` and `repeat_R2.fastq.gz` are a second library of the patient's.
+    `repeat_R1.fastq.gz` and `repeat_R2.fastq.gz` are a second library of the patient's, and `bisulfite.bam` is a third,
+    after bisulfite.
     """
     if bases < _MIN_BASES:
         raise TapwoodError(f"{folder}: {bases:,} bases are too few for a demo genome; ask for {_MIN_BASES:,} or more")
@@ -83,6 +85,13 @@ def write_demo(folder: Path, *, seed: int = 1, bases: int = 600_000, depth: floa
     for mate in range(2):
         with whole_file(folder / f"repeat_R{mate + 1}.fastq.gz") as partial:
             partial.write_bytes(deflate(b"".join(pairs[:, mate].flat)) + bgzf.EOF_BLOCK)
+    settings = SimulationSettings(
+        depth=depth,
+        seed=int(generator.integers(1 << 31)),
+        chemistry=SimulatedChemistry(*CHEMISTRIES[BISULFITE]),
+        sample_name="bisulfite",
+    )
+    simulate_sample(reference, truth, folder / "bisulfite.bam", settings=settings, threads=threads)
 
 
 def _random_bases(generator: np.random.Generator, size: int, gc: float) -> np.ndarray:

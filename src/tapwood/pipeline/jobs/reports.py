@@ -2,18 +2,23 @@
 
 import itertools
 import json
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
+from tapwood.chemistry.rates import TITLES
 from tapwood.model.file import load_model, model_hash
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.starter import STARTER_MODEL, starter_for
 from tapwood.pipeline.unfinished import write_status
 from tapwood.qc.limits import with_warning
+from tapwood.qc.table import mixed_warning
 from tapwood.report.facts import RunFacts
 from tapwood.report.multiqc import sections
 from tapwood.report.page import ModelNote, render
 from tapwood.runtime.files import write_text
+
+log = logging.getLogger(__name__)
 
 _DROPOUTS_NAMED = 20  # The report names this many of a sample's dropped targets, since an exome may have thousands.
 
@@ -32,16 +37,21 @@ def report(
 
     `evaluations` and `strongest` map a sample's name to a JSON file, and `run` has the fields of `RunFacts`.
     """
-    loaded, facts, compared = load_model(model), _facts(run), _read(comparison)
+    facts, compared = _facts(run), _read(comparison)
+    summaries, is_starter = _summaries(qc, compared), model_hash(model) == model_hash(STARTER_MODEL)
+    # The importances stand beside the evaluations, so of the starter models they are those of an evaluated sample's.
+    shown = next((summary for summary in summaries if summary["sample"] in evaluations), summaries[0])
+    loaded = load_model(starter_for(shown["chemistry"]) if is_starter else model)
     importances = {
         name: dict(zip(entry.features, entry.forest.importances.tolist(), strict=True))
         for name, entry in loaded.forests.items()
     }
-    is_starter = model_hash(model) == model_hash(STARTER_MODEL)
-    warnings = loaded.provenance.get("warnings", ())
-    note = ModelNote("the starter model" if is_starter else model.name, warnings)
+    others = {summary["chemistry"] for summary in summaries} - {loaded.chemistry}
+    named = model.name + "".join(f", and for {TITLES[name]} with the starter model" for name in others)
+    note = ModelNote("the starter model" if is_starter else named, loaded.provenance.get("warnings", ()))
     judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
-    summaries = _summaries(qc, compared)
+    if mixed := mixed_warning(summaries):
+        log.warning("%s", mixed)
     write_text(output, render(summaries, judged, importances, note, regions, compared, facts))
 
     rows = [(summary["sample"], summary["status"], " | ".join(summary["reasons"])) for summary in summaries]

@@ -18,6 +18,7 @@ from tapwood.genotyping.settings import CallSettings
 from tapwood.output.files import Outputs
 from tapwood.output.settings import FRAGMENT_FILES, OutputSettings
 from tapwood.pipeline.jobs.command import call_command
+from tapwood.pipeline.jobs.own_model import own_model
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -31,10 +32,17 @@ _TALLIES, _STRONGEST, _TOP_FEATURES = _NOT_IN_SINKS = "tallies", "strongest", "t
 
 
 def profile(
-    reads: list[Path], reference: Path, parse: ParseSettings, spike_ins: SpikeIns, threads: int, output: Path
+    reads: list[Path],
+    reference: Path,
+    parse: ParseSettings,
+    chemistry: str,
+    spike_ins: SpikeIns,
+    threads: int,
+    output: Path,
 ) -> None:
     """Profile a library. The controls are small, so this job asks for no GPU."""
-    run = SampleRun(Compute("cpu", threads), reference, reads, parse=parse, spike_ins=spike_ins, thorough=True)
+    compute, named = Compute("cpu", threads), Chemistry(name=chemistry)
+    run = SampleRun(compute, reference, reads, parse=parse, rates=named, spike_ins=spike_ins, thorough=True)
     write_text(output, json.dumps(run.profile._asdict()))
 
 
@@ -59,7 +67,7 @@ def call(
         reference,
         reads,
         regions,
-        model,
+        own_model(model, profile),
         profile,
         parse,
         chemistry,
@@ -114,7 +122,8 @@ def features(evidence: list[Path], profile: Path, chemistry: Chemistry, compute:
 
 def score(features: list[Path], profile: Path, model: Path, compute: Compute, outputs: list[Path]) -> None:
     """Store the probability of each allele of each shard."""
-    _shard_by_shard(SampleRun(compute, model_path=model, profile_path=profile), FEATURES, features, SCORES, outputs)
+    run = SampleRun(compute, model_path=own_model(model, profile), profile_path=profile)
+    _shard_by_shard(run, FEATURES, features, SCORES, outputs)
 
 
 def write(
@@ -138,7 +147,7 @@ def write(
         reference,
         (),
         regions,
-        model,
+        own_model(model, profile),
         profile,
         parse,
         chemistry,
@@ -161,7 +170,7 @@ def explain(
     output: Path,
 ) -> None:
     """Write each passing variant's top features. Sites are genotyped again, since ploidy too decides what passes."""
-    outputs = OutputSettings(top_features=top)
+    outputs, model = OutputSettings(top_features=top), own_model(model, profile)
     run = SampleRun(compute, reference, model_path=model, profile_path=profile, calling=calling, outputs=outputs)
     _write_files(
         run, "", {_TOP_FEATURES: output}, StoreSource({EVIDENCE: evidence, FEATURES: features, SCORES: scores})

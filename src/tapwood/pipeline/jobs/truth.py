@@ -11,6 +11,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
 from tapwood.model.examples import Reservoir
 from tapwood.model.settings import ModelSettings
+from tapwood.pipeline.jobs.own_model import own_model
 from tapwood.runtime.device import Compute
 from tapwood.sinks.examples import ExampleSink
 from tapwood.truth import evaluation
@@ -28,7 +29,7 @@ def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threa
     from tapwood.simulate.convert import convert_bam
     from tapwood.simulate.settings import SimulatedChemistry
 
-    rates = SimulatedChemistry(*chemistry.rates())
+    rates = SimulatedChemistry(*chemistry.rates(chemistry=chemistry.name))
     convert_bam(reads, Reference(reference), output, seed=seed, threads=threads, chemistry=rates)
 
 
@@ -59,6 +60,7 @@ def evaluate(
     reference: Path,
     truth: Path,
     confident: Path,
+    profile: Path,
     model: Path,
     regions: list[str],
     strata: dict[str, str],
@@ -67,7 +69,7 @@ def evaluate(
     """Score a sample's calls against its truth set, outside the model's training regions if any are left, as JSON."""
     genome = Reference(reference)
     asked = parse_regions(regions, genome)
-    trained_on = training_regions(calls, model, genome) or Regions({})
+    trained_on = training_regions(calls, own_model(model, profile), genome) or Regions({})
     # Where the model saw everything, figures that are flagged as such say more than a failed run.
     unseen = (read_bed(confident, genome) & asked) - trained_on
     result = evaluation.evaluate(
