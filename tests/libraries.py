@@ -8,24 +8,24 @@ from builders import Read, lines_of, pair, random_bases, tapwood, write_bam, wri
 CPG = {"CG.": 0.85}
 NEURON = {**CPG, "CAC": 0.3, "CA.": 0.08}
 PLANT = {**CPG, "C.G": 0.5, "C..": 0.1}
-BISULFITE = {"CG.": 0.2, "C..": 0.99}
-CONVERSION, BACKGROUND = 0.98, 0.003
+CONVERSION, BACKGROUND = TAPS = 0.98, 0.003
+BISULFITE = 0.03, 0.995
 
 
 def mirror(text):
     return text[::-1].translate(str.maketrans("ACGT", "TGCA"))
 
 
-def rate_of(betas, context):
+def rate_of(betas, context, chemistry=TAPS):
     """The chance that the cytosine of a trinucleotide reads as T. The first pattern that fits gives its β."""
     beta = next((beta for pattern, beta in betas.items() if re.fullmatch(pattern, context)), 0)
-    return beta * CONVERSION + (1 - beta) * BACKGROUND
+    return beta * chemistry[0] + (1 - beta) * chemistry[1]
 
 
 class Library:
     """`snvs` has each variant's ALT and copies, by position. `high_share` of the cytosines have β 0.8."""
 
-    def __init__(self, betas=CPG, wrong_strand=0.0, high_share=0.0, length=12_000, spacing=250, seed=0):
+    def __init__(self, betas=CPG, wrong_strand=0.0, high_share=0.0, length=12_000, spacing=250, seed=0, chemistry=TAPS):
         self.rng, self.wrong_strand, self.bases = np.random.default_rng(seed), wrong_strand, random_bases(length, seed)
         self.snvs, haplotypes = {}, [list(self.bases), list(self.bases)]
         for at in range(500, length - 500, spacing):
@@ -38,7 +38,8 @@ class Library:
         is_high = self.rng.random(length) < high_share
 
         def rates(bases):
-            return np.array([rate_of(betas, bases[at : at + 3]) * (base == "C") for at, base in enumerate(bases)])
+            contexts = (bases[at : at + 3] for at in range(length))
+            return np.array([rate_of(betas, context, chemistry) * (context[0] == "C") for context in contexts])
 
         self._rates = [[rates(bases), rates(mirror(bases))[::-1]] for bases in self.haplotypes]
         for by_strand in self._rates:
@@ -46,9 +47,21 @@ class Library:
                 some[is_high & (some > 0)] = 0.8
 
     def reads(
-        self, depth=30, group="g", reverse=False, directional=True, tag=None, suffixes=False, insert=260, starts=None
+        self,
+        depth=30,
+        group="g",
+        reverse=False,
+        directional=True,
+        tag=None,
+        suffixes=False,
+        insert=260,
+        starts=None,
+        escaped=0,
     ):
-        """Pairs of 100 bases. `tag` is `XG`, `XR` or `lying`, which is an `XG` drawn at random."""
+        """Pairs of 100 bases. `tag` is `XG`, `XR`, `YD` or `lying`, which is an `XG` drawn at random.
+
+        The first of every `escaped` molecules is not converted at all.
+        """
         rng, reads = self.rng, []
         if starts is None:
             starts = rng.integers(0, len(self.bases) - insert, depth * len(self.bases) // 200).tolist()
@@ -56,7 +69,8 @@ class Library:
             haplotype, strand = rng.integers(2, size=2).tolist()
             converted = strand ^ (rng.random() < self.wrong_strand)
             bases = np.array(list(self.haplotypes[haplotype][start : start + insert]))
-            bases[rng.random(insert) < self._rates[haplotype][converted][start : start + insert]] = "TA"[converted]
+            rates = self._rates[haplotype][converted][start : start + insert] * (not escaped or number % escaped > 0)
+            bases[rng.random(insert) < rates] = "TA"[converted]
             errors = np.flatnonzero(rng.random(insert) < 0.001)
             bases[errors] = rng.choice(list("ACGT"), len(errors))
             flagged = strand ^ reverse if directional else int(rng.integers(2))
@@ -65,6 +79,7 @@ class Library:
                 tags = {
                     "XG": [("XG", ("CT", "GA")[strand])],
                     "XR": [("XR", ("CT", "GA")[strand ^ bool(flag & 16)])],
+                    "YD": [("YD", "fr"[strand])],
                     "lying": [("XG", ("CT", "GA")[number % 2])],
                 }.get(tag, [])
                 name = f"{group}{number}" + f"/{1 if flag & 64 else 2}" * suffixes

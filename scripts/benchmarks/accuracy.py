@@ -17,6 +17,7 @@ from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
 from peers import HEADER, KINDS, Fragments, beside_peers
 from read_sets import SIMULATED, Datasets
 
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.simulate.sample import planted_paths
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
@@ -24,7 +25,7 @@ from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, Simulation
 POOLED = ("hg002-31x", "hg001-52x", "hg001-chr22-33x", "hg002-pcr-65x")
 PANEL = "chr20:8000001-8100000"
 LIBRARIES = 4
-CHEMISTRIES = {
+METHYLATIONS = {
     "plain": SimulatedChemistry(),
     "neuron": SimulatedChemistry(outside_cpgs=METHYLOMES["neuron"]),
     "neuron-spread": SimulatedChemistry(outside_cpgs=METHYLOMES["neuron"], site_spread=1),
@@ -46,6 +47,10 @@ def real_reads(bench: Bench) -> Iterable[list[object]]:
     pools["pooled, aligned after conversion"] = [
         Fragments(name, REAL[name], sets.realigned(name, 1), sets.realigned(name, None)) for name in POOLED
     ]
+    if sets.chemistry != TAPS:
+        pools["pooled, aligned in Bismark's manner"] = [
+            Fragments(name, REAL[name], sets.realigned(name, 2), sets.realigned(name, None)) for name in POOLED
+        ]
     for divisor in 2, 3:
         draws = [thinned(name, divisor, seed) for name in POOLED for seed in range(1, DRAWS + 1)]
         pools[f"pooled, at 1/{divisor} of the depth, {DRAWS} draws"] = draws
@@ -136,11 +141,11 @@ def simulated_reads(bench: Bench) -> None:
 
 def other_chemistries(bench: Bench) -> Iterable[list[object]]:
     """Each library has the same fragments and errors."""
-    for name, chemistry in CHEMISTRIES.items():
+    for name, chemistry in METHYLATIONS.items():
         settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
         bam = bench.sets.aligned("test1" if name == "plain" else f"test1-{name}", HELD_OUT, settings)
         vcf, _ = bench.call(SIMULATED, bam, "--cx", report)
-        errors = checks.cx_errors(report, planted_paths(bam)[0], chemistry)
+        errors = checks.cx_errors(report, planted_paths(bam)[0], bench.sets.converting(chemistry))
         yield [name, *counts(bench.score(SIMULATED, vcf, HELD_OUT)), *(f"{error:+.4f}" for error in errors)]
 
 
@@ -188,11 +193,12 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
     parser.add_argument("work", type=Path, help="a folder for the generated reads, about 1 GB")
     parser.add_argument("--model", type=Path, default=STARTER_MODEL)
+    parser.add_argument("--chemistry", choices=CHEMISTRIES, default=TAPS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
 
-    bench = Bench(Datasets(arguments.data, arguments.work), arguments.model)
+    bench = Bench(Datasets(arguments.data, arguments.work, arguments.chemistry), arguments.model)
     for part in arguments.parts:
         PARTS[part](bench)
 

@@ -14,6 +14,7 @@ from whole_sequence import MHC_ORIGIN
 from tapwood.cli.main import tapwood
 from tapwood.genome.regions import Regions
 from tapwood.model.file import load_model
+from tapwood.model.starter import STARTER_MODEL, starter_for
 from tapwood.truth.evaluation import evaluate
 from tapwood.truth.provenance import regions_on
 
@@ -93,7 +94,7 @@ class Bench:
 
     @functools.cached_property
     def _trained_on(self) -> Regions:
-        return load_model(self.model).trained_on
+        return load_model(starter_for(self.sets.chemistry) if self.model == STARTER_MODEL else self.model).trained_on
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,4 +1,4 @@
-"""Rebuild the starter model that ships in the package. `starter_libraries` lists what it learns from."""
+"""Rebuild a starter model that ships in the package. `starter_libraries` lists what it learns from."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ from read_sets import SIMULATED, Datasets
 from starter_libraries import Library, libraries
 from whole_sequence import MHC_ORIGIN
 
-from tapwood.chemistry.rates import TAPS
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS
 from tapwood.cli.reporting import reporting
 from tapwood.engine.loop import Engine
 from tapwood.engine.sample_run import SampleRun
@@ -16,7 +16,7 @@ from tapwood.genome.regions import Regions
 from tapwood.model.examples import FOREST_NAMES, Examples, Reservoir
 from tapwood.model.file import Model, load_model, save_model
 from tapwood.model.settings import ModelSettings
-from tapwood.model.starter import STARTER_MODEL
+from tapwood.model.starter import starter_for
 from tapwood.model.training import calibrate_model, draw_baselines, grow_forests
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
@@ -50,7 +50,7 @@ def train(sets: Datasets, engine: Engine) -> Model:
         trained_on, names[library.name] = trained_on | regions, None
     forests = grow_forests(rows.examples(), SETTINGS, engine.device, engine.compute.threads)
     model = calibrate_model(
-        rows.examples(), [forests], sets.reference(SIMULATED), SETTINGS, engine.device, [*names], TAPS
+        rows.examples(), [forests], sets.reference(SIMULATED), SETTINGS, engine.device, [*names], sets.chemistry
     )
     return model._replace(trained_on=trained_on)
 
@@ -69,13 +69,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real reads and truth sets")
     parser.add_argument("work", type=Path, help="a folder for the generated reads, about 3 GB")
-    parser.add_argument("--output", type=Path, default=STARTER_MODEL)
+    parser.add_argument("--chemistry", choices=CHEMISTRIES, default=TAPS)
+    parser.add_argument("--output", type=Path, help="in place of the shipped file")
     parser.add_argument("--baselines-only", action="store_true", help="keep the shipped forests and their curves")
     arguments = parser.parse_args()
 
-    sets = Datasets(arguments.data, arguments.work)
+    sets, shipped = Datasets(arguments.data, arguments.work, arguments.chemistry), starter_for(arguments.chemistry)
+    arguments.output = arguments.output or shipped
     engine = Engine(Compute())
-    model = load_model(STARTER_MODEL) if arguments.baselines_only else train(sets, engine)
+    model = load_model(shipped) if arguments.baselines_only else train(sets, engine)
     save_model(with_typical_baselines(model, sets, engine), arguments.output)
     if (size := arguments.output.stat().st_size) > MOST_BYTES:
         raise TapwoodError(f"{arguments.output}: {size:,} bytes is too large to ship; grow fewer trees")

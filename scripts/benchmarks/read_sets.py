@@ -1,6 +1,7 @@
 """Make the reads that the starter model and the accuracy benchmark use. Files that are already there are kept.
 
-The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and samtools must be on the PATH.
+The data folder is the one that `TAPWOOD_TEST_DATA` names for the tests. bwa and samtools must be on the PATH, and
+for bisulfite bowtie2.
 """
 
 import dataclasses
@@ -13,13 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import pysam
+import three_letters
 from diverged_variants import Divergence, diverge
 from planted_variants import Planting, plant, write_truth
+from three_letters import BISMARK, BWA_METH, MANNERS
 from whole_sequence import MHC, WHOLE, write_whole_set
 
 from tapwood.align.lanes import Lane, Library
 from tapwood.align.sample import Target, align_sample
-from tapwood.align.settings import AUTO, AlignSettings, Umi, aligner_meant
+from tapwood.align.settings import AUTO, MINIBWA, AlignSettings, Umi, aligner_meant
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS
 from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions
@@ -28,7 +32,7 @@ from tapwood.runtime.files import whole_file
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.convert import convert_bam
 from tapwood.simulate.sample import simulate_sample
-from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry, SimulationSettings
 
 SIMULATED = "hg002-chr20-10mb"
 TRAINING_END = 7_500_000
@@ -56,6 +60,20 @@ def pipe(*commands: list[str | Path]) -> None:
 def _bwa_mem(index: Path, fastq: Path, *options: str | Path) -> list[str | Path]:
     """The command that aligns interleaved pairs, in the same way for any number of threads."""
     return ["bwa", "mem", "-p", "-K", "10000000", "-t", str(usable_cores()), *options, index, fastq]
+
+
+def _align_in_three_letters(manner: str, reference: Path, index: Path, pairs: Path, output: Path) -> None:
+    fasta, fastq, sam = Path(f"{index}.both.fa"), Path(f"{output}.fq"), Path(f"{output}.raw")
+    if not fasta.exists():
+        with whole_file(fasta) as partial:
+            three_letters.write_converted_reference(reference, partial)
+            pipe(three_letters.command(MANNERS[manner].index, index=index, fasta=partial))
+    three_letters.write_converted_pairs(pairs, fastq)
+    pipe(three_letters.command(MANNERS[manner].align, index=index, fastq=fastq, sam=sam))
+    with sam.open() as lines, output.open("w") as out:
+        out.writelines(three_letters.restored(lines, manner))
+    fastq.unlink()
+    sam.unlink()
 
 
 def _write_marked(command: list[str | Path], bam: Path) -> None:
@@ -102,7 +120,7 @@ def _shift_to_contigs(source: Path, reference: Reference, output: Path) -> None:
         for line in lines:
             if not line.startswith("@"):
                 out.write(_shifted(line))
-            elif line.startswith("@RG"):
+            elif line.startswith(("@RG", f"@PG\tID:{BISMARK}")):
                 out.write(line)
 
 
@@ -123,11 +141,35 @@ def _on_contig(stretch: str, position: str) -> tuple[str, str]:
 
 
 class Datasets:
-    """Reads made from a data folder, in a work folder."""
+    """Reads of one chemistry, made from a data folder, in a work folder.
 
-    def __init__(self, data: Path, work: Path) -> None:
-        self.data, self.work = data, work
-        work.mkdir(parents=True, exist_ok=True)
+    Settings are written for TAPS, and `converting` turns them into the chemistry's. bwa cannot align bisulfite reads,
+    so minibwa takes its place for simulated ones.
+    """
+
+    def __init__(self, data: Path, work: Path, chemistry: str = TAPS) -> None:
+        self.data, self.work, self.chemistry = data, work if chemistry == TAPS else work / chemistry, chemistry
+        self.work.mkdir(parents=True, exist_ok=True)
+
+    def converting(self, given: SimulatedChemistry = DEFAULT_CHEMISTRY) -> SimulatedChemistry:
+        """The same methylome in this chemistry, whose rates fail as many times more often than usual."""
+        if self.chemistry == TAPS:
+            return given
+        usual, own = CHEMISTRIES[TAPS], CHEMISTRIES[self.chemistry]
+        return dataclasses.replace(
+            given,
+            conversion_rate=round(own.conversion * (1 - given.conversion_rate) / (1 - usual.conversion), 4),
+            background_rate=round(1 - (1 - own.background) * given.background_rate / usual.background, 4),
+        )
+
+    def _simulate(
+        self, reference: Reference, truth: Path, fastq: Path, regions: Regions, settings: SimulationSettings
+    ) -> None:
+        settings = dataclasses.replace(settings, chemistry=self.converting(settings.chemistry))
+        simulate_sample(reference, truth, fastq, regions=regions, settings=settings, threads=usable_cores())
+
+    def _able(self, aligner: str, settings: SimulationSettings) -> str:
+        return MINIBWA if aligner == BWA and settings.converted and self.chemistry != TAPS else aligner
 
     def reference(self, name: str) -> Reference:
         return Reference(self._folder(name) / "ref.fa.gz")
@@ -152,13 +194,15 @@ class Datasets:
         """A real set's reads, or a subset of them in `source`, converted in silico."""
         bam = self.work / f"{source.stem if source else name}.converted{seed}.bam"
         if not bam.exists():
-            convert_bam(source or self.data / name / "reads.bam", self.reference(name), bam, seed=seed)
+            reads = source or self.data / name / "reads.bam"
+            convert_bam(reads, self.reference(name), bam, seed=seed, chemistry=self.converting())
         return bam
 
     def realigned(self, name: str, seed: int | None, source: Path | None = None) -> Path:
         """A real set's pairs, or those in `source`, converted in silico and then aligned with bwa, duplicates marked.
 
-        A seed of None leaves them unconverted. A read whose mate is not in the file is left out.
+        A seed of None leaves them unconverted. A read whose mate is not in the file is left out. Bisulfite reads are
+        aligned in the manner of bwa-meth for an odd seed, and of Bismark for an even one.
         """
         treatment = "unconverted" if seed is None else f"converted{seed}"
         bam = self.work / f"{source.stem if source else name}.{treatment}.realigned.bam"
@@ -170,11 +214,14 @@ class Datasets:
                 Path(folder, file) for file in ("converted.bam", "pairs.fq", "stretches.fa", "bwa.sam", "shifted.sam")
             )
             if seed is not None:
-                convert_bam(reads, reference, converted, seed=seed)
+                convert_bam(reads, reference, converted, seed=seed, chemistry=self.converting())
             sample = _write_pairs(reads if seed is None else converted, fastq)
             _write_stretches(reference, fasta)
-            pipe(["bwa", "index", fasta])
-            pipe(_bwa_mem(fasta, fastq, "-R", rf"@RG\tID:1\tSM:{sample}\tPL:ILLUMINA", "-o", on_stretches))
+            if seed is None or self.chemistry == TAPS:
+                pipe(["bwa", "index", fasta])
+                pipe(_bwa_mem(fasta, fastq, "-R", rf"@RG\tID:1\tSM:{sample}\tPL:ILLUMINA", "-o", on_stretches))
+            else:
+                _align_in_three_letters(BWA_METH if seed % 2 else BISMARK, fasta, fasta, fastq, on_stretches)
             _shift_to_contigs(on_stretches, reference, on_contigs)
             _write_marked(["samtools", "view", "-u", on_contigs], bam)
         return bam
@@ -230,10 +277,8 @@ class Datasets:
         bam, fastq, source = self.work / f"{name}.bam", self.work / f"{name}.fq", set_of(region)
         if not bam.exists():
             regions, truth = self.regions(source, region), truth or self.truth(source)[0]
-            simulate_sample(
-                self.reference(source), truth, fastq, regions=regions, settings=settings, threads=usable_cores()
-            )
-            self.align(fastq, source, aligner)
+            self._simulate(self.reference(source), truth, fastq, regions, settings)
+            self.align(fastq, source, self._able(aligner, settings))
             fastq.unlink()
         return bam
 
@@ -245,14 +290,20 @@ class Datasets:
             regions = Regions({name: [(start, min(end, length))] for name, length in haplotypes.lengths.items()})
             write_truth(haplotypes, "hap1", [], no_variants)
             halved = dataclasses.replace(settings, depth=settings.depth / 2, paralog_share=0)
-            simulate_sample(haplotypes, no_variants, fastq, regions=regions, settings=halved, threads=usable_cores())
-            self.align(fastq, WHOLE, aligner)
+            self._simulate(haplotypes, no_variants, fastq, regions, halved)
+            self.align(fastq, WHOLE, self._able(aligner, settings))
             fastq.unlink()
         return bam
 
     def align(self, fastq: Path, name: str = SIMULATED, aligner: str = BWA) -> Path:
-        """Interleaved pairs, aligned to a set's reference by bwa or by the workflow's jobs, with duplicates marked."""
+        """Interleaved pairs, aligned to a set's reference by one of the aligners, with duplicates marked."""
         bam, index = fastq.with_suffix(".bam"), self.work / f"{name}.bwa"
+        if aligner in MANNERS:
+            sam = fastq.with_suffix(".sam")
+            _align_in_three_letters(aligner, self.reference(name).path, self.work / f"{name}.{aligner}", fastq, sam)
+            _write_marked(["samtools", "view", "-u", sam], bam)
+            sam.unlink()
+            return bam
         if aligner != BWA:
             return self.through_workflow(name, [fastq], bam, aligner)
         if not Path(f"{index}.sa").exists():

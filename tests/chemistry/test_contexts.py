@@ -4,7 +4,7 @@ import json
 
 import pytest
 from builders import tapwood, write_bam, write_fasta
-from libraries import BISULFITE, CPG, NEURON, PLANT, Library, call, header_of, rate_of
+from libraries import CPG, NEURON, PLANT, Library, call, header_of, rate_of
 
 HEAVY_PLANT = {"CG.": 0.95, "C.G": 0.85, "C..": 0.35}
 ALL_OUTSIDE = "CAA CAC CAG CAT CCA CCC CCG CCT CTA CTC CTG CTT"
@@ -39,12 +39,6 @@ def test_single_sites_far_above_their_contexts_mean_are_no_variants(tmp_path, be
     sample = Library(betas, high_share=0.01, seed=2)
     assert call(tmp_path, sample.write(tmp_path)[0]) == 0
     assert max(sample.errors(tmp_path / "a.vcf")) <= 1
-
-
-@pytest.mark.parametrize("betas", [BISULFITE, {"CG.": 0.15, "C.G": 0.3, "C..": 0.75}, {"C..": 0.99}])
-def test_bisulfite_is_refused_even_of_a_plant_or_of_bare_dna(tmp_path, capsys, betas):
-    assert call(tmp_path, Library(betas).write(tmp_path)[0]) == 1
-    assert "bisulfite" in capsys.readouterr().err
 
 
 def test_qc_and_explain_tell_of_the_contexts(tmp_path, capsys):

@@ -52,7 +52,7 @@ def test_tags_that_the_reads_contradict_are_not_used(tmp_path, capsys):
     sample = Library()
     assert call(tmp_path, sample.write(tmp_path, sample.reads(tag="lying"))[0]) == 0
     assert_sound(tmp_path, sample, "standard")
-    assert "contradict their XG or XR tags" in capsys.readouterr().err
+    assert "contradict their strand tags" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("share", [0.02, 0.05, 0.1])
@@ -63,11 +63,13 @@ def test_the_wrong_strands_share_is_measured_and_allowed_for(tmp_path, share):
     assert float(header_of(tmp_path / "a.vcf")["tapwoodWrongStrand"]) == pytest.approx(share, rel=0.25)
 
 
-@pytest.mark.parametrize(("beta", "share"), [(0.85, 0.2), (0.85, 0.5), (0.04, 0.5)])
-def test_too_many_on_the_wrong_strand_are_refused_however_little_is_methylated(tmp_path, capsys, beta, share):
-    assert call(tmp_path, Library({"CG.": beta}, wrong_strand=share).write(tmp_path)[0]) == 1
-    assert "are on the wrong strand, and the limit is" in capsys.readouterr().err
-    assert not (tmp_path / "a.vcf").exists()
+@pytest.mark.parametrize(("beta", "share"), [(0.85, 0.2), (0.85, 0.5), (0.3, 0.5), (0.04, 0.5)])
+def test_without_tags_a_fragments_own_bases_tell_its_strand_however_little_is_methylated(tmp_path, beta, share):
+    sample = Library({"CG.": beta}, wrong_strand=share)
+    assert call(tmp_path, sample.write(tmp_path)[0]) == 0
+    assert header_of(tmp_path / "a.vcf")["tapwoodStrandConvention"] == "non-directional"
+    assert max(sample.errors(tmp_path / "a.vcf")) <= 1
+    assert pooled_beta(tmp_path / "a.bed") == pytest.approx(rate_of({"CG.": beta}, "CGA"), abs=0.012)
 
 
 def panel(folder, betas, **options):

@@ -52,7 +52,7 @@ def test_a_variant_shows_its_reads_its_forest_and_steps_that_add_up(explained, t
 @pytest.mark.parametrize(
     ("reads", "position", "words"),
     [
-        (with_base("C", 10, methylated=1), 101, "gate dropped this site.*support T.\nOn OT, T counts as methylation"),
+        (with_base("C", 10, methylated=1), 101, "gate dropped this site.*support T.\nOn OT, T counts as conversion"),
         (with_base("C", 10), 101, "gate dropped this site.*every fragment shows the reference"),
         (with_base("C", 10) + with_base("A", 1, strands="T"), 101, "gate dropped this site.*support A.$"),
         (with_base("T", 10) + with_base("A", 1, strands="T"), 101, "The gate dropped A, for"),

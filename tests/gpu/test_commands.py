@@ -10,8 +10,9 @@ import numpy as np
 import pysam
 import pytest
 from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fasta
+from digests import digested
 from epigenomes import call_all, contents
-from libraries import NEURON, Library
+from libraries import BISULFITE, NEURON, PLANT, TAPS, Library
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine import gpu_reads, sample_run
@@ -58,6 +59,16 @@ def same_records(tmp_path, capsys):
 
 def only_on_gpu(log):
     return "parsing on the GPU" in log and "on the CPU" not in log
+
+
+@pytest.mark.parametrize("chemistry", [TAPS, BISULFITE])
+def test_libraries_whose_reads_tell_their_own_strands_and_escapes(tmp_path, same_records, chemistry):
+    sample = Library(PLANT, chemistry=chemistry)
+    assert only_on_gpu(same_records(*sample.write(tmp_path, sample.reads(directional=False, escaped=20))))
+    bam, _ = digested(tmp_path, chemistry, "non-directional", copies=10, unmarked=1)
+    log = same_records(bam, tmp_path / "ref.fa")
+    assert only_on_gpu(log)
+    assert "as in RRBS" in log
 
 
 def test_a_simulated_sample(demo, same_records):

@@ -8,7 +8,7 @@ import pandas as pd
 import pysam
 import pytest
 from builders import tapwood
-from input_files import called, refusal
+from input_files import called
 
 READ1, READ2 = 64, 128
 
@@ -96,23 +96,10 @@ def test_a_reversed_library_is_reported_and_called_correctly_and_a_flag_override
     assert called(tmp_path, [bam], sample.fasta, "--strand-convention", "standard") != found
 
 
-def test_a_non_directional_library_is_refused(sample, tmp_path, capfd):
+def test_a_non_directional_library_is_called(sample, tmp_path):
     bam = sample.rewritten(tmp_path / "a.bam", lambda read: swap_mates(read) if coin(read) else read)
-    assert "non-directional" in refusal(tmp_path, [bam], sample.fasta, capfd)
-
-
-@pytest.mark.parametrize("directional", [True, False])
-def test_an_em_seq_library_whose_cpgs_are_protected_is_refused(simulated, tmp_path, capfd, directional):
-    def deaminate(read):
-        top = read.is_reverse == read.is_read2 if directional else coin(read)
-        bases, qualities = read.query_sequence.replace("CG", "cg"), read.query_qualities
-        read.query_sequence = (bases.replace("C", "T") if top else bases.replace("G", "A")).upper()
-        read.query_qualities = qualities
-        return read
-
-    sample = simulated("demo1:10001-13000", "--unconverted")
-    bam = sample.rewritten(tmp_path / "a.bam", deaminate)
-    assert "bisulfite or EM-seq" in refusal(tmp_path, [bam], sample.fasta, capfd)
+    called(tmp_path, [bam], sample.fasta)
+    assert f1(sample, tmp_path) > 0.9
 
 
 def test_reads_whose_mapq_is_unknown_are_called_but_fail_a_high_threshold(sample, tmp_path):

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 from builders import Read, pair, random_bases, write_bam, write_fasta
@@ -13,7 +15,9 @@ TOP, BOTTOM = BASES.replace("CG", "TG"), BASES.replace("CG", "CA")
 
 
 @pytest.fixture
-def profile(tmp_path):
+def profile(tmp_path, caplog):
+    caplog.set_level(logging.WARNING)
+
     def run(shown_by, duplicates=1, contigs=None, **settings):
         """`shown_by` gives a fragment's bases from whether its read 1 is forward, and a coin."""
         rng, reads = np.random.default_rng(0), []
@@ -51,15 +55,9 @@ def test_a_reversed_library_is_detected_and_a_flag_overrides(profile, caplog):
     assert "it looks standard" in caplog.text
 
 
-def test_a_bisulfite_library_is_refused(profile):
-    with pytest.raises(TapwoodError, match="bisulfite or EM-seq"):
-        profile(lambda forward, _: BASES.replace("C", "T") if forward else BASES.replace("G", "A"))
-
-
-@pytest.mark.parametrize("shown_by", [lambda _, coin: TOP if coin else BOTTOM, lambda *_: BASES.replace("CG", "TA")])
-def test_a_library_whose_flags_do_not_tell_the_strand_is_refused(profile, shown_by):
-    with pytest.raises(TapwoodError, match="non-directional or duplex-consensus"):
-        profile(shown_by)
+def test_a_consensus_of_both_strands_is_refused(profile):
+    with pytest.raises(TapwoodError, match=r"50% of conversions are on the wrong strand.*duplex consensus"):
+        profile(lambda *_: BASES.replace("CG", "TA"))
 
 
 def test_what_looks_odd_gets_one_warning_each(profile, caplog):

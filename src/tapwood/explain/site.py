@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.conversion import OB, OT
+from tapwood.chemistry.readout import is_methylated
 from tapwood.engine.loop import Collector
 from tapwood.engine.products import Result
 from tapwood.engine.sample_run import SampleRun
@@ -88,8 +89,10 @@ class Site(NamedTuple):
     """The reference's bases before the site, at it and after it."""
     counts: np.ndarray
     """The counts of fragments, in shape (strands, bases)."""
-    methylable: tuple[bool, ...]
-    """By strand, whether the reference would put a cytosine here in a context that the library methylates."""
+    convertible: tuple[bool, ...]
+    """By strand, whether the reference would put a cytosine here in a context that may convert."""
+    converts_methylated: bool
+    """Whether it is the methylated cytosines that convert."""
     alleles: tuple[Allele, ...] = ()
     """The scored alleles: SNVs before indels, and of each kind the likeliest first."""
     tangles: tuple[Tangle, ...] = ()
@@ -123,8 +126,10 @@ def explain_site(run: SampleRun, contig: str, position: int, top: int) -> Site:
     run.feed([results], run.read(Regions({contig: [(position, position + 1)]})))
     engine, bases = run.engine, run.reference.fetch(contig, position - 2, position + 3)
     ahead = {OT: bases[3:].tolist(), OB: bases[1::-1].tolist()}
-    methylable = tuple(engine.recipe.chemistry.may_convert(strand, *two) for strand, two in ahead.items())
-    site = Site(contig, position, bases[1:-1], np.zeros((2, 4), int), methylable)
+    chemistry = engine.recipe.chemistry
+    convertible = tuple(chemistry.may_convert(strand, *two) for strand, two in ahead.items())
+    converts_methylated = is_methylated(chemistry.polarity, True)
+    site = Site(contig, position, bases[1:-1], np.zeros((2, 4), int), convertible, converts_methylated)
     result = next((found for found in results.found if found.window.start <= position < found.window.end), None)
     if result is None:
         return site

@@ -67,8 +67,9 @@ def _cpg_strand(site: Site) -> int | None:
 
 def _count_lines(site: Site) -> Iterator[str]:
     yield "  fragments" + "".join(f"{letter:>6}" for letter in LETTERS[:N])
+    which = "a methylated" if site.converts_methylated else "an unmethylated"
     for strand, name in STRANDS.items():
-        note = f"   a methylated {LETTERS[unconverted_base(strand)]} reads as {LETTERS[converted_base(strand)]} here"
+        note = f"   {which} {LETTERS[unconverted_base(strand)]} reads as {LETTERS[converted_base(strand)]} here"
         counts = "".join(f"{count:>6}" for count in site.counts[strand])
         yield f"  {name:<9}{counts}{note if _may_convert(site, strand) else ''}"
 
@@ -79,8 +80,8 @@ def _scored_bases(site: Site) -> list[int]:
 
 
 def _may_convert(site: Site, strand: int) -> bool:
-    """Return whether the reference or a candidate allele puts a cytosine that may be methylated on this strand."""
-    return site.methylable[strand] and unconverted_base(strand) in _scored_bases(site)
+    """Return whether the reference or a candidate allele puts a cytosine that may convert on this strand."""
+    return site.convertible[strand] and unconverted_base(strand) in _scored_bases(site)
 
 
 def unscored_lines(site: Site) -> Iterator[str]:
@@ -106,7 +107,7 @@ def _gate_lines(site: Site) -> Iterator[str]:
         yield f"The gate dropped this site, so no forest saw it: too few fragments support {' or '.join(dropped)}."
         strand = side_of(site.ref)
         if _may_convert(site, strand) and site.counts[strand, converted_base(strand)]:
-            yield f"On {STRANDS[strand]}, {LETTERS[converted_base(strand)]} counts as methylation, and not as support."
+            yield f"On {STRANDS[strand]}, {LETTERS[converted_base(strand)]} counts as conversion, and not as support."
     else:
         yield "The gate dropped this site, so no forest saw it: every fragment shows the reference base."
         yield "Too few, if any, show an indel after it."

@@ -4,9 +4,9 @@ from tapwood.features.columns import NOT_REALIGNED, UNDEFINED
 from tapwood.genome.bases import LETTERS
 
 FORESTS = {
-    "cpg": "for changes that look like methylation",
-    "denovo": "for changes that make a CpG, or another cytosine that may be methylated",
-    "other": "for changes that neither mimic methylation nor make a place for it",
+    "cpg": "for changes that look like conversion",
+    "denovo": "for changes that make a CpG, or another cytosine that may convert",
+    "other": "for changes that neither mimic conversion nor make a place for it",
     "indel": "for insertions and deletions",
 }
 
@@ -31,7 +31,7 @@ _OF_ALLELE = {
     "direction_bias": "imbalance of the alleles between read directions (chi-squared)",
     "partner_depth": "fragments that show the methylation of the CpG's other base",
     "partner_beta": "methylation of the CpG's other base",
-    "cpg_context_fraction": "share of the convertible strand in a CpG or another methylated context",
+    "cpg_context_fraction": "share of the convertible strand in a CpG or another context that converts",
     "near_indel_fraction": "share of all fragments with an indel within 10 bases",
     "near_clip_fraction": "share of all fragments with a soft clip within 10 bases",
     "indel_distance": "bases to the nearest indel in any read, up to 63",

@@ -33,7 +33,7 @@ from tapwood.phasing.fragments import (
 from tapwood.reads import records as bam
 from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.pileup import ReferenceSlice, reference_base
-from tapwood.reads.strands import is_read2
+from tapwood.reads.strands import UNTOLD, is_read2
 from tapwood.reads.view import Reads, fragment_id, read_base, read_quality
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
 from tapwood.runtime.search import touches
@@ -204,7 +204,16 @@ def _put_used(out: np.ndarray, at: int, known: Annotation, read: np.void, calls:
 
 @shared
 def _fragment_of(fragments: Fragments, read: np.void) -> int:
-    """Return the row of a read's fragment, or -1 if it has none."""
+    """Return the row of a read's fragment, or -1 if it has none. An `UNTOLD` read takes its fragment's strand."""
+    owner = _on_its_strand(fragments, read)
+    if owner < 0 and read["tag"] == UNTOLD:
+        read["strand"] ^= 1
+        owner = _on_its_strand(fragments, read)
+    return owner
+
+
+@shared
+def _on_its_strand(fragments: Fragments, read: np.void) -> int:
     owner = last_with_key(fragments.rows, fragments.table, fragment_key(fragment_id(read), read["strand"]))
     mate = HAS_READ2 if is_read2(read["flag"]) else HAS_READ1
     while owner >= 0:

@@ -50,7 +50,8 @@ class Shares(NamedTuple):
 
 def shares_of(cytosines: np.ndarray) -> Shares:
     """Return the `Shares` of `SAMPLED_CYTOSINE` rows, whose strands need not be settled yet."""
-    found = [converted_share(cytosines, some) for some in (*(kind == KIND_OF_CONTEXT for kind in (CG, CHG, CHH)), _CCH)]
+    kinds = np.equal.outer((CG, CHG, CHH), KIND_OF_CONTEXT)
+    found = [converted_share(cytosines, contexts) for contexts in (*kinds, _CCH)]
     cg, chg, chh, cch = (min(float(both.sum()), 1) if sites >= _FEWEST_SITES else None for both, sites in found)
     return Shares(cg, chg, chh, cch, found[CHH][1])
 
