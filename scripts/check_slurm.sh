@@ -86,15 +86,15 @@ expect() {
 check_jobs() {
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
-    # The control's features, at its own depth and thinned, come before training. The other two are each called in one job.
-    local on_gpu="align aligner_index calibrate call call device_score features features train"
+    # The control's features, at its own depth and thinned, come before training. The others are each called in one job.
+    local on_gpu="align aligner_index calibrate call call call device_score features features train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align aligner_index call call"
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align aligner_index call call call"
     local of_cohort="align aligner_index cohort_shard cohort_shard cohort_vcf compare"
     expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(align|cohort|compare)/')" "$of_cohort"
-    expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass fail"
+    expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass pass fail"
     expect "where the shards were parsed" "$(grep -h 'running on' "$folder"/logs/parse/* | sort -u)" "tapwood: running on the CPU"
     for rules in evaluate device_score; do
         expect "memory of the second try of $rules over the first's" \

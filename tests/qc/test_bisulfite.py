@@ -74,6 +74,18 @@ def test_methylation_outside_cpgs_is_no_fault_of_the_conversion(qc, tmp_path, ca
     assert shown == pytest.approx(50 if betas is PLANT else 3.5, abs=3)
 
 
+@pytest.mark.parametrize(("x", "sex"), [(20, "female"), (10, "male")])
+def test_sex_is_inferred_from_depth(qc, tmp_path, x, sex):
+    library, reads = after_bisulfite(SOMATIC, length=6000), []
+    for contig, depth in {"chr1": 20, "chrX": x}.items():
+        for read in (own := library.reads(depth)):
+            read.contig, read.name = contig, contig + read.name
+        reads += own
+    contigs = dict.fromkeys(("chr1", "chrX"), library.bases)
+    files = write_bam(tmp_path / "a.bam", contigs, reads), write_fasta(tmp_path / "a.fa", contigs)
+    assert qc(*files)["inferred_sex"] == sex
+
+
 def simulated(demo, path, person, depth, escaped=0, **more):
     reference, chemistry = (
         Reference(demo / "reference.fa"),

@@ -65,7 +65,8 @@ def test_a_cohort_shares_its_masks_and_gets_the_qc_of_the_command(demo, tmp_path
     assert matrix.patient[cpgs.start + 1].tolist() == (cpgs.mod_corrected + cpgs.unmod_corrected).tolist()
     assert (matrix.patient[matrix.cpg == "NEW"] == 0).any()
     reported = [(int(row[1]), row[2], int(row[3])) for row in rows_of(report) if (row[0], row[5]) == ("demo1", "CHH")]
-    assert 1000 < len(reported) == len(set(reported) & {(int(row[1]), row[2], int(row[3])) for row in rows_of(chh)})
+    assert len(reported) > 1000
+    assert set(reported) <= {(int(row[1]), row[2], int(row[3])) for row in rows_of(chh)[1:]}
 
 
 @pytest.mark.parametrize("one_job", [True, False])

@@ -2,8 +2,8 @@
 
 An aligner that takes conversion for error loses the molecules that have most of it. Depth then falls where CpGs are
 both dense and methylated. GC bias lowers the depth of CpG islands too, but that of unmethylated ones just as much.
-Capture and PCR can change a place's depth for any reason, so only an evenly covered library is judged by its depth. Any
-library is judged by its reads too, in `profile/losses.py`.
+Capture and PCR can change a place's depth for any reason, so only an evenly covered library is judged by its depth.
+That rules out bisulfite and RRBS. Any library is judged by its reads too, in `profile/losses.py`.
 """
 
 import math
