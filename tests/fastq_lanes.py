@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,19 @@ def hard_fragments(genome, count, seed=0):
         fragments.append(reads[::-1] if kind == 6 else reads)
         if kind == 7:
             fragments.append([(f"copy{number}", bases) for _, bases in fragments[random.integers(len(fragments))]])
+    return fragments
+
+
+def converted_fragments(bases, count, converted, copies_first):
+    """Pairs of 250-base molecules in which a pattern's Cs read as T, named by their strand (CT or GA) and start.
+
+    In the share `copies_first`, read 1 is of the copied strand.
+    """
+    random, fragments = np.random.default_rng(1), []
+    for number, start in enumerate(random.choice(len(bases) - 250, count, replace=False)):
+        strand, insert = ("CT", "GA")[number % 2], bases[start : start + 250]
+        reads = ends_of(f"{strand}_{start}_{number}", re.sub(converted, "T", mirror(insert) if number % 2 else insert))
+        fragments.append(reads[::-1] if random.random() < copies_first else reads)
     return fragments
 
 

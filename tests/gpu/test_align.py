@@ -6,7 +6,7 @@ from pathlib import Path
 import pysam
 import pytest
 from builders import random_bases, write_fasta
-from fastq_lanes import ends_of, hard_fragments, hard_genome, paired, run, small_parts
+from fastq_lanes import converted_fragments, ends_of, fastq, hard_fragments, hard_genome, paired, run, small_parts
 
 from tapwood.align import stations
 from tapwood.runtime.device import Compute
@@ -36,6 +36,23 @@ def test_both_devices_give_the_same_index_records_and_figures(gpu, files, mates,
     assert outcome(files[:mates], Compute("gpu", 3), umi) == outcome(files[:mates], Compute("cpu", 2), umi)
     assert "the CPU takes" not in caplog.text
     assert "aligning on the CPU" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("converted", "copies_first", "mates"), [("C(?!G)", 1, 2), ("C(?!G)", 0.5, 2), ("C(?=G)", 0.5, 1)]
+)
+def test_both_devices_align_bisulfite_pbat_and_non_directional_lanes_alike(gpu, files, converted, copies_first, mates):
+    files = paired(converted_fragments(hard_genome()["chr2"], 500, converted, copies_first))[:mates]
+    assert outcome(files, Compute("gpu", 2)) == outcome(files, Compute("cpu", 2))
+
+
+def test_both_devices_trim_rrbs_alike(gpu, files):
+    inserts = [f"TGG{random_bases(40 + n % 8, n)}TTG" for n in range(100)]
+    write_fasta(Path("ref.fa"), {"chr1": "GC".join(inserts)})
+    files = [fastq("a.fq", [(f"r{n}", f"{insert}AGATCGGA"[:50]) for n, insert in enumerate(inserts * 2)])]
+    on_gpu = outcome(files, Compute("gpu", 2))
+    assert on_gpu == outcome(files, Compute("cpu", 2))
+    assert on_gpu[0]["duplicates"] is None
 
 
 @pytest.mark.parametrize("is_junk", [False, True])

@@ -1,9 +1,10 @@
 """Find the fragments that are copies of one molecule, from a small key for each.
 
-Copies have the same two ends, with clipped bases counted, and read 1 at the same one. So an OT and an OB fragment are
-never copies: they are two strands, each with its own methylation. Copies with one UMI are a *family*. A family whose
-UMI is one mismatch away from that of a larger one is taken for its misread copies, much as in UMI-tools (Smith 2017).
-Of each other family, the fragment with the best qualities is kept.
+Copies have the same two ends, with clipped bases counted, and the read of the original strand at the same one. That is
+read 1, unless an `XG` tag says otherwise. So an OT and an OB fragment are never copies: they are two strands, each with
+its own methylation. Copies with one UMI are a *family*. A family whose UMI is one mismatch away from that of a larger
+one is taken for its misread copies, much as in UMI-tools (Smith 2017). Of each other family, the fragment with the best
+qualities is kept.
 """
 
 import itertools
@@ -72,7 +73,7 @@ class Duplicates:
 
 @shared
 def put_key(key: np.void, ends: tuple[int, int], umi: tuple[int, int], quality: int, serial: int) -> None:
-    """Fill in a key from the ends of read 1 and read 2, and from what `umi_code` returns."""
+    """Fill in a key from the ends of the original strand's read and of its mate, and from what `umi_code` returns."""
     key["ends"], key["umi"] = shift_right(mixed(mixed(mixed(ends[0]) + ends[1]) + umi[1]), 1), umi[0]
     key["rank"] = min(quality, low_bits(63 - SERIAL_BITS)) << SERIAL_BITS | low_bits(SERIAL_BITS) - serial
 

@@ -11,7 +11,15 @@ import numpy as np
 
 from tapwood.align.fastq_files import LINES, TextBatch, check_records, out_of_step
 from tapwood.align.settings import IN_TAG, AlignSettings, Umi
-from tapwood.align.trimming import before_adapter, before_tail, describe_adapters, is_believed, molecule_length
+from tapwood.align.trimming import (
+    COPY,
+    ORIGINAL,
+    before_adapter,
+    before_tail,
+    describe_adapters,
+    is_believed,
+    molecule_length,
+)
 from tapwood.output.text import COLON, NEWLINE, SLASH, literal, put_byte, put_text
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.bits import mixed
@@ -59,6 +67,15 @@ class Layout(NamedTuple):
     """1 if the UMI is in an `RX:Z:` comment on the title line."""
     adapters: np.ndarray
     least_length: int
+    strands: np.ndarray
+    """For each mate, the strands that it may be of, as the bits `ORIGINAL` and `COPY`."""
+    after_sites: int
+    """1 if even one base of adapter is trimmed after an MspI site."""
+
+    def directed(self, is_reversed: bool, is_mixed: bool) -> "Layout":
+        """Return the layout for a lane in which read 1 is the copy, or in which it may be either strand."""
+        strands = [ORIGINAL | COPY] * 2 if is_mixed else [COPY, ORIGINAL] if is_reversed else [ORIGINAL, COPY]
+        return self._replace(strands=np.array(strands))
 
 
 class Fragments(NamedTuple):
@@ -97,11 +114,11 @@ class _Findings(NamedTuple):
 
 
 def layout_of(umi: Umi, settings: AlignSettings) -> Layout:
+    """Return the layout of a directional lane that is not of RRBS."""
     lengths = np.array([len(prefix) for prefix in umi.prefixes])
     prefixes = np.stack([literal(prefix.ljust(lengths.max() + 1)) for prefix in umi.prefixes])
-    return Layout(
-        prefixes, lengths, int(umi.place == IN_TAG), describe_adapters(settings.adapters), settings.min_length
-    )
+    adapters, strands = describe_adapters(settings.adapters), np.array([ORIGINAL, COPY])
+    return Layout(prefixes, lengths, int(umi.place == IN_TAG), adapters, settings.min_length, strands, 0)
 
 
 def trim_batch(
@@ -235,7 +252,10 @@ def _trim(share: Share, lines: _Lines, serial: int, fragments: Fragments, found:
         row, first, fault, shortest = fragments.rows[fragment], fragment * lines.fragment_step, _SOUND, len(text)
         one = text[_line(text, lines, first + _BASES)]
         other = text[_line(text, lines, first + lines.mate_step + _BASES)] if fragments.mates == 2 else one[:0]
-        adapters = before_adapter(one, 0, layout.adapters), before_adapter(other, 1, layout.adapters)
+        adapters = (
+            before_adapter(one, layout.strands[0], layout.after_sites, layout.adapters),
+            before_adapter(other, layout.strands[1], layout.after_sites, layout.adapters),
+        )
         for mate in range(fragments.mates):
             line, prefix, end = first + mate * lines.mate_step, layout.lengths[mate], adapters[mate]
             fault, letters = fault if _is_sound(text, lines, line) else _MALFORMED, other if mate else one

@@ -13,6 +13,7 @@ from tapwood.align.genome import Genome, ambiguous_letter, base_at
 from tapwood.align.settings import APPENDED, IN_NAME, IN_TAG
 from tapwood.align.sorting import SERIAL_BYTES, Sorted, sort_key
 from tapwood.align.umis import put_umi, umi_code, umi_start
+from tapwood.chemistry.conversion import OB
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
 from tapwood.hts.index import TILE_BITS
@@ -32,6 +33,10 @@ _LEAST_QUALITY = 15
 """Of duplicates, the fragment is kept whose bases of at least this quality have the highest sum, as in Picard."""
 _MISSING_QUALITY = 0xFF
 _NM, _MD, _MC, _RG, _RX, _SA = (literal(tag) for tag in ("NMI", "MDZ", "MCZ", "RGZ", "RXZ", "SAZ"))
+STRAND_TAGS = np.stack([literal("XGZCT\0"), literal("XGZGA\0")])
+"""The whole tag that says that a record is of OT, and the one for OB, as Bismark writes them."""
+_TAG_HEAD = len(_NM)
+"""The bytes of a tag's name and type."""
 _OPERATIONS = literal("MIDNSHP=X???????")
 _PLUS, _MINUS, _SEMICOLON = b"+-;"
 _MATE_FLAGS = bam.MATE_UNMAPPED | bam.MATE_REVERSE
@@ -140,15 +145,29 @@ def _is_tag(data: np.ndarray, tag: int, name: np.ndarray) -> bool:
 
 
 @shared
-def find_umi_tag(data: np.ndarray, record: int) -> tuple[int, int]:
-    """Return where the text of a record's `RX` tag starts and ends. If it has none, both are the record's start."""
+def _find_text(data: np.ndarray, record: int, head: np.ndarray) -> tuple[int, int]:
+    """Return where the text of the tag that begins as `head` does starts and ends, or else the record's start twice."""
     tag, end = bam.tags_start(data, record), bam.record_end(data, record)
-    while tag + len(_RX) < end:
+    while tag + _TAG_HEAD < end:
         after = bam.tag_end(data, tag, end)
-        if _is_tag(data, tag, _RX) and data[tag + 2] == _RX[2] and after <= end:
-            return tag + len(_RX), after - 1
+        if _is_tag(data, tag, head) and data[tag + 2] == head[2] and after <= end:
+            return tag + _TAG_HEAD, after - 1
         tag = after
     return record, record
+
+
+@shared
+def find_umi_tag(data: np.ndarray, record: int) -> tuple[int, int]:
+    """Return where the text of a record's `RX` tag starts and ends. If it has none, both are the record's start."""
+    return _find_text(data, record, _RX)
+
+
+@shared
+def _is_reversed(data: np.ndarray, row: np.void) -> bool:
+    """Return whether a record's `XG` tag says that its fragment's read 1 is a copy, and not the original strand."""
+    first, end = _find_text(data, row["record"], STRAND_TAGS[OB])
+    is_bottom_by_flags = (row["flag"] & bam.REVERSE != 0) != (row["flag"] & bam.READ2 != 0)
+    return bool(first < end and (data[first] == STRAND_TAGS[OB, _TAG_HEAD]) != is_bottom_by_flags)
 
 
 @shared
@@ -243,6 +262,8 @@ def _join_mates(
         lacks_umi[fragment] = batch.finishing.umi != _NO_UMI and not len(umi) and max(one, other) >= 0
         has_key[fragment] = mapped[fragment] > 0
         quality = (rows[one]["quality"] if one >= 0 else 0) + (rows[other]["quality"] if other >= 0 else 0)
+        if _is_reversed(records.data, rows[other] if other >= 0 and named["flag"] & bam.UNMAPPED else named):
+            one, other = other, one
         ends = _end_of(batch, one, other), _end_of(batch, other, one)
         put_key(keys[fragment], ends, umi_code(umi), wide(quality), records.serials[fragment])
 
@@ -344,7 +365,7 @@ def _put_tags(out: np.ndarray, at: int, batch: _Batch, number: int) -> int:
     row, data, finishing = batch.rows[number], batch.records.data, batch.finishing
     tag, end = bam.tags_start(data, row["record"]), bam.record_end(data, row["record"])
     has_split, is_named = False, finishing.umi == _IN_NAME or finishing.umi == _APPENDED
-    while tag + len(_NM) < end:
+    while tag + _TAG_HEAD < end:
         after = bam.tag_end(data, tag, end)
         is_replaced = (row["distance"] >= 0 and (_is_tag(data, tag, _NM) or _is_tag(data, tag, _MD))) or (
             row["mate"] >= 0 and _is_tag(data, tag, _MC)

@@ -1,10 +1,11 @@
 """Take each lane of a sample through an aligner, and spill its finished records and its fragments' keys."""
 
+import contextlib
 import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +16,14 @@ from tapwood.align.aligners import OtherAligner
 from tapwood.align.bam_writer import Headers
 from tapwood.align.duplicates import Duplicates, sort_keys
 from tapwood.align.fastq_files import BatchSize, TextBatch, count_mates, read_batches
-from tapwood.align.fastq_reads import Trimmed, as_fastq, layout_of, trim_batch
+from tapwood.align.fastq_reads import Layout, Trimmed, as_fastq, layout_of, trim_batch
 from tapwood.align.finishing import Finishing, Records, finish_records
 from tapwood.align.genome import Genome
 from tapwood.align.mapper.index import SeedIndex
-from tapwood.align.mapper.placing import LONGEST_READ, fit_lane, place_fragments
+from tapwood.align.mapper.placing import LONGEST_READ, LaneModel, fit_lane, place_fragments
 from tapwood.align.mapper.records import write_records
 from tapwood.align.programs import ProgramError, Programs
+from tapwood.align.rrbs import is_rrbs
 from tapwood.align.settings import APPENDED, IN_NAME, MINIBWA, AlignSettings, Umi
 from tapwood.align.sorting import Run, Sorter, make_run
 from tapwood.align.stations import Shared, Stations
@@ -45,6 +47,7 @@ _USUAL_INFLATION = 4.5
 """FASTQ text is about this many times the size of its compressed file."""
 _ALIGNING_THREADS_AN_INFLATER = 16
 """On the CPU, one thread inflates enough for this many that align."""
+_Batches = Iterator[TextBatch | TapwoodError]
 
 
 class Lane(NamedTuple):
@@ -65,6 +68,16 @@ class Library(NamedTuple):
     sample: str
     lanes: Sequence[Lane]
     umi: Umi
+
+
+class _Reading(NamedTuple):
+    """How a lane is read."""
+
+    lane: Lane
+    mates: int
+    layout: Layout
+    is_marked: bool
+    """Whether its duplicates are marked."""
 
 
 class _Done(NamedTuple):
@@ -94,15 +107,17 @@ class Intake:
         self.headers = Headers(reference)
         self.fragments = 0
         """The number of serials that the lanes so far have used."""
+        self.marks_duplicates = False
+        """Whether the duplicates of any lane so far are to be marked."""
 
     def align(self, number: int, index: Shared[SeedIndex]) -> Counter[str]:
         """Align a lane with our own aligner. Return its counts of reads, as all these methods do."""
-        lane, (mates, batches) = self._library.lanes[number], self._open(number)
+        lane = self._library.lanes[number]
         group, line = self._read_group(number)
         finishing = self.headers.add(self.headers.own._replace(text=line), lane.label, group, self._umi_place)
 
         def trim(backend: Backend, batch: TextBatch | TapwoodError) -> Trimmed:
-            trimmed = self._trim(backend, lane, mates, batch)
+            trimmed = self._trim(backend, reading, batch)
             if trimmed.fragments.longest > LONGEST_READ:
                 raise TapwoodError(
                     f"{lane.label}: a read has {trimmed.fragments.longest:,} bases, and our aligner's limit is "
@@ -117,37 +132,38 @@ class Intake:
             placed = place_fragments(backend, genome, index.on(backend), fragments, model)
             records = write_records(backend, genome, fragments, placed)
             del fragments, placed
-            return self._finish(backend, records, finishing, lane, counts)
+            return self._finish(backend, records, finishing, lane, reading.is_marked, counts)
 
         def take(batch: TextBatch | TapwoodError) -> dict[str, int]:
             return self._spill(self._stations.run(lambda backend: align(backend, batch)))
 
         counts = Counter[str]()
-        try:
+        with self._open(number) as (reading, batches):
             if first := next(batches, None):
                 model = self._stations.run(
                     lambda backend: fit_lane(
                         backend, self.genome.on(backend), index.on(backend), trim(backend, first).fragments
                     )
                 )
+                _announce(lane, model)
+                reading = reading._replace(layout=reading.layout.directed(model.is_reversed, model.is_mixed))
                 counts = sum(map(Counter, self._stations.workers.map(take, itertools.chain([first], batches))), counts)
-        finally:
-            batches.close()
-        self.fragments += counts["reads"] // mates
+        self.fragments += counts["reads"] // reading.mates
         return counts
 
     def align_by(self, number: int, aligner: OtherAligner) -> Counter[str]:
         """Align a lane with another aligner, which gets trimmed, interleaved FASTQ."""
-        lane, (mates, batches), counts = self._library.lanes[number], self._open(number), Counter[str]()
+        with self._open(number) as (reading, batches):
+            return self._pass_through(number, aligner, reading, batches)
+
+    def _pass_through(self, number: int, aligner: OtherAligner, reading: _Reading, batches: _Batches) -> Counter[str]:
+        lane, mates, counts = reading.lane, reading.mates, Counter[str]()
 
         def trimmed() -> Iterator[np.ndarray]:
-            try:
-                for batch in batches:
-                    fragments, found = self._trim(CPU, lane, mates, batch)
-                    counts.update(found)
-                    yield as_fastq(CPU, fragments)
-            finally:
-                batches.close()
+            for batch in batches:
+                fragments, found = self._trim(CPU, reading, batch)
+                counts.update(found)
+                yield as_fastq(CPU, fragments)
 
         (group, line), is_minibwa = self._read_group(number), aligner.name == MINIBWA
         line += f"@PG\tID:{MINIBWA}\tPN:{MINIBWA}\tVN:{aligner.version}\n" * is_minibwa
@@ -166,7 +182,7 @@ class Intake:
                 if mates == 2 and re.match(r"@HD.*\tSO:coordinate", header.text):
                     raise TapwoodError(f"{lane.label}: the aligner's command sorts the reads; take that step out")
                 header = header._replace(text=re.sub(r"(?m)^@RG.*\n", "", header.text) + line)
-                taken = self._take(lane, stream, header, group, self._umi_place)
+                taken = self._take(lane, reading.is_marked, stream, header, group, self._umi_place)
         except ProgramError as error:
             if error.program != foreign.CONVERTER or error.was_killed:
                 raise
@@ -193,11 +209,12 @@ class Intake:
         with work_folder(output) as folder, Programs(lane.label) as programs:
             stream = foreign.start_collating(programs, lane.files[0], fasta, Path(folder), self._stations.threads)
             header = stream.header(lane.label) or self.headers.own
-            taken = self._take(lane, stream, header, "", self._library.umi.place)
+            taken = self._take(lane, self._settings.mark_duplicates, stream, header, "", self._library.umi.place)
         return Counter(reads=taken["reads"], mapped=taken["mapped"])
 
-    def _open(self, number: int) -> tuple[int, Generator[TextBatch | TapwoodError, None, None]]:
-        """Return the number of mates in a lane's fragments, and its batches."""
+    @contextlib.contextmanager
+    def _open(self, number: int) -> Iterator[tuple[_Reading, _Batches]]:
+        """Yield how a lane is to be read, which its first batch shows, and all its batches."""
         lane, stations = self._library.lanes[number], self._stations
         mates = count_mates(lane.files)
         if mates == 1 and self._library.umi.prefixes[1]:
@@ -210,20 +227,46 @@ class Intake:
         text_bytes, reads = (int(min(batches, stations.scale) * most) for most in LARGEST_BATCH)
         size = BatchSize(text_bytes, max(reads, min(_LEAST_READS, LARGEST_BATCH.reads)))
         threads = stations.threads // (1 if stations.is_gpu else _ALIGNING_THREADS_AN_INFLATER)
-        return mates, read_batches(lane.files, mates, size, threads, stations.buffer)
+        reading = _Reading(lane, mates, self._layout, self._settings.mark_duplicates)
+        with contextlib.closing(read_batches(lane.files, mates, size, threads, stations.buffer)) as rest:
+            first = list(itertools.islice(rest, 1))
+            if first and self._is_rrbs(reading, first[0]):
+                reading = self._as_rrbs(reading)
+            yield reading, itertools.chain(first, rest)
+
+    def _is_rrbs(self, reading: _Reading, batch: TextBatch | TapwoodError) -> bool:
+        def trim(backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+            fragments = self._trim(backend, reading, batch).fragments
+            return backend.download((fragments.text, fragments.rows))
+
+        return is_rrbs(*self._stations.run(trim))
+
+    def _as_rrbs(self, reading: _Reading) -> _Reading:
+        """Return how a lane of RRBS is read.
+
+        All molecules of a locus have the same ends, so only UMIs can tell which are copies. They would also all keep
+        the same few bases of adapter, as a variant, unless a mate shows where they end.
+        """
+        has_umis = self._library.umi.is_given
+        marking = "their duplicates are found by their UMIs" if has_umis else "without UMIs, no duplicates are marked"
+        log.info(
+            "%s: RRBS, since the reads begin at MspI sites%s", reading.lane.label, f"; {marking}" * reading.is_marked
+        )
+        layout = reading.layout._replace(after_sites=int(reading.mates == 1))
+        return reading._replace(layout=layout, is_marked=reading.is_marked and has_umis)
 
     def _read_group(self, number: int) -> tuple[str, str]:
         """Return the name of a lane's read group, and its line in the header."""
         sample = self._library.sample.translate(ESCAPES)
         return f"{sample}.{number + 1}", f"@RG\tID:{sample}.{number + 1}\tSM:{sample}\tLB:{sample}\tPL:ILLUMINA\n"
 
-    def _trim(self, backend: Backend, lane: Lane, mates: int, batch: TextBatch | TapwoodError) -> Trimmed:
+    def _trim(self, backend: Backend, reading: _Reading, batch: TextBatch | TapwoodError) -> Trimmed:
         if isinstance(batch, TapwoodError):
             raise batch
-        return trim_batch(backend, batch, lane.files, mates, self._layout, self.fragments)
+        return trim_batch(backend, batch, reading.lane.files, reading.mates, reading.layout, self.fragments)
 
     def _take(
-        self, lane: Lane, stream: foreign.RecordStream, header: Header, group: str, umi_place: str
+        self, lane: Lane, is_marked: bool, stream: foreign.RecordStream, header: Header, group: str, umi_place: str
     ) -> Counter[str]:
         """Finish and spill another program's records. Count their `reads`, and those `paired` and `mapped`."""
         finishing = self.headers.add(header, lane.label, group, umi_place)
@@ -238,7 +281,7 @@ class Intake:
             }
             return self._spill(
                 self._stations.run(
-                    lambda backend: self._finish(backend, backend.upload(records), finishing, lane, counts)
+                    lambda backend: self._finish(backend, backend.upload(records), finishing, lane, is_marked, counts)
                 )
             )
 
@@ -248,10 +291,16 @@ class Intake:
         return counts
 
     def _finish(
-        self, backend: Backend, records: Records, finishing: Finishing, lane: Lane, counts: dict[str, int]
+        self,
+        backend: Backend,
+        records: Records,
+        finishing: Finishing,
+        lane: Lane,
+        is_marked: bool,
+        counts: dict[str, int],
     ) -> _Done:
         finished = finish_records(backend, self.genome.on(backend), records, finishing, lane.label)
-        keys = backend.download(sort_keys(backend, finished.keys)) if self._settings.mark_duplicates else None
+        keys = backend.download(sort_keys(backend, finished.keys)) if is_marked else None
         return _Done(
             make_run(backend, finished.records, self._stations.buffer), keys, counts | {"mapped": finished.mapped}
         )
@@ -261,4 +310,13 @@ class Intake:
             self._sorter.add(done.run)
         if done.keys is not None:
             self._duplicates.add(done.keys)
+            self.marks_duplicates = True
         return done.counts
+
+
+def _announce(lane: Lane, model: LaneModel) -> None:
+    """Log what a lane's first fragments have shown, unless it is directional."""
+    if model.is_mixed:
+        log.info("%s: non-directional, so each fragment is aligned as either strand", lane.label)
+    elif model.is_reversed:
+        log.info("%s: read 1 is a copy of the original strand, as in PBAT", lane.label)

@@ -69,7 +69,7 @@ def align_sample(
             counts = Counter[str]()
             for number in range(len(library.lanes)):
                 counts += _take_lane(intake, library, number, aligner, output)
-            headers, fragments = intake.headers, intake.fragments
+            headers, fragments, is_marked = intake.headers, intake.fragments, intake.marks_duplicates
             del genome, intake, aligner  # Their memory goes to the sorting.
         log.info("the reads were aligned after %.1f s", time.perf_counter() - began)
         with Stations(
@@ -91,7 +91,7 @@ def align_sample(
         "reads": reads,
         **{key: counts[key] / reads if reads else None for key in ("with_adapter", "too_short")},
         "mapped": counts["mapped"] / kept if kept else None,
-        "duplicates": marked / counts["mapped"] if settings.mark_duplicates and counts["mapped"] else None,
+        "duplicates": marked / counts["mapped"] if is_marked and counts["mapped"] else None,
     }
 
 

@@ -24,6 +24,10 @@ _LEAST_TAIL = 10
 """The fewest Gs at a read's end that are trimmed."""
 _TAIL_MISMATCH = 7
 """Another base within a tail counts as much against it as this many Gs count for it."""
+_SITE = 3
+"""The bases of MspI's site that an RRBS fragment has at each end."""
+ORIGINAL, COPY = 1, 2
+"""The bits that say which strands a read may be of: the one that was converted, and its copy."""
 ADAPTER = np.dtype([("allowed", "i8", 4), ("length", "i8")])
 """An adapter. For each of A, C, G and T, `allowed` has a bit for each position at which a read may show that."""
 
@@ -39,28 +43,41 @@ def describe_adapters(adapters: Sequence[str]) -> np.ndarray:
 
 
 @shared
-def before_adapter(letters: np.ndarray, mate: int, adapters: np.ndarray) -> int:
+def before_adapter(letters: np.ndarray, strands: int, after_sites: int, adapters: np.ndarray) -> int:
     """Return the offset at which the first adapter in a read begins, or the read's length. It may have no indel.
 
     A base that may be a CpG's converted one counts as either. Otherwise a molecule that happens to end like an adapter
-    would be trimmed or not by its methylation. In read 1 that is a C or T before a G, and in read 2 a G or A after a C.
+    would be trimmed or not by its methylation. In a read of the `ORIGINAL` strand that is a C or T before a G, and in
+    one of its `COPY` a G or A after a C. With `after_sites`, one base of adapter is enough after an MspI site.
     """
     found, low, high, unknown = len(letters), wide(0), wide(1), wide(0)  # A G may follow the read.
     for offset in range(len(letters) - 1, -1, -1):
         code = wide(CODES[letters[unsigned(offset)]])
         low, high, unknown = low << 1 | code & 1, high << 1 | code >> 1 & 1, unknown << 1 | code // N
-        either = low & (high & ~low) >> 1
-        if mate:
-            either = ~low & ((low & ~high) << 1 | wide(CODES[letters[max(offset - 1, 0)]] == C))
+        either = low & (high & ~low) >> 1 if strands & ORIGINAL else 0
+        if strands & COPY:
+            either |= ~low & ((low & ~high) << 1 | wide(CODES[letters[max(offset - 1, 0)]] == C))
         is_high, is_low = high | either, ~high | either
         for number in range(len(adapters)):
             allowed, overlap = adapters[number]["allowed"], min(adapters[number]["length"], len(letters) - offset)
             same = low & (is_high & allowed[T] | is_low & allowed[C]) | ~low & (
                 is_high & allowed[G] | is_low & allowed[A]
             )
-            if _BASES_A_MISMATCH * count_ones((unknown | ~same) & low_bits(overlap)) <= overlap >= _LEAST_OVERLAP:
+            fits = _BASES_A_MISMATCH * count_ones((unknown | ~same) & low_bits(overlap)) <= overlap
+            if fits and (overlap >= _LEAST_OVERLAP or (after_sites and _follows_site(letters, offset, strands))):
                 found = offset
     return found
+
+
+@shared
+def _follows_site(letters: np.ndarray, offset: int, strands: int) -> bool:
+    """Return whether the bases before an offset are the CCG that ends an RRBS fragment, converted or not."""
+    if offset < _SITE:
+        return False
+    first, second, third = CODES[letters[offset - 3]], CODES[letters[offset - 2]], CODES[letters[offset - 1]]
+    as_original = first in (C, T) and second in (C, T) and third == G
+    as_copy = first == C and second == C and third in (G, A)
+    return bool((strands & ORIGINAL and as_original) or (strands & COPY and as_copy))
 
 
 @shared

@@ -52,9 +52,11 @@ MOLECULE_READ = np.dtype(
     [
         ("hash", "i8"),  # of the fragment's name, which breaks ties
         ("length", "i2"),
-        ("places", "i2"),  # the number of its places
         ("unseen", "i2"),  # the best score that a place which was not found might have
-        ("is_copy", "i2"),  # 1 if it is of the copied strand, and so has been reverse-complemented
+        ("places", "i1"),  # the number of its places
+        ("is_sought", "i1"),  # 0 if it gets no seeds, since its fragment is plainly of the other direction
+        ("is_copy", "i1"),  # 1 if it is of the copied strand, and so has been reverse-complemented
+        ("is_told", "i1"),  # 1 if its fragment's bases tell which strand that is, and its records are to say so
     ],
     align=True,
 )

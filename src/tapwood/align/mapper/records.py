@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.align.fastq_reads import Fragments, put_name
-from tapwood.align.finishing import Records
+from tapwood.align.finishing import STRAND_TAGS, Records
 from tapwood.align.genome import Genome, contig_at, text_size
 from tapwood.align.mapper.gapped import Spelt, band_of, put_operation, room_to_trace, trace_alignment
 from tapwood.align.mapper.pairing import PARTS, PRIMARY, SPLIT
@@ -137,7 +137,8 @@ def _measure_records(
                 sizes[fragment] += (
                     bam.NAME + name + 4 * spelling.rows[number]["operations"] + (length + 1) // 2 + length
                 )
-                sizes[fragment] += (len(_SCORE_TAG) + 2) * is_mapped
+                is_told = placed.molecules.rows[number // PARTS]["is_told"]
+                sizes[fragment] += (len(_SCORE_TAG) + 2 + STRAND_TAGS.shape[1] * is_told) * is_mapped
                 counts[fragment] += 1
 
 
@@ -191,6 +192,8 @@ def _put_record(
     if choice["is_mapped"]:
         at = put_text(out, at, _SCORE_TAG) + 2
         write_little_endian(out, at - 2, aligned_score(choice["place"], length), 2)
+        if placed.molecules.rows[read]["is_told"]:
+            at = put_text(out, at, STRAND_TAGS[row["is_on_reverse"]])
     write_little_endian(out, start, at - start - bam.SIZE_FIELD, 4)
     return at
 

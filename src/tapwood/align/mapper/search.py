@@ -123,7 +123,7 @@ def _list_seeds(share: Share, molecules: Molecules, seeds: _Seeds) -> None:
     for read in range(share.first, share.end):
         planes, length = molecules.planes[words_of(molecules, read)], wide(molecules.rows[read]["length"])
         room, count, earliest, starts = seeds.rows[read], wide(0), wide(0), length - SEED + 1
-        for word in range(-(-starts // WORD)):
+        for word in range(-(-starts // WORD) * molecules.rows[read]["is_sought"]):
             found = syncmers(planes, word, starts - (word << WORD_SHIFT))
             while found:
                 offset, found = (word << WORD_SHIFT) + lowest_one(found), found & found - 1
