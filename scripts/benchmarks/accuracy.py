@@ -13,6 +13,7 @@ import accuracy_checks as checks
 import hard_places
 import indel_accuracy
 import island_accuracy
+import real_bisulfite
 from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
 from peers import HEADER, KINDS, Fragments, beside_peers
 from read_sets import SIMULATED, Datasets
@@ -168,7 +169,11 @@ def real_tables(bench: Bench) -> None:
     header = ["reads", *(f"{kind} at {share}" for kind in KINDS.values() for share in ("1/3", "1/2", "full depth"))]
     table("Errors by depth", header, errors_by_depth(bench))
     table("Recall without confident regions", ["reads", "right genotypes", "bcftools"], novaseq_recall(bench))
+
+
+def converted_tables(bench: Bench) -> None:
     table("Real TAPS reads", ["control", "passing C>T or G>A at CpGs", "other SNVs", "indels"], real_taps(bench))
+    real_bisulfite.tumours(bench)
 
 
 def simulated_tables(bench: Bench) -> None:
@@ -182,6 +187,7 @@ def simulated_tables(bench: Bench) -> None:
 
 PARTS = {
     "real": real_tables,
+    "converted": converted_tables,
     "islands": island_accuracy.half_methylated_islands,
     "simulated": simulated_tables,
     **hard_places.PARTS,

@@ -1,60 +1,33 @@
-"""The profile stage: learn a library's strands, chemistry and M-bias, and refuse what cannot be called."""
+"""The profile stage: survey a library, and then measure its methylated contexts, slippage, depth and M-bias."""
 
 import dataclasses
-import functools
 import json
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from tapwood.chemistry.contexts import CG, CHH, CONTEXTS, KIND_OF_CONTEXT
+from tapwood.chemistry.contexts import CHH, CONTEXTS, KIND_OF_CONTEXT
 from tapwood.chemistry.rates import CHEMISTRIES, TAPS, TITLES, Chemistry
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile import mbias
 from tapwood.profile.alternates import alternate_warnings
-from tapwood.profile.chemistry import failure_of_bisulfite, likelier_chemistry, shares_of
-from tapwood.profile.clipping import deliberate_clips
-from tapwood.profile.context_rates import OTHER_STRAND, OWN_STRAND, fit_priors
-from tapwood.profile.digestion import is_digested, is_marked_by_ends
+from tapwood.profile.context_rates import OWN_STRAND, fit_priors
 from tapwood.profile.losses import LEAST_DENSITIES, lossy_classes
 from tapwood.profile.slippage import fit_slippage
-from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
-from tapwood.profile.subsample import Effort, Subsample, take_subsample
-from tapwood.reads.alignments import Alignments, ReadGroup
-from tapwood.reads.filter import IS_DUPLICATE, USED
-from tapwood.reads.header import PREPARED
+from tapwood.profile.subsample import Subsample
+from tapwood.profile.survey import Survey, group_name, rule_name
+from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, NON_DIRECTIONAL, EndMask, ParseSettings
-from tapwood.reads.strands import BY_BASES, BY_TAG, RULES, SURVEY
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
 
-MOST_WRONG_STRAND = 0.12
-"""The largest share of wrong-strand fragments that calls can allow for. A library plainly above it is refused."""
-_USUAL_WRONG_STRAND = 0.007
-"""The share of wrong-strand fragments that chimeras may give any library. The forests have learnt to allow for it."""
-_ENOUGH_SITES = 50
-"""The fewest CpGs from which conversion is judged, and the fewest positions from which mismatches are."""
-_ENOUGH_IF_CLEAR = 20
-"""The fewest CpGs that a quick subsample needs if they plainly tell the strand rules."""
-_ENOUGH_READS = 1000
-"""The fewest used reads among which a lack of marked duplicates is worth a warning."""
-_MOST_MISMATCHES = 0.15
-"""The share of mismatches over the reference's As and Ts above which it is taken to be the wrong reference."""
-_MOST_ERROR = 0.003
-"""The cap on the measured rate at which sequencing errors make a base look converted."""
-_LEAST_CONVERTED = 0.02
-"""The share of converted CpG bases under which a library is taken to show no methylation."""
 _WELL_BELOW = 0.8
 """A library is thinned only to depths under this share of its own."""
-_MOST_NAMESAKES = 0.002
-"""The share of the used reads that may have the name of another fragment's read without a warning."""
-_SURVEY = (SURVEY,)
-"""The strand rules of the survey, or first subsample. It takes the standard flags, and notes groups and tags."""
 
 
 class Profile(NamedTuple):
@@ -161,63 +134,21 @@ def profile_library(
     named overrules what the reads show.
     """
     alignments.warn_of_skipped_contigs()
-    label, masks, asked = alignments.label, (settings.mask_ot, settings.mask_ob), settings.strand_convention
-    plain = dataclasses.replace(settings, mask_ot=NO_MASK, mask_ob=NO_MASK, strand_rules=_SURVEY)
-    survey, seen, effort = _survey(alignments, plain, threads, controls)
-    shares = shares_of(survey.cytosines)
-    name = likelier_chemistry(shares) if chemistry == AUTO else chemistry
-    usual = ChemistryTable(*CHEMISTRIES[name])
-    # Each thing that is learnt here changes how reads are taken, so the survey is then taken again.
-    for learn in (functools.partial(_with_kind_of_library, usual), functools.partial(_with_clips, alignments)):
-        if (learnt := learn(plain, survey)) != plain:
-            plain = learnt
-            survey, seen, effort = _survey(alignments, plain, threads, controls)
-
-    @functools.cache
-    def subsample_by(rules: tuple[int, ...], effort: Effort = effort, **more: bool) -> Subsample:
-        settled = dataclasses.replace(plain, strand_rules=rules, **more)  # type: ignore[arg-type]
-        is_the_survey = not (any(rules) or more or effort is Effort.THOROUGH)
-        return survey if is_the_survey else take_subsample(alignments, settled, effort, threads, controls)
-
-    if _is_past_the_limit(by_flags := _wrong_strand(subsample_by(tuple(seen.rules)))):
-        seen = seen._replace(rules=[rule | BY_BASES for rule in seen.rules], is_clear=True)
-    named = seen.rules if asked == AUTO else [RULES[asked]] * len(seen.rules)
-    # Where nearly all cytosines convert, a fragment's bases leave no doubt of its strand, so none stays on the wrong
-    # one.
-    mended = BY_BASES * (usual.converts_nearly_all and by_flags.least > _USUAL_WRONG_STRAND)
-    told, rules = (tuple(rule | mended for rule in some) for some in (seen.rules, named))
-    own = subsample_by(told)
-    failure = failure_of_bisulfite(shares_of(own.cytosines), own.escaped_share) if usual.converts_nearly_all else None
-    if failure and chemistry == AUTO:
-        raise TapwoodError(
-            f"{label}: fits no chemistry, as after a failed conversion: {failure}, where TAPS gives under 1% at CHH, "
-            f"and bisulfite and EM-seq over 99%; check the library, or name its chemistry to call it all the same"
-        )
-    _refuse_wrong_strand(label, _wrong_strand(own))
-    subsample = subsample_by(rules)
-    is_overruled, wrong = seen.is_clear and rules != told, _wrong_strand(subsample)
-    allowed = min(round(wrong.share, 3), MOST_WRONG_STRAND) if wrong.least > _USUAL_WRONG_STRAND and not mended else 0.0
-    misfit = failure or (f"C reads as T in {shares}" if name != likelier_chemistry(shares) else None)
-    warnings = [
-        *[f"called as {TITLES[name]}, as asked, but {misfit}"] * bool(misfit),
-        *_strand_warnings(survey, seen, asked, is_overruled, wrong),
-        *_duplicate_warnings(alignments, survey, plain),
-        *alternate_warnings(alignments),
-    ]
-
-    priors = fit_priors(subsample.cytosines, dataclasses.replace(usual, wrong_strand=allowed))
+    survey = Survey(alignments, settings, threads, controls, chemistry)
+    usual, subsample = survey.usual, survey.subsample()
+    priors = fit_priors(subsample.cytosines, dataclasses.replace(usual, wrong_strand=survey.allowed_wrong_strand))
     # An aligner clips some reads for their methylation outside CpGs. That would pass for M-bias, so the ends are
     # measured again with those clips restored, and without taking that methylation for an escape from conversion.
     more = {"converts_outside_cpgs": True, "is_chh_methylated": _has_chh(priors)} if priors else {}
-    ends = subsample_by(rules, **more)
-    larger = subsample_by(rules, Effort.THOROUGH, **more) if thorough and effort is Effort.QUICK else ends
+    ends = survey.subsample(**more)
+    larger = survey.subsample(thorough=True, **more) if thorough else ends
     found = Profile(
         files=list(map(str, alignments.paths)),
-        strand_convention=_convention(named, survey),
-        strand_rules=list(rules),
-        wrong_strand_share=round(wrong.share, 4) if wrong.converted >= _LEAST_CONVERTED else None,
-        wrong_strand=allowed,
-        context_rates=_context_rates(subsample, allowed),
+        strand_convention=survey.convention,
+        strand_rules=list(survey.rules),
+        wrong_strand_share=survey.wrong_strand_share,
+        wrong_strand=survey.allowed_wrong_strand,
+        context_rates=_context_rates(subsample, survey.allowed_wrong_strand),
         priors=priors,
         slippage=fit_slippage(subsample.slips),
         depth=subsample.depth,
@@ -225,25 +156,17 @@ def profile_library(
         masks=mbias.needed_masks(ends.ends),
         m_bias=mbias.curves(larger.ends, usual.polarity),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN_STRAND].sum(axis=0).tolist(),
-        warnings=warnings,
+        warnings=[*survey.warnings, *alternate_warnings(alignments)],
         lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
-        deliberate_clips=plain.deliberate_clips,
+        deliberate_clips=survey.settings.deliberate_clips,
         lossy_classes=lossy_classes(larger.losses, usual.polarity),
-        chemistry_name=name,
-        is_digested=plain.is_digested,
-        ignores_duplicates=plain.exclude_flags != settings.exclude_flags,
+        chemistry_name=survey.chemistry,
+        is_digested=survey.settings.is_digested,
+        ignores_duplicates=survey.settings.exclude_flags != settings.exclude_flags,
         escaped_share=round(larger.escaped_share, 5) if usual.converts_nearly_all else None,
     )
-    _say(alignments, found, masks, asked, thorough)
+    _say(alignments, found, (settings.mask_ot, settings.mask_ob), settings.strand_convention, thorough)
     return found
-
-
-def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
-    """Return whether a quick subsample of the reads is plainly converted, by either chemistry."""
-    subsample = take_subsample(alignments, ParseSettings(strand_rules=_SURVEY), Effort.QUICK, threads)
-    is_clear = settle_rules(subsample.cpgs, alignments.groups).is_clear
-    has_converted_cpgs = is_clear and _wrong_strand(subsample).converted >= _LEAST_CONVERTED
-    return has_converted_cpgs or likelier_chemistry(shares_of(subsample.cytosines)) != TAPS
 
 
 def read_profile(path: Path) -> Profile:
@@ -263,53 +186,8 @@ def bias_warning(masks: Mapping[str, list[int]], prefix: str = "") -> str:
     return f"methylation is biased at the ends of reads; set {mask_text(masks, prefix)}, or set both to auto"
 
 
-def _survey(
-    alignments: Alignments, settings: ParseSettings, threads: int, controls: Collection[str]
-) -> tuple[Subsample, StrandRules, Effort]:
-    """Take a subsample by the standard flags. Return it, the strand rules that it calls for, and the effort it took.
-
-    If a quick subsample covers too few CpGs, it is taken again with all the reads of many places.
-    """
-    for effort in (Effort.QUICK, Effort.WHOLE):
-        subsample = take_subsample(alignments, settings, effort, threads, controls)
-        _check_reference(alignments, subsample)
-        seen = settle_rules(subsample.cpgs, alignments.groups)
-        enough = _ENOUGH_IF_CLEAR if seen.is_clear else _ENOUGH_SITES
-        if _cpg_count(subsample) >= enough or not subsample.read_counts[USED]:
-            break
-    return subsample, seen, effort
-
-
-def _with_kind_of_library(usual: ChemistryTable, settings: ParseSettings, survey: Subsample) -> ParseSettings:
-    """Return the settings for a library of a chemistry, and for a digested one if the survey shows that."""
-    digested = is_digested(survey.cuts)
-    ignores_duplicates = digested and is_marked_by_ends(survey.cuts, survey.read_counts[IS_DUPLICATE])
-    return dataclasses.replace(
-        settings,
-        exclude_flags=settings.exclude_flags & ~(DUPLICATE * ignores_duplicates),
-        converts_outside_cpgs=usual.converts_outside_cpgs,
-        converts_nearly_all=usual.converts_nearly_all,
-        is_digested=digested,
-    )
-
-
-def _with_clips(alignments: Alignments, settings: ParseSettings, survey: Subsample) -> ParseSettings:
-    deliberate = deliberate_clips(alignments, survey.needless_clips, survey.read_counts[USED])
-    return dataclasses.replace(settings, deliberate_clips=deliberate) if any(deliberate) else settings
-
-
 def _has_chh(priors: Collection[str]) -> bool:
     return any(KIND_OF_CONTEXT[CONTEXTS.index(name)] == CHH for name in priors)
-
-
-def _cpg_count(subsample: Subsample) -> int:
-    return len(np.unique(subsample.cpgs["cpg"]))
-
-
-def _wrong_strand(subsample: Subsample) -> WrongStrand:
-    """Measure the wrong-strand share. The error rate comes from the other strand of cytosines outside CpGs."""
-    unconverted, converted = subsample.by_context[KIND_OF_CONTEXT != CG, OTHER_STRAND].sum(axis=0).tolist()
-    return measure_wrong_strand(subsample.cpgs, min(converted / max(unconverted + converted, 1), _MOST_ERROR))
 
 
 def _context_rates(subsample: Subsample, wrong_strand: float) -> dict[str, float | None]:
@@ -317,73 +195,6 @@ def _context_rates(subsample: Subsample, wrong_strand: float) -> dict[str, float
         name: round(min(counts[1] / sum(counts) / (1 - wrong_strand), 1), 4) if any(counts) else None
         for name, counts in zip(CONTEXTS, subsample.by_context[:, OWN_STRAND].tolist(), strict=True)
     }
-
-
-def _convention(rules: Sequence[int], survey: Subsample) -> str:
-    """Return `Profile.strand_convention`, from the rules of the read groups that the survey saw at CpGs."""
-    in_use = {rules[group] for group in np.unique(survey.cpgs["group"]).tolist()} or {rules[0]}
-    names = {_rule_name(rule) for rule in in_use}
-    return names.pop() if len(names) == 1 else "mixed"
-
-
-def _rule_name(rule: int) -> str:
-    return "tags" if rule & BY_TAG else NON_DIRECTIONAL if rule & BY_BASES else "reversed" if rule else "standard"
-
-
-def _group_name(group: ReadGroup) -> str:
-    return f"{group.path.name} ({'no read group' if group.name is None else f'read group {group.name}'})"
-
-
-def _check_reference(alignments: Alignments, subsample: Subsample) -> None:
-    """Refuse a reference that has only N under the reads, or that differs from too many of their bases."""
-    wrong = f"{alignments.reference.path}: not the reference that {alignments.label} was aligned to"
-    covered, (bases, mismatches) = subsample.depths[1:].sum(), subsample.fidelity
-    if covered >= 1000 and bases == 0:
-        raise TapwoodError(f"{wrong} (it has only N where the reads lie); give that one")
-    if covered >= _ENOUGH_SITES and mismatches > _MOST_MISMATCHES * bases:
-        raise TapwoodError(f"{wrong} ({mismatches / bases:.0%} of bases differ); give that one")
-
-
-def _is_past_the_limit(wrong: WrongStrand) -> bool:
-    return wrong.share > MOST_WRONG_STRAND and wrong.least > MOST_WRONG_STRAND / 2
-
-
-def _refuse_wrong_strand(label: str, wrong: WrongStrand) -> None:
-    if _is_past_the_limit(wrong):
-        raise TapwoodError(
-            f"{label}: {wrong.share:.0%} of conversions are on the wrong strand even by each fragment's own bases, and "
-            f"the limit is {MOST_WRONG_STRAND:.0%}, as in a duplex consensus; give the reads from before any consensus"
-        )
-
-
-def _strand_warnings(
-    survey: Subsample, seen: StrandRules, asked: str, is_overruled: bool, wrong: WrongStrand
-) -> Iterator[str]:
-    if is_overruled:
-        looks = _convention(seen.rules, survey).replace("tags", "as if only its aligner's tags tell the strand")
-        yield f"called as a {asked} library, as asked, but it looks {looks}"
-    elif seen.wrong_tags and asked == AUTO:
-        yield f"the reads of {_group_name(seen.wrong_tags[0])} contradict their strand tags, so their flags are used"
-    if (cpgs := _cpg_count(survey)) >= _ENOUGH_SITES:
-        if wrong.converted < _LEAST_CONVERTED:
-            yield f"no methylation was seen ({wrong.converted:.1%} of CpGs read as converted)"
-    elif not seen.is_clear and asked == AUTO and survey.read_counts[USED]:
-        yield (
-            f"the reads cover {cpgs} CpG(s), with too little methylation to tell the strands by; they are taken as "
-            "standard, so set the strand convention if the library is reversed"
-        )
-
-
-def _duplicate_warnings(alignments: Alignments, survey: Subsample, settings: ParseSettings) -> Iterator[str]:
-    duplicates_count = settings.exclude_flags & DUPLICATE and survey.read_counts[USED] >= _ENOUGH_READS
-    is_prepared = all(PREPARED in header.values("PG", "DS") for _, header in alignments.opened)
-    if duplicates_count and not (is_prepared or settings.is_digested or survey.read_counts[IS_DUPLICATE]):
-        yield "no sampled read is marked as a duplicate; mark them, unless they are removed"
-    if survey.namesakes > _MOST_NAMESAKES * max(survey.read_counts[USED], _ENOUGH_READS):
-        yield (
-            "different fragments of one read group share a name, which misleads phasing and the outputs of fragments; "
-            "give each lane a read group or a file of its own"
-        )
 
 
 def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...], asked: str, thorough: bool) -> None:
@@ -406,7 +217,7 @@ def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...
     elif convention == "mixed":
         odd = [(group, rule) for group, rule in zip(alignments.groups, found.strand_rules, strict=True) if rule]
         named = [pair for pair in odd if pair[0].name is not None] or odd
-        listed = ", ".join(f"{_rule_name(rule)} for {_group_name(group)}" for group, rule in named[:4])
+        listed = ", ".join(f"{rule_name(rule)} for {group_name(group)}" for group, rule in named[:4])
         log.info("%s: strand conventions differ: %s%s", label, listed, ", and more" * (len(named) > 4))
     if found.wrong_strand:
         log.info("%s: allowing for %.1f%% of fragments converted on the wrong strand", label, 100 * found.wrong_strand)

@@ -12,7 +12,7 @@ from tapwood import __version__
 from tapwood.genome.bases import N
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
-from tapwood.profile.library import shows_conversion
+from tapwood.profile.survey import shows_conversion
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.runtime.errors import TapwoodError
