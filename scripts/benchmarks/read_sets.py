@@ -67,9 +67,9 @@ def _align_in_three_letters(manner: str, reference: Path, index: Path, pairs: Pa
     if not fasta.exists():
         with whole_file(fasta) as partial:
             three_letters.write_converted_reference(reference, partial)
-            pipe(three_letters.command(MANNERS[manner].index, index=index, fasta=partial))
+            pipe(three_letters.command(MANNERS[manner].indexing, index=index, fasta=partial))
     three_letters.write_converted_pairs(pairs, fastq)
-    pipe(three_letters.command(MANNERS[manner].align, index=index, fastq=fastq, sam=sam))
+    pipe(three_letters.command(MANNERS[manner].aligning, index=index, fastq=fastq, sam=sam))
     with sam.open() as lines, output.open("w") as out:
         out.writelines(three_letters.restored(lines, manner))
     fastq.unlink()

@@ -30,11 +30,11 @@ def _heterozygotes(vcf: Path) -> set[tuple[int, str]]:
     """The position and the ALT of each passing heterozygous SNV that has the reference's allele too."""
     with pysam.VariantFile(str(vcf)) as calls:
         return {
-            (call.pos, alt)
+            (call.pos, str(alt))
             for call in calls
             if "PASS" in call.filter and len(alleles := set(call.samples[0].alleles or ())) == 2 and call.ref in alleles
             for alt in alleles - {call.ref}
-            if len(call.ref or "") == len(alt) == 1
+            if len(f"{call.ref}{alt}") == 2
         }
 
 

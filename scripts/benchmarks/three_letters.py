@@ -20,8 +20,8 @@ _UNMAPPED, _REVERSE, _NOT_PRIMARY = 0x4, 0x10, 0x900
 
 
 class Manner(NamedTuple):
-    index: str
-    align: str
+    indexing: str
+    aligning: str
     tags: dict[str, str]
     """The strand's tag, by the conversion of the reference."""
 

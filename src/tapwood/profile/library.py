@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -139,7 +139,7 @@ def profile_library(
     priors = fit_priors(subsample.cytosines, dataclasses.replace(usual, wrong_strand=survey.allowed_wrong_strand))
     # An aligner clips some reads for their methylation outside CpGs. That would pass for M-bias, so the ends are
     # measured again with those clips restored, and without taking that methylation for an escape from conversion.
-    more = {"converts_outside_cpgs": True, "is_chh_methylated": _has_chh(priors)} if priors else {}
+    more: dict[str, Any] = {"converts_outside_cpgs": True, "is_chh_methylated": _has_chh(priors)} if priors else {}
     ends = survey.subsample(**more)
     larger = survey.subsample(thorough=True, **more) if thorough else ends
     found = Profile(
