@@ -1,4 +1,4 @@
-"""Germline SNVs, indels and methylation from TAPS and 5-Base reads."""
+"""Germline SNVs, indels and methylation from TAPS, 5-Base, bisulfite and EM-seq reads."""
 
 from tapwood.runtime.errors import TapwoodError
 

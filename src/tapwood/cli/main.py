@@ -33,7 +33,7 @@ class _Group(click.Group):
 )
 @click.version_option(__version__, prog_name="tapwood")
 def tapwood() -> None:
-    """Germline SNVs, indels and methylation from TAPS and 5-Base reads."""
+    """Germline SNVs, indels and methylation from TAPS, 5-Base, bisulfite and EM-seq reads."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
