@@ -93,7 +93,10 @@ class Bench:
 
     def hard(self) -> None:
         """The bases are those of the plain genome, which has a tenth fewer."""
-        self.timed("a genome with hard places", self.inputs.hard(self.large), self._bases(self.large), repeats=_REPEATS)
+        self._on_both_devices("a genome with hard places", self.inputs.hard(self.large))
+
+    def bisulfite(self) -> None:
+        self._on_both_devices("a genome of EM-seq", self.inputs.bisulfite(self.large))
 
     def genome(self) -> None:
         bam, bases = self.inputs.bam(self.large), self._bases(self.large)
@@ -201,6 +204,11 @@ class Bench:
             usage = self._call_with(bam, FRAGMENT_OUTPUTS, "-r", fasta)
             row(f"2,000x over {bases:,} bases, every output of fragments", usage.seconds, peak_bytes=usage.peak_bytes)
 
+    def _on_both_devices(self, title: str, bam: Path) -> None:
+        if self.device == "gpu":
+            self.timed(title, bam, self._bases(self.large), repeats=_REPEATS)
+        self.timed(f"{title}, on the CPU", bam, self._bases(self.large), "--device", "cpu")
+
     def _bases(self, copies: int) -> int:
         return copies * self.inputs.bases_per_copy
 
@@ -220,6 +228,7 @@ PARTS = (
     "start",
     "genome",
     "hard",
+    "bisulfite",
     "targets",
     "exome",
     "cram",

@@ -11,6 +11,7 @@ import numpy as np
 import pysam
 from diverged_variants import diverge, hybrid
 
+from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES, TAPS
 from tapwood.genome.bases import decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
@@ -22,7 +23,7 @@ from tapwood.reads.records import CONTIG, MATE_CONTIG, MATE_POSITION, NAME, POSI
 from tapwood.runtime.threads import ordered_map, usable_cores
 from tapwood.simulate.convert import convert_bam
 from tapwood.simulate.sample import simulate_sample
-from tapwood.simulate.settings import SimulationSettings
+from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 REAL, SIMULATED = "hg001-chr22-33x", "hg002-chr20-10mb"
 GENOME_GBASES, SMALL_TARGETS, EXOME_TARGETS = 93, 28_000, 200_000
@@ -49,11 +50,8 @@ class Inputs:
     def __init__(self, data: Path, work: Path, gbases: float, level: int = USUAL_LEVEL) -> None:
         self.data, self.work, self.threads, self._level = data, work, usable_cores(), level
         work.mkdir(parents=True, exist_ok=True)
-        reference, converted = Reference(data / REAL / "ref.fa.gz"), work / "converted.bam"
-        if not converted.exists():
-            convert_bam(data / REAL / "reads.bam", reference, converted, seed=1)
-        with pysam.AlignmentFile(str(converted)) as file:
-            self._reads = [read for read in file.fetch(_CONTIG) if _START <= read.reference_start < _END]
+        reference, self._reads = Reference(data / REAL / "ref.fa.gz"), self._converted(TAPS)
+        with pysam.AlignmentFile(str(work / f"converted-{TAPS}.bam")) as file:
             self._header, self._groups = file.header, "".join(f"{line}\n" for line in _read_groups(file))
         self._genome = self._template(self._reads)
         self.bases_per_copy = self._genome.bases
@@ -71,6 +69,10 @@ class Inputs:
 
     def bam(self, copies: int) -> Path:
         return self._tile(f"genome{copies}.bam", self._genome, copies)
+
+    def bisulfite(self, copies: int) -> Path:
+        """The same reads as `bam`, converted as EM-seq."""
+        return self._tile(f"bisulfite{copies}.bam", self._template(self._converted(BISULFITE)), copies)
 
     def hard(self, copies: int) -> Path:
         """The genome with a twentieth simulated: half of that 5% diverged, and half 1% at five times the depth."""
@@ -133,6 +135,14 @@ class Inputs:
             truth, settings = self.data / SIMULATED / "truth.vcf.gz", SimulationSettings(depth=2000)
             simulate_sample(reference, truth, path, regions=regions, settings=settings, threads=self.threads)
         return path, reference.path
+
+    def _converted(self, chemistry: str) -> list[pysam.AlignedSegment]:
+        path, reference = self.work / f"converted-{chemistry}.bam", Reference(self.data / REAL / "ref.fa.gz")
+        if not path.exists():
+            rates = SimulatedChemistry(*CHEMISTRIES[chemistry])
+            convert_bam(self.data / REAL / "reads.bam", reference, path, seed=1, chemistry=rates)
+        with pysam.AlignmentFile(str(path)) as file:
+            return [read for read in file.fetch(_CONTIG) if _START <= read.reference_start < _END]
 
     def _template(self, reads: Sequence[pysam.AlignedSegment], repeats: int = 1) -> Template:
         scratch = self.work / f"template{os.getpid()}.bam"

@@ -9,9 +9,11 @@ import diverged_variants as diverged
 import pysam
 from planted_variants import RARE
 from read_sets import BWA, SIMULATED, TRAINING_END, Datasets, pipe, set_of
+from three_letters import BISMARK, BWA_METH
 from whole_sequence import MHC_ORIGIN, MHC_TRAINING_END, WHOLE, on_mhc
 
-from tapwood.align.settings import MINIBWA
+from tapwood.align.settings import AUTO
+from tapwood.chemistry.rates import TAPS
 from tapwood.genome.regions import Regions, read_bed
 from tapwood.simulate.settings import METHYLOMES, SimulatedChemistry, SimulationSettings
 
@@ -51,36 +53,46 @@ def _with_paralogs(settings: SimulationSettings) -> SimulationSettings:
 _PEOPLE = {
     "2x150": (f"chr20:1-{TRAINING_END}", SimulationSettings(depth=36), BWA),
     "2x100": ("20:11000001-15000000", _with(replace(_SHORT, depth=24, slippage="heavy"), 0.95, 0.006, 0.6), BWA),
-    "binned": ("20:15000001-17000000", _with(replace(_BINNED, depth=62), 0.99, 0.002, 0.95), MINIBWA),
+    "binned": ("20:15000001-17000000", _with(replace(_BINNED, depth=62), 0.99, 0.002, 0.95), AUTO),
     "cfdna": ("chr20:1-2500000", SimulationSettings(depth=40, binned_qualities=True).as_cfdna(), BWA),
     "unmethylated": ("20:17000001-18500000", _with(replace(_PLAIN, depth=30), methylation=0.1), BWA),
     "deep": ("chr20:2000001-2300000", SimulationSettings(depth=400, insert_size=250, insert_sd=60), BWA),
-    "neuron": ("20:21000001-22000000", _with(_PLAIN, outside_cpgs=_NEURON), MINIBWA),
+    "neuron": ("20:21000001-22000000", _with(_PLAIN, outside_cpgs=_NEURON), AUTO),
     "neuron-spread": ("chr20:1000001-2000000", _with(_BINNED, outside_cpgs=_NEURON, site_spread=0.8), BWA),
     "plant": ("chr20:2000001-2700000", _with(_PLAIN, outside_cpgs=_PLANT, site_spread=0.8), BWA),
-    "plant-even": ("20:22000001-22700000", _with(_BINNED, outside_cpgs=_PLANT), MINIBWA),
+    "plant-even": ("20:22000001-22700000", _with(_BINNED, outside_cpgs=_PLANT), AUTO),
     "high-sites": ("chr20:3400001-4000000", _with(_PLAIN, site_spread=1), BWA),
     "wrong-strand-4": ("chr20:4000001-5500000", _with(_BINNED, wrong_strand=0.04), BWA),
     "wrong-strand-10": ("chr20:5500001-7000000", _with(_PLAIN, wrong_strand=0.1), BWA),
-    "pcr-free": ("20:31000001-35000000", _PLAIN, MINIBWA),
+    "pcr-free": ("20:31000001-35000000", _PLAIN, AUTO),
     "pcr-free-2x100": ("chr20:1-3000000", replace(_SHORT, depth=42), BWA),
     "pcr": ("chr20:3000001-7000000", replace(_BINNED, slippage="pcr"), BWA),
     "paralogs": ("20:46000001-49000000", _with_paralogs(_BINNED), BWA),
-    "paralogs-pcr": ("20:49000001-51000000", _with_paralogs(replace(_PLAIN, slippage="pcr")), MINIBWA),
+    "paralogs-pcr": ("20:49000001-51000000", _with_paralogs(replace(_PLAIN, slippage="pcr")), AUTO),
     "paralogs-2x100": (f"chr20:6000001-{TRAINING_END}", _with_paralogs(replace(_SHORT, depth=50)), BWA),
 }
+_IN_BISULFITE = {
+    **{name: (*_PEOPLE[name][:2], AUTO) for name in ("2x150", "2x100", "cfdna", "deep", "pcr", "pcr-free-2x100")},
+    "neuron-spread": (*_PEOPLE["neuron-spread"][:2], BISMARK),
+    "high-sites": (*_PEOPLE["high-sites"][:2], BWA_METH),
+    "paralogs-2x100": (*_PEOPLE["paralogs-2x100"][:2], BWA_METH),
+    "wrong-strand-4": ("chr20:4000001-5500000", _with(replace(_SHORT, depth=30), escaped=0.04), BISMARK),
+    "wrong-strand-10": ("chr20:5500001-7000000", _with(_PLAIN, escaped=0.01), AUTO),
+    "rrbs": ("20:23000001-26000000", replace(_SHORT, protocol="rrbs", depth=30, slippage="pcr"), AUTO),
+}
+"""The libraries that differ for bisulfite. There, escaped molecules take the place of those on the wrong strand."""
 _DIVERGED = {
     "hybrid-1": ("20:51000001-51200000", _PLAIN, BWA, diverged.hybrid(0.01)),
-    "hybrid-2": ("20:51200001-51300000", _with(_SHORT, outside_cpgs=_PLANT), MINIBWA, diverged.hybrid(0.02)),
+    "hybrid-2": ("20:51200001-51300000", _with(_SHORT, outside_cpgs=_PLANT), AUTO, diverged.hybrid(0.02)),
     "hybrid-3": ("20:51300001-51400000", _with(_BINNED, outside_cpgs=_PLANT), BWA, diverged.hybrid(0.03)),
     "mosaic": ("20:51400001-51900000", _PLAIN, BWA, diverged.mosaic),
     "mosaic-2x100": ("20:51900001-52100000", replace(_SHORT, depth=50, slippage="pcr"), BWA, diverged.mosaic),
-    "mosaic-binned": ("20:52100001-52400000", _BINNED, MINIBWA, diverged.mosaic),
+    "mosaic-binned": ("20:52100001-52400000", _BINNED, AUTO, diverged.mosaic),
     "replacements": ("20:52400001-52900000", _PLAIN, BWA, diverged.replacements),
     "long-indels": ("20:53000001-53800000", _BINNED, BWA, diverged.long_indels(10, 180, may_copy=True)),
-    "long-indels-2x100": ("20:53800001-54200000", _SHORT, MINIBWA, diverged.long_indels(10, 120, may_copy=True)),
+    "long-indels-2x100": ("20:53800001-54200000", _SHORT, AUTO, diverged.long_indels(10, 120, may_copy=True)),
 }
-_FROM_MHC = {"mhc": (_PLAIN, BWA), "mhc-2x100": (replace(_SHORT, binned_qualities=True), MINIBWA)}
+_FROM_MHC = {"mhc": (_PLAIN, BWA), "mhc-2x100": (replace(_SHORT, binned_qualities=True), AUTO)}
 # Instruments and recalibration disagree on qualities. Without these, the forests take a low scale for poor reads.
 _RESCALED = {
     "qualities-flat-20": ("2x150", "chr20:1-1500000", [20] * 94),
@@ -102,7 +114,8 @@ def libraries(sets: Datasets) -> Iterator[Library]:
         bam = sets.aligned(f"starter-{name}", region, replace(settings, seed=seed), truth, aligner)
         yield Library(f"simulated, {name}", WHOLE, bam, region, truth)
     yield from _real(sets)
-    for seed, (name, (region, settings, aligner)) in enumerate(_PEOPLE.items(), 101):
+    people = _PEOPLE if sets.chemistry == TAPS else _PEOPLE | _IN_BISULFITE
+    for seed, (name, (region, settings, aligner)) in enumerate(people.items(), 101):
         bam = sets.aligned(f"starter-{name}", region, replace(settings, seed=seed), aligner=aligner)
         share = _PARALOG_ROWS if settings.paralogs == "hard" else 1
         yield Library(f"simulated, {name}", set_of(region), bam, region, share=share)

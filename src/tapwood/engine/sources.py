@@ -16,7 +16,8 @@ from tapwood.engine.windows import cpu_groups, deal_shards, plan_windows
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
 from tapwood.methylation.cpgs import Methylation
-from tapwood.output.bed_reader import read_cpg_bed
+from tapwood.output.bed_reader import read_cytosines
+from tapwood.output.settings import CPG
 from tapwood.reads.alignments import Alignments, noting_groups
 from tapwood.reads.batches import Batches
 from tapwood.reads.settings import ParseSettings
@@ -91,16 +92,20 @@ class ReadsSource:
 
 
 class BedSource:
-    """This source yields a finished CpG BED's methylation, so that further formats can be made without the reads."""
+    """This source yields a sample's finished counts, so that further formats can be made without the reads.
+
+    Its file is a CpG BED for CpGs, and a cytosine report for another context, whose rows make no pairs.
+    """
 
     gives: Collection[str] = ("methylation",)
     volume = 0
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, context: str = CPG) -> None:
+        self._path, self._context = path, context
 
     def results(self, workers: Workers, needs: Mapping[str, Product], process: Process) -> Iterator[Result]:
-        for contig, rows in read_cpg_bed(self._path):
+        for contig, rows in read_cytosines(self._path, self._context):
             start, end = int(rows["position"][0]), int(rows["position"][-1]) + 1
             window = Window(contig, start, end, np.array([[start, end]]), volume=0)
-            yield process(CPU, partial(Result, window=window, methylation=Methylation(rows, rows)))
+            methylation = Methylation(rows, rows if self._context == CPG else rows[:0])
+            yield process(CPU, partial(Result, window=window, methylation=methylation))

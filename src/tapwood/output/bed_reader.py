@@ -46,11 +46,6 @@ _CONTIG = re.compile(rb"(?:#.*\n)*([^\t\n]*)")
 """This pattern skips any header lines, and captures the contig's name on the next line."""
 
 
-def read_cpg_bed(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield a CpG BED in the batches of `read_cytosines`."""
-    return read_cytosines(path, CPG)
-
-
 def read_cytosines(path: Path, context: str, read_bytes: int = READ_BYTES) -> Iterator[tuple[str, np.ndarray]]:
     """Yield a context's cytosines in batches, each a contig's name and some of its `CYTOSINE` rows.
 

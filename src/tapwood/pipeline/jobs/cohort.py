@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.cohort.contexts import context_source
 from tapwood.cohort.joint_vcf import join_shards, merge_shard
 from tapwood.cohort.matrices import write_matrices
 from tapwood.cohort.region_matrices import write_region_matrices
 from tapwood.engine.loop import Engine
+from tapwood.engine.sources import BedSource
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import list_regions
 from tapwood.genome.targets import Targets
@@ -65,7 +65,7 @@ def region_sums(counts: Path, context: str, regions: Path, reference: Path, outp
     Each sample has its own job, so that adding one does not read the others' files again.
     """
     sink = RegionSumSink(Targets(list_regions([f"@{regions}"], Reference(reference))))
-    Engine(Compute("cpu", 1)).run(context_source(counts, context), [sink])
+    Engine(Compute("cpu", 1)).run(BedSource(counts, context), [sink])
     with whole_file(output) as partial, partial.open("wb") as file:
         np.save(file, sink.sums.totals())
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tapwood.chemistry.rates import Chemistry
-from tapwood.cohort.contexts import context_source
 from tapwood.engine.loop import Source
 from tapwood.engine.sample_run import SampleRun
+from tapwood.engine.sources import BedSource
 from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource, read_given
 from tapwood.explain.region import strongest_regions
 from tapwood.explain.table import top_features_sink
@@ -179,7 +179,7 @@ def explain(
 
 def reformat(counts: Path, context: str, reference: Path, name: str, threads: int, output: Path) -> None:
     """Write a format from the finished counts of a context, so that asking for it later calls nothing again."""
-    _write_files(SampleRun(Compute("cpu", threads), reference), "", {name: output}, context_source(counts, context))
+    _write_files(SampleRun(Compute("cpu", threads), reference), "", {name: output}, BedSource(counts, context))
 
 
 def _shard_by_shard(run: SampleRun, given: Store, inputs: list[Path], made: Store, outputs: list[Path]) -> None:
