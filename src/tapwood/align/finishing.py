@@ -11,7 +11,7 @@ import numpy as np
 from tapwood.align.duplicates import KEY, put_key
 from tapwood.align.genome import Genome, ambiguous_letter, base_at
 from tapwood.align.settings import APPENDED, IN_NAME, IN_TAG
-from tapwood.align.sorting import SERIAL_BYTES, Sorted, sort_key
+from tapwood.align.sorting import SERIAL_BYTES, Sorted, copy_parts, sort_key
 from tapwood.align.umis import put_umi, umi_code, umi_start
 from tapwood.chemistry.conversion import OB
 from tapwood.genome.bases import N
@@ -21,9 +21,8 @@ from tapwood.output.mismatches import put_mismatches
 from tapwood.output.text import COMMA, literal, put_byte, put_count, put_number, put_text
 from tapwood.reads import records as bam
 from tapwood.reads.pileup import ReferenceSlice
-from tapwood.runtime.backend import Backend, Share, step, team_step
+from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.errors import TapwoodError
-from tapwood.runtime.gpu import WARP
 from tapwood.runtime.jit import shared, unsigned, wide
 
 UMI_PLACES = "", IN_NAME, APPENDED, IN_TAG
@@ -122,13 +121,14 @@ def finish_records(backend: Backend, genome: Genome, records: Records, finishing
     if len(lacking := backend.nonzero(lacks_umi)):
         _refuse(backend.download(records), int(backend.download(lacking)[0]), finishing.umi, label)
 
-    places = backend.empty(count, np.int64)
-    backend.launch(_place, count, batch, places)
+    places, untagged = (backend.empty(count, np.int64) for _ in range(2))
+    backend.launch(_place, count, batch, places, untagged)
     order = backend.argsort(places)
     backend.launch(_put_finished, count, batch, order, sizes, batch.scratch[:0])
     starts, total = backend.scan(sizes)
     out = Sorted(backend.empty(total, np.uint8), starts, backend.take(places, order))
-    backend.launch(_copy_untagged, count, batch, order, starts, out.data)
+    parts = backend.take(records.starts, order), backend.take(untagged, order)
+    backend.launch(copy_parts, count, records.data, *parts, starts, SERIAL_BYTES, out.data)
     backend.launch(_put_finished, count, batch, order, starts, out.data)
     return Finished(out, backend.take(keys, backend.nonzero(has_key)), backend.scan(mapped)[1])
 
@@ -287,20 +287,13 @@ def _end_of(batch: _Batch, number: int, mate: int) -> int:
 
 
 @step
-def _place(share: Share, batch: _Batch, places: np.ndarray) -> None:
+def _place(share: Share, batch: _Batch, places: np.ndarray, untagged: np.ndarray) -> None:
+    """Give each record its sorting key, and its size without its tags."""
     for number in range(share.first, share.end):
         row = batch.rows[number]
         serial = batch.records.serials[row["fragment"]]
         places[number] = sort_key(batch.finishing.offsets, wide(row["contig"]), wide(row["start"]), serial)
-
-
-@team_step(WARP)
-def _copy_untagged(share: Share, batch: _Batch, order: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-    """Copy each record, up to its tags, to its place in the order."""
-    for place in range(share.first, share.end):
-        data, record, start = batch.records.data, batch.rows[order[place]]["record"], starts[place] + SERIAL_BYTES
-        for byte in range(share.member, bam.tags_start(data, record) - record, share.team):
-            out[unsigned(start + byte)] = data[unsigned(record + byte)]
+        untagged[number] = bam.tags_start(batch.records.data, row["record"]) - row["record"]
 
 
 @step

@@ -198,7 +198,7 @@ def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array, new_buffer
     backend.launch(_measure, count, loaded.data, starts, sizes)
     targets, total = backend.scan(sizes)
     out, lines = backend.empty(total, np.uint8), backend.empty(count, LINE)
-    backend.launch(_copy_records, count, loaded.data, starts, targets, out)
+    backend.launch(copy_parts, count, loaded.data, starts, sizes, targets, 0, out)
     backend.launch(_mark, count, loaded.data, starts, targets, duplicates, out, lines)
     return Range(*bgzf_device.deflate(backend, out, bgzf.BLOCK_TEXT, True, new_buffer), backend.download(lines))
 
@@ -237,10 +237,19 @@ def _measure(share: Share, data: np.ndarray, starts: np.ndarray, sizes: np.ndarr
 
 
 @team_step(WARP)
-def _copy_records(share: Share, data: np.ndarray, starts: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+def copy_parts(
+    share: Share,
+    data: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    targets: np.ndarray,
+    gap: int,
+    out: np.ndarray,
+) -> None:
+    """Copy the parts of `data` that have these starts and sizes into `out`, each `gap` bytes past its target."""
     for number in range(share.first, share.end):
-        source, target = starts[number], targets[number]
-        for byte in range(share.member, targets[number + 1] - target, share.team):
+        source, target = starts[number], targets[number] + gap
+        for byte in range(share.member, sizes[number], share.team):
             out[unsigned(target + byte)] = data[unsigned(source + byte)]
 
 

@@ -19,6 +19,7 @@ from tapwood.align.mapper.places import (
     SLOTS,
     Molecules,
     aligned_score,
+    best_score,
     is_enough,
     is_same_place,
     luck,
@@ -94,8 +95,7 @@ def _choose_pairs(
             theirs = places[slots_of(molecules, mate)][: SLOTS * (molecules.mates - 1)]
             if not len(own):
                 continue
-            alone = _weigh(pairing, row, own, theirs, values)
-            slot, size = _pick(pairing, row, own, theirs[taken : taken + 1] if taken >= 0 else theirs)
+            slot, size, alone = _weigh(pairing, row, own, theirs, taken, values)
             choice, place = choices[PARTS * read], own[slot]
             choice["place"], choice["is_mapped"], choice["insert"], taken = place, 1, size, slot
             scores[fragment] += place["score"]
@@ -139,34 +139,26 @@ def _drop_weak(row: np.void, own: np.ndarray) -> None:
 
 
 @shared
-def _weigh(pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray, values: np.ndarray) -> int:
-    """Fill in the value of each of a read's places. Return what the mate adds to a place that it does not pair with."""
-    alone = wide(NO_SCORE if len(theirs) else 0)
-    for other in range(len(theirs)):
-        alone = max(alone, wide(theirs[other]["score"]) - UNPAIRED)
-    for slot in range(len(own)):
-        added = alone
-        for other in range(len(theirs)):
-            size = insert_size(pairing.genome, row, own[slot], theirs[other])
-            added = max(added, theirs[other]["score"] - pair_cost(pairing.inserts, size))
-        values[slot] = own[slot]["score"] + added
-    return alone
+def _weigh(
+    pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray, taken: int, values: np.ndarray
+) -> tuple[int, int, int]:
+    """Fill in the value of each of a read's places, and pick the one that does best with the mate's.
 
-
-@shared
-def _pick(pairing: Pairing, row: np.void, own: np.ndarray, theirs: np.ndarray) -> tuple[int, int]:
-    """Return the slot of the place that does best with any of the mate's, and the size of that fragment or 0."""
+    If the mate has `taken` a slot already, only that one counts for the pick. Return the slot that is picked, the size
+    of that fragment or 0, and what the mate adds to a place that it does not pair with.
+    """
+    alone = best_score(theirs) - UNPAIRED if len(theirs) else wide(0)
     best, best_size, best_rank = wide(0), wide(0), wide(2 * NO_SCORE << LUCK_BITS)
     for slot in range(len(own)):
+        place, most_added, tie_break = own[slot], alone, luck(row, own[slot]["diagonal"])
         for other in range(max(len(theirs), 1)):
-            size = insert_size(pairing.genome, row, own[slot], theirs[other]) if len(theirs) else 0
-            value = (
-                own[slot]["score"] + (theirs[other]["score"] if len(theirs) else 0) - pair_cost(pairing.inserts, size)
-            )
-            rank = value << LUCK_BITS | luck(row, own[slot]["diagonal"])
-            if rank > best_rank:
+            size = insert_size(pairing.genome, row, place, theirs[other]) if len(theirs) else 0
+            added = theirs[other]["score"] - pair_cost(pairing.inserts, size) if len(theirs) else 0
+            most_added, rank = max(most_added, added), place["score"] + added << LUCK_BITS | tie_break
+            if rank > best_rank and (taken < 0 or other == taken):
                 best, best_size, best_rank = slot, size, rank
-    return best, best_size
+        values[slot] = place["score"] + most_added
+    return best, best_size, alone
 
 
 @shared
