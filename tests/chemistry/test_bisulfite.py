@@ -78,10 +78,12 @@ def test_pbat_and_non_directional_libraries_are_called_like_any_other(tmp_path, 
     assert_sound(tmp_path, sample, convention)
 
 
-def test_a_few_fragments_on_the_wrong_strand_are_put_on_their_own(tmp_path):
-    sample = Library(chemistry=BISULFITE, wrong_strand=0.06)
+@pytest.mark.parametrize("share", [0.005, 0.06])
+def test_a_few_fragments_on_the_wrong_strand_are_put_on_their_own(tmp_path, capsys, share):
+    sample = Library(chemistry=BISULFITE, wrong_strand=share)
     assert call(tmp_path, sample.write(tmp_path)[0]) == 0
     assert_sound(tmp_path, sample)
+    assert "escaped conversion" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("chemistry", [TAPS, BISULFITE])

@@ -67,14 +67,15 @@ def likelier_chemistry(shares: Shares) -> str:
     return BISULFITE if spares_cpgs or chh > _SELDOM_METHYLATED else TAPS
 
 
-def failure_of_bisulfite(shares: Shares, escaped: float) -> str | None:
+def failure_of_bisulfite(overall: Shares, converted: Shares, escaped: float) -> str | None:
     """Return the figures by which a library that is not TAPS is no sound bisulfite library either, or None.
 
-    The `shares` are those of the molecules that did not escape conversion, and `escaped` is the share of the others.
+    `overall` is of all molecules, `converted` of those that did not escape, and `escaped` is the share that did.
     """
-    if escaped > _MOST_ESCAPED:
-        return f"{escaped:.0%} of molecules are not converted at all, and in the rest C reads as T in {shares}"
-    _, chg, chh, cch, _ = shares
+    _, chg, chh, cch, _ = converted
     is_plant = chg is not None and chh is not None and chh - chg > _PLANT_LIKE
-    best = max(chh or 0, cch or 0)
-    return f"C reads as T in {shares}" if best < (_LEAST_IN_PLANTS if is_plant else _LEAST_CONVERTED) else None
+    if max(chh or 0, cch or 0) < (_LEAST_IN_PLANTS if is_plant else _LEAST_CONVERTED):
+        return f"C reads as T in {overall}"
+    if escaped > _MOST_ESCAPED:
+        return f"{escaped:.0%} of molecules are not converted at all, and C reads as T in {overall}"
+    return None

@@ -64,7 +64,7 @@ class Survey:
 
         failure = None
         if self.usual.converts_nearly_all:
-            failure = failure_of_bisulfite(shares_of(own.cytosines), own.escaped_share)
+            failure = failure_of_bisulfite(shares, shares_of(own.cytosines), own.escaped_share)
         if failure and chemistry == AUTO:
             raise TapwoodError(
                 f"{alignments.label}: fits no chemistry, as after a failed conversion: {failure}, where TAPS gives "
@@ -126,9 +126,7 @@ class Survey:
         named = self._seen.rules if asked == AUTO else [RULES[asked]] * len(self._seen.rules)
         self.convention = _convention(named, self._first)
         self._is_overruled = self._seen.is_clear and named != self._seen.rules
-        # Where nearly all cytosines convert, a fragment's bases leave no doubt of its strand, so even a few fragments
-        # are put on their own.
-        mended = BY_BASES * (self.usual.converts_nearly_all and wrong.least > _USUAL_WRONG_STRAND)
+        mended = BY_BASES * self.usual.converts_nearly_all
         self.rules: tuple[int, ...] = tuple(rule | mended for rule in named)
         return self.subsample(tuple(rule | mended for rule in self._seen.rules))
 

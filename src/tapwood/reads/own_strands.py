@@ -3,6 +3,9 @@
 Each C>T that conversion could have made is a vote for OT, and each such G>A a vote for OB. A TAPS fragment without
 methylation has no votes. It keeps the strand of its flags, which in a non-directional library is a fair draw, so that
 such fragments fall on both strands alike and β stays unbiased.
+
+Bisulfite leaves so many votes that they are counted in every such library. Even in a directional one, a few fragments
+are of the other strand than their flags say, and each would show dozens of false SNVs.
 """
 
 import numpy as np
@@ -20,20 +23,22 @@ from tapwood.runtime.jit import shared, wide
 
 _PLAIN_LEAD = 6
 """Counting stops once one strand has this many votes more than the other."""
+_LEAD_IF_ALL_CONVERT = 2
+"""Where nearly all cytosines convert, a lead of one is likelier to be a variant's, and does not overrule the flags."""
 _LEAST_QUALITY = 10
 """A base of lower quality has no vote."""
 _MAPQ_IN_A_TIE = 3
-"""The most MAPQ of a fragment that has votes, but as many for each strand. One side's are variants or errors, and on
+"""The most MAPQ of a fragment that has votes, but no lead for its strand. One side's are variants or errors, and on
 the wrong strand the other's would pass for variants too."""
 
 
-def tell_strands(backend: Backend, fitting: Fitting, rows: np.ndarray) -> None:
+def tell_strands(backend: Backend, fitting: Fitting, rows: np.ndarray, converts_nearly_all: bool) -> None:
     """Give a strand to each `UNTOLD` read. The reads must have their mates paired."""
-    backend.launch(_tell, len(rows), fitting, rows)
+    backend.launch(_tell, len(rows), fitting, rows, _LEAD_IF_ALL_CONVERT if converts_nearly_all else 1)
 
 
 @step
-def _tell(share: Share, fitting: Fitting, rows: np.ndarray) -> None:
+def _tell(share: Share, fitting: Fitting, rows: np.ndarray, least_lead: int) -> None:
     """The earlier of two mates does the work of both. A mate whose tag told its strand tells the other's too."""
     for index in range(share.first, share.end):
         other = near_mate(rows, index)
@@ -45,8 +50,9 @@ def _tell(share: Share, fitting: Fitting, rows: np.ndarray) -> None:
             lead, votes = _count_votes(fitting, one, wide(0), wide(0))
             if other != index:
                 lead, votes = _count_votes(fitting, two, lead, votes)
-            by_flags = two["strand"] if one["flag"] & UNMAPPED else one["strand"]
-            strand, is_tied = OT if lead > 0 else OB if lead < 0 else wide(by_flags), lead == 0 and votes > 0
+            by_flags = wide(two["strand"] if one["flag"] & UNMAPPED else one["strand"])
+            strand = by_flags if abs(lead) < least_lead else OT if lead > 0 else OB
+            is_tied = votes > 0 and (lead if strand == OT else -lead) <= 0
         else:
             strand = wide(two["strand"] if one["tag"] == UNTOLD else one["strand"])
         for row in (one, two):

@@ -76,7 +76,7 @@ def restore_reads(
     count, fitting = len(reads.rows), Fitting(reads.data, reference, settings.converts_outside_cpgs)
     changes, keys = backend.empty(count, np.uint8), backend.empty(count, np.int32)
     if any(rule & BY_BASES for rule in rules_of(settings)):
-        tell_strands(backend, fitting, reads.rows)
+        tell_strands(backend, fitting, reads.rows, settings.converts_nearly_all)
     backend.launch(_restore, count, fitting, reads.rows, usable_ends(settings), changes)
     if settings.hides_bases:
         hide_bases(backend, fitting, reads.rows, settings)
