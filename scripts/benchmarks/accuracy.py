@@ -140,7 +140,7 @@ def simulated_reads(bench: Bench) -> None:
     table("Methylation at 30x", header, checks.beta_errors(calls["30x"][1], planted, reference, truth))
 
 
-def other_chemistries(bench: Bench) -> Iterable[list[object]]:
+def other_methylomes(bench: Bench) -> Iterable[list[object]]:
     """Each library has the same fragments and errors."""
     for name, chemistry in METHYLATIONS.items():
         settings, report = SimulationSettings(seed=1, chemistry=chemistry), bench.sets.work / "cx.txt.gz"
@@ -182,7 +182,7 @@ def simulated_tables(bench: Bench) -> None:
     simulated_reads(bench)
     table("Low depths", ["depth", "passing alleles", "mean ML", "true"], shallow_reads(bench))
     header = ["library", "F1", "TP / FP / FN", "--cx error: CG", "CHG", "CHH"]
-    table("Other chemistries at 30x", header, other_chemistries(bench))
+    table("Other methylomes at 30x", header, other_methylomes(bench))
 
 
 PARTS = {

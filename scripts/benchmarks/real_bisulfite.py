@@ -10,7 +10,7 @@ from bench import Bench, table
 
 _SET, _SAMPLES = "bisulfite-tumours", ("NORM1", "NORM2", "CRC1", "CRC2")
 _DEEP = 10
-"""β is compared at all cytosines, and again at those where Bismark has this many fragments."""
+"""A site with this many fragments is deep. Most sites lie off the capture's targets, and have only a few."""
 
 
 def _bismark_counts(bam: Path) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def _bismark_counts(bam: Path) -> pd.DataFrame:
     return pd.Series(counts).unstack(fill_value=0).rename_axis("start").reset_index()
 
 
-def _heterozygotes(vcf: Path) -> set[tuple[int, str]]:
+def _heterozygotes(vcf: Path, least_depth: int = 0) -> set[tuple[int, str]]:
     """The position and the ALT of each passing heterozygous SNV that has the reference's allele too."""
     with pysam.VariantFile(str(vcf)) as calls:
         return {
@@ -34,7 +34,7 @@ def _heterozygotes(vcf: Path) -> set[tuple[int, str]]:
             for call in calls
             if "PASS" in call.filter and len(alleles := set(call.samples[0].alleles or ())) == 2 and call.ref in alleles
             for alt in alleles - {call.ref}
-            if len(f"{call.ref}{alt}") == 2
+            if len(f"{call.ref}{alt}") == 2 and (not least_depth or call.samples[0]["DP"] >= least_depth)
         }
 
 
@@ -52,11 +52,19 @@ def _rows(bench: Bench) -> Iterable[list[object]]:
             *(name, len(rows), errors.mean(), errors.abs().mean(), errors[rows.Z + rows.z >= _DEEP].abs().mean()),
             f"{len(ours & bissnp & biscuit)} of {len(bissnp & biscuit)}",
             " ".join(str(position) for position, _ in sorted((bissnp & biscuit) - ours)),
-            " ".join(str(position) for position, _ in sorted(ours - bissnp - biscuit)),
+            len(alone := ours - bissnp - biscuit),
+            " ".join(str(position) for position, _ in sorted(alone & _heterozygotes(vcf, _DEEP))),
         ]
 
 
 def tumours(bench: Bench) -> None:
     beta = ["cytosines", "mean difference of β", "mean absolute", f"the same from {_DEEP} fragments"]
-    header = ["sample", *beta, "heterozygotes of both peers that we find", "those missed", "ours alone"]
+    header = [
+        "sample",
+        *beta,
+        "heterozygotes of both peers that we find",
+        "those missed",
+        "ours alone",
+        "those that are deep",
+    ]
     table("Real bisulfite reads, beside Bismark, Bis-SNP and BISCUIT", header, _rows(bench))

@@ -55,12 +55,18 @@ def test_tags_that_the_reads_contradict_are_not_used(tmp_path, capsys):
     assert "contradict their strand tags" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("share", [0.02, 0.05, 0.1])
-def test_the_wrong_strands_share_is_measured_and_allowed_for(tmp_path, share):
-    sample = Library(wrong_strand=share)
-    assert call(tmp_path, sample.write(tmp_path)[0]) == 0
-    assert_sound(tmp_path, sample, "standard")
-    assert float(header_of(tmp_path / "a.vcf")["tapwoodWrongStrand"]) == pytest.approx(share, rel=0.25)
+def test_the_wrong_strands_share_is_measured_and_allowed_for(tmp_path):
+    """The errors are pooled, since a few such fragments that meet by chance give false calls in twos and threes."""
+    errors = []
+    for share in (0.02, 0.05, 0.1):
+        sample = Library(wrong_strand=share)
+        assert call(tmp_path, sample.write(tmp_path)[0]) == 0
+        header = header_of(tmp_path / "a.vcf")
+        assert header["tapwoodStrandConvention"] == "standard"
+        assert float(header["tapwoodWrongStrand"]) == pytest.approx(share, rel=0.25)
+        assert pooled_beta(tmp_path / "a.bed") == pytest.approx(BETA, abs=0.01)
+        errors += sample.errors(tmp_path / "a.vcf")
+    assert sum(errors) <= 3
 
 
 @pytest.mark.parametrize(("beta", "share"), [(0.85, 0.2), (0.85, 0.5), (0.3, 0.5), (0.04, 0.5)])
