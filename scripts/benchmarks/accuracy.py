@@ -13,6 +13,7 @@ import accuracy_checks as checks
 import hard_places
 import indel_accuracy
 import island_accuracy
+import kinds_of_library
 import real_bisulfite
 from bench import DRAWS, HELD_OUT, REAL, Bench, counts, table
 from peers import HEADER, KINDS, Fragments, beside_peers
@@ -190,6 +191,7 @@ PARTS = {
     "converted": converted_tables,
     "islands": island_accuracy.half_methylated_islands,
     "simulated": simulated_tables,
+    "kinds": kinds_of_library.kinds,
     **hard_places.PARTS,
 }
 

@@ -152,6 +152,8 @@ def _copy_rivals(given: np.void, own: np.ndarray, out: np.ndarray) -> int:
     for number in range(first, count_below(own["position"], end + 2 * CLUSTER_FLANK)):
         rival = own[number]
         is_other = rival["size"] != 0 and (rival["key"] != given["key"] or rival["spelling"] != given["spelling"])
+        # A row without a size widens the cluster if it holds the given indel, as a converted repeat does.
+        is_other |= rival["size"] == 0 and rival["position"] <= given["position"] and given["end"] <= rival["end"]
         is_near = (
             rival["end"] + 2 * CLUSTER_FLANK > given["position"] and rival["end"] - rival["position"] <= LONGEST_REACH
         )

@@ -30,6 +30,8 @@ _RAREST_MEMBER = 10
 """Those are shown by at least one fragment in this many."""
 _MOST_INDEL_MEMBERS = 12
 """The most indels among a cluster's members. SNVs fill the remaining places."""
+_AS_GOOD = 2 * PHRED
+"""A haplotype on which a segment costs no more than this beyond its best fits it about equally."""
 
 
 class Candidates(NamedTuple):
@@ -264,10 +266,11 @@ def _judge(
 
     The segment is ALT if it fits best a haplotype with the indel, OTHER if one with a rival, and REF if one with
     neither. It is AMBIGUOUS if the best of those leads the next by less than `CLEAR`. A segment that needs a gap even
-    on its best haplotype shows another allele, and so is OTHER.
+    on its best haplotype shows another allele, and so is OTHER. Of slots that it fits about equally, as a converted
+    segment often does, the one that is returned has the indel.
     """
     with_it = with_rival = with_needless = with_neither = least = NEVER
-    best = 0
+    best = best_with_it = 0
     for slot in range(slot_count(cluster)):
         if not is_live(cluster, slot):
             continue
@@ -275,14 +278,14 @@ def _judge(
         if members & rivals:
             with_rival = min(with_rival, cost)
         elif members >> member & 1:
-            with_it = min(with_it, cost)
+            with_it, best_with_it = min(with_it, cost), slot if cost < with_it else best_with_it
         elif members & needless:
             with_needless = min(with_needless, cost)
         else:
             with_neither = min(with_neither, cost)
         if cost < least:
             best, least = slot, cost
-    allele = alleles.rows[cluster["rows"][member]]
+    allele, fitting = alleles.rows[cluster["rows"][member]], best_with_it if with_it <= least + _AS_GOOD else best
     # An indel that the sample does not need may be this very allele, as a converted read spells it.
     if with_needless + CLEAR <= with_it:
         with_neither = min(with_neither, with_needless)
@@ -300,4 +303,4 @@ def _judge(
         | pack(layout.MISFIT, least // (10 * PHRED))
         | pack(layout.SPANS, segment["anchors"] == BOTH)
     )
-    return word, best
+    return word, fitting

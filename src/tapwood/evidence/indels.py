@@ -7,6 +7,7 @@ import numpy as np
 from tapwood.assembly.assemble import Assemblies
 from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.assembled import assembled_insertions
+from tapwood.evidence.converted_repeats import converted_repeats
 from tapwood.evidence.gaps import indels_of_reads
 from tapwood.evidence.gate import Gating
 from tapwood.evidence.indel_rows import HASH_BITS, INDEL_CANDIDATE, SHORT, WHOLE_FRAGMENT, indel_key
@@ -28,11 +29,13 @@ _COMMON = 6
 """Two adjacent SNVs get a cluster if each is shown by more than one fragment in this many."""
 
 
-def find_indels(backend: Backend, pileups: Iterable[Pileup], assemblies: Assemblies, gating: Gating) -> Array:
+def find_indels(
+    backend: Backend, pileups: Iterable[Pileup], assemblies: Assemblies, gating: Gating, converts_nearly_all: bool
+) -> Array:
     """Return `INDEL_CANDIDATE` rows, left-aligned and in order.
 
     A row of size and weight 0 stands for two adjacent SNVs. Like an indel they change each other's context, so they
-    too get a cluster.
+    too get a cluster. Where nearly all cytosines convert, such a row may also widen an indel's cluster.
     """
     counts, is_pair = gating.counts, backend.empty(len(gating.common), np.bool_)
     backend.launch(_mark_pairs, len(is_pair), counts, gating.alts, gating.common, is_pair)
@@ -42,11 +45,18 @@ def find_indels(backend: Backend, pileups: Iterable[Pileup], assemblies: Assembl
     proposed = backend.join(proposed, assembled_insertions(backend, assemblies, counts.reference))
     for pileup in pileups:
         proposed = backend.join(proposed, indels_of_reads(backend, pileup, assemblies))
-    keys, passes = backend.empty(len(proposed), np.int64), backend.zeros(len(proposed), np.bool_)
-    backend.launch(_list_keys, len(keys), proposed, keys)
-    proposed = backend.take(proposed, backend.argsort(keys))
+    proposed, passes = _in_order(backend, proposed), backend.zeros(len(proposed), np.bool_)
     backend.launch(_gate, len(proposed), proposed, counts, passes)
-    return backend.take(proposed, backend.nonzero(passes))
+    found = backend.take(proposed, backend.nonzero(passes))
+    if converts_nearly_all:
+        return _in_order(backend, backend.join(found, converted_repeats(backend, found, counts.reference)))
+    return found
+
+
+def _in_order(backend: Backend, indels: Array) -> Array:
+    keys = backend.empty(len(indels), np.int64)
+    backend.launch(_list_keys, len(keys), indels, keys)
+    return backend.take(indels, backend.argsort(keys))
 
 
 @step

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tapwood.assembly.assemble import Assemblies
+from tapwood.chemistry.contexts import NO_CONTEXT
 from tapwood.chemistry.table import ContextRates
 from tapwood.evidence.clusters import find_clusters
 from tapwood.evidence.gate import Gating, Places, find_places, gate_bases
@@ -39,6 +40,6 @@ def propose_from_reads(
 ) -> Proposal:
     """Return the SNVs and indels that enough fragments show, and the CpGs that may exist. `rates` are on the host."""
     gating = gate_bases(backend, counts, rates)
-    indels = find_indels(backend, pileups, assemblies, gating)
+    indels = find_indels(backend, pileups, assemblies, gating, converts_nearly_all=bool(rates.reach[NO_CONTEXT]))
     clusters = find_clusters(backend, indels, counts, window)
     return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters, assemblies)

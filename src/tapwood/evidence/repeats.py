@@ -101,5 +101,5 @@ def outruns(
         read, ref = unpack(code, SEGMENT_BASE), cluster["reference"][cluster["pad"] + flank + i]
         fits = read == expected or (read == thymine and expected == cytosine)
         mismatches += not (fits and unpack(code, HALF_QUALITY) > 0)
-        unlike += read != ref and not (read == thymine and ref == cytosine)
+        unlike += fits and read != ref and not (read == thymine and ref == cytosine)
     return mismatches <= 1 and unlike >= _LEAST_UNLIKE
