@@ -18,7 +18,7 @@ from tapwood.genome.regions import Regions
 from tapwood.runtime.errors import TapwoodError
 from tapwood.simulate import sample
 from tapwood.simulate.demo import write_demo
-from tapwood.simulate.sample import simulate_sample
+from tapwood.simulate.sample import planted_paths, simulate_sample
 from tapwood.simulate.settings import SimulatedChemistry, SimulationSettings
 
 SETTINGS = SimulationSettings(depth=12, seed=4)
@@ -178,6 +178,7 @@ def test_bisulfite_spares_methylated_cytosines_but_not_those_of_end_repair(make_
     assert kept(True, range(20), "CT") < 0.03
     assert kept(False, [0], "CG") < 0.1
     assert kept(False, range(50, 70), "CG") > 0.9
+    assert set(pd.read_csv(planted_paths(tmp_path / "a.bam")[0], sep="\t").expected_beta) == {0.97}
 
 
 @pytest.mark.parametrize(("protocol", "share"), [("directional", 0), ("pbat", 1), ("non-directional", 0.5)])

@@ -19,7 +19,7 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.threads import ordered_map
 from tapwood.simulate import bam, rewrite
 from tapwood.simulate.draws import root_key
-from tapwood.simulate.methylome import context_betas, expected_beta, planted_beta
+from tapwood.simulate.methylome import context_betas, conversion_at, planted_beta
 from tapwood.simulate.settings import DEFAULT_CHEMISTRY, SimulatedChemistry, described
 from tapwood.simulate.source import Batch, join, open_source
 
@@ -120,9 +120,9 @@ class _Converter:
         beta = planted_beta(self.reference, contig, start, end, self.seed, self.chemistry.methylation).mean(axis=0)
         chemistry = self.chemistry
         outside = context_betas(chemistry), float(chemistry.site_spread), root_key(self.seed, contig, "outside CpGs")
-        bare, methylated = expected_beta(np.arange(2.0), chemistry)
+        bare, methylated = conversion_at(np.arange(2.0), chemistry)
         shares = float(chemistry.wrong_strand), float(chemistry.escaped)
-        return rewrite.ConversionMap(start, bases, expected_beta(beta, chemistry), *outside, bare, methylated, *shares)
+        return rewrite.ConversionMap(start, bases, conversion_at(beta, chemistry), *outside, bare, methylated, *shares)
 
 
 def _count_near(cores: np.ndarray, edge: np.void) -> int:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from tapwood.chemistry.contexts import CONTEXTS
+from tapwood.chemistry.readout import methylated_share
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
@@ -82,9 +83,15 @@ def _allelic(draws: np.ndarray, epialleles: Epialleles) -> tuple[np.ndarray, np.
     return allelic, np.where([first_is_first, ~first_is_first], *epialleles.asm_betas)
 
 
-def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
+def conversion_at(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
     """Return the share of molecules that read as T, given incomplete conversion and the background rate."""
     return ChemistryTable(chemistry.conversion_rate, chemistry.background_rate).rate(beta)
+
+
+def expected_beta(beta: np.ndarray, chemistry: SimulatedChemistry) -> np.ndarray:
+    """Return the share of molecules that look methylated, which is the β that a caller should find."""
+    polarity = ChemistryTable(chemistry.conversion_rate, chemistry.background_rate).polarity
+    return methylated_share(polarity, conversion_at(beta, chemistry))
 
 
 def context_betas(chemistry: SimulatedChemistry) -> np.ndarray:

@@ -12,7 +12,7 @@ from tapwood.chemistry.rates import Rates
 from tapwood.genome.bases import N, T, encode
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.simulate.draws import mix, uniform
-from tapwood.simulate.methylome import expected_beta
+from tapwood.simulate.methylome import conversion_at
 from tapwood.simulate.settings import MAX_INSERT, RRBS, SimulationSettings
 from tapwood.simulate.shearing import SLIP_ROOM, ShearedFragments
 from tapwood.simulate.slippage import MAX_SLIP, MAX_UNIT
@@ -133,7 +133,7 @@ def _treatment(settings: SimulationSettings) -> _Treatment:
     rates = Rates(chemistry.conversion_rate, chemistry.background_rate)
     return _Treatment(
         correlation=float(settings.epialleles.correlation),
-        rates=expected_beta(np.arange(2.0), chemistry),
+        rates=conversion_at(np.arange(2.0), chemistry),
         filled_rate=0.0 if rates.converts_methylated else float(rates.background),
         escaped=float(chemistry.escaped) if settings.converted else 1.0,
     )

@@ -10,7 +10,7 @@ from tapwood.genome.bases import A, C, G, T
 from tapwood.runtime.jit import kernel, wide
 from tapwood.simulate.draws import exponential, root_key, uniform
 from tapwood.simulate.haplotypes import Haplotype
-from tapwood.simulate.methylome import context_betas, expected_beta, site_beta
+from tapwood.simulate.methylome import context_betas, conversion_at, site_beta
 from tapwood.simulate.paralogs import draw_paralogs
 from tapwood.simulate.settings import SimulationSettings
 from tapwood.simulate.slippage import Slips, find_slips, tandem_repeats
@@ -104,7 +104,7 @@ def _conversion(
     methylation, chemistry = np.zeros((2, len(bases)), np.float32), settings.chemistry
     cpg_beta = methylation - 1
     _methylate(bases, beta, context_betas(chemistry), float(chemistry.site_spread), draws, methylation, cpg_beta)
-    return expected_beta(methylation, chemistry) * np.stack([bases == C, bases == G]), cpg_beta
+    return conversion_at(methylation, chemistry) * np.stack([bases == C, bases == G]), cpg_beta
 
 
 @kernel
