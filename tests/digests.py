@@ -3,15 +3,16 @@
 import itertools
 
 import numpy as np
-from builders import Read, pair, random_bases, write_bam, write_fasta
+from builders import Read, edited, pair, random_bases, write_bam, write_fasta
 
 CPG_BETA = 0.8
 
 
-def digested(folder, chemistry, kind, copies, unmarked):
+def digested(folder, chemistry, kind, copies, unmarked, diversity=0, lacking=None):
     """Write `copies` molecules of each strand of 30 fragments, all but `unmarked` of them marked as duplicates.
 
-    Each is read from end to end. Return the BAM, and the position of the inner C of each CCGG.
+    Each is read from end to end, with up to `diversity` random bases on each side. The reference has no cut site
+    number `lacking`, which a variant made. Return the BAM, and the position of the inner C of each CCGG.
     """
     rng, reads = np.random.default_rng(1), []
     pieces = [random_bases(90, seed).replace("CCGG", "CAGG").replace("TCGA", "TAGA") for seed in range(32)]
@@ -29,7 +30,10 @@ def digested(folder, chemistry, kind, copies, unmarked):
             # A program that knows only ends leaves one molecule of each orientation unmarked.
             marked = 1024 * (copy >= unmarked if kind != "non-directional" else copy != strand)
             flags = [16 * strand] if kind == "single reads" else ((99, 147), (163, 83))[flagged]
-            mates = [Read(f"{start}.{strand}.{copy}", flag | marked, start, molecule) for flag in flags]
+            before, after = ("".join(rng.choice(list("AT"), rng.integers(diversity + 1))) for _ in range(2))
+            name, text = f"{start}.{strand}.{copy}", before + molecule + after
+            mates = [Read(name, flag | marked, start - len(before), text) for flag in flags]
             reads += pair(*mates) if len(mates) == 2 else mates
+    bases = bases if lacking is None else edited(bases, starts[lacking] - 1, "A")
     write_fasta(folder / "ref.fa", {"chr1": bases})
     return write_bam(folder / "reads.bam", {"chr1": bases}, reads), starts

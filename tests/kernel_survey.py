@@ -22,8 +22,9 @@ from builders import (
     write_bam,
     write_fasta,
 )
+from digests import digested
 from fastq_lanes import hard_fragments, hard_genome, paired
-from libraries import BISULFITE, Library
+from libraries import BISULFITE
 from lost_islands import write_lossy_library
 from numba.core.dispatcher import Dispatcher
 
@@ -67,10 +68,10 @@ def runs(demo, out, device):
         yield product
         assert tapwood("call", reads, *options, "-l", "demo1:1-30000", *more) == 0
     yield "conversions"
-    unsorted = Library(chemistry=BISULFITE, wrong_strand=0.5, length=3000)
-    (out / "bisulfite").mkdir()
-    reads, its_fasta = unsorted.write(out / "bisulfite")
-    assert tapwood("call", reads, "-r", its_fasta, "--device", device, "-@", 1, "-o", files["a.vcf"]) == 0
+    bisulfite = demo / "bisulfite.bam"
+    assert tapwood("call", bisulfite, *options, "-l", "demo1:1-30000", "-o", files["a.vcf"]) == 0
+    rrbs, _ = digested(out, BISULFITE, "pairs", copies=2, unmarked=2)
+    assert tapwood("call", rrbs, "-r", out / "ref.fa", "--device", device, "-@", 1, "-o", files["a.vcf"]) == 0
     yield "target_parts"
     (out / "targets.bed").write_text("demo1\t100\t30000\n")
     assert tapwood("qc", bam, *options, "-l", f"@{out / 'targets.bed'}") == 0

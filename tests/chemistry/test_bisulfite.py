@@ -138,6 +138,39 @@ def test_rrbs_has_no_methylation_from_filled_in_ends_and_loses_none_to_duplicate
         assert mod.sum() / (mod + unmod).sum() == pytest.approx(CPG_BETA, abs=0.05)
 
 
+def test_rrbs_has_no_false_calls_from_bases_added_for_diversity(tmp_path):
+    assert call(tmp_path, digested(tmp_path, BISULFITE, "single reads", 20, unmarked=20, diversity=3)[0]) == 0
+    assert [row for row in rows_of(tmp_path / "a.vcf") if row[4] != "."] == []
+
+
+def test_rrbs_has_no_methylation_from_the_filled_in_ends_of_a_site_that_a_variant_made(tmp_path):
+    bam, starts = digested(tmp_path, BISULFITE, "pairs", 40, unmarked=40, lacking=9)
+    assert call(tmp_path, bam) == 0
+    counts = [row[15:17] for row in rows_of(tmp_path / "a.bed") if int(row[1]) - starts[9] in (0, 1)]
+    mod, unmod = np.array(counts, int).sum(axis=0)
+    assert (mod + unmod, mod / (mod + unmod)) == pytest.approx((80, CPG_BETA), rel=0.15)
+    assert header_of(tmp_path / "a.vcf")["tapwoodMasks"] == "nOT 0,0,0,0; nOB 0,0,0,0"
+
+
+def test_the_mismatches_of_random_primers_count_for_nothing(tmp_path, capsys):
+    sample, rng = Library(chemistry=BISULFITE), np.random.default_rng(1)
+
+    def primed(read):
+        bases = np.array(list(read.bases))
+        primer = bases[-6:] if read.flag & 16 else bases[:6]
+        primer[:] = np.where(rng.random(6) < 0.5, "G", primer)
+        return dataclasses.replace(read, bases="".join(bases))
+
+    assert call(tmp_path, sample.write(tmp_path, list(map(primed, sample.reads(reverse=True))))[0]) == 0
+    assert "ignoring the first 6 bases of read 1 and 6 of read 2" in capsys.readouterr().err
+    assert_sound(tmp_path, sample, "reversed")
+
+
+def test_a_failed_conversion_is_refused_though_half_of_its_cpgs_are_unmethylated(tmp_path, capsys):
+    assert call(tmp_path, Library({"CG.": 0.4}, chemistry=(0.01, 0.15)).write(tmp_path)[0]) == 1
+    assert "fits no chemistry" in capsys.readouterr().err
+
+
 def test_rrbs_keeps_marks_of_duplicates_that_ends_alone_cannot_have_made(tmp_path):
     bam, starts = digested(tmp_path, BISULFITE, "pairs", copies=20, unmarked=8)
     assert call(tmp_path, bam) == 0

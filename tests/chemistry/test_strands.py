@@ -2,8 +2,10 @@
 
 import dataclasses
 
+import numpy as np
 import pysam
 import pytest
+from builders import Read, edited, random_bases, write_bam, write_fasta
 from libraries import CPG, Library, call, header_of, pooled_beta, rate_of, rows_of
 
 BETA = rate_of(CPG, "CGA")
@@ -76,6 +78,23 @@ def test_without_tags_a_fragments_own_bases_tell_its_strand_however_little_is_me
     assert header_of(tmp_path / "a.vcf")["tapwoodStrandConvention"] == "non-directional"
     assert max(sample.errors(tmp_path / "a.vcf")) <= 1
     assert pooled_beta(tmp_path / "a.bed") == pytest.approx(rate_of({"CG.": beta}, "CGA"), abs=0.012)
+
+
+def test_a_fragment_that_shows_no_strand_neither_refutes_a_new_cpg_nor_vouches_for_an_old_one(tmp_path):
+    """Conversion at a CpG that a variant made is no vote, so half of its fragments lie on the wrong strand."""
+    left, right = random_bases(3000, 1), random_bases(3000, 2)
+    bare = [random_bases(300, seed, without_cpg=True) for seed in (3, 4, 5)]
+    bases, at = f"{left}{bare[0]}ACTT{bare[1]}ACGT{bare[2]}{right}", len(left) + 302
+    sample, rng, reads = edited(bases, at, "G"), np.random.default_rng(0), []
+    for number, start in enumerate(rng.integers(0, len(bases) - 100, 2600).tolist()):
+        converted = sample.replace("CG", rng.choice(["TG", "CA", "TG", "CA", "CG"]))
+        reads.append(Read(str(number), 16 * (number % 2), start, converted[start : start + 100]))
+    write_fasta(tmp_path / "ref.fa", {"chr1": bases})
+    assert call(tmp_path, write_bam(tmp_path / "a.bam", {"chr1": bases}, reads)) == 0
+    calls = [(int(row[1]) - 1, row[4], row[9][:3]) for row in rows_of(tmp_path / "a.vcf") if row[4] != "."]
+    assert calls == [(at, "G", "1/1")]
+    [lone] = [row for row in rows_of(tmp_path / "a.bed") if int(row[1]) == at + 303]
+    assert int(lone[13]) < 20
 
 
 def panel(folder, betas, **options):

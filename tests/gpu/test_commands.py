@@ -61,11 +61,15 @@ def only_on_gpu(log):
     return "parsing on the GPU" in log and "on the CPU" not in log
 
 
+def test_the_demos_bisulfite_sample(demo, same_records):
+    assert only_on_gpu(same_records(demo / "bisulfite.bam", demo / "reference.fa"))
+
+
 @pytest.mark.parametrize("chemistry", [TAPS, BISULFITE])
 def test_libraries_whose_reads_tell_their_own_strands_and_escapes(tmp_path, same_records, chemistry):
     sample = Library(PLANT, chemistry=chemistry)
     assert only_on_gpu(same_records(*sample.write(tmp_path, sample.reads(directional=False, escaped=20))))
-    bam, _ = digested(tmp_path, chemistry, "non-directional", copies=10, unmarked=1)
+    bam, _ = digested(tmp_path, chemistry, "non-directional", copies=10, unmarked=1, diversity=2)
     log = same_records(bam, tmp_path / "ref.fa")
     assert only_on_gpu(log)
     assert "as in RRBS" in log

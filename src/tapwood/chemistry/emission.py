@@ -15,6 +15,10 @@ from tapwood.genome.bases import C
 
 BEST_QUALITY = 40
 """The highest base quality that is trusted, in phreds, since library preparation errs about as often as this."""
+TRUSTED, SUSPECT, EITHER = range(3)
+"""A fragment's strand is suspect if another of its CpGs looks converted on the wrong strand, which makes it far
+likelier that this base is too. In a non-directional library, a fragment that shows no other conversion may be of
+either."""
 
 _WORST_QUALITY = 2
 """The lowest base quality, in phreds. A lower one would make the base that was read less likely than the others."""
@@ -25,13 +29,13 @@ _SOUND_BUT_SUSPECT = 0.03
 
 
 def by_beta(chemistry: ChemistryTable) -> np.ndarray:
-    """Return P(read base), in shape (suspect, strand, read base, quality, β, allele), for genotype likelihoods.
+    """Return P(read base), in shape (trust, strand, read base, quality, β, allele), for genotype likelihoods.
 
-    The qualities run from 0 to `BEST_QUALITY`, and β over `BETAS`. A read is suspect if another of its CpGs looks
-    converted on the wrong strand, which makes it far likelier that this base is too.
+    The qualities run from 0 to `BEST_QUALITY`, and β over `BETAS`. The trust in a fragment's strand is `TRUSTED`,
+    `SUSPECT` or `EITHER`.
     """
     wrong, qualities = chemistry.wrong_strand, np.arange(BEST_QUALITY + 1)
-    shares = wrong, wrong / (wrong + _SOUND_BUT_SUSPECT)
+    shares = wrong, wrong / (wrong + _SOUND_BUT_SUSPECT), 1 / 2
     return np.stack([_emission(chemistry.rate(BETAS), share, qualities) for share in shares])
 
 

@@ -60,6 +60,8 @@ class ChemistryTable:
     """The share of molecules that slip in a repeat, in phreds, by period and copies. Empty means a typical library."""
     usual: Rates | None = None
     """The rates of its chemistry's row of `CHEMISTRIES`. With None, they are its own."""
+    guesses_strands: bool = False
+    """Whether fragments' strands rest on their few conversions, so that counts by strand cannot exclude a variant."""
 
     @property
     def polarity(self) -> bool:

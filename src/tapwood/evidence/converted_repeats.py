@@ -10,12 +10,15 @@ would then take the read for one without the indel.
 import numpy as np
 
 from tapwood.chemistry.conversion import converted_base, unconverted_base
-from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, indel_key
+from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, WHOLE_FRAGMENT, indel_key
 from tapwood.genome.bases import N
 from tapwood.reads.pileup import ReferenceSlice, reference_base
 from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
+_COMMON = 7
+"""An indel widens its cluster if one fragment in this many proposes it. Few reads span a wide one, so stutter may
+not."""
 _LEAST_GAIN = 5
 """A cluster's own flank covers a repeat that is longer by fewer bases than this."""
 _MOST_GAIN = 40
@@ -35,7 +38,8 @@ def _measure(
 ) -> None:
     for index in range(share.first, share.end):
         indel, left, right = indels[index], wide(0), wide(0)
-        for strand in range(2 if indel["size"] else 0):
+        is_common = _COMMON * indel["weight"] >= WHOLE_FRAGMENT * indel["depth"]
+        for strand in range(2 if indel["size"] and is_common else 0):
             left = max(left, _gain(reference, indel, strand, wide(-1)))
             right = max(right, _gain(reference, indel, strand, wide(1)))
         start, end = indel["position"] - left, indel["end"] + right

@@ -149,8 +149,11 @@ def _observe(pileup: Pileup, span: np.void, position: int) -> int:
     cell = cell_at(pileup, span, position)
     read = span["reads"][1 if cell & FROM_SECOND else 0]
     mismatch, wrong_strand = _differences(pileup, span, position, cell)
+    is_ref_cytosine = pileup.reference.bases[position - pileup.reference.origin] == unconverted_base(span["strand"])
+    own_vote = wide(is_ref_cytosine and base_of(cell) == converted_base(span["strand"]))
     return (
         pack(layout.BASE, base_of(cell))
+        | pack(layout.EITHER_STRAND, pileup.reads.rows[read]["lead"] <= own_vote)
         | pack(layout.STRAND, span["strand"])
         | pack(layout.QUALITY, quality_of(cell))
         | pack(layout.BEFORE, base_of(cell_at(pileup, span, position - 1)))

@@ -101,6 +101,7 @@ WRONG_STRAND = _after(STRAYS, 2)  # CpGs elsewhere in the read that look convert
 POOR_BASES = _after(WRONG_STRAND, 3)  # the bit length of the number of bases below quality 20
 MATES_AGREE = _after(POOR_BASES, 1)  # whether both mates show this base
 MATES_DIFFER = _after(MATES_AGREE, 1)  # whether the mates show different bases
+EITHER_STRAND = _after(MATES_DIFFER, 1)  # whether nothing but this base, at most, tells the fragment's strand
 
 REF, ALT, AMBIGUOUS, OTHER = range(4)
 """The groups into which one allele sorts fragments: those that show the reference, the allele, either of the two, and

@@ -17,6 +17,7 @@ import numpy as np
 from tapwood.chemistry import emission
 from tapwood.chemistry.contexts import ANY_CPG, NO_CONTEXT, side_of
 from tapwood.chemistry.conversion import converted_base, unconverted_base
+from tapwood.chemistry.emission import EITHER, SUSPECT, TRUSTED
 from tapwood.chemistry.table import BETAS, ChemistryTable
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import PHRED, Alleles, snv_base
@@ -169,12 +170,15 @@ def _weigh_sites(
 def _add_observation(site: np.void, word: int, tables: Tables, scratch: _Scratch, index: int, out: np.ndarray) -> None:
     """Add an observation's likelihoods at β = 0 to `out`, and what each other β would add to the scratch space."""
     strand, base = unpack(word, layout.STRAND), unpack(word, layout.BASE)
-    logs = tables.base[min(unpack(word, layout.WRONG_STRAND), 1), strand, base, trusted_quality(word)]
+    trust = SUSPECT if unpack(word, layout.WRONG_STRAND) else TRUSTED
+    trust = EITHER if unpack(word, layout.EITHER_STRAND) else trust
+    logs = tables.base[trust, strand, base, trusted_quality(word)]
     for mixture in range(len(out)):
         out[mixture] += logs[0, mixture]
     side = side_of(base)
     place = _IN_CPG if is_cpg_context(site, side, neighbour_of(word, side)) else _ELSEWHERE
-    if (side == strand or tables.strands_mix) and (place == _IN_CPG or site["context"][side] != NO_CONTEXT):
+    may_convert = side == strand or tables.strands_mix or trust == EITHER
+    if may_convert and (place == _IN_CPG or site["context"][side] != NO_CONTEXT):
         sums, is_first = scratch.sums[index, side, place], scratch.counts[index, side, place] == 0
         scratch.counts[index, side, place] += 1
         for column in range(sums.shape[1]):
@@ -215,7 +219,7 @@ def _sum_over_beta(
 ) -> tuple[int, int]:
     """Return what not knowing β adds to the likelihood at β = 0: by the prior alone, and given the CpG's partner."""
     unconverted, converted = unconverted_base(side), converted_base(side)
-    logs, cytosine = tables.base[0, side], mixture_index(unconverted, unconverted, 0, tables.last_step)
+    logs, cytosine = tables.base[TRUSTED, side], mixture_index(unconverted, unconverted, 0, tables.last_step)
     alone = with_partner = partner_alone = IMPOSSIBLE
     for beta in range(len(BETAS)):
         partner = wide(prior[beta])

@@ -15,6 +15,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import ANY_CPG, NO_CONTEXT, side_of
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
+from tapwood.chemistry.emission import EITHER, TRUSTED
 from tapwood.chemistry.table import BETAS, ChemistryTable, ContextRates
 from tapwood.evidence.alleles import genotype_index
 from tapwood.evidence.gate import context_by_counts
@@ -73,7 +74,9 @@ class ConfidenceModel:
 
     def __init__(self, chemistry: ChemistryTable) -> None:
         tables = likelihood_tables(chemistry.at_usual_rates())
-        logs = np.ascontiguousarray(tables.base[0, :, :, _COUNTED_QUALITY])
+        logs = np.ascontiguousarray(
+            tables.base[EITHER if chemistry.guesses_strands else TRUSTED, :, :, _COUNTED_QUALITY]
+        )
         self._model = _Model(logs, tables.priors, tables.log_add, chemistry.context_rates())
         self.indels = indel_model(chemistry)
         self._memo = np.zeros(_MEMO, np.uint16)

@@ -16,8 +16,12 @@ _FEWEST_SITES = 10
 """The fewest cytosines of a kind that are relied on."""
 _MANY_SITES = 500
 """With this many CHH cytosines, a few variants cannot pass for `_UNLIKE_TAPS`."""
-_UNLIKE_TAPS = 0.05
-"""The converted share of CHH cytosines above which TAPS would have converted CpGs at least half as often."""
+_UNLIKE_TAPS = 0.04
+"""The converted share of CHH cytosines above which a library is not TAPS if its CpGs are plainly converted less."""
+_PLAINLY_LESS = 0.1
+"""That is by this share of it, and beyond what chance gives."""
+_SIGMAS = 4
+"""The standard errors that chance is allowed."""
 _SELDOM_METHYLATED = 0.25
 """The converted share of CHH cytosines above which a library is not TAPS, unless its CpGs are converted more."""
 _NEVER_METHYLATED = 0.7
@@ -42,6 +46,8 @@ class Shares(NamedTuple):
     cch: float | None
     sites: int
     """The number of CHH cytosines."""
+    cpg_bases: int
+    """The number of bases that CpGs' share rests on, for each strand."""
 
     def __str__(self) -> str:
         named = zip(("CpG", "CHG", "CHH"), self, strict=False)
@@ -53,17 +59,19 @@ def shares_of(cytosines: np.ndarray) -> Shares:
     kinds = np.equal.outer((CG, CHG, CHH), KIND_OF_CONTEXT)
     found = [converted_share(cytosines, contexts) for contexts in (*kinds, _CCH)]
     cg, chg, chh, cch = (min(float(both.sum()), 1) if sites >= _FEWEST_SITES else None for both, sites in found)
-    return Shares(cg, chg, chh, cch, found[CHH][1])
+    cpg_bases = cytosines["fragments"][kinds[CG][cytosines["context"]]].sum() // 2
+    return Shares(cg, chg, chh, cch, found[CHH][1], int(cpg_bases))
 
 
 def likelier_chemistry(shares: Shares) -> str:
     """Return `TAPS`, unless the library is plainly not that. An unconverted library counts as TAPS."""
-    cg, _, chh, _, sites = shares
+    cg, _, chh, _, sites, cpg_bases = shares
     if chh is None:
         return TAPS
     if cg is not None and cg > chh:
         return BISULFITE if chh > _NEVER_METHYLATED else TAPS
-    spares_cpgs = cg is not None and sites >= _MANY_SITES and chh > max(_UNLIKE_TAPS, 2 * cg)
+    plainly = _PLAINLY_LESS * chh + _SIGMAS * (chh / max(cpg_bases, 1)) ** 0.5
+    spares_cpgs = cg is not None and sites >= _MANY_SITES and chh > max(_UNLIKE_TAPS, cg + plainly)
     return BISULFITE if spares_cpgs or chh > _SELDOM_METHYLATED else TAPS
 
 
@@ -72,7 +80,7 @@ def failure_of_bisulfite(overall: Shares, converted: Shares, escaped: float) -> 
 
     `overall` is of all molecules, `converted` of those that did not escape, and `escaped` is the share that did.
     """
-    _, chg, chh, cch, _ = converted
+    _, chg, chh, cch, *_ = converted
     is_plant = chg is not None and chh is not None and chh - chg > _PLANT_LIKE
     if max(chh or 0, cch or 0) < (_LEAST_IN_PLANTS if is_plant else _LEAST_CONVERTED):
         return f"C reads as T in {overall}"

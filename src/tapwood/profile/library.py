@@ -22,6 +22,7 @@ from tapwood.profile.survey import Survey, group_name, rule_name
 from tapwood.reads.alignments import Alignments
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, NON_DIRECTIONAL, EndMask, ParseSettings
+from tapwood.reads.strands import BY_BASES
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,8 @@ class Profile(NamedTuple):
     """Whether a restriction enzyme cut the fragments, as in RRBS."""
     ignores_duplicates: bool = False
     """Whether reads that are marked as duplicates are used, since in a digested library their ends prove nothing."""
+    primed: Sequence[int] = (0, 0)
+    """The bases at the 5' ends of read 1 and read 2 that are a random primer's, and not the sample's."""
     escaped_share: float | None = None
     """The share of molecules that escaped conversion whole, or None in a chemistry where they cannot be told."""
 
@@ -101,6 +104,7 @@ class Profile(NamedTuple):
             converts_nearly_all=self.usual_table.converts_nearly_all,
             is_chh_methylated=_has_chh(self.priors),
             is_digested=self.is_digested,
+            primed=cast(tuple[int, int], tuple(self.primed)),
             deliberate_clips=cast(tuple[bool, bool], tuple(self.deliberate_clips)),
             usual_depth=self.depth * self.is_even,
             mask_ot=mask_ot,
@@ -116,7 +120,8 @@ class Profile(NamedTuple):
         """Return the library's table, with any rates that the user asked for."""
         conversion, background = self.control_rates
         rates, usual = asked.rates(conversion, background, self.chemistry_name), CHEMISTRIES[self.chemistry_name]
-        return ChemistryTable(*rates, self.wrong_strand, self.priors, self.slippage, usual)
+        guesses_strands = usual.converts_methylated and any(rule & BY_BASES for rule in self.strand_rules)
+        return ChemistryTable(*rates, self.wrong_strand, self.priors, self.slippage, usual, guesses_strands)
 
 
 def profile_library(
@@ -153,7 +158,8 @@ def profile_library(
         slippage=fit_slippage(subsample.slips),
         depth=subsample.depth,
         is_even=subsample.is_even,
-        masks=mbias.needed_masks(ends.ends),
+        # In a digested library each distance from an end has CpGs of its own, so a bias cannot be told from their β.
+        masks=mbias.needed_masks(np.zeros_like(ends.ends) if survey.settings.is_digested else ends.ends),
         m_bias=mbias.curves(larger.ends, usual.polarity),
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN_STRAND].sum(axis=0).tolist(),
         warnings=[*survey.warnings, *alternate_warnings(alignments)],
@@ -162,6 +168,7 @@ def profile_library(
         lossy_classes=lossy_classes(larger.losses, usual.polarity),
         chemistry_name=survey.chemistry,
         is_digested=survey.settings.is_digested,
+        primed=survey.settings.primed,
         ignores_duplicates=survey.settings.exclude_flags != settings.exclude_flags,
         escaped_share=round(larger.escaped_share, 5) if usual.converts_nearly_all else None,
     )
@@ -204,6 +211,8 @@ def _say(alignments: Alignments, found: Profile, masks: tuple[EndMask | str, ...
     if found.is_digested:
         unmarked = ", and its marks of duplicates are ignored" * found.ignores_duplicates
         log.info("%s: cut by an enzyme, as in RRBS, so its filled-in ends give no methylation%s", label, unmarked)
+    if any(found.primed):
+        log.info("%s: ignoring the first %s bases of read 1 and %s of read 2, as random primers", label, *found.primed)
     if found.escaped_share:
         log.info(
             "%s: %.2f%% of molecules escaped conversion, and give no methylation", label, 100 * found.escaped_share

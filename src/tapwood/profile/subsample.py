@@ -20,6 +20,7 @@ from tapwood.profile.context_rates import SAMPLED_CYTOSINE, context_sums, list_c
 from tapwood.profile.cpg_bases import list_cpg_bases
 from tapwood.profile.digestion import CUT_COUNTS, count_cuts
 from tapwood.profile.losses import LOSS_SHAPE, tally_losses
+from tapwood.profile.priming import CYCLES_SHAPE, count_cycles
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
 from tapwood.profile.strands import CPG_STATES, cpg_states
 from tapwood.reads.alignments import Alignments
@@ -59,7 +60,7 @@ _EVEN_SHARE = 0.4
 """In an even library, those deciles of depth lie further apart than chance puts them by under this share of it."""
 _LONGEST = 2000
 """The last entry of the histograms of lengths, in bases. It also counts everything longer."""
-_SUMMED = ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips", "cuts")
+_SUMMED = ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips", "cuts", "cycles")
 """The fields of a `Subsample` that are summed over all places, the controls' too."""
 
 
@@ -96,6 +97,8 @@ class Subsample:
     """The number of reads that have the name, read group and mate number of a read that starts elsewhere."""
     needless_clips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(NEEDLESS_SHAPE, np.int64))
     cuts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(CUT_COUNTS), np.int64))
+    cycles: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(CYCLES_SHAPE, np.int64))
+    """The mismatches in the reads' first cycles."""
     escapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2, np.int64))
     """The number of reads of molecules that were converted, and of those that escaped conversion."""
     cytosines: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, SAMPLED_CYTOSINE))
@@ -183,6 +186,7 @@ def _tally(subsample: Subsample, piler: Piler, pileups: Iterable[Pileup], place:
         subsample.escapes += np.bincount(pileup.reads.rows["hidden"] == ALL_HIDDEN, minlength=2)
         if effort is not Effort.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place, piler.settings.converts_nearly_all))
+            count_cycles(pileup.reads, piler.around, subsample.cycles)
             subsample.cuts += count_cuts(pileup.reads, piler.around)
             subsample.slips += count_slips(pileup, piler.stretch)
             subsample.namesakes += _count_namesakes(pileup.reads.rows)

@@ -13,6 +13,7 @@ from tapwood.profile.chemistry import failure_of_bisulfite, likelier_chemistry, 
 from tapwood.profile.clipping import deliberate_clips
 from tapwood.profile.context_rates import OTHER_STRAND
 from tapwood.profile.digestion import is_digested, is_marked_by_ends
+from tapwood.profile.priming import primed_bases
 from tapwood.profile.strands import StrandRules, WrongStrand, measure_wrong_strand, settle_rules
 from tapwood.profile.subsample import Effort, Subsample, take_subsample
 from tapwood.reads.alignments import Alignments, ReadGroup
@@ -140,7 +141,7 @@ def shows_conversion(alignments: Alignments, threads: int = 1) -> bool:
 
 
 def _with_kind_of_library(usual: ChemistryTable, settings: ParseSettings, survey: Subsample) -> ParseSettings:
-    """Return the settings for a library of a chemistry, and for a digested one if the survey shows that."""
+    """Return the settings for a library of a chemistry, and for a digested or primed one if the survey shows that."""
     digested = is_digested(survey.cuts)
     ignores_duplicates = digested and is_marked_by_ends(survey.cuts, survey.read_counts[IS_DUPLICATE])
     return dataclasses.replace(
@@ -149,6 +150,7 @@ def _with_kind_of_library(usual: ChemistryTable, settings: ParseSettings, survey
         converts_outside_cpgs=usual.converts_outside_cpgs,
         converts_nearly_all=usual.converts_nearly_all,
         is_digested=digested,
+        primed=(0, 0) if digested else primed_bases(survey.cycles),
     )
 
 

@@ -26,6 +26,9 @@ from tapwood.reads.view import ALL_HIDDEN, read_base
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
+BEYOND_THE_CUT = 3
+"""The most bases that a read may have aligned beyond a cut site, of an adapter or added for diversity."""
+
 _FEWEST_UNCONVERTED = 4
 """The fewest unconverted CHH cytosines in a fragment that escaped conversion."""
 _FEWEST_IF_METHYLATED = 10
@@ -35,8 +38,8 @@ _FOR_EACH_CONVERTED = 8
 error."""
 _PLAINLY_CONVERTED = 4
 """A fragment with this many converted ones, and with more of them than unconverted ones so far, has not escaped."""
-_LEFTOVER = 2
-"""The most bases of adapter that may follow a filled-in end, since trimming cannot know so few for adapter."""
+_FILLED_IN = 2
+"""The bases that end repair fills in at a cut site."""
 
 
 class _Hiding(NamedTuple):
@@ -103,8 +106,11 @@ def _count_chh(fitting: Fitting, row: np.void, unconverted: int, converted: int)
 
 @shared
 def _filled_in(reference: ReferenceSlice, row: np.void) -> int:
-    """Return how many bases at the 3' end of a read's original strand lie from a cut site's filled-in C on, or 0."""
-    for bases in range(1, 2 + _LEFTOVER + 1):
+    """Return how many bases at the 3' end of a read's original strand may have been filled in, or lie beyond those.
+
+    The last two always may, since a variant can make a cut site that the reference lacks.
+    """
+    for bases in range(_FILLED_IN + BEYOND_THE_CUT, _FILLED_IN, -1):
         if is_cut_site(reference, row["end"] - bases if row["strand"] == OT else row["start"] + bases - 2):
             return bases
-    return 0
+    return _FILLED_IN

@@ -2,7 +2,7 @@
 
 Each C>T that conversion could have made is a vote for OT, and each such G>A a vote for OB. A TAPS fragment without
 methylation has no votes. It keeps the strand of its flags, which in a non-directional library is a fair draw, so that
-such fragments fall on both strands alike and β stays unbiased.
+such fragments fall on both strands alike and β stays unbiased. The likelihoods allow for its being of either.
 
 Bisulfite leaves so many votes that they are counted in every such library. Even in a directional one, a few fragments
 are of the other strand than their flags say, and each would show dozens of false SNVs.
@@ -17,7 +17,7 @@ from tapwood.reads.clips import Fitting, is_conversion
 from tapwood.reads.mates import near_mate
 from tapwood.reads.records import UNMAPPED, is_aligned
 from tapwood.reads.strands import UNTAGGED, UNTOLD
-from tapwood.reads.view import read_quality
+from tapwood.reads.view import SURE_OF_STRAND, read_quality
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
@@ -45,18 +45,20 @@ def _tell(share: Share, fitting: Fitting, rows: np.ndarray, least_lead: int) -> 
         one, two = rows[index], rows[other]
         if other < index or UNTOLD not in (one["tag"], two["tag"]):
             continue
-        is_tied = False
+        is_tied, own_lead = False, wide(SURE_OF_STRAND)
         if one["tag"] == two["tag"]:
             lead, votes = _count_votes(fitting, one, wide(0), wide(0))
             if other != index:
                 lead, votes = _count_votes(fitting, two, lead, votes)
             by_flags = wide(two["strand"] if one["flag"] & UNMAPPED else one["strand"])
             strand = by_flags if abs(lead) < least_lead else OT if lead > 0 else OB
-            is_tied = votes > 0 and (lead if strand == OT else -lead) <= 0
+            own_lead = lead if strand == OT else -lead
+            is_tied = votes > 0 and own_lead <= 0
         else:
             strand = wide(two["strand"] if one["tag"] == UNTOLD else one["strand"])
         for row in (one, two):
             row["strand"], row["tag"] = strand, UNTAGGED if row["tag"] == UNTOLD else row["tag"]
+            row["lead"] = max(own_lead, 0) if least_lead == 1 else SURE_OF_STRAND
             row["mapq"] = min(row["mapq"], _MAPQ_IN_A_TIE) if is_tied else row["mapq"]
 
 

@@ -24,6 +24,7 @@ from tapwood.reads.filter import (
     ReadFilter,
     outcome_by_flag,
 )
+from tapwood.reads.foreign_bases import blank_foreign_bases
 from tapwood.reads.hidden import hide_bases
 from tapwood.reads.own_strands import tell_strands
 from tapwood.reads.pileup import ReferenceSlice
@@ -80,6 +81,8 @@ def restore_reads(
     backend.launch(_restore, count, fitting, reads.rows, usable_ends(settings), changes)
     if settings.hides_bases:
         hide_bases(backend, fitting, reads.rows, settings)
+    if settings.is_digested or any(settings.primed):
+        blank_foreign_bases(backend, fitting, reads.rows, settings)
     copies, tallies = find_copies(backend, [reads.rows]), backend.zeros((TALLIES, _DROPPED + 1), np.int64)
     backend.launch(_choose, count, reads.rows, changes, *backend.upload((copies, keep)), keys, tallies)
     counts = backend.download(tallies).sum(axis=0)

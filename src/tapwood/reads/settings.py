@@ -94,6 +94,8 @@ class ParseSettings:
     """Whether the library is methylated at CHH, so that it takes more unconverted cytosines to find such a molecule."""
     is_digested: bool = False
     """Whether a restriction enzyme cut the fragments, as in RRBS. Their filled-in ends then give no methylation."""
+    primed: tuple[int, int] = (0, 0)
+    """The bases at the 5' ends of read 1 and read 2 that are a random primer's. They count for nothing."""
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
     usual_depth: int = 0

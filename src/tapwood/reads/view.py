@@ -77,6 +77,7 @@ READ = np.dtype(
         ("group", "u2"),  # the read group; like `tag`, it is known only where the file's rules need it
         ("mapq", "u1"),
         ("strand", "u1"),  # OT or OB
+        ("lead", "u1"),  # the conversions by which its fragment's bases told that strand, or `SURE_OF_STRAND`
         ("hidden", "u1"),  # the bases at its original strand's 3' end that give no methylation, or `ALL_HIDDEN`
         ("tag", "u1"),  # how the aligner's strand tag compares with the flags
         ("file", "u1"),  # the low bits of its file's number
@@ -96,6 +97,8 @@ IS_REWRITTEN = 1 << 13
 IS_CONTESTED = 1 << 12
 """A fourth, for the mapped read of a half-mapped pair that is held because it is marked as a duplicate."""
 
+SURE_OF_STRAND = 255
+"""The `lead` of a read whose strand does not rest on a few conversions."""
 ALL_HIDDEN = 255
 """The `hidden` of a read whose molecule escaped conversion."""
 
@@ -235,7 +238,7 @@ def _describe(data: np.ndarray, record: int, row: np.void) -> None:
     row["length"] = read_u32(data, record + SEQ_LENGTH)
     row["start"] = row["end"] = read_i32(data, record + POSITION)
     row["mate_start"] = read_i32(data, record + MATE_POSITION)
-    row["mate"] = -1
+    row["mate"], row["lead"] = -1, SURE_OF_STRAND
     row["flag"] = flag
     row["mapq"] = mapq_of(data, record)
     row["left_clip"] = row["right_clip"] = row["indels"] = row["hidden"] = 0
