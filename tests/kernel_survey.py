@@ -70,8 +70,9 @@ def runs(demo, out, device):
     yield "conversions"
     bisulfite = demo / "bisulfite.bam"
     assert tapwood("call", bisulfite, *options, "-l", "demo1:1-30000", "-o", files["a.vcf"]) == 0
-    rrbs, _ = digested(out, BISULFITE, "pairs", copies=2, unmarked=2)
-    assert tapwood("call", rrbs, "-r", out / "ref.fa", "--device", device, "-@", 1, "-o", files["a.vcf"]) == 0
+    (digest := out / "digest").mkdir()
+    rrbs, _ = digested(digest, BISULFITE, "pairs", copies=2, unmarked=2)
+    assert tapwood("call", rrbs, "-r", digest / "ref.fa", "--device", device, "-@", 1, "-o", files["a.vcf"]) == 0
     yield "target_parts"
     (out / "targets.bed").write_text("demo1\t100\t30000\n")
     assert tapwood("qc", bam, *options, "-l", f"@{out / 'targets.bed'}") == 0

@@ -4,13 +4,16 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import builders
 import gpu_stand_in
 import numpy as np
 import pytest
 from builders import write_fasta
 from cuda import core
+from digests import digested
 from fastq_lanes import hard_fragments, hard_genome, paired, run
 from gpu_checks import small_sample
+from libraries import BISULFITE
 
 import tapwood
 from tapwood.align.fastq_reads import as_fastq
@@ -52,10 +55,16 @@ def test_uneven_items_are_each_listed_once_and_the_dearest_first(count):
 
 
 @pytest.mark.slow
-def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch):
+def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, monkeypatch, demo):
     gpu_stand_in.stand_in(monkeypatch.setattr)
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})
     small_sample(tmp_path)
+    (digest := tmp_path / "digest").mkdir()
+    rrbs, _ = digested(digest, BISULFITE, "pairs", copies=2, unmarked=2)
+    for reads, fasta in (rrbs, digest / "ref.fa"), (demo / "bisulfite.bam", demo / "reference.fa"):
+        region = "chr1" if reads == rrbs else "demo1:1-30000"
+        options = "-l", region, "--device", "gpu", "-o", digest / "a.vcf"
+        assert builders.tapwood("call", reads, "-r", fasta, *options) == 0
     monkeypatch.chdir(tmp_path)
     write_fasta(Path("ref.fa"), genome := hard_genome())
     run(paired(hard_fragments(genome, 100)), compute=Compute("gpu", 1))
