@@ -98,13 +98,13 @@ def test_the_table_has_the_top_features_of_the_vcfs_passing_alleles(demo, tmp_pa
     reads, reference, table = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "a.tsv.gz"
     regions, profile, compute = "demo1:1-17000 demo2:1-17000", tmp_path / "profile.json", Compute(device, 2)
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")  # one shard is empty
-    jobs.profile(reads, reference, ParseSettings(), SpikeIns(), 1, profile)
+    jobs.profile(reads, reference, ParseSettings(), "auto", SpikeIns(), 1, profile)
     for shard, path in enumerate(evidence):
         choices = ParseSettings(), Chemistry(), settings
         jobs.parse(reads, reference, profile, None, [regions], *choices, 0, [], [], shard, 3, compute, path)
     jobs.features(evidence, profile, Chemistry(), compute, features)
-    jobs.score(features, STARTER_MODEL, compute, scores)
-    jobs.explain(evidence, features, scores, reference, STARTER_MODEL, settings, 3, compute, table)
+    jobs.score(features, profile, STARTER_MODEL, compute, scores)
+    jobs.explain(evidence, features, scores, reference, profile, STARTER_MODEL, settings, 3, compute, table)
 
     given = ["-r", reference, "-l", regions, *options, "--device", "cpu"]
     assert tapwood("call", demo / "patient.bam", *given, "-o", tmp_path / "a.vcf") == 0

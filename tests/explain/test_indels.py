@@ -193,7 +193,7 @@ def test_the_table_spells_indels_as_the_vcf_does_and_has_no_rows_for_a_star(tmp_
     reads = [write_bam(tmp_path / "a.bam", {"chr1": BASES}, reads_of(edited(one, 299, "T"), 9) + reads_of(other, 9))]
     fasta, compute = write_fasta(tmp_path / "r.fa", {"chr1": BASES}), Compute("cpu", 1)
     profile, evidence, features, scores, table = (tmp_path / name for name in ("p.json", "e", "f", "s", "a.tsv.gz"))
-    jobs.profile(reads, fasta, ParseSettings(), SpikeIns(), 1, profile)
+    jobs.profile(reads, fasta, ParseSettings(), "auto", SpikeIns(), 1, profile)
     jobs.parse(
         reads,
         fasta,
@@ -212,8 +212,10 @@ def test_the_table_spells_indels_as_the_vcf_does_and_has_no_rows_for_a_star(tmp_
         evidence,
     )
     jobs.features([evidence], profile, Chemistry(), compute, [features])
-    jobs.score([features], STARTER_MODEL, compute, [scores])
-    jobs.explain([evidence], [features], [scores], fasta, STARTER_MODEL, CallSettings(ml=0.01), 1, compute, table)
+    jobs.score([features], profile, STARTER_MODEL, compute, [scores])
+    jobs.explain(
+        [evidence], [features], [scores], fasta, profile, STARTER_MODEL, CallSettings(ml=0.01), 1, compute, table
+    )
     assert tapwood("call", *reads, "-r", fasta, "--ml", 0.01, "--variants-only", "-o", tmp_path / "a.vcf") == 0
 
     records = [line.split("\t") for line in lines_of(tmp_path / "a.vcf")]

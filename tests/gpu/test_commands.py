@@ -176,7 +176,7 @@ def test_training_parses_on_the_gpu_and_gives_the_model_of_the_cpu(gpu, demo, tm
 def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_path, windows_of_a_tile):
     reads, fasta, profile, parse = [demo / "patient.bam"], demo / "reference.fa", tmp_path / "profile", ParseSettings()
     evidence, features, scores = ([tmp_path / f"{n}.{kind}" for n in range(3)] for kind in "efs")
-    jobs.profile(reads, fasta, parse, SpikeIns(), 2, profile)
+    jobs.profile(reads, fasta, parse, "auto", SpikeIns(), 2, profile)
     choices = [], parse, Chemistry(), CallSettings(all_candidates=True, phase=True)
     optional = ["fragment_ids", "reference_runs", "cytosine_counts"]
     for shard, device in enumerate(["gpu", "cpu", "gpu"]):
@@ -184,7 +184,7 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
             reads, fasta, profile, None, *choices, 0, optional, [], shard, 3, Compute(device, 2), evidence[shard]
         )
     jobs.features(evidence, profile, Chemistry(), Compute("gpu", 2), features)
-    jobs.score(features, STARTER_MODEL, Compute("gpu", 2), scores)
+    jobs.score(features, profile, STARTER_MODEL, Compute("gpu", 2), scores)
     names = {"vcf": "a.vcf.gz", "bed": "a.bed.gz", "gvcf": "a.g.vcf.gz", "cx": "a.cx"}
     files = {kind: tmp_path / name for kind, name in names.items()}
     jobs.write("a", evidence, scores, fasta, profile, STARTER_MODEL, None, *choices, 2, files)

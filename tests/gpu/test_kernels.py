@@ -20,9 +20,11 @@ from tapwood.align.fastq_reads import as_fastq
 from tapwood.align.mapper.placing import _pack_reads
 from tapwood.runtime import cuda_backend
 from tapwood.runtime.backend import map_arrays
+from tapwood.runtime.buffers import Buffers
 from tapwood.runtime.cuda_backend import GpuArray, signature_of, vector_source
 from tapwood.runtime.cuda_compiler import assemble
 from tapwood.runtime.device import Compute
+from tapwood.runtime.gpu import pinned_buffer
 
 
 def test_the_back_ends_own_kernels_compile():
@@ -52,6 +54,20 @@ def test_uneven_items_are_each_listed_once_and_the_dearest_first(count):
         order = backend.download(backend.dearest_first(backend.upload(costs)))
     assert np.array_equal(np.sort(order), np.arange(count))
     assert (costs[order] + 1 <= 1.26 * np.minimum.accumulate(costs[order] + 1)).all()
+
+
+@pytest.mark.gpu
+def test_a_pinned_buffer_is_not_lent_again_while_its_upload_is_queued():
+    buffers, backend, size = Buffers(pinned_buffer), cuda_backend.CudaBackend(), 1 << 22
+    with backend.working():
+        for _ in range(200):  # The stream is kept busy, so that the upload has to wait its turn.
+            backend.zeros(1 << 28, np.uint8)
+        first = buffers.take(size)
+        first[:] = 1
+        uploaded = backend.upload(first)
+        del first
+        buffers.take(size)[:] = 2
+        assert (backend.download(uploaded) == 1).all()
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,9 @@ def has_seed(read, length):
 
 
 @pytest.fixture
-def profile(tmp_path):
+def profile(tmp_path, caplog):
+    caplog.set_level(logging.WARNING)
+
     def run(
         lost=(NONE, NONE),
         insert=160,

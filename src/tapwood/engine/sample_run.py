@@ -126,17 +126,17 @@ class SampleRun:
     @functools.cached_property
     def engine(self) -> Engine:
         """The engine with this sample's recipe."""
-        model, has_library = self.model if self.model_path else None, bool(self.reads or self.profile_path)
+        regions, has_library = self.regions, bool(self.reads or self.profile_path)
         given = {
-            contig: found._replace(rows=chosen(found.rows, self.regions.contains(contig, found.rows["position"])))
+            contig: found._replace(rows=chosen(found.rows, regions.contains(contig, found.rows["position"])))
             for contig, found in self.given.items()
         }
         recipe = Recipe(
             reference=self.reference if self.fasta else None,
-            regions=self.regions,
+            regions=regions,
             targets=self.targets,
+            model=self.model if self.model_path else None,
             chemistry=self.profile.chemistry(self.rates) if has_library else ChemistryTable(),
-            model=model,
             calling=self.calling,
             callable_depth=self.outputs.callable_depth,
             names=self.outputs.per_read,

@@ -68,6 +68,7 @@ class CudaBackend(Stream, Backend):
         """Open a `Stream`. Large arrays are downloaded into the `pinned` buffers, if there are any."""
         super().__init__(memory, expected)
         self._pinned = pinned
+        self._being_uploaded: list[np.ndarray] = []
         with self.working():
             self._totals = self._cupy.cuda.Memory(_WORD * _MOST_CHUNKS)
             self._any_order = self.empty(0, np.uint32)
@@ -86,13 +87,17 @@ class CudaBackend(Stream, Backend):
         return map_arrays(self._upload, arrays)
 
     def upload_into(self, target: Array, data: np.ndarray) -> None:
-        self.copy(target.data.ptr, data.ctypes.data, data.nbytes)
+        self._copy_up(target.data.ptr, data)
 
     def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
         whole = self.empty(sum(map(len, parts)), parts[0].dtype)
         for part, at in zip(parts, itertools.accumulate((part.nbytes for part in parts), initial=0), strict=False):
-            self.copy(whole.data.ptr + at, part.ctypes.data, part.nbytes)
+            self._copy_up(whole.data.ptr + at, part)
         return whole
+
+    def wait(self) -> None:
+        super().wait()
+        self._being_uploaded.clear()
 
     def download(self, arrays: Arrays) -> Arrays:
         self.wait()
@@ -196,8 +201,16 @@ class CudaBackend(Stream, Backend):
             return array
         array = np.ascontiguousarray(array)
         copy = self.empty(array.shape, array.dtype)
-        self.copy(copy.data.ptr, array.ctypes.data, array.nbytes)
+        self._copy_up(copy.data.ptr, array)
         return copy
+
+    def _copy_up(self, target: int, array: np.ndarray) -> None:
+        """Queue an array's upload, and keep the array until the next wait.
+
+        Pinned memory is read only when the copy's turn comes. If it were let go, another stream could refill it first.
+        """
+        self._being_uploaded.append(array)
+        self.copy(target, array.ctypes.data, array.nbytes)
 
     def _download(self, array: Array) -> np.ndarray:
         if isinstance(array, np.ndarray):
