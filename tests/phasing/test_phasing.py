@@ -123,7 +123,9 @@ def test_indels_are_phased_with_snvs_and_with_each_other(tmp_path):
     call_all(tmp_path, [Diploid(bases, variants).write(tmp_path)], tmp_path / "ref.fa", "--phase", files=["-o"])
     phased = phased_of(tmp_path)
     assert len({each.phase_set for each in phased.values()}) == 1
-    assert len(phased) >= len(variants) - 1
+    qualities = [int(row[9].split(":")[1]) for row in rows_of(tmp_path / "a.vcf.gz") if row[4] != "."]
+    assert len(qualities) >= len(variants) - 1
+    assert len(phased) == sum(quality >= 10 for quality in qualities) >= len(qualities) - 1
     nearest = {at: min(variants, key=lambda true: abs(true[0] - at)) for at in phased}
     assert len({(call.alt_on == 1) == (nearest[at][3] == HET) for at, call in phased.items()}) == 1
 
