@@ -2,6 +2,8 @@
 
 import dataclasses
 import re
+import sys
+from pathlib import Path
 
 import numpy as np
 import pysam
@@ -95,6 +97,21 @@ def test_the_modbam_of_a_non_directional_library_has_the_calls_of_the_bed(tmp_pa
         calls = [ml >= 128 for read in reads for some in (read.modified_bases or {}).values() for _, ml in some]
     mod, unmod = np.array([row[15:17] for row in rows_of(tmp_path / "a.bed")], int).sum(axis=0)
     assert (sum(calls), len(calls)) == pytest.approx((mod, mod + unmod), abs=5)
+
+
+@pytest.mark.parametrize(("name", "chemistry"), [("taps", TAPS), ("bisulfite", BISULFITE)])
+def test_the_manuals_script_gets_the_original_bases_back_from_a_modbam(tmp_path, monkeypatch, name, chemistry):
+    def bases(path):
+        with pysam.AlignmentFile(path) as reads:
+            return {(read.query_name, read.flag): read.query_sequence for read in reads}
+
+    guide = (Path(__file__).parents[2] / "docs/guides/export-to-other-tools.md").read_text()
+    bam = Library(chemistry=chemistry, length=3000).write(tmp_path)[0]
+    assert call(tmp_path, bam, "--bam", tmp_path / "mod.bam") == 0
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["undo.py", name])
+    exec(re.search(r"back from a modBAM.*?```python\n(.*?)```", guide, re.S)[1], {})
+    assert bases("original.bam") == bases(bam) != bases("mod.bam")
 
 
 def test_strands_and_escapes_do_not_depend_on_the_windows(tmp_path):
