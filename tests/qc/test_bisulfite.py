@@ -4,7 +4,7 @@ import re
 
 import pytest
 from builders import write_bam, write_fasta
-from libraries import BACKGROUND, CONVERSION, NEURON, PLANT, Library
+from libraries import NEURON, PLANT, Library
 
 from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES
 from tapwood.cohort.panel import read_panel
@@ -26,9 +26,7 @@ SOMATIC = {"CG.": 0.8}
 
 
 def after_bisulfite(betas, efficiency=0.995, over_conversion=0.02, **more):
-    """`Library` takes TAPS's β, so it is given those at which each context reads as T as often as it should."""
-    rates = {key: beta * over_conversion + (1 - beta) * efficiency for key, beta in {**betas, "C.{2}": 0}.items()}
-    return Library({key: (rate - BACKGROUND) / (CONVERSION - BACKGROUND) for key, rate in rates.items()}, **more)
+    return Library(betas, chemistry=(over_conversion, efficiency), **more)
 
 
 def of_conversion(summary):
