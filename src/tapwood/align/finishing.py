@@ -30,12 +30,9 @@ UMI_PLACES = "", IN_NAME, APPENDED, IN_TAG
 _NO_UMI, _IN_NAME, _APPENDED, _IN_TAG = range(len(UMI_PLACES))
 _LEAST_QUALITY = 15
 """Of duplicates, the fragment is kept whose bases of at least this quality have the highest sum, as in Picard."""
-_MISSING_QUALITY = 0xFF
 _NM, _MD, _MC, _RG, _RX, _SA = (literal(tag) for tag in ("NMI", "MDZ", "MCZ", "RGZ", "RXZ", "SAZ"))
 STRAND_TAGS = np.stack([literal("XGZCT\0"), literal("XGZGA\0")])
 """The whole tag that says that a record is of OT, and the one for OB, as Bismark writes them."""
-_TAG_HEAD = len(_NM)
-"""The bytes of a tag's name and type."""
 _OPERATIONS = literal("MIDNSHP=X???????")
 _PLUS, _MINUS, _SEMICOLON = b"+-;"
 _MATE_FLAGS = bam.MATE_UNMAPPED | bam.MATE_REVERSE
@@ -140,34 +137,17 @@ def _refuse(records: Records, fragment: int, umi: int, label: str) -> None:
 
 
 @shared
-def _is_tag(data: np.ndarray, tag: int, name: np.ndarray) -> bool:
-    return bool(data[tag] == name[0] and data[tag + 1] == name[1])
-
-
-@shared
-def _find_text(data: np.ndarray, record: int, head: np.ndarray) -> tuple[int, int]:
-    """Return where the text of the tag that begins as `head` does starts and ends, or else the record's start twice."""
-    tag, end = bam.tags_start(data, record), bam.record_end(data, record)
-    while tag + _TAG_HEAD < end:
-        after = bam.tag_end(data, tag, end)
-        if _is_tag(data, tag, head) and data[tag + 2] == head[2] and after <= end:
-            return tag + _TAG_HEAD, after - 1
-        tag = after
-    return record, record
-
-
-@shared
 def find_umi_tag(data: np.ndarray, record: int) -> tuple[int, int]:
     """Return where the text of a record's `RX` tag starts and ends. If it has none, both are the record's start."""
-    return _find_text(data, record, _RX)
+    return bam.find_text_tag(data, record, _RX)
 
 
 @shared
 def _is_reversed(data: np.ndarray, row: np.void) -> bool:
     """Return whether a record's `XG` tag says that its fragment's read 1 is a copy, and not the original strand."""
-    first, end = _find_text(data, row["record"], STRAND_TAGS[OB])
+    first, end = bam.find_text_tag(data, row["record"], STRAND_TAGS[OB])
     is_bottom_by_flags = (row["flag"] & bam.REVERSE != 0) != (row["flag"] & bam.READ2 != 0)
-    return bool(first < end and (data[first] == STRAND_TAGS[OB, _TAG_HEAD]) != is_bottom_by_flags)
+    return bool(first < end and (data[first] == STRAND_TAGS[OB, bam.TAG_HEAD]) != is_bottom_by_flags)
 
 
 @shared
@@ -204,7 +184,7 @@ def _describe(
         qualities = data[bam.tags_start(data, record) - length :][:length]
         for offset in range(length):
             quality += qualities[offset] * (
-                (qualities[offset] >= _LEAST_QUALITY) & (qualities[offset] != _MISSING_QUALITY)
+                (qualities[offset] >= _LEAST_QUALITY) & (qualities[offset] != bam.NO_QUALITY)
             )
         name = data[record + bam.NAME : bam.fragment_name_end(data, record)]
         first, end = record, record
@@ -358,15 +338,17 @@ def _put_tags(out: np.ndarray, at: int, batch: _Batch, number: int) -> int:
     row, data, finishing = batch.rows[number], batch.records.data, batch.finishing
     tag, end = bam.tags_start(data, row["record"]), bam.record_end(data, row["record"])
     has_split, is_named = False, finishing.umi == _IN_NAME or finishing.umi == _APPENDED
-    while tag + _TAG_HEAD < end:
+    while tag + bam.TAG_HEAD < end:
         after = bam.tag_end(data, tag, end)
-        is_replaced = (row["distance"] >= 0 and (_is_tag(data, tag, _NM) or _is_tag(data, tag, _MD))) or (
-            row["mate"] >= 0 and _is_tag(data, tag, _MC)
+        is_replaced = (row["distance"] >= 0 and (bam.is_tag(data, tag, _NM) or bam.is_tag(data, tag, _MD))) or (
+            row["mate"] >= 0 and bam.is_tag(data, tag, _MC)
         )
-        is_replaced |= (len(finishing.group) > 0 and _is_tag(data, tag, _RG)) or (is_named and _is_tag(data, tag, _RX))
+        is_replaced |= (len(finishing.group) > 0 and bam.is_tag(data, tag, _RG)) or (
+            is_named and bam.is_tag(data, tag, _RX)
+        )
         if after <= end and not is_replaced:
             at = put_text(out, at, data[tag:after])
-        has_split, tag = has_split or _is_tag(data, tag, _SA), after
+        has_split, tag = has_split or bam.is_tag(data, tag, _SA), after
     if row["distance"] >= 0:
         at = put_text(out, at, _NM)
         for byte in range(4):

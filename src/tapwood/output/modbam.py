@@ -40,10 +40,8 @@ from tapwood.runtime.search import touches
 
 _NO_CALL, _UNCONVERTED, _CONVERTED = range(3)
 """A read's base has no CpG call, or is an unconverted cytosine, or is a converted one."""
-_NO_QUALITY = 255
-"""A BAM record that has no base qualities holds this byte in their place."""
 _USUAL_QUALITY = 20
-"""Such a record's bases are taken to have this quality, in phreds."""
+"""The bases of a record without qualities are taken to have this quality, in phreds."""
 # A tag's two-letter name is compared as a little-endian number.
 _MM = int.from_bytes(b"MM", "little")
 _ML = int.from_bytes(b"ML", "little")
@@ -94,7 +92,7 @@ def likelihood_bytes(chemistry: ChemistryTable) -> np.ndarray:
     The byte is 256 times the chance that the cytosine was methylated, from even odds. It is always kept on the call's
     side of a half, so that it tells which bases were restored.
     """
-    chances = 256 * methylation_probability(chemistry, np.append(np.arange(_NO_QUALITY), _USUAL_QUALITY))
+    chances = 256 * methylation_probability(chemistry, np.append(np.arange(bam.NO_QUALITY), _USUAL_QUALITY))
     is_high = np.array([[is_methylated(chemistry.polarity, is_converted)] for is_converted in (False, True)])
     return np.vstack([0 * chances[0], np.clip(chances, 128 * is_high, 127 + 128 * is_high)]).astype(np.uint8)
 

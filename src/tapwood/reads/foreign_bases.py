@@ -13,15 +13,12 @@ from tapwood.reads.cigar import first_operation, next_operation
 from tapwood.reads.clips import Fitting
 from tapwood.reads.hidden import BEYOND_THE_CUT, is_cut_site
 from tapwood.reads.mates import near_mate
-from tapwood.reads.records import REVERSE, UNMAPPED, is_aligned
+from tapwood.reads.records import NO_QUALITY, REVERSE, UNMAPPED, is_aligned
 from tapwood.reads.settings import ParseSettings
 from tapwood.reads.strands import is_read2
 from tapwood.reads.view import read_quality
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
-
-_NO_QUALITY = 255
-"""BAM stores this for each base of a read that has no qualities. Such a read is left as it is."""
 
 
 class _Foreign(NamedTuple):
@@ -30,7 +27,7 @@ class _Foreign(NamedTuple):
 
 
 def blank_foreign_bases(backend: Backend, fitting: Fitting, rows: np.ndarray, settings: ParseSettings) -> None:
-    """The reads must have their mates paired, and their clips restored."""
+    """The reads must have their mates paired, and their clips restored. One without qualities is left as it is."""
     backend.launch(_blank_reads, len(rows), fitting, rows, _Foreign(settings.primed, settings.is_digested))
 
 
@@ -38,7 +35,7 @@ def blank_foreign_bases(backend: Backend, fitting: Fitting, rows: np.ndarray, se
 def _blank_reads(share: Share, fitting: Fitting, rows: np.ndarray, foreign: _Foreign) -> None:
     for index in range(share.first, share.end):
         row = rows[index]
-        if row["flag"] & UNMAPPED or read_quality(fitting.data, row, 0) == _NO_QUALITY:
+        if row["flag"] & UNMAPPED or read_quality(fitting.data, row, 0) == NO_QUALITY:
             continue
         # A read that runs through its fragment shows its mate's primer too.
         for either in (row, rows[near_mate(rows, index)]):

@@ -25,14 +25,12 @@ from tapwood.reads.cells import (
 from tapwood.reads.cigar import first_operation, next_operation, source_of
 from tapwood.reads.masks import fragment_end_range, unmasked_range
 from tapwood.reads.pileup import Pileup
-from tapwood.reads.records import DELETION, base_code, is_aligned
+from tapwood.reads.records import DELETION, NO_QUALITY, base_code, is_aligned
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.backend import Backend, Share, add_to, team_step
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.prefetch import AHEAD, prefetch
 
-_NO_QUALITY = 255
-"""The byte that BAM stores for each base of a read that has no qualities."""
 _GOOD_QUALITY = 20
 """In phreds, the quality under which a base counts among its read's `poor_bases`."""
 _LONGEST_RUN = 254
@@ -220,7 +218,7 @@ def _qualities_start(row: np.void) -> int:
 @shared
 def _top_quality(data: np.ndarray, row: np.void, rules: LayingRules) -> int:
     """Return the cap on a read's base qualities. A read without qualities gets one that passes the threshold."""
-    return TOP_QUALITY if data[_qualities_start(row)] != _NO_QUALITY else max(_GOOD_QUALITY, rules.min_baseq)
+    return TOP_QUALITY if data[_qualities_start(row)] != NO_QUALITY else max(_GOOD_QUALITY, rules.min_baseq)
 
 
 @shared

@@ -70,6 +70,10 @@ backwards or a record of another contig.
 
 NO_CONTIG = -1
 """The contig number of an unplaced record."""
+NO_QUALITY = 255
+"""The byte that stands for each base's quality in a record that has no qualities."""
+TAG_HEAD = 3
+"""The bytes of a tag's name and type, which its value follows."""
 MAX_READ = 1 << 20
 """The most bases in an aligned read, and in the reference under it: a pileup keeps a cell for each, gaps too."""
 TYPICAL_RATIO = 6
@@ -228,11 +232,32 @@ def tag_end(data: np.ndarray, tag: int, end: int) -> int:
     if kind == ord("B") and tag + 8 <= end:
         return tag + 8 + _value_size(data[tag + 3]) * read_u32(data, tag + 4)
     if kind == ord("Z") or kind == ord("H"):
-        tag += 3
+        tag += TAG_HEAD
         while tag < end and data[tag] != 0:
             tag += 1
         return tag + 1
-    return tag + 3 + _value_size(kind)
+    return tag + TAG_HEAD + _value_size(kind)
+
+
+@shared
+def is_tag(data: np.ndarray, tag: int, name: np.ndarray) -> bool:
+    """Tell whether the tag at offset `tag` is named by the first two bytes of `name`."""
+    return bool(data[tag] == name[0] and data[tag + 1] == name[1])
+
+
+@shared
+def find_text_tag(data: np.ndarray, record: int, head: np.ndarray) -> tuple[int, int]:
+    """Return the offsets at which the text starts and ends of the tag whose name and type are `head`, such as `RXZ`.
+
+    If the record has no such tag, both are the record's start.
+    """
+    tag, end = tags_start(data, record), record_end(data, record)
+    while tag + TAG_HEAD < end:
+        after = tag_end(data, tag, end)
+        if is_tag(data, tag, head) and data[tag + 2] == head[2] and after <= end:
+            return tag + TAG_HEAD, after - 1
+        tag = after
+    return record, record
 
 
 @shared
