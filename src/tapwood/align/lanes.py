@@ -235,11 +235,11 @@ class Intake:
             yield reading, itertools.chain(first, rest)
 
     def _is_rrbs(self, reading: _Reading, batch: TextBatch | TapwoodError) -> bool:
-        def trim(backend: Backend) -> tuple[np.ndarray, np.ndarray]:
-            fragments = self._trim(backend, reading, batch).fragments
-            return backend.download((fragments.text, fragments.rows))
-
-        return is_rrbs(*self._stations.run(trim))
+        """Only the fragments' rows come back from the device, since the host has the text that they point into."""
+        if isinstance(batch, TapwoodError):
+            raise batch
+        rows = self._stations.run(lambda backend: backend.download(self._trim(backend, reading, batch).fragments.rows))
+        return is_rrbs(np.concatenate(batch.texts), rows)
 
     def _as_rrbs(self, reading: _Reading) -> _Reading:
         """Return how a lane of RRBS is read.
