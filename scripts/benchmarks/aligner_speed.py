@@ -23,6 +23,7 @@ from made_reads import LONGEST_INSERT, READ_LENGTH, true_start, write_reads
 from made_tail import write_tail
 from speed_meters import gpu_memory, run
 
+from tapwood.chemistry.rates import CHEMISTRIES, TAPS
 from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
 from tapwood.runtime.threads import usable_cores
@@ -185,10 +186,12 @@ class Speed:
         return min(round(gbases * 1e9 / depth), size) if depth else size
 
     def _fastqs(self, fasta: Path, gbases: float, depth: float) -> list[Path]:
-        fastqs = [self.work / f"{fasta.stem}-{gbases:g}G-{depth:g}x_{mate}.fastq.gz" for mate in (1, 2)]
+        chemistry = self.options.chemistry
+        fastqs = [self.work / f"{fasta.stem}-{chemistry}-{gbases:g}G-{depth:g}x_{mate}.fastq.gz" for mate in (1, 2)]
         if not all(fastq.exists() for fastq in fastqs):
             began, pairs = time.perf_counter(), round(gbases * 1e9 / (2 * READ_LENGTH))
-            ratio = write_reads(Reference(fasta), self._span(fasta, gbases, depth), pairs, fastqs, self.threads)
+            span = self._span(fasta, gbases, depth)
+            ratio = write_reads(Reference(fasta), span, pairs, CHEMISTRIES[chemistry], fastqs, self.threads)
             seconds = time.perf_counter() - began
             print(
                 f"made {fastqs[0].name} and its mate in {seconds:.1f} s, compressed {ratio:.2f} to 1", file=sys.stderr
@@ -249,6 +252,7 @@ def main() -> None:
     parser.add_argument("--megabases", type=int, default=3_100, help="the reference's size")
     parser.add_argument("--gbases", type=float, default=23.25, help="the bases in all the reads")
     parser.add_argument("--depth", type=float, default=30, help="reads cover the first bases this deeply; 0 takes all")
+    parser.add_argument("--chemistry", choices=list(CHEMISTRIES), default=TAPS, help="by which the reads are converted")
     parser.add_argument("--unplaced", type=int, default=3_100_000, help="the reads for the part recovery")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="gpu", help="for all parts but cpu")
     parser.add_argument("--threads", type=int, default=usable_cores(), help="for generating and for the runs")

@@ -1,4 +1,4 @@
-"""Draw a TAPS library of 2x150 pairs from a reference, quickly, as two ordinary gzipped FASTQ files.
+"""Draw a directional library of 2x150 pairs from a reference, quickly, as two ordinary gzipped FASTQ files.
 
 The sample is diploid, with SNVs and indels at human rates. Qualities are binned as a NovaSeq's, and errors follow them.
 A name ends in `serial:high:low`, where the last two give the fragment's start in the contigs laid end to end, to within
@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from isal import isal_zlib
 
-from tapwood.chemistry.rates import USUAL_BACKGROUND, USUAL_CONVERSION
+from tapwood.chemistry.rates import Rates
 from tapwood.genome.bases import LETTERS, C, G, N, T, encode
 from tapwood.genome.reference import Reference
 from tapwood.runtime.files import whole_file
@@ -58,8 +58,8 @@ _RECORD_ROOM = 2 * READ_LENGTH + 100
 _BATCH = 8_192
 _GZIP_HEADER, _LAST_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\0\x03", b"\x03\0"
 _KEY = root_key(1, "made reads")
-_IS_DUPLICATE, _ORIGINAL, _IS_SHORT, _RADIUS, _ANGLE, _HAPLOTYPE, _STRAND, _BACKGROUND = range(8)
-_PLACES, _CPGS = 1_000, 1_000_000
+_IS_DUPLICATE, _ORIGINAL, _IS_SHORT, _RADIUS, _ANGLE, _HAPLOTYPE, _STRAND = range(7)
+_PLACES, _CYTOSINES = 1_000, 1_000_000
 """These counters, and those above, name a molecule's draws."""
 
 _compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -77,13 +77,15 @@ def true_start(name: str) -> int:
     return int(high) * _LOW + int(low)
 
 
-def write_reads(reference: Reference, span: int, pairs: int, fastqs: Sequence[Path], threads: int) -> float:
+def write_reads(
+    reference: Reference, span: int, pairs: int, rates: Rates, fastqs: Sequence[Path], threads: int
+) -> float:
     """Write pairs from the reference's first `span` bases, in no order. Return the ratio of compression."""
     haplotypes = _haplotypes(reference, span, threads)
 
     def batch(first: int) -> list[_Deflated]:
         texts = np.empty((2, _BATCH * _RECORD_ROOM), np.uint8)
-        size = _write_batch(haplotypes, first, min(first + _BATCH, pairs), pairs, texts)
+        size = _write_batch(haplotypes, first, min(first + _BATCH, pairs), pairs, rates, texts)
         return [_deflated(text[:size].data) for text in texts]
 
     with (
@@ -152,7 +154,7 @@ def _vary(bases: np.ndarray, seed: int, haplotype: int, out: np.ndarray) -> None
 
 
 @_compiled
-def _write_batch(haplotypes: np.ndarray, first: int, last: int, pairs: int, texts: np.ndarray) -> int:
+def _write_batch(haplotypes: np.ndarray, first: int, last: int, pairs: int, rates: Rates, texts: np.ndarray) -> int:
     """Write the text of some pairs to the two rows of `texts`, and return how long each is."""
     np.random.seed(first // _BATCH)
     molecule, read, size = np.empty(LONGEST_INSERT, np.uint8), np.empty(READ_LENGTH, np.uint8), 0
@@ -162,7 +164,7 @@ def _write_batch(haplotypes: np.ndarray, first: int, last: int, pairs: int, text
             key = mix(_KEY, int(uniform(key, _ORIGINAL) * pairs))
         length = _insert_size(key)
         start = _cut(haplotypes[int(2 * uniform(key, _HAPLOTYPE))], key, molecule[:length])
-        _convert(key, molecule[:length])
+        _convert(key, rates, molecule[:length])
         begin = size
         for mate in range(2):
             for at in range(min(length, READ_LENGTH)):
@@ -200,21 +202,18 @@ def _cut(haplotype: np.ndarray, key: np.uint64, molecule: np.ndarray) -> int:
 
 
 @_compiled
-def _convert(key: np.uint64, molecule: np.ndarray) -> None:
+def _convert(key: np.uint64, rates: Rates, molecule: np.ndarray) -> None:
+    """Turn cytosines to T at a chemistry's rates. Only those of CpGs are methylated."""
     cpgs = 0
     for at in range(len(molecule) - 1):
         cpgs += (molecule[at] == C) & (molecule[at + 1] == G)
-    rate = USUAL_CONVERSION * (_ISLAND_BETA if cpgs >= _ISLAND_CPGS * len(molecule) else _BETA)
-    for at in range(len(molecule) - 1):
-        if (molecule[at] == C) & (molecule[at + 1] == G) and uniform(key, _CPGS + at) < rate:
-            molecule[at] = T
-    at = -1
-    for counter in range(_BACKGROUND, _PLACES):
-        at += 1 + int(-np.log(uniform(key, counter)) / USUAL_BACKGROUND)
-        if at >= len(molecule):
-            break
+    beta = _ISLAND_BETA if cpgs >= _ISLAND_CPGS * len(molecule) else _BETA
+    at_cpgs = beta * rates.conversion + (1 - beta) * rates.background
+    for at in range(len(molecule)):
         if molecule[at] == C:
-            molecule[at] = T
+            is_cpg = at + 1 < len(molecule) and molecule[at + 1] == G
+            if uniform(key, _CYTOSINES + at) < (at_cpgs if is_cpg else rates.background):
+                molecule[at] = T
 
 
 @_compiled
