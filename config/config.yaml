@@ -134,6 +134,8 @@ outputs:
   matrices: false
   # The same summed over regions, as name: file.bed
   regions: {}
+  # β of the CpGs, and of those regions, as tensorQTL and QTLtools read it.
+  qtl: false
   # CHG, CHH or both, for plants and neurons: the matrices and bigWigs are written for these too. It implies cx.
   contexts: []
   # Over 0, write this many of the features behind each passing variant.

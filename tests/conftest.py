@@ -38,6 +38,17 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def trio(tmp_path_factory):
+    """A `panels.Trio`, the folder of its BAMs, and its reference."""
+    from panels import Trio
+
+    folder, people = tmp_path_factory.mktemp("trio"), Trio()
+    for name in people.copies:
+        people.write(folder, name)
+    return people, folder, people.write_fasta(folder)
+
+
+@pytest.fixture(scope="session")
 def two_epigenomes(tmp_path_factory):
     """A sample whose haplotypes differ in `epigenomes.PLANTED` alone, its inputs, and the folder of all its outputs."""
     from epigenomes import Epigenomes, call_all, planted_beta

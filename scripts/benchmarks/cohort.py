@@ -120,6 +120,12 @@ def workflow(folder: Path, rows: Sequence[Sequence[object]], **config: object) -
     return folder / "results"
 
 
+def trimmed(ref: str, alt: str) -> tuple[str, str]:
+    while len(ref) > 1 < len(alt) and ref[-1] == alt[-1]:
+        ref, alt = ref[:-1], alt[:-1]
+    return ref, alt
+
+
 def alleles(vcf: Path, sample: str) -> dict[tuple[int, str, str], int]:
     """The copies of each ALT that a sample has, without the bases that other samples' alleles add."""
     found: Counter[tuple[int, str, str]] = Counter()
@@ -128,10 +134,7 @@ def alleles(vcf: Path, sample: str) -> dict[tuple[int, str, str], int]:
             for alt in (
                 allele for allele in record.samples[sample].alleles or () if allele not in (None, record.ref, "*")
             ):
-                ref, bases = str(record.ref), str(alt)
-                while len(ref) > 1 < len(bases) and ref[-1] == bases[-1]:
-                    ref, bases = ref[:-1], bases[:-1]
-                found[record.pos, ref, bases] += not set(record.filter) - {"PASS"}
+                found[record.pos, *trimmed(str(record.ref), str(alt))] += not set(record.filter) - {"PASS"}
     return +found
 
 
@@ -195,7 +198,7 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
     bams = [simulated(sets, f"person{n}", truth, _SCALED, SimulationSettings(seed=n)) for n, truth in enumerate(truths)]
     bed, folder = sets.work / "tiles.bed", sets.work / "scale"
     bed.write_text("".join(f"chr20\t{start}\t{start + 100}\n" for start in range(1_000_000, 3_000_000, 100)))
-    config = {"reference": reference, "regions": _SCALED, "outputs": {"gvcf": True, "regions": bed}}
+    config = {"reference": reference, "regions": _SCALED, "outputs": {"cohort_vcf": True, "regions": bed}}
     results = workflow(folder, [["sample", "reads"], *enumerate(bams)], **config)
     resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_OPEN_FILES, _USUAL_OPEN_FILES))
     job = [sys.executable, Path(__file__).parents[1] / "run_job.py"]
@@ -220,8 +223,10 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
                 f"--subjects={json.dumps(dict.fromkeys(names))}",
             ],
             "cohort_shard": [
-                "--gvcfs",
-                *each("calls/{}.g.vcf.gz"),
+                f"--union={results}/work/panels/cohort/union.alleles",
+                "--observed",
+                *each("work/panels/cohort/{}.observed"),
+                "--threads=2",
                 *common,
                 "--unfinished={}",
                 "--shard=0",

@@ -7,6 +7,7 @@ rule call:
         regions=region_files,
         model=MODEL,
         given=GIVEN,
+        phase=known_phase,
         pat_reference=PAT_REFERENCE,
     output:
         **ONE_JOB_OUTPUTS,

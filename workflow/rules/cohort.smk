@@ -136,43 +136,41 @@ use rule region_matrices as context_region_matrices with:
         "logs/region_matrices/{context}/{regions}.log",
 
 
-rule cohort_shard:
-    """All samples' genotypes in one part of the genome."""
+rule qtl:
+    """β of CpGs by samples, for the mapping of methylation QTLs."""
     input:
-        gvcfs=of_finished(GVCF),
-        indexes=of_finished(GVCF + INDEX),
+        counts=of_finished(METHYLATION),
         reference=REFERENCE,
     output:
-        vcf=temp("results/cohort/{shard}.part.vcf.gz"),
+        **phenotype_files("cpgs"),
     log:
-        "logs/cohort_shard/{shard}.log",
-    benchmark:
-        "benchmarks/cohort_shard/{shard}.tsv"
+        "logs/qtl/cpgs.log",
     conda:
         "../../envs/cpu.yaml"
+    threads: threads_for(1)
     resources:
         mem_mb=cohort_memory,
-        runtime=cohort_minutes(10 / RUN.workflow.shards),
+        runtime=minutes(100),
     params:
         job=JOB,
         samples=as_json(FINISHED),
-        unfinished=as_json(UNFINISHED),
-        shards=RUN.workflow.shards,
+        spike_ins=as_json(RUN.spike_ins),
     shell:
-        "{params.job:q} cohort_shard --log={log:q} --gvcfs {input.gvcfs:q} --samples={params.samples:q}"
-        " --unfinished={params.unfinished:q} --reference={input.reference:q} --shard={wildcards.shard}"
-        " --shards={params.shards} --output={output.vcf:q}"
+        "{params.job:q} qtl --log={log:q} --counts {input.counts:q} --samples={params.samples:q}"
+        " --reference={input.reference:q} --spike-ins={params.spike_ins:q} --threads={threads}"
+        " --tensorqtl={output.tensorqtl:q} --qtltools={output.qtltools:q}"
 
 
-rule cohort_vcf:
-    """Join the parts."""
+rule region_qtl:
+    """The same of regions."""
     input:
-        shards=all_shards("results/cohort/{shard}.part.vcf.gz"),
+        sums=of_finished(REGION_SUMS),
+        regions=summed_regions,
+        reference=REFERENCE,
     output:
-        vcf=COHORT_VCF,
-        index=COHORT_VCF + INDEX,
+        **phenotype_files("regions/{regions}"),
     log:
-        "logs/cohort_vcf/cohort.log",
+        "logs/qtl/regions/{regions}.log",
     conda:
         "../../envs/cpu.yaml"
     resources:
@@ -180,6 +178,8 @@ rule cohort_vcf:
         runtime=minutes(100),
     params:
         job=JOB,
+        samples=as_json(FINISHED),
     shell:
-        "{params.job:q} cohort_vcf --log={log:q} --shards {input.shards:q} --output={output.vcf:q}"
-        " --index={output.index:q}"
+        "{params.job:q} region_qtl --log={log:q} --sums {input.sums:q} --samples={params.samples:q}"
+        " --regions={input.regions:q} --reference={input.reference:q} --tensorqtl={output.tensorqtl:q}"
+        " --qtltools={output.qtltools:q}"

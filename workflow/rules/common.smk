@@ -45,7 +45,8 @@ PATH_MODIFIER = workflow.modifier.path_modifier
 
 
 # A job on a cluster's node reads the config again, and must not repeat the run's warnings.
-logging.getLogger("tapwood.align.settings").disabled = not workflow.is_main_process
+for module in ("align.settings", "pipeline.pedigree"):
+    logging.getLogger(f"tapwood.{module}").disabled = not workflow.is_main_process
 
 with one_line():
     if not config:
@@ -86,6 +87,7 @@ wildcard_constraints:
     sample="[^/]+",
     shard=r"\d+",
     regions="[^/]+",
+    panel="cohort|families/[^/]+",
     context="|".join(OTHER_CONTEXTS),
     depth="full|thinned",
 
@@ -105,6 +107,7 @@ def all_results(wildcards):
         *qc_results(),
         *format_results(),
         *cohort_results(),
+        *family_results(),
     ]
 
 
@@ -212,7 +215,9 @@ def settled_profile(wildcards):
 
 
 def call_settings(wildcards):
-    return json.dumps(vars(RUN.calling) | {"sex": RUN.samples[wildcards.sample].sex})
+    phased = phased_vcf_of(wildcards.sample)
+    own = {"sex": RUN.samples[wildcards.sample].sex, "phase": RUN.calling.phase or bool(phased), "phased_vcf": phased}
+    return json.dumps(vars(RUN.calling) | own)
 
 
 def depths_to_thin_to(wildcards):

@@ -10,6 +10,7 @@ rule fragments:
         regions=region_files,
         model=MODEL,
         given=[],
+        phase=known_phase,
         pat_reference=PAT_REFERENCE,
     output:
         **FRAGMENT_OUTPUTS,

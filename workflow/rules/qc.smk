@@ -79,6 +79,7 @@ rule html_report:
         evaluations=[f"results/evaluation/{name}.json" for name in EVALUATED],
         strongest=if_asked(RUN.outputs.asm, of_finished(STRONGEST)),
         comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
+        families=family_results(),
         model=MODEL,
     output:
         html=report("results/report.html", caption="../report/page.rst", category="Report"),
@@ -107,6 +108,7 @@ rule multiqc_content:
     input:
         qc=ALL_QC,
         comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
+        families=family_results(),
     output:
         sections=MULTIQC,
     log:

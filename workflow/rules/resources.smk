@@ -79,6 +79,16 @@ def sites_memory(wildcards, input, attempt):
     return int(attempt * (2000 + min(25 * size_mb([input.vcf]), 16000)))
 
 
+def union_memory(wildcards, input, attempt):
+    """In MB. A stored allele takes about 6 bytes and 50 in memory, and a union grows with the root of its samples."""
+    return int(attempt * (2000 + 10 * size_mb(input.called) / len(input.called) ** 0.5))
+
+
+def observe_memory(wildcards, input, threads, attempt):
+    """In MB. An allele of the union takes about 10 bytes in its file, and up to 150 while it is observed."""
+    return int(device_memory(wildcards, threads, attempt) + attempt * 15 * size_mb([input.union]))
+
+
 def training_memory(wildcards, input, attempt):
     """In MB. Rows inflate about fourfold and are held up to three times, until the pool's bound is reached."""
     return int(attempt * (3000 + min(12 * size_mb(input), RUN.training.max_rows * 3500 / 1e6)))

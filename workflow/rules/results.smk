@@ -66,6 +66,7 @@ ONE_JOB_OUTPUTS |= sample_outputs([("top_features", RUN.outputs.top_features, TO
 CALL_COMMAND = (
     "{params.job:q} call --log={log:q} --sample={wildcards.sample:q} --reads {input.reads:q}"
     " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q} --given {input.given:q}"
+    " --phase {input.phase:q}"
     " --regions={params.regions:q} --parse={params.parse:q} --chemistry={params.chemistry:q}"
     " --calling={params.calling:q} --outputs={params.outputs:q} --device={params.device} --threads={threads}"
     " --gpu-memory={params.gpu_memory}"
@@ -80,7 +81,7 @@ def output_settings(*names):
 def optional_evidence(wildcards):
     """The large products that are stored only if an output needs them."""
     wanted = {
-        "fragment_ids": RUN.calling.phase,
+        "fragment_ids": RUN.calling.phase or phased_vcf_of(wildcards.sample),
         "reference_runs": RUN.outputs.gvcf,
         "cytosine_counts": CX in RUN.outputs.formats,
         "given_calls": RUN.calling.sites,
@@ -94,7 +95,7 @@ def ploidy_settings(wildcards):
 
 
 def qc_results():
-    return [*ALL_QC, "results/report.html", *MULTIQC]
+    return if_asked(FINISHED, [*ALL_QC, "results/report.html", *MULTIQC])
 
 
 def sample_results():
@@ -112,11 +113,19 @@ def format_results():
 def cohort_results():
     tables = [*if_asked(RUN.outputs.matrices, [""]), *(f"regions/{name}." for name in RUN.outputs.regions)]
     tables += [f"{context}/{table}" for context in RUN.outputs.contexts for table in tables]
-    return [
+    phenotypes = if_asked(RUN.outputs.qtl, ["cpgs", *(f"regions/{name}" for name in RUN.outputs.regions)])
+    of_methylation = [
         *(f"results/cohort/{table}{counts}.tsv.gz" for table in tables for counts in ("methylated", "coverage")),
+        *(f"results/cohort/qtl/{name}.tensorqtl.bed.gz" for name in phenotypes),
         *if_asked(len(RUN.samples) > 1, [RELATEDNESS]),
-        *if_asked(RUN.outputs.cohort_vcf, [COHORT_VCF]),
     ]
+    return if_asked(FINISHED, of_methylation) + if_asked(RUN.outputs.cohort_vcf, [COHORT_VCF])
+
+
+def phenotype_files(name):
+    return sample_outputs(
+        [(tool, True, f"results/cohort/qtl/{name}.{tool}.bed.gz", INDEX) for tool in ("tensorqtl", "qtltools")]
+    )
 
 
 def context_name(wildcards):
@@ -127,15 +136,16 @@ def summed_regions(wildcards):
     return local(RUN.outputs.regions[wildcards.regions])
 
 
-def run_facts(wildcards):
+def run_facts(wildcards, input):
     groups = {name: RUN.samples[name].group for name in FINISHED}
     facts = {"reference": RUN.reference, "settings": RUN.described(), "groups": groups}
+    facts |= {"families": list(map(str, input.families)), "pedigree_warnings": RUN.pedigree.warnings}
     return json.dumps(facts | {"unfinished": UNFINISHED, "snakemake": snakemake.__version__})
 
 
 def cohort_profiles(wildcards):
     masks = {name: (RUN.parse_of(name).mask_ot, RUN.parse_of(name).mask_ob) for name in RUN.samples}
-    return [f"results/work/{name}/profile.json" for name in FINISHED if COHORT in masks[name]]
+    return [f"results/work/{name}/profile.json" for name in COHORT_SAMPLES if COHORT in masks[name]]
 
 
 def evaluations_by_sample(wildcards, input):

@@ -113,6 +113,7 @@ rule write:
         profile=settled_profile,
         model=MODEL,
         given=GIVEN,
+        phase=known_phase,
     output:
         **CALL_OUTPUTS,
     log:
@@ -138,7 +139,7 @@ rule write:
         " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
         " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
         " --sample={wildcards.sample:q} --regions={params.regions:q} --given {input.given:q}"
-        + file_options(CALL_OUTPUTS)
+        " --phase {input.phase:q}" + file_options(CALL_OUTPUTS)
 
 
 rule explain:

@@ -2,7 +2,9 @@ from tapwood.pipeline import unfinished
 from tapwood.pipeline.snakemake_internals import was_terminated
 
 UNFINISHED = unfinished.read_unfinished()
-FINISHED = [name for name in RUN.samples if name not in UNFINISHED]
+# The cohort's VCF has all of these. Those that another run called have no results of their own.
+COHORT_SAMPLES = [name for name in RUN.samples if name not in UNFINISHED]
+FINISHED = [name for name in COHORT_SAMPLES if not RUN.samples[name].called_vcf]
 
 
 def of_finished(pattern):

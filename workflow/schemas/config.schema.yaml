@@ -277,6 +277,8 @@ properties:
         default: null
         description: Names and BED files of regions, over which methylation is summed for each sample.
         title: Regions
+      qtl: {default: false, description: "Write \u03B2 of the CpGs, and of any regions, as tensorQTL and QTLtools read it.",
+        title: Qtl, type: boolean}
       contexts:
         default: []
         description: Write the matrices and the bigWigs of these contexts too. It implies cx.

@@ -45,6 +45,34 @@ properties:
     default: null
     description: Colours the sample in the report's comparison of methylation.
     title: Group
+  father:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: The name of another sample.
+    title: Father
+  mother:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: The name of another sample.
+    title: Mother
+  phased_vcf:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: A VCF that gives the sample's phase, in place of its parents.
+    title: Phased Vcf
+  called_vcf:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: Its VCF from another run. It then only joins the cohort's VCF and families.
+    title: Called Vcf
   truth:
     anyOf:
     - {type: string}

@@ -81,6 +81,15 @@ def dithered(count: float, position: int) -> int:
 
 
 @shared
+def converted_beside(own: tuple[int, int], thymines: float) -> float:
+    """Return how many of a strand's Ts are converted Cs, where a known fraction of the molecules has a true T.
+
+    `own` holds that strand's (unconverted, converted) counts.
+    """
+    return max(own[1] - thymines * (own[0] + own[1]), 0.0)
+
+
+@shared
 def converted_from_cytosine(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int]) -> float:
     """At a C/T heterozygote, return how many of the own strand's Ts are expected to be converted Cs.
 

@@ -123,21 +123,25 @@ def call(
     paths = paths or {"vcf": STANDARD_OUTPUT}
     if calling.sites and "vcf" not in paths:
         raise TapwoodError("--sites: applies only to the VCF; add -o FILE")
-    sites = Path(calling.sites).expanduser() if calling.sites else None
+    sites, phased = (Path(text).expanduser() if text else None for text in (calling.sites, calling.phased_vcf))
     written = [(path, _KINDS.get(name, Kind.TABLE)) for name, path in paths.items()]
-    refuse_overwriting([*reads, fasta_file, pat_reference, model, sites, *bed_files(regions)], written)
+    refuse_overwriting([*reads, fasta_file, pat_reference, model, sites, phased, *bed_files(regions)], written)
 
     asked: dict[str, Any] = {name: name in paths for name in FRAGMENT_FILES}
     settings = OutputSettings(
         callable_depth=callable_depth, asm_q=asm_q, pat_reference=str(pat_reference) if pat_reference else None, **asked
     )
-    calling = dataclasses.replace(calling, phase=calling.phase or name_haplotypes(settings))
+    calling = dataclasses.replace(calling, phase=calling.phase or bool(phased) or name_haplotypes(settings))
     run = SampleRun(compute, fasta_file, reads, regions, model, None, parse, chemistry, spike_ins, calling, settings)
     sample = _sample_name(sample_name, run.alignments.sample_names, run.alignments.label) or reads[0].stem
     if sites:
         from tapwood.truth.sites import read_sites
 
         run.given = read_sites(sites, run.reference, run.named_regions)
+    if phased:
+        from tapwood.truth.phased_vcf import read_phase
+
+        run.phase_file = read_phase(phased, run.reference, [sample, *run.alignments.sample_names], run.named_regions)
     source, command = run.read(), shlex.join(["tapwood", *sys.argv[1:]])
     with Outputs(run.reference.longest) as outputs, progress_bar("Calling") as report:
         sinks = open_sinks(run, outputs, paths, sample, command)

@@ -29,11 +29,12 @@ _MODULES = {
     "inputs": "index_reads index_reference demo",
     "alignment": "aligner_index align",
     "download": "download_truth",
-    "samples": "profile call parse features score write explain reformat",
+    "samples": "profile call observe parse features score write explain reformat",
     "qc": "qc",
     "models": "train calibrate",
-    "truth": "convert label evaluate sites",
-    "cohort": "cohort_masks adopt_masks matrices region_sums region_matrices cohort_shard cohort_vcf",
+    "truth": "convert label evaluate sites called phase",
+    "cohort": "cohort_masks adopt_masks matrices region_sums region_matrices qtl region_qtl union family"
+    " cohort_shard cohort_vcf",
     "comparison": "compare",
     "reports": "report multiqc",
 }

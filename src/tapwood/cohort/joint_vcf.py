@@ -1,67 +1,51 @@
-"""Merge the samples' gVCFs into the cohort's VCF, a part of the genome at a time.
-
-bcftools merges the samples, once each has a line at every site. So no sample's own call changes, and the work grows
-with the sites, not with the ends of all samples' blocks.
-"""
+"""Write the cohort's VCF from its samples' observations, a block of alleles at a time."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import pysam
 from pysam import bcftools
 
-from tapwood.cohort.gvcf_lines import GvcfText
+from tapwood.cohort.genotypes import genotype_together, record_starts
+from tapwood.cohort.observed import read_observed
+from tapwood.cohort.union import Block, count_blocks
 from tapwood.genome.reference import Reference
 from tapwood.output.files import Outputs
 from tapwood.output.header import cohort_header
-from tapwood.output.text import Lines, interleave
+from tapwood.output.joint import format_joint
+from tapwood.output.pieces import Piece
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import work_folder
-
-_SPAN = 1 << 21
-"""The most bases whose gVCF lines are read into memory at a time."""
-_FILES_AT_ONCE = 200
-"""The most samples that one run of bcftools merges, well under the usual limit of 1,024 open files."""
+from tapwood.runtime.threads import Workers
 
 
-class _Span(NamedTuple):
-    contig: str
-    start: int
-    end: int
-
-
-def merge_shard(
-    gvcfs: Mapping[str, Path],
+def write_shard(
+    union: Path,
+    observed: Mapping[str, Path],
     reference: Reference,
     unfinished: Mapping[str, str],
-    shard: int,
-    shards: int,
+    shard: tuple[int, int],
+    threads: int,
     output: Path,
 ) -> None:
-    """Write the cohort's VCF for part number `shard` of `shards` equal parts of the genome.
+    """Write the cohort's VCF for one of some equal parts of the union. `shard` has its number, and theirs.
 
-    `gvcfs` maps each sample's name to its file, and `unfinished` maps each sample that is left out to the reason.
+    `observed` maps each sample's name to its file, and `unfinished` maps each sample that is left out to the reason.
     """
-    sites = {span: Lines.unplaced(b"") for span in _spans(reference.lengths, shard, shards)}
-    for path in gvcfs.values():
-        for span, text in _read(path, list(sites)):
-            sites[span] = interleave([sites[span], text.new_sites(sites[span].positions)])
-    spans, names, merged = [span for span in sites if len(sites[span].positions)], list(gvcfs), list[Path]()
-    with work_folder(output) as folder, _explained(output):
-        for first in range(0, len(names), _FILES_AT_ONCE):
-            batch = {Path(folder, f"{n}.vcf.gz"): name for n, name in enumerate(names[first : first + _FILES_AT_ONCE])}
-            for path, name in batch.items():
-                with Outputs(reference.longest) as outputs:
-                    file = outputs.open(path, cohort_header(reference, name, unfinished), columns=None)
-                    for span, text in _read(gvcfs[name], spans):
-                        file.add(span.contig, file.piece_of(text.at_sites(sites[span])))
-            merged.append(_merge(list(batch), Path(folder, f"{first}.bcf")))
-        whole = _merge(merged, Path(folder, "all.bcf")) if merged[1:] else merged[0]
-        _run("annotate", "--no-version", "-x", "ID", "-Oz", "-o", final := Path(folder, "final.vcf.gz"), whole)
-        final.replace(output)
+    (number, shards), blocks = shard, count_blocks(union)
+    tables = read_observed(union, list(observed.values()), blocks * number // shards, blocks * (number + 1) // shards)
+    with Outputs(reference.longest) as outputs, Workers(threads) as workers:
+        file = outputs.open(output, cohort_header(reference, list(observed), unfinished), columns=None)
+
+        def piece_of(task: tuple[Block, np.ndarray]) -> Piece:
+            (contig, keys, alleles), table = task
+            joint = genotype_together(table, record_starts(keys), pooled=True)
+            return file.piece_of(format_joint(contig, alleles, table, *joint))
+
+        for piece in workers.map(piece_of, tables):
+            file.add("", piece)
 
 
 def join_shards(shards: Sequence[Path], output: Path, index: Path) -> None:
@@ -72,37 +56,6 @@ def join_shards(shards: Sequence[Path], output: Path, index: Path) -> None:
         _run("index", f"--{index.suffix[1:]}", "-o", its_index, whole)
         whole.replace(output)
         its_index.replace(index)
-
-
-def _spans(lengths: Mapping[str, int], shard: int, shards: int) -> Iterator[_Span]:
-    """Yield a shard's ranges, of at most `_SPAN` bases each. All shards have equal shares of the reference."""
-    low, high = (sum(lengths.values()) * edge // shards for edge in (shard, shard + 1))
-    for (contig, length), origin in zip(
-        lengths.items(), itertools.accumulate(lengths.values(), initial=0), strict=False
-    ):
-        end = min(high - origin, length)
-        yield from (_Span(contig, start, min(start + _SPAN, end)) for start in range(max(low - origin, 0), end, _SPAN))
-
-
-def _read(path: Path, spans: Sequence[_Span]) -> Iterator[tuple[_Span, GvcfText]]:
-    """Yield each range with the lines of one gVCF that overlap it."""
-    index = Path(f"{path}.tbi") if Path(f"{path}.tbi").exists() else Path(f"{path}.csi")
-    try:
-        with pysam.TabixFile(str(path), index=str(index), encoding="utf-8") as file:
-            contigs = set(file.contigs)
-            for span in spans:
-                lines = file.fetch(*span) if span.contig in contigs else ()
-                yield span, GvcfText(span.contig, span.start, "\n".join([*lines, ""]).encode())
-    except (OSError, ValueError) as error:
-        raise TapwoodError(f"{path}: damaged, or its index is; delete it and run again") from error
-
-
-def _merge(paths: Sequence[Path], output: Path) -> Path:
-    """Merge VCFs or BCFs into the BCF `output`, matching their lines by ID, and then delete them."""
-    _run("merge", "--no-version", "--no-index", "--force-single", "-m", "id", "-Ob1", "-o", output, *paths)
-    for path in paths:
-        path.unlink()
-    return output
 
 
 def _run(command: str, *words: object) -> None:

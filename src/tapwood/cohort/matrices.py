@@ -4,7 +4,7 @@ A site is a CpG with its strands merged, or in another context a single cytosine
 by side, one span of the genome at a time.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ _MINUS = literal("\t-")
 """The `strand` column of a cytosine of the bottom strand."""
 
 
-class _Slice(NamedTuple):
+class Span(NamedTuple):
     """All samples' sites in one span of a contig, which begins at `start`."""
 
     contig: str
@@ -110,24 +110,26 @@ def write_matrices(
     reference's, in its order, and those in `left_out` are skipped.
     """
     header = table_text([["chr", "pos", "cpg" if context == CPG else "strand", *map(as_text, files)]])
-    ranks = {contig: rank for rank, contig in enumerate(contigs)}
-    samples = [_SampleSites(path, context, ranks, left_out) for path in files.values()]
     with Outputs(longest_contig=0) as outputs, Workers(threads) as workers:
         tables = [outputs.open(path, header, columns=None) for path in (methylated, coverage)]
-        for pieces in workers.map(_format_span, _spans(samples, contigs, workers, context == CPG)):
+        for pieces in workers.map(_format_span, spans_of(files.values(), contigs, left_out, workers, context)):
             for table, piece in zip(tables, pieces, strict=True):
                 table.add("", piece)
 
 
-def _spans(samples: list[_SampleSites], contigs: Sequence[str], workers: Workers, are_cpgs: bool) -> Iterator[_Slice]:
+def spans_of(
+    files: Iterable[Path], contigs: Sequence[str], left_out: Collection[str], workers: Workers, context: str = CPG
+) -> Iterator[Span]:
     """Yield the samples' rows span by span. Each span starts at the first site that any sample has left."""
+    ranks, are_cpgs = {contig: rank for rank, contig in enumerate(contigs)}, context == CPG
+    samples = [_SampleSites(path, context, ranks, left_out) for path in files]
     length = min(_SPAN_BY_SAMPLES // len(samples), _LONGEST_SPAN) // (1 if are_cpgs else _DENSER)
     share = -(-len(samples) // workers.threads)
     groups = [samples[first : first + share] for first in range(0, len(samples), share)]
     while waiting := [sample.next for sample in samples if sample.next]:
         rank, start = min(waiting)
         tasks = [(group, rank, min(start + length, np.iinfo(np.int32).max)) for group in groups]
-        yield _Slice(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken], are_cpgs)
+        yield Span(contigs[rank], start, [rows for taken in workers.map(_take, tasks) for rows in taken], are_cpgs)
 
 
 def _take(task: tuple[list[_SampleSites], int, int]) -> list[np.ndarray]:
@@ -140,8 +142,11 @@ def _places(rows: np.ndarray, start: int) -> np.ndarray:
     return 2 * (rows["position"].astype(np.int64) - start) + rows["strand"]
 
 
-def _format_span(span: _Slice) -> list[Piece]:
-    """Return one span's compressed lines of the methylated matrix, and those of the coverage matrix."""
+def tabulate(span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """Return a `CYTOSINE` row for each of a span's sites, and the methylated and total counts.
+
+    The counts have the shape (2, sites, samples).
+    """
     rows = joined(span.rows)
     offsets = _places(rows, span.start)
     sources = np.full(offsets.max() + 1, -1, np.int32)
@@ -150,14 +155,16 @@ def _format_span(span: _Slice) -> list[Piece]:
     sites = rows.take(sources[listed])
     lines = np.cumsum(listed, dtype=np.int32)[offsets] - 1
     columns = np.repeat(np.arange(len(span.rows)), [len(part) for part in span.rows])
+    counts = np.zeros((2, len(sites), len(span.rows)), np.int32)
+    counts[0][lines, columns], counts[1][lines, columns] = rows["mod"], rows["mod"] + rows["unmod"]
+    return sites, counts
 
-    usual_line = _USUAL_START + _USUAL_CELL * len(span.rows)
-    table, pieces = np.zeros((len(sites), len(span.rows)), np.int32), []
-    for counts in (rows["mod"], rows["mod"] + rows["unmod"]):
-        table[lines, columns] = counts
-        text = format_lines(_format, span.contig, len(sites), usual_line, sites, table, span.are_cpgs)
-        pieces.append(make_piece(text, compressed=True))
-    return pieces
+
+def _format_span(span: Span) -> list[Piece]:
+    """Return one span's compressed lines of the methylated matrix, and those of the coverage matrix."""
+    (sites, counts), usual_line = tabulate(span), _USUAL_START + _USUAL_CELL * len(span.rows)
+    texts = (format_lines(_format, span.contig, len(sites), usual_line, sites, each, span.are_cpgs) for each in counts)
+    return [make_piece(text, compressed=True) for text in texts]
 
 
 @kernel

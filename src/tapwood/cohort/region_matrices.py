@@ -10,7 +10,7 @@ from tapwood.output.files import Outputs
 from tapwood.output.spreadsheet import as_text, table_text
 from tapwood.output.text import Lines
 
-_CELLS_AT_ONCE = 1 << 21
+CELLS_AT_ONCE = 1 << 21
 """The most cells of a matrix, regions times samples, that are in memory at a time."""
 
 
@@ -20,7 +20,7 @@ def write_region_matrices(sums: Mapping[str, Path], regions: Sequence[Interval],
     `sums` maps each sample's name to a NumPy file, whose array has a row for each region and a column for each of
     `paths`. One such file is open at a time.
     """
-    header, step = table_text([["chr", "start", "end", "name", *map(as_text, sums)]]), _CELLS_AT_ONCE // len(sums)
+    header, step = table_text([["chr", "start", "end", "name", *map(as_text, sums)]]), CELLS_AT_ONCE // len(sums)
     with Outputs(longest_contig=0) as outputs:
         files = [outputs.open(path, header, columns=None) for path in paths]
         for first in range(0, len(regions), step):

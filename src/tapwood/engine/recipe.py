@@ -17,13 +17,15 @@ from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
 from tapwood.genotyping.blocks import BlockJoiner
 from tapwood.genotyping.calls import Rules
+from tapwood.genotyping.heteroplasmy import FRACTIONS
 from tapwood.genotyping.likelihoods import Tables, likelihood_tables
-from tapwood.genotyping.ploidy import haploid_regions
+from tapwood.genotyping.ploidy import haploid_regions, mitochondrial
 from tapwood.genotyping.reference_confidence import ConfidenceModel
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import Model
 from tapwood.model.scoring import Scorer
 from tapwood.phasing.heterozygotes import SupportFinder
+from tapwood.phasing.known_phase import PhaseFile
 from tapwood.runtime.device import Device
 
 Needed = TypeVar("Needed")
@@ -54,6 +56,8 @@ class Recipe:
     """Depths are summed over these intervals."""
     given: Mapping[str, GivenAlleles] = dataclasses.field(default_factory=dict)
     """For each contig, this holds the alleles to genotype whatever the reads say."""
+    phase_file: PhaseFile = dataclasses.field(default_factory=PhaseFile)
+    """This is what a phased VCF says of the sample."""
     device: Device = "cpu"
     """The forests score on this device. The engine sets it."""
 
@@ -68,6 +72,14 @@ class Recipe:
     @functools.cached_property
     def tables(self) -> Tables:
         return likelihood_tables(self.chemistry)
+
+    @functools.cached_property
+    def fraction_tables(self) -> Tables:
+        return likelihood_tables(self.chemistry, FRACTIONS.tolist())
+
+    @functools.cached_property
+    def mitochondrial(self) -> list[str]:
+        return mitochondrial(self.reference) if self.reference else []
 
     @functools.cached_property
     def confidence_model(self) -> ConfidenceModel:
@@ -92,6 +104,10 @@ class Recipe:
     @functools.cached_property
     def haploid(self) -> Regions:
         return haploid_regions(self.reference, self.calling) if self.reference else Regions({})
+
+    def by_fraction(self, contig: str) -> bool:
+        """Return whether a contig is called by allele fraction: it is mitochondrial, and not named as haploid."""
+        return contig in self.mitochondrial and contig not in self.calling.haploid
 
     def rules(self, contig: str) -> Rules:
         return Rules(self.ceilings, self.haploid[contig], float(self.calling.ml), self.calling.all_candidates)

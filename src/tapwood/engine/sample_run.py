@@ -22,6 +22,7 @@ from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import Model, load_model
 from tapwood.model.starter import STARTER_MODEL, starter_for
 from tapwood.output.settings import OutputSettings
+from tapwood.phasing.known_phase import PhaseFile
 from tapwood.profile.library import Profile, profile_library, read_profile
 from tapwood.qc.controls import Rate, check_controls, control_counts, sound_rates, unused_controls
 from tapwood.qc.settings import SpikeIns
@@ -57,6 +58,8 @@ class SampleRun:
     outputs: OutputSettings = dataclasses.field(default_factory=OutputSettings)
     given: Mapping[str, GivenAlleles] = dataclasses.field(default_factory=dict)
     """The alleles of `calling.sites`, by contig. Only those in the regions are genotyped."""
+    phase_file: PhaseFile = dataclasses.field(default_factory=PhaseFile)
+    """What `calling.phased_vcf` says of the sample."""
     thorough: bool = False
     """Whether the profile is for the QC, which needs a larger sample of the reads."""
 
@@ -141,6 +144,7 @@ class SampleRun:
             callable_depth=self.outputs.callable_depth,
             names=self.outputs.per_read,
             given=given,
+            phase_file=self.phase_file,
         )
         return self._bare_engine.following(recipe)
 

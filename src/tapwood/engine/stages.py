@@ -19,6 +19,7 @@ from tapwood.evidence.alleles import ALLELE, Alleles, kinds_of
 from tapwood.evidence.clusters import CLUSTER, Clusters
 from tapwood.evidence.cytosine_counts import CYTOSINE_COUNTS, count_cytosines
 from tapwood.evidence.epireads import Epireads, make_epireads
+from tapwood.evidence.gate import RAREST
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
 from tapwood.evidence.observe import Evidence, observe_alleles
 from tapwood.evidence.propose import Proposal, propose_from_reads
@@ -26,7 +27,9 @@ from tapwood.evidence.segments import SEGMENT
 from tapwood.features.columns import FEATURE_NAMES
 from tapwood.features.extract import extract_features
 from tapwood.genome.window import Window
+from tapwood.genotyping import heteroplasmy
 from tapwood.genotyping.calls import Scored, call_snvs
+from tapwood.genotyping.copies import weigh_copies
 from tapwood.genotyping.given import GIVEN_CALL, genotype_given
 from tapwood.genotyping.haplotype_pairs import Genotypes, call_clusters
 from tapwood.genotyping.likelihoods import GENOTYPES, Likelihoods, weigh_sites
@@ -142,11 +145,16 @@ def count_any_context(
     return count_cytosines(backend, counts, window)
 
 
-@_stage(Place.WITH_READS, "context_rates", proposal=Product("The `Proposal` of the alleles that the reads show."))
+@_stage(
+    Place.WITH_READS,
+    "context_rates mitochondrial",
+    proposal=Product("The `Proposal` of the alleles that the reads show."),
+)
 def propose(
     recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, assemblies: Assemblies, counts: Counts
 ) -> Proposal:
-    return propose_from_reads(backend, window, pileups, assemblies, counts, recipe.context_rates)
+    rarest = heteroplasmy.RAREST if window.contig in recipe.mitochondrial else RAREST
+    return propose_from_reads(backend, window, pileups, assemblies, counts, recipe.context_rates, rarest)
 
 
 @_stage(
@@ -161,6 +169,18 @@ def propose(
 )
 def observe(recipe: Recipe, backend: Backend, proposal: Proposal, pileups: Pileups, parse: ParseSettings) -> Evidence:
     return observe_alleles(backend, proposal, pileups, parse, recipe.scoring)
+
+
+@_stage(
+    Place.WITH_READS,
+    "mitochondrial",
+    mitochondrial_observations=Product(
+        "The `observations` of a mitochondrial window, and none of another's.", (INTEGERS, INTEGERS), Observations
+    ),
+)
+def keep_mitochondrial(recipe: Recipe, _: Backend, window: Window, observations: Observations) -> Observations:
+    """Calls by fraction are made on the host, to which no other window's observations need be copied."""
+    return observations if window.contig in recipe.mitochondrial else Observations(*np.zeros((2, 0), INTEGERS))
 
 
 @_stage(
@@ -267,9 +287,22 @@ def genotype(
     alleles: Alleles,
     probabilities: np.ndarray,
     clusters: Clusters,
+    mitochondrial_observations: Observations,
 ) -> Genotypes:
     scored, rules = Scored(sites, costs, alleles, probabilities), recipe.rules(window.contig)
-    return call_clusters(scored, clusters.rows, rules, call_snvs(scored, rules))
+    genotypes = call_clusters(scored, clusters.rows, rules, call_snvs(scored, rules))
+    if recipe.by_fraction(window.contig) and len(sites):
+        tables = recipe.fraction_tables
+        return heteroplasmy.call_by_fraction(scored, mitochondrial_observations, tables, rules, genotypes)
+    return genotypes
+
+
+@_stage(Place.HOST, copies=Product("A `COPIES` row for each allele of the recipe's list that the window owns."))
+def weigh_given(
+    recipe: Recipe, _: Backend, window: Window, given_calls: np.ndarray, genotypes: Genotypes
+) -> np.ndarray:
+    by_fraction = recipe.by_fraction(window.contig)
+    return weigh_copies(recipe.given_in(window), given_calls, genotypes, recipe.calling.ml, by_fraction)
 
 
 @_stage(
@@ -318,13 +351,15 @@ def tally_by_density(
 def list_heterozygotes(
     recipe: Recipe,
     _: Backend,
+    window: Window,
     records: Records,
     sites: np.ndarray,
     observations: Observations,
     fragment_ids: np.ndarray,
     clusters: Clusters,
 ) -> Heterozygotes:
-    return recipe.support_finder.find(records, Shown(sites, observations, fragment_ids, clusters))
+    shown = Shown(sites, observations, fragment_ids, clusters)
+    return recipe.support_finder.find(records, shown, recipe.phase_file.on(window.contig))
 
 
 @_stage(Place.HOST, "scoring readout haploid", fragment_cpgs=Product("The `FragmentCpgs` at which fragments count."))
@@ -363,7 +398,7 @@ def phase(recipe: Recipe, windows: Iterator[tuple[Window, Heterozygotes]]) -> It
     neighbourhood=Product("The `Neighbourhood`: what the windows around know of fragments that reach into this one."),
 )
 def gather_neighbours(recipe: Recipe, windows: Iterator[tuple[Any, ...]]) -> Iterator[Neighbourhood]:
-    return neighbourhoods(itertools.starmap(Part, windows))
+    return neighbourhoods(itertools.starmap(Part, windows), bool(recipe.phase_file.contigs))
 
 
 @_stage(Place.LAST, phased_records=Product("The `Records` again, with their phase."))
@@ -388,7 +423,7 @@ def count_by_haplotype(recipe: Recipe, _: Backend, window: Window, fragments: Fr
 
 @_stage(Place.LAST, scan=Product("The `Scan` for regions of allele-specific methylation."))
 def scan_for_asm(recipe: Recipe, _: Backend, window: Window, fragments: Fragments, sets: Sets) -> Scan:
-    return scan_sets(window, fragments, sets)
+    return scan_sets(window, fragments, sets, recipe.phase_file.on(window.contig).long_sets)
 
 
 def _called_haplotypes(recipe: Recipe, window: Window, clusters: Clusters, genotypes: Genotypes) -> CalledHaplotypes:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import json
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,11 +12,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tapwood.engine.loop import Process, Sink
-from tapwood.engine.products import BYTES, PAIRS, Product, Result
+from tapwood.engine.products import BYTES, INTEGERS, PAIRS, Product, Result
 from tapwood.engine.stages import PRODUCTS
 from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.genome.window import Window
 from tapwood.model.examples import MARK
+from tapwood.phasing.known_phase import KNOWN, KnownPhase, PhaseFile
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.backend import CPU
 from tapwood.runtime.threads import Workers
@@ -24,6 +26,8 @@ EXAMPLES = ArrayFile([*PRODUCTS["features"].stored_as, MARK, PAIRS])
 """This kind of file holds labelled feature rows."""
 _GIVEN = ArrayFile([BYTES, GIVEN_ALLELE, BYTES])
 """This kind of file holds given alleles, with a record for each contig: its name, its rows and their bases."""
+_PHASE = ArrayFile([BYTES, INTEGERS, KNOWN, np.dtype("i4")])
+"""This kind holds a `PhaseFile`: a record with the parents' names as JSON, and then each contig's name and phase."""
 
 
 class Store:
@@ -58,7 +62,7 @@ class Store:
 
 EVIDENCE = Store(
     *("read_counts", "callable_runs", "genotyped_bins", "target_parts"),
-    *("sites", "alleles", "cpgs", "cpg_confidence", "clusters", "observations"),
+    *("sites", "alleles", "cpgs", "cpg_confidence", "clusters", "observations", "mitochondrial_observations"),
     optional=("fragment_ids", "reference_runs", "cytosine_counts", "given_calls"),
 )
 """The workflow's `parse` job stores these products, which only the reads can give."""
@@ -77,6 +81,21 @@ def write_given(path: Path, given: Mapping[str, GivenAlleles]) -> None:
 def read_given(path: Path | None) -> dict[str, GivenAlleles]:
     """Return the alleles that `write_given` stored, or none if there is no file."""
     return {name.tobytes().decode(): GivenAlleles(*some) for name, *some in (_GIVEN.read(path) if path else ())}
+
+
+def write_phase(path: Path, found: PhaseFile) -> None:
+    """Store what a phased VCF says of a sample, so that its jobs need no VCF reader."""
+    with _PHASE.writer(path) as file:
+        for name, known in [(json.dumps(found.parents), found.on("")), *found.contigs.items()]:
+            file.write(_PHASE.encode([np.frombuffer(name.encode(), BYTES), *known]))
+
+
+def read_stored_phase(path: Path | None) -> PhaseFile:
+    """Return the phase that `write_phase` stored, or none if there is no file."""
+    if not path:
+        return PhaseFile()
+    (parents, _), *contigs = [(name.tobytes().decode(), KnownPhase(*known)) for name, *known in _PHASE.read(path)]
+    return PhaseFile(dict(contigs), tuple(json.loads(parents)))
 
 
 class StoreSource:

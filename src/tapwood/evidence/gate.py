@@ -23,8 +23,8 @@ from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.search import touches
 
-_RAREST = 25
-"""An allele needs two fragments, and at least one in this many of the fragments that could show it."""
+RAREST = 25
+"""A diploid's allele needs two fragments, and at least one in this many of the fragments that could show it."""
 _SHALLOW = 3
 """Up to this depth, one fragment is enough."""
 _SHALLOW_STRAND = 8
@@ -50,6 +50,8 @@ class Gating(NamedTuple):
     rates: ContextRates
     common: np.ndarray
     """The indexes at which a candidate is common."""
+    rarest: int
+    """A base passes if one in this many fragments shows it."""
 
 
 class _Wanted(NamedTuple):
@@ -69,16 +71,15 @@ class Places(NamedTuple):
     cpgs: Array
 
 
-def gate_bases(backend: Backend, counts: Counts, rates: ContextRates) -> Gating:
+def gate_bases(backend: Backend, counts: Counts, rates: ContextRates, rarest: int) -> Gating:
     """Find the bases that pass the gate at each position of the counts. `rates` are on the host."""
-    gating = Gating(
-        counts, backend.empty(len(counts.fragments), np.uint8), backend.upload(rates), backend.empty(0, np.int64)
-    )
+    alts, common = backend.empty(len(counts.fragments), np.uint8), backend.empty(0, np.int64)
+    gating = Gating(counts, alts, backend.upload(rates), common, rarest)
     marks = backend.empty(len(gating.alts), np.bool_)
     backend.launch(_gate_positions, len(marks), gating, marks)
     common, alts = backend.nonzero(marks), backend.join(gating.alts, gating.alts[:0])
     backend.launch(_admit_lone_fragments, len(common), gating, common, alts)
-    return Gating(counts, alts, gating.rates, common)
+    return gating._replace(alts=alts, common=common)
 
 
 def find_places(backend: Backend, gating: Gating, window: Window, clusters: Array) -> Places:
@@ -110,15 +111,15 @@ def list_snvs(backend: Backend, gating: Gating, places: Places) -> tuple[Array, 
 
 
 @shared
-def _passing_alleles(counts: Counts, rates: ContextRates, at: int, shallow: int) -> int:
+def _passing_alleles(gating: Gating, at: int, shallow: int) -> int:
     """Return a bit for each base other than the reference's that passes the gate at index `at` of the counts."""
-    place, alts = unsigned(at), 0
+    counts, place, alts = gating.counts, unsigned(at), 0
     ref = counts.reference.bases[place]
     if ref == N or not 1 < at < len(counts.fragments) - 2:
         return 0
     if depth_at(counts, at) > counts.fragments[place, OT, ref] + counts.fragments[place, OB, ref]:
         for alt in range(4):
-            if alt != ref and _passes(counts, rates, at, alt, shallow):
+            if alt != ref and _passes(counts, gating.rates, at, alt, shallow, gating.rarest):
                 alts |= 1 << alt
     return alts
 
@@ -159,7 +160,7 @@ def _on_wrong_strand(gating: Gating, at: int, base: int, depth: int) -> int:
 @step
 def _gate_positions(share: Share, gating: Gating, is_common: np.ndarray) -> None:
     for at in range(share.first, share.end):
-        alts = gating.alts[unsigned(at)] = _passing_alleles(gating.counts, gating.rates, at, wide(_SHALLOW))
+        alts = gating.alts[unsigned(at)] = _passing_alleles(gating, at, wide(_SHALLOW))
         is_common[unsigned(at)] = alts != 0 and common_bases(gating, at) != 0
 
 
@@ -179,7 +180,7 @@ def _admit_lone_fragments(share: Share, gating: Gating, common: np.ndarray, alts
         ):
             for near in range(max(at - _BESIDE, 0), min(at + _BESIDE + 1, len(alts))):
                 if depth_at(counts, near) <= _SHALLOW_HAPLOTYPES:
-                    alts[near] = _passing_alleles(counts, gating.rates, near, wide(_SHALLOW_HAPLOTYPES))
+                    alts[near] = _passing_alleles(gating, near, wide(_SHALLOW_HAPLOTYPES))
 
 
 @step
@@ -256,7 +257,7 @@ def _is_allele(counts: Counts, alts: np.ndarray, at: int, base: int) -> int:
 
 @shared
 def _describe_site(gating: Gating, at: int, site: np.void) -> None:
-    counts, alts, rates, _ = gating
+    counts, alts, rates = gating.counts, gating.alts, gating.rates
     origin, bases = counts.reference
     site["position"], site["ref"] = origin + at, bases[at]
     for base in range(4):
@@ -281,7 +282,7 @@ def _describe_site(gating: Gating, at: int, site: np.void) -> None:
 def _may_hold(counts: Counts, at: int, base: int) -> bool:
     """Return whether the sample may have a base here: it is the reference's, or enough fragments show it."""
     seen = counts.fragments[at, OT, base] + counts.fragments[at, OB, base]
-    return bool(counts.reference.bases[at] == base or (seen >= 2 and seen * _RAREST >= depth_at(counts, at)))
+    return bool(counts.reference.bases[at] == base or (seen >= 2 and seen * RAREST >= depth_at(counts, at)))
 
 
 @shared
@@ -303,7 +304,7 @@ def context_by_counts(counts: Counts, rates: ContextRates, at: int, strand: int)
 
 
 @shared
-def _passes(counts: Counts, rates: ContextRates, at: int, alt: int, shallow: int) -> bool:
+def _passes(counts: Counts, rates: ContextRates, at: int, alt: int, shallow: int, rarest: int) -> bool:
     """Return whether enough fragments show a base for it to be a candidate. One will do up to the depth `shallow`.
 
     Where conversion is expected, three cases differ. They are given here for C and T, and G and A mirror them:
@@ -330,4 +331,4 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int, shallow: int
             depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
         elif alt == unconverted:
             support += fragments[at, own, converted]
-    return bool(support * _RAREST >= depth if support >= 2 else support == 1 and depth <= shallow)
+    return bool(support * rarest >= depth if support >= 2 else support == 1 and depth <= shallow)

@@ -17,6 +17,7 @@ from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, left_ali
 from tapwood.evidence.propose import Proposal
 from tapwood.genome.bases import A, N, T
 from tapwood.reads.counts import Counts
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
@@ -52,6 +53,21 @@ class GivenAlleles(NamedTuple):
         rows, first, last = rows.copy(), rows["first"][0], rows[-1]
         rows["first"] -= first
         return GivenAlleles(rows, self.bases[first : last["first"] + last["span"] + last["length"]])
+
+    def take(self, numbers: np.ndarray) -> "GivenAlleles":
+        """Return the alleles with some numbers, in that order, with only their own bases."""
+        rows = self.rows.take(numbers)
+        sizes = rows["span"].astype(np.int64) + rows["length"]
+        firsts = np.cumsum(sizes) - sizes
+        bases = self.bases[np.repeat(rows["first"] - firsts, sizes) + np.arange(sizes.sum())]
+        rows["first"] = firsts
+        return GivenAlleles(rows, bases)
+
+    def followed_by(self, other: "GivenAlleles") -> "GivenAlleles":
+        """Return both lists as one, which is in order only if the other's alleles lie after these."""
+        rows = joined([self.rows, other.rows])
+        rows["first"][len(self.rows) :] += len(self.bases)
+        return GivenAlleles(rows, np.concatenate([self.bases, other.bases]))
 
 
 NO_ALLELES = GivenAlleles(np.zeros(0, GIVEN_ALLELE), np.zeros(0, np.uint8))

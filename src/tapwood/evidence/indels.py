@@ -9,7 +9,7 @@ from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.assembled import assembled_insertions
 from tapwood.evidence.converted_repeats import converted_repeats
 from tapwood.evidence.gaps import indels_of_reads
-from tapwood.evidence.gate import Gating
+from tapwood.evidence.gate import RAREST, Gating
 from tapwood.evidence.indel_rows import HASH_BITS, INDEL_CANDIDATE, SHORT, WHOLE_FRAGMENT, indel_key
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.reads.pileup import Pileup
@@ -17,7 +17,7 @@ from tapwood.runtime.backend import Array, Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 
 _RAREST = 14
-"""An indel needs two fragments, and at least one in this many of the fragments that could span its repeat."""
+"""A diploid's indel needs two fragments, and at least one in this many of the fragments that could span its repeat."""
 _SHALLOW = 3
 """Up to this depth, one fragment is enough."""
 _LONG = 8
@@ -46,7 +46,9 @@ def find_indels(
     for pileup in pileups:
         proposed = backend.join(proposed, indels_of_reads(backend, pileup, assemblies))
     proposed, passes = _in_order(backend, proposed), backend.zeros(len(proposed), np.bool_)
-    backend.launch(_gate, len(proposed), proposed, counts, passes)
+    backend.launch(
+        _gate, len(proposed), proposed, counts, _RAREST if gating.rarest == RAREST else gating.rarest, passes
+    )
     found = backend.take(proposed, backend.nonzero(passes))
     if converts_nearly_all:
         return _in_order(backend, backend.join(found, converted_repeats(backend, found, counts.reference)))
@@ -92,7 +94,7 @@ def _list_keys(share: Share, indels: np.ndarray, keys: np.ndarray) -> None:
 
 
 @step
-def _gate(share: Share, indels: np.ndarray, counts: Counts, passes: np.ndarray) -> None:
+def _gate(share: Share, indels: np.ndarray, counts: Counts, rarest: int, passes: np.ndarray) -> None:
     """Mark the indels that enough fragments propose. The proposals must be sorted by key.
 
     Few reads show a long insertion without an error or a converted base. So all its spellings lend their weight to the
@@ -116,18 +118,18 @@ def _gate(share: Share, indels: np.ndarray, counts: Counts, passes: np.ndarray) 
                 second, next_most = chosen, weight
             total += weight
         if next_most >= 2 * WHOLE_FRAGMENT:
-            passes[second], total = _passes(indels[second], next_most, depth_at(counts, at)), total - next_most
-        passes[best] = _passes(indels[best], total, depth_at(counts, at))
+            passes[second], total = _passes(indels[second], next_most, depth_at(counts, at), rarest), total - next_most
+        passes[best] = _passes(indels[best], total, depth_at(counts, at), rarest)
 
 
 @shared
-def _passes(indel: np.void, weight: int, depth: int) -> bool:
+def _passes(indel: np.void, weight: int, depth: int, rarest: int) -> bool:
     """Set an indel's weight and depth, and return whether they make it a candidate."""
     indel["weight"], indel["depth"] = weight, depth
     if indel["size"] == 0:
         return True
     if abs(indel["size"]) >= _LONG:
-        return 4 * _RAREST * weight >= WHOLE_FRAGMENT * depth
+        return 4 * rarest * weight >= WHOLE_FRAGMENT * depth
     is_repeated = weight > WHOLE_FRAGMENT + 1 or depth <= _SHALLOW
     spanning = depth * (_READ - (indel["end"] - indel["position"])) // _READ
-    return bool(is_repeated and _RAREST * weight >= WHOLE_FRAGMENT * spanning)
+    return bool(is_repeated and rarest * weight >= WHOLE_FRAGMENT * spanning)

@@ -37,9 +37,13 @@ def propose_from_reads(
     assemblies: Assemblies,
     counts: Counts,
     rates: ContextRates,
+    rarest: int,
 ) -> Proposal:
-    """Return the SNVs and indels that enough fragments show, and the CpGs that may exist. `rates` are on the host."""
-    gating = gate_bases(backend, counts, rates)
+    """Return the SNVs and indels that enough fragments show, and the CpGs that may exist.
+
+    `rates` are on the host, and `rarest` is that of `Gating`.
+    """
+    gating = gate_bases(backend, counts, rates, rarest)
     indels = find_indels(backend, pileups, assemblies, gating, converts_nearly_all=bool(rates.reach[NO_CONTEXT]))
     clusters = find_clusters(backend, indels, counts, window)
     return Proposal(gating, find_places(backend, gating, window, clusters), indels, clusters, assemblies)

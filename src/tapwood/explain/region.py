@@ -61,6 +61,7 @@ def picture_of(run: SampleRun, place: tuple[str, int, int]) -> Picture:
             return Picture(contig, start, end, [])
         sites = joined([rows for _, rows in sink.found])
         sets = sites[np.isin(sites["phase_set"], [phase_set for phase_set, _, _ in fragments if phase_set])]
+        sets = sets[~sets["in_long_set"]]
         reaches_edge = (low > 0) & (sets["phase_set"] < low + REACH) | (high < length) & (
             sets["set_end"] > high - REACH
         )

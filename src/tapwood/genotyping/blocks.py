@@ -130,7 +130,8 @@ def _join_runs(
         if count and is_alike and last["end"] == run["start"] and last["ploidy"] == run["ploidy"]:
             last["end"], last["depths"] = run["end"], last["depths"] + run["depths"]
             last["least_depth"] = min(last["least_depth"], run["least_depth"])
-            last["least_quality"][column] = min(last_quality, quality)
+            for each in range(2):
+                last["least_quality"][each] = min(last["least_quality"][each], run["least_quality"][each])
         else:
             runs[count] = run
             count += 1

@@ -22,6 +22,8 @@ from tapwood.runtime.search import touches
 
 MAX_QUALITY = 99
 """The highest QUAL or GQ, in phreds."""
+HALVED = 3
+"""A fragment costs this many phreds more if only one of the two chromosomes can have given it."""
 _TRUSTED = 25
 """Up to this many phreds, an allele's quality is the forest's probability alone."""
 _HEADROOM = 8
@@ -46,15 +48,18 @@ CALL = np.dtype(
         ("ml", "f8", (MOST_ALLELES,)),  # each allele's probability from its forest, by place
         ("support", "i4", (MOST_ALLELES,)),  # each allele's number of fragments, by place
         ("pl", "i4", (GENOTYPES,)),  # each genotype's cost, until `finish_likelihoods` turns those into PL
+        ("fractions", "f4", (MOST_ALLELES,)),  # each allele's fraction, by place, if it is called `by_fraction`
         ("genotype", "u1", (2,)),  # the places of its two alleles; a haploid call has one place twice
         ("ploidy", "u1"),
         ("gq", "u1"),
         ("filter", "u1"),  # an index into FILTERS
         ("is_indel", "?"),
+        ("by_fraction", "?"),  # whether `heteroplasmy` made it
         ("in_target", "?"),  # whether it lies in a target itself, and is not only the other base of a CpG
         ("reported", "?"),  # whether the VCF has a record for it, with an ALT
         ("is_swapped", "?"),  # whether the first of its cluster's haplotypes has the genotype's second allele
         ("is_flipped", "?"),  # whether haplotype 1 of its phase set has the genotype's second allele
+        ("is_contradicted", "?"),  # whether its phase is a file's, and the reads contradict that
         ("cluster", "i4"),  # the cluster that gave its genotype, counted from 1, or 0 if none did
         ("phase_set", "i4"),  # 0 if it is not phased
     ],
@@ -103,6 +108,15 @@ def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
     """Return the base of the allele at a place in an SNV's call, or `DELETED` for `STAR`."""
     number = wide(call["alleles"][place])
     return DELETED if number == STAR else snv_base(alleles, call["first_allele"], number)
+
+
+@shared
+def fraction_of(alleles: Alleles, call: np.void, base: int) -> float:
+    """Return the fraction of a base in an SNV's call, or -1 if the call is not made by fraction."""
+    fraction = 0.0 if call["by_fraction"] else -1.0
+    for place in range(wide(call["listed"]) * call["by_fraction"]):
+        fraction += call["fractions"][place] * (listed_base(alleles, call, place) == base)
+    return fraction
 
 
 @shared

@@ -1,4 +1,4 @@
-"""Which parts of a sample's genome are haploid, and which contigs are its autosomes."""
+"""Which parts of a sample's genome are haploid, and which contigs are its autosomes or its mitochondrial genome."""
 
 import functools
 import logging
@@ -38,6 +38,11 @@ _BUILDS = {
 # the mouse.
 _X = re.compile(r"(?i)(chr)?(X|NC_000023|CM000685|NC_060947|CP068255|NC_000086|CM001013)(\.\d+)?")
 _Y = re.compile(r"(?i)(chr)?(Y|NC_000024|CM000686|NC_060948|CP086569|NC_000087|CM001014)(\.\d+)?")
+_MITOCHONDRIAL = re.compile(r"(?i)(chr_?)?(M|Mt|mtDNA|mito)|.*mitochondri.*|(NC_012920|NC_001807|NC_005089)(\.\d+)?")
+_MITOCHONDRIAL_LENGTHS = {16_569, 16_571, 16_299}
+"""These are the lengths of the rCRS, of hg19's chrM and of the mouse's."""
+_MOST_OF_A_LENGTH = 1_000
+"""Among more contigs than this, as in a draft assembly, one may have such a length by chance."""
 _NO_AUTOSOME = re.compile(
     r"""(chr_?)?(M|Mt|mtDNA|mito|C|Cp|cpDNA|Pt|Pltd)  # organelles
     | (chr_?)?(Z|W|Un|0+)                             # a bird's sex chromosomes, and scaffolds joined into one
@@ -57,7 +62,9 @@ def autosomes(reference: Reference, controls: Collection[str], haploid: Collecti
     If all of them are named in `haploid`, the organism is haploid, and they are returned nonetheless as its
     chromosomes.
     """
-    others = {*controls}.union(*sex_contigs(reference), filter(_NO_AUTOSOME.fullmatch, reference.lengths))
+    others = {*controls}.union(
+        *sex_contigs(reference), mitochondrial(reference), filter(_NO_AUTOSOME.fullmatch, reference.lengths)
+    )
     lengths = {contig: length for contig, length in reference.lengths.items() if contig not in others}
     shortest = min(_MINOR_BASES, _MINOR_SHARE * max(lengths.values(), default=0))
     chromosomes = [contig for contig, length in lengths.items() if length >= shortest]
@@ -68,6 +75,12 @@ def sex_contigs(reference: Reference) -> tuple[list[str], list[str]]:
     """Return the contigs that are recognised as X, and those that are recognised as Y."""
     x = _find(reference, _X, {build.x_length for build in _BUILDS.values()})
     return x, _find(reference, _Y, {build.y_length for build in _BUILDS.values()})
+
+
+def mitochondrial(reference: Reference) -> list[str]:
+    """Return the contigs that have a mitochondrial genome's name or, if none has, its length."""
+    by_length = _MITOCHONDRIAL_LENGTHS if len(reference.lengths) <= _MOST_OF_A_LENGTH else set()
+    return _find(reference, _MITOCHONDRIAL, set()) or _find(reference, _MITOCHONDRIAL, by_length)
 
 
 @functools.lru_cache(1)  # The cache makes a run warn only once.

@@ -49,13 +49,19 @@ _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each. It must divide the grid on which windows end."""
+_CELL = 32
+"""Bands are smoothed within cells of this many positions. It must divide `_LONGEST`."""
+_MOST_CHANGES = 2
+"""A cell keeps its own bands if they change at most this often, as around one weak CpG."""
 _MEMO = (4, 32, 64, 64)
 """The shape of the memo of `_confidence`, for the counts that nine positions in ten have.
 
 It is by the reference's base; by 0 outside CpGs, or else 1 plus the own strand's transitions; and by the reference's
 fragments on OT and on OB. An entry is 0 until it is known, and then 1 plus both ploidies' confidence, a byte each.
 """
-_BANDS = 15
+_QUALITY_BANDS = 3
+"""How many bands of quality each band of depth has."""
+_BANDS = 4 * _QUALITY_BANDS
 """How many values `band_of` has."""
 
 
@@ -109,6 +115,7 @@ def reference_runs(
     bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
     backend.launch(_grade, size, counts, *model.on(backend), first, limits, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
+    backend.launch(_smooth_bands, size // _CELL + 2, window.start, bands[:size])
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
     starts = backend.nonzero(cuts)
@@ -120,7 +127,7 @@ def reference_runs(
 @shared
 def band_of(depth: int, quality: int) -> int:
     """Return the band that positions must share to share a block. Finer bands would end a block at every few CpGs."""
-    return 3 * (wide(depth >= 1) + (depth >= 10) + (depth >= 100) + (depth >= 1000)) + (quality >= 10) + (quality >= 20)
+    return _QUALITY_BANDS * (wide(depth >= 1) + (depth >= 100) + (depth >= 1000)) + (quality >= 10) + (quality >= 20)
 
 
 @shared
@@ -230,6 +237,21 @@ def _grade(
         haploid, diploid = min(haploid, _limit(limits, first + i, 0)), min(diploid, _limit(limits, first + i, 1))
         qualities[unsigned(i), 0], qualities[unsigned(i), 1] = haploid, diploid
         bands[unsigned(i)] = _BANDS * band_of(depth, haploid) + band_of(depth, diploid)
+
+
+@step
+def _smooth_bands(share: Share, start: int, bands: np.ndarray) -> None:
+    """Give a band of their own to the covered positions of each cell whose bands flicker, as they do at low depths.
+
+    Those positions then share a run, which has the lowest of their qualities.
+    """
+    for cell in range(share.first, share.end):
+        edge = cell * _CELL - (start - HALO) % _CELL
+        first, end, changes = max(edge, 0), min(edge + _CELL, len(bands)), 0
+        for i in range(first + 1, end):
+            changes += bands[unsigned(i)] != bands[unsigned(i - 1)]
+        for i in range(first, end if changes > _MOST_CHANGES else first):
+            bands[unsigned(i)] = _BANDS * _BANDS + cell % 2 if bands[unsigned(i)] else 0
 
 
 @step

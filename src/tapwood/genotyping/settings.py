@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from tapwood.runtime.setting import setting
 
 SEXES = ("unknown", "female", "male")
+PARENTS = "father", "mother"
+"""A child's haplotypes 1 and 2 come from these."""
+PARENT_SEXES = dict(zip(PARENTS, ("male", "female"), strict=True))
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,6 @@ class CallSettings:
         None, "Genotype this file's SNVs and indels too, whatever the reads say.", "--sites", metavar="VCF"
     )
     phase: bool = setting(False, "Phase the heterozygous variants. Outputs that name haplotypes imply it.", "--phase")
+    phased_vcf: str | None = setting(
+        None, "Take the phase from this file, and join the reads' to it.", "--phased-vcf", metavar="VCF", key=None
+    )

@@ -9,18 +9,19 @@ import numpy as np
 
 from tapwood.chemistry.contexts import context_of, is_cpg, onward
 from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
-from tapwood.chemistry.readout import Readout, by_methylation, converted_from_cytosine, dithered
+from tapwood.chemistry.readout import Readout, by_methylation, converted_beside, converted_from_cytosine, dithered
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_MEMBERS
 from tapwood.genome.bases import DELETED, C, G, N
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
-from tapwood.genotyping.calls import listed_base
+from tapwood.genotyping.calls import fraction_of, listed_base
 from tapwood.methylation.cpgs import has_beta
 from tapwood.methylation.reported import Records
 from tapwood.runtime.arrays import chosen, inserted
 from tapwood.runtime.jit import kernel, shared, wide
+from tapwood.runtime.search import count_below
 
 CYTOSINE_CALL = np.dtype(
     [
@@ -100,7 +101,7 @@ def _call(
             if cpgs[at]["position"] == position and cpgs[at]["strand"] == strand:
                 is_realigned = records.cytosines[at]["is_placed"]
                 if is_plain and is_in_cpg and not is_realigned:
-                    _set_counts(counted, False, readout, cpgs[at])
+                    _set_counts(counted, 0.0, readout, cpgs[at])
                 cpgs[at]["bases"][2], is_in_cpg = second, is_in_cpg or is_realigned
         is_unsure = interval < len(unsure) and unsure[interval, 0] <= position
         if is_in_cpg or is_unsure or unconverted_base(strand) not in own or N in (first[0], second):
@@ -108,7 +109,11 @@ def _call(
         row = others[count]
         row["position"], row["strand"] = position, strand
         row["bases"][0], row["bases"][1], row["bases"][2] = unconverted_base(strand), first[0], second
-        _set_counts(counted, converted_base(strand) in own, readout, row)
+        thymines = 0.0
+        if converted_base(strand) in own:
+            call = variants[count_below(variants["position"], position)]
+            thymines = fraction_of(records.alleles, call, converted_base(strand))
+        _set_counts(counted, thymines, readout, row)
         count += row["mod"] + row["unmod"] > 0
     return count
 
@@ -130,10 +135,15 @@ def _genotype(variants: np.ndarray, near: int, alleles: Alleles, position: int, 
 
 
 @shared
-def _set_counts(counted: np.void, has_thymine: bool, readout: Readout, row: np.void) -> None:
-    """Fill a row's counts, less the other chromosome's Ts and the fragments of the wrong strand."""
+def _set_counts(counted: np.void, thymines: float, readout: Readout, row: np.void) -> None:
+    """Fill a row's counts, less the other chromosome's Ts and the fragments of the wrong strand.
+
+    `thymines` is the fraction of molecules with a true T, or -1 if one of a diploid's chromosomes has it.
+    """
     position, unconverted, converted = wide(row["position"]), wide(counted["unconverted"]), wide(counted["converted"])
-    if has_thymine:
+    if thymines > 0:
+        converted = dithered(converted_beside((unconverted, converted), thymines), position)
+    elif thymines < 0:
         context = context_of(row["strand"], wide(row["bases"][1]), wide(row["bases"][2]))
         expected = converted_from_cytosine(readout, context, (unconverted, converted), (wide(0), wide(0)))
         converted = dithered(expected, position)

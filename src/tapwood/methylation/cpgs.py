@@ -10,9 +10,9 @@ import numpy as np
 
 from tapwood.chemistry.contexts import ANY_CPG
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.chemistry.readout import Readout, by_methylation, converted_from_cytosine, dithered
+from tapwood.chemistry.readout import Readout, by_methylation, converted_beside, converted_from_cytosine, dithered
 from tapwood.evidence.alleles import Alleles
-from tapwood.genotyping.calls import listed_base, ploidy_at
+from tapwood.genotyping.calls import fraction_of, listed_base, ploidy_at
 from tapwood.runtime.jit import kernel, shared, wide
 
 CYTOSINE = np.dtype(
@@ -21,6 +21,7 @@ CYTOSINE = np.dtype(
         ("cpg", "i4"),  # its row among the evidence's `CPG_COUNTS`
         ("mod", "i4"),  # methylated fragments, corrected for genotype; β is mod / (mod + unmod)
         ("unmod", "i4"),  # unmethylated fragments; β is missing if both counts are 0
+        ("thymines", "f4"),  # the fraction of a true T, or for the G of a true A, or -1 unless called by fraction
         ("strand", "u1"),  # OT for the CpG's C, OB for its G
         ("ref", "u1"),
         ("genotype", "u1", (2,)),  # the two called bases; a haploid call has one base twice
@@ -111,10 +112,10 @@ def _call_cpgs(
             if site < len(calls) and calls[site]["position"] == row["position"]:
                 for copy in range(2):
                     row["genotype"][copy] = listed_base(alleles, calls[site], calls[site]["genotype"][copy])
-                row["gq"] = calls[site]["gq"]
+                row["gq"], row["thymines"] = calls[site]["gq"], fraction_of(alleles, calls[site], converted_base(side))
             else:
                 row["genotype"][0] = row["genotype"][1] = row["ref"]
-                row["gq"] = confidence[index, side, row["ploidy"] - 1]
+                row["gq"], row["thymines"] = confidence[index, side, row["ploidy"] - 1], -1
 
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair, is_new)
@@ -182,5 +183,7 @@ def _converted(cpg: np.void, pair: np.ndarray, side: int, readout: Readout) -> i
     own = wide(cpg["paired_unconverted"][side]), wide(cpg["paired_converted"][side])
     if own[1] == 0 or not is_blurred(pair[side], pair[1 - side]):
         return own[1]
+    if pair[side]["thymines"] >= 0:
+        return int(converted_beside(own, pair[side]["thymines"]) + 0.5)
     partner = wide(cpg["paired_unconverted"][1 - side]), wide(cpg["paired_converted"][1 - side])
     return int(converted_from_cytosine(readout, ANY_CPG, own, partner) + 0.5)

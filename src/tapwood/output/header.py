@@ -1,7 +1,7 @@
 """Write the VCF header, which says how the calls were made and what each field means."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tapwood import __version__
@@ -15,6 +15,9 @@ from tapwood.runtime.setting import as_options
 
 MODEL_KEY = "##tapwoodModel=sha256:"
 """The header line that gives the model file's hash starts with this."""
+
+BY_PARENT = "##tapwoodPhasedByParent="
+"""This header line names the sample whose phased genotypes have the father's allele first."""
 
 _FIELDS = """\
 ##FILTER=<ID=PASS,Description="All filters passed">
@@ -32,6 +35,7 @@ _FIELDS = """\
 ##FORMAT=<ID=AD,Number=R,Type=Integer,Description="Fragments for each allele. A converted base counts for the allele \
 it came from, and for neither where both could give it">
 ##FORMAT=<ID=ML,Number=A,Type=Float,Description="Calibrated probability that the ALT is a real variant">
+##FORMAT=<ID=AF,Number=A,Type=Float,Description="On the mitochondrial genome, the fraction of molecules with the ALT">
 ##FORMAT=<ID=M5mC,Number=.,Type=Float,Description="Methylated fraction (beta) on the chromosomes that have the CpG, \
 corrected for genotype but not for conversion. One value a CpG, the reference CpG first; missing if the CpG is \
 destroyed or no fragment shows both of its bases">
@@ -40,6 +44,10 @@ destroyed or no fragment shows both of its bases">
 """
 _PHASE_SET = """\
 ##FORMAT=<ID=PS,Number=1,Type=Integer,Description="Phase set: the position of its first variant">
+"""
+_KNOWN_PHASE = """\
+##INFO=<ID=PhaseConflict,Number=0,Type=Flag,Description="The reads contradict how the phased VCF links this variant to \
+the one before it">
 """
 _GIVEN = """\
 ##ALT=<ID=*,Description="Any other allele">
@@ -55,6 +63,12 @@ _BLOCKS = """\
 _COUNTS = """\
 ##INFO=<ID=AC,Number=A,Type=Integer,Description="Copies of each ALT among the called genotypes">
 ##INFO=<ID=AN,Number=1,Type=Integer,Description="Alleles in the called genotypes">
+##FORMAT=<ID=QS,Number=R,Type=Integer,Description="The evidence of each allele's fragments in phreds, derived from PL">
+"""
+DE_NOVO_FIELDS = """\
+##FILTER=<ID=LowDNP,Description="Likelier inherited, or an error, than de novo">
+##INFO=<ID=DNP,Number=1,Type=Float,Description="The probability that the child's ALT is de novo">
+##INFO=<ID=CPGti,Number=0,Type=Flag,Description="A C>T or G>A in a reference CpG">
 """
 _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 
@@ -72,6 +86,8 @@ class CallOrigin(NamedTuple):
     calling: CallSettings
     chemistry: ChemistryTable
     profile: Profile
+    parents: Sequence[str] = ()
+    """These name who gave haplotypes 1 and 2 of a phased VCF's sets, if that is known."""
 
 
 def check_sample_name(name: str) -> str:
@@ -102,21 +118,29 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
         "99; GQ on a row without an ALT",
     ]
     more = _BLOCKS if blocks else _GIVEN * bool(made.calling.sites)
-    return _header(reference, lines, _PHASE_SET * made.calling.phase + more, made.sample)
+    if made.parents:
+        lines.append(f"##tapwoodHaplotypes={'|'.join(made.parents).translate(ESCAPES)} in the phased VCF's sets")
+    more = _PHASE_SET * made.calling.phase + _KNOWN_PHASE * bool(made.calling.phased_vcf) + more
+    return _header(reference, lines, more, [made.sample])
 
 
-def cohort_header(reference: Reference, sample: str, unfinished: Mapping[str, str]) -> str:
-    """Return the header of one sample's column of the cohort's VCF. How the sample was called is in its own files.
+def cohort_header(reference: Reference, samples: Sequence[str], unfinished: Mapping[str, str]) -> str:
+    """Return the header of the cohort's VCF. How each sample was called is in its own files.
 
     `unfinished` gives the samples that were left out, each with the reason.
     """
     left_out = "; ".join(f"{name} ({reason})" for name, reason in unfinished.items()).translate(ESCAPES)
-    return _header(
-        reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _PHASE_SET + _COUNTS, sample
-    )
+    return _header(reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _COUNTS, samples)
 
 
-def _header(reference: Reference, about: list[str], more_fields: str, sample: str) -> str:
+def family_header(reference: Reference, child: str, parents: Mapping[str, str], more_fields: str = "") -> str:
+    """Return the header of a VCF of a child and its parents, whose names are given by their roles."""
+    roles = "".join(f"; {role} {name}" for role, name in parents.items())
+    about = [f"##tapwoodFamily=child {child}{roles}", f"{BY_PARENT}{child}"]
+    return _header(reference, about, _COUNTS + more_fields, [child, *parents.values()])
+
+
+def _header(reference: Reference, about: list[str], more_fields: str, samples: Sequence[str]) -> str:
     lines = [
         "##fileformat=VCFv4.2",  # Both vcftools and Picard refuse 4.3.
         f"##source=Tapwood {__version__}",
@@ -124,4 +148,5 @@ def _header(reference: Reference, about: list[str], more_fields: str, sample: st
         *about,
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
-    return "\n".join(lines) + f"\n{_FIELDS}{more_fields}{_COLUMNS}\t{check_sample_name(sample)}\n"
+    columns = "\t".join([_COLUMNS, *map(check_sample_name, samples)])
+    return "\n".join(lines) + f"\n{_FIELDS}{more_fields}{columns}\n"

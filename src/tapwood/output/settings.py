@@ -63,6 +63,7 @@ class OutputSettings:
     regions: dict[str, str] | None = setting(
         None, "Names and BED files of regions, over which methylation is summed for each sample.", read=_name_files
     )
+    qtl: bool = setting(False, "Write β of the CpGs, and of any regions, as tensorQTL and QTLtools read it.")
     contexts: tuple[str, ...] = setting(
         (), "Write the matrices and the bigWigs of these contexts too. It implies cx.", choices=OTHER_CONTEXTS
     )

@@ -37,6 +37,12 @@ class Lines(NamedTuple):
         """Wrap text that no index points into, such as a header."""
         return cls(np.frombuffer(text, np.uint8).copy(), np.zeros(1, np.int64), *np.zeros((2, 0), np.int64))
 
+    @classmethod
+    def of(cls, texts: Sequence[bytes], positions: np.ndarray, ends: np.ndarray) -> "Lines":
+        """Join lines that are few enough for Python to have formatted. Each must end in a line break."""
+        text, starts = np.frombuffer(bytearray().join(texts), np.uint8), np.cumsum([0, *map(len, texts)])
+        return cls(text, starts, positions.astype(np.int64), ends.astype(np.int64))
+
 
 def format_lines(write: Callable[..., int], contig: str, most: int, usual_length: int, *arguments: Any) -> Lines:
     """Return the lines that the kernel `write` makes.

@@ -19,6 +19,7 @@ from tapwood.evidence.layout import unpack
 from tapwood.genome.window import Window
 from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of
 from tapwood.phasing.haplotype_counts import Sets
+from tapwood.phasing.neighbours import TILE
 from tapwood.phasing.permutation import MOST_SCORES, TOP_SCORE, new_table, permutation_p
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
@@ -63,6 +64,8 @@ A stretch whose βs do not still counts as a test with a p of 1, so the q of oth
 """
 _LEAST_Z = 1.8
 """A stretch with a z-score under this has a p near 0.05 or over it, and counts as a test with a p of 1."""
+_WIDEST_GAP = 1_000
+"""Two regions of a long set, with the same haplotype the more methylated, are joined across this many bases."""
 _UNIT = 1 << 12
 """Scores and weights are scaled by this and rounded, so that their sums do not depend on the fragments' order."""
 _LIKENESS = 0.5
@@ -94,8 +97,11 @@ class _Scratch(NamedTuple):
     table: np.ndarray
 
 
-def scan_sets(window: Window, fragments: Fragments, sets: Sets) -> Scan:
-    """Scan the phase sets that start in a window, and return their candidate regions, each with its p-value."""
+def scan_sets(window: Window, fragments: Fragments, sets: Sets, long_sets: np.ndarray) -> Scan:
+    """Scan the phase sets that start in a window, and return their candidate regions, each with its p-value.
+
+    Of the sets that are named in `long_sets`, the tiles that the window owns are scanned.
+    """
     cpgs, most = len(fragments.cpgs), int(np.diff(sets.starts).max(initial=0))
     scratch = _Scratch(
         np.zeros((cpgs, 2, 2), np.int32),
@@ -108,7 +114,7 @@ def scan_sets(window: Window, fragments: Fragments, sets: Sets) -> Scan:
         new_table(),
     )
     regions = np.empty(len(sets.members), REGION)
-    count, tests, weight = _scan(fragments, sets, window.start, window.end, scratch, regions)
+    count, tests, weight = _scan(fragments, sets, window.start, window.end, long_sets, scratch, regions)
     return Scan(regions[:count].copy(), tests, weight)
 
 
@@ -125,35 +131,91 @@ def q_values(p: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.clip(q, p, 1)
 
 
+def region_betas(regions: np.ndarray) -> np.ndarray:
+    """Return the β of each haplotype in each `REGION`, with the two haplotypes in the last axis."""
+    return regions["counts"][..., 1] / regions["counts"].sum(axis=-1)
+
+
+def join_regions(regions: np.ndarray, q: np.ndarray, long_sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join neighbouring regions of a long set, so that one imprinted region is one row whatever its length.
+
+    The regions must be in order. A joined region has the sums of its parts' counts, and the lowest p and q of any.
+    """
+    regions, q, is_kept = regions.copy(), q.copy(), np.ones(len(regions), np.bool_)
+    higher, last = region_betas(regions).argmax(axis=-1), dict[int, int]()
+    for index in np.flatnonzero(np.isin(regions["phase_set"], long_sets)).tolist():
+        part = regions[index]
+        first = last.setdefault(int(part["phase_set"]), index)
+        whole = regions[first]
+        if first == index or higher[first] != higher[index] or part["start"] - whole["end"] > _WIDEST_GAP:
+            last[int(part["phase_set"])] = index
+            continue
+        for name in ("cpgs", "fragments", "counts"):
+            whole[name] += part[name]
+        whole["end"], whole["p"], q[first] = part["end"], min(whole["p"], part["p"]), min(q[first], q[index])
+        is_kept[index] = False
+    return regions[is_kept], q[is_kept]
+
+
 @kernel
 def _scan(
-    fragments: Fragments, sets: Sets, start: int, end: int, scratch: _Scratch, regions: np.ndarray
+    fragments: Fragments,
+    sets: Sets,
+    start: int,
+    end: int,
+    long_sets: np.ndarray,
+    scratch: _Scratch,
+    regions: np.ndarray,
 ) -> tuple[int, int, int]:
-    """Fill `regions` from the sets that start in a range.
+    """Fill `regions` from the sets that start in a range, and from the window's tiles of long sets.
 
     Return the counts of regions and tests, and the tests' weight.
     """
     count = tests = weight = 0
+    first_tile = max(start // TILE, -(-fragments.start // TILE))
     for number in range(len(sets.starts) - 1):
-        members = sets.members[sets.starts[number] : sets.starts[number + 1]]
+        members, first = sets.members[sets.starts[number] : sets.starts[number + 1]], 0
         phase_set = wide(fragments.rows[members[0]]["phase_set"])
-        if not start < phase_set <= end:
-            continue
-        cpgs = scratch.cpgs[: _compare_cpgs(fragments, members, phase_set, scratch)]
-        stretches = scratch.stretches[: _test_stretches(fragments, members, cpgs, scratch)]
-        for stretch in stretches:
-            tests, weight = tests + 1, weight + stretch["weight"]
-        while count < len(regions):
-            best = _take_best(stretches)
-            if best < 0:
-                break
-            within = cpgs[stretches[best]["first"] : stretches[best]["end"]]
-            regions[count]["phase_set"], regions[count]["weight"] = phase_set, stretches[best]["weight"]
-            _describe(fragments, members, within, scratch, regions[count])
-            count += 1
-        for cpg in cpgs:
-            _forget(scratch, cpg)
+        is_long = count_below(long_sets, phase_set) < count_below(long_sets, phase_set + 1)
+        for part in range((end - 1) // TILE + 1 - first_tile if is_long else wide(start < phase_set <= end)):
+            low = (first_tile + part) * TILE if is_long else phase_set - REACH
+            high = low + TILE if is_long else _set_end(fragments.heterozygotes, phase_set) + REACH
+            first, last = _members_between(fragments, members, first, low, high) if is_long else (0, len(members))
+            some = members[first:last]
+            cpgs = scratch.cpgs[: _compare_cpgs(fragments, some, low, high, scratch)]
+            stretches = scratch.stretches[: _test_stretches(fragments, some, cpgs, scratch)]
+            for stretch in stretches:
+                tests, weight = tests + 1, weight + stretch["weight"]
+            while count < len(regions):
+                best = _take_best(stretches)
+                if best < 0:
+                    break
+                within = cpgs[stretches[best]["first"] : stretches[best]["end"]]
+                regions[count]["phase_set"], regions[count]["weight"] = phase_set, stretches[best]["weight"]
+                _describe(fragments, some, within, scratch, regions[count])
+                count += 1
+            for cpg in cpgs:
+                _forget(scratch, cpg)
     return count, tests, weight
+
+
+@shared
+def _set_end(sites: np.ndarray, phase_set: int) -> int:
+    site = count_below(sites["position"], phase_set - 1)
+    while sites[site]["phase_set"] != phase_set:
+        site += 1
+    return wide(sites[site]["set_end"])
+
+
+@shared
+def _members_between(fragments: Fragments, members: np.ndarray, first: int, start: int, end: int) -> tuple[int, int]:
+    """Return the range of a set's members that holds all which overlap some positions. None before `first` does."""
+    while first < len(members) and fragments.rows[members[first]]["end"] <= start:
+        first += 1
+    last = first
+    while last < len(members) and fragments.rows[members[last]]["start"] < end:
+        last += 1
+    return first, last
 
 
 @shared
@@ -164,15 +226,11 @@ def _forget(scratch: _Scratch, cpg: int) -> None:
 
 
 @shared
-def _compare_cpgs(fragments: Fragments, members: np.ndarray, phase_set: int, scratch: _Scratch) -> int:
+def _compare_cpgs(fragments: Fragments, members: np.ndarray, start: int, end: int, scratch: _Scratch) -> int:
     """Count a set's CpG calls, list the CpGs to compare in `scratch.cpgs`, and return how many those are.
 
-    A CpG is compared if it `is_comparable`, has two or more calls, and lies within `REACH` of the phase set.
+    A CpG is compared if it `is_comparable`, has two or more calls, and lies from `start` up to `end`.
     """
-    sites = fragments.heterozygotes
-    site = count_below(sites["position"], phase_set - 1)
-    while sites[site]["phase_set"] != phase_set:
-        site += 1
     low, high, count = len(fragments.cpgs), 0, 0
     for place in range(len(members)):
         member = members[place]
@@ -185,7 +243,7 @@ def _compare_cpgs(fragments: Fragments, members: np.ndarray, phase_set: int, scr
         counts, row = scratch.counts[cpg], fragments.cpgs[cpg]
         methylated = counts[0, 1] + counts[1, 1]
         total = methylated + counts[0, 0] + counts[1, 0]
-        if row["is_comparable"] and total > 1 and phase_set - REACH <= row["position"] < sites[site]["set_end"] + REACH:
+        if row["is_comparable"] and total > 1 and start <= row["position"] < end:
             scratch.cpgs[count], scratch.levels[cpg], count = cpg, methylated / total, count + 1
         else:
             _forget(scratch, cpg)

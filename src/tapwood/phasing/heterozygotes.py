@@ -23,6 +23,7 @@ from tapwood.genotyping.calls import PASS, listed_base
 from tapwood.genotyping.likelihoods import trusted_quality
 from tapwood.methylation.realigned_cpgs import LONGEST_HAPLOTYPE
 from tapwood.methylation.reported import Records
+from tapwood.phasing.known_phase import ANCHOR, NO_PHASE, KnownPhase, find_anchors
 from tapwood.runtime.jit import kernel, shared, wide
 
 HETEROZYGOTE = np.dtype(
@@ -31,10 +32,14 @@ HETEROZYGOTE = np.dtype(
         ("call", "i4"),  # This is its row among the calls of the window's records.
         ("supports", "i4"),  # It has this many `SUPPORT` rows.
         ("bases", "u1", (2,)),  # These are an SNV's alleles in the genotype's order, or N for an indel.
+        ("anchor", ANCHOR),  # This is what a phased VCF says of it.
         # The rest come from phasing.
         ("is_flipped", "?"),  # Haplotype 1 has the genotype's second allele.
         ("phase_set", "i4"),  # This is the 1-based position of its set's first variant, or 0 if it is unphased.
         ("set_end", "i4"),  # This is the 1-based position of its set's last variant.
+        ("in_long_set", "?"),  # Its set is a phased VCF's.
+        ("is_checked", "?"),  # The reads link it to the anchor before it.
+        ("is_contradicted", "?"),  # They link it otherwise than the phased VCF does.
     ],
     align=True,
 )
@@ -42,7 +47,7 @@ SUPPORT = np.dtype([("key", "i8"), ("weight", "i8")])
 """A row holds a fragment's key, and its evidence in phreds: positive for the first allele, negative for the second."""
 
 _LEAST_GQ = 10
-"""A call is phased only if its genotype quality is at least this."""
+"""A call is phased only if its genotype quality is at least this, or if a phased VCF has it too."""
 _LEAST_WEIGHT = 10
 """A support of fewer phreds than this is dropped."""
 _MOST_WEIGHT = 30
@@ -76,10 +81,11 @@ class SupportFinder:
         self._scoring = scoring_for(chemistry, blind=True)
         self._stray_weight = stray_quality(chemistry)
 
-    def find(self, records: Records, shown: Shown) -> Heterozygotes:
+    def find(self, records: Records, shown: Shown, known: KnownPhase = NO_PHASE) -> Heterozygotes:
         """Return a window's confident heterozygous calls within the targets, with their supports."""
-        rows = np.zeros(len(records.calls), HETEROZYGOTE)
-        rows = rows[: _list(records, shown, rows)]
+        rows, anchors = np.zeros(len(records.calls), HETEROZYGOTE), find_anchors(records.calls, records.alleles, known)
+        rows = rows[: _list(records, shown, anchors, rows)]
+        rows["anchor"] = anchors[rows["call"]]
         supports, haplotypes = (
             np.empty(rows["supports"].sum(), SUPPORT),
             np.empty((2, LONGEST_HAPLOTYPE), HAPLOTYPE_BASE),
@@ -91,7 +97,7 @@ class SupportFinder:
 
 
 @kernel
-def _list(records: Records, shown: Shown, rows: np.ndarray) -> int:
+def _list(records: Records, shown: Shown, anchors: np.ndarray, rows: np.ndarray) -> int:
     """Fill `rows` with the calls to phase, and return their number.
 
     Each row's `supports` is the most that it can get.
@@ -99,7 +105,8 @@ def _list(records: Records, shown: Shown, rows: np.ndarray) -> int:
     count = 0
     for index in range(len(records.calls)):
         call = records.calls[index]
-        is_sure = call["filter"] == PASS and call["gq"] >= _LEAST_GQ
+        is_sure = call["filter"] == PASS and (call["gq"] >= _LEAST_GQ or anchors[index]["phase_set"] > 0)
+        is_sure = is_sure and not call["by_fraction"] and not anchors[index]["is_barred"]
         if not (is_sure and call["in_target"] and call["genotype"][0] != call["genotype"][1]):
             continue
         row, count = rows[count], count + 1

@@ -14,6 +14,8 @@ _PAD = 2 * REACH
 
 A fragment may lie `REACH` beyond a phase set, and have its mate up to `REACH` farther on.
 """
+TILE = 1 << 16
+"""A phased VCF's long sets are scanned in tiles of this many bases. The first window that reaches a tile owns it."""
 BEFORE_ALL = -(1 << 31)
 """This position lies before every real one."""
 
@@ -44,7 +46,7 @@ class Neighbourhood(NamedTuple):
     end: int
 
 
-def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
+def neighbourhoods(parts: Iterable[Part], has_long_sets: bool) -> Iterator[Neighbourhood]:
     """Yield each window's neighbourhood in order, once all the later windows that it needs have arrived."""
     held: collections.deque[Part] = collections.deque()
     done = 0  # This many of the held parts have been yielded.
@@ -52,7 +54,7 @@ def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
     def release(is_last: bool) -> Iterator[Neighbourhood]:
         nonlocal done
         while done < len(held):
-            found = _around(held[done], held)
+            found = _around(held[done], held, has_long_sets)
             if not is_last and found.end > held[-1].window.end:
                 return
             yield found
@@ -71,10 +73,16 @@ def neighbourhoods(parts: Iterable[Part]) -> Iterator[Neighbourhood]:
     yield from release(is_last=True)
 
 
-def _around(own: Part, held: Iterable[Part]) -> Neighbourhood:
-    """Return a window's neighbourhood, which takes in the whole of each phase set that starts in the window."""
+def _around(own: Part, held: Iterable[Part], has_long_sets: bool) -> Neighbourhood:
+    """Return a window's neighbourhood, which takes in the whole of each phase set that starts in the window.
+
+    Of long sets, it takes in only the tiles that the window owns.
+    """
     rows, window = own.phases.rows, own.window
-    last = max(window.end, int(rows["set_end"][rows["phase_set"] > window.start].max(initial=0)))
+    ends = rows["set_end"][(rows["phase_set"] > window.start) & ~rows["in_long_set"]]
+    last, last_tile = max(window.end, int(ends.max(initial=0))), (window.end - 1) // TILE * TILE
+    if has_long_sets and last_tile >= own.after:
+        last = max(last, last_tile + TILE)
     reaches = [part.reach for part in held if window.start <= part.window.start < last]
     start, end = min(start for start, _ in reaches), max(last + _PAD, *(end for _, end in reaches))
     return Neighbourhood(

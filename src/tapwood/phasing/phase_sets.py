@@ -18,6 +18,7 @@ from tapwood.evidence.epireads import REACH
 from tapwood.genome.window import Window
 from tapwood.methylation.reported import Records
 from tapwood.phasing.heterozygotes import HETEROZYGOTE, SUPPORT, Heterozygotes
+from tapwood.phasing.known_phase import join_long_sets
 from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 from tapwood.runtime.search import count_below
@@ -84,7 +85,8 @@ def phase_windows(windows: Iterable[tuple[Window, Heterozygotes]]) -> Iterator[P
 def with_phases(records: Records, phases: Phases) -> Records:
     """Return a copy of the records whose calls have their phase sets and the order of their alleles."""
     calls, rows = joined([records.calls]), phases.rows
-    calls["phase_set"][rows["call"]], calls["is_flipped"][rows["call"]] = rows["phase_set"], rows["is_flipped"]
+    for name in ("phase_set", "is_flipped", "is_contradicted"):
+        calls[name][rows["call"]] = rows[name]
     return records._replace(calls=calls)
 
 
@@ -126,6 +128,7 @@ def _phase_islands(found: Heterozygotes, seen: int) -> tuple[Phases, int]:
     links = links[: _find_links(rows, chains, np.zeros((_NEIGHBOURS + 1, 2), np.int64), links)]
     order = np.argsort(-np.abs(links["same"] - links["crossed"]), kind="stable")
     _join_sets(links, order, np.empty(count, _NODE), rows)
+    join_long_sets(rows)
     tags = np.empty(used, TAG)
     return Phases(rows, tags[: _tag_fragments(rows, supports, chains, tags)]), used
 

@@ -14,6 +14,7 @@ from tapwood.genotyping.settings import CallSettings
 from tapwood.model.settings import ModelSettings
 from tapwood.model.starter import STARTER_MODEL
 from tapwood.output.settings import CX, OutputSettings, name_haplotypes
+from tapwood.pipeline.pedigree import Pedigree, read_pedigree
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
@@ -59,6 +60,7 @@ class Run:
 
     sheet: Path
     samples: dict[str, Sample]
+    pedigree: Pedigree
     reference: str
     regions: list[str]
     model: Path | None
@@ -175,6 +177,10 @@ class Run:
         named = [] if self.is_demo else list(self._data_files())
         named += [("config key model", str(self.model))] if self.model else []
         named += [("config key calling.sites", path) for path in filter(None, [self.calling.sites])]
+        for sample in self.samples.values():
+            named += [
+                (f"{self.sheet}, sample {sample.name}", path) for path in (sample.phased_vcf, sample.called_vcf) if path
+            ]
         named += [("config key outputs.pat_reference", path) for path in filter(None, [self.outputs.pat_reference])]
         named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
         return named + [("config key evaluation.strata", path) for path in self.strata.values()]
@@ -209,6 +215,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
     run = Run(
         sheet=sheet,
         samples=samples,
+        pedigree=read_pedigree(sheet, samples),
         reference=at_home(config.reference),
         regions=list(map(region_text, config.regions)),
         model=Path(at_home(model)) if model else None,
@@ -230,6 +237,7 @@ def read_config(given: Mapping[str, Any]) -> Run:
             outputs,
             formats=tuple(dict.fromkeys([*outputs.formats, *[CX] * bool(outputs.contexts)])),
             gvcf=outputs.gvcf or outputs.cohort_vcf,
+            cohort_vcf=outputs.cohort_vcf or any(sample.called_vcf for sample in samples.values()),
             regions=summed,
             pat_reference=pat_reference,
         ),

@@ -68,6 +68,12 @@ class SheetRow:
     umi: str | None = setting(None, "Where the UMIs are: name, RX, or read structures such as 8M+T.")
     subject: str | None = setting(None, "The person. Samples of one must match, and those of two must not.")
     group: str | None = setting(None, "Colours the sample in the report's comparison of methylation.")
+    father: str | None = setting(None, "The name of another sample.")
+    mother: str | None = setting(None, "The name of another sample.")
+    phased_vcf: str | None = setting(None, "A VCF that gives the sample's phase, in place of its parents.")
+    called_vcf: str | None = setting(
+        None, "Its VCF from another run. It then only joins the cohort's VCF and families."
+    )
     truth: str | None = setting(None, "A VCF of true variants.")
     confident: str | None = setting(None, "A BED of where the truth set is complete.")
     giab: str | None = setting(None, "The genome whose truth set is to be downloaded.")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tapwood.align.settings import read_umi
-from tapwood.genotyping.settings import SEXES
+from tapwood.genotyping.settings import PARENTS, SEXES
 from tapwood.pipeline.giab import genome_named
 from tapwood.pipeline.schema import SHEET_ROW, check, keys_of
 from tapwood.pipeline.settings import SheetRow
@@ -53,6 +53,10 @@ class Sample:
     group: str | None
     rows: tuple[Row, ...]
     chemistry: str | None
+    parents: dict[str, str]
+    """The sheet's `father` and `mother`, by those words. `pedigree` checks them."""
+    phased_vcf: str | None
+    called_vcf: str | None
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -156,6 +160,9 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
         group=cells.get("group"),
         rows=files,
         chemistry=cells.get("chemistry"),
+        parents={role: cells[role] for role in PARENTS if role in cells},
+        phased_vcf=at_home(cells["phased_vcf"]) if "phased_vcf" in cells else None,
+        called_vcf=at_home(cells["called_vcf"]) if "called_vcf" in cells else None,
     )
 
 

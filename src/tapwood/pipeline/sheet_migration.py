@@ -1,8 +1,8 @@
 """Migrate a sample sheet of an earlier release, which ignored the columns that it did not know.
 
 Such a sheet may hold anything under the names that have since gained a meaning. Release 0.1 took only BAMs and CRAMs,
-and 0.2 had no `chemistry`. What would now be refused there is dropped with a warning, so the rest of the package has
-one strict set of rules for all columns.
+and 0.2 had no `chemistry` and no parents. What would now be refused there is dropped with a warning, so the rest of the
+package has one strict set of rules for all columns.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from tapwood.chemistry.rates import read_chemistry
 
 log = logging.getLogger(__name__)
 
-_LABELS = ("umi", "subject", "group")
+_LABELS = ("umi", "subject", "group", "father", "mother")
 _FASTQS = ("fastq_1", "fastq_2")
 
 

@@ -15,7 +15,8 @@ from tapwood.runtime.files import decode_text, require_file
 log = logging.getLogger(__name__)
 
 GENDER = "gender"
-_FREE_TEXT = ("subject", "group", GENDER)  # These name no file, so bytes of another encoding do no harm in them.
+_FREE_TEXT = ("subject", "group", "father", "mother", GENDER)
+"""These columns name no file, so bytes of another encoding do no harm in them."""
 _REQUIRED = ("sample", "reads")
 _NOT_MISSPELT = (*_REQUIRED, "truth", "confident", "sex", "train", "convert")
 """A column that is nearly one of these is refused. Users' own, such as region and note, resemble the others."""

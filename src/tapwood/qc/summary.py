@@ -23,7 +23,7 @@ from tapwood.qc.drops import drop_warnings
 from tapwood.qc.identity import identity_figures, identity_warnings
 from tapwood.qc.limits import judge
 from tapwood.qc.settings import FAILING, Limits, SpikeIns
-from tapwood.qc.tally import Tally, figures
+from tapwood.qc.tally import Tally, contradiction_warnings, figures
 from tapwood.qc.targets import target_figures
 from tapwood.reads.filter import OUTCOMES, PLACED, UNCLIPPED
 from tapwood.reads.settings import ParseSettings
@@ -104,6 +104,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
     if profile.chemistry_name != TAPS or profile.is_digested:
         # Bisulfite breaks molecules by their cytosines, and RRBS selects them by their CpGs, so depth shows no loss.
         summary["cpg_density"]["missing"] = [None] * len(DENSITY_NAMES)
+    links = summary["phasing"]
     warnings = [
         *profile.warnings,
         *unused_controls(rates, spike_ins, profile.control_rates),
@@ -113,6 +114,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         *density_warnings(summary["cpg_density"], profile.chemistry_name),
         *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
         *identity_warnings(summary, known.sex),
+        *(contradiction_warnings(links["links_checked"], links["links_contradicted"]) if links else ()),
     ]
     return judge(summary, warnings, known.warn, known.fail) | summary
 

@@ -1,7 +1,7 @@
 """Tally a sample's calls window by window, and make the figures of its QC from the tallies."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,14 @@ from tapwood.genotyping.calls import PASS, called_alleles
 from tapwood.methylation.cpgs import Methylation, has_beta, merge_strands
 from tapwood.methylation.reported import Records
 from tapwood.phasing.phase_sets import LONGEST_ISLAND, Phases
+from tapwood.qc.controls import Rate
 from tapwood.qc.density import density_figures
 from tapwood.runtime.arrays import chosen
 
 BETA_BINS = 10
 """The number of equal intervals in the histogram of β."""
+_MOST_CONTRADICTED = 0.05
+"""The reads may contradict this share of a phased VCF's links. A statistical phaser gets one or two in 100 wrong."""
 BETA_DEPTH = 5
 """The fewest fragments that a CpG needs to enter that histogram."""
 _DEEPEST = 100_000
@@ -33,16 +36,32 @@ def tally_window(records: Records, methylation: Methylation) -> Tally:
 
 
 def tally_phases(records: Records, phases: Phases) -> dict[str, int]:
-    """Return the counts of one window's phasing. A phase set's length is counted where its first variant lies."""
+    """Return the counts of one window's phasing. A phase set's length is counted where its first variant lies.
+
+    The sample may lack a long set's first variant, so such a set has an entry of its own, which many windows give.
+    """
     calls, rows = records.calls, phases.rows
     is_heterozygous = (
         (calls["filter"] == PASS) & calls["in_target"] & (calls["genotype"][:, 0] != calls["genotype"][:, 1])
     )
     linked = chosen(rows, (rows["phase_set"] > 0) & (rows["set_end"] > rows["phase_set"]))
-    names, firsts = np.unique(linked["phase_set"], return_index=True)
-    spans = (linked["set_end"][firsts] + 1 - names)[linked["position"][firsts] + 1 == names]
+    sets = linked.take(np.unique(linked["phase_set"], return_index=True)[1])
+    spans, is_long = sets["set_end"] + 1 - sets["phase_set"], sets["in_long_set"]
     counts = {"to_phase": int(is_heterozygous.sum()), "linked": len(linked), "tagged": len(phases.tags)}
-    return counts | _bins("span", spans)
+    counts |= {name: int(rows[name].sum()) for name in ("in_long_set", "is_checked", "is_contradicted")}
+    counts |= {
+        f"long_set {span} {name}": 1 for span, name in zip(spans[is_long], sets["phase_set"][is_long], strict=True)
+    }
+    return counts | _bins("span", spans[~is_long & (sets["position"] + 1 == sets["phase_set"])])
+
+
+def contradiction_warnings(checked: int, contradicted: int) -> Iterator[str]:
+    """Yield a warning if the reads contradict too many of the links of a phased VCF that they can check."""
+    if (interval := Rate(checked - contradicted, contradicted).interval) and interval[0] > _MOST_CONTRADICTED:
+        yield (
+            f"the reads contradict {contradicted / checked:.0%} of the phased VCF's links, so its haplotypes are "
+            "unsure; see PhaseConflict in the VCF"
+        )
 
 
 def total_of(tallies: Mapping[str, Mapping[str, int]], contigs: Collection[str]) -> Tally:
@@ -91,14 +110,19 @@ def figures(tallies: Mapping[str, Mapping[str, int]], left_out: Collection[str])
 
 def _phasing_figures(total: Tally) -> dict[str, int | None]:
     sets = _histogram(total, "span", LONGEST_ISLAND + 1)
-    bases = np.cumsum(sets * np.arange(len(sets)))
+    long_spans = [int(key.split()[1]) for key in total if key.startswith("long_set ")]
+    spans = np.sort(np.append(np.repeat(np.arange(len(sets)), sets), np.array(long_spans, np.int64)))
+    bases = np.cumsum(spans)
     return {
         "heterozygous": total["to_phase"],
         "linked": total["linked"],
-        "sets": int(sets.sum()),
-        "n50": int(np.searchsorted(bases, bases[-1] / 2, "right")) if bases[-1] else None,
-        "longest": int(np.flatnonzero(sets)[-1]) if bases[-1] else None,
+        "sets": len(spans),
+        "n50": int(spans[np.searchsorted(bases, bases[-1] / 2, "right")]) if len(spans) else None,
+        "longest": int(spans[-1]) if len(spans) else None,
         "tagged_fragments": total["tagged"],
+        "from_file": total["in_long_set"],
+        "links_checked": total["is_checked"],
+        "links_contradicted": total["is_contradicted"],
     }
 
 

@@ -21,6 +21,10 @@ class RunFacts(NamedTuple):
     """This says why each sample that failed did so, by its name."""
     snakemake: str | None = None
     """This is the version of Snakemake that started the run."""
+    families: Sequence[str] = ()
+    """These are the paths of the families' JSON files."""
+    pedigree_warnings: Sequence[tuple[str, str]] = ()
+    """Each names a child, and says why one of its parents in the sheet is ignored."""
 
 
 def versions(summaries: Sequence[Json], run: RunFacts) -> dict[str, str]:

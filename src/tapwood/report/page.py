@@ -56,6 +56,7 @@ def render(
     asm: Mapping[str, Json] | None = None,
     comparison: Json | None = None,
     run: RunFacts = _NO_FACTS,
+    families: Sequence[Json] = (),
 ) -> str:
     """Return the page's HTML, from each sample's QC JSON, the evaluations by sample, and each forest's importances.
 
@@ -102,6 +103,7 @@ def render(
         statuses=STATUSES,
         groups=groups,
         comparison=comparison,
+        families=families,
         aligned=[sample for sample in samples if sample.data["alignment"]],
         targeted=[sample for sample in samples if sample.data["targets"]],
         bisulfite=[sample for sample in samples if sample.data["chemistry"] == BISULFITE],

@@ -44,28 +44,41 @@ class ArrayFile(NamedTuple):
             file.write(self._stamp())
             yield file
 
-    def read(self, path: Path, workers: Workers | None = None, skip: Container[int] = ()) -> Iterator[list[np.ndarray]]:
-        """Yield each record as a list of arrays, which `workers` inflate if they are given.
+    def read(
+        self, path: Path, workers: Workers | None = None, skip: Container[int] = (), first: int = 0
+    ) -> Iterator[list[np.ndarray]]:
+        """Yield each record from number `first` on, as a list of arrays, which any `workers` inflate.
 
-        The arrays whose indexes are in `skip` are not read, and come back empty.
+        The arrays whose indexes are in `skip` are not read, and come back empty. The file is closed between records,
+        so any number of files can be read side by side.
         """
         try:
-            yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip))
+            yield from (workers.map if workers else map)(self._inflate, self._stored(path, skip, first))
         except (ValueError, struct.error, deflate.DeflateError, MemoryError, OverflowError) as error:
             raise TapwoodError(f"{path}: damaged, or left by another release; delete it and run again") from error
 
-    def _stored(self, path: Path, skip: Container[int]) -> Iterator[list[tuple[bytes, int]]]:
+    def _stored(self, path: Path, skip: Container[int], first: int) -> Iterator[list[tuple[bytes, int]]]:
         with require_file(path).open("rb") as file:
             if file.read(len(self._stamp())) != self._stamp():
                 raise ValueError("another layout")
-            while file.peek(1):
-                record = []
-                for place in range(len(self.dtypes)):
-                    stored, size = _SIZES.unpack(file.read(_SIZES.size))
-                    if place in skip:
-                        file.seek(stored, os.SEEK_CUR)
-                    record.append((b"", 0) if place in skip else (file.read(stored), size))
-                yield record
+            for _ in range(first):
+                self._next(file, range(len(self.dtypes)))
+            offset, end = file.tell(), path.stat().st_size
+        while offset < end:
+            with path.open("rb") as file:
+                file.seek(offset)
+                record, offset = self._next(file, skip), file.tell()
+            yield record
+
+    def _next(self, file: BinaryIO, skip: Container[int]) -> list[tuple[bytes, int]]:
+        """Read a record, and return each array's compressed bytes with its inflated size."""
+        record = []
+        for place in range(len(self.dtypes)):
+            stored, size = _SIZES.unpack(file.read(_SIZES.size))
+            if place in skip:
+                file.seek(stored, os.SEEK_CUR)
+            record.append((b"", 0) if place in skip else (file.read(stored), size))
+        return record
 
     def _inflate(self, record: list[tuple[bytes, int]]) -> list[np.ndarray]:
         return [

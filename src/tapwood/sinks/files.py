@@ -18,7 +18,7 @@ from tapwood.output.bed import BED_HEADER, format_bed
 from tapwood.output.cytosine_report import CX_COLUMNS, format_cytosines
 from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.formats import LAYOUTS
-from tapwood.output.haplotypes import ASM_HEADER, HAPLOTYPE_HEADER, format_haplotype_counts
+from tapwood.output.haplotypes import asm_header, format_haplotype_counts, haplotype_header
 from tapwood.output.header import CallOrigin, vcf_header
 from tapwood.output.pat import PAT_COLUMNS
 from tapwood.output.per_read import PER_READ_HEADER
@@ -27,6 +27,7 @@ from tapwood.sinks.bigwig import BigWigSink
 from tapwood.sinks.haplotypes import AsmSink, PatSink, PerReadSink
 from tapwood.sinks.lines import CallableSink, GvcfSink, LinesSink, VcfSink
 from tapwood.sinks.modbam import BamSink
+from tapwood.sinks.phase_check import PhaseCheck
 from tapwood.sinks.tallies import FingerprintSink
 
 
@@ -44,9 +45,8 @@ class _File(NamedTuple):
 
     def open_vcf(self, blocks: bool) -> OutputFile:
         run, model = self.run, model_hash(self.run.model_file)
-        origin = CallOrigin(
-            self.sample, self.command, model, run.settled, run.calling, run.engine.recipe.chemistry, run.profile
-        )
+        library = run.engine.recipe.chemistry, run.profile, run.phase_file.parents
+        origin = CallOrigin(self.sample, self.command, model, run.settled, run.calling, *library)
         return self.open(vcf_header(run.reference, origin, blocks), VCF_COLUMNS)
 
 
@@ -57,6 +57,11 @@ def _cpg_bed(file: _File) -> Sink:
 
 def _cpg_format(name: str, file: _File) -> Sink:
     return LinesSink(file.open(LAYOUTS[name].header, LAYOUTS[name].columns), LAYOUTS[name].lines, "methylation")
+
+
+def _haplotype_bed(file: _File) -> Sink:
+    lines_of = functools.partial(format_haplotype_counts, file.run.phase_file)
+    return LinesSink(file.open(haplotype_header(file.run.phase_file)), lines_of, "haplotype_counts")
 
 
 def _fingerprint(file: _File) -> Sink:
@@ -73,8 +78,10 @@ _SINKS: dict[str, Callable[[_File], Sink]] = {
     BIGWIG: lambda file: BigWigSink(file.outputs, file.path, file.run.reference.lengths),
     CX: lambda file: LinesSink(file.open(columns=CX_COLUMNS), format_cytosines, "cytosines"),
     CALLABLE: lambda file: CallableSink(file.open()),
-    "haplotype_bed": lambda file: LinesSink(file.open(HAPLOTYPE_HEADER), format_haplotype_counts, "haplotype_counts"),
-    "asm": lambda file: AsmSink(file.open(ASM_HEADER), file.run.outputs.asm_q),
+    "haplotype_bed": _haplotype_bed,
+    "asm": lambda file: AsmSink(
+        file.open(asm_header(file.run.phase_file)), file.run.outputs.asm_q, file.run.phase_file
+    ),
     "per_read": lambda file: PerReadSink(file.open(PER_READ_HEADER)),
     "pat": lambda file: PatSink(file.open(columns=PAT_COLUMNS), file.run),
     "bam": lambda file: BamSink(file.outputs, file.path, file.run, file.command),
@@ -85,5 +92,9 @@ _SINKS: dict[str, Callable[[_File], Sink]] = {
 def open_sinks(
     run: SampleRun, outputs: Outputs, paths: Mapping[str, Path], sample: str = "", command: str = ""
 ) -> dict[str, Sink]:
-    """Open a file of each named kind among `outputs`, and return their sinks. Headers name `sample` and `command`."""
-    return {name: _SINKS[name](_File(run, outputs, path, sample, command)) for name, path in paths.items()}
+    """Open a file of each named kind among `outputs`, and return their sinks. Headers name `sample` and `command`.
+
+    If the run has a phased VCF, the sink that checks it is among them.
+    """
+    sinks = {name: _SINKS[name](_File(run, outputs, path, sample, command)) for name, path in paths.items()}
+    return ({"phase_check": PhaseCheck(run.engine.recipe)} if run.phase_file.contigs else {}) | sinks

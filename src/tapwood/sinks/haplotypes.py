@@ -20,7 +20,8 @@ from tapwood.output.haplotypes import format_regions
 from tapwood.output.pat import format_pat
 from tapwood.output.per_read import format_fragments
 from tapwood.output.pieces import Piece, by_rows
-from tapwood.phasing.asm import REGION, Scan, q_values
+from tapwood.phasing.asm import REGION, Scan, join_regions, q_values
+from tapwood.phasing.known_phase import PhaseFile
 from tapwood.runtime.threads import Workers
 
 log = logging.getLogger(__name__)
@@ -34,8 +35,8 @@ class AsmSink(Sink):
 
     needs = ("scan",)
 
-    def __init__(self, file: OutputFile, most_q: float) -> None:
-        self._file, self._most_q = file, most_q
+    def __init__(self, file: OutputFile, most_q: float, phase_file: PhaseFile) -> None:
+        self._file, self._most_q, self._phase_file = file, most_q, phase_file
         self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         self._tests = self._weight = 0
         self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
@@ -57,8 +58,8 @@ class AsmSink(Sink):
             own, q = q[: len(regions)], q[len(regions) :]
             order = np.lexsort((regions["phase_set"], regions["end"], regions["start"]))
             order = order[own[order] <= self._most_q]
-            self.passed[contig] = regions[order], own[order]
-            self._file.add(contig, self._file.piece_of(format_regions(contig, *self.passed[contig])))
+            self.passed[contig] = join_regions(regions[order], own[order], self._phase_file.on(contig).long_sets)
+            self._file.add(contig, self._file.piece_of(format_regions(self._phase_file, contig, *self.passed[contig])))
         count = sum(len(regions) for regions, _ in self.passed.values())
         log.info("%s allele-specific regions at q <= %g, from %s tests", f"{count:,}", self._most_q, f"{self._tests:,}")
 

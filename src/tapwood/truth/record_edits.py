@@ -12,7 +12,7 @@ from cyvcf2 import Variant
 from tapwood.genome.regions import Regions
 from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.edits import split_allele, trimmed
-from tapwood.truth.vcf_file import VcfFile
+from tapwood.truth.vcf_file import VcfFile, genotypes_of
 
 logger = logging.getLogger(__name__)
 
@@ -106,9 +106,9 @@ def _genotyped(file: VcfFile, records: Iterable[Variant]) -> Iterator[tuple[Vari
     seen: set[tuple] = set()
     warned = False
     for record in records:
-        try:
-            genotype = record.genotypes[0][:-1]  # The last item is the phase.
-        except Exception:  # cyvcf2 has no safer test for a GT on a lazy record
+        if genotypes := genotypes_of(record):
+            genotype = genotypes[0][:-1]
+        else:
             genotype = []
             if not warned:
                 logger.warning("%s: has records without GT; their ALTs count as heterozygous calls", file.path)

@@ -1,14 +1,16 @@
-"""Read the alleles that a VCF lists for genotyping. Its genotypes, qualities and filters play no part."""
+"""Read the alleles of a VCF as SNVs and left-aligned indels: all that it lists, or those that it calls."""
 
 import logging
 import sys
 from array import array
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from cyvcf2 import Variant
 
 from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.genome.bases import encode
@@ -18,44 +20,80 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.edits import Edit, split_allele
 from tapwood.truth.repeats import ContigText, left_aligned
 from tapwood.truth.variants import surroundings
-from tapwood.truth.vcf_file import VcfFile
+from tapwood.truth.vcf_file import VcfFile, genotypes_of
 
 log = logging.getLogger(__name__)
 
+UNWANTED = -1
+"""This is the tag of an ALT that is to be left out."""
 _BASES = frozenset("ACGT")
 _NO_ALLELE = ("*", "<*>", "<NON_REF>")
 
 
 class _Listed(NamedTuple):
-    """A contig's alleles as the file has them, in three columns."""
+    """A contig's alleles as the file has them, in four columns."""
 
     positions: array
     refs: list[str]
     alts: list[str]
+    tags: array
+
+
+class Tagged(NamedTuple):
+    """A contig's distinct alleles, each with the number that a reader gave it."""
+
+    alleles: GivenAlleles
+    tags: np.ndarray
 
 
 def read_sites(path: Path, reference: Reference, regions: Regions | None = None) -> dict[str, GivenAlleles]:
-    """Return each contig's alleles as SNVs and left-aligned indels. Those far from `regions` may be missing."""
-    listed: dict[str, _Listed] = defaultdict(lambda: _Listed(array("q"), [], []))
-    contig, skipped = "", 0
+    """Return each contig's alleles, whatever their genotypes and filters. Those far from `regions` may be missing."""
     with VcfFile(path, check_quality=False) as file:
-        reference.check_lengths(path, {name: length for name, length in file.contigs.items() if length})
-        for record in file.records(reference.lengths, regions and surroundings(regions)):
-            if contig != record.CHROM:
-                contig, text, found = record.CHROM, ContigText(reference, record.CHROM), listed[record.CHROM]
-            start, ref = record.start, record.REF.upper()
-            if (bases := text.between(start, start + len(ref))) != ref:
-                _check_ref(path, reference, contig, start, ref, bases)
-            for alt in map(str.upper, record.ALT):
-                is_snv = bases in _BASES and alt in _BASES and alt != bases
-                alleles = [(start, bases, alt)] if is_snv else _split(start, ref, alt, text)
-                skipped += not alleles and alt not in _NO_ALLELE
-                for position, replaced, new in alleles:
-                    found.positions.append(position)
-                    found.refs.append(sys.intern(replaced))
-                    found.alts.append(sys.intern(new))
-        reference.check_names(path, file.contigs)
-        reference.warn_of_unknown(path, "records", file.skipped)
+        found = tagged_alleles(file, reference, regions, lambda record: [0] * len(record.ALT))
+    return {contig: tagged.alleles for contig, tagged in found.items()}
+
+
+def read_called(path: Path, reference: Reference) -> dict[str, GivenAlleles]:
+    """Return each contig's alleles that pass and that a genotype holds, or on the mitochondrial genome that pass."""
+
+    def tags_of(record: Variant) -> list[int]:
+        held = {allele for genotype in genotypes_of(record) for allele in genotype[:-1] if record.FILTER is None}
+        if held and len(record.ALT) > 1 and {"AF", "ML"} <= {*record.FORMAT}:
+            held.update(1 + np.flatnonzero(record.format("ML")[0] >= 0.5))
+        return [0 if number in held else UNWANTED for number in range(1, len(record.ALT) + 1)]
+
+    with VcfFile(path, check_quality=False) as file:
+        if not file.samples:
+            raise TapwoodError(f"{path}: has no genotypes; give the VCF of the sample's calls")
+        return {contig: tagged.alleles for contig, tagged in tagged_alleles(file, reference, None, tags_of).items()}
+
+
+def tagged_alleles(
+    file: VcfFile, reference: Reference, regions: Regions | None, tags_of: Callable[[Variant], Sequence[int]]
+) -> dict[str, Tagged]:
+    """Return each contig's alleles. `tags_of` gives a number for each of a record's ALTs, or none to pass it over."""
+    listed: dict[str, _Listed] = defaultdict(lambda: _Listed(array("q"), [], [], array("q")))
+    path, contig, skipped = file.path, "", 0
+    reference.check_lengths(path, {name: length for name, length in file.contigs.items() if length})
+    for record in file.records(reference.lengths, regions and surroundings(regions)):
+        if contig != record.CHROM:
+            contig, text, found = record.CHROM, ContigText(reference, record.CHROM), listed[record.CHROM]
+        start, ref = record.start, record.REF.upper()
+        if (bases := text.between(start, start + len(ref))) != ref:
+            _check_ref(path, reference, contig, start, ref, bases)
+        for alt, tag in zip(map(str.upper, record.ALT), tags_of(record), strict=False):
+            if tag == UNWANTED:
+                continue
+            is_snv = bases in _BASES and alt in _BASES and alt != bases
+            alleles = [(start, bases, alt)] if is_snv else _split(start, ref, alt, text)
+            skipped += not alleles and alt not in _NO_ALLELE
+            for position, replaced, new in alleles:
+                found.positions.append(position)
+                found.refs.append(sys.intern(replaced))
+                found.alts.append(sys.intern(new))
+                found.tags.append(tag)
+    reference.check_names(path, file.contigs)
+    reference.warn_of_unknown(path, "records", file.skipped)
     if skipped:
         log.warning("%s: left out %s allele(s) that are no SNV or indel of A, C, G and T", path, f"{skipped:,}")
     return {contig: _as_table(found) for contig, found in listed.items() if found.positions}
@@ -86,14 +124,16 @@ def _split(start: int, ref: str, alt: str, text: ContigText) -> list[tuple[int, 
     return [allele for allele in alleles if allele[1] != allele[2]]
 
 
-def _as_table(listed: _Listed) -> GivenAlleles:
-    """Return the distinct alleles, by position and then with the shortest first."""
-    (ref_codes, refs), (alt_codes, alts) = (pd.factorize(np.array(some, object), sort=True) for some in listed[1:])
+def _as_table(listed: _Listed) -> Tagged:
+    """Return the distinct alleles, by position and then with the shortest first. One with two tags is left out."""
+    (ref_codes, refs), (alt_codes, alts) = (pd.factorize(np.array(some, object), sort=True) for some in listed[1:3])
     spans, lengths = np.array(list(map(len, refs)))[ref_codes], np.array(list(map(len, alts)))[alt_codes]
     keys = np.stack([alt_codes, ref_codes, spans + lengths, listed.positions])
     order = np.lexsort(keys)
-    order = order[np.diff(keys[:, order], prepend=-1).any(axis=0)]
+    firsts, tags = np.flatnonzero(np.diff(keys[:, order], prepend=-1).any(axis=0)), np.array(listed.tags)
+    order = order[firsts[np.minimum.reduceat(tags[order], firsts) == np.maximum.reduceat(tags[order], firsts)]]
     rows = np.zeros(len(order), GIVEN_ALLELE)
     rows["position"], rows["span"], rows["length"] = keys[-1, order], spans[order], lengths[order]
     rows["first"][1:] = np.cumsum(rows["span"] + rows["length"])[:-1]
-    return GivenAlleles(rows, encode("".join(np.column_stack([refs[ref_codes[order]], alts[alt_codes[order]]]).flat)))
+    bases = encode("".join(np.column_stack([refs[ref_codes[order]], alts[alt_codes[order]]]).flat))
+    return Tagged(GivenAlleles(rows, bases), tags[order])

@@ -39,7 +39,8 @@ class VcfFile:
             self._vcf = VCF(str(path.absolute()), lazy=True)
             header = [line.info(extra=True) for line in self._vcf.header_iter() if line.type == "CONTIG"]
             self.samples: list[str] = self._vcf.samples
-            self.has_probabilities = bool(re.search(r"^##FORMAT=<ID=ML,.*?Type=Float", self._vcf.raw_header, re.M))
+            self.header: str = self._vcf.raw_header
+            self.has_probabilities = bool(re.search(r"^##FORMAT=<ID=ML,.*?Type=Float", self.header, re.M))
             """Whether the header declares FORMAT `ML` as numbers."""
         except TapwoodError:
             raise
@@ -51,6 +52,13 @@ class VcfFile:
         """The contigs of the header and the index, and of the records read so far, with any declared lengths."""
         self.skipped: dict[str, None] = {}
         """The unwanted contigs of the records read so far."""
+        self._kept: list[str] | None = None
+
+    def keep_sample(self, name: str) -> None:
+        """Parse only one sample's column of the records, which saves most of the time in a large cohort's file."""
+        self._kept = [name] if len(self.samples) > 1 else None
+        if self._kept and not is_text(self.path):
+            self._vcf.set_samples(self._kept)
 
     def __enter__(self) -> "VcfFile":
         return self
@@ -117,7 +125,7 @@ class VcfFile:
                     raise TapwoodError(
                         f"{self.path}: reading it needs a temporary file ({error.strerror}); set TMPDIR to a free disk"
                     ) from error
-                yield from stack.enter_context(contextlib.closing(VCF(temporary.name, lazy=True)))
+                yield from stack.enter_context(contextlib.closing(VCF(temporary.name, lazy=True, samples=self._kept)))
 
     def _from_bcf(self, queries: list[Query]) -> Iterator[Variant]:
         for query in queries:
@@ -131,6 +139,17 @@ class VcfFile:
                 record = next(found, None)
             # A query ends silently at a corrupt block. htslib remembers the fault, and a plain read raises it.
             next(self._vcf, None)
+
+
+def genotypes_of(record: Variant) -> list[list[int]]:
+    """Return each sample's alleles, followed by whether they are phased, or nothing if the record has no GT.
+
+    This also unpacks the record, without which cyvcf2 crashes on `FORMAT`.
+    """
+    try:
+        return record.genotypes or []
+    except Exception:  # cyvcf2 has no safer test for a GT on a lazy record
+        return []
 
 
 def _length(contig_line: dict) -> int | None:

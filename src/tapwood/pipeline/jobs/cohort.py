@@ -1,4 +1,4 @@
-"""The jobs that span samples: the cohort's masks, its matrices and its VCF."""
+"""The jobs that span samples: the cohort's masks, its matrices and its VCF, and each family's files."""
 
 import json
 import logging
@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tapwood.cohort.joint_vcf import join_shards, merge_shard
+from tapwood.cohort.family import Family, write_family
+from tapwood.cohort.joint_vcf import join_shards, write_shard
 from tapwood.cohort.matrices import write_matrices
+from tapwood.cohort.qtl import write_cpg_phenotypes, write_region_phenotypes
 from tapwood.cohort.region_matrices import write_region_matrices
+from tapwood.cohort.union import write_union
 from tapwood.engine.loop import Engine
 from tapwood.engine.sources import BedSource
 from tapwood.genome.reference import Reference
@@ -78,17 +81,67 @@ def region_matrices(
     write_region_matrices(dict(zip(samples, sums, strict=True)), listed, methylated, coverage)
 
 
+def qtl(
+    counts: list[Path],
+    samples: list[str],
+    reference: Path,
+    spike_ins: SpikeIns,
+    threads: int,
+    tensorqtl: Path,
+    qtltools: Path,
+) -> None:
+    """Write β of the CpGs as phenotypes, from the samples' CpG BEDs."""
+    named = dict(zip(samples, counts, strict=True))
+    write_cpg_phenotypes(named, Reference(reference), spike_ins.contigs, threads, tensorqtl, qtltools)
+
+
+def region_qtl(
+    sums: list[Path], samples: list[str], regions: Path, reference: Path, tensorqtl: Path, qtltools: Path
+) -> None:
+    """Write β of the regions as phenotypes, from the file that `region_sums` saved for each sample."""
+    genome = Reference(reference)
+    listed = list(list_regions([f"@{regions}"], genome))
+    write_region_phenotypes(dict(zip(samples, sums, strict=True)), genome, listed, tensorqtl, qtltools)
+
+
+def union(called: list[Path], reference: Path, output: Path) -> None:
+    """List the alleles that any sample of a cohort or a family calls."""
+    log.info("%s alleles", f"{write_union(called, list(Reference(reference).lengths), output):,}")
+
+
+def family(
+    child: str,
+    parents: dict[str, str],
+    union: Path,
+    observed: list[Path],
+    qc: dict[str, str],
+    reference: Path,
+    vcf: Path,
+    de_novo: Path,
+    figures: Path,
+) -> None:
+    """Write a family's files. `observed` is in the order of the child and `parents`, and `qc` has some's QC JSON."""
+    sexes = {name: json.loads(Path(path).read_text())["inferred_sex"] for name, path in qc.items()}
+    found = write_family(Family(child, parents, union, observed), sexes, Reference(reference), vcf, de_novo)
+    for warning in found["warnings"]:
+        log.warning("%s: %s", child, warning)
+    write_text(figures, json.dumps(found, indent=2) + "\n")
+
+
 def cohort_shard(
-    gvcfs: list[Path],
+    union: Path,
+    observed: list[Path],
     samples: list[str],
     unfinished: dict[str, str],
     reference: Path,
     shard: int,
     shards: int,
+    threads: int,
     output: Path,
 ) -> None:
-    """Merge the samples' gVCFs over part number `shard` of `shards` parts of the genome."""
-    merge_shard(dict(zip(samples, gvcfs, strict=True)), Reference(reference), unfinished, shard, shards, output)
+    """Genotype the samples together at part number `shard` of `shards` parts of the union."""
+    named = dict(zip(samples, observed, strict=True))
+    write_shard(union, named, Reference(reference), unfinished, (shard, shards), threads, output)
 
 
 def cohort_vcf(shards: list[Path], output: Path, index: Path) -> None:

@@ -38,7 +38,7 @@ def report(
     `evaluations` and `strongest` map a sample's name to a JSON file, and `run` has the fields of `RunFacts`.
     """
     facts, compared = _facts(run), _read(comparison)
-    summaries, is_starter = _summaries(qc, compared), model_hash(model) == model_hash(STARTER_MODEL)
+    summaries, is_starter = _summaries(qc, compared, facts), model_hash(model) == model_hash(STARTER_MODEL)
     # The importances stand beside the evaluations, so of the starter models they are those of an evaluated sample's.
     shown = next((summary for summary in summaries if summary["sample"] in evaluations), summaries[0])
     loaded = load_model(starter_for(shown["chemistry"]) if is_starter else model)
@@ -52,7 +52,7 @@ def report(
     judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
     if mixed := mixed_warning(summaries):
         log.warning("%s", mixed)
-    write_text(output, render(summaries, judged, importances, note, regions, compared, facts))
+    write_text(output, render(summaries, judged, importances, note, regions, compared, facts, _families(facts)))
 
     rows = [(summary["sample"], summary["status"], " | ".join(summary["reasons"])) for summary in summaries]
     write_status(status, rows, facts.unfinished)
@@ -60,7 +60,8 @@ def report(
 
 def multiqc(qc: list[Path], comparison: Path | None, run: dict[str, Any], outputs: list[Path]) -> None:
     """Write MultiQC's custom content as JSON, which is YAML too. Each output's name says which section it gets."""
-    content = sections(_summaries(qc, _read(comparison)), _facts(run))
+    facts = _facts(run)
+    content = sections(_summaries(qc, _read(comparison), facts), facts)
     for output in outputs:
         write_text(output, json.dumps(content[output.stem.removesuffix("_mqc")]))
 
@@ -71,8 +72,12 @@ def _facts(run: dict[str, Any]) -> RunFacts:
     return facts._replace(reference=facts.reference and os.path.abspath(facts.reference))  # noqa: PTH100
 
 
-def _summaries(qc: list[Path], compared: Any) -> list[dict[str, Any]]:
-    """Return each sample's QC JSON, with the warnings that only the comparison of the whole cohort can give.
+def _families(facts: RunFacts) -> list[dict[str, Any]]:
+    return [_read(Path(path)) for path in facts.families]
+
+
+def _summaries(qc: list[Path], compared: Any, facts: RunFacts) -> list[dict[str, Any]]:
+    """Return each sample's QC JSON, with the warnings that only the cohort's comparison and the pedigree can give.
 
     The table of all targets is replaced by the first few that dropped out.
     """
@@ -84,8 +89,10 @@ def _summaries(qc: list[Path], compared: Any) -> list[dict[str, Any]]:
             dropped = itertools.compress(zip(named, each["depth"], strict=True), each["dropped_out"])
             summary["targets"]["dropped"] = list(itertools.islice(dropped, _DROPOUTS_NAMED))
         summaries[summary["sample"]] = summary
-    for name, warning in compared["warnings"] if compared else ():
-        summaries[name] = with_warning(summaries[name], warning)
+    of_families = [(family["child"], warning) for family in _families(facts) for warning in family["warnings"]]
+    for name, warning in (*(compared["warnings"] if compared else ()), *facts.pedigree_warnings, *of_families):
+        if name in summaries:
+            summaries[name] = with_warning(summaries[name], warning)
     return list(summaries.values())
 
 

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tapwood.chemistry.rates import Chemistry
+from tapwood.cohort.observed import observe_union
 from tapwood.engine.loop import Source
 from tapwood.engine.sample_run import SampleRun
 from tapwood.engine.sources import BedSource
-from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource, read_given
+from tapwood.engine.store import EVIDENCE, FEATURES, SCORES, Store, StoreSource, read_given, read_stored_phase
 from tapwood.explain.region import strongest_regions
 from tapwood.explain.table import top_features_sink
 from tapwood.genotyping.settings import CallSettings
@@ -53,6 +54,7 @@ def call(
     profile: Path,
     model: Path,
     given: Path | None,
+    phase: Path | None,
     regions: list[str],
     parse: ParseSettings,
     chemistry: Chemistry,
@@ -74,8 +76,28 @@ def call(
         calling=calling,
         outputs=outputs,
         given=read_given(given),
+        phase_file=read_stored_phase(phase),
     )
     _write_files(run, sample, files, run.read())
+
+
+def observe(
+    reads: list[Path],
+    reference: Path,
+    profile: Path,
+    model: Path,
+    union: Path,
+    regions: list[str],
+    parse: ParseSettings,
+    chemistry: Chemistry,
+    calling: CallSettings,
+    compute: Compute,
+    output: Path,
+) -> None:
+    """Observe a sample at the alleles of its cohort or its family, but for those that `output` has already."""
+    model = own_model(model, profile)
+    run = SampleRun(compute, reference, reads, regions, model, profile, parse, chemistry, calling=calling)
+    observe_union(run, union, output)
 
 
 def parse(
@@ -134,6 +156,7 @@ def write(
     profile: Path,
     model: Path,
     given: Path | None,
+    phase: Path | None,
     regions: list[str],
     parse: ParseSettings,
     chemistry: Chemistry,
@@ -153,6 +176,7 @@ def write(
         chemistry,
         calling=calling,
         given=read_given(given),
+        phase_file=read_stored_phase(phase),
     )
     _write_files(run, sample, files, StoreSource({EVIDENCE: evidence, SCORES: scores}))
 

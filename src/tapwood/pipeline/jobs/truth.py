@@ -6,19 +6,21 @@ from pathlib import Path
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine.loop import Engine
-from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource, write_given
+from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource, write_given, write_phase
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
 from tapwood.model.examples import Reservoir
 from tapwood.model.settings import ModelSettings
 from tapwood.pipeline.jobs.own_model import own_model
+from tapwood.reads.alignments import Alignments
 from tapwood.runtime.device import Compute
 from tapwood.sinks.examples import ExampleSink
 from tapwood.truth import evaluation
 from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
+from tapwood.truth.phased_vcf import read_phase
 from tapwood.truth.provenance import training_regions
-from tapwood.truth.sites import read_sites
+from tapwood.truth.sites import read_called, read_sites
 from tapwood.truth.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,18 @@ def convert(reads: Path, reference: Path, chemistry: Chemistry, seed: int, threa
 def sites(vcf: Path, reference: Path, output: Path) -> None:
     """Read the alleles that every sample is to be genotyped at."""
     write_given(output, read_sites(vcf, Reference(reference)))
+
+
+def called(vcf: Path, reference: Path, output: Path) -> None:
+    """Read the alleles that a sample calls, at which the others of its cohort or its family are observed."""
+    write_given(output, read_called(vcf, Reference(reference)))
+
+
+def phase(vcf: Path, names: list[str], reads: list[Path], reference: Path, regions: list[str], output: Path) -> None:
+    """Read a sample's phase from a VCF, in which it may have any of `names` or the name of its read groups."""
+    genome = Reference(reference)
+    names = [*names, *Alignments(reads, genome).sample_names]
+    write_phase(output, read_phase(vcf, genome, names, parse_regions(regions, genome) if regions else None))
 
 
 def label(
