@@ -87,7 +87,7 @@ check_jobs() {
     sort "$folder/jobs.txt" | uniq -c
     done_jobs() { awk "\$2 == \"COMPLETED\" && ($1) { print \$1 }" "$folder/jobs.txt" | sort | xargs; }
     # The control's features, at its own depth and thinned, come before training. The others are each called in one job.
-    local on_gpu="align aligner_index calibrate call call call device_score features features train"
+    local on_gpu="align aligner_index calibrate call call call device_score features features observe observe observe observe train"
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""

@@ -31,7 +31,7 @@ _TRIOS = {TAPS: 4, BISULFITE: 1}
 _DE_NOVO_SNVS, _DE_NOVO_INDELS = 5e-5, 25
 """A share of the bases, and a number a child. Both are thousands of times a human's, to have enough to count."""
 _FEWEST_FRAGMENTS = 8
-"""A planted region has informative fragments if this many overlap both it and a heterozygote."""
+"""A planted region has informative fragments if each haplotype has this many."""
 _HEADER = ["sample", "reads", "father", "mother"]
 
 
@@ -108,7 +108,13 @@ def simulated_trios(sets: Datasets, chemistry: str) -> list[tuple[Path, str, Per
             rows.append([name, str(sequenced(sets, name, person, HELD_OUT, settings)), *names[1:] * (number == 0)])
         found.append((sets.work / chemistry / "results", names[0], child, new))
     if not (sets.work / chemistry / "results/report.html").exists():
-        workflow(sets.work / chemistry, rows, reference=reference.path, regions=HELD_OUT, outputs={"asm": True})
+        workflow(
+            sets.work / chemistry,
+            rows,
+            reference=reference.path,
+            regions=HELD_OUT,
+            outputs={"asm": True, "haplotype_bed": True},
+        )
     return found
 
 
@@ -128,32 +134,45 @@ def de_novo(sets: Datasets) -> Iterator[list[object]]:
             yield [chemistry, 2.5 * _TRIOS[chemistry], kind, *(counts[kind, column] for column in columns)]
 
 
-def informative_fragments(bam: Path, places: np.ndarray, start: int, end: int) -> int:
-    names: tuple[set[object], set[object]] = set(), set()
+def informative_fragments(sets: Datasets, bam: Path, child: Person, start: int, end: int) -> list[int]:
+    """How many fragments of each haplotype read a CpG of a region and a heterozygous SNV, by the truth alone.
+
+    A transition counts only on the strand where conversion cannot mimic it, unless the reads are TAPS and it is outside
+    CpGs.
+    """
+    origin = start - 1_001
+    bases = decode(sets.reference(SIMULATED).fetch("chr20", origin, end + 1_001))
+    cpgs = {at for at in range(start, end) if bases[at - origin :].startswith("CG")}
+    snvs = {
+        each.position - 1: (each.ref, each.alt)[:: 1 if other else -1]
+        for each, (one, other) in child.items()
+        if one != other and len(each.ref + each.alt) == 2 and start - 1_000 < each.position < end + 1_000
+    }
+    over, haplotypes = set(), {}
     with pysam.AlignmentFile(str(bam)) as reads:
         for read in reads.fetch("chr20", start - 1_000, end + 1_000):
-            first, last = read.reference_start, read.reference_end or 0
-            for some, is_in in zip(
-                names, (first < end and last > start, ((first < places) & (places <= last)).any()), strict=True
-            ):
-                some.update([read.query_name] * bool(is_in))
-    return len(names[0] & names[1])
+            shown = {at: (read.query_sequence or "")[offset] for offset, at in read.get_aligned_pairs(True)}
+            strand = int(read.is_reverse != read.is_read2)
+            over.update([read.query_name] * bool(cpgs & shown.keys() and not read.is_duplicate))
+            for at in snvs.keys() & shown.keys():
+                may_convert = BISULFITE in bam.name or bases[at - origin + 1 - 2 * strand] == "GC"[strand]
+                if shown[at] in snvs[at] and not (may_convert and {*snvs[at]} == {*("CT", "GA")[strand]}):
+                    haplotypes[read.query_name] = snvs[at].index(shown[at])
+    return [sum(haplotypes.get(name) == own for name in over) for own in range(2)]
 
 
 def imprinting(sets: Datasets) -> Iterator[list[object]]:
     for chemistry in _TRIOS:
         counts = Counter[str]()
         for results, name, child, _ in simulated_trios(sets, chemistry):
-            places = np.array([variant.position for variant, (one, other) in child.items() if one != other])
             found = pd.read_csv(results / f"haplotypes/{name}.asm.bed.gz", sep="\t")
             for _, planted in pd.read_csv(sets.work / f"{name}.asm.bed.gz", sep="\t").iterrows():
                 rows = found[(found.start < planted.end) & (found.end > planted.start)]
                 right, wrong = ("father", "mother")[:: 1 if planted.beta_1 > planted.beta_2 else -1]
+                fewest = min(informative_fragments(sets, sets.work / f"{name}.bam", child, planted.start, planted.end))
+                counts.update(planted=1, named_at_all=int(right in set(rows.methylated_parent)))
                 counts["wrong"] += wrong in set(rows.methylated_parent)
-                if (
-                    informative_fragments(sets.work / f"{name}.bam", places, planted.start, planted.end)
-                    >= _FEWEST_FRAGMENTS
-                ):
+                if fewest >= _FEWEST_FRAGMENTS:
                     counts.update(regions=1, found=int(len(rows) > 0), split=int(len(rows) > 1))
                     counts["right"] += right in set(rows.methylated_parent)
             with pysam.VariantFile(str(results / f"calls/{name}.vcf.gz")) as file:
@@ -166,7 +185,18 @@ def imprinting(sets: Datasets) -> Iterator[list[object]]:
                 if truth in ((0, 1), (1, 0)):
                     is_named = own.phased and own["PS"] == longest
                     counts.update(heterozygotes=1, named=int(is_named), misnamed=int(is_named and own["GT"] != truth))
-        names = "heterozygotes", "named", "misnamed", "regions", "found", "right", "wrong", "split"
+        names = (
+            "heterozygotes",
+            "named",
+            "misnamed",
+            "planted",
+            "named_at_all",
+            "wrong",
+            "regions",
+            "found",
+            "right",
+            "split",
+        )
         yield [chemistry, *(counts[each] for each in names)]
 
 
@@ -255,9 +285,11 @@ def main() -> None:
                 "with a parent",
                 "the wrong one",
                 "regions",
-                "found",
                 "right",
                 "wrong",
+                "informative",
+                "found",
+                "right",
                 "in several rows",
             ],
             imprinting,

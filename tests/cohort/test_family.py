@@ -18,6 +18,7 @@ def panel(trio, tmp_path_factory):
     panel = Panel(tmp_path_factory.mktemp("family"), fasta)
     for name in people.copies:
         panel.add(name, folder / f"{name}.bam")
+        panel.add(f"phased {name}", folder / f"{name}.bam", phase=True)
     return panel
 
 
@@ -53,6 +54,23 @@ def test_transmission_phases_just_where_a_parent_is_homozygous(trio, panel, role
     assert phased(vcf, trio[0].de_novo if len(roles) == 1 else ()).items() <= wanted.items()
     assert figures["phased"] == len(phased(vcf)) > 0.95 * len(wanted)
     assert (figures["de_novo"] is None) == (len(roles) == 1)
+
+
+def test_the_parents_own_reads_phase_variants_that_all_three_have(trio, panel):
+    copies, found = trio[0].copies, phased(panel.family("child", father="phased father", mother="phased mother")[0])
+    shared = [
+        at for at in copies["father"] if all(sum(copies[name][at]) == 1 for name in ("child", "father", "mother"))
+    ]
+    linked = [
+        at
+        for at in shared
+        for near in (at - 40, at + 40)
+        if near in copies["father"]
+        and near not in shared
+        and 1 in (sum(copies["father"][near]), sum(copies["mother"][near]))
+    ]
+    assert found.items() <= copies["child"].items()
+    assert len(found.keys() & linked) >= len(linked) - 1 >= 5
 
 
 def test_a_false_father_is_named_and_gives_no_phase(trio, panel):

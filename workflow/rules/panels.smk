@@ -37,9 +37,13 @@ def called_vcf(wildcards):
 
 
 def plain_call_settings(wildcards):
-    """The settings that decide which alleles pass. The others must not make a sample be observed again."""
+    """The settings that decide which alleles pass. The others must not make a sample be observed again.
+
+    A parent is phased too, which helps to phase its child.
+    """
     kept = {name: getattr(RUN.calling, name) for name in ("ml", "haploid")}
-    return json.dumps(kept | {"sex": RUN.samples[wildcards.sample].sex})
+    is_parent = wildcards.get("panel", "cohort") not in ("cohort", f"families/{wildcards.sample}")
+    return json.dumps(kept | {"sex": RUN.samples[wildcards.sample].sex, "phase": is_parent})
 
 
 def unphased_settings(wildcards):

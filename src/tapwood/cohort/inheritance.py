@@ -17,6 +17,8 @@ _LEAST_GQ = 10
 """A child's heterozygote is phased only if it has at least this quality."""
 _LEAST_LEAD = 17
 """One order of its alleles must also be likelier than the other by this many phreds."""
+_BY_LINKAGE = 20
+"""A parent's own phase counts for this many phreds."""
 _SUREST = 3e-4
 """A parent passes an allele on, or withholds it, with at least this chance. So a de novo variant stays unphased."""
 _DE_NOVO_SHARE = 5e-5
@@ -41,18 +43,40 @@ def mendelian_errors(joint: Joint, parents: list[int]) -> tuple[np.ndarray, np.n
 
 
 def phase_by_transmission(trio: np.ndarray, joint: Joint) -> None:
-    """Put the father's allele first in each of the child's heterozygotes whose order the parents tell."""
-    chances = _chances(trio["costs"][:, FATHER:])
+    """Put the father's allele first in each of the child's heterozygotes whose order the parents tell.
+
+    Where all three are heterozygous their genotypes cannot tell, but a parent's own reads may: they link the allele to
+    a neighbour at which it is plain which chromosome was passed on.
+    """
+    parents, chances = trio[:, FATHER:], _chances(trio["costs"][:, FATHER:])
     passed = (chances @ [0, 0.5, 1] / chances.sum(axis=-1)).clip(_SUREST, 1 - _SUREST)
-    odds = np.where(trio["is_known"][:, FATHER:] & (trio["deleted"][:, FATHER:] == 0), passed / (1 - passed), 1)
-    paternal = 10 * np.log10(odds[:, 0] / odds[:, 1])
-    child = joint.genotypes[:, CHILD]
-    leads = np.where(child > 0, paternal.take(joint.starts[:-1, None] + child - 1, mode="clip"), 0)
-    lead = leads[:, 0] - leads[:, 1]
+    is_usable = parents["is_known"] & (parents["deleted"] == 0)
+    leads = np.where(is_usable, 10 * np.log10(passed / (1 - passed)), 0)
+    is_open = np.abs(leads[:, 0] - leads[:, 1]) < _LEAST_LEAD
+    linked = [_lead_by_linkage(trio[:, CHILD], parents[:, own], leads[:, 1 - own]) for own in range(2)]
+    leads = leads + np.column_stack(linked) * is_usable * is_open[:, None]
+    child, paternal = joint.genotypes[:, CHILD], leads[:, 0] - leads[:, 1]
+    by_copy = np.where(child > 0, paternal.take(joint.starts[:-1, None] + child - 1, mode="clip"), 0)
+    lead = by_copy[:, 0] - by_copy[:, 1]
     is_mixed = (child[:, 0] != child[:, 1]) & (child != MISSING).all(axis=1) & (joint.qualities[:, CHILD] >= _LEAST_GQ)
-    is_phased = is_mixed & (np.abs(lead) >= _LEAST_LEAD) & (leads[:, 0] * leads[:, 1] <= 0)
+    is_phased = is_mixed & (np.abs(lead) >= _LEAST_LEAD) & (by_copy[:, 0] * by_copy[:, 1] <= 0)
     child[is_phased & (lead < 0)] = child[is_phased & (lead < 0), ::-1]
     joint.is_phased[:, CHILD] = is_phased
+
+
+def _lead_by_linkage(child: np.ndarray, parent: np.ndarray, others_lead: np.ndarray) -> np.ndarray:
+    """Return the phreds for a parent's having passed on each allele, by the other alleles of its phase set.
+
+    An allele was plainly passed on if the child has two copies, or one that the other parent cannot have given, by
+    `others_lead`. It plainly was not in the opposite cases. A set in which such alleles disagree tells nothing.
+    """
+    copies, gaps = child["costs"].argmin(axis=1), np.sort(child["costs"], axis=1)[:, 1]
+    votes = np.where(copies == 1, -np.sign(others_lead) * (np.abs(others_lead) >= _LEAST_LEAD), copies - 1)
+    is_sure = child["is_known"] & (gaps >= SURE_GQ) & (child["ploidy"] == 2) & (child["deleted"] == 0)
+    sides = np.where(parent["phase_set"] > 0, 1 - 2 * parent["haplotype"].astype(int), 0)
+    votes, sets = votes * is_sure * sides, np.unique(parent["phase_set"], return_inverse=True)[1]
+    first, second = (np.bincount(sets, votes == sign) > 0 for sign in (1, -1))
+    return np.asarray(_BY_LINKAGE * (first.astype(int) - second)[sets] * sides)
 
 
 def de_novo_probabilities(trio: np.ndarray, givers: list[int]) -> np.ndarray:

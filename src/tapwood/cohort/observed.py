@@ -6,6 +6,7 @@ earlier file gives the old alleles, and the reads are read only around the new o
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import logging
@@ -18,8 +19,8 @@ import numpy as np
 
 from tapwood.cohort.union import Block, read_union
 from tapwood.engine.loop import Collector
-from tapwood.engine.products import BYTES, INTEGERS
-from tapwood.engine.recipe import needed
+from tapwood.engine.products import BYTES, INTEGERS, Result
+from tapwood.engine.recipe import Recipe, needed
 from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.given import GivenAlleles
 from tapwood.evidence.keys import find_keys, keys_of, positions_of
@@ -27,6 +28,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genotyping.copies import COPIES, unobserved_copies
 from tapwood.genotyping.ploidy import haploid_regions
 from tapwood.model.file import model_hash
+from tapwood.phasing.known_phase import genotype_keys
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.errors import TapwoodError
@@ -35,8 +37,8 @@ log = logging.getLogger(__name__)
 
 _OBSERVED = ArrayFile([BYTES, INTEGERS, COPIES])
 """This kind of file starts with a record that holds only a `_stamp`. Each other has a block's contig, keys and rows."""
-_NEAR = 200
-"""The reads are called over this many bases on each side of a new allele, so that dense ones make a single region."""
+_NEAR = 500
+"""The reads are called over this many bases on each side of a new allele, so that neighbours share a region."""
 
 
 class _Seen(NamedTuple):
@@ -120,11 +122,25 @@ def _observe(run: SampleRun, given: dict[str, GivenAlleles]) -> dict[str, _Seen]
     run = dataclasses.replace(run, given=given)
     around = Regions({contig: some.rows["position"][:, None] + [-_NEAR, _NEAR] for contig, some in given.items()})
     recipe, parts = run.engine.recipe, defaultdict(list)
-    sink = Collector(lambda result: (result.window, keys_of(recipe.given_in(result.window)), result.copies), "copies")
+    needs = "copies", *["phased_records"] * run.calling.phase
+    sink = Collector(functools.partial(_seen_in, recipe), *needs)
     run.feed([sink], run.read(run.regions & around))
-    for window, keys, rows in sink.found:
-        parts[window.contig].append(_Seen(keys, rows))
+    for contig, seen in sink.found:
+        parts[contig].append(seen)
     return {contig: _joined(some) for contig, some in parts.items()}
+
+
+def _seen_in(recipe: Recipe, result: Result) -> tuple[str, _Seen]:
+    """Return a window's contig and its rows, with the phase of the sample's own reads if the recipe asks for it."""
+    keys, rows = keys_of(recipe.given_in(result.window)), result.copies
+    if recipe.calling.phase:
+        calls = result.phased_records.calls
+        numbers = np.flatnonzero(calls["phase_set"])
+        places = find_keys(keys, genotype_keys(calls, result.phased_records.alleles, numbers))
+        index, copy = np.nonzero(places >= 0)
+        rows["phase_set"][places[index, copy]] = calls["phase_set"][numbers[index]]
+        rows["haplotype"][places[index, copy]] = copy ^ calls["is_flipped"][numbers[index]]
+    return result.window.contig, _Seen(keys, rows)
 
 
 def _joined(parts: list[_Seen]) -> _Seen:

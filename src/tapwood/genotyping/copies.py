@@ -24,11 +24,13 @@ COPIES = np.dtype(
         ("refs", "i4"),  # the fragments for the reference
         ("alts", "i4"),  # those for the allele
         ("depth", "i4"),
+        ("phase_set", "i4"),  # the set in which the sample's own reads phase it, or 0; only a family needs it
         ("pl", "i2", (3,)),  # the likelihoods of 0, 1 and 2 copies, in phreds; a haploid's one copy counts as 2
         ("costs", "i2", (3,)),  # the same, as far as the forests trust them
         ("ml", "i2"),  # the forest's probability, in units of 1 / `WHOLE`, or -1 if it was no candidate
         ("fraction", "i2"),  # its fraction, in the same units, or -1 if the contig is not called by fraction
         ("ploidy", "u1"),
+        ("haplotype", "u1"),  # its haplotype in that set, as 0 or 1
         ("deleted", "u1"),  # the chromosomes that have a called deletion over its position
         ("is_known", "?"),  # whether any fragment tells
     ]

@@ -54,9 +54,7 @@ def find_anchors(calls: np.ndarray, alleles: Alleles, known: KnownPhase) -> np.n
     if not len(known.keys):
         return anchors
     numbers = np.flatnonzero((calls["filter"] == PASS) & (calls["genotype"][:, 0] != calls["genotype"][:, 1]))
-    keys = np.empty((len(numbers), 2), np.int64)
-    _list_keys(calls, alleles, numbers, keys)
-    places = find_keys(known.keys, keys)
+    places = find_keys(known.keys, genotype_keys(calls, alleles, numbers))
     rows, is_found = known.rows[places], places >= 0
     flips = rows["haplotype"] != np.arange(2)
     is_anchor = is_found.any(axis=1) & ~(is_found.all(axis=1) & (flips[:, 0] != flips[:, 1]))
@@ -65,6 +63,13 @@ def find_anchors(calls: np.ndarray, alleles: Alleles, known: KnownPhase) -> np.n
     anchors["is_flipped"][own] = flips[found]
     anchors["is_barred"] = (anchors["phase_set"] == 0) & (find_keys(known.long_sets, calls["position"] + 1) >= 0)
     return anchors
+
+
+def genotype_keys(calls: np.ndarray, alleles: Alleles, numbers: np.ndarray) -> np.ndarray:
+    """Return the keys of both alleles in the genotypes of the calls with some numbers, in shape (numbers, 2)."""
+    keys = np.empty((len(numbers), 2), np.int64)
+    _list_keys(calls, alleles, numbers, keys)
+    return keys
 
 
 def join_long_sets(rows: np.ndarray) -> None:
