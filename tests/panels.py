@@ -20,7 +20,8 @@ from tapwood.runtime.device import Compute
 class Panel:
     """The workflow's jobs from some samples' reads to their joint VCFs, in this process."""
 
-    def __init__(self, folder, fasta):
+    def __init__(self, folder, fasta, device="cpu"):
+        self._compute = Compute(device, 1)
         self.folder, self.fasta, self.union = folder, fasta, folder / "union"
         self._inputs = {}
 
@@ -32,7 +33,7 @@ class Panel:
             (list(regions), ParseSettings(), Chemistry(), CallSettings(variants_only=True, **calling)),
         )
         files, settings = self._inputs[name]
-        samples.call(name, *files, None, None, *settings, OutputSettings(), Compute("cpu", 1), {"vcf": vcf})
+        samples.call(name, *files, None, None, *settings, OutputSettings(), self._compute, {"vcf": vcf})
         truth.called(vcf, self.fasta, self.folder / f"{name}.called")
         return vcf
 
@@ -40,7 +41,7 @@ class Panel:
         cohort.union([self.folder / f"{name}.called" for name in names], self.fasta, self.union)
         for name in names:
             files, settings = self._inputs[name]
-            samples.observe(*files, self.union, *settings, Compute("cpu", 1), self.folder / f"{name}.observed")
+            samples.observe(*files, self.union, *settings, self._compute, self.folder / f"{name}.observed")
         return [self.folder / f"{name}.observed" for name in names]
 
     def cohort_vcf(self, names, shards=1, unfinished=None):

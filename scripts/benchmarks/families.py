@@ -1,11 +1,13 @@
-"""Measure joint genotypes, de novo variants, and phase and methylation by parent.
+"""Measure joint genotypes, de novo variants, phase and methylation by parent, and heteroplasmy.
 
 Prints the tables of docs/measurements.md. Simulated reads go through Tapwood's aligner, on sequence that the starter
 models were not trained on. samtools and bcftools must be on the PATH.
 """
 
 import dataclasses
+import itertools
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,6 +23,8 @@ from read_sets import SIMULATED, Datasets, pipe
 
 from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES, TAPS
 from tapwood.genome.bases import decode
+from tapwood.genome.reference import Reference
+from tapwood.genome.regions import Regions
 from tapwood.runtime.threads import usable_cores
 from tapwood.simulate.sample import simulate_sample
 from tapwood.simulate.settings import Epialleles, SimulatedChemistry, SimulationSettings
@@ -265,6 +269,45 @@ def real_trio(sets: Datasets) -> Iterator[list[object]]:
         yield [chemistry, len(records), scored, sure, errors, own["mendelian"], own["de_novo"]["listed"]]
 
 
+def heteroplasmy(sets: Datasets) -> Iterator[list[object]]:
+    """Two genomes are mixed at 2,000x. They are real sequence of a mitochondrion's length, under its name."""
+    start, fasta = 8_000_000, sets.work / "chrM.fa"
+    fasta.write_text(f">chrM\n{decode(sets.reference(SIMULATED).fetch('chr20', start, start + 16_569))}\n")
+    reference, generator = Reference(fasta), np.random.default_rng(3)
+    inner, bases = Regions({"chrM": [(500, 16_000)]}), decode(reference.fetch("chrM", 0, 16_569))
+    deletions = [
+        Variant("chrM", at + 1, bases[at : at + 3], bases[at])
+        for at in range(700, 16_000, 900)
+        if bases[at] != bases[at + 2]
+    ]
+    planted = apart(sorted(draw_snvs(generator, reference, inner, 0.004) + deletions))
+    for chemistry, share in itertools.product(_TRIOS, (0.02, 0.05, 0.3)):
+        fastq, bam, vcf = (sets.work / f"chrM.{suffix}" for suffix in ("fq", "bam", "vcf"))
+        texts, converts = [], SimulatedChemistry(*CHEMISTRIES[chemistry], methylation=0)
+        for seed, (variants, part) in enumerate((([], 1 - share), (planted, share))):
+            truth = write_person(sets.work / "chrM.truth.vcf.gz", reference, dict.fromkeys(variants, (1, 1)))
+            settings = SimulationSettings(2_000 * part, seed, chemistry=converts, slippage="pcr", paralog_share=0)
+            simulate_sample(reference, truth, fastq, settings=settings, threads=usable_cores())
+            texts.append(re.sub(r"(?m)^@(?=.*\n[ACGTN]+\n\+)", f"@{seed}_", fastq.read_text()))
+        fastq.write_text("".join(texts))
+        pipe([sys.executable, "-m", "tapwood", "align", fastq, "-r", fasta, "--index", sets.work, "-o", bam])
+        pipe([sys.executable, "-m", "tapwood", "call", bam, "-r", fasta, "--variants-only", "-o", vcf])
+        with pysam.VariantFile(str(vcf)) as file:
+            found = {
+                Variant("chrM", record.pos, *trimmed(str(record.ref), alt)): fraction
+                for record in file
+                for alt, fraction in zip(record.alts or (), record.samples[0]["AF"], strict=True)
+            }
+        row: list[object] = [chemistry, f"{share:.0%}"]
+        for some in ({*planted} - {*deletions}, {*planted} & {*deletions}):
+            row.append(f"{len(some & found.keys())} of {len(some)}")
+        yield [
+            *row,
+            len(found.keys() - {*planted}),
+            float(np.mean([found[each] for each in found.keys() & {*planted}])),
+        ]
+
+
 def main() -> None:
     parts: dict[str, Part] = {
         "real": (
@@ -293,6 +336,11 @@ def main() -> None:
                 "in several rows",
             ],
             imprinting,
+        ),
+        "heteroplasmy": (
+            "Heteroplasmy",
+            ["chemistry", "fraction", "SNVs", "deletions", "false", "mean AF"],
+            heteroplasmy,
         ),
         "together": ("Twenty samples at 10x", ["cohort", "kind", "true", "errors alone", "errors together"], together),
     }

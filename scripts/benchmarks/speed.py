@@ -16,7 +16,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from read_sets import pipe
-from speed_inputs import GENOME_GBASES, USUAL_LEVEL, Inputs
+from speed_inputs import GENOME_GBASES, USUAL_LEVEL, Inputs, random_alleles
 from speed_meters import (
     Usage,
     checksum,
@@ -29,6 +29,9 @@ from speed_meters import (
     run,
 )
 
+from tapwood.engine.store import write_given
+from tapwood.genome.reference import Reference
+from tapwood.model.starter import STARTER_MODEL
 from tapwood.runtime.device import choose_device, describe_device
 from tapwood.runtime.process import tune_process
 
@@ -40,6 +43,8 @@ FRAGMENT_OUTPUTS = {
     "--bam": "a.bam",
 }
 OUTPUTS = FRAGMENT_OUTPUTS | {"--gvcf": "a.g.vcf.gz"}
+_COHORT_SPACING, _NEWCOMER_SPACING = 200, 60_000
+"""The bases for each allele that 100 people have and one lacks, and for each that one more person adds."""
 _REPEATS = 3
 _FEW_READS, _PEER_GBASES = "chr1:100001-110000", 0.03
 
@@ -195,6 +200,40 @@ class Bench:
             note = f"intermediates are {share:.1%} of the BAM; {', '.join(map(' '.join, jobs))}"
             row(f"tapwood run, {title}", seconds, self._bases(self.large), note=note)
 
+    def cohort(self) -> None:
+        """One sample's jobs for a cohort's VCF. The other samples' alleles are drawn at random."""
+        bam, work, bases = self.inputs.bam(self.large), self.inputs.work, self._bases(self.large)
+        own, union, profile = work / "own.alleles", work / "union.alleles", work / "profile.json"
+
+        log = work / "job.log"
+
+        def job(title: str, *words: object) -> None:
+            launcher = Path(__file__).parents[1] / "run_job.py"
+            usage = run([sys.executable, launcher, *words, f"--reference={self.inputs.fasta}", f"--log={log}"])
+            row(
+                title, usage.seconds, bases, usage.peak_bytes, "".join(re.findall(r"[\d,]+ .*alleles", log.read_text()))
+            )
+
+        self.tiled("calling it", self.large)
+        job("reading its alleles", "called", f"--vcf={self.vcf}", f"--output={own}")
+        reads, lists = ("--reads", bam, "--parse={}", f"--threads={self.threads}"), [own]
+        job("its profile", "profile", *reads, "--chemistry=auto", "--spike-ins={}", f"--output={profile}")
+        settings = (
+            "--regions=[]",
+            "--chemistry={}",
+            "--calling={}",
+            f"--model={STARTER_MODEL}",
+            f"--device={self.device}",
+        )
+        (observed := work / "own.observed").unlink(missing_ok=True)
+        for title, spacing in ("100 people's alleles", _COHORT_SPACING), ("one more's", _NEWCOMER_SPACING):
+            lists.append(work / f"{spacing}.alleles")
+            write_given(lists[-1], random_alleles(Reference(self.inputs.fasta), spacing))
+            job(f"the union with {title}", "union", "--called", *lists, f"--output={union}")
+            files = f"--profile={profile}", f"--union={union}", f"--output={observed}"
+            job(f"observing it at {title}", "observe", *reads, *settings, *files)
+        print(", ".join(f"{path.name} has {path.stat().st_size / 1e6:.0f} MB" for path in (observed, union)))
+
     def piles(self) -> None:
         for reads in (1_000_000, 10_000_000):
             usage = self.call(self.inputs.pile(reads), "--device", "cpu", "-@", 1)
@@ -239,6 +278,7 @@ PARTS = (
     "cpu_regions",
     "disk",
     "workflow",
+    "cohort",
     "piles",
 )
 

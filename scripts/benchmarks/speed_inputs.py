@@ -12,7 +12,8 @@ import pysam
 from diverged_variants import diverge, hybrid
 
 from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES, TAPS
-from tapwood.genome.bases import decode
+from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
+from tapwood.genome.bases import N, decode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.output.files import Outputs
@@ -234,3 +235,20 @@ def _repeated(one: Lines, numbers: np.ndarray) -> Lines:
     lines = Lines(text, len(one.text) * np.arange(len(numbers) + 1), positions, ends)
     _rename(lines, numbers)
     return lines
+
+
+def random_alleles(reference: Reference, spacing: int) -> dict[str, GivenAlleles]:
+    """An allele in about every `spacing` bases. One in eight is a deletion of a base, and the rest are transitions."""
+    generator, found = np.random.default_rng(spacing), {}
+    for contig, length in reference.lengths.items():
+        bases, places = (
+            reference.fetch(contig, 0, length),
+            np.unique(generator.integers(length - 1, size=length // spacing)),
+        )
+        places = places[(bases[places] != N) & (bases[places + 1] != N)]
+        deletes = (generator.random(len(places)) < 1 / 6) & (bases[places] != bases[places + 1])
+        rows = np.zeros(len(places), GIVEN_ALLELE)
+        rows["position"], rows["span"], rows["length"], rows["first"] = places, 1 + deletes, 1, 3 * np.arange(len(rows))
+        spelt = np.column_stack([bases[places], np.where(deletes, bases[places + 1], bases[places] ^ 2), bases[places]])
+        found[contig] = GivenAlleles(rows, spelt.ravel()).take(np.arange(len(rows)))
+    return found

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 
+import mitochondria
 import numpy as np
 import pysam
 import pytest
@@ -13,6 +14,7 @@ from builders import Read, lines_of, random_bases, tapwood, write_bam, write_fas
 from digests import digested
 from epigenomes import call_all, contents
 from libraries import BISULFITE, NEURON, PLANT, TAPS, Library
+from panels import Panel
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine import gpu_reads, sample_run
@@ -97,6 +99,29 @@ def test_given_alleles(demo, tmp_path, same_records):
     )
     assert only_on_gpu(same_records(reads, fasta, "--sites", tmp_path / "sites.vcf", "--haploid", "demo2"))
     assert sum("RefCall" in line for line in lines_of(tmp_path / "gpu/a.vcf.gz")) > len(alleles)
+
+
+def test_heteroplasmy(tmp_path, same_records):
+    contigs, reads = (
+        {"chrM": mitochondria.BASES},
+        mitochondria.reads_of(mitochondria.TRANSVERSIONS | mitochondria.IN_CPGS),
+    )
+    assert only_on_gpu(
+        same_records(write_bam(tmp_path / "m.bam", contigs, reads), write_fasta(tmp_path / "m.fa", contigs))
+    )
+    assert sum(":AF" in line and "PASS" in line for line in lines_of(tmp_path / "gpu/a.vcf.gz")) == 11
+
+
+@pytest.mark.slow
+def test_a_cohorts_vcf(demo, tmp_path):
+    found = {}
+    for device in ("cpu", "gpu"):
+        (tmp_path / device).mkdir()
+        panel = Panel(tmp_path / device, demo / "reference.fa", device)
+        for name in ("patient", "bisulfite", "control"):
+            panel.add(name, demo / f"{name}.bam", ["demo1"], phase=name == "patient")
+        found[device] = lines_of(panel.cohort_vcf(["patient", "bisulfite", "control"]))
+    assert found["cpu"] == found["gpu"] != []
 
 
 def test_a_library_with_every_departure_from_the_plain_chemistry(tmp_path, same_records):

@@ -4,6 +4,7 @@ A stage's parameters after the recipe and the back end are named for the product
 between a run's source and its sinks are run. Any number of threads may run them at once.
 """
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -167,7 +168,11 @@ def propose(
     observations=Product("What each fragment shows at each site.", (INTEGERS, INTEGERS), Observations),
     fragment_ids=Product("The id of the fragment behind each observation.", (INTEGERS,), names_fragments=True),
 )
-def observe(recipe: Recipe, backend: Backend, proposal: Proposal, pileups: Pileups, parse: ParseSettings) -> Evidence:
+def observe(
+    recipe: Recipe, backend: Backend, window: Window, proposal: Proposal, pileups: Pileups, parse: ParseSettings
+) -> Evidence:
+    if window.contig in recipe.mitochondrial:
+        parse = dataclasses.replace(parse, max_coverage=heteroplasmy.DEEPER * parse.max_coverage)
     return observe_alleles(backend, proposal, pileups, parse, recipe.scoring)
 
 

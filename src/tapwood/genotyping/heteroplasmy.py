@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapwood.chemistry.contexts import side_of
+from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.alleles import MOST_ALLELES, PHRED, REALIGNED, SNV_PRIOR, genotype_index, snv_base
 from tapwood.evidence.classes import INDEL
@@ -31,6 +32,8 @@ FRACTIONS = np.concatenate([_LOWER_HALF, [0.5], 1 - _LOWER_HALF[::-1]])
 """The grid of allele fractions."""
 RAREST = 80
 """A candidate needs one in this many of the fragments that could show it."""
+DEEPER = 5
+"""This many times the usual cap on fragments are observed at a site, since a rare allele needs many."""
 _STUTTER_SPREAD = 3
 """One repeat may slip this many times as often as the library's repeats of its kind."""
 _FEWEST_EXPECTED = 5
@@ -39,6 +42,11 @@ _ONE_SIDED = 4
 """It is taken for an error of the sequencer if one direction has this many times fewer than expected."""
 _SURELY_REAL = 0.25
 """From this fraction on, its directions are not judged."""
+
+_BESIDE_INDEL = 10
+"""Reads that end within this many bases of an indel's repeat may be aligned without its gap, and show false SNVs."""
+_MISALIGNED = 0.25
+"""Up to this share of an indel's fragments may be such reads."""
 
 
 class _Fit(NamedTuple):
@@ -57,19 +65,18 @@ def call_by_fraction(
     scored: Scored, observations: Observations, tables: Tables, rules: Rules, diploid: Genotypes
 ) -> Genotypes:
     """Return the `diploid` genotypes with each call made again by fraction. `tables` must be for `FRACTIONS`."""
-    _, costs = weigh_sites(CPU, tables, scored.sites, scored.alleles, observations)
-    snvs = np.zeros(len(diploid.snvs), CALL)
-    for index, call in enumerate(snvs):
-        site, words = scored.sites[index], observations.words[slice(*observations.starts[index : index + 2])]
-        fits = _fit_snvs(scored, site, costs[index], words)
-        _fill(call, site, int(site["first_allele"]), fits, rules)
-        fill_support(call, site, scored.alleles)
     rows = scored.alleles.rows
     realigned = np.flatnonzero((rows["kind"] == INDEL) & (rows["state"] == REALIGNED)).tolist()
     anchors = [list(some) for _, some in itertools.groupby(realigned, lambda row: rows["position"][row])]
     indels = np.zeros(len(anchors), CALL)
     for call, some in zip(indels, anchors, strict=True):
         _call_indels(call, scored, some, rules)
+    snvs = np.zeros(len(diploid.snvs), CALL)
+    for index, call in enumerate(snvs):
+        site, words = scored.sites[index], observations.words[slice(*observations.starts[index : index + 2])]
+        fits = _fit_snvs(scored, index, words, tables, _misaligned_share(indels, rows, int(site["position"])))
+        _fill(call, site, int(site["first_allele"]), fits, rules)
+        fill_support(call, site, scored.alleles)
     tangled = chosen(diploid.indels, diploid.indels["filter"] == TOO_TANGLED)
     return diploid._replace(snvs=snvs, indels=joined([indels, tangled]))
 
@@ -86,23 +93,44 @@ def _fit(curve: np.ndarray, prior: int) -> _Fit:
     return _Fit(float(FRACTIONS[curve.argmin()]), margin(curve), margin(curve[::-1]), (absent, mixed, alone))
 
 
-def _fit_snvs(scored: Scored, site: np.void, costs: np.ndarray, words: np.ndarray) -> dict[int, _Fit]:
-    """Return the fit of each of a site's ALTs, by its number. Each is weighed against the commonest other allele."""
-    last, numbers = len(FRACTIONS) - 1, range(int(site["alleles"]) + 1)
+def _misaligned_share(indels: np.ndarray, rows: np.ndarray, position: int) -> float:
+    """Return the fraction up to which a called indel may give a false SNV at a position."""
+    ends = indels["position"] + rows["repeat"][indels["first_allele"] + indels["alleles"][:, 1] - 1]
+    is_near = (indels["position"] - _BESIDE_INDEL <= position) & (position <= ends + _BESIDE_INDEL)
+    return _MISALIGNED * float(indels["fractions"][is_near & (indels["filter"] == PASS), 1].max(initial=0))
 
-    def curve(partner: int, number: int) -> np.ndarray:
-        return costs[[mixture_index(partner, number, place, last) for place in range(last + 1)]].astype(np.int64)
 
-    major = min(numbers, key=lambda number: costs[mixture_index(number, number, 0, last)])
-    fits = {number: _fit(curve(major, number), SNV_PRIOR) for number in numbers if number != major}
+def _fit_snvs(scored: Scored, index: int, words: np.ndarray, tables: Tables, misaligned: float) -> dict[int, _Fit]:
+    """Return the fit of each of a site's ALTs, by its number. Each is weighed against the commonest other allele.
+
+    A mixture has only two alleles. So where a C and a T are both minor, either would take the other's OT fragments for
+    its own, and they are weighed on OB alone. The same holds for G, A and OB.
+    """
+    site, last = scored.sites[index], len(FRACTIONS) - 1
+    bases = [snv_base(scored.alleles, int(site["first_allele"]), number) for number in range(int(site["alleles"]) + 1)]
+
+    def weigh(some: np.ndarray) -> np.ndarray:
+        own = Observations(np.array([0, len(some)]), some)
+        return weigh_sites(CPU, tables, scored.sites[index : index + 1], scored.alleles, own)[1][0].astype(np.int64)
+
+    def fit_against(partner: int, number: int) -> _Fit:
+        places = [mixture_index(partner, number, place, last) for place in range(last + 1)]
+        return _fit(by_base.get(bases[number], costs)[places], SNV_PRIOR)
+
+    costs, by_base = weigh(words), dict[int, np.ndarray]()
+    major = min(range(len(bases)), key=lambda number: costs[mixture_index(number, number, 0, last)])
+    for strand in (OT, OB):
+        if (pair := {unconverted_base(strand), converted_base(strand)}) <= {*bases} - {bases[major]}:
+            by_base |= dict.fromkeys(pair, weigh(words[unpack(words, layout.STRAND) != strand]))  # type: ignore[arg-type]
+    fits = {number: fit_against(major, number) for number in range(len(bases)) if number != major}
     # Each minor allele's fraction is of itself and the major one. These ratios give its share of all.
     ratios = {number: fit.fraction / max(1 - fit.fraction, _NOISE) for number, fit in fits.items()}
-    fits[major] = _fit(curve(max(ratios, key=ratios.__getitem__), major), SNV_PRIOR)
+    fits[major] = fit_against(max(ratios, key=ratios.__getitem__), major)
     total, found = 1 + sum(ratios.values()), {}
-    for number in numbers[1:]:
+    for number in range(1, len(bases)):
         fit = fits[number]._replace(fraction=ratios.get(number, 1) / total)
-        base = snv_base(scored.alleles, int(site["first_allele"]), number)
-        is_doubted = fit.fraction < _SURELY_REAL and _is_one_sided(words, int(site["ref"]), base)
+        is_one_sided = fit.fraction < _SURELY_REAL and _is_one_sided(words, bases[0], bases[number])
+        is_doubted = is_one_sided or fit.fraction < misaligned
         found[number] = fit._replace(margin=min(fit.margin, -PHRED)) if is_doubted else fit
     return found
 

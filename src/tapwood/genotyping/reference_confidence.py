@@ -49,10 +49,8 @@ _COUNTED_QUALITY = 20
 """The quality of a base that is known only by its count. It is low, to allow for misplaced reads."""
 _LONGEST = 256
 """The most positions in a run, since one GPU thread sums each. It must divide the grid on which windows end."""
-_CELL = 32
-"""Bands are smoothed within cells of this many positions. It must divide `_LONGEST`."""
-_MOST_CHANGES = 2
-"""A cell keeps its own bands if they change at most this often, as around one weak CpG."""
+_SHORTEST = 16
+"""Neighbouring stretches of one band each share a run if they have fewer positions than this."""
 _MEMO = (4, 32, 64, 64)
 """The shape of the memo of `_confidence`, for the counts that nine positions in ten have.
 
@@ -63,6 +61,8 @@ _QUALITY_BANDS = 3
 """How many bands of quality each band of depth has."""
 _BANDS = 4 * _QUALITY_BANDS
 """How many values `band_of` has."""
+_FAIR, _POOR = _BANDS * _BANDS, _BANDS * _BANDS + 1
+"""These follow the pairs of both ploidies' bands, and stand for joined stretches with a GQ of 10 and without."""
 
 
 class _Model(NamedTuple):
@@ -115,7 +115,7 @@ def reference_runs(
     bands, cuts = backend.empty(size + 1, np.uint8), backend.empty(size + 1, np.bool_)
     backend.launch(_grade, size, counts, *model.on(backend), first, limits, qualities, bands)
     edges = backend.upload(np.append(np.clip(window.targets, window.start, window.end), window.end))
-    backend.launch(_smooth_bands, size // _CELL + 2, window.start, bands[:size])
+    backend.launch(_smooth_bands, size // _LONGEST + 2, window.start, bands[:size])
     backend.launch(_cut_at_bands, size + 1, window.start, bands, cuts)
     backend.launch(_cut_at_edges, len(edges) + len(alleles), window.start, edges, alleles, cuts)
     starts = backend.nonzero(cuts)
@@ -241,17 +241,23 @@ def _grade(
 
 @step
 def _smooth_bands(share: Share, start: int, bands: np.ndarray) -> None:
-    """Give a band of their own to the covered positions of each cell whose bands flicker, as they do at low depths.
+    """Give short stretches a common band, since at low depths each error would else end a block.
 
-    Those positions then share a run, which has the lowest of their qualities.
+    Neighbouring ones then share a run, which has the lowest of their qualities. Those of a fair quality are joined
+    first, so that fewer are still short enough to join a poor one. An item is a cell of the runs' grid.
     """
     for cell in range(share.first, share.end):
-        edge = cell * _CELL - (start - HALO) % _CELL
-        first, end, changes = max(edge, 0), min(edge + _CELL, len(bands)), 0
-        for i in range(first + 1, end):
-            changes += bands[unsigned(i)] != bands[unsigned(i - 1)]
-        for i in range(first, end if changes > _MOST_CHANGES else first):
-            bands[unsigned(i)] = _BANDS * _BANDS + cell % 2 if bands[unsigned(i)] else 0
+        edge = cell * _LONGEST - (start - HALO) % _LONGEST
+        for common in (_FAIR, _POOR):
+            first, end = max(edge, 0), min(edge + _LONGEST, len(bands))
+            while first < end:
+                band, last = wide(bands[unsigned(first)]), first + 1
+                while last < end and bands[unsigned(last)] == band:
+                    last += 1
+                joins = band > 0 and last - first < _SHORTEST and (common == _POOR or band % _QUALITY_BANDS > 0)
+                for i in range(first, last if joins else first):
+                    bands[unsigned(i)] = common
+                first = last
 
 
 @step
