@@ -34,14 +34,15 @@ class Panel:
         )
         files, settings = self._inputs[name]
         samples.call(name, *files, None, None, *settings, OutputSettings(), self._compute, {"vcf": vcf})
-        truth.called(vcf, self.fasta, self.folder / f"{name}.called")
+        truth.called(vcf, self.fasta, settings[-1], self.folder / f"{name}.called")
         return vcf
 
     def observe(self, names):
         cohort.union([self.folder / f"{name}.called" for name in names], self.fasta, self.union)
         for name in names:
             files, settings = self._inputs[name]
-            samples.observe(*files, self.union, *settings, self._compute, self.folder / f"{name}.observed")
+            own = self.folder / f"{name}.called"
+            samples.observe(*files, self.union, own, *settings, self._compute, self.folder / f"{name}.observed")
         return [self.folder / f"{name}.observed" for name in names]
 
     def cohort_vcf(self, names, shards=1, unfinished=None):
@@ -51,14 +52,11 @@ class Panel:
         cohort.cohort_vcf(parts, self.folder / "cohort.vcf.gz", self.folder / "cohort.vcf.gz.tbi")
         return self.folder / "cohort.vcf.gz"
 
-    def family(self, child, sexes=(), **parents):
+    def family(self, child, **parents):
         """Return the family's VCF, that of its de novo variants, and its figures."""
-        observed, qc = self.observe([child, *parents.values()]), {}
-        for name, sex in dict(sexes).items():
-            (self.folder / f"{name}.qc").write_text(json.dumps({"inferred_sex": sex}))
-            qc[name] = str(self.folder / f"{name}.qc")
+        observed = self.observe([child, *parents.values()])
         *vcfs, figures = (self.folder / name for name in ("family.vcf.gz", "de_novo.vcf.gz", "family.json"))
-        cohort.family(child, parents, self.union, observed, qc, self.fasta, *vcfs, figures)
+        cohort.family(child, parents, self.union, observed, self.fasta, *vcfs, figures)
         return *vcfs, json.loads(figures.read_text())
 
 
@@ -93,14 +91,16 @@ class Trio:
         self.alts |= self.de_novo
         self.copies["child"] |= {in_cpg: (1, 0), other: (0, 1)}
 
-    def write(self, folder, name, depth=40):
+    def reads(self, name, depth):
         snvs = {at: (self.alts[at], [n for n in (1, 2) if has[n - 1]]) for at, has in self.copies[name].items()}
 
         def beta(haplotype, at):
             return (0.05, 0.95)[haplotype - 1] if name == "child" and at in self.IMPRINTED else 0.8
 
-        reads = Epigenomes(self.bases, snvs, seed=sum(name.encode())).reads(beta, depth)
-        return write_bam(folder / f"{name}.bam", {"chr1": self.bases}, reads, sample=name)
+        return Epigenomes(self.bases, snvs, seed=sum(name.encode())).reads(beta, depth)
+
+    def write(self, folder, name, depth=40):
+        return write_bam(folder / f"{name}.bam", {"chr1": self.bases}, self.reads(name, depth), sample=name)
 
     def write_fasta(self, folder):
         return write_fasta(folder / "ref.fa", {"chr1": self.bases})

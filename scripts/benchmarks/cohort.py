@@ -1,6 +1,6 @@
 """Measure calls from FASTQ beside those from BAMs, the checks of identity, and the cohort's jobs.
 
-Prints the tables of docs/measurements.md and docs/measurements.md. samtools and bcftools must be on the PATH.
+Prints the tables of docs/measurements.md. samtools and bcftools must be on the PATH.
 """
 
 import dataclasses
@@ -193,9 +193,17 @@ def window(sets: Datasets) -> Iterator[list[object]]:
 
 
 def scale(sets: Datasets) -> Iterator[list[object]]:
+    for depth in (30, 10):
+        yield from scale_at(sets, depth)
+
+
+def scale_at(sets: Datasets, depth: int) -> Iterator[list[object]]:
     """A few simulated people's results, each under many names."""
     truths, reference = people(sets, "person", _PEOPLE, _SCALED), sets.reference(SIMULATED).path
-    bams = [simulated(sets, f"person{n}", truth, _SCALED, SimulationSettings(seed=n)) for n, truth in enumerate(truths)]
+    bams = [
+        simulated(sets, f"person{n}.{depth}x", truth, _SCALED, SimulationSettings(depth, n))
+        for n, truth in enumerate(truths)
+    ]
     bed, folder = sets.work / "tiles.bed", sets.work / "scale"
     bed.write_text("".join(f"chr20\t{start}\t{start + 100}\n" for start in range(1_000_000, 3_000_000, 100)))
     config = {"reference": reference, "regions": _SCALED, "outputs": {"cohort_vcf": True, "regions": bed}}
@@ -256,7 +264,7 @@ def scale(sets: Datasets) -> Iterator[list[object]]:
             ],
         }
         usages = [run([*job, name, f"--log={folder}/log", *words]) for name, words in jobs.items()]
-        yield [count, *(f"{usage.seconds:.1f} s, {usage.peak_bytes / 1e9:.2f} GB" for usage in usages)]
+        yield [depth, count, *(f"{usage.seconds:.1f} s, {usage.peak_bytes / 1e9:.2f} GB" for usage in usages)]
 
 
 def main() -> None:
@@ -275,7 +283,7 @@ def main() -> None:
         ),
         "scale": (
             "The cohort's jobs",
-            ["samples", "comparison", "VCF", "CpG matrices", "region matrices", "report"],
+            ["depth", "samples", "comparison", "VCF", "CpG matrices", "region matrices", "report"],
             scale,
         ),
     }

@@ -72,10 +72,8 @@ def copies_in(vcf: Path, sample: str | int) -> dict[Variant, int]:
 def kind_of(sets: Datasets, variant: Variant) -> str:
     if len(variant.ref) != len(variant.alt):
         return "indels"
-    before, ref, after = decode(
-        sets.reference(SIMULATED).fetch(variant.contig, variant.position - 2, variant.position + 1)
-    )
-    in_cpg = (ref, after, variant.alt) == ("C", "G", "T") or (before, ref, variant.alt) == ("C", "G", "A")
+    around = decode(sets.reference(SIMULATED).fetch(variant.contig, variant.position - 2, variant.position + 1))
+    in_cpg = (around[1:], variant.alt) == ("CG", "T") or (around[:2], variant.alt) == ("CG", "A")
     return "transitions in CpGs" if in_cpg else "other SNVs"
 
 
@@ -83,7 +81,8 @@ def de_novos(sets: Datasets, generator: np.random.Generator, taken: set[Variant]
     """SNVs, and indels of up to six bases at random places, none of them beside a parent's variant."""
     reference, regions = sets.reference(SIMULATED), sets.regions(SIMULATED, HELD_OUT)
     found = draw_snvs(generator, reference, regions, _DE_NOVO_SNVS)
-    for start in generator.integers(*regions["chr20"][0], _DE_NOVO_INDELS).tolist():
+    first, end = regions["chr20"][0]
+    for start in generator.integers(first, end, _DE_NOVO_INDELS).tolist():
         size = int(generator.integers(1, 7))
         while len({*reference.fetch("chr20", start, start + size + 1)[::size]}) == 1:
             start -= 1  # This left-aligns it.
@@ -185,7 +184,7 @@ def imprinting(sets: Datasets) -> Iterator[list[object]]:
                 ]
             [(longest, _)] = Counter(own.get("PS") for _, own in calls if own.phased).most_common(1)
             for record, own in calls:
-                truth = child.get(Variant(record.chrom, record.pos, *record.alleles))
+                truth = child.get(Variant(record.chrom, record.pos, *record.alleles or ()))
                 if truth in ((0, 1), (1, 0)):
                     is_named = own.phased and own["PS"] == longest
                     counts.update(heterozygotes=1, named=int(is_named), misnamed=int(is_named and own["GT"] != truth))
@@ -216,7 +215,7 @@ def together(sets: Datasets) -> Iterator[list[object]]:
     ]
     groups: dict[str, Sequence[int]] = {"unrelated": range(20), "families": [*range(8), *range(20, 32)]}
     for title, numbers in groups.items():
-        rows = [["sample", "reads"], *([n, bams[n]] for n in numbers)]
+        rows: list[Sequence[object]] = [["sample", "reads"], *([n, bams[n]] for n in numbers)]
         config = {"reference": reference.path, "regions": _SMALL, "outputs": {"cohort_vcf": True}, "shards": 1}
         results, counts = workflow(sets.work / title, rows, **config), Counter[tuple[str, str]]()
         for n in numbers:

@@ -1,15 +1,20 @@
 """A child with its parents: the pedigree's check, de novo variants, and methylation by parent."""
 
+import dataclasses
+import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from builders import tapwood
+from builders import tapwood, write_bam, write_fasta
 from panels import Panel, records_of
 
 from tapwood.cohort.inheritance import FATHER, MOTHER, de_novo_probabilities
 from tapwood.genotyping.copies import WORST, unobserved_copies
+from tapwood.genotyping.settings import CallSettings
+from tapwood.pipeline.jobs import truth
+from tapwood.runtime.errors import TapwoodError
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +87,35 @@ def test_a_false_father_is_named_and_gives_no_phase(trio, panel):
     assert phased(vcf, trio[0].de_novo).items() <= trio[0].copies["child"].items()
 
 
-def test_swapped_parents_are_told_by_their_sex(panel):
-    sexes = {"father": "male", "mother": "female"}
-    vcf, _, figures = panel.family("child", sexes, father="mother", mother="father")
+def test_swapped_parents_are_told_by_their_depth_on_x(trio, tmp_path):
+    people = trio[0]
+    contigs = dict.fromkeys(("chr1", "chrX"), people.bases)
+    panel = Panel(tmp_path, write_fasta(tmp_path / "ref.fa", contigs))
+    for name, on_x in ("child", 20), ("father", 10), ("mother", 20):
+        others = [dataclasses.replace(read, name=f"x{read.name}", contig="chrX") for read in people.reads(name, on_x)]
+        panel.add(name, write_bam(tmp_path / f"{name}.bam", contigs, people.reads(name, 20) + others))
+    assert panel.family("child", father="father", mother="mother")[2]["warnings"] == []
+    vcf, _, figures = panel.family("child", father="mother", mother="father")
     assert ["its reads look" in warning for warning in figures["warnings"]] == [True, True]
     assert not phased(vcf)
+
+
+def test_another_persons_calls_are_refused(trio, tmp_path):
+    panel = Panel(tmp_path, trio[2])
+    for name in "child", "stranger":
+        panel.add(name, trio[1] / f"{name}.bam")
+    shutil.copy(tmp_path / "stranger.called", tmp_path / "child.called")
+    with pytest.raises(TapwoodError, match=r"child.bam: lacks \d+% of the alleles in its called_vcf"):
+        panel.observe(["child"])
+
+
+def test_a_males_calls_are_refused_unless_his_sex_is_given(trio, tmp_path):
+    contigs = {"chrX": trio[0].bases}
+    reads = [dataclasses.replace(read, contig="chrX") for read in trio[0].reads("father", 10)]
+    panel = Panel(tmp_path, write_fasta(tmp_path / "ref.fa", contigs))
+    vcf = panel.add("father", write_bam(tmp_path / "a.bam", contigs, reads), sex="male")
+    with pytest.raises(TapwoodError, match="is haploid on chrX"):
+        truth.called(vcf, panel.fasta, CallSettings(), tmp_path / "called")
 
 
 def test_the_imprinted_region_is_one_row_that_names_the_mother(trio, panel, tmp_path):

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pysam
 import pytest
-from builders import lines_of, molecules, random_bases, write_bam, write_fasta
+from builders import edited, lines_of, molecules, random_bases, tapwood, write_bam, write_fasta
 from diploids import Diploid, with_motifs
 from panels import Panel, records_of
 
@@ -158,6 +158,23 @@ def test_the_others_decide_what_a_samples_own_reads_leave_open():
     assert last_genotype([0] * 500, (21, 0, 60)) == (1, 1)  # The only carrier keeps its own call.
     assert last_genotype([0] * 500, (0, 0, 3)) == (0, 9)  # The prior alone gives no GQ of 10.
     assert [last_genotype(others, (60, 0, 3))[0] for others in (common, [0, 2] * 20)] == [1, 2]
+
+
+def test_one_stray_fragment_opposite_a_deletion_is_no_allele():
+    table = unobserved_copies(np.full(9, 2))[None]
+    table["costs"][0], table["is_known"], table["deleted"][0, -1] = [*[(99, 99, 0)] * 8, (0, 2, 360)], True, 1
+    table["costs"][0, :6] = 99, 0, 99
+    assert genotype_together(table, np.array([0, 1]), pooled=True).genotypes[0, -1].tolist() == [0, -1]
+
+
+def test_an_snv_opposite_a_deletion_is_drawn_by_haplotype(tmp_path, capsys):
+    bases, (one,) = with_motifs(["GATCCTAGGT"], seed=3)
+    near = bases.index("A", one + 40)
+    sample = Diploid(bases, [(one, "GATCCTAG", "G", (1, 0)), (near, "A", "C", (1, 0))])
+    sample.haplotypes[1] = edited(sample.haplotypes[1], one + 3, "A")
+    bam, fasta = sample.write(tmp_path), write_fasta(tmp_path / "ref.fa", {"chr1": bases})
+    assert tapwood("explain", bam, "-l", f"chr1:{one - 50}-{near + 50}", "-r", fasta) == 0
+    assert f"{one + 4}:indel" in capsys.readouterr().out
 
 
 def test_a_site_with_many_alts_has_further_records():

@@ -33,9 +33,10 @@ def test_each_fraction_from_two_percent_is_called_and_is_not_taken_for_methylati
     assert records_of(tmp_path / "a.g.vcf")[DELETION].samples[0]["AF"][1] == 0
 
 
-def test_errors_of_one_read_direction_are_not_called(tmp_path):
-    variants = dict.fromkeys(TRANSVERSIONS, ("C", 0.1))
-    assert call(tmp_path, reads_of(variants, forward_only=True)).keys() <= {DELETION}
+@pytest.mark.parametrize(("share", "kept"), [(0.1, 1), (0.08, 5)])
+def test_errors_of_one_read_direction_are_not_called(tmp_path, share, kept):
+    reads = reads_of(dict.fromkeys(TRANSVERSIONS, ("C", share)), forward_only=True)
+    assert call(tmp_path, [read for read in reads if int(read.name[1:]) % kept == 0]).keys() <= {DELETION}
 
 
 def test_a_contig_that_is_named_as_haploid_stays_so(tmp_path):

@@ -106,6 +106,12 @@ def test_another_samples_or_builds_file_is_refused(trio, call, tmp_path, capsys,
     assert cause in capsys.readouterr().err
 
 
+def test_strains_that_were_merged_without_their_reference_genotypes_are_refused(trio, call, tmp_path, capsys):
+    cells = {at: "\t".join(("./.", "1/1")[each] for each in has) for at, has in trio[0].copies["child"].items()}
+    assert call(write_vcf(tmp_path / "p.vcf", trio[0], cells, "B6\tCAST")) is None
+    assert "bcftools merge -0" in capsys.readouterr().err
+
+
 def test_a_file_without_phase_is_refused(trio, call, tmp_path, capsys):
     cells = {at: text.replace("|", "/") for at, text in genotypes(trio[0]).items()}
     assert call(write_vcf(tmp_path / "p.vcf", trio[0], cells)) is None

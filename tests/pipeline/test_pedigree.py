@@ -38,5 +38,10 @@ def test_a_link_that_cannot_be_right_is_dropped_with_its_cause(tmp_path, caplog,
     assert cause in caplog.text
 
 
+def test_numbers_that_pandas_wrote_as_floats_name_their_samples(tmp_path):
+    (sheet := tmp_path / "s.csv").write_text("sample,reads,father,mother\n1,k.bam,101.0,0.0\n101,d.bam,,\n")
+    assert read_pedigree(sheet, read_sheet(sheet)) == ({"1": {"father": "101"}}, [])
+
+
 def test_a_longer_cycle_is_broken(tmp_path):
     assert [child for child, _ in pedigree_of(tmp_path, "dad", "mum", more="kid").warnings] == ["dad"]

@@ -37,13 +37,12 @@ rule family:
     """Check a child's pedigree, phase it by transmission, and find its de novo variants."""
     input:
         unpack(panel_files),
-        qc=parents_qc,
         reference=REFERENCE,
     output:
         vcf=FAMILY_VCF,
         index=FAMILY_VCF + INDEX,
-        de_novo="results/families/de_novo/{sample}.vcf.gz",
-        de_novo_index="results/families/de_novo/{sample}.vcf.gz" + INDEX,
+        de_novo=DE_NOVO,
+        de_novo_index=DE_NOVO + INDEX,
         figures=FAMILY_FIGURES,
     log:
         "logs/family/{sample}.log",
@@ -57,10 +56,9 @@ rule family:
     params:
         job=JOB,
         parents=parent_names,
-        qc=qc_by_parent,
     shell:
         "{params.job:q} family --log={log:q} --child={wildcards.sample:q} --parents={params.parents:q}"
-        " --union={input.union:q} --observed {input.observed:q} --qc={params.qc:q} --reference={input.reference:q}"
+        " --union={input.union:q} --observed {input.observed:q} --reference={input.reference:q}"
         " --vcf={output.vcf:q} --de-novo={output.de_novo:q} --figures={output.figures:q}"
 
 

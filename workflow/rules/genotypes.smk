@@ -14,9 +14,10 @@ rule called:
         runtime=minutes(20),
     params:
         job=JOB,
+        calling=plain_call_settings,
     shell:
         "{params.job:q} called --log={log:q} --vcf={input.vcf:q} --reference={input.reference:q}"
-        " --output={output.alleles:q}"
+        " --calling={params.calling:q} --output={output.alleles:q}"
 
 
 rule union:
@@ -49,6 +50,7 @@ rule observe:
         regions=region_files,
         model=MODEL,
         union=UNION,
+        called=CALLED,
     output:
         observed=update(OBSERVED),
     log:
@@ -72,9 +74,10 @@ rule observe:
         gpu_memory=untracked(RUN.compute.gpu_memory),
     shell:
         "{params.job:q} observe --log={log:q} --reads {input.reads:q} --reference={input.reference:q}"
-        " --profile={input.profile:q} --model={input.model:q} --union={input.union:q} --regions={params.regions:q}"
-        " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q}"
-        " --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory} --output={output.observed:q}"
+        " --profile={input.profile:q} --model={input.model:q} --union={input.union:q} --called={input.called:q}"
+        " --regions={params.regions:q} --parse={params.parse:q} --chemistry={params.chemistry:q}"
+        " --calling={params.calling:q} --device={params.device} --threads={threads} --gpu-memory={params.gpu_memory}"
+        " --output={output.observed:q}"
 
 
 rule cohort_shard:

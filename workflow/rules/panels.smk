@@ -1,6 +1,7 @@
 # A panel is a group of samples that are observed at each other's alleles: the cohort, or a child with its parents.
 
 FAMILY_VCF, FAMILY_FIGURES = "results/families/{sample}.vcf.gz", "results/families/{sample}.json"
+DE_NOVO = "results/families/de_novo/{sample}.vcf.gz"
 UNION, OBSERVED = "results/work/panels/{panel}/union.alleles", "results/work/panels/{panel}/{sample}.observed"
 CALLED, UNPHASED = "results/work/{sample}/called.alleles", "results/work/{sample}/unphased.vcf.gz"
 PHASE = "results/work/{sample}/known.phase"
@@ -65,18 +66,6 @@ def panel_files(wildcards):
     panel = f"families/{wildcards.sample}" if wildcards.get("sample") else "cohort"
     observed = [OBSERVED.format(panel=panel, sample=name) for name in members_of(panel)]
     return {"union": UNION.format(panel=panel), "observed": observed}
-
-
-def called_parents(wildcards):
-    return [name for name in FAMILIES[wildcards.sample].values() if name in FINISHED]
-
-
-def parents_qc(wildcards):
-    return [f"results/qc/{name}.json" for name in called_parents(wildcards)]
-
-
-def qc_by_parent(wildcards, input):
-    return json.dumps(dict(zip(called_parents(wildcards), map(str, input.qc), strict=True)))
 
 
 def parent_names(wildcards):

@@ -138,8 +138,8 @@ rule write:
         "{params.job:q} write --log={log:q} --evidence {input.evidence:q} --scores {input.scores:q}"
         " --reference={input.reference:q} --profile={input.profile:q} --model={input.model:q}"
         " --parse={params.parse:q} --chemistry={params.chemistry:q} --calling={params.calling:q} --threads={threads}"
-        " --sample={wildcards.sample:q} --regions={params.regions:q} --given {input.given:q}"
-        " --phase {input.phase:q}" + file_options(CALL_OUTPUTS)
+        " --sample={wildcards.sample:q} --regions={params.regions:q} --given {input.given:q} --phase {input.phase:q}"
+        + file_options(CALL_OUTPUTS)
 
 
 rule explain:

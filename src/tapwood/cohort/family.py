@@ -32,6 +32,7 @@ from tapwood.output.header import DE_NOVO_FIELDS, family_header
 from tapwood.output.joint import format_joint
 from tapwood.output.text import Lines
 from tapwood.qc.controls import Rate
+from tapwood.qc.identity import LEAST_DEPTH_FOR_SEX, sex_of
 
 _COLUMNS = dict(zip(PARENTS, (FATHER, MOTHER), strict=True))
 _MOST_OPPOSITE = 0.01
@@ -40,6 +41,8 @@ _MOST_ERRORS = 0.05
 """A true trio has Mendelian errors at under this share of SNVs."""
 _FEWEST_FOR_IDENTITY = 500
 """Over fewer SNVs than this, a parent and its child may have the same genotypes by chance."""
+_FEWEST_FOR_SEX = 100
+"""A parent's sex is judged if the family has this many alleles on X, and on the autosomes."""
 _LISTED, _PASSING = 0.01, 0.5
 """A de novo variant is written from the first of these probabilities, and passes from the second."""
 _FILTER, _INFO = 6, 7
@@ -66,15 +69,13 @@ class Family(NamedTuple):
             yield block, trio, genotype_together(trio, record_starts(block.keys), pooled=False)
 
 
-def write_family(
-    family: Family, sexes: Mapping[str, str | None], reference: Reference, vcf: Path, de_novo: Path
-) -> dict[str, Any]:
-    """Write both VCFs, and return the family's figures. `sexes` has the sex that some parents' reads show.
+def write_family(family: Family, reference: Reference, vcf: Path, de_novo: Path) -> dict[str, Any]:
+    """Write both VCFs, and return the family's figures.
 
     A parent whom the reads belie gives no phase, and the child then has no de novo variants.
     """
     (x, y), organelles = sex_contigs(reference), mitochondrial(reference)
-    figures = _check(family, sexes, {*x, *y, *organelles})
+    figures = _check(family, x, {*x, *y, *organelles})
     doubted = [column for role, column in _COLUMNS.items() if not (figures[role] and figures[role]["is_trusted"])]
     givers, counts = dict.fromkeys(x, (MOTHER,)) | dict.fromkeys(y, (FATHER,)), Counter[str]()
     with Outputs(reference.longest) as outputs:
@@ -102,13 +103,17 @@ def write_family(
     )
 
 
-def _check(family: Family, sexes: Mapping[str, str | None], left_out: set[str]) -> dict[str, Any]:
+def _check(family: Family, x: list[str], left_out: set[str]) -> dict[str, Any]:
     """Return the figures of the pedigree, from the autosomes, with a warning for each that belies it."""
     groups = {role: [_COLUMNS[role]] for role in family.parents} | {"all": family.columns[1:]}
     counts, copies = {name: np.zeros((2, 2), np.int64) for name in groups}, [np.zeros((0, 3), np.int8)]
+    on_x, on_autosomes = [np.zeros((0, 3), np.int32)], [np.zeros((0, 3), np.int32)]
     for block, trio, joint in family.trios():
+        if block.contig in x:
+            on_x.append(trio["depth"].copy())
         if block.contig in left_out:
             continue
+        on_autosomes.append(trio["depth"].copy())
         is_diploid = (trio["ploidy"][joint.starts[:-1]] == 2).all(axis=1)
         is_indel = are_indels(block.keys[joint.starts[:-1]])
         for name, parents in groups.items():
@@ -118,11 +123,10 @@ def _check(family: Family, sexes: Mapping[str, str | None], left_out: set[str]) 
         own = np.where(is_sure, (joint.genotypes > 0).sum(axis=2), MISSING).astype(np.int8)
         copies.append(own[is_diploid & ~is_indel & (np.diff(joint.starts) == 1)])
     pairs = dict(zip(PARENTS, relate(np.concatenate(copies).T), strict=False))
-    faults = {
-        role: _fault(role, pairs[role], counts[role][0], sexes.get(name)) for role, name in family.parents.items()
-    }
+    sexes = _sexes(np.concatenate(on_x), np.concatenate(on_autosomes))
+    faults = {role: _fault(role, pairs[role], counts[role][0], sexes[_COLUMNS[role]]) for role in family.parents}
     (snvs, snv_errors), (indels, indel_errors) = counts["all"].tolist()
-    if not any(faults.values()) and _exceeds(snv_errors, snvs, _MOST_ERRORS):
+    if not any(faults.values()) and Rate(snvs - snv_errors, snv_errors).exceeds(_MOST_ERRORS):
         faults = dict.fromkeys(faults, f"{snv_errors / snvs:.0%} of the trio's SNVs are Mendelian errors")
     found: dict[str, Any] = {"child": family.child, **dict.fromkeys(PARENTS)}
     for role, name in family.parents.items():
@@ -144,6 +148,14 @@ def _check(family: Family, sexes: Mapping[str, str | None], left_out: set[str]) 
     return found
 
 
+def _sexes(on_x: np.ndarray, on_autosomes: np.ndarray) -> list[str | None]:
+    """Return the sex that each member's depths show. They are given at the family's alleles, in shape (alleles, 3)."""
+    if min(len(on_x), len(on_autosomes)) < _FEWEST_FOR_SEX:
+        return [None] * 3
+    depths = zip(np.median(on_x, axis=0), np.median(on_autosomes, axis=0), strict=True)
+    return [sex_of(own / usual) if usual >= LEAST_DEPTH_FOR_SEX else None for own, usual in depths]
+
+
 def _fault(role: str, pair: Pair, counts: np.ndarray, sex: str | None) -> str:
     """Return why a sample cannot be the parent that it is said to be, or nothing if it can.
 
@@ -152,16 +164,10 @@ def _fault(role: str, pair: Pair, counts: np.ndarray, sex: str | None) -> str:
     sites, opposite = counts.tolist()
     if sex not in (None, PARENT_SEXES[role]):
         return f"its reads look {sex}"
-    if _exceeds(opposite, sites, _MOST_OPPOSITE):
+    if Rate(sites - opposite, opposite).exceeds(_MOST_OPPOSITE):
         return f"they share no allele at {opposite / sites:.1%} of their SNVs (kinship {pair.kinship or 0:.2f})"
     is_copy = pair.sites >= _FEWEST_FOR_IDENTITY and pair.is_one_person and (pair.concordance or 0) > 1 - _MOST_ERRORS
     return "they are one person" if is_copy else ""
-
-
-def _exceeds(errors: int, sites: int, most: float) -> bool:
-    """Return whether the lower bound of a share's 95% interval is over `most`."""
-    interval = Rate(sites - errors, errors).interval
-    return interval is not None and interval[0] > most
 
 
 def _format(family: Family, block: Block, trio: np.ndarray, joint: Joint) -> Lines:

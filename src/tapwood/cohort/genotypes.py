@@ -131,20 +131,26 @@ def _choose(rows: np.ndarray, costs: np.ndarray, genotype: np.ndarray) -> int:
         for low in range(first_partner(high, ploidy - deleted), high + 1):
             total = 0.0
             for alt in range(len(rows)):
-                total += _cost(costs[alt], wide(low == alt + 1) + (high == alt + 1), deleted)
+                total += _cost(costs[alt], wide(low == alt + 1) + (high == alt + 1), rows[alt])
             if total < least:
                 least, genotype[0], genotype[1] = total, low, high
     for alt in range(len(rows)):
-        copies, own = wide(genotype[0] == alt + 1) + (genotype[1] == alt + 1), rows[alt]["costs"]
+        copies, row = wide(genotype[0] == alt + 1) + (genotype[1] == alt + 1), rows[alt]
         for other in range(0, 3, 1 if ploidy - deleted == 2 else 2):
-            if other != copies and rows[alt]["is_known"]:
-                by_reads = max(_cost(own, other, deleted) - _cost(own, copies, deleted), 0) + _MOST_FROM_PRIOR
-                quality = min(quality, by_reads, _cost(costs[alt], other, deleted) - _cost(costs[alt], copies, deleted))
+            if other != copies and row["is_known"]:
+                by_reads = max(_cost(row["costs"], other, row) - _cost(row["costs"], copies, row), 0) + _MOST_FROM_PRIOR
+                quality = min(quality, by_reads, _cost(costs[alt], other, row) - _cost(costs[alt], copies, row))
     genotype[1] = MISSING if deleted else genotype[1]
     return int(max(quality, 0))
 
 
 @shared
-def _cost(costs: np.ndarray, copies: int, deleted: int) -> float:
-    """Return the cost of so many copies. Beside a deletion, one chromosome's allele may have been called as either."""
-    return float(min(costs[1], costs[2]) if deleted and copies else costs[copies])
+def _cost(costs: np.ndarray, copies: int, row: np.void) -> float:
+    """Return the cost of so many copies of a row's allele.
+
+    Opposite a deletion, all fragments with a base should show the allele. But misaligned ones may have made the
+    sample's own call of it heterozygous.
+    """
+    if row["deleted"] and copies:
+        return float(min(costs[1], costs[2]) if row["costs"][0] > OWN_PRIOR else costs[2])
+    return float(costs[copies])

@@ -11,12 +11,13 @@ import hashlib
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.cohort.inheritance import SURE_GQ
 from tapwood.cohort.union import Block, read_union
 from tapwood.engine.loop import Collector
 from tapwood.engine.products import BYTES, INTEGERS, Result
@@ -29,6 +30,7 @@ from tapwood.genotyping.copies import COPIES, unobserved_copies
 from tapwood.genotyping.ploidy import haploid_regions
 from tapwood.model.file import model_hash
 from tapwood.phasing.known_phase import genotype_keys
+from tapwood.qc.controls import Rate
 from tapwood.runtime.array_files import ArrayFile
 from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.errors import TapwoodError
@@ -39,6 +41,9 @@ _OBSERVED = ArrayFile([BYTES, INTEGERS, COPIES])
 """This kind of file starts with a record that holds only a `_stamp`. Each other has a block's contig, keys and rows."""
 _NEAR = 500
 """The reads are called over this many bases on each side of a new allele, so that neighbours share a region."""
+
+_MOST_ABSENT = 0.1
+"""A sample's reads surely lack under this share of its own calls. They lack about a third of a stranger's."""
 
 
 class _Seen(NamedTuple):
@@ -51,11 +56,15 @@ class _Seen(NamedTuple):
 _NOTHING = _Seen(np.zeros(0, np.int64), np.zeros(0, COPIES))
 
 
-def observe_union(run: SampleRun, union: Path, output: Path) -> None:
-    """Write what a sample shows at each allele of a union, keeping what an earlier `output` knows of them."""
+def observe_union(run: SampleRun, union: Path, called: Mapping[str, GivenAlleles], output: Path) -> None:
+    """Write what a sample shows at each allele of a union, keeping what an earlier `output` knows of them.
+
+    `called` are the alleles that the sample is said to have. Its reads must bear them out.
+    """
     stamp, haploid = _stamp(run), haploid_regions(run.reference, run.calling)
     earlier = _read_earlier(output, stamp)
     new = _observe(run, _unseen(union, earlier, run.regions))
+    _check_called(run, called, earlier, new)
     with _OBSERVED.writer(output) as file:
         file.write(_OBSERVED.encode([np.frombuffer(stamp, BYTES), *_NOTHING]))
         for contig, keys, _ in read_union(union):
@@ -79,6 +88,20 @@ def read_observed(
                 raise TapwoodError(f"{path}: damaged, or not of the alleles in {union}; delete it and run again")
             table[:, column] = rows.view(table.dtype)
         yield block, table.view(COPIES)
+
+
+def _check_called(run: SampleRun, called: Mapping[str, GivenAlleles], *observed: dict[str, _Seen]) -> None:
+    """Refuse another person's calls, which would leave the sample's own alleles out of the union."""
+    present = absent = 0
+    for contig, seen in (item for some in observed for item in some.items() if item[0] in called):
+        costs = seen.rows["pl"][np.isin(seen.keys, keys_of(called[contig]))]
+        lead = costs[:, 0] - costs[:, 1:].min(axis=1)
+        present, absent = present + int((lead >= SURE_GQ).sum()), absent + int((lead <= -SURE_GQ).sum())
+    if Rate(present, absent).exceeds(_MOST_ABSENT):
+        raise TapwoodError(
+            f"{run.alignments.label}: lacks {absent / (present + absent):.0%} of the alleles in its called_vcf, which "
+            "must be another individual's; correct the sheet"
+        )
 
 
 def _stamp(run: SampleRun) -> bytes:

@@ -9,7 +9,7 @@ from tapwood.engine.loop import Collector
 from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.epireads import REACH
 from tapwood.explain.picture import Fragment, Group, Picture
-from tapwood.genome.bases import LETTERS, N
+from tapwood.genome.bases import DELETED, LETTERS, N
 from tapwood.genome.regions import Regions
 from tapwood.phasing.fragments import CPG_ROW, IS_METHYLATED, Fragments, marks_of
 from tapwood.phasing.phase_sets import LONGEST_ISLAND
@@ -113,7 +113,7 @@ def _groups(fragments: list[tuple[int, int, Fragment]], sites: np.ndarray, start
 
 def _alleles(sites: np.ndarray, haplotype: int) -> list[tuple[int, str]]:
     bases = [site["bases"][haplotype - 1 ^ int(site["is_flipped"])] for site in sites]
-    names = ["indel" if base == N else LETTERS[base] for base in bases]
+    names = ["indel" if base in (N, DELETED) else LETTERS[base] for base in bases]
     return list(zip(sites["position"].tolist(), names, strict=True))
 
 

@@ -167,7 +167,7 @@ def bare_name(contig: str) -> str:
 
 def name_a_few(contigs: Collection[str]) -> str:
     """Return the first three contig names as text for a message."""
-    names = [name if name.isprintable() else repr(name) for name in list(contigs)[:3]]
+    names = [name if name.isprintable() and name == name.strip() else repr(name) for name in list(contigs)[:3]]
     return ", ".join(names) + (", ..." if len(contigs) > 3 else "")
 
 

@@ -40,6 +40,8 @@ _FEWEST_EXPECTED = 5
 """An SNV's read directions are judged if this many of its fragments are expected in each."""
 _ONE_SIDED = 4
 """It is taken for an error of the sequencer if one direction has this many times fewer than expected."""
+_NEEDS_BOTH = 0.1
+"""Under this fraction, reads of both directions must show an SNV, however few are expected."""
 _SURELY_REAL = 0.25
 """From this fraction on, its directions are not judged."""
 
@@ -142,6 +144,8 @@ def _is_one_sided(words: np.ndarray, ref: int, alt: int) -> bool:
     directions = unpack(words, layout.IS_REVERSE)  # type: ignore[arg-type]
     shown = np.bincount(directions, unpack(words, layout.BASE) == alt, 2)  # type: ignore[arg-type]
     expected = shown.sum() * np.bincount(directions, minlength=2) / max(len(words), 1)
+    if shown.sum() < _NEEDS_BOTH * len(words) and not shown.all():
+        return True
     return bool(((expected >= _FEWEST_EXPECTED) & (_ONE_SIDED * shown < expected)).any())
 
 

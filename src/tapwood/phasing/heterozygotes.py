@@ -31,7 +31,7 @@ HETEROZYGOTE = np.dtype(
         ("position", "i4"),
         ("call", "i4"),  # This is its row among the calls of the window's records.
         ("supports", "i4"),  # It has this many `SUPPORT` rows.
-        ("bases", "u1", (2,)),  # These are an SNV's alleles in the genotype's order, or N for an indel.
+        ("bases", "u1", (2,)),  # These are an SNV's alleles in the genotype's order (a base or `DELETED`), or N.
         ("anchor", ANCHOR),  # This is what a phased VCF says of it.
         # The rest come from phasing.
         ("is_flipped", "?"),  # Haplotype 1 has the genotype's second allele.

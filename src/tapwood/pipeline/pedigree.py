@@ -1,6 +1,7 @@
 """Check the sheet's `father` and `mother` against its other cells. The reads check them again in each family's job."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -38,8 +39,14 @@ def read_pedigree(sheet: Path, samples: Mapping[str, Sample]) -> Pedigree:
     for sample in samples.values():
         subjects.setdefault(sample.subject, []).append(sample.name)
     named = {key: some[0] for key, some in subjects.items() if key and len(some) == 1}
+
+    def sample_of(name: str) -> str:
+        """pandas writes a column of whole numbers as 101.0 if one of its cells is empty."""
+        name = name if name in samples or name in named else re.sub(r"^(\d+)\.0$", r"\1", name)
+        return name if name in samples else named.get(name, name)
+
     for child in samples.values():
-        links = {role: name if name in samples else named.get(name, name) for role, name in child.parents.items()}
+        links = {role: sample_of(name) for role, name in child.parents.items()}
         for role, name in links.items():
             if name not in samples and name.lower() in _NO_PARENT:
                 continue

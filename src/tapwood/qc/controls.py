@@ -37,6 +37,10 @@ class Rate(NamedTuple):
         """The converted share, or None if there are no bases."""
         return self.converted / self.bases if self.bases else None
 
+    def exceeds(self, most: float) -> bool:
+        """Return whether all of the share's 95% interval lies over `most`."""
+        return (self.interval or [0])[0] > most
+
     @property
     def interval(self) -> list[float] | None:
         """The 95% score interval of Wilson (1927), which stays sound near 0 and 1. It is None if there are no bases."""

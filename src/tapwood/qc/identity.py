@@ -13,7 +13,7 @@ from tapwood.qc.tally import Tally, depth_histogram, total_of
 
 _FEWEST_BASES = 200
 """The fewest covered CpG bases, on the autosomes and on X, from which the sex is inferred."""
-_LEAST_DEPTH = 4
+LEAST_DEPTH_FOR_SEX = 4
 """The least depth of the autosomes, in fragments, at which the sex is inferred."""
 _ONE_X = (0.35, 0.68)
 """The range of X's depth over the autosomes' that is taken for one copy."""
@@ -109,23 +109,25 @@ def _is_imbalanced_alone(contig: Tally, fewest_sites: float) -> bool:
 
 def _is_imbalanced(sites: int, far: int) -> bool:
     """Return whether `far` sites that fail the test of allele balance, out of `sites`, are too many for a diploid."""
-    interval = Rate(sites - far, far).interval
-    return interval is not None and far > _IMBALANCED * sites and interval[0] > _USUALLY_IMBALANCED
+    return far > _IMBALANCED * sites and Rate(sites - far, far).exceeds(_USUALLY_IMBALANCED)
 
 
 def _sex_figures(autosomal: Tally, x: Tally, y: Tally) -> dict[str, Any]:
     """Infer the sex from the depths at CpGs. It is None if they are too few, or fit neither XX nor XY."""
     on_autosomes, on_x, on_y = map(depth_histogram, (autosomal, x, y))
     usual = _usual_depth(on_autosomes)
-    if min(on_autosomes.sum(), on_x.sum()) < _FEWEST_BASES or usual < _LEAST_DEPTH:
+    if min(on_autosomes.sum(), on_x.sum()) < _FEWEST_BASES or usual < LEAST_DEPTH_FOR_SEX:
         return {"inferred_sex": None, "sex_depths": None}
     x_depth, y_depth = _usual_depth(on_x) / usual, _usual_depth(on_y) / usual
     has_y = y_depth > _Y_DEPTH and on_y[max(int(_Y_DEPTH * usual), 3) :].sum() > _Y_BASES * on_x.sum()
-    is_male, is_female = _ONE_X[0] < x_depth < _ONE_X[1], _TWO_X[0] < x_depth < _TWO_X[1] and not has_y
-    return {
-        "inferred_sex": "male" if is_male else "female" if is_female else None,
-        "sex_depths": {"X": round(x_depth, 3), "Y": round(y_depth, 3)},
-    }
+    return {"inferred_sex": sex_of(x_depth, has_y), "sex_depths": {"X": round(x_depth, 3), "Y": round(y_depth, 3)}}
+
+
+def sex_of(x_depth: float, has_y: bool = False) -> str | None:
+    """Return the sex that fits the depth of X over that of the autosomes, or None if neither does."""
+    if _ONE_X[0] < x_depth < _ONE_X[1]:
+        return "male"
+    return "female" if _TWO_X[0] < x_depth < _TWO_X[1] and not has_y else None
 
 
 def _usual_depth(histogram: np.ndarray) -> float:

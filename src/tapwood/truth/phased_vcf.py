@@ -24,6 +24,8 @@ _NAMELESS = ("sample", "unknown", "default")
 """Callers give a sample these names if its reads have none."""
 _MOST_HETEROZYGOUS = 0.2
 """A strain is inbred if at most this share of its variants are heterozygous. A person's share is about 0.6."""
+_MOST_MISSING = 0.3
+"""Strains that were called together lack a genotype in under this share of records. Merged files lack one in most."""
 _REFERENCE_STRAIN = "reference"
 
 
@@ -47,10 +49,19 @@ def read_phase(path: Path, reference: Reference, names: Sequence[str], regions: 
             found = tagged_alleles(file, reference, regions, strains.tags_of)
             if not strains.are_inbred:
                 raise _of_another_sample(file, names[0])
+            if strains.missing > _MOST_MISSING * strains.records:
+                raise TapwoodError(
+                    f"{path}: a strain has no genotype in {strains.missing / strains.records:.0%} of the records; if "
+                    "it has the reference there, merge the strains' files with bcftools merge -0, and otherwise drop "
+                    "those records with bcftools view -g ^miss"
+                )
             log.info("%s: taken for the inbred parents of a hybrid, with %s as haplotype 1", path, parents[0])
     # A family's file has no phase if its pedigree failed, and the family's job has said so.
     if not found and parents != PARENTS and not regions:
-        raise TapwoodError(f"{path}: has no phased heterozygote of {names[0]}; give a VCF with genotypes such as 0|1")
+        raise TapwoodError(
+            f"{path}: has no phased heterozygote of {names[0]}; give a VCF with genotypes such as 0|1, in records "
+            "whose FILTER is PASS or ."
+        )
     if not found:
         log.warning("%s: has no phased heterozygote here, so only the reads give phase", path)
     return PhaseFile({contig: _known_phase(tagged) for contig, tagged in found.items()}, parents)
@@ -95,6 +106,7 @@ class _Strains:
 
     def __init__(self) -> None:
         self._variants = Counter[bool]()
+        self.records = self.missing = 0
 
     @property
     def are_inbred(self) -> bool:
@@ -103,6 +115,7 @@ class _Strains:
     def tags_of(self, record: Variant) -> list[int]:
         strains = [{*genotype[:-1]} for genotype in genotypes_of(record)]
         self._variants.update(len(alleles) == 1 for alleles in strains if max(alleles) > 0 and record.FILTER is None)
+        self.records, self.missing = self.records + 1, self.missing + ({-1} in strains)
         if not strains or any(len(alleles) > 1 for alleles in strains):
             return []
         return _tags(record, [0, *map(min, strains)][-2:], 0)

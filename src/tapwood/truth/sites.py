@@ -16,6 +16,7 @@ from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.genome.bases import encode
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
+from tapwood.genotyping.ploidy import sex_contigs
 from tapwood.runtime.errors import TapwoodError
 from tapwood.truth.edits import Edit, split_allele
 from tapwood.truth.repeats import ContigText, left_aligned
@@ -53,11 +54,17 @@ def read_sites(path: Path, reference: Reference, regions: Regions | None = None)
     return {contig: tagged.alleles for contig, tagged in found.items()}
 
 
-def read_called(path: Path, reference: Reference) -> dict[str, GivenAlleles]:
-    """Return each contig's alleles that pass and that a genotype holds, or on the mitochondrial genome that pass."""
+def read_called(path: Path, reference: Reference, haploid: Regions) -> dict[str, GivenAlleles]:
+    """Return each contig's alleles that pass and that a genotype holds, or on the mitochondrial genome that pass.
+
+    A male's file is refused unless his X and Y are `haploid` here too.
+    """
+    diploid = {contig for some in sex_contigs(reference) for contig in some if contig not in haploid}
 
     def tags_of(record: Variant) -> list[int]:
         held = {allele for genotype in genotypes_of(record) for allele in genotype[:-1] if record.FILTER is None}
+        if held and record.CHROM in diploid and record.ploidy == 1:
+            raise TapwoodError(f"{path}: is haploid on {record.CHROM}; give this sample's sex as male in the sheet")
         if held and len(record.ALT) > 1 and {"AF", "ML"} <= {*record.FORMAT}:
             held.update(1 + np.flatnonzero(record.format("ML")[0] >= 0.5))
         return [0 if number in held else UNWANTED for number in range(1, len(record.ALT) + 1)]

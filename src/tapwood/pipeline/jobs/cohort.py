@@ -114,15 +114,13 @@ def family(
     parents: dict[str, str],
     union: Path,
     observed: list[Path],
-    qc: dict[str, str],
     reference: Path,
     vcf: Path,
     de_novo: Path,
     figures: Path,
 ) -> None:
-    """Write a family's files. `observed` is in the order of the child and `parents`, and `qc` has some's QC JSON."""
-    sexes = {name: json.loads(Path(path).read_text())["inferred_sex"] for name, path in qc.items()}
-    found = write_family(Family(child, parents, union, observed), sexes, Reference(reference), vcf, de_novo)
+    """Write a family's files. `observed` is in the order of the child and `parents`."""
+    found = write_family(Family(child, parents, union, observed), Reference(reference), vcf, de_novo)
     for warning in found["warnings"]:
         log.warning("%s: %s", child, warning)
     write_text(figures, json.dumps(found, indent=2) + "\n")

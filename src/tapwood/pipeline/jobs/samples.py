@@ -87,6 +87,7 @@ def observe(
     profile: Path,
     model: Path,
     union: Path,
+    called: Path,
     regions: list[str],
     parse: ParseSettings,
     chemistry: Chemistry,
@@ -97,7 +98,7 @@ def observe(
     """Observe a sample at the alleles of its cohort or its family, but for those that `output` has already."""
     model = own_model(model, profile)
     run = SampleRun(compute, reference, reads, regions, model, profile, parse, chemistry, calling=calling)
-    observe_union(run, union, output)
+    observe_union(run, union, read_given(called), output)
 
 
 def parse(

@@ -9,6 +9,8 @@ from tapwood.engine.loop import Engine
 from tapwood.engine.store import EXAMPLES, FEATURES, StoreSource, write_given, write_phase
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions, parse_regions, read_bed
+from tapwood.genotyping.ploidy import haploid_regions
+from tapwood.genotyping.settings import CallSettings
 from tapwood.model.examples import Reservoir
 from tapwood.model.settings import ModelSettings
 from tapwood.pipeline.jobs.own_model import own_model
@@ -40,9 +42,10 @@ def sites(vcf: Path, reference: Path, output: Path) -> None:
     write_given(output, read_sites(vcf, Reference(reference)))
 
 
-def called(vcf: Path, reference: Path, output: Path) -> None:
+def called(vcf: Path, reference: Path, calling: CallSettings, output: Path) -> None:
     """Read the alleles that a sample calls, at which the others of its cohort or its family are observed."""
-    write_given(output, read_called(vcf, Reference(reference)))
+    genome = Reference(reference)
+    write_given(output, read_called(vcf, genome, haploid_regions(genome, calling)))
 
 
 def phase(vcf: Path, names: list[str], reads: list[Path], reference: Path, regions: list[str], output: Path) -> None:
