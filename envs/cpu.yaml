@@ -55,5 +55,7 @@ dependencies:
       - nvidia-ml-py==13.620.70
       - pysam==0.24.1
       - rapidgzip==0.16.2
+      - ruptures==1.1.10
+      - scipy==1.18.1
       - xopen==2.1.0
       - zlib-ng==1.1.0

@@ -67,5 +67,7 @@ dependencies:
       - nvidia-nvvm==13.0.88
       - pysam==0.24.1
       - rapidgzip==0.16.2
+      - ruptures==1.1.10
+      - scipy==1.18.1
       - xopen==2.1.0
       - zlib-ng==1.1.0

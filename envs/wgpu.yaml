@@ -58,6 +58,8 @@ dependencies:
       - pysam==0.24.1
       - rapidgzip==0.16.2
       - rendercanvas==3.1.2
+      - ruptures==1.1.10
+      - scipy==1.18.1
       - wgpu==0.33.0
       - xopen==2.1.0
       - zlib-ng==1.1.0

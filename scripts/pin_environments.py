@@ -27,6 +27,7 @@ PLANNING_ONLY = {"pydantic", "pyyaml", "snakemake", "snakemake-executor-plugin-s
 TRUTH_ONLY = {"cyvcf2", "pandas", "requests", "tenacity"}
 REPORT_ONLY = {"jinja2", "matplotlib"}
 ALIGN_ONLY = {"dnaio", "minibwa", "rapidgzip", "xopen"}
+TUMOUR_ONLY = {"ruptures"}
 NOT_PYTHON_IN_CONDA = {"tzdata"}
 """Under these names, conda and pip offer different things."""
 
@@ -57,8 +58,8 @@ def main(upgrade: bool) -> None:
         "cpu": cpu,
         "gpu": [*cpu, *extras["gpu"]],
         "wgpu": [*cpu, *extras["wgpu"]],
-        "truth": without(for_jobs, REPORT_ONLY | ALIGN_ONLY),
-        "report": without(for_jobs, ALIGN_ONLY | TRUTH_ONLY - {"pandas"}),
+        "truth": without(for_jobs, REPORT_ONLY | ALIGN_ONLY | TUMOUR_ONLY),
+        "report": without(for_jobs, ALIGN_ONLY | TUMOUR_ONLY | TRUTH_ONLY - {"pandas"}),
     }
     old_conda_pins = [] if upgrade else pins_in(ROOT / "envs" / "cpu.yaml", "  - ")
 

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 import pysam
 from bench import DRAWS, HELD_OUT, REAL, Bench, Part, print_tables
-from people import write_people
+from people import trimmed, write_people
 from read_sets import SIMULATED, Datasets, pipe
 from speed_meters import run
 
@@ -118,12 +118,6 @@ def workflow(folder: Path, rows: Sequence[Sequence[object]], **config: object) -
     (folder / "config/config.yaml").write_text(json.dumps({"samples": "samples.tsv", **config}, default=str))
     pipe([sys.executable, "-m", "tapwood", "run", "--directory", folder])
     return folder / "results"
-
-
-def trimmed(ref: str, alt: str) -> tuple[str, str]:
-    while len(ref) > 1 < len(alt) and ref[-1] == alt[-1]:
-        ref, alt = ref[:-1], alt[:-1]
-    return ref, alt
 
 
 def alleles(vcf: Path, sample: str) -> dict[tuple[int, str, str], int]:
@@ -227,6 +221,7 @@ def scale_at(sets: Datasets, depth: int) -> Iterator[list[object]]:
                 "--fingerprints",
                 *each("work/{}/fingerprint.npz"),
                 compared,
+                "--tumours=[]",
                 f"--relatedness={folder}/r.tsv",
                 f"--subjects={json.dumps(dict.fromkeys(names))}",
             ],

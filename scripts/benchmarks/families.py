@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 import pysam
 from bench import HELD_OUT, Part, print_tables
-from cohort import trimmed, workflow
-from people import Person, Variant, apart, child_of, draw_people, draw_snvs, write_person
+from cohort import workflow
+from people import Person, Variant, apart, child_of, draw_people, draw_snvs, real_indels, trimmed, write_person
 from read_sets import SIMULATED, Datasets, pipe
 
 from tapwood.chemistry.rates import BISULFITE, CHEMISTRIES, TAPS
@@ -37,15 +37,6 @@ _DE_NOVO_SNVS, _DE_NOVO_INDELS = 5e-5, 25
 _FEWEST_FRAGMENTS = 8
 """A planted region has informative fragments if each haplotype has this many."""
 _HEADER = ["sample", "reads", "father", "mother"]
-
-
-def real_indels(sets: Datasets, region: str) -> list[Variant]:
-    """HG002's indels, which lie where real ones do: mostly in repeats."""
-    inside = sets.regions(SIMULATED, region)
-    with pysam.VariantFile(str(sets.truth(SIMULATED)[0])) as file:
-        found = [Variant(each.chrom, each.pos, *trimmed(str(each.ref), (each.alts or "N")[0])) for each in file]
-    found = [each for each in found if len(each.ref) != len(each.alt) and min(len(each.ref), len(each.alt)) == 1]
-    return [each for each in found if inside.contains(each.contig, np.array(each.position))]
 
 
 def sequenced(sets: Datasets, name: str, person: Person, region: str, settings: SimulationSettings) -> Path:

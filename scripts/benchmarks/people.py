@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pysam
+from read_sets import SIMULATED, Datasets
 
 from tapwood.genome.bases import LETTERS, C, G, N
 from tapwood.genome.reference import Reference
@@ -25,6 +26,21 @@ class Variant(NamedTuple):
 
 Person = dict[Variant, tuple[int, int]]
 """Whether each of the two haplotypes has a variant. A child's first is its father's."""
+
+
+def trimmed(ref: str, alt: str) -> tuple[str, str]:
+    while len(ref) > 1 < len(alt) and ref[-1] == alt[-1]:
+        ref, alt = ref[:-1], alt[:-1]
+    return ref, alt
+
+
+def real_indels(sets: Datasets, region: str) -> list[Variant]:
+    """HG002's indels, which lie where real ones do: mostly in repeats."""
+    inside = sets.regions(SIMULATED, region)
+    with pysam.VariantFile(str(sets.truth(SIMULATED)[0])) as file:
+        found = [Variant(each.chrom, each.pos, *trimmed(str(each.ref), (each.alts or "N")[0])) for each in file]
+    found = [each for each in found if len(each.ref) != len(each.alt) and min(len(each.ref), len(each.alt)) == 1]
+    return [each for each in found if inside.contains(each.contig, np.array(each.position))]
 
 
 def draw_people(
@@ -78,6 +94,8 @@ def draw_snvs(generator: np.random.Generator, reference: Reference, regions: Reg
             in_cpg = np.append((bases[:-1] == C) & (bases[1:] == G), False)
             in_cpg |= np.roll(in_cpg, 1)
             weights = (bases != N) * np.where(in_cpg, _CPG_WEIGHT, 1)
+            if not weights.any():
+                continue
             places = np.flatnonzero(generator.random(len(bases)) < share * weights / weights[bases != N].mean())
             is_transition = generator.random(len(places)) < np.where(in_cpg[places], _CPG_TRANSITIONS, _TRANSITIONS)
             changes = np.where(is_transition, 2, generator.choice([1, 3], len(places)))

@@ -162,7 +162,7 @@ class Datasets:
             background_rate=round(1 - (1 - own.background) * given.background_rate / usual.background, 4),
         )
 
-    def _simulate(
+    def simulate(
         self, reference: Reference, truth: Path, fastq: Path, regions: Regions, settings: SimulationSettings
     ) -> None:
         settings = dataclasses.replace(settings, chemistry=self.converting(settings.chemistry))
@@ -277,7 +277,7 @@ class Datasets:
         bam, fastq, source = self.work / f"{name}.bam", self.work / f"{name}.fq", set_of(region)
         if not bam.exists():
             regions, truth = self.regions(source, region), truth or self.truth(source)[0]
-            self._simulate(self.reference(source), truth, fastq, regions, settings)
+            self.simulate(self.reference(source), truth, fastq, regions, settings)
             self.align(fastq, source, self._able(aligner, settings))
             fastq.unlink()
         return bam
@@ -290,7 +290,7 @@ class Datasets:
             regions = Regions({name: [(start, min(end, length))] for name, length in haplotypes.lengths.items()})
             write_truth(haplotypes, "hap1", [], no_variants)
             halved = dataclasses.replace(settings, depth=settings.depth / 2, paralog_share=0)
-            self._simulate(haplotypes, no_variants, fastq, regions, halved)
+            self.simulate(haplotypes, no_variants, fastq, regions, halved)
             self.align(fastq, WHOLE, self._able(aligner, settings))
             fastq.unlink()
         return bam

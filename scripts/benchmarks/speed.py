@@ -215,7 +215,7 @@ class Bench:
             )
 
         self.tiled("calling it", self.large)
-        job("reading its alleles", "called", f"--vcf={self.vcf}", f"--output={own}")
+        job("reading its alleles", "called", f"--vcf={self.vcf}", "--calling={}", f"--output={own}")
         reads, lists = ("--reads", bam, "--parse={}", f"--threads={self.threads}"), [own]
         job("its profile", "profile", *reads, "--chemistry=auto", "--spike-ins={}", f"--output={profile}")
         settings = (
@@ -230,9 +230,28 @@ class Bench:
             lists.append(work / f"{spacing}.alleles")
             write_given(lists[-1], random_alleles(Reference(self.inputs.fasta), spacing))
             job(f"the union with {title}", "union", "--called", *lists, f"--output={union}")
-            files = f"--profile={profile}", f"--union={union}", f"--output={observed}"
+            files = f"--profile={profile}", f"--union={union}", f"--called={own}", f"--output={observed}"
             job(f"observing it at {title}", "observe", *reads, *settings, *files)
         print(", ".join(f"{path.name} has {path.stat().st_size / 1e6:.0f} MB" for path in (observed, union)))
+
+    def pair(self) -> None:
+        """A tumour of the genome's depth and as much again, against the genome. Both devices must agree on a tenth."""
+        fasta, segments = self.inputs.fasta, self.inputs.work / "segments.bed.gz"
+        for copies, devices in (self.large, [self.device]), (self.small, dict.fromkeys((self.device, "cpu"))):
+            tumour, normal = self.inputs.tumour(copies), self.inputs.bam(copies)
+            for device in devices:
+                files = tumour, "--normal", normal, "-r", fasta, "-o", self.vcf, "--segments", segments
+                more = ["--all"] * (copies == self.small)
+                usage = run([sys.executable, "-m", "tapwood", "somatic", *files, "--device", device, *more])
+                stages = "; ".join(re.findall("threads: (.*)", usage.messages))
+                row(
+                    f"a tumour and its normal, {device}",
+                    usage.seconds,
+                    3 * self._bases(copies),
+                    usage.peak_bytes,
+                    stages,
+                )
+                self._check(tumour, more, self.vcf, segments)
 
     def piles(self) -> None:
         for reads in (1_000_000, 10_000_000):
@@ -279,6 +298,7 @@ PARTS = (
     "disk",
     "workflow",
     "cohort",
+    "pair",
     "piles",
 )
 

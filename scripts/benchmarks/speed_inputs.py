@@ -85,13 +85,21 @@ class Inputs:
             diverge(reference, regions, hybrid(divergence), number, truth)
             simulate_sample(reference, truth, bam, regions=regions, settings=SimulationSettings(depth=depth))
             lost = {read.query_name for read in reads if 0 <= read.reference_start - start < _PERIOD // 40}
-            with pysam.AlignmentFile(str(bam)) as file:
-                simulated = list(file)
-            for read in simulated:
-                read.set_tag("RG", self._reads[0].get_tag("RG") if self._groups else None)
-            reads = [read for read in reads if read.query_name not in lost] + simulated
+            reads = [read for read in reads if read.query_name not in lost] + self._adopted(bam)
         reads.sort(key=lambda read: read.reference_start)
         return self._tile(f"hard{copies}.bam", self._template(reads), copies)
+
+    def tumour(self, copies: int) -> Path:
+        """The genome with as many simulated reads of the same person. Copies of its own would repeat their errors."""
+        reference, bam = Reference(self.data / REAL / "ref.fa.gz"), self.work / "more.bam"
+        regions, settings = (
+            Regions({_CONTIG: [(_START, _END)]}),
+            SimulationSettings(depth=33, paralog_share=0, binned_qualities=True),
+        )
+        simulate_sample(reference, self.data / REAL / "truth.vcf.gz", bam, regions=regions, settings=settings)
+        more = [read for read in self._adopted(bam) if _START <= read.reference_start < _END]
+        reads = sorted(self._reads + more, key=lambda read: read.reference_start)
+        return self._tile(f"tumour{copies}.bam", self._template(reads), copies)
 
     def cram(self, copies: int) -> Path:
         path, options = self.work / f"genome{copies}.cram", [f"-@{self.threads}", "-T", str(self.fasta)]
@@ -136,6 +144,14 @@ class Inputs:
             truth, settings = self.data / SIMULATED / "truth.vcf.gz", SimulationSettings(depth=2000)
             simulate_sample(reference, truth, path, regions=regions, settings=settings, threads=self.threads)
         return path, reference.path
+
+    def _adopted(self, bam: Path) -> list[pysam.AlignedSegment]:
+        """Simulated reads, in the real ones' read group."""
+        with pysam.AlignmentFile(str(bam)) as file:
+            reads = list(file)
+        for read in reads:
+            read.set_tag("RG", self._reads[0].get_tag("RG") if self._groups else None)
+        return reads
 
     def _converted(self, chemistry: str) -> list[pysam.AlignedSegment]:
         path, reference = self.work / f"converted-{chemistry}.bam", Reference(self.data / REAL / "ref.fa.gz")

@@ -128,12 +128,17 @@ def libraries(sets: Datasets) -> Iterator[Library]:
     yield Library("simulated, planted", SIMULATED, bam, region, truth)
 
 
-def _real(sets: Datasets) -> Iterator[Library]:
-    for name, region, confident in (
+def real_training_sets(sets: Datasets) -> list[tuple[str, str, Path | None]]:
+    """The real sets that are trained on, each with its region and any confident regions in place of its own."""
+    return [
         ("hg001-7x", "20:10100001-10270000", None),
         (AMPLIFIED, AMPLIFIED_TRAINING, None),
         ("hg001-exome", "chr20:1000001-2000000", _exome_regions(sets)),
-    ):
+    ]
+
+
+def _real(sets: Datasets) -> Iterator[Library]:
+    for name, region, confident in real_training_sets(sets):
         for bam in sets.converted(name, 101), sets.realigned(name, 102), sets.realigned(name, 103):
             yield Library(f"{name}, real reads converted in silico", name, bam, region, confident=confident)
 

@@ -141,6 +141,13 @@ def probability(child, father, mother, ploidies=(2, 2, 2), givers=()):
     return de_novo_probabilities(trio, list(givers))[0]
 
 
+def test_a_forests_doubt_of_a_plain_allele_counts_for_less_if_no_parent_shows_it():
+    trio = unobserved_copies(np.full(6, 2)).reshape(2, 3)
+    trio["pl"], trio["refs"], trio["is_known"] = [(480, 0, 900), (0, 90, 900), (0, 90, 900)], 25, True
+    trio["costs"][:, 0], trio["alts"] = (40, 0, 900), [(14, 0, 0), (14, 0, 1)]
+    assert de_novo_probabilities(trio, []) == pytest.approx([5e-5 / (5e-5 + 1e-4), 5e-5 / (5e-5 + 1e-2)], rel=0.01)
+
+
 def test_de_novo_probabilities_worked_by_hand():
     carrier, clean = (119, 0, 99), (0, 90, 900)
     assert probability(carrier, clean, clean) > 0.999

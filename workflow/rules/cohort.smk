@@ -17,9 +17,10 @@ rule compare:
     params:
         job=JOB,
         subjects=as_json({name: RUN.samples[name].subject for name in FINISHED}),
+        tumours=as_json([name for name in FINISHED if name in RUN.matches]),
     shell:
         "{params.job:q} compare --log={log:q} --fingerprints {input.fingerprints:q} --subjects={params.subjects:q}"
-        " --relatedness={output.relatedness:q} --comparison={output.comparison:q}"
+        " --tumours={params.tumours:q} --relatedness={output.relatedness:q} --comparison={output.comparison:q}"
 
 
 rule matrices:

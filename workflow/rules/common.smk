@@ -45,7 +45,7 @@ PATH_MODIFIER = workflow.modifier.path_modifier
 
 
 # A job on a cluster's node reads the config again, and must not repeat the run's warnings.
-for module in ("align.settings", "pipeline.pedigree"):
+for module in ("align.settings", "pipeline.pedigree", "pipeline.subjects"):
     logging.getLogger(f"tapwood.{module}").disabled = not workflow.is_main_process
 
 with one_line():
@@ -108,6 +108,7 @@ def all_results(wildcards):
         *format_results(),
         *cohort_results(),
         *family_results(),
+        *somatic_results(),
     ]
 
 

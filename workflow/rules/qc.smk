@@ -60,6 +60,7 @@ rule qc:
     params:
         job=JOB,
         sex=lambda wildcards: RUN.samples[wildcards.sample].sex,
+        kind=lambda wildcards: RUN.samples[wildcards.sample].kind,
         regions=sample_regions,
         parse=parse_settings,
         spike_ins=as_json(RUN.spike_ins),
@@ -68,8 +69,9 @@ rule qc:
     shell:
         "{params.job:q} qc --log={log:q} --profile={input.profile:q} --tallies={input.tallies:q}"
         " --reads {input.reads:q} --reference={input.reference:q} --alignment {input.alignment:q}"
-        " --sample={wildcards.sample:q} --sex={params.sex} --regions={params.regions:q} --parse={params.parse:q}"
-        " --spike-ins={params.spike_ins:q} --warn={params.warn:q} --fail={params.fail:q} --output={output.json:q}"
+        " --sample={wildcards.sample:q} --sex={params.sex} --kind={params.kind} --regions={params.regions:q}"
+        " --parse={params.parse:q} --spike-ins={params.spike_ins:q} --warn={params.warn:q} --fail={params.fail:q}"
+        " --output={output.json:q}"
 
 
 rule html_report:
@@ -80,6 +82,7 @@ rule html_report:
         strongest=if_asked(RUN.outputs.asm, of_finished(STRONGEST)),
         comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
         families=family_results(),
+        tumours=somatic_results(),
         model=MODEL,
     output:
         html=report("results/report.html", caption="../report/page.rst", category="Report"),
@@ -109,6 +112,7 @@ rule multiqc_content:
         qc=ALL_QC,
         comparison=if_asked(len(RUN.samples) > 1, COMPARISON),
         families=family_results(),
+        tumours=somatic_results(),
     output:
         sections=MULTIQC,
     log:

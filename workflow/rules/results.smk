@@ -140,6 +140,7 @@ def run_facts(wildcards, input):
     groups = {name: RUN.samples[name].group for name in FINISHED}
     facts = {"reference": RUN.reference, "settings": RUN.described(), "groups": groups}
     facts |= {"families": list(map(str, input.families)), "pedigree_warnings": RUN.pedigree.warnings}
+    facts |= {"tumours": list(map(str, input.tumours))}
     return json.dumps(facts | {"unfinished": UNFINISHED, "snakemake": snakemake.__version__})
 
 

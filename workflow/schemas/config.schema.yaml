@@ -17,6 +17,13 @@ properties:
     default: null
     description: A model file, or starter. With none, samples with a truth set train one.
     title: Model
+  somatic_model:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: A model file for tumours and plasma, in place of the starter model.
+    title: Somatic Model
   one_job:
     anyOf:
     - {type: boolean}

@@ -38,6 +38,15 @@ properties:
     default: null
     description: The person. Samples of one must match, and those of two must not.
     title: Subject
+  kind: {default: normal, description: 'normal, tumour or plasma. The last two are called against their subject''s normal.',
+    title: Kind, type: string}
+  mutations:
+    anyOf:
+    - {type: string}
+    - {type: 'null'}
+    default: null
+    description: A VCF of the patient's known mutations, which give the tumour fraction.
+    title: Mutations
   group:
     anyOf:
     - {type: string}

@@ -17,6 +17,7 @@ from tapwood.output.files import OutputFile, Outputs
 from tapwood.output.pieces import Piece, find_chunks
 from tapwood.output.text import Lines, literal
 from tapwood.reads.header import PREPARED, Header
+from tapwood.reads.molecules import NAMES_MOLECULES
 from tapwood.reads.records import DUPLICATE, NO_CONTIG, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from tapwood.runtime.errors import TapwoodError
 
@@ -29,6 +30,8 @@ class Headers:
         self.own = Header("", list(reference.lengths), list(reference.lengths.values()))
         """A header with just the reference's contigs."""
         self._headers = [self.own]
+        self.names_molecules = False
+        """Whether any lane's records have `MOLECULE` tags."""
 
     @property
     def offsets(self) -> np.ndarray:
@@ -49,7 +52,8 @@ class Headers:
         return Finishing(own, offsets, names, name_starts, literal(group).copy(), UMI_PLACES.index(umi_place))
 
     def merged(self, command: str) -> Header:
-        return merge_headers(self._headers, self._reference, command, PREPARED)
+        comments = [Header(NAMES_MOLECULES, [], [])] * self.names_molecules
+        return merge_headers([*self._headers, *comments], self._reference, command, PREPARED)
 
 
 class Part(NamedTuple):

@@ -4,7 +4,7 @@ Copies have the same two ends, with clipped bases counted, and the read of the o
 read 1, unless an `XG` tag says otherwise. So an OT and an OB fragment are never copies: they are two strands, each with
 its own methylation. Copies with one UMI are a *family*. A family whose UMI is one mismatch away from that of a larger
 one is taken for its misread copies, much as in UMI-tools (Smith 2017). Of each other family, the fragment with the best
-qualities is kept.
+qualities is kept. The two strands of a duplex molecule are two families whose `ends` differ only in the lowest bit.
 """
 
 import itertools
@@ -14,7 +14,8 @@ import numpy as np
 
 from tapwood.align.spill import Spill
 from tapwood.align.stations import Stations
-from tapwood.align.umis import CODE_BASES
+from tapwood.align.umis import CODE_BASES, umi_code
+from tapwood.reads.molecules import SIDE
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.bits import low_bits, mixed, shift_right
 from tapwood.runtime.jit import kernel, shared, unsigned, wide
@@ -48,6 +49,8 @@ class Duplicates:
     def __init__(self, spill: Spill) -> None:
         self._spill = spill
         self._edges: list[np.ndarray] = []
+        self.both_strands = 0
+        """After `find`, this is the number of molecules that were read on both strands, by their ends and UMIs."""
 
     def add(self, keys: np.ndarray) -> None:
         """Spill a batch's keys, as `sort_keys` returns them. Any thread may call this."""
@@ -61,21 +64,31 @@ class Duplicates:
         before = (edges - edges[:, :1]).sum(axis=0) // KEY.itemsize
         cuts = [*np.unique(before[:-1] // _LEAST_KEYS, return_index=True)[1].tolist(), 1 << _PART_BITS]
 
-        def find_in(parts: tuple[int, int]) -> np.ndarray:
+        def find_in(parts: tuple[int, int]) -> tuple[np.ndarray, int]:
             keys = np.empty(before[parts[1]] - before[parts[0]], KEY)
             self._spill.gather(edges[:, parts[0]].copy(), edges[:, parts[1]].copy(), keys.view(np.uint8))
             return stations.run(lambda backend: _find_copies(backend, keys))
 
-        for serials in stations.workers.map(find_in, itertools.pairwise(cuts)):
+        for serials, both_strands in stations.workers.map(find_in, itertools.pairwise(cuts)):
+            self.both_strands += both_strands
             _set_bits(serials, bits)
         return bits
 
 
 @shared
-def put_key(key: np.void, ends: tuple[int, int], umi: tuple[int, int], quality: int, serial: int) -> None:
-    """Fill in a key from the ends of the original strand's read and of its mate, and from what `umi_code` returns."""
-    key["ends"], key["umi"] = shift_right(mixed(mixed(mixed(ends[0]) + ends[1]) + umi[1]), 1), umi[0]
+def put_key(key: np.void, ends: tuple[int, int], umi: np.ndarray, quality: int, serial: int) -> None:
+    """Fill in a key from the ends of the original strand's read and of its mate, and from the text of the UMI."""
+    side = ends[0] > ends[1]
+    code, kind = umi_code(umi, side)
+    both = mixed(mixed(mixed(min(ends[0], ends[1])) + max(ends[0], ends[1])) + kind)
+    key["ends"], key["umi"] = shift_right(both, 2) << 1 | side, code
     key["rank"] = min(quality, low_bits(63 - SERIAL_BITS)) << SERIAL_BITS | low_bits(SERIAL_BITS) - serial
+
+
+@shared
+def molecule_of(key: np.void) -> int:
+    """Return the number for the `MOLECULE` tag of a fragment."""
+    return shift_right(mixed(mixed(key["ends"] >> 1) + key["umi"]), 1) & ~SIDE | SIDE * (key["ends"] & 1)
 
 
 @shared
@@ -90,8 +103,11 @@ def sort_keys(backend: Backend, keys: np.ndarray, by_umi: bool = False) -> np.nd
     return backend.take(keys, backend.argsort(values))
 
 
-def _find_copies(backend: Backend, on_host: np.ndarray) -> np.ndarray:
-    """Return the serials of the duplicates among some keys, which hold all fragments that have any of their ends."""
+def _find_copies(backend: Backend, on_host: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the serials of the duplicates among some keys, and the number of their molecules that have both strands.
+
+    The keys hold all fragments that have any of their ends.
+    """
     keys = sort_keys(backend, sort_keys(backend, backend.upload(on_host), by_umi=True))
     marks = backend.empty(len(keys), np.bool_)
     backend.launch(_mark_firsts, len(keys), keys, marks)
@@ -99,7 +115,9 @@ def _find_copies(backend: Backend, on_host: np.ndarray) -> np.ndarray:
     families, serials = _Families(keys, firsts, backend.empty(len(firsts), _FAMILY)), backend.empty(len(keys), np.int64)
     backend.launch(_describe_families, len(firsts), families)
     backend.launch(_mark_copies, len(firsts), families, marks, serials)
-    return backend.download(backend.take(serials, backend.nonzero(marks)))
+    has_twin = backend.empty(len(firsts), np.bool_)
+    backend.launch(_mark_twins, len(firsts), families.rows, has_twin)
+    return backend.download(backend.take(serials, backend.nonzero(marks))), len(backend.nonzero(has_twin))
 
 
 @step
@@ -137,6 +155,18 @@ def _mark_copies(share: Share, families: _Families, marks: np.ndarray, serials: 
         for member in range(families.firsts[number], families.firsts[number] + row["size"]):
             rank = families.keys[member]["rank"]
             marks[member], serials[member] = is_misread or rank != row["rank"], ~rank & low_bits(SERIAL_BITS)
+
+
+@step
+def _mark_twins(share: Share, rows: np.ndarray, has_twin: np.ndarray) -> None:
+    """Mark the second strand's family of each molecule that has both."""
+    for number in range(share.first, share.end):
+        row, has_twin[number] = rows[number], False
+        if row["ends"] & 1 and number and rows[number - 1]["ends"] >> 1 == row["ends"] >> 1:
+            first, end = count_below(rows["ends"], row["ends"] - 1), count_below(rows["ends"], row["ends"])
+            at = first + count_below(rows["umi"][first:end], row["umi"])
+            if at < end and rows[at]["umi"] == row["umi"]:
+                has_twin[number] = not (_has_larger_neighbour(rows, number) or _has_larger_neighbour(rows, at))
 
 
 @shared

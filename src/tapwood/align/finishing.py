@@ -1,18 +1,18 @@
 """Finish a batch of records from any aligner, and put them in order of position.
 
-Each gets its mate's fields and the tags `NM`, `MD`, `MC`, `RG`, `RX` and `SA`, and each fragment the key by which its
-duplicates are found.
+Each gets its mate's fields and the tags `NM`, `MD`, `MC`, `RG`, `RX`, `YU` and `SA`, and each fragment the key by which
+its duplicates are found.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.align.duplicates import KEY, put_key
+from tapwood.align.duplicates import KEY, molecule_of, put_key
 from tapwood.align.genome import Genome, ambiguous_letter, base_at
 from tapwood.align.settings import APPENDED, IN_NAME, IN_TAG
 from tapwood.align.sorting import SERIAL_BYTES, Sorted, copy_parts, sort_key
-from tapwood.align.umis import put_umi, umi_code, umi_start
+from tapwood.align.umis import put_umi, umi_start
 from tapwood.chemistry.conversion import OB
 from tapwood.genome.bases import N
 from tapwood.hts.bgzf import read_i32, read_u16, read_u32, write_little_endian
@@ -20,6 +20,7 @@ from tapwood.hts.index import TILE_BITS
 from tapwood.output.mismatches import put_mismatches
 from tapwood.output.text import COMMA, literal, put_byte, put_count, put_number, put_text
 from tapwood.reads import records as bam
+from tapwood.reads.molecules import MOLECULE
 from tapwood.reads.pileup import ReferenceSlice
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.errors import TapwoodError
@@ -55,6 +56,7 @@ _ROW = np.dtype(
         ("mismatches", "i4"),  # the length of its MD
         ("quality", "i4"),
         ("umi", "i4", 2),  # where its UMI starts and ends, from the record's start
+        ("molecule", "i8"),  # the number for its `MOLECULE` tag, or -1
     ],
     align=True,
 )
@@ -84,6 +86,8 @@ class Finishing(NamedTuple):
     group: np.ndarray
     """The read group's name. If it is empty, the records keep their own."""
     umi: int
+    names_molecules: bool = False
+    """Whether the records get `MOLECULE` tags, which needs UMIs and marked duplicates."""
 
 
 class Finished(NamedTuple):
@@ -245,7 +249,10 @@ def _join_mates(
         if _is_reversed(records.data, rows[other] if other >= 0 and named["flag"] & bam.UNMAPPED else named):
             one, other = other, one
         ends = _end_of(batch, one, other), _end_of(batch, other, one)
-        put_key(keys[fragment], ends, umi_code(umi), wide(quality), records.serials[fragment])
+        put_key(keys[fragment], ends, umi, wide(quality), records.serials[fragment])
+        is_named = batch.finishing.names_molecules and mapped[fragment] == 1 + (named["flag"] & bam.PAIRED != 0)
+        for number in range(records.firsts[fragment], records.firsts[fragment + 1]):
+            rows[number]["molecule"] = molecule_of(keys[fragment]) if is_named else -1
 
 
 @shared
@@ -346,7 +353,7 @@ def _put_tags(out: np.ndarray, at: int, batch: _Batch, number: int) -> int:
         is_replaced |= (len(finishing.group) > 0 and bam.is_tag(data, tag, _RG)) or (
             is_named and bam.is_tag(data, tag, _RX)
         )
-        if after <= end and not is_replaced:
+        if after <= end and not (is_replaced or bam.is_tag(data, tag, MOLECULE)):
             at = put_text(out, at, data[tag:after])
         has_split, tag = has_split or bam.is_tag(data, tag, _SA), after
     if row["distance"] >= 0:
@@ -362,6 +369,8 @@ def _put_tags(out: np.ndarray, at: int, batch: _Batch, number: int) -> int:
     if is_named:
         umi = data[row["record"] + row["umi"][0] : row["record"] + row["umi"][1]]
         at = put_byte(out, put_umi(out, put_text(out, at, _RX), umi), 0)
+    if row["molecule"] >= 0:
+        at = put_byte(out, put_count(out, put_text(out, at, MOLECULE), row["molecule"]), 0)
     return at if has_split else _put_other_parts(out, at, batch, number)
 
 

@@ -299,6 +299,8 @@ class Intake:
         is_marked: bool,
         counts: dict[str, int],
     ) -> _Done:
+        finishing = finishing._replace(names_molecules=is_marked and bool(finishing.umi))
+        self.headers.names_molecules |= finishing.names_molecules
         finished = finish_records(backend, self.genome.on(backend), records, finishing, lane.label)
         keys = backend.download(sort_keys(backend, finished.keys)) if is_marked else None
         return _Done(

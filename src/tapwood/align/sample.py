@@ -75,10 +75,13 @@ def align_sample(
         with Stations(
             compute if stations.is_gpu else dataclasses.replace(compute, device="cpu"), 0, stations
         ) as stations:
-            ranges = sorter.ranges(stations, headers.offsets, duplicates.find(stations, fragments), prepare_part)
+            bits = duplicates.find(stations, fragments)
+            ranges = sorter.ranges(stations, headers.offsets, bits, prepare_part, headers.names_molecules)
             marked = write_bam(output, headers.merged(command), ranges)
         log.info("%s was written after %.1f s", output, time.perf_counter() - began)
 
+    if headers.names_molecules:
+        log.info("%s molecules were read on both strands", f"{duplicates.both_strands:,}")
     reads, kept, version = (
         counts["reads"],
         counts["reads"] - counts["too_short"],
@@ -92,6 +95,7 @@ def align_sample(
         **{key: counts[key] / reads if reads else None for key in ("with_adapter", "too_short")},
         "mapped": counts["mapped"] / kept if kept else None,
         "duplicates": marked / counts["mapped"] if is_marked and counts["mapped"] else None,
+        "both_strands": duplicates.both_strands if headers.names_molecules else None,
     }
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tapwood.align.consensus import write_consensus
 from tapwood.align.duplicates import SERIAL_BITS, is_duplicate
 from tapwood.align.spill import Spill
 from tapwood.align.stations import Stations
@@ -127,12 +128,20 @@ class Sorter:
         self._runs.append(run._replace(data=run.data[:0].copy(), blocks=self._spill.append(run.data) + run.blocks))
 
     def ranges(
-        self, stations: Stations, offsets: np.ndarray, duplicates: np.ndarray, prepare: Callable[[Range], Part]
+        self,
+        stations: Stations,
+        offsets: np.ndarray,
+        duplicates: np.ndarray,
+        prepare: Callable[[Range], Part],
+        has_molecules: bool = False,
     ) -> Iterator[Part]:
-        """Yield what `prepare` makes of each range in turn. A record is flagged if its bit in `duplicates` is set."""
+        """Yield what `prepare` makes of each range in turn. A record is flagged if its bit in `duplicates` is set.
+
+        With `has_molecules`, the duplicates give the read that is kept their consensus.
+        """
         if not self._runs:
             return
-        plan, tables = _plan_ranges(self._runs, stations), stations.share((offsets, duplicates))
+        plan, tables = _plan_ranges(self._runs, stations, has_molecules), stations.share((offsets, duplicates))
         self._runs.clear()
 
         def sort_range(number: int) -> Part:
@@ -142,18 +151,21 @@ class Sorter:
                 (own_offsets, bits), (firsts, ends) = tables.on(backend), backend.upload(edges)
                 text, low, high = bgzf_device.inflate(backend, data, blocks), plan.lows[number], plan.highs[number]
                 loaded = _Loaded(text, firsts, ends, own_offsets, int(low), int(high))
-                return _sort_range(backend, loaded, bits, stations.buffer)
+                return _sort_range(backend, loaded, bits, has_molecules, stations.buffer)
 
             return prepare(stations.run(sort_on))
 
         yield from stations.workers.map(sort_range, range(len(plan.lows)))
 
 
-def _plan_ranges(runs: list[Run], stations: Stations) -> _Plan:
+def _plan_ranges(runs: list[Run], stations: Stations, keeps_positions: bool) -> _Plan:
+    """Cut the keys into ranges. With `keeps_positions`, the placed records of one position lie in one range."""
     keys = np.sort(np.concatenate([run.keys for run in runs]))
     fitting = min(stations.scale * RANGE_BYTES // _BLOCK, len(keys) // (_RANGES_A_THREAD * stations.workers.threads))
     blocks = max(fitting, len(runs), _LEAST_BLOCKS)
-    lows = np.unique(np.append(0, keys[blocks::blocks]))
+    lows = np.append(0, keys[blocks::blocks])
+    is_rounded = (lows >> _COARSE_BITS < MOST_BASES) & keeps_positions
+    lows = np.unique(np.where(is_rounded, lows >> _COARSE_BITS << _COARSE_BITS, lows))
     highs = np.append(lows[1:] - 1, np.iinfo(np.int64).max)
     firsts, ends = (np.empty((len(lows), len(runs)), np.int32) for _ in range(2))
     for number, (run, before) in enumerate(zip(runs, _starts([len(run.marks) for run in runs]), strict=True)):
@@ -186,7 +198,9 @@ def _read_range(
     return data, blocks, [plan.marks[stretches + side] + shifts for side in range(2)]
 
 
-def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array, new_buffer: Callable[[int], np.ndarray]) -> Range:
+def _sort_range(
+    backend: Backend, loaded: _Loaded, duplicates: Array, has_molecules: bool, new_buffer: Callable[[int], np.ndarray]
+) -> Range:
     counts, nothing = backend.zeros(len(loaded.firsts), np.int64), backend.empty(0, np.int64)
     backend.launch(_list_records, len(counts), loaded, counts, nothing, nothing, nothing)
     firsts, count = backend.scan(counts)
@@ -200,6 +214,8 @@ def _sort_range(backend: Backend, loaded: _Loaded, duplicates: Array, new_buffer
     out, lines = backend.empty(total, np.uint8), backend.empty(count, LINE)
     backend.launch(copy_parts, count, loaded.data, starts, sizes, targets, 0, out)
     backend.launch(_mark, count, loaded.data, starts, targets, duplicates, out, lines)
+    if has_molecules:
+        write_consensus(backend, out, targets[:count])
     return Range(*bgzf_device.deflate(backend, out, bgzf.BLOCK_TEXT, True, new_buffer), backend.download(lines))
 
 

@@ -54,14 +54,18 @@ def put_umi(out: np.ndarray, at: int, umi: np.ndarray) -> int:
 
 
 @shared
-def umi_code(umi: np.ndarray) -> tuple[int, int]:
+def umi_code(umi: np.ndarray, is_swapped: bool) -> tuple[int, int]:
     """Return a UMI's bases at two bits each, and a number that two UMIs must share to be compared at all.
 
     Two UMIs with one mismatch differ in one pair of bits. An N counts as an A. The number tells their length, and any
-    letters that are not bases, as in a tag that numbers molecules.
+    letters that are not bases, as in a tag that numbers molecules. If `is_swapped`, the last part is read first, as the
+    other strand of a duplex molecule has it.
     """
-    code = count = rest = wide(0)
-    for letter in umi:
+    code = count = rest = first = wide(0)
+    for at in range(len(umi) if is_swapped else 0):
+        first = at if _IS_JOINER[umi[at]] else first
+    for at in range(len(umi)):
+        letter = umi[first + at if first + at < len(umi) else first + at - len(umi)]
         if _IS_BASE[letter]:
             code, count = code ^ (wide(CODES[letter]) & 3) << 2 * (count % CODE_BASES), count + 1
         elif not (_IS_JOINER[letter] or letter == _REVERSED):

@@ -19,6 +19,10 @@ _BESIDE_AN_END = 0.01
 """The prior of each step of the fine grid that lies beside β = 0 or 1, as a share of the prior at that end."""
 _LEAST_RATE = 1e-6
 """Rates are kept this far from 0 and 1, so that their logarithms exist."""
+_FEWEST_THYMINES = 2
+"""Where no heterozygote is called, the other strand must show this many Ts beyond those of the wrong strand."""
+_BALANCED_ODDS = 4
+"""The prior odds that a called heterozygote's two alleles are equally common."""
 _GOLDEN_RATIO = 0.6180339887498949
 """The fractional parts of this number's multiples spread evenly between 0 and 1, which `dithered` relies on."""
 
@@ -33,7 +37,7 @@ class Readout(NamedTuple):
     rates: np.ndarray
     """The rate of conversion r at each β."""
     logs: np.ndarray
-    """The natural logarithms of r, 1 - r and 1 + r, in shape (3, β)."""
+    """The natural logarithms of r and 1 - r, in shape (2, β)."""
     log_priors: np.ndarray
     """The natural logarithm of each β's prior weight, in shape (contexts + 1, β)."""
 
@@ -47,7 +51,7 @@ def readout_of(chemistry: ChemistryTable) -> Readout:
     rates = np.clip(chemistry.rate(betas), _LEAST_RATE, 1 - _LEAST_RATE)
     with np.errstate(divide="ignore"):
         log_priors = np.log(np.ascontiguousarray(chemistry.beta_priors()[:, nearest] * shares))
-    logs = np.log([rates, 1 - rates, 1 + rates])
+    logs = np.log([rates, 1 - rates])
     return Readout(chemistry.polarity, float(chemistry.wrong_strand), rates, logs, log_priors)
 
 
@@ -81,40 +85,53 @@ def dithered(count: float, position: int) -> int:
 
 
 @shared
-def converted_beside(own: tuple[int, int], thymines: float) -> float:
-    """Return how many of a strand's Ts are converted Cs, where a known fraction of the molecules has a true T.
+def true_thymines(readout: Readout, other: tuple[int, int], is_heterozygous: bool) -> float:
+    """Return the fraction of molecules with a true T in place of a cytosine, from the other strand's (C, T) counts.
 
-    `own` holds that strand's (unconverted, converted) counts.
+    A tumour's fraction may be anything, whatever genotype was called. So a heterozygote's is the posterior mean,
+    between a half and what the strand shows. Elsewhere it is what the strand shows, if errors cannot explain that.
     """
-    return max(own[1] - thymines * (own[0] + own[1]), 0.0)
+    depth, shown = other[0] + other[1], other[1]
+    if not is_heterozygous:
+        mistaken = depth * readout.wrong_strand
+        return (shown - mistaken) / depth if shown >= _FEWEST_THYMINES + mistaken + 3 * math.sqrt(mistaken) else 0.0
+    ways = math.lgamma(depth + 2) - math.lgamma(shown + 1) - math.lgamma(depth - shown + 1)
+    odds_of_half = _BALANCED_ODDS * math.exp(ways - depth * math.log(2))
+    return 0.5 + ((shown + 1) / (depth + 2) - 0.5) / (1 + odds_of_half)
 
 
 @shared
-def converted_from_cytosine(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int]) -> float:
-    """At a C/T heterozygote, return how many of the own strand's Ts are expected to be converted Cs.
+def converted_from_cytosine(
+    readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int], thymines: float
+) -> float:
+    """Return how many of a strand's Ts are expected to be converted Cs, if the fraction `thymines` has a true T.
 
-    Both pairs are (unconverted, converted) counts: `own` at the heterozygous base, and `partner` at the other strand's
-    cytosine of the same CpG, or zeros outside CpGs. If the C converts at rate r, the own strand reads T with chance
-    (1 + r) / 2, the partner with chance r, and r / (1 + r) of the own Ts come from the C. That share is taken at the
-    posterior median of β. The Ts say so little of β that its likeliest value is often far too high outside CpGs, and
-    its posterior mean lifts unmethylated CpGs towards the prior.
+    Both pairs are (unconverted, converted) counts: `own` at that base, and `partner` at the other strand's cytosine of
+    the same CpG, or zeros outside CpGs. If the C converts at rate r and the fraction is f, the own strand reads T with
+    chance f + (1 - f) r, of which the second term is the C's share, and the partner with chance r. That share is taken
+    at the posterior median of β. The Ts say so little of β that its likeliest value is often far too high outside CpGs,
+    and its posterior mean lifts unmethylated CpGs towards the prior.
     """
     best = -math.inf
     for step in range(len(readout.rates)):
-        best = max(best, _log_posterior(readout, context, own, partner, step))
+        best = max(best, _log_posterior(readout, context, own, partner, thymines, step))
     total = below = 0.0
     for step in range(len(readout.rates)):
-        total += math.exp(_log_posterior(readout, context, own, partner, step) - best)
+        total += math.exp(_log_posterior(readout, context, own, partner, thymines, step) - best)
     median = -1
     while below < total / 2:
         median += 1
-        below += math.exp(_log_posterior(readout, context, own, partner, median) - best)
-    return float(own[1] * readout.rates[median] / (1 + readout.rates[median]))
+        below += math.exp(_log_posterior(readout, context, own, partner, thymines, median) - best)
+    converted = (1 - thymines) * readout.rates[median]
+    return float(own[1] * converted / (thymines + converted))
 
 
 @shared
-def _log_posterior(readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int], step: int) -> float:
+def _log_posterior(
+    readout: Readout, context: int, own: tuple[int, int], partner: tuple[int, int], thymines: float, step: int
+) -> float:
     """Return the logarithm, up to a constant, of the posterior of the β at one step of the fine grid."""
-    as_converted, as_unconverted, as_either = readout.logs[0, step], readout.logs[1, step], readout.logs[2, step]
+    as_converted, as_unconverted = readout.logs[0, step], readout.logs[1, step]
+    as_either = math.log(thymines + (1 - thymines) * readout.rates[step])
     likelihood = partner[1] * as_converted + (own[0] + partner[0]) * as_unconverted + own[1] * as_either
     return float(readout.log_priors[context, step] + likelihood)

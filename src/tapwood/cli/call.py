@@ -3,7 +3,6 @@
 import dataclasses
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +36,6 @@ _KINDS = {
 }
 
 
-def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Command]:
-    return click.option(flag, type=options.PATH, metavar="FILE", help=help)
-
-
 @click.command(cls=options.BareValueCommand, context_settings={"show_default": True})
 @options.reads_argument
 @options.reference_option
@@ -52,9 +47,9 @@ def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Co
     metavar="FILE",
     help="A .vcf, .vcf.gz or .bcf. With no output named, the VCF goes to standard output.",
 )
-@_file_option("--gvcf", "The variants with reference blocks between them, as .vcf, .vcf.gz or .bcf.")
-@_file_option("--bed", "CpG methylation, as .bed or .bed.gz.")
-@_file_option("--cx", "Methylation in every context, as Bismark's cytosine report.")
+@options.file_option("--gvcf", "The variants with reference blocks between them, as .vcf, .vcf.gz or .bcf.")
+@options.file_option("--bed", "CpG methylation, as .bed or .bed.gz.")
+@options.file_option("--cx", "Methylation in every context, as Bismark's cytosine report.")
 @click.option(
     "--format",
     "formats",
@@ -63,18 +58,18 @@ def _file_option(flag: str, help: str) -> Callable[[options.Command], options.Co
     help=f"A further output: {', '.join(_FORMAT_NAMES)}. A .gz is indexed. Repeatable.",
 )
 @options.option_of(OutputSettings, "callable_depth")
-@_file_option("--haplotype-bed", "Each haplotype's methylation at each CpG, as .bed or .bed.gz.")
-@_file_option("--asm", "Regions of allele-specific methylation, as .bed or .bed.gz.")
+@options.file_option("--haplotype-bed", "Each haplotype's methylation at each CpG, as .bed or .bed.gz.")
+@options.file_option("--asm", "Regions of allele-specific methylation, as .bed or .bed.gz.")
 @options.option_of(OutputSettings, "asm_q")
-@_file_option("--bam", "The reads as an indexed modBAM, with their methylation and haplotypes.")
-@_file_option("--pat", "The fragments' patterns of methylation, as wgbstools' .pat.gz.")
+@options.file_option("--bam", "The reads as an indexed modBAM, with their methylation and haplotypes.")
+@options.file_option("--pat", "The fragments' patterns of methylation, as wgbstools' .pat.gz.")
 @click.option(
     "--pat-reference",
     type=options.PATH,
     metavar="FASTA",
     help="The FASTA whose CpGs the PAT numbers, such as that of an atlas.  [default: the reference]",
 )
-@_file_option("--per-read", "A row for each fragment, as .bed or .bed.gz.")
+@options.file_option("--per-read", "A row for each fragment, as .bed or .bed.gz.")
 @options.model_option
 @options.settings("calling", CallSettings)
 @click.option("--sample-name", metavar="NAME", help="[default: the read groups' SM, else the file's name]")
@@ -133,7 +128,7 @@ def call(
     )
     calling = dataclasses.replace(calling, phase=calling.phase or bool(phased) or name_haplotypes(settings))
     run = SampleRun(compute, fasta_file, reads, regions, model, None, parse, chemistry, spike_ins, calling, settings)
-    sample = _sample_name(sample_name, run.alignments.sample_names, run.alignments.label) or reads[0].stem
+    sample = options.sample_name(sample_name, run.alignments)
     if sites:
         from tapwood.truth.sites import read_sites
 
@@ -187,14 +182,3 @@ def _check_fragment_files(files: dict[str, Path | None], pat_reference: Path | N
 
 def _is_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
-
-
-def _sample_name(given: str | None, in_header: list[str], label: str) -> str | None:
-    from tapwood.output.header import check_sample_name
-
-    if given is None and len(in_header) > 1:
-        raise TapwoodError(
-            f"{label}: reads of several samples ({', '.join(in_header[:3])}); call each alone, or give --sample-name "
-            "to call them as one"
-        )
-    return next(iter(in_header), None) if given is None else check_sample_name(given)

@@ -30,6 +30,8 @@ _PICTURES = (".png", ".svg", ".pdf")
 )
 @click.option("--top", type=click.IntRange(min=1), default=8, help="How many features to name for each allele.")
 @click.option("--plot", type=options.PATH, metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
+@click.option("--somatic", is_flag=True, help="Explain a site as tapwood somatic calls it.")
+@options.normal_option
 @options.model_option
 @options.settings("calling", CallSettings, "ml", "sex", "haploid")
 @options.settings("chemistry", Chemistry)
@@ -41,6 +43,8 @@ def explain(
     site: str,
     top: int,
     plot: Path | None,
+    somatic: bool,
+    normal: tuple[Path, ...],
     model: Path,
     calling: CallSettings,
     chemistry: Chemistry,
@@ -60,9 +64,10 @@ def explain(
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise TapwoodError(f"{plot}: not a kind of picture that can be drawn; end the name in .png, .svg or .pdf")
-    refuse_overwriting([*reads, fasta_file, model], [(plot, Kind.PICTURE)])
+    refuse_overwriting([*reads, *normal, fasta_file, model], [(plot, Kind.PICTURE)])
     run = SampleRun(compute, fasta_file, reads, (), model, None, parse, chemistry, spike_ins, calling)
     contig, start, end = place = parse_place(site, run.alignments.reference)
+    run.is_tumour = (somatic or bool(normal)) and end - start == 1
     if end - start > LONGEST_REGION:
         raise TapwoodError(f"region {site}: too long to draw; choose {LONGEST_REGION:,} bases or fewer")
     if end - start > 1:
@@ -74,6 +79,10 @@ def explain(
             plot_region(picture, plot)
         return
     found = explain_site(run, contig, start, top)
+    if run.is_tumour:
+        from tapwood.explain.somatic import with_verdicts
+
+        found = with_verdicts(found, run, run.matched(normal))
     click.echo(site_text(found, calling.ml), err=is_standard_output(plot))
     if plot:
         from tapwood.explain.plot import plot_site

@@ -32,9 +32,10 @@ _MODULES = {
     "samples": "profile call observe parse features score write explain reformat",
     "qc": "qc",
     "models": "train calibrate",
-    "truth": "convert label evaluate sites called phase",
+    "truth": "convert label evaluate sites called mutations phase",
     "cohort": "cohort_masks adopt_masks matrices region_sums region_matrices qtl region_qtl union family"
     " cohort_shard cohort_vcf",
+    "tumours": "somatic",
     "comparison": "compare",
     "reports": "report multiqc",
 }

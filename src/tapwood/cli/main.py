@@ -16,6 +16,7 @@ from tapwood.cli.reporting import reporting
 from tapwood.cli.run import run
 from tapwood.cli.signals import stopping_on_closed_pipe
 from tapwood.cli.simulate import simulate
+from tapwood.cli.somatic import somatic
 from tapwood.cli.train import train
 from tapwood.runtime.process import tune_process
 
@@ -28,12 +29,12 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[align, call, qc, explain, train, evaluate, simulate, init, run, doctor],
+    commands=[align, call, somatic, qc, explain, train, evaluate, simulate, init, run, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tapwood")
 def tapwood() -> None:
-    """Germline SNVs, indels and methylation from TAPS, 5-Base, bisulfite and EM-seq reads."""
+    """SNVs, indels and methylation from TAPS, 5-Base, bisulfite and EM-seq reads."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

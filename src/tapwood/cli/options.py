@@ -20,6 +20,9 @@ from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.process import start_up
 from tapwood.runtime.setting import Setting, settings_of
 
+if typing.TYPE_CHECKING:
+    from tapwood.reads.alignments import Alignments
+
 Command = Callable[..., Any]
 
 _NUMBER = re.compile(r"[-+.\deE]+")
@@ -78,6 +81,28 @@ model_option = click.option(
     show_default="the starter model",
     help="From tapwood train.",
 )
+
+
+normal_option = click.option(
+    "--normal", type=PATH, multiple=True, metavar="FILE", help="The reads of the tumour's normal. Repeatable."
+)
+
+
+def file_option(flag: str, help: str) -> Callable[[Command], Command]:
+    return click.option(flag, type=PATH, metavar="FILE", help=help)
+
+
+def sample_name(given: str | None, alignments: "Alignments") -> str:
+    """Return the name that the user gave, or else the read groups' one sample, or else the first file's name."""
+    from tapwood.output.header import check_sample_name
+
+    in_header = alignments.sample_names
+    if given is None and len(in_header) > 1:
+        raise TapwoodError(
+            f"{alignments.label}: reads of several samples ({', '.join(in_header[:3])}); call each alone, or give "
+            "--sample-name to call them as one"
+        )
+    return next(iter(in_header), "") or alignments.paths[0].stem if given is None else check_sample_name(given)
 
 
 def truth_options(command: Command) -> Command:

@@ -42,6 +42,8 @@ class Kind(enum.Enum):
     HAPLOTYPE_BED = "a BED of haplotypes", rb"#chr\tstart\tend\tphase_set\tmod_1\t", (".bed",)
     ASM = "a BED of called allele-specific regions", rb"#chr\tstart\tend\tphase_set\tcpgs\t", (".bed",)
     PER_READ = "a table of fragments", rb"#chr\tstart\tend\tname\tmapq\t", (".bed",)
+    SEGMENTS = "a BED of segments", rb"#chr\tstart\tend\tchange\t", (".bed",)
+    MOLECULES = "a BED of molecules", rb"#chr\tstart\tend\tref\talt\t", (".bed",)
     # A BED of regions has nothing or a name after the end. A table of methylation has a number there, or more columns.
     REGIONS = (
         "a BED of regions",

@@ -10,7 +10,7 @@ from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.genotyping.settings import CallSettings
-from tapwood.qc.settings import SpikeIns
+from tapwood.qc.settings import KINDS, NORMAL, SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
 from tapwood.runtime.files import bed_files, is_standard_output, whole_file
@@ -22,6 +22,9 @@ from tapwood.runtime.files import bed_files, is_standard_output, whole_file
 @options.region_option
 @options.settings("spike_ins", SpikeIns)
 @click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Write every figure to this file.")
+@click.option(
+    "--kind", type=click.Choice(KINDS, False), default=NORMAL, help="The kind of sample, which sets the limits."
+)
 @options.model_option
 @options.settings("chemistry", Chemistry)
 @options.stage_options
@@ -31,6 +34,7 @@ def qc(
     regions: tuple[str, ...],
     spike_ins: SpikeIns,
     json_path: Path | None,
+    kind: str,
     model: Path,
     chemistry: Chemistry,
     parse: ParseSettings,
@@ -58,7 +62,7 @@ def qc(
     with whole_file(json_path) if json_path else contextlib.nullcontext() as partial, progress_bar("Calling") as report:
         run.feed([tally], report=report)
         on_target = on_target_share(alignments, targets, run.engine.compute.threads) if bed_files(regions) else None
-        known = Known(sample, run.reference, spike_ins, targets, on_target)
+        known = Known(sample, run.reference, spike_ins, targets, on_target, kind=kind)
         summary = summarise(known, run.profile, run.settled, tally.tallies)
         if partial:
             partial.write_text(as_json(summary))

@@ -9,6 +9,7 @@ from tapwood.cli import options
 from tapwood.cli.overwriting import Kind, refuse_overwriting
 from tapwood.cli.progress import progress_bar
 from tapwood.model.settings import ModelSettings
+from tapwood.model.somatic import Burden
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Compute
@@ -19,6 +20,12 @@ from tapwood.runtime.files import bed_files, whole_file
 @options.reads_argument
 @options.reference_option
 @options.truth_options
+@click.option(
+    "--germline",
+    type=options.PATH,
+    metavar="VCF",
+    help="The calls of the sample's normal. The truth is then a tumour's, and the model is for tapwood somatic.",
+)
 @options.region_option
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="MODEL", help="The model file to write.")
 @options.settings("training", ModelSettings)
@@ -30,6 +37,7 @@ def train(
     fasta_file: Path,
     truth: Path,
     confident: Path,
+    germline: Path | None,
     regions: tuple[str, ...],
     output: Path,
     training: ModelSettings,
@@ -49,14 +57,18 @@ def train(
     from tapwood.sinks.examples import collect_examples
     from tapwood.truth.labels import TruthSet
 
-    refuse_overwriting([*reads, fasta_file, truth, confident, *bed_files(regions)], [(output, Kind.MODEL)])
-    run = SampleRun(compute, fasta_file, reads, regions, parse=parse, rates=chemistry, spike_ins=spike_ins)
+    refuse_overwriting([*reads, fasta_file, truth, confident, germline, *bed_files(regions)], [(output, Kind.MODEL)])
+    run = SampleRun(
+        compute, fasta_file, reads, regions, parse=parse, rates=chemistry, spike_ins=spike_ins, is_tumour=bool(germline)
+    )
     sample, reference = next(iter(run.alignments.sample_names), reads[0].stem), run.reference
-    truth_set, reservoir = TruthSet(truth, confident, reference, run.regions), Reservoir(training.max_rows)
+    truth_set, reservoir = TruthSet(truth, confident, reference, run.regions, germline), Reservoir(training.max_rows)
     # The output is opened first, so that a bad path fails before the work and not after it.
     with whole_file(output) as partial, progress_bar("Training") as report:
         collect_examples(run, truth_set, training, reservoir, report)
         examples, engine = reservoir.examples(), run.engine
         forests = grow_forests(examples, training, engine.device, compute.threads)
         name = run.profile.chemistry_name
-        save_model(calibrate_model(examples, [forests], reference, training, engine.device, [sample], name), partial)
+        burden = Burden(*(count / truth_set.confident.bases for count in truth_set.counts)) if germline else None
+        model = calibrate_model(examples, [forests], reference, training, engine.device, [sample], name, burden)
+        save_model(model, partial)

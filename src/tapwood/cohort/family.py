@@ -166,7 +166,9 @@ def _fault(role: str, pair: Pair, counts: np.ndarray, sex: str | None) -> str:
         return f"its reads look {sex}"
     if Rate(sites - opposite, opposite).exceeds(_MOST_OPPOSITE):
         return f"they share no allele at {opposite / sites:.1%} of their SNVs (kinship {pair.kinship or 0:.2f})"
-    is_copy = pair.sites >= _FEWEST_FOR_IDENTITY and pair.is_one_person and (pair.concordance or 0) > 1 - _MOST_ERRORS
+    is_copy = (
+        pair.sites >= _FEWEST_FOR_IDENTITY and pair.is_one_person(False) and (pair.concordance or 0) > 1 - _MOST_ERRORS
+    )
     return "they are one person" if is_copy else ""
 
 

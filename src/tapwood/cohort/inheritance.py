@@ -25,6 +25,10 @@ _DE_NOVO_SHARE = 5e-5
 """The share of a child's alleles that are de novo, before any reads are seen: about 70 in 1.4 million that only one
 of the parents' four chromosomes could have given. A CpG's high mutation rate raises both numbers alike.
 """
+_PLAIN = 200
+"""Chance cannot give an allele this many phreds of likelihood, so a forest that doubts it suspects an artefact."""
+_NOT_IN_PARENTS = 0.01
+"""The share of such artefacts that no fragment of either parent shows. The child has its paralogs from them too."""
 
 
 def mendelian_errors(joint: Joint, parents: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -97,6 +101,8 @@ def de_novo_probabilities(trio: np.ndarray, givers: list[int]) -> np.ndarray:
     inherited_alone = (once / 2 + twice / 2)[:, [giver - FATHER for giver in givers]].sum(axis=1)
     one_copy, any_copies = np.where(is_diploid, own[:, 1], own[:, 2]), own[:, 1:].sum(axis=1)
     de_novo, error = _DE_NOVO_SHARE * one_copy, own[:, 0] * 10 ** (OWN_PRIOR / 10)
+    is_plain = (child["pl"][:, 0] >= _PLAIN) & (child["refs"] > 0) & ~trio["alts"][:, FATHER:].any(axis=1)
+    error = error * np.where(is_plain, _NOT_IN_PARENTS, 1)
     found = de_novo / (de_novo + error + any_copies * np.where(is_diploid, inherited, inherited_alone))
     return np.where(child["is_known"] & (is_diploid | bool(givers)), found, 0)
 

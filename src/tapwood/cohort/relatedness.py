@@ -5,7 +5,7 @@ Manichaikul et al. (2010).
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,9 @@ _ONE_PERSON = 0.7
 """Two samples are of one person only if the confidence interval of their concordance lies above this."""
 _TWO_PEOPLE = 0.75
 """They are of two people only if the interval lies below this. Siblings have about 0.6."""
+_ONE_TUMOUR = 0.8
+"""A tumour is of a person if that interval lies above this, without the sites that it may have lost. Siblings then have
+about 0.73, and a parent and a child 0.62."""
 _CLOSER_THAN_KIN = 2**-1.5
 """The kinship from which a pair is never said to be two people: KING's bound between twins and first-degree kin.
 
@@ -40,6 +43,8 @@ class Pair(NamedTuple):
 
     It is None if neither sample has a heterozygous site.
     """
+    lost: int
+    """The number of sites at which one sample is heterozygous and the other is not, for the sample that has more."""
 
     @property
     def concordance(self) -> float | None:
@@ -50,9 +55,15 @@ class Pair(NamedTuple):
         """Return Wilson's confidence interval of the concordance, or [0, 1] if there are no sites."""
         return Rate(self.sites - self.agreeing, self.agreeing).interval or [0, 1]
 
-    @property
-    def is_one_person(self) -> bool | None:
-        """Tell whether the two samples are of one person. Return None if the sites cannot tell."""
+    def is_one_person(self, may_lose: bool) -> bool | None:
+        """Tell whether the two samples are of one person. Return None if the sites cannot tell.
+
+        With `may_lose`, one may be a tumour that has lost heterozygosity. It is no default, since an F2 differs from
+        its F1 in just that way.
+        """
+        rest = Rate(self.sites - self.lost - self.agreeing, self.agreeing).interval
+        if may_lose and rest and rest[1] > _ONE_TUMOUR and (rest[0] > _ONE_TUMOUR or self.interval[1] < _TWO_PEOPLE):
+            return rest[0] > _ONE_TUMOUR or None
         low, high = self.interval
         are_two = high < _TWO_PEOPLE and (self.kinship or 0) < _CLOSER_THAN_KIN
         return None if (low > _ONE_PERSON) == are_two else not are_two
@@ -71,14 +82,27 @@ def relate(copies: np.ndarray) -> list[Pair]:
         counts[other, one] = counts[one, other].T
     sites, agreeing = counts.sum(axis=(0, 1)), counts[1, 1] + counts[2, 2]
     shared, heterozygous = counts[1, 1] - 2 * (counts[0, 2] + counts[2, 0]), counts[1].sum(0) + counts[:, 1].sum(0)
+    lost = np.maximum(counts[1, 0] + counts[1, 2], counts[0, 1] + counts[2, 1])
     return [
-        Pair(*at, int(sites[at]), int(agreeing[at]), float(shared[at] / heterozygous[at]) if heterozygous[at] else None)
+        Pair(
+            *at,
+            int(sites[at]),
+            int(agreeing[at]),
+            float(shared[at] / heterozygous[at]) if heterozygous[at] else None,
+            int(lost[at]),
+        )
         for at in itertools.combinations(range(len(copies)), 2)
     ]
 
 
+def verdict(pair: Pair, subjects: Sequence[str | None], tumours: Collection[int]) -> bool | None:
+    """Return `Pair.is_one_person`, allowing for lost heterozygosity within a subject, and in the listed samples."""
+    is_one_subject = bool(subjects[pair.first]) and subjects[pair.first] == subjects[pair.second]
+    return pair.is_one_person(is_one_subject or pair.first in tumours or pair.second in tumours)
+
+
 def subject_warnings(
-    pairs: Sequence[Pair], names: Sequence[str], subjects: Sequence[str | None]
+    pairs: Sequence[Pair], names: Sequence[str], subjects: Sequence[str | None], tumours: Collection[int] = ()
 ) -> Iterator[tuple[str, str]]:
     """Yield a name and a warning for each sample whose genotypes contradict the sheet's subjects.
 
@@ -88,7 +112,7 @@ def subject_warnings(
     odd: dict[tuple[int, bool], list[str]] = {}
     for pair in pairs:
         one, other = subjects[pair.first], subjects[pair.second]
-        if one and other and pair.is_one_person == (one != other):
+        if one and other and verdict(pair, subjects, tumours) == (one != other):
             for own, their in itertools.permutations((pair.first, pair.second)):
                 shown = f"{names[their]} (subject {subjects[their]}, concordance {pair.concordance:.2f})"
                 odd.setdefault((own, one != other), []).append(shown)

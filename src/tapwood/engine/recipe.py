@@ -9,15 +9,16 @@ import numpy as np
 
 from tapwood.chemistry.readout import Readout, readout_of
 from tapwood.chemistry.table import ChemistryTable, ContextRates
+from tapwood.evidence.gate import RAREST, RAREST_SOMATIC
 from tapwood.evidence.given import NO_ALLELES, GivenAlleles
 from tapwood.evidence.haplotypes import Scoring, scoring_for
 from tapwood.genome.reference import Reference
 from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets
 from tapwood.genome.window import Window
+from tapwood.genotyping import heteroplasmy
 from tapwood.genotyping.blocks import BlockJoiner
 from tapwood.genotyping.calls import Rules
-from tapwood.genotyping.heteroplasmy import FRACTIONS
 from tapwood.genotyping.likelihoods import Tables, likelihood_tables
 from tapwood.genotyping.ploidy import haploid_regions, mitochondrial
 from tapwood.genotyping.reference_confidence import ConfidenceModel
@@ -26,9 +27,12 @@ from tapwood.model.file import Model
 from tapwood.model.scoring import Scorer
 from tapwood.phasing.heterozygotes import SupportFinder
 from tapwood.phasing.known_phase import PhaseFile
+from tapwood.reads.settings import ParseSettings
 from tapwood.runtime.device import Device
 
 Needed = TypeVar("Needed")
+_DEEPER = 5
+"""Where rare alleles are sought, this many times the usual cap on fragments are observed at a site."""
 
 
 def needed(part: Needed | None) -> Needed:
@@ -58,6 +62,8 @@ class Recipe:
     """For each contig, this holds the alleles to genotype whatever the reads say."""
     phase_file: PhaseFile = dataclasses.field(default_factory=PhaseFile)
     """This is what a phased VCF says of the sample."""
+    is_tumour: bool = False
+    """This says that an allele may have any fraction, on every contig."""
     device: Device = "cpu"
     """The forests score on this device. The engine sets it."""
 
@@ -75,7 +81,7 @@ class Recipe:
 
     @functools.cached_property
     def fraction_tables(self) -> Tables:
-        return likelihood_tables(self.chemistry, FRACTIONS.tolist())
+        return likelihood_tables(self.chemistry, heteroplasmy.FRACTIONS.tolist())
 
     @functools.cached_property
     def mitochondrial(self) -> list[str]:
@@ -108,6 +114,18 @@ class Recipe:
     def by_fraction(self, contig: str) -> bool:
         """Return whether a contig is called by allele fraction: it is mitochondrial, and not named as haploid."""
         return contig in self.mitochondrial and contig not in self.calling.haploid
+
+    def rarest(self, contig: str) -> int:
+        """Return in how many of a contig's fragments a candidate must be shown by one."""
+        return RAREST_SOMATIC if self.is_tumour else heteroplasmy.RAREST if contig in self.mitochondrial else RAREST
+
+    def observing(self, contig: str, parse: ParseSettings) -> ParseSettings:
+        """Return the settings by which a contig's alleles are observed. A rare allele needs many fragments."""
+        return (
+            dataclasses.replace(parse, max_coverage=_DEEPER * parse.max_coverage)
+            if self.rarest(contig) > RAREST
+            else parse
+        )
 
     def rules(self, contig: str) -> Rules:
         return Rules(self.ceilings, self.haploid[contig], float(self.calling.ml), self.calling.all_candidates)

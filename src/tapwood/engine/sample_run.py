@@ -20,6 +20,7 @@ from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, regions_and_targets
 from tapwood.genotyping.settings import CallSettings
 from tapwood.model.file import Model, load_model
+from tapwood.model.somatic import GERMLINE, SOMATIC
 from tapwood.model.starter import STARTER_MODEL, starter_for
 from tapwood.output.settings import OutputSettings
 from tapwood.phasing.known_phase import PhaseFile
@@ -27,7 +28,7 @@ from tapwood.profile.library import Profile, profile_library, read_profile
 from tapwood.qc.controls import Rate, check_controls, control_counts, sound_rates, unused_controls
 from tapwood.qc.settings import SpikeIns
 from tapwood.reads.alignments import Alignments
-from tapwood.reads.settings import ParseSettings
+from tapwood.reads.settings import AUTO, ParseSettings
 from tapwood.runtime.arrays import chosen
 from tapwood.runtime.device import Compute
 from tapwood.runtime.errors import TapwoodError
@@ -62,6 +63,8 @@ class SampleRun:
     """What `calling.phased_vcf` says of the sample."""
     thorough: bool = False
     """Whether the profile is for the QC, which needs a larger sample of the reads."""
+    is_tumour: bool = False
+    """Whether somatic alleles are sought, at any fraction and with a somatic model."""
 
     @functools.cached_property
     def reference(self) -> Reference:
@@ -92,11 +95,16 @@ class SampleRun:
     def model_file(self) -> Path:
         """The user's model, or else the starter model of the library's chemistry."""
         path = needed(self.model_path)
-        return starter_for(self.profile.chemistry_name) if path == STARTER_MODEL else path
+        return starter_for(self.profile.chemistry_name, self._purpose) if path == STARTER_MODEL else path
 
     @functools.cached_property
     def model(self) -> Model:
         model = load_model(self.model_file)
+        if model.purpose != self._purpose:
+            raise TapwoodError(
+                f"{self.model_path}: a {model.purpose} model, which cannot call {self._purpose} variants; name no "
+                f"model, to get the starter model, or train one with{'' if self.is_tumour else 'out'} --germline"
+            )
         if self.model_path != STARTER_MODEL and model.chemistry != (name := self.profile.chemistry_name):
             raise TapwoodError(
                 f"{self.model_path}: trained on {TITLES[model.chemistry]} reads, but {', '.join(self.profile.files)} "
@@ -107,8 +115,10 @@ class SampleRun:
     @functools.cached_property
     def profile(self) -> Profile:
         """The library's profile, with its controls measured, whatever regions are to be called."""
-        if self.profile_path:
-            return read_profile(self.profile_path)
+        found = read_profile(self.profile_path) if self.profile_path else self._take_profile()
+        return found._replace(is_even=False) if self.is_tumour else found  # A tumour's depth follows its copy number.
+
+    def _take_profile(self) -> Profile:
         check_controls(self.reference, self.spike_ins)
         compute, contigs = self._bare_engine.compute, self.spike_ins.contigs
         compute.expect(("profile", "sites", "records") if self.model_path else ("profile",))
@@ -145,8 +155,14 @@ class SampleRun:
             names=self.outputs.per_read,
             given=given,
             phase_file=self.phase_file,
+            is_tumour=self.is_tumour,
         )
         return self._bare_engine.following(recipe)
+
+    def matched(self, reads: Sequence[Path]) -> "SampleRun | None":
+        """Return the run of this tumour's normal, if it has reads. That finds its own chemistry, masks and strands."""
+        parse = dataclasses.replace(self.parse, mask_ot=AUTO, mask_ob=AUTO, strand_convention=AUTO)
+        return SampleRun(self.compute, self.fasta, reads, self.region_texts, parse=parse) if reads else None
 
     def read(
         self,
@@ -167,6 +183,10 @@ class SampleRun:
     def feed(self, sinks: Iterable[Sink], source: Source | None = None, report: Report | None = None) -> None:
         """Run the engine from a source, by default the reads, to some sinks."""
         self.engine.run(source or self.read(), list(sinks), report)
+
+    @property
+    def _purpose(self) -> str:
+        return SOMATIC if self.is_tumour else GERMLINE
 
     @functools.cached_property
     def _recovery(self) -> Recovery:

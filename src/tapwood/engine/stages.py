@@ -4,7 +4,6 @@ A stage's parameters after the recipe and the back end are named for the product
 between a run's source and its sinks are run. Any number of threads may run them at once.
 """
 
-import dataclasses
 import functools
 import inspect
 import itertools
@@ -20,7 +19,6 @@ from tapwood.evidence.alleles import ALLELE, Alleles, kinds_of
 from tapwood.evidence.clusters import CLUSTER, Clusters
 from tapwood.evidence.cytosine_counts import CYTOSINE_COUNTS, count_cytosines
 from tapwood.evidence.epireads import Epireads, make_epireads
-from tapwood.evidence.gate import RAREST
 from tapwood.evidence.layout import CPG_COUNTS, SITE, Observations
 from tapwood.evidence.observe import Evidence, observe_alleles
 from tapwood.evidence.propose import Proposal, propose_from_reads
@@ -49,6 +47,7 @@ from tapwood.phasing.heterozygotes import Heterozygotes, Shown
 from tapwood.phasing.neighbours import Neighbourhood, Part, neighbourhoods
 from tapwood.phasing.phase_sets import Phases, phase_windows, with_phases
 from tapwood.qc.density import tally_densities
+from tapwood.qc.snv_counts import count_snvs
 from tapwood.reads.cells import MASKED
 from tapwood.reads.counts import Counts, count_fragments, deep_runs
 from tapwood.reads.depths import PART, genotyped_bins, target_parts
@@ -154,7 +153,7 @@ def count_any_context(
 def propose(
     recipe: Recipe, backend: Backend, window: Window, pileups: Pileups, assemblies: Assemblies, counts: Counts
 ) -> Proposal:
-    rarest = heteroplasmy.RAREST if window.contig in recipe.mitochondrial else RAREST
+    rarest = recipe.rarest(window.contig)
     return propose_from_reads(backend, window, pileups, assemblies, counts, recipe.context_rates, rarest)
 
 
@@ -171,9 +170,7 @@ def propose(
 def observe(
     recipe: Recipe, backend: Backend, window: Window, proposal: Proposal, pileups: Pileups, parse: ParseSettings
 ) -> Evidence:
-    if window.contig in recipe.mitochondrial:
-        parse = dataclasses.replace(parse, max_coverage=heteroplasmy.DEEPER * parse.max_coverage)
-    return observe_alleles(backend, proposal, pileups, parse, recipe.scoring)
+    return observe_alleles(backend, proposal, pileups, recipe.observing(window.contig, parse), recipe.scoring)
 
 
 @_stage(
@@ -196,6 +193,7 @@ def keep_mitochondrial(recipe: Recipe, _: Backend, window: Window, observations:
 def call_given(
     recipe: Recipe, backend: Backend, window: Window, proposal: Proposal, pileups: Pileups, parse: ParseSettings
 ) -> Array:
+    parse = recipe.observing(window.contig, parse)
     observed = functools.partial(observe_alleles, backend, pileups=pileups, settings=parse, scoring=recipe.scoring)
     haploid = recipe.haploid[window.contig]
     return genotype_given(backend, recipe.given_in(window), proposal, observed, recipe.tables, haploid)
@@ -336,11 +334,17 @@ def call_cytosines(
     _: Backend,
     window: Window,
     cytosine_counts: np.ndarray,
+    sites: np.ndarray,
     genotypes: Genotypes,
     records: Records,
     clusters: Clusters,
 ) -> np.ndarray:
-    return call_any_context(window, cytosine_counts, genotypes.snvs, records, clusters.rows, recipe.readout)
+    return call_any_context(window, cytosine_counts, sites, genotypes.snvs, records, clusters.rows, recipe.readout)
+
+
+@_stage(Place.HOST, snv_counts=Product("The `SNV_COUNTS` of the passing SNVs, from which allele balance is judged."))
+def count_alleles(recipe: Recipe, _: Backend, records: Records, sites: np.ndarray) -> np.ndarray:
+    return count_snvs(records, sites)
 
 
 @_stage(Place.HOST, densities=Product("The QC's tally of depth and methylation by the density of CpGs."))

@@ -25,6 +25,8 @@ from tapwood.runtime.search import touches
 
 RAREST = 25
 """A diploid's allele needs two fragments, and at least one in this many of the fragments that could show it."""
+RAREST_SOMATIC = 400
+"""In a tumour or in plasma it needs one in this many, so that chance seldom hides an allele of 0.5%."""
 _SHALLOW = 3
 """Up to this depth, one fragment is enough."""
 _SHALLOW_STRAND = 8
@@ -331,4 +333,12 @@ def _passes(counts: Counts, rates: ContextRates, at: int, alt: int, shallow: int
             depth, shallow = depth - fragments[at, own, converted], _SHALLOW_STRAND
         elif alt == unconverted:
             support += fragments[at, own, converted]
-    return bool(support * rarest >= depth if support >= 2 else support == 1 and depth <= shallow)
+    if support >= 2:
+        return bool(support * rarest_for(support, wide(RAREST), rarest) >= depth)
+    return bool(support == 1 and depth <= shallow)
+
+
+@shared
+def rarest_for(support: int, diploid: int, rarest: int) -> int:
+    """Return how rare an allele with some fragments may be. It must have more to be rarer than a `diploid`'s may."""
+    return min(diploid * max(support - 1, 1) * max(support - 1, 1), rarest)

@@ -4,35 +4,72 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tapwood.chemistry.contexts import onward
+from tapwood.chemistry.contexts import onward, side_of
 from tapwood.chemistry.conversion import converted_base, differences, unconverted_base
 from tapwood.evidence import layout
 from tapwood.evidence.gate import Gating, common_bases
 from tapwood.evidence.layout import Observations, pack
 from tapwood.evidence.observations import Gathered, Sources, locus_of, offer
+from tapwood.genome.bases import N
 from tapwood.reads.cells import AGREED, DISPUTED, FROM_SECOND, HAS_BASE, IN_DELETION, MASKED, POOR, base_of, quality_of
 from tapwood.reads.cigar import locate, source_of
+from tapwood.reads.molecules import speaking_strand
 from tapwood.reads.pileup import Pileup, cell_at, prefetch_cells, spans_near
 from tapwood.reads.records import REVERSE
 from tapwood.reads.restore import LONGEST_READ
+from tapwood.reads.settings import ParseSettings
 from tapwood.reads.view import fragment_id
 from tapwood.runtime.backend import Array, Backend, Share, add_to, step
 from tapwood.runtime.jit import shared, unsigned, wide
 
 
 def gather(
-    backend: Backend, pileups: Iterable[Pileup], gating: Gating, sites: Array, cpgs: Array, most: int
+    backend: Backend, pileups: Iterable[Pileup], gating: Gating, sites: Array, cpgs: Array, settings: ParseSettings
 ) -> tuple[Observations, Sources]:
     """Add the pileups to the counts of `sites` and `cpgs`, and return the observations with their sources.
 
-    A site keeps up to `most` observations, and 0 means no cap. Mates have one id, which is the same in every window.
+    A site keeps up to `max_coverage` observations. Mates have one id, which is the same in every window.
     """
-    gathered = Gathered.with_room(backend, sites, most)
+    for pileup in pileups if settings.has_molecules else ():
+        backend.launch(_discount_twins, len(sites), pileup, sites)
+    gathered = Gathered.with_room(backend, sites, settings.max_coverage)
     for pileup in pileups:
         backend.launch(_forget, len(pileup.noise), pileup.noise)
         backend.launch(_explain, len(gating.common), pileup, gating)
         backend.launch(_gather, len(cpgs) + len(sites), pileup, cpgs, sites, gathered)
     return Observations(gathered.starts, gathered.words), Sources(gathered.fragments, gathered.loci)
+
+
+@shared
+def _is_silent(pileup: Pileup, span: np.void, site: np.void) -> bool:
+    """Return whether a span's base at a site counts for nothing, since its twin speaks for both or contradicts it."""
+    if span["twin"] < 0:
+        return False
+    position, strand, side = wide(site["position"]), wide(span["strand"]), side_of(site["ref"])
+    own, other = (
+        base_of(cell_at(pileup, span, position)),
+        base_of(cell_at(pileup, pileup.spans[span["twin"]], position)),
+    )
+    if other == N:
+        return False
+    is_converted = own == converted_base(strand) and other == unconverted_base(strand)
+    is_twin_converted = other == converted_base(1 - strand) and own == unconverted_base(1 - strand)
+    if own != other and not ((is_converted or is_twin_converted) and layout.may_convert(site, side_of(own), N)):
+        return True
+    fragment = pileup.reads.rows[span["reads"][0]]["fragment"]
+    return strand != speaking_strand(fragment, side, layout.may_convert(site, side, N))
+
+
+@step
+def _discount_twins(share: Share, pileup: Pileup, sites: np.ndarray) -> None:
+    """Take the silent spans out of the sites' counts, which began as those of all fragments."""
+    for index in range(share.first, share.end):
+        site = sites[index]
+        first, end = spans_near(pileup, wide(site["position"]), wide(site["position"]))
+        for span in pileup.spans[first:end]:
+            cell = cell_at(pileup, span, wide(site["position"]))
+            if cell & HAS_BASE and _is_silent(pileup, span, site):
+                site["counts"][span["strand"], base_of(cell)] -= 1
 
 
 @step
@@ -100,6 +137,8 @@ def _gather_site(pileup: Pileup, span: np.void, sites: np.ndarray, index: int, g
     if not cell & HAS_BASE:
         site["poor"] += cell == POOR
         site["deleted"] += cell == IN_DELETION
+        return
+    if _is_silent(pileup, span, site):
         return
     is_convertible = layout.may_convert(site, strand, base_of(cell_at(pileup, span, position + onward(strand))))
     site["converted"][strand] += is_convertible & (base_of(cell) == converted_base(strand))

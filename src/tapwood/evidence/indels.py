@@ -9,7 +9,7 @@ from tapwood.chemistry.conversion import OB, OT
 from tapwood.evidence.assembled import assembled_insertions
 from tapwood.evidence.converted_repeats import converted_repeats
 from tapwood.evidence.gaps import indels_of_reads
-from tapwood.evidence.gate import RAREST, Gating
+from tapwood.evidence.gate import RAREST, Gating, rarest_for
 from tapwood.evidence.indel_rows import HASH_BITS, INDEL_CANDIDATE, SHORT, WHOLE_FRAGMENT, indel_key
 from tapwood.reads.counts import Counts, depth_at
 from tapwood.reads.pileup import Pileup
@@ -128,6 +128,7 @@ def _passes(indel: np.void, weight: int, depth: int, rarest: int) -> bool:
     indel["weight"], indel["depth"] = weight, depth
     if indel["size"] == 0:
         return True
+    rarest = rarest_for(weight // WHOLE_FRAGMENT, wide(_RAREST), rarest)
     if abs(indel["size"]) >= _LONG:
         return 4 * rarest * weight >= WHOLE_FRAGMENT * depth
     is_repeated = weight > WHOLE_FRAGMENT + 1 or depth <= _SHALLOW

@@ -70,14 +70,18 @@ def link_alleles(
 @shared
 def clear_counts(site: np.void, ref: int, alt: int) -> tuple[int, int]:
     """Return the fragments for an SNV's two alleles, without a strand on which conversion may blur them."""
-    refs = alts = wide(0)
-    for strand in range(2):
-        cytosine, thymine = unconverted_base(strand), converted_base(strand)
-        may_convert = site["in_cpg"][strand] or site["converts"][strand]
-        if not (may_convert and cytosine in (ref, alt) and thymine in (ref, alt)):
-            refs += site["counts"][strand, ref] + site["converted"][strand] * (ref == cytosine)
-            alts += site["counts"][strand, alt] + site["converted"][strand] * (alt == cytosine)
-    return refs, alts
+    top, bottom = clear_on_strand(site, ref, alt, wide(0)), clear_on_strand(site, ref, alt, wide(1))
+    return top[0] + bottom[0], top[1] + bottom[1]
+
+
+@shared
+def clear_on_strand(site: np.void, ref: int, alt: int, strand: int) -> tuple[int, int]:
+    """Return one strand's part of `clear_counts`."""
+    cytosine, thymine = unconverted_base(strand), converted_base(strand)
+    if (site["in_cpg"][strand] or site["converts"][strand]) and cytosine in (ref, alt) and thymine in (ref, alt):
+        return wide(0), wide(0)
+    counts, converted = site["counts"][strand], wide(site["converted"][strand])
+    return counts[ref] + converted * (ref == cytosine), counts[alt] + converted * (alt == cytosine)
 
 
 @step

@@ -42,7 +42,7 @@ def observe_alleles(
     """
     clusters = cut_segments(backend, pileups, proposal.clusters, settings)
     sites, alleles, cpgs = list_snvs(backend, proposal.gating, proposal.places)
-    observed, snv_sites = gather(backend, pileups, proposal.gating, sites, cpgs, settings.max_coverage), len(sites)
+    observed, snv_sites = gather(backend, pileups, proposal.gating, sites, cpgs, settings), len(sites)
     if len(clusters.rows):
         reference, scoring = proposal.gating.counts.reference, backend.upload(scoring)
         indels = polish_insertions(backend, reference, clusters, proposal.indels)

@@ -14,6 +14,7 @@ from tapwood.reads.cigar import aligned_offset, position_of, source_of
 from tapwood.reads.filter import DRAWS
 from tapwood.reads.laying import LayingRules, base_quality, laying_rules
 from tapwood.reads.masks import fragment_end_range, unmasked_range
+from tapwood.reads.molecules import drawn_strand
 from tapwood.reads.pileup import Pileup, reference_base, spans_near
 from tapwood.reads.records import base_code
 from tapwood.reads.settings import ParseSettings
@@ -98,6 +99,18 @@ def _spans_over(pileup: Pileup, cluster: np.void) -> slice:
 
 @shared
 def _choose(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
+    """Return a span's cut of a cluster, or one of length 0 if its twin speaks for their molecule."""
+    cut = _better_cut(pileup, span, cluster, most)
+    if span["twin"] >= 0 and cut.length:
+        room = wide(cluster["segment_room"])
+        lead = _worth(cut, room) - _worth(_better_cut(pileup, pileup.spans[span["twin"]], cluster, most), room)
+        if lead < 0 or (lead == 0 and span["strand"] != drawn_strand(pileup.reads.rows[cut.read]["fragment"])):
+            return _Cut(wide(0), wide(0), wide(0), wide(0))
+    return cut
+
+
+@shared
+def _better_cut(pileup: Pileup, span: np.void, cluster: np.void, most: int) -> _Cut:
     """Return the cut of whichever of a span's reads shows more of a cluster.
 
     Its length is 0 if neither shows any. Mates share their molecule's stutter, so only one of them counts.

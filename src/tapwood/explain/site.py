@@ -11,6 +11,7 @@ from tapwood.engine.products import Result
 from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.alleles import REALIGNED, TANGLED
 from tapwood.evidence.classes import INDEL
+from tapwood.evidence.keys import key_of_row
 from tapwood.explain.contributions import Contributions, ModelExplainer
 from tapwood.explain.drawing import Drawing, draw_cluster
 from tapwood.explain.spelling import as_in_vcf, genotype_text, ref_and_alt
@@ -51,6 +52,9 @@ class Allele(NamedTuple):
     """For an indel, the counts of fragments by strand and by the group that they fit. For an SNV it is None."""
     is_guarded: bool = False
     """Whether its `probability` is the guard's, and so higher than its `log_odds` give."""
+    key: int = 0
+    outcome: str = ""
+    """What became of it in words, where no diploid or haploid genotype decides that."""
 
     @property
     def log_odds(self) -> float:
@@ -173,7 +177,16 @@ def _allele(result: Result, row: int, found: Contributions, number: int, top: in
         is_realigned=bool(allele["state"] == REALIGNED),
         groups=result.sites[allele["site"]]["counts"] if is_indel else None,
         is_guarded=bool(result.disputes[row] == PLAIN),
+        key=int(key_of_row(table, row)),
+        outcome=_by_fraction(call, row) if call["by_fraction"] else "",
     )
+
+
+def _by_fraction(call: np.void, row: int) -> str:
+    """Return what became of a mitochondrial allele."""
+    places = 1 + np.flatnonzero(call["alleles"][1:] == row - call["first_allele"] + 1)
+    told = "".join(f": {call['fractions'][at]:.1%}, with probability {call['ml'][at]:.4f}" for at in places)
+    return f"plays no part, since this contig is called by allele fraction{told}"
 
 
 def _steps(

@@ -40,7 +40,7 @@ def site_text(site: Site, ml: float) -> str:
 
 def verdict(allele: Allele, ml: float) -> str:
     """Return a line with the allele's change, its probability as the VCF gives it, and what became of it."""
-    return f"{allele.ref}>{allele.alt}  probability {allele.probability:.4f}  {_outcome(allele, ml)}"
+    return f"{allele.ref}>{allele.alt}  probability {allele.probability:.4f}  {allele.outcome or _outcome(allele, ml)}"
 
 
 def _outcome(allele: Allele, ml: float) -> str:

@@ -111,15 +111,6 @@ def listed_base(alleles: Alleles, call: np.void, place: int) -> int:
 
 
 @shared
-def fraction_of(alleles: Alleles, call: np.void, base: int) -> float:
-    """Return the fraction of a base in an SNV's call, or -1 if the call is not made by fraction."""
-    fraction = 0.0 if call["by_fraction"] else -1.0
-    for place in range(wide(call["listed"]) * call["by_fraction"]):
-        fraction += call["fractions"][place] * (listed_base(alleles, call, place) == base)
-    return fraction
-
-
-@shared
 def longest_ref(call: np.void, alleles: Alleles) -> int:
     """Return the row of the listed ALT that replaces most reference bases, which are the record's REF.
 

@@ -13,6 +13,7 @@ from tapwood.evidence.alleles import PHRED, SNV_PRIOR, Alleles, genotype_index
 from tapwood.evidence.given import GivenAlleles, observable, propose_indels, propose_snvs
 from tapwood.evidence.indel_sites import rivals_of
 from tapwood.evidence.layout import ALT, OTHER, REF, site_depth
+from tapwood.evidence.linkage import clear_on_strand
 from tapwood.evidence.observe import Evidence
 from tapwood.evidence.propose import Proposal
 from tapwood.evidence.realign import pair_cost, slot_count
@@ -26,6 +27,7 @@ GIVEN_CALL = np.dtype(
     [
         ("costs", "i8", (6,)),  # of the genotypes of the three alleles, by `genotype_index`; the least is 0
         ("support", "i4", (3,)),
+        ("clear", "i4", (2, 2)),  # by strand, the fragments plainly without and with it, which conversion cannot blur
         ("depth", "i4"),
         ("genotype", "u1", (2,)),  # a haploid call has one allele twice
         ("ploidy", "u1"),
@@ -93,6 +95,8 @@ def _call_snvs(
                 allele = REFERENCE if base == ref else GIVEN if base == alt else ANOTHER
                 call["support"][allele] += snv_support(site, base, listed)
         call["depth"] = site_depth(site)
+        for strand in range(2):
+            call["clear"][strand, 0], call["clear"][strand, 1] = clear_on_strand(site, ref, alt, wide(strand))
 
 
 @step
@@ -116,6 +120,9 @@ def _call_indels(
         call["support"][REFERENCE] = counts[OT, REF] + counts[OB, REF]
         call["support"][GIVEN] = counts[OT, ALT] + counts[OB, ALT]
         call["support"][ANOTHER] = (counts[OT, OTHER] + counts[OB, OTHER]) * (call["genotype"][1] == ANOTHER)
+        for strand in range(2):
+            call["clear"][strand, 0] = counts[strand, REF] + counts[strand, OTHER]
+            call["clear"][strand, 1] = counts[strand, ALT]
 
 
 @shared

@@ -32,8 +32,6 @@ FRACTIONS = np.concatenate([_LOWER_HALF, [0.5], 1 - _LOWER_HALF[::-1]])
 """The grid of allele fractions."""
 RAREST = 80
 """A candidate needs one in this many of the fragments that could show it."""
-DEEPER = 5
-"""This many times the usual cap on fragments are observed at a site, since a rare allele needs many."""
 _STUTTER_SPREAD = 3
 """One repeat may slip this many times as often as the library's repeats of its kind."""
 _FEWEST_EXPECTED = 5

@@ -9,19 +9,18 @@ import numpy as np
 
 from tapwood.chemistry.contexts import context_of, is_cpg, onward
 from tapwood.chemistry.conversion import OT, converted_base, unconverted_base
-from tapwood.chemistry.readout import Readout, by_methylation, converted_beside, converted_from_cytosine, dithered
+from tapwood.chemistry.readout import Readout, by_methylation, converted_from_cytosine, dithered, true_thymines
 from tapwood.evidence.alleles import Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import MOST_MEMBERS
 from tapwood.genome.bases import DELETED, C, G, N
 from tapwood.genome.regions import Regions
 from tapwood.genome.window import Window
-from tapwood.genotyping.calls import fraction_of, listed_base
+from tapwood.genotyping.calls import listed_base
 from tapwood.methylation.cpgs import has_beta
 from tapwood.methylation.reported import Records
 from tapwood.runtime.arrays import chosen, inserted
 from tapwood.runtime.jit import kernel, shared, wide
-from tapwood.runtime.search import count_below
 
 CYTOSINE_CALL = np.dtype(
     [
@@ -39,16 +38,22 @@ _CONTEXT_REACH = 2
 
 
 def call_any_context(
-    window: Window, counts: np.ndarray, calls: np.ndarray, records: Records, clusters: np.ndarray, readout: Readout
+    window: Window,
+    counts: np.ndarray,
+    sites: np.ndarray,
+    calls: np.ndarray,
+    records: Records,
+    clusters: np.ndarray,
+    readout: Readout,
 ) -> np.ndarray:
-    """Return `CYTOSINE_CALL` rows in order, from a window's `CYTOSINE_COUNTS` and its `CALL`s of SNVs."""
+    """Return `CYTOSINE_CALL` rows in order, from a window's `CYTOSINE_COUNTS`, `SITE`s and `CALL`s of SNVs."""
     known = records.cytosines
     cpgs, others = np.empty(len(known), CYTOSINE_CALL), np.empty(len(counts), CYTOSINE_CALL)
     for name in ("position", "mod", "unmod", "strand"):
         cpgs[name] = known[name]
     cpgs["bases"] = np.array([[C, G, N], [G, C, N]], np.uint8)[known["strand"]]
     variants, unsure = chosen(calls, calls["genotype"][:, 1] > 0), _beside_indels(window, records, clusters)
-    others = others[: _call(counts, variants, records, unsure, readout, cpgs, others)]
+    others = others[: _call(counts, sites[: len(calls)], variants, records, unsure, readout, cpgs, others)]
 
     # An inserted cytosine has no position of its own, so it is left out.
     cytosine = np.where(known["strand"] == OT, C, G)
@@ -72,6 +77,7 @@ def _beside_indels(window: Window, records: Records, clusters: np.ndarray) -> np
 @kernel
 def _call(
     counts: np.ndarray,
+    sites: np.ndarray,
     variants: np.ndarray,
     records: Records,
     unsure: np.ndarray,
@@ -83,7 +89,7 @@ def _call(
 
     `cpgs` get the last base of their contexts, and where nothing needs correcting, the counts of their whole columns.
     """
-    count = near = first_cpg = interval = 0
+    count = near = site = first_cpg = interval = 0
     for counted in counts:
         position, strand, bases = wide(counted["position"]), wide(counted["strand"]), counted["bases"]
         while near < len(variants) and variants[near]["position"] < position - _CONTEXT_REACH:
@@ -92,11 +98,18 @@ def _call(
             first_cpg += 1
         while interval < len(unsure) and unsure[interval, 1] <= position:
             interval += 1
-        own = _genotype(variants, near, records.alleles, position, wide(bases[0]))
+        while site < len(sites) and sites[site]["position"] < position:
+            site += 1
+        own, thymines = _genotype(variants, near, records.alleles, position, wide(bases[0])), 0.0
+        if site < len(sites) and sites[site]["position"] == position:
+            seen = sites[site]["counts"][1 - strand]
+            other = wide(seen[unconverted_base(strand)]), wide(seen[converted_base(strand)])
+            thymines = true_thymines(readout, other, converted_base(strand) in own)
         first = _genotype(variants, near, records.alleles, position + onward(strand), wide(bases[1]))
         second = _genotype(variants, near, records.alleles, position + 2 * onward(strand), wide(bases[2]))[0]
         is_in_cpg = is_cpg(strand, first[0]) or is_cpg(strand, first[1])
         is_plain = own == (bases[0], bases[0]) and first == (bases[1], bases[1]) and not readout.wrong_strand
+        is_plain &= thymines == 0
         for at in range(first_cpg, min(first_cpg + 2, len(cpgs))):
             if cpgs[at]["position"] == position and cpgs[at]["strand"] == strand:
                 is_realigned = records.cytosines[at]["is_placed"]
@@ -109,10 +122,6 @@ def _call(
         row = others[count]
         row["position"], row["strand"] = position, strand
         row["bases"][0], row["bases"][1], row["bases"][2] = unconverted_base(strand), first[0], second
-        thymines = 0.0
-        if converted_base(strand) in own:
-            call = variants[count_below(variants["position"], position)]
-            thymines = fraction_of(records.alleles, call, converted_base(strand))
         _set_counts(counted, thymines, readout, row)
         count += row["mod"] + row["unmod"] > 0
     return count
@@ -136,16 +145,11 @@ def _genotype(variants: np.ndarray, near: int, alleles: Alleles, position: int, 
 
 @shared
 def _set_counts(counted: np.void, thymines: float, readout: Readout, row: np.void) -> None:
-    """Fill a row's counts, less the other chromosome's Ts and the fragments of the wrong strand.
-
-    `thymines` is the fraction of molecules with a true T, or -1 if one of a diploid's chromosomes has it.
-    """
+    """Fill a row's counts, less the fragments of the wrong strand, and the fraction `thymines` that has a true T."""
     position, unconverted, converted = wide(row["position"]), wide(counted["unconverted"]), wide(counted["converted"])
     if thymines > 0:
-        converted = dithered(converted_beside((unconverted, converted), thymines), position)
-    elif thymines < 0:
         context = context_of(row["strand"], wide(row["bases"][1]), wide(row["bases"][2]))
-        expected = converted_from_cytosine(readout, context, (unconverted, converted), (wide(0), wide(0)))
+        expected = converted_from_cytosine(readout, context, (unconverted, converted), (wide(0), wide(0)), thymines)
         converted = dithered(expected, position)
     if readout.wrong_strand:
         unconverted = max(unconverted - dithered((converted + unconverted) * readout.wrong_strand, ~position), 0)

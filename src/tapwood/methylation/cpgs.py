@@ -1,7 +1,8 @@
 """Estimate each CpG's methylation on the chromosomes that, by the called genotypes, have it.
 
 A C>T variant reads just as a converted cytosine does, and other variants make or destroy CpGs. So only the fragments
-that show the CpG's other base unconverted are counted, and a heterozygote's Ts are shared between its two alleles.
+that show the CpG's other base unconverted are counted, and the Ts are shared between the two alleles by the
+fractions that the other strand shows.
 """
 
 from typing import NamedTuple
@@ -10,9 +11,9 @@ import numpy as np
 
 from tapwood.chemistry.contexts import ANY_CPG
 from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.chemistry.readout import Readout, by_methylation, converted_beside, converted_from_cytosine, dithered
+from tapwood.chemistry.readout import Readout, by_methylation, converted_from_cytosine, dithered, true_thymines
 from tapwood.evidence.alleles import Alleles
-from tapwood.genotyping.calls import fraction_of, listed_base, ploidy_at
+from tapwood.genotyping.calls import listed_base, ploidy_at
 from tapwood.runtime.jit import kernel, shared, wide
 
 CYTOSINE = np.dtype(
@@ -21,7 +22,6 @@ CYTOSINE = np.dtype(
         ("cpg", "i4"),  # its row among the evidence's `CPG_COUNTS`
         ("mod", "i4"),  # methylated fragments, corrected for genotype; β is mod / (mod + unmod)
         ("unmod", "i4"),  # unmethylated fragments; β is missing if both counts are 0
-        ("thymines", "f4"),  # the fraction of a true T, or for the G of a true A, or -1 unless called by fraction
         ("strand", "u1"),  # OT for the CpG's C, OB for its G
         ("ref", "u1"),
         ("genotype", "u1", (2,)),  # the two called bases; a haploid call has one base twice
@@ -112,10 +112,10 @@ def _call_cpgs(
             if site < len(calls) and calls[site]["position"] == row["position"]:
                 for copy in range(2):
                     row["genotype"][copy] = listed_base(alleles, calls[site], calls[site]["genotype"][copy])
-                row["gq"], row["thymines"] = calls[site]["gq"], fraction_of(alleles, calls[site], converted_base(side))
+                row["gq"] = calls[site]["gq"]
             else:
                 row["genotype"][0] = row["genotype"][1] = row["ref"]
-                row["gq"], row["thymines"] = confidence[index, side, row["ploidy"] - 1], -1
+                row["gq"] = confidence[index, side, row["ploidy"] - 1]
 
         is_new = cpg["ref"][OT] != unconverted_base(OT) or cpg["ref"][OB] != unconverted_base(OB)
         intact = _is_intact(cpg, pair, is_new)
@@ -181,9 +181,11 @@ def is_blurred(row: np.void, partner: np.void) -> bool:
 def _converted(cpg: np.void, pair: np.ndarray, side: int, readout: Readout) -> int:
     """Return how many of a strand's Ts, in fragments that show the CpG's other base, are converted cytosines."""
     own = wide(cpg["paired_unconverted"][side]), wide(cpg["paired_converted"][side])
-    if own[1] == 0 or not is_blurred(pair[side], pair[1 - side]):
+    if own[1] == 0 or _copies(pair[1 - side], unconverted_base(1 - side)) < 2:
         return own[1]
-    if pair[side]["thymines"] >= 0:
-        return int(converted_beside(own, pair[side]["thymines"]) + 0.5)
+    other, is_heterozygous = (wide(cpg["no_snp"][side]), wide(cpg["snp"][side])), is_blurred(pair[side], pair[1 - side])
+    thymines = true_thymines(readout, other, is_heterozygous)
+    if thymines == 0:
+        return own[1]
     partner = wide(cpg["paired_unconverted"][1 - side]), wide(cpg["paired_converted"][1 - side])
-    return int(converted_from_cytosine(readout, ANY_CPG, own, partner) + 0.5)
+    return int(converted_from_cytosine(readout, ANY_CPG, own, partner, thymines) + 0.5)

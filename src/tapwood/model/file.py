@@ -20,6 +20,7 @@ from tapwood.forest.calibration import Platt, logistic
 from tapwood.forest.ensemble import Forest
 from tapwood.genome.regions import Regions
 from tapwood.model.examples import FOREST_NAMES
+from tapwood.model.somatic import GERMLINE, PURPOSES
 from tapwood.model.starter import starter_for
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.files import require_file, whole_file
@@ -80,6 +81,8 @@ class Model(NamedTuple):
     provenance: Mapping[str, Any]
     chemistry: str = TAPS
     """The chemistry of the reads that it was trained on. A file that names none is of TAPS."""
+    purpose: str = GERMLINE
+    """One of `PURPOSES`. A file that names none is a germline model."""
 
     def ceilings(self) -> np.ndarray:
         """Return, for each of `FOREST_NAMES`, the probability that a unanimous vote gives at a deep site."""
@@ -96,6 +99,7 @@ def save_model(model: Model, path: Path) -> None:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "chemistry": model.chemistry,
+        **({} if model.purpose == GERMLINE else {"purpose": model.purpose}),
         "provenance": model.provenance,
         "trained_on_contigs": contigs,
         "forests": [
@@ -183,6 +187,8 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         raise TapwoodError(f"{path}: model format {manifest['format_version']!r} is unknown here; upgrade Tapwood")
     if (chemistry := manifest.get("chemistry", TAPS)) not in CHEMISTRIES:
         raise TapwoodError(f"{path}: the model is of the chemistry {chemistry!r}, unknown here; upgrade Tapwood")
+    if (purpose := manifest.get("purpose", GERMLINE)) not in PURPOSES:
+        raise TapwoodError(f"{path}: the model is for {purpose!r} variants, unknown here; upgrade Tapwood")
 
     entries = {
         entry["name"]: entry for entry in manifest["forests"] if entry["variant"] == _VARIANTS.get(entry["name"])
@@ -207,7 +213,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     intervals = array("trained_on.npy")
     contigs = enumerate(manifest["trained_on_contigs"])
     trained_on = Regions({str(contig): intervals[intervals[:, 0] == number, 1:] for number, contig in contigs})
-    return Model(forests, trained_on, dict(manifest["provenance"]), chemistry)
+    return Model(forests, trained_on, dict(manifest["provenance"]), chemistry, purpose)
 
 
 def _are_rows(table: np.ndarray, width: int) -> bool:

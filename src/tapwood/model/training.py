@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from tapwood.genome.reference import Reference
 from tapwood.model.examples import CALIBRATE, FOREST_NAMES, TEST, TRAIN, Examples
 from tapwood.model.file import CalibratedForest, Model, load_model, vote_log_odds
 from tapwood.model.settings import ModelSettings
+from tapwood.model.somatic import GERMLINE, SOMATIC, STANDARD_BURDEN, Burden
 from tapwood.model.starter import starter_for
 from tapwood.runtime.device import Device
 from tapwood.runtime.errors import TapwoodError
@@ -79,24 +81,27 @@ def calibrate_model(
     device: Device,
     samples: Sequence[str],
     chemistry: str,
+    burden: Burden | None = None,
 ) -> Model:
     """Return the model that comes of joining the `parts` of each forest and fitting its Platt curves.
 
     A class without a forest takes that of the chemistry's starter model, and the model then counts as trained on the
-    starter's regions too.
+    starter's regions too. A somatic model is made by giving the `burden` of the tumours that it learns from.
     """
     forests, reports, trained_on = {}, {}, examples.regions(reference)
-    warnings = list(_doubts_of_the_truth(examples))
+    warnings, purpose = list(_doubts_of_the_truth(examples)), SOMATIC if burden else GERMLINE
     for kind, name in enumerate(FOREST_NAMES):
         if name in parts[0]:
             forests[name], reports[name] = _calibrate(examples, kind, Forest.merge([p[name] for p in parts]), device)
+            if burden:
+                forests[name] = _at_odds(forests[name], STANDARD_BURDEN[kind == INDEL] / burden[kind == INDEL])
             log.info(_SUMMARY.format(name=name, **reports[name]))
         else:
             shortage = _shortage(examples, kind)
             warnings.append(
                 f"too few {name} alleles to train on ({shortage}); using the starter model's forest for them"
             )
-            starter = load_model(starter_for(chemistry))
+            starter = load_model(starter_for(chemistry, purpose))
             forests[name], reports[name] = starter.forests[name], {"from": "the starter model", "reason": shortage}
             trained_on |= starter.trained_on
     provenance = {
@@ -108,7 +113,13 @@ def calibrate_model(
     }
     for warning in warnings:
         log.warning("%s", warning)
-    return Model(forests, trained_on, provenance | ({"warnings": warnings} if warnings else {}), chemistry)
+    return Model(forests, trained_on, provenance | ({"warnings": warnings} if warnings else {}), chemistry, purpose)
+
+
+def _at_odds(entry: CalibratedForest, ratio: float) -> CalibratedForest:
+    """Return a forest whose odds are those where true alleles are a `ratio` times as common."""
+    curves = {depth: Platt(curve.slope, curve.intercept + math.log(ratio)) for depth, curve in entry.curves.items()}
+    return entry._replace(curves=curves)
 
 
 def _doubts_of_the_truth(examples: Examples) -> Iterator[str]:

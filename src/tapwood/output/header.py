@@ -70,6 +70,20 @@ DE_NOVO_FIELDS = """\
 ##INFO=<ID=DNP,Number=1,Type=Float,Description="The probability that the child's ALT is de novo">
 ##INFO=<ID=CPGti,Number=0,Type=Flag,Description="A C>T or G>A in a reference CpG">
 """
+_SOMATIC_FIELDS = """\
+##FILTER=<ID=PASS,Description="All filters passed">
+##FILTER=<ID=Germline,Description="Likeliest inherited">
+##FILTER=<ID=InNormal,Description="Likeliest in the normal too at a like fraction, as a paralog's allele is">
+##FILTER=<ID=LowML,Description="Likeliest an error">
+##FILTER=<ID=MaybeGermline,Description="There is no normal, and an inherited allele could have this fraction">
+##INFO=<ID=SOMATIC,Number=0,Type=Flag,Description="A somatic variant">
+##FORMAT=<ID=GT,Number=1,Type=String,Description="0/1 if the sample has the ALT, at whatever fraction">
+##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Fragments with a usable base; at an indel, the realigned ones">
+##FORMAT=<ID=AD,Number=R,Type=Integer,Description="Fragments without and with the ALT, less those of a strand on \
+which conversion can turn one allele into the other">
+##FORMAT=<ID=AF,Number=A,Type=Float,Description="The ALT's share of the fragments in AD">
+##FORMAT=<ID=ML,Number=A,Type=Float,Description="The probability that the ALT is somatic">
+"""
 _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 
 # Control characters are percent-encoded as in VCF 4.3, so that nothing a user types can start a new line.
@@ -121,7 +135,7 @@ def vcf_header(reference: Reference, made: CallOrigin, blocks: bool = False) -> 
     if made.parents:
         lines.append(f"##tapwoodHaplotypes={'|'.join(made.parents).translate(ESCAPES)} in the phased VCF's sets")
     more = _PHASE_SET * made.calling.phase + _KNOWN_PHASE * bool(made.calling.phased_vcf) + more
-    return _header(reference, lines, more, [made.sample])
+    return _header(reference, lines, _FIELDS + more, [made.sample])
 
 
 def cohort_header(reference: Reference, samples: Sequence[str], unfinished: Mapping[str, str]) -> str:
@@ -130,17 +144,34 @@ def cohort_header(reference: Reference, samples: Sequence[str], unfinished: Mapp
     `unfinished` gives the samples that were left out, each with the reason.
     """
     left_out = "; ".join(f"{name} ({reason})" for name, reason in unfinished.items()).translate(ESCAPES)
-    return _header(reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _COUNTS, samples)
+    return _header(
+        reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _FIELDS + _COUNTS, samples
+    )
 
 
 def family_header(reference: Reference, child: str, parents: Mapping[str, str], more_fields: str = "") -> str:
     """Return the header of a VCF of a child and its parents, whose names are given by their roles."""
     roles = "".join(f"; {role} {name}" for role, name in parents.items())
     about = [f"##tapwoodFamily=child {child}{roles}", f"{BY_PARENT}{child}"]
-    return _header(reference, about, _COUNTS + more_fields, [child, *parents.values()])
+    return _header(reference, about, _FIELDS + _COUNTS + more_fields, [child, *parents.values()])
 
 
-def _header(reference: Reference, about: list[str], more_fields: str, samples: Sequence[str]) -> str:
+def somatic_header(
+    reference: Reference, names: Sequence[str], chemistries: Sequence[str], command: str, model_hash: str
+) -> str:
+    """Return the header of a somatic VCF. `names` and `chemistries` are the tumour's, and any normal's."""
+    about = [
+        f"##tapwoodCommand={command.translate(ESCAPES)}",
+        f"{MODEL_KEY}{model_hash}",
+        f"##tapwoodChemistryName={' '.join(chemistries)}",
+        *(f"##{role}_sample={name.translate(ESCAPES)}" for role, name in zip(("tumor", "normal"), names, strict=False)),
+        "##tapwoodScope=Somatic SNVs and indels"
+        + "; without a normal, those at a fraction that the germline could give do not pass" * (len(names) == 1),
+    ]
+    return _header(reference, about, _SOMATIC_FIELDS, names)
+
+
+def _header(reference: Reference, about: list[str], fields: str, samples: Sequence[str]) -> str:
     lines = [
         "##fileformat=VCFv4.2",  # Both vcftools and Picard refuse 4.3.
         f"##source=Tapwood {__version__}",
@@ -149,4 +180,4 @@ def _header(reference: Reference, about: list[str], more_fields: str, samples: S
         *(f"##contig=<ID={name},length={length}>" for name, length in reference.lengths.items()),
     ]
     columns = "\t".join([_COLUMNS, *map(check_sample_name, samples)])
-    return "\n".join(lines) + f"\n{_FIELDS}{more_fields}{columns}\n"
+    return "\n".join(lines) + f"\n{fields}{columns}\n"

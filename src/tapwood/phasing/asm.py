@@ -57,7 +57,7 @@ _LEAST_MINORITY = 0.1
 
 With less, the haplotypes cannot differ much, and a test would only cost power.
 """
-_LEAST_DIFFERENCE = 0.2
+LEAST_DIFFERENCE = 0.2
 """A region's two βs must differ by more than this.
 
 A stretch whose βs do not still counts as a test with a p of 1, so the q of others stays valid.
@@ -309,7 +309,8 @@ def _score(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch:
     """Fill `scratch.scored` with a score for each fragment that has a call at any of the CpGs, and return their number.
 
     A score is the sum of the fragment's states (1 if methylated) less those CpGs' pooled βs. It is divided by the
-    design effect, 1 + `_LIKENESS` * (calls - 1), since the calls of one fragment are correlated.
+    design effect, 1 + `_LIKENESS` * (calls - 1), since the calls of one fragment are correlated. The two strands of
+    a duplex molecule have one score.
     """
     count, first, last = 0, cpgs[0], cpgs[len(cpgs) - 1]
     start, end = fragments.cpgs[first]["position"], fragments.cpgs[last]["position"]
@@ -317,10 +318,13 @@ def _score(fragments: Fragments, members: np.ndarray, cpgs: np.ndarray, scratch:
         row, excess, seen = fragments.rows[member], 0.0, 0
         if row["start"] > end:
             break
-        for mark in fragments.marks[marks_of(row)]:
-            cpg = unpack(mark, CPG_ROW)
-            if first <= cpg <= last and scratch.levels[cpg] >= 0:
-                excess, seen = excess + unpack(mark, IS_METHYLATED) - scratch.levels[cpg], seen + 1
+        if row["twin"] >= 0 and row["key"] > fragments.rows[row["twin"]]["key"]:
+            continue
+        for strand in range(2 if row["twin"] >= 0 else 1):
+            for mark in fragments.marks[marks_of(fragments.rows[row["twin"] if strand else member])]:
+                cpg = unpack(mark, CPG_ROW)
+                if first <= cpg <= last and scratch.levels[cpg] >= 0:
+                    excess, seen = excess + unpack(mark, IS_METHYLATED) - scratch.levels[cpg], seen + 1
         if seen:
             entry, count = scratch.scored[count], count + 1
             entry["key"], entry["haplotype"] = row["key"], row["haplotype"] - 1
@@ -344,7 +348,7 @@ def _separation(scored: np.ndarray, difference: float) -> float:
         return -1.0
     variance = size * (count - size) / (count * (count - 1)) * (squares - total * total / count)
     excess = own - size * total / count
-    is_shown = abs(difference) > _LEAST_DIFFERENCE and excess * difference > 0
+    is_shown = abs(difference) > LEAST_DIFFERENCE and excess * difference > 0
     return abs(excess) / math.sqrt(variance) if is_shown and variance > 0 else 0.0
 
 

@@ -17,6 +17,7 @@ from tapwood.genome.window import HALO, Window
 from tapwood.phasing.fragment_cpgs import BLURRED, FRAGMENT_CPG, UNUSED
 from tapwood.phasing.heterozygotes import HETEROZYGOTE
 from tapwood.phasing.neighbours import Neighbourhood
+from tapwood.reads.molecules import SIDE, molecule_key
 from tapwood.runtime.arrays import chosen, joined
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.jit import kernel, shared, wide
@@ -32,6 +33,7 @@ FRAGMENT = np.dtype(
         ("end", "i4"),
         ("insert", "i4"),
         ("namesake", "i4"),  # This is the previous row with the same key, or -1.
+        ("twin", "i4"),  # This is the row of its molecule's other strand, if they have a haplotype, or -1.
         ("phase_set", "i4"),  # This is 0 if it has no haplotype.
         ("weight", "i2"),  # This is the evidence for its haplotype, in phreds.
         ("haplotype", "u1"),  # This is 1 or 2, or 0 for none.
@@ -163,10 +165,16 @@ def last_with_key(rows: np.ndarray, table: np.ndarray, key: int) -> int:
 @shared
 def _slot(rows: np.ndarray, table: np.ndarray, key: int) -> int:
     """Return the slot of the hash table that holds a key, or else the empty slot where it would go."""
-    slot = key >> 20 & len(table) - 1
+    slot = _first_slot(table, key)
     while table[slot] >= 0 and rows[table[slot]]["key"] != key:
         slot = slot + 1 & len(table) - 1
     return slot
+
+
+@shared
+def _first_slot(table: np.ndarray, key: int) -> int:
+    """Return where the search for a key starts, which is the same for both strands of a molecule."""
+    return molecule_key(key) >> 20 & len(table) - 1
 
 
 @shared
@@ -235,7 +243,7 @@ def _begin(row: np.void, epiread: np.void, namesake: int) -> None:
     row["key"], row["namesake"], row["strand"] = epiread["key"], namesake, OB if epiread["flags"] & IS_OB else OT
     row["start"], row["end"], row["mapq"] = epiread["start"], epiread["end"], epiread["mapq"]
     row["count"] = row["insert"] = row["phase_set"] = row["weight"] = row["haplotype"] = row["reads"] = 0
-    row["name_size"] = 0
+    row["name_size"], row["twin"] = 0, -1
 
 
 @kernel
@@ -257,17 +265,24 @@ def _make_room(rows: np.ndarray, table: np.ndarray, sightings: np.ndarray, owner
 
 @kernel
 def _tag(fragments: Fragments, tags: np.ndarray) -> None:
-    """Give each fragment the phase set and the haplotype of its haplotag.
+    """Give each fragment the phase set and the haplotype of its molecule's haplotag, and find its twin.
 
     A read that is longer than `REACH` may have several haplotags, and takes the first of the strongest.
     """
+    rows, table = fragments.rows, fragments.table
     for tag in tags:
-        owner = last_with_key(fragments.rows, fragments.table, tag["key"])
-        while owner >= 0:
-            row, weight = fragments.rows[owner], min(tag["weight"], (1 << 15) - 1)
-            if _is_near(row, tag["position"]) and weight > row["weight"]:
-                row["phase_set"], row["haplotype"], row["weight"] = tag["phase_set"], tag["haplotype"], weight
-            owner = wide(row["namesake"])
+        slot, weight, before = _first_slot(table, tag["key"]), min(tag["weight"], (1 << 15) - 1), -1
+        while table[slot] >= 0:
+            owner = wide(table[slot]) if molecule_key(rows[table[slot]]["key"]) == tag["key"] else -1
+            while owner >= 0:
+                row = rows[owner]
+                if _is_near(row, tag["position"]) and weight > row["weight"]:
+                    row["phase_set"], row["haplotype"], row["weight"] = tag["phase_set"], tag["haplotype"], weight
+                    if before >= 0 and (rows[before]["key"] ^ row["key"]) & SIDE:
+                        row["twin"], rows[before]["twin"] = before, owner
+                    before = owner
+                owner = wide(row["namesake"])
+            slot = slot + 1 & len(table) - 1
 
 
 @shared

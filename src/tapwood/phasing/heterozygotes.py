@@ -15,7 +15,6 @@ from tapwood.evidence import layout
 from tapwood.evidence.alleles import PHRED, Alleles
 from tapwood.evidence.classes import INDEL
 from tapwood.evidence.clusters import Clusters
-from tapwood.evidence.epireads import fragment_key
 from tapwood.evidence.haplotypes import HAPLOTYPE_BASE, Scoring, align, scoring_for, spell
 from tapwood.evidence.layout import Observations, neighbour_of, unpack
 from tapwood.genome.bases import N
@@ -24,6 +23,7 @@ from tapwood.genotyping.likelihoods import trusted_quality
 from tapwood.methylation.realigned_cpgs import LONGEST_HAPLOTYPE
 from tapwood.methylation.reported import Records
 from tapwood.phasing.known_phase import ANCHOR, NO_PHASE, KnownPhase, find_anchors
+from tapwood.reads.molecules import molecule_key
 from tapwood.runtime.jit import kernel, shared, wide
 
 HETEROZYGOTE = np.dtype(
@@ -44,7 +44,7 @@ HETEROZYGOTE = np.dtype(
     align=True,
 )
 SUPPORT = np.dtype([("key", "i8"), ("weight", "i8")])
-"""A row holds a fragment's key, and its evidence in phreds: positive for the first allele, negative for the second."""
+"""A row holds a fragment's `molecule_key` and its evidence in phreds, which is positive for the first allele."""
 
 _LEAST_GQ = 10
 """A call is phased only if its genotype quality is at least this, or if a phased VCF has it too."""
@@ -179,9 +179,7 @@ def _supports_by_segments(
         lead = align(segment, clusters.bases, other, wide(cluster["pad"]), scoring).cost
         lead -= align(segment, clusters.bases, one, wide(cluster["pad"]), scoring).cost
         weight = min(abs(lead) // PHRED, unpack(segment["word"], layout.MAPQ))
-        count = _add_support(
-            supports, count, fragment_key(segment["fragment"], segment["strand"]), weight if lead > 0 else -weight
-        )
+        count = _add_support(supports, count, molecule_key(segment["fragment"]), weight if lead > 0 else -weight)
     return count
 
 
@@ -191,7 +189,7 @@ def _supports_by_bases(shown: Shown, index: int, bases: np.ndarray, stray_weight
     count, starts = 0, shown.observations.starts
     for at in range(starts[index], starts[index + 1]):
         word = shown.observations.words[at]
-        key = fragment_key(shown.fragment_ids[at], unpack(word, layout.STRAND))
+        key = molecule_key(shown.fragment_ids[at])
         count = _add_support(supports, count, key, _weigh(shown.sites[index], word, bases, stray_weight))
     return count
 

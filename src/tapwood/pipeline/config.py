@@ -18,6 +18,7 @@ from tapwood.pipeline.pedigree import Pedigree, read_pedigree
 from tapwood.pipeline.schema import CONFIG, check, settings_from
 from tapwood.pipeline.settings import WorkflowSettings
 from tapwood.pipeline.sheet import Sample, at_home, read_sheet, region_text
+from tapwood.pipeline.subjects import Match, match_subjects
 from tapwood.pipeline.trained import TRAINED_MODEL
 from tapwood.qc.settings import Limits, SpikeIns
 from tapwood.reads.settings import ParseSettings
@@ -61,6 +62,8 @@ class Run:
     sheet: Path
     samples: dict[str, Sample]
     pedigree: Pedigree
+    matches: dict[str, Match]
+    """For each tumour and plasma sample, the others that it is called with."""
     reference: str
     regions: list[str]
     model: Path | None
@@ -176,10 +179,13 @@ class Run:
         """Return (where it is named, path) for each file that the user must bring."""
         named = [] if self.is_demo else list(self._data_files())
         named += [("config key model", str(self.model))] if self.model else []
+        named += [("config key somatic_model", path) for path in filter(None, [self.workflow.somatic_model])]
         named += [("config key calling.sites", path) for path in filter(None, [self.calling.sites])]
         for sample in self.samples.values():
             named += [
-                (f"{self.sheet}, sample {sample.name}", path) for path in (sample.phased_vcf, sample.called_vcf) if path
+                (f"{self.sheet}, sample {sample.name}", path)
+                for path in (sample.phased_vcf, sample.called_vcf, sample.mutations)
+                if path
             ]
         named += [("config key outputs.pat_reference", path) for path in filter(None, [self.outputs.pat_reference])]
         named += [(where, path) for where, regions in self.named_regions().items() for path in bed_files(regions)]
@@ -212,15 +218,17 @@ def read_config(given: Mapping[str, Any]) -> Run:
     calling, outputs = settings_from(CallSettings, config.calling), settings_from(OutputSettings, config.outputs)
     summed = {name: at_home(path.removeprefix("@")) for name, path in (outputs.regions or {}).items()}
     pat_reference = at_home(outputs.pat_reference) if outputs.pat and outputs.pat_reference else None
+    somatic_model = at_home(config.somatic_model) if config.somatic_model not in (None, "starter") else None
     run = Run(
         sheet=sheet,
         samples=samples,
         pedigree=read_pedigree(sheet, samples),
+        matches=match_subjects(sheet, samples),
         reference=at_home(config.reference),
         regions=list(map(region_text, config.regions)),
         model=Path(at_home(model)) if model else None,
         compute=settings_from(Compute, config),
-        workflow=settings_from(WorkflowSettings, config),
+        workflow=dataclasses.replace(settings_from(WorkflowSettings, config), somatic_model=somatic_model),
         alignment=settings_from(AlignSettings, config.alignment),
         parse=settings_from(ParseSettings, config.reads),
         chemistry=settings_from(Chemistry, config.chemistry),

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from tapwood.chemistry.rates import read_chemistry
 from tapwood.genotyping.settings import SEXES
 from tapwood.pipeline.giab import RELEASES
+from tapwood.qc.settings import NORMAL, read_kind
 from tapwood.reads.settings import AUTO, EndMask, read_mask
 from tapwood.runtime.setting import setting
 
@@ -34,6 +35,7 @@ class WorkflowSettings:
     reference: str = setting(MISSING, "The FASTA that the reads were aligned to, or are to be.")
     regions: tuple[str, ...] = setting((), "chr, chr:start-end or file.bed. None means everywhere.", read=_as_list)
     model: str | None = setting(None, "A model file, or starter. With none, samples with a truth set train one.")
+    somatic_model: str | None = setting(None, "A model file for tumours and plasma, in place of the starter model.")
     one_job: bool | Literal["auto"] = setting(
         AUTO, "Call each sample in one job, or through the stages. With auto, as it needs.", read=_read_one_job
     )
@@ -67,6 +69,10 @@ class SheetRow:
     fastq_2: str | None = setting(None, "That lane's read 2.")
     umi: str | None = setting(None, "Where the UMIs are: name, RX, or read structures such as 8M+T.")
     subject: str | None = setting(None, "The person. Samples of one must match, and those of two must not.")
+    kind: str = setting(
+        NORMAL, "normal, tumour or plasma. The last two are called against their subject's normal.", read=read_kind
+    )
+    mutations: str | None = setting(None, "A VCF of the patient's known mutations, which give the tumour fraction.")
     group: str | None = setting(None, "Colours the sample in the report's comparison of methylation.")
     father: str | None = setting(None, "The name of another sample.")
     mother: str | None = setting(None, "The name of another sample.")

@@ -57,6 +57,8 @@ class Sample:
     """The sheet's `father` and `mother`, by those words. `pedigree` checks them."""
     phased_vcf: str | None
     called_vcf: str | None
+    kind: str
+    mutations: str | None
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -163,6 +165,8 @@ def _sample(rows: dict[int, dict[str, Any]], default_sex: str) -> Sample:
         parents={role: cells[role] for role in PARENTS if role in cells},
         phased_vcf=at_home(cells["phased_vcf"]) if "phased_vcf" in cells else None,
         called_vcf=at_home(cells["called_vcf"]) if "called_vcf" in cells else None,
+        kind=cells.get("kind", SheetRow.kind),
+        mutations=at_home(cells["mutations"]) if "mutations" in cells else None,
     )
 
 

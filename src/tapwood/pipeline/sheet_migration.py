@@ -1,8 +1,8 @@
 """Migrate a sample sheet of an earlier release, which ignored the columns that it did not know.
 
 Such a sheet may hold anything under the names that have since gained a meaning. Release 0.1 took only BAMs and CRAMs,
-and 0.2 had no `chemistry` and no parents. What would now be refused there is dropped with a warning, so the rest of the
-package has one strict set of rules for all columns.
+and 0.2 had no `chemistry`, `kind`, `mutations` or parents. What would now be refused there is dropped with a warning,
+so the rest of the package has one strict set of rules for all columns.
 """
 
 import contextlib
@@ -11,10 +11,11 @@ from pathlib import Path
 
 from tapwood.align.settings import read_umi
 from tapwood.chemistry.rates import read_chemistry
+from tapwood.qc.settings import read_kind
 
 log = logging.getLogger(__name__)
 
-_LABELS = ("umi", "subject", "group", "father", "mother")
+_LABELS = ("umi", "subject", "group", "father", "mother", "kind", "mutations")
 _FASTQS = ("fastq_1", "fastq_2")
 
 
@@ -27,9 +28,9 @@ def migrate(path: Path, header: list[str], rows: dict[int, dict[str, str]]) -> N
     samples: dict[str, dict[int, dict[str, str]]] = {}
     for line, row in rows.items():
         earlier = samples.setdefault(row.get("sample", ""), {})
+        _drop_other_meanings(f"{path}, line {line}", row)
         if "reads" in row:
             _drop_overridden(f"{path}, line {line}", row, earlier)
-        _drop_unknown_chemistry(f"{path}, line {line}", row)
         earlier[line] = row
     for name, by_line in samples.items():
         if all("reads" in row for row in by_line.values()):
@@ -47,13 +48,21 @@ def _drop_overridden(where: str, row: dict[str, str], earlier: dict[int, dict[st
                 del other[name]
 
 
-def _drop_unknown_chemistry(where: str, row: dict[str, str]) -> None:
-    """Drop a `chemistry` that names none, such as the version of a sequencer's reagents."""
-    try:
-        read_chemistry(row.get("chemistry", ""))
-    except ValueError as error:
-        log.warning("%s: its chemistry is ignored; %s", where, error)
-        del row["chemistry"]
+def _drop_other_meanings(where: str, row: dict[str, str]) -> None:
+    """Drop such cells as a `chemistry` that is a version of reagents, a `kind` of tissue, or `mutations` by name."""
+    for name, read in (("chemistry", read_chemistry), ("kind", read_kind), ("mutations", _read_vcf_name)):
+        try:
+            if name in row:
+                read(row[name])
+        except ValueError as error:
+            log.warning("%s: its %s is ignored; %s", where, name, error)
+            del row[name]
+
+
+def _read_vcf_name(given: str) -> str:
+    if not given.lower().endswith((".vcf", ".vcf.gz", ".vcf.bgz", ".bcf")):
+        raise ValueError(f"{given!r} should name a VCF")
+    return given
 
 
 def _drop_unusable_umi(where: str, rows: list[dict[str, str]]) -> None:

@@ -20,6 +20,7 @@ from tapwood.profile.slippage import fit_slippage
 from tapwood.profile.subsample import Subsample
 from tapwood.profile.survey import Survey, group_name, rule_name
 from tapwood.reads.alignments import Alignments
+from tapwood.reads.molecules import NAMES_MOLECULES
 from tapwood.reads.records import DUPLICATE
 from tapwood.reads.settings import AUTO, NO_MASK, NON_DIRECTIONAL, EndMask, ParseSettings
 from tapwood.reads.strands import BY_BASES
@@ -83,6 +84,10 @@ class Profile(NamedTuple):
     """The bases at the 5' ends of read 1 and read 2 that are a random primer's, and not the sample's."""
     escaped_share: float | None = None
     """The share of molecules that escaped conversion whole, or None in a chemistry where they cannot be told."""
+    has_molecules: bool = False
+    """Whether `tapwood align` has numbered the library's molecules by their UMIs."""
+    end_motifs: Sequence[int] = ()
+    """The sampled fragment ends that have each of `MOTIFS`."""
 
     @property
     def usual_table(self) -> ChemistryTable:
@@ -104,6 +109,8 @@ class Profile(NamedTuple):
             converts_nearly_all=self.usual_table.converts_nearly_all,
             is_chh_methylated=_has_chh(self.priors),
             is_digested=self.is_digested,
+            has_molecules=self.has_molecules
+            and bool(settings.exclude_flags & DUPLICATE and not self.ignores_duplicates),
             primed=cast(tuple[int, int], tuple(self.primed)),
             deliberate_clips=cast(tuple[bool, bool], tuple(self.deliberate_clips)),
             usual_depth=self.depth * self.is_even,
@@ -164,11 +171,13 @@ def profile_library(
         cpc=larger.by_context[[name.startswith("CC") for name in CONTEXTS], OWN_STRAND].sum(axis=0).tolist(),
         warnings=[*survey.warnings, *alternate_warnings(alignments)],
         lengths=[np.trim_zeros(counts, "b").tolist() for counts in larger.lengths],
+        end_motifs=larger.motifs.tolist(),
         deliberate_clips=survey.settings.deliberate_clips,
         lossy_classes=lossy_classes(larger.losses, usual.polarity),
         chemistry_name=survey.chemistry,
         is_digested=survey.settings.is_digested,
         primed=survey.settings.primed,
+        has_molecules=any(NAMES_MOLECULES in header.text for _, header in alignments.opened),
         ignores_duplicates=survey.settings.exclude_flags != settings.exclude_flags,
         escaped_share=round(larger.escaped_share, 5) if usual.converts_nearly_all else None,
     )

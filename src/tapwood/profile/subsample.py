@@ -16,9 +16,11 @@ from tapwood.hts.bgzf import read_i32
 from tapwood.hts.index import TILE
 from tapwood.profile import mbias
 from tapwood.profile.clipping import NEEDLESS_SHAPE, count_needless_clips
+from tapwood.profile.consensus import BLANKS_SHAPE, count_blanks
 from tapwood.profile.context_rates import SAMPLED_CYTOSINE, context_sums, list_cytosines
 from tapwood.profile.cpg_bases import list_cpg_bases
 from tapwood.profile.digestion import CUT_COUNTS, count_cuts
+from tapwood.profile.end_motifs import MOTIFS, count_motifs
 from tapwood.profile.losses import LOSS_SHAPE, tally_losses
 from tapwood.profile.priming import CYCLES_SHAPE, count_cycles
 from tapwood.profile.slippage import SLIPS_SHAPE, count_slips
@@ -60,7 +62,18 @@ _EVEN_SHARE = 0.4
 """In an even library, those deciles of depth lie further apart than chance puts them by under this share of it."""
 _LONGEST = 2000
 """The last entry of the histograms of lengths, in bases. It also counts everything longer."""
-_SUMMED = ("read_counts", "depths", "fidelity", "by_context", "slips", "namesakes", "needless_clips", "cuts", "cycles")
+_SUMMED = (
+    "read_counts",
+    "depths",
+    "fidelity",
+    "by_context",
+    "slips",
+    "namesakes",
+    "needless_clips",
+    "blanks",
+    "cuts",
+    "cycles",
+)
 """The fields of a `Subsample` that are summed over all places, the controls' too."""
 
 
@@ -93,9 +106,11 @@ class Subsample:
     slips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(SLIPS_SHAPE, np.int64))
     lengths: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((2, _LONGEST + 1), np.int64))
     """Two histograms in bases: of the aligned lengths of single reads, and of the fragment lengths of pairs."""
+    motifs: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(MOTIFS), np.int64))
     namesakes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), np.int64))
     """The number of reads that have the name, read group and mate number of a read that starts elsewhere."""
     needless_clips: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(NEEDLESS_SHAPE, np.int64))
+    blanks: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(BLANKS_SHAPE, np.int64))
     cuts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(CUT_COUNTS), np.int64))
     cycles: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(CYCLES_SHAPE, np.int64))
     """The mismatches in the reads' first cycles."""
@@ -129,7 +144,7 @@ def take_subsample(
     """Read a subsample of the library, and return its tallies.
 
     The `controls` are contigs of spike-ins, which are prepared apart from the library. So `ends`, `losses`,
-    `lengths` and `escapes` leave them out, unless every place lies on one.
+    `lengths`, `motifs` and `escapes` leave them out, unless every place lies on one.
     """
     count, most = (_PLACES, _MOST_QUICK_BYTES) if effort is Effort.QUICK else (_MANY_PLACES, _MOST_PLACE_BYTES)
     places = _places(alignments, count)
@@ -168,6 +183,7 @@ def take_subsample(
             mbias.add_sums(total.ends, part.ends)
             total.losses += part.losses
             total.lengths += part.lengths
+            total.motifs += part.motifs
             total.escapes += part.escapes
         cytosines.append(part.cytosines)
         cpgs.append(part.cpgs)
@@ -183,10 +199,12 @@ def _tally(subsample: Subsample, piler: Piler, pileups: Iterable[Pileup], place:
         mbias.add_sums(subsample.ends, mbias.tally_ends(seen))
         subsample.losses += tally_losses(seen)
         _tally_lengths(pileup.reads, subsample.lengths)
+        count_motifs(pileup, subsample.motifs)
         subsample.escapes += np.bincount(pileup.reads.rows["hidden"] == ALL_HIDDEN, minlength=2)
         if effort is not Effort.THOROUGH:
             cpgs.append(cpg_states(pileup, piler.stretch, place, piler.settings.converts_nearly_all))
             count_cycles(pileup.reads, piler.around, subsample.cycles)
+            count_blanks(pileup, subsample.blanks)
             subsample.cuts += count_cuts(pileup.reads, piler.around)
             subsample.slips += count_slips(pileup, piler.stretch)
             subsample.namesakes += _count_namesakes(pileup.reads.rows)

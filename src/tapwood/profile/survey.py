@@ -11,6 +11,7 @@ from tapwood.chemistry.rates import CHEMISTRIES, TAPS, TITLES
 from tapwood.chemistry.table import ChemistryTable
 from tapwood.profile.chemistry import failure_of_bisulfite, likelier_chemistry, shares_of
 from tapwood.profile.clipping import deliberate_clips
+from tapwood.profile.consensus import blanked_share
 from tapwood.profile.context_rates import OTHER_STRAND
 from tapwood.profile.digestion import is_digested, is_marked_by_ends
 from tapwood.profile.priming import primed_bases
@@ -107,6 +108,7 @@ class Survey:
         for effort in (Effort.QUICK, Effort.WHOLE):
             self._first = take_subsample(self._alignments, self.settings, effort, self._threads, self._controls)
             _check_reference(self._alignments, self._first)
+            _refuse_consensus(self._alignments.label, self._first)
             self._seen = settle_rules(self._first.cpgs, self._alignments.groups)
             enough = _ENOUGH_IF_CLEAR if self._seen.is_clear else _ENOUGH_SITES
             if _cpg_count(self._first) >= enough or not self._first.read_counts[USED]:
@@ -192,6 +194,14 @@ def _check_reference(alignments: Alignments, subsample: Subsample) -> None:
         raise TapwoodError(f"{wrong} (it has only N where the reads lie); give that one")
     if covered >= _ENOUGH_SITES and mismatches > _MOST_MISMATCHES * bases:
         raise TapwoodError(f"{wrong} ({mismatches / bases:.0%} of bases differ); give that one")
+
+
+def _refuse_consensus(label: str, subsample: Subsample) -> None:
+    if share := blanked_share(subsample.blanks):
+        raise TapwoodError(
+            f"{label}: {share:.0%} of the bases that conversion could change are N or poor, as in a duplex consensus, "
+            "which has lost its methylation; give the reads from before any consensus"
+        )
 
 
 def _is_past_the_limit(wrong: WrongStrand) -> bool:

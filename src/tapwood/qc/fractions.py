@@ -3,35 +3,30 @@
 Where a sample is homozygous for an ALT, fragments with REF are errors or another person's. The model is a mixture of
 two genotypes, as in VerifyBamID (Jun et al. 2012), but it uses no population's allele frequencies. How many such sites
 the other person shares is therefore fitted too: REF at a few sites means more contamination than the same REF spread
-over all.
+over all. A tumour's heterozygotes can have as little REF, but then all of their neighbours do, so each stretch's
+allelic imbalance is found first.
 """
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from tapwood.chemistry.contexts import side_of
-from tapwood.chemistry.conversion import OB, OT, converted_base, unconverted_base
-from tapwood.evidence.alleles import snv_base
-from tapwood.evidence.layout import may_convert
-from tapwood.genome.bases import N
 from tapwood.genome.window import HALO, Window
 from tapwood.genotyping.calls import PASS
 from tapwood.methylation.reported import Records
+from tapwood.qc.imbalance import Cells, Mixture, genotype_chances, minor_fractions
 from tapwood.reads.depths import BIN
-from tapwood.runtime.jit import kernel, wide
 
-DEEPEST = 100
-"""A deeper site is scaled down to this many fragments."""
+MOST_SNVS = 60_000
+"""Contamination is estimated from about this many SNVs at most, spread evenly along the genome."""
 _LOCUS = 1024
 """The SNVs in a block of this many bases count as one locus, since one unplaced paralog can give dozens."""
 _FEWEST_SITES = 15
 """The fewest sites from which contamination is estimated."""
-_SHALLOWEST = 3
-"""The least depth, in fragments, of a site that is used for contamination."""
 _SHALLOWEST_BALANCED = 12
 """The least depth, in fragments, of a site whose allele balance is tested."""
 _MIXTURES = np.append(0, np.geomspace(0.001, 0.45, 90))
@@ -44,19 +39,18 @@ _TRUSTED_SITES = 8000
 """The most sites that the likelihood counts as. Some entries of `_SHARING` fit almost alike, and a whole genome's sites
 would let any slight misfit of the model choose among them.
 """
-_ODD = 0.003
-"""The weight of sites that may have any allele fraction, as where the reads of paralogs pile up."""
-_SHARING = {
+_SHARING: dict[tuple[float, float], float] = {
     (0.3, 3): 0.6,
     (1.0, 0): 0.1,
     **dict.fromkeys(
         [*itertools.product((0.2, 0.25, 0.35, 0.5), [3]), *itertools.product((0.33, 0.5, 0.75), (0, 1))], 0.01
     ),
 }
-"""Prior weights for the beta distribution of REF's frequency at the sample's homozygous ALT sites. A key holds the
-distribution's mean and the sum of its two shape parameters. The first is like people of one population, and the second
-is a genome that shares no variant.
+"""Prior weights for `Mixture.sharing`. The first is like people of one population, and the second is a genome that
+shares no variant.
 """
+_TRIED_SHARES = np.array([0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4])
+"""The contaminating shares under which allelic imbalance is sought."""
 
 
 class Contamination(NamedTuple):
@@ -68,15 +62,10 @@ class Contamination(NamedTuple):
     """The bounds of the 95% credible interval."""
 
 
-def tally_fractions(records: Records, sites: np.ndarray) -> dict[str, int]:
-    """Tally the passing diploid SNVs that have one ALT and lie in no cluster, by their depth and their REF fragments.
-
-    The keys are like `fraction 30 14`. `third_bases` over `third_chances` is those sites' error rate for one base.
-    """
-    counts, errors = np.zeros((DEEPEST + 1, DEEPEST + 1), np.int64), np.zeros(2, np.int64)
-    _count_sites(records, sites, counts, errors)
-    cells = {f"fraction {depth} {ref}": int(counts[depth, ref]) for depth, ref in np.argwhere(counts).tolist()}
-    return cells | {"third_bases": int(errors[0]), "third_chances": int(errors[1])}
+def tally_fractions(snvs: np.ndarray) -> dict[str, int]:
+    """Tally `SNV_COUNTS` rows by their depth and their REF fragments, under keys like `fraction 30 14`."""
+    cells = Counter(zip(*(each.tolist() for each in Cells.of(snvs["refs"], snvs["alts"])), strict=True))
+    return {f"fraction {depth} {ref}": count for (depth, ref), count in sorted(cells.items())}
 
 
 def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> dict[str, int]:
@@ -98,29 +87,20 @@ def tally_loci(window: Window, records: Records, genotyped_bins: np.ndarray) -> 
     }
 
 
-def estimate_contamination(tally: Mapping[str, int]) -> Contamination | None:
-    """Estimate contamination from the counts of `tally_fractions`, or return None if they have too few sites.
-
-    Only sites where ALT has at least half of the fragments are used, and the likelihood is conditioned on that.
-    """
-    depths, refs, sites = _cells(tally)
-    used = (depths >= _SHALLOWEST) & (2 * refs <= depths)
-    depths, refs, sites = depths[used], refs[used], sites[used]
-    if sites.sum() < _FEWEST_SITES:
+def estimate_contamination(contigs: list[np.ndarray]) -> Contamination | None:
+    """Estimate contamination from each contig's `SNV_COUNTS` rows, or return None if they are too few."""
+    snvs = np.concatenate(contigs) if contigs else None
+    if snvs is None or (every := Cells.of(snvs["refs"], snvs["alts"])).are_used.sum() < _FEWEST_SITES:
         return None
-    error = max(tally["third_bases"] / max(tally["third_chances"], 1), _LEAST_ERROR)
-    theirs = _MIXTURES[:, None] * [0, 0.5, 1]
-    homozygous = _binomial(error + theirs, depths, refs)
-    heterozygous = _binomial((1 - _MIXTURES[:, None]) / 2 + theirs, depths, refs)
-    odd = _ODD * np.stack([1 / (depths + 1), (depths // 2 + 1) / (depths + 1)])[:, None]
-    weight = min(_TRUSTED_SITES / sites.sum(), 1)
+    error = max(snvs["third_bases"].sum() / max(snvs["third_chances"].sum(), 1), _LEAST_ERROR)
+    tried = (Mixture(error, _TRIED_SHARES, sharing) for sharing in itertools.islice(_SHARING, 2))
+    table = np.column_stack([*every, np.concatenate(minor_fractions(contigs, *tried))])[every.are_used]
+    distinct, sites = np.unique(table, axis=0, return_counts=True)
+    cells, weight = Cells(*distinct.T[:2].astype(np.int64)), min(_TRUSTED_SITES / sites.sum(), 1)
     logs = [
         math.log(prior)
-        + weight
-        * _best_fit(
-            _mixed(homozygous, mean, firmness) + odd, _mixed(heterozygous, (1 + mean) / 2, firmness) + odd, sites
-        )
-        for (mean, firmness), prior in _SHARING.items()
+        + weight * _best_fit(*genotype_chances(cells, distinct[:, 2], Mixture(error, _MIXTURES, sharing)), sites)
+        for sharing, prior in _SHARING.items()
     ]
     posterior = np.cumsum(np.exp(logs - np.max(logs)).sum(axis=0))
     low, middle, high = _MIXTURES[np.searchsorted(posterior, posterior[-1] * np.array([0.025, 0.5, 0.975]))].round(4)
@@ -146,32 +126,6 @@ def _cells(tally: Mapping[str, int]) -> np.ndarray:
     return np.array(sorted(rows), np.int64).reshape(-1, 3).T
 
 
-def _binomial(rates: np.ndarray, depths: np.ndarray, refs: np.ndarray) -> np.ndarray:
-    """Return binomial probabilities in shape (2, *rates.shape, cells), where a rate is a fragment's chance of REF.
-
-    The first half has the probability of each cell. The second has that of any used cell of the same depth, which is
-    one where REF has at most half of the fragments.
-    """
-    distinct, rows = np.unique(depths, return_inverse=True)
-    counts = np.arange(depths.max() // 2 + 1)
-    ways = np.array(
-        [[math.comb(depth, count) * (2 * count <= depth) for count in counts.tolist()] for depth in distinct.tolist()],
-        float,
-    )
-    rates = rates[..., None, None]
-    table = ways * rates**counts * (1 - rates) ** (distinct[:, None] - counts)
-    return np.stack([table[..., rows, refs], table.sum(axis=-1)[..., rows]])
-
-
-def _mixed(chances: np.ndarray, mean: float, firmness: float) -> np.ndarray:
-    """Average the result of `_binomial` over the other person's 0, 1 or 2 copies of REF.
-
-    The copies are beta-binomial. `mean` is the beta distribution's mean, and `firmness` the sum of its shapes.
-    """
-    one = 2 * mean * (1 - mean) * firmness / (firmness + 1)
-    return np.einsum("c,kmcs->kms", [1 - mean - one / 2, one, mean - one / 2], chances)
-
-
 def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Return the log-likelihood of each of `_MIXTURES`, at its best ratio of heterozygous to homozygous sites."""
     ratio = np.ones((len(_MIXTURES), 1))
@@ -180,34 +134,3 @@ def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarra
         ratio *= (seen / expected * (sites.sum() + 1 - expected) / (sites.sum() + 1 - seen))[:, None]
     cell, used = homozygous + ratio * heterozygous
     return np.log(cell / used) @ sites
-
-
-@kernel
-def _count_sites(records: Records, sites: np.ndarray, counts: np.ndarray, errors: np.ndarray) -> None:
-    """Add each suitable SNV to `counts`, by its depth and REF fragments, and its third bases to `errors`.
-
-    At a transition, a strand on which conversion could turn one allele into the other is left out. At a transversion, a
-    converted base counts for the allele that it came from.
-    """
-    for call in records.calls:
-        is_lone = call["genotype"][1] == 1 and not (call["is_indel"] or call["cluster"])
-        if not (is_lone and call["filter"] == PASS and call["in_target"] and call["ploidy"] == 2):
-            continue
-        site = sites[records.alleles.rows[call["first_allele"]]["site"]]
-        ref, alt = wide(site["ref"]), snv_base(records.alleles, call["first_allele"], call["alleles"][1])
-        is_transition, is_convertible = ref ^ alt == 2, may_convert(site, side_of(alt), N)
-        if is_transition and is_convertible and alt == unconverted_base(side_of(alt)):
-            continue  # a chimera's converted ALT would pass for REF on either strand
-        refs = alts = 0
-        for strand in (OT, OB):
-            seen, unconverted, converted = site["counts"][strand], unconverted_base(strand), converted_base(strand)
-            if is_transition and strand == side_of(alt) and (is_convertible or alt == unconverted):
-                continue
-            is_read_back = not is_transition and (ref == unconverted or alt == unconverted)
-            refs += seen[ref] + seen[converted] * (is_read_back and ref == unconverted)
-            alts += seen[alt] + seen[converted] * (is_read_back and alt == unconverted)
-            for base in range(4):
-                if base != ref and base != alt and not (is_read_back and base == converted):
-                    errors[0], errors[1] = errors[0] + seen[base], errors[1] + seen[ref] + seen[alt]
-        depth = refs + alts
-        counts[min(depth, DEEPEST), refs if depth <= DEEPEST else (refs * DEEPEST + depth // 2) // depth] += 1

@@ -9,6 +9,7 @@ from tapwood.genome.reference import Reference, name_a_few
 from tapwood.genotyping.ploidy import autosomes, sex_contigs
 from tapwood.qc.controls import Rate
 from tapwood.qc.fractions import count_imbalanced, estimate_contamination
+from tapwood.qc.snv_counts import SNV_COUNTS
 from tapwood.qc.tally import Tally, depth_histogram, total_of
 
 _FEWEST_BASES = 200
@@ -51,13 +52,16 @@ bases. Where they are rarer than this, as in an inbred strain, many come from su
 ContigTallies = Mapping[str, Mapping[str, int]]
 
 
-def identity_figures(tallies: ContigTallies, reference: Reference, controls: Collection[str]) -> dict[str, Any]:
-    """Return the QC JSON's keys for contamination, allele balance and sex, from the tallies of each contig."""
+def identity_figures(
+    tallies: ContigTallies, snvs: Mapping[str, list[list[int]]], reference: Reference, controls: Collection[str]
+) -> dict[str, Any]:
+    """Return the QC JSON's keys for contamination, allele balance and sex, from each contig's tally and SNVs."""
     x, y = sex_contigs(reference)
     haploid = {contig for contig, tally in tallies.items() if tally.get("haploid_cytosines")}
     contigs = [contig for contig in autosomes(reference, controls, haploid) if contig in tallies]
     total = total_of(tallies, contigs)
-    found = estimate_contamination(total) if _has_loci(total, "snv_loci") else None
+    rows = [np.array(list(map(tuple, snvs[contig])), SNV_COUNTS) for contig in contigs if contig in snvs]
+    found = estimate_contamination(rows) if _has_loci(total, "snv_loci") else None
     sites, far = count_imbalanced(total)
     is_judged = _can_judge_balance(total, sites)
     if found and is_judged and _is_imbalanced(sites, far) and found.share < _CLEAN < _MIXED < found.interval[1]:

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from tapwood.chemistry.rates import BISULFITE, TAPS, is_sound
 from tapwood.qc.contexts import is_methylated_outside_cpgs, methylates
-from tapwood.qc.settings import Limits
+from tapwood.qc.settings import NORMAL, PLASMA, Limits
 from tapwood.qc.table import duplicate_share, headline_depth
 
 PASS, WARN, FAIL = STATUSES = ("pass", "warn", "fail")
 """A sample's statuses, from the best to the worst."""
+_DEEPER = 3
+"""A tumour or a plasma sample is warned of under this many times the usual least depth, since its alleles are rarer."""
 _RATES = {
     TAPS: {"conversion": ("min_conversion", "conversion"), "background": ("max_background", "background")},
     BISULFITE: {
@@ -35,6 +37,8 @@ class _Figure(NamedTuple):
 def judge(summary: Mapping[str, Any], others: Sequence[str], warn: Limits, fail: Limits) -> dict[str, Any]:
     """Return the QC JSON's `status`, `reasons` and `warnings`. `others` are the warnings that no limit decides."""
     failures, lesser, warnings = [], [], []
+    if summary["kind"] != NORMAL:
+        warn = dataclasses.replace(warn, min_depth=_DEEPER * warn.min_depth)
     for name, figure in _figures(summary):
         warning = _breach(name, figure.words, figure.to_warn, warn)
         failure = [] if figure.to_fail is None else _breach(name, figure.words, figure.to_fail, fail)
@@ -103,11 +107,13 @@ def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure
     """Yield the figures of depth and of lost reads.
 
     An RRBS library covers little of any target, and its molecules share their ends, so neither counts against it.
+    Plasma is read many times over on purpose.
     """
     targets = None if summary["digested"] else summary["targets"]
     if (depth := headline_depth(summary)) is not None:
         subject = f"the targets' mean depth is {depth:.1f}" if targets else f"the median depth is {depth}"
-        yield "min_depth", _Figure(f"{subject}, {{}}; many heterozygous variants will be missed", depth, depth)
+        sought = "heterozygous" if summary["kind"] == NORMAL else "somatic"
+        yield "min_depth", _Figure(f"{subject}, {{}}; many {sought} variants will be missed", depth, depth)
     if targets:
         lost, dropped = targets["lost"], f"{targets['dropouts']:,} of {targets['count']:,} targets dropped out"
         words = f"{lost:.0%} of the targets' bases are uncovered or nearly so, {{}}; {dropped}"
@@ -115,6 +121,6 @@ def _coverage_figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, _Figure
     if summary["alignment"] and (mapped := summary["alignment"]["mapped"]) is not None:
         words = f"{mapped:.0%} of reads were mapped, {{}}; check the reference, the adapters and the library"
         yield "min_mapped", _Figure(words, mapped, mapped)
-    if (share := duplicate_share(summary)) and not summary["digested"]:
+    if (share := duplicate_share(summary)) and not summary["digested"] and summary["kind"] != PLASMA:
         words = f"{share:.0%} of reads are duplicates, {{}}; the library has few molecules"
         yield "max_duplicates", _Figure(words, share, share)

@@ -6,6 +6,17 @@ from typing import Any
 from tapwood.runtime.errors import TapwoodError
 from tapwood.runtime.setting import setting
 
+NORMAL, TUMOUR, PLASMA = KINDS = "normal", "tumour", "plasma"
+"""The kinds of sample."""
+_OTHER_WORDS = {"tumor": TUMOUR, "cfdna": PLASMA, "ctdna": PLASMA}
+
+
+def read_kind(given: Any) -> str:
+    word = str(given).strip().lower()
+    if (kind := _OTHER_WORDS.get(word, word)) not in KINDS:
+        raise ValueError(f"{given!r} should be {NORMAL}, {TUMOUR} or {PLASMA}")
+    return kind
+
 
 @dataclass(frozen=True)
 class SpikeIns:

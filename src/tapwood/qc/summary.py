@@ -13,6 +13,7 @@ from tapwood.chemistry.rates import TAPS
 from tapwood.chemistry.slippage import slip_table
 from tapwood.genome.reference import Reference
 from tapwood.genome.targets import Targets
+from tapwood.profile.end_motifs import MOTIFS
 from tapwood.profile.library import Profile, bias_warning
 from tapwood.profile.mbias import STRANDS
 from tapwood.qc.contexts import is_methylated_outside_cpgs, methylates
@@ -22,7 +23,7 @@ from tapwood.qc.disputes import dispute_warnings
 from tapwood.qc.drops import drop_warnings
 from tapwood.qc.identity import identity_figures, identity_warnings
 from tapwood.qc.limits import judge
-from tapwood.qc.settings import FAILING, Limits, SpikeIns
+from tapwood.qc.settings import FAILING, NORMAL, Limits, SpikeIns
 from tapwood.qc.tally import Tally, contradiction_warnings, figures
 from tapwood.qc.targets import target_figures
 from tapwood.reads.filter import OUTCOMES, PLACED, UNCLIPPED
@@ -45,6 +46,8 @@ class Tallies(NamedTuple):
     by_contig: dict[str, Tally]
     by_target: list[list[int]]
     """For each target, the three `sums` of its `PART` rows, added up."""
+    snvs: dict[str, list[list[int]]]
+    """Some of each contig's `SNV_COUNTS` rows."""
 
 
 class Known(NamedTuple):
@@ -61,6 +64,7 @@ class Known(NamedTuple):
     """The figures of the alignment, if the workflow made it."""
     warn: Limits = Limits()
     fail: Limits = FAILING
+    kind: str = NORMAL
 
 
 def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: Tallies) -> Summary:
@@ -73,6 +77,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
     )
     summary: Summary = {
         "sample": known.name,
+        "kind": known.kind,
         "chemistry": profile.chemistry_name,
         "library": _library_kind(profile),
         "digested": profile.is_digested,
@@ -93,8 +98,9 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         },
         "m_bias": profile.m_bias,
         "slippage": _slippage(profile),
-        **identity_figures(tallies.by_contig, known.reference, spike_ins.contigs),
+        **identity_figures(tallies.by_contig, tallies.snvs, known.reference, spike_ins.contigs),
         "fragment_length": _length_figures(profile),
+        "end_motifs": dict(zip(MOTIFS, profile.end_motifs, strict=False)),
         "alignment": known.alignment,
         "targets": target_figures(known.targets, tallies.by_target, known.reference, known.on_target),
     }
@@ -113,7 +119,7 @@ def summarise(known: Known, profile: Profile, settled: ParseSettings, tallies: T
         *dispute_warnings(summary["variants"]),
         *density_warnings(summary["cpg_density"], profile.chemistry_name),
         *[_MIXED_LANES] * bool(known.alignment and profile.strand_convention == "mixed"),
-        *identity_warnings(summary, known.sex),
+        *(identity_warnings(summary, known.sex) if known.kind == NORMAL else ()),  # A tumour may gain or lose any copy.
         *(contradiction_warnings(links["links_checked"], links["links_contradicted"]) if links else ()),
     ]
     return judge(summary, warnings, known.warn, known.fail) | summary

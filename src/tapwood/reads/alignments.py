@@ -121,6 +121,8 @@ class Alignments:
             for origin, opened, _ in self.recovered:
                 found[opened.file.path] = found[origin]._replace(is_recovered=True)
             self._strands[rules] = found
+        if settings.has_molecules:
+            return {path: own._replace(has_molecules=True) for path, own in self._strands[rules].items()}
         return self._strands[rules]
 
     def warn_of_skipped_contigs(self) -> None:

@@ -8,6 +8,7 @@ from tapwood.genome.reference import Reference
 from tapwood.genome.window import ASSEMBLY_REACH
 from tapwood.reads.filter import ReadFilter
 from tapwood.reads.laying import lay_bases
+from tapwood.reads.molecules import molecule_key
 from tapwood.reads.pileup import NOISE, SPAN, Pileup, ReferenceSlice
 from tapwood.reads.restore import restore_reads
 from tapwood.reads.settings import ParseSettings
@@ -21,6 +22,8 @@ LONGEST_SPAN_ON_GPU = 1 << 16
 """The most bases in a span on the GPU. One long span slows every thread, since each searches as far back as the longest
 span reaches.
 """
+_MOST_SPANS = 4
+"""A molecule has at most this many spans, which is two for each strand."""
 _READ_REACH = 2000 + ASSEMBLY_REACH
 """The bases of reference that are fetched on each side of the range, so that short reads need no second fetch. It
 exceeds that of assembly by twice `RESTORING_REACH` and a read, as far as the search for an unmapped read can go.
@@ -60,6 +63,12 @@ class Piler:
         first_cells, size = backend.scan(lengths)
         spans = backend.empty(len(leaders), SPAN)
         backend.launch(_describe_spans, len(spans), reads.rows, leaders, first_cells, spans)
+
+        if self.settings.has_molecules:
+            keys = backend.empty(len(spans), np.int64)
+            backend.launch(_list_molecules, len(spans), reads.rows, spans, keys)
+            order = backend.argsort(keys)
+            backend.launch(_find_twins, len(spans), backend.take(keys, order), order, spans)
 
         reference = backend.upload(
             self.around if (reach := longest + ASSEMBLY_REACH) < _READ_REACH else self._fetch(reach + 1)
@@ -102,9 +111,27 @@ def _describe_spans(
     for number in range(share.first, share.end):
         span, index = spans[number], leaders[number]
         row, other = rows[index], _mate_in_span(rows, index)
-        span["cells"], span["strand"] = first_cells[index], row["strand"]
+        span["cells"], span["twin"], span["strand"] = first_cells[index], -1, row["strand"]
         span["start"], span["end"] = row["start"], max(row["end"], rows[other]["end"])
         if other == index:
             span["reads"][0], span["reads"][1] = index, -1
         else:
             span["reads"][0], span["reads"][1] = (other, index) if is_read2(row["flag"]) else (index, other)
+
+
+@step
+def _list_molecules(share: Share, rows: np.ndarray, spans: np.ndarray, keys: np.ndarray) -> None:
+    for number in range(share.first, share.end):
+        keys[number] = molecule_key(rows[spans[number]["reads"][0]]["fragment"])
+
+
+@step
+def _find_twins(share: Share, keys: np.ndarray, order: np.ndarray, spans: np.ndarray) -> None:
+    """Set each span's `twin`. `order` has the spans' numbers in the order of their molecules' `keys`."""
+    for place in range(share.first, share.end):
+        span, most = spans[order[place]], 0
+        for near in range(max(place + 1 - _MOST_SPANS, 0), min(place + _MOST_SPANS, len(keys))):
+            other = spans[order[near]]
+            overlap = min(span["end"], other["end"]) - max(span["start"], other["start"])
+            if keys[near] == keys[place] and other["strand"] != span["strand"] and overlap > most:
+                span["twin"], most = order[near], overlap

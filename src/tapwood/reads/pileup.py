@@ -14,9 +14,13 @@ from tapwood.runtime.jit import shared, unsigned, wide
 from tapwood.runtime.prefetch import AHEAD, prefetch
 from tapwood.runtime.search import count_below
 
-SPAN = np.dtype([("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("strand", "u1")], align=True)
+SPAN = np.dtype(
+    [("cells", "i8"), ("start", "i4"), ("end", "i4"), ("reads", "i4", (2,)), ("twin", "i4"), ("strand", "u1")],
+    align=True,
+)
 """One span. `cells` is the index of its first cell in the pileup's, and it covers the positions from `start` up to
-`end`. `reads` are the rows of reads 1 and 2, or one read's row and -1.
+`end`. `reads` are the rows of reads 1 and 2, or one read's row and -1. `twin` is the span of the molecule's other
+strand that overlaps it most, or -1.
 """
 NOISE = np.dtype([("mismatches", "i4"), ("wrong_strand", "i4"), ("poor_bases", "i4"), ("explained", "i4")], align=True)
 """The numbers of one read's aligned bases that are mismatches, that look converted on the wrong strand, and that have a

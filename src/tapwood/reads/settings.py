@@ -98,6 +98,8 @@ class ParseSettings:
     """The bases at the 5' ends of read 1 and read 2 that are a random primer's. They count for nothing."""
     deliberate_clips: tuple[bool, bool] = (False, False)
     """Whether the reads' 5' ends, and their 3' ends, were clipped on purpose, as primers are. Such clips stay."""
+    has_molecules: bool = False
+    """Whether the reads have `MOLECULE` tags, by which the two strands of a duplex molecule are known for one."""
     usual_depth: int = 0
     """The library's depth in fragments, before any thinning, or 0 if its depth is uneven."""
 

@@ -63,6 +63,8 @@ class FileStrands(NamedTuple):
     """Whether its MAPQs are on the scale of Bowtie 2, as Bismark's are."""
     is_recovered: bool = False
     """Whether the reads are those that were recovered from the file's unplaced ones, which follow the same rules."""
+    has_molecules: bool = False
+    """Whether a read's `MOLECULE` tag gives its fragment's id."""
 
 
 def file_strands(

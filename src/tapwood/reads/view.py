@@ -29,6 +29,7 @@ from tapwood.reads.filter import (
     on_usual_scale,
     outcome_of,
 )
+from tapwood.reads.molecules import molecule_id
 from tapwood.reads.records import (
     DELETION,
     FLAG,
@@ -60,7 +61,7 @@ from tapwood.runtime.search import touches
 READ = np.dtype(
     [
         ("record", "i8"),  # the record's offset in the data; `cigar` and `seq` are offsets from it
-        ("fragment", "i8"),  # a hash of the read's name, never negative
+        ("fragment", "i8"),  # a hash of the read's name, or its molecule's number; never negative
         ("size", "i4"),  # the record's size in bytes
         ("cigar", "i4"),
         ("operations", "i4"),  # the number of the CIGAR's operations
@@ -273,6 +274,8 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
         is_unsure = outcome == LOW_MAPQ and may_be_placed_again(slab.data, record)
         if outcome == USED or is_unsure or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
+            if strands.has_molecules and (molecule := molecule_id(slab.data, record)) >= 0:
+                row["fragment"] = molecule
             find_strand(slab.data, record, strands, row)
             row["mapq"] = on_usual_scale(wide(row["mapq"])) if strands.has_bowtie_mapqs else row["mapq"]
             row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)

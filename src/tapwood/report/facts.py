@@ -25,6 +25,8 @@ class RunFacts(NamedTuple):
     """These are the paths of the families' JSON files."""
     pedigree_warnings: Sequence[tuple[str, str]] = ()
     """Each names a child, and says why one of its parents in the sheet is ignored."""
+    tumours: Sequence[str] = ()
+    """These are the paths of the JSON files of the tumours and the plasma samples."""
 
 
 def versions(summaries: Sequence[Json], run: RunFacts) -> dict[str, str]:

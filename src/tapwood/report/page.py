@@ -30,7 +30,7 @@ from tapwood.qc.table import (
     percent,
 )
 from tapwood.qc.tally import BETA_DEPTH
-from tapwood.report import plots
+from tapwood.report import plots, tumour_plots
 from tapwood.report.cohort_plots import Compared, components_and_tree
 from tapwood.report.curves import FEWEST_BASES
 from tapwood.report.facts import RunFacts, versions
@@ -57,6 +57,7 @@ def render(
     comparison: Json | None = None,
     run: RunFacts = _NO_FACTS,
     families: Sequence[Json] = (),
+    tumours: Sequence[Json] = (),
 ) -> str:
     """Return the page's HTML, from each sample's QC JSON, the evaluations by sample, and each forest's importances.
 
@@ -104,6 +105,9 @@ def render(
         groups=groups,
         comparison=comparison,
         families=families,
+        tumours=tumours,
+        tumour_figures=[plots.svg(tumour_plots.tumour, own, tumour_plots.HEIGHT, own["sample"]) for own in tumours],
+        change_colours=tumour_plots.CHANGE_COLOURS,
         aligned=[sample for sample in samples if sample.data["alignment"]],
         targeted=[sample for sample in samples if sample.data["targets"]],
         bisulfite=[sample for sample in samples if sample.data["chemistry"] == BISULFITE],

@@ -99,7 +99,7 @@ def m_bias(figure: Figure, samples: Sequence[Series]) -> None:
                 masked = dict(itertools.islice(curve.items(), len(curve) - len(kept) + 1))
                 _line(axes, sample, masked if len(kept) < len(curve) else {}, len(samples), linestyle=":")
             axes.set(title=f"{strand}, {END_TITLES[end]}", ylim=(-0.02, 1.02))
-            _note_if_empty(axes, "too few bases")
+            note_if_empty(axes, "too few bases")
         row[0].set_ylabel("β")
     longest = max([10, *(line.get_xdata()[-1] for axes in grid.flat for line in axes.lines)])
     for axes, end in zip(grid[0], END_TITLES, strict=True):
@@ -121,7 +121,7 @@ def beta_and_depth(figure: Figure, samples: Sequence[Series]) -> None:
         depth.xaxis.set_major_formatter("{x:,.0f}")
     depth.set_xlim(1 if depth.get_xscale() == "log" else 0, max(*deepest, 2))
     for axes in (beta, depth):
-        _note_if_empty(axes, "too few CpGs")
+        note_if_empty(axes, "too few CpGs")
 
 
 def cpg_density(figure: Figure, samples: Sequence[Series]) -> None:
@@ -130,7 +130,7 @@ def cpg_density(figure: Figure, samples: Sequence[Series]) -> None:
         for sample in samples:
             _line(axes, sample, curves.by_density(sample.data, key), len(samples), marker="o")
         axes.set_xticks(range(len(DENSITY_NAMES)), DENSITY_NAMES)
-        _note_if_empty(axes, "too few CpGs")
+        note_if_empty(axes, "too few CpGs")
     beta.set(title="Methylation", xlabel="CpGs in 100 bases", ylabel="β", ylim=(-0.02, 1.02))
     depth.set(title="Depth", xlabel="CpGs in 100 bases", ylabel="% of the mean", ylim=(0, 1.1 * depth.get_ylim()[1]))
 
@@ -140,7 +140,7 @@ def fragment_lengths(figure: Figure, samples: Sequence[Series]) -> None:
     for sample in samples:
         _line(axes, sample, curves.fragment_lengths(sample.data), len(samples))
     axes.set(xlabel="bases", ylabel=f"% of fragments in {curves.LENGTH_BIN} bases", xlim=(0, None), ylim=(0, None))
-    _note_if_empty(axes, "no reads")
+    note_if_empty(axes, "no reads")
 
 
 def slippage(figure: Figure, samples: Sequence[Series]) -> None:
@@ -149,7 +149,7 @@ def slippage(figure: Figure, samples: Sequence[Series]) -> None:
             _line(axes, sample, curves.slippage(sample.data, repeat), len(samples))
         axes.set(title=f"{repeat.capitalize()} repeats", xlabel="copies", yscale="log", ylim=(0.005, 100))
         axes.yaxis.set_major_formatter("{x:g}")
-        _note_if_empty(axes, "no reads")
+        note_if_empty(axes, "no reads")
     figure.axes[0].set_ylabel("% of molecules that slip")
 
 
@@ -171,7 +171,7 @@ def _accuracy(ranked: Axes, calibrated: Axes, samples: Sequence[Series], title: 
         _precision_recall(ranked, sample, len(samples))
         _calibration(calibrated, sample, len(samples))
     for axes in (ranked, calibrated):
-        _note_if_empty(axes, "no calls")
+        note_if_empty(axes, "no calls")
 
     # All that matters lies in the corner around the calls as they were made.
     worst = min(sample.data["allele"][rate] for sample in samples for rate in ("precision", "recall"))
@@ -229,6 +229,6 @@ def _points(axes: Axes, sample: Series, points: Sequence[tuple[float, float]], c
         axes.plot(*np.transpose(points), **look | style)
 
 
-def _note_if_empty(axes: Axes, note: str) -> None:
+def note_if_empty(axes: Axes, note: str) -> None:
     if not axes.lines:
         axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", color="#6a7685")

@@ -119,6 +119,9 @@ class SimulationSettings:
     protocol: str = DIRECTIONAL
     """One of `PROTOCOLS`. RRBS has the sizes and ends that its enzyme gives, and its depth is that of its fragments."""
 
+    draw: int = 0
+    """Libraries that differ only in this have other fragments, but the same methylome, paralogs and hard places."""
+
     def __post_init__(self) -> None:
         _require("depth", self.depth, 0.01, 10_000)
         _require("read length", self.read_length, 50, 250)
@@ -136,5 +139,5 @@ class SimulationSettings:
 
 
 def described(settings: SimulationSettings | SimulatedChemistry) -> str:
-    """Return the settings as a BAM's header gives them. Escaped molecules and the protocol are named only if set."""
-    return re.sub(rf", (escaped=0(\.0)?|protocol='{DIRECTIONAL}')(?=[,)])", "", str(settings))
+    """Return the settings as a BAM's header gives them. Some are named only if they are set."""
+    return re.sub(rf", (escaped=0(\.0)?|draw=0|protocol='{DIRECTIONAL}')(?=[,)])", "", str(settings))

@@ -78,7 +78,7 @@ def cut_fragments(
     may_start = (positions >= start) & (positions < end) & (templates.abundance > 0)
     digested = _digest(templates.bases) if settings.protocol == RRBS else None
     sites = np.flatnonzero(may_start if digested is None else may_start & (digested > 0))
-    keys = mix(root_key(settings.seed, window.contig, "fragments"), positions[sites])
+    keys = mix(root_key(settings.seed, window.contig, f"fragments{settings.draw or ''}"), positions[sites])
     keys = mix(keys, templates.ranks[sites] * (PARALOG + 1) + templates.source[sites])
     # Each fragment has two mates, and each position two haplotypes.
     if digested is None:

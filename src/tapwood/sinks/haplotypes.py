@@ -22,6 +22,9 @@ from tapwood.output.per_read import format_fragments
 from tapwood.output.pieces import Piece, by_rows
 from tapwood.phasing.asm import REGION, Scan, join_regions, q_values
 from tapwood.phasing.known_phase import PhaseFile
+from tapwood.phasing.mixed_cells import discounted_p
+from tapwood.qc.imbalance import at_positions, minor_fractions
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.threads import Workers
 
 log = logging.getLogger(__name__)
@@ -30,28 +33,35 @@ log = logging.getLogger(__name__)
 class AsmSink(Sink):
     """This sink writes the regions of allele-specific methylation whose q-value is at most `most_q`.
 
-    A q-value depends on every test of the run, so the candidate regions wait in memory until its end.
+    A q-value depends on every test of the run, and a p-value on the allele balance far around, so the candidate regions
+    wait in memory until its end.
     """
 
-    needs = ("scan",)
+    needs = ("scan", "snv_counts")
 
     def __init__(self, file: OutputFile, most_q: float, phase_file: PhaseFile) -> None:
         self._file, self._most_q, self._phase_file = file, most_q, phase_file
         self._by_contig: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        self._snvs: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         self._tests = self._weight = 0
         self.passed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         """After `finish`, this holds each contig's `REGION`s that were written, and their q-values."""
 
-    def prepare(self, result: Result) -> Scan:
-        return result.scan
+    def prepare(self, result: Result) -> tuple[Scan, np.ndarray]:
+        return result.scan, result.snv_counts
 
-    def add(self, window: Window, prepared: Scan) -> None:
-        self._tests, self._weight = self._tests + prepared.tests, self._weight + prepared.weight
-        if len(prepared.regions):
-            self._by_contig[window.contig].append(prepared.regions)
+    def add(self, window: Window, prepared: tuple[Scan, np.ndarray]) -> None:
+        scan, snvs = prepared
+        self._tests, self._weight = self._tests + scan.tests, self._weight + scan.weight
+        self._snvs[window.contig].append(snvs)
+        if len(scan.regions):
+            self._by_contig[window.contig].append(scan.regions)
 
     def finish(self) -> None:
         found = {contig: np.concatenate(parts) for contig, parts in self._by_contig.items()}
+        snvs = [joined(self._snvs[contig]) for contig in found]
+        for regions, rows, minors in zip(found.values(), snvs, minor_fractions(snvs), strict=True):
+            regions["p"] = discounted_p(regions, at_positions(rows["position"], minors, regions["start"]))
         every = np.concatenate([np.empty(0, REGION), *found.values()])
         q = q_values(every["p"], every["weight"] / self._weight)
         for contig, regions in found.items():

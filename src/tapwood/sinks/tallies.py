@@ -17,11 +17,12 @@ from tapwood.genome.window import Window
 from tapwood.qc.disputes import tally_disputes
 from tapwood.qc.drops import drop_warnings, lesser_drop_warnings
 from tapwood.qc.fingerprint import Fingerprint, contig_origins, take_fingerprint, write_fingerprint
-from tapwood.qc.fractions import tally_fractions, tally_loci
+from tapwood.qc.fractions import MOST_SNVS, tally_fractions, tally_loci
 from tapwood.qc.summary import Tallies
 from tapwood.qc.tally import Tally, tally_phases, tally_window
 from tapwood.reads.depths import PART
 from tapwood.reads.filter import OUTCOMES, PLACED, READ_COUNTS, UNCLIPPED
+from tapwood.runtime.arrays import joined
 
 log = logging.getLogger(__name__)
 
@@ -63,29 +64,33 @@ class TallySink(ReadCounter):
 
     def __init__(self, label: str, targets: Targets, phase: bool = False) -> None:
         super().__init__(label)
-        self.needs = ("read_counts", "sites", "target_parts", "records", "methylation", "genotyped_bins", "densities")
-        self.needs += ("disputes", *("phases",) * phase)
+        self.needs = ("read_counts", "snv_counts", "target_parts", "records", "methylation", "genotyped_bins")
+        self.needs += ("densities", "disputes", *("phases",) * phase)
         self._by_contig: dict[str, Tally] = defaultdict(Counter)
         self._by_target = TargetSums(targets, *PART["sums"].shape)
+        self._snvs: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def prepare(self, result: Result) -> tuple[np.ndarray, Tally, np.ndarray]:
+    def prepare(self, result: Result) -> tuple[np.ndarray, Tally, np.ndarray, np.ndarray]:
         tally = tally_window(result.records, result.methylation)
         tally.update(result.densities)
         tally.update(tally_disputes(result.window, result.records.alleles, result.disputes))
-        tally.update(tally_fractions(result.records, result.sites))
+        tally.update(tally_fractions(result.snv_counts))
         tally.update(tally_loci(result.window, result.records, result.genotyped_bins))
         tally.update(tally_phases(result.records, result.phases) if "phases" in self.needs else {})
-        return result.read_counts, tally, result.target_parts
+        return result.read_counts, tally, result.target_parts, result.snv_counts
 
-    def add(self, window: Window, prepared: tuple[np.ndarray, Tally, np.ndarray]) -> None:
-        read_counts, tally, parts = prepared
+    def add(self, window: Window, prepared: tuple[np.ndarray, Tally, np.ndarray, np.ndarray]) -> None:
+        read_counts, tally, parts, snvs = prepared
+        self._snvs[window.contig].append(snvs)
         super().add(window, read_counts)
         self._by_contig[window.contig].update(tally)
         self._by_target.add(window.contig, parts["start"], parts["sums"])
 
     @property
     def tallies(self) -> Tallies:
-        return Tallies(self._read_counts.tolist(), self._by_contig, self._by_target.totals().tolist())
+        step = 1 + sum(len(part) for parts in self._snvs.values() for part in parts) // MOST_SNVS
+        snvs = {contig: joined(parts)[::step].tolist() for contig, parts in self._snvs.items()}
+        return Tallies(self._read_counts.tolist(), self._by_contig, self._by_target.totals().tolist(), snvs)
 
 
 class FingerprintSink(Sink):

@@ -13,7 +13,7 @@ from tapwood.genome.window import HALO
 from tapwood.truth.codes import candidate_codes, mix
 from tapwood.truth.edits import Edit
 from tapwood.truth.groups import GROUP_GAP, Key, Record, Spelling, group_starts
-from tapwood.truth.places import along_genome, rows_by_value
+from tapwood.truth.places import along_genome, inside, rows_by_value
 from tapwood.truth.repeats import ContigText, repeat_end
 from tapwood.truth.search import MOST_CHOICES, Choice, Edits, Option, cheapest_agreement
 from tapwood.truth.variants import complex_regions, read_variants, surroundings
@@ -29,7 +29,16 @@ TRUE = 1
 class TruthSet:
     """The true alleles of one sample in its confident regions. It never changes, so threads may share it."""
 
-    def __init__(self, vcf: Path, confident: Path, reference: Reference, regions: Regions | None = None) -> None:
+    def __init__(
+        self,
+        vcf: Path,
+        confident: Path,
+        reference: Reference,
+        regions: Regions | None = None,
+        germline: Path | None = None,
+    ) -> None:
+        """With a VCF of the `germline`, `vcf` holds a tumour's somatic variants, and the germline's are unknown."""
+        self._germline = TruthSet(germline, confident, reference, regions) if germline else None
         everywhere = read_bed(confident, reference)
         self.confident = everywhere if regions is None else everywhere & regions
         """The confident regions, cut to `regions`."""
@@ -37,6 +46,9 @@ class TruthSet:
         contigs = list(reference.lengths)
         self._unambiguous = self.confident - complex_regions(truth.unassessed, contigs)
         alleles, spelling = truth.alleles[truth.alleles.copies > 0], Spelling(truth.edits)
+        are_indels = alleles.length[inside(alleles, self.confident, contigs)] > 0
+        self.counts = int((~are_indels).sum()), int(are_indels.sum())
+        """The numbers of true SNVs and indels in the confident regions."""
         self._contigs = {
             contigs[number]: _TrueContig(alleles.iloc[rows], spelling, ContigText(reference, contigs[number]))
             for number, rows in rows_by_value(alleles.contig.to_numpy())
@@ -54,6 +66,8 @@ class TruthSet:
         labels = np.where(self._unambiguous.contains(contig, positions), FALSE, UNKNOWN).astype(np.int8)
         if len(positions) and contig in self._contigs:
             labels[self._contigs[contig].is_true(alleles) & self.confident.contains(contig, positions)] = TRUE
+        if self._germline:
+            labels[(labels == FALSE) & (self._germline.label(contig, alleles) != FALSE)] = UNKNOWN
         return labels
 
 

@@ -54,6 +54,15 @@ def read_sites(path: Path, reference: Reference, regions: Regions | None = None)
     return {contig: tagged.alleles for contig, tagged in found.items()}
 
 
+def read_mutations(path: Path, reference: Reference, regions: Regions | None) -> dict[str, GivenAlleles]:
+    """Return each contig's alleles whose records no filter has failed, whatever their genotypes."""
+    with VcfFile(path, check_quality=False) as file:
+        found = tagged_alleles(file, reference, regions, lambda record: [0] * len(record.ALT) * (not record.FILTER))
+    if not found:
+        log.warning("%s: lists no passing mutation in the regions, so there is no tumour fraction", path)
+    return {contig: tagged.alleles for contig, tagged in found.items()}
+
+
 def read_called(path: Path, reference: Reference, haploid: Regions) -> dict[str, GivenAlleles]:
     """Return each contig's alleles that pass and that a genotype holds, or on the mitochondrial genome that pass.
 

@@ -48,7 +48,8 @@ def calibrate(
         raise TapwoodError(f"a model is of one chemistry, but {each}; train on each chemistry in a run of its own")
     parts = [_read_trees(path) for path in trees]
     rows, genome = _sampled(examples, settings), Reference(reference)
-    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples, *by_chemistry), output)
+    [chemistry] = by_chemistry
+    save_model(calibrate_model(rows, parts, genome, settings, announce_device(device), samples, chemistry), output)
 
 
 def _sampled(paths: list[Path], settings: ModelSettings) -> Examples:

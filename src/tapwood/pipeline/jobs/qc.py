@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 def qc(
     sample: str,
     sex: str,
+    kind: str,
     reads: list[Path],
     reference: Path,
     regions: list[str],
@@ -37,7 +38,7 @@ def qc(
     _, targets = regions_and_targets(regions, genome)
     on_target = on_target_share(Alignments(reads, genome), targets) if bed_files(regions) else None
     aligned = json.loads(alignment.read_text()) if alignment else None
-    known = Known(sample, genome, spike_ins, targets, on_target, sex, aligned, warn, fail)
+    known = Known(sample, genome, spike_ins, targets, on_target, sex, aligned, warn, fail, kind)
     summary = summarise(known, library, library.settle(parse), Tallies(*json.loads(tallies.read_text())))
     for reason in summary["reasons"]:
         if reason not in library.warnings:  # the profile's job has given its own

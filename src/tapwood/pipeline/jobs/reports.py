@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ def report(
     judged, regions = ({name: _read(Path(path)) for name, path in some.items()} for some in (evaluations, strongest))
     if mixed := mixed_warning(summaries):
         log.warning("%s", mixed)
-    write_text(output, render(summaries, judged, importances, note, regions, compared, facts, _families(facts)))
+    families, tumours = _read_all(facts.families), _read_all(facts.tumours)
+    write_text(output, render(summaries, judged, importances, note, regions, compared, facts, families, tumours))
 
     rows = [(summary["sample"], summary["status"], " | ".join(summary["reasons"])) for summary in summaries]
     write_status(status, rows, facts.unfinished)
@@ -72,12 +74,12 @@ def _facts(run: dict[str, Any]) -> RunFacts:
     return facts._replace(reference=facts.reference and os.path.abspath(facts.reference))  # noqa: PTH100
 
 
-def _families(facts: RunFacts) -> list[dict[str, Any]]:
-    return [_read(Path(path)) for path in facts.families]
+def _read_all(paths: Sequence[str]) -> list[dict[str, Any]]:
+    return [_read(Path(path)) for path in paths]
 
 
 def _summaries(qc: list[Path], compared: Any, facts: RunFacts) -> list[dict[str, Any]]:
-    """Return each sample's QC JSON, with the warnings that only the cohort's comparison and the pedigree can give.
+    """Return each sample's QC JSON, with the warnings that only other samples can give.
 
     The table of all targets is replaced by the first few that dropped out.
     """
@@ -89,8 +91,9 @@ def _summaries(qc: list[Path], compared: Any, facts: RunFacts) -> list[dict[str,
             dropped = itertools.compress(zip(named, each["depth"], strict=True), each["dropped_out"])
             summary["targets"]["dropped"] = list(itertools.islice(dropped, _DROPOUTS_NAMED))
         summaries[summary["sample"]] = summary
-    of_families = [(family["child"], warning) for family in _families(facts) for warning in family["warnings"]]
-    for name, warning in (*(compared["warnings"] if compared else ()), *facts.pedigree_warnings, *of_families):
+    later = [(family["child"], warning) for family in _read_all(facts.families) for warning in family["warnings"]]
+    later += [(tumour["sample"], warning) for tumour in _read_all(facts.tumours) for warning in tumour["warnings"]]
+    for name, warning in (*(compared["warnings"] if compared else ()), *facts.pedigree_warnings, *later):
         if name in summaries:
             summaries[name] = with_warning(summaries[name], warning)
     return list(summaries.values())

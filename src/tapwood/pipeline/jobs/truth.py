@@ -22,7 +22,7 @@ from tapwood.truth.labeller import Labeller
 from tapwood.truth.labels import TruthSet
 from tapwood.truth.phased_vcf import read_phase
 from tapwood.truth.provenance import training_regions
-from tapwood.truth.sites import read_called, read_sites
+from tapwood.truth.sites import read_called, read_mutations, read_sites
 from tapwood.truth.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,11 @@ def called(vcf: Path, reference: Path, calling: CallSettings, output: Path) -> N
     """Read the alleles that a sample calls, at which the others of its cohort or its family are observed."""
     genome = Reference(reference)
     write_given(output, read_called(vcf, genome, haploid_regions(genome, calling)))
+
+
+def mutations(vcf: Path, reference: Path, output: Path) -> None:
+    """Read a patient's known mutations."""
+    write_given(output, read_mutations(vcf, Reference(reference), None))
 
 
 def phase(vcf: Path, names: list[str], reads: list[Path], reference: Path, regions: list[str], output: Path) -> None:

@@ -1,0 +1,36 @@
+"""Add to an explained site of a tumour what its normal shows, and whether each allele is somatic."""
+
+import dataclasses
+
+from tapwood.engine.sample_run import SampleRun
+from tapwood.explain.site import Allele, Site
+from tapwood.tumour.candidates import LEAST_PROBABILITY
+from tapwood.tumour.pair import examine
+from tapwood.tumour.posterior import FILTERS, PASS
+
+_FLANK = 500_000
+"""This many bases on each side give the tumour's burden and allele balance. A whole genome may give slightly others."""
+
+
+def with_verdicts(site: Site, tumour: SampleRun, normal: SampleRun | None) -> Site:
+    """Return a site whose alleles each have the outcome that `tapwood somatic` gives them."""
+    end = min(site.position + _FLANK, tumour.reference.lengths[site.contig])
+    around = [f"{site.contig}:{max(site.position - _FLANK, 0) + 1}-{end}"]
+    runs = [run and dataclasses.replace(run, region_texts=around) for run in (tumour, normal)]
+    found, outcomes = examine(runs[0] or tumour, runs[1], {}, with_copy_number=False), {}
+    for own in found.candidates.values():
+        for row, probability, outcome in zip(
+            own.rows, found.verdicts.probabilities, found.verdicts.filters, strict=True
+        ):
+            if any(row["key"] == allele.key for allele in site.alleles):
+                shown = zip(("tumour", "normal")[: 1 + bool(normal)], row["alts"], row["refs"], strict=False)
+                counts = ", ".join(f"{alts} of {alts + refs} fragments in the {name}" for name, alts, refs in shown)
+                words = FILTERS[PASS] if outcome == PASS else f"rejected as {FILTERS[outcome]}"
+                outcomes[int(row["key"])] = (
+                    f"that it is real, and {probability:.4f} that it is somatic; {words}: {counts}"
+                )
+
+    def judged(allele: Allele) -> Allele:
+        return allele._replace(outcome=outcomes.get(allele.key, f"rejected: below {LEAST_PROBABILITY:g}"))
+
+    return site._replace(alleles=tuple(map(judged, site.alleles)))
