@@ -43,7 +43,7 @@ def test_pairs_match_a_plain_count_and_their_pedigree():
     assert [pairs[at].kinship for at in ((0, 1), (0, 2), (2, 3), (0, 4))] == pytest.approx(
         [0, 0.25, 0.25, 0.5], abs=0.025
     )
-    assert [at for at, pair in pairs.items() if pair.is_one_person is not False] == [(0, 4)]
+    assert [at for at, pair in pairs.items() if pair.is_one_person(False) is not False] == [(0, 4)]
 
 
 def test_subjects_are_warned_of_only_where_the_sites_can_tell():
@@ -78,7 +78,7 @@ def test_a_site_counts_only_where_both_samples_would_show_it(tmp_path):
     }
     paths = [write_fingerprint(tmp_path / f"{n}.npz", *parts) for n, parts in enumerate(samples.values())]
     assert np.array_equal(panel.read_panel(paths).betas, [[0.75], [0.5], [np.nan], [np.nan]], equal_nan=True)
-    compare(paths, dict.fromkeys(samples), tmp_path / "r.tsv", tmp_path / "c.json")
+    compare(paths, dict.fromkeys(samples), [], tmp_path / "r.tsv", tmp_path / "c.json")
     assert (tmp_path / "r.tsv").read_text().replace("\t", " ").splitlines()[:4] == [
         "sample_a sample_b sites concordance kinship",
         "'=a b 3 0.3333 -1.5000",

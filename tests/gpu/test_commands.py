@@ -15,6 +15,7 @@ from digests import digested
 from epigenomes import call_all, contents
 from libraries import BISULFITE, NEURON, PLANT, TAPS, Library
 from panels import Panel
+from patients import Duplex, Patient
 
 from tapwood.chemistry.rates import Chemistry
 from tapwood.engine import gpu_reads, sample_run
@@ -110,6 +111,31 @@ def test_heteroplasmy(tmp_path, same_records):
         same_records(write_bam(tmp_path / "m.bam", contigs, reads), write_fasta(tmp_path / "m.fa", contigs))
     )
     assert sum(":AF" in line and "PASS" in line for line in lines_of(tmp_path / "gpu/a.vcf.gz")) == 11
+
+
+def test_a_tumour_and_its_normal(tmp_path):
+    (tumour, normal, fasta), found = Patient().write(tmp_path), {}
+    for device in ("cpu", "gpu"):
+        vcf, segments, molecules = (tmp_path / f"{device}.{name}" for name in ("vcf", "segments.bed", "bed"))
+        words = "somatic", tumour, "--normal", normal, "-r", fasta, "--device", device
+        assert tapwood(*words, "-o", vcf, "--all", "--segments", segments) == 0
+        assert tapwood(*words, "--mutations", vcf, "--molecules", molecules) == 0
+        found[device] = list(map(lines_of, (vcf, segments, molecules)))
+    assert found["cpu"] == found["gpu"]
+    assert all(found["cpu"])
+
+
+def test_duplex_molecules_from_fastq(tmp_path):
+    sample, found = Duplex(), {}
+    sample.alts[sample.bases.index("T", 2_000)] = "TGGA"
+    *fastqs, fasta = sample.write_fastqs(tmp_path, sample.reads(copies=2))
+    for device in ("cpu", "gpu"):
+        words, bam = ("-r", fasta, "--device", device), tmp_path / f"{device}.bam"
+        assert tapwood("align", *fastqs, *words, "--index", tmp_path, "--umi", "name", "-o", bam) == 0
+        assert tapwood("call", bam, *words, "--all", "--phase", "-o", tmp_path / f"{device}.vcf") == 0
+        found[device] = pysam.view(str(bam)), lines_of(tmp_path / f"{device}.vcf")
+    assert found["cpu"] == found["gpu"]
+    assert "\tYU:Z:" in found["cpu"][0]
 
 
 @pytest.mark.slow
@@ -212,7 +238,7 @@ def test_the_shards_of_one_sample_may_be_parsed_on_different_devices(demo, tmp_p
     jobs.score(features, profile, STARTER_MODEL, Compute("gpu", 2), scores)
     names = {"vcf": "a.vcf.gz", "bed": "a.bed.gz", "gvcf": "a.g.vcf.gz", "cx": "a.cx"}
     files = {kind: tmp_path / name for kind, name in names.items()}
-    jobs.write("a", evidence, scores, fasta, profile, STARTER_MODEL, None, *choices, 2, files)
+    jobs.write("a", evidence, scores, fasta, profile, STARTER_MODEL, None, None, *choices, 2, files)
     more = "--phase", "--gvcf", tmp_path / "cpu/a.g.vcf.gz", "--cx", tmp_path / "cpu/a.cx"
     assert call(tmp_path / "cpu", *reads, fasta, "cpu", *more) == 0
     for path in files.values():

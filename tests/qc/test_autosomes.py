@@ -88,9 +88,10 @@ def test_an_inbred_strains_few_heterozygotes_are_not_judged(tmp_path, places, sh
 
 @pytest.mark.parametrize(("loci", "is_inbred"), [(2500, True), (100_000, False)])
 def test_on_a_whole_chromosome_it_is_the_density_of_heterozygotes_that_tells_an_inbred_strain(loci, is_inbred):
-    tally = {"genotyped_bases": 200_000_000, "snv_loci": loci, "heterozygous_loci": loci, "third_chances": 10**6}
+    tally = {"genotyped_bases": 200_000_000, "snv_loci": loci, "heterozygous_loci": loci}
     tally |= {"fraction 40 30": 2 * loci, "fraction 40 8": loci}
-    found = identity_figures({"chr1": tally}, SimpleNamespace(lengths=HUMAN), [])
+    snvs = [[1000 * number, *[(30, 10), (30, 10), (8, 32)][number % 3], 0, 80] for number in range(2500)]
+    found = identity_figures({"chr1": tally}, {"chr1": snvs}, SimpleNamespace(lengths=HUMAN), [])
     assert found["allele_balance"]["contigs"] == ([] if is_inbred else ["chr1"])
     assert (found["contamination"] is None) == is_inbred
 
@@ -99,5 +100,5 @@ def test_on_a_whole_chromosome_it_is_the_density_of_heterozygotes_that_tells_an_
 def test_a_panels_sex_is_inferred_against_its_autosomes_alone(name, more):
     tallies = {"chr1": {"depth 100": 600}, "chrX": {"depth 100": 300}, name: {"depth 220": 5000} | more}
     lengths = HUMAN | {"chrX": 156_040_895, "chrM": 16_569, "chrEBV": 171_823}
-    found = identity_figures(tallies, SimpleNamespace(lengths=lengths), [])
+    found = identity_figures(tallies, {}, SimpleNamespace(lengths=lengths), [])
     assert (found["inferred_sex"], found["sex_depths"]["X"]) == ("female", 1)

@@ -132,4 +132,6 @@ def test_each_real_tumour_is_matched_to_its_own_normal(real_data, tmp_path):
         with Outputs(run.reference.longest) as outputs:
             run.feed(open_sinks(run, outputs, {"fingerprint": tmp_path / f"{name}.npz"}).values())
     pairs = relate(read_panel([tmp_path / f"{name}.npz" for name in names]).copies)
-    assert [pair.is_one_person for pair in pairs] == [names[pair.first][-1] == names[pair.second][-1] for pair in pairs]
+    assert [pair.is_one_person(False) for pair in pairs] == [
+        names[pair.first][-1] == names[pair.second][-1] for pair in pairs
+    ]

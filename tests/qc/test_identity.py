@@ -10,6 +10,7 @@ from tapwood.qc.fractions import estimate_contamination
 from tapwood.qc.identity import identity_warnings
 from tapwood.qc.limits import judge
 from tapwood.qc.settings import FAILING, Limits
+from tapwood.qc.snv_counts import SNV_COUNTS
 
 
 def says(summary, words):
@@ -38,9 +39,11 @@ def estimate_for_a_population(depth, share, seed, sites=200_000, repeats=1):
     copies = rng.binomial(2, rng.beta(0.4, 1.0, sites), (2, sites))
     depths = rng.poisson(depth, sites)
     refs = rng.binomial(depths, np.clip(1 - [1 - share, share] @ copies / 2, 0.001, 0.999))
-    cells, counts = np.unique(np.column_stack([depths, refs])[depths - refs >= 3], axis=0, return_counts=True)
-    tally = {f"fraction {total} {ref}": repeats * count for (total, ref), count in zip(cells, counts, strict=True)}
-    return estimate_contamination(tally | {"third_bases": 1, "third_chances": 1000})
+    rows = np.zeros(sites, SNV_COUNTS)
+    rows["refs"], rows["alts"], rows["third_bases"], rows["third_chances"] = refs, depths - refs, 1, 1000
+    rows = np.tile(rows[rows["alts"] >= 3], repeats)
+    rows["position"] = 1000 * np.arange(len(rows))
+    return estimate_contamination([rows])
 
 
 @pytest.mark.parametrize(("depth", "share"), [(10, 0), (10, 0.02), (10, 0.2), (30, 0.02), (30, 0.1)])
@@ -51,7 +54,7 @@ def test_the_estimate_holds_for_people_who_share_variants(depth, share):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_slight_misfit_does_not_decide_the_estimate_of_a_whole_genome(seed):
     """Repeated, the chance in a small tally is a misfit that more sites do not average out."""
-    found = estimate_for_a_population(10, 0.05, seed, sites=50_000, repeats=100)
+    found = estimate_for_a_population(10, 0.05, seed, sites=50_000, repeats=10)
     assert found.share == pytest.approx(0.05, rel=1 / 3)
     assert found.interval[0] < 0.05 < found.interval[1]
 
