@@ -32,7 +32,7 @@ def test_a_molecule_has_one_vote_and_both_strands_keep_their_methylation_and_hap
     assert f"{len(SAMPLE.molecules)} molecules were read on both strands" in capsys.readouterr().err
     assert {at: list(own["AD"]) for at, own in calls.items()} == {at: SAMPLE.covering(at) for at in SAMPLE.alts}
     assert len({(own["PS"], own["GT"]) for own in calls.values()}) == 1
-    plain_calls, plain_cpgs, plain_fragments = called(tmp_path / "plain", SAMPLE.reads())
+    plain_calls, plain_cpgs, plain_fragments = called(tmp_path / "plain", SAMPLE.reads(), "--keep-duplicates")
     assert plain_calls[max(SAMPLE.alts)]["DP"] == 2 * calls[max(SAMPLE.alts)]["DP"]
     assert cpgs[["start", "mod", "unmod"]].equals(plain_cpgs[["start", "mod", "unmod"]])
     haplotypes = fragments.groupby(fragments.name.str.split(".").str[0]).haplotype
@@ -45,8 +45,15 @@ def test_damage_to_one_strand_is_no_allele(tmp_path):
     reads = SAMPLE.reads(
         misread=lambda molecule, strand, _, bases: edited(bases, at, "T") if molecule % 4 == strand else bases
     )
-    assert at in called(tmp_path / "plain", reads)[0]
-    assert at not in called(tmp_path / "duplex", reads, "--umi", "name")[0]
+    shown = []
+    for name, more in ("plain", ()), ("duplex", ("--umi", "name")):
+        (folder := tmp_path / name).mkdir()
+        bam, fasta = aligned(folder, reads, *more)
+        assert tapwood("call", bam, "-r", fasta, "--all", "--variants-only", "-o", folder / "a.vcf") == 0
+        record = records_of(folder / "a.vcf").get(at)
+        shown.append(record.samples[0]["AD"][1] if record else 0)
+    assert shown[0] > 10
+    assert shown[1] == 0
 
 
 def test_the_strands_count_once_in_a_test_of_allele_specific_methylation(tmp_path):

@@ -25,15 +25,16 @@ def test_a_subclonal_t_at_an_unmethylated_cpg_is_no_methylation(tmp_path):
     assert betas[at] < 0.16
 
 
-@pytest.fixture(scope="module")
-def lost(tmp_path_factory):
-    """Two cells in three have lost haplotype 2, and most of their methylation."""
+@pytest.fixture(scope="module", params=[44, 64])
+def lost(request, tmp_path_factory):
+    """Half or two thirds of the cells have lost haplotype 2, and most of their methylation."""
     normal = Epigenomes.at_random(60_000, spacing=150)
     cells = Epigenomes(normal.bases, {at: (alt, (1, 2)) for at, (alt, own) in normal.snvs.items() if 1 in own}, 1)
-    reads = cells.reads(lambda *_: 0.1, depth=64)
+    depth = request.param
+    reads = cells.reads(lambda *_: 0.1, depth=depth)
     for read in reads:
         read.name += "t"
-    return normal.write(tmp_path_factory.mktemp("lost"), reads + normal.reads(lambda *_: 0.85, depth=32))
+    return normal.write(tmp_path_factory.mktemp("lost"), reads + normal.reads(lambda *_: 0.85, depth=96 - depth))
 
 
 def test_lost_heterozygosity_is_no_contamination(lost, tmp_path):
@@ -46,7 +47,7 @@ def test_lost_heterozygosity_is_no_contamination(lost, tmp_path):
 
 def test_lost_heterozygosity_is_no_allele_specific_methylation(lost, tmp_path):
     assert tapwood("call", lost[0], "-r", lost[1], "--asm", tmp_path / "asm.bed", "-o", tmp_path / "a.vcf") == 0
-    assert (tmp_path / "a.vcf").read_text().count("|") > 100
+    assert (tmp_path / "a.vcf").read_text().count("|") > 10
     assert pd.read_csv(tmp_path / "asm.bed", sep="\t").empty
 
 

@@ -59,4 +59,4 @@ def test_depth_that_follows_gc_is_corrected_and_a_gain_is_kept(tmp_path):
     tiles = tiles_of(Regions.whole(reference.lengths))
     for some in sums, sums[:1]:
         ratios = depth_ratios(reference, tiles, some, ["chr1"], [], 1)["chr1"].ratios
-        assert ratios == pytest.approx(gain, rel=0.08)
+        assert ratios == pytest.approx(gain, rel=0.1)

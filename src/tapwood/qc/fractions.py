@@ -18,7 +18,7 @@ import numpy as np
 from tapwood.genome.window import HALO, Window
 from tapwood.genotyping.calls import PASS
 from tapwood.methylation.reported import Records
-from tapwood.qc.imbalance import Cells, Mixture, genotype_chances, minor_fractions
+from tapwood.qc.imbalance import BALANCED, HETEROZYGOTES, Cells, Mixture, genotype_chances, minor_fractions
 from tapwood.reads.depths import BIN
 
 MOST_SNVS = 60_000
@@ -98,8 +98,7 @@ def estimate_contamination(contigs: list[np.ndarray]) -> Contamination | None:
     distinct, sites = np.unique(table, axis=0, return_counts=True)
     cells, weight = Cells(*distinct.T[:2].astype(np.int64)), min(_TRUSTED_SITES / sites.sum(), 1)
     logs = [
-        math.log(prior)
-        + weight * _best_fit(*genotype_chances(cells, distinct[:, 2], Mixture(error, _MIXTURES, sharing)), sites)
+        math.log(prior) + weight * _fit(cells, distinct[:, 2], sites, Mixture(error, _MIXTURES, sharing))
         for sharing, prior in _SHARING.items()
     ]
     posterior = np.cumsum(np.exp(logs - np.max(logs)).sum(axis=0))
@@ -124,6 +123,18 @@ def _cells(tally: Mapping[str, int]) -> np.ndarray:
     """Return the tally's cells in shape (3, cells): each one's depth, its REF fragments, and its number of sites."""
     rows = [(*map(int, key.split()[1:]), count) for key, count in tally.items() if key.startswith("fraction ")]
     return np.array(sorted(rows), np.int64).reshape(-1, 3).T
+
+
+def _fit(cells: Cells, minors: np.ndarray, sites: np.ndarray, mixture: Mixture) -> np.ndarray:
+    """Return the log-likelihood of each of `_MIXTURES`.
+
+    An imbalanced stretch was found by its heterozygotes, so it keeps their usual share. With none, they would pass for
+    contaminated homozygotes.
+    """
+    (homozygous, heterozygous), is_even = genotype_chances(cells, minors, mixture), minors == BALANCED
+    cell, used = (homozygous + HETEROZYGOTES * heterozygous)[..., ~is_even]
+    even = _best_fit(homozygous[..., is_even], heterozygous[..., is_even], sites[is_even])
+    return np.asarray(even + np.log(cell / used) @ sites[~is_even])
 
 
 def _best_fit(homozygous: np.ndarray, heterozygous: np.ndarray, sites: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ _MINORS = np.array([BALANCED, 0.42, 0.36, 0.3, 0.24, 0.18, 0.12, 0.07, 0.03])
 """The minor fractions that the model tells apart. One more state is a run of homozygosity, which counts as balanced."""
 MINOR_GRID = np.arange(1, 51) / 100
 """The finer grid on which a segment's minor fraction is measured."""
-_HETEROZYGOTES = 1.5
+HETEROZYGOTES = 1.5
 """The usual ratio of heterozygous SNVs to homozygous ones."""
 _STRAY_HETEROZYGOTES = 0.02
 """The same in a run of homozygosity."""
@@ -151,7 +151,7 @@ def _spaced(positions: np.ndarray, are_used: np.ndarray) -> np.ndarray:
 def _emissions(cells: Cells, mixture: Mixture, minors: np.ndarray = _MINORS) -> np.ndarray:
     """Return the logarithm of each cell's chance in each state, in shape (shares, cells, states)."""
     logs = []
-    usual, stray = (_KNOWN_HETEROZYGOTES,) * 2 if mixture.are_heterozygous else (_HETEROZYGOTES, _STRAY_HETEROZYGOTES)
+    usual, stray = (_KNOWN_HETEROZYGOTES,) * 2 if mixture.are_heterozygous else (HETEROZYGOTES, _STRAY_HETEROZYGOTES)
     for minor, ratio in [*((minor, usual) for minor in minors), (BALANCED, stray)]:
         homozygous, heterozygous = genotype_chances(cells, np.full(len(cells.depths), minor), mixture)
         cell, used = homozygous + ratio * heterozygous

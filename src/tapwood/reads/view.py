@@ -274,8 +274,9 @@ def _view(share: Share, slab: Slab, first: int, keep: ReadFilter, strands: FileS
         is_unsure = outcome == LOW_MAPQ and may_be_placed_again(slab.data, record)
         if outcome == USED or is_unsure or may_be_reunited(slab.data, record, keep):
             _describe(slab.data, record, row)
-            if strands.has_molecules and (molecule := molecule_id(slab.data, record)) >= 0:
-                row["fragment"] = molecule
+            if strands.has_molecules:
+                molecule = molecule_id(slab.data, record)
+                row["fragment"] = molecule if molecule >= 0 else row["fragment"]
             find_strand(slab.data, record, strands, row)
             row["mapq"] = on_usual_scale(wide(row["mapq"])) if strands.has_bowtie_mapqs else row["mapq"]
             row["flag"] |= IS_COUNTED * is_own | IS_HELD * (outcome != USED) | IS_CONTESTED * (outcome == IS_DUPLICATE)

@@ -36,8 +36,8 @@ _FRACTIONS = np.append(0, np.geomspace(1e-6, 1, 601))
 """The grid of tumour fractions."""
 _INTERVAL = 1.92
 """The 95% interval holds the fractions whose log-likelihood lies within this of the best."""
-_DETECTED = 2.71
-"""The tumour is detected if the best fraction fits better than none by this much, which is p < 0.01 on one side."""
+_DETECTED = 4.77
+"""The tumour is detected if the best fraction fits better than none by this much, which is p < 0.001 on one side."""
 _ROUNDS = 30
 
 
