@@ -8,6 +8,8 @@ regions: []
 
 # A model file, or `starter`. With none, samples that have a truth set train one; if none has, the starter is used.
 model: null
+# A model file for tumours and plasma. With none, the somatic starter model is used.
+somatic_model: null
 
 # auto, cpu or gpu: where parsing, features, training and scoring run. wgpu takes only scoring to a GPU of any maker.
 device: auto

@@ -91,7 +91,7 @@ check_jobs() {
     expect "jobs that asked for one GPU" "$(done_jobs '$5 == 1')" "$on_gpu"
     expect "jobs in the GPU partition" "$(done_jobs '$3 == "gpu"')" "$on_gpu"
     expect "jobs that asked for more" "$(done_jobs '$5 > 1')" ""
-    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align aligner_index call call call"
+    expect "jobs that asked for 8 cores" "$(done_jobs '$6 == 8')" "align aligner_index call call call observe observe observe observe"
     local of_cohort="align aligner_index cohort_shard cohort_shard cohort_vcf compare"
     expect "jobs of FASTQ files and the cohort" "$(done_jobs '$1 ~ /^(align|cohort|compare)/')" "$of_cohort"
     expect "the statuses" "$(cut -f 2 "$folder/results/status.tsv" | xargs)" "status pass pass pass pass fail"
@@ -139,6 +139,7 @@ set-resources:
   train: *gpu
   calibrate: *gpu
   call: *gpu
+  observe: *gpu
   aligner_index: *gpu
   align: *gpu
 END
