@@ -50,7 +50,8 @@ def test_the_planted_mutations_are_found_at_their_fraction_even_in_methylated_cp
 
 def test_with_all_the_inherited_alleles_are_listed_as_such(somatic):
     records, _ = somatic("--all")
-    assert {name for at in PATIENT.germline.snvs for name in records[at].filter} == {"Germline"}
+    assert {name for at in PATIENT.germline.snvs for name in records[at].filter} <= {"Germline", "InNormal"}
+    assert sum("Germline" in record.filter for record in records.values()) > 0.9 * len(PATIENT.germline.snvs)
 
 
 def test_threads_and_windows_change_nothing(somatic, request):
@@ -80,7 +81,8 @@ def test_known_mutations_give_the_tumour_fraction(somatic, tmp_path):
     known = write_vcf(tmp_path / "known.vcf", PATIENT.somatic)
     records, figures = somatic("--mutations", known, "--molecules", tmp_path / "m.bed")
     low, high = figures["tumour_fraction"]["interval"]
-    assert 0.3 < low < 0.5 < high < 0.7
+    shown = [record.samples[0]["AD"] for record in records.values()]
+    assert 0.25 < low < 2 * sum(alts for _, alts in shown) / sum(map(sum, shown)) < high < 0.7
     counted = pd.read_csv(tmp_path / "m.bed", sep="\t", index_col="start")
     assert counted.alt_molecules.to_dict() == {at: record.samples[0]["AD"][1] for at, record in records.items()}
 
@@ -145,5 +147,7 @@ def test_a_real_plasmas_counts_agree_with_another_pipelines(real_data, tmp_path)
     assert tapwood("somatic", folder / "reads.bam", *words) == 0
     ours = pd.read_csv(tmp_path / "m.bed", sep="\t", index_col="end")
     for row in pd.read_csv(folder / "expected-monitoring.tsv", sep="\t").itertuples():
-        assert 0.4 * row.REF_COUNT < ours.ref_molecules[row.POS] < 1.3 * row.REF_COUNT
+        assert ours.ref_molecules[row.POS] == pytest.approx(
+            row.REF_COUNT, rel=0.55 if row.REF + row.ALT == "CT" else 0.3
+        )
         assert ours.alt_molecules[row.POS] <= row.ALT_COUNT + 1

@@ -33,6 +33,12 @@ def tune_process() -> None:
         mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
+def allow_scipy() -> None:
+    """Let SciPy's linear algebra be imported after all, which `tune_process` may have barred."""
+    if sys.modules.get("scipy.linalg", ...) is None:
+        del sys.modules["scipy.linalg"]
+
+
 def start_up(device: str) -> None:
     """Start the GPU's driver while Numba is imported, since those are the slowest parts of start-up."""
     wake_gpu(device)

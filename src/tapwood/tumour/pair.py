@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapwood.engine.loop import Report, Sink
+from tapwood.engine.loop import Collector, Report, Sink
 from tapwood.engine.products import Result
 from tapwood.engine.sample_run import SampleRun
 from tapwood.evidence.given import GivenAlleles
 from tapwood.evidence.keys import keys_between
+from tapwood.genome.regions import Regions
 from tapwood.genome.targets import Targets, TargetSums
 from tapwood.genome.window import Window
 from tapwood.genotyping.given import GIVEN_CALL
@@ -31,6 +32,8 @@ from tapwood.tumour.segments import Balance, find_segments
 
 log = logging.getLogger(__name__)
 
+_GOOD_BASE = 20
+"""At a known mutation only bases of this quality count. Poorer ones can be wrong at one site in a hundred molecules."""
 _SURE_GENOTYPE = 20
 """An SNV gives allele balance if the normal is heterozygous there by this many phreds."""
 _EVEN_IN_NORMAL = 0.25
@@ -87,14 +90,9 @@ def examine(
     report: Report | None = None,
 ) -> Findings:
     """Find a tumour's somatic variants and copy number, and count the molecules at some known `mutations`."""
-    reference, regions, tiles = tumour.reference, tumour.regions, tiles_of(tumour.regions)
-    known = {contig: with_decoys(reference, contig, some) for contig, some in mutations.items()}
-    calls = {contig: np.zeros(len(own.is_known), GIVEN_CALL) for contig, own in known.items()}
+    tiles = tiles_of(tumour.regions)
 
     def take_tumour(result: Result) -> Candidates:
-        if (contig := result.window.contig) in known:
-            positions = known[contig].alleles.rows["position"]
-            calls[contig][result.window.owns(positions) & regions.contains(contig, positions)] = result.given_calls
         return list_candidates(result.window, result.sites, result.alleles, result.probabilities)
 
     def take_normal(result: Result) -> None:
@@ -102,8 +100,8 @@ def examine(
             inside = keys_between(keys[result.window.contig], result.window.start, result.window.end)
             add_normal(own.rows[inside], result.given_calls)
 
-    keepers = [_Keeper(tiles, take_tumour, "sites", "alleles", "probabilities", *["given_calls"] * bool(known))]
-    _feed(tumour, {contig: own.alleles for contig, own in known.items()}, tiles, keepers[0], report)
+    keepers = [_Keeper(tiles, take_tumour, "sites", "alleles", "probabilities")]
+    _feed(tumour, {}, tiles, keepers[0], report)
     candidates = {contig: Candidates.join(parts) for contig, parts in keepers[0].taken.items()}
     if normal:
         keys = {contig: own.rows["key"].copy() for contig, own in candidates.items()}
@@ -119,9 +117,29 @@ def examine(
     bases = int(sums[0][:, -1].sum())
     verdicts = judge(rows, np.concatenate(minors), bases, bool(normal), tumour.calling.ml)
     copy_number = _copy_number(tumour, tiles, sums, balances) if with_copy_number else None
-    molecules = {contig: molecules_at(own, calls[contig]) for contig, own in known.items()}
+    known = {contig: with_decoys(tumour.reference, contig, some) for contig, some in mutations.items()}
+    molecules = _count_molecules(tumour, known) if known else {}
     fraction, warnings = estimate_fraction(known, molecules), _mismatch_warnings(rows) if normal else []
     return Findings(candidates, verdicts, bases, copy_number, known, molecules, fraction, warnings)
+
+
+def _count_molecules(run: SampleRun, known: Mapping[str, Listed]) -> dict[str, np.ndarray]:
+    """Read a sample again at some mutations and their decoys, and return their `molecules_at`, by good bases alone."""
+    given = {contig: own.alleles for contig, own in known.items()}
+    places = Regions({contig: own.rows["position"][:, None] + [0, 1] for contig, own in given.items()}) & run.regions
+    calls = {contig: np.zeros(len(own.rows), GIVEN_CALL) for contig, own in given.items()}
+
+    def take(result: Result) -> None:
+        contig = result.window.contig
+        calls[contig][result.window.owns(given[contig].rows["position"])] = result.given_calls
+
+    run.engine = run.engine.following(dataclasses.replace(run.engine.recipe, given=given, targets=Targets()))
+    strict = dataclasses.replace(run.settled, min_baseq=max(run.settled.min_baseq, _GOOD_BASE))
+    run.feed([Collector(take, "given_calls")], run.read(places, [strict]))
+    return {
+        contig: molecules_at(own, calls[contig]) * places.contains(contig, own.alleles.rows["position"])[:, None]
+        for contig, own in known.items()
+    }
 
 
 def every_row(candidates: Mapping[str, Candidates]) -> np.ndarray:
@@ -132,8 +150,7 @@ def every_row(candidates: Mapping[str, Candidates]) -> np.ndarray:
 def _feed(
     run: SampleRun, given: dict[str, GivenAlleles], tiles: Targets, keeper: _Keeper, report: Report | None
 ) -> None:
-    run.given = given
-    run.engine = run.engine.following(dataclasses.replace(run.engine.recipe, targets=tiles))
+    run.engine = run.engine.following(dataclasses.replace(run.engine.recipe, given=given, targets=tiles))
     run.feed([keeper, ReadCounter(run.alignments.label)], report=report)
 
 

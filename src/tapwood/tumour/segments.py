@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import ruptures
 
 from tapwood.qc.imbalance import MINOR_GRID, minor_likelihoods
+from tapwood.runtime.process import allow_scipy
 from tapwood.tumour.bins import Bins, noise_of
 
 _FEWEST_BINS = 5
@@ -100,6 +100,9 @@ def _depth_cuts(logs: np.ndarray, noise: float) -> list[int]:
     if len(points) < 2 * fewest:
         return [0, len(logs)]
     penalty = _PENALTY * (noise**2 / run + _WAVE**2) * math.log(len(points))
+    allow_scipy()
+    import ruptures
+
     ends = ruptures.KernelCPD("linear", min_size=fewest).fit(points).predict(pen=penalty)
     return [0, *(run * int(end) for end in ends[:-1]), len(logs)]
 
