@@ -36,4 +36,4 @@ def test_plasma_is_monitored_at_the_mutations_of_its_subjects_tumour(tmp_path):
     assert 0.04 < low < 0.1 < high < 0.2
     page = (tmp_path / "results/report.html").read_text()
     assert page.count(">Spectrum<") == page.count(">Copy number<") == 2
-    assert "another person" not in page
+    assert "check for a swap" not in page

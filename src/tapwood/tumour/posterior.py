@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapwood.evidence.keys import positions_of
 from tapwood.model.somatic import STANDARD_BURDEN
 from tapwood.tumour.candidates import NORMAL, TUMOUR, fractions_of
 
@@ -42,8 +43,11 @@ _COULD_BE_GERMLINE = math.log(0.01)
 """Without a normal, an allele does not pass if the germline explains its fraction at least this well."""
 _TUMOUR_IN_NORMAL = np.array([0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.14, 0.2, 0.3])
 """The grid of ratios of a somatic allele's fraction in the normal to that in the tumour."""
-_PRIOR_IN_NORMAL = np.where(_TUMOUR_IN_NORMAL > 0, -3 - 20 * _TUMOUR_IN_NORMAL, 0)
+_PRIOR_IN_NORMAL = np.where(_TUMOUR_IN_NORMAL > 0, -4 - 20 * _TUMOUR_IN_NORMAL, 0)
 """The logarithm of each one's prior."""
+_LOCUS, _MOST_OF_A_LOCUS = 4096, 2
+"""The alleles in a block of this many bases add at most this to the logarithm of the likelihood of tumour in the
+normal. So it takes several loci to show it, and not one paralog or one repeat."""
 _PLAINLY_GERMLINE = 25
 """An allele is left out of the estimates if its being germline is likelier than anything else by e to this power."""
 _ROUNDS = 8
@@ -93,10 +97,13 @@ def _estimate(rows: np.ndarray, weights: np.ndarray, bases: int) -> tuple[np.nda
     kinds, rates, share = rows["is_indel"].astype(np.intp), np.zeros((2, weights.shape[1])), 0
     by_share = np.stack([_in_normal(rows, each) for each in _TUMOUR_IN_NORMAL])
     rates[:, PASS], rates[:, SHARED] = np.log(STANDARD_BURDEN), np.log(_USUAL_SHARED)
+    loci = np.cumsum(np.diff(positions_of(rows["key"]) // _LOCUS, prepend=-1) != 0)
     for _ in range(_ROUNDS):
         weighted = weights + rates[kinds]
         others = np.logaddexp.reduce(weighted[:, 1:], axis=1)
-        share = int(np.argmax(np.logaddexp(weighted[:, PASS] + by_share, others).sum(axis=1) + _PRIOR_IN_NORMAL))
+        fits = np.logaddexp(weighted[:, PASS] + by_share, others)
+        gains = [np.bincount(loci, each - fits[0]).clip(max=_MOST_OF_A_LOCUS).sum() for each in fits]
+        share = int(np.argmax(gains + _PRIOR_IN_NORMAL))
         weighted[:, PASS] += by_share[share]
         posteriors = _posteriors(weighted)
         for column, usual in ((PASS, _USUAL_BURDEN), (SHARED, _USUAL_SHARED)):
