@@ -76,6 +76,9 @@ def runs(demo, out, device):
     yield "target_parts"
     (out / "targets.bed").write_text("demo1\t100\t30000\n")
     assert tapwood("qc", bam, *options, "-l", f"@{out / 'targets.bed'}") == 0
+    yield "rare_odds"
+    tumour = "somatic", demo / "patient.bam", "--normal", bam, "-o", out / "s.vcf", "--segments", out / "s.bed"
+    assert tapwood(*tumour, *options, "-l", "demo1:1-30000") == 0
     genome = hard_genome()
     lane = [*paired(hard_fragments(genome, 100), out / "a"), "-r", write_fasta(out / "b.fa", genome), "--index", out]
     for product, aligner in ("sorting", "minibwa"), ("mapping", "tapwood"):

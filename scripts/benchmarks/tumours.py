@@ -189,7 +189,13 @@ def mixed(sets: Datasets) -> Iterator[list[object]]:
         words = [bam, "-r", sets.reference(name).path, "-l", region, "--variants-only", "-o", sets.work / "own.vcf"]
         pipe([sys.executable, "-m", "tapwood", "call", *words])
         with pysam.VariantFile(str(sets.work / "own.vcf")) as file:
-            alleles[bam] = {Variant(r.chrom, r.pos, *trimmed(str(r.ref), alt)) for r in file for alt in r.alts or ()}
+            alleles[bam] = {
+                Variant(r.chrom, r.pos, *trimmed(str(r.ref), alt))
+                for r in file
+                if "PASS" in r.filter
+                for alt in r.alts or ()
+                if alt != "*"
+            }
     totals = np.zeros((2, 3), int)
     for host, guest in itertools.permutations(people, 2):
         half, rest = (sets.converted(name, 21, each) for each in split(sets, host, f"host-{host.stem}", 0.5))

@@ -158,7 +158,21 @@ def split(sets: Datasets, source: Path, name: str, share: float) -> tuple[Path, 
     """A share of some real fragments, and the rest."""
     parts = sets.work / f"{name}.part.bam", sets.work / f"{name}.rest.bam"
     if not parts[1].exists():
-        pipe(["samtools", "view", f"--subsample={share}", "-b", "-o", parts[0], "-U", parts[1], source])
+        # A set that was itself subsampled with samtools' usual seed would not be split by it.
+        pipe(
+            [
+                "samtools",
+                "view",
+                f"--subsample={share}",
+                "--subsample-seed=8191",
+                "-b",
+                "-o",
+                parts[0],
+                "-U",
+                parts[1],
+                source,
+            ]
+        )
         pipe(["samtools", "index", "-M", *parts])
     return parts
 

@@ -11,10 +11,19 @@ def matches(folder, rows):
     return match_subjects(sheet, read_sheet(sheet))
 
 
-def test_tumours_and_plasma_find_their_subjects_others(tmp_path):
-    rows = ["n,a,,", "t,a,Tumor,", "p,a,cfDNA,", "q,a,plasma,known.vcf.gz", "u,b,tumour,", "v,,tumour,", "w,,normal,"]
+def test_tumours_and_plasma_find_their_subjects_others(tmp_path, caplog):
+    rows = [
+        "n,a,,",
+        "t,a,Primary Tumor,",
+        "p,a,cfDNA,",
+        "q,a,plasma,known.vcf.gz",
+        "u,b,tumour,",
+        "v,,tumour,",
+        "w,,normal,",
+    ]
     wanted = {"t": ("n", None), "p": ("n", "t"), "q": ("n", None), "u": (None, None), "v": (None, None)}
     assert matches(tmp_path, rows) == wanted
+    assert "sample u: no normal has its subject" in caplog.text
 
 
 def test_the_first_of_several_normals_is_used_and_named(tmp_path, caplog):

@@ -25,9 +25,9 @@ def test_a_subclonal_t_at_an_unmethylated_cpg_is_no_methylation(tmp_path):
     assert betas[at] < 0.16
 
 
-@pytest.fixture(scope="module", params=[44, 64])
+@pytest.fixture(scope="module", params=[44, 64, 70])
 def lost(request, tmp_path_factory):
-    """Half or two thirds of the cells have lost haplotype 2, and most of their methylation."""
+    """Half or more of the cells have lost haplotype 2, and most of their methylation."""
     normal = Epigenomes.at_random(60_000, spacing=150)
     cells = Epigenomes(normal.bases, {at: (alt, (1, 2)) for at, (alt, own) in normal.snvs.items() if 1 in own}, 1)
     depth = request.param

@@ -2,10 +2,12 @@
 
 import json
 import subprocess
+import zlib
 
 import pandas as pd
+import pysam
 import pytest
-from builders import tapwood, write_bam
+from builders import edited, tapwood, write_bam
 from epigenomes import Epigenomes
 from panels import records_of
 from patients import Patient
@@ -65,6 +67,13 @@ def test_without_a_normal_nothing_that_could_be_inherited_passes(somatic, capsys
     assert set() < records.keys() <= PATIENT.somatic.keys()
     assert figures["maybe_germline"] >= len(PATIENT.germline.snvs)
     assert "cannot be told from an inherited one" in capsys.readouterr().err
+
+
+def test_a_normal_of_other_regions_is_warned_of_and_vouches_for_nothing(somatic, tmp_path):
+    reads = [read for read in PATIENT.germline.reads() if max(read.start, read.mate_start) < 10_000]
+    records, figures = somatic("--all", normal=write_bam(tmp_path / "n.bam", {"chr1": PATIENT.bases}, reads))
+    assert "the normal has too few reads" in figures["warnings"][0]
+    assert {name for at in PATIENT.germline.snvs if at > 11_000 for name in records[at].filter} == {"MaybeGermline"}
 
 
 def test_some_tumour_in_the_normal_is_allowed_for(somatic, tmp_path):
@@ -139,6 +148,24 @@ def test_mistakes_are_refused_with_their_cause(files, tmp_path, capsys):
         assert tapwood("somatic", files[0], "-r", files[2], "-o", tmp_path / "s.vcf", *more) == 1
         assert cause in capsys.readouterr().err
     assert not (tmp_path / "s.vcf").exists()
+
+
+def test_snvs_that_are_planted_in_a_real_plasma_pass_from_one_percent(real_data, tmp_path):
+    folder, planted = real_data / "cfdna-umi-panel", {13_828_883: ("T", 0.012), 137_297_690: ("T", 0.05)}
+    with (
+        pysam.AlignmentFile(folder / "reads.bam") as reads,
+        pysam.AlignmentFile(tmp_path / "a.bam", "wb", template=reads) as out,
+    ):
+        for read in reads:
+            for at, (alt, share) in planted.items():
+                if abs(read.reference_start - at) < 200 and zlib.crc32(read.query_name.encode()) < share * 2**32:
+                    for offset in [offset for offset, place in read.get_aligned_pairs(True) if place == at]:
+                        qualities, read.query_sequence = read.query_qualities, edited(read.query_sequence, offset, alt)
+                        read.query_qualities = qualities
+            out.write(read)
+    pysam.index(str(tmp_path / "a.bam"))
+    assert tapwood("somatic", tmp_path / "a.bam", "-r", folder / "ref.fa.gz", "-o", tmp_path / "a.vcf") == 0
+    assert records_of(tmp_path / "a.vcf").keys() >= planted.keys()
 
 
 def test_a_real_plasmas_counts_agree_with_another_pipelines(real_data, tmp_path):

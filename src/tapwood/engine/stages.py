@@ -38,6 +38,7 @@ from tapwood.methylation.cpgs import Methylation, call_cpgs
 from tapwood.methylation.realigned_cpgs import CalledHaplotypes, place_cpgs
 from tapwood.methylation.reported import Records, choose_reported
 from tapwood.model.guard import grade_evidence, guard
+from tapwood.model.rare_guard import least_odds
 from tapwood.model.scoring import SCORE
 from tapwood.phasing.asm import Scan, scan_sets
 from tapwood.phasing.fragment_cpgs import FragmentCpgs, list_cpgs
@@ -266,6 +267,11 @@ def score(recipe: Recipe, backend: Backend, alleles: Alleles, features: Array) -
 @_stage(Place.DEVICE, grades=Product("How plain each allele's evidence is, by the guard's rules.", (BYTES,)))
 def grade(recipe: Recipe, backend: Backend, features: Array) -> Array:
     return grade_evidence(backend, features)
+
+
+@_stage(Place.DEVICE, rare_odds=Product("The `least_odds` of each allele, by which a tumour's rare ones are guarded."))
+def grade_rare(recipe: Recipe, backend: Backend, features: Array) -> Array:
+    return least_odds(backend, features)
 
 
 @_stage(

@@ -27,7 +27,8 @@ def with_verdicts(site: Site, tumour: SampleRun, normal: SampleRun | None) -> Si
                 counts = ", ".join(f"{alts} of {alts + refs} fragments in the {name}" for name, alts, refs in shown)
                 words = FILTERS[PASS] if outcome == PASS else f"rejected as {FILTERS[outcome]}"
                 outcomes[int(row["key"])] = (
-                    f"that it is real, and {probability:.4f} that it is somatic; {words}: {counts}"
+                    f"by the forest alone. With its fraction, any normal and the burden nearby, it is somatic "
+                    f"with {probability:.4f}; {words}: {counts}"
                 )
 
     def judged(allele: Allele) -> Allele:

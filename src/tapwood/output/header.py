@@ -75,7 +75,7 @@ _SOMATIC_FIELDS = """\
 ##FILTER=<ID=Germline,Description="Likeliest inherited">
 ##FILTER=<ID=InNormal,Description="Likeliest in the normal too at a like fraction, as a paralog's allele is">
 ##FILTER=<ID=LowML,Description="Likeliest an error">
-##FILTER=<ID=MaybeGermline,Description="There is no normal, and an inherited allele could have this fraction">
+##FILTER=<ID=MaybeGermline,Description="No normal covers it, and an inherited allele could have this fraction">
 ##INFO=<ID=SOMATIC,Number=0,Type=Flag,Description="A somatic variant">
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="0/1 if the sample has the ALT, at whatever fraction">
 ##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Fragments with a usable base; at an indel, the realigned ones">

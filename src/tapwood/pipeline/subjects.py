@@ -28,6 +28,8 @@ def match_subjects(sheet: Path, samples: Mapping[str, Sample]) -> dict[str, Matc
 
     def first(sample: Sample, kind: str) -> str | None:
         names = [each.name for each in members[sample.subject, kind] if kind == NORMAL or not each.called_vcf]
+        if kind == NORMAL and not names:
+            log.warning("%s, sample %s: no normal has its subject, so it is called without one", sheet, sample.name)
         if len(names) > 1:
             log.warning("%s, sample %s: its subject has several %ss; %s is used", sheet, sample.name, kind, names[0])
         return next(iter(names), None)

@@ -49,6 +49,8 @@ _SHARING: dict[tuple[float, float], float] = {
 """Prior weights for `Mixture.sharing`. The first is like people of one population, and the second is a genome that
 shares no variant.
 """
+_LEAST_MINOR = 0.3
+"""Stretches with a lower minor fraction are left out, since there a heterozygote looks like a contaminated site."""
 _TRIED_SHARES = np.array([0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4])
 """The contaminating shares under which allelic imbalance is sought."""
 
@@ -95,6 +97,8 @@ def estimate_contamination(contigs: list[np.ndarray]) -> Contamination | None:
     error = max(snvs["third_bases"].sum() / max(snvs["third_chances"].sum(), 1), _LEAST_ERROR)
     tried = (Mixture(error, _TRIED_SHARES, sharing) for sharing in itertools.islice(_SHARING, 2))
     table = np.column_stack([*every, np.concatenate(minor_fractions(contigs, *tried))])[every.are_used]
+    if len(table := table[table[:, 2] >= _LEAST_MINOR]) < _FEWEST_SITES:
+        return None
     distinct, sites = np.unique(table, axis=0, return_counts=True)
     cells, weight = Cells(*distinct.T[:2].astype(np.int64)), min(_TRUSTED_SITES / sites.sum(), 1)
     logs = [

@@ -16,7 +16,7 @@ from tapwood.runtime.jit import kernel
 DEEPEST = 100
 """A deeper site is scaled down to this many fragments."""
 BALANCED = 0.5
-_MINORS = np.array([BALANCED, 0.42, 0.36, 0.3, 0.24, 0.18, 0.12, 0.07, 0.03])
+_MINORS = np.array([BALANCED, 0.42, 0.36, 0.3, 0.25, 0.21, 0.175, 0.145, 0.115, 0.09, 0.065, 0.045, 0.025])
 """The minor fractions that the model tells apart. One more state is a run of homozygosity, which counts as balanced."""
 MINOR_GRID = np.arange(1, 51) / 100
 """The finer grid on which a segment's minor fraction is measured."""

@@ -1,5 +1,6 @@
 """The control contigs, and the limits that a sample is held to."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ from tapwood.runtime.setting import setting
 
 NORMAL, TUMOUR, PLASMA = KINDS = "normal", "tumour", "plasma"
 """The kinds of sample."""
-_OTHER_WORDS = {"tumor": TUMOUR, "cfdna": PLASMA, "ctdna": PLASMA}
+_OTHER_WORDS = {"cfdna": PLASMA, "ctdna": PLASMA}
+_OF_A_TUMOUR = re.compile(r"((primary|recurrent|metastatic|solid)[ _-]+)*tumou?r|metastasis|metastatic|relapse")
 
 
 def read_kind(given: Any) -> str:
     word = str(given).strip().lower()
+    word = TUMOUR if _OF_A_TUMOUR.fullmatch(word) else word
     if (kind := _OTHER_WORDS.get(word, word)) not in KINDS:
         raise ValueError(f"{given!r} should be {NORMAL}, {TUMOUR} or {PLASMA}")
     return kind

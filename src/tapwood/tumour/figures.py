@@ -34,7 +34,7 @@ def figures_of(sample: str, normal: str | None, found: Findings) -> dict[str, An
         "bases": found.bases,
         "snvs": int((~passing["is_indel"]).sum()),
         "indels": int(passing["is_indel"].sum()),
-        "maybe_germline": None if normal else int((filters == MAYBE_GERMLINE).sum()),
+        "maybe_germline": int((filters == MAYBE_GERMLINE).sum()),
         "tumour_in_normal": found.verdicts.tumour_in_normal,
         "purity": copy_number and copy_number.purity,
         "ploidy": copy_number and ploidy_of(copy_number.calls),
@@ -53,8 +53,10 @@ def in_words(figures: Mapping[str, Any]) -> Iterator[str]:
         yield f"allowing for {figures['tumour_in_normal']:.0%} of the tumour's allele fractions in the normal"
     if figures["purity"]:
         yield "purity {purity:.0%}, ploidy {ploidy}".format(**figures)
-    elif figures["copy_number"] is not None:
+    elif figures["copy_number"]:
         yield "the purity cannot be told, since too little copy number has changed"
+    elif figures["copy_number"] is not None:
+        yield "there are no segments, since no autosome is covered"
     if own := figures["tumour_fraction"]:
         yield (
             f"tumour fraction {own['estimate']:.3%} ({own['interval'][0]:.3%} to {own['interval'][1]:.3%}), "

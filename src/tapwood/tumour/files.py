@@ -22,7 +22,7 @@ from tapwood.qc.summary import as_json
 from tapwood.tumour.candidates import fractions_of
 from tapwood.tumour.figures import figures_of, in_words
 from tapwood.tumour.pair import Findings, examine
-from tapwood.tumour.posterior import FILTERS, GERMLINE, PASS
+from tapwood.tumour.posterior import FILTERS, GERMLINE, MAYBE_GERMLINE, PASS
 from tapwood.tumour.purity import Call
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,8 @@ def _write_vcf(file: OutputFile, found: Findings, samples: int, lists_all: bool)
         )
         for (position, ref, alt), probability, outcome, counts in judged:
             quality = min(-10 * math.log10(max(1 - probability, 1e-10)), MAX_QUALITY) + 0.0
-            genotypes, scores = ("0/1", "0/1" if outcome == GERMLINE else "0/0"), (f"{probability:.4f}", ".")
+            in_normal = {GERMLINE: "0/1", MAYBE_GERMLINE: "./."}.get(outcome, "0/0")
+            genotypes, scores = ("0/1", in_normal), (f"{probability:.4f}", ".")
             cells = [
                 f"{genotype}:{depth}:{refs},{alts}:{f'{fraction:.4g}' if refs + alts else '.'}:{score}"
                 for genotype, score, depth, refs, alts, fraction in zip(genotypes, scores, *counts, strict=False)

@@ -122,10 +122,11 @@ def estimate_fraction(listed: Mapping[str, Listed], molecules: Mapping[str, np.n
 
     logs = np.array(list(map(likelihood, _FRACTIONS)))
     best, inside = _FRACTIONS[logs.argmax()], _FRACTIONS[logs >= logs.max() - _INTERVAL]
-    estimate, low, high = (float(f"{each:.3g}") for each in (best, inside[0], inside[-1]))
+    is_detected = bool(logs.max() - logs[0] > _DETECTED)
+    estimate, low, high = (float(f"{each:.3g}") for each in (best, inside[0] * is_detected, inside[-1]))
     expected = round(float(totals[sites] @ errors[sites, 0] / _EXCESSES[0]), 1)
     counts = int(sites.sum()), int(totals[sites].sum()), int(alts[sites].sum())
-    return TumourFraction(estimate, [low, high], bool(logs.max() - logs[0] > _DETECTED), *counts, expected)
+    return TumourFraction(estimate, [low, high], is_detected, *counts, expected)
 
 
 def _excess_weights(chances: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from tapwood.genome.targets import Targets, TargetSums
 from tapwood.genome.window import Window
 from tapwood.genotyping.given import GIVEN_CALL
 from tapwood.genotyping.ploidy import autosomes, sex_contigs
+from tapwood.model.rare_guard import guard_rare
+from tapwood.qc.controls import Rate
 from tapwood.qc.imbalance import Mixture, at_positions, minor_fractions
 from tapwood.qc.snv_counts import SNV_COUNTS
 from tapwood.reads.depths import PART
@@ -26,7 +28,7 @@ from tapwood.sinks.tallies import ReadCounter
 from tapwood.tumour.bins import Bins, depth_ratios, noise_of, tiles_of
 from tapwood.tumour.candidates import CANDIDATE, NORMAL, TUMOUR, Candidates, add_normal, fractions_of, list_candidates
 from tapwood.tumour.monitoring import Listed, TumourFraction, estimate_fraction, molecules_at, with_decoys
-from tapwood.tumour.posterior import Verdicts, judge
+from tapwood.tumour.posterior import GERMLINE, MAYBE_GERMLINE, Verdicts, judge
 from tapwood.tumour.purity import Call, call_segments, fit_purity
 from tapwood.tumour.segments import Balance, find_segments
 
@@ -40,10 +42,17 @@ _EVEN_IN_NORMAL = 0.25
 """Each allele must also have this share of the normal's fragments, which a paralog's seldom has."""
 _REAL_ALONE = 0.5
 """Without a normal, an SNV gives allele balance if its forest gives it this probability."""
-_FEWEST_TO_COMPARE = 30
-"""The fewest homozygous SNVs on which a tumour is compared with its normal."""
-_MOST_ABSENT = 0.15
-"""The normal is another person's if it lacks over this share of the tumour's homozygous SNVs."""
+_FEWEST_UNSEEN, _MOST_UNSEEN = 5, 0.2
+"""A normal gets a warning if it is too shallow at this many alleles that could be inherited, and at over this share."""
+_DEEP = 20
+"""Only alleles at which the tumour has this many fragments count for that."""
+_TOLD = 6
+"""A tumour and its normal are compared where this many fragments of each tell the alleles apart."""
+_ABSENT, _FEWEST_ABSENT = 0.1, 3
+"""A normal lacks an SNV under this fraction. It must lack this many to be another person's."""
+_MOST_ABSENT = {0.9: 0.08, 0.35: 0.2}
+"""Of the tumour's SNVs from each of these fractions on, its own normal lacks at most this share."""
+_NO_FRACTION = "no known mutation is an SNV with ten molecules in the regions, so there is no tumour fraction"
 
 
 class CopyNumber(NamedTuple):
@@ -93,14 +102,15 @@ def examine(
     tiles = tiles_of(tumour.regions)
 
     def take_tumour(result: Result) -> Candidates:
-        return list_candidates(result.window, result.sites, result.alleles, result.probabilities)
+        probabilities = guard_rare(result.probabilities, result.rare_odds)
+        return list_candidates(result.window, result.sites, result.alleles, probabilities)
 
     def take_normal(result: Result) -> None:
         if own := candidates.get(result.window.contig):
             inside = keys_between(keys[result.window.contig], result.window.start, result.window.end)
             add_normal(own.rows[inside], result.given_calls)
 
-    keepers = [_Keeper(tiles, take_tumour, "sites", "alleles", "probabilities")]
+    keepers = [_Keeper(tiles, take_tumour, "sites", "alleles", "probabilities", "rare_odds")]
     _feed(tumour, {}, tiles, keepers[0], report)
     candidates = {contig: Candidates.join(parts) for contig, parts in keepers[0].taken.items()}
     if normal:
@@ -119,7 +129,11 @@ def examine(
     copy_number = _copy_number(tumour, tiles, sums, balances) if with_copy_number else None
     known = {contig: with_decoys(tumour.reference, contig, some) for contig, some in mutations.items()}
     molecules = _count_molecules(tumour, known) if known else {}
-    fraction, warnings = estimate_fraction(known, molecules), _mismatch_warnings(rows) if normal else []
+    fraction, warnings = (
+        estimate_fraction(known, molecules),
+        [*_mismatch_warnings(rows), *_coverage_warnings(rows, verdicts)] if normal else [],
+    )
+    warnings += [_NO_FRACTION] * bool(known and not fraction)
     return Findings(candidates, verdicts, bases, copy_number, known, molecules, fraction, warnings)
 
 
@@ -179,13 +193,26 @@ def _copy_number(run: SampleRun, tiles: Targets, sums: list[np.ndarray], balance
     return CopyNumber(bins, call_segments(segments, fit, noise), fit and fit.purity)
 
 
-def _mismatch_warnings(rows: np.ndarray) -> list[str]:
-    """Return a warning if the normal lacks many of the tumour's homozygous SNVs, few of which can be somatic."""
-    is_told = ~rows["is_indel"] & ((rows["refs"] + rows["alts"]).min(axis=1) >= 10)
-    in_normal = fractions_of(rows[is_told & (fractions_of(rows)[:, TUMOUR] > 0.9)])[:, NORMAL]
-    if len(in_normal) < _FEWEST_TO_COMPARE or (absent := float((in_normal < 0.1).mean())) <= _MOST_ABSENT:
+def _coverage_warnings(rows: np.ndarray, verdicts: Verdicts) -> list[str]:
+    filters = verdicts.filters[rows["depths"][:, TUMOUR] >= _DEEP]
+    unseen, inherited = (int((filters == each).sum()) for each in (MAYBE_GERMLINE, GERMLINE))
+    if unseen < _FEWEST_UNSEEN or not Rate(inherited, unseen).exceeds(_MOST_UNSEEN):
         return []
     return [
-        f"the normal lacks {absent:.0%} of the tumour's homozygous SNVs, so it is another person's, and the calls are "
-        "mostly germline; check for a swap"
+        f"the normal has too few reads at {unseen:,} of the tumour's alleles, which cannot be told from inherited ones "
+        "and do not pass; check that it covers the same regions"
     ]
+
+
+def _mismatch_warnings(rows: np.ndarray) -> list[str]:
+    """Return a warning if the normal lacks more of the tumour's commonest SNVs than can be somatic."""
+    fractions = fractions_of(rows[~rows["is_indel"] & ((rows["refs"] + rows["alts"]).min(axis=1) >= _TOLD)])
+    for least, most in _MOST_ABSENT.items():
+        is_absent = fractions[fractions[:, TUMOUR] >= least, NORMAL] < _ABSENT
+        absent = Rate(int((~is_absent).sum()), int(is_absent.sum()))
+        if absent.converted >= _FEWEST_ABSENT and absent.exceeds(most):
+            return [
+                f"the normal lacks {absent.value:.0%} of the tumour's SNVs with a fraction of {least:.0%} or more, so "
+                "it is another person's, and the calls are mostly germline; check for a swap"
+            ]
+    return []

@@ -40,7 +40,9 @@ _ANY_FRACTION = 0.02
 _ANY_FRACTION_ALONE = 0.001
 """The same without a normal, where a higher share would let nothing pass."""
 _COULD_BE_GERMLINE = math.log(0.01)
-"""Without a normal, an allele does not pass if the germline explains its fraction at least this well."""
+"""Where no normal tells, an allele does not pass if the germline explains its fraction at least this well."""
+_FEWEST_IN_NORMAL = 4
+"""A normal with fewer fragments than this at an allele does not tell, unless two of them show it."""
 _TUMOUR_IN_NORMAL = np.array([0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.14, 0.2, 0.3])
 """The grid of ratios of a somatic allele's fraction in the normal to that in the tumour."""
 _PRIOR_IN_NORMAL = np.where(_TUMOUR_IN_NORMAL > 0, -4 - 20 * _TUMOUR_IN_NORMAL, 0)
@@ -87,8 +89,9 @@ def judge(rows: np.ndarray, minors: np.ndarray, bases: int, has_normal: bool, ml
     weights[:, PASS] += _in_normal(rows, share)
     posteriors = _posteriors(weights + rates[kinds])
     filters = np.where(posteriors[:, PASS] >= ml, PASS, 1 + posteriors[:, 1:].argmax(axis=1))
-    if not has_normal:
-        filters[(filters == GERMLINE) | ((filters == PASS) & (germline > _COULD_BE_GERMLINE))] = MAYBE_GERMLINE
+    is_unseen = rows["refs"][:, NORMAL] + rows["alts"][:, NORMAL] < _FEWEST_IN_NORMAL
+    could_be_germline = (filters == GERMLINE) | ((filters == PASS) & (germline > _COULD_BE_GERMLINE))
+    filters[is_unseen & could_be_germline & (rows["alts"][:, NORMAL] < 2)] = MAYBE_GERMLINE
     return Verdicts(posteriors[:, PASS], filters, share if has_normal else None)
 
 
