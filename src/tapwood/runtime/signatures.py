@@ -46,5 +46,5 @@ def _name_of(record: Any) -> str:
         for module_name, module in sys.modules.items()
         if module_name.startswith("tapwood.")
         for name, value in vars(module).items()
-        if isinstance(value, np.dtype) and value.names and numba.from_dtype(value) == record
+        if isinstance(value, np.dtype) and value.names and not value.hasobject and numba.from_dtype(value) == record
     )
