@@ -129,13 +129,15 @@ def test_the_workflows_one_job_and_its_shards_give_the_commands_calls(tmp_path, 
     assert island_beta(tmp_path) > 0.4
     shared = None, [], ParseSettings(), Chemistry(), CallSettings()
     jobs.profile([bam], fasta, ParseSettings(), "auto", SpikeIns(), 1, profile)
-    jobs.call("s", [bam], fasta, profile, STARTER_MODEL, *shared, OutputSettings(), cpu, {"bed": tmp_path / "one.bed"})
+    jobs.call(
+        "s", [bam], fasta, profile, STARTER_MODEL, None, *shared, OutputSettings(), cpu, {"bed": tmp_path / "one.bed"}
+    )
     evidence, features, scores = ([tmp_path / f"{kind}{shard}" for shard in range(2)] for kind in "efs")
     for shard, path in enumerate(evidence):
         jobs.parse([bam], fasta, profile, *shared, 0, [], [], shard, 2, cpu, path)
     jobs.features(evidence, profile, Chemistry(), cpu, features)
     jobs.score(features, profile, STARTER_MODEL, cpu, scores)
-    jobs.write("s", evidence, scores, fasta, profile, STARTER_MODEL, *shared, 1, {"bed": tmp_path / "staged.bed"})
+    jobs.write("s", evidence, scores, fasta, profile, STARTER_MODEL, None, *shared, 1, {"bed": tmp_path / "staged.bed"})
     assert lines_of(tmp_path / "one.bed") == lines_of(tmp_path / "staged.bed") == expected
 
 

@@ -123,7 +123,7 @@ def called(demo, tmp_path_factory):
 
 
 def test_regions_keep_their_order_and_names_and_may_overlap(demo, called, tmp_path, monkeypatch):
-    monkeypatch.setattr(region_matrices, "_CELLS_AT_ONCE", 6)
+    monkeypatch.setattr(region_matrices, "CELLS_AT_ONCE", 6)
     regions = [
         ("demo3", 100, 9000, "=b"),
         ("demo2", 0, 30_000, "a"),

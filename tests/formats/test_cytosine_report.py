@@ -56,7 +56,10 @@ def test_counts_equal_a_pileup_of_real_taps_reads(real_data, tmp_path):
     with pysam.FastaFile(str(fasta)) as genome:
         for contig in genome.references:
             expected |= recount(bam, contig, genome[contig].upper(), flagged=True)
-    assert_raw_away_from_variants(report_of(tmp_path / "a.txt.gz"), expected, tmp_path / "a.vcf")
+    found, uncalled = report_of(tmp_path / "a.txt.gz"), ("chr19", 6125115, "+")
+    # There the other strand shows a T too, though no variant is called, so the own strand's Ts are no methylation.
+    assert (found.pop(uncalled)[:2], expected.pop(uncalled)[:2]) == ((0, 4), (2, 4))
+    assert_raw_away_from_variants(found, expected, tmp_path / "a.vcf")
 
 
 @pytest.mark.parametrize("wrong_strand", [0, 0.08])

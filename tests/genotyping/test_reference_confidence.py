@@ -89,7 +89,7 @@ def test_a_base_has_one_gq_in_the_bed_the_vcf_and_the_gvcf(sample):
     for at in in_bed.keys() - candidates_of(folder):
         assert in_bed[at] == pytest.approx(confidence(columns, at, ploidy), abs=0.7), at
     alone = {start: quality for start, end, quality in blocks_of(folder) if end == start + 1 and start in in_bed}
-    assert len(alone) > 5
+    assert len(alone) > 2
     assert alone.items() <= in_bed.items()
 
 

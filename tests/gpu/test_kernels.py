@@ -14,6 +14,7 @@ from digests import digested
 from fastq_lanes import hard_fragments, hard_genome, paired, run
 from gpu_checks import small_sample
 from libraries import BISULFITE
+from patients import Duplex
 
 import tapwood
 from tapwood.align.fastq_reads import as_fastq
@@ -76,11 +77,16 @@ def test_every_step_compiles_without_fused_or_approximate_arithmetic(tmp_path, m
     monkeypatch.setattr(gpu_stand_in.StandIn, "launches", launches := {})
     small_sample(tmp_path)
     (digest := tmp_path / "digest").mkdir()
+    (duplex := tmp_path / "duplex").mkdir()
     rrbs, _ = digested(digest, BISULFITE, "pairs", copies=2, unmarked=2)
     for reads, fasta in (rrbs, digest / "ref.fa"), (demo / "bisulfite.bam", demo / "reference.fa"):
         region = "chr1" if reads == rrbs else "demo1:1-30000"
         options = "-l", region, "--device", "gpu", "-o", digest / "a.vcf"
         assert builders.tapwood("call", reads, "-r", fasta, *options) == 0
+    *fastqs, fasta = Duplex().write_fastqs(duplex, Duplex(100).reads(copies=2))
+    options = "-r", fasta, "--device", "gpu"
+    assert builders.tapwood("align", *fastqs, *options, "--umi", "name", "--index", digest, "-o", digest / "d.bam") == 0
+    assert builders.tapwood("somatic", digest / "d.bam", *options, "-o", digest / "s.vcf") == 0
     monkeypatch.chdir(tmp_path)
     write_fasta(Path("ref.fa"), genome := hard_genome())
     run(paired(hard_fragments(genome, 100)), compute=Compute("gpu", 1))

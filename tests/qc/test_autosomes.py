@@ -64,7 +64,8 @@ def test_heteroplasmy_is_no_contamination(tmp_path, name, is_autosome):
     person, bases = Epigenomes.at_random(length=24_000, spacing=250), random_bases(16_000, 1)
     reads = person.reads(depth=20) + mixture(name, bases, range(500, 15_500, 250), share=0.8, depth=60)
     found = qc(tmp_path, {"chr1": person.bases, name: bases}, reads)
-    assert (found["contamination"] > 0.1) == is_called_mixed(found) == is_autosome
+    assert found["contamination"] < 0.03  # On an autosome it is a loss of heterozygosity.
+    assert is_called_mixed(found) == is_autosome
 
 
 @pytest.mark.parametrize(

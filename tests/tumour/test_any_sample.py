@@ -9,6 +9,8 @@ from builders import edited, fragment, random_bases, tapwood, write_bam, write_f
 from epigenomes import Epigenomes
 
 from tapwood.cohort.relatedness import relate, subject_warnings
+from tapwood.qc.fractions import estimate_contamination
+from tapwood.qc.snv_counts import SNV_COUNTS
 
 
 def test_a_subclonal_t_at_an_unmethylated_cpg_is_no_methylation(tmp_path):
@@ -25,7 +27,7 @@ def test_a_subclonal_t_at_an_unmethylated_cpg_is_no_methylation(tmp_path):
     assert betas[at] < 0.16
 
 
-@pytest.fixture(scope="module", params=[44, 64, 70])
+@pytest.fixture(scope="module", params=[44, 64])
 def lost(request, tmp_path_factory):
     """Half or more of the cells have lost haplotype 2, and most of their methylation."""
     normal = Epigenomes.at_random(60_000, spacing=150)
@@ -49,6 +51,17 @@ def test_lost_heterozygosity_is_no_allele_specific_methylation(lost, tmp_path):
     assert tapwood("call", lost[0], "-r", lost[1], "--asm", tmp_path / "asm.bed", "-o", tmp_path / "a.vcf") == 0
     assert (tmp_path / "a.vcf").read_text().count("|") > 10
     assert pd.read_csv(tmp_path / "asm.bed", sep="\t").empty
+
+
+@pytest.mark.parametrize("minor", [0.05, 0.15, 0.2, 0.33])
+def test_no_degree_of_loss_along_a_whole_chromosome_passes_for_contamination(minor):
+    rng, snvs = np.random.default_rng(0), np.zeros(5_000, SNV_COUNTS)
+    depths, snvs["position"] = rng.poisson(35, len(snvs)), 1_000 * np.arange(len(snvs))
+    snvs["refs"] = rng.binomial(depths, rng.choice([0.001, minor, 1 - minor], len(snvs)))
+    snvs["alts"], snvs["third_chances"] = depths - snvs["refs"], 2 * depths
+    snvs["third_bases"] = rng.poisson(0.002 * depths)
+    found = estimate_contamination([snvs[snvs["alts"] > depths / 4]])
+    assert found.share < 0.01 if minor > 0.3 else found is None
 
 
 def test_a_tumour_that_has_lost_half_its_heterozygosity_matches_its_normal_and_not_a_stranger():

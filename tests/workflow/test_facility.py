@@ -112,6 +112,7 @@ def test_a_full_disk_leaves_no_result(finished, tmp_path):
             ROOT / "scripts/run_job.py",
             "write",
             "--given",
+            "--phase",
             *(word for name, file in files.items() for word in ("--files", name, tmp_path / file)),
             *(f"--{key}={value}" for key, value in options.items()),
         ],

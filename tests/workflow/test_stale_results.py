@@ -159,7 +159,7 @@ known,known.bam,,,known.vcf,known.bed,no,
 boy,boy.bam,,,,,,female
 """
 STAGES = {"keep_evidence": True, "shards": 1, "model": "my.model", "outputs": {"cohort_vcf": True}}
-FROM_PARSE = {"parse", "features", "score", "write", "qc"}
+FROM_PARSE = {"parse", "features", "score", "write", "qc", "called"}
 MODULE = f"""
 module taps:
     snakefile: "{SNAKEFILE}"
@@ -207,15 +207,15 @@ def test_each_of_a_samples_inputs_and_cells_reruns_only_what_follows_it(accepted
         "lanes": {"align", "profile", *FROM_PARSE},
         "panel": FROM_PARSE,
         "known": {"evaluate"},
-        "boy": {"write", "qc"},
-        "": {"cohort_shard", "cohort_vcf", "compare", "html_report", "multiqc_content", "all"},
+        "boy": {"write", "qc", "called"},
+        "": {"union", "observe", "cohort_shard", "cohort_vcf", "compare", "html_report", "multiqc_content", "all"},
     }
 
 
 @pytest.mark.parametrize(
     ("change", "rules"),
     [
-        (lambda folder: replace_with_older(folder / "my.model", b"1", b"2"), {"score", "write", "qc"}),
+        (lambda folder: replace_with_older(folder / "my.model", b"1", b"2"), {"score", "write", "qc", "called"}),
         (lambda folder: replace_with_older(folder / "ref.fa", b"A", b"N"), {"profile", *FROM_PARSE}),
         (lambda folder: (folder / "ref.fa.alt").write_text("chr1_alt\n"), {"profile", *FROM_PARSE}),
         (lambda folder: configure(folder, **STAGES, chemistry={"conversion_rate": 0.9}), FROM_PARSE - {"parse"}),
@@ -231,7 +231,7 @@ def test_the_cohorts_vcf_loses_a_sample_though_its_parts_are_gone(accepted, tmp_
     folder = copied(accepted, tmp_path / "copy")
     configure(folder, SHEET.replace("same,same.bam,,,,,,\n", ""), **STAGES)
     assert plan(folder, "taps/results/cohort/cohort.vcf.gz", snakefile="Snakefile") == {
-        "": {"cohort_shard", "cohort_vcf"}
+        "": {"union", "observe", "cohort_shard", "cohort_vcf"}
     }
 
 

@@ -19,8 +19,10 @@ _BESIDE_AN_END = 0.01
 """The prior of each step of the fine grid that lies beside β = 0 or 1, as a share of the prior at that end."""
 _LEAST_RATE = 1e-6
 """Rates are kept this far from 0 and 1, so that their logarithms exist."""
-_FEWEST_THYMINES = 2
-"""Where no heterozygote is called, the other strand must show this many Ts beyond those of the wrong strand."""
+_FEWEST_THYMINES = 1.5
+"""Where no heterozygote is called, the other strand must show this many Ts beyond what mistakes could give it."""
+_USUALLY_MISTAKEN = 0.01
+"""Chimeras and errors give it this share of Ts in any library."""
 _BALANCED_ODDS = 4
 """The prior odds that a called heterozygote's two alleles are equally common."""
 _GOLDEN_RATIO = 0.6180339887498949
@@ -93,7 +95,7 @@ def true_thymines(readout: Readout, other: tuple[int, int], is_heterozygous: boo
     """
     depth, shown = other[0] + other[1], other[1]
     if not is_heterozygous:
-        mistaken = depth * readout.wrong_strand
+        mistaken = depth * (readout.wrong_strand + _USUALLY_MISTAKEN)
         return (shown - mistaken) / depth if shown >= _FEWEST_THYMINES + mistaken + 3 * math.sqrt(mistaken) else 0.0
     ways = math.lgamma(depth + 2) - math.lgamma(shown + 1) - math.lgamma(depth - shown + 1)
     odds_of_half = _BALANCED_ODDS * math.exp(ways - depth * math.log(2))

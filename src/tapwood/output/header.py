@@ -145,7 +145,10 @@ def cohort_header(reference: Reference, samples: Sequence[str], unfinished: Mapp
     """
     left_out = "; ".join(f"{name} ({reason})" for name, reason in unfinished.items()).translate(ESCAPES)
     return _header(
-        reference, [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out), _FIELDS + _COUNTS, samples
+        reference,
+        [f"##tapwoodUnfinished=left out: {left_out}"] * bool(left_out),
+        _FIELDS + _PHASE_SET + _COUNTS,
+        samples,
     )
 
 
