@@ -74,7 +74,7 @@ def test_error_free_reads_give_no_candidate_and_the_right_beta_in_every_file(tmp
 
 def test_ts_on_the_strand_that_converts_do_not_vouch_for_a_c(tmp_path):
     """With four fragments a strand, only the other strand's four exclude a T where every C converts."""
-    at = next(at for at in range(50, 300) if BASES[at : at + 2] == "CA" and "CG" not in BASES[at - 12 : at + 12])
+    at = next(at for at in (*range(133, 155), *range(438, 455)) if BASES[at : at + 2] == "CA")
     qualities = {}
     for chemistry in ("taps", "bisulfite"):
         called(tmp_path / chemistry, chemistry, list(molecules(BASES, 4, chemistry)))
