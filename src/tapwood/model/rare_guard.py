@@ -15,27 +15,43 @@ from tapwood.runtime.jit import shared
 
 _LEAST_DEPTH = 200
 _FEWEST_SOUND = 8
-"""The allele has this many sound fragments, and they are at least half of its fragments."""
+"""The allele has this many sound fragments, and they are at least half of its fragments. A transition has as many
+fragments on the strand that conversion leaves alone."""
 _RARER_DIRECTION = 0.1
 """Reads of each direction give this share of its fragments."""
+_RARER_STRAND = 0.2
+"""Each strand gives this share, unless conversion blurs one. Conversion's background and damage lie on one strand."""
+_BLURRED = 3
+"""Where conversion blurs one strand, the fraction must be this many times as high, since chimeras mimic the allele."""
+_STRAY_AMBIGUOUS = 0.005
+"""A strand is blurred if this share of the fragments, besides half of the allele's own, are ambiguous."""
 _LEAST_MAPQ = 35
-_MOST_STRAND_BIAS = 12
-"""Its chi-squared by strand is under this, unless conversion blurs one strand."""
 _MOST_STRAYS = 2.2
 """Its reads have under this many more stray mismatches than REF's. A rare allele is itself one."""
-_MOST_CLIPPED = 0.4
+_MOST_CLIPPED = 0.3
+"""The share of its reads that are clipped exceeds that of REF by under this. Adapters may clip half of both."""
+_LEAST_QUALITY = -6
+"""Its mean base quality, less that of REF, is over this."""
 _EVEN = 0.001
 """At this fraction it is as likely real as not, in a tumour with the `STANDARD_BURDEN`."""
-_STEPS = np.array([_EVEN * 10 ** (phreds / 30) for phreds in range(1, 41)], np.float32)
+_LEAST_ODDS = 14
+"""Lower odds than this, in phreds, are left to the forest. They are those of a fraction of 0.3%."""
+_STEPS = np.array([_EVEN * 10 ** (max(phreds, _LEAST_ODDS) / 30) for phreds in range(1, 41)], np.float32)
 """The fraction from which its odds are 1, 2 and more phreds. A table makes the devices agree."""
 
-_DEPTH, _SHARE, _ALTS, _SOUND, _RARER, _MAPQ, _BIAS, _BLURRED, _STRAYS, _CLIPPED, _THIRD, _SIZE = map(
+_DEPTH, _SHARE, _THIRD, _SIZE, _AMBIGUOUS, _STRAYS, _QUALITY, _IS_TRANSITION, _REF_CLIPPED = map(
     FEATURE_NAMES.index,
     (
-        *("depth", "clear_alt_fraction", "alt_reads_fragments", "alt_reads_sound_fragments"),
-        *("alt_reads_rarer_direction_fragments", "alt_reads_mean_mapq", "strand_bias", "ambiguous_fraction"),
-        *("stray_gap", "alt_reads_clipped_fraction", "third_base_fraction", "indel_size"),
+        *("depth", "clear_alt_fraction", "third_base_fraction", "indel_size", "ambiguous_fraction", "stray_gap"),
+        *("quality_gap", "is_transition", "ref_reads_clipped_fraction"),
     ),
+)
+_ALTS, _SOUND, _RARER, _OWN, _OTHER, _MAPQ, _CLIPPED = (
+    FEATURE_NAMES.index(f"alt_reads_{name}")
+    for name in (
+        *("fragments", "sound_fragments", "rarer_direction_fragments", "own_strand_fragments"),
+        *("other_strand_fragments", "mean_mapq", "clipped_fraction"),
+    )
 )
 
 
@@ -55,8 +71,17 @@ def guard_rare(probabilities: np.ndarray, phreds: np.ndarray) -> np.ndarray:
 def _is_plain(row: np.ndarray) -> bool:
     is_deep = row[_SIZE] == 0 and row[_DEPTH] >= _LEAST_DEPTH and row[_MAPQ] >= _LEAST_MAPQ
     is_sound = row[_SOUND] >= _FEWEST_SOUND and 2 * row[_SOUND] >= row[_ALTS] and row[_THIRD] < row[_SHARE]
-    is_even = row[_RARER] >= _RARER_DIRECTION * row[_ALTS] and (row[_BIAS] < _MOST_STRAND_BIAS or row[_BLURRED] > 0)
-    return bool(is_deep and is_sound and is_even and row[_STRAYS] < _MOST_STRAYS and row[_CLIPPED] < _MOST_CLIPPED)
+    has_strands = _is_blurred(row) or min(row[_OWN], row[_OTHER]) >= _RARER_STRAND * row[_ALTS]
+    has_strands &= row[_IS_TRANSITION] == 0 or row[_OTHER] >= _FEWEST_SOUND
+    is_even = has_strands and row[_RARER] >= _RARER_DIRECTION * row[_ALTS]
+    is_clean = row[_STRAYS] < _MOST_STRAYS and row[_QUALITY] > _LEAST_QUALITY
+    is_clean &= row[_CLIPPED] - row[_REF_CLIPPED] < _MOST_CLIPPED
+    return bool(is_deep and is_sound and is_even and is_clean)
+
+
+@shared
+def _is_blurred(row: np.ndarray) -> bool:
+    return bool(row[_AMBIGUOUS] > row[_SHARE] / 2 + _STRAY_AMBIGUOUS)
 
 
 @step
@@ -64,4 +89,4 @@ def _weigh(share: Share, table: np.ndarray, phreds: np.ndarray) -> None:
     for index in range(share.first, share.end):
         phreds[index] = 0
         for number in range(len(_STEPS) if _is_plain(table[index]) else 0):
-            phreds[index] += table[index, _SHARE] >= _STEPS[number]
+            phreds[index] += table[index, _SHARE] >= _STEPS[number] * (_BLURRED if _is_blurred(table[index]) else 1)
