@@ -124,7 +124,7 @@ def pairs(sets: Datasets) -> Iterator[list[object]]:
     for own in sets, Datasets(sets.data, sets.work, BISULFITE):
         made = simulated_tumour(own, "tumour", HELD_OUT, _TUMOUR, least=0.1)
         normals = {"its own chemistry": normal_of(own, "normal", HELD_OUT, normal), "unconverted": unconverted}
-        for title, bams in (normals | {"none": []}).items():
+        for title, bams in (normals | {"none": list[Path]()}).items():
             calls = somatic(own, SIMULATED, made.bams, bams, "-l", HELD_OUT)["calls"]
             yield [own.chemistry, title, "all", *map(shown, by_kind(made.fractions, calls))]
             if bams is unconverted or not bams:
@@ -172,7 +172,9 @@ def planted(sets: Datasets) -> Iterator[list[object]]:
             bams = [[sets.realigned(name, seed, source)] for source in (made.bams[0], rest)]
             ours += by_kind(made.fractions, inside(somatic(sets, name, *bams, "-l", region)["calls"]))
             plain = [sets.realigned(name, None, source) for source in (made.bams[0], rest)]
-            theirs.append([by_kind(made.fractions, inside(each)) for each in freebayes(sets, name, *plain, region)])
+            theirs.append(
+                [by_kind(made.fractions, inside(each)) for each in freebayes(sets, name, plain[0], plain[1], region)]
+            )
         best = [shown(max(some, key=f1)) for some in np.sum(theirs, axis=0).transpose(1, 0, 2)]
         yield [name, *map(shown, ours), *best]
 
@@ -187,7 +189,7 @@ def mixed(sets: Datasets) -> Iterator[list[object]]:
     alleles = {}
     for bam in people:
         words = [bam, "-r", sets.reference(name).path, "-l", region, "--variants-only", "-o", sets.work / "own.vcf"]
-        pipe([sys.executable, "-m", "tapwood", "call", *words])
+        pipe([sys.executable, "-m", "tapwood", "call", *map(str, words)])
         with pysam.VariantFile(str(sets.work / "own.vcf")) as file:
             alleles[bam] = {
                 Variant(r.chrom, r.pos, *trimmed(str(r.ref), alt))
@@ -350,8 +352,8 @@ def undeclared(sets: Datasets) -> Iterator[list[object]]:
         )
         bams = library(sets, f"lost{purity}", parts + [(kept, regions, own)] * bool(purity), False)
         common, qc, asm = [*bams, "-r", reference, "-l", region], sets.work / "qc.json", sets.work / "asm.bed"
-        pipe([sys.executable, "-m", "tapwood", "qc", *common, "--json", qc])
-        pipe([sys.executable, "-m", "tapwood", "call", *common, "--asm", asm])
+        pipe([sys.executable, "-m", "tapwood", "qc", *map(str, common), "--json", qc])
+        pipe([sys.executable, "-m", "tapwood", "call", *map(str, common), "--asm", asm])
         share = json.loads(qc.read_text())["contamination"]
         yield [f"{purity:.0%}", "-" if share is None else f"{share:.1%}", len(pd.read_csv(asm, sep="\t"))]
 
