@@ -24,7 +24,7 @@ _RARER_STRAND = 0.2
 _BLURRED = 3
 """Where conversion blurs one strand, the fraction must be this many times as high, since chimeras mimic the allele."""
 _STRAY_AMBIGUOUS = 0.005
-"""A strand is blurred if this share of the fragments, besides half of the allele's own, are ambiguous."""
+"""A strand is blurred if over this share of the fragments are ambiguous, and over half of the allele's own share."""
 _LEAST_MAPQ = 35
 _MOST_STRAYS = 2.2
 """Its reads have under this many more stray mismatches than REF's. A rare allele is itself one."""
@@ -81,7 +81,7 @@ def _is_plain(row: np.ndarray) -> bool:
 
 @shared
 def _is_blurred(row: np.ndarray) -> bool:
-    return bool(row[_AMBIGUOUS] > row[_SHARE] / 2 + _STRAY_AMBIGUOUS)
+    return bool(row[_AMBIGUOUS] > _STRAY_AMBIGUOUS and 2 * row[_AMBIGUOUS] > row[_SHARE])
 
 
 @step
