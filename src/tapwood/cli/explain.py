@@ -82,7 +82,7 @@ def explain(
     if run.is_tumour:
         from tapwood.explain.somatic import with_verdicts
 
-        found = with_verdicts(found, run, run.matched(normal))
+        found = with_verdicts(found, run, normal)
     click.echo(site_text(found, calling.ml), err=is_standard_output(plot))
     if plot:
         from tapwood.explain.plot import plot_site

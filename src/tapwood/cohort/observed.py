@@ -32,7 +32,7 @@ from tapwood.model.file import model_hash
 from tapwood.phasing.known_phase import genotype_keys
 from tapwood.qc.controls import Rate
 from tapwood.runtime.array_files import ArrayFile
-from tapwood.runtime.arrays import joined, offsets
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.errors import TapwoodError
 
 log = logging.getLogger(__name__)
@@ -130,10 +130,8 @@ def _unseen(union: Path, earlier: dict[str, _Seen], regions: Regions) -> dict[st
         for _, keys, alleles in blocks:
             is_new = (find_keys(seen, keys) < 0) & regions.contains(contig, positions_of(keys))
             parts.append(alleles.take(np.flatnonzero(is_new)))
-        rows = joined([part.rows for part in parts])
-        rows["first"] += offsets([len(part.bases) for part in parts], [len(part.rows) for part in parts])
-        if len(rows):
-            found[contig] = GivenAlleles(rows, np.concatenate([part.bases for part in parts]))
+        if len((unseen := GivenAlleles.join(parts)).rows):
+            found[contig] = unseen
     return found
 
 

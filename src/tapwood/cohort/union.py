@@ -62,4 +62,4 @@ def _with(union: Block, more: GivenAlleles) -> Block:
     keys, numbers = np.unique(keys_of(more), return_index=True)
     is_new = find_keys(union.keys, keys) < 0
     merged = np.insert(union.keys, np.searchsorted(union.keys, keys[is_new]), keys[is_new])
-    return Block(union.contig, merged, union.alleles.followed_by(more.take(numbers[is_new])))
+    return Block(union.contig, merged, GivenAlleles.join([union.alleles, more.take(numbers[is_new])]))

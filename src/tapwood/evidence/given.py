@@ -7,6 +7,7 @@ share those SNVs' rows, so the margins that are written in them mean nothing.
 """
 
 import bisect
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from tapwood.evidence.indel_rows import INDEL_CANDIDATE, LONGEST_REACH, left_ali
 from tapwood.evidence.propose import Proposal
 from tapwood.genome.bases import A, N, T
 from tapwood.reads.counts import Counts
-from tapwood.runtime.arrays import joined
+from tapwood.runtime.arrays import joined, offsets
 from tapwood.runtime.backend import Backend, Share, step
 from tapwood.runtime.jit import shared, wide
 from tapwood.runtime.search import count_below
@@ -63,11 +64,12 @@ class GivenAlleles(NamedTuple):
         rows["first"] = firsts
         return GivenAlleles(rows, bases)
 
-    def followed_by(self, other: "GivenAlleles") -> "GivenAlleles":
-        """Return both lists as one, which is in order only if the other's alleles lie after these."""
-        rows = joined([self.rows, other.rows])
-        rows["first"][len(self.rows) :] += len(self.bases)
-        return GivenAlleles(rows, np.concatenate([self.bases, other.bases]))
+    @classmethod
+    def join(cls, parts: Sequence["GivenAlleles"]) -> "GivenAlleles":
+        """Return one or more lists as one, which is in order only if each one's alleles lie after the last's."""
+        rows = joined([part.rows for part in parts])
+        rows["first"] += offsets([len(part.bases) for part in parts], [len(part.rows) for part in parts])
+        return cls(rows, np.concatenate([part.bases for part in parts]))
 
 
 NO_ALLELES = GivenAlleles(np.zeros(0, GIVEN_ALLELE), np.zeros(0, np.uint8))

@@ -1,6 +1,8 @@
 """Add to an explained site of a tumour what its normal shows, and whether each allele is somatic."""
 
 import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
 
 from tapwood.engine.sample_run import SampleRun
 from tapwood.explain.site import Allele, Site
@@ -12,12 +14,12 @@ _FLANK = 500_000
 """This many bases on each side give the tumour's burden and allele balance. A whole genome may give slightly others."""
 
 
-def with_verdicts(site: Site, tumour: SampleRun, normal: SampleRun | None) -> Site:
-    """Return a site whose alleles each have the outcome that `tapwood somatic` gives them."""
+def with_verdicts(site: Site, tumour: SampleRun, normal: Sequence[Path]) -> Site:
+    """Return a site whose alleles each have the outcome that `tapwood somatic` gives them against the `normal`."""
     end = min(site.position + _FLANK, tumour.reference.lengths[site.contig])
     around = [f"{site.contig}:{max(site.position - _FLANK, 0) + 1}-{end}"]
-    runs = [run and dataclasses.replace(run, region_texts=around) for run in (tumour, normal)]
-    found, outcomes = examine(runs[0] or tumour, runs[1], {}, with_copy_number=False), {}
+    tumour = dataclasses.replace(tumour, region_texts=around)
+    found, outcomes = examine(tumour, tumour.matched(normal), {}, with_copy_number=False), {}
     for own in found.candidates.values():
         for row, probability, outcome in zip(
             own.rows, found.verdicts.probabilities, found.verdicts.filters, strict=True

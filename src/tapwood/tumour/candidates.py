@@ -13,7 +13,7 @@ from tapwood.evidence.layout import ALT, FLANK, OTHER, REF, site_depth
 from tapwood.evidence.linkage import clear_counts
 from tapwood.genome.window import Window
 from tapwood.genotyping.given import ANOTHER, GIVEN, REFERENCE
-from tapwood.runtime.arrays import joined, offsets
+from tapwood.runtime.arrays import joined
 from tapwood.runtime.jit import kernel, shared, wide
 
 CANDIDATE = np.dtype(
@@ -55,10 +55,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def join(cls, parts: list["Candidates"]) -> "Candidates":
-        rows, sizes = joined([part.alleles.rows for part in parts]), [len(part.alleles.bases) for part in parts]
-        rows["first"] += offsets(sizes, [len(part.rows) for part in parts])
-        bases = np.concatenate([part.alleles.bases for part in parts])
-        return cls(GivenAlleles(rows, bases), joined([part.rows for part in parts]))
+        return cls(GivenAlleles.join([part.alleles for part in parts]), joined([part.rows for part in parts]))
 
 
 def list_candidates(window: Window, sites: np.ndarray, alleles: Alleles, probabilities: np.ndarray) -> Candidates:

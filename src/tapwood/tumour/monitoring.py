@@ -13,7 +13,7 @@ import numpy as np
 
 from tapwood.chemistry.contexts import side_of
 from tapwood.chemistry.conversion import converted_base, unconverted_base
-from tapwood.evidence.given import GIVEN_ALLELE, NO_ALLELES, GivenAlleles
+from tapwood.evidence.given import GIVEN_ALLELE, GivenAlleles
 from tapwood.evidence.keys import keys_of
 from tapwood.genome.bases import C, G
 from tapwood.genome.reference import Reference
@@ -76,7 +76,7 @@ def with_decoys(reference: Reference, contig: str, known: GivenAlleles) -> Liste
         decoys |= {(at, ref, alt): classes[number] for at in nearest.tolist()}
     rows, table = np.zeros(len(decoys), GIVEN_ALLELE), np.array(list(decoys), np.int64).reshape(-1, 3)
     rows["first"], rows["position"], rows["span"], rows["length"] = 2 * np.arange(len(rows)), table[:, 0], 1, 1
-    every = known.followed_by(GivenAlleles(rows, table[:, 1:].astype(np.uint8).ravel()) if decoys else NO_ALLELES)
+    every = GivenAlleles.join([known, GivenAlleles(rows, table[:, 1:].astype(np.uint8).ravel())])
     order = np.argsort(keys_of(every), kind="stable")
     return Listed(
         every.take(order), order < len(known.rows), np.append(classes, list(decoys.values())).astype(int)[order]
